@@ -7,13 +7,14 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/compiler.h"
 #include "base/ratio.h"
 #include "base/shared.h"
 
 /* A limit as the policy file states it. */
 struct limit {
     uint64_t count_micro; /* N, in millionths */
-    uint64_t period_ns;
+    uint64_t period_ns;   /* or a permit's hold */
     uint64_t burst_milli;
     uint64_t queue_milli;
 };
@@ -26,6 +27,7 @@ struct params {
     uint64_t grain_milli; /* costs are rounded up to a multiple of this: 1, 10, 100 or 1000 */
     uint64_t window_ns;   /* the window, or a bucket's time to fill */
     uint64_t cells;       /* words of side record for each slot */
+    uint64_t salt;        /* differs between a region's tables; not set by `prepare` */
     struct ratio pace;    /* per nanosecond: a bucket's units, or a window's ticks */
     union {
         struct {
@@ -34,11 +36,21 @@ struct params {
         } bucket;
         struct {
             unsigned count_bits;
+            uint64_t excess_digits; /* window.h: the codes for each decade of a debt */
             uint64_t tick_ns;
             uint64_t ticks_max; /* the furthest ahead that a live window's end can be */
         } window;
     };
 };
+
+/* Rounded up, and below 2^63. */
+static inline uint64_t convert_units(const struct params *from, const struct params *to,
+                                     uint64_t amount)
+{
+    uint128 scaled = (uint128)amount * to->units_per_token + (from->units_per_token - 1);
+    uint128 converted = scaled / from->units_per_token;
+    return converted < INT64_MAX ? (uint64_t)converted : INT64_MAX;
+}
 
 struct record {
     uint64_t state;
@@ -55,11 +67,43 @@ struct usage {
     uint64_t reset_after_ns;
 };
 
+/* An admitted request, in terms that hold in any table. */
+struct receipt {
+    uint64_t cost;
+    uint64_t at;
+    uint64_t until; /* when its key would have had nothing charged any more */
+    uint64_t permit;
+};
+
+/* A key in the table that it is leaving. Its record is settled, and changes no more. */
+struct origin {
+    const struct params *params;
+    struct record record;
+    uint64_t used; /* in the new table's unit */
+};
+
 /* The policy keys that only some algorithms take. */
 enum {
     TAKES_BURST = 1,
     TAKES_QUEUE = 2,
     TAKES_ALIGN = 4,
+    TAKES_HOLD = 8, /* and then `limit` has no period */
+};
+
+/* A permit is a number other than 0. */
+struct permit_calls {
+    /* Of a state that `step` or `charge` has just made; 0 if it gave none. */
+    uint64_t (*newest)(const struct params *, struct record);
+
+    /* Admitted if the permit is still held. */
+    struct step (*release)(const struct params *, struct record, uint64_t now, uint64_t permit);
+    struct step (*renew)(const struct params *, struct record, uint64_t now, uint64_t permit);
+
+    /* The most that one refund takes back. */
+    uint64_t (*refundable)(const struct params *, struct record, uint64_t now);
+
+    /* A table keeps its cells when the limit is lowered. This says whether a key needs them yet. */
+    bool (*needs_more_cells)(const struct params *, struct record, uint64_t now);
 };
 
 struct algorithm {
@@ -78,16 +122,26 @@ struct algorithm {
     /* Whether usage would give a reset_after_ns above 0. */
     bool (*is_live)(const struct params *, struct record, uint64_t now);
 
-    /* `cost` is at most twice the capacity, plus 1. */
+    /* A cost is above 0 and below 2^63. `charge` cannot refuse, and may leave the key in debt:
+     * using more than the capacity. */
     struct step (*step)(const struct params *, struct record, uint64_t now, uint64_t cost);
+    uint64_t (*charge)(const struct params *, struct record, uint64_t now, uint64_t cost);
     uint64_t (*refund)(const struct params *, struct record, uint64_t now, uint64_t cost);
+
+    /* Takes back what still counts of one request. Unlike a refund, it frees no other's charge. */
+    uint64_t (*undo)(const struct params *, struct record, uint64_t now, struct receipt);
+
+    /* Optional: the first state of a key that comes from a table of the same algorithm. Without it,
+     * what the key has used is charged now. */
+    uint64_t (*inherit)(const struct params *, struct record blank, uint64_t now, struct origin);
 
     struct usage (*usage)(const struct params *, struct record, uint64_t now);
 
     /* Until `cost` fits, given that it does not now and is within the capacity. */
     uint64_t (*wait)(const struct params *, struct record, uint64_t now, uint64_t cost);
 
-    /* Optional: how long the newest charge must wait its turn. */
+    /* Optional: whether the newest charge must wait its turn, and how long. */
+    bool (*is_delayed)(const struct params *, struct record, uint64_t now);
     uint64_t (*delay)(const struct params *, struct record, uint64_t now);
 
     /* For algorithms with cells: the writes that follow a swap. Anyone may make them, and nobody
@@ -95,4 +149,11 @@ struct algorithm {
     bool (*is_settled)(const struct params *, struct record);
     void (*settle)(const struct params *, struct shared_pair *slot, struct pair seen,
                    shared_word *cells, uint64_t now);
+
+    /* A state that `inherit` made is settled by `copy` instead. */
+    bool (*is_copying)(const struct params *, uint64_t state);
+    void (*copy)(const struct params *, struct shared_pair *slot, struct pair seen,
+                 shared_word *cells, struct origin);
+
+    const struct permit_calls *permits; /* NULL if it gives none */
 };

@@ -53,7 +53,7 @@ static inline uint64_t anchored_used(const struct params *params, uint64_t state
 {
     uint64_t left = anchored_ticks_left(params, state, now);
     bool open = left > 0 && left <= params->window.ticks_max;
-    return open ? low_bits(state, params->window.count_bits) : 0;
+    return open ? count_decode(params, low_bits(state, params->window.count_bits)) : 0;
 }
 
 static inline bool anchored_is_live(const struct params *params, struct record record, uint64_t now)
@@ -61,23 +61,44 @@ static inline bool anchored_is_live(const struct params *params, struct record r
     return anchored_used(params, record.state, now) > 0;
 }
 
+static inline uint64_t anchored_recount(const struct params *params, uint64_t state, uint64_t used)
+{
+    return state - low_bits(state, params->window.count_bits) + count_encode(params, used);
+}
+
+static inline uint64_t anchored_ending(const struct params *params, uint64_t end_ns)
+{
+    return divide_up(end_ns, params->window.tick_ns) << params->window.count_bits;
+}
+
+static inline uint64_t anchored_charge(const struct params *params, struct record record,
+                                       uint64_t now, uint64_t cost)
+{
+    uint64_t used = anchored_used(params, record.state, now);
+    uint64_t state = used > 0 ? record.state : anchored_ending(params, now + params->window_ns);
+    return anchored_recount(params, state, used + cost);
+}
+
 static inline struct step anchored_step(const struct params *params, struct record record,
                                         uint64_t now, uint64_t cost)
 {
-    uint64_t used = anchored_used(params, record.state, now);
-    uint64_t state = record.state;
-
-    if (used == 0) {
-        uint64_t end = divide_up(now + params->window_ns, params->window.tick_ns);
-        state = end << params->window.count_bits;
-    }
-    return (struct step){used + cost <= params->capacity, state + cost};
+    if (anchored_used(params, record.state, now) + cost > params->capacity)
+        return (struct step){.admitted = false};
+    return (struct step){true, anchored_charge(params, record, now, cost)};
 }
 
 static inline uint64_t anchored_refund(const struct params *params, struct record record,
                                        uint64_t now, uint64_t cost)
 {
-    return record.state - min_u64(cost, anchored_used(params, record.state, now));
+    uint64_t used = subtract_or_zero(anchored_used(params, record.state, now), cost);
+    return anchored_recount(params, record.state, used);
+}
+
+static inline uint64_t anchored_undo(const struct params *params, struct record record,
+                                     uint64_t now, struct receipt receipt)
+{
+    bool counts = now < min_u64(receipt.until, receipt.at + params->window_ns);
+    return counts ? anchored_refund(params, record, now, receipt.cost) : record.state;
 }
 
 static inline uint64_t anchored_wait(const struct params *params, struct record record,
@@ -95,6 +116,19 @@ static inline struct usage anchored_usage(const struct params *params, struct re
     return (struct usage){used, used > 0 ? anchored_wait(params, record, now, 0) : 0};
 }
 
+/* The window keeps its end if it keeps its length. An end that an earlier, coarser tick has rounded
+ * up must not pass for one that has wrapped. */
+static inline uint64_t anchored_inherit(const struct params *params, struct record blank,
+                                        uint64_t now, struct origin origin)
+{
+    uint64_t left = params->window_ns;
+
+    (void)blank;
+    if (origin.params->window_ns == params->window_ns)
+        left = min_u64(left, anchored_wait(origin.params, origin.record, now, 0));
+    return anchored_recount(params, anchored_ending(params, now + left), origin.used);
+}
+
 static const struct algorithm anchored_window = {
     .name = "fixed-window",
     .align = "first-request",
@@ -106,7 +140,10 @@ static const struct algorithm anchored_window = {
     .blank = window_blank,
     .is_live = anchored_is_live,
     .step = anchored_step,
+    .charge = anchored_charge,
     .refund = anchored_refund,
+    .undo = anchored_undo,
+    .inherit = anchored_inherit,
     .usage = anchored_usage,
     .wait = anchored_wait,
 };

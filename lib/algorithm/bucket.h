@@ -11,6 +11,9 @@
 #define BUCKET_COUNT_MAX    (MILLION * MILLION)
 #define BUCKET_CAPACITY_MAX (UINT64_C(1) << 62)
 
+/* A debt is cut to what the capacity and this much refill pay off. */
+#define BUCKET_DEBT_NS (366 * NS_PER_DAY)
+
 /* The capacity and the refill of the idle horizon must both fit in 63 bits. */
 static inline bool bucket_unit_fits(const struct limit *limit, uint128 units_per_token)
 {
@@ -68,7 +71,10 @@ static inline void bucket_prepare(const struct limit *limit, struct params *para
     params->window_ns =
         params->capacity > 0 ? ratio_wait(&params->pace, 0, params->capacity) : limit->period_ns;
     params->bucket.undelayed = (uint64_t)((uint128)limit->burst_milli * units / THOUSAND);
-    params->bucket.debt_max = params->capacity + ratio_at(&params->pace, NS_PER_DAY);
+    params->bucket.debt_max =
+        limit->count_micro > 0
+            ? params->capacity + ratio_at(&params->pace, BUCKET_DEBT_NS + NS_PER_DAY)
+            : BUCKET_CAPACITY_MAX; /* nothing is minted, so nothing wraps */
 }
 
 /* A full bucket's debt is negative, so here it is huge. So is one that has wrapped. The day's
@@ -97,11 +103,28 @@ static inline struct step bucket_step(const struct params *params, struct record
     return (struct step){debt <= params->capacity, ratio_at(&params->pace, now) + debt};
 }
 
+static inline uint64_t bucket_charge(const struct params *params, struct record record,
+                                     uint64_t now, uint64_t cost)
+{
+    uint64_t debt = bucket_debt(params, record.state, now);
+    uint64_t deepest = params->bucket.debt_max - ratio_at(&params->pace, NS_PER_DAY);
+    return ratio_at(&params->pace, now) + max_u64(debt, min_u64(debt + cost, deepest));
+}
+
 static inline uint64_t bucket_refund(const struct params *params, struct record record,
                                      uint64_t now, uint64_t cost)
 {
     uint64_t debt = subtract_or_zero(bucket_debt(params, record.state, now), cost);
     return ratio_at(&params->pace, now) + debt;
+}
+
+/* Any more debt than would be left of the request's own is that of later ones. */
+static inline uint64_t bucket_undo(const struct params *params, struct record record, uint64_t now,
+                                   struct receipt receipt)
+{
+    uint64_t left =
+        ratio_at(&params->pace, max_u64(receipt.until, now)) - ratio_at(&params->pace, now);
+    return bucket_refund(params, record, now, min_u64(receipt.cost, left));
 }
 
 static inline uint64_t bucket_wait_for_debt(const struct params *params, struct record record,
@@ -124,6 +147,12 @@ static inline uint64_t bucket_wait(const struct params *params, struct record re
     return bucket_wait_for_debt(params, record, now, params->capacity - cost);
 }
 
+static inline bool bucket_is_delayed(const struct params *params, struct record record,
+                                     uint64_t now)
+{
+    return bucket_debt(params, record.state, now) > params->bucket.undelayed;
+}
+
 static inline uint64_t bucket_delay(const struct params *params, struct record record, uint64_t now)
 {
     return bucket_wait_for_debt(params, record, now, params->bucket.undelayed);
@@ -132,7 +161,8 @@ static inline uint64_t bucket_delay(const struct params *params, struct record r
 #define BUCKET_COMMON                                                                              \
     .count_max = BUCKET_COUNT_MAX, .default_keys = 100000, .prepare = bucket_prepare,              \
     .blank = bucket_blank, .is_live = bucket_is_live, .step = bucket_step,                         \
-    .refund = bucket_refund, .usage = bucket_usage, .wait = bucket_wait
+    .charge = bucket_charge, .refund = bucket_refund, .undo = bucket_undo, .usage = bucket_usage,  \
+    .wait = bucket_wait
 
 static const struct algorithm token_bucket = {
     .name = "token-bucket",
@@ -145,6 +175,7 @@ static const struct algorithm leaky_bucket = {
     .name = "leaky-bucket",
     .takes = TAKES_BURST | TAKES_QUEUE,
     .phrase = ", evenly spaced",
+    .is_delayed = bucket_is_delayed,
     .delay = bucket_delay,
     BUCKET_COMMON,
 };

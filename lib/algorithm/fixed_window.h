@@ -5,18 +5,18 @@
 
 static inline void fixed_prepare(const struct limit *limit, struct params *params)
 {
-    window_prepare(limit, params, 64 - WINDOW_NUMBER_BITS_MIN);
+    window_prepare_aligned(limit, params, 1);
 }
 
 static inline uint64_t fixed_pack(const struct params *params, uint64_t now, uint64_t used)
 {
-    return ratio_at(&params->pace, now) << params->window.count_bits | used;
+    return ratio_at(&params->pace, now) << params->window.count_bits | count_encode(params, used);
 }
 
 static inline uint64_t fixed_used(const struct params *params, uint64_t state, uint64_t now)
 {
-    uint64_t used = state ^ fixed_pack(params, now, 0);
-    return used >> params->window.count_bits == 0 ? used : 0;
+    uint64_t code = state ^ fixed_pack(params, now, 0);
+    return code >> params->window.count_bits == 0 ? count_decode(params, code) : 0;
 }
 
 static inline bool fixed_is_live(const struct params *params, struct record record, uint64_t now)
@@ -28,13 +28,29 @@ static inline struct step fixed_step(const struct params *params, struct record 
                                      uint64_t now, uint64_t cost)
 {
     uint64_t used = fixed_used(params, record.state, now) + cost;
-    return (struct step){used <= params->capacity, fixed_pack(params, now, used)};
+
+    if (used > params->capacity)
+        return (struct step){.admitted = false};
+    return (struct step){true, fixed_pack(params, now, used)};
+}
+
+static inline uint64_t fixed_charge(const struct params *params, struct record record, uint64_t now,
+                                    uint64_t cost)
+{
+    return fixed_pack(params, now, fixed_used(params, record.state, now) + cost);
 }
 
 static inline uint64_t fixed_refund(const struct params *params, struct record record, uint64_t now,
                                     uint64_t cost)
 {
     return fixed_pack(params, now, subtract_or_zero(fixed_used(params, record.state, now), cost));
+}
+
+static inline uint64_t fixed_undo(const struct params *params, struct record record, uint64_t now,
+                                  struct receipt receipt)
+{
+    bool counts = now < receipt.until && windows_since(params, receipt.at, now) == 0;
+    return counts ? fixed_refund(params, record, now, receipt.cost) : record.state;
 }
 
 static inline struct usage fixed_usage(const struct params *params, struct record record,
@@ -62,7 +78,9 @@ static const struct algorithm fixed_window = {
     .blank = window_blank,
     .is_live = fixed_is_live,
     .step = fixed_step,
+    .charge = fixed_charge,
     .refund = fixed_refund,
+    .undo = fixed_undo,
     .usage = fixed_usage,
     .wait = fixed_wait,
 };

@@ -12,49 +12,59 @@
  *   (D) Every admission and refund changes the version. Cells read between two equal readings of
  *       the slot are therefore one consistent log.
  *
+ * A log that moves to another table is copied by the same rules, with all its entries fresh. Its
+ * origin no longer changes, so everybody who helps writes the same times.
+ *
  * (C) and (D) need the loads of slot, cell and slot again to stay in that order, and a write to be
  * seen after the swap that called for it. Acquire loads and releasing swaps are enough for both.
  */
 #pragma once
 
 #include "algorithm/algorithm.h"
+#include "algorithm/cell.h"
 
-/* A cell is a time in microseconds above a count of the writes to it. */
-#define CELL_WRITE_BITS 10
+#define RING_ENTRIES_BITS 16
+#define RING_ENTRIES_MAX  ((UINT64_C(1) << RING_ENTRIES_BITS) - 1)
 
-/* The state, from the low bits up. The first three are count_bits wide. */
+/* The state, from the low bits up. The first two are count_bits wide. A key in debt has more
+ * entries than cells; those without a cell are as old as the oldest that has one. */
 struct ring {
     uint64_t next;    /* the cell after the newest entry */
-    uint64_t entries; /* those of this key, expired ones included */
     uint64_t fresh;   /* how many of the newest may still lack their stamp */
+    uint64_t entries; /* those of this key, expired ones included */
     uint64_t parity;  /* the low bit that the newest cell has once it is stamped */
     uint64_t version;
+    bool is_copying; /* stored as a `fresh` above the number of cells */
 };
 
 static inline uint64_t ring_pack(const struct params *params, struct ring ring)
 {
     unsigned bits = params->window.count_bits;
-    uint64_t high = (ring.version << 1 | ring.parity) << bits | ring.fresh;
-    return (high << bits | ring.entries) << bits | ring.next;
+    uint64_t high = (ring.version << 1 | ring.parity) << RING_ENTRIES_BITS | ring.entries;
+    return (high << bits | (ring.is_copying ? params->cells + 1 : ring.fresh)) << bits | ring.next;
 }
 
 static inline struct ring ring_unpack(const struct params *params, uint64_t state)
 {
     unsigned bits = params->window.count_bits;
-    uint64_t entries = min_u64(low_bits(state >> bits, bits), params->cells);
+    uint64_t fresh = low_bits(state >> bits, bits);
+    uint64_t high = state >> 2 * bits;
+    uint64_t entries = low_bits(high, RING_ENTRIES_BITS);
 
     return (struct ring){
         .next = min_u64(low_bits(state, bits), params->cells - 1),
+        .fresh = min_u64(fresh, min_u64(entries, params->cells)),
         .entries = entries,
-        .fresh = min_u64(low_bits(state >> 2 * bits, bits), entries),
-        .parity = state >> 3 * bits & 1,
-        .version = state >> (3 * bits + 1),
+        .parity = high >> RING_ENTRIES_BITS & 1,
+        .version = high >> (RING_ENTRIES_BITS + 1),
+        .is_copying = fresh > params->cells,
     };
 }
 
-/* The cell of the entry that has `rank` newer ones; `rank` is below the number of cells. */
+/* The cell of the entry that has `rank` newer ones. */
 static inline uint64_t ring_index(const struct params *params, struct ring ring, uint64_t rank)
 {
+    rank = min_u64(rank, params->cells - 1);
     return (rank < ring.next ? ring.next : ring.next + params->cells) - 1 - rank;
 }
 
@@ -64,23 +74,13 @@ static inline uint64_t ring_cell(const struct params *params, struct ring ring,
     return shared_load(&cells[ring_index(params, ring, rank)]);
 }
 
-static inline uint64_t cell_time_us(uint64_t cell)
-{
-    return cell >> CELL_WRITE_BITS;
-}
-
-static inline uint64_t cell_rewritten(uint64_t cell, uint64_t time_us)
-{
-    return time_us << CELL_WRITE_BITS | low_bits(cell + 1, CELL_WRITE_BITS);
-}
-
 /* The stamp for fresh entries: rounded against the caller, and never out of order. */
 static inline uint64_t ring_stamp_us(const struct params *params, struct ring ring,
                                      const shared_word *cells, uint64_t now)
 {
     uint64_t stamp_us = divide_up(now, NS_PER_US);
 
-    if (ring.entries == ring.fresh)
+    if (ring.fresh == min_u64(ring.entries, params->cells))
         return stamp_us;
     return max_u64(stamp_us, cell_time_us(ring_cell(params, ring, cells, ring.fresh)));
 }
@@ -90,9 +90,32 @@ static inline bool ring_is_settled(const struct params *params, struct record re
 {
     struct ring ring = ring_unpack(params, record.state);
 
-    if (ring.fresh != 1)
+    if (ring.fresh != 1 || ring.is_copying)
         return ring.fresh == 0;
     return (ring_cell(params, ring, record.cells, 0) & 1) == ring.parity;
+}
+
+/* False if the slot has moved on. `time_us` was read before the call. */
+static inline bool ring_write(const struct shared_pair *slot, struct pair seen, shared_word *cell,
+                              uint64_t time_us)
+{
+    uint64_t old = shared_load(cell);
+
+    if (!pair_is_unchanged(slot, seen)) /* (B), (C) */
+        return false;
+    if (cell_time_us(old) != time_us)
+        shared_swap(cell, old, cell_rewritten(old, time_us));
+    return true;
+}
+
+static inline void ring_finish(const struct params *params, struct shared_pair *slot,
+                               struct pair seen)
+{
+    struct ring ring = ring_unpack(params, seen.state);
+
+    ring.fresh = 0;
+    ring.is_copying = false;
+    pair_swap(slot, seen, (struct pair){seen.tag, ring_pack(params, ring)});
 }
 
 /* On return `seen` is settled, or is no longer what the slot holds. */
@@ -114,13 +137,29 @@ static inline void ring_settle(const struct params *params, struct shared_pair *
 
     stamp_us = cell_time_us(shared_load(newest));
     for (uint64_t rank = 1; rank < ring.fresh; rank++) {
-        shared_word *cell = &cells[ring_index(params, ring, rank)];
-        old = shared_load(cell);
-        if (!pair_is_unchanged(slot, seen)) /* (B), (C) */
+        if (!ring_write(slot, seen, &cells[ring_index(params, ring, rank)], stamp_us))
             return;
-        if (cell_time_us(old) != stamp_us)
-            shared_swap(cell, old, cell_rewritten(old, stamp_us));
     }
-    ring.fresh = 0;
-    pair_swap(slot, seen, (struct pair){seen.tag, ring_pack(params, ring)});
+    ring_finish(params, slot, seen);
+}
+
+static inline bool ring_is_copying(const struct params *params, uint64_t state)
+{
+    return ring_unpack(params, state).is_copying;
+}
+
+static inline void ring_copy(const struct params *params, struct shared_pair *slot,
+                             struct pair seen, shared_word *cells, struct origin origin)
+{
+    struct ring ring = ring_unpack(params, seen.state);
+    struct ring old = ring_unpack(origin.params, origin.record.state);
+
+    for (uint64_t rank = 0; rank < ring.fresh; rank++) {
+        uint64_t time_us = 0;
+        if (rank < old.entries)
+            time_us = cell_time_us(ring_cell(origin.params, old, origin.record.cells, rank));
+        if (!ring_write(slot, seen, &cells[ring_index(params, ring, rank)], time_us))
+            return;
+    }
+    ring_finish(params, slot, seen);
 }

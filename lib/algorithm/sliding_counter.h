@@ -10,13 +10,14 @@ struct counts {
 
 static inline void counter_prepare(const struct limit *limit, struct params *params)
 {
-    window_prepare(limit, params, (64 - WINDOW_NUMBER_BITS_MIN) / 2);
+    window_prepare_aligned(limit, params, 2);
 }
 
 static inline uint64_t counter_pack(const struct params *params, uint64_t now, struct counts counts)
 {
     unsigned bits = params->window.count_bits;
-    return (ratio_at(&params->pace, now) << bits | counts.previous) << bits | counts.current;
+    uint64_t high = ratio_at(&params->pace, now) << bits | count_encode(params, counts.previous);
+    return high << bits | count_encode(params, counts.current);
 }
 
 /* The counts as they stand in the window of `now`. */
@@ -25,10 +26,11 @@ static inline struct counts counter_unpack(const struct params *params, uint64_t
 {
     unsigned bits = params->window.count_bits;
     uint64_t age = low_bits(ratio_at(&params->pace, now) - (state >> 2 * bits), 64 - 2 * bits);
+    uint64_t newer = count_decode(params, low_bits(state, bits));
 
     if (age == 0)
-        return (struct counts){low_bits(state >> bits, bits), low_bits(state, bits)};
-    return (struct counts){age == 1 ? low_bits(state, bits) : 0, 0};
+        return (struct counts){count_decode(params, low_bits(state >> bits, bits)), newer};
+    return (struct counts){age == 1 ? newer : 0, 0};
 }
 
 /* The previous window's weighted count is rounded down to whole tokens, so it is within `room`
@@ -59,8 +61,19 @@ static inline struct step counter_step(const struct params *params, struct recor
                                        uint64_t now, uint64_t cost)
 {
     struct counts counts = counter_unpack(params, record.state, now);
+
     counts.current += cost;
-    return (struct step){counter_fits(params, counts, now), counter_pack(params, now, counts)};
+    if (!counter_fits(params, counts, now))
+        return (struct step){.admitted = false};
+    return (struct step){true, counter_pack(params, now, counts)};
+}
+
+static inline uint64_t counter_charge(const struct params *params, struct record record,
+                                      uint64_t now, uint64_t cost)
+{
+    struct counts counts = counter_unpack(params, record.state, now);
+    counts.current += cost;
+    return counter_pack(params, now, counts);
 }
 
 static inline uint64_t counter_refund(const struct params *params, struct record record,
@@ -69,6 +82,32 @@ static inline uint64_t counter_refund(const struct params *params, struct record
     struct counts counts = counter_unpack(params, record.state, now);
     counts.previous = subtract_or_zero(counts.previous, subtract_or_zero(cost, counts.current));
     counts.current = subtract_or_zero(counts.current, cost);
+    return counter_pack(params, now, counts);
+}
+
+static inline uint64_t counter_undo(const struct params *params, struct record record, uint64_t now,
+                                    struct receipt receipt)
+{
+    struct counts counts = counter_unpack(params, record.state, now);
+    uint64_t age = windows_since(params, receipt.at, now);
+
+    if (age == 0)
+        counts.current = subtract_or_zero(counts.current, receipt.cost);
+    else if (age == 1)
+        counts.previous = subtract_or_zero(counts.previous, receipt.cost);
+    return counter_pack(params, now, counts);
+}
+
+/* Windows of another length do not line up, so the estimate goes in the current one. */
+static inline uint64_t counter_inherit(const struct params *params, struct record blank,
+                                       uint64_t now, struct origin origin)
+{
+    struct counts old = counter_unpack(origin.params, origin.record.state, now);
+    struct counts counts = {convert_units(origin.params, params, old.previous),
+                            convert_units(origin.params, params, old.current)};
+
+    if (origin.params->window_ns != params->window_ns)
+        return counter_charge(params, blank, now, origin.used);
     return counter_pack(params, now, counts);
 }
 
@@ -116,7 +155,10 @@ static const struct algorithm sliding_counter = {
     .blank = window_blank,
     .is_live = counter_is_live,
     .step = counter_step,
+    .charge = counter_charge,
     .refund = counter_refund,
+    .undo = counter_undo,
+    .inherit = counter_inherit,
     .usage = counter_usage,
     .wait = counter_wait,
 };

@@ -3,7 +3,7 @@
 
 #include "algorithm/log_ring.h"
 
-/* Three fields of 14 bits leave the version 21. */
+/* Two fields of 14 bits leave the version 19. */
 #define LOG_COUNT_MAX 16000
 
 static inline void log_prepare(const struct limit *limit, struct params *params)
@@ -16,7 +16,7 @@ static inline void log_prepare(const struct limit *limit, struct params *params)
         .grain_milli = THOUSAND,
         .window_ns = limit->period_ns,
         .cells = max_u64(count, 1),
-        .window.count_bits = bits_for(count),
+        .window.count_bits = bits_for(max_u64(count, 1) + 1),
     };
 }
 
@@ -36,7 +36,8 @@ static inline uint64_t log_time_left(const struct params *params, struct record 
     if (rank >= ring.entries)
         return 0;
 
-    uint64_t time_us = rank < ring.fresh && !ring_is_settled(params, record)
+    bool is_fresh = min_u64(rank, params->cells - 1) < ring.fresh;
+    uint64_t time_us = is_fresh && !ring_is_settled(params, record)
                            ? ring_stamp_us(params, ring, record.cells, now)
                            : cell_time_us(ring_cell(params, ring, record.cells, rank));
     return subtract_or_zero(time_us * NS_PER_US + params->window_ns, now);
@@ -67,34 +68,85 @@ static inline uint64_t log_wait(const struct params *params, struct record recor
     return log_time_left(params, record, now, params->capacity - cost);
 }
 
+/* The next state, in which the newest `fresh` entries are to be stamped. */
+static inline uint64_t log_revise(const struct params *params, struct record record,
+                                  struct ring ring, uint64_t fresh)
+{
+    ring.fresh = min_u64(fresh, params->cells);
+    ring.parity = ~ring_cell(params, ring, record.cells, 0) & 1;
+    ring.is_copying = false;
+    ring.version++;
+    return ring_pack(params, ring);
+}
+
+static inline uint64_t log_append(const struct params *params, struct record record, uint64_t count,
+                                  uint64_t entries)
+{
+    struct ring ring = ring_unpack(params, record.state);
+
+    ring.next += min_u64(count, params->cells);
+    if (ring.next >= params->cells)
+        ring.next -= params->cells;
+    ring.entries = entries;
+    return log_revise(params, record, ring, count);
+}
+
 static inline struct step log_step(const struct params *params, struct record record, uint64_t now,
                                    uint64_t cost)
 {
     if (cost > params->capacity || log_wait(params, record, now, cost) > 0)
         return (struct step){.admitted = false};
 
+    uint64_t entries = min_u64(ring_unpack(params, record.state).entries + cost, params->cells);
+    return (struct step){true, log_append(params, record, cost, entries)};
+}
+
+static inline uint64_t log_charge(const struct params *params, struct record record, uint64_t now,
+                                  uint64_t cost)
+{
+    uint64_t entries = min_u64(log_used(params, record, now) + cost, RING_ENTRIES_MAX);
+    return log_append(params, record, cost, entries);
+}
+
+/* Entries without a cell go first: the cells that they had are overwritten. */
+static inline struct ring log_remove(const struct params *params, struct record record,
+                                     uint64_t now, uint64_t count)
+{
     struct ring ring = ring_unpack(params, record.state);
-    ring.next += cost;
-    if (ring.next >= params->cells)
-        ring.next -= params->cells;
-    ring.entries = min_u64(ring.entries + cost, params->cells);
-    ring.fresh = cost;
-    ring.parity = ~ring_cell(params, ring, record.cells, 0) & 1;
-    ring.version++;
-    return (struct step){true, ring_pack(params, ring)};
+    uint64_t used = log_used(params, record, now);
+
+    ring.entries = subtract_or_zero(used, count);
+    if (ring.entries < min_u64(used, params->cells))
+        ring.next = ring_index(params, ring, min_u64(used, params->cells) - ring.entries - 1);
+    return ring;
 }
 
 static inline uint64_t log_refund(const struct params *params, struct record record, uint64_t now,
                                   uint64_t cost)
 {
-    struct ring ring = ring_unpack(params, record.state);
-    uint64_t taken = min_u64(cost, log_used(params, record, now));
+    return log_revise(params, record, log_remove(params, record, now, cost), 0);
+}
 
-    if (taken > 0)
-        ring.next = ring_index(params, ring, taken - 1);
-    ring.entries -= taken;
-    ring.fresh = 0;
-    ring.version++;
+/* Only the newest entries can go. Later requests thus slip back into the cells of this one, and are
+ * stamped again so that they do not leave early. */
+static inline uint64_t log_undo(const struct params *params, struct record record, uint64_t now,
+                                struct receipt receipt)
+{
+    uint64_t leaves_at = receipt.at + params->window_ns;
+    uint64_t since = now < leaves_at ? log_used(params, record, leaves_at - 1) : 0;
+    uint64_t taken = min_u64(receipt.cost, since);
+
+    return log_revise(params, record, log_remove(params, record, now, taken), since - taken);
+}
+
+static inline uint64_t log_inherit(const struct params *params, struct record blank, uint64_t now,
+                                   struct origin origin)
+{
+    struct ring ring = ring_unpack(params, blank.state);
+
+    (void)now;
+    ring.entries = origin.used;
+    ring.is_copying = true;
     return ring_pack(params, ring);
 }
 
@@ -113,9 +165,14 @@ static const struct algorithm sliding_log = {
     .blank = log_blank,
     .is_live = log_is_live,
     .step = log_step,
+    .charge = log_charge,
     .refund = log_refund,
+    .undo = log_undo,
+    .inherit = log_inherit,
     .usage = log_usage,
     .wait = log_wait,
     .is_settled = ring_is_settled,
     .settle = ring_settle,
+    .is_copying = ring_is_copying,
+    .copy = ring_copy,
 };

@@ -1,5 +1,8 @@
 /* What the counting windows share. Their state is one or two counts in the low bits and a time in
  * ticks, which wraps, in all the bits above.
+ *
+ * A count up to the capacity is stored as it is. The codes above hold a debt, as some digits and a
+ * power of ten, rounded up. A debt of almost any size thus costs the time no bits to speak of.
  */
 #pragma once
 
@@ -8,12 +11,24 @@
 /* A window's time wraps after 2^16 windows at the soonest. */
 #define WINDOW_NUMBER_BITS_MIN 16
 
+#define EXCESS_DECADES    UINT64_C(10)
+#define EXCESS_DIGITS_MIN 512
+#define EXCESS_DIGITS_MAX (UINT64_C(1) << 30)
+
+static inline void window_set_count_bits(struct params *params, unsigned bits)
+{
+    uint64_t spare_codes = low_bits(UINT64_MAX, bits) - params->capacity;
+
+    params->window.count_bits = bits;
+    params->window.excess_digits = min_u64(spare_codes / EXCESS_DECADES, EXCESS_DIGITS_MAX);
+}
+
 static inline void window_set_unit(const struct limit *limit, struct params *params, uint64_t units)
 {
     params->units_per_token = units;
     params->grain_milli = THOUSAND / units;
     params->capacity = limit->count_micro / MILLION * units;
-    params->window.count_bits = bits_for(params->capacity);
+    window_set_count_bits(params, bits_for(params->capacity + EXCESS_DECADES * EXCESS_DIGITS_MIN));
 }
 
 /* Takes the finest decimal unit in which a count fits, and makes each window one tick. */
@@ -25,6 +40,46 @@ static inline void window_prepare(const struct limit *limit, struct params *para
     window_set_unit(limit, params, THOUSAND);
     while (params->window.count_bits > count_bits_max && params->units_per_token > 1)
         window_set_unit(limit, params, params->units_per_token / 10);
+}
+
+/* The same for `counts` counts and a window number, which leaves them any bits it can never use. */
+static inline void window_prepare_aligned(const struct limit *limit, struct params *params,
+                                          unsigned counts)
+{
+    unsigned spare_bits = (64 - bits_for(INT64_MAX / limit->period_ns)) / counts;
+
+    window_prepare(limit, params, (64 - WINDOW_NUMBER_BITS_MIN) / counts);
+    if (spare_bits > params->window.count_bits)
+        window_set_count_bits(params, spare_bits);
+}
+
+static inline uint64_t count_encode(const struct params *params, uint64_t count)
+{
+    if (likely(count <= params->capacity))
+        return count;
+
+    uint64_t digits = params->window.excess_digits, excess = count - params->capacity, decade = 0;
+    for (; excess >= digits && decade + 1 < EXCESS_DECADES; decade++)
+        excess = divide_up(excess, 10);
+    return params->capacity + decade * digits + min_u64(excess, digits - 1);
+}
+
+static inline uint64_t count_decode(const struct params *params, uint64_t code)
+{
+    if (likely(code <= params->capacity))
+        return code;
+
+    uint64_t digits = params->window.excess_digits, excess = (code - params->capacity) % digits;
+    for (uint64_t decade = min_u64((code - params->capacity) / digits, EXCESS_DECADES - 1);
+         decade > 0; decade--)
+        excess *= 10;
+    return params->capacity + excess;
+}
+
+/* How many clock-aligned windows have begun since `then`. */
+static inline uint64_t windows_since(const struct params *params, uint64_t then, uint64_t now)
+{
+    return ratio_at(&params->pace, now) - ratio_at(&params->pace, then);
 }
 
 /* Until the end of the clock-aligned window; 1 to the whole window. */

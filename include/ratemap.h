@@ -6,7 +6,7 @@
  *     exception is ratemap_close, which must not race with other calls on the same map.
  *   - The library never prints, exits, installs a signal handler or starts a thread.
  *   - A check takes no lock, makes no system call and allocates nothing, apart from a thread's
- *     first check.
+ *     first check and the first after the policies have changed.
  *   - Whoever can write a region's file can change its counts, and can crash its users by
  *     truncating it. Grant access with `mode`, `owner` and `group` as you would to a database.
  *   - A key is 1 to RATEMAP_KEY_MAX bytes of any value.
@@ -33,7 +33,8 @@ extern "C" {
 /* A policy file, and the region that holds its state. */
 typedef struct ratemap ratemap;
 
-/* One [policy] section. Valid until ratemap_close, also in forked children. */
+/* A policy's name in a region. Valid until ratemap_close, also in forked children, and it follows
+ * every change to the policy. While the policy is removed, calls give RATEMAP_ERR_REMOVED. */
 typedef struct ratemap_policy ratemap_policy;
 
 /* Results. Errors are negative. */
@@ -51,10 +52,12 @@ enum {
     RATEMAP_ERR_PERMISSION = -7, /* the region is not ours to open */
     RATEMAP_ERR_DAMAGED = -8,    /* the file is not a region, or not a whole one */
     RATEMAP_ERR_VERSION = -9,    /* the region has a newer format */
-    RATEMAP_ERR_MISMATCH = -10,  /* the region holds other policies than the file */
+    RATEMAP_ERR_MISMATCH = -10,  /* the file to apply names another region than the map's */
     RATEMAP_ERR_MEMORY = -11,    /* too little memory, or too little room for the region */
     RATEMAP_ERR_DESTROYED = -12, /* the region was destroyed; open it again */
-    RATEMAP_ERR_SYSTEM = -13     /* another failure of the operating system */
+    RATEMAP_ERR_SYSTEM = -13,    /* another failure of the operating system */
+    RATEMAP_ERR_REMOVED = -14,   /* the policy has been removed from the region */
+    RATEMAP_ERR_BUSY = -15       /* another process has been changing the region for too long */
 };
 
 /* `message` is one printable line that names the cause. */
@@ -72,8 +75,10 @@ RATEMAP_API const char *ratemap_version(void);
 /* ---- Opening ---- */
 
 /* Reads a policy file and attaches to its region, making the region if it is missing. Racing
- * callers all get the same one. An existing file is never overwritten. On failure returns NULL
- * and fills `error`, which may be NULL. */
+ * callers all get the same one. A file that is not a region is never overwritten.
+ *
+ * Policies are added and changed to match the file, as by ratemap_apply, but none is removed. On
+ * failure returns NULL and fills `error`, which may be NULL. */
 RATEMAP_API ratemap *ratemap_open(const char *policy_file, ratemap_error *error);
 
 /* The same for policy text in memory, where `region` defaults to `private`. */
@@ -81,9 +86,10 @@ RATEMAP_API ratemap *ratemap_open_text(const char *policy_text, ratemap_error *e
 
 /* At most one of these. */
 enum {
-    RATEMAP_OPEN_ATTACH_ONLY = 1,  /* fail with RATEMAP_ERR_NO_REGION rather than make one */
-    RATEMAP_OPEN_PRIVATE = 2,      /* use a new private region, whatever `region` says */
-    RATEMAP_OPEN_VALIDATE_ONLY = 4 /* touch no region: checks give RATEMAP_ERR_NO_REGION */
+    RATEMAP_OPEN_ATTACH_ONLY = 1,   /* change no policy, and make no region: _ERR_NO_REGION */
+    RATEMAP_OPEN_PRIVATE = 2,       /* use a new private region, whatever `region` says */
+    RATEMAP_OPEN_VALIDATE_ONLY = 4, /* touch no region: checks give RATEMAP_ERR_NO_REGION */
+    RATEMAP_OPEN_KEEP_LIVE = 8      /* change no policy, but make the region if it is missing */
 };
 
 typedef struct {
@@ -102,12 +108,54 @@ RATEMAP_API void ratemap_close(ratemap *map);
  * The policies need not match. A file that is not a region is left alone. */
 RATEMAP_API int ratemap_destroy(const char *policy_file, ratemap_error *error);
 
-/* NULL if there is no such policy. Look a policy up once and keep it. */
+/* NULL if the region has no such policy. Look a policy up once and keep it. */
 RATEMAP_API ratemap_policy *ratemap_find(ratemap *map, const char *name);
 
 /* The region's time: the wall clock when the region was made, advanced by a clock that never
  * steps. RATEMAP_ERR_ARGUMENT for a NULL map. */
 RATEMAP_API int64_t ratemap_now(const ratemap *map);
+
+/* ---- Changing ---- */
+
+/* Makes the region match a policy file while its users go on checking: policies are added, changed
+ * and removed. What each key has used carries over, and so do the counters. When the call returns,
+ * every key has moved and the memory that is no longer needed has been given back.
+ *
+ * The file may leave `region` out, but must not name another than the map's. If `map` is NULL, the
+ * region is the one that the file names, and is made if it is missing.
+ *
+ * Returns RATEMAP_OK or the error's code. A bad file (RATEMAP_ERR_CONFIG, _MISMATCH) and too little
+ * room (_MEMORY) change nothing. Callers take turns, and give up after ten seconds (_BUSY). One
+ * that dies leaves a working region, and the next finishes the job. */
+RATEMAP_API int ratemap_apply(ratemap *map, const char *policy_file, ratemap_error *error);
+RATEMAP_API int ratemap_apply_text(ratemap *map, const char *policy_text, ratemap_error *error);
+
+/* Fields may be added at the end. The texts are printable, and last until the callback returns. */
+typedef struct {
+    const char *action;  /* "added", "changed" or "removed" */
+    const char *policy;  /* NULL for a change to [ratemap] or [http] */
+    const char *summary; /* what it is, or what it was and is now */
+    const char *usage;   /* how what keys have used carries over; "" if they do not move */
+} ratemap_change;
+
+enum { RATEMAP_APPLY_DRY_RUN = 1 }; /* report, and look for room, but change nothing */
+
+typedef struct {
+    size_t size;             /* sizeof(ratemap_apply_options) */
+    const char *policy_file; /* set this, */
+    const char *policy_text; /* or this */
+    uint64_t flags;
+
+    /* Optional: called for each change, after all have been made. */
+    void (*report)(const ratemap_change *change, void *context);
+    void *context;
+} ratemap_apply_options;
+
+RATEMAP_API int ratemap_apply_with(ratemap *map, const ratemap_apply_options *options,
+                                   ratemap_error *error);
+
+/* Whether the live policies or [http] differ from the text that the map was opened with. */
+RATEMAP_API bool ratemap_differs(ratemap *map);
 
 /* ---- Checking ---- */
 
@@ -115,11 +163,17 @@ typedef enum {
     RATEMAP_REASON_OK = 0,
     RATEMAP_REASON_LIMIT = 1,      /* the key has too little left */
     RATEMAP_REASON_TOO_COSTLY = 2, /* the cost can never fit */
-    RATEMAP_REASON_TABLE_FULL = 3  /* no room for the key: `when_full` allowed or denied it */
+    RATEMAP_REASON_TABLE_FULL = 3, /* no room for the key: `when_full` allowed or denied it */
+    RATEMAP_REASON_DRY_RUN = 4     /* admitted, uncharged, only because of `dry_run` */
 } ratemap_reason;
 
-/* "ok", "limit", "too-costly" or "table-full". Never NULL. */
+/* "ok", "limit", "too-costly", "table-full" or "dry-run". Never NULL. */
 RATEMAP_API const char *ratemap_reason_name(ratemap_reason reason);
+
+/* A plain value: copy it, or send it to another process of the region. All zeros is no permit. */
+typedef struct {
+    uint64_t opaque[2];
+} ratemap_permit;
 
 /* The state after the decision. After an error, all but `status` and `policy` is zero. A wait too
  * long for its field is INT64_MAX. */
@@ -129,19 +183,22 @@ typedef struct {
     ratemap_reason reason;
     ratemap_policy *policy; /* the one that decided */
     double limit;           /* the most that `remaining` can be */
-    double remaining;
+    double remaining;       /* never below 0 */
     int64_t retry_after_ns; /* 0 if allowed; RATEMAP_NEVER if the cost can never fit */
     int64_t reset_after_ns; /* until nothing is charged */
     int64_t delay_ns;       /* leaky bucket: wait this long before doing the work */
     int64_t more_after_ns;  /* until `remaining` reaches its next whole number, or `limit` */
-    int64_t window_ns;      /* the policy's window, or a bucket's time to fill */
-    uint64_t reserved[6];   /* the size of this struct never changes */
+    int64_t window_ns;      /* the policy's window or `hold`, or a bucket's time to fill */
+    double debt;            /* what the key has used beyond `limit` */
+    ratemap_permit permit;  /* concurrency: what to release when the work is done */
+    uint64_t reserved[3];   /* the size of this struct never changes */
 } ratemap_decision;
 
 /* Admits and charges (RATEMAP_OK), or denies and charges nothing (RATEMAP_DENIED). `out` may be
  * NULL, which is the cheapest check.
  *
- * Errors: RATEMAP_ERR_ARGUMENT, _KEY, _COST, _NO_REGION, _DESTROYED and _DAMAGED. */
+ * Errors: RATEMAP_ERR_ARGUMENT, _KEY, _COST, _NO_REGION, _REMOVED and _DESTROYED; and _DAMAGED or
+ * _MEMORY if a change of policies cannot be followed. */
 RATEMAP_API int ratemap_check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                               ratemap_decision *out);
 
@@ -154,7 +211,12 @@ RATEMAP_API int ratemap_peek(ratemap_policy *policy, const void *key, size_t key
 RATEMAP_API int ratemap_refund(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                                ratemap_decision *out);
 
-/* The same three at a time that the caller gives. A time earlier than the latest given to the
+/* Charges a cost that has already been incurred, even if that leaves the key in debt. Returns
+ * RATEMAP_OK, or RATEMAP_DENIED if the key has no slot and `when_full` is deny. */
+RATEMAP_API int ratemap_charge(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                               ratemap_decision *out);
+
+/* The same four at a time that the caller gives. A time earlier than the latest given to the
  * policy counts as that latest time. A private region takes any time from 0 on; a named one takes
  * none more than a second ahead of ratemap_now (RATEMAP_ERR_TIME). */
 RATEMAP_API int ratemap_check_at(ratemap_policy *policy, const void *key, size_t key_len,
@@ -163,13 +225,94 @@ RATEMAP_API int ratemap_peek_at(ratemap_policy *policy, const void *key, size_t 
                                 double cost, int64_t now_ns, ratemap_decision *out);
 RATEMAP_API int ratemap_refund_at(ratemap_policy *policy, const void *key, size_t key_len,
                                   double cost, int64_t now_ns, ratemap_decision *out);
+RATEMAP_API int ratemap_charge_at(ratemap_policy *policy, const void *key, size_t key_len,
+                                  double cost, int64_t now_ns, ratemap_decision *out);
 
 /* Forgets a key. Returns RATEMAP_OK, also for a key never seen, or an error. */
 RATEMAP_API int ratemap_reset(ratemap_policy *policy, const void *key, size_t key_len);
 
+/* Frees a permit, or makes it last for another `hold` from now. Both return RATEMAP_OK if it was
+ * still held. If it had lapsed or been released, or is no permit, they change nothing and return
+ * RATEMAP_DENIED. In a private region that is only given times, now is the latest of those. */
+RATEMAP_API int ratemap_release(ratemap_policy *policy, ratemap_permit permit);
+RATEMAP_API int ratemap_renew(ratemap_policy *policy, ratemap_permit permit);
+
+/* ---- Several limits at once ---- */
+
+#define RATEMAP_REQUESTS_MAX 256
+
+enum {
+    RATEMAP_AT = 1,    /* use now_ns, as ratemap_check_at does */
+    RATEMAP_NOWAIT = 2 /* reserved: no check waits */
+};
+
+typedef struct {
+    ratemap_policy *policy;
+    const void *key;
+    size_t key_len;
+    double cost;
+    uint32_t flags;
+    int64_t now_ns;
+    uint64_t reserved[2]; /* zero; the size of this struct never changes */
+} ratemap_request;
+
+/* Admits and charges 1 to RATEMAP_REQUESTS_MAX requests, or charges none. A policy and key that are
+ * given twice are charged both costs, as one request.
+ *
+ * `out` gets the denial with the longest wait, or else the decision with the least remaining, with
+ * the greatest delay of all; a tie goes to the first. `each` gets `count` decisions, with their
+ * permits. After a denial, those that would have been admitted say so, as from ratemap_peek. Either
+ * may be NULL.
+ *
+ * It never admits too much. But in a race, a charge that is about to be taken back may deny another
+ * request, and a caller that is killed may leave some of its requests charged. */
+RATEMAP_API int ratemap_check_all(const ratemap_request *requests, size_t count,
+                                  ratemap_decision *out, ratemap_decision *each);
+
+/* ---- Watching ---- */
+
+/* Bucket i counts the samples of up to 32 << i nanoseconds that no earlier one does; the last has
+ * no bound. */
+#define RATEMAP_LATENCY_BUCKETS  24
+#define RATEMAP_LATENCY_FIRST_NS 32
+
+/* Over all the region's users, since the policy was added. */
+typedef struct {
+    size_t size; /* set to sizeof(ratemap_stats) before the call */
+    uint64_t allowed;
+    uint64_t denied;
+    uint64_t delayed;    /* of `allowed`: told to wait */
+    uint64_t would_deny; /* of `allowed`: only because of `dry_run` */
+    uint64_t ran_dry;    /* charges that took a key from 1 or more remaining to less */
+    uint64_t evicted;    /* live keys that lost their slot */
+    uint64_t table_full; /* keys without a slot that `when_full` allowed or denied */
+    uint64_t live_keys;
+    uint64_t capacity; /* the policy's `keys` */
+    uint64_t latency_sum_ns;
+    uint64_t latency[RATEMAP_LATENCY_BUCKETS]; /* of about one check in 256 */
+} ratemap_stats;
+
+/* Reads the policy's whole table to count its live keys. */
+RATEMAP_API int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats);
+
+#define RATEMAP_DENIED_KEYS_MAX  64
+#define RATEMAP_DENIED_KEY_BYTES 112
+
+typedef struct {
+    uint64_t denials; /* or would-be ones, since it was listed; estimated above 10,000 a second */
+    int64_t last_ns;  /* the latest, to the second */
+    size_t key_len;   /* of the whole key */
+    unsigned char key[RATEMAP_DENIED_KEY_BYTES]; /* its start: any bytes, and no NUL after them */
+} ratemap_denied_key;
+
+/* Writes the keys that have lately been denied most, the worst first, and returns how many: at most
+ * `capacity`, and none with `record_keys = false`. Or returns an error. */
+RATEMAP_API int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys,
+                                    size_t capacity);
+
 /* ---- Describing ---- */
 
-/* The policies in the order of the file; NULL past the last. */
+/* The live policies, in the order of the file that last changed them; NULL past the last. */
 RATEMAP_API ratemap_policy *ratemap_policy_at(ratemap *map, size_t index);
 
 /* Valid until ratemap_close. NULL for a NULL policy. */
@@ -182,8 +325,10 @@ typedef struct {
     double limit;     /* as in a decision */
     double cost_unit; /* costs are rounded up to a multiple of this */
     uint64_t keys;
-    uint64_t bytes;    /* the policy's share of the region */
+    uint64_t bytes;    /* of its table */
     char summary[256]; /* the limit in plain words */
+    bool dry_run;
+    bool record_keys;
 } ratemap_policy_info;
 
 RATEMAP_API int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *info);
@@ -191,8 +336,11 @@ RATEMAP_API int ratemap_policy_describe(const ratemap_policy *policy, ratemap_po
 /* The region's file; NULL if it is private or the policy file names none. */
 RATEMAP_API const char *ratemap_region_path(const ratemap *map);
 
-/* The region's size, or with RATEMAP_OPEN_VALIDATE_ONLY the size that it would have. */
+/* The memory that the region takes, or with RATEMAP_OPEN_VALIDATE_ONLY would take. */
 RATEMAP_API uint64_t ratemap_region_bytes(const ratemap *map);
+
+/* The same while every policy is moving to another table of the same size. */
+RATEMAP_API uint64_t ratemap_region_peak_bytes(const ratemap *map);
 
 /* ---- HTTP ---- */
 

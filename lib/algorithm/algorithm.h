@@ -32,7 +32,6 @@ struct params {
     union {
         struct {
             uint64_t undelayed; /* the backlog that passes without a delay */
-            uint64_t debt_max;
         } bucket;
         struct {
             unsigned count_bits;
@@ -59,6 +58,7 @@ struct record {
 
 struct step {
     bool admitted;
+    bool is_roomy;  /* optional: a whole token more would fit too */
     uint64_t state; /* with the cost charged; meaningless unless admitted */
 };
 

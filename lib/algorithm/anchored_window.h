@@ -84,7 +84,7 @@ static inline struct step anchored_step(const struct params *params, struct reco
 {
     if (anchored_used(params, record.state, now) + cost > params->capacity)
         return (struct step){.admitted = false};
-    return (struct step){true, anchored_charge(params, record, now, cost)};
+    return (struct step){true, .state = anchored_charge(params, record, now, cost)};
 }
 
 static inline uint64_t anchored_refund(const struct params *params, struct record record,

@@ -11,8 +11,8 @@
 #define BUCKET_COUNT_MAX    (MILLION * MILLION)
 #define BUCKET_CAPACITY_MAX (UINT64_C(1) << 62)
 
-/* A debt is cut to what the capacity and this much refill pay off. */
-#define BUCKET_DEBT_NS (366 * NS_PER_DAY)
+/* The most that a key can owe beyond its capacity: ten years of refill at the least. */
+#define BUCKET_EXCESS_MAX (BUCKET_CAPACITY_MAX - 1)
 
 /* The capacity and the refill of the idle horizon must both fit in 63 bits. */
 static inline bool bucket_unit_fits(const struct limit *limit, uint128 units_per_token)
@@ -71,18 +71,13 @@ static inline void bucket_prepare(const struct limit *limit, struct params *para
     params->window_ns =
         params->capacity > 0 ? ratio_wait(&params->pace, 0, params->capacity) : limit->period_ns;
     params->bucket.undelayed = (uint64_t)((uint128)limit->burst_milli * units / THOUSAND);
-    params->bucket.debt_max =
-        limit->count_micro > 0
-            ? params->capacity + ratio_at(&params->pace, BUCKET_DEBT_NS + NS_PER_DAY)
-            : BUCKET_CAPACITY_MAX; /* nothing is minted, so nothing wraps */
 }
 
-/* A full bucket's debt is negative, so here it is huge. So is one that has wrapped. The day's
- * margin in debt_max keeps a time that lags from passing for either. */
+/* A full bucket's debt is negative, so here it is huge: 2^63 or more over the idle horizon. */
 static inline uint64_t bucket_debt(const struct params *params, uint64_t spent, uint64_t now)
 {
     uint64_t debt = spent - ratio_at(&params->pace, now);
-    return debt <= params->bucket.debt_max ? debt : 0;
+    return debt <= params->capacity + BUCKET_EXCESS_MAX ? debt : 0;
 }
 
 static inline uint64_t bucket_blank(const struct params *params, uint64_t now, uint64_t ticket)
@@ -100,14 +95,15 @@ static inline struct step bucket_step(const struct params *params, struct record
                                       uint64_t now, uint64_t cost)
 {
     uint64_t debt = bucket_debt(params, record.state, now) + cost;
-    return (struct step){debt <= params->capacity, ratio_at(&params->pace, now) + debt};
+    return (struct step){debt <= params->capacity, .state = ratio_at(&params->pace, now) + debt};
 }
 
+/* A day's margin keeps a time that lags from taking the deepest debt for a full bucket. */
 static inline uint64_t bucket_charge(const struct params *params, struct record record,
                                      uint64_t now, uint64_t cost)
 {
     uint64_t debt = bucket_debt(params, record.state, now);
-    uint64_t deepest = params->bucket.debt_max - ratio_at(&params->pace, NS_PER_DAY);
+    uint64_t deepest = params->capacity + BUCKET_EXCESS_MAX - ratio_at(&params->pace, NS_PER_DAY);
     return ratio_at(&params->pace, now) + max_u64(debt, min_u64(debt + cost, deepest));
 }
 

@@ -31,7 +31,7 @@ static inline struct step fixed_step(const struct params *params, struct record 
 
     if (used > params->capacity)
         return (struct step){.admitted = false};
-    return (struct step){true, fixed_pack(params, now, used)};
+    return (struct step){true, .state = fixed_pack(params, now, used)};
 }
 
 static inline uint64_t fixed_charge(const struct params *params, struct record record, uint64_t now,

@@ -5,6 +5,7 @@
 
 #include "algorithm/anchored_window.h"
 #include "algorithm/bucket.h"
+#include "algorithm/concurrency.h"
 #include "algorithm/fixed_window.h"
 #include "algorithm/sliding_counter.h"
 #include "algorithm/sliding_log.h"
@@ -15,7 +16,8 @@
     ROW(fixed_window)                                                                              \
     ROW(anchored_window)                                                                           \
     ROW(sliding_log)                                                                               \
-    ROW(sliding_counter)
+    ROW(sliding_counter)                                                                           \
+    ROW(concurrency)
 
 #define ALGORITHM_NUMBER(name) ALGORITHM_##name,
 enum { FOR_EACH_ALGORITHM(ALGORITHM_NUMBER) ALGORITHM_COUNT };

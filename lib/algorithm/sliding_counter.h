@@ -65,7 +65,7 @@ static inline struct step counter_step(const struct params *params, struct recor
     counts.current += cost;
     if (!counter_fits(params, counts, now))
         return (struct step){.admitted = false};
-    return (struct step){true, counter_pack(params, now, counts)};
+    return (struct step){true, .state = counter_pack(params, now, counts)};
 }
 
 static inline uint64_t counter_charge(const struct params *params, struct record record,

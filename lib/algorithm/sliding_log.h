@@ -98,7 +98,7 @@ static inline struct step log_step(const struct params *params, struct record re
         return (struct step){.admitted = false};
 
     uint64_t entries = min_u64(ring_unpack(params, record.state).entries + cost, params->cells);
-    return (struct step){true, log_append(params, record, cost, entries)};
+    return (struct step){true, .state = log_append(params, record, cost, entries)};
 }
 
 static inline uint64_t log_charge(const struct params *params, struct record record, uint64_t now,

@@ -26,14 +26,8 @@ static inline uint64_t clock_wall(void)
 }
 
 /* Never steps, agrees across CPUs, counts time spent suspended, and is read after the loads that
- * precede it. `offset` is from clock_offset_to_wall. */
+ * precede it. An offset holds until the next boot. */
 static inline uint64_t clock_steady(uint64_t offset)
 {
     return clock_read(CLOCK_BOOTTIME) + offset;
-}
-
-/* Holds until the next boot. */
-static inline uint64_t clock_offset_to_wall(void)
-{
-    return clock_wall() - clock_steady(0);
 }

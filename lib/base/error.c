@@ -135,13 +135,17 @@ const char *ratemap_strerror(int code)
     case RATEMAP_ERR_VERSION:
         return "the region has a newer format than this library reads";
     case RATEMAP_ERR_MISMATCH:
-        return "the region holds other policies than the file";
+        return "the policy file names another region";
     case RATEMAP_ERR_MEMORY:
         return "there is too little memory";
     case RATEMAP_ERR_DESTROYED:
         return "the region was destroyed";
     case RATEMAP_ERR_SYSTEM:
         return "the operating system reported an error";
+    case RATEMAP_ERR_REMOVED:
+        return "the policy has been removed from the region";
+    case RATEMAP_ERR_BUSY:
+        return "another process is changing the region";
     default:
         return "unknown result";
     }

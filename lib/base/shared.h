@@ -37,9 +37,20 @@ static inline bool shared_swap(shared_word *word, uint64_t expected, uint64_t de
 }
 
 /* Returns the value before. */
+static inline uint64_t shared_add(shared_word *word, uint64_t amount)
+{
+    return atomic_fetch_add(word, amount);
+}
+
 static inline uint64_t shared_increment(shared_word *word)
 {
-    return atomic_fetch_add(word, 1);
+    return shared_add(word, 1);
+}
+
+static inline void shared_raise(shared_word *word, uint64_t least)
+{
+    for (uint64_t seen; (seen = shared_load(word)) < least;)
+        shared_swap(word, seen, least);
 }
 
 /* Two words that change only together. */

@@ -40,5 +40,5 @@ int ratemap_address_key(const ratemap *map, const struct sockaddr *address,
     memcpy(&ipv6, (const char *)address + offsetof(struct sockaddr_in6, sin6_addr), sizeof ipv6);
     if (IN6_IS_ADDR_V4MAPPED(&ipv6))
         return write_ipv4(&ipv6.s6_addr[12], key);
-    return write_ipv6(ipv6, map->config.http.ipv6_prefix, key);
+    return write_ipv6(ipv6, map_http(map).ipv6_prefix, key);
 }

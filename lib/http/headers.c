@@ -74,7 +74,7 @@ size_t ratemap_headers(const ratemap_decision *decision, ratemap_header *headers
         return 0;
 
     struct header_list list = {headers, capacity, 0};
-    unsigned wanted = decision->policy->map->config.http.headers;
+    unsigned wanted = map_http(decision->policy->map).headers;
 
     if (wanted && !decision->allowed && decision->retry_after_ns != RATEMAP_NEVER)
         add(&list, "Retry-After", "%" PRIu64, seconds_at_least_one(decision->retry_after_ns));

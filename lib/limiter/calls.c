@@ -1,100 +1,110 @@
-/* The public calls on a key: their arguments are checked here, and decide.c does the rest. */
-#include <float.h>
+/* The public calls on one key. */
+#include "limiter/call.h"
+#include "limiter/report.h"
 
-#include "limiter/cost.h"
-#include "limiter/decide.h"
-#include "limiter/map.h"
-#include "limiter/rcu.h"
-
-struct call {
-    const void *key;
-    size_t key_len;
-    double cost;
-    enum timing timing;
-    int64_t given_ns;
-    decider *decide; /* NULL for the view's own check */
-};
-
-static ALWAYS_INLINE int run_on_view(const struct view *view, struct call call,
-                                     ratemap_decision *out)
+NEVER_INLINE struct outcome call_run_any(struct call *call, ratemap_decision *out)
 {
-    if (unlikely(!view))
-        return RATEMAP_ERR_NO_REGION;
-    if (unlikely(!call.key || call.key_len == 0 || call.key_len > RATEMAP_KEY_MAX))
-        return RATEMAP_ERR_KEY;
-
-    uint64_t cost = view->cost_of_one;
-    if (unlikely(call.cost != 1)) {
-        if (!(call.cost >= 0 && call.cost <= DBL_MAX))
-            return RATEMAP_ERR_COST;
-        cost = cost_units(&view->params, call.cost);
-    }
-
-    uint64_t generation = shared_load(view->live_generation);
-    if (unlikely(generation != view->generation))
-        return generation == GENERATION_DESTROYED ? RATEMAP_ERR_DESTROYED : RATEMAP_ERR_DAMAGED;
-
-    if (call.timing == AS_GIVEN && !timeline_give(&view->timeline, call.given_ns))
-        return RATEMAP_ERR_TIME;
-    if (call.timing == BY_CLOCK && (!call.decide || call.decide == decide_refund))
-        timeline_follow_clock(&view->timeline);
-
-    uint64_t fingerprint = fingerprint_of(hash_key(view->secret, call.key, call.key_len));
-    table_prefetch(&view->table, fingerprint);
-    return (call.decide ? call.decide : view->check)(view, fingerprint, cost, call.timing, out);
+    return call_run(call, out);
 }
 
-static ALWAYS_INLINE int run(ratemap_policy *policy, struct call call, ratemap_decision *out)
+static ALWAYS_INLINE int run(struct call call, ratemap_policy *policy, const void *key,
+                             size_t key_len, double cost, ratemap_decision *out)
 {
-    int status = RATEMAP_ERR_ARGUMENT;
+    int status = call_prepare(&call, policy, key, key_len, cost);
 
-    if (likely(policy)) {
-        urcu_bp_read_lock();
-        status = run_on_view(rcu_dereference(policy->view), call, out);
-        urcu_bp_read_unlock();
-    }
+    call.is_counted = call.action == ACTION_CHECK || call.action == ACTION_CHARGE;
+    if (likely(status == RATEMAP_OK))
+        status = outcome_status(call.action == ACTION_CHECK ? call_run(&call, out)
+                                                            : call_run_any(&call, out));
     if (unlikely(status < 0) && out)
-        *out = (ratemap_decision){.status = status, .policy = policy};
+        report_error(policy, status, out);
     return status;
+}
+
+static ALWAYS_INLINE struct call by_clock(enum action action)
+{
+    return (struct call){.action = action, .timing = BY_CLOCK};
+}
+
+static ALWAYS_INLINE struct call as_given(enum action action, int64_t now_ns)
+{
+    return (struct call){.action = action, .timing = AS_GIVEN, .given_ns = now_ns};
 }
 
 FLATTEN int ratemap_check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                           ratemap_decision *out)
 {
-    return run(policy, (struct call){key, key_len, cost, BY_CLOCK, 0, NULL}, out);
+    return run(by_clock(ACTION_CHECK), policy, key, key_len, cost, out);
 }
 
 int ratemap_check_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                      int64_t now_ns, ratemap_decision *out)
 {
-    return run(policy, (struct call){key, key_len, cost, AS_GIVEN, now_ns, NULL}, out);
+    return run(as_given(ACTION_CHECK, now_ns), policy, key, key_len, cost, out);
 }
 
 int ratemap_peek(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                  ratemap_decision *out)
 {
-    return run(policy, (struct call){key, key_len, cost, BY_CLOCK, 0, decide_peek}, out);
+    return run(by_clock(ACTION_PEEK), policy, key, key_len, cost, out);
 }
 
 int ratemap_peek_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                     int64_t now_ns, ratemap_decision *out)
 {
-    return run(policy, (struct call){key, key_len, cost, AS_GIVEN, now_ns, decide_peek}, out);
+    return run(as_given(ACTION_PEEK, now_ns), policy, key, key_len, cost, out);
 }
 
 int ratemap_refund(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                    ratemap_decision *out)
 {
-    return run(policy, (struct call){key, key_len, cost, BY_CLOCK, 0, decide_refund}, out);
+    return run(by_clock(ACTION_REFUND), policy, key, key_len, cost, out);
 }
 
 int ratemap_refund_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                       int64_t now_ns, ratemap_decision *out)
 {
-    return run(policy, (struct call){key, key_len, cost, AS_GIVEN, now_ns, decide_refund}, out);
+    return run(as_given(ACTION_REFUND, now_ns), policy, key, key_len, cost, out);
+}
+
+int ratemap_charge(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                   ratemap_decision *out)
+{
+    return run(by_clock(ACTION_CHARGE), policy, key, key_len, cost, out);
+}
+
+int ratemap_charge_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                      int64_t now_ns, ratemap_decision *out)
+{
+    return run(as_given(ACTION_CHARGE, now_ns), policy, key, key_len, cost, out);
 }
 
 int ratemap_reset(ratemap_policy *policy, const void *key, size_t key_len)
 {
-    return run(policy, (struct call){key, key_len, 1, BY_CLOCK, 0, decide_reset}, NULL);
+    return run(by_clock(ACTION_RESET), policy, key, key_len, 0, NULL);
+}
+
+static int run_on_permit(enum action action, ratemap_policy *policy, ratemap_permit permit)
+{
+    if (!policy)
+        return RATEMAP_ERR_ARGUMENT;
+
+    struct call call = {
+        .policy = policy,
+        .action = action,
+        .timing = policy->map->region.is_named ? BY_CLOCK : AS_LATEST,
+        .fingerprint = fingerprint_of(permit.opaque[PERMIT_FINGERPRINT]),
+        .terms = {.cost = THOUSAND, .permit = permit.opaque[PERMIT_NUMBER]},
+    };
+    return outcome_status(call_run_any(&call, NULL));
+}
+
+int ratemap_release(ratemap_policy *policy, ratemap_permit permit)
+{
+    return run_on_permit(ACTION_RELEASE, policy, permit);
+}
+
+int ratemap_renew(ratemap_policy *policy, ratemap_permit permit)
+{
+    return run_on_permit(ACTION_RENEW, policy, permit);
 }

@@ -1,10 +1,17 @@
 /* From a caller's cost to an algorithm's units. */
 #pragma once
 
+#include <float.h>
+
 #include "algorithm/algorithm.h"
 
 /* Above twice any capacity, and small enough that its thousandths are exact in a double. */
 #define COST_CEILING 5e12
+
+static inline bool cost_is_valid(double cost)
+{
+    return cost >= 0 && cost <= DBL_MAX;
+}
 
 /* The double nearest to a thousandth is that thousandth; any other cost is rounded up. Division
  * rounds correctly, so comparing the quotient with the cost tells the two cases apart. */
@@ -17,16 +24,13 @@ static inline uint64_t cost_thousandths(double cost)
     return (uint64_t)below + ((double)below / 1000 < cost);
 }
 
-/* A cost that can never fit stays one, but is cut to what the algorithms can add without overflow.
- * That is still enough to refund both windows of a sliding counter. */
-static inline uint64_t cost_units(const struct params *params, double cost)
+/* Cut to what the algorithms can add without overflow, which is still above any capacity. */
+static inline uint64_t cost_units(const struct params *params, uint64_t milli)
 {
-    uint64_t grains = cost_thousandths(cost);
+    uint64_t grains = params->grain_milli > 1 ? divide_up(milli, params->grain_milli) : milli;
     uint64_t units_per_grain = params->units_per_token * params->grain_milli / THOUSAND;
-    uint64_t most = 2 * params->capacity + 1;
     uint64_t units;
 
-    if (params->grain_milli > 1)
-        grains = divide_up(grains, params->grain_milli);
-    return __builtin_mul_overflow(grains, units_per_grain, &units) ? most : min_u64(units, most);
+    return __builtin_mul_overflow(grains, units_per_grain, &units) ? INT64_MAX
+                                                                   : min_u64(units, INT64_MAX);
 }

@@ -3,9 +3,37 @@
 
 #include "limiter/view.h"
 
-/* The check that was compiled for a row of `algorithms`. */
-decider *decide_check_for(uint32_t algorithm);
+enum action {
+    ACTION_CHECK,
+    ACTION_PEEK,
+    ACTION_CHARGE,
+    ACTION_REFUND,
+    ACTION_UNDO,
+    ACTION_RELEASE,
+    ACTION_RENEW,
+    ACTION_RESET,
+};
 
-decider decide_peek;
-decider decide_refund;
-decider decide_reset;
+struct question {
+    enum action action;
+    enum timing timing;
+    uint64_t fingerprint;
+
+    /* The cost, in the algorithm's units, is for every action; the rest is for those that name an
+     * earlier request. A refund that ends unfinished leaves the cost at what is still to go. */
+    struct receipt terms;
+};
+
+/* The check that was compiled for a row of `algorithms`. */
+checker *decide_check_for(uint32_t algorithm);
+
+struct outcome decide(const struct view *view, struct question *question, ratemap_decision *out);
+
+/* A public permit names its key, so that releasing it takes nothing else. */
+enum { PERMIT_FINGERPRINT, PERMIT_NUMBER };
+
+static inline ratemap_permit permit_pack(uint64_t fingerprint, uint64_t number)
+{
+    return (ratemap_permit){
+        {[PERMIT_FINGERPRINT] = number ? fingerprint : 0, [PERMIT_NUMBER] = number}};
+}

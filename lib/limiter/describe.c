@@ -2,14 +2,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "algorithm/registry.h"
 #include "limiter/map.h"
 #include "limiter/report.h"
-#include "policy/quantity.h"
-#include "region/catalog.h"
+#include "policy/summary.h"
 
 /* The size of ratemap_policy_info in the first release; fields are only ever added after it. */
-#define INFO_SIZE_MIN (offsetof(ratemap_policy_info, summary) + 256)
+#define INFO_SIZE_MIN (offsetof(ratemap_policy_info, record_keys) + sizeof(bool))
 
 const char *ratemap_version(void)
 {
@@ -23,34 +21,42 @@ const char *ratemap_reason_name(ratemap_reason reason)
         [RATEMAP_REASON_LIMIT] = "limit",
         [RATEMAP_REASON_TOO_COSTLY] = "too-costly",
         [RATEMAP_REASON_TABLE_FULL] = "table-full",
+        [RATEMAP_REASON_DRY_RUN] = "dry-run",
     };
     return (size_t)reason < COUNT_OF(names) ? names[reason] : "unknown";
 }
 
 const char *ratemap_policy_name(const ratemap_policy *policy)
 {
-    return policy ? policy->policy->name : NULL;
+    return policy ? policy->name : NULL;
 }
 
-static void summarise(const struct policy *policy, char *text, size_t size)
+/* Following changes only what is private to the map, so it is no breach of `const`. If it fails,
+ * what was last known is described. */
+static struct snapshot *pin_latest(const ratemap *map)
 {
-    const struct algorithm *algorithm = algorithms[policy->algorithm];
-    const struct limit *limit = &policy->limit;
+    ratemap_error unwanted;
 
-    if (limit->count_micro == 0) {
-        snprintf(text, size, "denies everything");
-        return;
-    }
+    map_follow((ratemap *)map, &unwanted);
+    return map_pin((ratemap *)map);
+}
 
-    size_t used = (size_t)snprintf(text, size, "%.30s per %.40s%.80s",
-                                   show_decimal(limit->count_micro, MILLION).text,
-                                   show_period(limit->period_ns).text, algorithm->phrase);
-    if (algorithm->takes & TAKES_BURST)
-        used += (size_t)snprintf(text + used, size - used, ", up to %.30s at once",
-                                 show_decimal(limit->burst_milli, THOUSAND).text);
-    if (algorithm->takes & TAKES_QUEUE)
-        snprintf(text + used, size - used, " and %.30s waiting",
-                 show_decimal(limit->queue_milli, THOUSAND).text);
+static void describe(const struct view *view, const struct catalog_entry *entry,
+                     ratemap_policy_info *info)
+{
+    ratemap_policy_info whole = {
+        .size = min_u64(info->size, sizeof whole),
+        .algorithm = view->algorithm->name,
+        .when_full = when_full_names[view->policy.when_full],
+        .limit = report_amount(&view->params, view->params.capacity),
+        .cost_unit = (double)view->params.grain_milli / 1000,
+        .keys = view->policy.keys,
+        .bytes = table_extent(&entry->table).bytes,
+        .dry_run = view->policy.dry_run,
+        .record_keys = view->policy.record_keys,
+    };
+    snprintf(whole.summary, sizeof whole.summary, "%s", show_limit(&view->policy).text);
+    memcpy(info, &whole, whole.size);
 }
 
 int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *info)
@@ -58,22 +64,12 @@ int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *i
     if (!policy || !info || info->size < INFO_SIZE_MIN)
         return RATEMAP_ERR_ARGUMENT;
 
-    const struct policy *stated = policy->policy;
-    struct params params;
-    algorithms[stated->algorithm]->prepare(&stated->limit, &params);
-
-    ratemap_policy_info whole = {
-        .size = min_u64(info->size, sizeof whole),
-        .algorithm = algorithms[stated->algorithm]->name,
-        .when_full = when_full_names[stated->when_full],
-        .limit = report_amount(&params, params.capacity),
-        .cost_unit = (double)params.grain_milli / 1000,
-        .keys = stated->keys,
-        .bytes = policy_bytes(stated),
-    };
-    summarise(stated, whole.summary, sizeof whole.summary);
-    memcpy(info, &whole, whole.size);
-    return RATEMAP_OK;
+    struct snapshot *snapshot = pin_latest(policy->map);
+    const struct view *view = snapshot_view_of(snapshot, policy);
+    if (view)
+        describe(view, &snapshot->edition.catalog->entries[view - snapshot->views], info);
+    map_unpin(policy->map, snapshot);
+    return view ? RATEMAP_OK : RATEMAP_ERR_REMOVED;
 }
 
 const char *ratemap_region_path(const ratemap *map)
@@ -81,9 +77,32 @@ const char *ratemap_region_path(const ratemap *map)
     return map && map->config.region.kind == REGION_NAMED ? map->config.region.path : NULL;
 }
 
-uint64_t ratemap_region_bytes(const ratemap *map)
+static uint64_t measure(const ratemap *map, uint64_t (*bytes_of)(struct edition))
 {
     if (!map)
         return 0;
-    return map->region.header ? map->region.bytes : config_bytes(&map->config);
+
+    struct snapshot *snapshot = pin_latest(map);
+    uint64_t bytes = bytes_of(snapshot->edition);
+    map_unpin((ratemap *)map, snapshot);
+    return bytes;
+}
+
+uint64_t ratemap_region_bytes(const ratemap *map)
+{
+    return measure(map, edition_bytes);
+}
+
+uint64_t ratemap_region_peak_bytes(const ratemap *map)
+{
+    return measure(map, edition_peak_bytes);
+}
+
+int64_t ratemap_now(const ratemap *map)
+{
+    if (!map)
+        return RATEMAP_ERR_ARGUMENT;
+
+    uint64_t now = map->region.header ? clock_steady(map->region.clock_offset) : clock_wall();
+    return (int64_t)(now & INT64_MAX);
 }

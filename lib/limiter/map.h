@@ -1,18 +1,45 @@
-/* What the public handles are. */
+/* What the public handles are, and how they follow a region's changes. */
 #pragma once
 
-#include "limiter/view.h"
-#include "region/region.h"
+#include "limiter/snapshot.h"
 
 struct ratemap_policy {
-    struct view *view; /* read under RCU; NULL where there is no region */
-    const ratemap *map;
-    const struct policy *policy;
+    const struct view *view; /* read under RCU; NULL while the policy is removed */
+    ratemap *map;
+    ratemap_policy *next;
+    char name[RATEMAP_NAME_MAX + 1];
 };
 
 struct ratemap {
-    struct config config;
     struct region region;
-    ratemap_policy *handles; /* one for each of the config's policies, in order */
-    struct view *views;
+    struct config config; /* as it was opened */
+    bool ignores_region_settings;
+
+    /* These change under rcu_writer_lock. */
+    struct snapshot *snapshot; /* read under RCU */
+    struct snapshot *retired;
+    ratemap_policy *handles; /* one for every name that the map has seen */
+    struct mapping *mappings;
 };
+
+/* A map with no region and no snapshot yet. Takes over `config`, also on failure. */
+ratemap *map_new(struct config *config, ratemap_error *error);
+
+/* Gives a map with no region the snapshot that a new one would have. */
+bool map_imagine(ratemap *map, ratemap_error *error);
+
+/* Brings the snapshot up to the region's generation; takes no lock if it is there already. Not from
+ * inside a read-side section of ours. After a failure the old snapshot stays. */
+bool map_follow(ratemap *map, ratemap_error *error);
+
+/* The same, for a call on a policy. Returns 0 if that has a view with a table, or else an error. */
+int policy_follow(ratemap_policy *policy);
+
+/* Keeps the present snapshot, for work that is too long for a read-side section. */
+struct snapshot *map_pin(ratemap *map);
+void map_unpin(ratemap *map, struct snapshot *snapshot);
+
+/* NULL if the snapshot lacks the policy. */
+const struct view *snapshot_view_of(const struct snapshot *snapshot, const ratemap_policy *policy);
+
+struct http_settings map_http(const ratemap *map);

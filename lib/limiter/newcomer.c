@@ -1,5 +1,6 @@
 #include "limiter/newcomer.h"
 
+#include "counters/counters.h"
 #include "limiter/settle.h"
 #include "table/insert.h"
 
@@ -40,27 +41,31 @@ static struct usage live_usage(const struct view *view, struct place place, stru
     return view->algorithm->usage(&view->params, record, is_live_now ? times.now : times.latest);
 }
 
-/* The live key that has used least, and of those the one that expires first; NULL if none is. */
-static const struct place *weigh_live(const struct survey *survey, const struct view *view,
-                                      struct times times, uint64_t *first_expiry_ns)
-{
-    const struct place *lightest = NULL;
-    struct usage least = {UINT64_MAX, UINT64_MAX};
+struct weighing {
+    const struct place
+        *lightest; /* has used least, and of those expires first; NULL if none lives */
+    struct usage least;
+    uint64_t first_expiry_ns;
+};
 
-    *first_expiry_ns = UINT64_MAX;
+static struct weighing weigh_live(const struct survey *survey, const struct view *view,
+                                  struct times times)
+{
+    struct weighing found = {NULL, {UINT64_MAX, UINT64_MAX}, UINT64_MAX};
+
     for (int i = 0; i < CANDIDATES; i++) {
         if (!survey->live[i])
             continue;
 
         struct usage usage = live_usage(view, survey->places[i], times);
-        *first_expiry_ns = min_u64(*first_expiry_ns, usage.reset_after_ns);
-        if (usage.used < least.used ||
-            (usage.used == least.used && usage.reset_after_ns < least.reset_after_ns)) {
-            lightest = &survey->places[i];
-            least = usage;
+        found.first_expiry_ns = min_u64(found.first_expiry_ns, usage.reset_after_ns);
+        if (usage.used < found.least.used ||
+            (usage.used == found.least.used && usage.reset_after_ns < found.least.reset_after_ns)) {
+            found.lightest = &survey->places[i];
+            found.least = usage;
         }
     }
-    return lightest;
+    return found;
 }
 
 static enum welcome pick(struct newcomer *newcomer, const struct place *place, bool evicts)
@@ -76,13 +81,14 @@ static enum welcome pick(struct newcomer *newcomer, const struct place *place, b
 static enum welcome pick_in_full_groups(struct newcomer *newcomer, const struct survey *survey,
                                         const struct view *view, struct times times)
 {
-    const struct place *lightest = weigh_live(survey, view, times, &newcomer->room_after_ns);
+    struct weighing live = weigh_live(survey, view, times);
     const struct place *claim = survey_any_claim(survey);
 
-    if (!lightest || (claim && !newcomer->has_robbed))
+    if (!live.lightest || (claim && !newcomer->has_robbed))
         return pick(newcomer, claim, false);
-    if (view->when_full == WHEN_FULL_EVICT)
-        return pick(newcomer, lightest, true);
+    if (live.least.used < newcomer->weight)
+        return pick(newcomer, live.lightest, true);
+    newcomer->room_after_ns = live.first_expiry_ns;
 
     /* No swap follows that would expose a torn or stale reading. */
     return survey_is_unchanged(survey) ? WELCOME_FULL : WELCOME_AGAIN;
@@ -93,6 +99,8 @@ enum welcome newcomer_look(struct newcomer *newcomer, const struct view *view)
     struct survey survey;
 
     survey_take(&survey, &view->table, newcomer->fingerprint);
+    if (!view_is_current(view))
+        return WELCOME_STALE; /* carry.c (B) */
     if (survey_find(&survey, newcomer->fingerprint, SLOT_HELD))
         return WELCOME_AGAIN;
 
@@ -103,7 +111,7 @@ enum welcome newcomer_look(struct newcomer *newcomer, const struct view *view)
         return WELCOME_AGAIN;
 
     struct times times = {.now = timeline_read(&view->timeline, newcomer->timing)};
-    times.latest = newcomer->timing == BY_CLOCK ? times.now : timeline_latest(&view->timeline);
+    times.latest = newcomer->timing == AS_GIVEN ? timeline_latest(&view->timeline) : times.now;
     mark_live(&survey, view, times);
 
     const struct place *free_place = survey_choose_free(&survey);
@@ -123,8 +131,9 @@ enum welcome newcomer_claim(struct newcomer *newcomer, const struct view *view)
             return WELCOME_AGAIN;
         newcomer->has_robbed |= tag_kind(tag) == SLOT_CLAIMED;
         if (newcomer->evicts)
-            shared_increment(&view->timeline.block->evicted);
+            shared_increment(&counters_here(view->block)->evicted);
     }
-    return table_secure(&view->table, newcomer->fingerprint, newcomer->place) ? WELCOME_ROOM
-                                                                              : WELCOME_AGAIN;
+    if (!table_secure(&view->table, newcomer->fingerprint, newcomer->place))
+        return WELCOME_AGAIN;
+    return view_is_current(view) ? WELCOME_ROOM : WELCOME_STALE; /* carry.c (B) */
 }

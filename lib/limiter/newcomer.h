@@ -1,4 +1,4 @@
-/* Finding room for a key that is not in its table, and what `when_full` makes of finding none. */
+/* Finding room for a key that is not in its table. */
 #pragma once
 
 #include "limiter/view.h"
@@ -7,6 +7,7 @@
 struct newcomer {
     uint64_t fingerprint;
     enum timing timing;
+    uint64_t weight; /* it may evict a key that has used less than this */
     bool has_robbed;
 
     struct place place;     /* with WELCOME_ROOM */
@@ -16,8 +17,9 @@ struct newcomer {
 
 enum welcome {
     WELCOME_ROOM,
-    WELCOME_FULL,  /* and `when_full` is not evict */
+    WELCOME_FULL,  /* of keys that it may not evict */
     WELCOME_AGAIN, /* the table has changed: look for the key again */
+    WELCOME_STALE, /* the view is no longer current */
 };
 
 /* Picks a place without taking it. */

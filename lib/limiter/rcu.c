@@ -9,9 +9,21 @@
 
 static _Thread_local bool runs_hooks;
 static int registration_error;
+static pthread_mutex_t writers = PTHREAD_MUTEX_INITIALIZER;
+
+void rcu_writer_lock(void)
+{
+    pthread_mutex_lock(&writers);
+}
+
+void rcu_writer_unlock(void)
+{
+    pthread_mutex_unlock(&writers);
+}
 
 static void before_fork(void)
 {
+    rcu_writer_lock();
     runs_hooks = !urcu_bp_read_ongoing();
     if (runs_hooks) {
         urcu_bp_before_fork();
@@ -25,6 +37,7 @@ static void after_fork_in_parent(void)
         urcu_bp_read_unlock();
         urcu_bp_after_fork_parent();
     }
+    rcu_writer_unlock();
 }
 
 static void after_fork_in_child(void)
@@ -33,6 +46,7 @@ static void after_fork_in_child(void)
         urcu_bp_read_unlock();
         urcu_bp_after_fork_child();
     }
+    rcu_writer_unlock();
 }
 
 static void register_hooks(void)

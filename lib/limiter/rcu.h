@@ -12,3 +12,8 @@
 
 /* Makes fork safe for readers. Call it before the first read; repeating it is harmless. */
 bool rcu_prepare(void);
+
+/* Keeps apart the threads that change what readers see, and keeps a fork from copying half a
+ * change. Its holder must not call liburcu, whose locks a forking thread may have. */
+void rcu_writer_lock(void);
+void rcu_writer_unlock(void);

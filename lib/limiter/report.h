@@ -28,6 +28,8 @@ static inline void report_start(const struct view *view, bool allowed, ratemap_r
     out->remaining = 0;
     out->retry_after_ns = out->reset_after_ns = out->delay_ns = out->more_after_ns = 0;
     out->window_ns = report_wait(view->params.window_ns);
+    out->debt = 0;
+    out->permit = (ratemap_permit){{0}};
     memset(out->reserved, 0, sizeof out->reserved);
 }
 
@@ -42,6 +44,8 @@ static ALWAYS_INLINE void report_usage(const struct algorithm *algorithm,
 
     out->remaining = report_amount(params, remaining);
     out->reset_after_ns = report_wait(usage.reset_after_ns);
+    if (unlikely(usage.used > params->capacity))
+        out->debt = report_amount(params, usage.used - params->capacity);
     if (more > remaining)
         out->more_after_ns = report_wait(algorithm->wait(params, record, now, more));
 }
@@ -65,4 +69,9 @@ static ALWAYS_INLINE void report_denied(const struct algorithm *algorithm, const
     report_usage(algorithm, params, record, now, out);
     out->retry_after_ns =
         can_fit ? report_wait(algorithm->wait(params, record, now, cost)) : RATEMAP_NEVER;
+}
+
+static inline void report_error(ratemap_policy *policy, int status, ratemap_decision *out)
+{
+    *out = (ratemap_decision){.status = status, .policy = policy};
 }

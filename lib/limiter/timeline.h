@@ -5,8 +5,9 @@
  *       time in hand. It cannot refill a bucket, roll a window back or take a live key for expired.
  *   (B) latest_given_ns only rises, and a caller raises it before it writes a record. Everybody
  *       reads it, so (A) holds for given times too.
- *   (C) follows_clock is set before a record is written by the clock. A given time may lag the
- *       clock, and timeline_latest then bounds what the record's time can be.
+ *   (C) clock_bound_ns is raised before a record is written by the clock, to beyond that time. So
+ *       it is 0 only if no record is, and it tells the next boot where time had got to. A given
+ * time may lag the clock, and timeline_latest then bounds what a record's time can be.
  *
  * Each needs a store before a swap on one side and two ordered loads on the other, which release
  * and acquire give.
@@ -21,10 +22,11 @@
 enum timing {
     BY_CLOCK,
     AS_GIVEN,
+    AS_LATEST, /* the clock's if the policy has been charged by it, or else the latest given */
 };
 
 struct timeline {
-    struct policy_block *block;
+    struct policy_times *times;
     uint64_t clock_offset;
     bool is_named;
 };
@@ -32,7 +34,7 @@ struct timeline {
 /* The mask keeps a scribbled time within what the algorithms expect. */
 static inline uint64_t timeline_given(const struct timeline *timeline)
 {
-    return shared_load(&timeline->block->latest_given_ns) & INT64_MAX;
+    return shared_load(&timeline->times->latest_given_ns) & INT64_MAX;
 }
 
 static inline uint64_t timeline_by_clock(const struct timeline *timeline)
@@ -41,28 +43,33 @@ static inline uint64_t timeline_by_clock(const struct timeline *timeline)
     return max_u64(now, timeline_given(timeline));
 }
 
-static inline uint64_t timeline_read(const struct timeline *timeline, enum timing timing)
-{
-    return timing == BY_CLOCK ? timeline_by_clock(timeline) : timeline_given(timeline);
-}
-
 /* No record that has been read so far is newer than this. */
 static inline uint64_t timeline_latest(const struct timeline *timeline)
 {
-    return shared_load(&timeline->block->follows_clock) ? timeline_by_clock(timeline)
-                                                        : timeline_given(timeline);
+    return shared_load(&timeline->times->clock_bound_ns) ? timeline_by_clock(timeline)
+                                                         : timeline_given(timeline);
 }
 
-static inline void timeline_follow_clock(const struct timeline *timeline)
+static inline uint64_t timeline_read(const struct timeline *timeline, enum timing timing)
 {
-    if (unlikely(!shared_load(&timeline->block->follows_clock)))
-        shared_store(&timeline->block->follows_clock, 1);
+    if (timing == AS_LATEST)
+        return timeline_latest(timeline);
+    return timing == BY_CLOCK ? timeline_by_clock(timeline) : timeline_given(timeline);
+}
+
+/* Call it before storing a record made at `now`. It writes at most once a second. */
+static inline void timeline_cover(const struct timeline *timeline, uint64_t now)
+{
+    shared_word *bound = &timeline->times->clock_bound_ns;
+
+    if (unlikely(now > shared_load(bound)) && now > timeline_given(timeline))
+        shared_raise(bound, now + NS_PER_SECOND); /* (C) */
 }
 
 /* False if the time is not one that a caller may give. */
 static inline bool timeline_give(const struct timeline *timeline, int64_t now_ns)
 {
-    shared_word *latest = &timeline->block->latest_given_ns;
+    shared_word *latest = &timeline->times->latest_given_ns;
     uint64_t given = (uint64_t)now_ns;
 
     if (now_ns < 0)
@@ -71,7 +78,6 @@ static inline bool timeline_give(const struct timeline *timeline, int64_t now_ns
         return true;
     if (timeline->is_named && given > clock_steady(timeline->clock_offset) + NS_PER_SECOND)
         return false;
-    for (uint64_t seen; (seen = shared_load(latest)) < given;)
-        shared_swap(latest, seen, given);
+    shared_raise(latest, given);
     return true;
 }

@@ -6,25 +6,51 @@
 #include "limiter/timeline.h"
 #include "policy/config.h"
 
+/* What a decision adds to plain admission. */
+enum {
+    OUTCOME_DENIED = 1,
+    OUTCOME_WOULD_DENY = 2,
+    OUTCOME_DELAYED = 4,
+    OUTCOME_RAN_DRY = 8,
+    OUTCOME_TABLE_FULL = 16,
+
+    /* With these it is no decision yet. */
+    OUTCOME_AGAIN = 32,      /* the slot has changed */
+    OUTCOME_UNFINISHED = 64, /* the view is stale, or a refund has more to take back */
+};
+
+/* Small enough to be returned in registers. */
+struct outcome {
+    uint32_t flags;
+    int32_t error; /* 0, or a public code */
+    uint64_t now;  /* the time that it was judged at */
+};
+
 struct view;
 
 /* `cost` is in the algorithm's units. */
-typedef int decider(const struct view *view, uint64_t fingerprint, uint64_t cost,
-                    enum timing timing, ratemap_decision *out);
+typedef struct outcome checker(const struct view *view, uint64_t fingerprint, uint64_t cost,
+                               enum timing timing, ratemap_decision *out);
 
 struct view {
-    decider *check; /* the copy made for this algorithm */
+    checker *check; /* the copy made for this algorithm */
     const shared_word *live_generation;
     uint64_t generation;
-    const uint8_t *secret;
     uint64_t cost_of_one;
+    struct policy_block *block;
     struct timeline timeline;
     struct table table;
     struct params params;
     const struct algorithm *algorithm;
-    enum when_full when_full;
     ratemap_policy *handle;
+    const struct view *previous; /* the table that keys are leaving, or NULL */
+    struct policy policy;
 };
+
+static inline bool view_is_current(const struct view *view)
+{
+    return shared_load(view->live_generation) == view->generation;
+}
 
 static inline struct record view_record(const struct view *view, struct place place)
 {

@@ -12,6 +12,8 @@ struct reader {
     unsigned ratemap_line;
     unsigned http_line;
     unsigned policy_lines[POLICIES_MAX];
+    enum flag record_keys; /* under [ratemap], which may come last */
+    enum flag policy_record_keys[POLICIES_MAX];
 };
 
 bool is_name(struct span text)
@@ -48,8 +50,11 @@ static bool add_policy(struct reader *reader, const struct section *section)
     if (!grown)
         return fail_out_of_memory(source->error);
     config->policies = grown;
-    reader->policy_lines[config->policy_count] = section->line;
-    return read_policy_section(&reader->ini, section, &grown[config->policy_count++]);
+
+    size_t index = config->policy_count++;
+    reader->policy_lines[index] = section->line;
+    return read_policy_section(&reader->ini, section, &grown[index],
+                               &reader->policy_record_keys[index]);
 }
 
 static bool check_single(const struct source *source, const struct section *section,
@@ -72,13 +77,23 @@ static bool read_section(struct reader *reader, const struct section *section)
         return add_policy(reader, section);
     if (span_is(section->kind, "ratemap"))
         return check_single(source, section, "ratemap", &reader->ratemap_line) &&
-               read_ratemap_section(&reader->ini, reader->use, &reader->config->region);
+               read_ratemap_section(&reader->ini, reader->use, &reader->config->region,
+                                    &reader->record_keys);
     if (span_is(section->kind, "http"))
         return check_single(source, section, "http", &reader->http_line) &&
                read_http_section(&reader->ini, &reader->config->http);
     return fail_at(source, section->line,
                    "unknown section %s; write [ratemap], [http] or [policy NAME]",
                    show_text(section->kind).text);
+}
+
+static void resolve_record_keys(const struct reader *reader)
+{
+    for (size_t i = 0; i < reader->config->policy_count; i++) {
+        enum flag own = reader->policy_record_keys[i];
+        reader->config->policies[i].record_keys =
+            (own != FLAG_UNSTATED ? own : reader->record_keys) != FLAG_FALSE;
+    }
 }
 
 static bool read_sections(struct config *config, const struct source *source, enum region_use use)
@@ -101,6 +116,8 @@ static bool read_sections(struct config *config, const struct source *source, en
                        "no region is named; write region = NAME under [ratemap]");
     if (use == REGION_IGNORED)
         config->region.kind = REGION_PRIVATE;
+    config->has_http = reader.http_line != 0;
+    resolve_record_keys(&reader);
     return true;
 }
 
@@ -109,7 +126,7 @@ static bool read_source(struct config *config, const struct source *source, enum
 {
     *config = (struct config){
         .region = {.kind = default_kind, .mode = 0600, .owner = NO_OWNER, .group = NO_GROUP},
-        .http = {.headers = HEADERS_X_RATELIMIT | HEADERS_IETF, .ipv6_prefix = 64},
+        .http = HTTP_DEFAULTS,
     };
     if (read_sections(config, source, use))
         return true;
@@ -131,8 +148,9 @@ bool config_read_text(struct config *config, const char *text, enum region_use u
                       ratemap_error *error)
 {
     struct source source;
-    bool ok =
-        source_from_text(&source, text, error) && read_source(config, &source, use, REGION_PRIVATE);
+    bool ok = source_from_text(&source, text, error) &&
+              read_source(config, &source, use,
+                          use == REGION_OPTIONAL ? REGION_UNSTATED : REGION_PRIVATE);
     source_free(&source);
     return ok;
 }

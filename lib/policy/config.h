@@ -24,7 +24,12 @@ struct policy {
     enum when_full when_full;
     struct limit limit;
     uint64_t keys;
+    bool dry_run;
+    bool record_keys;
 };
+
+/* Whether the reader could have produced it. */
+bool policy_is_valid(const struct policy *policy);
 
 enum region_kind {
     REGION_UNSTATED,
@@ -41,6 +46,7 @@ struct region_settings {
     mode_t mode;
     uid_t owner;
     gid_t group;
+    bool has_mode;
 };
 
 enum {
@@ -48,14 +54,19 @@ enum {
     HEADERS_IETF = 2,
 };
 
+extern const char *const header_set_names[4];
+
 struct http_settings {
     unsigned headers;
     unsigned ipv6_prefix;
 };
 
+#define HTTP_DEFAULTS ((struct http_settings){HEADERS_X_RATELIMIT | HEADERS_IETF, 64})
+
 struct config {
     struct region_settings region;
     struct http_settings http;
+    bool has_http;
     struct policy *policies;
     size_t policy_count;
 };
@@ -63,8 +74,8 @@ struct config {
 /* What becomes of the [ratemap] section. */
 enum region_use {
     REGION_REQUIRED, /* `region` must be there */
-    REGION_OPTIONAL,
-    REGION_IGNORED, /* private whatever it says, so its accounts need not exist on this host */
+    REGION_OPTIONAL, /* it may be left out, and is then unstated even in text */
+    REGION_IGNORED,  /* private whatever it says, so its accounts need not exist on this host */
 };
 
 /* After success, free the result with config_free. */

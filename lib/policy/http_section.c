@@ -3,7 +3,7 @@
 
 enum { KEY_HEADERS, KEY_IPV6_PREFIX };
 
-static const char *const header_sets[] = {
+const char *const header_set_names[] = {
     [0] = "none",
     [HEADERS_X_RATELIMIT] = "x-ratelimit",
     [HEADERS_IETF] = "ietf",
@@ -20,8 +20,8 @@ bool read_http_section(struct ini *ini, struct http_settings *http)
     };
 
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
-        !entry_choose(ini->source, &entries[KEY_HEADERS], header_sets, COUNT_OF(header_sets),
-                      &headers) ||
+        !entry_choose(ini->source, &entries[KEY_HEADERS], header_set_names,
+                      COUNT_OF(header_set_names), &headers) ||
         !entry_count(ini->source, &entries[KEY_IPV6_PREFIX], 128, &prefix))
         return false;
     *http = (struct http_settings){(unsigned)headers, (unsigned)prefix};

@@ -174,3 +174,18 @@ bool entry_choose(const struct source *source, const struct entry *entry,
     }
     return fail_entry(source, entry, "is unknown; write %s", known.text);
 }
+
+bool entry_flag(const struct source *source, const struct entry *entry, enum flag *flag)
+{
+    struct span value = entry->value;
+
+    if (entry->line == 0)
+        *flag = FLAG_UNSTATED;
+    else if (span_is(value, "true") || span_is(value, "yes") || span_is(value, "on"))
+        *flag = FLAG_TRUE;
+    else if (span_is(value, "false") || span_is(value, "no") || span_is(value, "off"))
+        *flag = FLAG_FALSE;
+    else
+        return fail_entry(source, entry, "is unknown; write true or false");
+    return true;
+}

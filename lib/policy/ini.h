@@ -35,6 +35,11 @@ bool ini_read_entries(struct ini *ini, struct entry *entries, size_t count);
 bool entry_choose(const struct source *source, const struct entry *entry,
                   const char *const *choices, size_t count, size_t *chosen);
 
+enum flag { FLAG_UNSTATED, FLAG_FALSE, FLAG_TRUE };
+
+/* "true" or "false"; also "yes", "no", "on" and "off". */
+bool entry_flag(const struct source *source, const struct entry *entry, enum flag *flag);
+
 /* Reports `KEY "VALUE" ...` at the entry's line, and returns false. */
 PRINTF_LIKE(3, 4)
 bool fail_entry(const struct source *source, const struct entry *entry, const char *format, ...);

@@ -7,8 +7,20 @@
 
 #define KEYS_MAX               (THOUSAND * MILLION)
 #define BUCKET_RATE_MAX_PER_NS 10
+#define DEFAULT_HOLD_NS        NS_PER_MINUTE
 
-enum { KEY_ALGORITHM, KEY_LIMIT, KEY_BURST, KEY_QUEUE, KEY_ALIGN, KEY_KEYS, KEY_WHEN_FULL };
+enum {
+    KEY_ALGORITHM,
+    KEY_LIMIT,
+    KEY_BURST,
+    KEY_QUEUE,
+    KEY_ALIGN,
+    KEY_HOLD,
+    KEY_KEYS,
+    KEY_WHEN_FULL,
+    KEY_DRY_RUN,
+    KEY_RECORD_KEYS,
+};
 
 const char *const when_full_names[] = {
     [WHEN_FULL_EVICT] = "evict",
@@ -56,13 +68,19 @@ static bool read_algorithm(const struct source *source, const struct entry *entr
     return check_taken(source, &entries[KEY_BURST], algorithm, TAKES_BURST) &&
            check_taken(source, &entries[KEY_QUEUE], algorithm, TAKES_QUEUE) &&
            check_taken(source, &entries[KEY_ALIGN], algorithm, TAKES_ALIGN) &&
+           check_taken(source, &entries[KEY_HOLD], algorithm, TAKES_HOLD) &&
            choose_row(source, &entries[KEY_ALIGN], algorithm->name, row);
+}
+
+static bool is_too_fast(const struct limit *limit)
+{
+    return (uint128)limit->period_ns * MILLION * BUCKET_RATE_MAX_PER_NS < limit->count_micro;
 }
 
 static bool read_bucket(const struct source *source, const struct entry *entries,
                         const struct algorithm *algorithm, struct limit *limit)
 {
-    if ((uint128)limit->period_ns * MILLION * BUCKET_RATE_MAX_PER_NS < limit->count_micro)
+    if (is_too_fast(limit))
         return fail_entry(source, &entries[KEY_LIMIT], "is too fast; the most is 10000000000/s");
 
     uint64_t one_period_milli = max_u64(limit->count_micro / THOUSAND, THOUSAND);
@@ -85,7 +103,9 @@ static bool read_limit(const struct source *source, const struct entry *entries,
 {
     const struct entry *entry = &entries[KEY_LIMIT];
 
-    if (!entry_rate(source, entry, limit))
+    limit->period_ns = DEFAULT_HOLD_NS;
+    if (!(algorithm->takes & TAKES_HOLD ? entry_permits : entry_rate)(source, entry, limit) ||
+        !entry_duration(source, &entries[KEY_HOLD], &limit->period_ns))
         return false;
     if (limit->count_micro > algorithm->count_max * MILLION)
         return fail_entry(source, entry, "is too large for this %s; N can be at most %" PRIu64,
@@ -98,15 +118,18 @@ static bool read_limit(const struct source *source, const struct entry *entries,
     return true;
 }
 
-bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy)
+bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy,
+                         enum flag *record_keys)
 {
     const struct source *source = ini->source;
+    enum flag dry_run = FLAG_UNSTATED;
     size_t when_full = WHEN_FULL_EVICT;
     struct entry entries[] = {
         [KEY_ALGORITHM] = {.key = "algorithm"}, [KEY_LIMIT] = {.key = "limit"},
         [KEY_BURST] = {.key = "burst"},         [KEY_QUEUE] = {.key = "queue"},
         [KEY_ALIGN] = {.key = "align"},         [KEY_KEYS] = {.key = "keys"},
-        [KEY_WHEN_FULL] = {.key = "when_full"},
+        [KEY_HOLD] = {.key = "hold"},           [KEY_WHEN_FULL] = {.key = "when_full"},
+        [KEY_DRY_RUN] = {.key = "dry_run"},     [KEY_RECORD_KEYS] = {.key = "record_keys"},
     };
 
     *policy = (struct policy){0};
@@ -115,15 +138,35 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
         !read_algorithm(source, entries, &policy->algorithm))
         return false;
     if (entries[KEY_LIMIT].line == 0)
-        return fail_at(source, section->line, "policy %s has no limit; add one like limit = 10/s",
-                       policy->name);
+        return fail_at(source, section->line, "policy %s has no limit; add one like limit = %s",
+                       policy->name,
+                       algorithms[policy->algorithm]->takes & TAKES_HOLD ? "10" : "10/s");
 
     policy->keys = algorithms[policy->algorithm]->default_keys;
     if (!read_limit(source, entries, algorithms[policy->algorithm], &policy->limit) ||
         !entry_count(source, &entries[KEY_KEYS], KEYS_MAX, &policy->keys) ||
         !entry_choose(source, &entries[KEY_WHEN_FULL], when_full_names, COUNT_OF(when_full_names),
-                      &when_full))
+                      &when_full) ||
+        !entry_flag(source, &entries[KEY_DRY_RUN], &dry_run) ||
+        !entry_flag(source, &entries[KEY_RECORD_KEYS], record_keys))
         return false;
     policy->when_full = (enum when_full)when_full;
+    policy->dry_run = dry_run == FLAG_TRUE;
     return true;
+}
+
+bool policy_is_valid(const struct policy *policy)
+{
+    const struct limit *limit = &policy->limit;
+
+    if (policy->algorithm >= ALGORITHM_COUNT)
+        return false;
+
+    uint64_t most = algorithms[policy->algorithm]->count_max;
+    return is_name((struct span){policy->name, strnlen(policy->name, sizeof policy->name)}) &&
+           (size_t)policy->when_full < COUNT_OF(when_full_names) && policy->keys >= 1 &&
+           policy->keys <= KEYS_MAX && limit->period_ns >= PERIOD_MIN_NS &&
+           limit->period_ns <= PERIOD_MAX_NS && limit->count_micro <= most * MILLION &&
+           limit->burst_milli <= most * THOUSAND && limit->queue_milli <= most * THOUSAND &&
+           !((algorithms[policy->algorithm]->takes & TAKES_BURST) && is_too_fast(limit));
 }

@@ -3,9 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define BILLION       (THOUSAND * MILLION)
-#define PERIOD_MIN_NS NS_PER_MS
-#define PERIOD_MAX_NS (366 * NS_PER_DAY)
+#define BILLION (THOUSAND * MILLION)
 
 /* Longest first. The first name is the one that we write; all but a symbol may take an "s". */
 static const struct time_unit {
@@ -122,6 +120,31 @@ bool entry_rate(const struct source *source, const struct entry *entry, struct l
     return read_period(source, entry, text, &limit->period_ns);
 }
 
+bool entry_duration(const struct source *source, const struct entry *entry, uint64_t *ns)
+{
+    struct span text = entry->value;
+    struct decimal number;
+
+    if (entry->line == 0)
+        return true;
+    if (!take_decimal(&text, &number))
+        return fail_entry(source, entry, "must start with a number, as in 30s or 5m");
+    return read_period(source, entry, entry->value, ns);
+}
+
+bool entry_permits(const struct source *source, const struct entry *entry, struct limit *limit)
+{
+    struct span text = entry->value;
+    struct decimal count;
+
+    if (take_decimal(&text, &count) && text.length == 0 && count.billionths == 0 &&
+        decimal_times(count, MILLION, &limit->count_micro))
+        return true;
+    return fail_entry(
+        source, entry,
+        "must be a plain whole number for concurrency, like 20; `hold` sets the time");
+}
+
 bool entry_amount(const struct source *source, const struct entry *entry, uint64_t most,
                   uint64_t *milli)
 {
@@ -175,17 +198,31 @@ struct shown show_decimal(uint64_t value, uint64_t scale)
     return shown;
 }
 
-struct shown show_period(uint64_t period_ns)
+static const struct time_unit *time_unit_for(uint64_t ns)
 {
     const struct time_unit *unit = time_units;
+
+    while (unit->ns > NS_PER_MS && ns % unit->ns != 0)
+        unit++;
+    return unit;
+}
+
+struct shown show_duration(uint64_t ns)
+{
+    const struct time_unit *unit = time_unit_for(ns);
     struct shown shown;
 
-    while (unit->ns > NS_PER_MS && period_ns % unit->ns != 0)
-        unit++;
+    snprintf(shown.text, sizeof shown.text, "%.40s %s%s", show_decimal(ns, unit->ns).text,
+             unit->names[0], ns == unit->ns ? "" : "s");
+    return shown;
+}
+
+struct shown show_period(uint64_t period_ns)
+{
+    const struct time_unit *unit = time_unit_for(period_ns);
+    struct shown shown = show_duration(period_ns);
+
     if (period_ns == unit->ns)
         snprintf(shown.text, sizeof shown.text, "%s", unit->names[0]);
-    else
-        snprintf(shown.text, sizeof shown.text, "%.40s %ss", show_decimal(period_ns, unit->ns).text,
-                 unit->names[0]);
     return shown;
 }

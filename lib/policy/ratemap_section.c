@@ -11,7 +11,7 @@
 /* A group's record lists its members, and can be large. */
 #define ACCOUNT_RECORD_BYTES ((size_t)1024 * 1024)
 
-enum { KEY_REGION, KEY_MODE, KEY_OWNER, KEY_GROUP };
+enum { KEY_REGION, KEY_MODE, KEY_OWNER, KEY_GROUP, KEY_RECORD_KEYS };
 
 static bool read_region(const struct source *source, const struct entry *entry,
                         struct region_settings *region)
@@ -107,7 +107,8 @@ static bool read_account(const struct source *source, const struct entry *entry,
            fail_entry(source, entry, "is unknown on this host; write an existing name or a number");
 }
 
-bool read_ratemap_section(struct ini *ini, enum region_use use, struct region_settings *region)
+bool read_ratemap_section(struct ini *ini, enum region_use use, struct region_settings *region,
+                          enum flag *record_keys)
 {
     const struct source *source = ini->source;
     struct entry entries[] = {
@@ -115,12 +116,15 @@ bool read_ratemap_section(struct ini *ini, enum region_use use, struct region_se
         [KEY_MODE] = {.key = "mode"},
         [KEY_OWNER] = {.key = "owner"},
         [KEY_GROUP] = {.key = "group"},
+        [KEY_RECORD_KEYS] = {.key = "record_keys"},
     };
 
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
         !read_region(source, &entries[KEY_REGION], region) ||
-        !read_mode(source, &entries[KEY_MODE], &region->mode))
+        !read_mode(source, &entries[KEY_MODE], &region->mode) ||
+        !entry_flag(source, &entries[KEY_RECORD_KEYS], record_keys))
         return false;
+    region->has_mode = entries[KEY_MODE].line != 0;
     return use == REGION_IGNORED ||
            (read_account(source, &entries[KEY_OWNER], find_user, &region->owner) &&
             read_account(source, &entries[KEY_GROUP], find_group, &region->group));

@@ -4,8 +4,10 @@
 #include "policy/config.h"
 #include "policy/ini.h"
 
-bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy);
-bool read_ratemap_section(struct ini *ini, enum region_use use, struct region_settings *region);
+bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy,
+                         enum flag *record_keys);
+bool read_ratemap_section(struct ini *ini, enum region_use use, struct region_settings *region,
+                          enum flag *record_keys);
 bool read_http_section(struct ini *ini, struct http_settings *http);
 
 /* 1 to RATEMAP_NAME_MAX bytes from A-Za-z0-9._- */

@@ -5,11 +5,13 @@
 #include "region/boot.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "region/catalog.h"
 #include "region/file.h"
 
 struct boot_id {
@@ -30,9 +32,9 @@ static struct boot_id boot_id_read(void)
     return id;
 }
 
-void boot_stamp(struct region_header *header)
+void boot_stamp(struct region_header *header, uint64_t earliest_ns)
 {
-    shared_store(&header->clock_offset, clock_offset_to_wall());
+    shared_store(&header->clock_offset, max_u64(clock_wall(), earliest_ns) - clock_steady(0));
     atomic_thread_fence(memory_order_release);
     memcpy(header->boot_id, boot_id_read().text, sizeof header->boot_id);
 }
@@ -48,14 +50,34 @@ static bool is_of_this_boot(const struct region_header *header)
     return same;
 }
 
+/* A host may boot with its wall clock far behind. Stored windows would then read as expired, and
+ * buckets as deep in debt, so time goes on from the last that the region knew. */
+static bool restamp(struct region_header *header, int fd, const char *path, ratemap_error *error)
+{
+    struct edition live;
+    uint64_t latest_ns = 0;
+
+    if (!catalog_load(header, fd, path, &live, error))
+        return false;
+    for (uint64_t i = 0; i < live.catalog->count; i++) {
+        struct policy_times times;
+        off_t offset = (off_t)live.catalog->entries[i].block_offset;
+        if (pread(fd, &times, sizeof times, offset) == (ssize_t)sizeof times)
+            latest_ns = max_u64(latest_ns, max_u64(times.latest_given_ns, times.clock_bound_ns));
+    }
+    free(live.catalog);
+    boot_stamp(header, latest_ns);
+    return true;
+}
+
 bool boot_follow(struct region_header *header, int fd, const char *path, ratemap_error *error)
 {
     if (is_of_this_boot(header))
         return true;
-    if (!file_lock(fd))
-        return fail_errno(error, "lock region", path);
-    if (!is_of_this_boot(header))
-        boot_stamp(header);
+    if (!file_lock(fd, LOCK_PATIENCE_NS))
+        return is_of_this_boot(header) || fail_lock(path, error);
+
+    bool ok = is_of_this_boot(header) || restamp(header, fd, path, error);
     file_unlock(fd);
-    return true;
+    return ok;
 }

@@ -3,8 +3,9 @@
 
 #include "region/format.h"
 
-/* For a header that nobody else can see yet. */
-void boot_stamp(struct region_header *header);
+/* For a header that nobody else uses yet. Its time becomes the wall clock's, or `earliest_ns` if
+ * that is later. */
+void boot_stamp(struct region_header *header, uint64_t earliest_ns);
 
 /* For a region that may have been left on disk by an earlier boot. */
 bool boot_follow(struct region_header *header, int fd, const char *path, ratemap_error *error);

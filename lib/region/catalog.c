@@ -1,162 +1,174 @@
+/* A catalog is whole before the generation names it, and becomes a hole only after the generation
+ * has moved on. So a copy is good if the generation was the same before and after it was read. The
+ * system call that reads it keeps the two loads on either side.
+ */
 #include "region/catalog.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "algorithm/registry.h"
 #include "base/error.h"
 #include "region/file.h"
 
-static uint64_t whole_pages(uint64_t bytes)
+uint64_t edition_bytes(struct edition edition)
 {
-    return divide_up(bytes, REGION_PAGE_BYTES) * REGION_PAGE_BYTES;
-}
+    uint64_t bytes = sizeof(struct region_header) + catalog_extent(edition).bytes;
 
-static uint64_t policy_table_bytes(const struct policy *policy, uint64_t groups)
-{
-    struct params params;
-    algorithms[policy->algorithm]->prepare(&policy->limit, &params);
-    return table_bytes(groups, params.cells);
-}
-
-uint64_t policy_bytes(const struct policy *policy)
-{
-    return whole_pages(policy_table_bytes(policy, table_groups_for(policy->keys)));
-}
-
-static uint64_t block_offset(const struct config *config, size_t index)
-{
-    return sizeof(struct region_header) + catalog_bytes(config->policy_count) +
-           index * sizeof(struct policy_block);
-}
-
-static uint64_t first_table_offset(const struct config *config)
-{
-    return whole_pages(block_offset(config, config->policy_count));
-}
-
-uint64_t config_bytes(const struct config *config)
-{
-    uint64_t bytes = first_table_offset(config);
-    for (size_t i = 0; i < config->policy_count; i++)
-        bytes = min_u64(bytes + policy_bytes(&config->policies[i]), INT64_MAX);
+    for (uint64_t i = 0; i < edition.catalog->count; i++) {
+        const struct catalog_entry *entry = &edition.catalog->entries[i];
+        bytes += block_extent(entry).bytes + table_extent(&entry->table).bytes +
+                 table_extent(&entry->previous).bytes;
+    }
     return bytes;
 }
 
-static struct catalog_entry entry_for(const struct policy *policy)
+uint64_t edition_peak_bytes(struct edition edition)
 {
-    struct catalog_entry entry = {
-        .algorithm = policy->algorithm,
-        .when_full = policy->when_full,
-        .count_micro = policy->limit.count_micro,
-        .period_ns = policy->limit.period_ns,
-        .burst_milli = policy->limit.burst_milli,
-        .queue_milli = policy->limit.queue_milli,
-        .keys = policy->keys,
-    };
-    memcpy(entry.name, policy->name, sizeof entry.name);
-    return entry;
+    uint64_t bytes = sizeof(struct region_header) + 2 * catalog_extent(edition).bytes;
+
+    for (uint64_t i = 0; i < edition.catalog->count; i++) {
+        const struct catalog_entry *entry = &edition.catalog->entries[i];
+        bytes += block_extent(entry).bytes + 2 * table_extent(&entry->table).bytes;
+    }
+    return bytes;
 }
 
-static uint64_t catalog_checksum(const struct catalog *catalog, uint64_t count)
+struct policy entry_policy(const struct catalog_entry *entry, const struct stored_table *table)
+{
+    struct policy policy = {
+        .algorithm = table->algorithm,
+        .when_full = (enum when_full)entry->when_full,
+        .limit = table->limit,
+        .keys = table->keys,
+        .dry_run = entry->flags & ENTRY_DRY_RUN,
+        .record_keys = entry->flags & ENTRY_RECORD_KEYS,
+    };
+    memcpy(policy.name, entry->name, sizeof policy.name);
+    return policy;
+}
+
+const struct catalog_entry *catalog_find(const struct catalog *catalog, const char *name)
+{
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        if (strcmp(catalog->entries[i].name, name) == 0)
+            return &catalog->entries[i];
+    }
+    return NULL;
+}
+
+static uint64_t catalog_checksum(const struct catalog *catalog)
 {
     return hash_checksum((const char *)catalog + sizeof catalog->checksum,
-                         catalog_bytes(count) - sizeof catalog->checksum);
+                         catalog_bytes(catalog->count) - sizeof catalog->checksum);
 }
 
-void catalog_write(struct catalog *catalog, const struct config *config)
+bool catalog_store(int fd, struct edition edition, const char *path, ratemap_error *error)
 {
-    uint64_t table_offset = first_table_offset(config);
+    uint64_t bytes = catalog_bytes(edition.catalog->count);
 
-    catalog->count = config->policy_count;
-    for (size_t i = 0; i < config->policy_count; i++) {
-        struct catalog_entry *entry = &catalog->entries[i];
-        *entry = entry_for(&config->policies[i]);
-        entry->block_offset = block_offset(config, i);
-        entry->table_offset = table_offset;
-        entry->groups = table_groups_for(entry->keys);
-        table_offset += policy_bytes(&config->policies[i]);
+    edition.catalog->checksum = catalog_checksum(edition.catalog);
+    return pwrite(fd, edition.catalog, bytes, (off_t)catalog_extent(edition).offset) ==
+               (ssize_t)bytes ||
+           fail_errno(error, "write region", path);
+}
+
+static bool lies_before(struct extent extent, uint64_t end)
+{
+    return extent.offset % REGION_PAGE_BYTES == 0 && extent.offset > 0 && extent.offset <= end &&
+           extent.bytes <= end - extent.offset;
+}
+
+static bool table_is_valid(const struct catalog_entry *entry, const struct stored_table *table,
+                           uint64_t end)
+{
+    struct policy policy = entry_policy(entry, table);
+    struct params params;
+
+    if (!policy_is_valid(&policy))
+        return false;
+
+    const struct algorithm *algorithm = algorithms[policy.algorithm];
+    struct limit largest = {algorithm->count_max * MILLION, NS_PER_DAY, THOUSAND, 0};
+    algorithm->prepare(algorithm->permits ? &largest : &policy.limit, &params);
+    uint64_t cells_max = params.cells;
+    algorithm->prepare(&policy.limit, &params);
+
+    return table->cells_per_slot >= params.cells && table->cells_per_slot <= cells_max &&
+           (!algorithm->permits || table->cells_per_slot % WORDS_PER_SEAT == 0) &&
+           table->groups >= 2 && table->groups <= UINT32_MAX &&
+           lies_before(table_extent(table), end);
+}
+
+static bool edition_is_valid(struct edition edition)
+{
+    const struct catalog *catalog = edition.catalog;
+    uint64_t end = catalog_extent(edition).offset;
+
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        const struct catalog_entry *entry = &catalog->entries[i];
+        if (!lies_before(block_extent(entry), end) || !table_is_valid(entry, &entry->table, end) ||
+            (entry->previous.offset != 0 && !table_is_valid(entry, &entry->previous, end)) ||
+            catalog_find(catalog, entry->name) != entry)
+            return false;
     }
-    catalog->checksum = catalog_checksum(catalog, config->policy_count);
+    return catalog->headers < COUNT_OF(header_set_names) && catalog->ipv6_prefix <= 128;
 }
 
-static bool lies_within(uint64_t offset, uint64_t size, uint64_t bytes)
+static bool read_entries(int fd, struct edition edition, uint64_t count)
 {
-    return offset % 64 == 0 && offset >= sizeof(struct region_header) && offset <= bytes &&
-           size <= bytes - offset;
+    struct catalog *catalog = edition.catalog;
+    off_t offset = (off_t)(edition.generation & ~GENERATION_MOVING);
+
+    if (pread(fd, catalog, catalog_bytes(count), offset) != (ssize_t)catalog_bytes(count) ||
+        catalog->count != count || catalog->checksum != catalog_checksum(catalog))
+        return false;
+    for (uint64_t i = 0; i < count; i++) {
+        if (!(edition.generation & GENERATION_MOVING) || catalog->entries[i].previous.offset == 0)
+            catalog->entries[i].previous = (struct stored_table){0};
+    }
+    return edition_is_valid(edition);
 }
 
-static bool fail_mismatch(const struct config *config, const char *name, const char *how,
-                          ratemap_error *error)
+static bool read_edition(int fd, const char *path, struct edition *edition, ratemap_error *error)
 {
-    return fail(error, RATEMAP_ERR_MISMATCH,
-                "region %s: policy %s %s; restore the file, name another region, or drop the "
-                "counts with `ratemap destroy`",
-                show_path(config->region.path).text,
-                show_text((struct span){name, strnlen(name, RATEMAP_NAME_MAX)}).text, how);
+    uint64_t offset = edition->generation & ~GENERATION_MOVING;
+    struct catalog front;
+    struct stat status;
+
+    if (edition->generation == GENERATION_DESTROYED)
+        return fail(error, RATEMAP_ERR_DESTROYED, "region %s was destroyed", show_path(path).text);
+    if (fstat(fd, &status) != 0)
+        return fail_errno(error, "examine region", path);
+    if (!lies_before((struct extent){offset, REGION_PAGE_BYTES}, (uint64_t)status.st_size))
+        return fail_damaged(path, "is truncated, or has its catalog out of bounds", error);
+    if (pread(fd, &front, sizeof front, (off_t)offset) != (ssize_t)sizeof front ||
+        front.count == 0 || front.count > POLICIES_MAX)
+        return fail_damaged(path, "has a damaged catalog", error);
+
+    edition->catalog = malloc(catalog_bytes(front.count));
+    if (!edition->catalog)
+        return fail_out_of_memory(error);
+    return read_entries(fd, *edition, front.count) ||
+           fail_damaged(path, "has a damaged catalog", error);
 }
 
-/* Moves the entry with this name to `index`, from there or after. */
-static bool bring_forward(struct catalog *catalog, size_t index, const struct policy *policy)
+bool catalog_load(const struct region_header *header, int fd, const char *path,
+                  struct edition *live, ratemap_error *error)
 {
-    for (size_t i = index; i < catalog->count; i++) {
-        struct catalog_entry entry = catalog->entries[i];
-        if (memcmp(entry.name, policy->name, sizeof entry.name) == 0) {
-            catalog->entries[i] = catalog->entries[index];
-            catalog->entries[index] = entry;
+    for (;;) {
+        struct edition edition = {shared_load(&header->generation), NULL};
+        bool is_whole = read_edition(fd, path, &edition, error);
+        bool is_live = shared_load(&header->generation) == edition.generation;
+
+        if (is_whole && is_live) {
+            *live = edition;
             return true;
         }
+        free(edition.catalog);
+        if (is_live)
+            return false;
     }
-    return false;
-}
-
-static bool match_policies(struct catalog *catalog, uint64_t bytes, const struct config *config,
-                           ratemap_error *error)
-{
-    for (size_t i = 0; i < config->policy_count; i++) {
-        const struct policy *policy = &config->policies[i];
-        if (!bring_forward(catalog, i, policy))
-            return fail_mismatch(config, policy->name, "is in the file but not live", error);
-
-        const struct catalog_entry *live = &catalog->entries[i];
-        struct catalog_entry wanted = entry_for(policy);
-        if (memcmp(live, &wanted, offsetof(struct catalog_entry, block_offset)) != 0)
-            return fail_mismatch(config, policy->name, "differs from the live one", error);
-        if (live->groups < 2 || live->groups > UINT32_MAX ||
-            !lies_within(live->block_offset, sizeof(struct policy_block), bytes) ||
-            !lies_within(live->table_offset, policy_table_bytes(policy, live->groups), bytes))
-            return fail_damaged(config->region.path, "has a table out of bounds", error);
-    }
-    if (catalog->count > config->policy_count)
-        return fail_mismatch(config, catalog->entries[config->policy_count].name,
-                             "is live but not in the file", error);
-    return true;
-}
-
-bool catalog_read(const void *base, uint64_t bytes, const struct config *config,
-                  struct catalog_entry *entries, ratemap_error *error)
-{
-    const char *path = config->region.path;
-    uint64_t offset = shared_load(&((const struct region_header *)base)->catalog_offset);
-    if (!lies_within(offset, sizeof(struct catalog), bytes))
-        return fail_damaged(path, "has its catalog out of bounds", error);
-
-    const void *live = (const char *)base + offset;
-    uint64_t count = shared_load(&((const struct catalog *)live)->count);
-    if (count > POLICIES_MAX || !lies_within(offset, catalog_bytes(count), bytes))
-        return fail_damaged(path, "has its catalog out of bounds", error);
-
-    /* Judge a private copy: the mapping may be scribbled on between a check and a use. */
-    struct catalog *copy = malloc(catalog_bytes(count));
-    if (!copy)
-        return fail_out_of_memory(error);
-    memcpy(copy, live, catalog_bytes(count));
-
-    bool ok = copy->count == count && copy->checksum == catalog_checksum(copy, count)
-                  ? match_policies(copy, bytes, config, error)
-                  : fail_damaged(path, "has a damaged catalog", error);
-    if (ok)
-        memcpy(entries, copy->entries, count * sizeof *entries);
-    free(copy);
-    return ok;
 }

@@ -3,22 +3,75 @@
 
 #include "policy/config.h"
 #include "region/format.h"
+#include "region/space.h"
+
+/* A private copy of a catalog, for its owner to free, and the generation that names it. No entry
+ * has a previous table unless that generation is moving. */
+struct edition {
+    uint64_t generation;
+    struct catalog *catalog;
+};
 
 static inline uint64_t catalog_bytes(uint64_t count)
 {
     return sizeof(struct catalog) + count * sizeof(struct catalog_entry);
 }
 
-/* What a policy adds to a new region. */
-uint64_t policy_bytes(const struct policy *policy);
+static inline uint64_t whole_pages(uint64_t bytes)
+{
+    return divide_up(bytes, REGION_PAGE_BYTES) * REGION_PAGE_BYTES;
+}
 
-/* The size of a new region; saturates at INT64_MAX. */
-uint64_t config_bytes(const struct config *config);
+static inline struct extent catalog_extent(struct edition edition)
+{
+    return (struct extent){edition.generation & ~GENERATION_MOVING,
+                           whole_pages(catalog_bytes(edition.catalog->count))};
+}
 
-/* Lays out a new region, whose catalog follows its header. `catalog` starts as zeros. */
-void catalog_write(struct catalog *catalog, const struct config *config);
+static inline struct extent block_extent(const struct catalog_entry *entry)
+{
+    return (struct extent){entry->block_offset, sizeof(struct policy_block)};
+}
 
-/* Copies out the entries in the order of the config's policies, having checked that they say the
- * same and that all they point to lies within `bytes`. */
-bool catalog_read(const void *base, uint64_t bytes, const struct config *config,
-                  struct catalog_entry *entries, ratemap_error *error);
+/* Empty if there is no table. */
+static inline struct extent table_extent(const struct stored_table *table)
+{
+    return (struct extent){table->offset,
+                           whole_pages(table_bytes(table->groups, table->cells_per_slot))};
+}
+
+/* Everything that a catalog names lies before it. */
+static inline uint64_t edition_end(struct edition edition)
+{
+    return catalog_extent(edition).offset + catalog_extent(edition).bytes;
+}
+
+/* What `next` appends to the file. */
+static inline struct extent edition_growth(struct edition live, struct edition next)
+{
+    return (struct extent){edition_end(live), edition_end(next) - edition_end(live)};
+}
+
+static inline struct http_settings catalog_http(const struct catalog *catalog)
+{
+    return (struct http_settings){catalog->headers, catalog->ipv6_prefix};
+}
+
+/* The memory that a region takes: its header, the catalog and all that this names. */
+uint64_t edition_bytes(struct edition edition);
+
+/* The same with a second catalog, and a second table for each policy. */
+uint64_t edition_peak_bytes(struct edition edition);
+
+/* The policy whose states one of the entry's tables holds. */
+struct policy entry_policy(const struct catalog_entry *entry, const struct stored_table *table);
+
+/* NULL if there is none. */
+const struct catalog_entry *catalog_find(const struct catalog *catalog, const char *name);
+
+/* Reads the live catalog, and checks all that is in it. Takes no lock. */
+bool catalog_load(const struct region_header *header, int fd, const char *path,
+                  struct edition *live, ratemap_error *error);
+
+/* Writes a catalog, with its checksum, where its generation says. */
+bool catalog_store(int fd, struct edition edition, const char *path, ratemap_error *error);

@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -16,35 +15,37 @@
 
 #include "base/error.h"
 #include "region/boot.h"
-#include "region/catalog.h"
 #include "region/file.h"
+#include "region/plan.h"
 #include "region/space.h"
+
+static bool write_header(int fd, uint64_t generation, const char *path, ratemap_error *error)
+{
+    struct region_header header = {
+        .magic = REGION_MAGIC,
+        .version = REGION_VERSION,
+        .generation = generation,
+    };
+
+    boot_stamp(&header, 0);
+
+    /* On a disk, the name must not survive a crash that the header does not. */
+    return (getentropy(header.secret, sizeof header.secret) == 0 &&
+            pwrite(fd, &header, sizeof header, 0) == (ssize_t)sizeof header && fsync(fd) == 0) ||
+           fail_errno(error, "write region", path);
+}
 
 static bool write_contents(int fd, const struct config *config, const char *path,
                            ratemap_error *error)
 {
-    uint64_t bytes = config_bytes(config);
-    if (!space_reserve(fd, bytes, path, error))
+    struct edition first;
+    if (!plan_first(config, &first, error))
         return false;
 
-    size_t front_bytes = sizeof(struct region_header) + catalog_bytes(config->policy_count);
-    struct region_header *header =
-        mmap(NULL, front_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (header == MAP_FAILED)
-        return fail_errno(error, "map region", path);
-
-    memcpy(header->magic, REGION_MAGIC, sizeof header->magic);
-    header->version = REGION_VERSION;
-    header->bytes = bytes;
-    shared_store(&header->generation, GENERATION_FIRST);
-    shared_store(&header->catalog_offset, sizeof *header);
-    boot_stamp(header);
-    catalog_write((struct catalog *)(header + 1), config);
-
-    /* On a disk, the name must not survive a crash that the header does not. */
-    bool ok = (getentropy(header->secret, sizeof header->secret) == 0 && fsync(fd) == 0) ||
-              fail_errno(error, "write region", path);
-    munmap(header, front_bytes);
+    bool ok = space_reserve(fd, (struct extent){0, edition_end(first)}, path, error) &&
+              catalog_store(fd, first, path, error) &&
+              write_header(fd, first.generation, path, error);
+    free(first.catalog);
     return ok;
 }
 
@@ -131,7 +132,7 @@ bool create_named(const struct config *config, ratemap_error *error)
     int turn = open(directory.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (turn >= 0)
-        file_lock(turn);
+        file_lock(turn, LOCK_PATIENCE_NS);
     bool ok = exists(path) || build_in(directory.path, config, error) || exists(path);
     if (turn >= 0) {
         file_unlock(turn);

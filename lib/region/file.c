@@ -11,7 +11,18 @@
 
 #include "base/error.h"
 
-#define LOCK_PATIENCE_NS (3 * NS_PER_SECOND)
+#define OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+
+bool fail_lock(const char *path, ratemap_error *error)
+{
+    if (errno != EWOULDBLOCK)
+        return fail_errno(error, "lock region", path);
+    return fail(
+        error, RATEMAP_ERR_BUSY,
+        "region %s is locked by another process that is changing it; try again, or end that "
+        "process if it is stopped",
+        show_path(path).text);
+}
 
 bool fail_damaged(const char *path, const char *how, ratemap_error *error)
 {
@@ -60,7 +71,7 @@ static bool check_file(int fd, const struct region_settings *settings, ratemap_e
                     show_path(path).text, status.st_uid, status.st_uid);
 
     struct region_header header = {0};
-    if (pread(fd, &header, offsetof(struct region_header, bytes), 0) < 0)
+    if (pread(fd, &header, offsetof(struct region_header, boot_id), 0) < 0)
         return fail_errno(error, "read region", path);
     if (memcmp(header.magic, REGION_MAGIC, sizeof header.magic) != 0)
         return fail_foreign(path, status.st_size ? "not a ratemap region" : "empty, not a region",
@@ -85,8 +96,7 @@ int file_above_stdio(int fd)
 
 int file_open(const struct region_settings *settings, ratemap_error *error)
 {
-    int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
-    int fd = file_above_stdio(open(settings->path, flags));
+    int fd = file_above_stdio(open(settings->path, OPEN_FLAGS | O_NOFOLLOW));
 
     if (fd < 0) {
         explain_failed_open(settings->path, error);
@@ -99,9 +109,36 @@ int file_open(const struct region_settings *settings, ratemap_error *error)
     return fd;
 }
 
-bool file_lock(int fd)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    uint64_t deadline = clock_steady(LOCK_PATIENCE_NS);
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* /proc reaches a file that has no name; the name serves where there is no /proc. */
+int file_reopen(int fd, const char *path, ratemap_error *error)
+{
+    char link[32];
+    struct stat ours, other;
+
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    int again = file_above_stdio(open(link, OPEN_FLAGS));
+    if (again < 0 && errno == ENOENT && path[0] == '/')
+        again = file_above_stdio(open(path, OPEN_FLAGS | O_NOFOLLOW));
+    if (again < 0) {
+        fail_errno(error, "reopen region", path);
+        return -1;
+    }
+    if (fstat(fd, &ours) != 0 || fstat(again, &other) != 0 || !is_same_file(&ours, &other)) {
+        fail(error, RATEMAP_ERR_DESTROYED, "region %s was replaced", show_path(path).text);
+        close(again);
+        return -1;
+    }
+    return again;
+}
+
+bool file_lock(int fd, uint64_t patience_ns)
+{
+    uint64_t deadline = clock_steady(patience_ns);
 
     while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK || clock_steady(0) > deadline)
@@ -153,7 +190,7 @@ static bool mark_and_unlink(int fd, const char *path, ratemap_error *error)
 
     if (fstat(fd, &ours) != 0)
         return fail_errno(error, "examine region", path);
-    if (lstat(path, &named) != 0 || named.st_dev != ours.st_dev || named.st_ino != ours.st_ino)
+    if (lstat(path, &named) != 0 || !is_same_file(&ours, &named))
         return true;
     if (!may_unlink(path, &ours, error))
         return false;
@@ -171,8 +208,8 @@ static bool mark_and_unlink(int fd, const char *path, ratemap_error *error)
 
 bool file_destroy(int fd, const char *path, ratemap_error *error)
 {
-    if (!file_lock(fd))
-        return fail_errno(error, "lock region", path);
+    if (!file_lock(fd, LOCK_PATIENCE_NS))
+        return fail_lock(path, error);
 
     bool ok = mark_and_unlink(fd, path, error);
     file_unlock(fd);

@@ -19,11 +19,19 @@ struct directory {
 /* `path` is absolute. */
 struct directory file_directory(const char *path);
 
-/* Waits a few seconds at most, as the holder may be stopped. The kernel unlocks on death. */
-bool file_lock(int fd);
+/* Another descriptor of the same file that shares no lock with `fd`, as a forked child's would; or
+ * -1. */
+int file_reopen(int fd, const char *path, ratemap_error *error);
+
+#define LOCK_PATIENCE_NS (3 * NS_PER_SECOND)
+
+/* The wait is bounded, as the holder may be stopped. The kernel unlocks on death. */
+bool file_lock(int fd, uint64_t patience_ns);
 void file_unlock(int fd);
 
 /* Tells the region's users that it is gone, and removes its name if that still leads to it. */
 bool file_destroy(int fd, const char *path, ratemap_error *error);
 
+/* After file_lock has failed. */
+bool fail_lock(const char *path, ratemap_error *error);
 bool fail_damaged(const char *path, const char *how, ratemap_error *error);

@@ -1,15 +1,19 @@
 /* The region's format, version 1. Little-endian; offsets count from the start of the file.
  *
- *   header | catalog | each policy's shared block | each policy's table, on a page boundary
+ *   header | blocks and tables | catalog | blocks and tables | catalog | ...
  *
- * A table is its slots (table/table.h), then their side records. Only the header has a fixed place,
- * so a catalog or a table can be replaced by appending another. Unless a field says otherwise, it
- * is written once, before the file has a name. Reserved fields are zero.
+ * Each part starts on a multiple of 4 KiB. A change of policies appends the blocks and tables that
+ * it needs and then a catalog, and makes holes of whatever that catalog does not name. An offset is
+ * never used twice, so a process that wakes long after a change can write only into a hole.
+ *
+ * A table is its slots (table/table.h), then their side records. Unless a field says otherwise, it
+ * is written once, before anybody can reach it. Reserved fields are zero.
  */
 #pragma once
 
 #include <ratemap.h>
 
+#include "algorithm/algorithm.h"
 #include "base/hash.h"
 #include "table/table.h"
 
@@ -18,68 +22,111 @@
 #define REGION_PAGE_BYTES 4096
 #define BOOT_ID_BYTES     40
 
+/* A generation is the offset of the live catalog, plus this while keys are changing tables. */
+#define GENERATION_MOVING    UINT64_C(1)
 #define GENERATION_DESTROYED 0
-#define GENERATION_FIRST     1
 
 struct region_header {
     char magic[8];
     uint32_t version;
-    uint32_t reserved_1;
-    uint64_t bytes; /* the least size of the file */
+    uint32_t reserved_1[3];
 
     /* The boot that clock_offset belongs to. The first to attach after another boot rewrites both
      * under the file lock, this one last. */
     char boot_id[BOOT_ID_BYTES];
 
-    shared_word generation; /* read by every check; destroy writes it under the file lock */
+    shared_word generation; /* read by every check; written under the file lock */
     shared_word clock_offset;
-    shared_word catalog_offset;
-    uint64_t reserved_2[5];
+    uint64_t reserved_2[6];
 
     uint8_t secret[HASH_SECRET_BYTES];
     uint64_t reserved_3[472];
 };
 
+/* A table, and what gives its states their meaning. */
+struct stored_table {
+    uint32_t algorithm;
+    uint32_t cells_per_slot;
+    struct limit limit;
+    uint64_t keys;
+    uint64_t groups;
+    uint64_t offset; /* 0 if there is no table */
+};
+
+enum {
+    ENTRY_DRY_RUN = 1,
+    ENTRY_RECORD_KEYS = 2,
+};
+
 struct catalog_entry {
     char name[RATEMAP_NAME_MAX + 1]; /* padded with NULs */
-
-    /* The policy, as in policy/config.h. */
-    uint32_t algorithm;
     uint32_t when_full;
-    uint64_t count_micro;
-    uint64_t period_ns;
-    uint64_t burst_milli;
-    uint64_t queue_milli;
-    uint64_t keys;
-    uint64_t reserved_1[10];
-
-    /* Where its state is. */
-    uint64_t block_offset;
-    uint64_t table_offset;
-    uint64_t groups;
-    uint64_t reserved_2[5];
+    uint32_t flags;
+    uint64_t block_offset; /* the same for as long as the policy lives */
+    uint64_t reserved[6];
+    struct stored_table table;
+    struct stored_table previous; /* the one that keys are leaving, while the generation says so */
 };
 
 struct catalog {
     uint64_t checksum; /* XXH3 of everything after this field */
-    shared_word count;
-    uint64_t reserved[6];
+    uint64_t count;
+    uint32_t headers; /* [http], as in policy/config.h */
+    uint32_t ipv6_prefix;
+    uint64_t reserved[5];
     struct catalog_entry entries[];
+};
+
+/* limiter/timeline.h has the protocol. */
+struct policy_times {
+    shared_word latest_given_ns;
+    shared_word clock_bound_ns;
+};
+
+/* A counter's value is its sum over the shards. */
+#define COUNTER_SHARDS 64
+
+struct counter_shard {
+    alignas(64) shared_word allowed;
+    shared_word denied;
+    shared_word delayed;
+    shared_word would_deny;
+    shared_word ran_dry;
+    shared_word evicted;
+    shared_word table_full;
+    uint64_t reserved;
+};
+
+struct latency_histogram {
+    shared_word buckets[RATEMAP_LATENCY_BUCKETS];
+    shared_word sum_ns;
+    uint64_t reserved[7];
+};
+
+/* counters/denied_keys.c has the protocol. */
+#define DENIED_NAME_WORDS (RATEMAP_DENIED_KEY_BYTES / sizeof(uint64_t))
+
+struct denied_name {
+    shared_word checksum;
+    shared_word length; /* of the whole key */
+    shared_word words[DENIED_NAME_WORDS];
+};
+
+struct denied_keys {
+    struct shared_pair tallies[RATEMAP_DENIED_KEYS_MAX];
+    struct denied_name names[RATEMAP_DENIED_KEYS_MAX];
 };
 
 /* What a policy's checks share besides its table. Any check may write any field. */
 struct policy_block {
-    /* Every check reads this cache line, so it holds nothing that a check by the clock keeps
-     * writing. limiter/timeline.h has the protocol. */
-    shared_word latest_given_ns;
-    shared_word follows_clock;
-    uint64_t reserved_1[6];
-
-    shared_word evicted;    /* live keys displaced */
-    shared_word table_full; /* checks that `when_full` allowed or denied */
-    uint64_t reserved_2[6];
-
+    struct policy_times times; /* read by every check, so nothing busy shares its cache line */
+    uint64_t reserved_1[30];
+    struct latency_histogram latency;
+    uint64_t reserved_2[64];
     struct ticket_counter tickets[TICKET_COUNTERS];
+    uint64_t reserved_3[128];
+    struct counter_shard shards[COUNTER_SHARDS];
+    struct denied_keys denied;
 };
 
 #define ASSERT_OFFSET(type, field, offset)                                                         \
@@ -87,35 +134,56 @@ struct policy_block {
 #define ASSERT_SIZE(type, size) static_assert(sizeof(struct type) == (size), #type " has grown")
 
 ASSERT_OFFSET(region_header, version, 8);
-ASSERT_OFFSET(region_header, bytes, 16);
 ASSERT_OFFSET(region_header, boot_id, 24);
 ASSERT_OFFSET(region_header, generation, 64);
 ASSERT_OFFSET(region_header, clock_offset, 72);
-ASSERT_OFFSET(region_header, catalog_offset, 80);
 ASSERT_OFFSET(region_header, secret, 128);
 ASSERT_SIZE(region_header, REGION_PAGE_BYTES);
 
-ASSERT_OFFSET(catalog_entry, algorithm, 64);
-ASSERT_OFFSET(catalog_entry, when_full, 68);
-ASSERT_OFFSET(catalog_entry, count_micro, 72);
-ASSERT_OFFSET(catalog_entry, period_ns, 80);
-ASSERT_OFFSET(catalog_entry, burst_milli, 88);
-ASSERT_OFFSET(catalog_entry, queue_milli, 96);
-ASSERT_OFFSET(catalog_entry, keys, 104);
-ASSERT_OFFSET(catalog_entry, block_offset, 192);
-ASSERT_OFFSET(catalog_entry, table_offset, 200);
-ASSERT_OFFSET(catalog_entry, groups, 208);
+ASSERT_OFFSET(stored_table, cells_per_slot, 4);
+ASSERT_OFFSET(stored_table, limit.count_micro, 8);
+ASSERT_OFFSET(stored_table, limit.period_ns, 16);
+ASSERT_OFFSET(stored_table, limit.burst_milli, 24);
+ASSERT_OFFSET(stored_table, limit.queue_milli, 32);
+ASSERT_OFFSET(stored_table, keys, 40);
+ASSERT_OFFSET(stored_table, groups, 48);
+ASSERT_OFFSET(stored_table, offset, 56);
+ASSERT_SIZE(stored_table, 64);
+
+ASSERT_OFFSET(catalog_entry, when_full, 64);
+ASSERT_OFFSET(catalog_entry, flags, 68);
+ASSERT_OFFSET(catalog_entry, block_offset, 72);
+ASSERT_OFFSET(catalog_entry, table, 128);
+ASSERT_OFFSET(catalog_entry, previous, 192);
 ASSERT_SIZE(catalog_entry, 256);
 
 ASSERT_OFFSET(catalog, count, 8);
+ASSERT_OFFSET(catalog, headers, 16);
+ASSERT_OFFSET(catalog, ipv6_prefix, 20);
 ASSERT_OFFSET(catalog, entries, 64);
 ASSERT_SIZE(catalog, 64);
 
-ASSERT_OFFSET(policy_block, follows_clock, 8);
-ASSERT_OFFSET(policy_block, evicted, 64);
-ASSERT_OFFSET(policy_block, table_full, 72);
-ASSERT_OFFSET(policy_block, tickets, 128);
-ASSERT_SIZE(policy_block, 1152);
+ASSERT_OFFSET(counter_shard, denied, 8);
+ASSERT_OFFSET(counter_shard, delayed, 16);
+ASSERT_OFFSET(counter_shard, would_deny, 24);
+ASSERT_OFFSET(counter_shard, ran_dry, 32);
+ASSERT_OFFSET(counter_shard, evicted, 40);
+ASSERT_OFFSET(counter_shard, table_full, 48);
+ASSERT_SIZE(counter_shard, 64);
+
+ASSERT_OFFSET(denied_name, length, 8);
+ASSERT_OFFSET(denied_name, words, 16);
+ASSERT_SIZE(denied_name, 128);
+
+ASSERT_OFFSET(policy_block, times.latest_given_ns, 0);
+ASSERT_OFFSET(policy_block, times.clock_bound_ns, 8);
+ASSERT_OFFSET(policy_block, latency.buckets, 256);
+ASSERT_OFFSET(policy_block, latency.sum_ns, 448);
+ASSERT_OFFSET(policy_block, tickets, 1024);
+ASSERT_OFFSET(policy_block, shards, 3072);
+ASSERT_OFFSET(policy_block, denied.tallies, 7168);
+ASSERT_OFFSET(policy_block, denied.names, 8192);
+ASSERT_SIZE(policy_block, 16384);
 
 ASSERT_OFFSET(shared_pair, state, 8);
 ASSERT_SIZE(shared_pair, 16);

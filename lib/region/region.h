@@ -1,27 +1,30 @@
 /* A process's attachment to a region. */
 #pragma once
 
-#include "policy/config.h"
-#include "region/format.h"
+#include "region/catalog.h"
 
-/* Apart from `header`, these are private copies, checked once. */
+/* Apart from `header`, these are private copies. */
 struct region {
-    struct region_header *header; /* the start of the mapping; NULL when detached */
-    uint64_t bytes;
+    struct region_header *header; /* NULL when detached */
     int fd; /* kept, as a worker that has dropped its privileges could not open the file again */
-    uint64_t generation;
+    const char *name; /* for messages: the path, or "private" */
+    bool is_named;
     uint64_t clock_offset;
     uint8_t secret[HASH_SECRET_BYTES];
-    struct catalog_entry *entries; /* one for each of the config's policies, in order */
 };
 
-/* `region` starts as zeros. */
+/* `region` starts as zeros, and must not outlive `config`. */
 bool region_open(struct region *region, const struct config *config, bool may_create,
                  ratemap_error *error);
 void region_close(struct region *region);
 bool region_destroy(const struct region_settings *settings, ratemap_error *error);
 
-static inline void *region_at(const struct region *region, uint64_t offset)
+/* Excludes every other changer, in this process too. Returns what to unlock, or -1. */
+int region_lock(const struct region *region, uint64_t patience_ns, ratemap_error *error);
+void region_unlock(int lock);
+
+static inline bool region_load(const struct region *region, struct edition *live,
+                               ratemap_error *error)
 {
-    return (char *)region->header + offset;
+    return catalog_load(region->header, region->fd, region->name, live, error);
 }

@@ -46,7 +46,7 @@ static bool check_room(uint64_t bytes, uint64_t room, const char *where, const c
                 show_path(path).text, show_bytes(bytes).text, show_bytes(room).text, where);
 }
 
-bool space_reserve(int fd, uint64_t bytes, const char *path, ratemap_error *error)
+bool space_check(int fd, struct extent extent, const char *path, ratemap_error *error)
 {
     struct statfs system;
     if (fstatfs(fd, &system) != 0)
@@ -54,13 +54,26 @@ bool space_reserve(int fd, uint64_t bytes, const char *path, ratemap_error *erro
 
     uint64_t on_system = system.f_blocks ? system.f_bavail * (uint64_t)system.f_bsize : UNKNOWN;
     uint64_t in_memory = system.f_type == TMPFS_MAGIC ? memory_available() : UNKNOWN;
-    if (!check_room(bytes, on_system, "on its file system", path, error) ||
-        !check_room(bytes, in_memory, "in memory", path, error) ||
-        !check_room(bytes, file_size_limit(), "under the limit on file size", path, error))
+    return check_room(extent.bytes, on_system, "on its file system", path, error) &&
+           check_room(extent.bytes, in_memory, "in memory", path, error) &&
+           check_room(extent.bytes, subtract_or_zero(file_size_limit(), extent.offset),
+                      "under the limit on file size", path, error);
+}
+
+bool space_reserve(int fd, struct extent extent, const char *path, ratemap_error *error)
+{
+    if (!space_check(fd, extent, path, error))
         return false;
 
     do
-        errno = posix_fallocate(fd, 0, (off_t)bytes);
+        errno = posix_fallocate(fd, (off_t)extent.offset, (off_t)extent.bytes);
     while (errno == EINTR);
     return errno == 0 || fail_errno(error, "reserve room for region", path);
+}
+
+void space_give_back(int fd, struct extent extent)
+{
+    if (extent.bytes > 0)
+        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent.offset,
+                  (off_t)extent.bytes);
 }

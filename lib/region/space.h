@@ -1,7 +1,21 @@
+/* The memory, or disk, behind a region's file. */
 #pragma once
 
 #include <ratemap.h>
 
-/* Backs the first `bytes` of an empty file, so that a shortage is an error now and not a SIGBUS in
- * some later check. */
-bool space_reserve(int fd, uint64_t bytes, const char *path, ratemap_error *error);
+#include "base/integer.h"
+
+/* A part of the file. */
+struct extent {
+    uint64_t offset;
+    uint64_t bytes;
+};
+
+/* Whether space_reserve would find the room. */
+bool space_check(int fd, struct extent extent, const char *path, ratemap_error *error);
+
+/* Backs an extent, so that a shortage is an error now and not a SIGBUS in some later check. */
+bool space_reserve(int fd, struct extent extent, const char *path, ratemap_error *error);
+
+/* The extent then reads as zeros. A file system that cannot make holes leaves it as it is. */
+void space_give_back(int fd, struct extent extent);

@@ -25,6 +25,10 @@ enum slot_kind {
     SLOT_VACANT = 0,
     SLOT_CLAIMED = 1, /* the state is the claim's ticket */
     SLOT_HELD = 2,    /* the state is the algorithm's */
+
+    /* Only in a table that its keys are leaving. Both keep the last state that was held. */
+    SLOT_FROZEN = 3,
+    SLOT_MOVED = 4,
 };
 
 /* Tickets need only differ within a key, so keys are spread over several counters. */
@@ -110,6 +114,16 @@ static inline shared_word *table_cells(const struct table *table, const struct s
     return table->cells + (size_t)(slot - table->slots) * table->cells_per_slot;
 }
 
+static inline uint64_t table_slot_count(const struct table *table)
+{
+    return table->groups * GROUP_SLOTS;
+}
+
+static inline struct place table_place(const struct table *table, uint64_t index)
+{
+    return (struct place){&table->slots[index], pair_load(&table->slots[index])};
+}
+
 static inline struct place group_find(struct shared_pair *group, uint64_t fingerprint)
 {
     for (struct shared_pair *slot = group; slot < group + GROUP_SLOTS; slot++) {
@@ -132,6 +146,17 @@ static inline struct place table_find(const struct table *table, uint64_t finger
 static inline struct pair place_holding(struct place place, uint64_t state)
 {
     return (struct pair){(place.seen.tag & ~TAG_KIND) | SLOT_HELD, state};
+}
+
+/* Keeps the key and its state, and updates `place`. */
+static inline bool place_mark(struct place *place, enum slot_kind kind)
+{
+    struct pair marked = {(place->seen.tag & ~TAG_KIND) | kind, place->seen.state};
+
+    if (!pair_swap(place->slot, place->seen, marked))
+        return false;
+    place->seen = marked;
+    return true;
 }
 
 static inline bool place_vacate(struct place place)

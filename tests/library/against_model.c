@@ -1,4 +1,6 @@
-/* Seeded random sequences, in which every field of every decision must match the reference. */
+/* Seeded random sequences, in which every field of every decision must match the reference.
+ * The table is resized now and then, which must not show.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -22,22 +24,42 @@ struct trial {
     int64_t grain_milli;
 };
 
-static ratemap_policy *open_trial(const struct model_limit *limit)
+static struct settings settings_for(const struct model_limit *limit)
 {
-    static const char *const settings[] = {
+    static const char *const names[] = {
         [TOKEN] = "token-bucket", [LEAKY] = "leaky-bucket",
         [FIXED] = "fixed-window", [FIRST_REQUEST] = "fixed-window\nalign = first-request",
         [LOG] = "sliding-log",    [COUNTER] = "sliding-counter",
     };
-    char burst[64] = "", queue[64] = "";
+    char burst[40] = "", queue[40] = "";
+    struct settings settings;
 
     if (limit->kind == TOKEN || limit->kind == LEAKY)
         snprintf(burst, sizeof burst, "burst = %.3f", (double)limit->burst_milli / 1000);
     if (limit->kind == LEAKY)
         snprintf(queue, sizeof queue, "queue = %.3f", (double)limit->queue_milli / 1000);
-    return open_policy("algorithm = %s\nlimit = %.3f/%" PRId64 "ms\nkeys = 4\n%s\n%s",
-                       settings[limit->kind], (double)limit->count_milli / 1000,
-                       limit->period_ns / MS, burst, queue);
+    snprintf(settings.text, sizeof settings.text,
+             "algorithm = %.36s\nlimit = %.3f/%" PRId64 "ms\n%s\n%s", names[limit->kind],
+             (double)limit->count_milli / 1000, limit->period_ns / MS, burst, queue);
+    return settings;
+}
+
+static ratemap_policy *open_trial(const struct model_limit *limit)
+{
+    return open_policy("%s\nkeys = 4", settings_for(limit).text);
+}
+
+/* A window rounds a debt, and a log forgets the times of one, so those are forced only as far as
+ * they stay exact. */
+static bool stays_exact(const struct model *model, int64_t now, int64_t milli)
+{
+    static struct model copy;
+
+    copy = *model;
+    double debt = model_charge(&copy, now, milli).debt;
+    if (model->limit.kind == TOKEN || model->limit.kind == LEAKY)
+        return true;
+    return model->limit.kind == LOG ? debt == 0 : debt < 0.5;
 }
 
 static int64_t random_cost_milli(uint64_t *seed, const struct trial *trial)
@@ -79,6 +101,7 @@ static bool agree(const ratemap_decision *got, const ratemap_decision *want, int
     return got->allowed == want->allowed && got->reason == want->reason &&
            got->limit == want->limit &&
            fabs(got->remaining - want->remaining) <= 1e-14 * want->limit &&
+           fabs(got->debt - want->debt) <= 1e-14 * (want->limit + want->debt) &&
            llabs(got->retry_after_ns - want->retry_after_ns) <= slack_ns &&
            llabs(got->reset_after_ns - want->reset_after_ns) <= slack_ns &&
            llabs(got->more_after_ns - want->more_after_ns) <= slack_ns &&
@@ -118,12 +141,17 @@ static void run_trial(const struct trial *trial, uint64_t first_seed)
             *model = (struct model){.limit = trial->limit};
             cr_assert_eq(ratemap_reset(policy, key, 1), RATEMAP_OK);
         }
+        if (action == 1 || action == 50)
+            apply_policy(policy, "%s\nkeys = %d", settings_for(&trial->limit).text, 4 + step % 40);
         if (action < 10) {
             got = peek_at(policy, key, (double)milli / 1000, now);
             want = model_peek(model, now, milli);
         } else if (action < 20) {
             got = refund_at(policy, key, (double)milli / 1000, now);
             want = model_refund(model, now, milli);
+        } else if (action < 26 && stays_exact(model, now, milli)) {
+            got = charge_at(policy, key, (double)milli / 1000, now);
+            want = model_charge(model, now, milli);
         } else {
             got = check_at(policy, key, (double)milli / 1000, now);
             want = model_check(model, now, milli);

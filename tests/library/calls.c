@@ -58,8 +58,8 @@ Test(calls, bad_arguments_are_errors_and_charge_nothing)
 
 Test(calls, every_result_has_a_sentence_of_its_own)
 {
-    for (int code = RATEMAP_ERR_SYSTEM; code <= RATEMAP_PENDING; code++) {
-        for (int other = RATEMAP_ERR_SYSTEM - 1; other < code; other++)
+    for (int code = RATEMAP_ERR_BUSY; code <= RATEMAP_PENDING; code++) {
+        for (int other = RATEMAP_ERR_BUSY - 1; other < code; other++)
             cr_expect_str_neq(ratemap_strerror(code), ratemap_strerror(other));
     }
 }
@@ -71,7 +71,9 @@ Test(calls, ten_tenths_are_exactly_one)
         int admitted = 0;
         for (int i = 0; i < 12; i++)
             admitted += check_at(policy, "key", 0.1, 0).allowed;
-        cr_expect_eq(admitted, algorithm == ALGORITHM_sliding_log ? 1 : 10);
+        cr_expect_eq(admitted,
+                     algorithm == ALGORITHM_sliding_log || algorithm == ALGORITHM_concurrency ? 1
+                                                                                              : 10);
         cr_expect(check_at(policy, "key", 0, 0).allowed);
         cr_expect(!check_at(policy, "key", 1e-300, 0).allowed);
     }
@@ -110,8 +112,7 @@ Test(calls, a_cost_that_can_never_fit_has_no_retry_time)
 Test(calls, a_limit_of_zero_denies_all)
 {
     FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy =
-            open_policy("algorithm = %s\nlimit = 0/s\nkeys = 1", algorithms[algorithm]->name);
+        ratemap_policy *policy = open_algorithm(algorithm, 0, "s", "keys = 1");
         EXPECT_ROWS(policy, DENY(5, 1, 0, RATEMAP_NEVER, 0), ADMIT(5, 0, 0, 0));
     }
 }

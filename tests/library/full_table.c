@@ -1,4 +1,3 @@
-#include "limiter/map.h"
 #include "support/race.h"
 #include "support/support.h"
 #include "table/insert.h"
@@ -12,16 +11,6 @@ static void fill(ratemap_policy *policy, int64_t step_ns)
         cr_assert_eq(check_number(policy, key, (int64_t)key * step_ns, NULL), RATEMAP_OK);
 }
 
-static uint64_t evictions(const ratemap_policy *policy)
-{
-    return shared_load(&policy->view->timeline.block->evicted);
-}
-
-static uint64_t times_full(const ratemap_policy *policy)
-{
-    return shared_load(&policy->view->timeline.block->table_full);
-}
-
 Test(full_table, a_flood_does_not_evict_a_key_that_has_used_its_limit)
 {
     FOR_ALGORITHMS (algorithm) {
@@ -32,7 +21,7 @@ Test(full_table, a_flood_does_not_evict_a_key_that_has_used_its_limit)
         for (uint64_t key = 0; key < UINT64_C(100) * 2000; key++)
             denied += check_number(policy, key, (int64_t)key * 1000, NULL) != RATEMAP_OK;
         cr_expect_eq(denied, 0);
-        cr_expect_gt(evictions(policy), 190000);
+        cr_expect_gt(stats_of(policy).evicted, 190000);
         cr_expect_eq(check_at(policy, "attacker", 1, SECONDS(1)).reason, RATEMAP_REASON_LIMIT);
     }
 }
@@ -55,10 +44,10 @@ Test(full_table, the_key_that_evicts_starts_with_nothing_charged)
 
         fill(policy, 0);
         cr_expect_eq(peek_at(policy, "new", 3, 0).reason, RATEMAP_REASON_OK);
-        cr_expect_eq(evictions(policy), 0);
+        cr_expect_eq(stats_of(policy).evicted, 0);
         cr_expect_eq(check_at(policy, "new", 1, 0).remaining, 2);
         cr_expect_eq(check_at(policy, "new", 2, 0).reason, RATEMAP_REASON_OK);
-        cr_expect_eq(evictions(policy), 1);
+        cr_expect_eq(stats_of(policy).evicted, 1);
     }
 }
 
@@ -76,7 +65,7 @@ Test(full_table, deny_lasts_exactly_until_a_candidate_expires)
         cr_expect_eq(peek_at(policy, "new", 1, free_at - 1).reason, RATEMAP_REASON_TABLE_FULL);
         cr_expect(check_at(policy, "new", 0, free_at - 1).allowed);
         cr_expect(check_at(policy, "new", 1, free_at).allowed);
-        cr_expect(times_full(policy) == 1 && evictions(policy) == 0);
+        cr_expect(stats_of(policy).table_full == 1 && stats_of(policy).evicted == 0);
     }
 }
 
@@ -90,7 +79,7 @@ Test(full_table, allow_admits_newcomers_and_still_limits_the_rest)
         cr_expect(decision.allowed && decision.reason == RATEMAP_REASON_TABLE_FULL);
     }
     cr_expect_eq(check_number(policy, 0, 0, NULL), RATEMAP_DENIED);
-    cr_expect_eq(times_full(policy), 3);
+    cr_expect_eq(stats_of(policy).table_full, 3);
 }
 
 Test(full_table, a_reset_frees_the_slot)
@@ -113,7 +102,7 @@ Test(full_table, keys_live_keys_always_find_room)
             open_policy("limit = 1/%dms\nkeys = %d\nwhen_full = deny", sizes[i], sizes[i]);
         for (uint64_t key = 0; key < 100000; key++)
             check_number(policy, key, (int64_t)(key * NS_PER_MS), NULL);
-        cr_expect_eq(times_full(policy), 0, "keys = %d", sizes[i]);
+        cr_expect_eq(stats_of(policy).table_full, 0, "keys = %d", sizes[i]);
     }
 }
 

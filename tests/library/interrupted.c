@@ -9,7 +9,7 @@ SUITE(interrupted);
 
 static uint64_t fingerprint(const struct view *view, const char *key)
 {
-    return fingerprint_of(hash_key(view->secret, key, strlen(key)));
+    return fingerprint_of(hash_key(view->handle->map->region.secret, key, strlen(key)));
 }
 
 /* For a table of `keys = 1`, in which every slot is a candidate. */

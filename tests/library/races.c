@@ -44,10 +44,12 @@ static void expect_admitted(enum racer_kind kind, size_t algorithm, struct cours
 static void race_on_one_key(enum racer_kind kind)
 {
     FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy = open_algorithm(algorithm, ONE_KEY_LIMIT, "366d", "keys = 1");
+        /* A check reads every permit that is held. */
+        int limit = algorithms[algorithm]->permits ? ONE_KEY_LIMIT / 8 : ONE_KEY_LIMIT;
+        ratemap_policy *policy = open_algorithm(algorithm, limit, "366d", "keys = 1");
         for (uint64_t key = 0; key < 8; key++)
-            expect_admitted(kind, algorithm, (struct course){policy, key, -1, 1, ONE_KEY_LIMIT},
-                            ONE_KEY_LIMIT);
+            expect_admitted(kind, algorithm, (struct course){policy, key, -1, 1, (uint64_t)limit},
+                            limit);
     }
 }
 

@@ -1,7 +1,6 @@
 /* Making, sharing and destroying regions. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -55,26 +54,57 @@ Test(region, makers_race_safely_while_a_stranger_holds_the_directorys_lock)
     close(directory);
 }
 
-Test(region, a_file_that_differs_is_refused_and_the_counts_stay)
+Test(region, opening_adds_and_changes_policies_but_removes_none)
 {
     const char *path = used_up_region();
 
-    expect_refused(path, "[policy p]\nlimit = 4/d\nkeys = 100", RATEMAP_ERR_MISMATCH,
-                   "policy \"p\" differs from the live one");
-    expect_refused(path, POLICY "when_full = deny", RATEMAP_ERR_MISMATCH, "differs");
-    expect_refused(path, POLICY "[policy q]\nlimit = 1/s", RATEMAP_ERR_MISMATCH,
-                   "policy \"q\" is in the file but not live");
-    cr_expect_eq(visit(named(path, "[policy p]\nkeys=0.1k\nlimit=3 per 24h").text), RATEMAP_DENIED);
+    cr_expect_eq(visit(named(path, "[policy p]\nlimit = 4/d").text), RATEMAP_OK);
+    cr_expect_eq(visit(named(path, "[policy p]\nlimit = 4/d").text), RATEMAP_DENIED);
+
+    ratemap *map = open_text("%s", named(path, "[policy q]\nlimit = 1/s").text);
+    cr_expect_not_null(ratemap_find(map, "q"));
+    cr_expect_eq(ratemap_peek(ratemap_find(map, "p"), "key", 3, 1, NULL), RATEMAP_DENIED);
+    cr_expect(ratemap_differs(map));
 }
 
-Test(region, the_order_of_policies_makes_no_difference)
+Test(region, racing_openers_with_a_new_limit_keep_the_counts)
+{
+    const char *path = used_up_region();
+
+    for (int limit = 5; limit < 45; limit += 2) {
+        char policy[64];
+        snprintf(policy, sizeof policy, "[policy p]\nlimit = %d/366d\nkeys = 100", limit);
+        struct text text = named(path, policy);
+        cr_expect_eq(race(limit % 4 == 1 ? THREADS : PROCESSES, visit_as_racer, text.text), 2);
+    }
+}
+
+Test(region, two_flags_open_it_as_it_is)
+{
+    static const uint64_t flags[] = {RATEMAP_OPEN_ATTACH_ONLY, RATEMAP_OPEN_KEEP_LIVE};
+    struct text text = named(used_up_region(), "[policy p]\nlimit = 9/d\n[policy q]\nlimit = 1/s");
+
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        ratemap_options options = {sizeof options, NULL, text.text, flags[i]};
+        ratemap *map = ratemap_open_with(&options, NULL);
+
+        cr_expect(ratemap_differs(map) && !ratemap_find(map, "q"));
+        cr_expect_eq(ratemap_check(ratemap_find(map, "p"), "key", 3, 1, NULL), RATEMAP_DENIED);
+        ratemap_close(map);
+    }
+}
+
+Test(region, order_and_spelling_make_no_difference)
 {
     const char *path = scratch_path("region");
+    ratemap *first = open_text("%s", named(path, POLICY "[policy q]\nlimit = 9/s").text);
+    uint64_t generation = shared_load(&first->region.header->generation);
+    struct text text =
+        named(path, "[policy q]\nlimit=9r/s\n[policy p]\nkeys=0.1k\nlimit=3 per 24h");
 
-    for (int i = 0; i < 3; i++)
-        cr_expect_eq(visit(named(path, POLICY "[policy q]\nlimit = 9/s\nkeys = 9").text), 0);
-    cr_expect_eq(visit(named(path, "[policy q]\nlimit = 9/s\nkeys = 9\n" POLICY).text), 1);
-    expect_refused(path, POLICY, RATEMAP_ERR_MISMATCH, "\"q\" is live but not in the file");
+    cr_expect(!ratemap_differs(open_text("%s", text.text)));
+    cr_expect_eq(ratemap_apply_text(first, text.text, NULL), RATEMAP_OK);
+    cr_expect_eq(shared_load(&first->region.header->generation), generation);
 }
 
 Test(region, destroying_it_gives_its_users_an_error)
@@ -95,17 +125,6 @@ Test(region, the_next_opener_finishes_an_interrupted_destroy)
 
     overwrite(path, offsetof(struct region_header, generation), &(uint64_t){0}, 8);
     cr_expect_eq(race(PROCESSES, visit_as_racer, text.text), 3);
-}
-
-Test(region, its_time_follows_the_wall_clock_after_a_reboot)
-{
-    const char *path = used_up_region();
-
-    overwrite(path, offsetof(struct region_header, boot_id), "another boot", 12);
-    overwrite(path, offsetof(struct region_header, clock_offset), &(uint64_t){0}, 8);
-    int64_t now = ratemap_now(open_text("%s", named(path, POLICY).text));
-    cr_expect_lt(llabs(now - (int64_t)clock_wall()), SECONDS(60));
-    cr_expect_eq(visit(named(path, POLICY).text), RATEMAP_DENIED);
 }
 
 Test(region, options_say_whether_to_make_one)

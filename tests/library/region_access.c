@@ -62,3 +62,41 @@ Test(region_access, mode_and_group_decide_who_may_use_it)
     cr_expect_eq(visit(open.text), RATEMAP_OK);
     cr_expect_eq(visit(open.text), RATEMAP_DENIED);
 }
+
+static int64_t apply_as_stranger(void *text, int index)
+{
+    (void)index;
+    return become_stranger() ? ratemap_apply_text(NULL, text, NULL) : RACER_FAILED;
+}
+
+Test(region_access, apply_changes_the_access_that_the_file_states_and_no_other)
+{
+    need_root();
+    const char *path = used_up_region();
+    struct text shared = named(path, "mode = 0660\ngroup = 54321\n" POLICY);
+    struct text raised = named(path, "[policy p]\nlimit = 4/d");
+    struct text grabbed = named(path, "mode = 0666\n[policy p]\nlimit = 9/d");
+
+    cr_expect_eq(ratemap_apply_text(NULL, shared.text, NULL), RATEMAP_OK);
+    cr_expect_eq(in_child(apply_as_stranger, raised.text), RATEMAP_OK);
+    cr_expect_eq(in_child(apply_as_stranger, grabbed.text), RATEMAP_ERR_PERMISSION);
+    cr_expect_eq(in_child(visit_as_stranger, raised.text), RATEMAP_OK);
+    cr_expect_eq(in_child(visit_as_stranger, raised.text), RATEMAP_DENIED);
+}
+
+static int64_t check_as_stranger(void *policy, int index)
+{
+    (void)index;
+    return become_stranger() ? ratemap_check(policy, "key", 3, 1, NULL) : RACER_FAILED;
+}
+
+Test(region_access, a_worker_that_has_dropped_its_privileges_follows_a_change)
+{
+    need_root();
+    const char *path = used_up_region();
+    ratemap_policy *policy = ratemap_find(open_text("%s", named(path, POLICY).text), "p");
+
+    cr_expect_eq(ratemap_apply_text(NULL, named(path, "[policy p]\nlimit = 4/d").text, NULL), 0);
+    cr_expect_eq(in_child(check_as_stranger, policy), RATEMAP_OK);
+    cr_expect_eq(in_child(check_as_stranger, policy), RATEMAP_DENIED);
+}

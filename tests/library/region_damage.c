@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,7 +26,7 @@ Test(region_damage, a_foreign_file_is_never_overwritten_or_removed)
 
 Test(region_damage, a_truncated_one_is_refused_and_can_be_destroyed)
 {
-    static const off_t lengths[] = {8192, 4096, 100, 8};
+    static const off_t lengths[] = {28672, 8192, 4096, 100, 8};
     const char *path = used_up_region();
 
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
@@ -47,13 +48,40 @@ Test(region_damage, a_newer_format_is_refused)
 Test(region_damage, a_damaged_catalog_is_refused)
 {
     const char *path = used_up_region();
-    size_t entry = sizeof(struct region_header) + sizeof(struct catalog);
+    size_t entry =
+        shared_load(&open_text("%s", named(path, POLICY).text)->region.header->generation) +
+        sizeof(struct catalog);
 
-    overwrite(path, entry + offsetof(struct catalog_entry, groups), "\xff\xff", 2);
+    overwrite(path, entry + offsetof(struct catalog_entry, table.groups), "\xff\xff", 2);
     expect_refused(path, POLICY, RATEMAP_ERR_DAMAGED, "damaged catalog");
-    overwrite(path, offsetof(struct region_header, catalog_offset), &(uint64_t){UINT64_MAX - 63},
-              8);
+    overwrite(path, offsetof(struct region_header, generation), &(uint64_t){UINT64_MAX - 63}, 8);
     expect_refused(path, POLICY, RATEMAP_ERR_DAMAGED, "out of bounds");
+}
+
+Test(region_damage, a_catalog_with_a_good_checksum_is_still_not_trusted)
+{
+    const char *path = used_up_region();
+    const struct region *region = &open_text("%s", named(path, POLICY).text)->region;
+    struct edition live;
+    ratemap_error error;
+
+    cr_assert(region_load(region, &live, &error));
+    struct catalog_entry *entry = live.catalog->entries, good = *entry, bad[7];
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        bad[i] = good;
+    bad[0].table.algorithm = ALGORITHM_COUNT;
+    bad[1].table.limit.period_ns = 0;
+    bad[2].table.groups = 1000;
+    bad[3].table.cells_per_slot = 1;
+    bad[4].block_offset = 0;
+    bad[5].when_full = 3;
+    bad[6].name[0] = '"';
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        *entry = bad[i];
+        cr_assert(catalog_store(region->fd, live, path, &error));
+        expect_refused(path, POLICY, RATEMAP_ERR_DAMAGED, "damaged catalog");
+    }
+    free(live.catalog);
 }
 
 Test(region_damage, scribbled_states_give_answers_and_no_crash)
@@ -63,15 +91,24 @@ Test(region_damage, scribbled_states_give_answers_and_no_crash)
 
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 5, "1ms", "keys = 1");
-        const struct table *table = &policy->view->table;
-        uint64_t *words = (uint64_t *)table->slots;
-        uint64_t word_count = table_bytes(table->groups, table->cells_per_slot) / sizeof *words;
 
         for (int64_t round = 0; round < 100000; round++) {
+            if (round % 200 == 199)
+                apply_policy(policy, "%skeys = 1",
+                             algorithm_settings(algorithm, 4 + (int)(round / 200 % 3), "1ms").text);
+
+            const struct table *table = &policy->view->table;
+            uint64_t *words = (uint64_t *)table->slots;
+            uint64_t word_count = table_bytes(table->groups, table->cells_per_slot) / sizeof *words;
             ratemap_decision decision;
             words[random_below(&seed, word_count)] =
                 random_below(&seed, UINT64_MAX) >> random_below(&seed, 2) * random_below(&seed, 64);
             errors += check_number(policy, random_below(&seed, 20), round * 999, &decision) < 0;
+            if (round % 3 == 0)
+                errors += ratemap_release(policy, decision.permit) < 0;
+            if (round % 7 == 0)
+                errors += (round % 2 ? ratemap_charge_at : ratemap_refund_at)(policy, "key", 3, 9,
+                                                                              0, &decision) < 0;
         }
     }
     cr_expect_eq(errors, 0);

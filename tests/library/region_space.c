@@ -40,6 +40,7 @@ Test(region_space, racing_makers_need_room_for_only_one)
 {
     const char *directory = scratch_path("");
     struct text text = named(scratch_path("region"), "[policy p]\nlimit = 3/d\nkeys = 200k");
+    struct text larger = named(scratch_path("region"), "[policy p]\nlimit = 4/d\nkeys = 200k");
 
     if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, NULL) != 0 ||
         mount("small", directory, "tmpfs", 0, "size=8m") != 0) {
@@ -49,5 +50,7 @@ Test(region_space, racing_makers_need_room_for_only_one)
     cr_expect_eq(race(PROCESSES, visit_as_racer, text.text), 3);
     expect_refused(scratch_path("second"), "[policy p]\nlimit = 1/s", RATEMAP_ERR_MEMORY,
                    "on its file system");
+    cr_expect_eq(ratemap_apply_text(NULL, larger.text, NULL), RATEMAP_ERR_MEMORY);
+    cr_expect_eq(visit(text.text), RATEMAP_DENIED);
     cr_expect_eq(umount(directory), 0);
 }

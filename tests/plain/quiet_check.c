@@ -112,7 +112,7 @@ static bool call_the_kernel(ratemap *map)
 static bool allocate(ratemap *map)
 {
     (void)map;
-    return !ratemap_open_text("", NULL);
+    return !ratemap_open_text("[policy without.limit]", NULL);
 }
 
 int main(void)
@@ -124,7 +124,8 @@ int main(void)
         "[policy c]\nlimit = 9/10ms\nkeys = 99\nalgorithm = fixed-window\nwhen_full = deny\n"
         "[policy d]\nlimit = 9/10ms\nkeys = 99\nalgorithm = fixed-window\nalign = first-request\n"
         "[policy e]\nlimit = 9/10ms\nkeys = 99\nalgorithm = sliding-log\n"
-        "[policy f]\nlimit = 9/10ms\nkeys = 99\nalgorithm = sliding-counter\n",
+        "[policy f]\nlimit = 9/10ms\nkeys = 99\nalgorithm = sliding-counter\n"
+        "[policy g]\nlimit = 9\nhold = 10ms\nkeys = 99\nalgorithm = concurrency\n",
         &error);
     if (!map)
         errx(EXIT_FAILURE, "%s", error.message);

@@ -88,10 +88,14 @@ static void describe(const struct model *model, int64_t now, ratemap_decision *d
 {
     int64_t capacity = model_capacity_milli(&model->limit);
     exact remaining = scaled(model, capacity) - used(model, now);
+    exact debt = remaining < 0 ? -remaining : 0;
+
+    remaining += debt;
     int64_t next_whole = (int64_t)(remaining / scaled(model, 1000) + 1) * 1000;
 
     decision->limit = (double)capacity / 1000;
     decision->remaining = (double)remaining / (double)scaled(model, 1000);
+    decision->debt = (double)debt / (double)scaled(model, 1000);
     decision->reset_after_ns = time_until(is_empty, model, now, 0);
     decision->more_after_ns =
         time_until(uses_at_most, model, now, next_whole < capacity ? capacity - next_whole : 0);
@@ -125,7 +129,7 @@ ratemap_decision model_check(struct model *model, int64_t now, int64_t cost_mill
 {
     int64_t cost = rounded_cost(model, cost_milli);
     int64_t room = model_capacity_milli(&model->limit) - cost;
-    ratemap_decision decision = {.allowed = uses_at_most(model, now, room)};
+    ratemap_decision decision = {.allowed = cost == 0 || uses_at_most(model, now, room)};
 
     if (room < 0) {
         decision.reason = RATEMAP_REASON_TOO_COSTLY;
@@ -147,6 +151,16 @@ ratemap_decision model_peek(const struct model *model, int64_t now, int64_t cost
     struct model copy = *model;
     ratemap_decision decision = model_check(&copy, now, cost_milli);
 
+    describe(model, now, &decision);
+    return decision;
+}
+
+ratemap_decision model_charge(struct model *model, int64_t now, int64_t cost_milli)
+{
+    ratemap_decision decision = {.allowed = true};
+
+    if (cost_milli > 0)
+        charge(model, now, rounded_cost(model, cost_milli));
     describe(model, now, &decision);
     return decision;
 }

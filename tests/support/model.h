@@ -37,4 +37,5 @@ int64_t model_capacity_milli(const struct model_limit *limit);
 
 ratemap_decision model_check(struct model *model, int64_t now, int64_t cost_milli);
 ratemap_decision model_peek(const struct model *model, int64_t now, int64_t cost_milli);
+ratemap_decision model_charge(struct model *model, int64_t now, int64_t cost_milli);
 ratemap_decision model_refund(struct model *model, int64_t now, int64_t cost_milli);

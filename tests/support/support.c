@@ -1,5 +1,6 @@
 #include "support/support.h"
 
+#include <ctype.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <math.h>
@@ -7,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "limiter/map.h"
 
 /* Criterion gives each test a process of its own, and so its own copy of these. */
 static ratemap *maps[512];
@@ -57,25 +60,67 @@ ratemap_policy *open_policy(const char *format, ...)
     return ratemap_find(open_text("[policy p]\n%s", settings), "p");
 }
 
-ratemap_policy *open_algorithm(size_t algorithm, int count, const char *period, const char *more)
+struct settings algorithm_settings(size_t algorithm, int count, const char *period)
 {
     const struct algorithm *row = algorithms[algorithm];
+    struct settings settings;
     char own[64] = "";
 
     if (row->takes & TAKES_QUEUE)
-        snprintf(own, sizeof own, "queue = %d", count - 1);
+        snprintf(own, sizeof own, "queue = %d", count > 0 ? count - 1 : 0);
     if (row->takes & TAKES_ALIGN)
         snprintf(own, sizeof own, "align = %s", row->align);
-    return open_policy("algorithm = %s\nlimit = %d/%s\n%s\n%s", row->name, count, period, own,
-                       more);
+    snprintf(settings.text, sizeof settings.text, "algorithm = %s\nlimit = %d%s%s%s\n%s\n",
+             row->name, count, row->takes & TAKES_HOLD ? "\nhold = " : "/",
+             isdigit(*period) ? "" : "1", period, own);
+    return settings;
+}
+
+struct settings policy_text(size_t algorithm, int count, const char *period, const char *more)
+{
+    struct settings section;
+
+    snprintf(section.text, sizeof section.text, "[policy p]\n%.160s%.80s",
+             algorithm_settings(algorithm, count, period).text, more);
+    return section;
+}
+
+ratemap_policy *open_algorithm(size_t algorithm, int count, const char *period, const char *more)
+{
+    return ratemap_find(open_text("%s", policy_text(algorithm, count, period, more).text), "p");
+}
+
+void apply_policy(ratemap_policy *policy, const char *format, ...)
+{
+    char text[512] = "[policy p]\n";
+    ratemap_error error;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text + strlen(text), sizeof text - strlen(text), format, arguments);
+    va_end(arguments);
+    if (ratemap_apply_text(policy->map, text, &error) != RATEMAP_OK)
+        cr_assert_fail("%s", error.message);
+}
+
+ratemap_stats stats_of(ratemap_policy *policy)
+{
+    ratemap_stats stats = {.size = sizeof stats};
+
+    cr_assert_eq(ratemap_policy_stats(policy, &stats), RATEMAP_OK);
+    return stats;
+}
+
+void scratch_under(const char *parent)
+{
+    snprintf(directory, sizeof directory, "%s/ratemap-test-XXXXXX", parent);
+    cr_assert_not_null(mkdtemp(directory));
 }
 
 const char *scratch_path(const char *name)
 {
-    if (!directory[0]) {
-        snprintf(directory, sizeof directory, "/tmp/ratemap-test-XXXXXX");
-        cr_assert_not_null(mkdtemp(directory));
-    }
+    if (!directory[0])
+        scratch_under("/tmp");
     cr_assert_lt(path_count, COUNT_OF(paths));
     snprintf(paths[path_count], sizeof *paths, "%s/%s", directory, name);
     return paths[path_count++];
@@ -120,6 +165,11 @@ ratemap_decision peek_at(ratemap_policy *policy, const char *key, double cost, i
 ratemap_decision refund_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns)
 {
     return call_at(ratemap_refund_at, policy, key, cost, now_ns);
+}
+
+ratemap_decision charge_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns)
+{
+    return call_at(ratemap_charge_at, policy, key, cost, now_ns);
 }
 
 int check_number(ratemap_policy *policy, uint64_t number, int64_t now_ns, ratemap_decision *out)

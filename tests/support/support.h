@@ -21,10 +21,26 @@ PRINTF_LIKE(1, 2) ratemap *open_text(const char *format, ...);
 /* The same for the body of one [policy p] section. */
 PRINTF_LIKE(1, 2) ratemap_policy *open_policy(const char *format, ...);
 
+struct settings {
+    char text[256];
+};
+
 /* A policy of a row of `algorithms` that admits `count` at once. */
+struct settings algorithm_settings(size_t algorithm, int count, const char *period);
 ratemap_policy *open_algorithm(size_t algorithm, int count, const char *period, const char *more);
 
+/* The same as a whole [policy p] section. */
+struct settings policy_text(size_t algorithm, int count, const char *period, const char *more);
+
+/* Gives the only policy of a map, p, another body; or fails the test. */
+PRINTF_LIKE(2, 3) void apply_policy(ratemap_policy *policy, const char *format, ...);
+
+ratemap_stats stats_of(ratemap_policy *policy);
+
 #define FOR_ALGORITHMS(index) for (size_t index = 0; (index) < ALGORITHM_COUNT; (index)++)
+
+/* Puts the test's directory somewhere other than /tmp. Call it before scratch_path. */
+void scratch_under(const char *parent);
 
 /* A path in a directory of the test's own; valid until the test ends. */
 const char *scratch_path(const char *name);
@@ -34,6 +50,7 @@ const char *write_file(const char *name, const void *bytes, size_t length);
 ratemap_decision check_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns);
 ratemap_decision peek_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns);
 ratemap_decision refund_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns);
+ratemap_decision charge_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns);
 
 /* Checks the key made from a number. */
 int check_number(ratemap_policy *policy, uint64_t number, int64_t now_ns, ratemap_decision *out);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -59,6 +60,14 @@ void expect_refused(const char *path, const char *rest, int code, const char *me
     cr_expect_eq(error.code, code, "%s", error.message);
     cr_expect(strstr(error.message, message), "got: %s\nnot: %s", error.message, message);
     cr_expect_eq(checksum_of(path), before, "%s was changed", path);
+}
+
+uint64_t allocated_bytes(const char *path)
+{
+    struct stat status;
+
+    cr_assert_eq(stat(path, &status), 0);
+    return (uint64_t)status.st_blocks * 512;
 }
 
 void overwrite(const char *path, size_t offset, const void *bytes, size_t length)

@@ -25,6 +25,9 @@ const char *used_up_region(void);
 /* The open must fail in this way, and leave the file as it was. */
 void expect_refused(const char *path, const char *rest, int code, const char *message);
 
+/* What the file takes of its file system. */
+uint64_t allocated_bytes(const char *path);
+
 void overwrite(const char *path, size_t offset, const void *bytes, size_t length);
 int destroy(const char *path);
 int files_in_scratch(void);

@@ -1,0 +1,28 @@
+/* A policy's counters. Each only rises, by one atomic addition, and nothing is decided by it; so
+ * any memory order would do. A caller that dies between its decision and its count leaves that one
+ * out.
+ */
+#pragma once
+
+#include <sched.h>
+
+#include "region/format.h"
+
+#define LATENCY_SAMPLING 256
+
+/* Any shard gives the same totals. The CPU's own is the one that no other is writing. */
+static inline struct counter_shard *counters_here(struct policy_block *block)
+{
+    return &block->shards[(unsigned)sched_getcpu() % COUNTER_SHARDS];
+}
+
+/* Whether the next check is one to time. */
+static inline bool counters_want_sample(const struct counter_shard *shard)
+{
+    return (shared_load(&shard->allowed) + shared_load(&shard->denied)) % LATENCY_SAMPLING == 0;
+}
+
+void counters_add_sample(struct policy_block *block, uint64_t latency_ns);
+
+/* Adds the counters and the histogram to `stats`. */
+void counters_read(const struct policy_block *block, ratemap_stats *stats);

@@ -1,0 +1,201 @@
+/* A key may be listed in one set of eight tallies. One that is not takes the place of the lightest
+ * with a chance of 1 in that one's weight plus 1. So a flood of one-off keys churns one place, a
+ * persistent key soon gets in, and a count never includes another key's denials.
+ *
+ *   (A) A tally's owner and count change together, by one swap.
+ *   (B) A name is believed only if its checksum fits both its words and the tally's owner. So its
+ *       writers may race or die, in any memory order, and the owner's next denial mends it.
+ */
+#include "counters/denied_keys.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define SET_TALLIES 8
+
+/* Past this many denials in a second, one in SAMPLING is noted, so that the processes that deny a
+ * key under attack do not all write one cache line. */
+#define EXACT_PER_SECOND 10000
+#define SAMPLING         256
+
+#define HALF_LIFE_SECONDS 60
+
+#define OWNER_MASK (~UINT64_C(0xffff))
+
+struct tally {
+    uint64_t owner; /* the high bits of a fingerprint */
+    uint64_t in_last_second;
+    uint64_t last_second;
+    uint64_t denials; /* 0 in an empty one */
+};
+
+static struct tally tally_unpack(struct pair pair)
+{
+    return (struct tally){pair.tag & OWNER_MASK, pair.tag & ~OWNER_MASK, pair.state >> 32,
+                          pair.state & UINT32_MAX};
+}
+
+static struct pair tally_pack(struct tally tally)
+{
+    return (struct pair){tally.owner | min_u64(tally.in_last_second, EXACT_PER_SECOND),
+                         tally.last_second << 32 | min_u64(tally.denials, UINT32_MAX)};
+}
+
+/* A key that has gone quiet gives way. */
+static uint64_t tally_weight(struct tally tally, uint64_t second)
+{
+    uint64_t halvings = subtract_or_zero(second, tally.last_second) / HALF_LIFE_SECONDS;
+    return tally.denials >> min_u64(halvings, 63);
+}
+
+struct name {
+    uint64_t length;
+    uint64_t words[DENIED_NAME_WORDS];
+};
+
+static uint64_t name_checksum(const struct name *name, uint64_t owner)
+{
+    return hash_checksum(name, sizeof *name) ^ owner;
+}
+
+static void mend(shared_word *word, uint64_t value)
+{
+    if (shared_load(word) != value)
+        shared_store(word, value);
+}
+
+static void name_write(struct denied_name *stored, const struct name *name, uint64_t checksum)
+{
+    for (size_t i = 0; i < DENIED_NAME_WORDS; i++)
+        mend(&stored->words[i], name->words[i]);
+    mend(&stored->length, name->length);
+    mend(&stored->checksum, checksum);
+}
+
+static bool name_read(const struct denied_name *stored, uint64_t owner, struct name *name)
+{
+    for (size_t i = 0; i < DENIED_NAME_WORDS; i++)
+        name->words[i] = shared_load(&stored->words[i]);
+    name->length = shared_load(&stored->length);
+    return name->length >= 1 && name->length <= RATEMAP_KEY_MAX &&
+           shared_load(&stored->checksum) == name_checksum(name, owner); /* (B) */
+}
+
+static bool one_in(uint64_t count, const struct denial *denial)
+{
+    uint64_t mixed = scatter(denial->ordinal + denial->fingerprint);
+    return multiply_high(scatter(mixed ^ mixed >> 32), count) == 0;
+}
+
+/* The key's own tally, or else the lightest of its set. */
+static struct place find_tally(struct denied_keys *list, uint64_t owner, uint64_t second)
+{
+    struct shared_pair *set =
+        list->tallies + multiply_high(owner, RATEMAP_DENIED_KEYS_MAX / SET_TALLIES) * SET_TALLIES;
+    struct place lightest = {set, {0, 0}};
+    uint64_t least = UINT64_MAX;
+
+    for (struct shared_pair *slot = set; slot < set + SET_TALLIES; slot++) {
+        struct place place = {slot, pair_load(slot)};
+        struct tally tally = tally_unpack(place.seen);
+        if (tally.owner == owner)
+            return place;
+
+        uint64_t rank = tally_weight(tally, second) + (tally.denials > 0);
+        if (rank < least) {
+            lightest = place;
+            least = rank;
+        }
+    }
+    return lightest;
+}
+
+/* False if this denial goes unnoted. */
+static bool tally_add(struct tally *tally, uint64_t owner, uint64_t second,
+                      const struct denial *denial)
+{
+    if (tally->owner != owner) {
+        if (!one_in(tally_weight(*tally, second) + 1, denial))
+            return false;
+        *tally = (struct tally){.owner = owner};
+    }
+    if (tally->last_second < second) {
+        tally->last_second = second;
+        tally->in_last_second = 0;
+    }
+
+    bool is_sampled = tally->in_last_second++ >= EXACT_PER_SECOND;
+    tally->denials += is_sampled ? SAMPLING : 1;
+    return !is_sampled || one_in(SAMPLING, denial);
+}
+
+void denied_keys_note(struct denied_keys *list, const struct denial *denial)
+{
+    uint64_t owner = denial->fingerprint & OWNER_MASK;
+    uint64_t second = min_u64(denial->now / NS_PER_SECOND, UINT32_MAX);
+    struct place place;
+    struct tally tally;
+
+    do {
+        place = find_tally(list, owner, second);
+        tally = tally_unpack(place.seen);
+        if (!tally_add(&tally, owner, second, denial))
+            return;
+    } while (!pair_swap(place.slot, place.seen, tally_pack(tally))); /* (A) */
+
+    struct name name = {.length = denial->key_len};
+    memcpy(name.words, denial->key, min_u64(denial->key_len, sizeof name.words));
+    name_write(&list->names[place.slot - list->tallies], &name, name_checksum(&name, owner));
+}
+
+struct ranked {
+    struct tally tally;
+    struct name name;
+    uint64_t weight;
+};
+
+static int compare_ranked(const void *a, const void *b)
+{
+    const struct ranked *left = a, *right = b;
+
+    if (left->weight != right->weight)
+        return left->weight > right->weight ? -1 : 1;
+    return (left->tally.last_second < right->tally.last_second) -
+           (left->tally.last_second > right->tally.last_second);
+}
+
+size_t denied_keys_read(const struct denied_keys *list,
+                        ratemap_denied_key keys[RATEMAP_DENIED_KEYS_MAX])
+{
+    struct ranked found[RATEMAP_DENIED_KEYS_MAX];
+    uint64_t latest_second = 0;
+    size_t count = 0;
+
+    for (size_t i = 0; i < RATEMAP_DENIED_KEYS_MAX; i++) {
+        struct ranked *next = &found[count];
+        next->tally = tally_unpack(pair_load(&list->tallies[i]));
+        if (next->tally.denials > 0 && name_read(&list->names[i], next->tally.owner, &next->name)) {
+            latest_second = max_u64(latest_second, next->tally.last_second);
+            count++;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        found[i].weight = tally_weight(found[i].tally, latest_second);
+    qsort(found, count, sizeof *found, compare_ranked);
+
+    for (size_t i = 0; i < count; i++) {
+        keys[i].denials = found[i].tally.denials;
+        keys[i].last_ns = (int64_t)(found[i].tally.last_second * NS_PER_SECOND);
+        keys[i].key_len = found[i].name.length;
+        memcpy(keys[i].key, found[i].name.words, sizeof keys[i].key);
+    }
+    return count;
+}
+
+void denied_keys_erase(struct denied_keys *list)
+{
+    for (size_t i = 0; i < RATEMAP_DENIED_KEYS_MAX; i++) {
+        pair_swap(&list->tallies[i], pair_load(&list->tallies[i]), (struct pair){0, 0});
+        name_write(&list->names[i], &(struct name){0}, 0);
+    }
+}

@@ -1,0 +1,148 @@
+/* The public calls that change a region's policies. */
+#include <string.h>
+
+#include "limiter/changes.h"
+#include "limiter/options.h"
+#include "limiter/reform.h"
+#include "region/access.h"
+#include "region/plan.h"
+
+/* The size of ratemap_apply_options in the first release; fields are only ever added after it. */
+#define OPTIONS_SIZE_MIN (offsetof(ratemap_apply_options, context) + sizeof(void *))
+
+static struct reporter reporter_of(const ratemap_apply_options *options)
+{
+    return (struct reporter){options->report, options->context};
+}
+
+static bool rehearse(ratemap *map, const struct config *config, struct reform *reform,
+                     ratemap_error *error)
+{
+    return reform_plan(map, config, true, reform, error) &&
+           (!plan_differs(reform->before, reform->after) || reform_fits(map, reform, error));
+}
+
+/* Access changes last, as it is the one step that nothing depends on. */
+static bool apply_to(ratemap *map, const struct config *config,
+                     const ratemap_apply_options *options, ratemap_error *error)
+{
+    bool is_dry = options->flags & RATEMAP_APPLY_DRY_RUN;
+    struct reform reform = {0};
+    struct access_change access = {0};
+
+    bool ok =
+        (!map->region.is_named || access_plan(&map->region, &config->region, &access, error)) &&
+        (is_dry ? rehearse(map, config, &reform, error)
+                : reform_fully(map, config, &reform, error));
+    if (ok)
+        changes_report(reporter_of(options), reform.before.catalog, reform.after.catalog);
+    reform_free(&reform);
+
+    ok = ok && (is_dry || access_change(&map->region, &access, error));
+    if (ok && access.summary.text[0] && options->report)
+        options->report(&(ratemap_change){"changed", NULL, access.summary.text, ""},
+                        options->context);
+    return ok;
+}
+
+static bool names_region_of(const ratemap *map, const struct region_settings *stated,
+                            ratemap_error *error)
+{
+    const struct region_settings *own = &map->config.region;
+
+    if (stated->kind == REGION_UNSTATED ||
+        (stated->kind == own->kind &&
+         (own->kind == REGION_PRIVATE || !strcmp(stated->path, own->path))))
+        return true;
+    return fail(error, RATEMAP_ERR_MISMATCH,
+                "the file names region %s, but %s is open; restart to change regions",
+                show_path(stated->kind == REGION_NAMED ? stated->path : "private").text,
+                show_path(map->region.name).text);
+}
+
+static bool apply_through(ratemap *map, const ratemap_apply_options *options, ratemap_error *error)
+{
+    enum region_use use = map->ignores_region_settings ? REGION_IGNORED : REGION_OPTIONAL;
+    struct config config;
+
+    if (!map->region.header)
+        return fail(error, RATEMAP_ERR_NO_REGION, "the map was opened only to validate");
+    if (!options_read_config(&config, options->policy_file, options->policy_text, use, error))
+        return false;
+
+    bool ok = names_region_of(map, &config.region, error) && apply_to(map, &config, options, error);
+    config_free(&config);
+    return ok;
+}
+
+/* Another may make the region first, so the file is applied to it all the same. */
+static bool apply_to_missing(ratemap *map, const ratemap_apply_options *options,
+                             ratemap_error *error)
+{
+    struct reform first = {0}, later = {0};
+    bool ok = plan_first(&map->config, &first.after, error) &&
+              ((options->flags & RATEMAP_APPLY_DRY_RUN) ||
+               (region_open(&map->region, &map->config, true, error) &&
+                reform_fully(map, &map->config, &later, error)));
+
+    if (ok)
+        changes_report(reporter_of(options), NULL, first.after.catalog);
+    reform_free(&first);
+    reform_free(&later);
+    return ok;
+}
+
+static bool apply_by_name(const ratemap_apply_options *options, ratemap_error *error)
+{
+    struct config config;
+    if (!options_read_config(&config, options->policy_file, options->policy_text, REGION_REQUIRED,
+                             error))
+        return false;
+
+    ratemap *map = map_new(&config, error);
+    bool ok = map && region_open(&map->region, &map->config, false, error);
+    if (ok)
+        ok = apply_to(map, &map->config, options, error);
+    else if (map && error->code == RATEMAP_ERR_NO_REGION && map->region.is_named)
+        ok = apply_to_missing(map, options, error);
+    ratemap_close(map);
+    return ok;
+}
+
+int ratemap_apply_with(ratemap *map, const ratemap_apply_options *options, ratemap_error *error)
+{
+    ratemap_error unwanted;
+    error = error ? error : &unwanted;
+
+    if (!options_fit(options, OPTIONS_SIZE_MIN, sizeof *options, error))
+        return error->code;
+    if (options->flags & ~(uint64_t)RATEMAP_APPLY_DRY_RUN)
+        fail(error, RATEMAP_ERR_ARGUMENT, "give only RATEMAP_APPLY_ flags");
+    else if (map ? apply_through(map, options, error) : apply_by_name(options, error))
+        *error = (ratemap_error){0};
+    return error->code;
+}
+
+int ratemap_apply(ratemap *map, const char *policy_file, ratemap_error *error)
+{
+    ratemap_apply_options options = {.size = sizeof options, .policy_file = policy_file};
+    return ratemap_apply_with(map, &options, error);
+}
+
+int ratemap_apply_text(ratemap *map, const char *policy_text, ratemap_error *error)
+{
+    ratemap_apply_options options = {.size = sizeof options, .policy_text = policy_text};
+    return ratemap_apply_with(map, &options, error);
+}
+
+bool ratemap_differs(ratemap *map)
+{
+    struct reform reform = {0};
+    ratemap_error unwanted;
+    bool differs = map && map->region.header &&
+                   reform_plan(map, &map->config, true, &reform, &unwanted) &&
+                   plan_differs(reform.before, reform.after);
+
+    reform_free(&reform);
+    return differs;
+}

@@ -1,0 +1,160 @@
+/* One call on a key: it is put to the policy's current view, however often that changes meanwhile,
+ * and is then counted. Inlined, so that a plain check keeps only the branches that it needs.
+ */
+#pragma once
+
+#include "counters/counters.h"
+#include "counters/denied_keys.h"
+#include "limiter/cost.h"
+#include "limiter/decide.h"
+#include "limiter/map.h"
+#include "limiter/rcu.h"
+
+/* Everything in it is valid, and holds for any view. */
+struct call {
+    ratemap_policy *policy;
+    enum action action;
+    enum timing timing;
+    bool is_counted;
+    const void *key; /* for the list of denied keys */
+    size_t key_len;
+    uint64_t fingerprint;
+    int64_t given_ns;
+    struct receipt terms; /* its cost is in thousandths */
+};
+
+/* Fills in the call's policy, key and cost, or returns an error. */
+static ALWAYS_INLINE int call_prepare(struct call *call, ratemap_policy *policy, const void *key,
+                                      size_t key_len, double cost)
+{
+    if (unlikely(!policy))
+        return RATEMAP_ERR_ARGUMENT;
+    if (unlikely(!key || key_len == 0 || key_len > RATEMAP_KEY_MAX))
+        return RATEMAP_ERR_KEY;
+
+    call->terms.cost = THOUSAND;
+    if (unlikely(cost != 1)) {
+        if (!cost_is_valid(cost))
+            return RATEMAP_ERR_COST;
+        call->terms.cost = cost_thousandths(cost);
+    }
+    call->policy = policy;
+    call->key = key;
+    call->key_len = key_len;
+    call->fingerprint = fingerprint_of(hash_key(policy->map->region.secret, key, key_len));
+    return RATEMAP_OK;
+}
+
+static inline int outcome_status(struct outcome outcome)
+{
+    if (outcome.error)
+        return outcome.error;
+    return outcome.flags & OUTCOME_DENIED ? RATEMAP_DENIED : RATEMAP_OK;
+}
+
+static ALWAYS_INLINE void call_count(const struct view *view, struct counter_shard *shard,
+                                     const struct call *call, struct outcome outcome)
+{
+    uint64_t ordinal = 0;
+
+    if (call->action == ACTION_CHECK)
+        ordinal =
+            shared_increment(outcome.flags & OUTCOME_DENIED ? &shard->denied : &shard->allowed);
+    if (likely(outcome.flags == 0))
+        return;
+
+    if (outcome.flags & OUTCOME_DELAYED)
+        shared_increment(&shard->delayed);
+    if (outcome.flags & OUTCOME_WOULD_DENY)
+        shared_increment(&shard->would_deny);
+    if (outcome.flags & OUTCOME_RAN_DRY)
+        shared_increment(&shard->ran_dry);
+    if (outcome.flags & OUTCOME_TABLE_FULL)
+        shared_increment(&shard->table_full);
+    if ((outcome.flags & (OUTCOME_DENIED | OUTCOME_WOULD_DENY)) && view->policy.record_keys)
+        denied_keys_note(
+            &view->block->denied,
+            &(struct denial){call->fingerprint, call->key, call->key_len, outcome.now, ordinal});
+}
+
+/* What `dry_run` makes of a check or a peek. */
+static inline uint32_t pardon(uint32_t flags, ratemap_decision *out)
+{
+    bool was_denied = flags & OUTCOME_DENIED;
+
+    if (out && was_denied) {
+        out->status = RATEMAP_OK;
+        out->allowed = true;
+        out->reason = RATEMAP_REASON_DRY_RUN;
+        out->retry_after_ns = 0;
+    }
+    if (out)
+        out->delay_ns = 0;
+    return (flags & ~(uint32_t)(OUTCOME_DENIED | OUTCOME_DELAYED)) |
+           (was_denied ? OUTCOME_WOULD_DENY : 0U);
+}
+
+static ALWAYS_INLINE struct outcome call_decide(const struct view *view, struct call *call,
+                                                ratemap_decision *out)
+{
+    uint64_t cost = likely(call->terms.cost == THOUSAND)
+                        ? view->cost_of_one
+                        : cost_units(&view->params, call->terms.cost);
+
+    if (call->action == ACTION_CHECK)
+        return view->check(view, call->fingerprint, cost, call->timing, out);
+
+    struct question question = {call->action, call->timing, call->fingerprint, call->terms};
+    question.terms.cost = cost;
+    struct outcome outcome = decide(view, &question, out);
+    if (question.terms.cost != cost) /* only where a unit is a whole token */
+        call->terms.cost = question.terms.cost * THOUSAND;
+    return outcome;
+}
+
+static ALWAYS_INLINE struct outcome call_attempt(const struct view *view, struct call *call,
+                                                 ratemap_decision *out)
+{
+    if (unlikely(!view || !view_is_current(view)))
+        return (struct outcome){.flags = OUTCOME_UNFINISHED};
+    if (call->timing == AS_GIVEN && !timeline_give(&view->timeline, call->given_ns))
+        return (struct outcome){.error = RATEMAP_ERR_TIME};
+
+    table_prefetch(&view->table, call->fingerprint);
+
+    struct counter_shard *shard = counters_here(view->block);
+    bool is_timed = call->action == ACTION_CHECK && unlikely(counters_want_sample(shard));
+    uint64_t started = is_timed ? clock_steady(0) : 0;
+    struct outcome outcome = call_decide(view, call, out);
+
+    if (unlikely(outcome.flags != 0)) {
+        if (outcome.flags & OUTCOME_UNFINISHED)
+            return outcome;
+        if (view->policy.dry_run && (call->action == ACTION_CHECK || call->action == ACTION_PEEK))
+            outcome.flags = pardon(outcome.flags, out);
+    }
+    if (call->is_counted)
+        call_count(view, shard, call, outcome);
+    if (is_timed)
+        counters_add_sample(view->block, clock_steady(0) - started);
+    return outcome;
+}
+
+/* `out` means nothing after an error. */
+static ALWAYS_INLINE struct outcome call_run(struct call *call, ratemap_decision *out)
+{
+    for (;;) {
+        urcu_bp_read_lock();
+        struct outcome outcome = call_attempt(rcu_dereference(call->policy->view), call, out);
+        urcu_bp_read_unlock();
+        if (likely(!(outcome.flags & OUTCOME_UNFINISHED)))
+            return outcome;
+
+        int error = policy_follow(call->policy);
+        if (error)
+            return (struct outcome){.error = error};
+    }
+}
+
+/* One copy of call_run, for all but the plain check. */
+struct outcome call_run_any(struct call *call, ratemap_decision *out);

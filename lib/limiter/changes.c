@@ -1,0 +1,145 @@
+#include "limiter/changes.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "algorithm/registry.h"
+#include "policy/summary.h"
+
+/* Clauses, joined by semicolons. */
+struct sentence {
+    char text[768];
+};
+
+PRINTF_LIKE(2, 3) static void say(struct sentence *sentence, const char *format, ...)
+{
+    size_t used = strlen(sentence->text);
+    va_list arguments;
+
+    if (used > 0 && used + sizeof "; " < sizeof sentence->text)
+        used += (size_t)snprintf(sentence->text + used, sizeof "; ", "; ");
+    va_start(arguments, format);
+    vsnprintf(sentence->text + used, sizeof sentence->text - used, format, arguments);
+    va_end(arguments);
+}
+
+static void say_if_changed(struct sentence *sentence, const char *key, const char *was,
+                           const char *is)
+{
+    if (strcmp(was, is) != 0)
+        say(sentence, "%s %s -> %s", key, was, is);
+}
+
+static const char *show_flag(bool flag)
+{
+    return flag ? "true" : "false";
+}
+
+static bool has_same_limit(const struct policy *was, const struct policy *is)
+{
+    return was->algorithm == is->algorithm &&
+           memcmp(&was->limit, &is->limit, sizeof is->limit) == 0;
+}
+
+static struct sentence compare(const struct policy *was, const struct policy *is)
+{
+    struct sentence sentence = {""};
+
+    say_if_changed(&sentence, "algorithm", algorithms[was->algorithm]->name,
+                   algorithms[is->algorithm]->name);
+    if (!has_same_limit(was, is))
+        say(&sentence, "%s -> %s", show_limit(was).text, show_limit(is).text);
+    if (was->keys != is->keys)
+        say(&sentence, "keys %" PRIu64 " -> %" PRIu64, was->keys, is->keys);
+    say_if_changed(&sentence, "when_full", when_full_names[was->when_full],
+                   when_full_names[is->when_full]);
+    say_if_changed(&sentence, "dry_run", show_flag(was->dry_run), show_flag(is->dry_run));
+    say_if_changed(&sentence, "record_keys", show_flag(was->record_keys),
+                   show_flag(is->record_keys));
+    return sentence;
+}
+
+/* A bucket's state is one amount, and cells hold their own times; but windows of two lengths do not
+ * line up. */
+static bool carries_as_it_is(const struct policy *was, const struct policy *is)
+{
+    const struct algorithm *old = algorithms[was->algorithm], *new = algorithms[is->algorithm];
+
+    if (old->takes & new->takes & TAKES_BURST)
+        return true;
+    return old == new && (new->copy || was->limit.period_ns == is->limit.period_ns);
+}
+
+static struct sentence explain_move(const struct policy *was, const struct policy *is)
+{
+    struct sentence sentence = {""};
+
+    if (has_same_limit(was, is) && was->keys == is->keys)
+        return sentence;
+    say(&sentence, carries_as_it_is(was, is) ? "what each key has used carries over"
+                                             : "what each key has used counts as charged now");
+    if (algorithms[was->algorithm]->permits && !algorithms[is->algorithm]->permits)
+        say(&sentence, "releasing a permit no longer frees it");
+    if (is->keys < was->keys)
+        say(&sentence, "if over %" PRIu64 " are live, those that have used least may be evicted",
+            is->keys);
+    return sentence;
+}
+
+static void report_whole(struct reporter reporter, const char *action,
+                         const struct catalog_entry *entry)
+{
+    struct policy policy = entry_policy(entry, &entry->table);
+    struct sentence summary = {""};
+
+    say(&summary, "%s%s", show_limit(&policy).text, policy.dry_run ? " (dry run)" : "");
+    reporter.report(&(ratemap_change){action, entry->name, summary.text, ""}, reporter.context);
+}
+
+static void report_changed(struct reporter reporter, const struct catalog_entry *old,
+                           const struct catalog_entry *new)
+{
+    struct policy was = entry_policy(old, &old->table), is = entry_policy(new, &new->table);
+    struct sentence summary = compare(&was, &is), usage = explain_move(&was, &is);
+
+    if (summary.text[0])
+        reporter.report(&(ratemap_change){"changed", new->name, summary.text, usage.text},
+                        reporter.context);
+}
+
+static void report_http(struct reporter reporter, struct http_settings was, struct http_settings is)
+{
+    struct sentence summary = {""};
+
+    say_if_changed(&summary, "headers", header_set_names[was.headers],
+                   header_set_names[is.headers]);
+    if (was.ipv6_prefix != is.ipv6_prefix)
+        say(&summary, "ipv6_prefix %u -> %u", was.ipv6_prefix, is.ipv6_prefix);
+    if (summary.text[0])
+        reporter.report(&(ratemap_change){"changed", NULL, summary.text, ""}, reporter.context);
+}
+
+void changes_report(struct reporter reporter, const struct catalog *before,
+                    const struct catalog *after)
+{
+    if (!reporter.report)
+        return;
+
+    for (const struct catalog_entry *new = after->entries; new < after->entries + after->count;
+         new ++) {
+        const struct catalog_entry *old = before ? catalog_find(before, new->name) : NULL;
+        if (old)
+            report_changed(reporter, old, new);
+        else
+            report_whole(reporter, "added", new);
+    }
+    if (!before)
+        return;
+    for (uint64_t i = 0; i < before->count; i++) {
+        if (!catalog_find(after, before->entries[i].name))
+            report_whole(reporter, "removed", &before->entries[i]);
+    }
+    report_http(reporter, catalog_http(before), catalog_http(after));
+}

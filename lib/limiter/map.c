@@ -1,0 +1,202 @@
+/* A process replaces its snapshot when it first notices a new generation. Threads that are in the
+ * middle of a call go on with the old one, which is unmapped only after they have all finished.
+ */
+#include "limiter/map.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "limiter/rcu.h"
+#include "region/plan.h"
+
+ratemap *map_new(struct config *config, ratemap_error *error)
+{
+    ratemap *map = rcu_prepare() ? calloc(1, sizeof *map) : NULL;
+
+    if (!map) {
+        config_free(config);
+        fail_out_of_memory(error);
+        return NULL;
+    }
+    map->config = *config;
+    return map;
+}
+
+const struct view *snapshot_view_of(const struct snapshot *snapshot, const ratemap_policy *policy)
+{
+    for (uint64_t i = 0; i < snapshot->edition.catalog->count; i++) {
+        if (snapshot->views[i].handle == policy)
+            return &snapshot->views[i];
+    }
+    return NULL;
+}
+
+/* The handles go first, so that whoever sees the new snapshot sees them too. */
+static bool install(ratemap *map, struct edition edition, ratemap_error *error)
+{
+    struct snapshot *snapshot = snapshot_make(map, edition, error);
+    if (!snapshot)
+        return false;
+
+    for (ratemap_policy *handle = map->handles; handle; handle = handle->next)
+        rcu_assign_pointer(handle->view, snapshot_view_of(snapshot, handle));
+    if (map->snapshot) {
+        map->snapshot->next = map->retired;
+        map->retired = map->snapshot;
+    }
+    rcu_assign_pointer(map->snapshot, snapshot);
+    return true;
+}
+
+static void release_all(ratemap *map, struct snapshot *list)
+{
+    for (struct snapshot *next; list; list = next) {
+        next = list->next;
+        snapshot_release(map, list, true);
+    }
+}
+
+/* A program that uses liburcu itself may call us from a read-side section, and would wait for
+ * itself. Its old snapshots then wait for a later call. */
+static void reclaim(ratemap *map)
+{
+    if (urcu_bp_read_ongoing())
+        return;
+
+    rcu_writer_lock();
+    struct snapshot *retired = map->retired;
+    map->retired = NULL;
+    rcu_writer_unlock();
+    if (!retired)
+        return;
+
+    urcu_bp_synchronize_rcu();
+    rcu_writer_lock();
+    release_all(map, retired);
+    rcu_writer_unlock();
+}
+
+static bool is_current(const ratemap *map, const struct snapshot *snapshot)
+{
+    return snapshot && snapshot->edition.generation == shared_load(&map->region.header->generation);
+}
+
+bool map_follow(ratemap *map, ratemap_error *error)
+{
+    struct edition live;
+
+    if (!map->region.header)
+        return true;
+
+    urcu_bp_read_lock();
+    bool ok = is_current(map, rcu_dereference(map->snapshot));
+    urcu_bp_read_unlock();
+    if (ok)
+        return true;
+
+    rcu_writer_lock();
+    ok = is_current(map, map->snapshot) ||
+         (region_load(&map->region, &live, error) && install(map, live, error));
+    rcu_writer_unlock();
+    reclaim(map);
+    return ok;
+}
+
+bool map_imagine(ratemap *map, ratemap_error *error)
+{
+    struct edition first;
+
+    rcu_writer_lock();
+    bool ok = plan_first(&map->config, &first, error) && install(map, first, error);
+    rcu_writer_unlock();
+    return ok;
+}
+
+int policy_follow(ratemap_policy *policy)
+{
+    ratemap_error error;
+
+    if (!policy->map->region.header)
+        return RATEMAP_ERR_NO_REGION;
+    if (!map_follow(policy->map, &error))
+        return error.code;
+    return rcu_dereference(policy->view) ? 0 : RATEMAP_ERR_REMOVED;
+}
+
+struct snapshot *map_pin(ratemap *map)
+{
+    rcu_writer_lock();
+    struct snapshot *snapshot = map->snapshot;
+    snapshot->users++;
+    rcu_writer_unlock();
+    return snapshot;
+}
+
+/* If this was its last user, a newer snapshot has taken its place. */
+void map_unpin(ratemap *map, struct snapshot *snapshot)
+{
+    rcu_writer_lock();
+    snapshot_release(map, snapshot, true);
+    rcu_writer_unlock();
+}
+
+/* Enters a read-side section. Following changes only what is private to the map, so it is no breach
+ * of `const`; and if it fails, the calls on the handles will say why. */
+static const struct snapshot *enter(const ratemap *map)
+{
+    ratemap_error unwanted;
+
+    map_follow((ratemap *)map, &unwanted);
+    urcu_bp_read_lock();
+    return rcu_dereference(map->snapshot);
+}
+
+struct http_settings map_http(const ratemap *map)
+{
+    struct http_settings http = catalog_http(enter(map)->edition.catalog);
+    urcu_bp_read_unlock();
+    return http;
+}
+
+ratemap_policy *ratemap_policy_at(ratemap *map, size_t index)
+{
+    if (!map)
+        return NULL;
+
+    const struct snapshot *snapshot = enter(map);
+    ratemap_policy *policy =
+        index < snapshot->edition.catalog->count ? snapshot->views[index].handle : NULL;
+    urcu_bp_read_unlock();
+    return policy;
+}
+
+ratemap_policy *ratemap_find(ratemap *map, const char *name)
+{
+    if (!map || !name)
+        return NULL;
+
+    const struct snapshot *snapshot = enter(map);
+    const struct catalog *catalog = snapshot->edition.catalog;
+    const struct catalog_entry *entry = catalog_find(catalog, name);
+    ratemap_policy *policy = entry ? snapshot->views[entry - catalog->entries].handle : NULL;
+    urcu_bp_read_unlock();
+    return policy;
+}
+
+void ratemap_close(ratemap *map)
+{
+    if (!map)
+        return;
+
+    release_all(map, map->retired);
+    if (map->snapshot)
+        snapshot_release(map, map->snapshot, false);
+    for (ratemap_policy *handle = map->handles, *next; handle; handle = next) {
+        next = handle->next;
+        free(handle);
+    }
+    region_close(&map->region);
+    config_free(&map->config);
+    free(map);
+}

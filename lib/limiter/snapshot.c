@@ -1,0 +1,124 @@
+#include "limiter/snapshot.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "algorithm/registry.h"
+#include "base/error.h"
+#include "limiter/cost.h"
+#include "limiter/decide.h"
+#include "limiter/map.h"
+
+/* A block and a table for each of two views. */
+#define MAPPINGS_PER_POLICY 4
+
+static ratemap_policy *handle_for(ratemap *map, const char *name)
+{
+    ratemap_policy *handle = map->handles;
+
+    while (handle && strcmp(handle->name, name) != 0)
+        handle = handle->next;
+    if (handle || !(handle = malloc(sizeof *handle)))
+        return handle;
+
+    *handle = (ratemap_policy){.map = map, .next = map->handles};
+    memcpy(handle->name, name, sizeof handle->name);
+    map->handles = handle;
+    return handle;
+}
+
+static void *map_extent(ratemap *map, struct snapshot *snapshot, struct extent extent,
+                        ratemap_error *error)
+{
+    struct mapping *mapping = mapping_acquire(&map->mappings, &map->region, extent, error);
+
+    if (!mapping)
+        return NULL;
+    snapshot->mappings[snapshot->mapping_count++] = mapping;
+    return mapping->address;
+}
+
+static bool view_prepare(struct view *view, ratemap *map, struct snapshot *snapshot,
+                         const struct catalog_entry *entry, const struct stored_table *table,
+                         ratemap_error *error)
+{
+    static const shared_word never_current = GENERATION_DESTROYED;
+    const struct region *region = &map->region;
+
+    *view = (struct view){
+        .check = decide_check_for(table->algorithm),
+        .live_generation = region->header ? &region->header->generation : &never_current,
+        .generation = snapshot->edition.generation,
+        .algorithm = algorithms[table->algorithm],
+        .handle = handle_for(map, entry->name),
+        .policy = entry_policy(entry, table),
+    };
+    view->algorithm->prepare(&table->limit, &view->params);
+    view->params.cells = table->cells_per_slot;
+    view->params.salt = table->offset;
+    view->cost_of_one = cost_units(&view->params, THOUSAND);
+    if (!view->handle)
+        return fail_out_of_memory(error);
+    if (!region->header)
+        return true;
+
+    view->block = map_extent(map, snapshot, block_extent(entry), error);
+    void *slots = view->block ? map_extent(map, snapshot, table_extent(table), error) : NULL;
+    if (!slots)
+        return false;
+    view->timeline = (struct timeline){&view->block->times, region->clock_offset, region->is_named};
+    view->table = table_at(slots, table->groups, table->cells_per_slot, view->block->tickets);
+    return true;
+}
+
+static bool prepare_views(ratemap *map, struct snapshot *snapshot, ratemap_error *error)
+{
+    const struct catalog *catalog = snapshot->edition.catalog;
+
+    snapshot->views = calloc(2 * catalog->count, sizeof *snapshot->views);
+    snapshot->mappings = calloc(MAPPINGS_PER_POLICY * catalog->count, sizeof(struct mapping *));
+    if (!snapshot->views || !snapshot->mappings)
+        return fail_out_of_memory(error);
+
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        const struct catalog_entry *entry = &catalog->entries[i];
+        struct view *view = &snapshot->views[i], *previous = view + catalog->count;
+
+        if (!view_prepare(view, map, snapshot, entry, &entry->table, error))
+            return false;
+        if (entry->previous.offset == 0)
+            continue;
+        if (!view_prepare(previous, map, snapshot, entry, &entry->previous, error))
+            return false;
+        view->previous = previous;
+    }
+    return true;
+}
+
+struct snapshot *snapshot_make(ratemap *map, struct edition edition, ratemap_error *error)
+{
+    struct snapshot *snapshot = malloc(sizeof *snapshot);
+
+    if (!snapshot) {
+        free(edition.catalog);
+        fail_out_of_memory(error);
+        return NULL;
+    }
+    *snapshot = (struct snapshot){.edition = edition, .users = 1};
+    if (prepare_views(map, snapshot, error))
+        return snapshot;
+    snapshot_release(map, snapshot, false);
+    return NULL;
+}
+
+void snapshot_release(ratemap *map, struct snapshot *snapshot, bool is_obsolete)
+{
+    if (--snapshot->users > 0)
+        return;
+    for (size_t i = 0; i < snapshot->mapping_count; i++)
+        mapping_release(&map->mappings, &map->region, snapshot->mappings[i], is_obsolete);
+    free(snapshot->mappings);
+    free(snapshot->views);
+    free(snapshot->edition.catalog);
+    free(snapshot);
+}

@@ -1,0 +1,83 @@
+/* The public calls that say what a policy has been doing. */
+#include <string.h>
+
+#include "counters/counters.h"
+#include "counters/denied_keys.h"
+#include "limiter/map.h"
+#include "limiter/scan.h"
+
+/* The size of ratemap_stats in the first release; fields are only ever added after it. */
+#define STATS_SIZE_MIN                                                                             \
+    (offsetof(ratemap_stats, latency) + RATEMAP_LATENCY_BUCKETS * sizeof(uint64_t))
+
+/* False if the view has become stale. */
+typedef bool reader(const struct view *view, void *result);
+
+static int read_current(ratemap_policy *policy, reader *read, void *result)
+{
+    for (;;) {
+        int error = policy_follow(policy);
+        if (error)
+            return error;
+
+        struct snapshot *snapshot = map_pin(policy->map);
+        const struct view *view = snapshot_view_of(snapshot, policy);
+        bool is_done = view && read(view, result);
+        map_unpin(policy->map, snapshot);
+        if (is_done)
+            return RATEMAP_OK;
+    }
+}
+
+static bool read_stats(const struct view *view, void *result)
+{
+    ratemap_stats *stats = result;
+
+    *stats = (ratemap_stats){.capacity = view->policy.keys};
+    counters_read(view->block, stats);
+    return scan_live_keys(view, &stats->live_keys);
+}
+
+int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats)
+{
+    ratemap_stats whole;
+
+    if (!policy || !stats || stats->size < STATS_SIZE_MIN)
+        return RATEMAP_ERR_ARGUMENT;
+
+    int status = read_current(policy, read_stats, &whole);
+    if (status == RATEMAP_OK) {
+        whole.size = min_u64(stats->size, sizeof whole);
+        memcpy(stats, &whole, whole.size);
+    }
+    return status;
+}
+
+struct key_list {
+    ratemap_denied_key keys[RATEMAP_DENIED_KEYS_MAX];
+    size_t count;
+};
+
+static bool read_denied_keys(const struct view *view, void *result)
+{
+    struct key_list *list = result;
+
+    list->count = view->policy.record_keys ? denied_keys_read(&view->block->denied, list->keys) : 0;
+    return view_is_current(view);
+}
+
+int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys, size_t capacity)
+{
+    struct key_list list;
+
+    if (!policy || !keys)
+        return RATEMAP_ERR_ARGUMENT;
+
+    int status = read_current(policy, read_denied_keys, &list);
+    if (status != RATEMAP_OK)
+        return status;
+
+    size_t count = min_u64(list.count, capacity);
+    memcpy(keys, list.keys, count * sizeof *keys);
+    return (int)count;
+}

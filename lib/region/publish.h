@@ -1,0 +1,11 @@
+/* Replacing a live region's catalog. The caller holds the region's lock. */
+#pragma once
+
+#include "region/region.h"
+
+/* Reserves the new parts of `next` and makes it live. After a failure nothing has changed. */
+bool publish_edition(const struct region *region, struct edition live, struct edition next,
+                     ratemap_error *error);
+
+/* Says that every key has moved, and gives back all that `live` no longer needs. */
+bool publish_completion(const struct region *region, struct edition live, ratemap_error *error);

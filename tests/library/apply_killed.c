@@ -1,0 +1,133 @@
+/* A change is run one instruction at a time. Whenever the region's bytes are new, they are copied:
+ * the copy is what a kill at that instruction would have left.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/visit.h"
+
+SUITE(apply_killed);
+
+#define KEYS       3
+#define FILE_BYTES 65536
+
+struct image {
+    ssize_t length;
+    char bytes[FILE_BYTES];
+};
+
+struct change {
+    size_t from;
+    size_t to;
+    int64_t now_ns;
+    const char *copy;
+};
+
+/* Key n has used n + 1, of 4 before the change and of 5 after. */
+static struct text version(const char *path, const struct change *change, bool is_new)
+{
+    return named(
+        path,
+        policy_text(is_new ? change->to : change->from, is_new ? 5 : 4, "366d", "keys = 1").text);
+}
+
+static int keys_with_wrong_counts(ratemap *map, const struct change *change, int extra)
+{
+    int wrong = 0;
+
+    for (uint64_t key = 0; key < KEYS; key++) {
+        ratemap_decision left;
+        ratemap_peek_at(ratemap_find(map, "p"), &key, sizeof key, 0, change->now_ns, &left);
+        wrong += left.limit - left.remaining != (double)key + 1 + (key == 0 ? extra : 0);
+    }
+    return wrong;
+}
+
+/* With `is_used`, checks meet the half-done change before the next caller does. */
+static bool recovers(const struct image *image, const struct change *change, bool is_used)
+{
+    struct text text = version(change->copy, change, true);
+    ratemap_options options = {sizeof options, NULL, text.text, RATEMAP_OPEN_ATTACH_ONLY};
+    int fd = open(change->copy, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    bool ok = write(fd, image->bytes, (size_t)image->length) == image->length;
+
+    close(fd);
+    ratemap *map = ratemap_open_with(&options, NULL);
+    if (is_used)
+        ok = ok && check_number(ratemap_find(map, "p"), 0, change->now_ns, NULL) == RATEMAP_OK &&
+             keys_with_wrong_counts(map, change, 1) == 0;
+    ok = ok && ratemap_apply_text(NULL, text.text, NULL) == RATEMAP_OK && !ratemap_differs(map) &&
+         keys_with_wrong_counts(map, change, is_used) == 0 &&
+         allocated_bytes(change->copy) == ratemap_region_bytes(map) &&
+         ratemap_region_bytes(map) < ratemap_region_peak_bytes(map) - 4096;
+    ratemap_close(map);
+    return ok;
+}
+
+static pid_t start_stopped(ratemap *map, const char *text)
+{
+    pid_t child = fork();
+    int status;
+
+    if (child == 0) {
+        if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) != 0)
+            _exit(1);
+        raise(SIGSTOP);
+        _exit(ratemap_apply_text(map, text, NULL) != RATEMAP_OK);
+    }
+    if (waitpid(child, &status, 0) != child || !WIFSTOPPED(status)) {
+        clean_up(); /* a skipped test gets no fini */
+        cr_skip_test("needs ptrace");
+    }
+    return child;
+}
+
+static void kill_everywhere(size_t from, size_t to)
+{
+    static struct image seen, next;
+    struct change change = {from, to, 0, scratch_path("copy")};
+    const char *path = scratch_path((char[]){(char)('a' + from), (char)('a' + to), '\0'});
+    ratemap *map = open_text("%s", version(path, &change, false).text);
+    int fd = open(path, O_RDONLY), status = 0, states = 0, failures = 0;
+
+    change.now_ns = ratemap_now(map);
+    for (uint64_t key = 0; key < KEYS; key++) {
+        for (uint64_t i = 0; i <= key; i++)
+            check_number(ratemap_find(map, "p"), key, change.now_ns, NULL);
+    }
+
+    pid_t child = start_stopped(map, version(path, &change, true).text);
+
+    /* Until the file has grown, only a system call can change it. */
+    seen.length = pread(fd, seen.bytes, sizeof seen.bytes, 0);
+    while (ptrace(states == 0 ? PTRACE_SYSCALL : PTRACE_SINGLESTEP, child, NULL, NULL) == 0 &&
+           waitpid(child, &status, 0) > 0 && WIFSTOPPED(status)) {
+        next.length = pread(fd, next.bytes, sizeof next.bytes, 0);
+        if (next.length == seen.length && memcmp(next.bytes, seen.bytes, (size_t)next.length) == 0)
+            continue;
+        seen = next;
+        states++;
+        failures += !recovers(&seen, &change, false) + !recovers(&seen, &change, true);
+    }
+    close(fd);
+    cr_expect(status == 0 && seen.length < FILE_BYTES);
+    cr_expect_gt(states, 5 * KEYS);
+    cr_expect_eq(failures, 0, "%d of %d, from %zu to %zu", failures, 2 * states, from, to);
+}
+
+/* One change for each way in which a key's first state is made. */
+Test(apply_killed, at_any_instruction_it_leaves_a_working_region_and_the_next_finishes_the_job)
+{
+#ifdef RATEMAP_SANITIZED
+    cr_skip_test("a sanitizer adds too many instructions");
+#endif
+    scratch_under("/dev/shm");
+    kill_everywhere(ALGORITHM_token_bucket, ALGORITHM_sliding_log);
+    kill_everywhere(ALGORITHM_sliding_log, ALGORITHM_sliding_log);
+    kill_everywhere(ALGORITHM_concurrency, ALGORITHM_concurrency);
+}

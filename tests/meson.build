@@ -68,7 +68,7 @@ if add_languages('cpp', native: false, required: false)
 endif
 
 python = find_program('python3')
-foreach name : ['commands', 'replay', 'serve']
+foreach name : ['apply', 'commands', 'replay', 'serve', 'stats', 'top']
   test(
     name,
     python,

@@ -2,13 +2,19 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
 RATEMAP = os.environ["RATEMAP"]
-EXAMPLE = Path(__file__).resolve().parents[2] / "docs/examples/api.ini"
+EXAMPLES = Path(__file__).resolve().parents[2] / "docs/examples"
+EXAMPLE = EXAMPLES / "api.ini"
+
+NASTY_KEY = b'"\\\r\n\x1b[2J\x7f\xc2\x9b\xe2\x80\xae/\xc3\xa9\xff'
+SAFE_TEXT = r"\A[^\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e]+\Z"
 
 
 class Case(unittest.TestCase):
@@ -46,3 +52,20 @@ class Case(unittest.TestCase):
         self.assertEqual((done.returncode, done.stdout), (2, b""), done.stderr)
         self.assertIn(message, done.stderr.decode())
         self.assertRegex(done.stderr.decode(), r"\A[^\x00-\x1f\x7f-\x9f]+\n\Z")
+
+    def stats_of(self, policy):
+        return self.json_of("stats")["policies"][policy]
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + 30
+        while not condition():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.01)
+
+    def promtool(self, *arguments, stdin=b""):
+        if not shutil.which("promtool"):
+            self.skipTest("needs promtool")
+        done = subprocess.run(
+            ["promtool", *arguments], input=stdin, capture_output=True, timeout=60, check=False
+        )
+        self.assertEqual(done.returncode, 0, (done.stdout + done.stderr).decode())

@@ -1,10 +1,11 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from pathlib import Path
 
 from harness import EXAMPLE, Case
 
-COMMANDS = ["validate", "check", "peek", "reset", "replay", "serve", "destroy"]
+COMMANDS = "validate apply check peek charge refund reset stats top replay serve destroy".split()
 LOG = "[policy p]\nalgorithm = sliding-log\nlimit = 2/h\nkeys = 100"
 
 
@@ -50,7 +51,8 @@ class Validate(Case):
             self.succeeds("validate"),
             "q: 90 per 90 seconds, evenly spaced, up to 1 at once and 5 waiting\n"
             "    leaky-bucket, costs in steps of 0.001, 1000 keys in 36.0 KiB, evict when full\n"
-            f"1 policy, 44.0 KiB in {self.region}\n",
+            f"1 policy, 60.0 KiB in {self.region}\n"
+            "100.0 KiB while `apply` moves every policy to a table of the same size\n",
         )
         self.assertFalse(self.region.exists())
 
@@ -99,19 +101,73 @@ class Keys(Case):
             statuses = pool.map(lambda _: self.ratemap("check", "p", "k").returncode, range(30))
         self.assertEqual(sorted(statuses), [0] * 10 + [1] * 20)
 
-    def test_only_check_makes_a_region(self):
+    def test_only_a_command_that_charges_makes_a_region(self):
         self.configure(LOG)
-        for arguments in [("peek", "p", "k"), ("reset", "p", "k"), ("destroy",)]:
+        for arguments in [
+            ("peek", "p", "k"),
+            ("reset", "p", "k"),
+            ("refund", "p", "k"),
+            ("stats",),
+            ("top",),
+            ("destroy",),
+        ]:
             self.fails_with("there is no region at", *arguments)
         self.assertFalse(self.region.exists())
 
-    def test_a_changed_file_is_refused_until_the_region_is_destroyed(self):
+    def test_destroy_drops_the_counts(self):
         self.configure(LOG)
         self.succeeds("check", "p", "k")
-        self.configure(LOG.replace("2/h", "3/h"))
-        self.fails_with('policy "p" differs from the live one', "check", "p", "k")
         self.assertTrue(self.json_of("destroy")["destroyed"])
-        self.assertEqual(self.json_of("check", "p", "k")["remaining"], 2)
+        self.assertEqual(self.json_of("check", "p", "k")["remaining"], 1)
+
+    def test_a_cost_is_settled_afterwards(self):
+        self.configure(LOG)
+        self.assertEqual(
+            self.succeeds("charge", "p", "k", "--cost", "7"),
+            "charged: 0 of 2 remaining, 5 in debt, reset after 3600s\n",
+        )
+        self.assertEqual(self.json_of("check", "p", "k", status=1)["debt"], 5)
+        self.assertRegex(self.succeeds("refund", "p", "k", "--cost", "6"), "^refunded: 1 of 2 ")
+        self.assertNotIn("debt", self.json_of("check", "p", "k"))
+
+    def test_a_large_fraction_is_printed_to_its_last_thousandth(self):
+        self.configure("[policy p]\nalgorithm = fixed-window\nlimit = 100000000000/366d")
+        for left in ["8589934591.999", "67108864.005", "1048576.003", "1.001"]:
+            cost = str(100000000000 - Decimal(left))
+            self.assertIn(f" {left} of ", self.succeeds("check", "p", left, "--cost", cost))
+
+    def test_several_policies_are_checked_together(self):
+        self.configure(f"{LOG}\n[policy one]\nlimit = 1/d")
+        self.assertRegex(self.succeeds("check", "p,one", "k"), "^admitted: 0 of 1 remaining in one")
+        self.assertEqual(self.json_of("check", "p,one", "k", status=1)["policy"], "one")
+        self.assertEqual(self.json_of("peek", "p", "k")["remaining"], 1)
+        self.fails_with('"two" is not a policy', "check", "p,two", "k")
+        self.fails_with('"" is not a policy', "check", "p,", "k")
+        self.fails_with("at most 256 policies", "check", ",".join("p" * 257), "k")
+        self.fails_with("peek takes one policy at a time", "peek", "p,one", "k")
+
+    def test_a_dry_run_admits_and_says_so(self):
+        self.configure("[policy p]\nlimit = 0/s\ndry_run = true")
+        self.assertEqual(self.succeeds("check", "p", "k"), "admitted (dry-run): 0 of 0 remaining\n")
+
+    def test_scripts_that_wait_keep_to_the_limit(self):
+        self.configure("[policy p]\nlimit = 10/s\nburst = 1")
+        start = time.monotonic()
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(lambda _: self.succeeds("check", "p", "k", "--wait"), range(6)))
+        self.assertGreaterEqual(time.monotonic() - start, 0.5)
+        self.succeeds("check", "p", "k", "--wait", "--cost", "2", status=1)
+
+    def test_a_reset_ends_a_wait_that_counted_as_one_denial(self):
+        self.configure(LOG)
+        self.succeeds("check", "p", "k", "--cost", "2")
+        with ThreadPoolExecutor(1) as pool:
+            waiter = pool.submit(self.succeeds, "check", "p", "k", "--wait")
+            self.wait_until(lambda: self.stats_of("p")["denied"] > 0)
+            time.sleep(0.2)
+            self.succeeds("reset", "p", "k")
+            self.assertRegex(waiter.result(), "^admitted: 1 of 2")
+        self.assertEqual(self.stats_of("p")["denied"], 1)
 
     def test_check_waits_out_its_delay(self):
         self.configure("[policy p]\nalgorithm = leaky-bucket\nlimit = 10/s")

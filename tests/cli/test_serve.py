@@ -10,8 +10,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import quote
 
-from harness import RATEMAP, Case
+from harness import NASTY_KEY, RATEMAP, SAFE_TEXT, Case
 
 POLICIES = """
 [policy ten]
@@ -25,6 +26,11 @@ keys = 100
 algorithm = leaky-bucket
 limit = 1/s
 queue = 1000
+keys = 100
+[policy gate]
+algorithm = concurrency
+limit = 1
+hold = 1h
 keys = 100
 """
 
@@ -70,12 +76,6 @@ class Served(Case):
     def workers(self):
         pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
         return {pid for pid in pids if parent_of(pid) == self.server.pid}
-
-    def wait_until(self, condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
 
     def get(self, path, method="GET"):
         with closing(http.client.HTTPConnection(*self.address, timeout=30)) as connection:
@@ -252,3 +252,93 @@ class Processes(Served):
         for address in ["8080", ":8080", "::1:8080", "127.0.0.1:65536", "127.0.0.1:"]:
             self.fails_with("must be ADDR:PORT", "serve", "--listen", address)
         self.fails_with("from 1 to 512", "serve", "--workers", "0")
+
+
+class Together(Served):
+    def test_a_request_that_one_policy_denies_uses_none_of_the_other(self):
+        self.start()
+        responses = self.burst("/check/ten,gate?key=a", 30)
+        self.assertEqual(Counter(response.status for response in responses), {200: 1, 429: 29})
+        self.assertEqual(self.json_of("peek", "ten", "a")["remaining"], 9)
+        self.assertEqual(self.get("/check/ten,none?key=a").status, 404)
+
+    def test_a_client_that_hangs_up_during_a_delay_gives_its_permit_back(self):
+        self.start()
+        self.get("/check/spaced?key=a&cost=0.5")
+        self.succeeds("charge", "spaced", "a", "--cost", "900")
+        waiting = self.send(b"GET /check/spaced,gate?key=a HTTP/1.1\r\n\r\n")
+        self.wait_until(lambda: self.stats_of("gate")["live_keys"] == 1)
+        waiting.close()
+        self.wait_until(lambda: self.stats_of("gate")["live_keys"] == 0)
+
+
+class Reloads(Served):
+    def reload(self, policies, logged):
+        self.configure(policies)
+        self.server.send_signal(signal.SIGHUP)
+        self.wait_until(lambda: logged in self.log.read_text())
+
+    def test_sighup_applies_the_file_under_the_same_workers(self):
+        self.start()
+        self.burst("/check/ten?key=a", 20)
+        workers = self.workers()
+        changed = POLICIES.replace("10/h", "15/h").replace("quick", "fast")
+        self.reload(f"{changed}[http]\nheaders = ietf", "reloaded: 4 changes")
+        self.expected_log = r"\Aratemap: changed ten: 10 per hour.* -> 15 per hour"
+
+        responses = self.burst("/check/ten?key=a", 40)
+        self.assertEqual(Counter(response.status for response in responses), {200: 5, 429: 35})
+        self.assertFalse(any("X-RateLimit-Limit" in response.headers for response in responses))
+        self.assertEqual(self.get("/check/fast").status, 200)
+        self.assertEqual(self.get("/check/quick").status, 404)
+        self.assertEqual(self.workers(), workers)
+
+    def test_a_bad_file_is_logged_and_changes_nothing(self):
+        self.start()
+        self.reload(POLICIES.replace("10/h", "1/h") + "[policy bad]", "not reloaded")
+        self.expected_log = r"\Aratemap: not reloaded: \S+:\d+: policy bad has no limit.*\n\Z"
+        self.assertEqual(self.get("/check/ten").headers["X-RateLimit-Limit"], "10")
+
+    def test_a_private_region_is_reloaded_too(self):
+        self.region = "private"
+        self.start()
+        self.burst("/check/ten?key=a", 20)
+        self.reload(POLICIES.replace("10/h", "11/h"), "reloaded: 1 change")
+        self.expected_log = "changed ten"
+        responses = self.burst("/check/ten?key=a", 20)
+        self.assertEqual(Counter(response.status for response in responses), {200: 1, 429: 19})
+
+
+class Metrics(Served):
+    def test_any_worker_counts_for_all(self):
+        self.start()
+        self.burst("/check/ten?key=a", 50)
+        for response in self.burst("/metrics", 8):
+            self.assertRegex(response.headers["Content-Type"], "^text/plain; version=0.0.4")
+            self.assertIn(b'\nratemap_allowed_total{policy="ten"} 10\n', response.body)
+            self.assertIn(b'\nratemap_denied_total{policy="ten"} 40\n', response.body)
+        self.promtool("check", "metrics", stdin=response.body)
+
+    def test_a_denied_key_stays_text_in_every_output(self):
+        self.start()
+        key = b"\0" + NASTY_KEY
+        denial = self.get(f"/check/ten?key={quote(key)}&cost=11")
+        self.assertEqual(json.loads(denial.body)["key"], key.decode(errors="replace"))
+        self.assertEqual(
+            self.stats_of("ten")["denied_keys"][0]["key"], key.decode(errors="replace")
+        )
+
+        top = self.succeeds("top", "--interval", "0.05")
+        self.assertTrue(
+            top.endswith(r'  \x00"\\x0d\x0a\x1b[2J\x7f\xc2\x9b\xe2\x80\xae/é\xff' + "\n")
+        )
+        outputs = [top, denial.body.decode(), self.get("/metrics").body.decode()]
+        for arguments in [
+            "stats",
+            "stats --json",
+            "stats --prometheus",
+            "top --json --interval=.05",
+        ]:
+            outputs.append(self.succeeds(*arguments.split()))
+        for output in outputs:
+            self.assertRegex(output, SAFE_TEXT)

@@ -29,6 +29,10 @@ static const struct {
     [OPTION_LISTEN] = {0, "listen", "ADDR:PORT", "default 127.0.0.1:8080; port 0 picks a free one"},
     [OPTION_WORKERS] = {0, "workers", "N", "worker processes; default one for each CPU"},
     [OPTION_IDLE_TIMEOUT] = {0, "idle-timeout", "SECONDS", "close a silent connection; default 30"},
+    [OPTION_WAIT] = {0, "wait", NULL, "if denied, sleep until admitted"},
+    [OPTION_DRY_RUN] = {0, "dry-run", NULL, "print the changes, but make none"},
+    [OPTION_PROMETHEUS] = {0, "prometheus", NULL, "print Prometheus's text format"},
+    [OPTION_INTERVAL] = {0, "interval", "SECONDS", "between two readings; default 1"},
 };
 
 static int option_for(int got)
@@ -131,17 +135,9 @@ ratemap *open_config(const struct arguments *arguments, uint64_t flags)
     return map;
 }
 
-const char *why_no_policy(const char *name)
+void note_if_file_differs(ratemap *map)
 {
-    return strchr(name, ',') ? "names several policies; give one at a time"
-                             : "is not a policy in the file; `ratemap validate` lists them";
-}
-
-ratemap_policy *find_policy(ratemap *map, const char *name)
-{
-    ratemap_policy *policy = ratemap_find(map, name);
-
-    if (!policy)
-        complain("\"%.80s\" %s", name, why_no_policy(name));
-    return policy;
+    if (ratemap_differs(map))
+        complain("note: the file differs from the live policies, which were used; `ratemap apply "
+                 "--dry-run` shows how");
 }

@@ -20,6 +20,10 @@ enum option_id {
     OPTION_LISTEN,
     OPTION_WORKERS,
     OPTION_IDLE_TIMEOUT,
+    OPTION_WAIT,
+    OPTION_DRY_RUN,
+    OPTION_PROMETHEUS,
+    OPTION_INTERVAL,
     OPTION_COUNT,
 };
 
@@ -44,8 +48,9 @@ struct command {
     int (*run)(const struct arguments *);
 };
 
-extern const struct command validate_command, check_command, peek_command, reset_command,
-    replay_command, serve_command, destroy_command;
+extern const struct command validate_command, check_command, peek_command, charge_command,
+    refund_command, reset_command, apply_command, stats_command, top_command, replay_command,
+    serve_command, destroy_command;
 
 /* Those that return bool or a pointer have said why on stderr when they fail. */
 
@@ -58,7 +63,6 @@ void print_options(const struct command *command);
 bool option_number(const struct arguments *arguments, enum option_id option, int most, int *number);
 
 ratemap *open_config(const struct arguments *arguments, uint64_t flags);
-ratemap_policy *find_policy(ratemap *map, const char *name);
 
-/* Follows a name that ratemap_find did not find. */
-const char *why_no_policy(const char *name);
+/* For the commands that use the live policies as they are. */
+void note_if_file_differs(ratemap *map);

@@ -19,7 +19,7 @@ void json_add_bytes(json_object *object, const char *name, const char *bytes, si
 
     length = length < TEXT_BYTES_MAX ? length : TEXT_BYTES_MAX;
     for (size_t at = 0; at < length;) {
-        size_t width = utf8_length(bytes + at, length - at);
+        size_t width = utf8_next(bytes + at, length - at).length;
         end =
             width ? mempcpy(end, bytes + at, width) : mempcpy(end, REPLACEMENT, REPLACEMENT_BYTES);
         at += width ? width : 1;
@@ -51,7 +51,7 @@ void json_add_amount(json_object *object, const char *name, double amount)
                            json_object_new_double_s(amount, format_amount(amount).text));
 }
 
-static void add_seconds(json_object *object, const char *name, int64_t ns)
+void json_add_seconds(json_object *object, const char *name, int64_t ns)
 {
     double seconds = (double)ns / (double)NS_PER_SECOND;
     json_object_object_add(
@@ -69,26 +69,35 @@ json_object *json_for_decision(const ratemap_decision *decision, const char *key
     json_add_text(object, "reason", ratemap_reason_name(decision->reason));
     json_add_amount(object, "limit", decision->limit);
     json_add_amount(object, "remaining", decision->remaining);
-    add_seconds(object, "retry_after", decision->retry_after_ns);
-    add_seconds(object, "reset_after", decision->reset_after_ns);
-    add_seconds(object, "delay", decision->delay_ns);
+    json_add_seconds(object, "retry_after", decision->retry_after_ns);
+    json_add_seconds(object, "reset_after", decision->reset_after_ns);
+    json_add_seconds(object, "delay", decision->delay_ns);
+    if (decision->debt > 0)
+        json_add_amount(object, "debt", decision->debt);
     return object;
 }
 
-const char *json_text(json_object *object)
+/* JSON lets most controls stand bare, but a terminal would act on them. */
+void json_write(FILE *file, json_object *object)
 {
-    return json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
+
+    for (size_t left = strlen(text); left > 0;) {
+        struct character next = utf8_next(text, left);
+        size_t length = next.length > 0 ? next.length : 1;
+
+        if (is_control(next.point))
+            fprintf(file, "\\u%04x", next.point);
+        else
+            fwrite_unlocked(text, 1, length, file);
+        text += length;
+        left -= length;
+    }
+    fputc('\n', file);
 }
 
-/* JSON lets DEL and the C1 controls stand bare, but a terminal would act on them. */
 void json_print(json_object *object)
 {
-    for (const unsigned char *at = (const unsigned char *)json_text(object); *at; at++) {
-        if (is_control(at))
-            printf("\\u%04x", *at < 0x80 ? *at : *++at);
-        else
-            putchar_unlocked(*at);
-    }
-    putchar('\n');
+    json_write(stdout, object);
     json_object_put(object);
 }

@@ -1,48 +1,24 @@
-/* The commands on one key: check, peek and reset. */
-#include <errno.h>
+/* The commands on one key: check, peek, charge, refund and reset. */
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #include "arguments.h"
+#include "decision.h"
 #include "json.h"
 #include "number.h"
+#include "pause.h"
+#include "policies.h"
 #include "text.h"
 
+/* A release, a reset or a new limit can end a wait early. */
+#define LOOK_AGAIN_NS (50 * NS_PER_MS)
+
 struct request {
-    ratemap_policy *policy;
-    const char *key;
-    size_t key_len;
-    double cost;
+    struct policy_list policies;
+    ratemap_request terms; /* with the first of the policies */
     bool as_json;
+    bool waits;
 };
-
-enum rounding { TO_NEAREST = NS_PER_MS / 2, UPWARDS = NS_PER_MS - 1 };
-
-/* In whole milliseconds. A retry time is rounded upwards, so that it stays true. */
-static void print_wait(const char *label, int64_t ns, enum rounding rounding)
-{
-    if (ns > 0 && ns < INT64_MAX - NS_PER_MS)
-        ns = (ns + rounding) / NS_PER_MS * NS_PER_MS;
-    if (ns > 0)
-        printf(", %s %ss", label, format_seconds(ns).text);
-}
-
-static void print_in_words(const ratemap_decision *decision, const char *prefix)
-{
-    printf("%s%s", prefix, decision->allowed ? "admitted" : "denied");
-    if (decision->reason != RATEMAP_REASON_OK)
-        printf(" (%s)", ratemap_reason_name(decision->reason));
-
-    /* The nudge keeps an exact thousandth from being cut to the one below. */
-    double remaining = (double)(int64_t)(decision->remaining * 1000 + 1e-9) / 1000;
-    printf(": %s of %s remaining", format_amount(remaining).text,
-           format_amount(decision->limit).text);
-    print_wait("retry after", decision->retry_after_ns, UPWARDS);
-    print_wait("delay", decision->delay_ns, TO_NEAREST);
-    print_wait("reset after", decision->reset_after_ns, TO_NEAREST);
-    putchar('\n');
-}
 
 static int report_error(int status)
 {
@@ -51,84 +27,151 @@ static int report_error(int status)
 }
 
 static int report(const struct request *request, const ratemap_decision *decision,
-                  const char *prefix)
+                  const char *if_allowed, const char *if_denied)
 {
     if (decision->status < 0)
         return report_error(decision->status);
     if (request->as_json)
-        json_print(json_for_decision(decision, request->key, request->key_len));
+        json_print(json_for_decision(decision, request->terms.key, request->terms.key_len));
     else
-        print_in_words(decision, prefix);
+        print_decision(decision, decision->allowed ? if_allowed : if_denied,
+                       request->policies.count > 1);
     return decision->allowed ? EXIT_DONE : EXIT_DENIED;
 }
 
-static int check_key(const struct request *request)
+static bool can_wait(const ratemap_decision *decision)
 {
-    ratemap_decision decision;
-    ratemap_check(request->policy, request->key, request->key_len, request->cost, &decision);
-
-    struct timespec left = {decision.delay_ns / NS_PER_SECOND, decision.delay_ns % NS_PER_SECOND};
-    while (decision.delay_ns > 0 && nanosleep(&left, &left) != 0 && errno == EINTR)
-        continue;
-    return report(request, &decision, "");
+    return decision->status == RATEMAP_DENIED && decision->retry_after_ns != RATEMAP_NEVER;
 }
 
-static int peek_key(const struct request *request)
+/* By peeks, so that waiting does not count as being denied again and again. */
+static void wait_for_room(const ratemap_request *terms, ratemap_decision decision)
 {
-    ratemap_decision decision;
-    ratemap_peek(request->policy, request->key, request->key_len, request->cost, &decision);
-    return report(request, &decision, "would be ");
+    while (can_wait(&decision)) {
+        pause_for(decision.retry_after_ns < LOOK_AGAIN_NS ? decision.retry_after_ns
+                                                          : LOOK_AGAIN_NS);
+        ratemap_peek(decision.policy, terms->key, terms->key_len, terms->cost, &decision);
+    }
 }
 
-static int reset_key(const struct request *request)
+static int check_key(struct request *request)
 {
-    int status = ratemap_reset(request->policy, request->key, request->key_len);
+    ratemap_decision decision;
+
+    for (;;) {
+        policy_list_check(&request->policies, request->terms, &decision, NULL);
+        if (!request->waits || !can_wait(&decision))
+            break;
+        wait_for_room(&request->terms, decision);
+    }
+    pause_for(decision.delay_ns);
+    return report(request, &decision, "admitted", "denied");
+}
+
+typedef int key_call(ratemap_policy *, const void *, size_t, double, ratemap_decision *);
+
+static int call_and_report(const struct request *request, key_call *call, const char *if_allowed,
+                           const char *if_denied)
+{
+    const ratemap_request *terms = &request->terms;
+    ratemap_decision decision;
+
+    call(terms->policy, terms->key, terms->key_len, terms->cost, &decision);
+    return report(request, &decision, if_allowed, if_denied);
+}
+
+static int peek_key(struct request *request)
+{
+    return call_and_report(request, ratemap_peek, "would be admitted", "would be denied");
+}
+
+static int charge_key(struct request *request)
+{
+    return call_and_report(request, ratemap_charge, "charged", "not charged");
+}
+
+static int refund_key(struct request *request)
+{
+    return call_and_report(request, ratemap_refund, "refunded", "not refunded");
+}
+
+static int reset_key(struct request *request)
+{
+    const ratemap_request *terms = &request->terms;
+    int status = ratemap_reset(terms->policy, terms->key, terms->key_len);
 
     if (status < 0)
         return report_error(status);
     if (request->as_json) {
         json_object *object = json_object_new_object();
-        json_add_text(object, "policy", ratemap_policy_name(request->policy));
-        json_add_text(object, "key", request->key);
+        json_add_text(object, "policy", ratemap_policy_name(terms->policy));
+        json_add_text(object, "key", terms->key);
         json_add_flag(object, "reset", true);
         json_print(object);
     }
     return EXIT_DONE;
 }
 
+static bool find_policies(struct request *request, ratemap *map, const struct arguments *arguments,
+                          bool takes_several)
+{
+    const char *names = arguments->operands[0];
+
+    if (!takes_several && strchr(names, ','))
+        return complain("%s takes one policy at a time", arguments->command);
+    if (!policy_list_find(&request->policies, map, names))
+        return complain("%s%s", request->policies.fault,
+                        ratemap_differs(map) ? ", and `ratemap apply` makes them live" : "");
+    request->terms.policy = request->policies.requests[0].policy;
+    return true;
+}
+
 static int run_on_key(const struct arguments *arguments, uint64_t flags,
-                      int (*act)(const struct request *))
+                      int (*act)(struct request *))
 {
     const char *cost = arguments->options[OPTION_COST];
     struct request request = {
-        .key = arguments->operands[1],
-        .key_len = strlen(arguments->operands[1]),
-        .cost = 1,
+        .terms = {.key = arguments->operands[1],
+                  .key_len = strlen(arguments->operands[1]),
+                  .cost = 1},
         .as_json = arguments->options[OPTION_JSON] != NULL,
+        .waits = arguments->options[OPTION_WAIT] != NULL,
     };
 
-    if (cost && !parse_cost(cost, &request.cost)) {
+    if (cost && !parse_cost(cost, &request.terms.cost)) {
         complain("cost \"%.80s\" " COST_RULE, cost);
         return EXIT_ERROR;
     }
 
     ratemap *map = open_config(arguments, flags);
-    request.policy = map ? find_policy(map, arguments->operands[0]) : NULL;
-    int status = request.policy ? act(&request) : EXIT_ERROR;
+    bool ok = map && find_policies(&request, map, arguments, act == check_key);
+    int status = ok ? act(&request) : EXIT_ERROR;
     if (status != EXIT_ERROR && !ratemap_region_path(map))
         complain("note: the region is private, so nothing is remembered after this command");
+    if (status != EXIT_ERROR)
+        note_if_file_differs(map);
     ratemap_close(map);
     return status;
 }
 
 static int check(const struct arguments *arguments)
 {
-    return run_on_key(arguments, 0, check_key);
+    return run_on_key(arguments, RATEMAP_OPEN_KEEP_LIVE, check_key);
 }
 
 static int peek(const struct arguments *arguments)
 {
     return run_on_key(arguments, RATEMAP_OPEN_ATTACH_ONLY, peek_key);
+}
+
+static int charge(const struct arguments *arguments)
+{
+    return run_on_key(arguments, RATEMAP_OPEN_KEEP_LIVE, charge_key);
+}
+
+static int refund(const struct arguments *arguments)
+{
+    return run_on_key(arguments, RATEMAP_OPEN_ATTACH_ONLY, refund_key);
 }
 
 static int reset(const struct arguments *arguments)
@@ -138,11 +181,12 @@ static int reset(const struct arguments *arguments)
 
 const struct command check_command = {
     .name = "check",
-    .synopsis = "-c FILE POLICY KEY [--cost C]",
+    .synopsis = "-c FILE POLICY[,POLICY...] KEY [--cost C] [--wait]",
     .summary = "admit and charge one request, or deny it",
-    .details = "Makes one check, and waits out a leaky bucket's delay. Exits with 0 if admitted\n"
-               "and 1 if denied. Makes the region if it is missing.",
-    .options = TAKES(OPTION_COST),
+    .details =
+        "Makes one check, all or nothing over its policies, and waits out a leaky bucket's\n"
+        "delay. Exits with 0 if admitted and 1 if denied. Makes the region if it is missing.",
+    .options = TAKES(OPTION_COST) | TAKES(OPTION_WAIT),
     .operand_count = 2,
     .run = check,
 };
@@ -156,6 +200,28 @@ const struct command peek_command = {
     .options = TAKES(OPTION_COST),
     .operand_count = 2,
     .run = peek,
+};
+
+const struct command charge_command = {
+    .name = "charge",
+    .synopsis = "-c FILE POLICY KEY [--cost C]",
+    .summary = "charge a cost that is already spent, even into debt",
+    .details =
+        "Charges a key whatever it has left. Exits with 1 only if the table has no room for\n"
+        "the key and `when_full` is deny. Makes the region if it is missing.",
+    .options = TAKES(OPTION_COST),
+    .operand_count = 2,
+    .run = charge,
+};
+
+const struct command refund_command = {
+    .name = "refund",
+    .synopsis = "-c FILE POLICY KEY [--cost C]",
+    .summary = "take back a key's newest charges",
+    .details = "Takes back up to C of the charges that still count, and stops at zero.",
+    .options = TAKES(OPTION_COST),
+    .operand_count = 2,
+    .run = refund,
 };
 
 const struct command reset_command = {

@@ -81,3 +81,45 @@ struct number_text format_amount(double amount)
     }
     return number;
 }
+
+struct number_text format_size(uint64_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct number_text number;
+    double size = (double)bytes / 1024;
+    size_t unit = 0;
+
+    for (; size >= 1024; unit++)
+        size /= 1024;
+    snprintf(number.text, sizeof number.text, "%.1f %s", size, units[unit]);
+    return number;
+}
+
+struct number_text format_brief(double amount)
+{
+    static const char *const suffixes[] = {"", "k", "M", "G", "T", "P", "E"};
+    struct number_text number;
+    size_t power = 0;
+
+    for (; amount >= 999.5 && power + 1 < sizeof suffixes / sizeof *suffixes; power++)
+        amount /= 1000;
+    snprintf(number.text, sizeof number.text, amount > 0 && amount < 1 ? "%.1f%s" : "%.3g%s",
+             amount, suffixes[power]);
+    return number;
+}
+
+struct number_text format_age(int64_t seconds)
+{
+    static const struct {
+        int64_t seconds;
+        char symbol;
+    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    struct number_text number;
+    size_t unit = 0;
+
+    while (units[unit].seconds > 1 && seconds < units[unit].seconds)
+        unit++;
+    snprintf(number.text, sizeof number.text, "%" PRId64 "%c", seconds / units[unit].seconds,
+             units[unit].symbol);
+    return number;
+}

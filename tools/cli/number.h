@@ -22,3 +22,8 @@ struct number_text {
 /* The shortest forms that read back the same. */
 struct number_text format_seconds(int64_t ns);
 struct number_text format_amount(double amount);
+
+/* Rounded, for people: "28.9 MiB"; "0.5", "999" or "12.3k"; "45s" or "3h". */
+struct number_text format_size(uint64_t bytes);
+struct number_text format_brief(double amount);
+struct number_text format_age(int64_t seconds);

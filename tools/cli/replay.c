@@ -6,13 +6,15 @@
 #include "arguments.h"
 #include "event.h"
 #include "json.h"
+#include "policies.h"
 #include "text.h"
 
 #define SKIPS_NAMED 5
 
 struct replay {
     ratemap *map;
-    ratemap_policy *only_policy;
+    struct policy_list policies;
+    bool has_fixed_policies;
     bool prints_decisions;
 
     const char *file_name;
@@ -39,17 +41,17 @@ __attribute__((format(printf, 2, 3))) static void skip(struct replay *replay, co
 
 static void replay_event(struct replay *replay, const struct event *event)
 {
-    ratemap_policy *policy =
-        replay->only_policy ? replay->only_policy : ratemap_find(replay->map, event->policy);
-    if (!policy) {
-        skip(replay, "\"%.80s\" %s", event->policy, why_no_policy(event->policy));
+    if (!replay->has_fixed_policies &&
+        !policy_list_find(&replay->policies, replay->map, event->policy)) {
+        skip(replay, "%s", replay->policies.fault);
         return;
     }
 
     ratemap_decision decision;
     size_t key_len = strlen(event->key);
-    int status = ratemap_check_at(policy, event->key, key_len, event->cost, event->time_ns,
-                                  replay->prints_decisions ? &decision : NULL);
+    ratemap_request terms = {NULL,       event->key,     key_len, event->cost,
+                             RATEMAP_AT, event->time_ns, {0}};
+    int status = policy_list_check(&replay->policies, terms, &decision, NULL);
     if (status < 0) {
         skip(replay, "%s", ratemap_strerror(status));
         return;
@@ -107,9 +109,9 @@ static bool replay_all(struct replay *replay, const struct arguments *arguments)
 {
     const char *only = arguments->options[OPTION_POLICY];
 
-    replay->only_policy = only ? find_policy(replay->map, only) : NULL;
-    if (only && !replay->only_policy)
-        return false;
+    replay->has_fixed_policies = only != NULL;
+    if (only && !policy_list_find(&replay->policies, replay->map, only))
+        return complain("%s", replay->policies.fault);
     if (arguments->operand_count == 0 && !replay_file(replay, "-"))
         return false;
     for (int i = 0; i < arguments->operand_count; i++) {
@@ -140,9 +142,10 @@ const struct command replay_command = {
     .name = "replay",
     .synopsis = "-c FILE [EVENTS...] [--decisions] [--policy P]",
     .summary = "run recorded traffic through the policies",
-    .details = "Runs lines of the form `SECONDS POLICY KEY [COST]` through a private region, in\n"
-               "order and at their recorded Unix times. With no file, or -, reads standard input.\n"
-               "Unreadable lines are skipped and counted, and the first few are named.",
+    .details =
+        "Runs lines of the form `SECONDS POLICY[,POLICY...] KEY [COST]` through a private\n"
+        "region, in order and at their recorded Unix times. With no file, or -, reads standard\n"
+        "input. Unreadable lines are skipped and counted, and the first few are named.",
     .options = TAKES(OPTION_DECISIONS) | TAKES(OPTION_POLICY),
     .operand_count = ANY_OPERANDS,
     .run = replay,

@@ -1,73 +1,80 @@
 #include "text.h"
 
 #include <stdarg.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define LINE_BYTES   1024
-#define ESCAPE_BYTES 4
+#define LINE_BYTES 1024
 
-size_t utf8_length(const char *bytes, size_t available)
+struct character utf8_next(const char *bytes, size_t available)
 {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     unsigned char lead = (unsigned char)bytes[0];
 
     if (lead < 0x80)
-        return 1;
+        return (struct character){1, lead};
 
     size_t length = 2 + (size_t)(lead >= 0xe0) + (size_t)(lead >= 0xf0);
     if (lead < 0xc0 || lead >= 0xf8 || length > available)
-        return 0;
+        return (struct character){0};
 
     uint32_t point = lead & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
+            return (struct character){0};
         point = point << 6 | (bytes[i] & 0x3f);
     }
     bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point >= least[length] && point <= 0x10ffff && !is_surrogate ? length : 0;
+    bool is_valid = point >= least[length] && point <= 0x10ffff && !is_surrogate;
+    return is_valid ? (struct character){length, point} : (struct character){0};
 }
 
-bool is_control(const unsigned char *character)
+bool is_control(uint32_t point)
 {
-    return character[0] < ' ' || character[0] == 0x7f ||
-           (character[0] == 0xc2 && character[1] < 0xa0);
+    return point < ' ' || (point >= 0x7f && point < 0xa0) || (point >= 0x2028 && point <= 0x202e) ||
+           (point >= 0x2066 && point <= 0x2069);
 }
 
-/* Writes the first character of `*text` to `out`, which has room for an escape and a NUL. */
-static size_t escape_next(const char **text, char *out)
+void write_safely(FILE *file, const char *bytes, size_t length)
 {
-    size_t length = utf8_length(*text, strnlen(*text, 4));
-
-    if (length == 0 || is_control((const unsigned char *)*text))
-        return (size_t)snprintf(out, ESCAPE_BYTES + 1, "\\x%02x", (unsigned char)*(*text)++);
-    snprintf(out, ESCAPE_BYTES + 1, "%.*s", (int)length, *text);
-    *text += length;
-    return length;
-}
-
-void print_safely(const char *text)
-{
-    for (char character[ESCAPE_BYTES + 1]; *text;) {
-        escape_next(&text, character);
-        fputs(character, stdout);
+    for (size_t at = 0; at < length;) {
+        struct character next = utf8_next(bytes + at, length - at);
+        if (next.length == 0 || is_control(next.point)) {
+            fprintf(file, "\\x%02x", (unsigned char)bytes[at++]);
+        } else {
+            fwrite(bytes + at, 1, next.length, file);
+            at += next.length;
+        }
     }
 }
 
+bool text_buffer_open(struct text_buffer *buffer)
+{
+    *buffer = (struct text_buffer){0};
+    buffer->file = open_memstream(&buffer->text, &buffer->length);
+    return buffer->file != NULL;
+}
+
+bool text_buffer_close(struct text_buffer *buffer)
+{
+    return buffer->file && fclose(buffer->file) == 0;
+}
+
+/* In one write, so that the lines of several workers do not mix. */
 bool complain(const char *format, ...)
 {
-    char message[LINE_BYTES], safe[LINE_BYTES * ESCAPE_BYTES] = "";
+    char message[LINE_BYTES];
+    struct text_buffer safe;
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
 
-    size_t used = 0;
-    for (const char *rest = message; *rest;)
-        used += escape_next(&rest, safe + used);
-    fprintf(stderr, "ratemap: %s\n", safe);
+    if (text_buffer_open(&safe))
+        write_safely(safe.file, message, strlen(message));
+    fprintf(stderr, "ratemap: %s\n", text_buffer_close(&safe) ? safe.text : "out of memory");
+    free(safe.text);
     return false;
 }
 

@@ -2,16 +2,31 @@
 #pragma once
 
 #include <ratemap.h>
+#include <stdio.h>
 
-/* The length of the UTF-8 character at `bytes`, or 0 if there is no valid one. */
-size_t utf8_length(const char *bytes, size_t available);
+struct character {
+    size_t length; /* 0 if the bytes are not UTF-8 */
+    uint32_t point;
+};
 
-/* Whether a valid UTF-8 character is one that a terminal would act on: C0, DEL or C1. */
-bool is_control(const unsigned char *character);
+struct character utf8_next(const char *bytes, size_t available);
 
-/* One line on stderr, with control characters and invalid bytes escaped. Both return false. */
+/* Whether a terminal would act on it: C0, DEL, C1, and those that break a line or reverse one. */
+bool is_control(uint32_t point);
+
+/* Control characters and invalid bytes are written as \xNN. */
+void write_safely(FILE *file, const char *bytes, size_t length);
+
+/* One line on stderr, with the same escapes. Both return false. */
 __attribute__((format(printf, 1, 2))) bool complain(const char *format, ...);
 bool complain_of(const ratemap_error *error);
 
-/* The same escapes, on stdout. */
-void print_safely(const char *text);
+/* A stream into memory. Close it even if it did not open, and then free `text`. */
+struct text_buffer {
+    FILE *file;
+    char *text;
+    size_t length;
+};
+
+bool text_buffer_open(struct text_buffer *buffer);
+bool text_buffer_close(struct text_buffer *buffer);

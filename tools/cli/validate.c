@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "arguments.h"
 #include "json.h"
@@ -13,37 +14,27 @@ static ratemap_policy_info describe(const ratemap_policy *policy)
     return info;
 }
 
-static void print_size(uint64_t bytes)
-{
-    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double size = (double)bytes / 1024;
-    size_t unit = 0;
-
-    for (; size >= 1024; unit++)
-        size /= 1024;
-    printf("%.1f %s", size, units[unit]);
-}
-
 static void print_in_words(ratemap *map)
 {
     const ratemap_policy *policy;
+    const char *path = ratemap_region_path(map);
     size_t count = 0;
 
     for (; (policy = ratemap_policy_at(map, count)); count++) {
         ratemap_policy_info info = describe(policy);
-        printf("%s: %s\n    %s, costs in steps of %s, %" PRIu64 " keys in ",
-               ratemap_policy_name(policy), info.summary, info.algorithm,
-               format_amount(info.cost_unit).text, info.keys);
-        print_size(info.bytes);
-        printf(", %s when full\n", info.when_full);
+        printf("%s: %s%s\n    %s, costs in steps of %s, %" PRIu64 " keys in %s, %s when full\n",
+               ratemap_policy_name(policy), info.summary, info.dry_run ? " (dry run)" : "",
+               info.algorithm, format_amount(info.cost_unit).text, info.keys,
+               format_size(info.bytes).text, info.when_full);
     }
-    printf("%zu %s, ", count, count == 1 ? "policy" : "policies");
-    print_size(ratemap_region_bytes(map));
-    if (ratemap_region_path(map)) {
+    printf("%zu %s, %s", count, count == 1 ? "policy" : "policies",
+           format_size(ratemap_region_bytes(map)).text);
+    if (path) {
         fputs(" in ", stdout);
-        print_safely(ratemap_region_path(map));
+        write_safely(stdout, path, strlen(path));
     }
-    putchar('\n');
+    printf("\n%s while `apply` moves every policy to a table of the same size\n",
+           format_size(ratemap_region_peak_bytes(map)).text);
 }
 
 static void print_as_json(ratemap *map)
@@ -60,11 +51,14 @@ static void print_as_json(ratemap *map)
         json_add_amount(one, "cost_unit", info.cost_unit);
         json_add_count(one, "keys", info.keys);
         json_add_text(one, "when_full", info.when_full);
+        json_add_flag(one, "dry_run", info.dry_run);
+        json_add_flag(one, "record_keys", info.record_keys);
         json_add_count(one, "bytes", info.bytes);
         json_object_object_add(policies, ratemap_policy_name(policy), one);
     }
     json_add_text(all, "region", ratemap_region_path(map));
     json_add_count(all, "bytes", ratemap_region_bytes(map));
+    json_add_count(all, "peak_bytes", ratemap_region_peak_bytes(map));
     json_object_object_add(all, "policies", policies);
     json_print(all);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <event2/bufferevent.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* libevent does not read from a connection while its request is unanswered, so it never frees one
  * under us, and a hang-up is ours to notice. */
@@ -14,7 +15,15 @@ struct delayed {
     struct event *watch;
     ratemap_decision decision;
     json_object *body;
+    size_t count;
+    ratemap_decision each[];
 };
+
+static void release_permits(const ratemap_decision *each, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ratemap_release(each[i].policy, each[i].permit);
+}
 
 static void forget(struct delayed *delayed)
 {
@@ -27,6 +36,7 @@ static void forget(struct delayed *delayed)
 
 static void refuse(struct delayed *delayed, const char *why)
 {
+    release_permits(delayed->each, delayed->count);
     reply_error(delayed->worker, delayed->request, HTTP_SERVUNAVAIL, why);
     forget(delayed);
 }
@@ -61,16 +71,19 @@ static void notice_hang_up(evutil_socket_t fd, short events, void *argument)
 
     (void)events;
     if (got == 0 || (got < 0 && errno != EAGAIN)) {
+        release_permits(delayed->each, delayed->count);
         forget(delayed);
         evhttp_connection_free(connection);
     }
 }
 
 void delay_reply(struct worker *worker, struct evhttp_request *request,
-                 const ratemap_decision *decision, json_object *body)
+                 const ratemap_decision *decision, json_object *body, const ratemap_decision *each,
+                 size_t count)
 {
-    struct delayed *delayed = malloc(sizeof *delayed);
+    struct delayed *delayed = malloc(sizeof *delayed + count * sizeof *each);
     if (!delayed) {
+        release_permits(each, count);
         json_object_put(body);
         reply_error(worker, request, HTTP_SERVUNAVAIL, "out of memory");
         return;
@@ -81,8 +94,9 @@ void delay_reply(struct worker *worker, struct evhttp_request *request,
     int64_t delay_us = (decision->delay_ns - 1) / 1000 + 1;
     struct timeval delay = {delay_us / 1000000, delay_us % 1000000};
 
-    *delayed =
-        (struct delayed){.worker = worker, .request = request, .decision = *decision, .body = body};
+    *delayed = (struct delayed){
+        .worker = worker, .request = request, .decision = *decision, .body = body, .count = count};
+    memcpy(delayed->each, each, count * sizeof *each);
     LIST_INSERT_HEAD(&worker->delayed, delayed, link);
     delayed->timer = evtimer_new(worker->base, fall_due, delayed);
     delayed->watch = event_new(worker->base, fd, EV_READ, notice_hang_up, delayed);

@@ -1,4 +1,4 @@
-/* The master opens the region and the sockets, and then only keeps the workers alive. It holds
+/* The master opens the region and the sockets, and then keeps the workers alive. It holds
  * every socket open, so connections that queue while a worker is being replaced are not lost.
  */
 #include <errno.h>
@@ -17,6 +17,7 @@
 #include "json.h"
 #include "number.h"
 #include "serve/listen.h"
+#include "serve/reload.h"
 #include "serve/worker.h"
 #include "text.h"
 
@@ -30,6 +31,7 @@
 
 struct master {
     ratemap *map;
+    const char *policy_file;
     int idle_seconds;
     int worker_count;
     sigset_t signals; /* blocked, and taken by sigtimedwait */
@@ -129,7 +131,7 @@ static void supervise(struct master *master)
         if (number == SIGTERM || number == SIGINT)
             return;
         if (number == SIGHUP)
-            complain("SIGHUP is ignored: the policies of a live region cannot be changed");
+            reload(master->map, master->policy_file);
         reap_workers(master, false);
     }
 }
@@ -191,6 +193,7 @@ static int serve(const struct arguments *arguments)
         return EXIT_ERROR;
 
     raise_descriptor_limit();
+    master.policy_file = arguments->options[OPTION_CONFIG];
     master.map = open_config(arguments, 0);
     bool ok = master.map && listen_on(address ? address : "127.0.0.1:8080", master.sockets,
                                       master.worker_count, &endpoint);
@@ -210,8 +213,9 @@ const struct command serve_command = {
     .synopsis = "-c FILE [--listen ADDR:PORT] [--workers N]",
     .summary = "answer checks over HTTP",
     .details =
-        "Answers /check/POLICY?key=K&cost=C with 200 or 429, and /healthz. The key defaults\n"
-        "to the client's address. Dead workers are replaced; SIGTERM stops the server.",
+        "Answers /check/POLICY[,POLICY...]?key=K&cost=C with 200 or 429, /metrics and /healthz.\n"
+        "The key defaults to the client's address. Dead workers are replaced. SIGHUP applies\n"
+        "the policy file again, and SIGTERM stops the server.",
     .options = TAKES(OPTION_LISTEN) | TAKES(OPTION_WORKERS) | TAKES(OPTION_IDLE_TIMEOUT),
     .run = serve,
 };

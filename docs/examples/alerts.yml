@@ -1,0 +1,42 @@
+# Prometheus alert rules for the metrics of `ratemap serve` and `ratemap stats --prometheus`.
+groups:
+  - name: ratemap
+    rules:
+      - alert: RatemapEvictingLiveKeys
+        expr: rate(ratemap_evicted_total[5m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.policy }} is forgetting what some keys have used"
+          description: Its table is full, so its limit is no longer exact. Raise `keys` and run `ratemap apply`.
+
+      - alert: RatemapTableFull
+        expr: rate(ratemap_table_full_total[5m]) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.policy }} has no room for new keys"
+          description: They are turned away or go unlimited, as `when_full` says. Raise `keys` and run `ratemap apply`.
+
+      - alert: RatemapNearCapacity
+        expr: ratemap_live_keys / ratemap_capacity_keys > 0.8
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.policy }} uses {{ $value | humanizePercentage }} of its `keys`"
+          description: Limits are exact up to 100%. Raise `keys` and run `ratemap apply`.
+
+      - alert: RatemapDenyingMuch
+        expr: |
+          rate(ratemap_denied_total[5m])
+            / (rate(ratemap_allowed_total[5m]) + rate(ratemap_denied_total[5m])) > 0.25
+          and rate(ratemap_denied_total[5m]) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.policy }} denies {{ $value | humanizePercentage }} of its checks"
+          description: One key points to abuse, and many to a limit that is too low. `ratemap top` names them.

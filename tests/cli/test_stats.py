@@ -1,0 +1,97 @@
+import json
+import re
+
+from harness import EXAMPLES, Case
+
+POLICIES = """
+[policy p]
+algorithm = sliding-log
+limit = 2/h
+keys = 100
+[policy trial]
+limit = 1/d
+dry_run = true
+record_keys = false
+"""
+
+
+class Stats(Case):
+    def setUp(self):
+        super().setUp()
+        self.configure(POLICIES)
+        for key in "aaaaab":
+            self.ratemap("check", "p", key)
+            self.ratemap("check", "trial", key)
+
+    def test_json_has_what_the_callers_saw(self):
+        strict, trial = self.stats_of("p"), self.stats_of("trial")
+        names = "allowed denied would_deny ran_dry evicted live_keys capacity".split()
+        self.assertEqual([strict[name] for name in names], [3, 3, 0, 1, 0, 2, 100])
+        self.assertEqual([trial[name] for name in names], [6, 0, 4, 2, 0, 2, 100000])
+        self.assertEqual(
+            [(key["key"], key["denials"]) for key in strict["denied_keys"]], [("a", 3)]
+        )
+        self.assertEqual(trial["denied_keys"], [])
+        self.assertGreater(strict["latency"]["samples"], 0)
+
+    def test_the_table_has_a_row_for_each_policy(self):
+        heading, strict, _ = (line.split() for line in self.succeeds("stats").splitlines())
+        row = dict(zip(heading, strict, strict=True))
+        self.assertEqual((row["POLICY"], row["ALLOWED"], row["LIVE_KEYS"]), ("p", "3", "2"))
+
+    def test_prometheus_accepts_the_metrics(self):
+        metrics = self.succeeds("stats", "--prometheus")
+        self.assertIn('\nratemap_would_deny_total{policy="trial"} 4\n', metrics)
+        self.fails_with("not both", "stats", "--prometheus", "--json")
+        self.promtool("check", "metrics", stdin=metrics.encode())
+
+    def test_the_examples_use_only_metrics_that_exist(self):
+        offered = set(re.findall(r"^ratemap_\w+", self.succeeds("stats", "--prometheus"), re.M))
+        for name in ["alerts.yml", "grafana.json"]:
+            used = set(re.findall(r"ratemap_\w+", (EXAMPLES / name).read_text()))
+            self.assertGreater(len(used), 3)
+            self.assertLessEqual(used, offered)
+
+    def test_the_dashboards_queries_parse(self):
+        panels = json.loads((EXAMPLES / "grafana.json").read_text())["panels"]
+        queries = [target["expr"] for panel in panels for target in panel["targets"]]
+        rules = [
+            {"record": f"query:{index}", "expr": query.replace("$__rate_interval", "1m")}
+            for index, query in enumerate(queries)
+        ]
+        path = self.folder / "queries.yml"
+        path.write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
+        self.promtool("check", "rules", path)
+
+    def test_each_alert_fires_on_its_fault_and_none_on_healthy_traffic(self):
+        healthy = {"allowed_total": "0+600x60", "live_keys": "10x60", "capacity_keys": "100x60"}
+        healthy |= {f"{name}_total": "0x60" for name in ["denied", "evicted", "table_full"]}
+        faults = {
+            None: {},
+            "RatemapEvictingLiveKeys": {"evicted_total": "0+5x60"},
+            "RatemapTableFull": {"table_full_total": "0+5x60"},
+            "RatemapNearCapacity": {"live_keys": "90x60"},
+            "RatemapDenyingMuch": {"denied_total": "0+600x60"},
+        }
+        tests = [
+            {
+                "input_series": [
+                    {"series": f'ratemap_{name}{{policy="p"}}', "values": values}
+                    for name, values in (healthy | fault).items()
+                ],
+                "promql_expr_test": [
+                    {
+                        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                        "eval_time": "45m",
+                        "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}]
+                        if alert
+                        else [],
+                    }
+                ],
+                "interval": "1m",
+            }
+            for alert, fault in faults.items()
+        ]
+        path = self.folder / "alert-tests.yml"
+        path.write_text(json.dumps({"rule_files": [str(EXAMPLES / "alerts.yml")], "tests": tests}))
+        self.promtool("test", "rules", path)

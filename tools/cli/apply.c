@@ -1,0 +1,76 @@
+#include <stdio.h>
+
+#include "arguments.h"
+#include "json.h"
+#include "text.h"
+
+struct changes {
+    size_t count;
+    json_object *list; /* NULL for words */
+};
+
+static void note_change(const ratemap_change *change, void *context)
+{
+    struct changes *changes = context;
+
+    changes->count++;
+    if (changes->list) {
+        json_object *object = json_object_new_object();
+        json_add_text(object, "action", change->action);
+        json_add_text(object, "policy", change->policy);
+        json_add_text(object, "summary", change->summary);
+        json_add_text(object, "usage", change->usage[0] ? change->usage : NULL);
+        json_object_array_add(changes->list, object);
+        return;
+    }
+    printf("%s %s: %s\n", change->action, change->policy ? change->policy : "settings",
+           change->summary);
+    if (change->usage[0])
+        printf("    %s\n", change->usage);
+}
+
+static void print_ending(const struct changes *changes, bool is_dry)
+{
+    if (changes->list) {
+        json_object *object = json_object_new_object();
+        json_add_flag(object, "dry_run", is_dry);
+        json_object_object_add(object, "changes", json_object_get(changes->list));
+        json_print(object);
+    } else if (changes->count == 0) {
+        puts("no changes: the region matches the file");
+    } else if (is_dry) {
+        puts("dry run: nothing was changed");
+    }
+}
+
+static int apply(const struct arguments *arguments)
+{
+    bool is_dry = arguments->options[OPTION_DRY_RUN] != NULL;
+    struct changes changes = {0, arguments->options[OPTION_JSON] ? json_object_new_array() : NULL};
+    ratemap_apply_options options = {
+        .size = sizeof options,
+        .policy_file = arguments->options[OPTION_CONFIG],
+        .flags = is_dry ? RATEMAP_APPLY_DRY_RUN : 0,
+        .report = note_change,
+        .context = &changes,
+    };
+    ratemap_error error;
+    bool ok = ratemap_apply_with(NULL, &options, &error) == RATEMAP_OK || complain_of(&error);
+
+    if (ok)
+        print_ending(&changes, is_dry);
+    json_object_put(changes.list);
+    return ok ? EXIT_DONE : EXIT_ERROR;
+}
+
+const struct command apply_command = {
+    .name = "apply",
+    .synopsis = "-c FILE [--dry-run]",
+    .summary = "make the live region match the file",
+    .details =
+        "Adds, changes and removes policies while the region's users go on checking, and\n"
+        "prints what changed. What each key has used carries over. A bad file, or too little\n"
+        "memory, changes nothing. Makes the region if it is missing.",
+    .options = TAKES(OPTION_DRY_RUN),
+    .run = apply,
+};

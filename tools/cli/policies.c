@@ -1,0 +1,49 @@
+#include "policies.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define QUOTED_BYTES_MAX 80
+
+static bool add_policy(struct policy_list *list, ratemap *map, const char *name, size_t length)
+{
+    char whole[QUOTED_BYTES_MAX + 1];
+
+    snprintf(whole, sizeof whole, "%.*s", length < sizeof whole ? (int)length : QUOTED_BYTES_MAX,
+             name);
+    ratemap_policy *policy = ratemap_find(map, whole);
+    if (!policy)
+        snprintf(list->fault, sizeof list->fault,
+                 "\"%s\" is not a policy of the region; `ratemap validate` lists the file's",
+                 whole);
+    else if (list->count == RATEMAP_REQUESTS_MAX)
+        snprintf(list->fault, sizeof list->fault, "at most %d policies can be checked together",
+                 RATEMAP_REQUESTS_MAX);
+    else
+        list->requests[list->count++].policy = policy;
+    return list->fault[0] == '\0';
+}
+
+bool policy_list_find(struct policy_list *list, ratemap *map, const char *names)
+{
+    list->count = 0;
+    list->fault[0] = '\0';
+    for (;;) {
+        size_t length = strcspn(names, ",");
+        if (!add_policy(list, map, names, length))
+            return false;
+        if (names[length] == '\0')
+            return true;
+        names += length + 1;
+    }
+}
+
+int policy_list_check(struct policy_list *list, ratemap_request terms, ratemap_decision *out,
+                      ratemap_decision *each)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        terms.policy = list->requests[i].policy;
+        list->requests[i] = terms;
+    }
+    return ratemap_check_all(list->requests, list->count, out, each);
+}

@@ -1,0 +1,27 @@
+#include "serve/reload.h"
+
+#include "text.h"
+
+static void log_change(const ratemap_change *change, void *count)
+{
+    ++*(size_t *)count;
+    complain("%s %s: %s", change->action, change->policy ? change->policy : "settings",
+             change->summary);
+}
+
+void reload(ratemap *map, const char *policy_file)
+{
+    size_t count = 0;
+    ratemap_error error;
+    ratemap_apply_options options = {
+        .size = sizeof options,
+        .policy_file = policy_file,
+        .report = log_change,
+        .context = &count,
+    };
+
+    if (ratemap_apply_with(map, &options, &error) == RATEMAP_OK)
+        complain("reloaded: %zu change%s", count, count == 1 ? "" : "s");
+    else
+        complain("not reloaded: %s", error.message);
+}

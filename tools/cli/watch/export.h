@@ -1,0 +1,12 @@
+/* A reading for other programs. */
+#pragma once
+
+#include <stdio.h>
+
+#include "json.h"
+#include "watch/reading.h"
+
+json_object *json_for_reading(const struct reading *reading);
+
+/* The text format, version 0.0.4. It has no keys in it: they are personal, and have no bound. */
+void write_prometheus(FILE *file, const struct reading *reading);

@@ -58,7 +58,7 @@ static void measure(const struct contender *contender, const struct traffic *tra
     for (int i = 0; i < ROUNDS; i++) {
         floors[i] = floor_run();
         for (int with_decision = 0; with_decision <= 1; with_decision++) {
-            struct round round = subject_run(&subject, with_decision);
+            struct round round = subject_run(&subject, with_decision ? FULL_DECISION : NO_DECISION);
             series[with_decision].ns[i] = round.ns_per_check;
             series[with_decision].ratio[i] = round.ns_per_check / floors[i];
             admitted += round.admitted;
@@ -72,6 +72,67 @@ static void measure(const struct contender *contender, const struct traffic *tra
            traffic->distinct, median(floors), median(series[0].ns), median(series[0].ratio),
            median(series[1].ns), median(series[1].ratio), 100 * (double)admitted / (double)checks);
     fflush(stdout);
+}
+
+static void print_case(const char *name, struct series *series)
+{
+    printf("%-48s %9.1f %7.2fx\n", name, median(series->ns), median(series->ratio));
+    fflush(stdout);
+}
+
+static void measure_one(const char *name, const struct subject *subject, enum usage usage,
+                        uint64_t admitted)
+{
+    struct series series;
+
+    for (int i = 0; i < ROUNDS; i++) {
+        double floor = floor_run();
+        struct round round = subject_run(subject, usage);
+        if (round.admitted != admitted)
+            errx(EXIT_FAILURE, "%s: the wrong number was admitted", name);
+        series.ns[i] = round.ns_per_check;
+        series.ratio[i] = round.ns_per_check / floor;
+    }
+    print_case(name, &series);
+}
+
+static void measure_one_key_cases(void)
+{
+    struct traffic traffic = traffic_make(1);
+    struct subject subject = subject_open("limit = 1/d", &traffic);
+
+    measure_one("a denial, with the key's name recorded", &subject, NO_DECISION, 0);
+    ratemap_close(subject.map);
+
+    subject = subject_open("algorithm = concurrency\nlimit = 2000\nhold = 1h", &traffic);
+    for (int held = 0, wanted = 0; wanted <= 1000; wanted = wanted ? wanted * 10 : 10) {
+        char name[64];
+        for (; held < wanted; held++)
+            ratemap_check(subject.policy, traffic.keys[0], KEY_BYTES, 1, NULL);
+        snprintf(name, sizeof name, "a permit taken and released, %d others held", held);
+        measure_one(name, &subject, CHECK_AND_RELEASE, CHECKS_PER_ROUND);
+    }
+    ratemap_close(subject.map);
+    free(traffic.keys);
+}
+
+static void measure_upkeep(void)
+{
+    struct traffic traffic = traffic_make(CHECKS_PER_ROUND);
+    struct subject subject = subject_open("limit = 1/d", &traffic);
+    struct series moves, counts;
+
+    for (int i = 0; i < ROUNDS; i++) {
+        double floor = floor_run();
+        moves.ns[i] = subject_apply(&subject, i % 2 ? "limit = 1/d" : "limit = 2/d");
+        counts.ns[i] = subject_count_keys(&subject);
+        moves.ratio[i] = moves.ns[i] / floor;
+        counts.ratio[i] = counts.ns[i] / floor;
+    }
+    print_case("apply, for each of 1M live keys", &moves);
+    print_case("stats, for each of 1M live keys", &counts);
+    ratemap_close(subject.map);
+    free(traffic.keys);
 }
 
 int main(int argc, char **argv)
@@ -91,6 +152,11 @@ int main(int argc, char **argv)
         for (size_t i = 0; i < contender_count; i++)
             measure(&contenders[i], &traffic);
         free(traffic.keys);
+    }
+    if (!quick) {
+        putchar('\n');
+        measure_one_key_cases();
+        measure_upkeep();
     }
     return EXIT_SUCCESS;
 }

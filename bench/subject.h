@@ -30,7 +30,14 @@ struct traffic traffic_make(uint32_t distinct);
 
 /* `settings` is the body of a [policy] section. Every key is in the table on return. */
 struct subject subject_open(const char *settings, const struct traffic *traffic);
-struct round subject_run(const struct subject *subject, bool with_decision);
+
+enum usage { NO_DECISION, FULL_DECISION, CHECK_AND_RELEASE };
+
+struct round subject_run(const struct subject *subject, enum usage usage);
+
+/* Nanoseconds for each key. */
+double subject_apply(const struct subject *subject, const char *settings);
+double subject_count_keys(const struct subject *subject);
 
 /* What any limiter must do: read the clock and swap one word. */
 double floor_run(void);

@@ -94,11 +94,13 @@ static inline uint64_t log_append(const struct params *params, struct record rec
 static inline struct step log_step(const struct params *params, struct record record, uint64_t now,
                                    uint64_t cost)
 {
-    if (cost > params->capacity || log_wait(params, record, now, cost) > 0)
+    bool is_roomy = cost < params->capacity && log_wait(params, record, now, cost + 1) == 0;
+
+    if (!is_roomy && (cost > params->capacity || log_wait(params, record, now, cost) > 0))
         return (struct step){.admitted = false};
 
     uint64_t entries = min_u64(ring_unpack(params, record.state).entries + cost, params->cells);
-    return (struct step){true, .state = log_append(params, record, cost, entries)};
+    return (struct step){true, is_roomy, log_append(params, record, cost, entries)};
 }
 
 static inline uint64_t log_charge(const struct params *params, struct record record, uint64_t now,

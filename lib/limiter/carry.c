@@ -135,12 +135,21 @@ static bool finish_place(const struct view *view, struct place place)
     return true;
 }
 
+static ALWAYS_INLINE void prefetch_key_at(const struct view *view, uint64_t index)
+{
+    uint64_t fingerprint = fingerprint_of(table_place(&view->previous->table, index).seen.tag);
+
+    table_prefetch(&view->previous->table, fingerprint);
+    table_prefetch(&view->table, fingerprint);
+}
+
 bool carry_all(const struct view *view)
 {
     const struct table *old = &view->previous->table;
 
     for (uint64_t index = 0; index < table_slot_count(old); index++) {
         uint64_t tag = table_place(old, index).seen.tag;
+        prefetch_key_at(view, min_u64(index + GROUP_SLOTS, table_slot_count(old) - 1));
         if (tag_kind(tag) != SLOT_VACANT && tag_kind(tag) != SLOT_MOVED &&
             !carry_key(view, fingerprint_of(tag)))
             return false;

@@ -23,12 +23,12 @@ void rcu_writer_unlock(void)
 
 static void before_fork(void)
 {
-    rcu_writer_lock();
     runs_hooks = !urcu_bp_read_ongoing();
     if (runs_hooks) {
         urcu_bp_before_fork();
         urcu_bp_read_lock();
     }
+    rcu_writer_lock();
 }
 
 static void after_fork_in_parent(void)

@@ -4,7 +4,8 @@ BEFORE = "[policy p]\nalgorithm = sliding-log\nlimit = 10/h\nkeys = 100\n[policy
 AFTER = "[policy p]\nalgorithm = sliding-log\nlimit = 15/h\nkeys = 100\n[policy new]\nlimit = 2/s"
 
 CHANGES = (
-    "changed p: 10 per hour, in an exact sliding window -> 15 per hour, in an exact sliding window\n"
+    "changed p: 10 per hour, in an exact sliding window -> "
+    "15 per hour, in an exact sliding window\n"
     "    what each key has used carries over\n"
     "added new: 2 per second, up to 2 at once\n"
     "removed old: 1 per second, up to 1 at once\n"

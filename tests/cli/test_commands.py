@@ -5,7 +5,20 @@ from pathlib import Path
 
 from harness import EXAMPLE, Case
 
-COMMANDS = "validate apply check peek charge refund reset stats top replay serve destroy".split()
+COMMANDS = [
+    "validate",
+    "apply",
+    "check",
+    "peek",
+    "charge",
+    "refund",
+    "reset",
+    "stats",
+    "top",
+    "replay",
+    "serve",
+    "destroy",
+]
 LOG = "[policy p]\nalgorithm = sliding-log\nlimit = 2/h\nkeys = 100"
 
 

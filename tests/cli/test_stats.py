@@ -25,7 +25,7 @@ class Stats(Case):
 
     def test_json_has_what_the_callers_saw(self):
         strict, trial = self.stats_of("p"), self.stats_of("trial")
-        names = "allowed denied would_deny ran_dry evicted live_keys capacity".split()
+        names = ["allowed", "denied", "would_deny", "ran_dry", "evicted", "live_keys", "capacity"]
         self.assertEqual([strict[name] for name in names], [3, 3, 0, 1, 0, 2, 100])
         self.assertEqual([trial[name] for name in names], [6, 0, 4, 2, 0, 2, 100000])
         self.assertEqual(

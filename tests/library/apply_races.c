@@ -169,6 +169,13 @@ Test(apply_races, a_thousand_changes_lose_no_count_and_leave_no_memory_behind)
     finish_load(load, bytes);
 }
 
+static _Noreturn void keep_changing(struct load *load, uint64_t seed)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (;;)
+        load->errors += ratemap_apply_text(load->map, random_version(load, &seed).text, NULL) != 0;
+}
+
 Test(apply_races, changers_that_are_stopped_and_killed_do_no_harm)
 {
     struct load *load = start_load();
@@ -176,13 +183,12 @@ Test(apply_races, changers_that_are_stopped_and_killed_do_no_harm)
 
     for (int i = 0; i < 200; i++) {
         pid_t changer = fork();
-        for (uint64_t own_seed = (uint64_t)i << 32; changer == 0;) {
-            if (ratemap_apply_text(load->map, random_version(load, &own_seed).text, NULL) != 0)
-                load->errors++;
-        }
+        if (changer == 0)
+            keep_changing(load, (uint64_t)i << 32);
+        cr_assert_gt(changer, 0);
         usleep((useconds_t)random_below(&seed, 15000));
         kill(changer, SIGSTOP);
-        load->first_key += 6 * KEYS_AT_ONCE;
+        load->first_key += UINT64_C(6) * KEYS_AT_ONCE;
         for (uint64_t before = load->denied; load->denied < before + 100 && !load->errors;)
             usleep(100);
         kill(changer, SIGKILL);

@@ -166,7 +166,7 @@ Test(check_all, racers_exceed_neither_limit_and_those_denied_by_one_use_none_of_
         }
         cr_expect_eq(wrong, 0, "%s", algorithms[algorithm]->name);
         cr_expect(stats_of(limits->a).allowed == RACE_KEYS && stats_of(limits->a).denied == 0);
-        cr_expect_eq(stats_of(limits->b).denied, 3 * RACE_KEYS);
+        cr_expect_eq(stats_of(limits->b).denied, UINT64_C(3) * RACE_KEYS);
     }
 }
 

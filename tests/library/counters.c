@@ -44,7 +44,7 @@ Test(counters, they_equal_what_racing_callers_counted_and_outlast_a_change)
     race(THREADS, check_and_count, tally);
 
     ratemap_stats stats = stats_of(tally->policy);
-    cr_expect_eq(stats.allowed + stats.denied, 2 * RACERS * 20000);
+    cr_expect_eq(stats.allowed + stats.denied, UINT64_C(2) * RACERS * 20000);
     cr_expect(stats.allowed == tally->allowed && stats.denied == tally->denied && stats.denied > 0);
     cr_expect(stats.delayed == tally->delayed && stats.delayed > 0);
     cr_expect(stats.would_deny == tally->would_deny && stats.would_deny > 0);
@@ -98,7 +98,8 @@ Test(counters, one_check_in_256_is_timed)
     ratemap_stats stats = stats_of(policy);
     for (size_t i = 0; i < RATEMAP_LATENCY_BUCKETS; i++) {
         samples += stats.latency[i];
-        least_sum_ns += i > 0 ? stats.latency[i] * (RATEMAP_LATENCY_FIRST_NS << (i - 1)) : 0;
+        least_sum_ns +=
+            i > 0 ? stats.latency[i] * ((uint64_t)RATEMAP_LATENCY_FIRST_NS << (i - 1)) : 0;
     }
     cr_expect(samples >= 1000 && samples <= 1000 + COUNTER_SHARDS);
     cr_expect_gt(stats.latency_sum_ns, least_sum_ns);

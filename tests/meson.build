@@ -22,6 +22,7 @@ library_tests = executable(
   'library/full_table.c',
   'library/http.c',
   'library/interrupted.c',
+  'library/interrupted_move.c',
   'library/policy_file.c',
   'library/races.c',
   'library/ratio.c',

@@ -199,15 +199,14 @@ Test(apply, a_check_that_slept_through_a_change_decides_nothing_in_the_old_table
         struct text before = named(path, policy_text(algorithm, 1, "366d", "keys = 1").text);
         struct text after = named(path, policy_text(algorithm, 1, "366d", "keys = 2").text);
         ratemap_policy *policy = ratemap_find(open_text("%s", before.text), "p");
-        uint64_t fingerprint = fingerprint_of(hash_key(policy->map->region.secret, "key", 3));
+        uint64_t key = fingerprint(policy, "key");
         const struct view *stale = policy->view;
 
         cr_expect_eq(check(policy), RATEMAP_OK);
         cr_assert_eq(ratemap_apply_text(NULL, after.text, NULL), RATEMAP_OK);
         uint64_t bytes = allocated_bytes(path);
         for (uint64_t cost = 0; cost <= stale->cost_of_one; cost += stale->cost_of_one)
-            cr_expect_eq(stale->check(stale, fingerprint, cost, BY_CLOCK, NULL).flags,
-                         OUTCOME_UNFINISHED);
+            cr_expect_eq(stale->check(stale, key, cost, BY_CLOCK, NULL).flags, OUTCOME_UNFINISHED);
         cr_expect_gt(allocated_bytes(path), bytes);
         cr_expect_eq(check(policy), RATEMAP_DENIED);
         cr_expect_eq(allocated_bytes(path), bytes);

@@ -1,23 +1,16 @@
 /* Callers that die or stall between two steps of a protocol. The test plays that caller by hand. */
-#include <string.h>
-
 #include "limiter/map.h"
 #include "support/support.h"
 #include "table/insert.h"
 
 SUITE(interrupted);
 
-static uint64_t fingerprint(const struct view *view, const char *key)
-{
-    return fingerprint_of(hash_key(view->handle->map->region.secret, key, strlen(key)));
-}
-
 /* For a table of `keys = 1`, in which every slot is a candidate. */
 static struct place claim_slot(const struct view *view, const char *key, size_t index)
 {
     struct place place = {&view->table.slots[index], pair_load(&view->table.slots[index])};
 
-    cr_assert(table_claim(&view->table, fingerprint(view, key), &place));
+    cr_assert(table_claim(&view->table, fingerprint(view->handle, key), &place));
     return place;
 }
 
@@ -34,8 +27,7 @@ Test(interrupted, the_next_caller_finishes_a_dead_ones_claim)
 
         cr_expect(check_at(policy, "key", 1, 0).allowed);
         cr_expect(!check_at(policy, "key", 1, 0).allowed);
-        cr_expect_eq(table_find(&policy->view->table, fingerprint(policy->view, "key")).slot,
-                     claim.slot);
+        cr_expect_eq(table_find(&policy->view->table, fingerprint(policy, "key")).slot, claim.slot);
         cr_expect(!finish_claim(claim));
     }
 }
@@ -47,8 +39,10 @@ Test(interrupted, of_twin_claims_only_one_can_be_finished)
         struct place claims[] = {claim_slot(view, "key", 2), claim_slot(view, "key", 9)};
         bool secured[2];
 
-        secured[first] = table_secure(&view->table, fingerprint(view, "key"), claims[first]);
-        secured[!first] = table_secure(&view->table, fingerprint(view, "key"), claims[!first]);
+        secured[first] =
+            table_secure(&view->table, fingerprint(view->handle, "key"), claims[first]);
+        secured[!first] =
+            table_secure(&view->table, fingerprint(view->handle, "key"), claims[!first]);
         cr_expect(secured[0] && finish_claim(claims[0]));
         cr_expect(!finish_claim(claims[1]));
     }
@@ -60,7 +54,7 @@ Test(interrupted, a_claim_made_after_a_stale_miss_gives_way)
 
     cr_expect(check_at(policy, "key", 1, 0).allowed);
     struct place claim = claim_slot(policy->view, "key", 5);
-    cr_expect(!table_secure(&policy->view->table, fingerprint(policy->view, "key"), claim));
+    cr_expect(!table_secure(&policy->view->table, fingerprint(policy, "key"), claim));
     cr_expect(!finish_claim(claim));
 }
 
@@ -90,7 +84,7 @@ Test(interrupted, dead_claims_do_not_use_up_the_table)
 /* Swaps a log's slot as an admission does, and stops before stamping. */
 static struct place admit_unstamped(const struct view *view, uint64_t cost, int64_t now)
 {
-    struct place place = table_find(&view->table, fingerprint(view, "key"));
+    struct place place = table_find(&view->table, fingerprint(view->handle, "key"));
     struct step step = log_step(&view->params, view_record(view, place), (uint64_t)now, cost);
     struct pair stored = place_holding(place, step.state);
 

@@ -103,6 +103,11 @@ void apply_policy(ratemap_policy *policy, const char *format, ...)
         cr_assert_fail("%s", error.message);
 }
 
+uint64_t fingerprint(const ratemap_policy *policy, const char *key)
+{
+    return fingerprint_of(hash_key(policy->map->region.secret, key, strlen(key)));
+}
+
 ratemap_stats stats_of(ratemap_policy *policy)
 {
     ratemap_stats stats = {.size = sizeof stats};

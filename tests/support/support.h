@@ -36,6 +36,7 @@ struct settings policy_text(size_t algorithm, int count, const char *period, con
 PRINTF_LIKE(2, 3) void apply_policy(ratemap_policy *policy, const char *format, ...);
 
 ratemap_stats stats_of(ratemap_policy *policy);
+uint64_t fingerprint(const ratemap_policy *policy, const char *key);
 
 #define FOR_ALGORITHMS(index) for (size_t index = 0; (index) < ALGORITHM_COUNT; (index)++)
 

@@ -9,8 +9,9 @@
 #define DRY_RUN_MARK " (dry run)"
 
 /* What a policy's row takes besides its name and its two sparklines. */
-#define FIXED_COLUMNS 56
-#define BAR_CELLS     5
+#define FIXED_COLUMNS  56
+#define BAR_CELLS      5
+#define NAME_WIDTH_MIN 24 /* a name is cut to no less */
 
 /* Two headings, a blank line, and one that says how many policies are left out. */
 #define FIXED_ROWS    4
@@ -194,7 +195,7 @@ void frame_write(FILE *file, const struct history *history, struct canvas canvas
 
     if (canvas.columns > 0) {
         int spare = canvas.columns - FIXED_COLUMNS;
-        frame.name_width = clamp(frame.name_width, 0, clamp(spare * 2 / 3, 16, INT16_MAX));
+        frame.name_width = clamp(frame.name_width, 0, clamp(spare, NAME_WIDTH_MIN, INT16_MAX));
         frame.spark_width = clamp((spare - frame.name_width) / 2, 0, TREND_LENGTH);
         policies = clamp(canvas.rows - FIXED_ROWS - KEY_ROWS_KEPT, 1, policies);
         keys = clamp(canvas.rows - policies, 0, INT16_MAX);

@@ -81,6 +81,12 @@ Test(token_bucket, the_burst_defaults_to_n_and_at_least_one)
     cr_expect_eq(peek_at(open_policy("limit = 0.25/s"), "key", 1, 0).limit, 1);
 }
 
+Test(token_bucket, a_time_that_goes_back_refills_nothing_twice)
+{
+    EXPECT_ROWS(open_policy("limit = 1/s\nburst = 2"), ADMIT(10, 2, 0, 2), DENY(5, 1, 0, 1, 2),
+                DENY(10, 1, 0, 1, 2), ADMIT(11, 1, 0, 2), DENY(11, 1, 0, 1, 2));
+}
+
 Test(leaky_bucket, a_burst_leaves_at_the_steady_rate)
 {
     EXPECT_ROWS(open_policy("algorithm = leaky-bucket\nlimit = 4/s\nqueue = 2"),

@@ -17,6 +17,7 @@ library_tests = executable(
   'library/carry.c',
   'library/check_all.c',
   'library/concurrency.c',
+  'library/concurrency_model.c',
   'library/counters.c',
   'library/debt.c',
   'library/full_table.c',

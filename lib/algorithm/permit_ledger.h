@@ -106,7 +106,7 @@ static inline uint64_t ledger_order(const struct params *params, struct record r
 }
 
 /* What the order in `state` makes of its seat. Everybody who obeys it derives the same name, and
- * another permit gets that name with a chance of 2^-50. */
+ * another permit gets that name with a chance of 2^-49. */
 static inline struct seat seat_as_ordered(const struct params *params, uint64_t state,
                                           struct pair old, uint64_t now)
 {

@@ -2,14 +2,15 @@
  * moved. Anyone may take any step, and whoever misses a key in the new table takes them all first.
  *
  *   (A) A key is charged in one table at a time. Freezing is a swap, so a late charge to the old
- * slot either comes first and is carried, or fails. (B) Nobody gives a claim its first state, or
- * believes a miss, without reading the generation afterwards. So every claim that can still succeed
- * in the old table stood before the change, and is found and cancelled here. A table that has
- * become a hole fools nobody, and a slot that was seen frozen or moved is never claimed. (C) A key
- * is carried at most once. A mover checks that the old slot is still frozen while its claim stands;
- * whoever finished the move meanwhile has had to finish or cancel that claim. (D) The old table
- * outlives every copy from it: carry_all ends by cancelling the new table's claims and settling its
- * keys.
+ *       slot either comes first and is carried, or fails.
+ *   (B) Nobody gives a claim its first state, or believes a miss, without reading the generation
+ *       afterwards. So every claim that can still succeed in the old table stood before the change,
+ *       and is found and cancelled here. A table that has become a hole fools nobody, and a slot
+ *       that was seen frozen or moved is never claimed.
+ *   (C) A key is carried at most once. A mover checks that the old slot is still frozen while its
+ *       claim stands; whoever finished the move meanwhile has had to finish or cancel that claim.
+ *   (D) The old table outlives every copy from it: carry_all ends by cancelling the new table's
+ *       claims and settling its keys.
  *
  * (B) and (C) each store to one place and then load another, against a process that does the
  * reverse. They need sequential consistency: with less, each could miss the other's store.

@@ -42,8 +42,8 @@ static struct usage live_usage(const struct view *view, struct place place, stru
 }
 
 struct weighing {
-    const struct place
-        *lightest; /* has used least, and of those expires first; NULL if none lives */
+    /* Has used least, and of those expires first; NULL if none is live. */
+    const struct place *lightest;
     struct usage least;
     uint64_t first_expiry_ns;
 };

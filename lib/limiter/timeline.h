@@ -7,7 +7,7 @@
  *       reads it, so (A) holds for given times too.
  *   (C) clock_bound_ns is raised before a record is written by the clock, to beyond that time. So
  *       it is 0 only if no record is, and it tells the next boot where time had got to. A given
- * time may lag the clock, and timeline_latest then bounds what a record's time can be.
+ *       time may lag the clock, and timeline_latest then bounds what a record's time can be.
  *
  * Each needs a store before a swap on one side and two ordered loads on the other, which release
  * and acquire give.

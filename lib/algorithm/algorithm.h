@@ -42,6 +42,17 @@ struct params {
     };
 };
 
+/* For an algorithm that counts whole tokens; it has yet to set `cells`. */
+static inline struct params whole_token_params(const struct limit *limit)
+{
+    return (struct params){
+        .capacity = limit->count_micro / MILLION,
+        .units_per_token = 1,
+        .grain_milli = THOUSAND,
+        .window_ns = limit->period_ns,
+    };
+}
+
 /* Rounded up, and below 2^63. */
 static inline uint64_t convert_units(const struct params *from, const struct params *to,
                                      uint64_t amount)
@@ -157,3 +168,11 @@ struct algorithm {
 
     const struct permit_calls *permits; /* NULL if it gives none */
 };
+
+/* The words of side record that a limit needs for each slot. */
+static inline uint64_t cells_needed(const struct algorithm *algorithm, const struct limit *limit)
+{
+    struct params params;
+    algorithm->prepare(limit, &params);
+    return params.cells;
+}

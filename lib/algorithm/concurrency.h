@@ -16,15 +16,8 @@
 
 static inline void permits_prepare(const struct limit *limit, struct params *params)
 {
-    uint64_t count = limit->count_micro / MILLION;
-
-    *params = (struct params){
-        .capacity = count,
-        .units_per_token = 1,
-        .grain_milli = THOUSAND,
-        .window_ns = limit->period_ns,
-        .cells = (count + 1) * WORDS_PER_SEAT,
-    };
+    *params = whole_token_params(limit);
+    params->cells = (params->capacity + 1) * WORDS_PER_SEAT;
 }
 
 /* A key that comes back to its old slot must not repeat its old versions. */

@@ -8,16 +8,9 @@
 
 static inline void log_prepare(const struct limit *limit, struct params *params)
 {
-    uint64_t count = limit->count_micro / MILLION;
-
-    *params = (struct params){
-        .capacity = count,
-        .units_per_token = 1,
-        .grain_milli = THOUSAND,
-        .window_ns = limit->period_ns,
-        .cells = max_u64(count, 1),
-        .window.count_bits = bits_for(max_u64(count, 1) + 1),
-    };
+    *params = whole_token_params(limit);
+    params->cells = max_u64(params->capacity, 1);
+    params->window.count_bits = bits_for(params->cells + 1);
 }
 
 /* A key that comes back to its old slot must not repeat its old versions. */

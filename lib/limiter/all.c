@@ -166,7 +166,7 @@ static int charge_all(struct joint *joint)
 /* After a denial only those that denied have decided anything. */
 static void count_part(const struct joint *joint, size_t index, int status)
 {
-    struct outcome outcome = joint->parts[joint->parts[index].leader].outcome;
+    struct outcome outcome = joint->parts[index].outcome;
     struct call call = call_for(joint, index, ACTION_CHECK);
 
     if (joint->parts[index].leader != index || outcome_status(outcome) != status)

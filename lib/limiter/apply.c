@@ -18,7 +18,7 @@ static struct reporter reporter_of(const ratemap_apply_options *options)
 static bool rehearse(ratemap *map, const struct config *config, struct reform *reform,
                      ratemap_error *error)
 {
-    return reform_plan(map, config, true, reform, error) &&
+    return reform_plan(map, config, reform, error) &&
            (!plan_differs(reform->before, reform->after) || reform_fits(map, reform, error));
 }
 
@@ -140,7 +140,7 @@ bool ratemap_differs(ratemap *map)
     struct reform reform = {0};
     ratemap_error unwanted;
     bool differs = map && map->region.header &&
-                   reform_plan(map, &map->config, true, &reform, &unwanted) &&
+                   reform_plan(map, &map->config, &reform, &unwanted) &&
                    plan_differs(reform.before, reform.after);
 
     reform_free(&reform);

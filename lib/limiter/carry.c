@@ -92,12 +92,12 @@ static enum welcome deliver(const struct view *view, struct place source)
 
     while (pair_is_unchanged(source.slot, source.seen)) {
         struct place arrived = table_find(&view->table, newcomer.fingerprint);
-        uint64_t now = timeline_latest(&view->timeline);
-
         if (arrived.slot && was_settled(view->algorithm, view, arrived))
             break;
         if (arrived.slot)
             continue;
+
+        uint64_t now = timeline_latest(&view->timeline);
         if (!old->algorithm->is_live(&old->params, view_record(old, source), now))
             break;
 

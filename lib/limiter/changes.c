@@ -127,8 +127,8 @@ void changes_report(struct reporter reporter, const struct catalog *before,
     if (!reporter.report)
         return;
 
-    for (const struct catalog_entry *new = after->entries; new < after->entries + after->count;
-         new ++) {
+    for (uint64_t i = 0; i < after->count; i++) {
+        const struct catalog_entry *new = &after->entries[i];
         const struct catalog_entry *old = before ? catalog_find(before, new->name) : NULL;
         if (old)
             report_changed(reporter, old, new);

@@ -29,10 +29,10 @@ static bool plan_with(ratemap *map, struct plan plan, struct reform *reform, rat
            plan_next(reform->before, plan, &reform->after, error);
 }
 
-bool reform_plan(ratemap *map, const struct config *config, bool removes, struct reform *reform,
+bool reform_plan(ratemap *map, const struct config *config, struct reform *reform,
                  ratemap_error *error)
 {
-    return plan_with(map, (struct plan){config, removes, NULL}, reform, error);
+    return plan_with(map, (struct plan){config, true, NULL}, reform, error);
 }
 
 static bool complete(ratemap *map, ratemap_error *error)
@@ -85,12 +85,10 @@ static bool needs_more_cells(const struct view *view, struct record record, uint
 
 static bool may_trim(const struct view *view)
 {
-    struct params needed;
     uint64_t keys_in_need;
 
-    view->algorithm->prepare(&view->policy.limit, &needed);
-    return view->params.cells > needed.cells && scan_count(view, needs_more_cells, &keys_in_need) &&
-           keys_in_need == 0;
+    return view->params.cells > cells_needed(view->algorithm, &view->policy.limit) &&
+           scan_count(view, needs_more_cells, &keys_in_need) && keys_in_need == 0;
 }
 
 /* A second move, to give back the seats that a lowered limit on permits has kept. It only saves

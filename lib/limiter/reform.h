@@ -9,8 +9,8 @@ struct reform {
     struct edition after;
 };
 
-/* Plans the change and makes none of it. */
-bool reform_plan(ratemap *map, const struct config *config, bool removes, struct reform *reform,
+/* Plans what reform_fully would do, and does none of it. */
+bool reform_plan(ratemap *map, const struct config *config, struct reform *reform,
                  ratemap_error *error);
 
 /* Whether there is room for the change. */

@@ -10,12 +10,10 @@ static struct origin origin_of(const struct view *view, uint64_t fingerprint)
 
     if (old && old->algorithm == view->algorithm) {
         survey_take(&survey, &old->table, fingerprint);
-        for (const struct place *place = survey.places; place < survey.places + CANDIDATES;
-             place++) {
-            if (tag_is(place->seen.tag, fingerprint, SLOT_FROZEN) ||
-                tag_is(place->seen.tag, fingerprint, SLOT_MOVED))
-                return (struct origin){&old->params, view_record(old, *place), 0};
-        }
+        const struct place *place = survey_find(&survey, fingerprint, SLOT_FROZEN);
+        place = place ? place : survey_find(&survey, fingerprint, SLOT_MOVED);
+        if (place)
+            return (struct origin){&old->params, view_record(old, *place), 0};
     }
     return (struct origin){&view->params, {0, NULL}, 0};
 }

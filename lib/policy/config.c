@@ -126,7 +126,7 @@ static bool read_source(struct config *config, const struct source *source, enum
 {
     *config = (struct config){
         .region = {.kind = default_kind, .mode = 0600, .owner = NO_OWNER, .group = NO_GROUP},
-        .http = HTTP_DEFAULTS,
+        .http = {.headers = HEADERS_X_RATELIMIT | HEADERS_IETF, .ipv6_prefix = 64},
     };
     if (read_sections(config, source, use))
         return true;

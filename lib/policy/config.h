@@ -61,8 +61,6 @@ struct http_settings {
     unsigned ipv6_prefix;
 };
 
-#define HTTP_DEFAULTS ((struct http_settings){HEADERS_X_RATELIMIT | HEADERS_IETF, 64})
-
 struct config {
     struct region_settings region;
     struct http_settings http;

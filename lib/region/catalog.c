@@ -85,18 +85,16 @@ static bool table_is_valid(const struct catalog_entry *entry, const struct store
                            uint64_t end)
 {
     struct policy policy = entry_policy(entry, table);
-    struct params params;
 
     if (!policy_is_valid(&policy))
         return false;
 
     const struct algorithm *algorithm = algorithms[policy.algorithm];
     struct limit largest = {algorithm->count_max * MILLION, NS_PER_DAY, THOUSAND, 0};
-    algorithm->prepare(algorithm->permits ? &largest : &policy.limit, &params);
-    uint64_t cells_max = params.cells;
-    algorithm->prepare(&policy.limit, &params);
+    uint64_t cells_min = cells_needed(algorithm, &policy.limit);
+    uint64_t cells_max = algorithm->permits ? cells_needed(algorithm, &largest) : cells_min;
 
-    return table->cells_per_slot >= params.cells && table->cells_per_slot <= cells_max &&
+    return table->cells_per_slot >= cells_min && table->cells_per_slot <= cells_max &&
            (!algorithm->permits || table->cells_per_slot % WORDS_PER_SEAT == 0) &&
            table->groups >= 2 && table->groups <= UINT32_MAX &&
            lies_before(table_extent(table), end);

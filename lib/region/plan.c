@@ -6,18 +6,11 @@
 #include "algorithm/registry.h"
 #include "base/error.h"
 
-static uint32_t cells_needed(uint32_t algorithm, const struct limit *limit)
-{
-    struct params params;
-    algorithms[algorithm]->prepare(limit, &params);
-    return (uint32_t)params.cells;
-}
-
 static struct stored_table table_for(const struct policy *policy)
 {
     return (struct stored_table){
         .algorithm = policy->algorithm,
-        .cells_per_slot = cells_needed(policy->algorithm, &policy->limit),
+        .cells_per_slot = (uint32_t)cells_needed(algorithms[policy->algorithm], &policy->limit),
         .limit = policy->limit,
         .keys = policy->keys,
         .groups = table_groups_for(policy->keys),
@@ -36,7 +29,8 @@ static void keep_seats(struct stored_table *table, const struct stored_table *ol
     if (table->algorithm != old->algorithm || !algorithms[table->algorithm]->permits)
         return;
 
-    uint32_t in_use = may_trim ? cells_needed(old->algorithm, &old->limit) : old->cells_per_slot;
+    uint64_t in_use =
+        may_trim ? cells_needed(algorithms[old->algorithm], &old->limit) : old->cells_per_slot;
     table->cells_per_slot = (uint32_t)max_u64(table->cells_per_slot, in_use);
 }
 

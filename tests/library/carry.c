@@ -9,11 +9,6 @@ static void change_to(ratemap_policy *policy, size_t algorithm, int count, const
     apply_policy(policy, "%skeys = 1", algorithm_settings(algorithm, count, period).text);
 }
 
-static double remaining_at(ratemap_policy *policy, int64_t now_ns)
-{
-    return peek_at(policy, "key", 0, now_ns).remaining;
-}
-
 Test(carry, a_raised_limit_gives_the_difference_at_once)
 {
     ratemap_policy *policy = open_policy("limit = 10/m");

@@ -20,11 +20,6 @@ static ratemap_permit take(ratemap_policy *policy, double cost, int64_t now_ns)
     return decision.permit;
 }
 
-static double remaining_at(ratemap_policy *policy, int64_t now_ns)
-{
-    return peek_at(policy, "key", 0, now_ns).remaining;
-}
-
 Test(concurrency, a_permit_that_is_not_released_lapses_after_a_minute)
 {
     EXPECT_ROWS(open_policy(CONCURRENCY "limit = 3"), ADMIT(0, 1, 2, 60), ADMIT(10, 1.5, 0, 60),

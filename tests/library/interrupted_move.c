@@ -34,7 +34,7 @@ static void publish_change(void)
 
     cr_assert(
         config_read_text(&config, "[policy p]\nlimit = 1/2d\nkeys = 1", REGION_OPTIONAL, &error));
-    cr_assert(reform_plan(policy->map, &config, true, &reform, &error) &&
+    cr_assert(reform_plan(policy->map, &config, &reform, &error) &&
               publish_edition(&policy->map->region, reform.before, reform.after, &error) &&
               map_follow(policy->map, &error));
     reform_free(&reform);

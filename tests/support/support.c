@@ -177,6 +177,11 @@ ratemap_decision charge_at(ratemap_policy *policy, const char *key, double cost,
     return call_at(ratemap_charge_at, policy, key, cost, now_ns);
 }
 
+double remaining_at(ratemap_policy *policy, int64_t now_ns)
+{
+    return peek_at(policy, "key", 0, now_ns).remaining;
+}
+
 int check_number(ratemap_policy *policy, uint64_t number, int64_t now_ns, ratemap_decision *out)
 {
     return ratemap_check_at(policy, &number, sizeof number, 1, now_ns, out);

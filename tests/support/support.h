@@ -53,6 +53,9 @@ ratemap_decision peek_at(ratemap_policy *policy, const char *key, double cost, i
 ratemap_decision refund_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns);
 ratemap_decision charge_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns);
 
+/* What the key "key" has left. */
+double remaining_at(ratemap_policy *policy, int64_t now_ns);
+
 /* Checks the key made from a number. */
 int check_number(ratemap_policy *policy, uint64_t number, int64_t now_ns, ratemap_decision *out);
 

@@ -57,7 +57,8 @@ enum {
     RATEMAP_ERR_DESTROYED = -12, /* the region was destroyed; open it again */
     RATEMAP_ERR_SYSTEM = -13,    /* another failure of the operating system */
     RATEMAP_ERR_REMOVED = -14,   /* the policy has been removed from the region */
-    RATEMAP_ERR_BUSY = -15       /* another process has been changing the region for too long */
+    RATEMAP_ERR_BUSY = -15,      /* another process has been changing the region for too long */
+    RATEMAP_ERR_SPLIT = -16      /* the region's file was removed or replaced: ratemap_health */
 };
 
 /* `message` is one printable line that names the cause. */
@@ -290,6 +291,7 @@ typedef struct {
     uint64_t capacity; /* the policy's `keys` */
     uint64_t latency_sum_ns;
     uint64_t latency[RATEMAP_LATENCY_BUCKETS]; /* of about one check in 256 */
+    bool is_split; /* ratemap_health says so: these figures leave out newer processes */
 } ratemap_stats;
 
 /* Reads the policy's whole table to count its live keys. */
@@ -309,6 +311,27 @@ typedef struct {
  * `capacity`, and none with `record_keys = false`. Or returns an error. */
 RATEMAP_API int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys,
                                     size_t capacity);
+
+/* RATEMAP_OK, or the error that every check on the map would give, or RATEMAP_ERR_SPLIT: the
+ * region's file has been removed, moved or replaced. Checks then still work, but a process that
+ * opens the same name gets other counts. Takes a few system calls, and reads no table. */
+RATEMAP_API int ratemap_health(ratemap *map, ratemap_error *error);
+
+/* Fields may be added at the end. The texts last until the callback returns. */
+typedef struct {
+    const char *policy;
+    const char *kind;    /* "time", "slot", "misplaced-key", "duplicate-key" or "record" */
+    const char *summary; /* the same in plain words */
+    uint64_t count;
+} ratemap_fault;
+
+typedef void ratemap_fault_report(const ratemap_fault *fault, void *context);
+
+/* Reads the whole region while its users go on checking, and changes nothing. Returns RATEMAP_OK,
+ * RATEMAP_ERR_DAMAGED, or an error that kept it from looking. `report` may be NULL, and is called
+ * once for each kind of fault in each policy; damage outside the policies is only in `error`. */
+RATEMAP_API int ratemap_verify(ratemap *map, ratemap_fault_report *report, void *context,
+                               ratemap_error *error);
 
 /* ---- Describing ---- */
 

@@ -32,9 +32,12 @@ library_tests = executable(
   'library/region_access.c',
   'library/region_damage.c',
   'library/region_space.c',
+  'library/region_split.c',
+  'library/verify.c',
   'library/window.c',
   'support/model.c',
   'support/race.c',
+  'support/settings.c',
   'support/support.c',
   'support/visit.c',
   dependencies: [internal_dep, criterion, cc.find_library('m')],
@@ -70,7 +73,7 @@ if add_languages('cpp', native: false, required: false)
 endif
 
 python = find_program('python3')
-foreach name : ['apply', 'commands', 'replay', 'serve', 'stats', 'top']
+foreach name : ['apply', 'commands', 'replay', 'serve', 'stats', 'top', 'verify']
   test(
     name,
     python,

@@ -40,3 +40,11 @@ groups:
         annotations:
           summary: "{{ $labels.policy }} denies {{ $value | humanizePercentage }} of its checks"
           description: One key points to abuse, and many to a limit that is too low. `ratemap top` names them.
+
+      - alert: RatemapRegionSplit
+        expr: ratemap_region_split == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: The region's file was removed under a running server
+          description: Processes that start now count apart from it, so a client gets each limit twice. Restart the server.

@@ -11,6 +11,9 @@
 #include "base/ratio.h"
 #include "base/shared.h"
 
+#define PERIOD_MIN_NS NS_PER_MS
+#define PERIOD_MAX_NS (366 * NS_PER_DAY)
+
 /* A limit as the policy file states it. */
 struct limit {
     uint64_t count_micro; /* N, in millionths */
@@ -165,6 +168,9 @@ struct algorithm {
     bool (*is_copying)(const struct params *, uint64_t state);
     void (*copy)(const struct params *, struct shared_pair *slot, struct pair seen,
                  shared_word *cells, struct origin);
+
+    /* Whether calls could have made a settled record. Without cells, any state could be right. */
+    bool (*is_sound)(const struct params *, struct record, uint64_t now);
 
     const struct permit_calls *permits; /* NULL if it gives none */
 };

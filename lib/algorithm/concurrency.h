@@ -263,5 +263,6 @@ static const struct algorithm concurrency = {
     .settle = ledger_settle,
     .is_copying = ledger_is_copying,
     .copy = ledger_copy,
+    .is_sound = ledger_is_sound,
     .permits = &concurrency_permits,
 };

@@ -163,3 +163,17 @@ static inline void ring_copy(const struct params *params, struct shared_pair *sl
     }
     ring_finish(params, slot, seen);
 }
+
+static inline bool ring_is_sound(const struct params *params, struct record record, uint64_t now)
+{
+    struct ring ring = ring_unpack(params, record.state);
+    uint64_t newer_us = divide_up(now, NS_PER_US);
+
+    for (uint64_t rank = 0; rank < min_u64(ring.entries, params->cells); rank++) {
+        uint64_t time_us = cell_time_us(ring_cell(params, ring, record.cells, rank));
+        if (time_us > newer_us)
+            return false;
+        newer_us = time_us;
+    }
+    return ring_pack(params, ring) == record.state;
+}

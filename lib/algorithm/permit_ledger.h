@@ -182,3 +182,16 @@ static inline void ledger_copy(const struct params *params, struct shared_pair *
     ledger.index = ledger.extent;
     pair_swap(slot, seen, (struct pair){seen.tag, ledger_pack(params, ledger)});
 }
+
+/* A permit may date from a longer hold than today's. */
+static inline bool ledger_is_sound(const struct params *params, struct record record, uint64_t now)
+{
+    struct ledger ledger = ledger_unpack(params, record.state);
+
+    for (uint64_t index = 0; index < ledger.extent; index++) {
+        if (ledger_seat(params, record, ledger, now, index).expiry_us >
+            divide_up(now + PERIOD_MAX_NS, NS_PER_US))
+            return false;
+    }
+    return ledger_pack(params, ledger) == record.state;
+}

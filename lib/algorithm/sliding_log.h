@@ -170,4 +170,5 @@ static const struct algorithm sliding_log = {
     .settle = ring_settle,
     .is_copying = ring_is_copying,
     .copy = ring_copy,
+    .is_sound = ring_is_sound,
 };

@@ -146,6 +146,8 @@ const char *ratemap_strerror(int code)
         return "the policy has been removed from the region";
     case RATEMAP_ERR_BUSY:
         return "another process is changing the region";
+    case RATEMAP_ERR_SPLIT:
+        return "the region's file was removed or replaced; restart to join its other users";
     default:
         return "unknown result";
     }

@@ -141,6 +141,22 @@ void map_unpin(ratemap *map, struct snapshot *snapshot)
     rcu_writer_unlock();
 }
 
+int policy_read(ratemap_policy *policy, view_reader *read, void *result)
+{
+    for (;;) {
+        int error = policy_follow(policy);
+        if (error)
+            return error;
+
+        struct snapshot *snapshot = map_pin(policy->map);
+        const struct view *view = snapshot_view_of(snapshot, policy);
+        bool is_done = view && read(view, result);
+        map_unpin(policy->map, snapshot);
+        if (is_done)
+            return RATEMAP_OK;
+    }
+}
+
 /* Enters a read-side section. Following changes only what is private to the map, so it is no breach
  * of `const`; and if it fails, the calls on the handles will say why. */
 static const struct snapshot *enter(const ratemap *map)

@@ -39,6 +39,12 @@ int policy_follow(ratemap_policy *policy);
 struct snapshot *map_pin(ratemap *map);
 void map_unpin(ratemap *map, struct snapshot *snapshot);
 
+/* False if the view has become stale. */
+typedef bool view_reader(const struct view *view, void *result);
+
+/* Runs such work on a policy's view, again if need be. Returns RATEMAP_OK or an error. */
+int policy_read(ratemap_policy *policy, view_reader *read, void *result);
+
 /* NULL if the snapshot lacks the policy. */
 const struct view *snapshot_view_of(const struct snapshot *snapshot, const ratemap_policy *policy);
 

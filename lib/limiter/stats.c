@@ -7,27 +7,7 @@
 #include "limiter/scan.h"
 
 /* The size of ratemap_stats in the first release; fields are only ever added after it. */
-#define STATS_SIZE_MIN                                                                             \
-    (offsetof(ratemap_stats, latency) + RATEMAP_LATENCY_BUCKETS * sizeof(uint64_t))
-
-/* False if the view has become stale. */
-typedef bool reader(const struct view *view, void *result);
-
-static int read_current(ratemap_policy *policy, reader *read, void *result)
-{
-    for (;;) {
-        int error = policy_follow(policy);
-        if (error)
-            return error;
-
-        struct snapshot *snapshot = map_pin(policy->map);
-        const struct view *view = snapshot_view_of(snapshot, policy);
-        bool is_done = view && read(view, result);
-        map_unpin(policy->map, snapshot);
-        if (is_done)
-            return RATEMAP_OK;
-    }
-}
+#define STATS_SIZE_MIN (offsetof(ratemap_stats, is_split) + sizeof(bool))
 
 static bool read_stats(const struct view *view, void *result)
 {
@@ -45,8 +25,9 @@ int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats)
     if (!policy || !stats || stats->size < STATS_SIZE_MIN)
         return RATEMAP_ERR_ARGUMENT;
 
-    int status = read_current(policy, read_stats, &whole);
+    int status = policy_read(policy, read_stats, &whole);
     if (status == RATEMAP_OK) {
+        whole.is_split = region_is_split(&policy->map->region);
         whole.size = min_u64(stats->size, sizeof whole);
         memcpy(stats, &whole, whole.size);
     }
@@ -73,7 +54,7 @@ int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys, size_t
     if (!policy || !keys)
         return RATEMAP_ERR_ARGUMENT;
 
-    int status = read_current(policy, read_denied_keys, &list);
+    int status = policy_read(policy, read_denied_keys, &list);
     if (status != RATEMAP_OK)
         return status;
 

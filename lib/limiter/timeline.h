@@ -81,3 +81,13 @@ static inline bool timeline_give(const struct timeline *timeline, int64_t now_ns
     shared_raise(latest, given);
     return true;
 }
+
+/* Neither time is ever set more than a second ahead of a named region's clock. */
+static inline bool timeline_is_sound(const struct timeline *timeline)
+{
+    uint64_t furthest = max_u64(shared_load(&timeline->times->latest_given_ns),
+                                shared_load(&timeline->times->clock_bound_ns));
+
+    return furthest <=
+           (timeline->is_named ? clock_steady(timeline->clock_offset) + NS_PER_SECOND : INT64_MAX);
+}

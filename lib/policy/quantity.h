@@ -4,9 +4,6 @@
 #include "algorithm/algorithm.h"
 #include "policy/ini.h"
 
-#define PERIOD_MIN_NS NS_PER_MS
-#define PERIOD_MAX_NS (366 * NS_PER_DAY)
-
 /* Each leaves its result alone if the entry is absent. */
 
 /* "10/15m", "100r/m" or "10 per 15 minutes". A count too large to store is UINT64_MAX. */

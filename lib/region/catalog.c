@@ -36,6 +36,31 @@ uint64_t edition_peak_bytes(struct edition edition)
     return bytes;
 }
 
+static int compare_extents(const void *a, const void *b)
+{
+    uint64_t left = ((const struct extent *)a)->offset, right = ((const struct extent *)b)->offset;
+    return (left > right) - (left < right);
+}
+
+struct extent *edition_extents(struct edition edition, size_t *count)
+{
+    struct extent *extents = calloc(3 * edition.catalog->count + 1, sizeof *extents);
+
+    if (!extents)
+        return NULL;
+    *count = 0;
+    for (uint64_t i = 0; i < edition.catalog->count; i++) {
+        const struct catalog_entry *entry = &edition.catalog->entries[i];
+        extents[(*count)++] = block_extent(entry);
+        extents[(*count)++] = table_extent(&entry->table);
+        if ((edition.generation & GENERATION_MOVING) && entry->previous.offset != 0)
+            extents[(*count)++] = table_extent(&entry->previous);
+    }
+    extents[(*count)++] = catalog_extent(edition);
+    qsort(extents, *count, sizeof *extents, compare_extents);
+    return extents;
+}
+
 struct policy entry_policy(const struct catalog_entry *entry, const struct stored_table *table)
 {
     struct policy policy = {
@@ -130,6 +155,20 @@ static bool read_entries(int fd, struct edition edition, uint64_t count)
     return edition_is_valid(edition);
 }
 
+/* Where two parts shared a word, a call could undo its own work for ever. */
+static bool check_parts_are_apart(struct edition edition, const char *path, ratemap_error *error)
+{
+    size_t count, apart = 1;
+    struct extent *parts = edition_extents(edition, &count);
+
+    if (!parts)
+        return fail_out_of_memory(error);
+    while (apart < count && lies_before(parts[apart - 1], parts[apart].offset))
+        apart++;
+    free(parts);
+    return apart == count || fail_damaged(path, "has a damaged catalog", error);
+}
+
 static bool read_edition(int fd, const char *path, struct edition *edition, ratemap_error *error)
 {
     uint64_t offset = edition->generation & ~GENERATION_MOVING;
@@ -149,8 +188,9 @@ static bool read_edition(int fd, const char *path, struct edition *edition, rate
     edition->catalog = malloc(catalog_bytes(front.count));
     if (!edition->catalog)
         return fail_out_of_memory(error);
-    return read_entries(fd, *edition, front.count) ||
-           fail_damaged(path, "has a damaged catalog", error);
+    if (!read_entries(fd, *edition, front.count))
+        return fail_damaged(path, "has a damaged catalog", error);
+    return check_parts_are_apart(*edition, path, error);
 }
 
 bool catalog_load(const struct region_header *header, int fd, const char *path,

@@ -63,6 +63,9 @@ uint64_t edition_bytes(struct edition edition);
 /* The same with a second catalog, and a second table for each policy. */
 uint64_t edition_peak_bytes(struct edition edition);
 
+/* The catalog and all that it names, in the file's order, for the caller to free; or NULL. */
+struct extent *edition_extents(struct edition edition, size_t *count);
+
 /* The policy whose states one of the entry's tables holds. */
 struct policy entry_policy(const struct catalog_entry *entry, const struct stored_table *table);
 

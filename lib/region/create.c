@@ -27,11 +27,13 @@ static bool write_header(int fd, uint64_t generation, const char *path, ratemap_
         .generation = generation,
     };
 
+    if (getentropy(header.secret, sizeof header.secret) != 0)
+        return fail_errno(error, "draw a secret for region", path);
+    header.secret_checksum = hash_checksum(header.secret, sizeof header.secret);
     boot_stamp(&header, 0);
 
     /* On a disk, the name must not survive a crash that the header does not. */
-    return (getentropy(header.secret, sizeof header.secret) == 0 &&
-            pwrite(fd, &header, sizeof header, 0) == (ssize_t)sizeof header && fsync(fd) == 0) ||
+    return (pwrite(fd, &header, sizeof header, 0) == (ssize_t)sizeof header && fsync(fd) == 0) ||
            fail_errno(error, "write region", path);
 }
 

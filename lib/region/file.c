@@ -163,6 +163,20 @@ struct directory file_directory(const char *path)
     return directory;
 }
 
+/* A worker that has changed its root or its user may be unable to see a name that is still there.
+ * So a missing one counts only in a directory on the file's own file system. */
+bool file_has_lost_name(int fd, const char *path)
+{
+    struct stat ours, other;
+
+    if (fstat(fd, &ours) != 0 || ours.st_nlink == 0)
+        return true;
+    if (lstat(path, &other) == 0)
+        return !is_same_file(&ours, &other);
+    return errno == ENOENT && stat(file_directory(path).path, &other) == 0 &&
+           other.st_dev == ours.st_dev;
+}
+
 /* A member of the region's group may write to it and yet be unable to remove it. That has to be
  * known before its users are told that it is gone. */
 static bool may_unlink(const char *path, const struct stat *file, ratemap_error *error)

@@ -23,6 +23,9 @@ struct directory file_directory(const char *path);
  * -1. */
 int file_reopen(int fd, const char *path, ratemap_error *error);
 
+/* Whether `path` is known to lead elsewhere, or nowhere. */
+bool file_has_lost_name(int fd, const char *path);
+
 #define LOCK_PATIENCE_NS (3 * NS_PER_SECOND)
 
 /* The wait is bounded, as the holder may be stopped. The kernel unlocks on death. */

@@ -40,7 +40,8 @@ struct region_header {
     uint64_t reserved_2[6];
 
     uint8_t secret[HASH_SECRET_BYTES];
-    uint64_t reserved_3[472];
+    uint64_t secret_checksum; /* XXH3 */
+    uint64_t reserved_3[471];
 };
 
 /* A table, and what gives its states their meaning. */
@@ -138,6 +139,7 @@ ASSERT_OFFSET(region_header, boot_id, 24);
 ASSERT_OFFSET(region_header, generation, 64);
 ASSERT_OFFSET(region_header, clock_offset, 72);
 ASSERT_OFFSET(region_header, secret, 128);
+ASSERT_OFFSET(region_header, secret_checksum, 320);
 ASSERT_SIZE(region_header, REGION_PAGE_BYTES);
 
 ASSERT_OFFSET(stored_table, cells_per_slot, 4);

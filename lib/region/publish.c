@@ -40,25 +40,13 @@ bool publish_edition(const struct region *region, struct edition live, struct ed
     return true;
 }
 
-static int compare_extents(const void *a, const void *b)
-{
-    uint64_t left = ((const struct extent *)a)->offset, right = ((const struct extent *)b)->offset;
-    return (left > right) - (left < right);
-}
-
 static bool give_back_unused(const struct region *region, struct edition live, ratemap_error *error)
 {
-    struct extent *kept = calloc(2 * live.catalog->count + 1, sizeof *kept);
-    size_t count = 0;
+    size_t count;
+    struct extent *kept = edition_extents(live, &count);
 
     if (!kept)
         return fail_out_of_memory(error);
-    for (uint64_t i = 0; i < live.catalog->count; i++) {
-        kept[count++] = block_extent(&live.catalog->entries[i]);
-        kept[count++] = table_extent(&live.catalog->entries[i].table);
-    }
-    kept[count++] = catalog_extent(live);
-    qsort(kept, count, sizeof *kept, compare_extents);
 
     uint64_t from = sizeof(struct region_header);
     for (size_t i = 0; i < count; i++) {
@@ -74,7 +62,8 @@ bool publish_completion(const struct region *region, struct edition live, ratema
     if (live.generation & GENERATION_MOVING) {
         if (!flush(region, error))
             return false;
-        shared_store(&region->header->generation, live.generation & ~GENERATION_MOVING);
+        live.generation &= ~GENERATION_MOVING;
+        shared_store(&region->header->generation, live.generation);
     }
     return flush(region, error) && give_back_unused(region, live, error);
 }

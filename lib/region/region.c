@@ -1,5 +1,6 @@
 #include "region/region.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,14 +13,24 @@
 /* Each round after the second means that somebody has destroyed the region once more. */
 #define OPEN_ROUNDS 8
 
+/* With a damaged secret, a newcomer would count every key apart from the other users. */
+static bool copy_header(const struct region *region, struct region_header *header,
+                        ratemap_error *error)
+{
+    if (pread(region->fd, header, sizeof *header, 0) != (ssize_t)sizeof *header)
+        return fail_damaged(region->name, "is truncated", error);
+    return (memcmp(header->magic, REGION_MAGIC, sizeof header->magic) == 0 &&
+            header->version == REGION_VERSION &&
+            header->secret_checksum == hash_checksum(header->secret, sizeof header->secret)) ||
+           fail_damaged(region->name, "has a damaged header", error);
+}
+
 static bool map_header(struct region *region, ratemap_error *error)
 {
     struct region_header header;
 
-    if (pread(region->fd, &header, sizeof header, 0) != (ssize_t)sizeof header)
-        return fail_damaged(region->name, "is truncated", error);
-    if (header.version != REGION_VERSION)
-        return fail_damaged(region->name, "has a damaged header", error);
+    if (!copy_header(region, &header, error))
+        return false;
 
     void *base = mmap(NULL, sizeof header, PROT_READ | PROT_WRITE, MAP_SHARED, region->fd, 0);
     if (base == MAP_FAILED)
@@ -101,6 +112,23 @@ bool region_destroy(const struct region_settings *settings, ratemap_error *error
     bool ok = file_destroy(fd, settings->path, error);
     close(fd);
     return ok;
+}
+
+bool region_verify(const struct region *region, ratemap_error *error)
+{
+    struct region_header header;
+    struct edition live;
+
+    if (!copy_header(region, &header, error) || !region_load(region, &live, error))
+        return false;
+    free(live.catalog);
+    return shared_load(&region->header->clock_offset) == region->clock_offset ||
+           fail_damaged(region->name, "has a clock that changed under its users", error);
+}
+
+bool region_is_split(const struct region *region)
+{
+    return region->is_named && file_has_lost_name(region->fd, region->name);
 }
 
 int region_lock(const struct region *region, uint64_t patience_ns, ratemap_error *error)

@@ -19,6 +19,12 @@ bool region_open(struct region *region, const struct config *config, bool may_cr
 void region_close(struct region *region);
 bool region_destroy(const struct region_settings *settings, ratemap_error *error);
 
+/* Reads the header and the catalog again, and checks them. */
+bool region_verify(const struct region *region, ratemap_error *error);
+
+/* Whether an opener would now get another region, or none. */
+bool region_is_split(const struct region *region);
+
 /* Excludes every other changer, in this process too. Returns what to unlock, or -1. */
 int region_lock(const struct region *region, uint64_t patience_ns, ratemap_error *error);
 void region_unlock(int lock);

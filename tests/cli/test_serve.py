@@ -202,6 +202,15 @@ class Answers(Served):
         self.succeeds("destroy")
         self.assertEqual((self.get("/healthz").status, self.get("/check/ten").status), (503, 503))
 
+    def test_a_region_whose_file_is_removed_still_limits_and_reports_the_split(self):
+        self.start()
+        self.assertEqual(self.get("/check/ten?cost=10").status, 200)
+        self.region.unlink()
+        self.assertEqual({response.status for response in self.burst("/healthz", 20)}, {503})
+        self.assertEqual(self.get("/check/ten").status, 429)
+        metrics = read_to_end(self.send(b"GET /metrics HTTP/1.0\r\n\r\n"))
+        self.assertIn(b"\nratemap_region_split 1\n", metrics)
+
 
 class Processes(Served):
     def test_dead_workers_are_replaced_and_the_counts_stay(self):

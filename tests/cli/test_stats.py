@@ -65,12 +65,14 @@ class Stats(Case):
 
     def test_each_alert_fires_on_its_fault_and_none_on_healthy_traffic(self):
         healthy = {"allowed_total": "0+600x60", "live_keys": "10x60", "capacity_keys": "100x60"}
+        healthy["region_split"] = "0x60"
         healthy |= {f"{name}_total": "0x60" for name in ["denied", "evicted", "table_full"]}
         faults = {
             None: {},
             "RatemapEvictingLiveKeys": {"evicted_total": "0+5x60"},
             "RatemapTableFull": {"table_full_total": "0+5x60"},
             "RatemapNearCapacity": {"live_keys": "90x60"},
+            "RatemapRegionSplit": {"region_split": "1x60"},
             "RatemapDenyingMuch": {"denied_total": "0+600x60"},
         }
         tests = [

@@ -66,7 +66,7 @@ Test(region_damage, a_catalog_with_a_good_checksum_is_still_not_trusted)
     ratemap_error error;
 
     cr_assert(region_load(region, &live, &error));
-    struct catalog_entry *entry = live.catalog->entries, good = *entry, bad[7];
+    struct catalog_entry *entry = live.catalog->entries, good = *entry, bad[8];
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         bad[i] = good;
     bad[0].table.algorithm = ALGORITHM_COUNT;
@@ -76,6 +76,7 @@ Test(region_damage, a_catalog_with_a_good_checksum_is_still_not_trusted)
     bad[4].block_offset = 0;
     bad[5].when_full = 3;
     bad[6].name[0] = '"';
+    bad[7].table.offset = good.block_offset;
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         *entry = bad[i];
         cr_assert(catalog_store(region->fd, live, path, &error));

@@ -1,6 +1,5 @@
 #include "support/support.h"
 
-#include <ctype.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <math.h>
@@ -58,31 +57,6 @@ ratemap_policy *open_policy(const char *format, ...)
     vsnprintf(settings, sizeof settings, format, arguments);
     va_end(arguments);
     return ratemap_find(open_text("[policy p]\n%s", settings), "p");
-}
-
-struct settings algorithm_settings(size_t algorithm, int count, const char *period)
-{
-    const struct algorithm *row = algorithms[algorithm];
-    struct settings settings;
-    char own[64] = "";
-
-    if (row->takes & TAKES_QUEUE)
-        snprintf(own, sizeof own, "queue = %d", count > 0 ? count - 1 : 0);
-    if (row->takes & TAKES_ALIGN)
-        snprintf(own, sizeof own, "align = %s", row->align);
-    snprintf(settings.text, sizeof settings.text, "algorithm = %s\nlimit = %d%s%s%s\n%s\n",
-             row->name, count, row->takes & TAKES_HOLD ? "\nhold = " : "/",
-             isdigit(*period) ? "" : "1", period, own);
-    return settings;
-}
-
-struct settings policy_text(size_t algorithm, int count, const char *period, const char *more)
-{
-    struct settings section;
-
-    snprintf(section.text, sizeof section.text, "[policy p]\n%.160s%.80s",
-             algorithm_settings(algorithm, count, period).text, more);
-    return section;
 }
 
 ratemap_policy *open_algorithm(size_t algorithm, int count, const char *period, const char *more)
@@ -215,11 +189,4 @@ void expect_rows(ratemap_policy *policy, const struct row *rows, size_t count)
         expect_time(i + 1, "reset_after", got.reset_after_ns, row->reset_after);
         expect_time(i + 1, "delay", got.delay_ns, row->delay);
     }
-}
-
-uint64_t random_below(uint64_t *state, uint64_t bound)
-{
-    uint64_t mixed = scatter(++*state);
-    mixed = scatter(mixed ^ mixed >> 31);
-    return multiply_high(scatter(mixed ^ mixed >> 29), bound);
 }

@@ -4,11 +4,8 @@
 #include <criterion/criterion.h>
 #include <ratemap.h>
 
-#include "algorithm/registry.h"
-#include "base/compiler.h"
-
-#define SECONDS(count) ((int64_t)(count) * (int64_t)NS_PER_SECOND)
-#define DAYS(count)    SECONDS((int64_t)(count)*86400)
+#include "support/random.h"
+#include "support/settings.h"
 
 /* Closes the test's maps and removes its directory. */
 void clean_up(void);
@@ -21,24 +18,14 @@ PRINTF_LIKE(1, 2) ratemap *open_text(const char *format, ...);
 /* The same for the body of one [policy p] section. */
 PRINTF_LIKE(1, 2) ratemap_policy *open_policy(const char *format, ...);
 
-struct settings {
-    char text[256];
-};
-
-/* A policy of a row of `algorithms` that admits `count` at once. */
-struct settings algorithm_settings(size_t algorithm, int count, const char *period);
+/* The same for policy_text. */
 ratemap_policy *open_algorithm(size_t algorithm, int count, const char *period, const char *more);
-
-/* The same as a whole [policy p] section. */
-struct settings policy_text(size_t algorithm, int count, const char *period, const char *more);
 
 /* Gives the only policy of a map, p, another body; or fails the test. */
 PRINTF_LIKE(2, 3) void apply_policy(ratemap_policy *policy, const char *format, ...);
 
 ratemap_stats stats_of(ratemap_policy *policy);
 uint64_t fingerprint(const ratemap_policy *policy, const char *key);
-
-#define FOR_ALGORITHMS(index) for (size_t index = 0; (index) < ALGORITHM_COUNT; (index)++)
 
 /* Puts the test's directory somewhere other than /tmp. Call it before scratch_path. */
 void scratch_under(const char *parent);
@@ -82,6 +69,3 @@ void expect_rows(ratemap_policy *policy, const struct row *rows, size_t count);
 #define ADMIT(at, cost, remaining, reset)        ROW(at, cost, remaining, 0, reset, 0)
 #define DELAY(at, cost, remaining, reset, delay) ROW(at, cost, remaining, 0, reset, delay)
 #define DENY(at, cost, remaining, retry, reset)  ROW(at, cost, remaining, retry, reset, 0)
-
-/* Seeded: the same sequence on every run. From 0 to `bound` - 1. */
-uint64_t random_below(uint64_t *state, uint64_t bound);

@@ -6,9 +6,9 @@
 #include "text.h"
 
 static const struct command *const commands[] = {
-    &validate_command, &apply_command,   &check_command, &peek_command, &charge_command,
-    &refund_command,   &reset_command,   &stats_command, &top_command,  &replay_command,
-    &serve_command,    &destroy_command, NULL,
+    &validate_command, &apply_command,  &check_command,   &peek_command, &charge_command,
+    &refund_command,   &reset_command,  &stats_command,   &top_command,  &replay_command,
+    &serve_command,    &verify_command, &destroy_command, NULL,
 };
 
 static void print_overview(void)

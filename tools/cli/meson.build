@@ -23,6 +23,7 @@ cli = executable(
   'serve/worker.c',
   'text.c',
   'validate.c',
+  'verify.c',
   'watch/export.c',
   'watch/frame.c',
   'watch/history.c',

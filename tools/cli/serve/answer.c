@@ -27,8 +27,8 @@ static void answer_metrics(const struct worker *worker, struct evhttp_request *r
 
 static void answer_health(const struct worker *worker, struct evhttp_request *request)
 {
-    int status = ratemap_peek(ratemap_policy_at(worker->map, 0), "-", 1, 0, NULL);
-    if (status < 0 && status != RATEMAP_ERR_REMOVED) {
+    int status = ratemap_health(worker->map, NULL);
+    if (status < 0) {
         reply_error(worker, request, HTTP_SERVUNAVAIL, ratemap_strerror(status));
         return;
     }

@@ -55,6 +55,7 @@ json_object *json_for_reading(const struct reading *reading)
         json_object_object_add(policies, policy->name, one);
     }
     json_add_count(all, "bytes", reading->region_bytes);
+    json_add_flag(all, "split", reading->is_split);
     json_object_object_add(all, "policies", policies);
     return all;
 }
@@ -96,4 +97,7 @@ void write_prometheus(FILE *file, const struct reading *reading)
         write_latency(file, &reading->policies[i]);
     write_heading(file, "region_bytes", "gauge", "The memory that the region takes.");
     fprintf(file, "ratemap_region_bytes %" PRIu64 "\n", reading->region_bytes);
+    write_heading(file, "region_split", "gauge",
+                  "1 if the region's file was removed or replaced, so that others count apart.");
+    fprintf(file, "ratemap_region_split %d\n", reading->is_split);
 }

@@ -34,6 +34,8 @@ int history_advance(struct history *history, ratemap *map)
     struct history next = {0};
     int status = reading_take(&next.latest, map);
 
+    if (next.latest.is_split)
+        status = RATEMAP_ERR_SPLIT; /* what it would show is no longer the whole */
     next.trends = calloc(next.latest.count + 1, sizeof *next.trends);
     if (status < 0 || !next.trends) {
         history_free(&next);

@@ -75,7 +75,7 @@ int reading_take(struct reading *reading, ratemap *map)
     while (ratemap_policy_at(map, room))
         room++;
     *reading = (struct reading){ratemap_now(map), ratemap_region_bytes(map), 0,
-                                calloc(room, sizeof *reading->policies)};
+                                calloc(room, sizeof *reading->policies), false};
     if (!reading->policies)
         return RATEMAP_ERR_MEMORY;
 
@@ -87,7 +87,8 @@ int reading_take(struct reading *reading, ratemap *map)
         int status = read_policy(&reading->policies[reading->count], policy);
         if (status < 0 && status != RATEMAP_ERR_REMOVED)
             return status;
-        reading->count += status == RATEMAP_OK;
+        if (status == RATEMAP_OK)
+            reading->is_split = reading->policies[reading->count++].stats.is_split;
     }
     return RATEMAP_OK;
 }

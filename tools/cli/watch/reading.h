@@ -16,6 +16,7 @@ struct reading {
     uint64_t region_bytes;
     size_t count;
     struct policy_reading *policies;
+    bool is_split;
 };
 
 /* Returns RATEMAP_OK or an error. Free the reading in either case. */

@@ -1,0 +1,107 @@
+/* The public calls that say whether a region is well. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "limiter/inspect.h"
+#include "limiter/map.h"
+#include "region/file.h"
+
+static const struct {
+    const char *kind;
+    const char *summary;
+} damages[DAMAGE_KINDS] = {
+    [DAMAGE_TIME] = {"time", "its time is ahead of the clock, so nothing expires"},
+    [DAMAGE_SLOT] = {"slot", "slots hold what no call writes"},
+    [DAMAGE_MISPLACED] = {"misplaced-key", "keys lie where no check will look for them"},
+    [DAMAGE_DUPLICATE] = {"duplicate-key", "keys have a second slot"},
+    [DAMAGE_RECORD] = {"record", "keys have log entries or permits that cannot be right"},
+};
+
+struct inspection {
+    ratemap_fault_report *report;
+    void *context;
+    uint64_t faults;
+};
+
+static void note(struct inspection *inspection, ratemap_fault fault)
+{
+    inspection->faults += fault.count;
+    if (fault.count > 0 && inspection->report)
+        inspection->report(&fault, inspection->context);
+}
+
+static bool read_damage(const struct view *view, void *counts)
+{
+    return inspect_policy(view, counts);
+}
+
+static bool verify_policy(ratemap_policy *policy, struct inspection *inspection,
+                          ratemap_error *error)
+{
+    uint64_t counts[DAMAGE_KINDS];
+    int status = policy_read(policy, read_damage, counts);
+
+    for (size_t i = 0; status == RATEMAP_OK && i < DAMAGE_KINDS; i++)
+        note(inspection,
+             (ratemap_fault){policy->name, damages[i].kind, damages[i].summary, counts[i]});
+    return status == RATEMAP_OK || status == RATEMAP_ERR_REMOVED ||
+           fail(error, status, "cannot verify policy %s: %s", policy->name,
+                ratemap_strerror(status));
+}
+
+static bool verify(ratemap *map, struct inspection *inspection, ratemap_error *error)
+{
+    if (!region_verify(&map->region, error) || !map_follow(map, error))
+        return false;
+
+    struct snapshot *snapshot = map_pin(map);
+    bool ok = true;
+    for (uint64_t i = 0; ok && i < snapshot->edition.catalog->count; i++)
+        ok = verify_policy(snapshot->views[i].handle, inspection, error);
+    map_unpin(map, snapshot);
+    if (!ok || inspection->faults == 0)
+        return ok;
+
+    char how[64];
+    snprintf(how, sizeof how, "is damaged in %" PRIu64 " place%s", inspection->faults,
+             inspection->faults == 1 ? "" : "s");
+    return fail_damaged(map->region.name, how, error);
+}
+
+static bool has_region(const ratemap *map, ratemap_error *error)
+{
+    *error = (ratemap_error){0};
+    if (!map)
+        return fail(error, RATEMAP_ERR_ARGUMENT, "give a map");
+    return map->region.header ||
+           fail(error, RATEMAP_ERR_NO_REGION, "the map was opened only to validate");
+}
+
+int ratemap_verify(ratemap *map, ratemap_fault_report *report, void *context, ratemap_error *error)
+{
+    ratemap_error unwanted;
+
+    error = error ? error : &unwanted;
+    if (has_region(map, error))
+        verify(map, &(struct inspection){report, context, 0}, error);
+    return error->code;
+}
+
+/* A destroy marks the region before it removes the name, so in this order it is never a split. */
+int ratemap_health(ratemap *map, ratemap_error *error)
+{
+    ratemap_error unwanted;
+
+    error = error ? error : &unwanted;
+    if (!has_region(map, error))
+        return error->code;
+
+    bool is_split = region_is_split(&map->region);
+    if (map_follow(map, error) && is_split)
+        fail(error, RATEMAP_ERR_SPLIT,
+             "the file of region %s was removed or replaced, so processes that start now count "
+             "apart from this one; restart those that have it open",
+             show_path(map->region.name).text);
+    return error->code;
+}

@@ -1,0 +1,75 @@
+/* A region's file that loses its name under running users, as to `rm` or logind's RemoveIPC. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "support/visit.h"
+
+SUITE(region_split);
+
+static void expect_split(ratemap *map, bool is_split)
+{
+    ratemap_error error;
+
+    cr_expect_eq(ratemap_health(map, &error), is_split ? RATEMAP_ERR_SPLIT : RATEMAP_OK);
+    cr_expect_eq(strstr(error.message, "restart") != NULL, is_split);
+    cr_expect_eq(stats_of(ratemap_find(map, "p")).is_split, is_split);
+}
+
+Test(region_split, its_users_keep_their_counts_and_are_told)
+{
+    const char *path = used_up_region();
+    ratemap *map = open_text("%s", named(path, POLICY).text);
+
+    expect_split(map, false);
+    cr_assert_eq(unlink(path), 0);
+    expect_split(map, true);
+    cr_expect_eq(visit(named(path, POLICY).text), RATEMAP_OK);
+    cr_expect_eq(ratemap_check(ratemap_find(map, "p"), "key", 3, 1, NULL), RATEMAP_DENIED);
+    expect_split(map, true);
+    expect_split(open_text("%s", named(path, POLICY).text), false);
+}
+
+Test(region_split, moving_the_file_is_a_split_until_it_is_moved_back)
+{
+    const char *path = used_up_region(), *aside = scratch_path("aside");
+    ratemap *map = open_text("%s", named(path, POLICY).text);
+
+    cr_assert_eq(rename(path, aside), 0);
+    expect_split(map, true);
+    cr_expect_eq(visit(named(path, POLICY).text), RATEMAP_OK);
+    expect_split(map, true);
+    cr_assert_eq(rename(aside, path), 0);
+    expect_split(map, false);
+}
+
+Test(region_split, a_private_or_destroyed_region_is_none)
+{
+    const char *path = used_up_region();
+    ratemap *map = open_text("%s", named(path, POLICY).text);
+
+    expect_split(open_text(POLICY), false);
+    cr_assert_eq(destroy(path), RATEMAP_OK);
+    cr_expect_eq(ratemap_health(map, NULL), RATEMAP_ERR_DESTROYED);
+}
+
+static int64_t ask_from_a_jail(void *map, int index)
+{
+    (void)index;
+    return chroot(scratch_path("jail")) == 0 ? ratemap_health(map, NULL) : RACER_FAILED;
+}
+
+Test(region_split, a_worker_that_cannot_see_the_name_raises_no_false_alarm)
+{
+    if (geteuid() != 0)
+        cr_skip_test("needs chroot");
+
+    const char *path = used_up_region();
+    ratemap *map = open_text("%s", named(path, POLICY).text);
+
+    cr_assert_eq(mkdir(scratch_path("jail"), 0700), 0);
+    cr_expect_eq(in_child(ask_from_a_jail, map), RATEMAP_OK);
+    cr_assert_eq(unlink(path), 0);
+    cr_expect_eq(in_child(ask_from_a_jail, map), RATEMAP_ERR_SPLIT);
+}

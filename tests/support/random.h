@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/integer.h"
+
+/* Seeded: the same sequence on every run. From 0 to `bound` - 1. */
+static inline uint64_t random_below(uint64_t *state, uint64_t bound)
+{
+    uint64_t mixed = scatter(++*state);
+    mixed = scatter(mixed ^ mixed >> 31);
+    return multiply_high(scatter(mixed ^ mixed >> 29), bound);
+}

@@ -1,0 +1,70 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "arguments.h"
+#include "json.h"
+#include "text.h"
+
+static void print_fault(const ratemap_fault *fault, void *unused)
+{
+    (void)unused;
+    printf("%s: %s (%s: %" PRIu64 ")\n", fault->policy, fault->summary, fault->kind, fault->count);
+}
+
+static void list_fault(const ratemap_fault *fault, void *list)
+{
+    json_object *object = json_object_new_object();
+
+    json_add_text(object, "policy", fault->policy);
+    json_add_text(object, "kind", fault->kind);
+    json_add_text(object, "summary", fault->summary);
+    json_add_count(object, "count", fault->count);
+    json_object_array_add(list, object);
+}
+
+/* Damage that the open meets is a finding like any other. */
+static ratemap_error inspect(const struct arguments *arguments, json_object *faults)
+{
+    ratemap_options options = {
+        .size = sizeof options,
+        .policy_file = arguments->options[OPTION_CONFIG],
+        .flags = RATEMAP_OPEN_ATTACH_ONLY,
+    };
+    ratemap_error error;
+    ratemap *map = ratemap_open_with(&options, &error);
+
+    if (map)
+        ratemap_verify(map, faults ? list_fault : print_fault, faults, &error);
+    ratemap_close(map);
+    if (faults && error.code == RATEMAP_ERR_DAMAGED && json_object_array_length(faults) == 0)
+        list_fault(&(ratemap_fault){NULL, "region", error.message, 1}, faults);
+    return error;
+}
+
+static int verify(const struct arguments *arguments)
+{
+    json_object *faults = arguments->options[OPTION_JSON] ? json_object_new_array() : NULL;
+    ratemap_error error = inspect(arguments, faults);
+    bool is_sound = error.code == RATEMAP_OK;
+
+    if (faults && (is_sound || error.code == RATEMAP_ERR_DAMAGED)) {
+        json_object *object = json_object_new_object();
+        json_add_flag(object, "ok", is_sound);
+        json_object_object_add(object, "faults", json_object_get(faults));
+        json_print(object);
+    } else if (is_sound) {
+        puts("ok: no damage found");
+    }
+    json_object_put(faults);
+    fflush(stdout);
+    return is_sound || complain_of(&error) ? EXIT_DONE : EXIT_ERROR;
+}
+
+const struct command verify_command = {
+    .name = "verify",
+    .synopsis = "-c FILE",
+    .summary = "look for damage in the live region",
+    .details = "Reads the whole region while its users go on checking, and changes nothing.\n"
+               "Lists any damage and duplicate keys, and then exits with 2.",
+    .run = verify,
+};

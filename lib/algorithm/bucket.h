@@ -114,13 +114,21 @@ static inline uint64_t bucket_refund(const struct params *params, struct record 
     return ratio_at(&params->pace, now) + debt;
 }
 
-/* Any more debt than would be left of the request's own is that of later ones. */
+/* Had the charges before it been undone too, all the refill since would have gone to this one. The
+ * second bound is for a rate that has been lowered meanwhile: the debt that the request left was
+ * then draining faster than it does now. */
 static inline uint64_t bucket_undo(const struct params *params, struct record record, uint64_t now,
                                    struct receipt receipt)
 {
-    uint64_t left =
-        ratio_at(&params->pace, max_u64(receipt.until, now)) - ratio_at(&params->pace, now);
-    return bucket_refund(params, record, now, min_u64(receipt.cost, left));
+    uint64_t since = min_u64(receipt.at, now);
+    if (now >= receipt.until)
+        return record.state;
+
+    uint64_t refill = ratio_at(&params->pace, now) - ratio_at(&params->pace, since);
+    uint64_t share =
+        (uint64_t)((uint128)receipt.cost * (receipt.until - now) / (receipt.until - since));
+    return bucket_refund(params, record, now,
+                         min_u64(subtract_or_zero(receipt.cost, refill), share));
 }
 
 static inline uint64_t bucket_wait_for_debt(const struct params *params, struct record record,

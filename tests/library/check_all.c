@@ -206,3 +206,28 @@ Test(check_all, a_late_undo_leaves_what_there_would_have_been_without_the_reques
         }
     }
 }
+
+Test(check_all, an_undo_frees_no_later_charge_after_another_undo_has_gone_before_it)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 4, "12s", "keys = 1");
+        struct call first = charge_and_stall(policy, 0), second = charge_and_stall(policy, 0);
+
+        call_run_any(&first, NULL);
+        check_at(policy, "key", 2, SECONDS(3));
+        call_run_any(&second, NULL);
+        cr_expect_eq(remaining_at(policy, SECONDS(3)), 2, "algorithm %zu", algorithm);
+    }
+}
+
+Test(check_all, an_undo_takes_back_its_own_charge_across_a_change_of_rate)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 8, "12s", "keys = 1");
+        struct call undo = charge_and_stall(policy, 0);
+
+        apply_policy(policy, "%skeys = 1", algorithm_settings(algorithm, 4, "12s").text);
+        call_run_any(&undo, NULL);
+        cr_expect_eq(remaining_at(policy, 0), 4, "algorithm %zu", algorithm);
+    }
+}

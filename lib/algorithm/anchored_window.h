@@ -87,11 +87,13 @@ static inline struct step anchored_step(const struct params *params, struct reco
     return (struct step){true, .state = anchored_charge(params, record, now, cost)};
 }
 
+/* A window that is refunded to zero ends now. If it kept its end, the state could be the one that a
+ * stalled caller has read, who would then open a window in the past. */
 static inline uint64_t anchored_refund(const struct params *params, struct record record,
                                        uint64_t now, uint64_t cost)
 {
     uint64_t used = subtract_or_zero(anchored_used(params, record.state, now), cost);
-    return anchored_recount(params, record.state, used);
+    return anchored_recount(params, used > 0 ? record.state : anchored_ending(params, now), used);
 }
 
 static inline uint64_t anchored_undo(const struct params *params, struct record record,

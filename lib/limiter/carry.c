@@ -11,9 +11,12 @@
  *       claim stands; whoever finished the move meanwhile has had to finish or cancel that claim.
  *   (D) The old table outlives every copy from it: carry_all ends by cancelling the new table's
  *       claims and settling its keys.
+ *   (E) A key that is left behind as expired does not arrive after all. Its claims are cancelled
+ *       after that time was read, and a later claim is filled as of a later time, with nothing.
  *
  * (B) and (C) each store to one place and then load another, against a process that does the
- * reverse. They need sequential consistency: with less, each could miss the other's store.
+ * reverse. They need sequential consistency: with less, each could miss the other's store. (E) also
+ * needs each side's reading of the clock to stay in order with its access to the claim.
  */
 #include "limiter/carry.h"
 
@@ -82,6 +85,19 @@ static void fill_claim(const struct view *view, struct place claim, struct place
         place_vacate(claim);
 }
 
+/* False if the key had a claim, or has arrived. */
+static bool leave_behind(const struct view *view, uint64_t fingerprint)
+{
+    struct survey survey;
+
+    survey_take(&survey, &view->table, fingerprint);
+
+    const struct place *claim = survey_find(&survey, fingerprint, SLOT_CLAIMED);
+    if (claim)
+        place_vacate(*claim); /* (E) */
+    return !claim && !survey_find(&survey, fingerprint, SLOT_HELD);
+}
+
 /* WELCOME_ROOM once the key has arrived, or need not. Where the new table has no room, the keys
  * that have used most stay, whatever `when_full` says. */
 static enum welcome deliver(const struct view *view, struct place source)
@@ -98,8 +114,11 @@ static enum welcome deliver(const struct view *view, struct place source)
             continue;
 
         uint64_t now = timeline_latest(&view->timeline);
-        if (!old->algorithm->is_live(&old->params, view_record(old, source), now))
-            break;
+        if (!old->algorithm->is_live(&old->params, view_record(old, source), now)) {
+            if (leave_behind(view, newcomer.fingerprint))
+                break;
+            continue;
+        }
 
         newcomer.weight = origin_at(view, source, now).used;
         enum welcome welcome = newcomer_claim(&newcomer, view);

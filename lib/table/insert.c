@@ -2,8 +2,9 @@
  *
  *   (A) At most one slot holds a fingerprint.
  *   (B) A claim carries no charge, so anyone may cancel it or finish it, and its maker may die.
- *   (C) No two claims of a key have the same ticket. A swap that finds the claim it expects
- *       therefore proves that the claim has stood ever since it was first seen.
+ *   (C) No two claims have the same ticket, and none looks like an empty slot or a likely state. A
+ *       swap that finds the claim it expects therefore proves that the claim has stood ever since
+ *       it was first seen, even if that reading was torn.
  *
  * A claim becomes held only after a scan, begun when the claim already stood, has left no twin. Of
  * two twins the later one's scan meets the earlier, and either gives way or cancels it. That keeps
@@ -17,6 +18,10 @@
 
 /* Most keys stay at home, where one cache miss finds them. */
 #define GROUP_CROWDED 5
+
+/* A ticket, from the high bits down: this mark, its counter, and its number there. */
+#define TICKET_MARK        (UINT64_C(0xb) << 60)
+#define TICKET_NUMBER_BITS 56
 
 struct groups {
     struct shared_pair *home;
@@ -107,11 +112,18 @@ const struct place *survey_choose_free(const struct survey *survey)
     return room.vacant ? room.vacant : room.expired;
 }
 
+static uint64_t draw_ticket(const struct table *table, uint64_t fingerprint)
+{
+    uint64_t counter = (fingerprint >> 8) % TICKET_COUNTERS;
+    uint64_t number = shared_increment(&table->tickets[counter].next);
+
+    return TICKET_MARK | counter << TICKET_NUMBER_BITS | low_bits(number, TICKET_NUMBER_BITS);
+}
+
 bool table_claim(const struct table *table, uint64_t fingerprint, struct place *place)
 {
-    struct ticket_counter *tickets = &table->tickets[(fingerprint >> 8) % TICKET_COUNTERS];
     uint64_t epoch = (place->seen.tag + TAG_EPOCH_ONE) & TAG_EPOCH;
-    struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, shared_increment(&tickets->next)};
+    struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, draw_ticket(table, fingerprint)};
 
     if (!pair_swap(place->slot, place->seen, claim))
         return false;

@@ -31,7 +31,7 @@ enum slot_kind {
     SLOT_MOVED = 4,
 };
 
-/* Tickets need only differ within a key, so keys are spread over several counters. */
+/* Keys are spread over several counters, so that their insertions do not all write one word. */
 #define TICKET_COUNTERS 16
 
 struct ticket_counter {

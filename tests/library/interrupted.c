@@ -129,3 +129,18 @@ Test(interrupted, a_late_stamp_harms_neither_the_key_nor_the_slots_next_owner)
         }
     }
 }
+
+/* A torn reading pairs a claim's tag with whatever the slot held next. */
+Test(interrupted, no_ticket_is_another_keys_or_an_empty_slots)
+{
+    const struct view *view = open_policy("limit = 1/m\nkeys = 1")->view;
+    uint64_t tickets[200] = {0};
+    int repeats = 0;
+
+    for (size_t i = 1; i < COUNT_OF(tickets); i++) {
+        tickets[i] = claim_slot(view, (char[]){(char)i, '\0'}, 0).seen.state;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            repeats += tickets[earlier] == tickets[i];
+    }
+    cr_expect_eq(repeats, 0);
+}

@@ -4,6 +4,10 @@
 #include <stdint.h>
 
 #define XXH_INLINE_ALL
+
+/* Read by memcpy. Version 0.8.1's own choice for gcc on arm64 breaks the aliasing rules, so a key
+ * could be hashed before it is stored. */
+#define XXH_FORCE_MEMORY_ACCESS 0
 #include <xxhash.h>
 
 #define HASH_SECRET_BYTES 192

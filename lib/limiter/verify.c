@@ -71,7 +71,6 @@ static bool verify(ratemap *map, struct inspection *inspection, ratemap_error *e
 
 static bool has_region(const ratemap *map, ratemap_error *error)
 {
-    *error = (ratemap_error){0};
     if (!map)
         return fail(error, RATEMAP_ERR_ARGUMENT, "give a map");
     return map->region.header ||
@@ -83,25 +82,30 @@ int ratemap_verify(ratemap *map, ratemap_fault_report *report, void *context, ra
     ratemap_error unwanted;
 
     error = error ? error : &unwanted;
-    if (has_region(map, error))
-        verify(map, &(struct inspection){report, context, 0}, error);
+    if (has_region(map, error) && verify(map, &(struct inspection){report, context, 0}, error))
+        *error = (ratemap_error){0};
     return error->code;
 }
 
 /* A destroy marks the region before it removes the name, so in this order it is never a split. */
+static bool is_healthy(ratemap *map, ratemap_error *error)
+{
+    bool is_split = region_is_split(&map->region);
+
+    return map_follow(map, error) &&
+           (!is_split ||
+            fail(error, RATEMAP_ERR_SPLIT,
+                 "the file of region %s was removed or replaced, so processes that start now "
+                 "count apart from this one; restart those that have it open",
+                 show_path(map->region.name).text));
+}
+
 int ratemap_health(ratemap *map, ratemap_error *error)
 {
     ratemap_error unwanted;
 
     error = error ? error : &unwanted;
-    if (!has_region(map, error))
-        return error->code;
-
-    bool is_split = region_is_split(&map->region);
-    if (map_follow(map, error) && is_split)
-        fail(error, RATEMAP_ERR_SPLIT,
-             "the file of region %s was removed or replaced, so processes that start now count "
-             "apart from this one; restart those that have it open",
-             show_path(map->region.name).text);
+    if (has_region(map, error) && is_healthy(map, error))
+        *error = (ratemap_error){0};
     return error->code;
 }

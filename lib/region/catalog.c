@@ -140,13 +140,11 @@ static bool edition_is_valid(struct edition edition)
     return catalog->headers < COUNT_OF(header_set_names) && catalog->ipv6_prefix <= 128;
 }
 
-static bool read_entries(int fd, struct edition edition, uint64_t count)
+static bool accept_entries(struct edition edition, uint64_t count)
 {
     struct catalog *catalog = edition.catalog;
-    off_t offset = (off_t)(edition.generation & ~GENERATION_MOVING);
 
-    if (pread(fd, catalog, catalog_bytes(count), offset) != (ssize_t)catalog_bytes(count) ||
-        catalog->count != count || catalog->checksum != catalog_checksum(catalog))
+    if (catalog->count != count || catalog->checksum != catalog_checksum(catalog))
         return false;
     for (uint64_t i = 0; i < count; i++) {
         if (!(edition.generation & GENERATION_MOVING) || catalog->entries[i].previous.offset == 0)
@@ -181,14 +179,18 @@ static bool read_edition(int fd, const char *path, struct edition *edition, rate
         return fail_errno(error, "examine region", path);
     if (!lies_before((struct extent){offset, REGION_PAGE_BYTES}, (uint64_t)status.st_size))
         return fail_damaged(path, "is truncated, or has its catalog out of bounds", error);
-    if (pread(fd, &front, sizeof front, (off_t)offset) != (ssize_t)sizeof front ||
-        front.count == 0 || front.count > POLICIES_MAX)
+    if (!file_read(fd, (struct extent){offset, sizeof front}, &front, path, error))
+        return false;
+    if (front.count == 0 || front.count > POLICIES_MAX)
         return fail_damaged(path, "has a damaged catalog", error);
 
     edition->catalog = malloc(catalog_bytes(front.count));
     if (!edition->catalog)
         return fail_out_of_memory(error);
-    if (!read_entries(fd, *edition, front.count))
+    if (!file_read(fd, (struct extent){offset, catalog_bytes(front.count)}, edition->catalog, path,
+                   error))
+        return false;
+    if (!accept_entries(*edition, front.count))
         return fail_damaged(path, "has a damaged catalog", error);
     return check_parts_are_apart(*edition, path, error);
 }

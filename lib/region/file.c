@@ -84,6 +84,15 @@ static bool check_file(int fd, const struct region_settings *settings, ratemap_e
     return true;
 }
 
+bool file_read(int fd, struct extent extent, void *to, const char *path, ratemap_error *error)
+{
+    ssize_t length = pread(fd, to, extent.bytes, (off_t)extent.offset);
+
+    if (length < 0)
+        return fail_errno(error, "read region", path);
+    return (uint64_t)length == extent.bytes || fail_damaged(path, "is truncated", error);
+}
+
 int file_above_stdio(int fd)
 {
     if (fd < 0 || fd > STDERR_FILENO)

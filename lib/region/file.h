@@ -3,10 +3,14 @@
 
 #include "policy/config.h"
 #include "region/format.h"
+#include "region/space.h"
 
 /* Returns a descriptor of a file that is ours to use and starts like a region of this format, or
  * -1. A missing file is RATEMAP_ERR_NO_REGION. */
 int file_open(const struct region_settings *settings, ratemap_error *error);
+
+/* All the bytes, or an error that tells a short file from a failed read. */
+bool file_read(int fd, struct extent extent, void *to, const char *path, ratemap_error *error);
 
 /* Moves a descriptor above the standard streams, where a stray print cannot reach the region. Takes
  * over `fd`, and passes -1 through. */

@@ -17,8 +17,8 @@
 static bool copy_header(const struct region *region, struct region_header *header,
                         ratemap_error *error)
 {
-    if (pread(region->fd, header, sizeof *header, 0) != (ssize_t)sizeof *header)
-        return fail_damaged(region->name, "is truncated", error);
+    if (!file_read(region->fd, (struct extent){0, sizeof *header}, header, region->name, error))
+        return false;
     return (memcmp(header->magic, REGION_MAGIC, sizeof header->magic) == 0 &&
             header->version == REGION_VERSION &&
             header->secret_checksum == hash_checksum(header->secret, sizeof header->secret)) ||

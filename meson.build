@@ -23,22 +23,32 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 public_includes = include_directories('include')
 public_header = files('include/ratemap.h')
 install_headers(public_header)
 
 subdir('lib')
 
-# For programs only: Debian's jemalloc fails under dlopen. A sanitizer brings its own allocator.
-allocator_dep = []
-if get_option('b_sanitize') == 'none'
-  allocator_dep = dependency('jemalloc')
+if not get_option('library_only')
+  # For programs only: Debian's jemalloc fails under dlopen. A sanitizer brings its own allocator.
+  allocator_dep = []
+  if get_option('b_sanitize') == 'none'
+    allocator_dep = dependency('jemalloc')
+  endif
+
+  subdir('tools/cli')
+  subdir('bench')
 endif
 
-subdir('tools/cli')
-subdir('bench')
-
-criterion = dependency('criterion', required: get_option('tests'))
-if criterion.found()
+if get_option('library_only')
+  has_tests = get_option('tests').allowed()
+else
+  has_tests = dependency('criterion', required: get_option('tests')).found()
+endif
+if has_tests
   subdir('tests')
 endif

@@ -1,9 +1,10 @@
-urcu = dependency('liburcu-bp')
-xxhash = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
+urcu = dependency('liburcu-bp', include_type: 'system')
+xxhash = dependency('libxxhash', include_type: 'system').partial_dependency(compile_args: true)
 lib_dependencies = [urcu, xxhash, dependency('threads')]
 lib_includes = [public_includes, include_directories('.')]
 
 lib_arguments = cc.get_supported_arguments('-fno-plt', '-mtls-dialect=gnu2')
+lib_arguments += '-DRATEMAP_VERSION="@0@"'.format(meson.project_version())
 if host_machine.cpu_family() == 'x86_64'
   lib_arguments += '-mcx16'
 endif
@@ -15,8 +16,7 @@ endif
 never_unload = '-Wl,-z,nodelete'
 
 # Each folder may use only those above it.
-internal = static_library(
-  'ratemap-internal',
+lib_sources = files(
   'base/error.c',
   'base/span.c',
   'algorithm/registry.c',
@@ -61,7 +61,12 @@ internal = static_library(
   'limiter/verify.c',
   'http/address.c',
   'http/headers.c',
-  c_args: lib_arguments + ['-DRATEMAP_VERSION="@0@"'.format(meson.project_version())],
+)
+
+internal = static_library(
+  'ratemap-internal',
+  lib_sources,
+  c_args: lib_arguments,
   dependencies: lib_dependencies,
   include_directories: lib_includes,
   gnu_symbol_visibility: 'hidden',

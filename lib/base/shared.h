@@ -10,6 +10,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/integer.h"
 
@@ -21,24 +22,40 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the region's format is
 
 typedef _Atomic uint64_t shared_word;
 
+/* One of these comes before each access. In the build for tests/schedules, other callers may run
+ * meanwhile; in any other they are nothing. */
+#ifdef RATEMAP_SCHEDULED
+void before_load(const shared_word *word);
+void before_write(const shared_word *word);
+void before_pair_swap(const shared_word *first, bool keeps_first);
+#else
+#define before_load(word)                    ((void)0)
+#define before_write(word)                   ((void)0)
+#define before_pair_swap(first, keeps_first) ((void)0)
+#endif
+
 static inline uint64_t shared_load(const shared_word *word)
 {
+    before_load(word);
     return atomic_load(word);
 }
 
 static inline void shared_store(shared_word *word, uint64_t value)
 {
+    before_write(word);
     atomic_store(word, value);
 }
 
 static inline bool shared_swap(shared_word *word, uint64_t expected, uint64_t desired)
 {
+    before_write(word);
     return atomic_compare_exchange_strong(word, &expected, desired);
 }
 
 /* Returns the value before. */
 static inline uint64_t shared_add(shared_word *word, uint64_t amount)
 {
+    before_write(word);
     return atomic_fetch_add(word, amount);
 }
 
@@ -84,6 +101,7 @@ static inline bool pair_swap(struct shared_pair *pair, struct pair expected, str
 {
     typedef uint128 __attribute__((may_alias)) both_words;
 
+    before_pair_swap(&pair->tag, expected.tag == desired.tag);
     return __sync_bool_compare_and_swap((both_words *)pair,
                                         (uint128)expected.state << 64 | expected.tag,
                                         (uint128)desired.state << 64 | desired.tag);

@@ -28,7 +28,7 @@ struct joint {
 static uint64_t rounded_cost(ratemap_policy *policy, uint64_t milli)
 {
     urcu_bp_read_lock();
-    const struct view *view = rcu_dereference(policy->view);
+    const struct view *view = atomic_load(&policy->view);
     uint64_t grain = view ? view->params.grain_milli : 1;
     urcu_bp_read_unlock();
     return divide_up(milli, grain) * grain;
@@ -172,7 +172,7 @@ static void count_part(const struct joint *joint, size_t index, int status)
     if (joint->parts[index].leader != index || outcome_status(outcome) != status)
         return;
     urcu_bp_read_lock();
-    const struct view *view = rcu_dereference(call.policy->view);
+    const struct view *view = atomic_load(&call.policy->view);
     if (view)
         call_count(view, counters_here(view->block), &call, outcome);
     urcu_bp_read_unlock();

@@ -145,7 +145,7 @@ static ALWAYS_INLINE struct outcome call_run(struct call *call, ratemap_decision
 {
     for (;;) {
         urcu_bp_read_lock();
-        struct outcome outcome = call_attempt(rcu_dereference(call->policy->view), call, out);
+        struct outcome outcome = call_attempt(atomic_load(&call->policy->view), call, out);
         urcu_bp_read_unlock();
         if (likely(!(outcome.flags & OUTCOME_UNFINISHED)))
             return outcome;

@@ -40,12 +40,12 @@ static bool install(ratemap *map, struct edition edition, ratemap_error *error)
         return false;
 
     for (ratemap_policy *handle = map->handles; handle; handle = handle->next)
-        rcu_assign_pointer(handle->view, snapshot_view_of(snapshot, handle));
+        atomic_store(&handle->view, snapshot_view_of(snapshot, handle));
     if (map->snapshot) {
         map->snapshot->next = map->retired;
         map->retired = map->snapshot;
     }
-    rcu_assign_pointer(map->snapshot, snapshot);
+    atomic_store(&map->snapshot, snapshot);
     return true;
 }
 
@@ -90,7 +90,7 @@ bool map_follow(ratemap *map, ratemap_error *error)
         return true;
 
     urcu_bp_read_lock();
-    bool ok = is_current(map, rcu_dereference(map->snapshot));
+    bool ok = is_current(map, atomic_load(&map->snapshot));
     urcu_bp_read_unlock();
     if (ok)
         return true;
@@ -121,7 +121,7 @@ int policy_follow(ratemap_policy *policy)
         return RATEMAP_ERR_NO_REGION;
     if (!map_follow(policy->map, &error))
         return error.code;
-    return rcu_dereference(policy->view) ? 0 : RATEMAP_ERR_REMOVED;
+    return atomic_load(&policy->view) ? 0 : RATEMAP_ERR_REMOVED;
 }
 
 struct snapshot *map_pin(ratemap *map)
@@ -165,7 +165,7 @@ static const struct snapshot *enter(const ratemap *map)
 
     map_follow((ratemap *)map, &unwanted);
     urcu_bp_read_lock();
-    return rcu_dereference(map->snapshot);
+    return atomic_load(&map->snapshot);
 }
 
 struct http_settings map_http(const ratemap *map)

@@ -4,7 +4,7 @@
 #include "limiter/snapshot.h"
 
 struct ratemap_policy {
-    const struct view *view; /* read under RCU; NULL while the policy is removed */
+    const struct view *_Atomic view; /* read under RCU; NULL while the policy is removed */
     ratemap *map;
     ratemap_policy *next;
     char name[RATEMAP_NAME_MAX + 1];
@@ -16,7 +16,7 @@ struct ratemap {
     bool ignores_region_settings;
 
     /* These change under rcu_writer_lock. */
-    struct snapshot *snapshot; /* read under RCU */
+    struct snapshot *_Atomic snapshot; /* read under RCU */
     struct snapshot *retired;
     ratemap_policy *handles; /* one for every name that the map has seen */
     struct mapping *mappings;

@@ -2,8 +2,9 @@
 #pragma once
 
 /* The inlined code trips UBSan, as liburcu misaligns its own reader records, and clang's analyser,
- * which cannot see a thread being registered. Those two get the called version. */
-#if !defined(RATEMAP_SANITIZED) && !defined(__clang_analyzer__)
+ * which cannot see a thread being registered. Those two get the called version, and so does the
+ * tests' scheduler, which replaces it. */
+#if !defined(RATEMAP_SANITIZED) && !defined(RATEMAP_SCHEDULED) && !defined(__clang_analyzer__)
 #define _LGPL_SOURCE
 #endif
 

@@ -258,7 +258,7 @@ class Processes(Served):
     def test_a_bad_address_or_a_taken_port_is_an_error(self):
         self.start()
         self.fails_with("already in use", "serve", "--listen", f"127.0.0.1:{self.address[1]}")
-        for address in ["8080", ":8080", "::1:8080", "127.0.0.1:65536", "127.0.0.1:"]:
+        for address in ["8080", ":8080", "[]:8080", "::1:8080", "127.0.0.1:65536", "127.0.0.1:"]:
             self.fails_with("must be ADDR:PORT", "serve", "--listen", address)
         self.fails_with("from 1 to 512", "serve", "--workers", "0")
 

@@ -2,7 +2,6 @@
  * the copy is what a kill at that instruction would have left.
  */
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -69,22 +68,19 @@ static bool recovers(const struct image *image, const struct change *change, boo
     return ok;
 }
 
-static pid_t start_stopped(ratemap *map, const char *text)
-{
-    pid_t child = fork();
-    int status;
+struct application {
+    ratemap *map;
+    struct text text;
+};
 
-    if (child == 0) {
-        if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) != 0)
-            _exit(1);
-        raise(SIGSTOP);
-        _exit(ratemap_apply_text(map, text, NULL) != RATEMAP_OK);
-    }
-    if (waitpid(child, &status, 0) != child || !WIFSTOPPED(status)) {
-        clean_up(); /* a skipped test gets no fini */
-        cr_skip_test("needs ptrace");
-    }
-    return child;
+static int64_t apply(void *context, int index)
+{
+    const struct application *application = context;
+
+    (void)index;
+    return ratemap_apply_text(application->map, application->text.text, NULL) == RATEMAP_OK
+               ? 0
+               : RACER_FAILED;
 }
 
 static void kill_everywhere(size_t from, size_t to)
@@ -101,7 +97,7 @@ static void kill_everywhere(size_t from, size_t to)
             check_number(ratemap_find(map, "p"), key, change.now_ns, NULL);
     }
 
-    pid_t child = start_stopped(map, version(path, &change, true).text);
+    pid_t child = start_traced(apply, &(struct application){map, version(path, &change, true)});
 
     /* Until the file has grown, only a system call can change it. */
     seen.length = pread(fd, seen.bytes, sizeof seen.bytes, 0);

@@ -1,8 +1,6 @@
 /* Making, sharing and destroying regions. */
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "limiter/map.h"
@@ -30,28 +28,6 @@ Test(region, each_has_its_own_hash_secret)
     cr_expect_neq(memcmp(open_text(POLICY)->region.secret, open_text(POLICY)->region.secret,
                          HASH_SECRET_BYTES),
                   0);
-}
-
-Test(region, racing_makers_all_get_the_same_one)
-{
-    const char *path = scratch_path("region");
-
-    for (int round = 0; round < 20; round++) {
-        struct text text = named(path, POLICY);
-        cr_expect_eq(race(round % 2 ? THREADS : PROCESSES, visit_as_racer, text.text), 3);
-        cr_expect_eq(unlink(path), 0);
-    }
-    cr_expect_eq(files_in_scratch(), 0);
-}
-
-Test(region, makers_race_safely_while_a_stranger_holds_the_directorys_lock)
-{
-    int directory = open(scratch_path(""), O_RDONLY);
-    struct text text = named(scratch_path("region"), POLICY);
-
-    cr_assert_eq(flock(directory, LOCK_EX), 0);
-    cr_expect_eq(race(PROCESSES, visit_as_racer, text.text), 3);
-    close(directory);
 }
 
 Test(region, opening_adds_and_changes_policies_but_removes_none)

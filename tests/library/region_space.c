@@ -1,7 +1,10 @@
+#include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "support/visit.h"
 
@@ -36,21 +39,68 @@ Test(region_space, one_that_does_not_fit_is_an_error_and_leaves_nothing)
     cr_expect_eq(files_in_scratch(), 0);
 }
 
+static void mount_small(const char *directory)
+{
+    if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, NULL) != 0 ||
+        mount("small", directory, "tmpfs", 0, "size=8m") != 0) {
+        clean_up(); /* a skipped test gets no fini */
+        cr_skip_test("needs a mount of its own");
+    }
+}
+
 Test(region_space, racing_makers_need_room_for_only_one)
 {
     const char *directory = scratch_path("");
     struct text text = named(scratch_path("region"), "[policy p]\nlimit = 3/d\nkeys = 200k");
     struct text larger = named(scratch_path("region"), "[policy p]\nlimit = 4/d\nkeys = 200k");
 
-    if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, NULL) != 0 ||
-        mount("small", directory, "tmpfs", 0, "size=8m") != 0) {
-        clean_up(); /* a skipped test gets no fini */
-        cr_skip_test("needs a mount of its own");
-    }
+    mount_small(directory);
     cr_expect_eq(race(PROCESSES, visit_as_racer, text.text), 3);
     expect_refused(scratch_path("second"), "[policy p]\nlimit = 1/s", RATEMAP_ERR_MEMORY,
                    "on its file system");
     cr_expect_eq(ratemap_apply_text(NULL, larger.text, NULL), RATEMAP_ERR_MEMORY);
     cr_expect_eq(visit(text.text), RATEMAP_DENIED);
+    cr_expect_eq(umount(directory), 0);
+}
+
+static void fill_file_system(const char *path)
+{
+    static const char page[4096];
+    int fd = open(path, O_WRONLY | O_CREAT, 0600);
+
+    while (write(fd, page, sizeof page) > 0)
+        continue;
+    cr_assert_eq(errno, ENOSPC);
+    close(fd);
+}
+
+Test(region_space, on_a_file_system_that_fills_up_checks_go_on_and_a_change_is_refused)
+{
+    const char *directory = scratch_path(""), *path = scratch_path("region");
+    const char *ballast = scratch_path("ballast");
+
+    mount_small(directory);
+    FOR_ALGORITHMS (algorithm) {
+        struct text text = named(path, policy_text(algorithm, 2, "h", "keys = 2000").text);
+        struct text larger = named(path, policy_text(algorithm, 3, "h", "keys = 2000").text);
+        ratemap_close(ratemap_open_text(text.text, NULL));
+        fill_file_system(ballast);
+
+        ratemap *map = ratemap_open_text(text.text, NULL);
+        int64_t now = ratemap_now(map);
+        int admitted = 0;
+        for (uint64_t i = 0; i < 6000; i++)
+            admitted += check_number(ratemap_find(map, "p"), i / 3, now, NULL) == RATEMAP_OK;
+        cr_expect_eq(admitted, 4000);
+        cr_expect_eq(ratemap_apply_text(map, larger.text, NULL), RATEMAP_ERR_MEMORY);
+        cr_expect_eq(ratemap_verify(map, NULL, NULL, NULL), RATEMAP_OK);
+
+        cr_assert_eq(unlink(ballast), 0);
+        cr_expect_eq(ratemap_apply_text(map, larger.text, NULL), RATEMAP_OK);
+        cr_expect_eq(check_number(ratemap_find(map, "p"), 0, now, NULL), RATEMAP_OK);
+        cr_expect_eq(check_number(ratemap_find(map, "p"), 0, now, NULL), RATEMAP_DENIED);
+        ratemap_close(map);
+        cr_assert_eq(unlink(path), 0);
+    }
     cr_expect_eq(umount(directory), 0);
 }

@@ -1,6 +1,12 @@
 #include "support/model.h"
 
 #include <assert.h>
+#include <string.h>
+
+void model_copy(struct model *to, const struct model *from)
+{
+    memcpy(to, from, offsetof(struct model, charges) + from->charge_count * sizeof *from->charges);
+}
 
 static bool is_bucket(const struct model_limit *limit)
 {
@@ -33,6 +39,7 @@ static bool counts(const struct model *model, size_t charge, exact now)
     case FIRST_REQUEST:
         return now < (exact)model->charges[0].at + period;
     case LOG:
+    case PERMITS:
         return at > now - period;
     default:
         return at / period + 1 >= now / period;
@@ -115,14 +122,14 @@ static void charge(struct model *model, int64_t now, int64_t milli)
             model->charges[kept++] = model->charges[i];
     }
     assert(kept < MODEL_CHARGES_MAX);
-    model->charges[kept].at = now;
-    model->charges[kept].milli = milli;
+    model->charges[kept] = (struct model_charge){now, milli, -1};
     model->charge_count = kept + 1;
 }
 
 static int64_t rounded_cost(const struct model *model, int64_t milli)
 {
-    return model->limit.kind == LOG ? (milli + 999) / 1000 * 1000 : milli;
+    bool is_whole = model->limit.kind == LOG || model->limit.kind == PERMITS;
+    return is_whole ? (milli + 999) / 1000 * 1000 : milli;
 }
 
 ratemap_decision model_check(struct model *model, int64_t now, int64_t cost_milli)
@@ -148,9 +155,10 @@ ratemap_decision model_check(struct model *model, int64_t now, int64_t cost_mill
 
 ratemap_decision model_peek(const struct model *model, int64_t now, int64_t cost_milli)
 {
-    struct model copy = *model;
-    ratemap_decision decision = model_check(&copy, now, cost_milli);
+    struct model copy;
 
+    model_copy(&copy, model);
+    ratemap_decision decision = model_check(&copy, now, cost_milli);
     describe(model, now, &decision);
     return decision;
 }
@@ -182,4 +190,67 @@ ratemap_decision model_refund(struct model *model, int64_t now, int64_t cost_mil
     }
     describe(model, now, &decision);
     return decision;
+}
+
+void model_forget(struct model *model)
+{
+    model->backlog = 0;
+    model->charge_count = 0;
+}
+
+void model_change(struct model *model, int64_t now, struct model_limit limit)
+{
+    exact period = model->limit.period_ns;
+    int64_t milli = (int64_t)((used(model, now) + period - 1) / period);
+
+    assert(limit.period_ns == period);
+    if (limit.kind == model->limit.kind && !is_bucket(&limit)) {
+        model->limit = limit;
+        return;
+    }
+    model_forget(model);
+    model->limit = limit;
+    model_charge(model, now, milli);
+}
+
+void model_open_window(struct model *model, int64_t now)
+{
+    if (model->limit.kind == FIRST_REQUEST)
+        charge(model, now, 0);
+}
+
+void model_name_newest(struct model *model, int permit)
+{
+    if (model->limit.kind == PERMITS && permit >= 0)
+        model->charges[model->charge_count - 1].permit = permit;
+}
+
+/* Returns its amount, or 0 if it was not held. */
+static int64_t take_permit(struct model *model, int64_t now, int permit)
+{
+    for (size_t i = 0; permit >= 0 && i < model->charge_count; i++) {
+        struct model_charge held = model->charges[i];
+        if (held.permit == permit && counts(model, i, now)) {
+            memmove(&model->charges[i], &model->charges[i + 1],
+                    (--model->charge_count - i) * sizeof held);
+            return held.milli;
+        }
+    }
+    return 0;
+}
+
+bool model_release(struct model *model, int64_t now, int permit)
+{
+    return take_permit(model, now, permit) > 0;
+}
+
+bool model_renew(struct model *model, int64_t now, int permit)
+{
+    int64_t milli = take_permit(model, now, permit);
+
+    if (milli > 0) {
+        charge(model, now, milli);
+        model_name_newest(model, permit);
+    }
+    return milli > 0;
 }

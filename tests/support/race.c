@@ -1,12 +1,15 @@
 #include "support/race.h"
 
-#include <criterion/criterion.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "support/support.h"
 
 struct lane {
     racer *run;
@@ -89,4 +92,22 @@ int64_t race(enum racer_kind kind, racer *run, void *context)
 int64_t in_child(racer *run, void *context)
 {
     return run_track(PROCESSES, 1, run, context);
+}
+
+pid_t start_traced(racer *run, void *context)
+{
+    pid_t child = fork();
+    int status;
+
+    if (child == 0) {
+        if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) != 0)
+            _exit(1);
+        raise(SIGSTOP);
+        _exit(run(context, 0) == RACER_FAILED);
+    }
+    if (waitpid(child, &status, 0) != child || !WIFSTOPPED(status)) {
+        clean_up(); /* a skipped test gets no fini */
+        cr_skip_test("needs ptrace");
+    }
+    return child;
 }

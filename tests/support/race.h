@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #define RACERS 8
 
@@ -19,6 +20,10 @@ int64_t race(enum racer_kind kind, racer *run, void *context);
 
 /* Runs one in a child process, and returns its result. */
 int64_t in_child(racer *run, void *context);
+
+/* Starts one in a child that is stopped under ptrace; or skips the test. The child exits with 0
+ * unless it fails. */
+pid_t start_traced(racer *run, void *context);
 
 /* Zeroed memory that forked children share. */
 void *shared_memory(size_t bytes);

@@ -100,6 +100,10 @@ const char *scratch_path(const char *name)
 {
     if (!directory[0])
         scratch_under("/tmp");
+    for (size_t i = 0; i < path_count; i++) {
+        if (strcmp(paths[i] + strlen(directory) + 1, name) == 0)
+            return paths[i];
+    }
     cr_assert_lt(path_count, COUNT_OF(paths));
     snprintf(paths[path_count], sizeof *paths, "%s/%s", directory, name);
     return paths[path_count++];

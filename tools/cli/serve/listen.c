@@ -15,22 +15,31 @@ struct address {
     socklen_t length;
 };
 
-static bool resolve(const char *text, struct address *address)
+bool endpoint_parse(const char *text, struct endpoint_text *parts)
 {
     const char *colon = strrchr(text, ':');
     bool bracketed = colon && text[0] == '[' && colon[-1] == ']';
+    ptrdiff_t length = colon ? colon - text - (bracketed ? 2 : 0) : 0;
     int port;
 
-    if (!colon || colon == text || (!bracketed && strchr(text, ':') != colon) ||
-        !parse_whole(colon + 1, UINT16_MAX, &port))
+    if (length == 0 || (size_t)length >= sizeof parts->host ||
+        (!bracketed && strchr(text, ':') != colon) || !parse_whole(colon + 1, UINT16_MAX, &port))
+        return false;
+    snprintf(parts->host, sizeof parts->host, "%.*s", (int)length, text + bracketed);
+    parts->port = colon + 1;
+    return true;
+}
+
+static bool resolve(const char *text, struct address *address)
+{
+    struct endpoint_text parts;
+
+    if (!endpoint_parse(text, &parts))
         return complain("--listen \"%s\" must be ADDR:PORT, like 127.0.0.1:8080 or [::1]:8080",
                         text);
 
-    char host[NI_MAXHOST];
-    snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * bracketed, text + bracketed);
-
     struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
-    int failure = getaddrinfo(host, colon + 1, &hints, &found);
+    int failure = getaddrinfo(parts.host, parts.port, &hints, &found);
     if (failure)
         return complain("cannot listen on %s: %s", text, gai_strerror(failure));
     address->length = found->ai_addrlen;

@@ -7,6 +7,14 @@ struct endpoint {
     int port;
 };
 
+struct endpoint_text {
+    char host[256];   /* a name or an address, without brackets */
+    const char *port; /* within the text */
+};
+
+/* Splits ADDR:PORT, and looks nothing up. */
+bool endpoint_parse(const char *text, struct endpoint_text *parts);
+
 /* Opens `count` sockets on one address, among which the kernel spreads connections. Says why on
  * stderr if it fails. */
 bool listen_on(const char *text, int *sockets, int count, struct endpoint *bound);

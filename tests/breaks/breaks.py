@@ -1,0 +1,114 @@
+"""Faults to put in the library. Each has the schedules that find it, and its edits under lib/."""
+
+SEEDS = "seeded 200000"
+
+BREAKS = {
+    "the swap is split into a comparison and two stores": (
+        "explore 10000 last-token",
+        "base/shared.h",
+        "    before_pair_swap(&pair->tag, expected.tag == desired.tag);",
+        "if (!pair_is_unchanged(pair, expected)) return false;"
+        "shared_store(&pair->state, desired.state); shared_store(&pair->tag, desired.tag);"
+        "return true;",
+    ),
+    "a counter is raised by a load and a store": (
+        SEEDS,
+        "base/shared.h",
+        "    return shared_add(word, 1);",
+        "uint64_t old = shared_load(word); shared_store(word, old + 1); return old;",
+    ),
+    "an insertion drops its second scan": (
+        "explore 10000 twins-apart",
+        "table/insert.c",
+        "        if (slot == claim.slot)",
+        "if (slot)",
+    ),
+    "a claim leaves its rival standing": (
+        SEEDS,
+        "table/insert.c",
+        "        if (is_rival && !place_vacate(other))",
+        "if (false)",
+    ),
+    "a newcomer waits for a twin's claim": (
+        "explore 10000 twins",
+        "limiter/newcomer.c",
+        "        return pick(newcomer, twin, false);",
+        "return WELCOME_AGAIN;",
+    ),
+    "an eviction is not counted": (
+        "explore 10000 eviction",
+        "limiter/newcomer.c",
+        "        if (newcomer->evicts)",
+        "if (false)",
+    ),
+    "a check trusts the time that it read before the slot": (
+        "explore 10000 parked",
+        "limiter/decide.c",
+        "    struct question question = {ACTION_CHECK, timing, fingerprint, {.cost = cost}};",
+        "struct question question = {ACTION_CHECK, timing, fingerprint,"
+        "{.cost = cost, .at = timeline_read(&view->timeline, timing)}};",
+        "    uint64_t now = time_to_judge(algorithm, view, record, question->timing);",
+        "uint64_t now = question->terms.at ? question->terms.at"
+        ": time_to_judge(algorithm, view, record, question->timing);",
+    ),
+    "a denial does not read the slot again": (
+        SEEDS,
+        "limiter/decide.c",
+        ": !pair_is_unchanged(place.slot, place.seen)))",
+        ": false))",
+    ),
+    "a record is judged before it is settled": (
+        SEEDS,
+        "limiter/decide.c",
+        "    if (unlikely(!was_settled(algorithm, view, place)))",
+        "if (false)",
+    ),
+    "a log's cell is written without a second look at the slot": (
+        SEEDS,
+        "algorithm/log_ring.h",
+        "    if ((old & 1) != ring.parity && pair_is_unchanged(slot, seen))",
+        "if ((old & 1) != ring.parity)",
+    ),
+    "a permit's seat is written without a second look at the slot": (
+        SEEDS,
+        "algorithm/permit_ledger.h",
+        " != ledger.parity && pair_is_unchanged(slot, seen))",
+        " != ledger.parity)",
+    ),
+    "a window that is refunded to zero keeps its end": (
+        "explore 10000 refund-parked",
+        "algorithm/anchored_window.h",
+        "used > 0 ? record.state : anchored_ending(params, now), used",
+        "record.state, used",
+    ),
+    "all-or-nothing keeps its charge after losing a race": (
+        "explore 10000 both-crossed",
+        "limiter/all.c",
+        "            undo_before(joint, i);",
+        "undo_before(joint, 0);",
+    ),
+    "a claim is filled without reading the generation again": (
+        SEEDS,
+        "limiter/newcomer.c",
+        "    return view_is_current(view) ? WELCOME_ROOM : WELCOME_STALE;",
+        "return WELCOME_ROOM;",
+    ),
+    "a move leaves claims standing in the old table": (
+        SEEDS,
+        "limiter/carry.c",
+        "        return place_vacate(*place); /* (B) */",
+        "return true;",
+    ),
+    "a mover does not check that the key is still frozen": (
+        SEEDS,
+        "limiter/carry.c",
+        "    if (pair_is_unchanged(source.slot, source.seen)) /* (C) */",
+        "if (true)",
+    ),
+    "an expired key's claim is left for a stalled mover": (
+        "explore 10000 mover-parked",
+        "limiter/carry.c",
+        "            if (leave_behind(view, newcomer.fingerprint))",
+        "if (true)",
+    ),
+}

@@ -1,0 +1,51 @@
+plain_support = declare_dependency(
+  sources: files('../support/plain.c', '../support/settings.c'),
+  dependencies: internal_dep,
+  include_directories: test_includes,
+)
+if sanitizer == 'thread'
+  plain_support = declare_dependency(
+    sources: 'rcu_for_tsan.c',
+    dependencies: plain_support,
+    link_args: ['-Wl,--wrap=urcu_bp_read_unlock', '-Wl,--wrap=urcu_bp_synchronize_rcu'],
+  )
+endif
+
+# Name, and how many rounds to run where each is slow.
+foreach name, fewer : {'scribble': '200', 'storm': '1000', 'threads': '100'}
+  test(
+    name,
+    executable(name, name + '.c', dependencies: plain_support),
+    args: is_slow ? fewer : [],
+    env: environment,
+    timeout: 900,
+    is_parallel: false,
+  )
+endforeach
+
+wall_clock = executable(
+  'wall-clock',
+  'wall_clock.c',
+  dependencies: plain_support,
+  link_args: '-Wl,--wrap=clock_gettime',
+)
+test('wall clock', wall_clock, env: environment)
+
+# It must not be linked with the library, or with liburcu.
+unload = executable(
+  'unload',
+  'unload.c',
+  dependencies: [internal_dep.partial_dependency(compile_args: true, includes: true), dependency('dl'), dependency('threads')],
+  include_directories: test_includes,
+)
+test('unload', unload, args: shared, env: environment, timeout: 300)
+
+failing = []
+foreach name : [
+  'calloc', 'malloc', 'realloc', 'getentropy', 'mmap64',
+  'fchmod', 'fdatasync', 'fstat64', 'ftruncate64', 'open64', 'posix_fallocate64', 'pread64', 'pwrite64',
+]
+  failing += '-Wl,--wrap=' + name
+endforeach
+shortage = executable('shortage', 'shortage.c', dependencies: plain_support, link_args: failing)
+test('shortage', shortage, env: environment, timeout: 300)

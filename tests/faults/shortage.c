@@ -1,0 +1,145 @@
+/* Each allocation and each system call of the library fails in turn. A call may then give an error,
+ * but no count is lost, no descriptor leaks, and the next attempt works.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "support/plain.h"
+#include "support/wrap.h"
+
+static int calls_until_failure = -1;
+
+static bool fails(int number)
+{
+    if (calls_until_failure < 0 || calls_until_failure-- > 0)
+        return false;
+    errno = number;
+    return true;
+}
+
+#define MAY_FAIL(type, name, number, result, parameters, arguments)                                \
+    WRAP(type, name, UNWRAP parameters)                                                            \
+    {                                                                                              \
+        return fails(number) ? (result) : real_##name arguments;                                   \
+    }
+#define UNWRAP(...) __VA_ARGS__
+
+MAY_FAIL(void *, malloc, ENOMEM, NULL, (size_t bytes), (bytes))
+MAY_FAIL(void *, calloc, ENOMEM, NULL, (size_t count, size_t bytes), (count, bytes))
+MAY_FAIL(void *, realloc, ENOMEM, NULL, (void *old, size_t bytes), (old, bytes))
+MAY_FAIL(void *, mmap64, ENOMEM, MAP_FAILED,
+         (void *at, size_t bytes, int protection, int flags, int fd, off_t offset),
+         (at, bytes, protection, flags, fd, offset))
+MAY_FAIL(int, open64, EMFILE, -1, (const char *path, int flags, mode_t mode), (path, flags, mode))
+MAY_FAIL(int, fstat64, EIO, -1, (int fd, struct stat *status), (fd, status))
+MAY_FAIL(ssize_t, pread64, EIO, -1, (int fd, void *to, size_t bytes, off_t at), (fd, to, bytes, at))
+MAY_FAIL(ssize_t, pwrite64, ENOSPC, -1, (int fd, const void *from, size_t bytes, off_t at),
+         (fd, from, bytes, at))
+MAY_FAIL(int, posix_fallocate64, ENOSPC, ENOSPC, (int fd, off_t at, off_t bytes), (fd, at, bytes))
+MAY_FAIL(int, ftruncate64, EIO, -1, (int fd, off_t bytes), (fd, bytes))
+MAY_FAIL(int, fdatasync, EIO, -1, (int fd), (fd))
+MAY_FAIL(int, fchmod, EPERM, -1, (int fd, mode_t mode), (fd, mode))
+MAY_FAIL(int, getentropy, EIO, -1, (void *to, size_t bytes), (to, bytes))
+
+static char directory[] = "/dev/shm/ratemap-shortage-XXXXXX";
+static char path[64];
+static int errors;
+
+static struct policies_text version(int count)
+{
+    return every_algorithm(path, count, endless_period(), 1);
+}
+
+static void note(int status, const ratemap_error *error)
+{
+    REQUIRE(status == error->code && (status == RATEMAP_OK) == (error->message[0] == '\0'));
+    REQUIRE(status != RATEMAP_ERR_DAMAGED); /* which would advise destroying a sound region */
+    errors += status < 0;
+}
+
+/* Counts what it admits. */
+static void check_each(ratemap *map, int admitted[ALGORITHM_COUNT])
+{
+    FOR_ALGORITHMS (algorithm) {
+        uint64_t key = 0;
+        int status = ratemap_check(ratemap_policy_at(map, algorithm), &key, sizeof key, 1, NULL);
+
+        REQUIRE(status != RATEMAP_DENIED);
+        admitted[algorithm] += status == RATEMAP_OK;
+    }
+}
+
+static ratemap *try_to_open(int count)
+{
+    ratemap_error error;
+    ratemap *map = ratemap_open_text(version(count).text, &error);
+
+    REQUIRE(!map == (error.code < 0));
+    note(error.code, &error);
+    return map;
+}
+
+/* Makes a region, changes it by an open and by an apply, and follows both changes. */
+static void live_a_life(int admitted[ALGORITHM_COUNT])
+{
+    ratemap *first = try_to_open(5), *second;
+    ratemap_error error;
+
+    if (!first)
+        return;
+    check_each(first, admitted);
+    second = try_to_open(6);
+    check_each(first, admitted);
+    note(ratemap_apply_text(second, version(7).text, &error), &error);
+    note(ratemap_verify(first, NULL, NULL, &error), &error);
+    check_each(first, admitted);
+    ratemap_close(second);
+    ratemap_close(first);
+}
+
+static int descriptors_in_use(void)
+{
+    int count = 0;
+
+    for (int fd = 0; fd < 64; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
+/* False if there are fewer calls than that. */
+static bool survive_failure_of(int call)
+{
+    int admitted[ALGORITHM_COUNT] = {0}, descriptors = descriptors_in_use();
+
+    calls_until_failure = call;
+    live_a_life(admitted);
+
+    bool has_failed = calls_until_failure < 0;
+    calls_until_failure = -1;
+    REQUIRE(descriptors_in_use() == descriptors);
+
+    ratemap *map = must_open(version(8).text);
+    FOR_ALGORITHMS (algorithm)
+        REQUIRE(used_by(ratemap_policy_at(map, algorithm), 0) == admitted[algorithm]);
+    must_verify(map);
+    ratemap_close(map);
+    REQUIRE(unlink(path) == 0);
+    return has_failed;
+}
+
+int main(void)
+{
+    int call = 0;
+
+    REQUIRE(mkdtemp(directory));
+    snprintf(path, sizeof path, "%s/region", directory);
+    while (survive_failure_of(call))
+        call++;
+    printf("%d calls failed in turn, and gave %d errors\n", call, errors);
+    REQUIRE(rmdir(directory) == 0 && errors > 100);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,190 @@
+/* Checking processes are stopped, continued and killed, 10,000 times each.
+ *
+ * Everybody works through the same keys, using each up before the next. A worker's own timer sends
+ * the signal, so that it lands on whatever instruction is running. While the worker is stopped, its
+ * parent checks the very key that it was at, and now and then moves every key to a new table.
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/plain.h"
+
+#define PARENTS 4
+#define LIMIT   6
+#define KEYS    2000
+#define TARGETS (KEYS * ALGORITHM_COUNT)
+
+/* Only a caller that waits for a stopped one can take this long. */
+#define PATIENCE_SECONDS 60
+
+/* A cost of 0 means that there is none. */
+struct request {
+    int target;
+    int cost;
+};
+
+struct worker {
+    _Atomic struct request in_flight;
+    atomic_bool was_continued;
+};
+
+struct round {
+    atomic_int cursor;
+    atomic_int admitted[TARGETS];
+    atomic_int in_doubt[TARGETS]; /* the cost of the requests whose callers were killed */
+};
+
+static struct storm {
+    atomic_int begun;
+    atomic_int stops, stops_in_calls;
+    atomic_int kills, kills_in_calls;
+    struct worker workers[PARENTS];
+    struct round round;
+} * storm;
+
+static ratemap *map;
+static ratemap_policy *policies[ALGORITHM_COUNT];
+
+static void make_request(struct request request)
+{
+    uint64_t key = (uint64_t)(request.target / ALGORITHM_COUNT);
+    int status = ratemap_check(policies[request.target % ALGORITHM_COUNT], &key, sizeof key,
+                               request.cost, NULL);
+
+    REQUIRE(status >= 0);
+    if (status == RATEMAP_OK)
+        storm->round.admitted[request.target] += request.cost;
+    else if (request.cost == 1)
+        atomic_compare_exchange_strong(&storm->round.cursor, &request.target, request.target + 1);
+}
+
+static struct request next_request(uint64_t *seed)
+{
+    int cursor = storm->round.cursor;
+    return (struct request){cursor < TARGETS ? cursor : TARGETS - 1, random_below(seed, 4) ? 1 : 2};
+}
+
+static void signal_soon(int number, uint64_t *seed)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
+    struct itimerspec delay = {.it_value.tv_nsec = 5000 + (long)random_below(seed, 100000)};
+    timer_t timer;
+
+    REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
+            timer_settime(timer, 0, &delay, NULL) == 0);
+}
+
+static _Noreturn void work(struct worker *self, uint64_t seed)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal_soon(SIGSTOP, &seed);
+    for (;;) {
+        struct request request = next_request(&seed);
+
+        atomic_store(&self->in_flight, request);
+        make_request(request);
+        atomic_store(&self->in_flight, ((struct request){0}));
+        if (atomic_exchange(&self->was_continued, false))
+            signal_soon(SIGKILL, &seed);
+    }
+}
+
+static void carry_on_without(struct request stalled, uint64_t *seed, int number)
+{
+    make_request((struct request){stalled.target, 1});
+    for (int i = 0; i < LIMIT; i++)
+        make_request(next_request(seed));
+    if (number % 100 == 50)
+        must_apply(map,
+                   every_algorithm("private", LIMIT, endless_period(), KEYS + number % 997).text);
+}
+
+static void torment(struct worker *worker, int number)
+{
+    uint64_t seed = scatter((uint64_t)number);
+    int status;
+
+    alarm(PATIENCE_SECONDS);
+    atomic_store(&worker->in_flight, ((struct request){0}));
+    pid_t child = fork();
+    if (child == 0)
+        work(worker, ~seed);
+    REQUIRE(child > 0 && waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+
+    struct request request = atomic_load(&worker->in_flight);
+    storm->stops++;
+    storm->stops_in_calls += request.cost > 0;
+    carry_on_without(request, &seed, number);
+
+    worker->was_continued = true;
+    REQUIRE(kill(child, SIGCONT) == 0 && waitpid(child, &status, 0) == child);
+    REQUIRE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+
+    request = atomic_load(&worker->in_flight);
+    storm->kills++;
+    storm->kills_in_calls += request.cost > 0;
+    storm->round.in_doubt[request.target] += request.cost;
+}
+
+/* Returns the cost that was charged although nobody heard of it. */
+static int audit(void)
+{
+    int lost = 0;
+
+    must_verify(map);
+    for (int target = 0; target < TARGETS; target++) {
+        int used =
+            used_by(policies[target % ALGORITHM_COUNT], (uint64_t)(target / ALGORITHM_COUNT));
+        int admitted = storm->round.admitted[target];
+
+        REQUIRE(admitted <= used && used <= LIMIT);
+        REQUIRE(used - admitted <= storm->round.in_doubt[target]);
+        REQUIRE(used == LIMIT || target >= storm->round.cursor);
+        lost += used - admitted;
+    }
+    return lost;
+}
+
+static int run_round(int count)
+{
+    pid_t parents[PARENTS];
+
+    memset(&storm->round, 0, sizeof storm->round);
+    map = must_open(every_algorithm("private", LIMIT, endless_period(), KEYS).text);
+    FOR_ALGORITHMS (algorithm)
+        policies[algorithm] = ratemap_policy_at(map, algorithm);
+
+    for (int i = 0; i < PARENTS; i++) {
+        parents[i] = fork();
+        if (parents[i] != 0)
+            continue;
+        for (int number; storm->round.cursor < TARGETS && (number = storm->begun++) < count;)
+            torment(&storm->workers[i], number);
+        _exit(EXIT_SUCCESS);
+    }
+    for (int i = 0; i < PARENTS; i++)
+        must_finish(parents[i]);
+
+    int lost = audit();
+    ratemap_close(map);
+    return lost;
+}
+
+int main(int argc, char **argv)
+{
+    int count = count_argument(argc, argv, 10000), lost = 0;
+
+    storm = must_share(sizeof *storm);
+    while (storm->begun < count)
+        lost += run_round(count);
+
+    printf("%d stops, %d inside a request; %d kills, %d inside a request; cost lost: %d\n",
+           storm->stops, storm->stops_in_calls, storm->kills, storm->kills_in_calls, lost);
+    REQUIRE(storm->stops == count && storm->kills == count);
+    REQUIRE(storm->stops_in_calls > 0 && storm->kills_in_calls > 0);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,143 @@
+/* One process makes every kind of call at once: threads check, watch, change the policies, come and
+ * go, and fork. Every key must end with exactly its limit.
+ */
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "support/plain.h"
+
+#define LIMIT 5
+#define KEYS  500
+
+static ratemap *map;
+static atomic_bool is_over;
+static atomic_int changes;
+static atomic_int (*admitted)[KEYS]; /* shared with the children */
+static _Atomic uint64_t frontier;
+
+static void *check_some_keys(void *seed)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = ratemap_policy_at(map, algorithm);
+        uint64_t key = random_below(seed, 4) + frontier;
+        ratemap_request request = {.policy = policy, .key = &key, .key_len = sizeof key, .cost = 1};
+        ratemap_header headers[RATEMAP_HEADERS_MAX];
+        ratemap_decision decision;
+
+        key %= KEYS;
+        REQUIRE((key % 2 ? ratemap_check(policy, &key, sizeof key, 1, &decision)
+                         : ratemap_check_all(&request, 1, &decision, NULL)) >= 0);
+        REQUIRE(ratemap_headers(&decision, headers, RATEMAP_HEADERS_MAX) > 0);
+        admitted[algorithm][key] += decision.allowed;
+    }
+    return NULL;
+}
+
+static void check(uint64_t *seed)
+{
+    check_some_keys(seed);
+}
+
+/* A thread's first call and its exit take liburcu's lock. */
+static void check_in_new_thread(uint64_t *seed)
+{
+    pthread_t thread;
+
+    REQUIRE(pthread_create(&thread, NULL, check_some_keys, seed) == 0);
+    pthread_join(thread, NULL);
+}
+
+static void watch(uint64_t *seed)
+{
+    ratemap_policy *policy = ratemap_policy_at(map, random_below(seed, ALGORITHM_COUNT));
+    ratemap_stats stats = {.size = sizeof stats};
+    ratemap_policy_info info = {.size = sizeof info};
+    ratemap_denied_key denied;
+
+    REQUIRE(ratemap_policy_stats(policy, &stats) == RATEMAP_OK && stats.evicted == 0);
+    REQUIRE(ratemap_policy_describe(policy, &info) == RATEMAP_OK && info.limit == LIMIT);
+    REQUIRE(ratemap_denied_keys(policy, &denied, 1) >= 0 &&
+            ratemap_health(map, NULL) == RATEMAP_OK);
+    REQUIRE(ratemap_find(map, ratemap_policy_name(policy)) == policy);
+    must_verify(map);
+}
+
+static void change(uint64_t *seed)
+{
+    int keys = KEYS + (int)random_below(seed, 100);
+
+    must_apply(map, every_algorithm("private", LIMIT, endless_period(), keys).text);
+    changes++;
+    usleep(1000); /* or nobody else would get the region's lock */
+}
+
+/* The child has none of the other threads, whatever they were in the middle of. */
+static void fork_and_check(uint64_t *seed)
+{
+    pid_t child = fork();
+
+    if (child == 0) {
+        alarm(60);
+        check(seed);
+        if (random_below(seed, 10) == 0)
+            change(seed);
+        watch(seed);
+        _exit(EXIT_SUCCESS);
+    }
+    must_finish(child);
+    ++*seed;
+    frontier++;
+}
+
+struct job {
+    void (*step)(uint64_t *seed);
+    uint64_t seed;
+    pthread_t thread;
+};
+
+static void *repeat(void *argument)
+{
+    struct job *job = argument;
+
+    while (!is_over)
+        job->step(&job->seed);
+    return NULL;
+}
+
+static void audit(void)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = ratemap_policy_at(map, algorithm);
+        for (uint64_t key = 0; key < KEYS; key++) {
+            int more = 0;
+            while (more <= LIMIT && ratemap_check(policy, &key, sizeof key, 1, NULL) == RATEMAP_OK)
+                more++;
+            REQUIRE(admitted[algorithm][key] + more == LIMIT);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct job jobs[] = {
+        {.step = check}, {.step = check_in_new_thread}, {.step = watch}, {.step = change}};
+    int forks = count_argument(argc, argv, KEYS);
+    uint64_t seed = 0;
+
+    admitted = must_share(ALGORITHM_COUNT * sizeof *admitted);
+    map = must_open(every_algorithm("private", LIMIT, endless_period(), KEYS).text);
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        jobs[i].seed = scatter(i + 1);
+        REQUIRE(pthread_create(&jobs[i].thread, NULL, repeat, &jobs[i]) == 0);
+    }
+    for (int i = 0; i < forks || changes < 10; i++)
+        fork_and_check(&seed);
+    is_over = true;
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        pthread_join(jobs[i].thread, NULL);
+
+    audit();
+    ratemap_close(map);
+    return EXIT_SUCCESS;
+}

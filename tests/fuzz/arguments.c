@@ -1,0 +1,37 @@
+/* A command line, a word to each line of the input. A word may also be an address to listen on,
+ * which is only parsed.
+ */
+#include <getopt.h>
+
+#include "arguments.h"
+#include "fuzz.h"
+#include "serve/listen.h"
+
+#define WORDS_MAX 32
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct command command = {"check", "", "", "", TAKES(OPTION_WORKERS), 2, NULL};
+    char *text = text_copy(data, size), *rest = text, name[] = "ratemap";
+    char *words[WORDS_MAX + 1] = {name};
+    struct arguments arguments;
+    struct endpoint_text endpoint;
+    int count = 1, workers = 1;
+
+    while (rest && count < WORDS_MAX)
+        words[count++] = strsep(&rest, "\n");
+    if (endpoint_parse(words[count - 1], &endpoint))
+        PROMISE(endpoint.host[0] && strstr(words[count - 1], endpoint.host));
+
+    optind = 0;
+    if (arguments_read(&arguments, count, words)) {
+        PROMISE(arguments.operand_count < count - 1 || arguments.operand_count == 0);
+        for (int i = 0; i < arguments.operand_count; i++)
+            PROMISE(arguments.operands[i] >= text && arguments.operands[i] <= text + size);
+        if (arguments_fit(&arguments, &command) &&
+            option_number(&arguments, OPTION_WORKERS, 9, &workers))
+            PROMISE(arguments.operand_count == 2 && workers >= 1 && workers <= 9);
+    }
+    free(text);
+    return 0;
+}

@@ -1,0 +1,55 @@
+/* A region's catalog, with its checksum made right so that the reader goes on to the fields. The
+ * input is XORed over that of a change in progress, so small inputs are nearly valid.
+ */
+#include "fuzz.h"
+#include "limiter/reform.h"
+#include "region/publish.h"
+
+#define POLICIES(count)                                                                            \
+    "[policy a]\nlimit = " count "/s\nkeys = 1\n"                                                  \
+    "[policy b]\nalgorithm = sliding-log\nlimit = " count "/s\nkeys = 1\n"                         \
+    "[policy c]\nalgorithm = concurrency\nlimit = " count "\nkeys = 1\n"
+
+static void use(ratemap *map)
+{
+    ratemap_policy *policy;
+
+    for (size_t i = 0; (policy = ratemap_policy_at(map, i)); i++) {
+        ratemap_header headers[RATEMAP_HEADERS_MAX];
+        ratemap_decision decision;
+
+        for (int round = 0; round < 3; round++)
+            ratemap_check_at(policy, "key", 3, 1, round, &decision);
+        for (size_t count = ratemap_headers(&decision, headers, COUNT_OF(headers)); count-- > 0;)
+            PROMISE(is_printable(headers[count].value, strlen(headers[count].value)));
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    ratemap *map = ratemap_open_text(POLICIES("2"), NULL);
+    struct config config;
+    struct reform reform = {0};
+    ratemap_error error;
+
+    use(map);
+    PROMISE(config_read_text(&config, POLICIES("3"), REGION_OPTIONAL, &error) &&
+            reform_plan(map, &config, &reform, &error) &&
+            publish_edition(&map->region, reform.before, reform.after, &error));
+
+    struct catalog *catalog = reform.after.catalog;
+    size_t bytes = catalog_bytes(catalog->count) - offsetof(struct catalog, headers);
+    for (size_t i = 0; i < min_u64(size, bytes); i++)
+        ((uint8_t *)catalog)[offsetof(struct catalog, headers) + i] ^= data[i];
+    PROMISE(catalog_store(map->region.fd, reform.after, "", &error));
+
+    use(map);
+    ratemap_verify(map, NULL, NULL, NULL);
+    int status = ratemap_apply_text(map, POLICIES("4"), &error);
+    PROMISE(status == RATEMAP_OK || (status == RATEMAP_ERR_DAMAGED && size > 0));
+
+    reform_free(&reform);
+    config_free(&config);
+    ratemap_close(map);
+    return 0;
+}

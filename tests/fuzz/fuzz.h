@@ -1,0 +1,53 @@
+/* What the libFuzzer targets share. Besides not crashing, each holds its parser to some promise. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* libFuzzer saves the input on a signal, and assert may be compiled out. */
+#define PROMISE(condition) ((condition) ? (void)0 : __builtin_trap())
+
+/* NUL-terminated, for the caller to free. */
+static inline char *text_copy(const uint8_t *data, size_t size)
+{
+    char *text = calloc(size + 1, 1);
+
+    PROMISE(text);
+    return memcpy(text, data, size);
+}
+
+/* No byte that a terminal would act on. */
+static inline int is_printable(const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        unsigned char byte = (unsigned char)text[i];
+        if (byte < ' ' || byte == 0x7f ||
+            (byte == 0xc2 && i + 1 < length && ((unsigned char)text[i + 1] & 0xe0) == 0x80))
+            return 0;
+    }
+    return 1;
+}
+
+struct scratch_file {
+    int fd;
+    char path[32];
+};
+
+/* Always the same file, with new contents. */
+static inline struct scratch_file file_of(const void *data, size_t size)
+{
+    static struct scratch_file file = {-1, ""};
+
+    if (file.fd < 0) {
+        file.fd = memfd_create("fuzz", 0);
+        snprintf(file.path, sizeof file.path, "/proc/self/fd/%d", file.fd);
+    }
+    PROMISE(ftruncate(file.fd, 0) == 0 && pwrite(file.fd, data, size, 0) == (ssize_t)size);
+    return file;
+}

@@ -1,0 +1,29 @@
+cli_sources = meson.project_source_root() / 'tools/cli'
+
+# Each target, and the sources of the command that it needs.
+targets = {
+  'arguments': ['arguments.c', 'number.c', 'serve/listen.c', 'text.c'],
+  'catalog': [],
+  'event_lines': ['event.c', 'lines.c', 'number.c'],
+  'numbers': ['number.c'],
+  'policy_file': [],
+  'query': ['policies.c', 'serve/query.c'],
+  'text': ['json.c', 'number.c', 'text.c'],
+}
+foreach name, needs : targets
+  sources = [name + '.c']
+  foreach source : needs
+    sources += cli_sources / source
+  endforeach
+
+  # Without libFuzzer there is no main, but the warnings still count.
+  build_target(
+    name,
+    sources,
+    target_type: get_option('fuzz') ? 'executable' : 'static_library',
+    dependencies: [internal_dep, dependency('json-c'), dependency('libevent')],
+    include_directories: include_directories('../../tools/cli'),
+    implicit_include_directories: false,
+    link_args: '-fsanitize=fuzzer',
+  )
+endforeach

@@ -1,0 +1,52 @@
+/* The parts of a request's URL: any bytes as a query and as a list of policies; and any key, once
+ * encoded, comes out of a query as it went in.
+ */
+#include <event2/http.h>
+
+#include "fuzz.h"
+#include "policies.h"
+#include "serve/query.h"
+
+static void read_policies(const char *names)
+{
+    static ratemap *map;
+    static struct policy_list list;
+    size_t commas = 0;
+
+    if (!map)
+        map = ratemap_open_text("[policy a]\nlimit=1/s\nkeys=1\n[policy b.c]\nlimit=1/s\nkeys=1",
+                                NULL);
+    for (const char *at = names; *at; at++)
+        commas += *at == ',';
+    if (policy_list_find(&list, map, names))
+        PROMISE(list.count == commas + 1 && strspn(names, "ab.c,") == strlen(names));
+    else
+        PROMISE(list.fault[0]);
+}
+
+static void read_back(const uint8_t *key, size_t length)
+{
+    char *encoded = evhttp_uriencode((const char *)key, (ev_ssize_t)length, 1), *query;
+    struct parameter found;
+
+    PROMISE(encoded && asprintf(&query, "keys=1&key=%s&monkey=2", encoded) > 0);
+    PROMISE(query_get(query, "key", &found) && found.value);
+    PROMISE(found.length == length && memcmp(found.value, key, length) == 0);
+    free(found.value);
+    free(query);
+    free(encoded);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = text_copy(data, size);
+    struct parameter found;
+
+    if (query_get(text, "key", &found) && found.value)
+        PROMISE(found.length <= size && found.value[found.length] == '\0');
+    free(found.value);
+    read_policies(text);
+    read_back(data, size);
+    free(text);
+    return 0;
+}

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# usage: run.sh DIRECTORY LIBFUZZER-OPTION...
+# Runs each target that was built in DIRECTORY, which also keeps its corpus and any input that fails.
+set -euo pipefail
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+cd "$1"
+shift
+
+for source in "$here"/*.c; do
+    name=$(basename "$source" .c)
+    seeds=()
+    [[ -d $here/seeds/$name ]] && seeds=("$here/seeds/$name")
+    mkdir -p "corpus/$name"
+    if ! UBSAN_OPTIONS=halt_on_error=1 "./$name" -dict="$here/words.dict" -max_len=1024 -timeout=30 \
+        -close_fd_mask=2 "$@" "corpus/$name" "${seeds[@]}" 2>"$name.log"; then
+        tail -n 60 "$name.log"
+        echo "$name failed; the input is in $PWD" >&2
+        exit 1
+    fi
+    echo "$name: $(tail -n 1 "$name.log")"
+done

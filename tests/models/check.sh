@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# usage: check.sh [MODEL...]
+# Searches every state of each model. Then it breaks the model in each way that its "Breaks:" line
+# names, and requires Spin to find the fault.
+set -euo pipefail
+models=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+# search MODEL [BREAK]
+search() {
+    spin "-DBREAK_${2:-NOTHING}" -a "$1"
+    cc -O1 -w -DSAFETY -DCOLLAPSE -DMEMLIM=4096 -o pan pan.c
+    ./pan -n -w24 >report
+}
+
+fail() {
+    grep -v '^Depth' report
+    echo "$*" >&2
+    exit 1
+}
+
+(($#)) || set -- insert log move
+for name; do
+    model=$models/$name.pml
+    search "$model"
+    if ! grep -q 'errors: 0' report || grep -qi 'not completed\|too small\|out of memory' report; then
+        fail "$name: the model is wrong, or its search did not finish"
+    fi
+    awk -v name="$name" '/states, stored/ { print name ": no fault in " $1 " states" }' report
+
+    read -ra breaks < <(sed -n 's/^ \* Breaks://p' "$model")
+    for break in "${breaks[@]}"; do
+        search "$model" "$break"
+        grep -q '^pan:1: assertion violated' report || fail "$name: $break was not found"
+        echo "  found $break"
+    done
+done

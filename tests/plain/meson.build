@@ -1,0 +1,26 @@
+two_copies = executable(
+  'two-copies',
+  'two_copies.c',
+  dependencies: [ratemap_static_dep, dependency('dl')],
+)
+test('two copies', two_copies, args: shared, env: environment)
+
+# A sanitizer, an emulator or a coverage count brings its own allocator, system calls and symbols.
+if not is_slow
+  test('quiet check', executable('quiet-check', 'quiet_check.c', dependencies: ratemap_dep))
+  test('symbols', find_program('symbols.sh'), args: [public_header, shared, static])
+endif
+
+foreach standard : ['c99', 'c11']
+  program = executable(
+    'header-' + standard,
+    'public_header.c',
+    dependencies: ratemap_dep,
+    override_options: ['c_std=' + standard],
+  )
+  test('header as ' + standard, program)
+endforeach
+if add_languages('cpp', native: false, required: false)
+  source = configure_file(input: 'public_header.c', output: 'public_header.cpp', copy: true)
+  test('header as c++', executable('header-cpp', source, dependencies: ratemap_dep))
+endif

@@ -1,0 +1,54 @@
+# The library again, with a call to the scheduler before each access to shared memory.
+# With _FILE_OFFSET_BITS, glibc renames the calls that are wrapped below.
+scheduled_arguments = lib_arguments + ['-DRATEMAP_SCHEDULED', '-U_FILE_OFFSET_BITS']
+scheduled = static_library(
+  'ratemap-scheduled',
+  lib_sources,
+  c_args: scheduled_arguments,
+  dependencies: lib_dependencies,
+  include_directories: lib_includes,
+)
+
+wrapped = []
+foreach name : [
+  'calloc', 'free', 'malloc', 'realloc',
+  'clock_gettime', 'getentropy', 'sched_getcpu',
+  'fallocate', 'flock', 'mmap', 'munmap', 'pread', 'pwrite',
+]
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+
+schedules = executable(
+  'schedules',
+  'account.c',
+  'events.c',
+  'exhaustive.c',
+  'heap.c',
+  'host.c',
+  'linearize.c',
+  'main.c',
+  'reference.c',
+  'scenarios.c',
+  'scheduler.c',
+  'seeded.c',
+  'stage.c',
+  'verdict.c',
+  '../support/model.c',
+  '../support/settings.c',
+  c_args: scheduled_arguments,
+  dependencies: lib_dependencies,
+  include_directories: [lib_includes, test_includes],
+  link_with: scheduled,
+  link_args: wrapped,
+)
+test('explored schedules', schedules, args: ['explore', is_slow ? '200' : '5000'], timeout: 900)
+test('seeded schedules', schedules, args: ['seeded', is_slow ? '10000' : '200000'], timeout: 900)
+
+reduction = executable(
+  'reduction',
+  'exhaustive.c',
+  'reduction.c',
+  'scheduler.c',
+  dependencies: plain_support,
+)
+test('reduction of schedules', reduction, args: is_slow ? '50' : [], timeout: 300)

@@ -265,8 +265,10 @@ typedef struct {
  * permits. After a denial, those that would have been admitted say so, as from ratemap_peek. Either
  * may be NULL.
  *
- * It never admits too much. But in a race, a charge that is about to be taken back may deny another
- * request, and a caller that is killed may leave some of its requests charged. */
+ * In a race, a charge that is about to be taken back may deny another request, and a caller that is
+ * killed may leave some of its requests charged. It admits too much only if a reset, refund,
+ * eviction or change of algorithm takes such a charge away first: a later one may then go in its
+ * place. */
 RATEMAP_API int ratemap_check_all(const ratemap_request *requests, size_t count,
                                   ratemap_decision *out, ratemap_decision *each);
 

@@ -1,8 +1,10 @@
 /* All or nothing: peek at every request, then charge each in turn, and undo the charges if another
  * caller has got to one of them first.
  *
- * Each charge is an ordinary check, so no limit is exceeded, and an undo takes back only its own
- * charge. A request that is plainly denied never gets as far as charging.
+ * Each charge is an ordinary check, so no limit is exceeded, and an undo takes back no more than
+ * time can have left of its own. A state has no room to say whose charges it holds, so an undo
+ * cannot tell if a reset or a refund has been there first. A request that is plainly denied never
+ * gets as far as charging.
  */
 #include "limiter/call.h"
 #include "limiter/report.h"

@@ -15,8 +15,7 @@
 
 #define USAGE                                                                                      \
     "usage: schedules list                     name the scenarios\n"                               \
-    "       schedules explore COUNT [SCENARIO] play every schedule, up to COUNT for each "         \
-    "algorithm\n"                                                                                  \
+    "       schedules explore COUNT [SCENARIO] play all, or COUNT, for each algorithm\n"           \
     "       schedules seeded COUNT [FIRST]     play schedules that are drawn from seeds\n"         \
     "       schedules replay SEED              play one again, and print what happened"
 

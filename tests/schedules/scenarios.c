@@ -21,9 +21,9 @@ const struct named_scenario named_scenarios[] = {
     {"twins-apart", .spares_all = true, .outline = {
         LIMITS(OF(1)), .fillers = 4, .filler_cost = 1, .before = {ONE(CHECK, B)},
         .scripts = {{ONE(CHECK, A)}, {ONE(RESET, FILLER), ONE(RESET, B), ONE(CHECK, A)}}}},
-    {"triplets", .spares_all = true, .outline = {
-        LIMITS(OF(2)),
-        .scripts = {{ONE(CHECK, A)}, {ONE(CHECK, A)}, {ONE(CHECK, A)}}}},
+    {"twins-reset", .spares_all = true, .outline = {
+        LIMITS(OF(1)),
+        .scripts = {{ONE(CHECK, A)}, {ONE(CHECK, A)}, {ONE(RESET, A)}}}},
     {"last-slot", .needs_decisions = true, .outline = {
         LIMITS(OF(1)), .when_full = "deny", .fillers = TINY_SLOTS - 1, .filler_cost = 1,
         .scripts = {{ONE(CHECK, A)}, {ONE(CHECK, B)}}}},

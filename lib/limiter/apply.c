@@ -65,9 +65,8 @@ static bool apply_through(ratemap *map, const ratemap_apply_options *options, ra
     enum region_use use = map->ignores_region_settings ? REGION_IGNORED : REGION_OPTIONAL;
     struct config config;
 
-    if (!map->region.header)
-        return fail(error, RATEMAP_ERR_NO_REGION, "the map was opened only to validate");
-    if (!options_read_config(&config, options->policy_file, options->policy_text, use, error))
+    if (!map_has_region(map, error) ||
+        !options_read_config(&config, options->policy_file, options->policy_text, use, error))
         return false;
 
     bool ok = names_region_of(map, &config.region, error) && apply_to(map, &config, options, error);

@@ -23,6 +23,14 @@ ratemap *map_new(struct config *config, ratemap_error *error)
     return map;
 }
 
+bool map_has_region(const ratemap *map, ratemap_error *error)
+{
+    if (!map)
+        return fail(error, RATEMAP_ERR_ARGUMENT, "give a map");
+    return map->region.header ||
+           fail(error, RATEMAP_ERR_NO_REGION, "the map was opened only to validate");
+}
+
 const struct view *snapshot_view_of(const struct snapshot *snapshot, const ratemap_policy *policy)
 {
     for (uint64_t i = 0; i < snapshot->edition.catalog->count; i++) {

@@ -25,6 +25,9 @@ struct ratemap {
 /* A map with no region and no snapshot yet. Takes over `config`, also on failure. */
 ratemap *map_new(struct config *config, ratemap_error *error);
 
+/* For the public calls that need one. `map` may be NULL. */
+bool map_has_region(const ratemap *map, ratemap_error *error);
+
 /* Gives a map with no region the snapshot that a new one would have. */
 bool map_imagine(ratemap *map, ratemap_error *error);
 

@@ -69,20 +69,12 @@ static bool verify(ratemap *map, struct inspection *inspection, ratemap_error *e
     return fail_damaged(map->region.name, how, error);
 }
 
-static bool has_region(const ratemap *map, ratemap_error *error)
-{
-    if (!map)
-        return fail(error, RATEMAP_ERR_ARGUMENT, "give a map");
-    return map->region.header ||
-           fail(error, RATEMAP_ERR_NO_REGION, "the map was opened only to validate");
-}
-
 int ratemap_verify(ratemap *map, ratemap_fault_report *report, void *context, ratemap_error *error)
 {
     ratemap_error unwanted;
 
     error = error ? error : &unwanted;
-    if (has_region(map, error) && verify(map, &(struct inspection){report, context, 0}, error))
+    if (map_has_region(map, error) && verify(map, &(struct inspection){report, context, 0}, error))
         *error = (ratemap_error){0};
     return error->code;
 }
@@ -105,7 +97,7 @@ int ratemap_health(ratemap *map, ratemap_error *error)
     ratemap_error unwanted;
 
     error = error ? error : &unwanted;
-    if (has_region(map, error) && is_healthy(map, error))
+    if (map_has_region(map, error) && is_healthy(map, error))
         *error = (ratemap_error){0};
     return error->code;
 }

@@ -120,15 +120,20 @@ bool option_number(const struct arguments *arguments, enum option_id option, int
     return true;
 }
 
-ratemap *open_config(const struct arguments *arguments, uint64_t flags)
+ratemap *open_quietly(const struct arguments *arguments, uint64_t flags, ratemap_error *error)
 {
     ratemap_options open_options = {
         .size = sizeof open_options,
         .policy_file = arguments->options[OPTION_CONFIG],
         .flags = flags,
     };
+    return ratemap_open_with(&open_options, error);
+}
+
+ratemap *open_config(const struct arguments *arguments, uint64_t flags)
+{
     ratemap_error error;
-    ratemap *map = ratemap_open_with(&open_options, &error);
+    ratemap *map = open_quietly(arguments, flags, &error);
 
     if (!map)
         complain_of(&error);

@@ -64,5 +64,8 @@ bool option_number(const struct arguments *arguments, enum option_id option, int
 
 ratemap *open_config(const struct arguments *arguments, uint64_t flags);
 
+/* The same, but it leaves saying why to the caller. */
+ratemap *open_quietly(const struct arguments *arguments, uint64_t flags, ratemap_error *error);
+
 /* For the commands that use the live policies as they are. */
 void note_if_file_differs(ratemap *map);

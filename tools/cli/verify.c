@@ -25,13 +25,8 @@ static void list_fault(const ratemap_fault *fault, void *list)
 /* Damage that the open meets is a finding like any other. */
 static ratemap_error inspect(const struct arguments *arguments, json_object *faults)
 {
-    ratemap_options options = {
-        .size = sizeof options,
-        .policy_file = arguments->options[OPTION_CONFIG],
-        .flags = RATEMAP_OPEN_ATTACH_ONLY,
-    };
     ratemap_error error;
-    ratemap *map = ratemap_open_with(&options, &error);
+    ratemap *map = open_quietly(arguments, RATEMAP_OPEN_ATTACH_ONLY, &error);
 
     if (map)
         ratemap_verify(map, faults ? list_fault : print_fault, faults, &error);

@@ -16,6 +16,22 @@ static atomic_int changes;
 static atomic_int (*admitted)[KEYS]; /* shared with the children */
 static _Atomic uint64_t frontier;
 
+/* The sanitizers of gcc 12 and clang 14 let a fork copy their allocator's locks as held,
+ * and the child then hangs in malloc. Under them, a fork waits for the steps in progress. */
+#ifdef RATEMAP_SANITIZED
+#define FORKS_BETWEEN_STEPS true
+#else
+#define FORKS_BETWEEN_STEPS false
+#endif
+
+static pthread_rwlock_t steps = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static pthread_barrier_t started; /* a thread allocates as it starts, too */
+
+static void use_steps_lock(int (*operation)(pthread_rwlock_t *))
+{
+    REQUIRE(!FORKS_BETWEEN_STEPS || operation(&steps) == 0);
+}
+
 static void *check_some_keys(void *seed)
 {
     FOR_ALGORITHMS (algorithm) {
@@ -75,6 +91,7 @@ static void change(uint64_t *seed)
 /* The child has none of the other threads, whatever they were in the middle of. */
 static void fork_and_check(uint64_t *seed)
 {
+    use_steps_lock(pthread_rwlock_wrlock);
     pid_t child = fork();
 
     if (child == 0) {
@@ -85,6 +102,7 @@ static void fork_and_check(uint64_t *seed)
         watch(seed);
         _exit(EXIT_SUCCESS);
     }
+    use_steps_lock(pthread_rwlock_unlock);
     must_finish(child);
     ++*seed;
     frontier++;
@@ -100,8 +118,12 @@ static void *repeat(void *argument)
 {
     struct job *job = argument;
 
-    while (!is_over)
+    pthread_barrier_wait(&started);
+    while (!is_over) {
+        use_steps_lock(pthread_rwlock_rdlock);
         job->step(&job->seed);
+        use_steps_lock(pthread_rwlock_unlock);
+    }
     return NULL;
 }
 
@@ -127,10 +149,12 @@ int main(int argc, char **argv)
 
     admitted = must_share(ALGORITHM_COUNT * sizeof *admitted);
     map = must_open(every_algorithm("private", LIMIT, endless_period(), KEYS).text);
+    pthread_barrier_init(&started, NULL, COUNT_OF(jobs) + 1);
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         jobs[i].seed = scatter(i + 1);
         REQUIRE(pthread_create(&jobs[i].thread, NULL, repeat, &jobs[i]) == 0);
     }
+    pthread_barrier_wait(&started);
     for (int i = 0; i < forks || changes < 10; i++)
         fork_and_check(&seed);
     is_over = true;

@@ -4,6 +4,8 @@
  *
  *   - Every call is safe from any thread and in a forked child, with no set-up call. The one
  *     exception is ratemap_close, which must not race with other calls on the same map.
+ *   - liburcu can hang a child's new threads, and its exit(), if it was forked at the instant of
+ *     another thread's first call or end. Fork while no such thread is starting or ending.
  *   - The library never prints, exits, installs a signal handler or starts a thread.
  *   - A check takes no lock, makes no system call and allocates nothing, apart from a thread's
  *     first check and the first after the policies have changed.

@@ -4,6 +4,10 @@ environment = {
   'UBSAN_OPTIONS': 'abort_on_error=1:halt_on_error=1:print_stacktrace=1',
   'TSAN_OPTIONS': 'halt_on_error=1:atexit_sleep_ms=0',
 }
+# qemu-user allocates through GLib, whose own allocator can hang a child forked beside other threads.
+if meson.is_cross_build()
+  environment += {'G_SLICE': 'always-malloc'}
+endif
 test_includes = include_directories('.')
 sanitizer = get_option('b_sanitize')
 is_slow = sanitizer != 'none' or get_option('b_coverage') or meson.is_cross_build()

@@ -3,7 +3,7 @@ two_copies = executable(
   'two_copies.c',
   dependencies: [ratemap_static_dep, dependency('dl')],
 )
-test('two copies', two_copies, args: shared, env: environment)
+test('two copies', two_copies, args: shared, env: environment, timeout: 300)
 
 # A sanitizer, an emulator or a coverage count brings its own allocator, system calls and symbols.
 if not is_slow

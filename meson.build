@@ -44,6 +44,19 @@ if not get_option('library_only')
   subdir('bench')
 endif
 
+# A module carries its own copy of the library, and exports none of it.
+module_dep = declare_dependency(
+  dependencies: ratemap_static_dep,
+  link_args: '-Wl,--exclude-libs,ALL',
+)
+adapters = []
+foreach adapter : ['nginx', 'apache', 'php', 'python']
+  if get_option(adapter).enabled()
+    adapters += adapter
+    subdir('tools' / adapter)
+  endif
+endforeach
+
 if get_option('library_only')
   has_tests = get_option('tests').allowed()
 else

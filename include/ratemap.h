@@ -99,7 +99,11 @@ enum {
     RATEMAP_OPEN_ATTACH_ONLY = 1, /* change no policy, and make no region: _ERR_NO_REGION */
     RATEMAP_OPEN_PRIVATE = 2,     /* use a new private region, whatever `region` or `scope` says */
     RATEMAP_OPEN_VALIDATE_ONLY = 4, /* touch no region: checks give RATEMAP_ERR_NO_REGION */
-    RATEMAP_OPEN_KEEP_LIVE = 8      /* change no policy, but make the region if it is missing */
+    RATEMAP_OPEN_KEEP_LIVE = 8,     /* change no policy, but make the region if it is missing */
+
+    /* For a server's workers: as with no flag, but if the file is bad or cannot be applied, attach
+     * to the live region that it names. The map is then returned with `error` filled in too. */
+    RATEMAP_OPEN_OR_ATTACH = 16
 };
 
 typedef struct {
@@ -148,9 +152,10 @@ RATEMAP_API int ratemap_apply_text(ratemap *map, const char *policy_text, ratema
 /* Fields may be added at the end. The texts are printable, and last until the callback returns. */
 typedef struct {
     const char *action;  /* "added", "changed" or "removed" */
-    const char *policy;  /* NULL for a change to [ratemap], [http] or [redis] */
+    const char *policy;  /* NULL for a change to a route, [ratemap], [http] or [redis] */
     const char *summary; /* what it is, or what it was and is now */
     const char *usage;   /* how what keys have used carries over; "" if they do not move */
+    const char *route;   /* NULL unless it is a change to one */
 } ratemap_change;
 
 enum { RATEMAP_APPLY_DRY_RUN = 1 }; /* report, and look for room, but change nothing */
@@ -169,8 +174,8 @@ typedef struct {
 RATEMAP_API int ratemap_apply_with(ratemap *map, const ratemap_apply_options *options,
                                    ratemap_error *error);
 
-/* Whether the live policies, `clock`, [http] or [redis] differ from the text that the map was
- * opened with. */
+/* Whether the live policies, routes, `clock`, [http] or [redis] differ from the text that the map
+ * was opened with. */
 RATEMAP_API bool ratemap_differs(ratemap *map);
 
 /* ---- Checking ---- */
@@ -320,6 +325,8 @@ RATEMAP_API int ratemap_poll(ratemap_ticket ticket, ratemap_decision *out, ratem
 /* Ends a ticket, and takes back whatever it was charged. Returns RATEMAP_OK or _ERR_TICKET. */
 RATEMAP_API int ratemap_cancel(ratemap_ticket ticket);
 
+enum { RATEMAP_SYNC_NOWAIT = 1 }; /* do not wait for the first connection */
+
 typedef struct {
     size_t size; /* sizeof(ratemap_sync_options) */
 
@@ -327,6 +334,7 @@ typedef struct {
      * lost or found. It is called on the syncer's thread. */
     void (*report)(const char *message, void *context);
     void *context;
+    uint64_t flags;
 } ratemap_sync_options;
 
 /* Starts a thread that makes the region's calls to Redis, or stands by while another does. The
@@ -337,6 +345,10 @@ typedef struct {
  * and if the map has a syncer already; or an error, such as RATEMAP_ERR_UNSUPPORTED. */
 RATEMAP_API int ratemap_sync_start(ratemap *map, const ratemap_sync_options *options,
                                    ratemap_error *error);
+
+/* Whether the region has a cluster policy, and this process has started no syncer for the map. It
+ * costs less than a check, so a program that wants no idle thread can ask before each. */
+RATEMAP_API bool ratemap_sync_is_wanted(ratemap *map);
 
 /* Gives back the unused leases, hands over to any that is standing by, and ends the thread. It
  * waits for that, so `report` must not call it. */
@@ -489,6 +501,88 @@ struct sockaddr;
  * length; or RATEMAP_ERR_ARGUMENT if the address is neither IPv4 nor IPv6. */
 RATEMAP_API int ratemap_address_key(const ratemap *map, const struct sockaddr *address,
                                     char key[RATEMAP_ADDRESS_KEY_SIZE]);
+
+/* Any bytes, with no NUL after them. */
+typedef struct {
+    const char *start;
+    size_t length;
+} ratemap_text;
+
+/* A request as it arrived. Nothing in it is decoded or tidied. */
+typedef struct {
+    size_t size; /* sizeof(ratemap_http_request) */
+    ratemap_text method;
+    ratemap_text target; /* "/a/b?c=d", or "http://host/a/b?c=d" */
+
+    /* The other end of the connection; or, if `peer` is NULL, the same as text. Empty text and
+     * "unix:" are a Unix socket. Other text that is no address, a host name say, is its own key. */
+    const struct sockaddr *peer;
+    ratemap_text peer_text;
+
+    /* Optional. Finds the next line of the header `name`, which is in lower case, or returns false.
+     * `cursor` is the callback's own, and starts at 0. The value must last until the library's call
+     * returns. The callback must not call the library, or wait for a thread that may. */
+    bool (*next_header)(void *context, const char *name, size_t *cursor, ratemap_text *value);
+    void *context;
+
+    uint32_t flags; /* these two go into a route's requests */
+    int64_t now_ns;
+} ratemap_http_request;
+
+/* Writes the key for a `value` that a request has brought, as a route would make it, and returns
+ * its length. No NUL is added. If the value is empty, the key is the client's address, which is the
+ * rightmost hop that is not in `trusted_proxies`. A value that could pass for another client's
+ * address, is "all", or starts with "=", gets "=" in front. `method` and `target` are not read.
+ *
+ * Errors: RATEMAP_ERR_ARGUMENT, and _KEY if the value is too long: answer that with 400. */
+RATEMAP_API int ratemap_http_key(const ratemap *map, const ratemap_http_request *request,
+                                 ratemap_text value, char key[RATEMAP_KEY_MAX]);
+
+/* ---- Routes ---- */
+
+#define RATEMAP_ROUTE_POLICIES_MAX 16
+
+/* A route's name in a region. Valid as long as a ratemap_policy is. */
+typedef struct ratemap_route ratemap_route;
+
+/* Large, and only written as far as it is used: keep it on the stack, and do not clear it. */
+typedef struct {
+    ratemap_route *route; /* NULL if none matches */
+    size_t count;         /* 0 then too, and if the client is exempt or the route applies none */
+    uint64_t reserved[6]; /* the size of this struct never changes */
+    ratemap_request requests[RATEMAP_ROUTE_POLICIES_MAX];
+    char keys[RATEMAP_ROUTE_POLICIES_MAX * RATEMAP_KEY_MAX]; /* which `requests` point into */
+} ratemap_match;
+
+/* Finds the first live route that matches, and makes its requests. Charges and counts nothing.
+ *
+ * Returns RATEMAP_OK, also if none matches. RATEMAP_ERR_KEY is the client's fault, to be answered
+ * with 400: a part of the key is too long, or is given twice with different values. Any other error
+ * is the limiter's, as from ratemap_check. */
+RATEMAP_API int ratemap_route_match(ratemap *map, const ratemap_http_request *request,
+                                    ratemap_match *match);
+
+/* ratemap_check_all over a match's requests, which is also counted for its route. `each` gets
+ * `count` decisions. With no requests, `out` is admitted and has no policy, and so no headers. A
+ * ticket does not need the match to last. */
+RATEMAP_API int ratemap_route_check(const ratemap_match *match, ratemap_decision *out,
+                                    ratemap_decision *each);
+
+/* The live routes, in the order that they are tried; NULL past the last. */
+RATEMAP_API ratemap_route *ratemap_route_at(ratemap *map, size_t index);
+
+/* Valid until ratemap_close. NULL for a NULL route. */
+RATEMAP_API const char *ratemap_route_name(const ratemap_route *route);
+
+typedef struct {
+    size_t size;      /* set to sizeof(ratemap_route_info) before the call */
+    uint64_t allowed; /* over all the region's users, since the route was added */
+    uint64_t denied;
+    char summary[512]; /* what it matches and applies, printable; a long one is cut */
+} ratemap_route_info;
+
+/* Returns RATEMAP_OK or an error, such as RATEMAP_ERR_REMOVED. */
+RATEMAP_API int ratemap_route_describe(const ratemap_route *route, ratemap_route_info *info);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,276 @@
+"""What holds in every server. A test case inherits Conformance and Site, and names its server."""
+
+import http.client
+import socket
+import struct
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+from harness import PATIENCE, USER, hourly, wait_until
+
+HTTP = "[http]\ntrusted_proxies = 127.0.0.1, 10.0.0.0/8\n"
+TEN = hourly("ten") + "[route ten]\nmatch = /ten\napply = ten by ip\n"
+
+LOGIN_SPELLINGS = [
+    "/auth/login",
+    "/auth/login/",
+    "/auth/login?x=1",
+    "//auth/login",
+    "/auth//login",
+    "/auth/./login",
+    "/x/../auth/login",
+    "/../auth/login",
+    "/auth/%6cogin",
+    "/auth%2Flogin",
+    "/x/%2e%2e/auth/login",
+    "http://example.com/auth/login",
+]
+
+# The lines of X-Forwarded-For, from a trusted proxy, and the client's key.
+FORWARDED = [
+    ([], "127.0.0.1"),
+    ([""], "127.0.0.1"),
+    (["198.51.100.1, 192.0.2.7"], "192.0.2.7"),
+    (["198.51.100.1", "192.0.2.7"], "192.0.2.7"),
+    (["192.0.2.7,10.1.2.3"], "192.0.2.7"),
+    (["10.9.9.9, 10.1.2.3"], "10.9.9.9"),
+    (["192.0.2.7:51234"], "192.0.2.7"),
+    (["::ffff:192.0.2.7"], "192.0.2.7"),
+    (["::FFFF:c000:207"], "192.0.2.7"),
+    (["2001:DB8:1:2:0:0:0:9"], "2001:db8:1:2::/64"),
+    (["[2001:db8:1:2::ffff]:443"], "2001:db8:1:2::/64"),
+    (["192.0.2.7, unknown"], "127.0.0.1"),
+]
+
+
+@contextmanager
+def load_on(server, target):
+    """Requests that meet a dying worker are lost, and that is no fault."""
+    is_over = threading.Event()
+
+    def keep_asking():
+        while not is_over.is_set():
+            with suppress(OSError, http.client.HTTPException):
+                server.ask(target)
+
+    threads = [threading.Thread(target=keep_asking) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        for thread in threads:
+            thread.join()
+
+
+class Limits:
+    """What a proxy's forward-auth call can do too."""
+
+    server_type = None
+
+    # Spellings that the server itself answers, before any limit or application, and its status.
+    refused_spellings = {}
+
+    def serve(self, text, **options):
+        self.configure(HTTP + text)
+        return self.server_type(self, **options).start()
+
+    def retry_after_is_true(self, server):
+        denial = wait_until(lambda: (answer := server.ask("/slow")).status == 429 and answer)
+        time.sleep(int(denial.headers["Retry-After"]))
+        self.assertEqual(server.ask("/slow").status, 200)
+
+    def test_fifty_at_once_get_ten_and_retry_after_is_true_also_when_workers_are_killed(self):
+        server = self.serve(
+            TEN
+            + hourly("busy", 1000000)
+            + "[route busy]\nmatch = /busy\napply = busy by ip\n"
+            + "[policy slow]\nlimit = 1/s\n[route slow]\nmatch = /slow\napply = slow by ip\n"
+        )
+        self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
+        self.retry_after_is_true(server)
+        self.assertEqual(server.statuses(4, "/ten", source="127.0.0.2"), {200: 4})
+
+        with load_on(server, "/busy"):
+            wait_until(lambda: self.stats()["routes"]["busy"]["allowed"] >= 20)
+            server.kill_workers()
+            self.assertEqual(server.statuses(50, "/ten", source="127.0.0.2"), {200: 6, 429: 44})
+            self.assertEqual(server.statuses(50, "/ten", source="127.0.0.3"), {200: 10, 429: 40})
+            self.assertEqual(server.ask("/ten").status, 429)
+            self.retry_after_is_true(server)
+        self.assertEqual(self.stats()["routes"]["ten"], {"allowed": 30, "denied": 125})
+
+    def test_admitted_and_denied_answers_carry_each_header_once(self):
+        server = self.serve(hourly("two", 2) + "[route all]\nmatch = /a\napply = two by ip")
+        before = int(time.time())
+        for status, remaining in (200, 1), (200, 0), (429, 0):
+            answer = server.ask("/a")
+            every = answer.headers.get_all
+            self.assertEqual(answer.status, status)
+            self.assertEqual(every("X-RateLimit-Limit"), ["2"])
+            self.assertEqual(every("X-RateLimit-Remaining"), [str(remaining)])
+            self.assertEqual(every("RateLimit-Policy"), ['"two";q=2;w=3600'])
+            (reset,), (quota,) = every("X-RateLimit-Reset"), every("RateLimit")
+            self.assertTrue(before + 3599 <= int(reset) <= time.time() + 3602, reset)
+            self.assertRegex(quota, rf'^"two";r={remaining};t=3[56]\d\d$')
+            self.assertEqual(every("Retry-After"), [quota[-4:]] if status == 429 else None)
+
+        unlimited = server.ask("/other")
+        self.assertEqual((unlimited.status, unlimited.headers["RateLimit"]), (200, None))
+
+    def test_no_spelling_of_a_path_gets_round_a_limit(self):
+        server = self.serve(
+            hourly("shut", 0)
+            + "[route login]\nmatch = POST /auth/login\napply = shut by ip\n"
+            + "[route api]\nmatch = GET /api/*\napply = shut by ip\n"
+        )
+        for target in LOGIN_SPELLINGS:
+            with self.subTest(target):
+                expected = self.refused_spellings.get(target, 429)
+                self.assertEqual(server.ask(target, "POST").status, expected)
+        for method, target, status in [
+            ("GET", "/auth/login", 200),
+            ("POST", "/auth/login2", 200),
+            ("POST", "/auth/login/x", 200),
+            ("POST", "/auth/%256cogin", 200),
+            ("HEAD", "/api/a", 429),
+            ("GET", "/api/", 429),
+            ("GET", "/api", 429),
+            ("GET", "/apiary", 200),
+        ]:
+            with self.subTest(method=method, target=target):
+                self.assertEqual(server.ask(target, method).status, status)
+
+    def test_no_spelling_of_a_forwarded_address_gets_round_a_limit(self):
+        server = self.serve(TEN)
+        cases = [("127.0.0.1", lines, key) for lines, key in FORWARDED]
+        for source, lines, key in [*cases, ("127.0.0.7", ["198.51.100.1"], "127.0.0.7")]:
+            with self.subTest(source=source, lines=lines):
+                headers = [f"X-Forwarded-For: {line}" for line in lines]
+                self.assertEqual(server.ask("/ten", headers=headers, source=source).status, 200)
+                self.assertEqual(self.remaining("ten", key), 9)
+                self.ratemap("reset", "ten", key)
+
+    def test_keys_come_from_headers_cookies_and_the_query_or_else_from_the_address(self):
+        server = self.serve(
+            hourly("ten")
+            + "[route h]\nmatch = /h\napply = ten by header:X-Api-Key\n"
+            + "[route c]\nmatch = /c\napply = ten by cookie:sid\n"
+            + "[route q]\nmatch = /q\napply = ten by query:user\n"
+        )
+        server.ask("/h", headers=["x-api-KEY: alice"])
+        server.ask("/c", headers=["Cookie: a=b; sid=alice"])
+        server.ask("/q?a=b&user=al%69ce")
+        self.assertEqual(self.remaining("ten", "alice"), 7)
+
+        server.ask("/h")
+        server.ask("/h", headers=["X-Api-Key:"])
+        server.ask("/h", headers=["X-Api-Key: 127.0.0.1"], source="127.0.0.7")
+        self.assertEqual(self.remaining("ten", "127.0.0.1"), 8)
+        self.assertEqual(server.ask("/h", headers=["X-Api-Key: " + "k" * 4097]).status, 400)
+
+    def test_a_tier_is_believed_only_from_a_trusted_proxy(self):
+        server = self.serve(
+            hourly("pro", 100)
+            + "[route pro]\nmatch = /ten\nwhen = header:X-Plan pro\napply = pro by ip\n"
+            + TEN
+        )
+        for source, limit in ("127.0.0.1", "100"), ("127.0.0.7", "10"):
+            answer = server.ask("/ten", headers=["X-Plan: pro"], source=source)
+            self.assertEqual(answer.headers["X-RateLimit-Limit"], limit)
+
+    def test_apply_changes_limits_and_routes_under_running_workers(self):
+        server = self.serve(TEN)
+        self.assertEqual(server.statuses(8, "/ten"), {200: 8})
+        self.configure(hourly("ten", 15) + "[route new]\nmatch = /new\napply = ten by ip")
+        self.ratemap("apply")
+        self.assertEqual(server.statuses(20, "/new"), {200: 7, 429: 13})
+        self.assertEqual(server.statuses(8, "/ten"), {200: 8})
+
+    def test_a_delay_is_waited_out(self):
+        server = self.serve(
+            "[policy paced]\nalgorithm = leaky-bucket\nlimit = 5/s\nqueue = 5\n"
+            "[route all]\nmatch = /*\napply = paced by all\n"
+        )
+        start = time.monotonic()
+        self.assertEqual(server.statuses(4), {200: 4})
+        self.assertGreater(time.monotonic() - start, 0.59)
+
+    def test_a_worker_that_starts_while_the_file_is_bad_keeps_the_live_policies(self):
+        server = self.serve(TEN)
+        self.assertEqual(server.statuses(4, "/ten"), {200: 4})
+        self.configure("[policy ten]\nlimit = plenty")
+        server.kill_workers()
+        self.assertEqual(server.statuses(20, "/ten"), {200: 6, 429: 14})
+
+
+class Conformance(Limits):
+    """For an adapter inside the server."""
+
+    # Whether a worker that is waiting out a delay can tell that its client has gone.
+    notices_hang_ups = True
+
+    def test_workers_run_unprivileged(self):
+        if not USER:
+            self.skipTest("needs root, to change users")
+        server = self.serve(TEN)
+        self.assertEqual(server.ask("/ten").status, 200)
+        wait_until(lambda: {server.user_of(pid) for pid in server.workers()} == {USER})
+
+    def test_a_permit_is_held_until_the_request_ends(self):
+        server = self.serve(
+            "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
+            + hourly("loose", 1000)
+            + "[route all]\nmatch = /*\napply = loose by ip, one by all\n"
+        )
+        held = server.send("/held")
+        self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+        self.assertEqual(server.ask().status, 429)
+        self.backend.gate.set()
+        self.assertEqual(server.receive(held).status, 200)
+        wait_until(lambda: self.remaining("one", "all") == 1)
+
+    def test_a_client_that_hangs_up_during_a_delay_gives_its_permit_back(self):
+        period = "h" if self.notices_hang_ups else "3s"
+        server = self.serve(
+            "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
+            f"[policy paced]\nalgorithm = leaky-bucket\nlimit = 1/{period}\nqueue = 5\n"
+            "[route all]\nmatch = /*\napply = one by all, paced by all\n"
+        )
+        self.assertEqual(server.ask().status, 200)
+        wait_until(lambda: self.remaining("one", "all") == 1)
+        with server.send() as waiting:
+            wait_until(lambda: self.stats()["routes"]["all"]["allowed"] == 2)
+            waiting.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        wait_until(lambda: self.remaining("one", "all") == 1)
+
+    def test_a_failed_limiter_admits_and_each_worker_says_so_once(self):
+        server = self.serve(TEN)
+        self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
+        self.ratemap("destroy")
+        statuses = server.statuses(50, "/ten")
+        self.assertEqual(statuses[200] + statuses[429], 50)
+        complaints = wait_until(lambda: server.log().count("was destroyed"), server.log)
+        self.assertLessEqual(complaints, len(server.workers()), server.log())
+        self.assertGreater(statuses[200], 10)
+
+    def test_a_failed_limiter_denies_if_told_to(self):
+        server = self.serve(TEN, on_error="deny")
+        self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
+        self.ratemap("destroy")
+        self.assertIn(503, server.statuses(20, "/ten"))
+
+    def test_the_workers_run_the_syncer_for_a_cluster_policy_that_comes_later(self):
+        server = self.serve(TEN)
+        self.assertEqual(server.statuses(8, "/ten"), {200: 8})
+        _, redis = self.start_redis()
+        self.configure(
+            redis
+            + "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
+            + "[route all]\nmatch = /*\napply = far by ip\n"
+        )
+        self.ratemap("apply")
+        wait_until(lambda: server.ask(source="127.0.0.2").status == 200, server.log)
+        self.assertEqual(server.statuses(50), {200: 10, 429: 40})

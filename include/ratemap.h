@@ -466,6 +466,12 @@ typedef struct {
     double overdraft;           /* for each key */
     const char *on_unreachable; /* or NULL */
     char sharing[256];          /* all that in plain words; or "" */
+
+    double count;      /* the N of `limit` */
+    int64_t period_ns; /* its period, or `hold` */
+    double burst;      /* 0 where the algorithm takes none */
+    double queue;
+    const char *align; /* or NULL */
 } ratemap_policy_info;
 
 RATEMAP_API int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *info);

@@ -38,11 +38,14 @@ size_t span_space(struct span span)
 struct span span_trim(struct span span)
 {
     span = span_tail(span, span_space(span));
-
-    size_t end = 0;
-    for (size_t at = 0; at < span.length; at += span_space(span_tail(span, at)))
-        end = ++at;
-    return span_head(span, end);
+    for (;;) {
+        if (span.length >= 1 && first_space(span_tail(span, span.length - 1)) == 1)
+            span.length -= 1;
+        else if (span.length >= 2 && first_space(span_tail(span, span.length - 2)) == 2)
+            span.length -= 2;
+        else
+            return span;
+    }
 }
 
 size_t span_find(struct span span, char byte)
@@ -51,16 +54,57 @@ size_t span_find(struct span span, char byte)
     return found ? (size_t)(found - span.start) : span.length;
 }
 
-bool span_is(struct span span, const char *word)
+struct span span_cut(struct span *rest, char separator)
 {
-    if (span.length != strlen(word))
+    struct span piece = span_head(*rest, span_find(*rest, separator));
+
+    *rest = span_tail(*rest, piece.length + (piece.length < rest->length));
+    return piece;
+}
+
+static size_t first_gap(struct span span, const char *separators)
+{
+    bool is_separator = span.length > 0 && span.start[0] && strchr(separators, span.start[0]);
+    return is_separator ? 1 : first_space(span);
+}
+
+struct span span_word(struct span *rest, const char *separators)
+{
+    for (size_t width; (width = first_gap(*rest, separators)) != 0;)
+        *rest = span_tail(*rest, width);
+
+    struct span word = span_head(*rest, 0);
+    for (; rest->length > 0 && first_gap(*rest, separators) == 0; word.length++)
+        *rest = span_tail(*rest, 1);
+    return word;
+}
+
+struct span span_unquoted(struct span text)
+{
+    bool is_quoted = text.length >= 2 && (text.start[0] == '"' || text.start[0] == '\'') &&
+                     text.start[text.length - 1] == text.start[0];
+    return is_quoted ? span_trim(span_tail(span_head(text, text.length - 1), 1)) : text;
+}
+
+static char lower(char byte)
+{
+    return (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+}
+
+bool span_is_like(struct span span, struct span word)
+{
+    if (span.length != word.length)
         return false;
     for (size_t i = 0; i < span.length; i++) {
-        char byte = span.start[i];
-        if ((byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte) != word[i])
+        if (lower(span.start[i]) != word.start[i])
             return false;
     }
     return true;
+}
+
+bool span_is(struct span span, const char *word)
+{
+    return span_is_like(span, span_of(word));
 }
 
 bool span_take(struct span *span, const char *word)
@@ -89,6 +133,15 @@ bool span_copy(char *to, size_t capacity, struct span text)
         return false;
     memcpy(to, text.start, text.length);
     to[text.length] = '\0';
+    return true;
+}
+
+bool span_copy_lower(char *to, size_t capacity, struct span text)
+{
+    if (!span_copy(to, capacity, text))
+        return false;
+    for (size_t i = 0; i < text.length; i++)
+        to[i] = lower(to[i]);
     return true;
 }
 

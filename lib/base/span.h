@@ -21,9 +21,19 @@ size_t span_space(struct span span);
 /* Where `byte` first stands, or the length. */
 size_t span_find(struct span span, char byte);
 
+/* Takes what precedes `separator` from the front of `rest`, and drops the separator. */
+struct span span_cut(struct span *rest, char separator);
+
+/* Takes the next word, or an empty one at the end. White space and `separators` part words. */
+struct span span_word(struct span *rest, const char *separators);
+
+/* Without the single or double quotes around it, if it has any. */
+struct span span_unquoted(struct span text);
+
 /* These ignore letter case; `word` is in lower case. span_take drops the word and any space after
  * it from the front of `span`. */
 bool span_is(struct span span, const char *word);
+bool span_is_like(struct span span, struct span word);
 bool span_take(struct span *span, const char *word);
 
 /* Decimal digits and nothing else. */
@@ -34,3 +44,4 @@ bool span_is_made_of(struct span text, const char *marks);
 
 /* Adds a NUL. False if that does not fit. */
 bool span_copy(char *to, size_t capacity, struct span text);
+bool span_copy_lower(char *to, size_t capacity, struct span text);

@@ -143,8 +143,8 @@ static int check_jointly(struct joint *joint, bool has_out)
     return status;
 }
 
-int ratemap_check_all(const ratemap_request *requests, size_t count, ratemap_decision *out,
-                      ratemap_decision *each)
+static NEVER_INLINE int check_several(const ratemap_request *requests, size_t count,
+                                      ratemap_decision *out, ratemap_decision *each)
 {
     struct part parts[RATEMAP_REQUESTS_MAX];
     struct joint joint = {requests, count, parts, NULL, each, {.status = RATEMAP_ERR_ARGUMENT},
@@ -156,5 +156,25 @@ int ratemap_check_all(const ratemap_request *requests, size_t count, ratemap_dec
         report_error(requests[i].policy, status, &each[i]);
     if (out)
         *out = joint.chosen;
+    return status;
+}
+
+/* A server's usual request has one policy, and is then a plain check unless it needs Redis. */
+int ratemap_check_all(const ratemap_request *requests, size_t count, ratemap_decision *out,
+                      ratemap_decision *each)
+{
+    struct call call;
+
+    if (count != 1 || !requests || !out || (requests->flags & RATEMAP_AT) ||
+        call_prepare_request(&call, requests) != RATEMAP_OK)
+        return check_several(requests, count, out, each);
+
+    table_hint_prefetch(&call.policy->table, call.fingerprint, ALSO_AWAY);
+    call.key_len |= EXPRESS_NOWAIT;
+    int status = call_express(&call, out);
+    if (unlikely(status == RATEMAP_PENDING))
+        return check_several(requests, count, out, each);
+    if (each)
+        *each = *out;
     return status;
 }

@@ -40,7 +40,7 @@ static bool apply_to(ratemap *map, const struct config *config,
 
     ok = ok && (is_dry || access_change(&map->region, &access, error));
     if (ok && access.summary.text[0] && options->report)
-        options->report(&(ratemap_change){"changed", NULL, access.summary.text, ""},
+        options->report(&(ratemap_change){"changed", NULL, access.summary.text, "", NULL},
                         options->context);
     return ok;
 }

@@ -8,6 +8,7 @@
 #include "algorithm/registry.h"
 #include "policy/quantity.h"
 #include "policy/summary.h"
+#include "region/routes.h"
 
 /* Clauses, joined by semicolons. */
 struct sentence {
@@ -114,7 +115,8 @@ static void report_whole(struct reporter reporter, const char *action,
     say(&summary, "%s%s%s", show_limit(&policy).text,
         sharing_is_cluster(&policy.sharing) ? ", for the whole cluster" : "",
         policy.dry_run ? " (dry run)" : "");
-    reporter.report(&(ratemap_change){action, entry->name, summary.text, ""}, reporter.context);
+    reporter.report(&(ratemap_change){action, entry->name, summary.text, "", NULL},
+                    reporter.context);
 }
 
 static void report_changed(struct reporter reporter, const struct catalog_entry *old,
@@ -125,7 +127,7 @@ static void report_changed(struct reporter reporter, const struct catalog_entry 
     struct sentence summary = compare(&was, &is), usage = explain_move(&was, &is);
 
     if (summary.text[0])
-        reporter.report(&(ratemap_change){"changed", new->name, summary.text, usage.text},
+        reporter.report(&(ratemap_change){"changed", new->name, summary.text, usage.text, NULL},
                         reporter.context);
 }
 
@@ -145,6 +147,49 @@ static void compare_redis(struct sentence *sentence, const struct catalog *was,
         say(sentence, "hosts %u -> %u", was->hosts, is->hosts);
 }
 
+static struct shown show_proxies(const struct catalog *catalog)
+{
+    struct shown shown;
+
+    summarize_lines(shown.text, sizeof shown.text,
+                    catalog_proxies(catalog)[0] ? catalog_proxies(catalog) : "none");
+    return shown;
+}
+
+/* Among the routes that both have. */
+static bool has_other_order(const struct catalog *was, const struct catalog *is)
+{
+    const struct catalog_route *last = NULL;
+
+    for (uint32_t i = 0; i < is->route_count; i++) {
+        const struct catalog_route *old = catalog_find_route(was, catalog_routes(is)[i].name);
+        if (old && last && old < last)
+            return true;
+        last = old ? old : last;
+    }
+    return false;
+}
+
+/* Those of `catalog` that `other` lacks, or with `tells_changed` has otherwise. */
+static void report_routes(struct reporter reporter, const char *action,
+                          const struct catalog *catalog, const struct catalog *other,
+                          bool tells_changed)
+{
+    for (uint32_t i = 0; i < catalog->route_count; i++) {
+        const struct catalog_route *route = &catalog_routes(catalog)[i];
+        const struct catalog_route *twin = other ? catalog_find_route(other, route->name) : NULL;
+        const char *text = catalog_text(catalog, route->text_offset);
+        struct sentence summary;
+
+        if (twin && (!tells_changed || strcmp(text, catalog_text(other, twin->text_offset)) == 0))
+            continue;
+        summarize_lines(summary.text, sizeof summary.text, text);
+        reporter.report(
+            &(ratemap_change){twin ? "changed" : action, NULL, summary.text, "", route->name},
+            reporter.context);
+    }
+}
+
 static void report_settings(struct reporter reporter, const struct catalog *was,
                             const struct catalog *is)
 {
@@ -156,9 +201,14 @@ static void report_settings(struct reporter reporter, const struct catalog *was,
                    header_set_names[is->headers]);
     if (was->ipv6_prefix != is->ipv6_prefix)
         say(&summary, "ipv6_prefix %u -> %u", was->ipv6_prefix, is->ipv6_prefix);
+    if (strcmp(catalog_proxies(was), catalog_proxies(is)) != 0)
+        say(&summary, "trusted_proxies %s -> %s", show_proxies(was).text, show_proxies(is).text);
+    if (has_other_order(was, is))
+        say(&summary, "the order of the routes");
     compare_redis(&summary, was, is);
     if (summary.text[0])
-        reporter.report(&(ratemap_change){"changed", NULL, summary.text, ""}, reporter.context);
+        reporter.report(&(ratemap_change){"changed", NULL, summary.text, "", NULL},
+                        reporter.context);
 }
 
 void changes_report(struct reporter reporter, const struct catalog *before,
@@ -175,8 +225,10 @@ void changes_report(struct reporter reporter, const struct catalog *before,
         else
             report_whole(reporter, "added", new);
     }
+    report_routes(reporter, "added", after, before, true);
     if (!before)
         return;
+    report_routes(reporter, "removed", before, after, false);
     for (uint64_t i = 0; i < before->count; i++) {
         if (!catalog_find(after, before->entries[i].name))
             report_whole(reporter, "removed", &before->entries[i]);

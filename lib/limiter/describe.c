@@ -32,13 +32,10 @@ const char *ratemap_policy_name(const ratemap_policy *policy)
     return policy ? policy->name : NULL;
 }
 
-/* Following changes only what is private to the map, so it is no breach of `const`. If it fails,
- * what was last known is described. */
+/* If that cannot be had, what was last known is described. */
 static struct snapshot *pin_latest(const ratemap *map)
 {
-    ratemap_error unwanted;
-
-    map_follow((ratemap *)map, &unwanted);
+    map_catch_up(map);
     return map_pin((ratemap *)map);
 }
 
@@ -61,6 +58,11 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
         .lease_size = (double)sharing->lease_milli / 1000,
         .overdraft = (double)sharing->overdraft_milli / 1000,
         .on_unreachable = view->local ? fallback_names[sharing->fallback] : NULL,
+        .count = (double)view->policy.limit.count_micro / MILLION,
+        .period_ns = (int64_t)view->policy.limit.period_ns,
+        .burst = (double)view->policy.limit.burst_milli / 1000,
+        .queue = (double)view->policy.limit.queue_milli / 1000,
+        .align = view->algorithm->align,
     };
     if (view->local)
         snprintf(whole.sharing, sizeof whole.sharing, "%s",

@@ -17,7 +17,7 @@ static ALWAYS_INLINE struct call call_of(ratemap_policy *policy, const void *key
     call.policy = policy;
     call.is_counted = true;
     call.key = key;
-    call.key_len = key_len;
+    call.key_len = key_len & ~EXPRESS_NOWAIT;
     call.fingerprint = fingerprint;
     call.terms.cost = cost_milli;
     return call;
@@ -28,7 +28,8 @@ static NEVER_INLINE int start_afresh(ratemap_policy *policy, const void *key, si
                                      uint64_t cost_milli)
 {
     struct call call = call_of(policy, key, key_len, fingerprint, cost_milli);
-    int status = outcome_status(call_run(&call, out));
+    int status =
+        outcome_status(key_len & EXPRESS_NOWAIT ? call_start(&call, out) : call_run(&call, out));
 
     if (unlikely(status < 0) && out)
         report_error(policy, status, out);

@@ -52,6 +52,25 @@ static void handle_point(ratemap_policy *handle, const struct view *view)
         table_hint_set(&handle->table, &view->table);
 }
 
+static void point_routes(ratemap *map, const struct routing *routing)
+{
+    for (ratemap_route *handle = map->route_handles; handle; handle = handle->next) {
+        const struct route_view *view = routing_view_of(routing, handle);
+        atomic_store(&handle->block, view ? view->block : NULL);
+    }
+}
+
+static void outline_set(struct outline *outline, const struct snapshot *snapshot)
+{
+    const struct catalog *catalog = snapshot->edition.catalog;
+
+    atomic_store(&outline->headers, catalog->headers);
+    atomic_store(&outline->ipv6_prefix, catalog->ipv6_prefix);
+    atomic_store(&outline->has_proxies, snapshot->routing.proxies.count > 0);
+    atomic_store(&outline->has_cluster, catalog_has_cluster(catalog));
+    atomic_store(&outline->generation, snapshot->edition.generation);
+}
+
 /* The handles go first, so that whoever sees the new snapshot sees them too. */
 static bool install(ratemap *map, struct edition edition, ratemap_error *error)
 {
@@ -63,11 +82,13 @@ static bool install(ratemap *map, struct edition edition, ratemap_error *error)
         region_choose_clock(&map->region, edition.catalog);
     for (ratemap_policy *handle = map->handles; handle; handle = handle->next)
         handle_point(handle, snapshot_view_of(snapshot, handle));
+    point_routes(map, &snapshot->routing);
     if (map->snapshot) {
         map->snapshot->next = map->retired;
         map->retired = map->snapshot;
     }
     atomic_store(&map->snapshot, snapshot);
+    outline_set(&map->outline, snapshot);
     return true;
 }
 
@@ -191,22 +212,29 @@ int policy_read(ratemap_policy *policy, view_reader *read, void *result)
     }
 }
 
-/* Enters a read-side section. Following changes only what is private to the map, so it is no breach
- * of `const`; and if it fails, the calls on the handles will say why. */
-static const struct snapshot *enter(const ratemap *map)
+void map_catch_up(const ratemap *map)
 {
     ratemap_error unwanted;
 
     map_follow((ratemap *)map, &unwanted);
+}
+
+const struct snapshot *map_enter(const ratemap *map)
+{
+    if (!map_is_current(map))
+        map_catch_up(map);
     urcu_bp_read_lock();
     return atomic_load(&map->snapshot);
 }
 
-struct http_settings map_http(const ratemap *map)
+bool ratemap_sync_is_wanted(ratemap *map)
 {
-    struct http_settings http = catalog_http(enter(map)->edition.catalog);
-    urcu_bp_read_unlock();
-    return http;
+    if (!map || !map->region.header)
+        return false;
+    if (unlikely(!map_is_current(map)))
+        map_catch_up(map);
+    return atomic_load(&map->outline.has_cluster) &&
+           atomic_load(&map->syncer_process) != process_serial();
 }
 
 ratemap_policy *ratemap_policy_at(ratemap *map, size_t index)
@@ -214,7 +242,7 @@ ratemap_policy *ratemap_policy_at(ratemap *map, size_t index)
     if (!map)
         return NULL;
 
-    const struct snapshot *snapshot = enter(map);
+    const struct snapshot *snapshot = map_enter(map);
     ratemap_policy *policy =
         index < snapshot->edition.catalog->count ? snapshot->views[index].handle : NULL;
     urcu_bp_read_unlock();
@@ -226,7 +254,7 @@ ratemap_policy *ratemap_find(ratemap *map, const char *name)
     if (!map || !name)
         return NULL;
 
-    const struct snapshot *snapshot = enter(map);
+    const struct snapshot *snapshot = map_enter(map);
     const struct catalog *catalog = snapshot->edition.catalog;
     const struct catalog_entry *entry = catalog_find(catalog, name);
     ratemap_policy *policy = entry ? snapshot->views[entry - catalog->entries].handle : NULL;
@@ -247,6 +275,10 @@ void ratemap_close(ratemap *map)
     if (map->snapshot)
         snapshot_release(map, map->snapshot, false);
     for (ratemap_policy *handle = map->handles, *next; handle; handle = next) {
+        next = handle->next;
+        free(handle);
+    }
+    for (ratemap_route *handle = map->route_handles, *next; handle; handle = next) {
         next = handle->next;
         free(handle);
     }

@@ -15,6 +15,16 @@ struct ratemap_policy {
     char name[RATEMAP_NAME_MAX + 1];
 };
 
+/* What every request asks of the snapshot, copied so that it takes no read-side section. Each field
+ * stands alone. The generation is stored last, so whoever finds it current finds them so too. */
+struct outline {
+    _Atomic uint64_t generation;
+    _Atomic unsigned headers;
+    _Atomic unsigned ipv6_prefix;
+    _Atomic bool has_proxies;
+    _Atomic bool has_cluster;
+};
+
 struct ratemap {
     struct region region;
     struct config config; /* as it was opened */
@@ -22,14 +32,17 @@ struct ratemap {
 
     /* These change under rcu_writer_lock. */
     struct snapshot *_Atomic snapshot; /* read under RCU */
+    struct outline outline;
     struct snapshot *retired;
     ratemap_policy *handles; /* one for every name that the map has seen */
+    ratemap_route *route_handles;
     struct mapping *mappings;
     struct exchange exchange;
     struct mapping *exchange_mapping;
     struct redis_origin redis_origin;
 
-    struct syncer *syncer;       /* under the writers' lock */
+    struct syncer *syncer;           /* under the writers' lock */
+    _Atomic uint64_t syncer_process; /* the process_serial that started it; or 0 */
     shared_word is_syncer_ready; /* its first attempt to connect is over, or it has none to make */
 };
 
@@ -46,7 +59,21 @@ bool map_imagine(ratemap *map, ratemap_error *error);
  * inside a read-side section of ours. After a failure the old snapshot stays. */
 bool map_follow(ratemap *map, ratemap_error *error);
 
-/* The same, for a call on a policy. Returns 0 if that has a view with a table, or else an error. */
+static inline bool map_is_current(const ratemap *map)
+{
+    return !map->region.header ||
+           atomic_load(&map->outline.generation) == shared_load(&map->region.header->generation);
+}
+
+/* For calls that cannot fail. Following changes only what is private to the map, so it is no breach
+ * of `const`; and if it fails, the calls on the handles will say why. */
+void map_catch_up(const ratemap *map);
+
+/* Catches up, and enters a read-side section. */
+const struct snapshot *map_enter(const ratemap *map);
+
+/* The same as map_follow, for a call on a policy. Returns 0 if that has a view with a table, or
+ * else an error. */
 int policy_follow(ratemap_policy *policy);
 
 bool policy_is_cluster(ratemap_policy *policy);
@@ -64,4 +91,10 @@ int policy_read(ratemap_policy *policy, view_reader *read, void *result);
 /* NULL if the snapshot lacks the policy. */
 const struct view *snapshot_view_of(const struct snapshot *snapshot, const ratemap_policy *policy);
 
-struct http_settings map_http(const ratemap *map);
+static inline struct http_settings map_http(const ratemap *map)
+{
+    if (unlikely(!map_is_current(map)))
+        map_catch_up(map);
+    return (struct http_settings){atomic_load(&map->outline.headers),
+                                  atomic_load(&map->outline.ipv6_prefix)};
+}

@@ -7,7 +7,7 @@
 
 static bool check_flags(uint64_t flags, ratemap_error *error)
 {
-    return (flags <= RATEMAP_OPEN_KEEP_LIVE && (flags & (flags - 1)) == 0) ||
+    return (flags <= RATEMAP_OPEN_OR_ATTACH && (flags & (flags - 1)) == 0) ||
            fail(error, RATEMAP_ERR_ARGUMENT, "give at most one RATEMAP_OPEN_ flag");
 }
 
@@ -27,6 +27,19 @@ static bool attach(ratemap *map, uint64_t flags, ratemap_error *error)
            (flags != 0 || reform_on_open(map, error)) && map_follow(map, error);
 }
 
+/* Takes over `config`. */
+static ratemap *open_config(struct config *config, const char *file, uint64_t flags,
+                            ratemap_error *error)
+{
+    ratemap *map = map_new(config, error);
+
+    if (map && redis_origin_note(&map->redis_origin, &map->config, file, error) &&
+        attach(map, flags, error))
+        return map;
+    ratemap_close(map);
+    return NULL;
+}
+
 ratemap *ratemap_open_with(const ratemap_options *options, ratemap_error *error)
 {
     ratemap_error unwanted;
@@ -34,18 +47,21 @@ ratemap *ratemap_open_with(const ratemap_options *options, ratemap_error *error)
 
     error = error ? error : &unwanted;
     if (!options_fit(options, OPTIONS_SIZE_MIN, sizeof *options, error) ||
-        !check_flags(options->flags, error) ||
-        !options_read_config(&config, options->policy_file, options->policy_text,
-                             region_use_for(options->flags), error))
+        !check_flags(options->flags, error))
         return NULL;
 
-    ratemap *map = map_new(&config, error);
-    if (!map || !redis_origin_note(&map->redis_origin, &map->config, options->policy_file, error) ||
-        !attach(map, options->flags, error)) {
-        ratemap_close(map);
-        return NULL;
-    }
-    *error = (ratemap_error){0};
+    const char *file = options->policy_file;
+    uint64_t flags = options->flags & ~(uint64_t)RATEMAP_OPEN_OR_ATTACH;
+    ratemap *map =
+        options_read_config(&config, file, options->policy_text, region_use_for(flags), error)
+            ? open_config(&config, file, flags, error)
+            : NULL;
+
+    if (map)
+        *error = (ratemap_error){0};
+    else if (flags != options->flags && file && !options->policy_text &&
+             config_salvage(&config, file))
+        map = open_config(&config, file, RATEMAP_OPEN_ATTACH_ONLY, &(ratemap_error){0});
     return map;
 }
 

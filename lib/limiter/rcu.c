@@ -10,6 +10,12 @@
 static _Thread_local bool runs_hooks;
 static int registration_error;
 static pthread_mutex_t writers = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t serial = 1; /* written only while a child has one thread */
+
+uint64_t process_serial(void)
+{
+    return serial;
+}
 
 void rcu_writer_lock(void)
 {
@@ -42,6 +48,7 @@ static void after_fork_in_parent(void)
 
 static void after_fork_in_child(void)
 {
+    serial++;
     if (runs_hooks) {
         urcu_bp_read_unlock();
         urcu_bp_after_fork_child();

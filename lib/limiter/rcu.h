@@ -9,6 +9,7 @@
 #endif
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <urcu/urcu-bp.h>
 
 #include "base/compiler.h"
@@ -61,6 +62,10 @@ static ALWAYS_INLINE void rcu_leave(struct rcu_section section)
 
 /* Makes fork safe for readers. Call it before the first read; repeating it is harmless. */
 bool rcu_prepare(void);
+
+/* Never 0, and differs from that of every process that this one was forked from. Unlike getpid it
+ * takes no system call. */
+uint64_t process_serial(void);
 
 /* Keeps apart the threads that change what readers see, and keeps a fork from copying half a
  * change. Its holder must not call liburcu, whose locks a forking thread may have. */

@@ -29,8 +29,8 @@ static ratemap_policy *handle_for(ratemap *map, const char *name)
     return handle;
 }
 
-static void *map_extent(ratemap *map, struct snapshot *snapshot, struct extent extent,
-                        ratemap_error *error)
+void *snapshot_map(ratemap *map, struct snapshot *snapshot, struct extent extent,
+                   ratemap_error *error)
 {
     struct mapping *mapping = mapping_acquire(&map->mappings, &map->region, extent, error);
 
@@ -67,14 +67,14 @@ static bool view_prepare(struct view *view, ratemap *map, struct snapshot *snaps
     if (!region->header)
         return true;
 
-    view->block = map_extent(map, snapshot, block_extent(entry), error);
+    view->block = snapshot_map(map, snapshot, block_extent(entry), error);
     if (!view->block)
         return false;
     view->timeline = (struct timeline){&view->block->times, region->clock, region->is_named};
     if (table->offset == 0)
         return true;
 
-    void *slots = map_extent(map, snapshot, table_extent(table), error);
+    void *slots = snapshot_map(map, snapshot, table_extent(table), error);
     if (slots)
         view->table = table_at(slots, table->groups, table->cells_per_slot, view->block->tickets);
     return slots;
@@ -119,7 +119,8 @@ static bool prepare_views(ratemap *map, struct snapshot *snapshot, ratemap_error
     const struct catalog *catalog = snapshot->edition.catalog;
 
     snapshot->views = calloc(VIEWS_PER_POLICY * catalog->count, sizeof *snapshot->views);
-    snapshot->mappings = calloc(MAPPINGS_PER_POLICY * catalog->count, sizeof(struct mapping *));
+    snapshot->mappings = calloc(MAPPINGS_PER_POLICY * catalog->count + catalog->route_count,
+                                sizeof(struct mapping *));
     if (!snapshot->views || !snapshot->mappings)
         return fail_out_of_memory(error);
 
@@ -151,7 +152,8 @@ struct snapshot *snapshot_make(ratemap *map, struct edition edition, ratemap_err
         return NULL;
     }
     *snapshot = (struct snapshot){.edition = edition, .users = 1};
-    if (map_exchange(map, edition.catalog, error) && prepare_views(map, snapshot, error))
+    if (map_exchange(map, edition.catalog, error) && prepare_views(map, snapshot, error) &&
+        routing_prepare(map, snapshot, error))
         return snapshot;
     snapshot_release(map, snapshot, false);
     return NULL;
@@ -163,6 +165,7 @@ void snapshot_release(ratemap *map, struct snapshot *snapshot, bool is_obsolete)
         return;
     for (size_t i = 0; i < snapshot->mapping_count; i++)
         mapping_release(&map->mappings, &map->region, snapshot->mappings[i], is_obsolete);
+    routing_free(&snapshot->routing);
     free(snapshot->mappings);
     free(snapshot->views);
     free(snapshot->edition.catalog);

@@ -14,6 +14,7 @@
 struct stub {
     uint64_t ticket;       /* 0 if the place is free */
     struct affair *affair; /* NULL while a thread has it out */
+    ratemap_route *route;  /* which is to count it; or NULL */
     pid_t process;         /* a forked child must leave its parent's requests alone */
     uint32_t next_free;
 };
@@ -49,7 +50,7 @@ ratemap_ticket tickets_issue(struct affair *affair)
         uint32_t place = rack.first_free;
         ticket.opaque = ++rack.issued << PLACE_BITS | place;
         rack.first_free = rack.stubs[place].next_free;
-        rack.stubs[place] = (struct stub){ticket.opaque, affair, getpid(), NO_PLACE};
+        rack.stubs[place] = (struct stub){ticket.opaque, affair, NULL, getpid(), NO_PLACE};
     }
     rcu_writer_unlock();
     if (!ticket.opaque) {
@@ -62,6 +63,13 @@ ratemap_ticket tickets_issue(struct affair *affair)
 static uint32_t place_of(ratemap_ticket ticket)
 {
     return (uint32_t)low_bits(ticket.opaque, PLACE_BITS);
+}
+
+void tickets_attribute(ratemap_ticket ticket, ratemap_route *route)
+{
+    rcu_writer_lock();
+    rack.stubs[place_of(ticket)].route = route;
+    rcu_writer_unlock();
 }
 
 static struct affair *take_out(ratemap_ticket ticket)
@@ -91,11 +99,13 @@ static void free_place(uint32_t place)
     rack.first_free = place;
 }
 
-static void end(ratemap_ticket ticket, struct affair *affair)
+static void end(ratemap_ticket ticket, struct affair *affair, int status)
 {
     rcu_writer_lock();
+    ratemap_route *route = rack.stubs[place_of(ticket)].route;
     free_place(place_of(ticket));
     rcu_writer_unlock();
+    route_count(route, status);
     affair_free(affair);
 }
 
@@ -114,7 +124,7 @@ int ratemap_poll(ratemap_ticket ticket, ratemap_decision *out, ratemap_decision 
     if (status == RATEMAP_PENDING)
         put_back(ticket, affair);
     else
-        end(ticket, affair);
+        end(ticket, affair, status);
     return status;
 }
 
@@ -125,7 +135,7 @@ int ratemap_cancel(ratemap_ticket ticket)
     if (!affair)
         return RATEMAP_ERR_TICKET;
     affair_cancel(affair);
-    end(ticket, affair);
+    end(ticket, affair, RATEMAP_PENDING);
     return RATEMAP_OK;
 }
 

@@ -6,4 +6,7 @@
 /* Takes over a pending affair. If there is no memory it is cancelled, and the ticket is 0. */
 ratemap_ticket tickets_issue(struct affair *affair);
 
+/* For a ticket that has just been issued. */
+void tickets_attribute(ratemap_ticket ticket, ratemap_route *route);
+
 void tickets_cancel_for(const ratemap *map);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "policy/route.h"
 #include "policy/sections.h"
 
 struct reader {
@@ -13,6 +14,7 @@ struct reader {
     unsigned http_line;
     unsigned redis_line;
     unsigned policy_lines[POLICIES_MAX];
+    unsigned route_lines[ROUTES_MAX];
     enum flag record_keys; /* under [ratemap], which may come last */
     enum flag policy_record_keys[POLICIES_MAX];
 };
@@ -52,6 +54,49 @@ static bool add_policy(struct reader *reader, const struct section *section)
                                &reader->policy_record_keys[index]);
 }
 
+static bool add_route(struct reader *reader, const struct section *section)
+{
+    const struct source *source = reader->ini.source;
+    struct config *config = reader->config;
+    struct named_route route = {"", NULL};
+
+    if (!is_name(section->name))
+        return fail_at(source, section->line, "%s is not a route name; use " NAME_RULE,
+                       show_text(section->name).text);
+    span_copy(route.name, sizeof route.name, section->name);
+    for (size_t i = 0; i < config->route_count; i++) {
+        if (strcmp(config->routes[i].name, route.name) == 0)
+            return fail_at(source, section->line,
+                           "route %s is already defined on line %u; rename or remove one",
+                           route.name, reader->route_lines[i]);
+    }
+    if (config->route_count == ROUTES_MAX)
+        return fail_at(source, section->line, "too many routes; the most is %d", ROUTES_MAX);
+
+    struct named_route *grown = realloc(config->routes, (config->route_count + 1) * sizeof *grown);
+    if (!grown)
+        return fail_out_of_memory(source->error);
+    config->routes = grown;
+
+    size_t index = config->route_count++;
+    reader->route_lines[index] = section->line;
+    grown[index] = route;
+    return read_route_section(&reader->ini, section, config, &grown[index].text);
+}
+
+/* In a second pass, as a route may name a policy that comes after it. */
+static bool add_routes(struct reader *reader)
+{
+    struct section section;
+
+    reader->ini = ini_start(reader->ini.source);
+    while (ini_seek_section(&reader->ini, "route", &section)) {
+        if (!add_route(reader, &section))
+            return false;
+    }
+    return true;
+}
+
 static bool check_single(const struct source *source, const struct section *section,
                          const char *kind, unsigned *first_line)
 {
@@ -70,18 +115,23 @@ static bool read_section(struct reader *reader, const struct section *section)
 
     if (span_is(section->kind, "policy"))
         return add_policy(reader, section);
+    if (span_is(section->kind, "route")) {
+        ini_skip_entries(&reader->ini);
+        return true;
+    }
     if (span_is(section->kind, "ratemap"))
         return check_single(source, section, "ratemap", &reader->ratemap_line) &&
                read_ratemap_section(&reader->ini, reader->use, reader->config,
                                     &reader->record_keys);
     if (span_is(section->kind, "http"))
         return check_single(source, section, "http", &reader->http_line) &&
-               read_http_section(&reader->ini, &reader->config->http);
+               read_http_section(&reader->ini, reader->config);
     if (span_is(section->kind, "redis"))
         return check_single(source, section, "redis", &reader->redis_line) &&
                read_redis_section(&reader->ini, section, &reader->config->redis);
     return fail_at(source, section->line,
-                   "unknown section %s; write [ratemap], [http], [redis] or [policy NAME]",
+                   "unknown section %s; write [ratemap], [http], [redis], [policy NAME] or "
+                   "[route NAME]",
                    show_text(section->kind).text);
 }
 
@@ -134,16 +184,21 @@ static bool read_sections(struct config *config, const struct source *source, en
         config->region.kind = REGION_PRIVATE;
     config->has_http = reader.http_line != 0;
     resolve_record_keys(&reader);
-    return resolve_scopes(&reader);
+    return resolve_scopes(&reader) && add_routes(&reader);
+}
+
+static struct config defaults(enum region_kind kind)
+{
+    return (struct config){
+        .region = {.kind = kind, .mode = 0600, .owner = NO_OWNER, .group = NO_GROUP},
+        .http = {.headers = HEADERS_X_RATELIMIT | HEADERS_IETF, .ipv6_prefix = 64},
+    };
 }
 
 static bool read_source(struct config *config, const struct source *source, enum region_use use,
                         enum region_kind default_kind)
 {
-    *config = (struct config){
-        .region = {.kind = default_kind, .mode = 0600, .owner = NO_OWNER, .group = NO_GROUP},
-        .http = {.headers = HEADERS_X_RATELIMIT | HEADERS_IETF, .ipv6_prefix = 64},
-    };
+    *config = defaults(default_kind);
     if (read_sections(config, source, use))
         return true;
     config_free(config);
@@ -171,9 +226,35 @@ bool config_read_text(struct config *config, const char *text, enum region_use u
     return ok;
 }
 
+bool config_salvage(struct config *config, const char *path)
+{
+    ratemap_error unwanted;
+    struct source source;
+    struct section section;
+    enum flag record_keys;
+
+    *config = defaults(REGION_UNSTATED);
+    if (source_from_file(&source, path, &unwanted)) {
+        struct ini start = ini_start(&source);
+        start.skips_bad_lines = true;
+
+        struct ini ini = start;
+        if (ini_seek_section(&ini, "ratemap", &section))
+            read_ratemap_section(&ini, REGION_REQUIRED, config, &record_keys);
+        ini = start;
+        config->has_redis = ini_seek_section(&ini, "redis", &section) &&
+                            read_redis_section(&ini, &section, &config->redis);
+    }
+    source_free(&source);
+    return config->region.kind == REGION_NAMED;
+}
+
 void config_free(struct config *config)
 {
+    for (size_t i = 0; i < config->route_count; i++)
+        free(config->routes[i].text);
+    free(config->routes);
+    free(config->trusted_proxies);
     free(config->policies);
-    config->policies = NULL;
-    config->policy_count = 0;
+    *config = (struct config){0};
 }

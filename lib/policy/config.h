@@ -72,16 +72,25 @@ enum clock_choice {
 
 extern const char *const clock_choice_names[2];
 
+/* `text` is its entries in their normal form, a line for each. */
+struct named_route {
+    char name[RATEMAP_NAME_MAX + 1];
+    char *text;
+};
+
 struct config {
     struct region_settings region;
     enum clock_choice clock;
     bool has_clock;
     struct http_settings http;
+    char *trusted_proxies; /* as networks_print gives them; or NULL */
     bool has_http;
     struct redis_settings redis;
     bool has_redis;
     struct policy *policies;
     size_t policy_count;
+    struct named_route *routes;
+    size_t route_count;
 };
 
 /* What becomes of the [ratemap] section. */
@@ -96,4 +105,9 @@ bool config_read_file(struct config *config, const char *path, enum region_use u
                       ratemap_error *error);
 bool config_read_text(struct config *config, const char *text, enum region_use use,
                       ratemap_error *error);
+
+/* Of a file that may be bad, reads only what attaching takes: [ratemap] and [redis], as far as they
+ * can be read. False unless that names a region. */
+bool config_salvage(struct config *config, const char *path);
+
 void config_free(struct config *config);

@@ -55,7 +55,7 @@ bool fail_entry(const struct source *source, const struct entry *entry, const ch
 
 struct ini ini_start(const struct source *source)
 {
-    return (struct ini){source, source->text, 0};
+    return (struct ini){source, source->text, 0, false};
 }
 
 /* A line ends with LF, CRLF or CR. */
@@ -132,11 +132,22 @@ bool ini_read_section(struct ini *ini, struct section *section)
     return true;
 }
 
-static struct span unquoted(struct span value)
+void ini_skip_entries(struct ini *ini)
 {
-    bool quoted = value.length >= 2 && (value.start[0] == '"' || value.start[0] == '\'') &&
-                  value.start[value.length - 1] == value.start[0];
-    return quoted ? span_trim(span_tail(span_head(value, value.length - 1), 1)) : value;
+    for (struct ini ahead = *ini; ahead.rest.length > 0; *ini = ahead) {
+        struct span line = span_trim(take_line(&ahead));
+        if (line.length > 0 && line.start[0] == '[')
+            return;
+    }
+}
+
+bool ini_seek_section(struct ini *ini, const char *kind, struct section *section)
+{
+    for (ini_skip_entries(ini); ini->rest.length > 0; ini_skip_entries(ini)) {
+        if (ini_read_section(ini, section) && span_is(section->kind, kind))
+            return true;
+    }
+    return false;
 }
 
 static bool fail_unknown_key(const struct ini *ini, struct span key, const struct entry *entries,
@@ -167,11 +178,11 @@ static bool store_entry(const struct ini *ini, struct span line, struct entry *e
         return fail_at(ini->source, ini->line, "%s is already set on line %u; keep one of them",
                        entry->key, entry->line);
 
-    entry->line = ini->line;
-    entry->value = unquoted(span_trim(span_tail(line, equals + 1)));
+    entry->value = span_unquoted(span_trim(span_tail(line, equals + 1)));
     if (entry->value.length == 0)
         return fail_at(ini->source, ini->line, "%s has no value; give it one or remove the line",
                        entry->key);
+    entry->line = ini->line;
     return true;
 }
 
@@ -181,11 +192,11 @@ static bool read_entries(struct ini *ini, struct entry *entries, size_t count, b
         struct ini ahead = *ini;
         struct span line;
         if (!read_line(&ahead, &line))
-            return false;
+            return ini->skips_bad_lines;
         if (line.length == 0 || line.start[0] == '[')
             return true;
         *ini = ahead;
-        if (!store_entry(ini, line, entries, count, is_secret))
+        if (!store_entry(ini, line, entries, count, is_secret) && !ini->skips_bad_lines)
             return false;
     }
 }

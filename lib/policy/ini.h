@@ -7,6 +7,7 @@ struct ini {
     const struct source *source;
     struct span rest;
     unsigned line;
+    bool skips_bad_lines; /* within a section */
 };
 
 /* "[kind name]" */
@@ -25,6 +26,11 @@ struct entry {
 
 struct ini ini_start(const struct source *source);
 bool ini_read_section(struct ini *ini, struct section *section);
+void ini_skip_entries(struct ini *ini);
+
+/* Goes on to the next section of this kind, whatever is wrong on the way. False if there is none.
+ */
+bool ini_seek_section(struct ini *ini, const char *kind, struct section *section);
 
 /* Fills in the given entries from the section's lines. Any other key, or one given twice, is an
  * error. */

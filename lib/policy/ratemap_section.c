@@ -126,6 +126,9 @@ bool read_ratemap_section(struct ini *ini, enum region_use use, struct config *c
 
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
         !read_region(source, &entries[KEY_REGION], region) ||
+        (use != REGION_IGNORED &&
+         (!read_account(source, &entries[KEY_OWNER], find_user, &region->owner) ||
+          !read_account(source, &entries[KEY_GROUP], find_group, &region->group))) ||
         !read_mode(source, &entries[KEY_MODE], &region->mode) ||
         !entry_flag(source, &entries[KEY_RECORD_KEYS], record_keys) ||
         !entry_choose(source, &entries[KEY_CLOCK], clock_choice_names, COUNT_OF(clock_choice_names),
@@ -134,7 +137,5 @@ bool read_ratemap_section(struct ini *ini, enum region_use use, struct config *c
     config->clock = (enum clock_choice)clock;
     config->has_clock = entries[KEY_CLOCK].line != 0;
     region->has_mode = entries[KEY_MODE].line != 0;
-    return use == REGION_IGNORED ||
-           (read_account(source, &entries[KEY_OWNER], find_user, &region->owner) &&
-            read_account(source, &entries[KEY_GROUP], find_group, &region->group));
+    return true;
 }

@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 #include <string.h>
+
+#include "base/url.h"
 #include <sys/un.h>
 
 #define REDIS_PORT    6379
@@ -44,49 +46,24 @@ bool redis_address_set(struct redis_address *address, struct span host, uint64_t
            span_copy(address->host, sizeof address->host, host);
 }
 
-/* Returns what stands before `mark`, and leaves in `rest` what follows it. */
-static struct span take_until(struct span *rest, char mark)
-{
-    struct span taken = span_head(*rest, span_find(*rest, mark));
-
-    *rest = span_tail(*rest, taken.length + (taken.length < rest->length));
-    return taken;
-}
-
 static bool holds(struct span text, char mark)
 {
     return span_find(text, mark) < text.length;
 }
 
-static int hex_digit(char byte)
-{
-    if (byte >= '0' && byte <= '9')
-        return byte - '0';
-    byte |= 'a' - 'A';
-    return byte >= 'a' && byte <= 'f' ? byte - 'a' + 10 : -1;
-}
-
-/* The byte that "%XX" stands for; 0 if it is malformed. */
-static char unescaped(struct span text)
-{
-    int high = text.length >= 3 ? hex_digit(text.start[1]) : -1;
-    int low = text.length >= 3 ? hex_digit(text.start[2]) : -1;
-
-    return (char)(high < 0 || low < 0 ? 0 : high * 16 + low);
-}
-
 static const char *decode(char *to, size_t capacity, struct span text)
 {
     for (size_t used = 0; text.length > 0; used++) {
-        bool is_escape = text.start[0] == '%';
+        bool is_bad_escape = text.start[0] == '%';
+        size_t before = text.length;
 
         if (used + 1 == capacity)
             return "has too long a user or password; the most is 127 and 511 bytes, and "
                    "password_file takes longer ones";
-        to[used] = (char)(is_escape ? unescaped(text) : text.start[0]);
-        if (to[used] == '\0')
+        to[used] = url_take(&text, false);
+        is_bad_escape &= before - text.length == 1;
+        if (is_bad_escape || to[used] == '\0')
             return "has a bad escape in its user or password; write a % itself as %25";
-        text = span_tail(text, is_escape ? 3 : 1);
     }
     return NULL;
 }
@@ -103,7 +80,7 @@ static const char *take_credentials(struct span *rest, struct redis_settings *se
     if (!holds(password, ':'))
         return "has no : before its @; write :PASSWORD@ or USER:PASSWORD@";
 
-    const char *wrong = decode(settings->user, sizeof settings->user, take_until(&password, ':'));
+    const char *wrong = decode(settings->user, sizeof settings->user, span_cut(&password, ':'));
     settings->password.source = password.length > 0 ? SECRET_GIVEN : SECRET_NONE;
     return wrong ? wrong
                  : decode(settings->password.text, sizeof settings->password.text, password);
@@ -135,7 +112,7 @@ static const char *read_addresses(struct span list, struct redis_settings *setti
             return "has too many hosts; list at most 9";
         has_more = holds(list, ',');
 
-        const char *wrong = read_address(span_trim(take_until(&list, ',')), usual_port,
+        const char *wrong = read_address(span_trim(span_cut(&list, ',')), usual_port,
                                          &settings->addresses[settings->address_count++]);
         if (wrong)
             return wrong;
@@ -157,7 +134,7 @@ static const char *read_database(struct span text, struct redis_settings *settin
 
 static const char *take_primary_name(struct span *rest, struct redis_settings *settings)
 {
-    struct span name = take_until(rest, '/');
+    struct span name = span_cut(rest, '/');
 
     if (name.length == 0 || !span_is_made_of(name, "._-:") ||
         !span_copy(settings->primary_name, sizeof settings->primary_name, name))
@@ -173,7 +150,7 @@ static const char *read_network_url(struct span rest, struct redis_settings *set
     if (!wrong && holds(rest, '?'))
         wrong = "takes no ?options; write the database as /N, and the rest as keys of [redis]";
     if (!wrong)
-        wrong = read_addresses(take_until(&rest, '/'), settings);
+        wrong = read_addresses(span_cut(&rest, '/'), settings);
     if (!wrong && settings->layout == REDIS_SENTINEL)
         wrong = take_primary_name(&rest, settings);
     return wrong ? wrong : read_database(rest, settings);
@@ -181,7 +158,7 @@ static const char *read_network_url(struct span rest, struct redis_settings *set
 
 static const char *read_socket_url(struct span rest, struct redis_settings *settings)
 {
-    struct span path = take_until(&rest, '?');
+    struct span path = span_cut(&rest, '?');
 
     if (path.length < 2 || path.start[0] != '/')
         return "needs an absolute path; write unix:///PATH, and any password as a key of [redis]";

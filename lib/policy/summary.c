@@ -1,6 +1,7 @@
 #include "policy/summary.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "algorithm/registry.h"
 #include "policy/quantity.h"
@@ -60,4 +61,18 @@ struct shown show_sharing(const struct sharing *sharing, const struct policy *lo
              "shared by the cluster, %.28s%.26s; without Redis, %.104s", how, overdraft,
              fallback.text);
     return shown;
+}
+
+void summarize_lines(char *summary, size_t size, const char *lines)
+{
+    size_t used = 0;
+
+    summary[0] = '\0';
+    for (struct span rest = span_of(lines); rest.length > 0 && used < size;) {
+        struct span value = span_cut(&rest, '\n'), key = span_trim(span_cut(&value, '='));
+        used += (size_t)snprintf(summary + used, size - used, "%s%.*s%.*s", used ? "; " : "",
+                                 (int)key.length, key.start, (int)value.length, value.start);
+    }
+    if (used >= size)
+        memcpy(summary + size - sizeof "...", "...", sizeof "...");
 }

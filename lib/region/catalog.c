@@ -11,12 +11,20 @@
 
 #include "algorithm/registry.h"
 #include "base/error.h"
+#include "policy/route.h"
 #include "region/file.h"
+#include "region/routes.h"
+
+/* Those that a move does not double. */
+static uint64_t lasting_bytes(const struct catalog *catalog)
+{
+    return sizeof(struct region_header) + exchange_extent(catalog).bytes +
+           catalog->route_count * sizeof(struct route_block);
+}
 
 uint64_t edition_bytes(struct edition edition)
 {
-    uint64_t bytes = sizeof(struct region_header) + catalog_extent(edition).bytes +
-                     exchange_extent(edition.catalog).bytes;
+    uint64_t bytes = lasting_bytes(edition.catalog) + catalog_extent(edition).bytes;
 
     for (uint64_t i = 0; i < edition.catalog->count; i++) {
         const struct catalog_entry *entry = &edition.catalog->entries[i];
@@ -28,8 +36,7 @@ uint64_t edition_bytes(struct edition edition)
 
 uint64_t edition_peak_bytes(struct edition edition)
 {
-    uint64_t bytes = sizeof(struct region_header) + 2 * catalog_extent(edition).bytes +
-                     exchange_extent(edition.catalog).bytes;
+    uint64_t bytes = lasting_bytes(edition.catalog) + 2 * catalog_extent(edition).bytes;
 
     for (uint64_t i = 0; i < edition.catalog->count; i++) {
         const struct catalog_entry *entry = &edition.catalog->entries[i];
@@ -47,7 +54,8 @@ static int compare_extents(const void *a, const void *b)
 
 struct extent *edition_extents(struct edition edition, size_t *count)
 {
-    struct extent *extents = calloc(4 * edition.catalog->count + 2, sizeof *extents);
+    struct extent *extents =
+        calloc(4 * edition.catalog->count + edition.catalog->route_count + 2, sizeof *extents);
 
     if (!extents)
         return NULL;
@@ -61,6 +69,8 @@ struct extent *edition_extents(struct edition edition, size_t *count)
         if ((edition.generation & GENERATION_MOVING) && entry->previous.offset != 0)
             extents[(*count)++] = table_extent(&entry->previous);
     }
+    for (uint32_t i = 0; i < edition.catalog->route_count; i++)
+        extents[(*count)++] = route_extent(&catalog_routes(edition.catalog)[i]);
     if (edition.catalog->exchange_offset != 0)
         extents[(*count)++] = exchange_extent(edition.catalog);
     extents[(*count)++] = catalog_extent(edition);
@@ -104,12 +114,12 @@ const struct catalog_entry *catalog_find(const struct catalog *catalog, const ch
 static uint64_t catalog_checksum(const struct catalog *catalog)
 {
     return hash_checksum((const char *)catalog + sizeof catalog->checksum,
-                         catalog_bytes(catalog->count) - sizeof catalog->checksum);
+                         catalog_bytes(catalog) - sizeof catalog->checksum);
 }
 
 bool catalog_store(int fd, struct edition edition, const char *path, ratemap_error *error)
 {
-    uint64_t bytes = catalog_bytes(edition.catalog->count);
+    uint64_t bytes = catalog_bytes(edition.catalog);
 
     edition.catalog->checksum = catalog_checksum(edition.catalog);
     return pwrite(fd, edition.catalog, bytes, (off_t)catalog_extent(edition).offset) ==
@@ -180,17 +190,23 @@ static bool edition_is_valid(struct edition edition)
             !leases_are_valid(entry, end) || catalog_find(catalog, entry->name) != entry)
             return false;
     }
-    return catalog->headers < COUNT_OF(header_set_names) && catalog->ipv6_prefix <= 128 &&
-           catalog->clock < COUNT_OF(clock_choice_names) && redis_is_valid(catalog, end);
+    for (uint32_t i = 0; i < catalog->route_count; i++) {
+        if (!lies_before(route_extent(&catalog_routes(catalog)[i]), end))
+            return false;
+    }
+    return catalog_routes_are_valid(catalog) && catalog->headers < COUNT_OF(header_set_names) &&
+           catalog->ipv6_prefix <= 128 && catalog->clock < COUNT_OF(clock_choice_names) &&
+           redis_is_valid(catalog, end);
 }
 
-static bool accept_entries(struct edition edition, uint64_t count)
+static bool accept_entries(struct edition edition, const struct catalog *front)
 {
     struct catalog *catalog = edition.catalog;
 
-    if (catalog->count != count || catalog->checksum != catalog_checksum(catalog))
+    if (memcmp(catalog, front, sizeof *front) != 0 ||
+        catalog->checksum != catalog_checksum(catalog))
         return false;
-    for (uint64_t i = 0; i < count; i++) {
+    for (uint64_t i = 0; i < catalog->count; i++) {
         if (!(edition.generation & GENERATION_MOVING) || catalog->entries[i].previous.offset == 0)
             catalog->entries[i].previous = (struct stored_table){0};
     }
@@ -225,16 +241,17 @@ static bool read_edition(int fd, const char *path, struct edition *edition, rate
         return fail_damaged(path, "is truncated, or has its catalog out of bounds", error);
     if (!file_read(fd, (struct extent){offset, sizeof front}, &front, path, error))
         return false;
-    if (front.count == 0 || front.count > POLICIES_MAX)
+    if (front.count == 0 || front.count > POLICIES_MAX || front.route_count > ROUTES_MAX ||
+        front.text_bytes > CATALOG_TEXT_BYTES_MAX)
         return fail_damaged(path, "has a damaged catalog", error);
 
-    edition->catalog = malloc(catalog_bytes(front.count));
+    edition->catalog = malloc(catalog_bytes(&front));
     if (!edition->catalog)
         return fail_out_of_memory(error);
-    if (!file_read(fd, (struct extent){offset, catalog_bytes(front.count)}, edition->catalog, path,
+    if (!file_read(fd, (struct extent){offset, catalog_bytes(&front)}, edition->catalog, path,
                    error))
         return false;
-    if (!accept_entries(*edition, front.count))
+    if (!accept_entries(*edition, &front))
         return fail_damaged(path, "has a damaged catalog", error);
     return check_parts_are_apart(*edition, path, error);
 }

@@ -12,9 +12,17 @@ struct edition {
     struct catalog *catalog;
 };
 
-static inline uint64_t catalog_bytes(uint64_t count)
+static inline uint64_t catalog_bytes(const struct catalog *catalog)
 {
-    return sizeof(struct catalog) + count * sizeof(struct catalog_entry);
+    return sizeof *catalog + catalog->count * sizeof(struct catalog_entry) +
+           catalog->route_count * sizeof(struct catalog_route) + catalog->text_bytes;
+}
+
+/* Lays out a part at `end`. Returns its offset. */
+static inline uint64_t take_room(uint64_t *end, uint64_t bytes)
+{
+    *end += bytes;
+    return *end - bytes;
 }
 
 static inline uint64_t whole_pages(uint64_t bytes)
@@ -25,7 +33,7 @@ static inline uint64_t whole_pages(uint64_t bytes)
 static inline struct extent catalog_extent(struct edition edition)
 {
     return (struct extent){edition.generation & ~GENERATION_MOVING,
-                           whole_pages(catalog_bytes(edition.catalog->count))};
+                           whole_pages(catalog_bytes(edition.catalog))};
 }
 
 static inline struct extent block_extent(const struct catalog_entry *entry)
@@ -63,11 +71,6 @@ static inline uint64_t edition_end(struct edition edition)
 static inline struct extent edition_growth(struct edition live, struct edition next)
 {
     return (struct extent){edition_end(live), edition_end(next) - edition_end(live)};
-}
-
-static inline struct http_settings catalog_http(const struct catalog *catalog)
-{
-    return (struct http_settings){catalog->headers, catalog->ipv6_prefix};
 }
 
 /* The memory that a region takes: its header, the catalog and all that this names. */

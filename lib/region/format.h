@@ -119,8 +119,19 @@ struct catalog {
     uint64_t timeout_ns;
     uint64_t redis_checksum;
     uint64_t exchange_offset; /* 0 if there is none */
-    uint64_t reserved;
+    uint32_t route_count;
+    uint32_t text_bytes; /* 0 if there is no route and no trusted proxy */
+
+    /* After these come the routes, in order, and then the texts, each ended by a NUL: first the
+     * value of `trusted_proxies`, then each route's entries, as in a policy file. */
     struct catalog_entry entries[];
+};
+
+struct catalog_route {
+    char name[RATEMAP_NAME_MAX + 1]; /* padded with NULs */
+    uint64_t block_offset;           /* the same for as long as the route lives */
+    uint32_t text_offset;            /* from the first text */
+    uint32_t reserved;
 };
 
 /* limiter/timeline.h has the protocol. */
@@ -141,6 +152,17 @@ struct counter_shard {
     shared_word evicted;
     shared_word table_full;
     shared_word fallback;
+};
+
+/* Any check by the route may raise either. */
+struct route_shard {
+    alignas(64) shared_word allowed;
+    shared_word denied;
+    uint64_t reserved[6];
+};
+
+struct route_block {
+    struct route_shard shards[COUNTER_SHARDS];
 };
 
 struct lease_counters {
@@ -265,8 +287,18 @@ ASSERT_OFFSET(catalog, hosts, 28);
 ASSERT_OFFSET(catalog, timeout_ns, 32);
 ASSERT_OFFSET(catalog, redis_checksum, 40);
 ASSERT_OFFSET(catalog, exchange_offset, 48);
+ASSERT_OFFSET(catalog, route_count, 56);
+ASSERT_OFFSET(catalog, text_bytes, 60);
 ASSERT_OFFSET(catalog, entries, 64);
 ASSERT_SIZE(catalog, 64);
+
+ASSERT_OFFSET(catalog_route, block_offset, 64);
+ASSERT_OFFSET(catalog_route, text_offset, 72);
+ASSERT_SIZE(catalog_route, 80);
+
+ASSERT_OFFSET(route_shard, denied, 8);
+ASSERT_SIZE(route_shard, 64);
+ASSERT_SIZE(route_block, REGION_PAGE_BYTES);
 
 ASSERT_OFFSET(counter_shard, denied, 8);
 ASSERT_OFFSET(counter_shard, delayed, 16);

@@ -5,6 +5,7 @@
 
 #include "algorithm/registry.h"
 #include "base/error.h"
+#include "region/routes.h"
 
 static struct stored_table table_for(const struct policy *policy)
 {
@@ -27,12 +28,6 @@ static struct policy local_part(struct policy policy, uint64_t hosts)
     if (policy.sharing.fallback != FALLBACK_LOCAL)
         policy.keys = 1;
     return policy;
-}
-
-static uint64_t take_room(uint64_t *end, uint64_t bytes)
-{
-    *end += bytes;
-    return *end - bytes;
 }
 
 /* Permits keep their seats when they move, so a lower limit cannot have fewer of them at once. */
@@ -137,7 +132,8 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
                        struct edition *next, ratemap_error *error)
 {
     const struct config *config = plan.config;
-    struct catalog *catalog = calloc(1, catalog_bytes(config->policy_count + live->count));
+    struct catalog *catalog =
+        calloc(1, catalog_bytes(&(struct catalog){.count = config->policy_count + live->count}));
 
     if (!catalog)
         return fail_out_of_memory(error);
@@ -161,6 +157,9 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
                     "has with `ratemap apply`",
                     POLICIES_MAX);
     }
+    catalog = plan_routes(catalog, live, config, plan.removes, &end);
+    if (!catalog)
+        return fail_out_of_memory(error);
     *next = (struct edition){end | (moves_keys(catalog) ? GENERATION_MOVING : 0), catalog};
     return true;
 }
@@ -190,5 +189,5 @@ bool plan_differs(struct edition live, struct edition next)
             memcmp(entry, &new->entries[i], offsetof(struct catalog_entry, previous)) != 0)
             return true;
     }
-    return false;
+    return catalog_routes_differ(old, new);
 }

@@ -12,7 +12,7 @@
 #include "redis/client.h"
 
 /* The size of ratemap_sync_options in the first release; fields are only ever added after it. */
-#define OPTIONS_SIZE_MIN (offsetof(ratemap_sync_options, context) + sizeof(void *))
+#define OPTIONS_SIZE_MIN (offsetof(ratemap_sync_options, flags) + sizeof(uint64_t))
 
 #define READY_PATIENCE_NS NS_PER_SECOND
 
@@ -128,6 +128,10 @@ static struct syncer *launch(ratemap *map, const ratemap_sync_options *options,
 
 static bool start(ratemap *map, const ratemap_sync_options *options, ratemap_error *error)
 {
+    uint64_t flags = options ? options->flags : 0;
+
+    if (flags & ~(uint64_t)RATEMAP_SYNC_NOWAIT)
+        return fail(error, RATEMAP_ERR_ARGUMENT, "give only RATEMAP_SYNC_ flags");
     if (!redis_is_supported(map->config.has_redis ? &map->config.redis : NULL, error))
         return false;
 
@@ -137,8 +141,9 @@ static bool start(ratemap *map, const ratemap_sync_options *options, ratemap_err
         map->syncer = launch(map, options, error);
     }
     bool ok = map->syncer;
+    atomic_store(&map->syncer_process, ok ? process_serial() : 0);
     rcu_writer_unlock();
-    if (ok)
+    if (ok && !(flags & RATEMAP_SYNC_NOWAIT))
         await_readiness(map);
     return ok;
 }
@@ -162,6 +167,7 @@ void ratemap_sync_stop(ratemap *map)
     rcu_writer_lock();
     struct syncer *syncer = map->syncer;
     map->syncer = NULL;
+    atomic_store(&map->syncer_process, 0);
     rcu_writer_unlock();
     if (is_running(syncer)) {
         shared_store(&syncer->is_stopping, 1);

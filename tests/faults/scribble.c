@@ -84,8 +84,7 @@ static struct extent pick_part(const ratemap *map, uint64_t *seed)
     case 0:
         return (struct extent){0, offsetof(struct region_header, secret) + 16};
     case 1:
-        return (struct extent){catalog_extent(edition).offset,
-                               catalog_bytes(edition.catalog->count)};
+        return (struct extent){catalog_extent(edition).offset, catalog_bytes(edition.catalog)};
     case 2:
     case 3:
         return (struct extent){entry->block_offset, sizeof(struct policy_times)};

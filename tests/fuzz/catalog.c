@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             publish_edition(&map->region, reform.before, reform.after, &error));
 
     struct catalog *catalog = reform.after.catalog;
-    size_t bytes = catalog_bytes(catalog->count) - offsetof(struct catalog, headers);
+    size_t bytes = catalog_bytes(catalog) - offsetof(struct catalog, headers);
     for (size_t i = 0; i < min_u64(size, bytes); i++)
         ((uint8_t *)catalog)[offsetof(struct catalog, headers) + i] ^= data[i];
     PROMISE(catalog_store(map->region.fd, reform.after, "", &error));

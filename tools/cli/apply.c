@@ -18,13 +18,17 @@ static void note_change(const ratemap_change *change, void *context)
         json_object *object = json_object_new_object();
         json_add_text(object, "action", change->action);
         json_add_text(object, "policy", change->policy);
+        json_add_text(object, "route", change->route);
         json_add_text(object, "summary", change->summary);
         json_add_text(object, "usage", change->usage[0] ? change->usage : NULL);
         json_object_array_add(changes->list, object);
         return;
     }
-    printf("%s %s: %s\n", change->action, change->policy ? change->policy : "settings",
-           change->summary);
+    if (change->route)
+        printf("%s route %s: %s\n", change->action, change->route, change->summary);
+    else
+        printf("%s %s: %s\n", change->action, change->policy ? change->policy : "settings",
+               change->summary);
     if (change->usage[0])
         printf("    %s\n", change->usage);
 }
@@ -68,9 +72,9 @@ const struct command apply_command = {
     .synopsis = "-c FILE [--dry-run]",
     .summary = "make the live region match the file",
     .details =
-        "Adds, changes and removes policies while the region's users go on checking, and\n"
-        "prints what changed. What each key has used carries over. A bad file, or too little\n"
-        "memory, changes nothing. Makes the region if it is missing.",
+        "Adds, changes and removes policies and routes while the region's users go on\n"
+        "checking, and prints what changed. What each key has used carries over. A bad file,\n"
+        "or too little memory, changes nothing. Makes the region if it is missing.",
     .options = TAKES(OPTION_DRY_RUN),
     .run = apply,
 };

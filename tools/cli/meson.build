@@ -15,6 +15,7 @@ cli = executable(
   'reload.c',
   'replay.c',
   'serve/answer.c',
+  'serve/auth.c',
   'serve/check.c',
   'serve/delay.c',
   'serve/held.c',

@@ -5,8 +5,11 @@
 static void log_change(const ratemap_change *change, void *count)
 {
     ++*(size_t *)count;
-    complain("%s %s: %s", change->action, change->policy ? change->policy : "settings",
-             change->summary);
+    if (change->route)
+        complain("%s route %s: %s", change->action, change->route, change->summary);
+    else
+        complain("%s %s: %s", change->action, change->policy ? change->policy : "settings",
+                 change->summary);
 }
 
 void reload(ratemap *map, const char *policy_file)

@@ -46,7 +46,7 @@ static sigset_t take_over_signals(void)
 
 static bool start(ratemap *map, bool as_json)
 {
-    ratemap_sync_options options = {sizeof options, as_json ? log_as_json : log_in_words, map};
+    ratemap_sync_options options = {sizeof options, as_json ? log_as_json : log_in_words, map, 0};
     ratemap_error error;
 
     if (!ratemap_region_path(map))

@@ -15,8 +15,16 @@ static ratemap_policy_info describe(const ratemap_policy *policy)
     return info;
 }
 
+static ratemap_route_info describe_route(const ratemap_route *route)
+{
+    ratemap_route_info info = {.size = sizeof info};
+    ratemap_route_describe(route, &info);
+    return info;
+}
+
 static void print_in_words(ratemap *map)
 {
+    const ratemap_route *route;
     const ratemap_policy *policy;
     const char *path = ratemap_region_path(map);
     size_t count = 0;
@@ -30,6 +38,8 @@ static void print_in_words(ratemap *map)
         if (is_cluster_policy(&info))
             printf("    %s\n", info.sharing);
     }
+    for (size_t i = 0; (route = ratemap_route_at(map, i)); i++)
+        printf("route %s: %s\n", ratemap_route_name(route), describe_route(route).summary);
     printf("%zu %s, %s", count, count == 1 ? "policy" : "policies",
            format_size(ratemap_region_bytes(map)).text);
     if (path) {
@@ -48,6 +58,19 @@ static void add_sharing(json_object *object, const ratemap_policy_info *info)
     json_add_amount(object, "overdraft", info->overdraft);
     json_add_text(object, "on_unreachable", info->on_unreachable);
     json_add_text(object, "sharing", info->sharing);
+}
+
+static json_object *json_for_routes(ratemap *map)
+{
+    json_object *routes = json_object_new_object();
+    const ratemap_route *route;
+
+    for (size_t i = 0; (route = ratemap_route_at(map, i)); i++) {
+        json_object *one = json_object_new_object();
+        json_add_text(one, "summary", describe_route(route).summary);
+        json_object_object_add(routes, ratemap_route_name(route), one);
+    }
+    return routes;
 }
 
 static void print_as_json(ratemap *map)
@@ -76,6 +99,7 @@ static void print_as_json(ratemap *map)
     json_add_count(all, "bytes", ratemap_region_bytes(map));
     json_add_count(all, "peak_bytes", ratemap_region_peak_bytes(map));
     json_object_object_add(all, "policies", policies);
+    json_object_object_add(all, "routes", json_for_routes(map));
     json_print(all);
 }
 
@@ -98,6 +122,6 @@ const struct command validate_command = {
     .synopsis = "-c FILE",
     .summary = "check a policy file and say what it means",
     .details = "Checks the file and prints each policy in plain words, with the memory that it\n"
-               "needs. No region is opened or made.",
+               "needs, and each route. No region is opened or made.",
     .run = validate,
 };

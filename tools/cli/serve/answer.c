@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cluster.h"
+#include "serve/auth.h"
 #include "serve/check.h"
 #include "serve/reply.h"
 #include "watch/prometheus.h"
@@ -56,11 +57,13 @@ void answer(struct evhttp_request *request, void *worker)
 
     if (path && strncmp(path, CHECK_PREFIX, strlen(CHECK_PREFIX)) == 0)
         answer_check(worker, request, path + strlen(CHECK_PREFIX), evhttp_uri_get_query(uri));
+    else if (path && strcmp(path, "/auth") == 0)
+        answer_auth(worker, request);
     else if (path && strcmp(path, "/metrics") == 0)
         answer_metrics(worker, request);
     else if (path && strcmp(path, "/healthz") == 0)
         answer_health(worker, request);
     else
         reply_error(worker, request, HTTP_NOTFOUND,
-                    "the paths are /check/POLICY, /metrics and /healthz");
+                    "the paths are /check/POLICY, /auth, /metrics and /healthz");
 }

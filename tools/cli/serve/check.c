@@ -28,7 +28,7 @@ static void check_and_reply(struct worker *worker, struct evhttp_request *reques
     outcome.count = policies->count;
     outcome.key = key;
     if (outcome.status == RATEMAP_PENDING)
-        pending_reply(worker, request, &outcome);
+        pending_reply(worker, request, &outcome, outcome_reply);
     else
         outcome_reply(worker, request, &outcome);
 }

@@ -42,7 +42,7 @@ static void fall_due(struct held *held)
     decision->reset_after_ns = sooner_by(decision->reset_after_ns, decision->delay_ns);
     decision->more_after_ns = sooner_by(decision->more_after_ns, decision->delay_ns);
     held_end(held);
-    reply_decision(held->worker, held->request, decision, delayed->body);
+    reply_decision(held->worker, held->request, HTTP_OK, decision, delayed->body);
     free(delayed);
 }
 

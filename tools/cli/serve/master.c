@@ -259,8 +259,9 @@ const struct command serve_command = {
     .synopsis = "-c FILE [--listen ADDR:PORT] [--workers N]",
     .summary = "answer checks over HTTP",
     .details =
-        "Answers /check/POLICY[,POLICY...]?key=K&cost=C with 200 or 429, /metrics and /healthz.\n"
-        "The key defaults to the client's address. Dead workers are replaced, and cluster\n"
+        "Answers /check/POLICY[,POLICY...]?key=K&cost=C with 200 or 429, where the key\n"
+        "defaults to the client's address; /auth for a proxy's forward-auth call, by the\n"
+        "routes; /metrics; and /healthz. Dead workers are replaced, and cluster\n"
         "policies need no `ratemap sync` beside it. SIGHUP applies the policy file again, and\n"
         "SIGTERM stops the server.",
     .options = TAKES(OPTION_LISTEN) | TAKES(OPTION_WORKERS) | TAKES(OPTION_IDLE_TIMEOUT),

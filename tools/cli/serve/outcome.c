@@ -24,5 +24,6 @@ void outcome_reply(struct worker *worker, struct evhttp_request *request,
     if (decision->delay_ns > 0)
         delay_reply(worker, request, decision, body, outcome->each, outcome->count);
     else
-        reply_decision(worker, request, decision, body);
+        reply_decision(worker, request, decision->allowed ? HTTP_OK : HTTP_TOO_MANY_REQUESTS,
+                       decision, body);
 }

@@ -13,5 +13,8 @@ struct outcome {
 };
 
 /* Waits out any delay first. Keeps no pointer into `outcome`. */
-void outcome_reply(struct worker *worker, struct evhttp_request *request,
-                   const struct outcome *outcome);
+typedef void outcome_replier(struct worker *worker, struct evhttp_request *request,
+                             const struct outcome *outcome);
+
+/* For /check. */
+outcome_replier outcome_reply;

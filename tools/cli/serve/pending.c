@@ -9,6 +9,7 @@
 struct pending {
     struct held held;
     ratemap_ticket ticket;
+    outcome_replier *reply;
     size_t count;
     size_t key_len;
     char key[];
@@ -35,12 +36,12 @@ static void poll_ticket(struct held *held)
     outcome.count = pending->count;
     outcome.key = (struct parameter){pending->key, pending->key_len};
     held_end(held);
-    outcome_reply(held->worker, held->request, &outcome);
+    pending->reply(held->worker, held->request, &outcome);
     free(pending);
 }
 
 void pending_reply(struct worker *worker, struct evhttp_request *request,
-                   const struct outcome *outcome)
+                   const struct outcome *outcome, outcome_replier *reply)
 {
     struct pending *pending = malloc(sizeof *pending + outcome->key.length);
     if (!pending) {
@@ -52,6 +53,7 @@ void pending_reply(struct worker *worker, struct evhttp_request *request,
     *pending = (struct pending){
         .held = {worker, request, .fall_due = poll_ticket, .abandon = abandon},
         .ticket = outcome->decision.ticket,
+        .reply = reply,
         .count = outcome->count,
         .key_len = outcome->key.length,
     };

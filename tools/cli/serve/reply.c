@@ -39,7 +39,7 @@ void reply_json(const struct worker *worker, struct evhttp_request *request, int
     reply_text(worker, request, status, "application/json", &text);
 }
 
-void reply_decision(const struct worker *worker, struct evhttp_request *request,
+void reply_decision(const struct worker *worker, struct evhttp_request *request, int status,
                     const ratemap_decision *decision, json_object *body)
 {
     ratemap_header headers[RATEMAP_HEADERS_MAX];
@@ -48,7 +48,7 @@ void reply_decision(const struct worker *worker, struct evhttp_request *request,
     for (size_t i = 0; i < count; i++)
         evhttp_add_header(evhttp_request_get_output_headers(request), headers[i].name,
                           headers[i].value);
-    reply_json(worker, request, decision->allowed ? HTTP_OK : HTTP_TOO_MANY_REQUESTS, body);
+    reply_json(worker, request, status, body);
 }
 
 void reply_error(const struct worker *worker, struct evhttp_request *request, int status,

@@ -12,7 +12,7 @@ void reply_text(const struct worker *worker, struct evhttp_request *request, int
                 const char *type, struct text_buffer *body);
 void reply_json(const struct worker *worker, struct evhttp_request *request, int status,
                 json_object *body);
-void reply_decision(const struct worker *worker, struct evhttp_request *request,
+void reply_decision(const struct worker *worker, struct evhttp_request *request, int status,
                     const ratemap_decision *decision, json_object *body);
 
 void reply_error(const struct worker *worker, struct evhttp_request *request, int status,

@@ -13,6 +13,7 @@ struct worker {
     ratemap *map;
     int number;
     bool is_stopping;
+    int last_failure; /* the error that was last logged */
     struct event_base *base;
     struct evhttp *http;
     struct evhttp_bound_socket *listener;

@@ -77,6 +77,19 @@ static json_object *json_for_redis(const ratemap_sync_stats *sync)
     return redis;
 }
 
+static json_object *json_for_routes(const struct reading *reading)
+{
+    json_object *routes = json_object_new_object();
+
+    for (size_t i = 0; i < reading->route_count; i++) {
+        json_object *one = json_object_new_object();
+        json_add_count(one, "allowed", reading->routes[i].info.allowed);
+        json_add_count(one, "denied", reading->routes[i].info.denied);
+        json_object_object_add(routes, reading->routes[i].name, one);
+    }
+    return routes;
+}
+
 json_object *json_for_reading(const struct reading *reading)
 {
     json_object *all = json_object_new_object(), *policies = json_object_new_object();
@@ -90,5 +103,6 @@ json_object *json_for_reading(const struct reading *reading)
     if (reading->cluster_count > 0)
         json_object_object_add(all, "redis", json_for_redis(&reading->sync));
     json_object_object_add(all, "policies", policies);
+    json_object_object_add(all, "routes", json_for_routes(reading));
     return all;
 }

@@ -1,4 +1,4 @@
-/* A policy's name needs no escaping in a label. */
+/* The name of a policy or a route needs no escaping in a label. */
 #include "watch/prometheus.h"
 
 #include <inttypes.h>
@@ -57,6 +57,17 @@ static void write_latency(FILE *file, const char *metric, const char *policy,
     fprintf(file, "ratemap_%s_count%s %" PRIu64 "\n", metric, labels, samples);
 }
 
+static void write_routes(FILE *file, const struct reading *reading, const char *metric,
+                         bool are_allowed, const char *help)
+{
+    write_heading(file, metric, "counter", help);
+    for (size_t i = 0; i < reading->route_count; i++) {
+        const struct route_reading *route = &reading->routes[i];
+        fprintf(file, "ratemap_%s{route=\"%s\"} %" PRIu64 "\n", metric, route->name,
+                are_allowed ? route->info.allowed : route->info.denied);
+    }
+}
+
 static void write_region(FILE *file, const struct reading *reading)
 {
     write_single(file, "region_bytes", "gauge", reading->region_bytes,
@@ -95,6 +106,10 @@ void write_prometheus(FILE *file, const struct reading *reading)
     for (size_t i = 0; i < reading->count; i++)
         write_latency(file, CHECK_LATENCY, reading->policies[i].name,
                       latency_of_checks(&reading->policies[i].stats));
+    if (reading->route_count > 0) {
+        write_routes(file, reading, "route_allowed_total", true, "Requests that a route admitted.");
+        write_routes(file, reading, "route_denied_total", false, "Requests that a route denied.");
+    }
     write_region(file, reading);
     if (reading->cluster_count > 0)
         write_cluster(file, reading);

@@ -32,7 +32,34 @@ static int read_policy(struct policy_reading *one, ratemap_policy *policy)
     return status < 0 ? status : ratemap_policy_stats(policy, &one->stats);
 }
 
-/* An apply may run meanwhile, and remove a policy or bring one round again. */
+static bool has_route(const struct reading *reading, const char *name)
+{
+    for (size_t i = 0; i < reading->route_count; i++) {
+        if (reading->routes[i].name == name)
+            return true;
+    }
+    return false;
+}
+
+static int read_routes(struct reading *reading, ratemap *map)
+{
+    size_t room = 0;
+
+    while (ratemap_route_at(map, room))
+        room++;
+    if (room > 0 && !(reading->routes = calloc(room, sizeof *reading->routes)))
+        return RATEMAP_ERR_MEMORY;
+    for (size_t i = 0; i < room; i++) {
+        const ratemap_route *route = ratemap_route_at(map, i);
+        struct route_reading one = {ratemap_route_name(route), {.size = sizeof one.info}};
+
+        if (!has_route(reading, one.name) && ratemap_route_describe(route, &one.info) == RATEMAP_OK)
+            reading->routes[reading->route_count++] = one;
+    }
+    return RATEMAP_OK;
+}
+
+/* An apply may run meanwhile, and remove a policy or a route, or bring one round again. */
 int reading_take(struct reading *reading, ratemap *map)
 {
     size_t room = 1;
@@ -64,11 +91,12 @@ int reading_take(struct reading *reading, ratemap *map)
             reading->count++;
         }
     }
-    return RATEMAP_OK;
+    return read_routes(reading, map);
 }
 
 void reading_free(struct reading *reading)
 {
+    free(reading->routes);
     free(reading->policies);
     *reading = (struct reading){0};
 }

@@ -12,11 +12,18 @@ struct policy_reading {
     ratemap_denied_key denied_keys[RATEMAP_DENIED_KEYS_MAX];
 };
 
+struct route_reading {
+    const char *name;
+    ratemap_route_info info;
+};
+
 struct reading {
     int64_t at_ns;
     uint64_t region_bytes;
     size_t count;
     struct policy_reading *policies;
+    size_t route_count;
+    struct route_reading *routes;
     bool is_split;
     const char *clock;
     size_t cluster_count; /* of its policies */

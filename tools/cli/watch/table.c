@@ -107,9 +107,25 @@ static void print_redis(const ratemap_sync_stats *sync)
     end_row_with_latency(CALL_LATENCY_WIDTH, latency_of_calls(sync));
 }
 
+static void print_routes(const struct reading *reading)
+{
+    int width = widest(0, "ROUTE");
+
+    for (size_t i = 0; i < reading->route_count; i++)
+        width = widest(width, reading->routes[i].name);
+    printf("\n%-*s  %12s  %12s\n", width, "ROUTE", "ALLOWED", "DENIED");
+    for (size_t i = 0; i < reading->route_count; i++) {
+        const struct route_reading *route = &reading->routes[i];
+        printf("%-*s  %12" PRIu64 "  %12" PRIu64 "\n", width, route->name, route->info.allowed,
+               route->info.denied);
+    }
+}
+
 void print_tables(const struct reading *reading)
 {
     print_policies(reading);
+    if (reading->route_count > 0)
+        print_routes(reading);
     if (reading->cluster_count == 0)
         return;
     putchar('\n');

@@ -1,0 +1,87 @@
+#include "http/client.h"
+
+#include <string.h>
+
+#include "limiter/map.h"
+
+static void find_peer(const ratemap_http_request *request, struct client *client)
+{
+    if (request->peer) {
+        client->address = address_of_socket(request->peer);
+        client->name = span_of("unknown");
+        return;
+    }
+    client->name = span_from(request->peer_text);
+    client->address = address_read_hop(client->name);
+    if (client->address.family == FAMILY_NONE &&
+        (client->name.length == 0 || span_is(client->name, "unix:")))
+        client->address.family = FAMILY_UNIX;
+}
+
+/* A hop is believed only if all to its right are trusted. Lines come left to right, so `furthest`
+ * is where a walk from the right would end if it got as far as the latest hop. */
+static void follow_hops(const ratemap_http_request *request, const struct networks *proxies,
+                        struct address *address)
+{
+    struct header_lines lines = {request, "x-forwarded-for", 0};
+    struct address furthest = {FAMILY_NONE, {0}};
+
+    for (struct span line; header_next(&lines, &line);) {
+        while (line.length > 0) {
+            struct span text = span_trim(span_cut(&line, ','));
+            struct address hop = address_read_hop(text);
+
+            if (span_is(text, "unix:"))
+                hop.family = FAMILY_UNIX;
+            if (text.length > 0 &&
+                (furthest.family == FAMILY_NONE || !networks_contain(proxies, &hop)))
+                furthest = hop;
+        }
+    }
+    if (furthest.family != FAMILY_NONE)
+        *address = furthest;
+}
+
+void client_find(const ratemap_http_request *request, const struct networks *proxies,
+                 struct client *client)
+{
+    find_peer(request, client);
+    client->is_via_proxy = proxies && networks_contain(proxies, &client->address);
+    if (client->is_via_proxy)
+        follow_hops(request, proxies, &client->address);
+}
+
+/* One IPv6 client has a whole prefix to choose addresses from. */
+static int address_key(const struct address *address, unsigned ipv6_prefix, char *key)
+{
+    if (address->family != FAMILY_IPV6)
+        return (int)(address_put(key, address, IPV4_BITS) - key);
+
+    struct address network = address_masked(*address, ipv6_prefix);
+    return (int)(address_put(key, &network, ipv6_prefix) - key);
+}
+
+int client_key(const struct client *client, unsigned ipv6_prefix, char key[RATEMAP_KEY_MAX])
+{
+    if (client->address.family != FAMILY_NONE)
+        return address_key(&client->address, ipv6_prefix, key);
+    if (client->name.length > RATEMAP_KEY_MAX)
+        return RATEMAP_ERR_KEY;
+    memcpy(key, client->name.start, client->name.length);
+    return (int)client->name.length;
+}
+
+int ratemap_address_key(const ratemap *map, const struct sockaddr *address,
+                        char key[RATEMAP_ADDRESS_KEY_SIZE])
+{
+    if (!map || !address || !key)
+        return RATEMAP_ERR_ARGUMENT;
+
+    struct address peer = address_of_socket(address);
+    if (address_bits(&peer) == 0)
+        return RATEMAP_ERR_ARGUMENT;
+
+    int length = address_key(&peer, map_http(map).ipv6_prefix, key);
+    key[length] = '\0';
+    return length;
+}

@@ -1,0 +1,59 @@
+/* The public calls that say what the routes are, and what they have done. */
+#include <string.h>
+
+#include "limiter/map.h"
+#include "limiter/rcu.h"
+#include "policy/summary.h"
+#include "region/routes.h"
+
+/* The size of ratemap_route_info in the first release; fields are only ever added after it. */
+#define INFO_SIZE_MIN (offsetof(ratemap_route_info, summary) + 512)
+
+ratemap_route *ratemap_route_at(ratemap *map, size_t index)
+{
+    if (!map)
+        return NULL;
+
+    const struct routing *routing = &map_enter(map)->routing;
+    ratemap_route *route = index < routing->count ? routing->routes[index].handle : NULL;
+    urcu_bp_read_unlock();
+    return route;
+}
+
+const char *ratemap_route_name(const ratemap_route *route)
+{
+    return route ? route->name : NULL;
+}
+
+static void describe(const struct snapshot *snapshot, const struct route_view *view,
+                     ratemap_route_info *info)
+{
+    const struct catalog *catalog = snapshot->edition.catalog;
+    const struct catalog_route *stored = &catalog_routes(catalog)[view - snapshot->routing.routes];
+    ratemap_route_info whole = {.size = min_u64(info->size, sizeof whole)};
+
+    for (size_t i = 0; view->block && i < COUNTER_SHARDS; i++) {
+        whole.allowed += shared_load(&view->block->shards[i].allowed);
+        whole.denied += shared_load(&view->block->shards[i].denied);
+    }
+    summarize_lines(whole.summary, sizeof whole.summary,
+                    catalog_text(catalog, stored->text_offset));
+    memcpy(info, &whole, whole.size);
+}
+
+int ratemap_route_describe(const ratemap_route *route, ratemap_route_info *info)
+{
+    ratemap_error error;
+
+    if (!route || !info || info->size < INFO_SIZE_MIN)
+        return RATEMAP_ERR_ARGUMENT;
+    if (!map_follow(route->map, &error))
+        return error.code;
+
+    const struct snapshot *snapshot = map_enter(route->map);
+    const struct route_view *view = routing_view_of(&snapshot->routing, route);
+    if (view)
+        describe(snapshot, view, info);
+    urcu_bp_read_unlock();
+    return view ? RATEMAP_OK : RATEMAP_ERR_REMOVED;
+}

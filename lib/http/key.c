@@ -1,0 +1,157 @@
+/* Keys stay as people would type them, so that `ratemap reset` can reach them, and yet:
+ *
+ *   (A) Different values give different keys. Between parts stands "+", and within one of several
+ *       parts "+" and "%" are escaped.
+ *   (B) No value gives the key of another client's address, or of everybody. One that might gets
+ *       "=" in front; for (A), so does one that starts with it.
+ */
+#include "http/key.h"
+
+#include <string.h>
+
+#include "http/field.h"
+#include "limiter/map.h"
+#include "limiter/rcu.h"
+
+#define QUOTE '='
+
+/* Also the start of a key such as ip+path. */
+static bool may_be_address(struct span value)
+{
+    size_t dots = 0, colons = 0;
+
+    for (size_t i = 0; i < value.length && value.start[i] != '+'; i++) {
+        char byte = value.start[i];
+        if (!(byte >= '.' && byte <= ':') && !(byte >= 'a' && byte <= 'f')) /* ./0-9: */
+            return false;
+        dots += byte == '.';
+        colons += byte == ':';
+    }
+    return dots == 3 || colons >= 2;
+}
+
+static bool needs_quote(struct span value)
+{
+    return value.start[0] == QUOTE || may_be_address(value) ||
+           (value.length == 3 && memcmp(value.start, "all", 3) == 0) ||
+           (value.length == 4 && memcmp(value.start, "unix", 4) == 0);
+}
+
+/* A client may name itself, as nginx's $remote_addr does. */
+static int quote(const struct client *client, unsigned ipv6_prefix, char *key, size_t length)
+{
+    char own[RATEMAP_KEY_MAX];
+
+    if (client_key(client, ipv6_prefix, own) == (int)length && memcmp(own, key, length) == 0)
+        return (int)length;
+    if (length == RATEMAP_KEY_MAX)
+        return RATEMAP_ERR_KEY;
+    memmove(key + 1, key, length);
+    key[0] = QUOTE;
+    return (int)length + 1;
+}
+
+struct writer {
+    char *key;
+    size_t length; /* may be over RATEMAP_KEY_MAX */
+};
+
+static void put(struct writer *writer, char byte)
+{
+    if (writer->length < RATEMAP_KEY_MAX)
+        writer->key[writer->length] = byte;
+    writer->length++;
+}
+
+static void put_field(struct writer *writer, struct field field, bool escapes)
+{
+    while (field.text.length > 0 && writer->length <= RATEMAP_KEY_MAX) {
+        char byte = field_take(&field);
+        if (escapes && (byte == '+' || byte == '%')) {
+            put(writer, '%');
+            put(writer, '2');
+            byte = byte == '+' ? 'B' : '5';
+        }
+        put(writer, byte);
+    }
+}
+
+/* False if the request is to be refused. `scratch` is for the client's key. */
+static bool find_part(const struct arrival *arrival, const struct key_part *part,
+                      char scratch[RATEMAP_KEY_MAX], struct field *field)
+{
+    *field = (struct field){{arrival->path.text, arrival->path.length}, CODING_NONE};
+    if (part->kind == PART_IP) {
+        int length = client_key(&arrival->client, arrival->ipv6_prefix, scratch);
+        field->text = (struct span){scratch, length > 0 ? (size_t)length : 0};
+    } else if (part->kind == PART_ALL) {
+        field->text = span_of("all");
+    } else if (part->kind != PART_PATH) {
+        return field_find(arrival->request, arrival->query, part, field);
+    } else if (field->text.length == 0) {
+        field->text = span_of("/");
+    }
+    return true;
+}
+
+int key_make(const struct arrival *arrival, const struct application *application,
+             char key[RATEMAP_KEY_MAX])
+{
+    enum part_kind first = application->parts[0].kind;
+    struct writer writer = {key, 0};
+    char scratch[RATEMAP_KEY_MAX];
+    bool lacks_part = false;
+
+    if (application->part_count == 1 && first == PART_IP)
+        return client_key(&arrival->client, arrival->ipv6_prefix, key);
+    for (size_t i = 0; i < application->part_count; i++) {
+        struct field field;
+        if (!find_part(arrival, &application->parts[i], scratch, &field))
+            return RATEMAP_ERR_KEY;
+        if (i > 0)
+            put(&writer, '+');
+        lacks_part |= field.text.length == 0;
+        put_field(&writer, field, application->part_count > 1);
+    }
+    if (writer.length > RATEMAP_KEY_MAX)
+        return RATEMAP_ERR_KEY;
+    if (lacks_part || writer.length == 0)
+        return client_key(&arrival->client, arrival->ipv6_prefix, key);
+    if (first != PART_IP && first != PART_ALL && needs_quote((struct span){key, writer.length}))
+        return quote(&arrival->client, arrival->ipv6_prefix, key, writer.length);
+    return (int)writer.length;
+}
+
+static NEVER_INLINE int key_by_client(const ratemap *map, const ratemap_http_request *request,
+                                      char *key, size_t value_length)
+{
+    struct http_settings http = map_http(map);
+    struct client client;
+
+    if (atomic_load(&map->outline.has_proxies)) {
+        client_find(request, &map_enter(map)->routing.proxies, &client);
+        urcu_bp_read_unlock();
+    } else {
+        client_find(request, NULL, &client);
+    }
+    return value_length > 0 ? quote(&client, http.ipv6_prefix, key, value_length)
+                            : client_key(&client, http.ipv6_prefix, key);
+}
+
+int ratemap_http_key(const ratemap *map, const ratemap_http_request *request, ratemap_text value,
+                     char key[RATEMAP_KEY_MAX])
+{
+    struct span text = span_from(value);
+
+    if (!map || !request_is_valid(request) || !key)
+        return RATEMAP_ERR_ARGUMENT;
+    if (text.length > RATEMAP_KEY_MAX)
+        return RATEMAP_ERR_KEY;
+    if (text.length > 0) {
+        bool is_plain = !needs_quote(text);
+        memmove(key, text.start, text.length);
+        if (is_plain)
+            return (int)text.length;
+    }
+    return key_by_client(map, request, key, text.length);
+}

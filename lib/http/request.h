@@ -1,0 +1,38 @@
+/* Reading a ratemap_http_request. */
+#pragma once
+
+#include <ratemap.h>
+
+#include "base/span.h"
+
+/* Its size in the first release; fields are only ever added after it. */
+#define REQUEST_SIZE_MIN (offsetof(ratemap_http_request, now_ns) + sizeof(int64_t))
+
+static inline bool request_is_valid(const ratemap_http_request *request)
+{
+    return request && request->size >= REQUEST_SIZE_MIN;
+}
+
+static inline struct span span_from(ratemap_text text)
+{
+    return text.start ? (struct span){text.start, text.length} : (struct span){"", 0};
+}
+
+/* The lines of one header, in order. */
+struct header_lines {
+    const ratemap_http_request *request;
+    const char *name;
+    size_t cursor;
+};
+
+static inline bool header_next(struct header_lines *lines, struct span *value)
+{
+    const ratemap_http_request *request = lines->request;
+    ratemap_text text;
+
+    if (!request->next_header ||
+        !request->next_header(request->context, lines->name, &lines->cursor, &text))
+        return false;
+    *value = span_trim(span_from(text));
+    return true;
+}

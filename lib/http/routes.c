@@ -1,0 +1,139 @@
+/* Putting a request to the routes. */
+#include <string.h>
+
+#include "http/key.h"
+#include "limiter/map.h"
+#include "limiter/rcu.h"
+#include "limiter/tickets.h"
+
+static bool path_matches(const struct pattern *pattern, const struct path *path)
+{
+    if (path->length < pattern->length || memcmp(path->text, pattern->path, pattern->length) != 0)
+        return false;
+    return path->length == pattern->length || pattern->reach == REACH_PREFIX ||
+           (pattern->reach == REACH_BELOW && path->text[pattern->length] == '/');
+}
+
+/* Letter case is ignored, because some applications ignore it. */
+static bool method_matches(const struct pattern *pattern, struct span method)
+{
+    if (pattern->methods[0] == '\0')
+        return true;
+    for (struct span rest = span_of(pattern->methods); rest.length > 0;) {
+        struct span listed = span_cut(&rest, ' ');
+        if (span_is_like(method, listed) || (span_is(listed, "get") && span_is(method, "head")))
+            return true;
+    }
+    return false;
+}
+
+/* A proxy that adds its value to the client's puts it last; servers may have joined the lines. */
+static bool condition_holds(const struct condition *when, const struct arrival *arrival)
+{
+    struct header_lines lines = {arrival->request, when->header.name, 0};
+    struct span wanted = span_of(when->value), last = {"", 0};
+
+    if (wanted.length == 0 || !arrival->client.is_via_proxy)
+        return wanted.length == 0;
+    for (struct span line; header_next(&lines, &line);)
+        last = line;
+    if (last.length < wanted.length)
+        return false;
+
+    size_t start = last.length - wanted.length;
+    struct span before = span_trim(span_head(last, start));
+    return memcmp(last.start + start, wanted.start, wanted.length) == 0 &&
+           (before.length == 0 || before.start[before.length - 1] == ',');
+}
+
+static const struct route_view *find_route(const struct routing *routing, struct arrival *arrival)
+{
+    const ratemap_http_request *request = arrival->request;
+    bool knows_client = false;
+
+    for (size_t i = 0; i < routing->count; i++) {
+        const struct route *route = &routing->routes[i].route;
+
+        if (!path_matches(&route->pattern, &arrival->path) ||
+            !method_matches(&route->pattern, span_from(request->method)))
+            continue;
+        if (!knows_client)
+            client_find(request, &routing->proxies, &arrival->client);
+        knows_client = true;
+        if (condition_holds(&route->when, arrival))
+            return &routing->routes[i];
+    }
+    return NULL;
+}
+
+static int make_requests(const struct route_view *view, const struct arrival *arrival,
+                         ratemap_match *match)
+{
+    const struct route *route = &view->route;
+    char *key = match->keys;
+
+    match->route = view->handle;
+    if (networks_contain(&route->exempt, &arrival->client.address))
+        return RATEMAP_OK;
+    for (size_t i = 0; i < route->application_count; i++) {
+        int length = key_make(arrival, &route->applications[i], key);
+        if (length < 0)
+            return length;
+        match->requests[i] = (ratemap_request){
+            .policy = view->policies[i],
+            .key = key,
+            .key_len = (size_t)length,
+            .cost = (double)route->cost_milli / 1000,
+            .flags = arrival->request->flags,
+            .now_ns = arrival->request->now_ns,
+        };
+        key += length;
+    }
+    match->count = route->application_count;
+    return RATEMAP_OK;
+}
+
+FLATTEN int ratemap_route_match(ratemap *map, const ratemap_http_request *request,
+                                ratemap_match *match)
+{
+    struct arrival arrival; /* too large to clear */
+    ratemap_error error;
+
+    if (match)
+        memset(match, 0, offsetof(ratemap_match, requests));
+    if (!map || !request_is_valid(request) || !match)
+        return RATEMAP_ERR_ARGUMENT;
+    if (!map_is_current(map) && !map_follow(map, &error))
+        return error.code;
+
+    struct target target = target_split(span_from(request->target));
+    arrival.request = request;
+    arrival.query = target.query;
+    path_tidy(target.path, &arrival.path);
+
+    urcu_bp_read_lock();
+    const struct snapshot *snapshot = atomic_load(&map->snapshot);
+    const struct route_view *view = find_route(&snapshot->routing, &arrival);
+    arrival.ipv6_prefix = snapshot->edition.catalog->ipv6_prefix;
+    int status = view ? make_requests(view, &arrival, match) : RATEMAP_OK;
+    urcu_bp_read_unlock();
+    return status;
+}
+
+int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratemap_decision *each)
+{
+    int status = RATEMAP_OK;
+
+    if (!match || match->count > RATEMAP_ROUTE_POLICIES_MAX)
+        return ratemap_check_all(NULL, 0, out, NULL);
+    if (match->count > 0)
+        status = ratemap_check_all(match->requests, match->count, out, each);
+    else if (out)
+        *out = (ratemap_decision){.allowed = true};
+
+    if (status == RATEMAP_PENDING && out)
+        tickets_attribute(out->ticket, match->route);
+    else
+        route_count(match->route, status);
+    return status;
+}

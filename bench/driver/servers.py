@@ -3,7 +3,7 @@
 import hashlib
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -73,6 +73,7 @@ class Redis:
 
 # `return` would answer before limit_req runs. Without a master, the process is the worker.
 NGINX_CONFIG = """
+{modules}
 daemon off;
 master_process off;
 pid pid;
@@ -87,16 +88,35 @@ http {{
     proxy_temp_path temp;
     scgi_temp_path temp;
     uwsgi_temp_path temp;
-    {zones}
+    {http}
     server {{
         listen unix:{socket};
-        add_header Limit $limit_req_status;
-        location = /one {{ {first_limit} empty_gif; }}
-        location = /all {{ {all_limits} empty_gif; }}
+        {server}
     }}
 }}
 """
 NGINX_BYTES_PER_KEY = 160  # a state takes 128
+
+
+def limit_req_zone(name: str, key: str, keys: int) -> str:
+    return f"limit_req_zone {key} zone={name}:{keys * NGINX_BYTES_PER_KEY + 2**20} rate=1r/m;"
+
+
+def limit_req(name: str) -> str:
+    """Admits every request of a run."""
+    return f"limit_req zone={name} burst=1000000000 nodelay;"
+
+
+@contextmanager
+def serving_nginx(keys: int, http: str, server: str, modules: Sequence[Path] = ()) -> Iterator[Job]:
+    """`http` and `server` are directives for those blocks. Gives a job that is pointed at it."""
+    program = on_path("nginx")
+    with scratch_folder() as folder:
+        path, config = folder / "socket", folder / "nginx.conf"
+        loads = " ".join(f'load_module "{module.resolve()}";' for module in modules)
+        config.write_text(NGINX_CONFIG.format(modules=loads, http=http, socket=path, server=server))
+        with _serving([program, "-e", "stderr", "-p", folder, "-c", config], path) as process:
+            yield Job("nginx", keys, socket=str(path), server_pid=process.pid)
 
 
 @dataclass(frozen=True)
@@ -106,25 +126,16 @@ class Nginx:
     keys: int
     zones: int
 
-    def _config(self, path: Path, keys: int) -> str:
+    def open(self, stage: Stage) -> AbstractContextManager[Job]:
         names = [f"z{number}" for number in range(self.zones)]
-        size = keys * NGINX_BYTES_PER_KEY + 2**20
-        limits = [f"limit_req zone={name} burst=1000000000 nodelay;" for name in names]
-        return NGINX_CONFIG.format(
-            zones=" ".join(f"limit_req_zone $args zone={name}:{size} rate=1r/m;" for name in names),
-            socket=path,
-            first_limit=limits[0],
-            all_limits=" ".join(limits),
+        keys = stage.options.scaled(self.keys)
+        return serving_nginx(
+            self.keys,
+            " ".join(limit_req_zone(name, "$args", keys) for name in names),
+            f"""add_header Limit $limit_req_status;
+            location = /one {{ {limit_req(names[0])} empty_gif; }}
+            location = /all {{ {" ".join(map(limit_req, names))} empty_gif; }}""",
         )
-
-    @contextmanager
-    def open(self, stage: Stage) -> Iterator[Job]:
-        program = on_path("nginx")
-        with scratch_folder() as folder:
-            path, config = folder / "socket", folder / "nginx.conf"
-            config.write_text(self._config(path, stage.options.scaled(self.keys)))
-            with _serving([program, "-e", "stderr", "-p", folder, "-c", config], path) as server:
-                yield Job("nginx", self.keys, socket=str(path), server_pid=server.pid)
 
     def case(self, row: str, column: str, timing: Timing) -> Case:
         def prepare(stage: Stage) -> Meter:

@@ -1,0 +1,126 @@
+"""What one limit adds to a request in nginx: ratemap's module beside limit_req.
+
+Each row has an nginx of its own, in which nginx/stopwatch.c times the stretches where a limiter
+works. The same stretches in an nginx with no limit, and without ratemap's module, are taken off.
+So a row includes what is paid once for a request, and not only what a further directive would add.
+"""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from .case import Case, Failed, Group, Meter, Skipped, Stage
+from .jobs import ROOM_FOR_FEW_KEYS, TOKEN_BUCKET, policy_text
+from .programs import on_path, scratch_folder
+from .runner import Job, Timing
+from .servers import limit_req, limit_req_zone, serving_nginx
+
+COLUMNS = ("limit", "whole request")
+TIMING = Timing(milliseconds=30)
+
+# The client adds "?KEY" to this, and accepts only answers that say "Limit: PASSED".
+TARGET = "/"
+ROUTED_TARGET = "/?k="
+SERVER = """
+location = /stopwatch {{ return 200 $stopwatch; }}
+location = / {{ {directive} add_header Limit {status}; empty_gif; }}
+"""
+ROUTE = "[route bench]\nmatch = GET /\napply = bench by {key}\n"
+
+
+@dataclass(frozen=True)
+class Limited:
+    """An nginx with one limit, or with none."""
+
+    keys: int = 1
+    zone_key: str = ""  # for limit_req
+    arguments: str = ""  # for ratemap
+    headers: str = "none"
+    route_key: str = ""
+
+    def _policies(self, keys: int) -> str:
+        limit = TOKEN_BUCKET.one_key if self.keys == 1 else TOKEN_BUCKET.many_keys
+        text = policy_text(f"{limit}\nkeys = {max(keys, ROOM_FOR_FEW_KEYS)}\n")
+        text += f"[http]\nheaders = {self.headers}\n"
+        return text + (ROUTE.format(key=self.route_key) if self.route_key else "")
+
+    @contextmanager
+    def open(self, stage: Stage) -> Iterator[Job]:
+        on_path("nginx")
+        built = stage.options.build / "tools/nginx"
+        module, stopwatch = built / "ngx_http_ratemap_module.so", built / "stopwatch.so"
+        if not (module.exists() and stopwatch.exists()):
+            raise Skipped("built without the nginx module")
+
+        keys = stage.options.scaled(self.keys)
+        http, directive, status, modules = "", "", "PASSED", [stopwatch]
+        with scratch_folder() as folder:
+            if self.zone_key:
+                http = limit_req_zone("bench", self.zone_key, keys)
+                directive, status = limit_req("bench"), "$limit_req_status"
+            elif self.arguments:
+                (folder / "limits.ini").write_text(self._policies(keys))
+                http, modules = f'ratemap_config "{folder}/limits.ini";', [module, stopwatch]
+                directive, status = f"ratemap {self.arguments};", "$ratemap_status"
+
+            server = SERVER.format(directive=directive, status=status)
+            with serving_nginx(self.keys, http, server, modules) as job:
+                yield replace(job, resource=ROUTED_TARGET if self.route_key else TARGET)
+
+
+def _read_stopwatch(job: Job) -> float:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(job.socket)
+        connection.sendall(b"GET /stopwatch HTTP/1.0\r\n\r\n")
+        with connection.makefile("rb") as answer:
+            return float(answer.read().rpartition(b"\n")[2])
+
+
+def _meter(stage: Stage, nginx: Limited) -> Meter:
+    """The time in the stretches, and the worker's CPU time, for a request."""
+    job = stage.get(nginx)
+    send_requests = TIMING.meter(stage, job)
+
+    def both() -> list[float]:
+        _read_stopwatch(job)
+        (whole_ns,) = send_requests()
+        if not (stretches_ns := _read_stopwatch(job)):
+            raise Failed("nginx's stopwatch timed no request")
+        return [stretches_ns, whole_ns]
+
+    return both
+
+
+def _case(row: str, nginx: Limited) -> Case:
+    def prepare(stage: Stage) -> Meter:
+        unlimited, limited = _meter(stage, Limited()), _meter(stage, nginx)
+
+        def difference() -> list[float]:
+            (base_ns, _), (stretches_ns, whole_ns) = unlimited(), limited()
+            return [stretches_ns - base_ns, whole_ns]
+
+        return difference
+
+    return Case(row, COLUMNS, prepare)
+
+
+def _group(name: str, keys: int, caption: str) -> Group:
+    rows = {
+        "limit_req": Limited(keys, zone_key="$args"),
+        "ratemap": Limited(keys, arguments="bench key=$args"),
+        "limit_req by address": Limited(keys, zone_key="$binary_remote_addr"),
+        "ratemap by address": Limited(keys, arguments="bench"),
+        "ratemap with headers": Limited(keys, arguments="bench key=$args", headers="all"),
+        "ratemap routes": Limited(keys, arguments="routes", route_key="query:k"),
+        "no limit": Limited(),
+    }
+    cases = [_case(row, nginx) for row, nginx in rows.items()]
+    return Group(name, f"ns for an admitted request in nginx, {caption}", cases, 24, starts=3)
+
+
+def groups() -> list[Group]:
+    return [
+        _group("nginx-1-key", 1, "on one key"),
+        replace(_group("nginx-1M-keys", 10**6, "on a million keys at random"), starts=1),
+    ]

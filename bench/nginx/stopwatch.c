@@ -1,0 +1,127 @@
+/* Times, inside nginx, the two stretches of a request in which a limiter does its work: from the
+ * first rewrite phase to the end of the preaccess phase, and ratemap's place among the header
+ * filters. Load it after ratemap's module. $stopwatch gives the mean since it was last read.
+ */
+#include <ngx_config.h>
+#include <ngx_core.h>
+#include <ngx_http.h>
+
+#include "runner/timer.h"
+
+/* A request that took longer lost its CPU. */
+#define PLAUSIBLE_NS 20000
+
+#define KEY_DIGITS 9
+
+static ngx_http_output_header_filter_pt after_outer, after_inner;
+static int64_t started_ns, phases_ns;
+static int64_t total_ns, requests;
+
+/* One connection stands in for as many clients as there are keys. */
+static void take_address_from_key(ngx_http_request_t *r)
+{
+    static struct sockaddr_in address = {.sin_family = AF_INET};
+    ngx_int_t number = ngx_atoi(r->args.data + r->args.len - KEY_DIGITS, KEY_DIGITS);
+
+    address.sin_addr.s_addr = htonl((172U << 24 | 16U << 16) + (uint32_t)number);
+    r->connection->sockaddr = (struct sockaddr *)&address;
+    r->connection->socklen = sizeof address;
+}
+
+static ngx_int_t start_phases(ngx_http_request_t *r)
+{
+    if (r->args.len >= KEY_DIGITS)
+        take_address_from_key(r);
+    phases_ns = PLAUSIBLE_NS;
+    started_ns = monotonic_ns();
+    return NGX_DECLINED;
+}
+
+static ngx_int_t end_phases(ngx_http_request_t *r)
+{
+    (void)r;
+    phases_ns = monotonic_ns() - started_ns;
+    return NGX_DECLINED;
+}
+
+static ngx_int_t start_filter(ngx_http_request_t *r)
+{
+    started_ns = monotonic_ns();
+    return after_outer(r);
+}
+
+static ngx_int_t end_filter(ngx_http_request_t *r)
+{
+    int64_t both_ns = monotonic_ns() - started_ns + phases_ns;
+
+    if (both_ns < PLAUSIBLE_NS) {
+        total_ns += both_ns;
+        requests++;
+    }
+    return after_inner(r);
+}
+
+static ngx_int_t read_mean(ngx_http_request_t *r, ngx_http_variable_value_t *value,
+                           uintptr_t unused)
+{
+    static u_char text[32];
+    u_char *end = ngx_sprintf(text, "%.3f", requests ? (double)total_ns / (double)requests : 0);
+
+    (void)r, (void)unused;
+    *value = (ngx_http_variable_value_t){.len = (uint8_t)(end - text), .valid = 1, .data = text};
+    total_ns = requests = 0;
+    return NGX_OK;
+}
+
+static ngx_int_t add_variable(ngx_conf_t *cf)
+{
+    ngx_str_t name = ngx_string("stopwatch");
+    ngx_http_variable_t *variable = ngx_http_add_variable(cf, &name, 0);
+
+    if (!variable)
+        return NGX_ERROR;
+    variable->get_handler = read_mean;
+    return NGX_OK;
+}
+
+/* A phase's handlers run from last to first. */
+static ngx_int_t install_outer(ngx_conf_t *cf)
+{
+    ngx_http_core_main_conf_t *core = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
+    ngx_array_t *preaccess = &core->phases[NGX_HTTP_PREACCESS_PHASE].handlers;
+    ngx_http_handler_pt *first =
+        ngx_array_push(&core->phases[NGX_HTTP_SERVER_REWRITE_PHASE].handlers);
+
+    if (!first || !ngx_array_push(preaccess))
+        return NGX_ERROR;
+    *first = start_phases;
+
+    ngx_http_handler_pt *last = preaccess->elts;
+    memmove(last + 1, last, (preaccess->nelts - 1) * sizeof *last);
+    *last = end_phases;
+
+    after_outer = ngx_http_top_header_filter;
+    ngx_http_top_header_filter = start_filter;
+    return NGX_OK;
+}
+
+static ngx_int_t install_inner(ngx_conf_t *cf)
+{
+    (void)cf;
+    after_inner = ngx_http_top_header_filter;
+    ngx_http_top_header_filter = end_filter;
+    return NGX_OK;
+}
+
+static ngx_http_module_t inner_hooks = {.postconfiguration = install_inner};
+static ngx_http_module_t outer_hooks = {
+    .preconfiguration = add_variable,
+    .postconfiguration = install_outer,
+};
+
+static ngx_module_t inner = {NGX_MODULE_V1, .ctx = &inner_hooks, .type = NGX_HTTP_MODULE};
+static ngx_module_t outer = {NGX_MODULE_V1, .ctx = &outer_hooks, .type = NGX_HTTP_MODULE};
+
+ngx_module_t *ngx_modules[] = {&inner, &outer, NULL};
+char *ngx_module_names[] = {(char *)"stopwatch_inner", (char *)"stopwatch_outer", NULL};
+char *ngx_module_order[] = {(char *)"stopwatch_inner", (char *)"ngx_http_ratemap_module", NULL};

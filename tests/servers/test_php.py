@@ -1,0 +1,187 @@
+"""Guarding requests under PHP-FPM."""
+
+import socket
+import struct
+
+from conformance import HTTP, TEN, Conformance
+from harness import EXAMPLES, PATIENCE, Site, hourly, wait_until
+from php_server import FASTCGI_PARAMS, PhpServer
+
+ONE = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
+NAMED = """
+(new Ratemap\\Limiter())->guard($_GET['policy'] ?? 'ten', $_GET['key'] ?? null, $_GET['cost'] ?? 1);
+echo 'ok';
+"""
+
+
+class PhpConformance(Conformance, Site):
+    server_type = PhpServer
+    refused_spellings = {"/../auth/login": 400}
+    notices_hang_ups = False
+
+
+class Guard(Site):
+    def serve(self, text, **options):
+        self.configure(HTTP + text)
+        return PhpServer(self, **options).start()
+
+    def test_a_denial_in_the_prepended_file_keeps_the_application_from_running(self):
+        server = self.serve(hourly("one", 1) + "[route all]\nmatch = /*\napply = one by ip")
+        self.assertEqual(server.ask().body, b"ok")
+        denial = server.ask()
+        self.assertEqual((denial.status, denial.body), (429, b"too many requests\n"))
+        self.assertEqual(denial.headers.get_content_type(), "text/plain")
+
+    def test_a_denial_cannot_be_caught_and_still_runs_shutdown_functions(self):
+        script = """
+            register_shutdown_function(fn () => print 'bye');
+            try { (new Ratemap\\Limiter())->guard('shut'); } catch (Throwable) {}
+            echo 'secret';
+        """
+        pool = "php_admin_value[ratemap.status] = 403"
+        answer = self.serve(hourly("shut", 0), script=script, pool=pool).ask()
+        self.assertEqual((answer.status, answer.body), (403, b"too many requests\nbye"))
+
+    def test_a_denial_after_output_still_ends_the_script_and_logs_where_output_began(self):
+        script = "echo 'early '; (new Ratemap\\Limiter())->guard('shut'); echo 'secret';"
+        server = self.serve(hourly("shut", 0), script=script)
+        self.assertEqual(server.ask().body, b"early too many requests\n")
+        self.assertRegex(
+            server.log(), r"output started at \S+/index.php:\d+; call guard\(\) before"
+        )
+        self.assertNotIn("Warning", server.log())
+
+    def test_a_named_policy_takes_a_key_and_a_cost_and_falls_back_to_the_address(self):
+        server = self.serve(hourly("ten"), script=NAMED)
+        self.assertEqual(server.ask("/?key=alice&cost=2.5").headers["X-RateLimit-Remaining"], "7")
+        self.assertEqual(self.remaining("ten", "alice"), 7.5)
+        server.ask("/?key=", headers=["X-Forwarded-For: 192.0.2.7"])
+        server.ask("/", headers=["X-Forwarded-For: 192.0.2.7"])
+        server.ask("/?key=192.0.2.7")
+        self.assertEqual(self.remaining("ten", "192.0.2.7"), 8)
+
+    def test_a_bad_key_or_cost_from_the_client_gets_400_and_is_not_logged(self):
+        server = self.serve(hourly("ten"), script=NAMED)
+        costs = ["", "-1", "abc", "1x", "NAN", "INF", "1e999", "0x1", "1%00"]
+        for query in ["key=" + "k" * 4097, *(f"cost={cost}" for cost in costs)]:
+            with self.subTest(query[:20]):
+                self.assertEqual(server.ask(f"/?{query}").status, 400)
+        self.assertEqual(self.remaining("ten", "127.0.0.1"), 10)
+        self.assertNotIn("ratemap:", server.log())
+
+    def test_a_missing_policy_admits_and_is_logged_once_on_one_line(self):
+        server = self.serve(hourly("ten"), script=NAMED, workers=1)
+        self.assertEqual(server.statuses(5, "/?policy=a%0Ab%25s"), {200: 5})
+        self.assertEqual(server.log().count('there is no policy "a?b%s"'), 1, server.log())
+
+    def test_names_from_clients_cannot_fill_the_log(self):
+        script = 'for ($i = 0; $i < 1000; $i++) (new Ratemap\\Limiter())->guard("plan$i");'
+        server = self.serve(hourly("ten"), script=script, workers=1)
+        self.assertEqual(server.ask().status, 200)
+        self.assertEqual(server.log().count("there is no policy"), 256)
+        self.assertEqual(server.log().count("logs no more"), 1)
+
+    def test_every_line_of_a_forwarded_or_cookie_header_counts(self):
+        server = self.serve(TEN + "[route c]\nmatch = /c\napply = ten by cookie:sid")
+        server.ask("/ten", headers=["X-Forwarded-For: 192.0.2.7", "X-Forwarded-For: 10.1.2.3"])
+        server.ask("/ten", headers=["X-Forwarded-For: 192.0.2.7", "X_Forwarded_For: 192.0.2.8"])
+        self.assertEqual(self.remaining("ten", "192.0.2.7"), 8)
+        server.ask("/c", headers=["Cookie: sid=alice", "Cookie: a=b"])
+        self.assertEqual(self.remaining("ten", "alice"), 9)
+
+    def test_a_header_given_twice_is_keyed_as_the_application_sees_it(self):
+        script = "(new Ratemap\\Limiter())->guard(); say($_SERVER['HTTP_X_KEY']);"
+        route = "[route all]\nmatch = /*\napply = ten by header:X-Key"
+        server = self.serve(hourly("ten") + route, script=script)
+        (seen,) = server.said(headers=["X-Key: a", "X-Key: b"])
+        self.assertEqual(self.remaining("ten", seen), 9)
+
+    def test_content_type_is_found_under_its_cgi_name(self):
+        route = "[route all]\nmatch = /*\napply = ten by header:Content-Type"
+        self.serve(hourly("ten") + route).ask(headers=["Content-Type: text/csv"])
+        self.assertEqual(self.remaining("ten", "text/csv"), 9)
+
+    def test_what_the_script_does_to_its_server_array_makes_no_difference(self):
+        script = """
+            $_SERVER = ['REQUEST_URI' => '/other', 'REMOTE_ADDR' => '192.0.2.1'];
+            (new Ratemap\\Limiter())->guard();
+        """
+        self.serve(TEN, script=script).ask("/ten")
+        self.assertEqual(self.remaining("ten", "127.0.0.1"), 9)
+
+    def test_a_front_server_that_passes_no_target_is_a_failure_with_a_remedy(self):
+        self.configure(TEN)
+        server = PhpServer(self, on_error="deny")
+        server.fastcgi_params = FASTCGI_PARAMS.replace("REQUEST_URI", "OTHER")
+        self.assertEqual(server.start().ask("/ten").status, 503)
+        self.assertIn("routes need REQUEST_URI; have the front server pass it", server.log())
+
+    def test_check_request_charges_and_leaves_the_answer_to_the_script(self):
+        script = "say((new Ratemap\\Limiter())->checkRequest()?->allowed, headers_list());"
+        route = "[route a]\nmatch = /a\napply = one by ip"
+        server = self.serve(hourly("one", 1) + route, script=script)
+        for target, allowed in ("/a", True), ("/a", False), ("/b", None):
+            said, headers = server.said(target)
+            self.assertIs(said, allowed)
+            self.assertNotIn("RateLimit", str(headers))
+
+    def test_the_login_example_limits_the_address_and_the_user_together(self):
+        script = (EXAMPLES / "php-login.php").read_text().removeprefix("<?php")
+        server = self.serve(hourly("login.address", 3) + hourly("login.user", 2), script=script)
+        answers = [server.ask(f"/?user={user}") for user in ("a", "A", "a", "b", "c")]
+        self.assertEqual([answer.status for answer in answers], [200, 200, 429, 200, 429])
+        self.assertEqual(
+            answers[2].body.decode(), f"Try again in {answers[2].headers['Retry-After']} seconds."
+        )
+
+
+class Permits(Site):
+    def serve(self, ending, pool=""):
+        self.configure(ONE)
+        self.ratemap("apply")
+        script = "(new Ratemap\\Limiter())->guard('one', 'job');" + ending
+        return PhpServer(self, script=script, pool=pool).start()
+
+    def test_a_permit_is_released_however_the_script_ends(self):
+        endings = {
+            "exit": ("exit;", 200, ""),
+            "throw": ("throw new Exception('lost');", 500, "Uncaught Exception"),
+            "fatal": ("eval('class A {} class A {}');", 500, "Cannot declare class"),
+            "memory": ("for ($a = [];; $a = [$a]);", 500, "Allowed memory size"),
+            "timeout": ("set_time_limit(1); for (;;);", 500, "Maximum execution time"),
+            "shutdown": ("register_shutdown_function(fn () => nothing());", 500, "nothing()"),
+        }
+        branches = [f"if (isset($_GET['{name}'])) {{ {endings[name][0]} }}" for name in endings]
+        server = self.serve("".join(branches), "php_admin_value[memory_limit] = 8M")
+        workers = server.workers()
+        for name, (_, status, complaint) in endings.items():
+            with self.subTest(name):
+                self.assertEqual(server.ask(f"/?{name}").status, status)
+                self.assertIn(complaint, server.log())
+                wait_until(lambda: self.remaining("one", "job") == 1)
+        self.assertEqual(self.stats()["policies"]["one"]["allowed"], len(endings))
+        self.assertEqual(server.workers(), workers)
+
+    def test_a_route_with_one_policy_gives_its_permit_back(self):
+        self.configure(ONE + "[route all]\nmatch = /*\napply = one by all")
+        server = PhpServer(self, workers=1).start()
+        self.assertEqual(server.statuses(5), {200: 5})
+        self.assertEqual(self.stats()["policies"]["one"]["allowed"], 5)
+
+    def test_a_permit_is_released_when_a_write_finds_that_the_client_has_gone(self):
+        server = self.serve("for (;;) { echo '.'; flush(); usleep(1000); }")
+        with server.send() as client:
+            wait_until(lambda: self.remaining("one", "job") == 0)
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        wait_until(lambda: self.remaining("one", "job") == 1)
+
+    def test_a_permit_covers_the_work_that_follows_fastcgi_finish_request(self):
+        server = self.serve(
+            "fastcgi_finish_request();"
+            "file_get_contents('http://127.0.0.1:' . getenv('BACKEND_PORT') . '/held');"
+        )
+        self.assertEqual(server.ask().status, 200)
+        self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+        self.assertEqual(server.ask().status, 429)
+        self.backend.gate.set()
+        wait_until(lambda: self.remaining("one", "job") == 1)

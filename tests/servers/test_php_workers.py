@@ -1,0 +1,125 @@
+"""What PHP-FPM's workers keep between requests, and through their comings and goings."""
+
+from conformance import TEN
+from harness import WORKERS, Site, hourly, is_alive, wait_until
+from php_server import PhpServer
+
+FAR = (
+    "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
+    "[route all]\nmatch = /*\napply = far by ip\n"
+)
+
+
+class Workers(Site):
+    def serve(self, text, **options):
+        self.configure(text)
+        return PhpServer(self, **options).start()
+
+    def mappings_in(self, maps):
+        """Addresses of the region. Its maker mapped it before it had a name, so go by its inode."""
+        inode = str(self.region.stat().st_ino)
+        lines = [line.split() for line in maps.splitlines()]
+        return [line[0] for line in lines if line[4] == inode and line[1].endswith("s")]
+
+    def test_the_region_stays_mapped_between_requests(self):
+        script = """
+            $before = file_get_contents('/proc/self/maps');
+            $remaining = (new Ratemap\\Limiter())->guard('ten')->remaining;
+            say($remaining, $before, file_get_contents('/proc/self/maps'));
+        """
+        server = self.serve(TEN, script=script, workers=1)
+        _, before, after = server.said()
+        mapped = self.mappings_in(after)
+        self.assertEqual(self.mappings_in(before), [])
+        self.assertNotEqual(mapped, [])
+
+        # With neither file to be found, opening again could not work.
+        self.config.unlink()
+        self.region = self.region.rename(self.region.with_name("moved"))
+        for expected in range(8, 0, -1):
+            remaining, before, after = server.said()
+            self.assertEqual(remaining, expected)
+            self.assertEqual((self.mappings_in(before), self.mappings_in(after)), (mapped, mapped))
+
+    def test_counts_outlast_workers_that_serve_one_request_each(self):
+        server = self.serve(TEN, pool="pm.max_requests = 1")
+        first = server.workers()
+        self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
+        wait_until(lambda: server.ask("/ten") and not any(map(is_alive, first)))
+        self.assertNotRegex(server.log(), r"ratemap:|exited on signal|exited with code [1-9]")
+
+    def test_a_reload_applies_the_changed_file_and_keeps_the_counts(self):
+        server = self.serve(TEN)
+        self.assertEqual(server.statuses(12, "/ten"), {200: 10, 429: 2})
+        self.configure(TEN.replace("10/h", "15/h"))
+        server.reload()
+        self.assertEqual(server.statuses(12, "/ten"), {200: 5, 429: 7})
+
+    def test_after_a_reload_with_a_bad_file_each_worker_logs_why_once(self):
+        server = self.serve(TEN)
+        self.assertEqual(server.statuses(4, "/ten"), {200: 4})
+        self.configure("[policy ten]\nlimit = plenty")
+        server.reload()
+        self.assertEqual(server.statuses(30, "/ten"), {200: 6, 429: 24})
+        self.assertRegex(server.log(), r"keeping the live policies: \S+limits.ini:\d+: .*plenty")
+        self.assertLessEqual(server.log().count("plenty"), WORKERS)
+
+    def test_a_worker_without_a_usable_file_admits_until_the_file_is_mended(self):
+        server = self.serve("[policy ten]\nlimit = plenty", workers=1)
+        self.assertEqual(server.statuses(20, "/ten"), {200: 20})
+        self.assertEqual(server.log().count("plenty"), 1, server.log())
+        self.configure(TEN)
+        wait_until(lambda: server.ask("/ten").status == 429)
+
+    def test_a_worker_does_not_remake_a_destroyed_region_but_joins_the_next(self):
+        server = self.serve(TEN, on_error="deny", workers=1)
+        self.assertEqual(server.ask("/ten").status, 200)
+        self.ratemap("destroy")
+        self.assertEqual(server.statuses(5, "/ten"), {503: 5})
+        self.assertFalse(self.region.exists())
+        self.ratemap("apply")
+        wait_until(lambda: server.ask("/ten").status == 200)
+        self.assertEqual(self.remaining("ten", "127.0.0.1"), 9)
+        self.assertEqual(server.log().count("ratemap:"), 1, server.log())
+
+    def test_a_private_region_is_warned_of(self):
+        self.config.write_text("[ratemap]\nregion = private\n" + TEN)
+        server = PhpServer(self).start()
+        server.ask()
+        self.assertIn("each worker has a private region to itself", server.log())
+
+    def test_the_pools_file_works_outside_open_basedir_and_scripts_cannot_change_it(self):
+        script = (
+            "say(ini_set('ratemap.config', '/x'), (new Ratemap\\Limiter())->guard('ten')->limit);"
+        )
+        self.configure(hourly("ten"))
+        server = PhpServer(self, script=script)
+        server.pool = f"php_admin_value[open_basedir] = {server.folder}"
+        self.assertEqual(server.start().said(), [False, 10])
+
+    def test_the_syncer_outlasts_recycled_and_killed_workers(self):
+        _, redis = self.start_redis()
+        server = self.serve(redis + FAR, pool="pm.max_requests = 3")
+        admitted = []
+
+        def is_denied_by_redis():
+            """Between two syncers `on_unreachable` denies, with a far shorter wait."""
+            answer = server.ask()
+            admitted.append(answer.status == 200)
+            return int(answer.headers["Retry-After"] or 0) > 60
+
+        wait_until(is_denied_by_redis, server.log)
+        server.kill_workers()
+        wait_until(lambda: server.ask(source="127.0.0.2").status == 200, server.log)
+        wait_until(is_denied_by_redis, server.log)
+        self.assertIn(sum(admitted), range(1, 11))
+        self.assertNotRegex(server.log(), r"exited on signal (?!9)")
+
+    def test_what_the_syncer_reports_reaches_phps_log(self):
+        process, redis = self.start_redis()
+        server = self.serve(redis + FAR, workers=1)
+        wait_until(lambda: server.ask().status == 200, server.log)
+        process.kill()
+        wait_until(
+            lambda: server.ask() and "ratemap: Redis is unreachable" in server.log(), server.log
+        )

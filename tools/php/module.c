@@ -1,0 +1,137 @@
+#include "module.h"
+
+#include <ext/standard/info.h>
+
+#include "decision.h"
+#include "failure.h"
+#include "limiter.h"
+#include "logging.h"
+#include "maps.h"
+#include "permits.h"
+
+ZEND_DECLARE_MODULE_GLOBALS(ratemap)
+
+/* PHP would drop a wrong value without a word. */
+static int refuse_setting(const zend_ini_entry *entry, const zend_string *value, const char *remedy)
+{
+    zend_error(E_WARNING, "%s cannot be \"%s\"; write %s", ZSTR_VAL(entry->name),
+               value ? ZSTR_VAL(value) : "", remedy);
+    return FAILURE;
+}
+
+/* PHP's macros choose the parameters. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+
+static PHP_INI_MH(set_on_error)
+{
+    bool denies = new_value && zend_string_equals_literal_ci(new_value, "deny");
+
+    if (!denies && !(new_value && zend_string_equals_literal_ci(new_value, "allow")))
+        return refuse_setting(entry, new_value, "allow or deny");
+    RATEMAP_G(denies_on_error) = denies;
+    return SUCCESS;
+}
+
+static PHP_INI_MH(set_status)
+{
+    zend_long status = 0;
+
+    if (!new_value ||
+        is_numeric_string(ZSTR_VAL(new_value), ZSTR_LEN(new_value), &status, NULL, false) !=
+            IS_LONG ||
+        status < 400 || status > 599)
+        return refuse_setting(entry, new_value, "a status from 400 to 599");
+    RATEMAP_G(denial_status) = (int)status;
+    return SUCCESS;
+}
+
+/* Only the administrator sets ratemap.config, which is why open_basedir does not bind it. */
+PHP_INI_BEGIN()
+    STD_PHP_INI_ENTRY("ratemap.config", "", PHP_INI_SYSTEM, OnUpdateString, config,
+                      zend_ratemap_globals, ratemap_globals)
+    PHP_INI_ENTRY("ratemap.on_error", "allow", PHP_INI_ALL, set_on_error)
+    PHP_INI_ENTRY("ratemap.status", "429", PHP_INI_ALL, set_status)
+PHP_INI_END()
+
+static PHP_GINIT_FUNCTION(ratemap)
+{
+#ifdef ZTS
+    ZEND_TSRMLS_CACHE_UPDATE();
+#endif
+    memset(ratemap_globals, 0, sizeof *ratemap_globals);
+}
+
+/* Opens nothing: this runs in FPM's master, as root, before any pool's settings apply. */
+static PHP_MINIT_FUNCTION(ratemap)
+{
+    REGISTER_INI_ENTRIES();
+    failure_register_classes();
+    decision_register_class();
+    limiter_register_class();
+    return SUCCESS;
+}
+
+/* The extension is never unloaded, so a second start in this process finds what is left here. */
+static PHP_MSHUTDOWN_FUNCTION(ratemap)
+{
+    maps_close_all();
+    logging_forget();
+    UNREGISTER_INI_ENTRIES();
+    return SUCCESS;
+}
+
+static PHP_RSHUTDOWN_FUNCTION(ratemap)
+{
+    logging_flush();
+    return SUCCESS;
+}
+
+/* NOLINTEND(misc-unused-parameters) */
+#pragma GCC diagnostic pop
+
+/* Later than RSHUTDOWN, after which a session handler may still run and take a permit. */
+static ZEND_MODULE_POST_ZEND_DEACTIVATE_D(ratemap)
+{
+    permits_end_request();
+    return SUCCESS;
+}
+
+static PHP_MINFO_FUNCTION(ratemap)
+{
+    php_info_print_table_start();
+    php_info_print_table_row(2, "ratemap support", "enabled");
+    php_info_print_table_row(2, "Version", ratemap_version());
+    php_info_print_table_end();
+    DISPLAY_INI_ENTRIES();
+}
+
+static const zend_module_dep dependencies[] = {ZEND_MOD_REQUIRED("spl") ZEND_MOD_END};
+
+static zend_module_entry ratemap_module_entry = {
+    STANDARD_MODULE_HEADER_EX,
+    NULL,
+    dependencies,
+    "ratemap",
+    NULL,
+    PHP_MINIT(ratemap),
+    PHP_MSHUTDOWN(ratemap),
+    NULL,
+    PHP_RSHUTDOWN(ratemap),
+    PHP_MINFO(ratemap),
+    EXTENSION_VERSION,
+    PHP_MODULE_GLOBALS(ratemap),
+    PHP_GINIT(ratemap),
+    NULL,
+    ZEND_MODULE_POST_ZEND_DEACTIVATE_N(ratemap),
+    STANDARD_MODULE_PROPERTIES_EX,
+};
+
+#ifdef ZTS
+ZEND_TSRMLS_CACHE_DEFINE()
+#endif
+
+ZEND_DLEXPORT zend_module_entry *get_module(void);
+ZEND_GET_MODULE(ratemap)

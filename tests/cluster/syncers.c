@@ -111,7 +111,7 @@ Test(syncers, a_thread_is_started_once_reports_and_is_left_alone_by_a_forked_chi
     struct test_redis *redis = test_redis_start(NULL);
     ratemap *map = open_text("[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" WINDOW,
                              redis->url);
-    ratemap_sync_options options = {sizeof options, keep_report, reports};
+    ratemap_sync_options options = {sizeof options, keep_report, reports, 0};
 
     cr_assert_eq(ratemap_sync_start(map, &options, NULL), RATEMAP_OK);
     cr_assert_eq(ratemap_sync_start(map, NULL, NULL), RATEMAP_OK);
@@ -159,7 +159,7 @@ Test(syncers, one_without_a_redis_section_says_so_and_leaves_the_post_to_others)
     static char reports[8192];
     ratemap *plain =
         open_text("[ratemap]\nregion = %s\n[policy h]\nlimit = 1/s", scratch_path("region"));
-    ratemap_sync_options options = {sizeof options, keep_report, reports};
+    ratemap_sync_options options = {sizeof options, keep_report, reports, 0};
     ratemap_error error;
 
     open_text(

@@ -174,3 +174,8 @@ void rcu_writer_lock(void)
 void rcu_writer_unlock(void)
 {
 }
+
+uint64_t process_serial(void)
+{
+    return 1;
+}

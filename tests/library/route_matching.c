@@ -1,0 +1,197 @@
+#include <string.h>
+
+#include "support/http_request.h"
+#include "support/support.h"
+
+SUITE(route_matching);
+
+#define POLICY "[policy p]\nlimit = 2/h\nkeys = 16\n"
+
+static ratemap *matching(const char *pattern)
+{
+    return open_text(POLICY "[route r]\nmatch = %s\napply = p by path", pattern);
+}
+
+static bool matches(ratemap *map, const char *method, const char *target)
+{
+    return route_for(map, SENT(.method = method, .target = target))[0] != '\0';
+}
+
+static void expect_targets(ratemap *map, const char *method, const char *targets, bool expected)
+{
+    char *copy = strdup(targets), *rest = copy;
+
+    for (const char *target; (target = strsep(&rest, " "));)
+        cr_expect_eq(matches(map, method, target), expected, "%s %s", method, target);
+    free(copy);
+}
+
+Test(route_matching, no_spelling_of_a_path_escapes_its_route)
+{
+    ratemap *map = matching("POST /auth/login");
+
+    expect_targets(map, "POST",
+                   "/auth/login /auth/login/ /auth/login?x=1 /auth/login#x //auth/login "
+                   "/auth//login /auth/./login /x/../auth/login /../auth/login /auth/%6cogin "
+                   "/auth/%6Cogin /auth%2Flogin /x/%2e%2e/auth/login /x/.%2E%2fauth/login "
+                   "/x//../auth/login /auth/login/x/.. /auth/login/. /auth/login?/../x auth/login "
+                   "http://example.com/auth/login HTTPS://a:b@example.com:1//auth/login?x "
+                   "http:/auth/login",
+                   true);
+    expect_targets(map, "POST",
+                   "/auth/login2 /auth/login/x /auth/%256cogin /auth /auth/login%3Fx /Auth/login "
+                   "/auth/login%00 /auth/login% /auth/.../login /x/%252e%252e/auth/login "
+                   "/?/auth/login http://auth/login http://example.com *",
+                   false);
+}
+
+Test(route_matching, a_path_of_any_length_can_climb_back_to_a_route)
+{
+    static char target[30000];
+    ratemap *map = matching("/a/b");
+
+    for (size_t segments = 1; segments < 4000; segments += 133) {
+        char *end = stpcpy(target, "/a");
+        for (size_t i = 0; i < segments; i++)
+            end = stpcpy(end, "/xy");
+        for (size_t i = 0; i < segments; i++)
+            end = stpcpy(end, "/..");
+        stpcpy(end, "/b");
+        cr_expect(matches(map, "GET", target), "%zu", segments);
+        stpcpy(end - 3, "/b");
+        cr_expect_not(matches(map, "GET", target), "%zu", segments);
+    }
+}
+
+Test(route_matching, a_star_after_a_slash_covers_the_folder_and_all_under_it)
+{
+    expect_targets(matching("/api/*"), "GET", "/api /api/ /api/a /api/a/b?c", true);
+    expect_targets(matching("/api/*"), "GET", "/apiary /ap / /api/../x", false);
+    expect_targets(matching("/api*"), "GET", "/api /apiary /api/a", true);
+    expect_targets(matching("/.*"), "GET", "/.env /.git/config", true);
+    expect_targets(matching("/.*"), "GET", "/ /a /./a", false);
+    expect_targets(matching("*"), "OPTIONS", "/ /a *", true);
+    expect_targets(matching("/"), "GET", "/ // /?a http://example.com", true);
+    expect_targets(matching("/"), "GET", "/a", false);
+    expect_targets(matching("/a%2A"), "GET", "/ab /a", false);
+    expect_targets(matching("/caf\xc3\xa9/a%20b;c/"), "GET", "/caf%C3%A9/a%20b;c", true);
+}
+
+Test(route_matching, get_covers_head_and_a_methods_letter_case_is_ignored)
+{
+    ratemap *map = matching("GET, put|Patch /");
+
+    cr_expect(matches(map, "GET", "/") && matches(map, "HEAD", "/") && matches(map, "get", "/"));
+    cr_expect(matches(map, "PUT", "/") && matches(map, "PATCH", "/"));
+    cr_expect_not(matches(map, "POST", "/") || matches(map, "GE", "/") || matches(map, "", "/"));
+    cr_expect_not(matches(matching("HEAD /"), "GET", "/"));
+}
+
+Test(route_matching, a_tier_is_believed_only_as_a_trusted_proxy_sets_it)
+{
+    ratemap *map = open_text(POLICY "[http]\ntrusted_proxies = ::1\n"
+                                    "[route pro]\nmatch = /\nwhen = header:X-Plan pro\napply = p\n"
+                                    "[route free]\nmatch = /\napply = p");
+
+    cr_expect_str_eq(route_for(map, SENT(.peer = "::1", .headers = {"x-plan: pro"})), "pro");
+    cr_expect_str_eq(route_for(map, SENT(.peer = "::1", .headers = {"x-plan: a, pro"})), "pro");
+    cr_expect_str_eq(route_for(map, SENT(.peer = "::2", .headers = {"x-plan: pro"})), "free");
+    cr_expect_str_eq(route_for(map, SENT(.peer = "::1")), "free");
+
+    const char *others[][2] = {
+        {"x-plan: pro", "x-plan: free"}, {"x-plan: pro, free"}, {"x-plan: not pro"}, {"x-plan: o"}};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        cr_expect_str_eq(
+            route_for(map, SENT(.peer = "::1", .headers = {others[i][0], others[i][1]})), "free");
+}
+
+static ratemap_route_info info_of(ratemap *map, size_t index)
+{
+    ratemap_route_info info = {.size = sizeof info};
+
+    cr_assert_eq(ratemap_route_describe(ratemap_route_at(map, index), &info), RATEMAP_OK);
+    return info;
+}
+
+Test(route_matching, the_first_route_decides_all_or_nothing_and_counts)
+{
+    ratemap *map =
+        open_text(POLICY "[policy total]\nlimit = 5/h\n"
+                         "[route a]\nmatch = /a\napply = p by ip, total by all\ncost = 2\n"
+                         "[route rest]\nmatch = /*\napply = p by ip");
+    ratemap_decision decision;
+
+    cr_expect_eq(check_sent(map, SENT(.target = "/a"), &decision), RATEMAP_OK);
+    cr_expect_eq(check_sent(map, SENT(.target = "/a"), &decision), RATEMAP_DENIED);
+    cr_expect_eq(check_sent(map, SENT(.target = "/a", .peer = "::1"), NULL), RATEMAP_OK);
+    cr_expect_eq(check_sent(map, SENT(.target = "/a", .peer = "1::"), &decision), RATEMAP_DENIED);
+    cr_expect_str_eq(ratemap_policy_name(decision.policy), "total");
+    cr_expect_eq(check_sent(map, SENT(.peer = "1::"), &decision), RATEMAP_OK);
+    cr_expect_eq((int)decision.remaining, 1);
+
+    cr_expect(info_of(map, 0).allowed == 2 && info_of(map, 0).denied == 2);
+    cr_expect(info_of(map, 1).allowed == 1 && info_of(map, 1).denied == 0);
+    cr_expect_null(ratemap_route_at(map, 2));
+}
+
+Test(route_matching, a_request_with_no_limit_is_admitted_without_headers)
+{
+    ratemap *map = open_text("[policy p]\nlimit = 0/s\n[http]\ntrusted_proxies = ::1\n"
+                             "[route open]\nmatch = /a/open\napply = none\n"
+                             "[route a]\nmatch = /a/*\napply = p\nexempt = 10.0.0.0/8, ::1\n"
+                             "[route again]\nmatch = /a/*\napply = p");
+    const struct sent unlimited[] = {
+        {.target = "/b"},
+        {.target = "/a/open"},
+        {.target = "/a", .peer = "10.1.1.1"},
+        {.target = "/a", .peer = "::1", .headers = {"x-forwarded-for: 10.1.1.1"}},
+    };
+    ratemap_header headers[RATEMAP_HEADERS_MAX];
+    ratemap_decision decision;
+
+    for (size_t i = 0; i < COUNT_OF(unlimited); i++) {
+        cr_expect_eq(check_sent(map, unlimited[i], &decision), RATEMAP_OK);
+        cr_expect(decision.allowed);
+        cr_expect_eq(ratemap_headers(&decision, headers, COUNT_OF(headers)), 0);
+    }
+    cr_expect_eq(info_of(map, 1).allowed, 2);
+
+    struct sent claimed = {.target = "/a", .headers = {"x-forwarded-for: 10.1.1.1"}};
+    struct sent proxied = {"GET", "/a", "::1", {"x-forwarded-for: 10.1.1.1, 192.0.2.7"}};
+    cr_expect_eq(check_sent(map, claimed, NULL), RATEMAP_DENIED);
+    cr_expect_eq(check_sent(map, proxied, NULL), RATEMAP_DENIED);
+}
+
+Test(route_matching, a_given_time_reaches_the_policies)
+{
+    static ratemap_match match;
+    ratemap *map = matching("/");
+    ratemap_http_request request = request_of(&SENT(0));
+    const int64_t hours[] = {0, 0, 0, 1};
+
+    request.flags = RATEMAP_AT;
+    for (size_t i = 0; i < COUNT_OF(hours); i++) {
+        request.now_ns = hours[i] * 3600 * 1000000000;
+        cr_assert_eq(ratemap_route_match(map, &request, &match), RATEMAP_OK);
+        cr_expect_eq(ratemap_route_check(&match, NULL, NULL), i == 2 ? RATEMAP_DENIED : RATEMAP_OK);
+    }
+}
+
+Test(route_matching, missing_arguments_are_errors)
+{
+    static ratemap_match match;
+    ratemap *map = matching("/");
+    ratemap_http_request request = request_of(&SENT(0)), unsized = {0};
+    ratemap_route_info info = {0};
+    ratemap_decision decision;
+    char key[RATEMAP_KEY_MAX];
+
+    cr_expect_eq(ratemap_route_match(NULL, &request, &match), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_route_match(map, &unsized, &match), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_route_match(map, &request, NULL), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_route_check(NULL, &decision, NULL), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(decision.status, RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_http_key(map, NULL, request.method, key), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_route_describe(ratemap_route_at(map, 0), &info), RATEMAP_ERR_ARGUMENT);
+    cr_expect_null(ratemap_route_name(ratemap_route_at(NULL, 0)));
+}

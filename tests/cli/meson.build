@@ -1,5 +1,5 @@
 python = find_program('python3')
-names = ['apply', 'commands', 'replay', 'serve', 'stats', 'top', 'verify']
+names = ['apply', 'commands', 'replay', 'routes', 'serve', 'stats', 'top', 'verify']
 names += has_redis ? 'cluster' : 'without_redis'
 foreach name : names
   test(

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "cluster/load.h"
 #include "limiter/map.h"
@@ -173,4 +174,28 @@ Test(syncers, one_without_a_redis_section_says_so_and_leaves_the_post_to_others)
 
     cr_expect_eq(ratemap_sync_start(NULL, NULL, &error), RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(ratemap_sync_start(plain, &(ratemap_sync_options){0}, NULL), RATEMAP_ERR_ARGUMENT);
+}
+
+Test(syncers, one_is_wanted_in_each_process_that_has_a_cluster_policy_and_has_started_none)
+{
+    struct site site = site_start(1, PATIENT, "limit = 10/s");
+    ratemap_sync_options options = {sizeof options, .flags = RATEMAP_SYNC_NOWAIT << 1};
+    ratemap *map = site.maps[0];
+    int status;
+
+    cr_expect_not(ratemap_sync_is_wanted(open_text("[policy p]\nlimit = 1/s")));
+    cr_expect_eq(ratemap_sync_start(map, &options, NULL), RATEMAP_ERR_ARGUMENT);
+    cr_expect(ratemap_sync_is_wanted(map));
+
+    options.flags = RATEMAP_SYNC_NOWAIT;
+    cr_assert_eq(ratemap_sync_start(map, &options, NULL), RATEMAP_OK);
+    cr_expect_not(ratemap_sync_is_wanted(map));
+    AWAIT(shared_load(&map->is_syncer_ready)); /* no thread may be starting at a fork */
+
+    pid_t child = fork();
+    if (child == 0)
+        _exit(ratemap_sync_is_wanted(map));
+    cr_expect(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 1);
+    ratemap_sync_stop(map);
+    cr_expect(ratemap_sync_is_wanted(map));
 }

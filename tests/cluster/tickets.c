@@ -57,6 +57,27 @@ Test(tickets, a_pending_request_is_charged_and_counted_once_however_often_it_is_
     cr_expect(used_in_redis(site.redis, "key") == 1 && stats_of(site.p[0]).allowed == 1);
 }
 
+Test(tickets, a_route_counts_a_pending_request_when_it_is_decided_and_a_cancelled_one_never)
+{
+    static ratemap_match match;
+    struct site site = site_start(1, PATIENT, OFF(1) "[route r]\nmatch = *\napply = p");
+    ratemap_http_request request = {sizeof request, .flags = RATEMAP_NOWAIT};
+    ratemap_route_info info = {.size = sizeof info};
+    ratemap_decision pending[3];
+
+    test_redis_pause(site.redis);
+    cr_assert_eq(ratemap_route_match(site.maps[0], &request, &match), RATEMAP_OK);
+    for (size_t i = 0; i < COUNT_OF(pending); i++)
+        cr_assert_eq(ratemap_route_check(&match, &pending[i], NULL), RATEMAP_PENDING);
+    test_redis_resume(site.redis);
+    see_through(pending[0], NULL);
+    see_through(pending[1], NULL);
+    ratemap_cancel(pending[2].ticket);
+
+    ratemap_route_describe(match.route, &info);
+    cr_expect_eq(info.allowed + info.denied, 2);
+}
+
 Test(tickets, a_cancelled_request_is_not_charged_at_whatever_stage)
 {
     struct site site = site_start(1, PATIENT, OFF(10));

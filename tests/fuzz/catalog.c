@@ -9,12 +9,18 @@
     "[policy a]\nlimit = " count "/s\nkeys = 1\n"                                                  \
     "[policy b]\nalgorithm = sliding-log\nlimit = " count "/s\nkeys = 1\n"                         \
     "[policy c]\nalgorithm = concurrency\nlimit = " count "\nkeys = 1\n"                           \
+    "[http]\ntrusted_proxies = ::1\n[route r]\nmatch = /*\napply = a by path, b\ncost = " count    \
+    "\n"                                                                                           \
     "[policy d]\nscope = cluster\nlimit = " count "/s\nkeys = 1\n[redis]\nurl = unix:///nowhere\n"
 
 static void use(ratemap *map)
 {
+    static ratemap_match match;
     ratemap_policy *policy;
 
+    if (ratemap_route_match(map, &(ratemap_http_request){.size = sizeof(ratemap_http_request)},
+                            &match) == RATEMAP_OK)
+        ratemap_route_check(&match, NULL, NULL);
     for (size_t i = 0; (policy = ratemap_policy_at(map, i)); i++) {
         ratemap_header headers[RATEMAP_HEADERS_MAX];
         ratemap_decision decision;
@@ -39,9 +45,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             publish_edition(&map->region, reform.before, reform.after, &error));
 
     struct catalog *catalog = reform.after.catalog;
+    uint32_t text_bytes = catalog->text_bytes;
     size_t bytes = catalog_bytes(catalog) - offsetof(struct catalog, headers);
     for (size_t i = 0; i < min_u64(size, bytes); i++)
         ((uint8_t *)catalog)[offsetof(struct catalog, headers) + i] ^= data[i];
+    if (catalog->route_count > 1 || catalog->text_bytes > text_bytes) { /* more than is there */
+        catalog->route_count = 1;
+        catalog->text_bytes = text_bytes;
+    }
     PROMISE(catalog_store(map->region.fd, reform.after, "", &error));
 
     use(map);

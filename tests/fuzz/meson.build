@@ -8,6 +8,7 @@ targets = {
   'numbers': ['number.c'],
   'policy_file': [],
   'query': ['policies.c', 'serve/query.c'],
+  'request': [],
   'text': ['json.c', 'number.c', 'text.c'],
 }
 foreach name, needs : targets

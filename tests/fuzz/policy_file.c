@@ -42,6 +42,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         PROMISE(ratemap_policy_describe(ratemap_policy_at(map, i), &info) == RATEMAP_OK);
     }
 
+    for (size_t i = 0; i < map->config.route_count; i++) {
+        ratemap_route_info info = {.size = sizeof info};
+
+        PROMISE(ratemap_route_describe(ratemap_route_at(map, i), &info) == RATEMAP_OK);
+        PROMISE(is_printable(info.summary, strlen(info.summary)));
+    }
+
     bool is_affordable = ratemap_region_bytes(map) <= AFFORDABLE_BYTES;
     ratemap_close(map);
     if (is_affordable) {

@@ -97,6 +97,21 @@ static bool check_a_million_times(ratemap *map)
     return ok;
 }
 
+static bool route_and_check(ratemap *map)
+{
+    static ratemap_match match;
+    ratemap_http_request request = {sizeof request, .target = {"/a?b=c", 6},
+                                    .peer_text = {"::1", 3}};
+    ratemap_header headers[RATEMAP_HEADERS_MAX];
+    ratemap_decision decision;
+
+    return !ratemap_sync_is_wanted(map) &&
+           ratemap_route_match(map, &request, &match) == RATEMAP_OK &&
+           ratemap_route_check(&match, &decision, NULL) >= 0 &&
+           ratemap_headers(&decision, headers, RATEMAP_HEADERS_MAX) > 0 &&
+           check_a_million_times(map);
+}
+
 static bool read_the_clock(ratemap *map)
 {
     (void)map;
@@ -125,7 +140,8 @@ int main(void)
         "[policy d]\nlimit = 9/10ms\nkeys = 99\nalgorithm = fixed-window\nalign = first-request\n"
         "[policy e]\nlimit = 9/10ms\nkeys = 99\nalgorithm = sliding-log\n"
         "[policy f]\nlimit = 9/10ms\nkeys = 99\nalgorithm = sliding-counter\n"
-        "[policy g]\nlimit = 9\nhold = 10ms\nkeys = 99\nalgorithm = concurrency\n",
+        "[policy g]\nlimit = 9\nhold = 10ms\nkeys = 99\nalgorithm = concurrency\n"
+        "[route r]\nmatch = /a\napply = a by ip, b by query:b\n",
         &error);
     if (!map)
         errx(EXIT_FAILURE, "%s", error.message);
@@ -140,7 +156,7 @@ int main(void)
 
     static const char *const verdicts[] = {"were quiet", "allocated", "failed",
                                            "made a system call or crashed"};
-    int verdict = watch(check_a_million_times, map);
+    int verdict = watch(route_and_check, map);
     printf("the checks %s\n", verdicts[verdict]);
     ratemap_close(map);
     return verdict;

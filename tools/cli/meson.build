@@ -25,6 +25,7 @@ cli = executable(
   'serve/pending.c',
   'serve/query.c',
   'serve/reply.c',
+  'serve/request.c',
   'serve/syncer.c',
   'serve/worker.c',
   'sync.c',

@@ -1,44 +1,27 @@
 #include "serve/auth.h"
 
-#include <assert.h>
-#include <event2/keyvalq_struct.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "serve/delay.h"
 #include "serve/pending.h"
 #include "serve/reply.h"
+#include "serve/request.h"
 #include "text.h"
 
 enum { HTTP_FORBIDDEN = 403 };
 
-/* The cursor is the line that was last given. */
-static bool next_header(void *headers, const char *name, size_t *cursor, ratemap_text *value)
-{
-    struct evkeyval *line = TAILQ_FIRST((struct evkeyvalq *)headers), *last;
-
-    static_assert(sizeof(struct evkeyval *) == sizeof *cursor, "a cursor holds a pointer");
-    memcpy(&last, cursor, sizeof *cursor);
-    for (line = last ? TAILQ_NEXT(last, next) : line; line; line = TAILQ_NEXT(line, next)) {
-        if (evutil_ascii_strcasecmp(line->key, name) == 0) {
-            memcpy(cursor, &line, sizeof *cursor);
-            *value = (ratemap_text){line->value, strlen(line->value)};
-            return true;
-        }
-    }
-    return false;
-}
-
 /* A proxy sets one of the two names, and passes on what its client sent under the other. */
-static bool find_agreed(struct evkeyvalq *headers, const char *name, const char *other_name,
-                        ratemap_text *found)
+static bool find_agreed(const ratemap_http_request *request, const char *name,
+                        const char *other_name, ratemap_text *found)
 {
     const char *names[] = {name, other_name};
     ratemap_text value;
 
     *found = (ratemap_text){NULL, 0};
     for (size_t i = 0; i < 2; i++) {
-        for (size_t cursor = 0; next_header(headers, names[i], &cursor, &value); *found = value) {
+        for (size_t cursor = 0; request->next_header(request->context, names[i], &cursor, &value);
+             *found = value) {
             if (found->start && strcmp(found->start, value.start) != 0)
                 return false;
         }
@@ -129,17 +112,10 @@ static void check_by_routes(struct worker *worker, struct evhttp_request *reques
 
 void answer_auth(struct worker *worker, struct evhttp_request *request)
 {
-    struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
-    ratemap_http_request original = {
-        .size = sizeof original,
-        .peer = evhttp_connection_get_addr(evhttp_request_get_connection(request)),
-        .next_header = next_header,
-        .context = headers,
-        .flags = RATEMAP_NOWAIT,
-    };
+    ratemap_http_request original = request_describe(request);
 
-    if (find_agreed(headers, "x-forwarded-method", "x-original-method", &original.method) &&
-        find_agreed(headers, "x-forwarded-uri", "x-original-uri", &original.target))
+    if (find_agreed(&original, "x-forwarded-method", "x-original-method", &original.method) &&
+        find_agreed(&original, "x-forwarded-uri", "x-original-uri", &original.target))
         check_by_routes(worker, request, &original);
     else
         reply_error(worker, request, refusal(request, HTTP_BADREQUEST),

@@ -8,17 +8,17 @@
 #include "serve/pending.h"
 #include "serve/query.h"
 #include "serve/reply.h"
+#include "serve/request.h"
 
 static void check_and_reply(struct worker *worker, struct evhttp_request *request,
                             struct policy_list *policies, struct parameter key, double cost)
 {
-    char address[RATEMAP_ADDRESS_KEY_SIZE];
+    char address[RATEMAP_KEY_MAX];
     struct outcome outcome; /* too large to clear for every request */
 
     if (!key.value) {
-        struct evhttp_connection *connection = evhttp_request_get_connection(request);
-        int length =
-            ratemap_address_key(worker->map, evhttp_connection_get_addr(connection), address);
+        ratemap_http_request sent = request_describe(request);
+        int length = ratemap_http_key(worker->map, &sent, (ratemap_text){NULL, 0}, address);
         key = (struct parameter){address, length > 0 ? (size_t)length : 0};
     }
 

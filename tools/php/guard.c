@@ -30,7 +30,8 @@ static void set_header(const char *name, const char *value, int status)
 {
     char line[HEADER_LINE_SIZE];
     char *end = stpcpy(stpcpy(stpcpy(line, name), ": "), value);
-    sapi_header_line header = {line, (size_t)(end - line), status};
+    sapi_header_line header = {
+        .line = line, .line_len = (size_t)(end - line), .response_code = status};
 
     sapi_header_op(SAPI_HEADER_REPLACE, &header);
 }

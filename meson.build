@@ -29,7 +29,11 @@ endif
 
 public_includes = include_directories('include')
 public_header = files('include/ratemap.h')
-install_headers(public_header)
+# A wheel holds the Python package and nothing else.
+installs_library = not get_option('wheel')
+if installs_library
+  install_headers(public_header)
+endif
 
 subdir('lib')
 

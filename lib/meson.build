@@ -159,7 +159,7 @@ shared = shared_library(
   link_args: ['-Wl,--version-script=' + symbol_map, never_unload],
   link_depends: symbol_map,
   version: meson.project_version(),
-  install: true,
+  install: installs_library,
 )
 
 # An archive ignores visibility, so internal names would clash with the program's own. Join the
@@ -174,7 +174,7 @@ sealed = custom_target(
   output: 'ratemap.o',
   command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
 )
-static = static_library('ratemap', sealed, link_language: 'c', install: true)
+static = static_library('ratemap', sealed, link_language: 'c', install: installs_library)
 
 ratemap_dep = declare_dependency(link_with: shared, include_directories: public_includes)
 ratemap_static_dep = declare_dependency(
@@ -184,10 +184,12 @@ ratemap_static_dep = declare_dependency(
   include_directories: public_includes,
 )
 
-import('pkgconfig').generate(
-  name: 'ratemap',
-  description: 'Exact, lock-free rate limits shared by the processes of one host',
-  libraries: ['-L${libdir}', '-lratemap'],
-  libraries_private: ['-pthread', never_unload],
-  requires_private: [urcu, md] + redis_dependencies,
-)
+if installs_library
+  import('pkgconfig').generate(
+    name: 'ratemap',
+    description: 'Exact, lock-free rate limits shared by the processes of one host',
+    libraries: ['-L${libdir}', '-lratemap'],
+    libraries_private: ['-pthread', never_unload],
+    requires_private: [urcu, md] + redis_dependencies,
+  )
+endif

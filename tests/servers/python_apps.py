@@ -1,0 +1,50 @@
+"""The applications that the Python servers run, each behind the middleware."""
+
+import asyncio
+import os
+from urllib.request import ProxyHandler, build_opener
+
+import ratemap.asgi
+import ratemap.wsgi
+
+
+def call_backend():
+    build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{os.environ['BACKEND']}/held").close()
+
+
+def plain_wsgi(environ, start_response):
+    """A generator, so that its work is done after the middleware has returned."""
+    if environ["PATH_INFO"].startswith("/held"):
+        call_backend()
+    start_response("200 OK", [("Content-Length", "2")])
+    yield b"ok"
+
+
+async def plain_asgi(scope, receive, send):
+    if scope["type"] == "lifespan":
+        for stage in "startup", "shutdown":
+            await receive()
+            await send({"type": f"lifespan.{stage}.complete"})
+    elif scope["type"] == "websocket":
+        await receive()
+        await send({"type": "websocket.accept"})
+        await receive()
+    else:
+        if scope["path"].startswith("/held"):
+            await asyncio.to_thread(call_backend)
+        await send({"type": "http.response.start", "status": 200})
+        await send({"type": "http.response.body", "body": b"ok"})
+
+
+def limited(kind, app):
+    limited = kind.RateLimitMiddleware(app, os.environ["LIMITS"], on_error=os.environ["ON_ERROR"])
+    os.write(2, b"loaded\n")
+    return limited
+
+
+def wsgi():
+    return limited(ratemap.wsgi, plain_wsgi)
+
+
+def asgi():
+    return limited(ratemap.asgi, plain_asgi)

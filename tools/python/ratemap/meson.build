@@ -1,0 +1,31 @@
+package_files = [
+  '__init__.py',
+  '_errors.py',
+  '_gate.py',
+  '_limiter.py',
+  '_native.pyi',
+  '_permit.py',
+  '_records.py',
+  '_syncer.py',
+  '_waiting.py',
+  'asgi.py',
+  'py.typed',
+  'wsgi.py',
+]
+python.install_sources(package_files, subdir: 'ratemap')
+
+# The copies make the package importable from the build folder.
+package = []
+foreach file : package_files
+  package += import('fs').copyfile(file)
+endforeach
+
+package += python.extension_module(
+  '_native',
+  native_sources,
+  c_args: ['-DPY_SSIZE_T_CLEAN'] + cc.get_supported_arguments('-fno-plt'),
+  dependencies: [module_dep, python.dependency().as_system()],
+  subdir: 'ratemap',
+  install: true,
+)
+alias_target('python', package)

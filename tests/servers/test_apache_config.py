@@ -1,0 +1,118 @@
+"""What `apache2 -t` and a start make of a configuration."""
+
+import json
+import subprocess
+
+from apache_server import MODULE, STOCK_MODULES, Event
+from harness import BUILD, Site, hourly
+
+BAD_FILE = "[policy ten]\nlimit = plenty"
+
+MISTAKES = {
+    "Ratemap": "Ratemap takes POLICY [key=EXPR]",
+    "Ratemap tne": "there is no [policy tne] in",
+    "<If true>\nRatemap tne\n</If>": "there is no [policy tne] in",
+    "Ratemap ten burst=5": 'does not know "burst=5"',
+    "Ratemap ten key=a key=b": '"key=b" repeats an option',
+    "Ratemap ten key=": "an empty key",
+    "Ratemap ten key=" + "k" * 4096: "key is too long",
+    "Ratemap ten key=%{NO_SUCH_THING}": "cannot parse the key",
+    "Ratemap %{HTTP:X": "cannot parse the policy",
+    "Ratemap ten cost=-1": 'cost "-1" is not a number from 0 up',
+    "Ratemap ten cost=nan": 'cost "nan" is not a number from 0 up',
+    "Ratemap ten cost=": 'cost "" is not a number from 0 up',
+    "Ratemap ten after=lunch": "can only be after=auth",
+    "Ratemap routes key=a": "Ratemap routes takes nothing more",
+    "Ratemap ten\nRatemap routes": "cannot share a section",
+    "Ratemap routes\nRatemap ten": "cannot share a section",
+    "Ratemap off\nRatemap ten": "Ratemap off contradicts",
+    "Ratemap routes\nRatemap Off": "Ratemap off contradicts",
+    "Ratemap ten\n" * 17: "keep to 16",
+    "RatemapStatus 200": '"200" is not an error status',
+    "RatemapStatus 444": '"444" is not an error status',
+    "RatemapStatus 429x": '"429x" is not an error status',
+    "RatemapOnError maybe": "write allow or deny",
+    "RatemapConfig other.ini": "is given twice",
+    "<VirtualHost *>\nRatemapConfig other.ini\n</VirtualHost>": "cannot occur within <VirtualHost>",
+}
+
+
+class Configuration(Site):
+    def setUp(self):
+        super().setUp()
+        self.configure(hourly("ten"))
+        self.server = Event(self, directives="Ratemap ten")
+
+    def assert_fails(self, done, cause):
+        self.assertEqual(done.returncode, 1, done.stderr)
+        self.assertIn(cause, done.stderr)
+
+    def test_each_mistake_in_a_directive_is_named(self):
+        for directives, cause in MISTAKES.items():
+            with self.subTest(directives[:60]):
+                self.server.directives = directives
+                self.assert_fails(self.server.run("-t"), cause)
+
+    def test_a_limit_needs_a_policy_file_and_a_module_that_is_only_loaded_does_not(self):
+        self.server.policy_file_directive = ""
+        self.assert_fails(self.server.run("-t"), "add RatemapConfig FILE")
+        self.assert_fails(self.server.run(), "add RatemapConfig FILE")
+        self.server.directives = "Ratemap off"
+        self.assertEqual(self.server.start().ask().status, 200)
+
+    def test_a_config_test_makes_no_region_and_changes_no_live_policy(self):
+        self.assertEqual(self.server.run("-t").returncode, 0)
+        self.assertFalse(self.region.exists())
+        self.server.start()
+        self.configure(hourly("ten", 99))
+        self.assertEqual(self.server.run("-t").returncode, 0)
+        self.assertEqual(self.server.ask().headers["X-RateLimit-Limit"], "10")
+
+    def test_a_bad_file_fails_a_config_test_even_beside_a_live_region(self):
+        self.ratemap("apply")
+        self.configure(BAD_FILE)
+        done = self.server.run("-t")
+        self.assert_fails(done, "plenty")
+        self.assertRegex(done.stderr, r"limits\.ini:\d+: ")
+
+    def test_a_start_fails_on_a_bad_or_missing_file_without_a_live_region(self):
+        self.configure(BAD_FILE)
+        self.assert_fails(self.server.run(), "plenty")
+        self.assertIn("there are no policies to enforce", self.server.log())
+        self.config.unlink()
+        self.assert_fails(self.server.run(), str(self.config))
+
+    def test_a_start_with_an_unknown_policy_fails_before_it_makes_a_region(self):
+        self.server.directives = "Ratemap tne"
+        self.assert_fails(self.server.run(), "there is no [policy tne] in")
+        self.assertFalse(self.region.exists())
+
+    def test_a_start_on_a_bad_file_uses_the_live_region_and_logs_why(self):
+        self.ratemap("apply")
+        self.configure(BAD_FILE)
+        self.assertEqual(self.server.start().statuses(20), {200: 10, 429: 10})
+        self.assertRegex(self.server.log(), "keeping the live policies: .*plenty")
+
+    def test_a_bad_file_does_not_keep_the_server_from_being_stopped(self):
+        self.server.start()
+        self.configure(BAD_FILE)
+        self.assertEqual(self.server.run("-k", "stop").returncode, 0)
+        self.assertEqual(self.server.process.wait(60), 0)
+
+    def test_a_relative_policy_file_is_under_the_server_root(self):
+        self.config.rename(self.server.folder / "here.ini")
+        self.server.policy_file_directive = "RatemapConfig here.ini"
+        self.assertEqual(self.server.start().ask().headers["X-RateLimit-Limit"], "10")
+
+    def test_an_htaccess_file_cannot_turn_a_limit_off(self):
+        self.server.directives += "\n<Directory />\nAllowOverride All\n</Directory>"
+        self.server.publish("own/.htaccess", "Ratemap off\n")
+        self.assertEqual(self.server.start().ask("/own/").status, 500)
+        self.assertIn("Ratemap not allowed here", self.server.log())
+
+    def test_the_module_exports_one_name_and_installs_beside_apaches_own(self):
+        command = ["nm", "-D", "--defined-only", "--format=just-symbols", MODULE]
+        names = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        self.assertEqual(names.split(), ["ratemap_module"])
+        installed = json.loads((BUILD / "meson-info/intro-installed.json").read_text())
+        self.assertEqual(installed[str(MODULE)], f"{STOCK_MODULES}/mod_ratemap.so")

@@ -1,0 +1,49 @@
+#include "delay.h"
+
+#include <apr_portable.h>
+#include <poll.h>
+#include <time.h>
+
+#define NS_PER_SECOND INT64_C(1000000000)
+
+/* Nothing wakes us when a stream is reset, or a server that is stopping closes our socket. */
+#define SLICE_NS (NS_PER_SECOND / 20)
+
+static int64_t steady_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+/* An HTTP/2 stream has no socket of its own: mod_http2 reads the shared one, and sets `aborted`. */
+static bool client_stays(conn_rec *connection, int64_t wait_ns)
+{
+    struct pollfd watch = {.fd = -1, .events = POLLRDHUP};
+    apr_socket_t *socket = connection->master ? NULL : ap_get_conn_socket(connection);
+
+    if (socket && (apr_os_sock_get(&watch.fd, socket) != APR_SUCCESS || watch.fd < 0))
+        return false;
+    return ppoll(&watch, 1, &(struct timespec){.tv_nsec = wait_ns}, NULL) <= 0 &&
+           !connection->aborted;
+}
+
+static int64_t sooner_by(int64_t wait_ns, int64_t passed_ns)
+{
+    return wait_ns > passed_ns ? wait_ns - passed_ns : 0;
+}
+
+bool delay_wait_out(conn_rec *connection, ratemap_decision *decision)
+{
+    int64_t start_ns = steady_ns(), left_ns = decision->delay_ns;
+
+    while (left_ns > 0) {
+        if (!client_stays(connection, left_ns < SLICE_NS ? left_ns : SLICE_NS))
+            return false;
+        left_ns = decision->delay_ns - (steady_ns() - start_ns);
+    }
+    decision->reset_after_ns = sooner_by(decision->reset_after_ns, decision->delay_ns);
+    decision->more_after_ns = sooner_by(decision->more_after_ns, decision->delay_ns);
+    return true;
+}

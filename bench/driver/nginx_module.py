@@ -122,5 +122,6 @@ def _group(name: str, keys: int, caption: str) -> Group:
 def groups() -> list[Group]:
     return [
         _group("nginx-1-key", 1, "on one key"),
+        _group("nginx-10k-keys", 10**4, "on 10,000 keys at random"),
         replace(_group("nginx-1M-keys", 10**6, "on a million keys at random"), starts=1),
     ]

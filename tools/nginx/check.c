@@ -39,7 +39,7 @@ static ratemap_http_request describe(ngx_http_request_t *r)
     };
 }
 
-static ngx_int_t check_routes(ngx_http_request_t *r)
+static NEVER_INLINE ngx_int_t check_routes(ngx_http_request_t *r)
 {
     static ratemap_match match;
 
@@ -154,7 +154,7 @@ static void forget_handles(const ngx_array_t *rules)
         ((struct rule *)rules->elts)[i].era = 0;
 }
 
-static ngx_int_t check_rules(ngx_http_request_t *r, const struct location_conf *conf)
+static NEVER_INLINE ngx_int_t check_rules(ngx_http_request_t *r, const struct location_conf *conf)
 {
     for (bool may_retry = true;; may_retry = false) {
         ngx_int_t answer = gather(r, &conf->rules);
@@ -176,6 +176,38 @@ static ngx_int_t check_rules(ngx_http_request_t *r, const struct location_conf *
     }
 }
 
+/* One directive, whose policy is at hand and whose cost is literal: what most locations have. */
+static bool is_plain(const struct location_conf *conf)
+{
+    const struct rule *rule = conf->rules.elts;
+
+    return conf->rules.nelts == 1 && rule->era == limiter.era && rule->cost.kind == VALUE_LITERAL;
+}
+
+static ngx_int_t check_plain(ngx_http_request_t *r, const struct location_conf *conf)
+{
+    const struct rule *rule = conf->rules.elts;
+    ngx_str_t value;
+
+    if (!value_get(r, &rule->key, &value))
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+
+    ratemap_http_request request = describe(r);
+    int length = ratemap_http_key(limiter.map, &request, text_of(value), gathered.keys);
+    if (length < 0)
+        return verdict_on_error(r, length);
+
+    ratemap_request one = {rule->handle, gathered.keys, (size_t)length, rule->literal_cost,
+                           .flags = RATEMAP_NOWAIT};
+    struct verdict *verdict = verdict_begin(r, &one, 1);
+    if (!verdict)
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+
+    int status = ratemap_check_all(&one, 1, &verdict->decision, NULL);
+    return status == RATEMAP_ERR_REMOVED ? check_rules(r, conf)
+                                         : verdict_settle_one(r, verdict, status);
+}
+
 ngx_int_t check_request(ngx_http_request_t *r)
 {
     const struct location_conf *conf = location_of(r);
@@ -183,6 +215,8 @@ ngx_int_t check_request(ngx_http_request_t *r)
     if (conf->mode <= MODE_OFF || r != r->main || verdict_of(r))
         return NGX_DECLINED;
     limiter_keep_ready();
+    if (is_plain(conf))
+        return check_plain(r, conf);
     return conf->mode == MODE_RULES ? check_rules(r, conf) : check_routes(r);
 }
 

@@ -19,7 +19,8 @@ static void hide_namesakes(ngx_list_t *lines, const ngx_str_t *names, size_t cou
     }
 }
 
-static bool add_lines(ngx_http_request_t *r, const ratemap_header *headers, size_t count)
+static NEVER_INLINE bool add_lines(ngx_http_request_t *r, const ratemap_header *headers,
+                                   size_t count)
 {
     ngx_str_t names[RATEMAP_HEADERS_MAX];
 

@@ -10,6 +10,9 @@
 /* nginx puts every module's symbols in one namespace. */
 #define INTERNAL __attribute__((visibility("hidden")))
 
+/* Keeps a rare case's registers and stack out of the usual one. */
+#define NEVER_INLINE __attribute__((noinline))
+
 #define NS_PER_MS     INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
 

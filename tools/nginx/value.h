@@ -20,8 +20,12 @@ static inline bool value_get(ngx_http_request_t *r, const struct value *value, n
         *text = value->text;
         return true;
     }
-    if (value->kind == VALUE_SCRIPT)
-        return ngx_http_complex_value(r, value->script, text) == NGX_OK;
+    if (value->kind == VALUE_SCRIPT) {
+        ngx_str_t made; /* so that `text` may stay in registers */
+        bool is_made = ngx_http_complex_value(r, value->script, &made) == NGX_OK;
+        *text = is_made ? made : (ngx_str_t){0};
+        return is_made;
+    }
 
     const ngx_http_variable_value_t *found = ngx_http_get_flushed_variable(r, value->variable);
     *text = found && !found->not_found ? (ngx_str_t){found->len, found->data} : (ngx_str_t){0};

@@ -64,7 +64,7 @@ static const ratemap_decision *parts_of(const struct verdict *verdict)
 static bool holds_permit(const struct verdict *verdict)
 {
     for (size_t i = 0; i < verdict->count; i++) {
-        if (memcmp(&parts_of(verdict)[i].permit, &(ratemap_permit){0}, sizeof(ratemap_permit)) != 0)
+        if (decision_has_permit(&parts_of(verdict)[i]))
             return true;
     }
     return false;

@@ -67,6 +67,25 @@ static inline bool verdict_has_decision(const struct verdict *verdict)
             verdict->outcome == OUTCOME_REJECTED);
 }
 
+static inline bool decision_has_permit(const ratemap_decision *decision)
+{
+    return memcmp(&decision->permit, &(ratemap_permit){0}, sizeof(ratemap_permit)) != 0;
+}
+
+/* verdict_settle for one key, which usually leaves nothing to do. */
+static inline ngx_int_t verdict_settle_one(ngx_http_request_t *r, struct verdict *verdict,
+                                           int status)
+{
+    const ratemap_decision *decision = &verdict->decision;
+
+    if (status != RATEMAP_OK || decision->reason != RATEMAP_REASON_OK || decision->delay_ns != 0 ||
+        decision_has_permit(decision))
+        return verdict_settle(r, verdict, status);
+    verdict->outcome = OUTCOME_PASSED;
+    verdict->decided_at_ms = ngx_current_msec;
+    return NGX_DECLINED;
+}
+
 /* Gives the request its verdict, in one allocation, with a copy of the keys. NULL without memory.
  */
 static inline struct verdict *verdict_begin(ngx_http_request_t *r, const ratemap_request *requests,

@@ -136,6 +136,16 @@ class Directives(NginxSite):
         self.assertEqual(server.ask("/strict").status, 503)
         self.assert_logged(server, "/strict", status="ERROR")
 
+    def test_a_locations_only_policy_that_is_removed_is_a_failure_of_the_limiter(self):
+        server = self.nginx(
+            hourly("ten") + hourly("other"), f"ratemap ten; {ANSWER}", on_error="deny"
+        )
+        self.assertEqual(server.statuses(50), {200: 10, 429: 40})
+        self.configure(hourly("other"))
+        self.ratemap("apply")
+        self.assertEqual(server.statuses(50), {503: 50})
+        self.assertIn(server.log().count("[error]") - 40, range(1, 5), server.log())
+
     def test_a_policy_may_be_removed_and_come_back_under_running_workers(self):
         both = hourly("first", 1000) + hourly("second", 30)
         server = self.nginx(both, f"ratemap first; ratemap second; {ANSWER}")

@@ -1,6 +1,7 @@
 """The ways that a request can take through nginx."""
 
 import http.client
+import os
 import signal
 import socket
 import subprocess
@@ -167,6 +168,18 @@ class Waits(NginxSite):
             self.assert_logged(server, target, code="499", status="DELAYED")
             self.assertGreater(float(server.logged(target)["delay"]), 3000)
 
+    def test_a_client_that_left_before_its_request_was_read_keeps_no_permit(self):
+        server = self.nginx(
+            paced("1/h") + PERMIT, "ratemap paced; ratemap one; location / { empty_gif; }"
+        )
+        server.ask()
+        wait_until(lambda: self.remaining("one", "127.0.0.1") == 1)
+        os.killpg(server.process.pid, signal.SIGSTOP)
+        server.send("/gone").close()
+        os.killpg(server.process.pid, signal.SIGCONT)
+        self.assert_logged(server, "/gone", code="499", status="DELAYED")
+        wait_until(lambda: self.remaining("one", "127.0.0.1") == 1)
+
     def test_headers_count_from_the_answer_and_not_from_the_start_of_a_delay(self):
         server = self.nginx(paced("1/s"), "ratemap paced; location / { empty_gif; }")
         answers = list(map(server.receive, [server.send() for _ in range(4)]))
@@ -231,10 +244,14 @@ class Waits(NginxSite):
         )
         wait_until(lambda: server.ask("/?k=probe").status == 200, server.log)
 
+        def waited():
+            return self.stats()["policies"]["far"]["waited"]
+
+        before = waited()
         redis.send_signal(signal.SIGSTOP)
         waiting = [server.send(f"{path}?k=stays") for path in ("/", "/text") * 7]
         with server.send("/?k=leaves") as leaving:
-            wait_until(lambda: self.stats()["policies"]["far"]["waited"] >= 16, self.stats)
+            wait_until(lambda: waited() == before + 15, self.stats)
             leaving.shutdown(socket.SHUT_RDWR)
         self.assert_logged(server, "/?k=leaves", code="499", status="PENDING")
         self.assertEqual(server.statuses(8, "/free"), {200: 8})

@@ -3,10 +3,9 @@
  */
 #include "wait.h"
 
-ngx_int_t wait_start(ngx_http_request_t *r, int64_t wait_ns, ngx_http_event_handler_pt on_event)
+ngx_int_t wait_start(ngx_http_request_t *r, int64_t wait_ms, ngx_http_event_handler_pt on_event)
 {
     ngx_connection_t *connection = r->connection;
-    int64_t wait_ms = whole_units(wait_ns, NS_PER_MS);
 
     if (ngx_handle_read_event(connection->read, 0) != NGX_OK)
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
@@ -15,6 +14,13 @@ ngx_int_t wait_start(ngx_http_request_t *r, int64_t wait_ns, ngx_http_event_hand
     if (!r->discard_body)
         r->read_event_handler = ngx_http_test_reading;
     r->write_event_handler = on_event;
+
+    /* A hang-up that came with the request will bring no event of its own. */
+    if (connection->read->pending_eof) {
+        ngx_post_event(connection->read, &ngx_posted_events);
+    }
+
+    ngx_time_update(); /* or the wait would count from when the worker woke */
     connection->write->delayed = 1;
     ngx_add_timer(connection->write, (ngx_msec_t)ngx_min(ngx_max(wait_ms, 1), INT32_MAX));
     return NGX_DONE;

@@ -5,7 +5,7 @@
 
 /* Returns NGX_DONE, or a status if it fails. `on_event` must call wait_resume. If the client hangs
  * up meanwhile, the request ends with 499. */
-INTERNAL ngx_int_t wait_start(ngx_http_request_t *r, int64_t wait_ns,
+INTERNAL ngx_int_t wait_start(ngx_http_request_t *r, int64_t wait_ms,
                               ngx_http_event_handler_pt on_event);
 
 /* If the time is up, does what `next` says: NGX_DECLINED runs the interrupted phase again, NGX_DONE

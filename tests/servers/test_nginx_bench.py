@@ -1,0 +1,25 @@
+"""The module's benchmark at a tiny scale. Nothing here depends on how long anything takes."""
+
+import sys
+import unittest
+from importlib import import_module
+
+from harness import BUILD, SOURCE
+
+sys.path.insert(0, str(SOURCE))
+Options = import_module("bench.driver.case").Options
+GROUPS = import_module("bench.driver.nginx_module").groups()
+
+
+class Benchmark(unittest.TestCase):
+    def test_every_row_is_measured_on_requests_that_its_limiter_has_passed(self):
+        for group in GROUPS:
+            table = group.measure(Options(BUILD, 0.0005), rounds=1)
+            self.assertEqual(table.skipped, {})
+            for case in group.cases:
+                self.assertEqual(list(map(len, table.rows[case.row].values())), [1, 1], case.row)
+
+    def test_a_build_without_the_module_is_skipped_with_the_reason(self):
+        table = GROUPS[0].measure(Options(BUILD / "nothing", 0.0005), rounds=1)
+        self.assertEqual(table.rows, {})
+        self.assertEqual(set(table.skipped.values()), {"built without the nginx module"})

@@ -1,5 +1,6 @@
 python = find_program('python3')
-names = ['apply', 'commands', 'replay', 'routes', 'serve', 'stats', 'top', 'verify']
+names = ['apply', 'commands', 'routes', 'serve', 'stats', 'top', 'verify']
+names += ['replay', 'replay_formats', 'replay_trial']
 names += has_redis ? 'cluster' : 'without_redis'
 foreach name : names
   test(

@@ -51,3 +51,9 @@ static inline struct scratch_file file_of(const void *data, size_t size)
     PROMISE(ftruncate(file.fd, 0) == 0 && pwrite(file.fd, data, size, 0) == (ssize_t)size);
     return file;
 }
+
+static inline int rewound(struct scratch_file file)
+{
+    PROMISE(lseek(file.fd, 0, SEEK_SET) == 0);
+    return file.fd;
+}

@@ -1,152 +1,115 @@
-#include <errno.h>
-#include <inttypes.h>
-#include <stdarg.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "arguments.h"
-#include "event.h"
 #include "json.h"
-#include "policies.h"
+#include "replay/demand.h"
+#include "replay/memory.h"
+#include "replay/page.h"
+#include "replay/progress.h"
+#include "replay/reader.h"
 #include "text.h"
 
-#define SKIPS_NAMED 5
-
-struct replay {
-    ratemap *map;
-    struct policy_list policies;
-    bool has_fixed_policies;
-    bool prints_decisions;
-
-    const char *file_name;
-    struct lines line;
-
-    uint64_t allowed;
-    uint64_t denied;
-    uint64_t skipped;
+struct files {
+    char *const *paths;
+    size_t count;
 };
 
-__attribute__((format(printf, 2, 3))) static void skip(struct replay *replay, const char *format,
-                                                       ...)
+static void print_summary(const struct reader *reader, bool as_json)
 {
-    char why[256];
-    va_list arguments;
-
-    if (++replay->skipped > SKIPS_NAMED)
-        return;
-    va_start(arguments, format);
-    vsnprintf(why, sizeof why, format, arguments);
-    va_end(arguments);
-    complain("%s:%" PRIu64 ": skipped: %s", replay->file_name, replay->line.number, why);
-}
-
-static void replay_event(struct replay *replay, const struct event *event)
-{
-    if (!replay->has_fixed_policies &&
-        !policy_list_find(&replay->policies, replay->map, event->policy)) {
-        skip(replay, "%s", replay->policies.fault);
-        return;
-    }
-
-    ratemap_decision decision;
-    size_t key_len = strlen(event->key);
-    ratemap_request terms = {NULL,       event->key,     key_len, event->cost,
-                             RATEMAP_AT, event->time_ns, {0}};
-    int status = policy_list_check(&replay->policies, terms, &decision, NULL);
-    if (status < 0) {
-        skip(replay, "%s", ratemap_strerror(status));
-        return;
-    }
-
-    ++*(status == RATEMAP_OK ? &replay->allowed : &replay->denied);
-    if (replay->prints_decisions)
-        json_print(json_for_decision(&decision, event->key, key_len));
-}
-
-static bool replay_file(struct replay *replay, const char *path)
-{
-    bool is_stdin = strcmp(path, "-") == 0;
-    FILE *file = is_stdin ? stdin : fopen(path, "re");
-    if (!file)
-        return complain("cannot read %s: %s", path, strerror(errno));
-
-    replay->file_name = is_stdin ? "stdin" : path;
-    replay->line = (struct lines){.file = file};
-    while (lines_next(&replay->line)) {
-        struct event event;
-        const char *fault = event_parse(&replay->line, &event);
-        if (fault)
-            skip(replay, "%s", fault);
-        else if (event.policy)
-            replay_event(replay, &event);
-    }
-
-    bool ok = !ferror(file) || complain("cannot read %s: %s", replay->file_name, strerror(errno));
-    if (!is_stdin)
-        fclose(file);
-    return ok;
-}
-
-static void print_summary(const struct replay *replay, bool as_json)
-{
-    uint64_t requests = replay->allowed + replay->denied;
+    uint64_t requests = reader->events.requests, denied = reader->events.denied;
 
     if (!as_json) {
         printf("%" PRIu64 " requests: %" PRIu64 " allowed, %" PRIu64 " denied; %" PRIu64
                " lines skipped\n",
-               requests, replay->allowed, replay->denied, replay->skipped);
+               requests, requests - denied, denied, reader->skipped);
         return;
     }
 
     json_object *summary = json_object_new_object();
     json_add_count(summary, "requests", requests);
-    json_add_count(summary, "allowed", replay->allowed);
-    json_add_count(summary, "denied", replay->denied);
-    json_add_count(summary, "skipped", replay->skipped);
+    json_add_count(summary, "allowed", requests - denied);
+    json_add_count(summary, "denied", denied);
+    json_add_count(summary, "skipped", reader->skipped);
     json_print(summary);
 }
 
-static bool replay_all(struct replay *replay, const struct arguments *arguments)
+static bool try_log(struct reader *reader, const struct arguments *arguments, struct files files)
 {
-    const char *only = arguments->options[OPTION_POLICY];
+    const char *page = arguments->options[OPTION_HTML];
+    struct traffic *traffic = &reader->traffic;
+    struct trial trial;
+    struct report report;
 
-    replay->has_fixed_policies = only != NULL;
-    if (only && !policy_list_find(&replay->policies, replay->map, only))
-        return complain("%s", replay->policies.fault);
-    if (arguments->operand_count == 0 && !replay_file(replay, "-"))
+    progress_show("sorting", traffic->request_count, 0, 0);
+    traffic_sort(traffic);
+    if (!trial_run(&trial, traffic, reader->prints_decisions))
         return false;
-    for (int i = 0; i < arguments->operand_count; i++) {
-        if (!replay_file(replay, arguments->operands[i]))
-            return false;
-    }
+    demand_measure(traffic);
+    report_make(&report, traffic, &trial, reader->skipped);
+    progress_clear();
 
-    if (replay->skipped > SKIPS_NAMED)
-        complain("%" PRIu64 " more lines were skipped", replay->skipped - SKIPS_NAMED);
-    if (!replay->prints_decisions)
-        print_summary(replay, arguments->options[OPTION_JSON] != NULL);
-    return replay->skipped == 0 || replay->allowed + replay->denied > 0;
+    for (size_t i = 0; i < report.note_count; i++)
+        complain("note: %s", report.notes[i].text);
+    if (!reader->prints_decisions)
+        (arguments->options[OPTION_JSON] ? report_print_json : report_print)(&report);
+
+    bool ok = !page || page_write(page, &report, files.paths, files.count);
+    report_free(&report);
+    return ok;
+}
+
+static bool replay_all(struct reader *reader, const struct arguments *arguments)
+{
+    static char dash[] = "-", *const standard_input[] = {dash};
+    const char *only = arguments->options[OPTION_POLICY], *page = arguments->options[OPTION_HTML];
+    struct files files = {arguments->operands, (size_t)arguments->operand_count};
+
+    if (files.count == 0)
+        files = (struct files){standard_input, 1};
+    reader->has_fixed_policies = only != NULL;
+    reader->prints_decisions = arguments->options[OPTION_DECISIONS] != NULL;
+    reader->wants_log = page != NULL;
+
+    if (only && !policy_list_find(&reader->policies, reader->map, only))
+        return complain("%s", reader->policies.fault);
+    if ((page && !page_may_replace(page)) || !reader_read(reader, files.paths, files.count))
+        return false;
+    if (reader->traffic.request_count > 0)
+        return try_log(reader, arguments, files);
+    if (page)
+        return complain("there is no request to make a page of");
+
+    if (!reader->prints_decisions)
+        print_summary(reader, arguments->options[OPTION_JSON] != NULL);
+    return reader->skipped == 0 || reader->events.requests > 0;
 }
 
 static int replay(const struct arguments *arguments)
 {
-    struct replay state = {
-        .map = open_config(arguments, RATEMAP_OPEN_PRIVATE),
-        .prints_decisions = arguments->options[OPTION_DECISIONS] != NULL,
-    };
-    bool ok = state.map && replay_all(&state, arguments);
+    struct reader *reader = allocate(1, sizeof *reader);
 
-    ratemap_close(state.map);
+    reader->map = open_config(arguments, RATEMAP_OPEN_PRIVATE);
+    bool ok = reader->map && replay_all(reader, arguments);
+
+    traffic_free(&reader->traffic);
+    ratemap_close(reader->map);
+    free(reader);
     return ok ? EXIT_DONE : EXIT_ERROR;
 }
 
 const struct command replay_command = {
     .name = "replay",
-    .synopsis = "-c FILE [EVENTS...] [--decisions] [--policy P]",
-    .summary = "run recorded traffic through the policies",
+    .synopsis = "-c FILE [LOG...] [--policy P] [--html FILE] [--decisions]",
+    .summary = "try the policies on an access log, or on recorded events",
     .details =
-        "Runs lines of the form `SECONDS POLICY[,POLICY...] KEY [COST]` through a private\n"
-        "region, in order and at their recorded Unix times. With no file, or -, reads standard\n"
-        "input. Unreadable lines are skipped and counted, and the first few are named.",
-    .options = TAKES(OPTION_DECISIONS) | TAKES(OPTION_POLICY),
+        "Sends the requests of Common, Combined or JSON-lines access logs, gzipped or not, "
+        "through\n"
+        "the routes in order of time. Shows what would be denied, who would be hit, and the\n"
+        "smallest limits that would spare 99% and 100% of clients. No live region is touched.\n\n"
+        "Lines of the form `SECONDS POLICY[,POLICY...] KEY [COST]` are events, and run in the\n"
+        "order given. With no file, or -, reads standard input. Unreadable lines are skipped and\n"
+        "counted, and the first few are named.",
+    .options = TAKES(OPTION_DECISIONS) | TAKES(OPTION_POLICY) | TAKES(OPTION_HTML),
     .operand_count = ANY_OPERANDS,
     .run = replay,
 };

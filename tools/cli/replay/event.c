@@ -1,17 +1,10 @@
-#include "event.h"
+#include "replay/event.h"
 
 #include <string.h>
 
 #include "number.h"
 
 enum { FIELD_SECONDS, FIELD_POLICY, FIELD_KEY, FIELD_COST, FIELDS_MAX };
-
-/* Text pasted from a web page or a chat has no-break spaces between its fields. */
-static void plain_spaces(char *text)
-{
-    while ((text = strstr(text, "\xc2\xa0")))
-        text[0] = text[1] = ' ';
-}
 
 const char *event_parse(struct lines *line, struct event *event)
 {
@@ -21,9 +14,9 @@ const char *event_parse(struct lines *line, struct event *event)
 
     *event = (struct event){.cost = 1};
     if (strlen(line->text) != line->length)
-        return "there is a NUL byte; events are plain text";
+        return "there is a NUL byte; logs and events are plain text";
 
-    plain_spaces(line->text);
+    lines_plain_spaces(line);
 
     const char *field = strtok_r(line->text, " \t", &rest);
     for (; field && field[0] != '#'; field = strtok_r(NULL, " \t", &rest)) {
@@ -32,7 +25,7 @@ const char *event_parse(struct lines *line, struct event *event)
         fields[count++] = field;
     }
     if (line->is_cut && !field)
-        return "the line is over 65536 bytes long";
+        return LINE_TOO_LONG;
     if (count == 0)
         return NULL;
     if (count <= FIELD_KEY)

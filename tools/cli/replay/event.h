@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "lines.h"
+#include "replay/lines.h"
 
 /* The texts point into the line. `policy` is NULL for a blank line or a comment. */
 struct event {

@@ -1,0 +1,332 @@
+"""What `replay` makes of an access log's requests, and how it shows that."""
+
+import json
+import os
+import pty
+import random
+import re
+import subprocess
+from collections import Counter
+from contextlib import suppress
+from html.parser import HTMLParser
+
+from harness import EXAMPLES, RATEMAP, SAFE_TEXT, Case
+
+START = 1760097600
+ROUTES = """
+[route dear]
+match = /dear
+apply = p by ip
+cost = 2.5
+[route rest]
+match = /*
+apply = p by ip
+"""
+SETTINGS = [
+    "algorithm = fixed-window",
+    "algorithm = fixed-window\nalign = first-request",
+    "algorithm = sliding-log",
+    "algorithm = sliding-counter",
+    "algorithm = token-bucket",
+    "algorithm = token-bucket\nburst = 60",
+    "algorithm = leaky-bucket",
+    "algorithm = leaky-bucket\nburst = 4\nqueue = 55",
+]
+
+
+def address(client):
+    return f"198.18.{client // 256}.{client % 256}"
+
+
+def log_of(requests, **fields):
+    """Each is (seconds, client, path)."""
+    return "".join(
+        json.dumps({"msec": f"{START + at:.3f}", "ip": address(client), "uri": path} | fields)
+        + "\n"
+        for at, client, path in requests
+    ).encode()
+
+
+def visits(seed, clients=250):
+    """Out of order, with few heavy clients and many ties."""
+    seeded = random.Random(seed)
+    requests = []
+    for client in range(clients):
+        start, length = seeded.randrange(600), seeded.randrange(100, 600)
+        for _ in range(1 + 600 // (client + 1)):
+            path = seeded.choice(["/", "/", "/dear"])
+            requests.append((start + seeded.randrange(length) / 4, client, path))
+    seeded.shuffle(requests)
+    return requests
+
+
+class Trial(Case):
+    def summary(self, log, *arguments):
+        done = self.ratemap("replay", "--json", *arguments, stdin=log)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        summary = json.loads(done.stdout)
+        notes = "".join(f"ratemap: note: {note}\n" for note in summary["notes"])
+        self.assertEqual(done.stderr.decode(), notes)
+        return summary
+
+    def decisions(self, log, *arguments):
+        done = self.ratemap("replay", "--decisions", *arguments, stdin=log)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+class Decisions(Trial):
+    def test_a_log_is_decided_as_its_stably_sorted_events_are(self):
+        requests = visits(1, clients=20)
+        earlier = self.folder / "earlier"
+        earlier.write_bytes(log_of(requests[:1000]))
+        events = "".join(
+            f"{START + at} p {address(client)} {2.5 if path == '/dear' else 1}\n"
+            for at, client, path in sorted(requests, key=lambda request: request[0])
+        )
+        for settings in SETTINGS:
+            with self.subTest(settings):
+                self.configure(f"[policy p]\nlimit = 7/10.5s\n{settings}\n{ROUTES}")
+                decisions = self.decisions(log_of(requests[1000:]), earlier, "-")
+                for decision in decisions:
+                    del decision["time"], decision["route"]
+                expected = self.decisions(events.encode())
+                self.assertTrue(decisions == expected)
+
+                denied = Counter(d["key"] for d in expected if not d["allowed"])
+                summary = self.summary(log_of(requests[1000:]), earlier, "-")
+                hit = [(client["key"], client["denied"]) for client in summary["clients_hit"]]
+                self.assertEqual(hit, sorted(denied.items(), key=lambda item: (-item[1], item[0])))
+                self.assertEqual(summary["denied"], denied.total())
+                self.assertEqual(summary["delayed"], sum(d["delay"] > 0 for d in expected))
+                self.assertGreater(summary["denied"], 0)
+        self.assertFalse(self.region.exists())
+
+    def test_a_route_is_all_or_nothing_and_a_denial_counts_for_each_policy_that_refuses(self):
+        self.configure(
+            "[policy each]\nlimit = 1/h\n[policy total]\nlimit = 2/h\n"
+            "[route login]\nmatch = /login\napply = each by ip, total by all\nexempt = 198.18.0.9"
+        )
+        requests = [(0, client, "/login") for client in (1, 1, 2, 3, 1, 9)] + [(0, 1, "/")]
+        summary = self.summary(log_of(requests))
+        self.assertEqual((summary["requests"], summary["denied"], summary["unrouted"]), (7, 3, 1))
+        self.assertEqual(
+            summary["routes"], {"login": {"requests": 6, "allowed": 3, "denied": 3, "delayed": 0}}
+        )
+        self.assertEqual(
+            [(c["policy"], c["key"], c["requests"], c["denied"]) for c in summary["clients_hit"]],
+            [("each", address(1), 3, 2), ("total", "all", 5, 2)],
+        )
+        self.assertEqual(
+            [(d["route"], d["policy"], d["key"]) for d in self.decisions(log_of(requests))][3:],
+            [
+                ("login", "total", "all"),
+                ("login", "each", address(1)),
+                ("login", None, ""),
+                (None, None, ""),
+            ],
+        )
+
+    def test_a_policy_that_a_route_applies_twice_counts_a_request_once(self):
+        self.configure(
+            "[policy p]\nlimit = 3/h\n[route r]\nmatch = /\napply = p by ip, p by query:k"
+        )
+        summary = self.summary(log_of([(0, 1, "/")] * 3))
+        policy, (client,) = summary["policies"]["p"], summary["clients_hit"]
+        self.assertEqual((policy["requests"], policy["denied"]), (3, 2))
+        self.assertEqual((client["requests"], client["denied"], client["needs"]), (3, 2, 6))
+
+    def test_a_named_policy_limits_by_address_in_place_of_the_routes(self):
+        self.configure(f"[policy p]\nlimit = 1/h\n[policy q]\nlimit = 2/h\n{ROUTES}")
+        summary = self.summary(log_of([(0, 1, "/dear")] * 3), "--policy", "q")
+        self.assertEqual((summary["denied"], list(summary["policies"])), (1, ["q"]))
+
+    def test_a_log_needs_routes_or_a_policy(self):
+        self.configure("[policy p]\nlimit = 1/h")
+        (self.folder / "log").write_bytes(log_of([(0, 1, "/")]))
+        self.fails_with("add one, or give --policy P", "replay", self.folder / "log")
+
+    def test_a_dry_run_policy_is_tried_as_if_enforced(self):
+        self.configure(f"[policy p]\nlimit = 1/h\ndry_run = true\n{ROUTES}")
+        log = log_of([(0, 1, "/")] * 3)
+        self.assertEqual(self.summary(log)["denied"], 2)
+        self.assertIn("dry_run, tried as enforced", self.succeeds("replay", stdin=log))
+
+    def test_a_concurrency_policy_is_left_out_and_that_is_said(self):
+        self.configure(
+            "[policy c]\nalgorithm = concurrency\nlimit = 1\n[policy p]\nlimit = 2/h\n"
+            "[route r]\nmatch = /\napply = c by all, p by ip"
+        )
+        (self.folder / "log").write_bytes(log_of([(0, 1, "/")] * 3))
+        summary = self.summary(b"", self.folder / "log")
+        self.assertEqual(
+            [(c["key"], c["denied"]) for c in summary["clients_hit"]], [(address(1), 1)]
+        )
+        self.assertRegex(summary["notes"][0], "^c was left out")
+        self.fails_with("cannot try a concurrency", "replay", self.folder / "log", "--policy", "c")
+
+    def test_what_the_routes_need_and_the_log_lacks_is_said(self):
+        self.configure(
+            "[http]\ntrusted_proxies = 198.18.0.9\n[policy p]\nlimit = 2/h\n"
+            "[route pro]\nmatch = /\nwhen = header:X-Plan pro\napply = p by ip\n"
+            "[route r]\nmatch = /\napply = p by header:X-Api-Key, p by cookie:session"
+        )
+        notes = "\n".join(self.summary(log_of([(0, 1, "/")]))["notes"])
+        for lack in "header x-api-key, which", "header cookie, which", "route pro took no request":
+            self.assertIn(lack, notes)
+        self.assertIn("no x-forwarded-for", self.summary(log_of([(0, 9, "/")]))["notes"][0])
+        self.assertIn("no request matched", self.summary(log_of([(0, 1, "/x")]))["notes"][-1])
+
+        log = log_of([(0, 1, "/")], x_api_key="k", cookie="session=s")
+        log += log_of([(0, 9, "/")], x_plan="pro", xff="192.0.2.7")
+        self.assertEqual(self.summary(log)["notes"], [])
+
+    def test_a_table_that_is_too_small_changes_no_result_and_is_named(self):
+        log = log_of([(at, client, "/") for at in (0, 1) for client in range(3000)])
+        for when_full in "evict", "allow", "deny":
+            self.configure(f"[policy p]\nlimit = 1/h\nkeys = 10\nwhen_full = {when_full}\n{ROUTES}")
+            summary = self.summary(log)
+            self.assertEqual((summary["allowed"], summary["denied"]), (3000, 3000))
+            self.assertRegex(summary["notes"][0], "^p ran out of room with keys = 10")
+        self.assertEqual(
+            [d["reason"] for d in self.decisions(log)], ["ok"] * 3000 + ["limit"] * 3000
+        )
+
+        self.configure(f"[policy p]\nlimit = 1/s\nkeys = 10\n{ROUTES}")
+        self.assertEqual(self.summary(log_of([(i, i, "/") for i in range(3000)]))["notes"], [])
+
+
+class Sparing(Trial):
+    def policy(self, log, settings):
+        self.configure(f"[policy p]\n{settings}\n{ROUTES}")
+        return self.summary(log)["policies"]["p"]
+
+    def assert_is_smallest(self, log, settings, amount, percent):
+        may_be_hit = 250 * (100 - percent) // 100
+        self.assertLessEqual(self.policy(log, settings.format(amount))["clients_hit"], may_be_hit)
+        self.assertGreater(self.policy(log, settings.format(amount - 1))["clients_hit"], may_be_hit)
+
+    def test_the_smallest_limit_spares_the_clients_and_one_less_does_not(self):
+        for seed in range(3):
+            log = log_of(visits(seed))
+            for settings in SETTINGS:
+                found = self.policy(log, f"{settings}\nlimit = 7/20s")
+                for percent in 99, 100:
+                    with self.subTest(settings, seed=seed, percent=percent):
+                        limit = found[f"to_spare_{percent}"]["limit"]
+                        self.assert_is_smallest(log, settings + "\nlimit = {}/20s", limit, percent)
+
+    def test_so_does_the_smallest_burst_or_queue(self):
+        log = log_of(visits(4))
+        for algorithm, room in ("token-bucket", "burst"), ("leaky-bucket", "queue"):
+            settings = f"algorithm = {algorithm}\nlimit = 0.35/s"
+            found = self.policy(log, settings)
+            for percent in 99, 100:
+                with self.subTest(room, percent=percent):
+                    amount = found[f"to_spare_{percent}"][room]
+                    self.assert_is_smallest(log, f"{settings}\n{room} = {{}}", amount, percent)
+
+    def test_no_limit_makes_up_for_a_burst_that_one_instant_exceeds(self):
+        log = log_of([(0, 1, "/")] * 6)
+        found = self.policy(log, "limit = 1/s\nburst = 5")
+        self.assertEqual(found["to_spare_100"], {"limit": None, "burst": 6})
+        self.assertIn("burst = 6; no limit alone would", self.succeeds("replay", stdin=log))
+
+    def test_no_burst_makes_up_for_a_limit_of_zero(self):
+        found = self.policy(log_of([(0, 1, "/")] * 6), "limit = 0/s")
+        self.assertEqual((found["denied"], found["to_spare_100"]), (6, {"limit": 6, "burst": None}))
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+class Output(Trial):
+    def setUp(self):
+        super().setUp()
+        self.configure("[policy p]\nlimit = 2/h\n[route r]\nmatch = /\napply = p by header:Referer")
+        self.page = self.folder / "report.html"
+
+    def test_the_manual_shows_what_its_example_prints(self):
+        manual = (EXAMPLES.parent / "replay.md").read_text()
+        shown = re.search(
+            r"^\$ ratemap replay -c trial.ini access.log\n(.*?)```", manual, re.S | re.M
+        )
+        printed = self.succeeds("replay", "-c", EXAMPLES / "trial.ini", EXAMPLES / "access.log")
+        self.assertEqual(printed, shown[1])
+
+    def test_the_page_stands_alone_and_draws_the_counts(self):
+        log = log_of([(0, 1, "/")] * 8 + [(1, 1, "/")] * 4, referer="r")
+        self.assertEqual(self.summary(log, "--html", self.page)["denied"], 10)
+        page = Page(self.page.read_text())
+        self.assertIn("83.3% of the requests would have been denied", page.texts)
+        self.assertIn("2025-10-10 12:00:00: 6 of 8 denied", page.texts)
+        self.assertIn("limit = 12/h with burst = 12, or only burst = 12", page.texts)
+
+        bars = [(found["class"], found["height"]) for tag, found in page.tags if tag == "rect"]
+        self.assertEqual(
+            bars[:4],
+            [
+                ("allowed", "100.00%"),
+                ("denied", "75.00%"),
+                ("allowed", "50.00%"),
+                ("denied", "50.00%"),
+            ],
+        )
+        self.assertNotRegex(
+            self.page.read_text(), r"<script|<link|src=|href=|url\(|@import|nan|inf"
+        )
+
+    def test_a_clients_text_stays_text(self):
+        key = "</code><script>&amp;\"'\x1b[2J\n\u202e\0é"
+        log = self.folder / "<b>.log"
+        log.write_bytes(log_of([(0, 1, "/")] * 3, referer=key))
+        shown = "</code><script>&amp;\"'\\x1b[2J\\x0a\\xe2\\x80\\xae"
+
+        text = self.succeeds("replay", log, "--html", self.page)
+        self.assertRegex(text, SAFE_TEXT)
+        self.assertIn(shown + "\\x00é\n", text)
+        self.assertIn(shown + "\\x00é", Page(self.page.read_text()).texts)
+        self.assertIn("&#60;b&#62;.log", self.page.read_text())
+        self.assertRegex(self.succeeds("replay", log, "--json"), SAFE_TEXT)
+        self.assertEqual(self.json_of("replay", log)["clients_hit"][0]["key"], key)
+
+    def test_a_page_replaces_only_a_page(self):
+        log, contents = self.folder / "access.log", log_of([(0, 1, "/")], referer="r")
+        log.write_bytes(contents)
+        self.fails_with("access.log is not a page, and was left alone", "replay", "--html", log)
+        self.assertEqual(log.read_bytes(), contents)
+        for _ in range(2):
+            self.succeeds("replay", log, "--html", self.page)
+        self.fails_with("no request to make a page of", "replay", "--html", self.page)
+
+        done = self.ratemap("replay", log, "--html", self.folder / "missing/page")
+        self.assertEqual(done.returncode, 2)
+        self.assertIn(b"cannot write", done.stderr)
+
+    def test_progress_is_shown_on_a_terminal_only_and_then_wiped(self):
+        log = self.folder / "log"
+        log.write_bytes(log_of([(0, 1, "/")], referer="r") * 140_000)
+        expected = self.succeeds("replay", log)
+
+        screen, terminal = pty.openpty()
+        self.addCleanup(os.close, screen)
+        printed = subprocess.check_output(
+            [RATEMAP, "replay", "-c", self.config, log], stderr=terminal, text=True, timeout=60
+        )
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        self.assertEqual(printed, expected)
+        self.assertRegex(shown, rb"\A\rreading  \[#+ +\]  4\d% 65.5k lines\r.*checking.*\r +\r\Z")

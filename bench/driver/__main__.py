@@ -6,7 +6,18 @@ import sys
 import time
 from pathlib import Path
 
-from . import accuracy, charts, checks, cluster, regions, setting, tables
+from . import (
+    accuracy,
+    charts,
+    checks,
+    cluster,
+    nginx_module,
+    python_package,
+    regions,
+    replay,
+    setting,
+    tables,
+)
 from .case import Failed, Group, Options, Skipped, matches
 from .programs import on_path
 from .results import Results
@@ -15,7 +26,7 @@ from .targets import TARGETS, outcomes
 # More would exhaust the limits in jobs.py.
 ROUNDS_MAX = 100
 QUICK = ["1-key/floor|token-bucket/verdict|decision"]
-FAMILIES = {"cluster": "cluster-*"}
+FAMILIES = {"cluster": "cluster-*", "nginx": "nginx-*"}
 
 EXAMPLES = """
 A pattern is GROUP[/ROW[/COLUMN]], and each part may hold wildcards and |:
@@ -70,6 +81,7 @@ def names_in(groups: list[Group]) -> list[str]:
 
 def select(arguments: argparse.Namespace) -> list[Group]:
     groups = [*checks.groups(), *regions.groups(), accuracy.group(arguments.traffic)]
+    groups += [*nginx_module.groups(), *python_package.groups(), *replay.groups()]
     groups += cluster.groups()
     patterns = [FAMILIES.get(pattern, pattern) for pattern in arguments.patterns]
     patterns += QUICK if arguments.quick else []

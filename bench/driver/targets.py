@@ -125,7 +125,17 @@ def _cluster_targets() -> Iterator[Target]:
     yield _at_most(0, f"{case}: hosts not recovered", "cluster-faults/*/hosts not recovered")
 
 
-TARGETS = [*_targets(), *_cluster_targets()]
+def _server_targets() -> Iterator[Target]:
+    for keys in "1-key", "10k-keys", "1M-keys":
+        ours, theirs = (f"nginx-{keys}/{row}/limit" for row in ("ratemap", "limit_req"))
+        yield _at_least(3, f"in nginx, {keys.replace('-', ' ')}: limit_req ÷ ratemap", theirs, ours)
+    for keys in "1 key", "10k keys":
+        case = f"in Python, {keys}: times faster than limits"
+        yield _at_least(10, case, f"python/limits*/{keys}", f"python/ratemap, token-bucket/{keys}")
+    yield _at_least(1, "replay: millions of lines a second", "replay/*/ratemap")
+
+
+TARGETS = [*_targets(), *_server_targets(), *_cluster_targets()]
 
 
 def outcomes(results: Results) -> list[Outcome]:

@@ -34,17 +34,37 @@ struct address address_of_socket(const struct sockaddr *socket)
     return (struct address){socket->sa_family == AF_UNIX ? FAMILY_UNIX : FAMILY_NONE, {0}};
 }
 
+/* What inet_pton accepts, with no need for a NUL. Returns the length that it has read, or 0. */
+static size_t read_ipv4(struct span text, uint8_t bytes[IPV4_BITS / 8])
+{
+    size_t at = 0;
+
+    for (int i = 0; i < IPV4_BITS / 8; i++) {
+        if (i > 0 && (at == text.length || text.start[at++] != '.'))
+            return 0;
+
+        size_t start = at;
+        unsigned number = 0, digit;
+        for (; at < text.length && (digit = (unsigned)(text.start[at] - '0')) <= 9; at++)
+            number = number * 10 + digit;
+        if (at == start || at - start > 3 || number > UINT8_MAX ||
+            (at - start > 1 && text.start[start] == '0'))
+            return 0;
+        bytes[i] = (uint8_t)number;
+    }
+    return at;
+}
+
 struct address address_read(struct span text)
 {
     char whole[INET6_ADDRSTRLEN];
     uint8_t bytes[IPV6_BITS / 8];
 
-    if (span_copy(whole, sizeof whole, text) && strlen(whole) == text.length) {
-        if (inet_pton(AF_INET, whole, bytes) == 1)
-            return from_ipv4(bytes);
-        if (inet_pton(AF_INET6, whole, bytes) == 1)
-            return from_ipv6(bytes);
-    }
+    if (text.length > 0 && read_ipv4(text, bytes) == text.length)
+        return from_ipv4(bytes);
+    if (span_copy(whole, sizeof whole, text) && strlen(whole) == text.length &&
+        inet_pton(AF_INET6, whole, bytes) == 1)
+        return from_ipv6(bytes);
     return (struct address){FAMILY_NONE, {0}};
 }
 
@@ -57,14 +77,15 @@ static bool is_port(struct span text)
 
 struct address address_read_hop(struct span text)
 {
-    size_t colon = span_find(text, ':');
+    uint8_t bytes[IPV4_BITS / 8];
+    size_t length = read_ipv4(text, bytes);
 
+    if (length > 0 && (length == text.length || is_port(span_tail(text, length))))
+        return from_ipv4(bytes);
     if (text.length > 0 && text.start[0] == '[') {
         size_t end = span_find(text, ']');
         if (end < text.length && is_port(span_tail(text, end + 1)))
             text = span_tail(span_head(text, end), 1);
-    } else if (is_port(span_tail(text, colon))) {
-        return address_read(span_head(text, colon));
     }
     return address_read(span_head(text, span_find(text, '%')));
 }
@@ -83,16 +104,32 @@ struct address address_masked(struct address address, unsigned bits)
     return address;
 }
 
-static char *put_ipv4(char *out, const uint8_t *bytes)
+/* A byte's digits and a dot, the first lowest. */
+#define THREE_DIGITS(n) ((n) / 100 | (n) / 10 % 10 << 8 | (n) % 10 << 16 | 0x2e303030U)
+#define OCTET(n)        (THREE_DIGITS(n) >> 8 * (((n) < 100) + ((n) < 10)))
+#define OCTETS_4(n)     OCTET(n), OCTET((n) + 1), OCTET((n) + 2), OCTET((n) + 3)
+#define OCTETS_16(n)    OCTETS_4(n), OCTETS_4((n) + 4), OCTETS_4((n) + 8), OCTETS_4((n) + 12)
+#define OCTETS_64(n)    OCTETS_16(n), OCTETS_16((n) + 16), OCTETS_16((n) + 32), OCTETS_16((n) + 48)
+
+/* With no branch on the digits, which differ from one client to the next. */
+char *address_put_ipv4(char *out, const uint8_t bytes[IPV4_BITS / 8])
 {
+    static const uint32_t octets[] = {OCTETS_64(0U), OCTETS_64(64U), OCTETS_64(128U),
+                                      OCTETS_64(192U)};
+
     for (int i = 0; i < IPV4_BITS / 8; i++) {
-        if (i > 0)
-            *out++ = '.';
-        if (bytes[i] >= 100)
-            *out++ = (char)('0' + bytes[i] / 100);
-        if (bytes[i] >= 10)
-            *out++ = (char)('0' + bytes[i] / 10 % 10);
-        *out++ = (char)('0' + bytes[i] % 10);
+        uint32_t text = octets[bytes[i]];
+        memcpy(out, &text, sizeof text);
+        out += sizeof text - (unsigned)__builtin_clz(text) / 8;
+    }
+    return out - 1;
+}
+
+static char *put_group(char *out, unsigned group)
+{
+    for (int shift = 12; shift >= 0; shift -= 4) {
+        if (group >> shift != 0 || shift == 0)
+            *out++ = "0123456789abcdef"[group >> shift & 0xf];
     }
     return out;
 }
@@ -113,7 +150,7 @@ static char *put_ipv6(char *out, const uint8_t *bytes)
     }
     for (size_t i = 0; i < IPV6_GROUPS; i++) {
         if (i < gap_start || i >= gap_end)
-            out = put_number(i == 0 || i == gap_end ? out : put_text(out, ":"), groups[i], 16);
+            out = put_group(i == 0 || i == gap_end ? out : put_text(out, ":"), groups[i]);
         else if (i == gap_start)
             out = put_text(out, "::");
     }
@@ -123,7 +160,7 @@ static char *put_ipv6(char *out, const uint8_t *bytes)
 char *address_put(char *out, const struct address *address, unsigned bits)
 {
     if (address->family == FAMILY_IPV4)
-        out = put_ipv4(out, address->bytes);
+        out = address_put_ipv4(out, address->bytes);
     else if (address->family == FAMILY_IPV6)
         out = put_ipv6(out, address->bytes);
     else

@@ -28,5 +28,7 @@ unsigned address_bits(const struct address *address);
 /* With all but its first `bits` cleared. */
 struct address address_masked(struct address address, unsigned bits);
 
-/* "192.0.2.7", "2001:db8::/64" or "unix": at most 43 bytes, and no NUL. Returns their end. */
+/* "192.0.2.7", "2001:db8::/64" or "unix". These need room for 43 bytes, add no NUL, and return the
+ * end of the text. */
 char *address_put(char *out, const struct address *address, unsigned bits);
+char *address_put_ipv4(char *out, const uint8_t bytes[IPV4_BITS / 8]);

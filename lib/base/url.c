@@ -49,12 +49,29 @@ static void drop_segment(struct path *path)
     path->length = slash ? (size_t)(slash - path->text) : 0;
 }
 
+/* Most paths are tidy as they come. */
+static bool copy_if_tidy(struct span raw, struct path *path)
+{
+    if (raw.length == 0 || raw.length > sizeof path->text || raw.start[0] != '/')
+        return false;
+    for (size_t i = 1; i < raw.length; i++) {
+        char byte = raw.start[i];
+        if (byte <= '/' && (byte == '%' || (byte >= '.' && raw.start[i - 1] == '/')))
+            return false;
+    }
+    path->length = raw.length - (raw.start[raw.length - 1] == '/');
+    memcpy(path->text, raw.start, path->length);
+    return true;
+}
+
 /* Segments that find no room are still counted: enough ".." could bring a path of any length back
  * to one that is limited. */
 void path_tidy(struct span raw, struct path *path)
 {
     size_t unwritten = 0;
 
+    if (copy_if_tidy(raw, path))
+        return;
     path->length = 0;
     while (raw.length > 0) {
         size_t start = path->length, bytes = 0, dots = 0;

@@ -7,13 +7,15 @@
  */
 #include "http/key.h"
 
+#include <netinet/in.h>
 #include <string.h>
 
 #include "http/field.h"
 #include "limiter/map.h"
 #include "limiter/rcu.h"
 
-#define QUOTE '='
+#define QUOTE            '='
+#define GROUP_DIGITS_MAX 4
 
 /* Also the start of a key such as ip+path. */
 static bool may_be_address(struct span value)
@@ -22,7 +24,8 @@ static bool may_be_address(struct span value)
 
     for (size_t i = 0; i < value.length && value.start[i] != '+'; i++) {
         char byte = value.start[i];
-        if (!(byte >= '.' && byte <= ':') && !(byte >= 'a' && byte <= 'f')) /* ./0-9: */
+        if ((!(byte >= '.' && byte <= ':') && !(byte >= 'a' && byte <= 'f')) || /* ./0-9: */
+            (i > GROUP_DIGITS_MAX && dots + colons == 0))
             return false;
         dots += byte == '.';
         colons += byte == ':';
@@ -138,20 +141,32 @@ static NEVER_INLINE int key_by_client(const ratemap *map, const ratemap_http_req
                             : client_key(&client, http.ipv6_prefix, key);
 }
 
+static NEVER_INLINE FLATTEN int
+key_by_value(const ratemap *map, const ratemap_http_request *request, char *key, struct span value)
+{
+    bool is_plain = !needs_quote(value);
+
+    memmove(key, value.start, value.length);
+    return is_plain ? (int)value.length : key_by_client(map, request, key, value.length);
+}
+
+/* A server asks for every request, so a direct IPv4 client takes a short way. */
 int ratemap_http_key(const ratemap *map, const ratemap_http_request *request, ratemap_text value,
                      char key[RATEMAP_KEY_MAX])
 {
     struct span text = span_from(value);
 
-    if (!map || !request_is_valid(request) || !key)
+    if (unlikely(!map || !request_is_valid(request) || !key))
         return RATEMAP_ERR_ARGUMENT;
-    if (text.length > RATEMAP_KEY_MAX)
+    if (unlikely(text.length > RATEMAP_KEY_MAX))
         return RATEMAP_ERR_KEY;
-    if (text.length > 0) {
-        bool is_plain = !needs_quote(text);
-        memmove(key, text.start, text.length);
-        if (is_plain)
-            return (int)text.length;
+    if (text.length > 0)
+        return key_by_value(map, request, key, text);
+    if (request->peer && request->peer->sa_family == AF_INET && map_is_current(map) &&
+        !atomic_load(&map->outline.has_proxies)) {
+        const uint8_t *address =
+            (const uint8_t *)request->peer + offsetof(struct sockaddr_in, sin_addr);
+        return (int)(address_put_ipv4(key, address) - key);
     }
-    return key_by_client(map, request, key, text.length);
+    return key_by_client(map, request, key, 0);
 }

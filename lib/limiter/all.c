@@ -160,8 +160,8 @@ static NEVER_INLINE int check_several(const ratemap_request *requests, size_t co
 }
 
 /* A server's usual request has one policy, and is then a plain check unless it needs Redis. */
-int ratemap_check_all(const ratemap_request *requests, size_t count, ratemap_decision *out,
-                      ratemap_decision *each)
+FLATTEN int ratemap_check_all(const ratemap_request *requests, size_t count, ratemap_decision *out,
+                              ratemap_decision *each)
 {
     struct call call;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/digits.h"
 #include "support/support.h"
 
 SUITE(http);
@@ -114,4 +115,18 @@ Test(http, an_address_becomes_its_usual_text)
     expect_key(whole, "2001:db8::1", "2001:db8::1");
     cr_expect_eq(ratemap_address_key(usual, &(struct sockaddr){.sa_family = AF_UNIX}, key),
                  RATEMAP_ERR_ARGUMENT);
+}
+
+Test(http, a_number_of_any_length_is_written_as_printf_writes_it)
+{
+    for (uint64_t power = 1; power != 0; power = power > UINT64_MAX / 10 ? 0 : power * 10) {
+        const uint64_t numbers[] = {power - 1, power, power + power / 3, UINT64_MAX / power};
+
+        for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+            char ours[32], theirs[32];
+            *put_decimal(ours, numbers[i]) = '\0';
+            snprintf(theirs, sizeof theirs, "%llu", (unsigned long long)numbers[i]);
+            cr_expect_str_eq(ours, theirs);
+        }
+    }
 }

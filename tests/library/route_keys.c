@@ -52,6 +52,11 @@ Test(route_keys, the_client_is_the_rightmost_hop_that_is_not_trusted)
         {"127.0.0.1", "127.0.0.1", XFF CLIENT ", unknown"},
         {"127.0.0.1", "127.0.0.1", XFF CLIENT ", 198.51.100.1 x"},
         {"10.1.2.3", "127.0.0.1", XFF CLIENT ", 192.0.2.07, 10.1.2.3"},
+        {"127.0.0.1", "127.0.0.1", XFF "192.0.2.256"},
+        {"127.0.0.1", "127.0.0.1", XFF "192.0.2.4294967303"},
+        {"127.0.0.1", "127.0.0.1", XFF "192.0.2"},
+        {"127.0.0.1", "127.0.0.1", XFF CLIENT ".1"},
+        {"127.0.0.1", "127.0.0.1", XFF CLIENT ":65536"},
         {CLIENT, "", XFF CLIENT},
         {CLIENT, "127.0.0.1", XFF CLIENT ", unix:"},
         {"unix", "unix:"},
@@ -112,6 +117,12 @@ Test(route_keys, an_address_is_written_as_the_system_writes_it)
             cr_expect_str_eq(ours, theirs);
         ratemap_address_key(map, (struct sockaddr *)&four, ours);
         cr_expect_str_eq(ours, inet_ntop(AF_INET, &four.sin_addr, theirs, sizeof theirs));
+        cr_expect_str_eq(http_key(map, SENT(.peer = theirs), ""), theirs);
+
+        ratemap_http_request request = {sizeof request, .peer = (struct sockaddr *)&four};
+        char key[RATEMAP_KEY_MAX];
+        cr_assert_eq(ratemap_http_key(map, &request, request.target, key), (int)strlen(theirs));
+        cr_expect_arr_eq(key, theirs, strlen(theirs));
     }
 }
 

@@ -69,6 +69,7 @@ class Limits:
     """What a proxy's forward-auth call can do too."""
 
     server_type = None
+    workers_read_the_file = True
 
     # Spellings that the server itself answers, before any limit or application, and its status.
     refused_spellings = {}
@@ -204,6 +205,8 @@ class Limits:
         self.configure("[policy ten]\nlimit = plenty")
         server.kill_workers()
         self.assertEqual(server.statuses(20, "/ten"), {200: 6, 429: 14})
+        if self.workers_read_the_file:
+            wait_until(lambda: 'limit "plenty"' in server.log(), server.log)
 
 
 class Conformance(Limits):

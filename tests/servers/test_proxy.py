@@ -4,6 +4,8 @@ from proxy_server import AuthRequest, Caddy
 
 
 class ForwardAuth(Limits):
+    workers_read_the_file = False
+
     def test_a_tier_is_believed_only_from_a_trusted_proxy(self):
         server = self.serve(
             hourly("pro", 100)

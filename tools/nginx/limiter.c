@@ -106,11 +106,28 @@ void limiter_prepare(void)
     }
 }
 
+/* The worker does not need the file, but the next reload or start would fail on it. */
+static void warn_if_file_is_bad(void)
+{
+    const char *file = (const char *)current->file.data;
+    ratemap_options options = {sizeof options, file, NULL, RATEMAP_OPEN_VALIDATE_ONLY};
+    ratemap_error error;
+
+    if (access(file, R_OK) != 0)
+        return;
+    ratemap_close(ratemap_open_with(&options, &error));
+    if (error.code == RATEMAP_ERR_CONFIG)
+        ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "ratemap: keeping the live policies: %s",
+                      error.message);
+}
+
 /* The master does not look at its map between reloads. */
 void limiter_inherit(void)
 {
     if (limiter.map && ratemap_health(limiter.map, NULL) == RATEMAP_ERR_DESTROYED)
         limiter_close();
+    if (limiter.map)
+        warn_if_file_is_bad();
     limiter_prepare();
 }
 

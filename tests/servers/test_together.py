@@ -1,0 +1,35 @@
+from functools import partial
+
+from apache_server import Event, Prefork
+from conformance import HTTP, TEN
+from harness import USER, Site, tally, wait_until
+from nginx_server import Nginx
+from php_server import PhpServer
+from python_server import Gunicorn
+
+CLIENT = ["X-Forwarded-For: [2001:DB8:1:2::9]:443"]
+
+
+class OneRegion(Site):
+    def setUp(self):
+        super().setUp()
+        self.configure(HTTP + TEN)
+        self.servers = [kind(self).start() for kind in (Nginx, Prefork, Event, Gunicorn, PhpServer)]
+
+    def test_all_servers_admit_ten_between_them_and_a_reset_frees_the_client_in_each(self):
+        requests = [partial(server.ask, "/ten", headers=CLIENT) for server in self.servers]
+        self.assertEqual(tally(requests * 10), {200: 10, 429: 40})
+        self.assertEqual([request().status for request in requests], [429] * 5)
+
+        self.ratemap("reset", "ten", "2001:db8:1:2::/64")
+        answers = [request() for request in requests]
+        self.assertEqual(
+            [(answer.status, answer.headers["X-RateLimit-Remaining"]) for answer in answers],
+            [(200, str(left)) for left in range(9, 4, -1)],
+        )
+        self.assertEqual(self.stats()["routes"]["ten"], {"allowed": 15, "denied": 45})
+        if USER:
+            wait_until(lambda: self.users() == {USER}, self.users)
+
+    def users(self):
+        return {server.user_of(pid) for server in self.servers for pid in server.workers()}

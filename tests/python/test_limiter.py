@@ -91,13 +91,14 @@ class Decisions(Case):
                     with suppress(ratemap.Error, TypeError):
                         limiter.check_all([("ten", key), wrong])
             gc.collect()
+            sys._clear_type_cache()  # it keeps the names that C code has looked up
 
         work()
         references = sys.getrefcount(limiter), sys.getrefcount(key)
         tracemalloc.start()
         self.addCleanup(tracemalloc.stop)
         work()
-        self.assertLess(tracemalloc.get_traced_memory()[0], 2000 * 16)
+        self.assertLess(tracemalloc.get_traced_memory()[0], 2000 * 8)
         self.assertEqual((sys.getrefcount(limiter), sys.getrefcount(key)), references)
 
 

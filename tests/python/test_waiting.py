@@ -79,21 +79,20 @@ class Blocking(Waits, Case):
     def test_an_interrupt_during_a_delay_frees_the_permit(self):
         self.configure(ONE + STALLED, owner=None)
         done = self.run_script("""
-            import signal, threading, time
-            def interrupt():
-                while limiter.peek("one", "a"):
-                    time.sleep(0.01)
-                time.sleep(0.05)
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            import signal, time
+            def sleep_until_the_alarm(seconds, sleep=time.sleep):
+                print(limiter.peek("one", "a").remaining)
+                signal.setitimer(signal.ITIMER_REAL, 0.01, 20)
+                sleep(seconds)
+            time.sleep = sleep_until_the_alarm
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
             limiter.check("stalled", "a")
-            threading.Thread(target=interrupt).start()
             try:
                 limiter.wait_all([("one", "a"), ("stalled", "a")])
             except KeyboardInterrupt:
                 print(limiter.peek("one", "a").remaining)
         """)
-        self.assertEqual(done.stdout, "1.0\n")
+        self.assertEqual(done.stdout, "0.0\n1.0\n")
 
 
 class Async(Waits, Case):

@@ -1,15 +1,14 @@
 """The applications that the Python servers run, each behind the middleware."""
 
-import asyncio
 import os
-from urllib.request import ProxyHandler, build_opener
-
-import ratemap.asgi
-import ratemap.wsgi
+import socket
+from importlib import import_module
 
 
 def call_backend():
-    build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{os.environ['BACKEND']}/held").close()
+    with socket.create_connection(("127.0.0.1", int(os.environ["BACKEND"]))) as backend:
+        backend.sendall(b"GET /held HTTP/1.0\r\n\r\n")
+        backend.recv(1)
 
 
 def plain_wsgi(environ, start_response):
@@ -31,20 +30,21 @@ async def plain_asgi(scope, receive, send):
         await receive()
     else:
         if scope["path"].startswith("/held"):
-            await asyncio.to_thread(call_backend)
+            await import_module("asyncio").to_thread(call_backend)
         await send({"type": "http.response.start", "status": 200})
         await send({"type": "http.response.body", "body": b"ok"})
 
 
 def limited(kind, app):
-    limited = kind.RateLimitMiddleware(app, os.environ["LIMITS"], on_error=os.environ["ON_ERROR"])
+    middleware = import_module(f"ratemap.{kind}").RateLimitMiddleware
+    limited = middleware(app, os.environ["LIMITS"], on_error=os.environ["ON_ERROR"])
     os.write(2, b"loaded\n")
     return limited
 
 
 def wsgi():
-    return limited(ratemap.wsgi, plain_wsgi)
+    return limited("wsgi", plain_wsgi)
 
 
 def asgi():
-    return limited(ratemap.asgi, plain_asgi)
+    return limited("asgi", plain_asgi)

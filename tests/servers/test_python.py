@@ -1,3 +1,4 @@
+import re
 import socket
 from functools import partial
 
@@ -50,6 +51,12 @@ class PreloadedGunicorn(Conformance, Site):
 
 class GunicornWithUvicornWorkers(LoadedByEachWorker, Site):
     server_type = python_server.GunicornWithUvicornWorkers
+
+
+# It differs from Uvicorn only in how workers are replaced, and in its flag for proxy headers.
+for name in dir(Conformance):
+    if name.startswith("test_") and not re.search("workers_are_killed|file_is_bad|forwarded", name):
+        setattr(GunicornWithUvicornWorkers, name, None)
 
 
 class Uvicorn(LoadedByEachWorker, Site):

@@ -272,6 +272,14 @@ class Formats(Case):
         for contents, cause in causes.items():
             with self.subTest(cause):
                 self.fails_with(f"log: {cause}", "replay", self.file("log", contents))
+                done = self.ratemap("replay", stdin=contents)
+                self.assertEqual((done.returncode, done.stdout), (2, b""))
+                self.assertIn(f"stdin: {cause}", done.stderr.decode())
+
+    def test_unpacking_ends_when_the_replay_does(self):
+        self.configure("[policy p]\nlimit = 1/s")
+        log = self.file("log", gzip.compress(f"{combined()}\n".encode() * 100_000))
+        self.fails_with("no [route]", "replay", log)
 
     def test_a_file_with_no_readable_line_is_named(self):
         for contents in random.Random(3).randbytes(100_000), b"time,address,path\n":

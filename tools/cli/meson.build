@@ -68,6 +68,7 @@ cli = executable(
     dependency('json-c'),
     dependency('libevent'),
     dependency('ncursesw'),
+    dependency('threads'),
     dependency('zlib'),
     xxhash,
   ],

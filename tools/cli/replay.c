@@ -41,7 +41,7 @@ static bool try_log(struct reader *reader, const struct arguments *arguments, st
     struct report report;
 
     progress_show("sorting", traffic->request_count, 0, 0);
-    traffic_sort(traffic);
+    traffic_finish(traffic);
     if (!trial_run(&trial, traffic, reader->prints_decisions))
         return false;
     demand_measure(traffic);

@@ -1,3 +1,7 @@
+/* As in a region, a key is known by its fingerprint. That spares a lookup two of its three loads
+ * from memory; and among a billion clients, the chance that two share these 96 bits is under 1 in
+ * 10^11.
+ */
 #include "replay/clients.h"
 
 #include <stdlib.h>
@@ -11,8 +15,12 @@
 
 #define FIRST_SLOT_COUNT 1024
 
+/* Odd, so that one key has another hash under each policy. */
+#define POLICY_STRIDE UINT64_C(0x9e3779b97f4a7c15)
+
 struct client_slot {
-    uint32_t hash;
+    uint64_t hash;
+    uint32_t check;
     uint32_t number; /* the client's index plus 1; 0 in a free slot */
 };
 
@@ -22,8 +30,8 @@ static void add_slots(struct clients *clients)
     struct client_slot *slots = allocate(count, sizeof *slots);
 
     /* Clients choose their keys, so they must not know which of them collide. */
-    if (!clients->slots && getrandom(&clients->seed, sizeof clients->seed, 0) < 0)
-        clients->seed = (uintptr_t)slots;
+    if (!clients->slots && getentropy(clients->secret, sizeof clients->secret) != 0)
+        XXH3_generateSecret_fromSeed(clients->secret, (uintptr_t)slots);
 
     for (size_t i = 0; clients->slots && i < clients->slot_count; i++) {
         if (clients->slots[i].number == 0)
@@ -52,24 +60,31 @@ static void add_client(struct clients *clients, uint16_t policy, ratemap_text ke
     clients->keys_length += key.length;
 }
 
-uint32_t clients_find(struct clients *clients, uint16_t policy, ratemap_text key)
+void clients_start_lookup(struct clients *clients, struct client_lookup *lookup, uint16_t policy,
+                          ratemap_text key)
 {
     if (2 * clients->count >= clients->slot_count)
         add_slots(clients);
 
-    uint32_t hash = (uint32_t)XXH3_64bits_withSeed(key.start, key.length, clients->seed + policy);
-    for (size_t at = hash;; at++) {
+    XXH128_hash_t both =
+        XXH3_128bits_withSecret(key.start, key.length, clients->secret, sizeof clients->secret);
+    lookup->hash = both.low64 + policy * POLICY_STRIDE;
+    lookup->check = (uint32_t)both.high64;
+    lookup->policy = policy;
+    lookup->key_length = (uint16_t)key.length;
+    memcpy(lookup->key, key.start, key.length);
+    __builtin_prefetch(&clients->slots[lookup->hash & (clients->slot_count - 1)]);
+}
+
+uint32_t clients_end_lookup(struct clients *clients, const struct client_lookup *lookup)
+{
+    for (size_t at = lookup->hash;; at++) {
         struct client_slot *slot = &clients->slots[at & (clients->slot_count - 1)];
         if (slot->number == 0) {
-            add_client(clients, policy, key);
-            *slot = (struct client_slot){hash, (uint32_t)clients->count};
+            add_client(clients, lookup->policy, (ratemap_text){lookup->key, lookup->key_length});
+            *slot = (struct client_slot){lookup->hash, lookup->check, (uint32_t)clients->count};
         }
-        if (slot->hash != hash)
-            continue;
-
-        const struct client *client = &clients->all[slot->number - 1];
-        if (client->policy == policy && client->key_length == key.length &&
-            memcmp(clients->keys + client->key_at, key.start, key.length) == 0)
+        if (slot->hash == lookup->hash && slot->check == lookup->check)
             return slot->number - 1;
     }
 }

@@ -26,11 +26,22 @@ struct clients {
 
     struct client_slot *slots;
     size_t slot_count;
-    uint64_t seed;
+    unsigned char secret[192];
 };
 
-/* Adds the client if it is new. */
-uint32_t clients_find(struct clients *clients, uint16_t policy, ratemap_text key);
+struct client_lookup {
+    uint64_t hash;
+    uint32_t check;
+    uint16_t policy;
+    uint16_t key_length;
+    char key[RATEMAP_KEY_MAX];
+};
+
+/* A lookup has two halves, so that other work can be done while its slot comes from memory. The
+ * second adds the client if it is new. */
+void clients_start_lookup(struct clients *clients, struct client_lookup *lookup, uint16_t policy,
+                          ratemap_text key);
+uint32_t clients_end_lookup(struct clients *clients, const struct client_lookup *lookup);
 
 static inline ratemap_text client_key(const struct clients *clients, const struct client *client)
 {

@@ -4,7 +4,6 @@
  */
 #include "replay/entry.h"
 #include "replay/quoted.h"
-#include "replay/timestamp.h"
 
 #define TIME_BYTES_MAX 64
 #define WORDS_MAX      16
@@ -34,9 +33,10 @@ static ratemap_text find_peer(char *text, const char *end)
 
     for (char *at = skip_blanks(text); at < end && count < WORDS_MAX; at = skip_blanks(at)) {
         const char *start = at;
-        while (at < end && !is_blank(*at))
-            at++;
-        words[count++] = (ratemap_text){start, (size_t)(at - start)};
+        at += strcspn(at, " \t");
+        words[count++] = (ratemap_text){start, (size_t)((at < end ? at : end) - start)};
+        if (count == 1 && at[0] == ' ' && at[1] == '-' && at[2] == ' ')
+            break;
     }
     if (count <= 3)
         return count > 0 ? words[0] : (ratemap_text){0};
@@ -54,7 +54,7 @@ const char *combined_parse(char *text, struct entry *entry)
 
     if (!time_start)
         return "there is no [time] \"request\", as in a Common or Combined log, and it is not JSON";
-    if (!timestamp_parse(time, &entry->time_ns))
+    if (!entry_read_time(entry, time))
         return "the time must be like [10/Oct/2025:13:55:36 -0700], from 1970 on";
 
     entry->peer = find_peer(text, time_start);

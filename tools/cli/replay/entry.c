@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "replay/quoted.h"
+#include "replay/timestamp.h"
 
 const char *entry_parse(struct lines *line, struct entry *entry)
 {
@@ -20,6 +21,19 @@ const char *entry_parse(struct lines *line, struct entry *entry)
         return json_line_parse(text, entry);
     lines_plain_spaces(line);
     return combined_parse(text, entry);
+}
+
+/* Most lines of a busy log have the time of the one before. */
+bool entry_read_time(struct entry *entry, ratemap_text stamp)
+{
+    if (stamp.length > 0 && stamp.length == entry->stamp_length &&
+        memcmp(stamp.start, entry->stamp, stamp.length) == 0)
+        return true;
+
+    bool is_read = timestamp_parse(stamp, &entry->time_ns);
+    entry->stamp_length = is_read && stamp.length <= sizeof entry->stamp ? stamp.length : 0;
+    memcpy(entry->stamp, stamp.start, entry->stamp_length);
+    return is_read;
 }
 
 static ratemap_text trimmed(const char *start, const char *end)

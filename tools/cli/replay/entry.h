@@ -22,6 +22,9 @@ struct entry {
     size_t header_count;
     struct logged_header headers[ENTRY_HEADERS_MAX];
     char joined[LINE_BYTES_MAX];
+
+    size_t stamp_length; /* of the text that gave `time_ns`; start with 0 */
+    char stamp[40];
 };
 
 /* Returns NULL, or what is wrong with the line. If that is so, only a line of JSON has changed. */
@@ -34,6 +37,7 @@ bool entry_next_header(struct entry *entry, const char *name, size_t *cursor, ra
 const char *combined_parse(char *text, struct entry *entry);
 void combined_read_headers(struct entry *entry);
 const char *json_line_parse(char *text, struct entry *entry);
+bool entry_read_time(struct entry *entry, ratemap_text stamp);
 void entry_split_request(struct entry *entry, ratemap_text request);
 
 #define TEXT_OF(literal) ((ratemap_text){(literal), sizeof(literal) - 1})

@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SIGNATURE_BYTES 4
+#define AHEAD_BYTES     (64 * 1024)
 #define GZIP_WINDOW     (16 + MAX_WBITS)
 
 static const struct {
@@ -32,7 +35,6 @@ static size_t read_stored(struct input *input, void *bytes, size_t capacity)
         input->fault = strerror(errno);
         return 0;
     }
-    input->bytes_read += (uint64_t)got;
     return (size_t)got;
 }
 
@@ -110,17 +112,89 @@ static size_t read_gzip(struct input *input, char *bytes, size_t capacity)
     return capacity - stream->avail_out;
 }
 
+static bool send_all(int socket, const char *bytes, size_t length)
+{
+    for (ssize_t sent; length > 0; bytes += sent, length -= (size_t)sent) {
+        sent = TEMP_FAILURE_RETRY(send(socket, bytes, length, MSG_NOSIGNAL));
+        if (sent < 0)
+            return false;
+    }
+    return true;
+}
+
+static void *unpack_ahead(void *context)
+{
+    struct input *input = context;
+    char bytes[AHEAD_BYTES];
+
+    for (size_t length; (length = read_gzip(input, bytes, sizeof bytes)) > 0;) {
+        if (!send_all(input->sockets[1], bytes, length))
+            input->fault = strerror(errno);
+    }
+    close(input->sockets[1]);
+    return NULL;
+}
+
+/* Not on a pipe, where it might wait for ever when it is asked to end. */
+static void start_helper(struct input *input)
+{
+    struct stat status;
+
+    if (fstat(input->fd, &status) != 0 || !S_ISREG(status.st_mode) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input->sockets) != 0)
+        return;
+    input->has_helper = pthread_create(&input->helper, NULL, unpack_ahead, input) == 0;
+    if (!input->has_helper) {
+        close(input->sockets[0]);
+        close(input->sockets[1]);
+    }
+}
+
+static void end_helper(struct input *input)
+{
+    close(input->sockets[0]);
+    pthread_join(input->helper, NULL);
+    input->has_helper = false;
+}
+
+static size_t read_from_helper(struct input *input, char *bytes, size_t capacity)
+{
+    ssize_t got = TEMP_FAILURE_RETRY(read(input->sockets[0], bytes, capacity));
+    int cause = errno;
+
+    if (got > 0)
+        return (size_t)got;
+    end_helper(input);
+    if (got < 0)
+        input->fault = strerror(cause);
+    return 0;
+}
+
 size_t input_read(struct input *input, char *bytes, size_t capacity)
 {
-    if (input->packing == PACKING_UNKNOWN)
+    if (input->packing == PACKING_UNKNOWN) {
         detect_packing(input);
+        if (input->packing == PACKING_GZIP)
+            start_helper(input);
+    }
+    if (input->has_helper)
+        return read_from_helper(input, bytes, capacity);
     if (input->fault)
         return 0;
     return (input->packing == PACKING_GZIP ? read_gzip : read_plain)(input, bytes, capacity);
 }
 
+uint64_t input_position(const struct input *input)
+{
+    off_t position = lseek(input->fd, 0, SEEK_CUR);
+
+    return position > 0 ? (uint64_t)position : 0;
+}
+
 void input_end(struct input *input)
 {
+    if (input->has_helper)
+        end_helper(input);
     if (input->packing == PACKING_GZIP)
         inflateEnd(&input->stream);
 }

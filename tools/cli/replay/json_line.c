@@ -1,7 +1,6 @@
 /* A log line in JSON, with the names that nginx's variables, Caddy or Traefik give its fields. */
 #include "replay/entry.h"
 #include "replay/json_scan.h"
-#include "replay/timestamp.h"
 
 enum role {
     ROLE_TIME,
@@ -185,7 +184,7 @@ const char *json_line_parse(char *text, struct entry *entry)
         return "there is no client's address; log it as remote_addr";
     if (!found.fields[ROLE_TIME])
         return "there is no time; log it as time, time_iso8601 or msec";
-    if (!timestamp_parse(found.values[ROLE_TIME], &entry->time_ns))
+    if (!entry_read_time(entry, found.values[ROLE_TIME]))
         return "the time must be like 2025-10-10T13:55:36Z, 10/Oct/2025:13:55:36 -0700 or Unix "
                "time, from 1970 on";
 

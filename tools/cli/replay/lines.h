@@ -8,8 +8,8 @@
 #define LINE_BYTES_MAX 65536
 #define LINE_TOO_LONG  "the line is over 65536 bytes long"
 
-/* So many bytes from a line's NUL on can be read, which lets a scanner load whole words. */
-#define LINE_PADDING 8
+/* So many bytes from a line's NUL on can be read, which lets a scanner load many at once. */
+#define LINE_PADDING 16
 
 #define LINES_CHUNK_BYTES ((size_t)192 * 1024)
 

@@ -11,19 +11,19 @@ char *put_utf8(char *to, uint32_t point);
 /* The first quote, backslash or NUL. Most texts are too short for a call of strcspn to pay. */
 static inline char *quoted_stop(char *at)
 {
-    const uint64_t ones = UINT64_MAX / 0xff;
+    typedef char block __attribute__((vector_size(16)));
 
-    for (;; at += sizeof(uint64_t)) {
-        uint64_t word;
-        memcpy(&word, at, sizeof word);
-        word = le64toh(word);
+    for (;; at += sizeof(block)) {
+        block bytes;
+        uint64_t marks[2];
 
-        /* Taking 1 from a zero byte sets its top bit. The borrow can only mark later bytes. */
-        uint64_t marks =
-            (word - ones) | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
-        marks &= ~word & ones << 7;
-        if (marks)
-            return at + __builtin_ctzll(marks) / 8;
+        memcpy(&bytes, at, sizeof bytes);
+        bytes = (block)((bytes == 0) | (bytes == '"') | (bytes == '\\'));
+        memcpy(marks, &bytes, sizeof marks);
+        if (marks[0])
+            return at + __builtin_ctzll(le64toh(marks[0])) / 8;
+        if (marks[1])
+            return at + 8 + __builtin_ctzll(le64toh(marks[1])) / 8;
     }
 }
 

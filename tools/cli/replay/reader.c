@@ -121,9 +121,10 @@ static bool read_lines(struct reader *reader)
             return false;
         if (++reader->line_count % PROGRESS_EVERY == 0 && reader->kind == INPUT_LOG)
             progress_show("reading", reader->line_count,
-                          reader->bytes_before + line->input.bytes_read, reader->bytes_in_all);
+                          reader->bytes_before + input_position(&line->input),
+                          reader->bytes_in_all);
     }
-    reader->bytes_before += line->input.bytes_read;
+    reader->bytes_before += input_position(&line->input);
     progress_clear();
     return !line->input.fault ||
            complain("cannot read %s: %s", reader->file_name, line->input.fault);

@@ -153,7 +153,7 @@ static inline bool take_time_on(struct cursor *cursor, struct date date, int64_t
     return *ns >= 0;
 }
 
-/* The unit is the coarsest in which the number is before the year 5000. */
+/* The unit is the coarsest in which the number is under 10^11 seconds. */
 static inline bool take_unix_time(struct cursor *cursor, int64_t *ns)
 {
     int64_t whole = 0, unit_ns = NS_PER_SECOND;

@@ -114,12 +114,18 @@ static void add_request(struct traffic *traffic, int64_t time_ns, size_t route, 
         (struct request){time_ns, (uint32_t)traffic->charge_count, (uint16_t)route, charges};
 }
 
+static void end_last_charge(struct traffic *traffic)
+{
+    if (traffic->charge_count > 0)
+        traffic->charges[traffic->charge_count - 1] =
+            clients_end_lookup(&traffic->clients, &traffic->last_charge);
+}
+
 static void add_charge(struct traffic *traffic, uint16_t policy, ratemap_text key)
 {
-    uint32_t client = clients_find(&traffic->clients, policy, key);
-
-    traffic->policies[policy].clients += traffic->clients.all[client].charges++ == 0;
-    traffic->charges[traffic->charge_count++] = client;
+    end_last_charge(traffic);
+    clients_start_lookup(&traffic->clients, &traffic->last_charge, policy, key);
+    traffic->charge_count++;
 }
 
 static int add_by_address(struct traffic *traffic, const ratemap_http_request *http)
@@ -197,7 +203,7 @@ static void merge(struct request *left, struct request *right, const struct requ
         *to++ = right < end && right->time_ns < spare->time_ns ? *right++ : *spare++;
 }
 
-void traffic_sort(struct traffic *traffic)
+static void sort_requests(struct traffic *traffic)
 {
     size_t count = traffic->request_count;
     struct request *all = traffic->requests, *spare = allocate(count, sizeof *spare);
@@ -210,6 +216,18 @@ void traffic_sort(struct traffic *traffic)
         }
     }
     free(spare);
+}
+
+void traffic_finish(struct traffic *traffic)
+{
+    end_last_charge(traffic);
+    sort_requests(traffic);
+
+    struct client *clients = traffic->clients.all;
+    for (size_t i = 0; i < traffic->charge_count; i++)
+        clients[traffic->charges[i]].charges++;
+    for (size_t i = 0; i < traffic->clients.count; i++)
+        traffic->policies[clients[i].policy].clients++;
 }
 
 void traffic_free(struct traffic *traffic)

@@ -80,6 +80,7 @@ struct traffic {
     size_t request_count, request_capacity;
     uint32_t *charges; /* each is a client */
     size_t charge_count, charge_capacity;
+    struct client_lookup last_charge; /* still under way */
 
     struct wanted_header wanted[WANTED_HEADERS_MAX];
     size_t wanted_count;
@@ -91,8 +92,8 @@ bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_li
 /* Returns NULL, or why the request cannot be used. */
 const char *traffic_add(struct traffic *traffic, struct entry *entry);
 
-/* By time. Requests of one instant keep their order. */
-void traffic_sort(struct traffic *traffic);
+/* Counts clients and charges, and sorts by time. Requests of one instant keep their order. */
+void traffic_finish(struct traffic *traffic);
 
 void traffic_free(struct traffic *traffic);
 

@@ -165,6 +165,17 @@ static uint64_t more_keys(const struct tried_policy *policy)
     return policy->keys < policy->clients && policy->clients < keys ? policy->clients : keys;
 }
 
+static int check(struct run *run, size_t count, ratemap_decision *decision)
+{
+    const ratemap_request *only = run->checks;
+
+    if (count > 1)
+        return ratemap_check_all(run->checks, count, decision, run->each);
+    ratemap_check_at(only->policy, only->key, only->key_len, only->cost, only->now_ns, run->each);
+    *decision = run->each[0];
+    return decision->status;
+}
+
 static enum outcome decide(struct run *run, const struct request *request,
                            ratemap_decision *decision)
 {
@@ -185,12 +196,7 @@ static enum outcome decide(struct run *run, const struct request *request,
             .now_ns = request->time_ns,
         };
 
-    /* Without `each`, one request takes the library's short path. */
-    bool is_alone = request->charge_count == 1;
-    int status = ratemap_check_all(run->checks, request->charge_count, decision,
-                                   is_alone ? NULL : run->each);
-    if (is_alone)
-        run->each[0] = *decision;
+    int status = check(run, request->charge_count, decision);
     if (status < 0) {
         progress_clear();
         complain("%s", ratemap_strerror(status));

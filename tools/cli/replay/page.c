@@ -122,9 +122,9 @@ static void write_policy(FILE *file, const struct tried_policy *policy)
                 "<dd><code>%s</code></dd>\n",
                 share, spared_percents[share], format_sparing(policy, share).text);
 
-    fprintf(file, "</dl><figure><figcaption>Clients that would be hit, by limit in %s",
-            format_period(policy->info.period_ns).text);
-    fputs("</figcaption>", file);
+    fputs("</dl><figure><figcaption>Clients that this policy alone would hit, by its limit"
+          "</figcaption>",
+          file);
     chart_demand(file, policy);
     fputs("</figure></div></section>\n", file);
 }

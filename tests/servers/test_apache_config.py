@@ -104,6 +104,16 @@ class Configuration(Site):
         self.server.policy_file_directive = "RatemapConfig here.ini"
         self.assertEqual(self.server.start().ask().headers["X-RateLimit-Limit"], "10")
 
+    def test_the_module_goes_by_its_usual_names(self):
+        self.server.directives = """
+            LogLevel ratemap:info
+            <IfModule mod_ratemap.c>
+                Ratemap ten cost=11
+            </IfModule>
+        """
+        self.assertEqual(self.server.start().ask().status, 429)
+        self.assertRegex(self.server.log(), r"\[ratemap:info\].*denied by policy ten: too-costly")
+
     def test_an_htaccess_file_cannot_turn_a_limit_off(self):
         self.server.directives += "\n<Directory />\nAllowOverride All\n</Directory>"
         self.server.publish("own/.htaccess", "Ratemap off\n")

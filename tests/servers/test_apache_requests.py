@@ -186,6 +186,20 @@ class Answers(ApacheSite):
                 self.assertEqual(server.ask("/auth%2Flogin", "POST").status, status)
                 server.stop()
 
+    def test_an_error_document_for_a_request_that_cannot_be_read_is_checked(self):
+        server = self.serve(
+            hourly("ten") + "[route all]\nmatch = /*\napply = ten by ip",
+            "Ratemap routes\nErrorDocument 400 /ok.txt\nErrorDocument 414 /ok.txt",
+        )
+        self.assertEqual(server.ask("/" + "x" * 9000).status, 414)
+        self.assertEqual(server.ask("/a b").status, 400)
+        self.assertEqual(server.ask("/\0").status, 400)
+        self.assertEqual(self.remaining("ten", ME), 7)
+
+    def test_a_redirect_by_the_server_is_answered_before_the_check(self):
+        server = self.serve(hourly("shut", 0), "Ratemap shut\nRedirect /old /new", ["alias"])
+        self.assertEqual([server.ask(target).status for target in ("/old", "/new")], [302, 429])
+
     def test_a_denial_with_a_body_leaves_the_connection_fit_for_the_next_request(self):
         server = self.serve(LOGIN, "Ratemap routes")
         with closing(HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)) as connection:

@@ -123,7 +123,7 @@ class Restarts:
         self.ratemap("apply")
         self.assertEqual(server.statuses(20), {200: 7, 429: 13})
 
-        _, redis = self.start_redis()
+        redis_process, redis = self.start_redis()
         far = "[policy ten]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
         self.configure(redis + far, owner=None)
         self.ratemap("apply")
@@ -134,6 +134,9 @@ class Restarts:
         wait_until(lambda: server.ask(source="127.0.0.4").status == 200, server.log)
         self.assertEqual(server.statuses(4, source="127.0.0.3"), {429: 4})
         self.assertNotIn("ratemap-sync", threads_of(server.process.pid))
+
+        redis_process.kill()
+        wait_until(lambda: "Redis is unreachable" in server.log(), server.log)
 
     def test_a_graceful_restart_makes_a_destroyed_region_again_and_children_never_do(self):
         server = self.serve(hourly("ten"), on_error="deny")

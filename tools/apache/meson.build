@@ -18,7 +18,7 @@ shared_module(
     'child.c',
     'delay.c',
     'directives.c',
-    'module.c',
+    'mod_ratemap.c',
     'parent.c',
     'request.c',
     'terms.c',

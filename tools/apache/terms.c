@@ -59,7 +59,7 @@ static ratemap_http_request client_of(const request_rec *r)
 int terms_from_routes(request_rec *r, ratemap *map, ratemap_match *match)
 {
     ratemap_http_request http = client_of(r);
-    const char *line = r->the_request;
+    const char *line = r->the_request ? r->the_request : ""; /* it could not be read */
 
     http.method = (ratemap_text){line, strcspn(line, " \t")};
     line += http.method.length;

@@ -1,4 +1,4 @@
-/* mod_ratemap: where it joins Apache.
+/* Where the module joins Apache, which names it after this file.
  *
  * A request is checked in two steps, before authentication and after it, and in each at most once.
  * Apache runs header_parser before any access check, and again after an internal redirect. But

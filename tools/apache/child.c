@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "directives.h"
 #include "parent.h"
@@ -70,10 +71,25 @@ static apr_status_t stop_syncer(void *unused)
     return APR_SUCCESS;
 }
 
+/* A child goes by the region, and need not be able to read the file. But a bad one is worth knowing
+ * of before the next boot finds it. */
+static void review_policy_file(const server_rec *server)
+{
+    ratemap_error error;
+
+    if (access(settings.policy_file, R_OK) != 0)
+        return;
+    ratemap_close(settings_open(RATEMAP_OPEN_VALIDATE_ONLY, &error));
+    if (error.code == RATEMAP_ERR_CONFIG)
+        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, server, "starting on the live policies: %s",
+                     error.message);
+}
+
 void child_init(apr_pool_t *pool, server_rec *server)
 {
-    (void)server;
     atomic_store(&current, parent_map());
+    if (parent_map())
+        review_policy_file(server);
     child_map();
     apr_pool_cleanup_register(pool, NULL, stop_syncer, apr_pool_cleanup_null);
 }
@@ -87,10 +103,8 @@ void child_complain(const request_rec *r, int code)
 
 static void attach_in_place_of(ratemap *lost)
 {
-    ratemap_options options = {sizeof options, .policy_file = settings.policy_file,
-                               .flags = RATEMAP_OPEN_ATTACH_ONLY};
     ratemap_error error;
-    ratemap *map = ratemap_open_with(&options, &error);
+    ratemap *map = settings_open(RATEMAP_OPEN_ATTACH_ONLY, &error);
 
     if (!map) {
         if (is_news(&told_of_attaching, error.code))

@@ -14,6 +14,12 @@ int directives_begin(apr_pool_t *config_pool, apr_pool_t *log_pool, apr_pool_t *
     return OK;
 }
 
+ratemap *settings_open(uint64_t flags, ratemap_error *error)
+{
+    ratemap_options options = {sizeof options, .policy_file = settings.policy_file, .flags = flags};
+    return ratemap_open_with(&options, error);
+}
+
 void *scope_create(apr_pool_t *pool, char *path)
 {
     (void)path;

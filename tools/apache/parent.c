@@ -22,12 +22,6 @@ static bool is_first_reading(void)
     return ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG;
 }
 
-static ratemap *open_file(uint64_t flags, ratemap_error *error)
-{
-    ratemap_options options = {sizeof options, .policy_file = settings.policy_file, .flags = flags};
-    return ratemap_open_with(&options, error);
-}
-
 static const char *find_unknown_policy(ratemap *map, apr_pool_t *pool)
 {
     for (int i = 0; i < settings.limits->nelts; i++) {
@@ -55,7 +49,7 @@ static struct review review_configuration(apr_pool_t *pool)
                                             settings.first_use, "RatemapConfig FILE"),
                                true};
 
-    ratemap *map = open_file(RATEMAP_OPEN_VALIDATE_ONLY, &error);
+    ratemap *map = settings_open(RATEMAP_OPEN_VALIDATE_ONLY, &error);
     if (!map)
         return (struct review){apr_pstrdup(pool, error.message), false};
 
@@ -91,7 +85,7 @@ static bool is_private(const ratemap *map)
 /* Nothing but the map leads to a private region, so its counts last only if the map does. */
 static bool keeps_private_region(void)
 {
-    ratemap *next = is_private(held) ? open_file(RATEMAP_OPEN_VALIDATE_ONLY, NULL) : NULL;
+    ratemap *next = is_private(held) ? settings_open(RATEMAP_OPEN_VALIDATE_ONLY, NULL) : NULL;
     bool keeps = is_private(next);
 
     ratemap_close(next);
@@ -105,7 +99,7 @@ static void follow_file(ratemap_error *error)
         return;
     }
 
-    ratemap *map = open_file(RATEMAP_OPEN_OR_ATTACH, error);
+    ratemap *map = settings_open(RATEMAP_OPEN_OR_ATTACH, error);
     if (map || (held && ratemap_health(held, NULL) == RATEMAP_ERR_DESTROYED))
         hold(map);
 }

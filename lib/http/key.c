@@ -66,8 +66,22 @@ static void put(struct writer *writer, char byte)
     writer->length++;
 }
 
+static bool is_verbatim(struct field field, bool escapes)
+{
+    struct span text = field.text;
+
+    return (field.coding == CODING_NONE && !escapes) ||
+           (span_find(text, '%') == text.length && span_find(text, '+') == text.length);
+}
+
 static void put_field(struct writer *writer, struct field field, bool escapes)
 {
+    if (is_verbatim(field, escapes)) {
+        if (writer->length + field.text.length <= RATEMAP_KEY_MAX)
+            memcpy(writer->key + writer->length, field.text.start, field.text.length);
+        writer->length += field.text.length;
+        return;
+    }
     while (field.text.length > 0 && writer->length <= RATEMAP_KEY_MAX) {
         char byte = field_take(&field);
         if (escapes && (byte == '+' || byte == '%')) {

@@ -259,6 +259,14 @@ class Conformance(Limits):
         self.assertLessEqual(complaints, len(server.workers()), server.log())
         self.assertGreater(statuses[200], 10)
 
+    def test_the_workers_join_the_region_that_follows_a_destroyed_one(self):
+        server = self.serve(TEN)
+        self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
+        self.ratemap("destroy")
+        self.assertIn(200, server.statuses(20, "/ten"))
+        self.ratemap("apply")
+        wait_until(lambda: server.statuses(20, "/ten") == {429: 20}, server.log)
+
     def test_a_failed_limiter_denies_if_told_to(self):
         server = self.serve(TEN, on_error="deny")
         self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})

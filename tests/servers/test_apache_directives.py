@@ -134,13 +134,15 @@ class Directives(ApacheSite):
             "[policy ten]\nlimit = 10/d\n" + hourly("fixed"),
             "Ratemap fixed cost=2\nRatemap ten cost=%{QUERY_STRING}",
         )
-        for cost in "", "-1", "nan", "inf", "0x1", "1e999", "1,5", "1x":
+        for cost in "-1", "nan", "inf", "0x1", "1e999", "1,5", "1x":
             with self.subTest(cost):
                 self.assertEqual(server.ask(f"/?{cost}").status, 400)
         self.assertEqual(server.ask("/?2.5").headers["X-RateLimit-Remaining"], "7")
         too_costly = server.ask("/?11")
         self.assertEqual((too_costly.status, too_costly.headers["Retry-After"]), (429, None))
         self.assertEqual(self.remaining("fixed", "127.0.0.1"), 8)
+        self.assertEqual(server.ask("/", source="127.0.0.2").status, 200)
+        self.assertEqual(int(self.remaining("ten", "127.0.0.2")), 9)
 
     def test_the_address_is_the_one_that_mod_remoteip_names(self):
         server = self.serve(

@@ -43,6 +43,7 @@ class Gunicorn(LoadedByEachWorker, Site):
 class PreloadedGunicorn(Conformance, Site):
     server_type = python_server.PreloadedGunicorn
     notices_hang_ups = False
+    workers_read_the_file = False
 
     def test_the_workers_share_a_private_region(self):
         self.config.write_text("[ratemap]\nregion = private\n" + TEN)

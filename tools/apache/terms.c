@@ -104,7 +104,7 @@ static int add_request(request_rec *r, ratemap *map, struct limit *limit, ratema
     const char *value = evaluate(r, limit, limit->key), *cost = evaluate(r, limit, limit->cost);
     if (!value || !cost)
         return TERMS_ERR_LOGGED;
-    if (limit->cost && !parse_cost(cost, &request.cost))
+    if (cost[0] && !parse_cost(cost, &request.cost))
         return RATEMAP_ERR_COST;
 
     ratemap_http_request http = client_of(r);

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any, Literal, TypeAlias
 
 from . import _syncer
-from ._errors import Error, InvalidCostError, InvalidKeyError
+from ._errors import Error, InvalidCostError, InvalidKeyError, RegionError
 from ._limiter import File, Limiter
 from ._native import Decision
 from ._records import Key
@@ -65,18 +65,27 @@ class Gate:
         self.denial = Refusal(int(status))
         self._policy, self._key, self._cost, self._on_error = policy, key, cost, on_error
         self.limiter: Limiter | None = None
+        self._file: str | bytes | None = None
+        self._has_lost_region = False
         if isinstance(limiter, Limiter):
             self.limiter = limiter
         else:
             self._file = os.path.abspath(limiter)  # noqa: PTH100 (it may be bytes)
-            self._open()
+            self._open(self._file)
 
-    def _open(self) -> None:
+    def _open(self, file: str | bytes) -> None:
+        """Whoever destroyed a region meant it, so that is not made again, but only looked for."""
         self._reopen_at = time.monotonic() + REOPEN_SECONDS  # first, so that no other thread tries
+        lost = self.limiter
         try:
-            self.limiter = Limiter(self._file)
+            self.limiter = Limiter(file) if lost is None else Limiter(file, open_mode="attach")
         except Error as error:
-            self._complain(error)
+            if lost is None:
+                self._complain(error)
+            return
+        self._has_lost_region = False
+        if lost is not None:
+            lost.close()
 
     def _complain(self, error: Error) -> None:
         self._failure = error.with_traceback(None)
@@ -86,19 +95,23 @@ class Gate:
     def fail(self, error: Error) -> None:
         """The limiter's own failure: returns if the request is to be admitted."""
         self._complain(error)
+        if isinstance(error, RegionError) and self._file:
+            self._has_lost_region = True
         if self._on_error == "deny":
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE.value)
 
+    def _needs_opening(self) -> bool:
+        is_shut = self.limiter is None or self._has_lost_region
+        return is_shut and time.monotonic() >= self._reopen_at
+
     def needs_preparing(self) -> bool:
-        if self.limiter is None:
-            return time.monotonic() >= self._reopen_at
-        return self.limiter._needs_syncer()
+        return self._needs_opening() or (self.limiter is not None and self.limiter._needs_syncer())
 
     def prepare(self) -> None:
         """What may block: opening the file again, and starting the syncer."""
-        if self.limiter is None and self.needs_preparing():
-            self._open()
-        if self.limiter is not None and self.needs_preparing():
+        if self._file and self._needs_opening():
+            self._open(self._file)
+        if self.limiter is not None and self.limiter._needs_syncer():
             self.limiter._start_syncer()
 
     def _terms(self, policy: str, request: object) -> tuple[str, Key, float]:

@@ -100,7 +100,7 @@ static void check_by_routes(struct worker *worker, struct evhttp_request *reques
     struct outcome outcome;
 
     outcome.status = ratemap_route_match(worker->map, original, &match);
-    if (outcome.status == RATEMAP_OK)
+    if (outcome.status >= 0)
         outcome.status = ratemap_route_check(&match, &outcome.decision, outcome.each);
     outcome.count = match.count;
     outcome.key = (struct parameter){match.keys, 0};

@@ -256,5 +256,8 @@ void config_free(struct config *config)
     free(config->routes);
     free(config->trusted_proxies);
     free(config->policies);
-    *config = (struct config){0};
+    config->routes = NULL;
+    config->trusted_proxies = NULL;
+    config->policies = NULL;
+    config->route_count = config->policy_count = 0;
 }

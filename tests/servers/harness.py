@@ -28,6 +28,9 @@ EXAMPLES = SOURCE / "docs/examples"
 WORKERS = 4
 PATIENCE = 60
 
+# Workers must be able to read the files that tests write for them.
+os.umask(0o022)
+
 # Whom workers run as; None where the tests are not root, and so cannot choose.
 USER = "www-data" if os.geteuid() == 0 else None
 

@@ -212,7 +212,7 @@ int policy_read(ratemap_policy *policy, view_reader *read, void *result)
     }
 }
 
-void map_catch_up(const ratemap *map)
+void map_follow_quietly(const ratemap *map)
 {
     ratemap_error unwanted;
 
@@ -221,8 +221,7 @@ void map_catch_up(const ratemap *map)
 
 const struct snapshot *map_enter(const ratemap *map)
 {
-    if (!map_is_current(map))
-        map_catch_up(map);
+    map_catch_up(map);
     urcu_bp_read_lock();
     return atomic_load(&map->snapshot);
 }
@@ -231,8 +230,7 @@ bool ratemap_sync_is_wanted(ratemap *map)
 {
     if (!map || !map->region.header)
         return false;
-    if (unlikely(!map_is_current(map)))
-        map_catch_up(map);
+    map_catch_up(map);
     return atomic_load(&map->outline.has_cluster) &&
            atomic_load(&map->syncer_process) != process_serial();
 }

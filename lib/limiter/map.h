@@ -67,7 +67,13 @@ static inline bool map_is_current(const ratemap *map)
 
 /* For calls that cannot fail. Following changes only what is private to the map, so it is no breach
  * of `const`; and if it fails, the calls on the handles will say why. */
-void map_catch_up(const ratemap *map);
+void map_follow_quietly(const ratemap *map);
+
+static inline void map_catch_up(const ratemap *map)
+{
+    if (unlikely(!map_is_current(map)))
+        map_follow_quietly(map);
+}
 
 /* Catches up, and enters a read-side section. */
 const struct snapshot *map_enter(const ratemap *map);
@@ -93,8 +99,7 @@ const struct view *snapshot_view_of(const struct snapshot *snapshot, const ratem
 
 static inline struct http_settings map_http(const ratemap *map)
 {
-    if (unlikely(!map_is_current(map)))
-        map_catch_up(map);
+    map_catch_up(map);
     return (struct http_settings){atomic_load(&map->outline.headers),
                                   atomic_load(&map->outline.ipv6_prefix)};
 }

@@ -2,9 +2,9 @@
 
 #include <arpa/inet.h>
 #include <string.h>
+#include <sys/un.h>
 
 #include "base/url.h"
-#include <sys/un.h>
 
 #define REDIS_PORT    6379
 #define SENTINEL_PORT 26379

@@ -68,7 +68,7 @@ class Manual(Site):
 
     def test_pip_builds_a_wheel_of_the_package_alone_in_which_the_examples_run_and_are_typed(self):
         checkout, venv = self.folder / "checkout", self.folder / "venv"
-        for name in "include", "lib", "tools/python", "docs":
+        for name in "include", "lib", "tools/common", "tools/python", "docs":
             copytree(SOURCE / name, checkout / name)
         for name in "pyproject.toml", "meson.build", "meson_options.txt", "LICENSE":
             copy(SOURCE / name, checkout)

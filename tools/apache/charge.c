@@ -1,12 +1,8 @@
 #include "charge.h"
 
+#include "../common/decision.h"
 #include "child.h"
 #include "terms.h"
-
-static bool has_permit(const ratemap_decision *decision)
-{
-    return decision->permit.opaque[0] || decision->permit.opaque[1];
-}
 
 static apr_status_t release_permits(void *argument)
 {
@@ -14,7 +10,7 @@ static apr_status_t release_permits(void *argument)
 
     for (size_t i = 0; i < charge->count; i++) {
         ratemap_decision *decision = &charge->each[i];
-        if (has_permit(decision))
+        if (decision_has_permit(decision))
             ratemap_release(decision->policy, decision->permit);
         decision->permit = (ratemap_permit){0};
     }

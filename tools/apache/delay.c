@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <time.h>
 
+#include "../common/decision.h"
+
 #define NS_PER_SECOND INT64_C(1000000000)
 
 /* Nothing wakes us when a stream is reset, or a server that is stopping closes our socket. */
@@ -29,11 +31,6 @@ static bool client_stays(conn_rec *connection, int64_t wait_ns)
            !connection->aborted;
 }
 
-static int64_t sooner_by(int64_t wait_ns, int64_t passed_ns)
-{
-    return wait_ns > passed_ns ? wait_ns - passed_ns : 0;
-}
-
 bool delay_wait_out(conn_rec *connection, ratemap_decision *decision)
 {
     int64_t start_ns = steady_ns(), left_ns = decision->delay_ns;
@@ -43,7 +40,6 @@ bool delay_wait_out(conn_rec *connection, ratemap_decision *decision)
             return false;
         left_ns = decision->delay_ns - (steady_ns() - start_ns);
     }
-    decision->reset_after_ns = sooner_by(decision->reset_after_ns, decision->delay_ns);
-    decision->more_after_ns = sooner_by(decision->more_after_ns, decision->delay_ns);
+    decision_age(decision, decision->delay_ns);
     return true;
 }

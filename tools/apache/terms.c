@@ -1,30 +1,5 @@
 #include "terms.h"
 
-#include <errno.h>
-#include <float.h>
-#include <locale.h>
-#include <stdlib.h>
-
-bool parse_cost(const char *text, double *cost)
-{
-    char *end;
-
-    /* strtod alone would take spaces, signs, hexadecimal, "inf" and "nan". */
-    if (text[strspn(text, "0123456789.eE+-")] || text[0] == '-')
-        return false;
-
-    /* A script that runs inside the server may have changed the decimal point. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        return false;
-    errno = 0;
-    *cost = strtod_l(text, &end, plain);
-    if (*cost == 0 && errno == ERANGE)
-        *cost = DBL_MIN; /* too small for a double, but not free */
-    freelocale(plain);
-    return end > text && !*end && *cost <= DBL_MAX;
-}
-
 static ratemap_text text_of(const char *string)
 {
     return (ratemap_text){string, string ? strlen(string) : 0};

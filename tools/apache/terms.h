@@ -1,6 +1,7 @@
 /* From an Apache request to the library's: which policies, keys and costs. */
 #pragma once
 
+#include "../common/cost.h"
 #include "directives.h"
 
 /* Beside the library's errors, of which RATEMAP_ERR_KEY and _COST are the client's fault. This one
@@ -14,5 +15,3 @@ int terms_from_routes(request_rec *r, ratemap *map, ratemap_match *match);
  * it is an error only if none is left. */
 int terms_from_limits(request_rec *r, ratemap *map, const struct rule *rule, bool is_strict,
                       ratemap_match *match);
-
-bool parse_cost(const char *text, double *cost);

@@ -1,7 +1,6 @@
 #include "number.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,20 +27,6 @@ bool parse_whole(const char *text, int most, int *number)
         return false;
     *number = (int)wide;
     return true;
-}
-
-bool parse_cost(const char *text, double *cost)
-{
-    char *end;
-
-    /* strtod alone would take spaces, signs, hexadecimal, "inf" and "nan". */
-    if (text[strspn(text, "0123456789.eE+-")] || text[0] == '-')
-        return false;
-    errno = 0;
-    *cost = strtod(text, &end);
-    if (*cost == 0 && errno == ERANGE)
-        *cost = DBL_MIN; /* too small for a double, but not free */
-    return end > text && !*end && *cost <= DBL_MAX;
 }
 
 bool parse_seconds(const char *text, int64_t *ns)

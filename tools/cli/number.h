@@ -4,13 +4,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "../common/cost.h"
+
 #define NS_PER_SECOND INT64_C(1000000000)
 #define NS_PER_MS     INT64_C(1000000)
 
 #define COST_RULE "must be a decimal number, 0 or more"
 
 bool parse_whole(const char *text, int most, int *number);
-bool parse_cost(const char *text, double *cost);
 
 /* An exact decimal. Places past the ninth are dropped. */
 bool parse_seconds(const char *text, int64_t *ns);

@@ -40,11 +40,6 @@ static NEVER_INLINE bool add_lines(ngx_http_request_t *r, const ratemap_header *
     return true;
 }
 
-static int64_t sooner_by(int64_t wait_ns, int64_t passed_ns)
-{
-    return wait_ns > passed_ns ? wait_ns - passed_ns : 0;
-}
-
 /* Headers count from the answer, which a delay or an upstream may have held up. A denial's wait is
  * left alone, as nginx's clock is too coarse to shorten it and keep it true. */
 static void count_from_now(struct verdict *verdict)
@@ -54,8 +49,7 @@ static void count_from_now(struct verdict *verdict)
 
     if (passed_ns == 0 || !decision->allowed)
         return;
-    decision->reset_after_ns = sooner_by(decision->reset_after_ns, passed_ns);
-    decision->more_after_ns = sooner_by(decision->more_after_ns, passed_ns);
+    decision_age(decision, passed_ns);
     verdict->decided_at_ms = ngx_current_msec;
 }
 

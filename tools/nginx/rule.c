@@ -1,6 +1,6 @@
 #include "rule.h"
 
-#include <float.h>
+#include "../common/cost.h"
 
 #define COST_LENGTH_MAX 63
 
@@ -21,21 +21,10 @@ ratemap_policy *policy_named(ratemap *map, ngx_str_t name)
 
 bool cost_parse(ngx_str_t text, double *cost)
 {
-    char digits[COST_LENGTH_MAX + 1], *end;
+    char digits[COST_LENGTH_MAX + 1];
 
     *cost = 1;
-    if (text.len == 0)
-        return true;
-
-    /* strtod alone would take spaces, a minus, hexadecimal, "inf" and "nan". */
-    if (!copy_text(digits, COST_LENGTH_MAX, text) || digits[0] == '-' ||
-        strspn(digits, "0123456789.eE+-") < text.len)
-        return false;
-    errno = 0;
-    *cost = strtod(digits, &end);
-    if (*cost == 0 && errno == ERANGE)
-        *cost = DBL_MIN; /* too small for a double, but not free */
-    return !*end && *cost <= DBL_MAX;
+    return text.len == 0 || (copy_text(digits, COST_LENGTH_MAX, text) && parse_cost(digits, cost));
 }
 
 static bool is_word(ngx_str_t text, const char *word)

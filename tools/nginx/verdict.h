@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "../common/decision.h"
 #include "limiter.h"
 
 enum outcome {
@@ -65,11 +66,6 @@ static inline bool verdict_has_decision(const struct verdict *verdict)
     return verdict && verdict->era == limiter.era &&
            (verdict->outcome == OUTCOME_PASSED || verdict->outcome == OUTCOME_DELAYED ||
             verdict->outcome == OUTCOME_REJECTED);
-}
-
-static inline bool decision_has_permit(const ratemap_decision *decision)
-{
-    return memcmp(&decision->permit, &(ratemap_permit){0}, sizeof(ratemap_permit)) != 0;
 }
 
 /* verdict_settle for one key, which usually leaves nothing to do. */

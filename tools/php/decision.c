@@ -1,5 +1,6 @@
 #include "decision.h"
 
+#include "../common/decision.h"
 #include "permits.h"
 
 struct decision {
@@ -95,11 +96,6 @@ void decision_make(zval *object, struct shared_map *shared, const ratemap_decisi
     ZVAL_OBJ(object, &decision->object);
 }
 
-static int64_t sooner_by(int64_t wait_ns, int64_t passed_ns)
-{
-    return wait_ns > passed_ns ? wait_ns - passed_ns : 0;
-}
-
 void decision_wait(zend_object *object)
 {
     ratemap_decision *value = &from_object(object)->value;
@@ -110,9 +106,7 @@ void decision_wait(zend_object *object)
     while (nanosleep(&left, &left) != 0 && errno == EINTR)
         continue;
 
-    /* Headers count from the answer. */
-    value->reset_after_ns = sooner_by(value->reset_after_ns, value->delay_ns);
-    value->more_after_ns = sooner_by(value->more_after_ns, value->delay_ns);
+    decision_age(value, value->delay_ns);
     value->delay_ns = 0;
 }
 

@@ -161,12 +161,9 @@ static int by_routes(struct limiter *limiter, const ratemap_http_request *reques
     if (status < 0)
         return explain(limiter, NULL, status, error);
 
-    /* One request without `each` takes the library's short path. */
-    bool is_single = match.count == 1;
-    status = ratemap_route_check(&match, &decision, is_single ? NULL : each);
+    status = ratemap_route_check(&match, &decision, each);
     if (status >= 0 && match.count > 0)
-        decision_make(result, limiter->shared, &decision, is_single ? &decision : each,
-                      match.count);
+        decision_make(result, limiter->shared, &decision, each, match.count);
     return explain(limiter, NULL, status, error);
 }
 

@@ -1,5 +1,7 @@
 #include "permits.h"
 
+#include "../common/decision.h"
+
 /* Not in the request's memory, where `memory_limit` could end the request with a permit taken and
  * not yet listed (B). The newest is first. */
 struct held_permit {
@@ -19,7 +21,7 @@ static bool is_same(ratemap_permit one, ratemap_permit other)
 /* A policy and key that were given twice have one permit between them. */
 static bool has_new_permit(const ratemap_decision *each, size_t index)
 {
-    if (is_same(each[index].permit, (ratemap_permit){{0}}))
+    if (!decision_has_permit(&each[index]))
         return false;
     for (size_t i = 0; i < index; i++) {
         if (each[i].policy == each[index].policy && is_same(each[i].permit, each[index].permit))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../../common/decision.h"
 #include "serve/held.h"
 
 struct delayed {
@@ -28,19 +29,12 @@ static void abandon(struct held *held)
     free(delayed);
 }
 
-static int64_t sooner_by(int64_t wait_ns, int64_t passed_ns)
-{
-    return wait_ns > passed_ns ? wait_ns - passed_ns : 0;
-}
-
 static void fall_due(struct held *held)
 {
     struct delayed *delayed = (struct delayed *)held;
     ratemap_decision *decision = &delayed->decision;
 
-    /* Headers count from the answer. */
-    decision->reset_after_ns = sooner_by(decision->reset_after_ns, decision->delay_ns);
-    decision->more_after_ns = sooner_by(decision->more_after_ns, decision->delay_ns);
+    decision_age(decision, decision->delay_ns);
     held_end(held);
     reply_decision(held->worker, held->request, HTTP_OK, decision, delayed->body);
     free(delayed);

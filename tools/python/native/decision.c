@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "../../common/decision.h"
+
 /* ---- Attributes ---- */
 
 static int decision_bool(struct decision *decision)
@@ -122,17 +124,11 @@ static PyObject *decision_asgi_headers(struct decision *decision, PyObject *Py_U
     return list_headers(decision, PyBytes_FromString, true);
 }
 
-static int64_t sooner_by(int64_t wait_ns, int64_t passed_ns)
-{
-    return wait_ns > passed_ns ? wait_ns - passed_ns : 0;
-}
-
 static PyObject *decision_end_delay(struct decision *decision, PyObject *Py_UNUSED(nothing))
 {
     ratemap_decision *outcome = &decision->outcome;
 
-    outcome->reset_after_ns = sooner_by(outcome->reset_after_ns, outcome->delay_ns);
-    outcome->more_after_ns = sooner_by(outcome->more_after_ns, outcome->delay_ns);
+    decision_age(outcome, outcome->delay_ns);
     Py_RETURN_NONE;
 }
 
@@ -150,7 +146,7 @@ static struct tally visit_permits(struct decision *decision,
     struct tally tally = {0};
 
     for (Py_ssize_t i = 0; decision->core->is_open && i < Py_MAX(Py_SIZE(decision), 1); i++) {
-        if (parts[i].permit.opaque[0] || parts[i].permit.opaque[1]) {
+        if (decision_has_permit(&parts[i])) {
             tally.permits++;
             tally.held += action && action(parts[i].policy, parts[i].permit) == RATEMAP_OK;
         }

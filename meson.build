@@ -1,7 +1,7 @@
 project(
   'ratemap',
   'c',
-  version: '0.1.0',
+  version: '1.0.0',
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: ['c_std=c11', 'warning_level=3', 'buildtype=debugoptimized'],
@@ -37,15 +37,37 @@ endif
 
 subdir('lib')
 
-if not get_option('library_only')
-  # For programs only: Debian's jemalloc fails under dlopen. A sanitizer brings its own allocator.
-  allocator_dep = []
-  if get_option('b_sanitize') == 'none'
-    allocator_dep = dependency('jemalloc')
-  endif
+# A project that embeds ratemap gets the library alone, unless it asks for more.
+wants = {}
+foreach part : ['cli', 'man', 'tests']
+  wants += {part: get_option(part).disable_auto_if(meson.is_subproject())}
+endforeach
 
+cli_needs = {}
+has_cli = true
+foreach name : ['jemalloc', 'json-c', 'libevent', 'ncursesw', 'zlib']
+  cli_needs += {name: dependency(name, required: wants['cli'])}
+  has_cli = has_cli and cli_needs[name].found()
+endforeach
+
+has_tests = wants['tests'].enabled()
+if has_cli
+  has_tests = dependency('criterion', required: wants['tests']).found()
+
+  # For programs only: Debian's jemalloc fails under dlopen. A sanitizer brings its own allocator.
+  allocator_dep = get_option('b_sanitize') == 'none' ? cli_needs['jemalloc'] : []
   subdir('tools/cli')
+  subdir('completions')
+endif
+
+has_bench = has_cli and (has_tests or get_option('bench'))
+if has_bench
   subdir('bench')
+endif
+
+scdoc = find_program('scdoc', native: true, required: wants['man'])
+if scdoc.found()
+  subdir('man')
 endif
 
 # A module carries its own copy of the library, and exports none of it.
@@ -61,11 +83,18 @@ foreach adapter : ['nginx', 'apache', 'php', 'python']
   endif
 endforeach
 
-if get_option('library_only')
-  has_tests = get_option('tests').allowed()
-else
-  has_tests = dependency('criterion', required: get_option('tests')).found()
-endif
 if has_tests
   subdir('tests')
 endif
+
+summary(
+  {
+    'Redis': has_redis,
+    'TLS': has_tls,
+    'command': has_cli,
+    'man pages': scdoc.found(),
+    'adapters': adapters.length() > 0 ? ', '.join(adapters) : false,
+    'tests': has_tests,
+  },
+  bool_yn: true,
+)

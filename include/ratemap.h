@@ -31,6 +31,10 @@ extern "C" {
 
 #define RATEMAP_API __attribute__((visibility("default")))
 
+/* This header's release. A later one only adds to it. */
+#define RATEMAP_VERSION_MAJOR 1
+#define RATEMAP_VERSION_MINOR 0
+
 #define RATEMAP_KEY_MAX  4096
 #define RATEMAP_NAME_MAX 63
 #define RATEMAP_NEVER    (-1)
@@ -79,7 +83,7 @@ typedef struct {
 /* A fixed sentence for a result. Never NULL. */
 RATEMAP_API const char *ratemap_strerror(int code);
 
-/* The library's version, such as "1.2.3". */
+/* The running library's version, such as "1.2.3". */
 RATEMAP_API const char *ratemap_version(void);
 
 /* ---- Opening ---- */

@@ -137,7 +137,9 @@ endif
 internal = static_library(
   'ratemap-internal',
   lib_sources,
-  c_args: lib_arguments + inlining,
+  # `joined` below needs machine code, whatever flags the packager or an outer project has set.
+  c_args: lib_arguments + inlining + '-fno-lto',
+  override_options: ['b_lto=false', 'unity=off'],
   dependencies: lib_dependencies,
   include_directories: lib_includes,
   gnu_symbol_visibility: 'hidden',
@@ -183,6 +185,9 @@ ratemap_static_dep = declare_dependency(
   dependencies: lib_dependencies,
   include_directories: public_includes,
 )
+
+meson.override_dependency('ratemap', ratemap_dep, static: false)
+meson.override_dependency('ratemap', ratemap_static_dep, static: true)
 
 if installs_library
   import('pkgconfig').generate(

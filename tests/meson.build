@@ -21,11 +21,12 @@ if sanitizer == 'none'
   subdir('schedules')
 endif
 
-if not get_option('library_only')
+if has_cli
   subdir('library')
   subdir('cli')
   subdir('bench')
   subdir('fuzz')
+  subdir('man')
 
   if has_redis
     redis_servers_dep = declare_dependency(

@@ -33,7 +33,8 @@ def prepare():
         shutil.copytree(ROOT / name, COPY / name)
     for name in ["meson.build", "meson_options.txt"]:
         shutil.copy(ROOT / name, COPY)
-    must_run("meson", "setup", "out", "-Dlibrary_only=true", "-Ddebug=false")
+    options = ["-Dcli=disabled", "-Dman=disabled", "-Dtests=enabled", "-Ddebug=false"]
+    must_run("meson", "setup", "out", *options)
 
 
 def edited(source, edits):

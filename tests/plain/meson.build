@@ -21,6 +21,6 @@ foreach standard : ['c99', 'c11']
   test('header as ' + standard, program)
 endforeach
 if add_languages('cpp', native: false, required: false)
-  source = configure_file(input: 'public_header.c', output: 'public_header.cpp', copy: true)
+  source = import('fs').copyfile('public_header.c', 'public_header.cpp')
   test('header as c++', executable('header-cpp', source, dependencies: ratemap_dep))
 endif

@@ -42,7 +42,7 @@ shared_module(
   install_dir: 'lib/nginx/modules',
 )
 
-if not get_option('library_only')
+if has_bench
   shared_module(
     'stopwatch',
     meson.project_source_root() / 'bench/nginx/stopwatch.c',

@@ -1,0 +1,20 @@
+plain_support = declare_dependency(
+  sources: files('plain.c', 'settings.c'),
+  dependencies: internal_dep,
+  include_directories: test_includes,
+)
+
+# Its users add Criterion, which a build of only the plain tests need not have.
+criterion_support = declare_dependency(
+  sources: files('model.c', 'race.c', 'settings.c', 'support.c', 'trial.c'),
+  dependencies: [internal_dep, cc.find_library('m')],
+  include_directories: test_includes,
+)
+
+if has_redis
+  redis_servers_dep = declare_dependency(
+    sources: files('redis_groups.c', 'redis_servers.c'),
+    dependencies: hiredis,
+    include_directories: test_includes,
+  )
+endif

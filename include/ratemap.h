@@ -17,6 +17,11 @@
  *   - A key is 1 to RATEMAP_KEY_MAX bytes of any value.
  *   - A cost counts in thousandths, rounded up. Cost 0 is admitted and charges nothing.
  *   - Times are nanoseconds since 1970, as ratemap_now tells them.
+ *   - A struct that starts with `size` may grow at its end: set that to its sizeof. A size below
+ *     the first release's, or over 4096, is RATEMAP_ERR_ARGUMENT. If the library is older than the
+ *     header, fields that it does not know must be zero in what it reads. In what it fills they are
+ *     left alone, and `size` is lowered to what was filled.
+ *   - Unknown flags, and `reserved` fields that are not zero, are RATEMAP_ERR_ARGUMENT.
  */
 #ifndef RATEMAP_H
 #define RATEMAP_H
@@ -60,7 +65,7 @@ enum {
     RATEMAP_ERR_NO_REGION = -6,  /* there is no region, and the call may not make one */
     RATEMAP_ERR_PERMISSION = -7, /* the region is not ours to open */
     RATEMAP_ERR_DAMAGED = -8,    /* the file is not a region, or not a whole one */
-    RATEMAP_ERR_VERSION = -9,    /* the region has a newer format */
+    RATEMAP_ERR_VERSION = -9,    /* the region, or a policy in it, needs a newer library */
     RATEMAP_ERR_MISMATCH = -10,  /* the file to apply names another region than the map's */
     RATEMAP_ERR_MEMORY = -11,    /* too little memory, or too little room for the region */
     RATEMAP_ERR_DESTROYED = -12, /* the region was destroyed; open it again */
@@ -229,8 +234,8 @@ typedef struct {
 /* Admits and charges (RATEMAP_OK), or denies and charges nothing (RATEMAP_DENIED). `out` may be
  * NULL, which is the cheapest check.
  *
- * Errors: RATEMAP_ERR_ARGUMENT, _KEY, _COST, _NO_REGION, _REMOVED and _DESTROYED; and _DAMAGED or
- * _MEMORY if a change of policies cannot be followed. */
+ * Errors: RATEMAP_ERR_ARGUMENT, _KEY, _COST, _NO_REGION, _REMOVED and _DESTROYED; and _VERSION,
+ * _DAMAGED or _MEMORY if a change of policies cannot be followed. */
 RATEMAP_API int ratemap_check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                               ratemap_decision *out);
 
@@ -588,6 +593,7 @@ typedef struct {
     size_t size;      /* set to sizeof(ratemap_route_info) before the call */
     uint64_t allowed; /* over all the region's users, since the route was added */
     uint64_t denied;
+    bool has_when;     /* it has a `when`, and so needs a header from a trusted proxy */
     char summary[512]; /* what it matches and applies, printable; a long one is cut */
 } ratemap_route_info;
 

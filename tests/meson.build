@@ -12,6 +12,7 @@ test_includes = include_directories('.')
 sanitizer = get_option('b_sanitize')
 is_slow = sanitizer != 'none' or get_option('b_coverage') or meson.is_cross_build()
 
+subdir('support')
 subdir('plain')
 subdir('faults')
 subdir('simulation')
@@ -27,14 +28,6 @@ if has_cli
   subdir('bench')
   subdir('fuzz')
   subdir('man')
-
-  if has_redis
-    redis_servers_dep = declare_dependency(
-      sources: files('support/redis_groups.c', 'support/redis_servers.c'),
-      dependencies: hiredis,
-      include_directories: test_includes,
-    )
-  endif
   subdir('redis')
   if has_redis
     subdir('cluster')

@@ -9,7 +9,11 @@
  * The first cluster policy also brings the exchange, which then stays for good.
  *
  * A table is its slots (table/table.h), then their side records. Unless a field says otherwise, it
- * is written once, before anybody can reach it. Reserved fields are zero.
+ * is written once, before anybody can reach it.
+ *
+ * Reserved fields are written as zeros. A catalog with one that is not, or with a flag or a number
+ * that the reader does not know, is refused as newer (region/validity.c). Elsewhere they are never
+ * read, so a later release may use them for what older ones can do without.
  */
 #pragma once
 
@@ -121,6 +125,7 @@ struct catalog {
     uint64_t exchange_offset; /* 0 if there is none */
     uint32_t route_count;
     uint32_t text_bytes; /* 0 if there is no route and no trusted proxy */
+    uint64_t reserved[8];
 
     /* After these come the routes, in order, and then the texts, each ended by a NUL: first the
      * value of `trusted_proxies`, then each route's entries, as in a policy file. */
@@ -289,8 +294,8 @@ ASSERT_OFFSET(catalog, redis_checksum, 40);
 ASSERT_OFFSET(catalog, exchange_offset, 48);
 ASSERT_OFFSET(catalog, route_count, 56);
 ASSERT_OFFSET(catalog, text_bytes, 60);
-ASSERT_OFFSET(catalog, entries, 64);
-ASSERT_SIZE(catalog, 64);
+ASSERT_OFFSET(catalog, entries, 128);
+ASSERT_SIZE(catalog, 128);
 
 ASSERT_OFFSET(catalog_route, block_offset, 64);
 ASSERT_OFFSET(catalog_route, text_offset, 72);

@@ -1,13 +1,9 @@
 /* The public calls that say what the routes are, and what they have done. */
-#include <string.h>
-
+#include "base/sized.h"
 #include "limiter/map.h"
 #include "limiter/rcu.h"
 #include "policy/summary.h"
 #include "region/routes.h"
-
-/* The size of ratemap_route_info in the first release; fields are only ever added after it. */
-#define INFO_SIZE_MIN (offsetof(ratemap_route_info, summary) + 512)
 
 ratemap_route *ratemap_route_at(ratemap *map, size_t index)
 {
@@ -30,7 +26,7 @@ static void describe(const struct snapshot *snapshot, const struct route_view *v
 {
     const struct catalog *catalog = snapshot->edition.catalog;
     const struct catalog_route *stored = &catalog_routes(catalog)[view - snapshot->routing.routes];
-    ratemap_route_info whole = {.size = min_u64(info->size, sizeof whole)};
+    ratemap_route_info whole = {0};
 
     for (size_t i = 0; view->block && i < COUNTER_SHARDS; i++) {
         whole.allowed += shared_load(&view->block->shards[i].allowed);
@@ -38,14 +34,14 @@ static void describe(const struct snapshot *snapshot, const struct route_view *v
     }
     summarize_lines(whole.summary, sizeof whole.summary,
                     catalog_text(catalog, stored->text_offset));
-    memcpy(info, &whole, whole.size);
+    sized_fill(info, &whole, sizeof whole);
 }
 
 int ratemap_route_describe(const ratemap_route *route, ratemap_route_info *info)
 {
     ratemap_error error;
 
-    if (!route || !info || info->size < INFO_SIZE_MIN)
+    if (!route || !sized_is_valid(info, ROUTE_INFO_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
     if (!map_follow(route->map, &error))
         return error.code;

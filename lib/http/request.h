@@ -3,14 +3,15 @@
 
 #include <ratemap.h>
 
+#include "base/sized.h"
 #include "base/span.h"
-
-/* Its size in the first release; fields are only ever added after it. */
-#define REQUEST_SIZE_MIN (offsetof(ratemap_http_request, now_ns) + sizeof(int64_t))
 
 static inline bool request_is_valid(const ratemap_http_request *request)
 {
-    return request && request->size >= REQUEST_SIZE_MIN;
+    if (likely(request && request->size == sizeof *request))
+        return true;
+    return sized_is_valid(request, HTTP_REQUEST_SIZE_MIN) &&
+           sized_is_understood(request, sizeof *request);
 }
 
 static inline struct span span_from(ratemap_text text)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "limiter/report.h"
+#include "decision/report.h"
 
 enum stage { STAGE_LOOK, STAGE_PEEK_FAR, STAGE_CHARGE_FAR, STAGE_CHARGE_NEAR, STAGE_OVER };
 

@@ -2,8 +2,8 @@
  * checks ahead, so that their cache misses overlap. Memory then sets the pace, and asking for the
  * other group too would cost more than the few keys that are there would save.
  */
+#include "decision/report.h"
 #include "limiter/call.h"
-#include "limiter/report.h"
 
 #define AHEAD 16
 

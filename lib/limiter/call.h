@@ -6,7 +6,7 @@
 #include "algorithm/cost.h"
 #include "counters/counters.h"
 #include "counters/denied_keys.h"
-#include "limiter/decide.h"
+#include "decision/decide.h"
 #include "limiter/map.h"
 #include "limiter/rcu.h"
 #include "limiter/remote.h"

@@ -4,8 +4,8 @@
 #include "limiter/express.h"
 
 #include "algorithm/registry.h"
+#include "decision/held.h"
 #include "limiter/call.h"
-#include "limiter/held.h"
 #include "limiter/leased.h"
 #include "table/hint.h"
 

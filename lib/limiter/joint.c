@@ -1,6 +1,6 @@
 #include "limiter/joint.h"
 
-#include "limiter/report.h"
+#include "decision/report.h"
 
 static struct call call_for(const struct joint *joint, size_t index, enum action action)
 {

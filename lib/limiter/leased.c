@@ -1,7 +1,7 @@
 #include "limiter/leased.h"
 
+#include "decision/held.h"
 #include "limiter/call.h"
-#include "limiter/held.h"
 #include "limiter/remote.h"
 
 static bool is_linked(const struct view *view, uint64_t now)

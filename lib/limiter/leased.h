@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cluster/lease.h"
-#include "limiter/report.h"
+#include "decision/report.h"
 
 /* `seen` is the key after the decision. */
 static inline void leased_explain(const struct view *view, struct sighting seen, uint64_t cost,

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "limiter/rcu.h"
-#include "limiter/tickets.h"
 #include "region/plan.h"
 
 ratemap *map_new(struct config *config, ratemap_error *error)
@@ -260,13 +259,8 @@ ratemap_policy *ratemap_find(ratemap *map, const char *name)
     return policy;
 }
 
-void ratemap_close(ratemap *map)
+void map_free(ratemap *map)
 {
-    if (!map)
-        return;
-
-    tickets_cancel_for(map);
-    ratemap_sync_stop(map);
     release_all(map, map->retired);
     if (map->exchange_mapping)
         mapping_release(&map->mappings, &map->region, map->exchange_mapping, false);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "limiter/express.h"
-#include "limiter/origin.h"
+#include "limiter/redis_origin.h"
 #include "limiter/snapshot.h"
 #include "table/hint.h"
 
@@ -48,6 +48,9 @@ struct ratemap {
 
 /* A map with no region and no snapshot yet. Takes over `config`, also on failure. */
 ratemap *map_new(struct config *config, ratemap_error *error);
+
+/* It has no syncer and no ticket. */
+void map_free(ratemap *map);
 
 /* For the public calls that need one. `map` may be NULL. */
 bool map_has_region(const ratemap *map, ratemap_error *error);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cluster/errand.h"
-#include "limiter/view.h"
+#include "decision/view.h"
 
 #define PENDING ((struct outcome){.flags = OUTCOME_UNFINISHED | OUTCOME_PENDING})
 

@@ -6,9 +6,9 @@
 #include "algorithm/cost.h"
 #include "algorithm/registry.h"
 #include "base/error.h"
-#include "limiter/decide.h"
+#include "decision/decide.h"
+#include "decision/report.h"
 #include "limiter/map.h"
-#include "limiter/report.h"
 
 /* A block and a table for each of its views. */
 #define VIEWS_PER_POLICY    3

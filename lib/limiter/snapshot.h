@@ -3,8 +3,8 @@
  */
 #pragma once
 
+#include "decision/view.h"
 #include "limiter/routing.h"
-#include "limiter/view.h"
 #include "region/mapping.h"
 
 struct snapshot {

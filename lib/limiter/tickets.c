@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "limiter/report.h"
+#include "decision/report.h"
 
 #define PLACE_BITS 20
 #define NO_PLACE   (UINT32_C(1) << PLACE_BITS)

@@ -139,7 +139,7 @@ struct catalog_route {
     uint32_t reserved;
 };
 
-/* limiter/timeline.h has the protocol. */
+/* decision/timeline.h has the protocol. */
 struct policy_times {
     shared_word latest_given_ns;
     shared_word clock_bound_ns;
@@ -176,7 +176,7 @@ struct lease_counters {
     shared_word leases;
     shared_word leased_milli;
     shared_word returned_milli;
-    shared_word recalled_until_ns; /* by a change: limiter/recall.h */
+    shared_word recalled_until_ns; /* by a change: admin/recall.h */
     uint64_t reserved[2];
 };
 

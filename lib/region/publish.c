@@ -2,7 +2,7 @@
  *
  *   1. Append. Nobody can reach these bytes, and the next maker cuts them off.
  *   2. Store the new generation. From here on checks follow the new catalog, and move their own
- *      keys (limiter/carry.c).
+ *      keys (decision/carry.c).
  *   3. Once every key has moved, store the generation without GENERATION_MOVING.
  *   4. Make holes of everything else. This is harmless to repeat, as no offset is used twice.
  *

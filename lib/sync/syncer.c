@@ -7,12 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "limiter/options.h"
+#include "base/sized.h"
 #include "limiter/rcu.h"
 #include "redis/client.h"
-
-/* The size of ratemap_sync_options in the first release; fields are only ever added after it. */
-#define OPTIONS_SIZE_MIN (offsetof(ratemap_sync_options, flags) + sizeof(uint64_t))
 
 #define READY_PATIENCE_NS NS_PER_SECOND
 
@@ -153,7 +150,7 @@ int ratemap_sync_start(ratemap *map, const ratemap_sync_options *options, ratema
     ratemap_error unwanted;
 
     error = error ? error : &unwanted;
-    if ((!options || options_fit(options, OPTIONS_SIZE_MIN, sizeof *options, error)) &&
+    if ((!options || sized_check_options(options, SYNC_OPTIONS_SIZE_MIN, sizeof *options, error)) &&
         map_has_region(map, error) && start(map, options, error))
         *error = (ratemap_error){0};
     return error->code;

@@ -34,19 +34,19 @@ BREAKS = {
     ),
     "a newcomer waits for a twin's claim": (
         "explore 10000 twins",
-        "limiter/newcomer.c",
+        "decision/newcomer.c",
         "        return pick(newcomer, twin, false);",
         "return WELCOME_AGAIN;",
     ),
     "an eviction is not counted": (
         "explore 10000 eviction",
-        "limiter/newcomer.c",
+        "decision/newcomer.c",
         "        if (newcomer->evicts)",
         "if (false)",
     ),
     "a check trusts the time that it read before the slot": (
         "explore 10000 parked",
-        "limiter/held.h",
+        "decision/held.h",
         "    if (unlikely(!was_settled(algorithm, view, place)))",
         "uint64_t before = timeline_read(&view->timeline, question->timing);"
         "place.seen = pair_load(place.slot);"
@@ -56,13 +56,13 @@ BREAKS = {
     ),
     "an early time is trusted for a denial that is about to end": (
         "explore 10000 early-denial",
-        "limiter/held.h",
+        "decision/held.h",
         "now + GLANCE_EARLY_MAX_NS",
         "now",
     ),
     "an early time takes a newer window for an expired one": (
         "explore 10000 early-time",
-        "limiter/held.h",
+        "decision/held.h",
         "algorithm->may_be_newer && ",
         "false && ",
     ),
@@ -80,13 +80,13 @@ BREAKS = {
     ),
     "a denial does not read the slot again": (
         SEEDS,
-        "limiter/held.h",
+        "decision/held.h",
         "unlikely(!pair_is_unchanged(place.slot, place.seen))",
         "false",
     ),
     "a record is judged before it is settled": (
         SEEDS,
-        "limiter/held.h",
+        "decision/held.h",
         "    if (unlikely(!was_settled(algorithm, view, place)))",
         "if (false)",
     ),
@@ -116,25 +116,25 @@ BREAKS = {
     ),
     "a claim is filled without reading the generation again": (
         SEEDS,
-        "limiter/newcomer.c",
+        "decision/newcomer.c",
         "    return view_is_current(view) ? WELCOME_ROOM : WELCOME_STALE;",
         "return WELCOME_ROOM;",
     ),
     "a move leaves claims standing in the old table": (
         SEEDS,
-        "limiter/carry.c",
+        "decision/carry.c",
         "        return place_vacate(*place); /* (B) */",
         "return true;",
     ),
     "a mover does not check that the key is still frozen": (
         SEEDS,
-        "limiter/carry.c",
+        "decision/carry.c",
         "    if (pair_is_unchanged(source.slot, source.seen)) /* (C) */",
         "if (true)",
     ),
     "an expired key's claim is left for a stalled mover": (
         "explore 10000 mover-parked",
-        "limiter/carry.c",
+        "decision/carry.c",
         "            if (leave_behind(view, newcomer.fingerprint))",
         "if (true)",
     ),

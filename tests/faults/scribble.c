@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "limiter/reform.h"
+#include "admin/reform.h"
 #include "region/publish.h"
 #include "support/plain.h"
 

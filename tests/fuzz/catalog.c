@@ -1,8 +1,8 @@
 /* A region's catalog, with its checksum made right so that the reader goes on to the fields. The
  * input is XORed over that of a change in progress, so small inputs are nearly valid.
  */
+#include "admin/reform.h"
 #include "fuzz.h"
-#include "limiter/reform.h"
 #include "region/publish.h"
 
 #define POLICIES(count)                                                                            \

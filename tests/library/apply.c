@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "limiter/decide.h"
+#include "decision/decide.h"
 #include "limiter/map.h"
 #include "limiter/rcu.h"
 #include "support/visit.h"

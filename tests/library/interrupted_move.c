@@ -1,9 +1,9 @@
 /* Callers that a change of policies overtakes. To stall one in the middle of an insert, the test
  * gives it a view whose algorithm lets the others run when it is first asked whether a key is live.
  */
-#include "limiter/carry.h"
-#include "limiter/decide.h"
-#include "limiter/reform.h"
+#include "admin/reform.h"
+#include "decision/carry.h"
+#include "decision/decide.h"
 #include "region/publish.h"
 #include "support/support.h"
 #include "table/insert.h"

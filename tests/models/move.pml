@@ -1,4 +1,4 @@
-/* lib/limiter/carry.c and lib/region/publish.c. One key, with one slot in each table, is checked and
+/* lib/decision/carry.c and lib/region/publish.c. One key, with one slot in each table, is checked and
  * reset while a change moves it. Meanwhile its charges may expire under the old policy.
  *
  * Breaks: NO_FREEZE MISS_BELIEVED SOURCE_NOT_CHECKED CLAIMS_OUTLIVE_EXPIRY

@@ -1,9 +1,8 @@
-/* The public calls that open a map and destroy a region. */
-#include "limiter/options.h"
-#include "limiter/reform.h"
-
-/* The size of ratemap_options in the first release; fields are only ever added after it. */
-#define OPTIONS_SIZE_MIN (offsetof(ratemap_options, flags) + sizeof(uint64_t))
+/* The public calls that open and close a map, and destroy a region. */
+#include "admin/options.h"
+#include "admin/reform.h"
+#include "base/sized.h"
+#include "limiter/tickets.h"
 
 static bool check_flags(uint64_t flags, ratemap_error *error)
 {
@@ -46,7 +45,7 @@ ratemap *ratemap_open_with(const ratemap_options *options, ratemap_error *error)
     struct config config;
 
     error = error ? error : &unwanted;
-    if (!options_fit(options, OPTIONS_SIZE_MIN, sizeof *options, error) ||
+    if (!sized_check_options(options, OPTIONS_SIZE_MIN, sizeof *options, error) ||
         !check_flags(options->flags, error))
         return NULL;
 
@@ -75,6 +74,16 @@ ratemap *ratemap_open_text(const char *policy_text, ratemap_error *error)
 {
     ratemap_options options = {.size = sizeof options, .policy_text = policy_text};
     return ratemap_open_with(&options, error);
+}
+
+void ratemap_close(ratemap *map)
+{
+    if (!map)
+        return;
+
+    tickets_cancel_for(map);
+    ratemap_sync_stop(map);
+    map_free(map);
 }
 
 int ratemap_destroy(const char *policy_file, ratemap_error *error)

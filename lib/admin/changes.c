@@ -1,4 +1,4 @@
-#include "limiter/changes.h"
+#include "admin/changes.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* A sound region must never look damaged. So whatever is judged by more than one word counts only
  * if the slot is found unchanged afterwards, which asks only that the loads stay in order.
  */
-#include "limiter/inspect.h"
+#include "admin/inspect.h"
 
 #include <string.h>
 

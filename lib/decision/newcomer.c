@@ -1,7 +1,7 @@
-#include "limiter/newcomer.h"
+#include "decision/newcomer.h"
 
 #include "counters/counters.h"
-#include "limiter/settle.h"
+#include "decision/settle.h"
 #include "table/insert.h"
 
 struct times {

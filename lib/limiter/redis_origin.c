@@ -1,4 +1,4 @@
-#include "limiter/origin.h"
+#include "limiter/redis_origin.h"
 
 #include <stdio.h>
 #include <stdlib.h>

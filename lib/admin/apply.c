@@ -1,14 +1,12 @@
 /* The public calls that change a region's policies. */
 #include <string.h>
 
-#include "limiter/changes.h"
-#include "limiter/options.h"
-#include "limiter/reform.h"
+#include "admin/changes.h"
+#include "admin/options.h"
+#include "admin/reform.h"
+#include "base/sized.h"
 #include "region/access.h"
 #include "region/plan.h"
-
-/* The size of ratemap_apply_options in the first release; fields are only ever added after it. */
-#define OPTIONS_SIZE_MIN (offsetof(ratemap_apply_options, context) + sizeof(void *))
 
 static struct reporter reporter_of(const ratemap_apply_options *options)
 {
@@ -118,7 +116,7 @@ int ratemap_apply_with(ratemap *map, const ratemap_apply_options *options, ratem
     ratemap_error unwanted;
     error = error ? error : &unwanted;
 
-    if (!options_fit(options, OPTIONS_SIZE_MIN, sizeof *options, error))
+    if (!sized_check_options(options, APPLY_OPTIONS_SIZE_MIN, sizeof *options, error))
         return error->code;
     if (options->flags & ~(uint64_t)RATEMAP_APPLY_DRY_RUN)
         fail(error, RATEMAP_ERR_ARGUMENT, "give only RATEMAP_APPLY_ flags");

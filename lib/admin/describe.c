@@ -1,13 +1,10 @@
 /* The public calls that say what a map and its policies are. */
 #include <stdio.h>
-#include <string.h>
 
+#include "base/sized.h"
+#include "decision/report.h"
 #include "limiter/map.h"
-#include "limiter/report.h"
 #include "policy/summary.h"
-
-/* The size of ratemap_policy_info in the first release; fields are only ever added after it. */
-#define INFO_SIZE_MIN (offsetof(ratemap_policy_info, record_keys) + sizeof(bool))
 
 const char *ratemap_version(void)
 {
@@ -44,7 +41,6 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
 {
     const struct sharing *sharing = &view->policy.sharing;
     ratemap_policy_info whole = {
-        .size = min_u64(info->size, sizeof whole),
         .algorithm = view->algorithm->name,
         .when_full = when_full_names[view->policy.when_full],
         .limit = report_amount(&view->params, view->params.capacity),
@@ -68,12 +64,12 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
         snprintf(whole.sharing, sizeof whole.sharing, "%s",
                  show_sharing(sharing, &view->local->policy).text);
     snprintf(whole.summary, sizeof whole.summary, "%s", show_limit(&view->policy).text);
-    memcpy(info, &whole, whole.size);
+    sized_fill(info, &whole, sizeof whole);
 }
 
 int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *info)
 {
-    if (!policy || !info || info->size < INFO_SIZE_MIN)
+    if (!policy || !sized_is_valid(info, POLICY_INFO_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
 
     struct snapshot *snapshot = pin_latest(policy->map);

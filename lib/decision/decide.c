@@ -2,12 +2,12 @@
  * only because another's swap has succeeded, or once for a better time. carry.c says what a change
  * of policies adds.
  */
-#include "limiter/decide.h"
+#include "decision/decide.h"
 
 #include "algorithm/registry.h"
-#include "limiter/carry.h"
-#include "limiter/held.h"
-#include "limiter/newcomer.h"
+#include "decision/carry.h"
+#include "decision/held.h"
+#include "decision/newcomer.h"
 #include "table/hint.h"
 
 /* Judges a key that has nothing charged, and stores the result if it has a claim. */

@@ -1,13 +1,11 @@
 /* The public calls that say what a policy has been doing. */
 #include <string.h>
 
+#include "admin/scan.h"
+#include "base/sized.h"
 #include "counters/counters.h"
 #include "counters/denied_keys.h"
 #include "limiter/map.h"
-#include "limiter/scan.h"
-
-/* The size of ratemap_stats in the first release; fields are only ever added after it. */
-#define STATS_SIZE_MIN (offsetof(ratemap_stats, is_split) + sizeof(bool))
 
 static bool read_stats(const struct view *view, void *result)
 {
@@ -22,27 +20,22 @@ int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats)
 {
     ratemap_stats whole;
 
-    if (!policy || !stats || stats->size < STATS_SIZE_MIN)
+    if (!policy || !sized_is_valid(stats, STATS_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
 
     int status = policy_read(policy, read_stats, &whole);
     if (status == RATEMAP_OK) {
         whole.is_split = region_is_split(&policy->map->region);
-        whole.size = min_u64(stats->size, sizeof whole);
-        memcpy(stats, &whole, whole.size);
+        sized_fill(stats, &whole, sizeof whole);
     }
     return status;
 }
-
-/* The size of ratemap_sync_stats in the first release. */
-#define SYNC_STATS_SIZE_MIN                                                                        \
-    (offsetof(ratemap_sync_stats, latency) + RATEMAP_LATENCY_BUCKETS * sizeof(uint64_t))
 
 int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stats)
 {
     ratemap_error error;
 
-    if (!stats || stats->size < SYNC_STATS_SIZE_MIN)
+    if (!sized_is_valid(stats, SYNC_STATS_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
     if (!map_has_region(map, &error) || !map_follow(map, &error))
         return error.code;
@@ -51,7 +44,6 @@ int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stats)
     struct snapshot *snapshot = map_pin(map);
     uint64_t now = clock_now(&map->region.clock);
     ratemap_sync_stats whole = {
-        .size = min_u64(stats->size, sizeof whole),
         .is_needed = catalog_has_cluster(snapshot->edition.catalog),
         .has_syncer = board_has_syncer(board, now),
         .is_reachable = board_link(board, now) == LINK_UP,
@@ -61,7 +53,7 @@ int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stats)
     };
     map_unpin(map, snapshot);
     histogram_read(&board->latency, whole.latency, &whole.latency_sum_ns);
-    memcpy(stats, &whole, whole.size);
+    sized_fill(stats, &whole, sizeof whole);
     return RATEMAP_OK;
 }
 

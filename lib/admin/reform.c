@@ -1,15 +1,15 @@
 /* region/publish.c has the steps of a change, and carry.c the move between them. Only the holder of
  * the region's lock changes the generation, so here a snapshot stays current once it is.
  */
-#include "limiter/reform.h"
+#include "admin/reform.h"
 
 #include <stdlib.h>
 
+#include "admin/recall.h"
+#include "admin/scan.h"
 #include "base/error.h"
 #include "counters/denied_keys.h"
-#include "limiter/carry.h"
-#include "limiter/recall.h"
-#include "limiter/scan.h"
+#include "decision/carry.h"
 #include "region/file.h"
 #include "region/plan.h"
 #include "region/publish.h"

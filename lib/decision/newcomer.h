@@ -1,7 +1,7 @@
 /* Finding room for a key that is not in its table. */
 #pragma once
 
-#include "limiter/view.h"
+#include "decision/view.h"
 
 /* Lasts for one call, over all its attempts. */
 struct newcomer {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cluster/exchange.h"
-#include "limiter/timeline.h"
+#include "decision/timeline.h"
 #include "policy/config.h"
 
 /* What a decision adds to plain admission. */

@@ -1,6 +1,6 @@
 /* The public calls on one key. */
+#include "decision/report.h"
 #include "limiter/call.h"
-#include "limiter/report.h"
 
 static ALWAYS_INLINE int run(struct call call, ratemap_policy *policy, const void *key,
                              size_t key_len, double cost, ratemap_decision *out)

@@ -1,4 +1,4 @@
-#include "limiter/settle.h"
+#include "decision/settle.h"
 
 #include "table/insert.h"
 

@@ -1,7 +1,7 @@
-#include "limiter/recall.h"
+#include "admin/recall.h"
 
+#include "admin/scan.h"
 #include "cluster/lease.h"
-#include "limiter/scan.h"
 
 #define RECALL_PATIENCE_NS (500 * NS_PER_MS)
 #define RECALL_LASTS_NS    (5 * NS_PER_SECOND)

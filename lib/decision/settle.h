@@ -1,7 +1,7 @@
 /* Finishing the writes to a side record that its last caller has yet to make. */
 #pragma once
 
-#include "limiter/view.h"
+#include "decision/view.h"
 
 void settle(const struct view *view, struct place place);
 

@@ -1,4 +1,4 @@
-#include "limiter/scan.h"
+#include "admin/scan.h"
 
 #define SLOTS_PER_PAGE (REGION_PAGE_BYTES / sizeof(struct shared_pair))
 

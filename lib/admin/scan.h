@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "limiter/view.h"
+#include "decision/view.h"
 
 typedef bool key_test(const struct view *view, struct record record, uint64_t now);
 

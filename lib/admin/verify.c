@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "admin/inspect.h"
 #include "base/error.h"
-#include "limiter/inspect.h"
 #include "limiter/map.h"
 #include "region/file.h"
 

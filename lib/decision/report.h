@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "limiter/view.h"
+#include "decision/view.h"
 
 static inline int64_t report_wait(uint64_t wait_ns)
 {

@@ -1,7 +1,7 @@
 /* Looking for damage in a policy's state. It writes nothing, and checks may go on meanwhile. */
 #pragma once
 
-#include "limiter/view.h"
+#include "decision/view.h"
 
 enum damage {
     DAMAGE_TIME,

@@ -15,8 +15,8 @@
  */
 #pragma once
 
-#include "limiter/judge.h"
-#include "limiter/settle.h"
+#include "decision/judge.h"
+#include "decision/settle.h"
 
 /* In calls of cpu_relax: from about a third of a microsecond. */
 #define BACK_OFF_FIRST     UINT64_C(16)

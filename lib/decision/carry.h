@@ -1,7 +1,7 @@
 /* Moving keys from a view's previous table to its own. Both return false if the view is stale. */
 #pragma once
 
-#include "limiter/view.h"
+#include "decision/view.h"
 
 /* Afterwards the key is in the new table, or has nothing charged. */
 bool carry_key(const struct view *view, uint64_t fingerprint);

@@ -1,7 +1,7 @@
 /* Deciding for one key in a policy's table. `out` may be NULL. */
 #pragma once
 
-#include "limiter/view.h"
+#include "decision/view.h"
 
 enum action {
     ACTION_CHECK,

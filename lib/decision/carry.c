@@ -19,11 +19,11 @@
  * reverse. They need sequential consistency: with less, each could miss the other's store. (E) also
  * needs each side's reading of the clock to stay in order with its access to the claim.
  */
-#include "limiter/carry.h"
+#include "decision/carry.h"
 
 #include "counters/counters.h"
-#include "limiter/newcomer.h"
-#include "limiter/settle.h"
+#include "decision/newcomer.h"
+#include "decision/settle.h"
 #include "table/insert.h"
 #include "table/walk.h"
 

@@ -1,8 +1,8 @@
 /* Putting one question to an algorithm. Nothing here writes to the region. */
 #pragma once
 
-#include "limiter/decide.h"
-#include "limiter/report.h"
+#include "decision/decide.h"
+#include "decision/report.h"
 
 struct verdict {
     uint32_t flags; /* of the outcome */

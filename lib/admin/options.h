@@ -1,0 +1,16 @@
+/* Reading the policies that a public struct of options names. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/config.h"
+
+static inline bool options_read_config(struct config *config, const char *file, const char *text,
+                                       enum region_use use, ratemap_error *error)
+{
+    if (!file == !text) {
+        fail(error, RATEMAP_ERR_ARGUMENT, "give either a policy file or policy text");
+        return false;
+    }
+    return file ? config_read_file(config, file, use, error)
+                : config_read_text(config, text, use, error);
+}

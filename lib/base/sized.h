@@ -1,0 +1,64 @@
+/* The public structs that start with their size, and so may grow at their end. A caller may have
+ * been built with an older header than the library, or a newer one. */
+#pragma once
+
+#include <ratemap.h>
+#include <string.h>
+
+#include "base/error.h"
+
+#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
+
+/* The sizes in release 1.0, which never change. None has padding at its end, where a later field
+ * could not be told from an older caller's leftovers. */
+#define OPTIONS_SIZE_MIN       SIZE_THROUGH(ratemap_options, flags)
+#define APPLY_OPTIONS_SIZE_MIN SIZE_THROUGH(ratemap_apply_options, context)
+#define SYNC_OPTIONS_SIZE_MIN  SIZE_THROUGH(ratemap_sync_options, flags)
+#define HTTP_REQUEST_SIZE_MIN  SIZE_THROUGH(ratemap_http_request, now_ns)
+#define STATS_SIZE_MIN         SIZE_THROUGH(ratemap_stats, overdrawn)
+#define SYNC_STATS_SIZE_MIN    SIZE_THROUGH(ratemap_sync_stats, latency)
+#define POLICY_INFO_SIZE_MIN   SIZE_THROUGH(ratemap_policy_info, align)
+#define ROUTE_INFO_SIZE_MIN    SIZE_THROUGH(ratemap_route_info, summary)
+
+/* A larger size has never been set. */
+#define SIZED_BYTES_MAX 4096
+
+static inline size_t sized_bytes(const void *sized)
+{
+    return *(const size_t *)sized;
+}
+
+/* `sized` may be NULL. */
+static inline bool sized_is_valid(const void *sized, size_t size_min)
+{
+    return sized && sized_bytes(sized) >= size_min && sized_bytes(sized) <= SIZED_BYTES_MAX;
+}
+
+/* Whether the fields that this library does not know are all zero. */
+static inline bool sized_is_understood(const void *sized, size_t size_known)
+{
+    for (size_t at = size_known; at < sized_bytes(sized); at++) {
+        if (((const char *)sized)[at] != 0)
+            return false;
+    }
+    return true;
+}
+
+static inline bool sized_check_options(const void *options, size_t size_min, size_t size_known,
+                                       ratemap_error *error)
+{
+    if (!sized_is_valid(options, size_min))
+        return fail(error, RATEMAP_ERR_ARGUMENT, "set options.size to the size of the options");
+    return sized_is_understood(options, size_known) ||
+           fail(error, RATEMAP_ERR_ARGUMENT,
+                "an option is newer than this library; leave it zero, or upgrade ratemap");
+}
+
+/* Copies the fields that both sides know, and leaves their size in the caller's struct. */
+static inline void sized_fill(void *sized, const void *whole, size_t size_known)
+{
+    size_t size = sized_bytes(sized) < size_known ? sized_bytes(sized) : size_known;
+
+    memcpy(sized, whole, size);
+    *(size_t *)sized = size;
+}

@@ -10,7 +10,8 @@ import unittest
 from pathlib import Path
 
 RATEMAP = os.environ["RATEMAP"]
-EXAMPLES = Path(__file__).resolve().parents[2] / "docs/examples"
+SOURCE = Path(__file__).resolve().parents[2]
+EXAMPLES = SOURCE / "docs/examples"
 EXAMPLE = EXAMPLES / "api.ini"
 
 NASTY_KEY = b'"\\\r\n\x1b[2J\x7f\xc2\x9b\xe2\x80\xae/\xc3\xa9\xff'

@@ -1,9 +1,10 @@
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
-from harness import EXAMPLE, Case
+from harness import EXAMPLE, SOURCE, Case
 
 COMMANDS = [
     "validate",
@@ -30,6 +31,17 @@ class Usage(Case):
             self.assertIn(f"\n  {command} ", overview)
             self.assertIn(f"usage: ratemap {command} ", self.succeeds(command, "--help"))
         self.assertRegex(self.succeeds("--version"), r"^ratemap \d+\.\d+\.\d+\n")
+
+    def test_the_version_is_the_projects(self):
+        (version,) = re.findall(r"^  version: '(.*)'", (SOURCE / "meson.build").read_text(), re.M)
+        self.assertEqual(self.succeeds("--version"), f"ratemap {version}\n")
+        self.assertEqual(self.json_of("--version"), {"version": version})
+
+    def test_a_usage_line_has_every_option_of_its_command(self):
+        for command in COMMANDS:
+            usage, _, rest = self.succeeds(command, "--help").partition("\n")
+            options = set(re.findall(r"^ {6}(--[\w-]+)", rest, re.M)) - {"--json"}
+            self.assertEqual(set(re.findall(r"--[\w-]+", usage)), options)
 
     def test_a_mistake_is_one_line_that_names_it(self):
         self.configure(LOG)
@@ -181,6 +193,17 @@ class Keys(Case):
             time.sleep(0.2)
             self.succeeds("reset", "p", "k")
             self.assertRegex(waiter.result(), "^admitted: 1 of 2")
+        self.assertEqual(self.stats_of("p")["denied"], 1)
+
+    def test_a_wait_for_a_policy_that_is_named_twice_counts_as_one_denial(self):
+        self.configure(LOG)
+        self.succeeds("check", "p", "k")
+        with ThreadPoolExecutor(1) as pool:
+            waiter = pool.submit(self.succeeds, "check", "p,p", "k", "--wait", "--cost", "0.5")
+            self.wait_until(lambda: self.stats_of("p")["denied"] > 0)
+            time.sleep(0.2)  # several looks
+            self.succeeds("reset", "p", "k")
+            self.assertRegex(waiter.result(), "^admitted: 0 of 2")
         self.assertEqual(self.stats_of("p")["denied"], 1)
 
     def test_check_waits_out_its_delay(self):

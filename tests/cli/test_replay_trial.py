@@ -95,7 +95,7 @@ class Decisions(Trial):
 
                 denied = Counter(d["key"] for d in expected if not d["allowed"])
                 summary = self.summary(log_of(requests[1000:]), earlier, "-")
-                hit = [(client["key"], client["denied"]) for client in summary["clients_hit"]]
+                hit = [(client["key"], client["denied"]) for client in summary["most_denied"]]
                 self.assertEqual(hit, sorted(denied.items(), key=lambda item: (-item[1], item[0])))
                 self.assertEqual(summary["denied"], denied.total())
                 self.assertEqual(summary["delayed"], sum(d["delay"] > 0 for d in expected))
@@ -114,7 +114,7 @@ class Decisions(Trial):
             summary["routes"], {"login": {"requests": 6, "allowed": 3, "denied": 3, "delayed": 0}}
         )
         self.assertEqual(
-            [(c["policy"], c["key"], c["requests"], c["denied"]) for c in summary["clients_hit"]],
+            [(c["policy"], c["key"], c["requests"], c["denied"]) for c in summary["most_denied"]],
             [("each", address(1), 3, 2), ("total", "all", 5, 2)],
         )
         self.assertEqual(
@@ -132,7 +132,7 @@ class Decisions(Trial):
             "[policy p]\nlimit = 3/h\n[route r]\nmatch = /\napply = p by ip, p by query:k"
         )
         summary = self.summary(log_of([(0, 1, "/")] * 3))
-        policy, (client,) = summary["policies"]["p"], summary["clients_hit"]
+        policy, (client,) = summary["policies"]["p"], summary["most_denied"]
         self.assertEqual((policy["requests"], policy["denied"]), (3, 2))
         self.assertEqual((client["requests"], client["denied"], client["needs"]), (3, 2, 6))
 
@@ -160,7 +160,7 @@ class Decisions(Trial):
         (self.folder / "log").write_bytes(log_of([(0, 1, "/")] * 3))
         summary = self.summary(b"", self.folder / "log")
         self.assertEqual(
-            [(c["key"], c["denied"]) for c in summary["clients_hit"]], [(address(1), 1)]
+            [(c["key"], c["denied"]) for c in summary["most_denied"]], [(address(1), 1)]
         )
         self.assertRegex(summary["notes"][0], "^c was left out")
         self.fails_with("cannot try a concurrency", "replay", self.folder / "log", "--policy", "c")
@@ -298,7 +298,7 @@ class Output(Trial):
         self.assertIn(shown + "\\x00é", Page(self.page.read_text()).texts)
         self.assertIn("&#60;b&#62;.log", self.page.read_text())
         self.assertRegex(self.succeeds("replay", log, "--json"), SAFE_TEXT)
-        self.assertEqual(self.json_of("replay", log)["clients_hit"][0]["key"], key)
+        self.assertEqual(self.json_of("replay", log)["most_denied"][0]["key"], key)
 
     def test_a_page_replaces_only_a_page(self):
         log, contents = self.folder / "access.log", log_of([(0, 1, "/")], referer="r")

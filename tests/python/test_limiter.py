@@ -242,6 +242,23 @@ class Opening(Case):
             self.assertRaises(ratemap.ClosedError, call)
 
 
+class Package(Case):
+    def test_the_version_is_the_commands(self):
+        self.assertEqual(self.ratemap("--version"), f"ratemap {ratemap.__version__}\n")
+
+    def test_no_public_class_gives_a_private_module_as_its_own(self):
+        public = [getattr(ratemap, name) for name in ratemap.__all__]
+        self.assertEqual({one.__module__ for one in public if isinstance(one, type)}, {"ratemap"})
+        self.assertNotIn(b"_errors", pickle.dumps(ratemap.RateLimited("one", 1)))
+
+    def test_the_policy_file_is_the_argument_config(self):
+        self.configure(ONE, owner=None)
+        with ratemap.Limiter(config=self.config) as limiter:
+            self.configure(hourly("ten"), owner=None)
+            limiter.apply(config=self.config)
+            self.assertEqual(limiter.policies(), ["ten"])
+
+
 class Sharing(Case):
     def test_threads_admit_exactly_the_limit_between_them(self):
         limiter = self.limiter(hourly("many", 1000))

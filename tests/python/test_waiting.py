@@ -57,6 +57,20 @@ class Waits:
         limiter.reset("ten", "a")
         self.assertTrue(waiting.result(PATIENCE))
 
+    def test_a_wait_for_a_key_that_is_given_twice_counts_as_one_denial(self):
+        limiter = self.limiter("[policy two]\nalgorithm = concurrency\nlimit = 2\nhold = 1h")
+        limiter.check("two", "é")
+        twice = [("two", "é", 0.5), ("two", "é".encode(), 0.5)]
+        self.assertFalse(self.wait_all(limiter, twice, timeout=0.2))
+        self.assertEqual(limiter.stats("two").denied, 1)
+
+    def test_room_for_just_both_costs_of_a_key_ends_a_wait(self):
+        limiter = self.limiter("[policy tight]\nlimit = 1/d\nburst = 1.2")
+        limiter.check("tight", "a")
+        waiting = self.waiting_in_a_thread(limiter, [("tight", "a", 0.1), ("tight", "a", 1.1)])
+        limiter.reset("tight", "a")
+        self.assertTrue(waiting.result(PATIENCE))
+
     def test_closing_ends_a_wait(self):
         limiter = self.limiter(ONE)
         limiter.check("one", "a")
@@ -150,6 +164,13 @@ class Permits(Case):
         self.assertEqual(denial.retry_after, denial.decision.retry_after)
         self.assertRegex(str(pickle.loads(pickle.dumps(denial))), r"denied by one: retry in 3\d{3}")
         self.assertNotIsInstance(denial, ratemap.Error)
+
+    def test_release_is_true_only_if_every_permit_was_still_held(self):
+        limiter = self.limiter("[policy two]\nalgorithm = concurrency\nlimit = 2\nhold = 1h")
+        self.assertTrue(limiter.check_all([("two", "a"), ("two", "a")]).release())
+        both = limiter.check_all([("two", "a"), ("two", "b")])
+        self.assertEqual([both.each[0].release(), both.release()], [True, False])
+        self.assertEqual(limiter.peek("two", "b").remaining, 2)
 
     def test_a_permit_is_for_one_block(self):
         permit = self.limiter(hourly("ten")).permit("ten", "a")

@@ -8,7 +8,8 @@ from pathlib import Path
 from harness import BUILD, PATIENCE, USER, WORKERS, Server, program, wait_until
 
 MODULE = BUILD / "tools/apache/mod_ratemap.so"
-VARIABLES = ["status", "policy", "route", "key", "reason", "remaining"]
+VARIABLES = ["status", "route", "policy", "key", "reason"]
+VARIABLES += ["limit", "remaining", "retry_after", "delay"]
 
 
 def apxs(name):

@@ -119,7 +119,7 @@ class Directives(ApacheSite):
         self.assertEqual(server.statuses(20), {200: 20})
         self.assertEqual(server.ask("/strict").status, 503)
         self.assertIn(server.log().count('has no policy "gone"'), range(1, 5))
-        self.assertEqual({line["status"] for line in server.accesses(21)}, {"error"})
+        self.assertEqual({line["status"] for line in server.accesses(21)}, {"ERROR"})
 
     def test_a_key_falls_back_to_the_address_and_cannot_pass_for_one(self):
         server = self.serve(hourly("ten"), "Ratemap ten key=%{HTTP:X-Key}")
@@ -161,20 +161,50 @@ class Directives(ApacheSite):
             hourly("one", 1)
             + hourly("trial", 0, "dry_run = true")
             + "[route q]\nmatch = /q\napply = one by query:user\n"
-            + "[route t]\nmatch = /t\napply = trial by ip\n",
+            + "[route t]\nmatch = /t\napply = trial by ip\n"
+            + "[route e]\nmatch = /e\napply = one by ip\nexempt = 127.0.0.1\n"
+            + "[route c]\nmatch = /c\napply = one by ip\ncost = 2\n",
             "Ratemap routes",
         )
-        odd, shown = "/q?user=a%0A%22%00%25s", 'a\n"%00%s'
+        odd, shown, me = "/q?user=a%0A%22%00%25s", 'a\n"%00%s', "127.0.0.1"
+        undecided = ["-"] * 7
         cases = [
-            (odd, ["200", "allowed", "one", "q", shown, "ok", "0"]),
-            (odd, ["429", "denied", "one", "q", shown, "limit", "0"]),
-            ("/t", ["200", "allowed", "trial", "t", "127.0.0.1", "dry-run", "0"]),
-            ("/q?user=a&user=b", ["400", "invalid", "-", "-", "-", "-", "-"]),
-            ("/other", ["200", "-", "-", "-", "-", "-", "-"]),
+            (odd, ["200", "PASSED", "q", "one", shown, "ok", "1", "0", "-", "0.000"]),
+            (odd, ["429", "REJECTED", "q", "one", shown, "limit", "1", "0", "RETRY", "0.000"]),
+            ("/c", ["429", "REJECTED", "c", "one", me, "too-costly", "1", "1", "-", "0.000"]),
+            (
+                "/t",
+                ["200", "REJECTED_DRY_RUN", "t", "trial", me, "dry-run", "0", "0", "-", "0.000"],
+            ),
+            ("/e", ["200", "EXEMPT", "e", *undecided]),
+            ("/q?user=a&user=b", ["400", "INVALID", "-", *undecided]),
+            ("/other", ["200", "-", "-", *undecided]),
         ]
         for number, (target, fields) in enumerate(cases, 1):
-            server.ask(target)
-            self.assertEqual(list(server.accesses(number)[-1].values()), fields)
+            retry_after = server.ask(target).headers["Retry-After"]
+            expected = [retry_after if field == "RETRY" else field for field in fields]
+            self.assertEqual(list(server.accesses(number)[-1].values()), expected)
+
+    def test_the_log_gets_a_delay_in_seconds_to_the_millisecond(self):
+        server = self.serve(
+            "[policy paced]\nalgorithm = leaky-bucket\nlimit = 30/s\n", "Ratemap paced cost=2"
+        )
+        server.ask()
+        (line,) = server.accesses(1)
+        self.assertEqual((line["status"], line["delay"]), ("DELAYED", "0.034"))
+
+    def test_of_two_keys_that_one_policy_denies_the_log_gets_the_one_that_waits_longer(self):
+        server = self.serve(
+            "[policy log]\nalgorithm = sliding-log\nlimit = 1/h\n",
+            "Ratemap log key=early\nRatemap log key=late",
+        )
+        self.ratemap("check", "log", "early")
+        wait_until(
+            lambda: "reset after 3600s" not in self.ratemap("peek", "log", "early", "--cost=0")
+        )
+        self.ratemap("check", "log", "late")
+        self.assertEqual(server.ask().status, 429)
+        self.assertEqual(server.accesses(1)[0]["key"], "late")
 
 
 class Authentication(ApacheSite):

@@ -255,4 +255,4 @@ class Http2(ApacheSite):
                 client.kill()
         wait_until(lambda: self.remaining("one", ME) == 1)
         (line,) = server.accesses(1)
-        self.assertEqual((line["code"], line["status"]), ("499", "delayed"))
+        self.assertEqual((line["code"], line["status"]), ("499", "DELAYED"))

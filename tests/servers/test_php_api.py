@@ -40,7 +40,7 @@ class Calls(Script):
         self.assertEqual(
             first,
             {"policy": "three", "allowed": True, "reason": "ok", "limit": 3, "remaining": 0.5}
-            | {"retryAfter": 0, "delay": 0},
+            | {"debt": 0, "retryAfter": 0, "delay": 0},
         )
         self.assertEqual((denied["allowed"], denied["reason"]), (False, "limit"))
         self.assertAlmostEqual(denied["retryAfter"], 3600, delta=120)
@@ -53,6 +53,13 @@ class Calls(Script):
                 $limiter->peek('ten', 'a')->remaining);
         """)
         self.assertEqual(said, [10, 0, 3, None, 10])
+
+    def test_a_charge_beyond_the_limit_shows_as_debt(self):
+        self.assertEqual(self.said("say($limiter->charge('ten', 'a', 12.5)->debt);"), [2.5])
+
+    def test_the_version_is_the_commands(self):
+        version = json.loads(self.ratemap("--version", "--json"))["version"]
+        self.assertEqual(self.said("say(phpversion('ratemap'));"), [version])
 
     def test_a_key_may_hold_any_bytes(self):
         said = self.said(

@@ -1,22 +1,37 @@
 #include "answer.h"
 
+#include "../common/decision.h"
+#include "../common/errors.h"
+#include "../common/outcome.h"
+
 static const char *const variable_names[VARIABLES] = {
-    [VAR_STATUS] = "RATEMAP_STATUS", [VAR_POLICY] = "RATEMAP_POLICY",
-    [VAR_ROUTE] = "RATEMAP_ROUTE",   [VAR_KEY] = "RATEMAP_KEY",
-    [VAR_REASON] = "RATEMAP_REASON", [VAR_REMAINING] = "RATEMAP_REMAINING",
+    [VAR_STATUS] = "RATEMAP_STATUS",       [VAR_ROUTE] = "RATEMAP_ROUTE",
+    [VAR_POLICY] = "RATEMAP_POLICY",       [VAR_KEY] = "RATEMAP_KEY",
+    [VAR_REASON] = "RATEMAP_REASON",       [VAR_LIMIT] = "RATEMAP_LIMIT",
+    [VAR_REMAINING] = "RATEMAP_REMAINING", [VAR_RETRY_AFTER] = "RATEMAP_RETRY_AFTER",
+    [VAR_DELAY] = "RATEMAP_DELAY",
 };
 
 static ap_filter_rec_t *header_filter;
 
-static const char *status_of(const struct charge *charge)
+static enum outcome outcome_of(const struct charge *charge)
 {
-    if (charge->status == RATEMAP_ERR_KEY || charge->status == RATEMAP_ERR_COST)
-        return "invalid";
     if (charge->status < 0)
-        return "error";
+        return is_clients_fault(charge->status) ? OUTCOME_INVALID : OUTCOME_ERROR;
     if (charge->status == RATEMAP_DENIED)
-        return "denied";
-    return charge->decision.delay_ns > 0 ? "delayed" : "allowed";
+        return OUTCOME_REJECTED;
+    if (charge->count == 0)
+        return OUTCOME_EXEMPT;
+    return charge->decision.delay_ns > 0 ? OUTCOME_DELAYED : OUTCOME_PASSED;
+}
+
+static const char *delay_as_string(const ratemap_decision *decision, apr_pool_t *pool)
+{
+    apr_off_t ms = ns_to_units(decision->delay_ns, NS_PER_MS);
+
+    if (ms == 0)
+        return "0.000";
+    return apr_psprintf(pool, "%" APR_OFF_T_FMT ".%03d", ms / 1000, (int)(ms % 1000));
 }
 
 /* A variable ends at a NUL, which a key from a query may hold. */
@@ -45,15 +60,19 @@ void answer_compose(struct answer *answer, const struct charge *charge, apr_pool
 
     memset(answer->variables, 0, sizeof answer->variables);
     answer->header_count = 0;
-    variables[VAR_STATUS] = status_of(charge);
+    variables[VAR_STATUS] = outcome_name(outcome_of(charge), decision);
     variables[VAR_ROUTE] = charge->route;
     if (!decider)
         return;
 
+    int64_t retry_seconds = decision_retry_seconds(decision);
     variables[VAR_POLICY] = ratemap_policy_name(decision->policy);
     variables[VAR_KEY] = key_as_string(decider, pool);
     variables[VAR_REASON] = ratemap_reason_name(decision->reason);
+    variables[VAR_LIMIT] = apr_off_t_toa(pool, (apr_off_t)decision->limit);
     variables[VAR_REMAINING] = apr_off_t_toa(pool, (apr_off_t)decision->remaining);
+    variables[VAR_RETRY_AFTER] = retry_seconds ? apr_off_t_toa(pool, retry_seconds) : NULL;
+    variables[VAR_DELAY] = delay_as_string(decision, pool);
     answer->header_count = ratemap_headers(decision, answer->headers, RATEMAP_HEADERS_MAX);
 }
 

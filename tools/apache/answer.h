@@ -3,7 +3,18 @@
 
 #include "charge.h"
 
-enum variable { VAR_STATUS, VAR_POLICY, VAR_ROUTE, VAR_KEY, VAR_REASON, VAR_REMAINING, VARIABLES };
+enum variable {
+    VAR_STATUS,
+    VAR_ROUTE,
+    VAR_POLICY,
+    VAR_KEY,
+    VAR_REASON,
+    VAR_LIMIT,
+    VAR_REMAINING,
+    VAR_RETRY_AFTER,
+    VAR_DELAY,
+    VARIABLES
+};
 
 struct answer {
     const char *variables[VARIABLES]; /* each may be NULL */

@@ -99,18 +99,7 @@ void charge_give_back(struct charge *charge, bool refunds)
 
 const ratemap_request *charge_decider(const struct charge *charge)
 {
-    const ratemap_decision *decision = &charge->decision;
-    const ratemap_request *found = NULL;
-
-    for (size_t i = 0; charge->status >= 0 && i < charge->count; i++) {
-        const ratemap_decision *own = &charge->each[i];
-        if (own->policy != decision->policy)
-            continue;
-
-        /* One policy may be asked about several keys. */
-        if (own->allowed == decision->allowed && own->remaining == decision->remaining)
-            return &charge->requests[i];
-        found = &charge->requests[i];
-    }
-    return found;
+    if (charge->status < 0 || charge->count == 0)
+        return NULL;
+    return &charge->requests[decision_source(&charge->decision, charge->each, charge->count)];
 }

@@ -6,36 +6,24 @@
 #include "child.h"
 
 #include <stdatomic.h>
-#include <time.h>
-#include <unistd.h>
 
+#include "../common/clock.h"
+#include "../common/errors.h"
+#include "../common/policy_file.h"
 #include "directives.h"
 #include "parent.h"
 
-#define RETRY_PAUSE_MS 1000
-
 static _Atomic(ratemap *) current;
-static _Atomic int64_t next_attach_ms, next_sync_ms;
+static _Atomic int64_t next_attach_ns, next_sync_ns;
+static error_set told_of_checks, told_of_attaching, told_of_syncing;
 
-/* A bit for each error code. */
-static _Atomic uint64_t told_of_checks, told_of_attaching, told_of_syncing;
-
-static bool is_news(_Atomic uint64_t *told, int code)
+/* True for one thread in each second. */
+static bool takes_turn(_Atomic int64_t *next_ns)
 {
-    uint64_t bit = UINT64_C(1) << (-code & 63);
-    return !(atomic_load(told) & bit) && !(atomic_fetch_or(told, bit) & bit);
-}
+    int64_t now_ns = steady_ns(), due_ns = atomic_load(next_ns);
 
-/* True for one thread in each pause. */
-static bool takes_turn(_Atomic int64_t *next_ms)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t now_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-    int64_t due_ms = atomic_load(next_ms);
-    return now_ms >= due_ms &&
-           atomic_compare_exchange_strong(next_ms, &due_ms, now_ms + RETRY_PAUSE_MS);
+    return now_ns >= due_ns &&
+           atomic_compare_exchange_strong(next_ns, &due_ns, now_ns + NS_PER_SECOND);
 }
 
 /* On the syncer's thread. Logging for a server uses no pool, so any thread may. */
@@ -50,7 +38,8 @@ static void start_syncer(ratemap *map)
     ratemap_sync_options options = {sizeof options, .report = log_report};
     ratemap_error error;
 
-    if (ratemap_sync_start(map, &options, &error) < 0 && is_news(&told_of_syncing, error.code))
+    if (ratemap_sync_start(map, &options, &error) < 0 &&
+        error_is_news(&told_of_syncing, error.code))
         ap_log_error(APLOG_MARK, APLOG_ERR, 0, ap_server_conf, "cannot start a syncer: %s",
                      error.message);
 }
@@ -59,7 +48,7 @@ ratemap *child_map(void)
 {
     ratemap *map = atomic_load(&current);
 
-    if (map && ratemap_sync_is_wanted(map) && takes_turn(&next_sync_ms))
+    if (map && ratemap_sync_is_wanted(map) && takes_turn(&next_sync_ns))
         start_syncer(map);
     return map;
 }
@@ -71,32 +60,21 @@ static apr_status_t stop_syncer(void *unused)
     return APR_SUCCESS;
 }
 
-/* A child goes by the region, and need not be able to read the file. But a bad one is worth knowing
- * of before the next boot finds it. */
-static void review_policy_file(const server_rec *server)
+void child_init(apr_pool_t *pool, server_rec *server)
 {
     ratemap_error error;
 
-    if (access(settings.policy_file, R_OK) != 0)
-        return;
-    ratemap_close(settings_open(RATEMAP_OPEN_VALIDATE_ONLY, &error));
-    if (error.code == RATEMAP_ERR_CONFIG)
+    atomic_store(&current, parent_map());
+    if (parent_map() && policy_file_is_bad(settings.policy_file, &error))
         ap_log_error(APLOG_MARK, APLOG_WARNING, 0, server, "starting on the live policies: %s",
                      error.message);
-}
-
-void child_init(apr_pool_t *pool, server_rec *server)
-{
-    atomic_store(&current, parent_map());
-    if (parent_map())
-        review_policy_file(server);
     child_map();
     apr_pool_cleanup_register(pool, NULL, stop_syncer, apr_pool_cleanup_null);
 }
 
 void child_complain(const request_rec *r, int code)
 {
-    if (is_news(&told_of_checks, code))
+    if (error_is_news(&told_of_checks, code))
         ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, r, "cannot check requests: %s",
                       ratemap_strerror(code));
 }
@@ -104,10 +82,10 @@ void child_complain(const request_rec *r, int code)
 static void attach_in_place_of(ratemap *lost)
 {
     ratemap_error error;
-    ratemap *map = settings_open(RATEMAP_OPEN_ATTACH_ONLY, &error);
+    ratemap *map = policy_file_open(settings.policy_file, RATEMAP_OPEN_ATTACH_ONLY, &error);
 
     if (!map) {
-        if (is_news(&told_of_attaching, error.code))
+        if (error_is_news(&told_of_attaching, error.code))
             ap_log_error(APLOG_MARK, APLOG_ERR, 0, ap_server_conf,
                          "cannot attach until a graceful restart or ratemap apply: %s",
                          error.message);
@@ -123,7 +101,7 @@ static void attach_in_place_of(ratemap *lost)
 
 ratemap *child_recover(ratemap *lost)
 {
-    if (settings.policy_file && atomic_load(&current) == lost && takes_turn(&next_attach_ms))
+    if (settings.policy_file && atomic_load(&current) == lost && takes_turn(&next_attach_ns))
         attach_in_place_of(lost);
 
     ratemap *map = child_map();

@@ -2,22 +2,12 @@
 
 #include <apr_portable.h>
 #include <poll.h>
-#include <time.h>
 
+#include "../common/clock.h"
 #include "../common/decision.h"
-
-#define NS_PER_SECOND INT64_C(1000000000)
 
 /* Nothing wakes us when a stream is reset, or a server that is stopping closes our socket. */
 #define SLICE_NS (NS_PER_SECOND / 20)
-
-static int64_t steady_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
 
 /* An HTTP/2 stream has no socket of its own: mod_http2 reads the shared one, and sets `aborted`. */
 static bool client_stays(conn_rec *connection, int64_t wait_ns)

@@ -1,6 +1,6 @@
 #include "directives.h"
 
-#include "terms.h"
+#include "../common/cost.h"
 
 #define USAGE "POLICY [key=EXPR] [cost=EXPR] [after=auth], or routes, or off"
 
@@ -12,12 +12,6 @@ int directives_begin(apr_pool_t *config_pool, apr_pool_t *log_pool, apr_pool_t *
     (void)log_pool, (void)scratch;
     settings = (struct settings){.limits = apr_array_make(config_pool, 8, sizeof(struct limit *))};
     return OK;
-}
-
-ratemap *settings_open(uint64_t flags, ratemap_error *error)
-{
-    ratemap_options options = {sizeof options, .policy_file = settings.policy_file, .flags = flags};
-    return ratemap_open_with(&options, error);
 }
 
 void *scope_create(apr_pool_t *pool, char *path)

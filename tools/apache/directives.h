@@ -44,8 +44,6 @@ extern struct settings {
     apr_array_header_t *limits; /* every struct limit * */
 } settings;
 
-ratemap *settings_open(uint64_t flags, ratemap_error *error);
-
 extern const command_rec directives[];
 
 int directives_begin(apr_pool_t *config_pool, apr_pool_t *log_pool, apr_pool_t *scratch);

@@ -7,6 +7,7 @@
  */
 #include "parent.h"
 
+#include "../common/policy_file.h"
 #include "directives.h"
 
 /* Outlives restarts, as the module is never unloaded. It is closed once it has a successor. */
@@ -49,7 +50,7 @@ static struct review review_configuration(apr_pool_t *pool)
                                             settings.first_use, "RatemapConfig FILE"),
                                true};
 
-    ratemap *map = settings_open(RATEMAP_OPEN_VALIDATE_ONLY, &error);
+    ratemap *map = policy_file_open(settings.policy_file, RATEMAP_OPEN_VALIDATE_ONLY, &error);
     if (!map)
         return (struct review){apr_pstrdup(pool, error.message), false};
 
@@ -85,7 +86,9 @@ static bool is_private(const ratemap *map)
 /* Nothing but the map leads to a private region, so its counts last only if the map does. */
 static bool keeps_private_region(void)
 {
-    ratemap *next = is_private(held) ? settings_open(RATEMAP_OPEN_VALIDATE_ONLY, NULL) : NULL;
+    ratemap *next = is_private(held)
+                        ? policy_file_open(settings.policy_file, RATEMAP_OPEN_VALIDATE_ONLY, NULL)
+                        : NULL;
     bool keeps = is_private(next);
 
     ratemap_close(next);
@@ -99,7 +102,7 @@ static void follow_file(ratemap_error *error)
         return;
     }
 
-    ratemap *map = settings_open(RATEMAP_OPEN_OR_ATTACH, error);
+    ratemap *map = policy_file_open(settings.policy_file, RATEMAP_OPEN_OR_ATTACH, error);
     if (map || (held && ratemap_health(held, NULL) == RATEMAP_ERR_DESTROYED))
         hold(map);
 }

@@ -1,5 +1,6 @@
 #include "request.h"
 
+#include "../common/errors.h"
 #include "answer.h"
 #include "child.h"
 #include "delay.h"
@@ -45,7 +46,7 @@ static int refusal_for(request_rec *r, const struct scope *scope, const struct c
                       ratemap_reason_name(charge->decision.reason));
         return scope->denial_status ? scope->denial_status : HTTP_TOO_MANY_REQUESTS;
     }
-    if (charge->status == RATEMAP_ERR_KEY || charge->status == RATEMAP_ERR_COST) {
+    if (is_clients_fault(charge->status)) {
         ap_log_rerror(APLOG_MARK, APLOG_INFO, 0, r, "bad request: %s",
                       ratemap_strerror(charge->status));
         return HTTP_BAD_REQUEST;

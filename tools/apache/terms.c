@@ -1,5 +1,7 @@
 #include "terms.h"
 
+#include "../common/cost.h"
+
 static ratemap_text text_of(const char *string)
 {
     return (ratemap_text){string, string ? strlen(string) : 0};

@@ -1,7 +1,6 @@
 /* From an Apache request to the library's: which policies, keys and costs. */
 #pragma once
 
-#include "../common/cost.h"
 #include "directives.h"
 
 /* Beside the library's errors, of which RATEMAP_ERR_KEY and _COST are the client's fault. This one

@@ -7,7 +7,6 @@
 #include "decision.h"
 #include "json.h"
 #include "number.h"
-#include "pause.h"
 #include "policies.h"
 #include "text.h"
 
@@ -55,15 +54,29 @@ static bool can_wait(const ratemap_decision *decision)
     return decision->status == RATEMAP_DENIED && decision->retry_after_ns != RATEMAP_NEVER;
 }
 
+/* A policy that is named twice is charged twice. */
+static double cost_under(const struct request *request, const ratemap_policy *policy)
+{
+    ratemap_policy_info info = {.size = sizeof info};
+    uint64_t times = 0;
+
+    for (size_t i = 0; i < request->policies.count; i++)
+        times += request->policies.requests[i].policy == policy;
+    if (times == 1 || ratemap_policy_describe(policy, &info) != RATEMAP_OK)
+        return request->terms.cost;
+    return (double)(times * cost_in_thousandths(request->terms.cost, info.cost_unit)) / 1000;
+}
+
 /* By peeks, so that waiting does not count as being denied again and again. */
 static void wait_for_room(struct request *request, ratemap_decision decision)
 {
     const ratemap_request *terms = &request->terms;
+    double cost = cost_under(request, decision.policy);
 
     while (can_wait(&decision)) {
         pause_for(decision.retry_after_ns < LOOK_AGAIN_NS ? decision.retry_after_ns
                                                           : LOOK_AGAIN_NS);
-        ratemap_peek(decision.policy, terms->key, terms->key_len, terms->cost, &decision);
+        ratemap_peek(decision.policy, terms->key, terms->key_len, cost, &decision);
         note_fallback(request, &decision);
     }
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "arguments.h"
+#include "json.h"
 #include "text.h"
 
 static const struct command *const commands[] = {
@@ -27,6 +28,17 @@ static void print_help(const struct command *command)
     print_options(command);
 }
 
+static void print_version(bool as_json)
+{
+    if (as_json) {
+        json_object *object = json_object_new_object();
+        json_add_text(object, "version", ratemap_version());
+        json_print(object);
+    } else {
+        printf("ratemap %s\n", ratemap_version());
+    }
+}
+
 static const struct command *find_command(const char *name)
 {
     if (!name) {
@@ -44,7 +56,7 @@ static const struct command *find_command(const char *name)
 static int run(const struct arguments *arguments)
 {
     if (arguments->options[OPTION_VERSION]) {
-        printf("ratemap %s\n", ratemap_version());
+        print_version(arguments->options[OPTION_JSON] != NULL);
         return EXIT_DONE;
     }
     if (arguments->options[OPTION_HELP] && !arguments->command) {

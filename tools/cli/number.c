@@ -3,9 +3,13 @@
 #include <ctype.h>
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Twice the largest limit. */
+#define COST_THOUSANDTHS_MAX 2e15
 
 static bool take_whole(const char **text, int64_t most, int64_t *number)
 {
@@ -41,6 +45,16 @@ bool parse_seconds(const char *text, int64_t *ns)
             fraction += (*text - '0') * place;
     }
     return !*text && !__builtin_add_overflow(seconds * NS_PER_SECOND, fraction, ns);
+}
+
+/* Up, but for the double that is nearest to a thousandth. */
+uint64_t cost_in_thousandths(double cost, double unit)
+{
+    uint64_t step = (uint64_t)llround(unit * 1000);
+    double nearest = fmin(round(cost * 1000), COST_THOUSANDTHS_MAX);
+    uint64_t thousandths = (uint64_t)nearest + (nearest / 1000 < cost);
+
+    return (thousandths + step - 1) / step * step;
 }
 
 struct number_text format_seconds(int64_t ns)

@@ -4,10 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "../common/clock.h"
 #include "../common/cost.h"
-
-#define NS_PER_SECOND INT64_C(1000000000)
-#define NS_PER_MS     INT64_C(1000000)
 
 #define COST_RULE "must be a decimal number, 0 or more"
 
@@ -15,6 +13,10 @@ bool parse_whole(const char *text, int most, int *number);
 
 /* An exact decimal. Places past the ninth are dropped. */
 bool parse_seconds(const char *text, int64_t *ns);
+
+/* A cost in thousandths, rounded as by a policy whose `cost_unit` is `unit`. A cost that no policy
+ * could admit is cut down to another such. */
+uint64_t cost_in_thousandths(double cost, double unit);
 
 struct number_text {
     char text[32];

@@ -105,8 +105,7 @@ static struct {
     char keys[RATEMAP_REQUESTS_MAX * RATEMAP_KEY_MAX]; /* touched only as far as it is used */
 } gathered;
 
-/* Returns NGX_OK, or else as check_request does. A policy that is missing takes no other with it.
- */
+/* Returns NGX_OK, or else as check_request does. A missing policy takes no other with it. */
 static ngx_int_t gather(ngx_http_request_t *r, const ngx_array_t *rules)
 {
     ratemap_http_request request = describe(r);

@@ -1,5 +1,7 @@
 #include "limiter.h"
 
+#include "../common/errors.h"
+#include "../common/policy_file.h"
 #include "syncer.h"
 
 #define RETRY_MS 1000
@@ -12,15 +14,11 @@ static uid_t region_owner;
 
 static bool has_failed;
 static ngx_msec_t failed_at_ms;
-static uint64_t logged_causes;
+static error_set logged_causes;
 
-static bool is_news(int error)
+static const char *policy_file(void)
 {
-    uint64_t cause = UINT64_C(1) << ((unsigned)-error % 64);
-    bool is_logged = logged_causes & cause;
-
-    logged_causes |= cause;
-    return !is_logged;
+    return (const char *)current->file.data;
 }
 
 static void start_pause(void)
@@ -40,9 +38,8 @@ void limiter_close(void)
 
 static void replace_map(uint64_t flags, ngx_log_t *log)
 {
-    ratemap_options options = {sizeof options, (const char *)current->file.data, NULL, flags};
     ratemap_error error;
-    ratemap *map = ratemap_open_with(&options, &error);
+    ratemap *map = policy_file_open(policy_file(), flags, &error);
 
     limiter_close();
     limiter = (struct limiter){map, limiter.era + 1};
@@ -50,7 +47,7 @@ static void replace_map(uint64_t flags, ngx_log_t *log)
         logged_causes = 0;
     else
         start_pause();
-    if (error.code && is_news(error.code))
+    if (error.code && error_is_news(&logged_causes, error.code))
         ngx_log_error(NGX_LOG_ERR, log, 0, "ratemap: %s: %s",
                       map ? "keeping the live policies" : "cannot open the limiter", error.message);
 }
@@ -71,7 +68,7 @@ void limiter_configure(const struct main_conf *conf, ngx_log_t *log)
         limiter_close();
     else if (!keeps_map)
         replace_map(RATEMAP_OPEN_OR_ATTACH, log);
-    else if (ratemap_apply(limiter.map, (const char *)conf->file.data, &error) != RATEMAP_OK)
+    else if (ratemap_apply(limiter.map, policy_file(), &error) != RATEMAP_OK)
         ngx_log_error(NGX_LOG_ERR, log, 0, "ratemap: keeping the live policies: %s", error.message);
 
     const char *path = limiter.map ? ratemap_region_path(limiter.map) : NULL;
@@ -100,40 +97,28 @@ void limiter_prepare(void)
     }
     if (limiter.map && ratemap_sync_is_wanted(limiter.map) && !syncer_start(limiter.map, &error)) {
         start_pause();
-        if (is_news(error.code))
+        if (error_is_news(&logged_causes, error.code))
             ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "ratemap: cannot start a syncer: %s",
                           error.message);
     }
 }
 
-/* The worker does not need the file, but the next reload or start would fail on it. */
-static void warn_if_file_is_bad(void)
-{
-    const char *file = (const char *)current->file.data;
-    ratemap_options options = {sizeof options, file, NULL, RATEMAP_OPEN_VALIDATE_ONLY};
-    ratemap_error error;
-
-    if (access(file, R_OK) != 0)
-        return;
-    ratemap_close(ratemap_open_with(&options, &error));
-    if (error.code == RATEMAP_ERR_CONFIG)
-        ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "ratemap: keeping the live policies: %s",
-                      error.message);
-}
-
 /* The master does not look at its map between reloads. */
 void limiter_inherit(void)
 {
+    ratemap_error error;
+
     if (limiter.map && ratemap_health(limiter.map, NULL) == RATEMAP_ERR_DESTROYED)
         limiter_close();
-    if (limiter.map)
-        warn_if_file_is_bad();
+    if (limiter.map && policy_file_is_bad(policy_file(), &error))
+        ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "ratemap: keeping the live policies: %s",
+                      error.message);
     limiter_prepare();
 }
 
 void limiter_fail(int error, ngx_log_t *log)
 {
-    if (is_news(error))
+    if (error_is_news(&logged_causes, error))
         ngx_log_error(NGX_LOG_ERR, log, 0, "ratemap: cannot check: %s", ratemap_strerror(error));
     if (error == RATEMAP_ERR_DESTROYED)
         limiter_close();

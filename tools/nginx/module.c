@@ -3,6 +3,7 @@
  */
 #include "module.h"
 
+#include "../common/policy_file.h"
 #include "check.h"
 #include "filter.h"
 #include "limiter.h"
@@ -10,13 +11,6 @@
 #include "rule.h"
 #include "variables.h"
 #include "verdict.h"
-
-static ratemap *open_as(const struct main_conf *conf, uint64_t flags, ratemap_error *error)
-{
-    ratemap_options options = {sizeof options, (const char *)conf->file.data, NULL, flags};
-
-    return ratemap_open_with(&options, error);
-}
 
 static void close_validated(void *argument)
 {
@@ -42,14 +36,15 @@ static char *read_config(ngx_conf_t *cf, ngx_command_t *command, void *argument)
     cleanup->handler = close_validated;
     cleanup->data = conf;
 
-    conf->validated = open_as(conf, RATEMAP_OPEN_VALIDATE_ONLY, &error);
+    const char *path = (const char *)conf->file.data;
+    conf->validated = policy_file_open(path, RATEMAP_OPEN_VALIDATE_ONLY, &error);
     if (!conf->validated)
         return REFUSE(cf, "ratemap: %s", error.message);
 
     /* Validation excuses a file that does not say which region it means. */
     conf->is_private = !ratemap_region_path(conf->validated);
     if (conf->is_private) {
-        ratemap_close(open_as(conf, RATEMAP_OPEN_ATTACH_ONLY, &error));
+        ratemap_close(policy_file_open(path, RATEMAP_OPEN_ATTACH_ONLY, &error));
         if (error.code == RATEMAP_ERR_CONFIG)
             return REFUSE(cf, "ratemap: %s", error.message);
     }

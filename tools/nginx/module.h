@@ -13,9 +13,6 @@
 /* Keeps a rare case's registers and stack out of the usual one. */
 #define NEVER_INLINE __attribute__((noinline))
 
-#define NS_PER_MS     INT64_C(1000000)
-#define NS_PER_SECOND INT64_C(1000000000)
-
 struct main_conf {
     ngx_str_t file;     /* absolute and NUL-terminated; empty without ratemap_config */
     ratemap *validated; /* only while the configuration is being read */
@@ -50,12 +47,6 @@ static inline ratemap_text text_of(ngx_str_t string)
 static inline ngx_str_t string_of(const char *text)
 {
     return (ngx_str_t){strlen(text), (u_char *)text};
-}
-
-/* Rounded up. */
-static inline int64_t whole_units(int64_t ns, int64_t unit_ns)
-{
-    return ns > 0 ? (ns - 1) / unit_ns + 1 : 0;
 }
 
 /* Logs why the directive in hand is wrong, and gives what its handler must return. */

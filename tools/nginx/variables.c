@@ -25,34 +25,13 @@ static const char *const variable_names[FIELD_COUNT] = {
     [FIELD_DELAY] = "ratemap_delay",
 };
 
-static const char *const outcome_names[] = {
-    [OUTCOME_PENDING] = "PENDING",   [OUTCOME_PASSED] = "PASSED", [OUTCOME_DELAYED] = "DELAYED",
-    [OUTCOME_REJECTED] = "REJECTED", [OUTCOME_EXEMPT] = "EXEMPT", [OUTCOME_INVALID] = "INVALID",
-    [OUTCOME_ERROR] = "ERROR",
-};
-
 static const ngx_str_t absent;
 
-static const char *status_of(const struct verdict *verdict)
-{
-    if (verdict->outcome == OUTCOME_PASSED && verdict->decision.reason == RATEMAP_REASON_DRY_RUN)
-        return "REJECTED_DRY_RUN";
-    return outcome_names[verdict->outcome];
-}
-
-/* A policy may be asked about several keys. */
 static ngx_str_t deciding_key(const struct verdict *verdict)
 {
-    const ratemap_decision *whole = &verdict->decision;
+    size_t parts = verdict->each ? verdict->count : 0;
 
-    for (size_t i = 0; verdict->each && i < verdict->count; i++) {
-        const ratemap_decision *part = &verdict->each[i];
-
-        if (part->policy == whole->policy && part->remaining == whole->remaining &&
-            part->retry_after_ns == whole->retry_after_ns)
-            return verdict->keys[i];
-    }
-    return verdict->keys[0];
+    return verdict->keys[decision_source(&verdict->decision, verdict->each, parts)];
 }
 
 static ngx_str_t whole_number(ngx_pool_t *pool, int64_t number)
@@ -82,6 +61,7 @@ static ngx_str_t own_copy(ngx_pool_t *pool, const char *name)
 static ngx_str_t decision_field(ngx_pool_t *pool, const struct verdict *verdict, enum field field)
 {
     const ratemap_decision *decision = &verdict->decision;
+    int64_t retry_seconds = decision_retry_seconds(decision);
 
     switch (field) {
     case FIELD_POLICY:
@@ -95,11 +75,9 @@ static ngx_str_t decision_field(ngx_pool_t *pool, const struct verdict *verdict,
     case FIELD_REMAINING:
         return whole_number(pool, (int64_t)decision->remaining);
     case FIELD_RETRY_AFTER:
-        if (decision->allowed || decision->retry_after_ns == RATEMAP_NEVER)
-            return absent;
-        return whole_number(pool, ngx_max(whole_units(decision->retry_after_ns, NS_PER_SECOND), 1));
+        return retry_seconds ? whole_number(pool, retry_seconds) : absent;
     default:
-        return seconds(pool, whole_units(decision->delay_ns, NS_PER_MS));
+        return seconds(pool, ns_to_units(decision->delay_ns, NS_PER_MS));
     }
 }
 
@@ -110,7 +88,7 @@ static ngx_str_t field_of(ngx_http_request_t *r, enum field field)
     if (!verdict)
         return absent;
     if (field == FIELD_STATUS)
-        return string_of(status_of(verdict));
+        return string_of(outcome_name(verdict->outcome, &verdict->decision));
     if (field != FIELD_ROUTE)
         return verdict_has_decision(verdict) ? decision_field(r->pool, verdict, field) : absent;
     if (!verdict->route || verdict->era != limiter.era)

@@ -134,7 +134,7 @@ static void log_denial(ngx_http_request_t *r, const ratemap_decision *decision)
 
 static ngx_int_t delay(ngx_http_request_t *r, struct verdict *verdict)
 {
-    int64_t delay_ms = whole_units(verdict->decision.delay_ns, NS_PER_MS);
+    int64_t delay_ms = ns_to_units(verdict->decision.delay_ns, NS_PER_MS);
 
     ngx_log_error(ngx_min(location_of(r)->log_level + 1, NGX_LOG_INFO), r->connection->log, 0,
                   "ratemap: delaying request for %L ms", delay_ms);
@@ -162,7 +162,7 @@ ngx_int_t verdict_settle(ngx_http_request_t *r, struct verdict *verdict, int sta
     if (!has_cleanup && (is_pending || holds_permit(verdict)) && !give_back_at_end(r, verdict))
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     if (is_pending)
-        return wait_start(r, whole_units(decision->retry_after_ns, NS_PER_MS), resume_polling);
+        return wait_start(r, ns_to_units(decision->retry_after_ns, NS_PER_MS), resume_polling);
     if (decision->reason == RATEMAP_REASON_DRY_RUN)
         log_denial(r, decision);
     return decision->delay_ns > 0 ? delay(r, verdict) : NGX_DECLINED;

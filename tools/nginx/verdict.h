@@ -6,17 +6,8 @@
 #pragma once
 
 #include "../common/decision.h"
+#include "../common/outcome.h"
 #include "limiter.h"
-
-enum outcome {
-    OUTCOME_PENDING,
-    OUTCOME_PASSED,
-    OUTCOME_DELAYED,
-    OUTCOME_REJECTED,
-    OUTCOME_EXEMPT,
-    OUTCOME_INVALID,
-    OUTCOME_ERROR,
-};
 
 struct verdict {
     enum outcome outcome;
@@ -82,8 +73,7 @@ static inline ngx_int_t verdict_settle_one(ngx_http_request_t *r, struct verdict
     return NGX_DECLINED;
 }
 
-/* Gives the request its verdict, in one allocation, with a copy of the keys. NULL without memory.
- */
+/* Gives the request its verdict, in one allocation, with a copy of the keys; or gives NULL. */
 static inline struct verdict *verdict_begin(ngx_http_request_t *r, const ratemap_request *requests,
                                             size_t count)
 {

@@ -10,7 +10,7 @@ struct decision {
     zend_object object;
 };
 
-enum property { POLICY, ALLOWED, REASON, LIMIT, REMAINING, RETRY_AFTER, RESET_AFTER, DELAY };
+enum property { POLICY, ALLOWED, REASON, LIMIT, REMAINING, DEBT, RETRY_AFTER, RESET_AFTER, DELAY };
 
 static const struct {
     const char *name;
@@ -21,6 +21,7 @@ static const struct {
     [REASON] = {"reason", MAY_BE_STRING},
     [LIMIT] = {"limit", MAY_BE_DOUBLE},
     [REMAINING] = {"remaining", MAY_BE_DOUBLE},
+    [DEBT] = {"debt", MAY_BE_DOUBLE},
     [RETRY_AFTER] = {"retryAfter", MAY_BE_DOUBLE | MAY_BE_NULL},
     [RESET_AFTER] = {"resetAfter", MAY_BE_DOUBLE},
     [DELAY] = {"delay", MAY_BE_DOUBLE},
@@ -75,6 +76,7 @@ static void fill_properties(zend_object *object, const ratemap_decision *value)
     ZVAL_STRING(initialize(object, REASON), ratemap_reason_name(value->reason));
     ZVAL_DOUBLE(initialize(object, LIMIT), value->limit);
     ZVAL_DOUBLE(initialize(object, REMAINING), value->remaining);
+    ZVAL_DOUBLE(initialize(object, DEBT), value->debt);
     if (value->retry_after_ns == RATEMAP_NEVER)
         ZVAL_NULL(initialize(object, RETRY_AFTER));
     else
@@ -99,13 +101,8 @@ void decision_make(zval *object, struct shared_map *shared, const ratemap_decisi
 void decision_wait(zend_object *object)
 {
     ratemap_decision *value = &from_object(object)->value;
-    struct timespec left = {value->delay_ns / NS_PER_SECOND, value->delay_ns % NS_PER_SECOND};
 
-    if (value->delay_ns == 0)
-        return;
-    while (nanosleep(&left, &left) != 0 && errno == EINTR)
-        continue;
-
+    pause_for(value->delay_ns);
     decision_age(value, value->delay_ns);
     value->delay_ns = 0;
 }

@@ -3,6 +3,8 @@
 #include <ext/spl/spl_exceptions.h>
 #include <zend_exceptions.h>
 
+#include "../common/errors.h"
+
 static zend_class_entry *input_exception;
 static zend_class_entry *limiter_exception;
 
@@ -29,6 +31,6 @@ int failure_set(ratemap_error *error, int code, const char *format, ...)
 
 void failure_throw(const ratemap_error *error)
 {
-    zend_throw_exception(failure_is_of_input(error->code) ? input_exception : limiter_exception,
+    zend_throw_exception(is_clients_fault(error->code) ? input_exception : limiter_exception,
                          error->message, error->code);
 }

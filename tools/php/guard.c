@@ -3,6 +3,7 @@
 #include <SAPI.h>
 #include <zend_exceptions.h>
 
+#include "../common/errors.h"
 #include "decision.h"
 #include "failure.h"
 #include "logging.h"
@@ -60,7 +61,7 @@ void guard_enforce(zend_object *decision)
 
 void guard_fail(const ratemap_error *error)
 {
-    if (failure_is_of_input(error->code)) {
+    if (is_clients_fault(error->code)) {
         refuse(HTTP_BAD_REQUEST, ratemap_strerror(error->code));
         return;
     }

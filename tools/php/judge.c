@@ -1,5 +1,6 @@
 #include "judge.h"
 
+#include "../common/errors.h"
 #include "decision.h"
 #include "failure.h"
 #include "logging.h"
@@ -64,7 +65,7 @@ static int explain(struct limiter *limiter, const ratemap_policy *policy, int st
         return status;
 
     const char *cause = ratemap_strerror(status);
-    if (failure_is_of_input(status))
+    if (is_clients_fault(status))
         return failure_set(error, status, "%s", cause);
     if (status == RATEMAP_ERR_DESTROYED) {
         atomic_store(&limiter->shared->is_destroyed, true);

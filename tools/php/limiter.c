@@ -1,7 +1,6 @@
 #include "limiter.h"
 
 #include "arguments.h"
-#include "decision.h"
 #include "failure.h"
 #include "guard.h"
 #include "judge.h"

@@ -3,6 +3,8 @@
 #include <SAPI.h>
 #include <pthread.h>
 
+#include "../common/clock.h"
+#include "../common/policy_file.h"
 #include "failure.h"
 #include "logging.h"
 
@@ -18,14 +20,6 @@ struct policy_file {
 
 static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct policy_file *files[FILES_MAX]; /* the latest used first */
-
-static int64_t monotonic_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
 
 struct shared_map *maps_keep(struct shared_map *shared)
 {
@@ -81,25 +75,17 @@ static bool is_open(const struct policy_file *file)
     return file->shared && !atomic_load(&file->shared->is_destroyed);
 }
 
-static ratemap *open_map(const char *path, uint64_t flags, ratemap_error *error)
-{
-    ratemap_options options = {sizeof options, .policy_file = path, .flags = flags};
-
-    error->code = RATEMAP_OK;
-    return ratemap_open_with(&options, error);
-}
-
 /* Leaves in `warning` what should be logged although it worked. */
 static void try_to_open(struct policy_file *file, ratemap_error *warning)
 {
     /* Whoever destroyed a region meant it, so wait for another to be made. */
     uint64_t flags = file->shared ? RATEMAP_OPEN_ATTACH_ONLY : RATEMAP_OPEN_OR_ATTACH;
-    ratemap *map = open_map(file->path, flags, &file->error);
+    ratemap *map = policy_file_open(file->path, flags, &file->error);
 
     if (!map) {
         if (file->shared && file->error.code == RATEMAP_ERR_NO_REGION)
             maps_say_destroyed(file->path, &file->error);
-        file->next_open_ns = monotonic_ns() + NS_PER_SECOND;
+        file->next_open_ns = steady_ns() + NS_PER_SECOND;
         return;
     }
 
@@ -119,7 +105,7 @@ static void try_to_open(struct policy_file *file, ratemap_error *warning)
 
 static bool is_due(const struct policy_file *file)
 {
-    return !is_open(file) && monotonic_ns() >= file->next_open_ns;
+    return !is_open(file) && steady_ns() >= file->next_open_ns;
 }
 
 static bool would_open(const char *path)
@@ -164,7 +150,7 @@ static bool is_within_basedir(const char *path, ratemap_error *error)
 /* Opening would make or change the region, so look first. A bad file can do neither. */
 static bool names_region_within_basedir(const char *path, ratemap_error *error)
 {
-    ratemap *map = open_map(path, RATEMAP_OPEN_VALIDATE_ONLY, error);
+    ratemap *map = policy_file_open(path, RATEMAP_OPEN_VALIDATE_ONLY, error);
     bool is_within = !map || is_within_basedir(ratemap_region_path(map), error);
 
     ratemap_close(map);
@@ -197,10 +183,10 @@ void maps_start_syncer(struct shared_map *shared)
     ratemap_error error;
     ratemap_error warning;
 
-    if (monotonic_ns() < atomic_load(&shared->next_sync_ns) ||
+    if (steady_ns() < atomic_load(&shared->next_sync_ns) ||
         ratemap_sync_start(shared->map, &options, &error) == RATEMAP_OK)
         return;
-    atomic_store(&shared->next_sync_ns, monotonic_ns() + NS_PER_SECOND);
+    atomic_store(&shared->next_sync_ns, steady_ns() + NS_PER_SECOND);
     failure_set(&warning, error.code, "cannot start a syncer: %s", error.message);
     logging_once(warning.message);
 }

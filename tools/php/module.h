@@ -12,8 +12,6 @@
 
 #include <ratemap.h>
 
-#define NS_PER_SECOND INT64_C(1000000000)
-
 struct held_permit;
 struct posted;
 

@@ -13,29 +13,12 @@ struct held_permit {
     ratemap_permit permit;
 };
 
-static bool is_same(ratemap_permit one, ratemap_permit other)
-{
-    return memcmp(&one, &other, sizeof one) == 0;
-}
-
-/* A policy and key that were given twice have one permit between them. */
-static bool has_new_permit(const ratemap_decision *each, size_t index)
-{
-    if (!decision_has_permit(&each[index]))
-        return false;
-    for (size_t i = 0; i < index; i++) {
-        if (each[i].policy == each[index].policy && is_same(each[i].permit, each[index].permit))
-            return false;
-    }
-    return true;
-}
-
 uint64_t permits_hold(struct shared_map *shared, const ratemap_decision *each, size_t count)
 {
     uint64_t holder = 0;
 
     for (size_t i = 0; i < count; i++) {
-        if (!has_new_permit(each, i))
+        if (!decision_owns_permit(each, i))
             continue;
         if (!holder)
             holder = ++RATEMAP_G(last_holder);

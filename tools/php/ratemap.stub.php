@@ -109,6 +109,9 @@ final readonly class Decision
 
     public float $remaining;
 
+    /** What the key has used beyond the limit. */
+    public float $debt;
+
     /** 0 if allowed; null if the cost can never fit. */
     public ?float $retryAfter;
 

@@ -7,11 +7,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "number.h"
 #include "replay/memory.h"
 
-#define MILLI          1000
-#define BUCKET_N_MAX   UINT64_C(1000000000000)
-#define COST_MILLI_MAX (2.0 * MILLI * (double)BUCKET_N_MAX)
+#define MILLI        1000
+#define BUCKET_N_MAX UINT64_C(1000000000000)
 
 __extension__ typedef unsigned __int128 wide;
 
@@ -207,16 +207,6 @@ static struct sparing measure(const struct gauge *gauge, struct history history)
                             gauge->rate_micro > 0 ? room : NO_LIMIT};
 }
 
-/* As the library rounds: up, but for the double that is nearest to a thousandth. */
-static uint64_t cost_of(const struct traffic *traffic, const struct term *term)
-{
-    uint64_t unit = thousandths(traffic->policies[term->policy].info.cost_unit);
-    double nearest = fmin(round(term->cost * MILLI), COST_MILLI_MAX);
-    uint64_t cost = (uint64_t)nearest + (nearest / MILLI < term->cost);
-
-    return (cost + unit - 1) / unit * unit;
-}
-
 /* All the charges, with each client's together. */
 static struct charge *gather(const struct traffic *traffic)
 {
@@ -226,8 +216,11 @@ static struct charge *gather(const struct traffic *traffic)
     for (size_t i = 1; i < traffic->clients.count; i++)
         places[i] = places[i - 1] + traffic->clients.all[i - 1].charges;
     for (size_t i = 0; i <= traffic->route_count; i++) {
-        for (size_t j = 0; j < traffic->routes[i].term_count; j++)
-            traffic->routes[i].terms[j].cost_milli = cost_of(traffic, &traffic->routes[i].terms[j]);
+        for (size_t j = 0; j < traffic->routes[i].term_count; j++) {
+            struct term *term = &traffic->routes[i].terms[j];
+            term->cost_milli =
+                cost_in_thousandths(term->cost, traffic->policies[term->policy].info.cost_unit);
+        }
     }
     for (size_t i = 0; i < traffic->request_count; i++) {
         const struct request *request = &traffic->requests[i];

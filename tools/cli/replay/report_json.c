@@ -100,7 +100,7 @@ void report_print_json(const struct report *report)
                    traffic->is_by_address ? 0
                                           : traffic->routes[traffic->route_count].tally.requests);
 
-    json_object_object_add(summary, "clients_hit", list_clients(report));
+    json_object_object_add(summary, "most_denied", list_clients(report));
     json_object_object_add(summary, "notes", list_notes(report));
     json_print(summary);
 }

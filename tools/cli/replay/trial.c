@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "../../common/decision.h"
 #include "json.h"
 #include "number.h"
 #include "replay/memory.h"
@@ -131,20 +132,17 @@ static void count_charges(struct run *run, const struct request *request, bool i
     }
 }
 
-/* The key is that of the check whose figures the decision has. */
 static ratemap_text deciding_key(const struct run *run, const struct request *request,
                                  const ratemap_decision *decision)
 {
     const struct clients *clients = &run->traffic->clients;
 
-    for (size_t i = 0; i < request->charge_count; i++) {
-        const ratemap_decision *own = &run->each[i];
-        if (own->policy == decision->policy && own->remaining == decision->remaining &&
-            own->retry_after_ns == decision->retry_after_ns)
-            return client_key(clients,
-                              &clients->all[run->traffic->charges[request->first_charge + i]]);
-    }
-    return TEXT_OF("");
+    if (request->charge_count == 0)
+        return TEXT_OF("");
+
+    size_t source = decision_source(decision, run->each, request->charge_count);
+    return client_key(clients,
+                      &clients->all[run->traffic->charges[request->first_charge + source]]);
 }
 
 static void print_decision(const struct run *run, const struct request *request,

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <event2/bufferevent.h>
 
+#include "number.h"
 #include "serve/reply.h"
 
 void held_end(struct held *held)
@@ -52,7 +53,7 @@ static void notice_hang_up(evutil_socket_t fd, short events, void *argument)
 
 void held_wait(struct held *held, int64_t wait_ns)
 {
-    int64_t wait_us = wait_ns > 0 ? (wait_ns - 1) / 1000 + 1 : 0;
+    int64_t wait_us = ns_to_units(wait_ns, 1000);
     struct timeval wait = {wait_us / 1000000, wait_us % 1000000};
 
     if (evtimer_add(held->timer, &wait) != 0)

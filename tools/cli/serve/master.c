@@ -256,7 +256,7 @@ static int serve(const struct arguments *arguments)
 
 const struct command serve_command = {
     .name = "serve",
-    .synopsis = "-c FILE [--listen ADDR:PORT] [--workers N]",
+    .synopsis = "-c FILE [--listen ADDR:PORT] [--workers N] [--idle-timeout SECONDS]",
     .summary = "answer checks over HTTP",
     .details =
         "Answers /check/POLICY[,POLICY...]?key=K&cost=C with 200 or 429, where the key\n"

@@ -1,5 +1,5 @@
 #include "arguments.h"
-#include "pause.h"
+#include "number.h"
 #include "text.h"
 #include "watch/export.h"
 #include "watch/frame.h"

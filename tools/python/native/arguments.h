@@ -1,6 +1,5 @@
 /* From Python's values to the library's. False and NULL come with an exception. */
-#ifndef PYTHON_ARGUMENTS_H
-#define PYTHON_ARGUMENTS_H
+#pragma once
 
 #include "core.h"
 
@@ -26,5 +25,3 @@ bool arguments_cost(PyObject *cost, double *number);
 /* Fills a request that never waits. Returns as arguments_key does. */
 PyObject *arguments_request(struct core *core, PyObject *const sorted[ARGUMENT_COUNT],
                             ratemap_request *request);
-
-#endif

@@ -1,6 +1,5 @@
 /* The limiter's calls on keys. */
-#ifndef PYTHON_CHECKS_H
-#define PYTHON_CHECKS_H
+#pragma once
 
 #include "core.h"
 
@@ -11,5 +10,3 @@ key_method checks_check, checks_peek, checks_refund, checks_charge, checks_reset
 
 /* All or nothing, without waiting: the decision may be pending. */
 PyObject *checks_begin(struct core *core, PyObject *requests);
-
-#endif

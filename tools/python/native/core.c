@@ -2,11 +2,10 @@
 
 #include <sys/socket.h>
 
+#include "../../common/clock.h"
 #include "checks.h"
 #include "request.h"
 #include "upkeep.h"
-
-#define NEVER_AGAIN INT32_MAX
 
 /* ---- Opening and closing ---- */
 
@@ -125,19 +124,11 @@ ratemap_policy *core_find(struct core *core, PyObject *name)
 
 /* ---- The syncer ---- */
 
-static time_t steady_seconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
 /* Also while another thread is starting it, as a check would fall back for want of it. */
 static bool needs_syncer(const struct core *core)
 {
     return (ratemap_sync_is_wanted(core->map) || core->is_starting_syncer) &&
-           steady_seconds() >= core->no_syncer_until;
+           steady_ns() >= core->no_syncer_until_ns;
 }
 
 bool core_tend_syncer(struct core *core)
@@ -183,16 +174,15 @@ static PyObject *core_sync_start(struct core *core, PyObject *socket)
     return status < 0 ? raise_error(&error) : Py_NewRef(Py_None);
 }
 
-/* For one to two seconds. */
 static PyObject *core_sync_put_off(struct core *core, PyObject *Py_UNUSED(nothing))
 {
-    core->no_syncer_until = steady_seconds() + 2;
+    core->no_syncer_until_ns = steady_ns() + NS_PER_SECOND;
     Py_RETURN_NONE;
 }
 
 static PyObject *core_sync_stop(struct core *core, PyObject *Py_UNUSED(nothing))
 {
-    core->no_syncer_until = NEVER_AGAIN;
+    core->no_syncer_until_ns = INT64_MAX;
     if (core->is_open && core_enter(core)) {
         PyThreadState *thread = PyEval_SaveThread();
         ratemap_sync_stop(core->map);

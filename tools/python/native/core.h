@@ -3,8 +3,7 @@
  * The GIL guards every field. The map is used only between core_enter and core_leave, so whatever
  * runs meanwhile may call close(): the last to leave then does the closing.
  */
-#ifndef PYTHON_CORE_H
-#define PYTHON_CORE_H
+#pragma once
 
 #include "errors.h"
 
@@ -18,7 +17,7 @@ struct core {
 
     bool has_met_cluster;
     bool is_starting_syncer;
-    time_t no_syncer_until; /* seconds of CLOCK_MONOTONIC */
+    int64_t no_syncer_until_ns; /* by steady_ns */
 };
 
 extern PyTypeObject core_type;
@@ -48,5 +47,3 @@ bool core_remember_name(struct core *core, ratemap_policy *policy);
 
 /* Starts the syncer if one is wanted. That may wait, without the GIL, for a first connection. */
 bool core_tend_syncer(struct core *core);
-
-#endif

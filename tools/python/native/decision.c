@@ -40,11 +40,16 @@ static PyObject *get_amount(struct decision *decision, void *offset)
     return PyFloat_FromDouble(*(double *)((char *)&decision->outcome + (uintptr_t)offset));
 }
 
+static double seconds_of(int64_t ns)
+{
+    return ns == RATEMAP_NEVER ? (double)INFINITY : (double)ns / NS_PER_SECOND;
+}
+
 static PyObject *get_seconds(struct decision *decision, void *offset)
 {
     int64_t ns = *(int64_t *)((char *)&decision->outcome + (uintptr_t)offset);
 
-    return PyFloat_FromDouble(ns == RATEMAP_NEVER ? (double)INFINITY : (double)ns / 1e9);
+    return PyFloat_FromDouble(seconds_of(ns));
 }
 
 static PyObject *get_each(struct decision *decision, void *Py_UNUSED(nothing))
@@ -76,8 +81,7 @@ static PyObject *decision_repr(struct decision *decision)
     if (!policy)
         return NULL;
     snprintf(figures, sizeof figures, "remaining=%.12g retry_after=%g", outcome->remaining,
-             outcome->retry_after_ns == RATEMAP_NEVER ? (double)INFINITY
-                                                      : (double)outcome->retry_after_ns / 1e9);
+             seconds_of(outcome->retry_after_ns));
     Py_SETREF(policy, PyUnicode_FromFormat("<Decision %s policy=%R reason='%s' %s>",
                                            outcome->allowed ? "allowed" : "denied", policy,
                                            ratemap_reason_name(outcome->reason), figures));
@@ -146,7 +150,7 @@ static struct tally visit_permits(struct decision *decision,
     struct tally tally = {0};
 
     for (Py_ssize_t i = 0; decision->core->is_open && i < Py_MAX(Py_SIZE(decision), 1); i++) {
-        if (decision_has_permit(&parts[i])) {
+        if (decision_owns_permit(parts, (size_t)i)) {
             tally.permits++;
             tally.held += action && action(parts[i].policy, parts[i].permit) == RATEMAP_OK;
         }
@@ -159,16 +163,19 @@ static PyObject *get_has_permit(struct decision *decision, void *Py_UNUSED(nothi
     return PyBool_FromLong(visit_permits(decision, NULL).permits > 0);
 }
 
+static PyObject *were_all_held(struct tally tally)
+{
+    return PyBool_FromLong(tally.held > 0 && tally.held == tally.permits);
+}
+
 static PyObject *decision_release(struct decision *decision, PyObject *Py_UNUSED(nothing))
 {
-    return PyBool_FromLong(visit_permits(decision, ratemap_release).held > 0);
+    return were_all_held(visit_permits(decision, ratemap_release));
 }
 
 static PyObject *decision_renew(struct decision *decision, PyObject *Py_UNUSED(nothing))
 {
-    struct tally tally = visit_permits(decision, ratemap_renew);
-
-    return PyBool_FromLong(tally.held > 0 && tally.held == tally.permits);
+    return were_all_held(visit_permits(decision, ratemap_renew));
 }
 
 /* ---- Tickets ---- */
@@ -245,7 +252,7 @@ static PyMethodDef methods[] = {
     {"headers", AS_METHOD(decision_headers), METH_NOARGS,
      "headers($self, /)\n--\n\nThe response's headers, as a list of (name, value)."},
     {"release", AS_METHOD(decision_release), METH_NOARGS,
-     "release($self, /)\n--\n\nFrees its permits. Returns whether any was still held."},
+     "release($self, /)\n--\n\nFrees its permits. Returns whether all were still held."},
     {"renew", AS_METHOD(decision_renew), METH_NOARGS,
      "renew($self, /)\n--\n\nMakes its permits last another `hold`. Returns whether all will."},
     {"_asgi_headers", AS_METHOD(decision_asgi_headers), METH_NOARGS, NULL},

@@ -1,6 +1,5 @@
 /* ratemap.Decision: the library's struct as it is. An attribute is made only when it is read. */
-#ifndef PYTHON_DECISION_H
-#define PYTHON_DECISION_H
+#pragma once
 
 #include "core.h"
 
@@ -42,5 +41,3 @@ static inline PyObject *decision_or_error(struct decision *decision)
     Py_DECREF(decision);
     return NULL;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Each of these sets an exception, and returns NULL. */
-#ifndef PYTHON_ERRORS_H
-#define PYTHON_ERRORS_H
+#pragma once
 
 #include <Python.h>
 
@@ -12,5 +11,3 @@ PyObject *raise_as(int code, const char *format, ...);
 PyObject *raise_error(const ratemap_error *error);
 PyObject *raise_status(int status, const ratemap_policy *policy);
 PyObject *raise_closed(void);
-
-#endif

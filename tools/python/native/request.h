@@ -1,6 +1,5 @@
 /* An HTTP request's check, for the middleware. */
-#ifndef PYTHON_REQUEST_H
-#define PYTHON_REQUEST_H
+#pragma once
 
 #include "core.h"
 
@@ -8,5 +7,3 @@
  * key, cost). `headers` is WSGI's environ or ASGI's list. Returns a decision that may be pending,
  * or None if no policy applies. */
 PyObject *request_begin(struct core *core, PyObject *arguments);
-
-#endif

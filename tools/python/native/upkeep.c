@@ -57,9 +57,9 @@ static PyObject *read_description(ratemap_policy *policy)
 
     if (status < 0)
         return raise_status(status, policy);
-    return Py_BuildValue("{sssdsssOss}", "algorithm", info.algorithm, "limit", info.limit, "scope",
-                         info.scope, "dry_run", info.dry_run ? Py_True : Py_False, "summary",
-                         info.summary);
+    return Py_BuildValue("{sssdsdsssOss}", "algorithm", info.algorithm, "limit", info.limit,
+                         "cost_unit", info.cost_unit, "scope", info.scope, "dry_run",
+                         info.dry_run ? Py_True : Py_False, "summary", info.summary);
 }
 
 static PyObject *read_policy(struct core *core, PyObject *name,

@@ -1,6 +1,5 @@
 /* The limiter's calls on whole policies. The dicts hold the fields of _records.py. */
-#ifndef PYTHON_UPKEEP_H
-#define PYTHON_UPKEEP_H
+#pragma once
 
 #include "core.h"
 
@@ -8,5 +7,3 @@ PyObject *upkeep_apply(struct core *core, PyObject *arguments);
 PyObject *upkeep_policies(struct core *core, PyObject *nothing);
 PyObject *upkeep_stats(struct core *core, PyObject *name);
 PyObject *upkeep_describe(struct core *core, PyObject *name);
-
-#endif

@@ -39,3 +39,8 @@ __all__ = [
     "UnknownPolicyError",
     "UnreachableError",
 ]
+
+# Tracebacks and pickles name a class by its module, and the private ones may change.
+for _class in map(globals().get, __all__):
+    if isinstance(_class, type) and _class.__module__ != __name__:
+        _class.__module__ = __name__

@@ -1,3 +1,5 @@
+"""The exceptions. native/errors.c picks among them by name."""
+
 import math
 from typing import Self
 
@@ -59,19 +61,3 @@ class RateLimited(Exception):
         if math.isinf(self.retry_after):
             return f"denied by {self.policy}: the cost can never fit"
         return f"denied by {self.policy}: retry in {self.retry_after:.6g} s"
-
-
-# By the results of ratemap.h, and one of errors.c.
-_KINDS: dict[int, type[Error]] = {
-    -2: InvalidKeyError,
-    -3: InvalidCostError,
-    -14: UnknownPolicyError,
-    -17: UnreachableError,
-    -1000: ClosedError,
-    **dict.fromkeys([-5, -10, -18], ConfigError),
-    **dict.fromkeys([-6, -7, -8, -9, -11, -12, -13, -15, -16], RegionError),
-}
-
-
-def error_for(code: int, message: str) -> Error:
-    return _KINDS.get(code, Error)(message)

@@ -38,8 +38,8 @@ class Limiter(_native.Core):
     """A policy file, and the region that holds its state. Safe to share between threads, and with
     forked children."""
 
-    def __init__(self, file: File, *, open_mode: OpenMode = "apply-or-attach") -> None:
-        self._open_as(os.fsencode(file), False, open_mode)
+    def __init__(self, config: File, *, open_mode: OpenMode = "apply-or-attach") -> None:
+        self._open_as(os.fsencode(config), False, open_mode)
 
     @classmethod
     def from_text(cls, text: str, *, open_mode: OpenMode = "apply") -> Self:
@@ -148,9 +148,9 @@ class Limiter(_native.Core):
 
         return decorator
 
-    def apply(self, file: File) -> None:
+    def apply(self, config: File) -> None:
         """Makes the region match a policy file, for all its users. Counts carry over."""
-        self._apply(os.fsencode(file), False)
+        self._apply(os.fsencode(config), False)
 
     def apply_text(self, text: str) -> None:
         self._apply(_encode(text), True)

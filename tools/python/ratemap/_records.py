@@ -30,6 +30,7 @@ class PolicyInfo:
 
     algorithm: str
     limit: float
+    cost_unit: float
     scope: str
     dry_run: bool
     summary: str

@@ -6,17 +6,17 @@ and that cancels the ticket and frees the permits.
 
 import math
 import time
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Awaitable, Callable, Generator
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from . import _syncer
 from ._native import Core, Decision
-from ._records import Request
+from ._records import Key, Request
 
 Result = TypeVar("Result")
-Steps: TypeAlias = Generator[float | Callable[[], None], None, Result]
+Step: TypeAlias = float | Callable[[], None]
+Steps: TypeAlias = Generator[Step, None, Result]
 
 # A release, a reset or a new limit can end a wait early. Each look is twice as late as the last.
 FIRST_LOOK = 0.001
@@ -25,30 +25,34 @@ LONGEST_SLEEP = 3600
 
 
 def run(steps: Steps[Result]) -> Result:
-    with closing(steps):
+    try:
         while True:
-            try:
-                step = next(steps)
-            except StopIteration as end:
-                result: Result = end.value
-                return result
-            if callable(step):
+            if callable(step := next(steps)):
                 step()
             else:
                 time.sleep(step)
+    except StopIteration as end:
+        result: Result = end.value
+        return result
+    finally:
+        steps.close()
 
 
 async def run_async(steps: Steps[Result]) -> Result:
-    with closing(steps):
+    try:
         while True:
-            try:
-                step = next(steps)
-            except StopIteration as end:
-                result: Result = end.value
-                return result
-            import asyncio  # slow to import, and most programs never get here
+            await _as_awaitable(next(steps))
+    except StopIteration as end:
+        result: Result = end.value
+        return result
+    finally:
+        steps.close()
 
-            await (asyncio.to_thread(step) if callable(step) else asyncio.sleep(step))
+
+def _as_awaitable(step: Step) -> Awaitable[None]:
+    import asyncio  # slow to import, and most programs never get here
+
+    return asyncio.to_thread(step) if callable(step) else asyncio.sleep(step)
 
 
 def tend_syncer(limiter: Core) -> Steps[None]:
@@ -68,13 +72,6 @@ def settle(decision: Decision, *, waits_out_delay: bool) -> Steps[Decision]:
         decision._abandon()
         raise
     return decision
-
-
-def check(
-    limiter: Core, requests: tuple[Request, ...], *, waits_out_delay: bool = False
-) -> Steps[Decision]:
-    yield from tend_syncer(limiter)
-    return (yield from settle(limiter._begin(requests), waits_out_delay=waits_out_delay))
 
 
 def seconds_in(timeout: float | None) -> float:
@@ -118,10 +115,40 @@ def _await_room(
     return True
 
 
+def _cost_of(_policy: str, _key: Key, cost: float = 1) -> float:
+    return float(cost)
+
+
+def _denials(
+    limiter: Core, requests: tuple[Request, ...], decision: Decision
+) -> list[tuple[Request, Decision]]:
+    """What to peek at. A policy and key that were given twice need room for both costs, each of
+    which is rounded up by itself."""
+    alike: dict[tuple[str, bytes], list[tuple[Request, Decision]]] = {}
+    for request, part in zip(requests, decision.each, strict=True):
+        if not part:
+            policy, key = request[:2]
+            key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
+            alike.setdefault((policy, key), []).append((request, part))
+
+    denials = []
+    for (policy, key), parts in alike.items():
+        request, part = parts[0]
+        if len(parts) > 1:
+            unit = limiter._describe(policy)["cost_unit"]
+            costs = [_cost_of(*given) for given, _ in parts]
+            units = sum(math.ceil(round(cost / unit, 6)) for cost in costs)
+            request = policy, key, round(units * unit, 3)
+        denials.append((request, part))
+    return denials
+
+
 def wait(limiter: Core, requests: tuple[Request, ...], timeout: float | None) -> Steps[Decision]:
     deadline = time.monotonic() + seconds_in(timeout)
-    while not (decision := (yield from check(limiter, requests, waits_out_delay=True))):
-        denials = [part for part in zip(requests, decision.each, strict=True) if not part[1]]
-        if not (yield from _await_room(limiter, denials, deadline)):
-            break
-    return decision
+    while True:
+        yield from tend_syncer(limiter)
+        decision = yield from settle(limiter._begin(requests), waits_out_delay=True)
+        if decision or time.monotonic() >= deadline:
+            return decision
+        if not (yield from _await_room(limiter, _denials(limiter, requests, decision), deadline)):
+            return decision

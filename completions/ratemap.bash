@@ -1,0 +1,82 @@
+# bash completion for ratemap(1).
+#
+# Policies come from `ratemap validate`, which opens no region. Nothing on the line is evaluated,
+# which rules out _filedir: it runs a word such as '$(command).
+
+# Prints a word without its quotes and backslashes, and with ~/ spelled out.
+_ratemap_unquoted() {
+    local word=${1/#\~\//"$HOME/"}
+    # shellcheck disable=SC2162 # read is here to drop the backslashes
+    IFS= read word <<<"${word//[\"\']/}"
+    printf %s "$word"
+}
+
+# PROGRAM FILE HEAD WORD: offers the policies that complete WORD after its HEAD.
+_ratemap_policies() {
+    local file name
+    file=$(_ratemap_unquoted "$2")
+    [[ -f $file ]] || return 0
+    while read -r name; do
+        [[ $3$name == "$4"* ]] && COMPREPLY+=("$3$name")
+    done < <("$(_ratemap_unquoted "$1")" validate -c "$file" 2>/dev/null |
+        sed -n 's/^\([^ ]*\): .*/\1/p')
+}
+
+_ratemap() {
+    local cur prev words cword
+    _get_comp_words_by_ref -n '=:<>' cur prev words cword
+
+    local commands='validate apply check peek charge refund reset stats top replay serve sync'
+    commands+=' verify destroy'
+    local takes_value='-c|--config|--cost|--html|--idle-timeout|--interval|--listen|--policy'
+    takes_value+='|--workers'
+
+    # `option` is the one whose value is being written. The file may be named after the cursor.
+    local config=${RATEMAP_CONFIG-} operands=() option='' dashes=${#words[@]} i
+    for ((i = 1; i < ${#words[@]}; i++)); do
+        if ((i == cword)); then
+            [[ $i -lt $dashes && $cur == --*=* ]] && option=${cur%%=*}
+        elif [[ $i -gt $dashes || ${words[i]} != -?* ]]; then
+            ((i < cword)) && operands+=("${words[i]}")
+        elif [[ ${words[i]} == -- ]]; then
+            dashes=$i
+        elif [[ ${words[i]} == @(--config=|-c?)* ]]; then
+            config=${words[i]#@(--config=|-c)}
+        elif [[ ${words[i]} == @($takes_value) ]]; then
+            [[ ${words[i]} == @(-c|--config) ]] && config=${words[i + 1]-}
+            ((++i == cword)) && option=$prev
+        fi
+    done
+
+    local options='--config --json --help'
+    case ${operands[0]-} in
+    '') options+=' --version' ;;
+    apply) options+=' --dry-run' ;;
+    check) options+=' --cost --wait' ;;
+    peek | charge | refund) options+=' --cost' ;;
+    stats) options+=' --prometheus' ;;
+    top) options+=' --interval' ;;
+    replay) options+=' --decisions --html --policy' ;;
+    serve) options+=' --idle-timeout --listen --workers' ;;
+    esac
+
+    local IFS=$' \t\n'
+    COMPREPLY=()
+    if [[ $option == @(-c|--config|--html) || $prev == *[\<\>] || $cur == *[\<\>]* ]]; then
+        compopt -o default
+    elif [[ $option ]]; then
+        [[ $option == --policy ]] && _ratemap_policies "$1" "$config" "${2%"${2##*[,=]}"}" "$2"
+    elif [[ $cword -lt $dashes && $cur == -* ]]; then
+        mapfile -t COMPREPLY < <(compgen -W "$options" -- "$2")
+    else
+        case ${#operands[@]}:${operands[0]-} in
+        0:) mapfile -t COMPREPLY < <(compgen -W "$commands" -- "$2") ;;
+        1:check) _ratemap_policies "$1" "$config" "${2%"${2##*,}"}" "$2" ;;
+        1:peek | 1:charge | 1:refund | 1:reset) _ratemap_policies "$1" "$config" '' "$2" ;;
+        *:replay) compopt -o default ;;
+        esac
+    fi
+    return 0
+}
+
+complete -F _ratemap ratemap

@@ -6,5 +6,4 @@
 set -eu
 page=$("$1" <"$2")
 printf '%s\n' "$page" | sed '/^\.TH /a\
-.nr HY 0\
 .nh'

@@ -1,15 +1,22 @@
 <?php
-$limiter = new Ratemap\Limiter();
-$user = 'user:' . hash('sha256', strtolower($_GET['user'] ?? ''));
+// Returns an HTTP status. password_is_right() is the application's.
+function log_in(string $name, string $password): int
+{
+    $account = strtolower($name);
+    if ($account === '' || strlen($account) > 254) {
+        return 400;
+    }
+    $limiter = new Ratemap\Limiter();
+    $limits = [['login.address', $limiter->requestKey()], ['login.account', $account]];
 
-$decision = $limiter->checkAll([
-    ['login.address', $limiter->requestKey()],
-    ['login.user', $user],
-]);
-foreach ($decision->headers() as $name => $value) {
-    header("$name: $value");
-}
-if (!$decision->allowed) {
-    http_response_code(429);
-    exit('Try again in ' . ceil($decision->retryAfter) . ' seconds.');
+    if (!$limiter->checkAll($limits)->allowed) {
+        return 429;
+    }
+    if (!password_is_right($account, $password)) {
+        return 401;
+    }
+    foreach ($limits as [$policy, $key]) {
+        $limiter->refund($policy, $key);
+    }
+    return 200;
 }

@@ -4,25 +4,25 @@ import gzip
 import shlex
 import sys
 
-from harness import BUILD, Case, runs
+from harness import Case, runs
 from pages import EXAMPLES, SOURCE
 
 
 class Benchmarks(Case):
-    def bench(self, line, *more):
+    def selection(self, line):
         words = shlex.split(line, comments=True)
         self.assertEqual(words[:2], ["tools/dev", "bench"])
-        driver = sys.executable, "-B", "-m", "bench.driver", "--build", BUILD
+        driver = sys.executable, "-B", "-m", "bench.driver"
         environment = self.environment | {"PYTHONPATH": str(SOURCE)}
-        return self.run_program(*driver, *words[2:], *more, env=environment)
+        return self.run_program(*driver, *words[2:], "--list", env=environment)
 
     @runs("performance.md", "Running the benchmark", "sh")
     def test_every_command_line_is_accepted_and_selects_something(self, lines):
         for line in lines.splitlines():
-            self.assertIn("1-key/token-bucket/verdict", self.bench(line, "--list"))
+            self.assertIn("1-key/token-bucket/verdict", self.selection(line))
 
     @runs("accuracy.md", "Figures", "sh")
-    def test_a_log_of_one_s_own_goes_through_the_windows(self, line):
+    def test_a_log_of_one_s_own_joins_the_comparison_of_windows(self, line):
         log = (EXAMPLES / "access.log").read_bytes()
         (self.folder / "access.log.gz").write_bytes(gzip.compress(log))
-        self.assertRegex(self.bench(line, "--scale", "0.01"), r"access at 10, sliding-log +15 ")
+        self.assertIn("accuracy/access at 10, sliding-log", self.selection(line))

@@ -66,6 +66,15 @@ class Links(unittest.TestCase):
         self.assertTrue(is_broken("README.md", "policy-file.md"))
         self.assertTrue(is_broken("docs/http.md", "#keys-and-when_full"))
 
+    def test_the_tests_that_are_said_to_hold_each_promise_exist(self):
+        rows = re.findall(r"(?m)^\| \*\*.*\|(.*)\|$", pages.read("docs/guarantees.md").prose)
+        names = re.findall("`(.*?)`", "".join(rows))
+        files = [name if "/" in name else f"library/{name}.c" for name in names]
+        self.assertTrue(files)
+        self.assertEqual(
+            [file for file in files if not (pages.SOURCE / "tests" / file).exists()], []
+        )
+
     def test_the_readme_has_every_page_in_its_table(self):
         table = re.search(r"(?m)^\| page \|.*\n(\|.*\n)+", pages.read("README.md").prose)
         self.assertEqual(set(pages.names()) - set(pages.links(table[0])), {"README.md"})

@@ -1,8 +1,7 @@
 urcu = dependency('liburcu-bp', include_type: 'system')
 xxhash = dependency('libxxhash', include_type: 'system').partial_dependency(compile_args: true)
-md = dependency('libmd', include_type: 'system')
 subdir('redis')
-lib_dependencies = [urcu, xxhash, md, dependency('threads')] + redis_dependencies
+lib_dependencies = [urcu, xxhash, dependency('threads')] + redis_dependencies
 lib_includes = [public_includes, include_directories('.')]
 
 lib_arguments = cc.get_supported_arguments('-fno-plt', '-mtls-dialect=gnu2')
@@ -53,6 +52,7 @@ lib_sources = files(
   'region/access.c',
   'region/boot.c',
   'region/catalog.c',
+  'region/catalog_file.c',
   'region/clock.c',
   'region/create.c',
   'region/file.c',
@@ -63,6 +63,7 @@ lib_sources = files(
   'region/region.c',
   'region/routes.c',
   'region/space.c',
+  'region/validity.c',
   'counters/counters.c',
   'counters/denied_keys.c',
   'cluster/errand.c',
@@ -110,6 +111,7 @@ lib_sources += redis_sources
 
 if has_redis
   lib_sources += files(
+    'cluster/key_name.c',
     'sync/agenda.c',
     'sync/books.c',
     'sync/desk.c',
@@ -130,7 +132,7 @@ if has_redis
     command: [find_program('python3'), files('cluster/embed.py'), '@OUTPUT@', '@INPUT@'],
   )
 else
-  lib_sources += files('sync/absent.c')
+  lib_sources += files('cluster/key_name_absent.c', 'sync/absent.c')
 endif
 
 internal = static_library(
@@ -194,6 +196,6 @@ if installs_library
     description: 'Exact, lock-free rate limits shared by the processes of one host',
     libraries: ['-L${libdir}', '-lratemap'],
     libraries_private: ['-pthread', never_unload],
-    requires_private: [urcu, md] + redis_dependencies,
+    requires_private: [urcu] + redis_dependencies,
   )
 endif

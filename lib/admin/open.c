@@ -92,11 +92,11 @@ int ratemap_destroy(const char *policy_file, ratemap_error *error)
     struct config config;
 
     error = error ? error : &unwanted;
-    *error = (ratemap_error){0};
     if (!policy_file) {
         fail(error, RATEMAP_ERR_ARGUMENT, "give a policy file");
     } else if (config_read_file(&config, policy_file, REGION_REQUIRED, error)) {
-        region_destroy(&config.region, error);
+        if (region_destroy(&config.region, error))
+            *error = (ratemap_error){0};
         config_free(&config);
     }
     return error->code;

@@ -33,11 +33,12 @@ struct seat {
     uint64_t expiry_us;
 };
 
+/* These numbers are stored in regions. */
 enum seat_order {
-    ORDER_TAKE,  /* a new name, `amount`, and a full hold */
-    ORDER_RENEW, /* `amount`, and a full hold */
-    ORDER_SHRINK,
-    ORDER_COPY, /* every seat, from the key's origin */
+    ORDER_TAKE = 0,  /* a new name, `amount`, and a full hold */
+    ORDER_RENEW = 1, /* `amount`, and a full hold */
+    ORDER_SHRINK = 2,
+    ORDER_COPY = 3, /* every seat, from the key's origin */
 };
 
 /* The state, from the low bits up. */

@@ -1,5 +1,6 @@
-/* The one list of algorithms. A row's position is its number in the region's format and in
- * Redis, so new rows go at the end. The first is the default.
+/* The one list of algorithms. The numbers are stored in regions and in Redis
+ * (cluster/script/record.lua), so a new row takes the next one, at the end. The first is the
+ * default.
  */
 #pragma once
 
@@ -11,15 +12,15 @@
 #include "algorithm/sliding_log.h"
 
 #define FOR_EACH_ALGORITHM(ROW)                                                                    \
-    ROW(token_bucket)                                                                              \
-    ROW(leaky_bucket)                                                                              \
-    ROW(fixed_window)                                                                              \
-    ROW(anchored_window)                                                                           \
-    ROW(sliding_log)                                                                               \
-    ROW(sliding_counter)                                                                           \
-    ROW(concurrency)
+    ROW(token_bucket, 0)                                                                           \
+    ROW(leaky_bucket, 1)                                                                           \
+    ROW(fixed_window, 2)                                                                           \
+    ROW(anchored_window, 3)                                                                        \
+    ROW(sliding_log, 4)                                                                            \
+    ROW(sliding_counter, 5)                                                                        \
+    ROW(concurrency, 6)
 
-#define ALGORITHM_NUMBER(name) ALGORITHM_##name,
+#define ALGORITHM_NUMBER(name, number) ALGORITHM_##name = (number),
 enum { FOR_EACH_ALGORITHM(ALGORITHM_NUMBER) ALGORITHM_COUNT };
 
 extern const struct algorithm *const algorithms[ALGORITHM_COUNT];

@@ -1,3 +1,4 @@
+/* Units of time, and the kernel's clocks. */
 #pragma once
 
 #include <stdint.h>

@@ -1,3 +1,4 @@
+/* Short names for what gcc and clang add to C. */
 #pragma once
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))

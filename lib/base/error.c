@@ -133,7 +133,7 @@ const char *ratemap_strerror(int code)
     case RATEMAP_ERR_DAMAGED:
         return "the file is not a whole ratemap region";
     case RATEMAP_ERR_VERSION:
-        return "the region has a newer format than this library reads";
+        return "the region holds something newer than this library reads; upgrade ratemap";
     case RATEMAP_ERR_MISMATCH:
         return "the policy file names another region";
     case RATEMAP_ERR_MEMORY:

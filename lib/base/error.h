@@ -1,3 +1,4 @@
+/* Filling in a ratemap_error, and making values fit to be shown in one. */
 #pragma once
 
 #include <ratemap.h>

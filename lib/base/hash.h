@@ -1,3 +1,4 @@
+/* XXH3, for keys and for checksums. Both results are stored in regions. */
 #pragma once
 
 #include <stddef.h>

@@ -1,3 +1,4 @@
+/* Unsigned arithmetic that C lacks. */
 #pragma once
 
 #include <stdint.h>

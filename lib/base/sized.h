@@ -3,14 +3,18 @@
 #pragma once
 
 #include <ratemap.h>
+#include <stdalign.h>
 #include <string.h>
 
 #include "base/error.h"
 
-#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
+/* Of the struct as it would be with no field after this one. */
+#define SIZE_THROUGH(type, field)                                                                  \
+    ((offsetof(type, field) + sizeof(((type *)NULL)->field) + alignof(type) - 1) / alignof(type) * \
+     alignof(type))
 
-/* The sizes in release 1.0, which never change. None has padding at its end, where a later field
- * could not be told from an older caller's leftovers. */
+/* The sizes in release 1.0, which never change. A new field must make its struct larger, and
+ * in one that the library reads it must leave no padding, which could not be told from a field. */
 #define OPTIONS_SIZE_MIN       SIZE_THROUGH(ratemap_options, flags)
 #define APPLY_OPTIONS_SIZE_MIN SIZE_THROUGH(ratemap_apply_options, context)
 #define SYNC_OPTIONS_SIZE_MIN  SIZE_THROUGH(ratemap_sync_options, flags)

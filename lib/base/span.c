@@ -145,14 +145,24 @@ bool span_copy_lower(char *to, size_t capacity, struct span text)
     return true;
 }
 
-bool span_read_number(struct span digits, uint64_t most, uint64_t *number)
+static bool read_digits(struct span digits, unsigned base, uint64_t most, uint64_t *number)
 {
     *number = 0;
     for (size_t i = 0; i < digits.length; i++) {
         unsigned digit = (unsigned)(digits.start[i] - '0');
-        *number = *number * 10 + digit;
-        if (digit > 9 || *number > most)
+        if (digit >= base || __builtin_mul_overflow(*number, base, number) ||
+            __builtin_add_overflow(*number, digit, number) || *number > most)
             return false;
     }
     return digits.length > 0;
+}
+
+bool span_read_number(struct span digits, uint64_t most, uint64_t *number)
+{
+    return read_digits(digits, 10, most, number);
+}
+
+bool span_read_octal(struct span digits, uint64_t most, uint64_t *number)
+{
+    return read_digits(digits, 8, most, number);
 }

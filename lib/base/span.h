@@ -36,8 +36,9 @@ bool span_is(struct span span, const char *word);
 bool span_is_like(struct span span, struct span word);
 bool span_take(struct span *span, const char *word);
 
-/* Decimal digits and nothing else. */
+/* One digit or more, and nothing else. */
 bool span_read_number(struct span digits, uint64_t most, uint64_t *number);
+bool span_read_octal(struct span digits, uint64_t most, uint64_t *number);
 
 /* Whether every byte is a letter, a digit or one of `marks`. */
 bool span_is_made_of(struct span text, const char *marks);

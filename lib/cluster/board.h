@@ -17,7 +17,7 @@
 #define BEAT_INTERVAL_NS (100 * NS_PER_MS)
 #define BEAT_STALE_NS    (400 * NS_PER_MS)
 
-/* The low bits of a beat's time. A beat of 0 means that the post is vacant. */
+/* Stored as the low bits of a beat's time. A beat of 0 means that the post is vacant. */
 enum link {
     LINK_DOWN = 0,
     LINK_UNSURE = 1, /* being made, or up for some keys */

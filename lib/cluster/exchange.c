@@ -20,7 +20,8 @@
 #define CLAIM_ATTEMPTS 256
 #define PHASE_BITS     3
 
-enum phase { FREE, FILLING, POSTED, TAKEN, ANSWERED };
+/* These numbers are stored in regions. */
+enum phase { FREE = 0, FILLING = 1, POSTED = 2, TAKEN = 3, ANSWERED = 4 };
 
 /* The last word is the seal. */
 struct message {
@@ -119,7 +120,8 @@ bool exchange_collect(const struct exchange *exchange, uint64_t serial, struct a
     if (is_open(shared_load(&cell->claim.tag), serial))
         return false;
 
-    bool is_whole = read_message(cell->answer, serial, answer, sizeof *answer);
+    bool is_whole = read_message(cell->answer, serial, answer, sizeof *answer) &&
+                    answer->verdict <= VERDICT_DENIED;
     if (!advance(cell, serial, ANSWERED, FREE) || !is_whole)
         *answer = (struct answer){.verdict = VERDICT_UNREACHABLE};
     return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/board.h"
+#include "cluster/key_name.h"
 #include "cluster/order.h"
 #include "region/clock.h"
 
@@ -12,7 +13,8 @@ struct exchange {
     struct region_clock clock;
 };
 
-/* Both travel as words, so their layout is part of the region's format. */
+/* Both travel as words, so their layout and their numbers are part of the region's format. One with
+ * a purpose or a verdict that its reader does not know counts as unanswered. */
 struct request {
     uint64_t policy; /* its block's offset */
     uint64_t purpose;
@@ -36,6 +38,23 @@ struct answer {
     uint64_t charged_us;  /* by Redis's clock */
     uint64_t answered_ns; /* by the region's */
 };
+
+ASSERT_OFFSET(request, purpose, 8);
+ASSERT_OFFSET(request, cost, 16);
+ASSERT_OFFSET(request, fingerprint, 24);
+ASSERT_OFFSET(request, name, 32);
+ASSERT_OFFSET(request, charged_us, 48);
+ASSERT_SIZE(request, 56);
+
+ASSERT_OFFSET(answer, remaining, 8);
+ASSERT_OFFSET(answer, debt, 16);
+ASSERT_OFFSET(answer, retry_after_ns, 24);
+ASSERT_OFFSET(answer, reset_after_ns, 32);
+ASSERT_OFFSET(answer, more_after_ns, 40);
+ASSERT_OFFSET(answer, delay_ns, 48);
+ASSERT_OFFSET(answer, charged_us, 56);
+ASSERT_OFFSET(answer, answered_ns, 64);
+ASSERT_SIZE(answer, 72);
 
 static inline bool request_is_awaited(const struct request *request)
 {

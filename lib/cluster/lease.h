@@ -18,6 +18,7 @@
  */
 #pragma once
 
+#include "cluster/key_name.h"
 #include "cluster/quota.h"
 #include "region/format.h"
 
@@ -30,6 +31,7 @@
 /* In thousandths. The field has room for several times this. */
 #define LEASE_BALANCE_MAX (INT64_C(1) << 43)
 
+/* These numbers are stored in regions. */
 enum {
     LEASE_ASKED = 1,  /* the syncer has been told to look at it */
     LEASE_KNOWN = 2,  /* the side record is of this key */

@@ -5,12 +5,14 @@
 
 #include "cluster/quota.h"
 
-/* Part of every key's name. It changes whenever a record in Redis changes its meaning. */
+/* Part of every key's name. It changes whenever a record in Redis changes its meaning. A script is
+ * called by its digest, so hosts of two releases each run their own on the records that they share.
+ */
 #define ORDER_KEY_VERSION "v1"
 
 extern const char order_script[];
 
-/* The script has these numbers, and so has the exchange. */
+/* The script has these numbers, and they are stored in regions. */
 enum purpose {
     PURPOSE_LEASE = 0, /* no request is waiting */
     PURPOSE_CHECK = 1,

@@ -1,8 +1,5 @@
 #include "cluster/quota.h"
 
-#include <sha2.h>
-#include <string.h>
-
 #include "algorithm/registry.h"
 #include "base/hash.h"
 
@@ -28,17 +25,4 @@ struct quota quota_of(const struct policy *policy, uint64_t hosts)
                                : limit->burst_milli + limit->queue_milli;
     quota.horizon_ns = max_u64(min_u64(quota.params.window_ns, LEASE_HORIZON_NS), PERIOD_MIN_NS);
     return quota;
-}
-
-struct key_name key_name_of(const void *key, size_t length)
-{
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    struct key_name name;
-    SHA2_CTX context;
-
-    SHA256Init(&context);
-    SHA256Update(&context, key, length);
-    SHA256Final(digest, &context);
-    memcpy(&name, digest, sizeof name);
-    return name;
 }

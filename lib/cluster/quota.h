@@ -31,11 +31,3 @@ static inline uint64_t quota_cost(const struct quota *quota, uint64_t milli)
     uint64_t grain = quota->params.grain_milli;
     return likely(milli == THOUSAND || grain == 1) ? milli : divide_up(milli, grain) * grain;
 }
-
-/* What names a key in Redis: the first half of its SHA-256. Clients choose their keys and the hosts
- * share no secret, so a lesser hash would let one client find another's name. */
-struct key_name {
-    uint64_t words[2];
-};
-
-struct key_name key_name_of(const void *key, size_t length);

@@ -126,7 +126,7 @@ static ALWAYS_INLINE struct outcome decide_known(const struct algorithm *algorit
     return decide_any(view, question, out);
 }
 
-#define DEFINE_DECIDER(name)                                                                       \
+#define DEFINE_DECIDER(name, number)                                                               \
     static FLATTEN struct outcome decide_##name(const struct view *view,                           \
                                                 struct question *question, ratemap_decision *out)  \
     {                                                                                              \
@@ -134,7 +134,7 @@ static ALWAYS_INLINE struct outcome decide_known(const struct algorithm *algorit
     }
 FOR_EACH_ALGORITHM(DEFINE_DECIDER)
 
-#define DECIDER_ADDRESS(name) decide_##name,
+#define DECIDER_ADDRESS(name, number) [number] = decide_##name,
 
 decider *decider_for(uint32_t algorithm)
 {

@@ -26,7 +26,7 @@ static void describe(const struct snapshot *snapshot, const struct route_view *v
 {
     const struct catalog *catalog = snapshot->edition.catalog;
     const struct catalog_route *stored = &catalog_routes(catalog)[view - snapshot->routing.routes];
-    ratemap_route_info whole = {0};
+    ratemap_route_info whole = {.has_when = view->route.when.header.name[0] != '\0'};
 
     for (size_t i = 0; view->block && i < COUNTER_SHARDS; i++) {
         whole.allowed += shared_load(&view->block->shards[i].allowed);

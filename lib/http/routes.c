@@ -101,9 +101,9 @@ FLATTEN int ratemap_route_match(ratemap *map, const ratemap_http_request *reques
 
     if (match)
         memset(match, 0, offsetof(ratemap_match, requests));
-    if (!map || !request_is_valid(request) || !match)
+    if (unlikely(!map || !match || !request_is_valid(request)))
         return RATEMAP_ERR_ARGUMENT;
-    if (!map_is_current(map) && !map_follow(map, &error))
+    if (unlikely(!map_is_current(map)) && !map_follow(map, &error))
         return error.code;
 
     struct target target = target_split(span_from(request->target));

@@ -160,15 +160,16 @@ static ALWAYS_INLINE int express_leased(const struct algorithm *algorithm, uint3
         assume((out != NULL) == (has_out));                                                        \
         return way(&(name), ALGORITHM_##name, policy, key, key_len, out, fingerprint, cost_milli); \
     }
-#define DEFINE_ALL(name)                                                                           \
+#define DEFINE_ALL(name, number)                                                                   \
     DEFINE_EXPRESS(terse_##name, express, name, false)                                             \
     DEFINE_EXPRESS(full_##name, express, name, true)                                               \
     DEFINE_EXPRESS(terse_leased_##name, express_leased, name, false)                               \
     DEFINE_EXPRESS(full_leased_##name, express_leased, name, true)
 FOR_EACH_ALGORITHM(DEFINE_ALL)
 
-#define ADDRESSES(name)        {terse_##name, full_##name},
-#define LEASED_ADDRESSES(name) {terse_leased_##name, full_leased_##name},
+#define ADDRESSES(name, number) [number] = {terse_##name, full_##name},
+#define LEASED_ADDRESSES(name, number)                                                             \
+    [EXPRESS_LEASED + (number)] = {terse_leased_##name, full_leased_##name},
 
 express_check *express_for(uint32_t row, bool has_out)
 {

@@ -4,16 +4,11 @@
 #include "limiter/call.h"
 #include "limiter/remote.h"
 
-static bool is_linked(const struct view *view, uint64_t now)
-{
-    return board_link(view->exchange->board, now) != LINK_DOWN;
-}
-
 /* A notice that is lost only delays: the syncer also goes round the slots by itself. */
 static void give_notice(const struct view *view, const struct call *call, uint64_t cost,
                         uint64_t now)
 {
-    if (!is_linked(view, now))
+    if (!remote_is_linked(view, now))
         return;
 
     struct request request = remote_request(view, call, PURPOSE_LEASE, cost);
@@ -44,7 +39,7 @@ static enum draw draw_for(const struct view *view, const struct call *call, stru
         return DRAW_UNKNOWN;
     if (cost > quota->capacity_milli && call->action != ACTION_CHARGE)
         return DRAW_REFUSED;
-    return draw == DRAW_ON_CREDIT && !is_linked(view, seen.now) ? DRAW_UNKNOWN : draw;
+    return draw == DRAW_ON_CREDIT && !remote_is_linked(view, seen.now) ? DRAW_UNKNOWN : draw;
 }
 
 static bool commit_draw(const struct view *view, const struct call *call, struct place place,

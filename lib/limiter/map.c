@@ -119,27 +119,22 @@ static void reclaim(ratemap *map)
     rcu_writer_unlock();
 }
 
-static bool is_current(const ratemap *map, const struct snapshot *snapshot)
+/* Before the first snapshot, the outline's generation would pass for that of a destroyed region. */
+static bool has_followed(const ratemap *map)
 {
-    return snapshot && snapshot->edition.generation == shared_load(&map->region.header->generation);
+    return atomic_load(&map->snapshot) && map_is_current(map);
 }
 
 bool map_follow(ratemap *map, ratemap_error *error)
 {
     struct edition live;
 
-    if (!map->region.header)
-        return true;
-
-    urcu_bp_read_lock();
-    bool ok = is_current(map, atomic_load(&map->snapshot));
-    urcu_bp_read_unlock();
-    if (ok)
+    if (has_followed(map))
         return true;
 
     rcu_writer_lock();
-    ok = is_current(map, map->snapshot) ||
-         (region_load(&map->region, &live, error) && install(map, live, error));
+    bool ok =
+        has_followed(map) || (region_load(&map->region, &live, error) && install(map, live, error));
     rcu_writer_unlock();
     reclaim(map);
     return ok;
@@ -230,8 +225,7 @@ bool ratemap_sync_is_wanted(ratemap *map)
     if (!map || !map->region.header)
         return false;
     map_catch_up(map);
-    return atomic_load(&map->outline.has_cluster) &&
-           atomic_load(&map->syncer_process) != process_serial();
+    return atomic_load(&map->outline.has_cluster) && !map_has_syncer(map);
 }
 
 ratemap_policy *ratemap_policy_at(ratemap *map, size_t index)

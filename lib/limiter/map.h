@@ -2,6 +2,7 @@
 #pragma once
 
 #include "limiter/express.h"
+#include "limiter/rcu.h"
 #include "limiter/redis_origin.h"
 #include "limiter/snapshot.h"
 #include "table/hint.h"
@@ -76,6 +77,12 @@ static inline void map_catch_up(const ratemap *map)
 {
     if (unlikely(!map_is_current(map)))
         map_follow_quietly(map);
+}
+
+/* A forked child has its parent's record of a thread, and no such thread. */
+static inline bool map_has_syncer(const ratemap *map)
+{
+    return atomic_load(&map->syncer_process) == process_serial();
 }
 
 /* Catches up, and enters a read-side section. */

@@ -86,7 +86,7 @@ struct request remote_request(const struct view *view, const struct call *call,
                             .name = key_name_of(call->key, call->key_len)};
 }
 
-static bool send(const struct view *view, const struct call *call, uint64_t cost)
+static bool send_errand(const struct view *view, const struct call *call, uint64_t cost)
 {
     static const enum purpose purposes[] = {
         [ACTION_CHECK] = PURPOSE_CHECK,   [ACTION_PEEK] = PURPOSE_PEEK,
@@ -105,8 +105,8 @@ static bool send(const struct view *view, const struct call *call, uint64_t cost
 static struct outcome ask(const struct view *view, struct call *call, uint64_t cost,
                           ratemap_decision *out)
 {
-    if (board_link(view->exchange->board, clock_now(&view->timeline.clock)) == LINK_DOWN ||
-        (call->errand && !send(view, call, cost)))
+    if (!remote_is_linked(view, clock_now(&view->timeline.clock)) ||
+        (call->errand && !send_errand(view, call, cost)))
         return fall_back(view, call, cost, out);
     if (out)
         report_open(view, RATEMAP_REASON_OK, out);

@@ -24,9 +24,10 @@ static ratemap_route *handle_for(ratemap *map, const char *name)
     return handle;
 }
 
-static bool fail_unreadable(const ratemap *map, ratemap_error *error)
+/* The text has passed its checksum, so what the reader refuses is a later release's. */
+static bool fail_unreadable(const ratemap *map, const char *what, ratemap_error *error)
 {
-    return fail_damaged(map->region.name, "has a damaged route or list of proxies", error);
+    return error->code == RATEMAP_ERR_CONFIG && fail_newer(map->region.name, what, error);
 }
 
 static bool find_policies(const ratemap *map, const struct snapshot *snapshot,
@@ -38,7 +39,7 @@ static bool find_policies(const ratemap *map, const struct snapshot *snapshot,
         const struct catalog_entry *entry =
             catalog_find(catalog, view->route.applications[i].policy);
         if (!entry)
-            return fail_unreadable(map, error);
+            return fail_damaged(map->region.name, "has a route to a policy that it lacks", error);
         view->policies[i] = snapshot->views[entry - catalog->entries].handle;
     }
     return true;
@@ -53,7 +54,7 @@ static bool prepare_route(ratemap *map, struct snapshot *snapshot,
     struct ini ini = ini_start(&source);
 
     if (!route_read(&ini, 1, &view->route))
-        return error->code == RATEMAP_ERR_CONFIG && fail_unreadable(map, error);
+        return fail_unreadable(map, "a route", error);
     if (!find_policies(map, snapshot, view, error))
         return false;
     view->handle = handle_for(map, stored->name);
@@ -73,7 +74,7 @@ bool routing_prepare(ratemap *map, struct snapshot *snapshot, ratemap_error *err
     struct source source = {"", text, NULL, error};
 
     if (!entry_networks(&source, &(struct entry){"", text, text.length > 0}, &routing->proxies))
-        return error->code == RATEMAP_ERR_CONFIG && fail_unreadable(map, error);
+        return fail_unreadable(map, "a trusted proxy", error);
     if (catalog->route_count == 0)
         return true;
 

@@ -4,7 +4,6 @@
 #include "limiter/tickets.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "decision/report.h"
 
@@ -15,7 +14,7 @@ struct stub {
     uint64_t ticket;       /* 0 if the place is free */
     struct affair *affair; /* NULL while a thread has it out */
     ratemap_route *route;  /* which is to count it; or NULL */
-    pid_t process;         /* a forked child must leave its parent's requests alone */
+    uint64_t process;      /* a forked child must leave its parent's requests alone */
     uint32_t next_free;
 };
 
@@ -50,7 +49,7 @@ ratemap_ticket tickets_issue(struct affair *affair)
         uint32_t place = rack.first_free;
         ticket.opaque = ++rack.issued << PLACE_BITS | place;
         rack.first_free = rack.stubs[place].next_free;
-        rack.stubs[place] = (struct stub){ticket.opaque, affair, NULL, getpid(), NO_PLACE};
+        rack.stubs[place] = (struct stub){ticket.opaque, affair, NULL, process_serial(), NO_PLACE};
     }
     rcu_writer_unlock();
     if (!ticket.opaque) {
@@ -78,7 +77,7 @@ static struct affair *take_out(ratemap_ticket ticket)
 
     rcu_writer_lock();
     struct stub *stub = place_of(ticket) < rack.size ? &rack.stubs[place_of(ticket)] : NULL;
-    if (stub && stub->ticket == ticket.opaque && stub->process == getpid()) {
+    if (stub && stub->ticket == ticket.opaque && stub->process == process_serial()) {
         affair = stub->affair;
         stub->affair = NULL;
     }
@@ -149,7 +148,7 @@ void tickets_cancel_for(const ratemap *map)
 
         free_place(place);
         rcu_writer_unlock();
-        if (stub.process == getpid())
+        if (stub.process == process_serial())
             affair_cancel(stub.affair);
         affair_free(stub.affair);
         rcu_writer_lock();

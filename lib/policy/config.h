@@ -52,6 +52,7 @@ struct region_settings {
     bool has_mode;
 };
 
+/* These numbers are stored in regions. */
 enum {
     HEADERS_X_RATELIMIT = 1,
     HEADERS_IETF = 2,

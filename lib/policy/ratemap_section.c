@@ -40,25 +40,13 @@ static bool read_region(const struct source *source, const struct entry *entry,
     return true;
 }
 
-static bool read_digits(struct span text, unsigned base, uint64_t most, uint64_t *number)
-{
-    *number = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        unsigned digit = (unsigned)(text.start[i] - '0');
-        *number = *number * base + digit;
-        if (digit >= base || *number > most)
-            return false;
-    }
-    return true;
-}
-
 static bool read_mode(const struct source *source, const struct entry *entry, mode_t *mode)
 {
     uint64_t bits;
 
     if (entry->line == 0)
         return true;
-    if (!read_digits(entry->value, 8, 0777, &bits) || (bits & 0600) != 0600)
+    if (!span_read_octal(entry->value, 0777, &bits) || (bits & 0600) != 0600)
         return fail_entry(source, entry,
                           "must be octal and let the owner read and write, like 0600 or 0660");
     *mode = (mode_t)bits;
@@ -92,7 +80,7 @@ static bool read_account(const struct source *source, const struct entry *entry,
 
     if (entry->line == 0)
         return true;
-    if (read_digits(entry->value, 10, UINT32_MAX - 1, &number)) {
+    if (span_read_number(entry->value, UINT32_MAX - 1, &number)) {
         *id = (uint32_t)number;
         return true;
     }

@@ -13,14 +13,21 @@
 #define REDIS_NAME_MAX      127
 #define REDIS_TEXT_MAX      511 /* a path, or a password in the policy file */
 
-enum redis_layout { REDIS_SINGLE, REDIS_SENTINEL, REDIS_CLUSTER };
+/* These numbers go into the checksum. */
+enum redis_layout { REDIS_SINGLE = 0, REDIS_SENTINEL = 1, REDIS_CLUSTER = 2 };
 
 struct redis_address {
     char host[REDIS_HOST_MAX + 1]; /* or a socket's path */
     uint16_t port;                 /* 0 for a socket */
 };
 
-enum secret_source { SECRET_NONE, SECRET_GIVEN, SECRET_IN_FILE, SECRET_IN_VARIABLE };
+/* And so do these. */
+enum secret_source {
+    SECRET_NONE = 0,
+    SECRET_GIVEN = 1,
+    SECRET_IN_FILE = 2,
+    SECRET_IN_VARIABLE = 3
+};
 
 struct redis_secret {
     enum secret_source source;
@@ -59,7 +66,8 @@ bool read_redis_section(struct ini *ini, const struct section *section,
                         struct redis_settings *settings);
 
 /* Of all that says where and how to connect, `prefix` included, but of no password. Never 0. It
- * leaves out `hosts` and `timeout_ns`. */
+ * leaves out `hosts` and `timeout_ns`. It is stored in regions, so a new setting may change it only
+ * where it is used. */
 uint64_t redis_settings_checksum(const struct redis_settings *settings);
 
 bool redis_settings_connect_alike(const struct redis_settings *a, const struct redis_settings *b);

@@ -15,6 +15,7 @@ enum lease_kind {
     LEASE_OFF = 3,
 };
 
+/* And so are these. */
 enum fallback {
     FALLBACK_LOCAL = 0,
     FALLBACK_ALLOW = 1,

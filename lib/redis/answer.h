@@ -1,3 +1,4 @@
+/* What a reply means for its call. */
 #pragma once
 
 #include "redis/node.h"

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/digits.h"
+
 /* So that the password, which comes first, is never left behind by realloc. */
 #define FIRST_CAPACITY 16384
 
@@ -28,16 +30,9 @@ static bool make_room(struct commands *commands, size_t more)
 
 static struct span decimal(char room[DIGITS_MAX], int64_t number)
 {
-    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    size_t at = DIGITS_MAX;
-
-    do {
-        room[--at] = (char)('0' + rest % 10);
-        rest /= 10;
-    } while (rest > 0);
-    if (number < 0)
-        room[--at] = '-';
-    return (struct span){room + at, DIGITS_MAX - at};
+    char *end = number < 0 ? put_decimal(put_text(room, "-"), -(uint64_t)number)
+                           : put_decimal(room, (uint64_t)number);
+    return (struct span){room, (size_t)(end - room)};
 }
 
 static void put_line(struct commands *commands, struct span text)

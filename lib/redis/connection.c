@@ -78,11 +78,11 @@ static bool greet_server(struct connection *connection, const struct redis_setti
 
 bool connection_open(struct connection *connection, const struct redis_settings *settings,
                      struct tls_context *tls, const struct redis_address *address,
-                     enum purpose purpose, unsigned turn)
+                     enum server_kind kind, unsigned turn)
 {
     if (!replies_open(&connection->replies))
         return fail_out_of_memory(&connection->fault);
-    return (purpose == FOR_SENTINEL ? greet_sentinel : greet_server)(connection, settings) &&
+    return (kind == SERVER_SENTINEL ? greet_sentinel : greet_server)(connection, settings) &&
            stream_open(&connection->stream, address, settings->tls.is_on ? tls : NULL, turn,
                        &connection->fault);
 }

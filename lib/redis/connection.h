@@ -9,7 +9,7 @@
 #include "redis/secret.h"
 #include "redis/stream.h"
 
-enum purpose { FOR_DATA, FOR_SENTINEL };
+enum server_kind { SERVER_DATA, SERVER_SENTINEL };
 
 struct connection {
     struct stream stream;
@@ -24,7 +24,7 @@ struct connection {
 /* `turn` is as for stream_open. */
 bool connection_open(struct connection *connection, const struct redis_settings *settings,
                      struct tls_context *tls, const struct redis_address *address,
-                     enum purpose purpose, unsigned turn);
+                     enum server_kind kind, unsigned turn);
 void connection_close(struct connection *connection);
 
 static inline bool connection_is_closed(const struct connection *connection)

@@ -1,7 +1,8 @@
 # The Redis client. Sets redis_sources, redis_dependencies, hiredis, has_redis and has_tls.
 wants_redis = get_option('redis')
 hiredis = dependency('hiredis', version: '>=0.14', required: wants_redis, include_type: 'system')
-has_redis = hiredis.found()
+md = dependency('libmd', required: wants_redis, include_type: 'system')
+has_redis = hiredis.found() and md.found()
 
 wants_tls = get_option('tls').require(has_redis, error_message: 'TLS is of use only with Redis')
 openssl = dependency('openssl', version: '>=1.1.1', required: wants_tls, include_type: 'system')
@@ -27,7 +28,5 @@ if has_redis
     'topology.c',
     'transfer.c',
   )
-  redis_dependencies += has_tls ? [hiredis, openssl] : [hiredis]
-else
-  redis_sources += files('absent.c')
+  redis_dependencies += has_tls ? [hiredis, md, openssl] : [hiredis, md]
 endif

@@ -194,7 +194,7 @@ static void start_connecting(struct node *node)
 {
     struct redis_client *client = node->client;
     bool is_started = connection_open(&node->connection, &client->settings, &client->tls,
-                                      &node->address, FOR_DATA, node->failures);
+                                      &node->address, SERVER_DATA, node->failures);
 
     node->opened_ns = client->now_ns = clock_steady(0);
     node->is_fresh = true;

@@ -107,7 +107,7 @@ static bool set_out(struct redis_client *client)
     bool is_started =
         !connection_is_closed(&scout->connection) ||
         connection_open(&scout->connection, &client->settings, &client->tls, &scout->address,
-                        asks_sentinels(client) ? FOR_SENTINEL : FOR_DATA, scout->rounds);
+                        asks_sentinels(client) ? SERVER_SENTINEL : SERVER_DATA, scout->rounds);
     scout->state = SCOUT_CONNECTING;
     scout->is_doubted = scout->is_hurried = false;
     scout->asked_ns = client->now_ns = clock_steady(0);

@@ -1,7 +1,6 @@
 #include "redis/stream.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -9,16 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* In a daemon that has closed its stdout, a stray print would otherwise go to Redis. */
-static int above_stdio(int fd)
-{
-    if (fd < 0 || fd > STDERR_FILENO)
-        return fd;
-
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    return moved;
-}
+#include "base/descriptor.h"
 
 /* A forked child's copy would keep the connection up; but the child must not end its parent's. */
 static void close_socket(struct stream *stream)

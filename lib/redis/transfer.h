@@ -1,3 +1,4 @@
+/* What plain sockets and TLS report alike. */
 #pragma once
 
 #include "base/error.h"

@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "region/calibration.h"
-#include "region/catalog.h"
+#include "region/catalog_file.h"
 #include "region/file.h"
 
 struct boot_id {

@@ -30,6 +30,13 @@ static inline uint64_t whole_pages(uint64_t bytes)
     return divide_up(bytes, REGION_PAGE_BYTES) * REGION_PAGE_BYTES;
 }
 
+/* Also that it starts on a page after the header. */
+static inline bool extent_lies_before(struct extent extent, uint64_t end)
+{
+    return extent.offset % REGION_PAGE_BYTES == 0 && extent.offset > 0 && extent.offset <= end &&
+           extent.bytes <= end - extent.offset;
+}
+
 static inline struct extent catalog_extent(struct edition edition)
 {
     return (struct extent){edition.generation & ~GENERATION_MOVING,
@@ -89,10 +96,3 @@ bool catalog_has_cluster(const struct catalog *catalog);
 
 /* NULL if there is none. */
 const struct catalog_entry *catalog_find(const struct catalog *catalog, const char *name);
-
-/* Reads the live catalog, and checks all that is in it. Takes no lock. */
-bool catalog_load(const struct region_header *header, int fd, const char *path,
-                  struct edition *live, ratemap_error *error);
-
-/* Writes a catalog, with its checksum, where its generation says. */
-bool catalog_store(int fd, struct edition edition, const char *path, ratemap_error *error);

@@ -13,8 +13,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "region/boot.h"
+#include "region/catalog_file.h"
 #include "region/file.h"
 #include "region/plan.h"
 #include "region/space.h"
@@ -53,7 +55,7 @@ static bool write_contents(int fd, const struct config *config, const char *path
 
 int create_private(const struct config *config, ratemap_error *error)
 {
-    int fd = file_above_stdio(memfd_create("ratemap", MFD_CLOEXEC));
+    int fd = above_stdio(memfd_create("ratemap", MFD_CLOEXEC));
 
     if (fd < 0) {
         fail_errno(error, "make region", "private");
@@ -76,7 +78,7 @@ struct draft {
 /* Without O_TMPFILE or /proc, the draft needs a name of its own for a moment. */
 static bool draft_open(struct draft *draft, const char *directory)
 {
-    draft->fd = file_above_stdio(open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    draft->fd = above_stdio(open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
     snprintf(draft->path, sizeof draft->path, "/proc/self/fd/%d", draft->fd);
     draft->is_visible = draft->fd < 0 || access(draft->path, F_OK) != 0;
     if (!draft->is_visible)
@@ -85,7 +87,7 @@ static bool draft_open(struct draft *draft, const char *directory)
     if (draft->fd >= 0)
         close(draft->fd);
     snprintf(draft->path, sizeof draft->path, "%s/.ratemap-XXXXXX", directory);
-    draft->fd = file_above_stdio(mkostemp(draft->path, O_CLOEXEC));
+    draft->fd = above_stdio(mkostemp(draft->path, O_CLOEXEC));
     return draft->fd >= 0;
 }
 

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 #define OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
@@ -28,6 +29,13 @@ bool fail_damaged(const char *path, const char *how, ratemap_error *error)
 {
     return fail(error, RATEMAP_ERR_DAMAGED, "region %s %s; remove it with `ratemap destroy`",
                 show_path(path).text, how);
+}
+
+bool fail_newer(const char *path, const char *what, ratemap_error *error)
+{
+    return fail(error, RATEMAP_ERR_VERSION,
+                "region %s has %s that is newer than this library; upgrade ratemap",
+                show_path(path).text, what);
 }
 
 static bool fail_foreign(const char *path, const char *what, ratemap_error *error)
@@ -93,19 +101,9 @@ bool file_read(int fd, struct extent extent, void *to, const char *path, ratemap
     return (uint64_t)length == extent.bytes || fail_damaged(path, "is truncated", error);
 }
 
-int file_above_stdio(int fd)
-{
-    if (fd < 0 || fd > STDERR_FILENO)
-        return fd;
-
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    return moved;
-}
-
 int file_open(const struct region_settings *settings, ratemap_error *error)
 {
-    int fd = file_above_stdio(open(settings->path, OPEN_FLAGS | O_NOFOLLOW));
+    int fd = above_stdio(open(settings->path, OPEN_FLAGS | O_NOFOLLOW));
 
     if (fd < 0) {
         explain_failed_open(settings->path, error);
@@ -130,9 +128,9 @@ int file_reopen(int fd, const char *path, ratemap_error *error)
     struct stat ours, other;
 
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    int again = file_above_stdio(open(link, OPEN_FLAGS));
+    int again = above_stdio(open(link, OPEN_FLAGS));
     if (again < 0 && errno == ENOENT && path[0] == '/')
-        again = file_above_stdio(open(path, OPEN_FLAGS | O_NOFOLLOW));
+        again = above_stdio(open(path, OPEN_FLAGS | O_NOFOLLOW));
     if (again < 0) {
         fail_errno(error, "reopen region", path);
         return -1;

@@ -12,10 +12,6 @@ int file_open(const struct region_settings *settings, ratemap_error *error);
 /* All the bytes, or an error that tells a short file from a failed read. */
 bool file_read(int fd, struct extent extent, void *to, const char *path, ratemap_error *error);
 
-/* Moves a descriptor above the standard streams, where a stray print cannot reach the region. Takes
- * over `fd`, and passes -1 through. */
-int file_above_stdio(int fd);
-
 struct directory {
     char path[PATH_MAX];
 };
@@ -42,3 +38,4 @@ bool file_destroy(int fd, const char *path, ratemap_error *error);
 /* After file_lock has failed. */
 bool fail_lock(const char *path, ratemap_error *error);
 bool fail_damaged(const char *path, const char *how, ratemap_error *error);
+bool fail_newer(const char *path, const char *what, ratemap_error *error);

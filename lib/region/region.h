@@ -1,7 +1,7 @@
 /* A process's attachment to a region. */
 #pragma once
 
-#include "region/catalog.h"
+#include "region/catalog_file.h"
 #include "region/clock.h"
 
 /* Apart from `header`, these are private copies. */

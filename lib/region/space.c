@@ -47,31 +47,34 @@ static bool check_room(uint64_t bytes, uint64_t room, const char *where, const c
                 show_path(path).text, show_bytes(bytes).text, show_bytes(room).text, where);
 }
 
-static bool is_in_memory(int fd)
-{
-    struct statfs system;
-    return fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC;
-}
-
-bool space_check(int fd, struct extent extent, const char *path, ratemap_error *error)
+static bool find_room(int fd, struct extent extent, bool *is_in_memory, const char *path,
+                      ratemap_error *error)
 {
     struct statfs system;
     if (fstatfs(fd, &system) != 0)
         return fail_errno(error, "examine the file system of region", path);
 
+    *is_in_memory = system.f_type == TMPFS_MAGIC;
     uint64_t on_system = system.f_blocks ? system.f_bavail * (uint64_t)system.f_bsize : UNKNOWN;
-    uint64_t in_memory = is_in_memory(fd) ? memory_available() : UNKNOWN;
+    uint64_t in_memory = *is_in_memory ? memory_available() : UNKNOWN;
     return check_room(extent.bytes, on_system, "on its file system", path, error) &&
            check_room(extent.bytes, in_memory, "in memory", path, error) &&
            check_room(extent.bytes, subtract_or_zero(file_size_limit(), extent.offset),
                       "under the limit on file size", path, error);
 }
 
+bool space_check(int fd, struct extent extent, const char *path, ratemap_error *error)
+{
+    return find_room(fd, extent, &(bool){false}, path, error);
+}
+
 bool space_reserve(int fd, struct extent extent, const char *path, ratemap_error *error)
 {
-    if (!space_check(fd, extent, path, error))
+    bool is_in_memory = false;
+
+    if (!find_room(fd, extent, &is_in_memory, path, error))
         return false;
-    if (is_in_memory(fd))
+    if (is_in_memory)
         huge_fill(fd, extent);
 
     do

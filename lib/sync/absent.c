@@ -1,14 +1,13 @@
-/* In place of the syncer, in a build without hiredis. Checks can still use another process's. */
-#include "redis/client.h"
+/* In place of the syncer, in a build without Redis. */
+#include "base/error.h"
 
 int ratemap_sync_start(ratemap *map, const ratemap_sync_options *options, ratemap_error *error)
 {
-    ratemap_error unwanted;
-
     (void)map, (void)options;
-    error = error ? error : &unwanted;
-    redis_is_supported(NULL, error);
-    return error->code;
+    if (error)
+        fail(error, RATEMAP_ERR_UNSUPPORTED,
+             "this ratemap was built without Redis; install hiredis and libmd, and build it again");
+    return RATEMAP_ERR_UNSUPPORTED;
 }
 
 void ratemap_sync_stop(ratemap *map)

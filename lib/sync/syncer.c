@@ -97,12 +97,6 @@ static void await_readiness(const ratemap *map)
         shared_sleep(&map->is_syncer_ready, 0, subtract_or_zero(deadline, clock_steady(0)));
 }
 
-/* A forked child has its parent's record of a thread, and no such thread. */
-static bool is_running(const struct syncer *syncer)
-{
-    return syncer && syncer->process == getpid();
-}
-
 static struct syncer *launch(ratemap *map, const ratemap_sync_options *options,
                              ratemap_error *error)
 {
@@ -113,7 +107,6 @@ static struct syncer *launch(ratemap *map, const ratemap_sync_options *options,
         return NULL;
     }
     syncer->map = map;
-    syncer->process = getpid();
     if (options)
         memcpy(&syncer->options, options, min_u64(options->size, sizeof *options));
     shared_store(&map->is_syncer_ready, 0);
@@ -133,7 +126,7 @@ static bool start(ratemap *map, const ratemap_sync_options *options, ratemap_err
         return false;
 
     rcu_writer_lock();
-    if (!is_running(map->syncer)) {
+    if (!map_has_syncer(map)) {
         free(map->syncer);
         map->syncer = launch(map, options, error);
     }
@@ -163,10 +156,11 @@ void ratemap_sync_stop(ratemap *map)
 
     rcu_writer_lock();
     struct syncer *syncer = map->syncer;
+    bool is_running = map_has_syncer(map);
     map->syncer = NULL;
     atomic_store(&map->syncer_process, 0);
     rcu_writer_unlock();
-    if (is_running(syncer)) {
+    if (is_running) {
         shared_store(&syncer->is_stopping, 1);
         board_summon(&map->region.header->board);
         pthread_join(syncer->thread, NULL);

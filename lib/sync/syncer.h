@@ -9,7 +9,6 @@ struct syncer {
     ratemap *map;
     ratemap_sync_options options;
     pthread_t thread;
-    pid_t process;
     shared_word is_stopping;
     ratemap_error complaint; /* the last, which is not repeated */
 };

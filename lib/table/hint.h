@@ -20,10 +20,10 @@ static inline void table_hint_set(struct table_hint *hint, const struct table *t
     atomic_store(&hint->groups, table->groups);
 }
 
-enum reach { HOME_ONLY, ALSO_AWAY };
+enum prefetch_reach { HOME_ONLY, ALSO_AWAY };
 
 static ALWAYS_INLINE void table_hint_prefetch(const struct table_hint *hint, uint64_t fingerprint,
-                                              enum reach reach)
+                                              enum prefetch_reach reach)
 {
     struct table table = {.slots = atomic_load_explicit(&hint->slots, memory_order_relaxed),
                           .groups = atomic_load_explicit(&hint->groups, memory_order_relaxed)};

@@ -21,6 +21,7 @@
 #define TAG_EPOCH_ONE   UINT64_C(0x08)
 #define TAG_KIND        UINT64_C(0x07)
 
+/* These numbers are stored in regions. */
 enum slot_kind {
     SLOT_VACANT = 0,
     SLOT_CLAIMED = 1, /* the state is the claim's ticket */

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cluster/quota.h"
+#include "cluster/key_name.h"
 
 static pid_t syncers[64];
 static size_t syncer_count;

@@ -58,7 +58,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     use(map);
     ratemap_verify(map, NULL, NULL, NULL);
     int status = ratemap_apply_text(map, POLICIES("4"), &error);
-    PROMISE(status == RATEMAP_OK || (status == RATEMAP_ERR_DAMAGED && size > 0));
+    PROMISE(status == RATEMAP_OK ||
+            ((status == RATEMAP_ERR_DAMAGED || status == RATEMAP_ERR_VERSION) && size > 0));
 
     reform_free(&reform);
     config_free(&config);

@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -69,12 +70,12 @@ Test(region_damage, a_catalog_with_a_good_checksum_is_still_not_trusted)
     struct catalog_entry *entry = live.catalog->entries, good = *entry, bad[8];
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         bad[i] = good;
-    bad[0].table.algorithm = ALGORITHM_COUNT;
+    bad[0].table.keys = 0;
     bad[1].table.limit.period_ns = 0;
     bad[2].table.groups = 1000;
     bad[3].table.cells_per_slot = 1;
     bad[4].block_offset = 0;
-    bad[5].when_full = 3;
+    bad[5].sharing.lease = LEASE_AUTO;
     bad[6].name[0] = '"';
     bad[7].table.offset = good.block_offset;
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
@@ -83,6 +84,46 @@ Test(region_damage, a_catalog_with_a_good_checksum_is_still_not_trusted)
         expect_refused(path, POLICY, RATEMAP_ERR_DAMAGED, "damaged catalog");
     }
     free(live.catalog);
+}
+
+struct flicker {
+    struct region_header header;
+    uint64_t good_generation;
+    shared_word is_over;
+};
+
+static void *flick_generation(void *argument)
+{
+    struct flicker *flicker = argument;
+
+    while (!shared_load(&flicker->is_over)) {
+        shared_store(&flicker->header.generation, flicker->good_generation + 2);
+        shared_store(&flicker->header.generation, flicker->good_generation);
+    }
+    return NULL;
+}
+
+Test(region_damage, a_catalog_that_is_replaced_while_it_is_read_leaves_no_error_behind)
+{
+    const struct region *region = &open_text(POLICY)->region;
+    struct flicker flicker = {.good_generation = shared_load(&region->header->generation)};
+    pthread_t thread;
+    int stale = 0;
+
+    cr_assert_eq(pthread_create(&thread, NULL, flick_generation, &flicker), 0);
+    for (int loads = 0; loads < 20000;) {
+        ratemap_error error = {0};
+        struct edition live;
+
+        if (catalog_load(&flicker.header, region->fd, "", &live, &error)) {
+            free(live.catalog);
+            stale += error.code != 0;
+            loads++;
+        }
+    }
+    shared_store(&flicker.is_over, 1);
+    pthread_join(thread, NULL);
+    cr_expect_eq(stale, 0);
 }
 
 Test(region_damage, scribbled_states_give_answers_and_no_crash)

@@ -18,6 +18,15 @@ static ratemap_route_info describe(const ratemap_route *route)
     return info;
 }
 
+Test(route_file, a_description_says_whether_the_route_has_a_when)
+{
+    ratemap *map = open_text(POLICY ROUTE "match = /\nwhen = header:X-Plan pro\napply = p\n"
+                                          "[route s]\nmatch = /\napply = p\n");
+
+    cr_expect(describe(ratemap_route_at(map, 0)).has_when);
+    cr_expect_not(describe(ratemap_route_at(map, 1)).has_when);
+}
+
 Test(route_file, a_bad_route_is_refused_with_its_line_and_a_remedy)
 {
     const char *const rows[][2] = {

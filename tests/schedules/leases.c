@@ -38,6 +38,15 @@ static struct {
 
 static uint64_t admissions, admissions_on_credit;
 
+/* The one key needs no name of its own, so credit is tried even in a build without Redis. */
+const bool key_names_are_built = true;
+
+struct key_name key_name_of(const void *key, size_t length)
+{
+    (void)key, (void)length;
+    return (struct key_name){{1, 2}};
+}
+
 /* The syncers here look without being told. */
 struct request remote_request(const struct view *view, const struct call *call,
                               enum purpose purpose, uint64_t cost)

@@ -1,0 +1,93 @@
+/* A catalog is whole before the generation names it, and becomes a hole only after the generation
+ * has moved on. So a copy is good if the generation was the same before and after it was read. The
+ * system call that reads it keeps the two loads on either side.
+ */
+#include "region/catalog_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "policy/route.h"
+#include "region/file.h"
+#include "region/routes.h"
+#include "region/validity.h"
+
+static uint64_t catalog_checksum(const struct catalog *catalog)
+{
+    return hash_checksum((const char *)catalog + sizeof catalog->checksum,
+                         catalog_bytes(catalog) - sizeof catalog->checksum);
+}
+
+bool catalog_store(int fd, struct edition edition, const char *path, ratemap_error *error)
+{
+    uint64_t bytes = catalog_bytes(edition.catalog);
+
+    edition.catalog->checksum = catalog_checksum(edition.catalog);
+    return pwrite(fd, edition.catalog, bytes, (off_t)catalog_extent(edition).offset) ==
+               (ssize_t)bytes ||
+           fail_errno(error, "write region", path);
+}
+
+static void forget_finished_moves(struct edition edition)
+{
+    for (uint64_t i = 0; i < edition.catalog->count; i++) {
+        struct stored_table *previous = &edition.catalog->entries[i].previous;
+        if (!(edition.generation & GENERATION_MOVING) || previous->offset == 0)
+            *previous = (struct stored_table){0};
+    }
+}
+
+static bool read_edition(int fd, const char *path, struct edition *edition, ratemap_error *error)
+{
+    uint64_t offset = edition->generation & ~GENERATION_MOVING;
+    struct catalog front;
+    struct stat status;
+
+    if (edition->generation == GENERATION_DESTROYED)
+        return fail(error, RATEMAP_ERR_DESTROYED, "region %s was destroyed", show_path(path).text);
+    if (fstat(fd, &status) != 0)
+        return fail_errno(error, "examine region", path);
+    if (!extent_lies_before((struct extent){offset, REGION_PAGE_BYTES}, (uint64_t)status.st_size))
+        return fail_damaged(path, "is truncated, or has its catalog out of bounds", error);
+    if (!file_read(fd, (struct extent){offset, sizeof front}, &front, path, error))
+        return false;
+    if (front.count == 0 || front.count > POLICIES_MAX || front.route_count > ROUTES_MAX ||
+        front.text_bytes > CATALOG_TEXT_BYTES_MAX)
+        return fail_damaged(path, "has a damaged catalog", error);
+
+    edition->catalog = malloc(catalog_bytes(&front));
+    if (!edition->catalog)
+        return fail_out_of_memory(error);
+    if (!file_read(fd, (struct extent){offset, catalog_bytes(&front)}, edition->catalog, path,
+                   error))
+        return false;
+    if (memcmp(edition->catalog, &front, sizeof front) != 0 ||
+        front.checksum != catalog_checksum(edition->catalog))
+        return fail_damaged(path, "has a damaged catalog", error);
+    forget_finished_moves(*edition);
+    return edition_validate(*edition, path, error);
+}
+
+bool catalog_load(const struct region_header *header, int fd, const char *path,
+                  struct edition *live, ratemap_error *error)
+{
+    for (;;) {
+        struct edition edition = {shared_load(&header->generation), NULL};
+        ratemap_error fault;
+        bool is_whole = read_edition(fd, path, &edition, &fault);
+        bool is_live = shared_load(&header->generation) == edition.generation;
+
+        if (is_whole && is_live) {
+            *live = edition;
+            return true;
+        }
+        free(edition.catalog);
+        if (is_live) {
+            *error = fault;
+            return false;
+        }
+    }
+}

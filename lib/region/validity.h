@@ -1,0 +1,8 @@
+/* Whether a catalog can be relied on. A right checksum shows only that it was written whole. */
+#pragma once
+
+#include "region/catalog.h"
+
+/* RATEMAP_ERR_VERSION if it has something that a later release may have added, and
+ * RATEMAP_ERR_DAMAGED if none could have written it. */
+bool edition_validate(struct edition edition, const char *path, ratemap_error *error);

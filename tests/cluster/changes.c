@@ -1,25 +1,13 @@
 /* `apply` on cluster policies. */
 #include <stdio.h>
-#include <string.h>
 
 #include "cluster/load.h"
 
 SITE_SUITE(changes);
 
-#define EPOCH SECONDS(1800000000)
-
-static struct site stopped_site(const char *policy)
-{
-    struct test_redis *redis = start_stopped_redis(EPOCH);
-    struct site site = site_on(redis->url, 1, PATIENT, policy);
-
-    site.redis = redis;
-    return site;
-}
-
 Test(changes, a_raised_limit_frees_a_refused_key_at_once)
 {
-    struct site site = stopped_site("limit = 10/m");
+    struct site site = site_start_stopped(EPOCH, "limit = 10/m");
 
     cr_assert_eq(admitted_of(site.p[0], "key", 20), 10);
     site_apply(&site, 0, "limit = 15/m");
@@ -28,7 +16,7 @@ Test(changes, a_raised_limit_frees_a_refused_key_at_once)
 
 Test(changes, a_lowered_limit_recalls_the_leases)
 {
-    struct site site = stopped_site("limit = 100/m\nlease = 40");
+    struct site site = site_start_stopped(EPOCH, "limit = 100/m\nlease = 40");
 
     cr_assert(check(site.p[0], "key", 1).allowed);
     site_apply(&site, 0, "limit = 5/m");
@@ -38,7 +26,7 @@ Test(changes, a_lowered_limit_recalls_the_leases)
 
 Test(changes, leases_go_back_before_their_table_is_dropped)
 {
-    struct site site = stopped_site("limit = 100/m\nlease = 40");
+    struct site site = site_start_stopped(EPOCH, "limit = 100/m\nlease = 40");
 
     cr_assert(check(site.p[0], "key", 1).allowed);
     site_apply(&site, 0, "limit = 100/m\nlease = 40\nkeys = 500");
@@ -52,7 +40,7 @@ Test(changes, leases_go_back_before_their_table_is_dropped)
 
 Test(changes, a_report_after_a_change_is_not_taken_for_one_from_before)
 {
-    struct site site = stopped_site("limit = 100/m\noverdraft = 5");
+    struct site site = site_start_stopped(EPOCH, "limit = 100/m\noverdraft = 5");
 
     cr_assert(check(site.p[0], "key", 3).allowed);
     site_apply(&site, 0, "limit = 100/m\noverdraft = 5\nkeys = 500");
@@ -64,7 +52,8 @@ Test(changes, a_report_after_a_change_is_not_taken_for_one_from_before)
 
 Test(changes, a_log_keeps_its_times_under_a_lower_limit)
 {
-    struct site site = stopped_site("lease = off\nalgorithm = sliding-log\nlimit = 4/10s");
+    struct site site =
+        site_start_stopped(EPOCH, "lease = off\nalgorithm = sliding-log\nlimit = 4/10s");
 
     for (int second = 0; second < 4; second++, set_redis_clock(EPOCH + SECONDS(second)))
         cr_assert(check(site.p[0], "key", 1).allowed);
@@ -74,7 +63,7 @@ Test(changes, a_log_keeps_its_times_under_a_lower_limit)
 
 Test(changes, what_a_key_has_used_carries_between_any_two_algorithms_and_periods)
 {
-    struct site site = stopped_site("lease = off\nlimit = 10/m");
+    struct site site = site_start_stopped(EPOCH, "lease = off\nlimit = 10/m");
 
     cr_assert_eq(admitted_of(site.p[0], "key", 3), 3);
     for (size_t pair = 0; pair < (size_t)2 * ALGORITHM_COUNT * ALGORITHM_COUNT; pair++) {
@@ -95,13 +84,12 @@ Test(changes, changes_under_load_admit_no_more_than_the_limit)
 {
     const char *const variants[] = {"lease = off", "lease = 7\nkeys = 50", "keys = 500",
                                     "on_unreachable = deny\nkeys = 500"};
-    struct site site = site_start(HOSTS, PATIENT, "algorithm = fixed-window\nlimit = 100/" ENDLESS);
+    struct site site = site_start(HOSTS, PATIENT, WINDOW(100));
     struct load *load = load_start(&site, 20, 100, NO_BUDGET, 0);
 
     for (size_t round = 0; round < 100 || load->denied < 1000; round++) {
         char text[200];
-        snprintf(text, sizeof text, "algorithm = fixed-window\nlimit = 100/" ENDLESS "\n%s",
-                 variants[round / 3 % COUNT_OF(variants)]);
+        snprintf(text, sizeof text, WINDOW(100) "%s", variants[round / 3 % COUNT_OF(variants)]);
         site_apply(&site, (int)(round % HOSTS), text);
     }
     load_stop(load);
@@ -114,11 +102,11 @@ Test(changes, changes_under_load_admit_no_more_than_the_limit)
 static const char *write_policies(const char *url, const char *scope)
 {
     char text[512];
-    int length = snprintf(text, sizeof text,
-                          "[ratemap]\nregion = %s\n[redis]\nurl = %s\n" PATIENT
-                          "\n[policy p]\nlimit = 5/" ENDLESS "\nscope = %s\n",
-                          scratch_path("region"), url, scope);
-    return write_file("policies.ini", text, (size_t)length);
+    snprintf(text, sizeof text,
+             "[ratemap]\nregion = %s\n[redis]\nurl = %s\n" PATIENT
+             "\n[policy p]\nlimit = 5/" ENDLESS "\nscope = %s\n",
+             scratch_path("region"), url, scope);
+    return write_text("policies.ini", text);
 }
 
 Test(changes, a_syncer_follows_an_apply_by_another_into_the_cluster_to_another_redis_and_out)

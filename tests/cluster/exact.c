@@ -1,18 +1,11 @@
 /* lease = off. */
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cluster/site.h"
 #include "support/trial.h"
 
 SITE_SUITE(exact);
-
-#define EPOCH SECONDS(1800000000)
-
-#define FOR_CLUSTER_ALGORITHMS(index)                                                              \
-    FOR_ALGORITHMS (index)                                                                         \
-        if (algorithms[index]->takes & TAKES_CLUSTER)
 
 static struct settings off(const char *settings)
 {
@@ -42,8 +35,10 @@ Test(exact, fifty_parallel_requests_over_the_hosts_admit_ten)
 {
     struct site site = site_start(HOSTS, PATIENT, "limit = 1/s");
 
-    FOR_CLUSTER_ALGORITHMS(algorithm)
-    {
+    FOR_ALGORITHMS (algorithm) {
+        if (!(algorithms[algorithm]->takes & TAKES_CLUSTER))
+            continue;
+
         struct caller callers[50];
         pthread_barrier_t start;
         int admitted = 0, limited = 0;
@@ -82,15 +77,13 @@ static void resize(ratemap_policy *policy, const char *settings, int keys)
 /* Redis's clock has microseconds, and waits are rounded up to them. */
 static void run_trials(const struct trial *trials, size_t count)
 {
-    struct test_redis *redis = start_stopped_redis(EPOCH);
-
-    on_trial = site_on(redis->url, 1, PATIENT, "limit = 1/s");
+    on_trial = site_start_stopped(EPOCH, "limit = 1/s");
     for (size_t i = 0; i < count; i++) {
         resize(NULL, settings_for(&trials[i].limit).text, 4);
-        test_redis_run(redis, "FLUSHALL");
+        test_redis_run(on_trial.redis, "FLUSHALL");
         run_trial(&trials[i],
                   (struct defendant){on_trial.p[0], 1500, EPOCH, set_redis_clock, resize}, i);
-        expect_every_key_to_expire(redis);
+        expect_every_key_to_expire(on_trial.redis);
     }
 }
 
@@ -131,36 +124,33 @@ Test(exact, sliding_windows_match_the_model)
 
 Test(exact, a_key_lives_until_its_bucket_is_full)
 {
-    struct test_redis *redis = start_stopped_redis(EPOCH);
-    struct site site = site_on(redis->url, 1, PATIENT, "lease = off\nlimit = 1/20s\nburst = 3");
+    struct site site = site_start_stopped(EPOCH, "lease = off\nlimit = 1/20s\nburst = 3");
 
     cr_assert(check(site.p[0], "key", 3).allowed);
     set_redis_clock(EPOCH + SECONDS(30));
     cr_expect_eq(check(site.p[0], "key", 2).retry_after_ns, SECONDS(10));
-    cr_expect_eq(test_redis_number(redis, "EXISTS %s", redis_key_of("key").text), 1);
+    cr_expect_eq(test_redis_number(site.redis, "EXISTS %s", redis_key_of("key").text), 1);
     set_redis_clock(EPOCH + SECONDS(61));
-    cr_expect_eq(test_redis_number(redis, "EXISTS %s", redis_key_of("key").text), 0);
+    cr_expect_eq(test_redis_number(site.redis, "EXISTS %s", redis_key_of("key").text), 0);
 }
 
 Test(exact, log_entries_of_one_instant_are_kept_apart_and_dropped_when_they_leave)
 {
-    struct test_redis *redis = start_stopped_redis(EPOCH);
     struct site site =
-        site_on(redis->url, 1, PATIENT, "lease = off\nalgorithm = sliding-log\nlimit = 200/m");
+        site_start_stopped(EPOCH, "lease = off\nalgorithm = sliding-log\nlimit = 200/m");
 
     cr_expect_eq(admitted_of(site.p[0], "key", 199), 199);
     set_redis_clock(EPOCH + SECONDS(30));
     cr_expect_eq(admitted_of(site.p[0], "key", 5), 1);
     set_redis_clock(EPOCH + SECONDS(60));
     cr_expect_eq(check(site.p[0], "key", 1).remaining, 198);
-    cr_expect_lt(test_redis_number(redis, "HLEN %s", redis_key_of("key").text), 15);
+    cr_expect_lt(test_redis_number(site.redis, "HLEN %s", redis_key_of("key").text), 15);
 }
 
 Test(exact, a_clock_that_steps_back_opens_no_window_again)
 {
-    struct test_redis *redis = start_stopped_redis(EPOCH + SECONDS(1));
-    struct site site =
-        site_on(redis->url, 1, PATIENT, "lease = off\nalgorithm = fixed-window\nlimit = 2/m");
+    struct site site = site_start_stopped(EPOCH + SECONDS(1),
+                                          "lease = off\nalgorithm = fixed-window\nlimit = 2/m");
 
     cr_expect_eq(admitted_of(site.p[0], "key", 3), 2);
     set_redis_clock(EPOCH - SECONDS(1));

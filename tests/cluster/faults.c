@@ -11,8 +11,7 @@ SITE_SUITE(faults);
 #define TIMEOUT   "timeout = 1s"
 #define SLOW_NS   (900 * (int64_t)NS_PER_MS)
 #define LOAD_KEYS 4
-#define AMPLE     "algorithm = fixed-window\nlimit = 100000000/" ENDLESS "\n"
-#define UNLEASED  "lease = off\n" AMPLE
+#define AMPLE     WINDOW(100000000)
 
 static struct load *start_load(const struct site *site)
 {
@@ -36,8 +35,8 @@ static void await_fallback(const struct site *site, const struct load *load)
     AWAIT(all_are(site, false) && load->admitted_anyway + load->denied_anyway > 1000);
 }
 
-/* Each process may have waited out one timeout for each outage, and no more. */
-static void expect_recovery(const struct site *site, struct load *load, uint64_t outages)
+/* Each process may have waited out one timeout, and no more. */
+static void expect_recovery(const struct site *site, struct load *load)
 {
     uint64_t counted = 0;
 
@@ -50,7 +49,7 @@ static void expect_recovery(const struct site *site, struct load *load, uint64_t
     for (int host = 0; host < HOSTS; host++)
         counted += stats_of(site->p[host]).fallback;
     cr_expect_eq(counted, load->admitted_anyway + load->denied_anyway);
-    cr_expect_leq(load->slow, (uint64_t)outages * (uint64_t)LOAD_PROCESSES);
+    cr_expect_leq(load->slow, (uint64_t)LOAD_PROCESSES);
     cr_expect_eq(load->denied, 0);
 }
 
@@ -62,37 +61,37 @@ static void survive_a_kill(const char *policy, bool admits)
     test_redis_kill(site.redis);
     await_fallback(&site, load);
     test_redis_restart(site.redis);
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
     cr_expect_eq(admits ? load->denied_anyway : load->admitted_anyway, 0);
     cr_expect(sync_stats_of(site.maps[0]).reconnects > 0 && sync_stats_of(site.maps[0]).errors > 0);
     expect_every_key_to_expire(site.redis);
 }
 
-Test(faults, redis_killed_with_allow)
+Test(faults, while_redis_is_dead_allow_denies_nothing)
 {
-    survive_a_kill(UNLEASED "on_unreachable = allow", true);
+    survive_a_kill(AMPLE "lease = off\non_unreachable = allow", true);
 }
 
-Test(faults, redis_killed_with_deny_and_leases)
+Test(faults, while_redis_is_dead_deny_admits_only_from_leases_and_credit)
 {
     survive_a_kill(AMPLE "overdraft = 5\non_unreachable = deny", false);
 }
 
-Test(faults, redis_hung_costs_each_process_one_timeout)
+Test(faults, a_hung_redis_costs_each_process_one_timeout)
 {
-    struct site site = site_start(HOSTS, TIMEOUT, UNLEASED);
+    struct site site = site_start(HOSTS, TIMEOUT, AMPLE "lease = off");
     struct load *load = start_load(&site);
 
     test_redis_pause(site.redis);
     await_fallback(&site, load);
     pause_ms(5000); /* past the dropping of the connection */
     test_redis_resume(site.redis);
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
     cr_expect_gt(load->slow, 0);
     expect_every_key_to_expire(site.redis);
 }
 
-Test(faults, redis_hung_under_leases)
+Test(faults, leases_run_out_while_redis_hangs_and_resume_with_it)
 {
     struct site site = site_start(HOSTS, TIMEOUT, AMPLE);
     struct load *load = start_load(&site);
@@ -100,7 +99,7 @@ Test(faults, redis_hung_under_leases)
     test_redis_pause(site.redis);
     await_fallback(&site, load);
     test_redis_resume(site.redis);
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
 }
 
 Test(faults, flushing_the_data_or_the_scripts_fails_no_check)
@@ -113,12 +112,12 @@ Test(faults, flushing_the_data_or_the_scripts_fails_no_check)
         test_redis_run(site.redis, round % 2 ? "FLUSHALL" : "SCRIPT FLUSH");
         AWAIT(load->done > before + 100);
     }
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
     cr_expect_eq(load->admitted, load->done);
     expect_every_key_to_expire(site.redis);
 }
 
-Test(faults, redis_out_of_memory)
+Test(faults, a_redis_out_of_memory_is_an_outage_that_leaves_no_key_without_an_expiry)
 {
     struct site site = site_start(HOSTS, TIMEOUT, AMPLE "lease = 3\noverdraft = 1");
     struct load *load = start_load(&site);
@@ -127,11 +126,11 @@ Test(faults, redis_out_of_memory)
     await_fallback(&site, load);
     expect_every_key_to_expire(site.redis);
     test_redis_run(site.redis, "CONFIG SET maxmemory 0");
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
     expect_every_key_to_expire(site.redis);
 }
 
-Test(faults, the_primary_dies_and_sentinel_fails_over)
+Test(faults, hosts_follow_sentinel_when_the_primary_dies)
 {
     struct test_sentinel group = test_sentinel_start(NULL);
     struct site site = site_on(group.url, HOSTS, TIMEOUT, AMPLE "lease = 3");
@@ -139,7 +138,7 @@ Test(faults, the_primary_dies_and_sentinel_fails_over)
 
     test_redis_kill(group.primary);
     test_sentinel_await_failover(&group);
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
     cr_expect_gt(load->admitted_anyway, 0);
     cr_expect_gt(used_in_redis(group.primary, "key0"), 0);
     expect_every_key_to_expire(group.primary);
@@ -148,20 +147,20 @@ Test(faults, the_primary_dies_and_sentinel_fails_over)
 Test(faults, a_demoted_primary_answers_readonly_and_the_new_one_is_found)
 {
     struct test_sentinel group = test_sentinel_start(NULL);
-    struct site site = site_on(group.url, HOSTS, TIMEOUT, UNLEASED);
+    struct site site = site_on(group.url, HOSTS, TIMEOUT, AMPLE "lease = off");
     struct load *load = start_load(&site);
 
     test_sentinel_fail_over(&group);
     test_redis_run(group.replica, "REPLICAOF 127.0.0.1 %d", group.primary->port);
     double before = used_in_redis(group.primary, "key0");
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
     cr_expect_gt(used_in_redis(group.primary, "key0"), before);
 }
 
 Test(faults, resharding_fails_no_check_and_loses_no_charge)
 {
     struct test_cluster cluster = test_cluster_start(NULL);
-    struct site site = site_on(cluster.url, HOSTS, PATIENT, UNLEASED);
+    struct site site = site_on(cluster.url, HOSTS, PATIENT, AMPLE "lease = off");
     struct load *load = start_load(&site);
     void (*const steps[])(struct test_cluster *, int, int, int) = {
         test_cluster_begin_move, test_cluster_move_keys, test_cluster_end_move};
@@ -179,7 +178,7 @@ Test(faults, resharding_fails_no_check_and_loses_no_charge)
             AWAIT(load->done > before + 100);
         }
     }
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
     for (int i = 0; i < LOAD_KEYS; i++)
         used += used_in_redis(cluster.nodes[cluster.owners[slots[i]]], keys[i]);
     cr_expect(load->admitted == load->done && used == (double)load->done);
@@ -209,17 +208,17 @@ static void survive_syncers(int signal)
     await_fallback(&site, load);
     for (int host = 0; host < HOSTS; host++)
         start_syncer(site.maps[host]);
-    expect_recovery(&site, load, 1);
+    expect_recovery(&site, load);
     for (int host = 0; host < HOSTS; host++)
         end_syncer(site.syncers[host], signal == SIGKILL ? SIGKILL : SIGTERM);
 }
 
-Test(faults, the_syncers_killed)
+Test(faults, new_syncers_take_over_from_killed_ones)
 {
     survive_syncers(SIGKILL);
 }
 
-Test(faults, the_syncers_stopped)
+Test(faults, new_syncers_take_over_from_stopped_ones)
 {
     survive_syncers(SIGSTOP);
 }

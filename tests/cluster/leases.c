@@ -6,11 +6,10 @@
 
 SITE_SUITE(leases);
 
-#define FOR_LEASED_ALGORITHMS(index)                                                               \
-    FOR_ALGORITHMS (index)                                                                         \
-        if (algorithms[index]->takes & TAKES_LEASES)
-
-#define WINDOW(count) "algorithm = fixed-window\nlimit = " #count "/" ENDLESS "\n"
+static bool can_be_leased(size_t algorithm)
+{
+    return algorithms[algorithm]->takes & TAKES_LEASES;
+}
 
 static void give_everybody(const struct site *site, size_t algorithm, int count, const char *more)
 {
@@ -57,28 +56,36 @@ static void expect_the_quota_and_no_more(size_t algorithm, enum shape shape, uin
 
 Test(leases, an_even_overload_gets_the_quota_and_no_more)
 {
-    FOR_LEASED_ALGORITHMS(algorithm)
-    expect_the_quota_and_no_more(algorithm, EVEN, algorithm % 2 * 5);
+    FOR_ALGORITHMS (algorithm) {
+        if (can_be_leased(algorithm))
+            expect_the_quota_and_no_more(algorithm, EVEN, algorithm % 2 * 5);
+    }
 }
 
 Test(leases, a_skewed_overload_gets_the_quota_and_no_more)
 {
-    FOR_LEASED_ALGORITHMS(algorithm)
-    expect_the_quota_and_no_more(algorithm, SKEWED, (algorithm + 1) % 2 * 5);
+    FOR_ALGORITHMS (algorithm) {
+        if (can_be_leased(algorithm))
+            expect_the_quota_and_no_more(algorithm, SKEWED, (algorithm + 1) % 2 * 5);
+    }
 }
 
 Test(leases, a_moving_overload_gets_the_quota_and_no_more)
 {
-    FOR_LEASED_ALGORITHMS(algorithm)
-    expect_the_quota_and_no_more(algorithm, MOVING, algorithm % 2 * 50);
+    FOR_ALGORITHMS (algorithm) {
+        if (can_be_leased(algorithm))
+            expect_the_quota_and_no_more(algorithm, MOVING, algorithm % 2 * 50);
+    }
 }
 
 Test(leases, half_the_limit_in_a_first_burst_is_all_admitted)
 {
     struct site site = site_start(HOSTS, PATIENT, "limit = 1/s");
 
-    FOR_LEASED_ALGORITHMS(algorithm)
-    {
+    FOR_ALGORITHMS (algorithm) {
+        if (!can_be_leased(algorithm))
+            continue;
+
         give_everybody(&site, algorithm, 100, "");
         for (int host = 0; host < HOSTS; host++)
             cr_assert_eq(ratemap_reset(site.p[host], "key", 3), RATEMAP_OK);
@@ -189,10 +196,9 @@ Test(leases, a_key_that_is_seen_once_takes_one_call_and_no_lease)
 
 Test(leases, a_lease_ends_with_its_window_though_the_syncer_is_gone)
 {
-    struct test_redis *redis = start_stopped_redis(SECONDS(1800000060) - 300 * (int64_t)NS_PER_MS);
-    struct site site =
-        site_on(redis->url, 1, PATIENT,
-                "algorithm = fixed-window\nlimit = 1000/m\nlease = 50\non_unreachable = deny");
+    struct site site = site_start_stopped(
+        EPOCH + SECONDS(60) - 300 * (int64_t)NS_PER_MS,
+        "algorithm = fixed-window\nlimit = 1000/m\nlease = 50\non_unreachable = deny");
 
     cr_assert(check(site.p[0], "key", 1).allowed);
     end_syncer(site.syncers[0], SIGKILL);

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/race.h"
+#include "support/require.h"
 
 static bool take_turn(struct load *load, int host)
 {

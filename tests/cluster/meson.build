@@ -9,6 +9,7 @@ stopped_clock = shared_module(
 cluster_tests = executable(
   'cluster-tests',
   'changes.c',
+  'check_all.c',
   'exact.c',
   'faults.c',
   'leases.c',
@@ -17,14 +18,8 @@ cluster_tests = executable(
   'site.c',
   'syncers.c',
   'tickets.c',
-  '../support/model.c',
-  '../support/race.c',
-  '../support/settings.c',
-  '../support/support.c',
-  '../support/trial.c',
   c_args: get_option('b_coverage') ? '-DRATEMAP_COVERED' : [],
-  dependencies: [internal_dep, criterion, redis_servers_dep, cc.find_library('m')],
-  include_directories: test_includes,
+  dependencies: [criterion_support, dependency('criterion'), redis_servers_dep],
 )
 test(
   'cluster',

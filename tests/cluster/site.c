@@ -124,7 +124,7 @@ void site_apply(const struct site *site, int host, const char *policy)
                  error.message);
 }
 
-struct test_redis *start_stopped_redis(int64_t now_ns)
+static struct test_redis *start_stopped_redis(int64_t now_ns)
 {
     static char variable[192];
     int64_t now_us = now_ns / 1000;
@@ -138,6 +138,15 @@ struct test_redis *start_stopped_redis(int64_t now_ns)
     cr_assert_not_null(getenv("STOPPED_CLOCK"), "STOPPED_CLOCK must name the module");
     return test_redis_start(
         &(struct test_redis_options){.preload = getenv("STOPPED_CLOCK"), .variable = variable});
+}
+
+struct site site_start_stopped(int64_t now_ns, const char *policy)
+{
+    struct test_redis *redis = start_stopped_redis(now_ns);
+    struct site site = site_on(redis->url, 1, PATIENT, policy);
+
+    site.redis = redis;
+    return site;
 }
 
 void set_redis_clock(int64_t now_ns)
@@ -169,15 +178,6 @@ ratemap_sync_stats sync_stats_of(ratemap *map)
     return stats;
 }
 
-int admitted_of(ratemap_policy *policy, const char *key, int count)
-{
-    int admitted = 0;
-
-    for (int i = 0; i < count; i++)
-        admitted += ratemap_check(policy, key, strlen(key), 1, NULL) == RATEMAP_OK;
-    return admitted;
-}
-
 struct settings redis_key_of(const char *key)
 {
     struct key_name name = key_name_of(key, strlen(key));
@@ -202,4 +202,18 @@ void expect_every_key_to_expire(const struct test_redis *server)
         cr_expect_neq(test_redis_number(server, "PTTL %s", keys->element[i]->str), -1, "%s",
                       keys->element[i]->str);
     freeReplyObject(keys);
+}
+
+ratemap_request flagged_request(ratemap_policy *policy, const char *key, uint32_t flags)
+{
+    return (ratemap_request){policy, key, strlen(key), 1, .flags = flags};
+}
+
+ratemap_decision see_through(ratemap_decision decision, ratemap_decision *each)
+{
+    while (decision.status == RATEMAP_PENDING) {
+        nanosleep(&(struct timespec){0, decision.retry_after_ns % SECONDS(1)}, NULL);
+        ratemap_poll(decision.ticket, &decision, each);
+    }
+    return decision;
 }

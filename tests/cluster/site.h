@@ -12,6 +12,13 @@
 /* No window ends in a test, and no bucket refills by a thousandth. */
 #define ENDLESS "366d"
 
+/* The bodies of policies that admit `count` in a test. */
+#define WINDOW(count)   "algorithm = fixed-window\nlimit = " #count "/" ENDLESS "\n"
+#define UNLEASED(count) "lease = off\n" WINDOW(count)
+
+/* Where a stopped clock starts: a whole hour. */
+#define EPOCH SECONDS(1800000000)
+
 struct site {
     struct test_redis *redis; /* NULL unless the site started it */
     char header[256];         /* its [redis] section */
@@ -29,8 +36,8 @@ struct site site_on(const char *url, int hosts, const char *redis_keys, const ch
 struct site site_start(int hosts, const char *redis_keys, const char *policy);
 void site_apply(const struct site *site, int host, const char *policy);
 
-/* A server whose clock moves only by set_redis_clock. */
-struct test_redis *start_stopped_redis(int64_t now_ns);
+/* One host, on a server whose clock moves only by set_redis_clock. */
+struct site site_start_stopped(int64_t now_ns, const char *policy);
 void set_redis_clock(int64_t now_ns);
 
 /* Returns when it is at work or standing by. */
@@ -47,8 +54,11 @@ ratemap_decision check(ratemap_policy *policy, const char *key, double cost);
 ratemap_decision peek(ratemap_policy *policy, const char *key, double cost);
 ratemap_sync_stats sync_stats_of(ratemap *map);
 
-/* How many of that many checks are admitted. */
-int admitted_of(ratemap_policy *policy, const char *key, int count);
+/* Of cost 1. */
+ratemap_request flagged_request(ratemap_policy *policy, const char *key, uint32_t flags);
+
+/* Polls until it is no longer pending. */
+ratemap_decision see_through(ratemap_decision decision, ratemap_decision *each);
 
 /* What Redis holds as used of a key of policy p. */
 double used_in_redis(const struct test_redis *server, const char *key);

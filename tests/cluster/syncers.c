@@ -10,8 +10,6 @@
 
 SITE_SUITE(syncers);
 
-#define WINDOW "algorithm = fixed-window\nlimit = 1000/" ENDLESS "\n"
-
 static uint64_t term_of(const ratemap *map)
 {
     return shared_load(&map->region.header->board.post.tag);
@@ -24,7 +22,7 @@ static long long connections_to(const struct test_redis *redis)
 
 Test(syncers, one_of_several_works_on_one_connection)
 {
-    struct site site = site_start(1, PATIENT, WINDOW);
+    struct site site = site_start(1, PATIENT, WINDOW(1000));
 
     start_syncer(site.maps[0]);
     start_syncer(site.maps[0]);
@@ -34,7 +32,7 @@ Test(syncers, one_of_several_works_on_one_connection)
 
 Test(syncers, one_that_is_stopped_in_good_order_gives_back_its_leases_and_hands_over)
 {
-    struct site site = site_start(1, PATIENT, WINDOW "lease = 50");
+    struct site site = site_start(1, PATIENT, WINDOW(1000) "lease = 50");
 
     start_syncer(site.maps[0]);
     cr_assert(check(site.p[0], "key", 1).allowed);
@@ -46,7 +44,7 @@ Test(syncers, one_that_is_stopped_in_good_order_gives_back_its_leases_and_hands_
 
 Test(syncers, credit_that_a_dead_syncer_never_heard_of_is_reported_by_the_next)
 {
-    struct site site = site_start(1, PATIENT, WINDOW "overdraft = 5");
+    struct site site = site_start(1, PATIENT, WINDOW(1000) "overdraft = 5");
     struct exchange_area *area = site.maps[0]->exchange.area;
     ratemap_decision decision;
 
@@ -67,8 +65,7 @@ Test(syncers, credit_that_a_dead_syncer_never_heard_of_is_reported_by_the_next)
 Test(syncers, syncers_that_are_paused_in_turn_make_no_tokens)
 {
     struct site site = site_start(HOSTS, "timeout = 200ms",
-                                  "algorithm = fixed-window\nlimit = 150/" ENDLESS
-                                  "\nlease = 2\noverdraft = 2\non_unreachable = deny");
+                                  WINDOW(150) "lease = 2\noverdraft = 2\non_unreachable = deny");
     pid_t standbys[HOSTS];
 
     for (int host = 0; host < HOSTS; host++)
@@ -110,8 +107,8 @@ Test(syncers, a_thread_is_started_once_reports_and_is_left_alone_by_a_forked_chi
 {
     static char reports[8192];
     struct test_redis *redis = test_redis_start(NULL);
-    ratemap *map = open_text("[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" WINDOW,
-                             redis->url);
+    ratemap *map = open_text(
+        "[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" WINDOW(1000), redis->url);
     ratemap_sync_options options = {sizeof options, keep_report, reports, 0};
 
     cr_assert_eq(ratemap_sync_start(map, &options, NULL), RATEMAP_OK);
@@ -142,8 +139,8 @@ static void *start_and_stop(void *map)
 Test(syncers, threads_may_start_and_stop_one_together)
 {
     struct test_redis *redis = test_redis_start(NULL);
-    ratemap *map = open_text("[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" WINDOW,
-                             redis->url);
+    ratemap *map = open_text(
+        "[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" WINDOW(1000), redis->url);
     pthread_t threads[4];
     void *result;
 
@@ -164,7 +161,8 @@ Test(syncers, one_without_a_redis_section_says_so_and_leaves_the_post_to_others)
     ratemap_error error;
 
     open_text(
-        "[ratemap]\nregion = %s\n[redis]\nurl = unix://%s\n[policy p]\nscope = cluster\n" WINDOW,
+        "[ratemap]\nregion = %s\n[redis]\nurl = unix://%s\n[policy p]\nscope = cluster\n" WINDOW(
+            1000),
         scratch_path("region"), scratch_path("none"));
     cr_assert_eq(ratemap_sync_start(plain, &options, NULL), RATEMAP_OK);
     cr_expect(!sync_stats_of(plain).has_syncer);

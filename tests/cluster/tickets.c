@@ -1,4 +1,4 @@
-/* RATEMAP_NOWAIT, and checks over several policies. */
+/* RATEMAP_NOWAIT. */
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,16 +9,9 @@
 
 SITE_SUITE(tickets);
 
-#define OFF(count) "lease = off\nalgorithm = fixed-window\nlimit = " #count "/" ENDLESS "\n"
-
-static ratemap_request request_for(ratemap_policy *policy, const char *key, uint32_t flags)
-{
-    return (ratemap_request){policy, key, strlen(key), 1, .flags = flags};
-}
-
 static ratemap_decision begin(ratemap_policy *policy)
 {
-    ratemap_request request = request_for(policy, "key", RATEMAP_NOWAIT);
+    ratemap_request request = flagged_request(policy, "key", RATEMAP_NOWAIT);
     ratemap_decision decision;
 
     cr_assert_eq(ratemap_check_batch(&request, 1, &decision), RATEMAP_PENDING);
@@ -27,18 +20,9 @@ static ratemap_decision begin(ratemap_policy *policy)
     return decision;
 }
 
-static ratemap_decision see_through(ratemap_decision decision, ratemap_decision *each)
-{
-    while (decision.status == RATEMAP_PENDING) {
-        nanosleep(&(struct timespec){0, decision.retry_after_ns % SECONDS(1)}, NULL);
-        ratemap_poll(decision.ticket, &decision, each);
-    }
-    return decision;
-}
-
 Test(tickets, a_pending_request_is_charged_and_counted_once_however_often_it_is_polled)
 {
-    struct site site = site_start(1, PATIENT, OFF(10));
+    struct site site = site_start(1, PATIENT, UNLEASED(10));
     ratemap_header headers[RATEMAP_HEADERS_MAX];
 
     test_redis_pause(site.redis);
@@ -60,7 +44,7 @@ Test(tickets, a_pending_request_is_charged_and_counted_once_however_often_it_is_
 Test(tickets, a_route_counts_a_pending_request_when_it_is_decided_and_a_cancelled_one_never)
 {
     static ratemap_match match;
-    struct site site = site_start(1, PATIENT, OFF(1) "[route r]\nmatch = *\napply = p");
+    struct site site = site_start(1, PATIENT, UNLEASED(1) "[route r]\nmatch = *\napply = p");
     ratemap_http_request request = {sizeof request, .flags = RATEMAP_NOWAIT};
     ratemap_route_info info = {.size = sizeof info};
     ratemap_decision pending[3];
@@ -80,7 +64,7 @@ Test(tickets, a_route_counts_a_pending_request_when_it_is_decided_and_a_cancelle
 
 Test(tickets, a_cancelled_request_is_not_charged_at_whatever_stage)
 {
-    struct site site = site_start(1, PATIENT, OFF(10));
+    struct site site = site_start(1, PATIENT, UNLEASED(10));
 
     cr_assert(check(site.p[0], "key", 1).allowed);
     ratemap_decision answered = begin(site.p[0]);
@@ -102,7 +86,7 @@ Test(tickets, a_cancelled_request_is_not_charged_at_whatever_stage)
 
 Test(tickets, a_ticket_that_runs_out_of_time_falls_back)
 {
-    struct site site = site_start(1, "timeout = 300ms", OFF(10) "on_unreachable = deny");
+    struct site site = site_start(1, "timeout = 300ms", UNLEASED(10) "on_unreachable = deny");
 
     test_redis_pause(site.redis);
     ratemap_decision decision = see_through(begin(site.p[0]), NULL);
@@ -115,11 +99,11 @@ Test(tickets, a_crowd_on_a_cold_key_is_served_by_a_few_calls)
 {
     static ratemap_request requests[500];
     static ratemap_decision decisions[COUNT_OF(requests)];
-    struct site site = site_start(1, PATIENT, "algorithm = fixed-window\nlimit = 300/" ENDLESS);
+    struct site site = site_start(1, PATIENT, WINDOW(300));
     int admitted = 0;
 
     for (size_t i = 0; i < COUNT_OF(requests); i++)
-        requests[i] = request_for(site.p[0], "key", RATEMAP_NOWAIT);
+        requests[i] = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
     test_redis_pause(site.redis);
     cr_assert_eq(ratemap_check_batch(requests, COUNT_OF(requests), decisions), RATEMAP_PENDING);
     test_redis_resume(site.redis);
@@ -133,11 +117,11 @@ Test(tickets, more_requests_than_the_exchange_holds_fall_back)
 {
     static ratemap_request requests[5000];
     static ratemap_decision decisions[COUNT_OF(requests)];
-    struct site site = site_start(1, PATIENT, OFF(10000));
+    struct site site = site_start(1, PATIENT, UNLEASED(10000));
     int pending = 0;
 
     for (size_t i = 0; i < COUNT_OF(requests); i++)
-        requests[i] = request_for(site.p[0], "key", RATEMAP_NOWAIT);
+        requests[i] = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
     ratemap_check_batch(requests, COUNT_OF(requests), decisions);
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         pending += decisions[i].status == RATEMAP_PENDING;
@@ -159,14 +143,14 @@ static int64_t poll_and_close(void *context, int index)
 
 Test(tickets, a_ticket_is_not_a_forked_childs_but_ends_when_its_map_is_closed)
 {
-    struct site site = site_start(1, PATIENT, OFF(10));
+    struct site site = site_start(1, PATIENT, UNLEASED(10));
     ratemap_decision pending = begin(site.p[0]);
 
     cr_expect_eq(in_child(poll_and_close, &pending), RATEMAP_ERR_TICKET);
     cr_expect_eq(see_through(pending, NULL).remaining, 9);
 
     char text[512];
-    snprintf(text, sizeof text, "%s[policy p]\nscope = cluster\n" OFF(10), site.header);
+    snprintf(text, sizeof text, "%s[policy p]\nscope = cluster\n" UNLEASED(10), site.header);
     ratemap *map = ratemap_open_text(text, NULL);
     cr_assert_eq(ratemap_sync_start(map, NULL, NULL), RATEMAP_OK);
     pending = begin(ratemap_find(map, "p"));
@@ -178,9 +162,9 @@ Test(tickets, a_ticket_is_not_a_forked_childs_but_ends_when_its_map_is_closed)
 
 Test(tickets, only_a_cluster_policy_needs_out_with_the_flag)
 {
-    struct site site = site_start(1, PATIENT, OFF(10) "[policy h]\nlimit = 5/s");
-    ratemap_request cluster = request_for(site.p[0], "key", RATEMAP_NOWAIT);
-    ratemap_request host = request_for(ratemap_find(site.maps[0], "h"), "key", RATEMAP_NOWAIT);
+    struct site site = site_start(1, PATIENT, UNLEASED(10) "[policy h]\nlimit = 5/s");
+    ratemap_request cluster = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
+    ratemap_request host = flagged_request(ratemap_find(site.maps[0], "h"), "key", RATEMAP_NOWAIT);
 
     cr_expect_eq(ratemap_check_batch(&cluster, 1, NULL), RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(ratemap_check_batch(&host, 1, NULL), RATEMAP_OK);
@@ -188,97 +172,10 @@ Test(tickets, only_a_cluster_policy_needs_out_with_the_flag)
 
 Test(tickets, a_policy_that_is_removed_meanwhile_gives_an_error)
 {
-    struct site site = site_start(1, PATIENT, OFF(10));
+    struct site site = site_start(1, PATIENT, UNLEASED(10));
     ratemap_decision pending = begin(site.p[0]), each;
 
     cr_assert_eq(ratemap_apply_text(site.maps[0], "[policy h]\nlimit = 5/s", NULL), RATEMAP_OK);
     cr_expect_eq(see_through(pending, &each).status, RATEMAP_ERR_REMOVED);
     cr_expect_eq(each.status, RATEMAP_ERR_REMOVED);
-}
-
-static void expect_all_or_nothing(const char *policies, uint32_t flags)
-{
-    struct site site = site_start(2, PATIENT, policies);
-    const char *const users[] = {"a", "a", "a", "b", "c", "d"};
-    const bool admits[] = {true, false, false, true, true, false};
-
-    for (size_t i = 0; i < COUNT_OF(users); i++) {
-        ratemap_request requests[] = {
-            request_for(ratemap_find(site.maps[0], "user"), users[i], flags),
-            request_for(site.p[0], "key", 0)};
-        ratemap_decision decision, each[2];
-
-        ratemap_check_all(requests, 2, &decision, each);
-        decision = see_through(decision, each);
-        cr_assert_eq(decision.allowed, admits[i], "request %zu of:\n%s", i, policies);
-        cr_assert_eq(each[0].allowed, admits[i] || i == 5);
-        cr_assert(decision.allowed || decision.policy == requests[i == 5].policy);
-    }
-    cr_expect(peek(ratemap_find(site.maps[0], "user"), "d", 1).allowed);
-    cr_expect(stats_of(site.p[0]).allowed == 3 && stats_of(site.p[0]).denied == 1);
-    cr_expect_eq(used_in_redis(site.redis, "key"), 3);
-}
-
-#define USER   "[policy user]\nlimit = 1/h\n"
-#define LEASED "algorithm = fixed-window\nlimit = 3/" ENDLESS "\n"
-
-Test(tickets, several_policies_are_all_or_nothing_in_any_mix_of_scopes)
-{
-    for (uint32_t flags = 0; flags <= RATEMAP_NOWAIT; flags += RATEMAP_NOWAIT) {
-        expect_all_or_nothing(OFF(3) USER, flags);
-        expect_all_or_nothing(LEASED USER, flags);
-        expect_all_or_nothing(OFF(3) USER "scope = cluster\nlease = off", flags);
-        expect_all_or_nothing(LEASED USER "scope = cluster", flags);
-    }
-}
-
-Test(tickets, a_policy_and_key_given_twice_is_charged_both_costs_in_one_call)
-{
-    struct site site = site_start(1, PATIENT, OFF(3));
-    ratemap_request requests[] = {request_for(site.p[0], "key", 0),
-                                  request_for(site.p[0], "key", 0)};
-    ratemap_decision each[2];
-
-    cr_expect_eq(ratemap_check_all(requests, 2, NULL, each), RATEMAP_OK);
-    cr_expect(each[0].remaining == 1 && each[1].remaining == 1);
-    cr_expect_eq(ratemap_check_all(requests, 2, NULL, NULL), RATEMAP_DENIED);
-    cr_expect_eq(sync_stats_of(site.maps[0]).calls, 2);
-}
-
-/* The host's policy is used up while Redis is being asked. */
-static void expect_undo_after_a_lost_race(const char *settings)
-{
-    char policies[512];
-    snprintf(policies, sizeof policies,
-             "%s\n" USER "[policy q]\nscope = cluster\nlimit = 100/" ENDLESS "\nlease = 10",
-             settings);
-    struct site site = site_start(1, PATIENT, policies);
-    ratemap_policy *user = ratemap_find(site.maps[0], "user"),
-                   *leased = ratemap_find(site.maps[0], "q");
-    ratemap_request requests[] = {request_for(site.p[0], "key", RATEMAP_NOWAIT),
-                                  request_for(leased, "key", 0), request_for(user, "a", 0)};
-    ratemap_decision decision;
-
-    cr_assert(check(leased, "key", 1).allowed);
-    test_redis_pause(site.redis);
-    cr_assert_eq(ratemap_check_all(requests, 3, &decision, NULL), RATEMAP_PENDING);
-    cr_assert(check(user, "a", 1).allowed);
-    test_redis_resume(site.redis);
-    AWAIT(test_redis_number(site.redis, "EXISTS %s", redis_key_of("key").text));
-    cr_assert(check(site.p[0], "key", 2).allowed);
-
-    cr_expect_eq(see_through(decision, NULL).policy, user);
-    cr_expect_float_eq(peek(site.p[0], "key", 1).remaining, 8, 0.01, "%s", settings);
-    cr_expect_float_eq(peek(leased, "key", 1).remaining, 99, 0.01);
-}
-
-Test(tickets, a_lost_race_takes_back_what_redis_and_the_leases_have_charged)
-{
-    FOR_ALGORITHMS (algorithm) {
-        char text[300];
-        snprintf(text, sizeof text, "lease = off\n%s",
-                 algorithm_settings(algorithm, 10, ENDLESS).text);
-        if (algorithms[algorithm]->takes & TAKES_CLUSTER)
-            expect_undo_after_a_lost_race(text);
-    }
 }

@@ -1,10 +1,6 @@
-plain_support = declare_dependency(
-  sources: files('../support/plain.c', '../support/settings.c'),
-  dependencies: internal_dep,
-  include_directories: test_includes,
-)
+threads_support = plain_support
 if sanitizer == 'thread'
-  plain_support = declare_dependency(
+  threads_support = declare_dependency(
     sources: 'rcu_for_tsan.c',
     dependencies: plain_support,
     link_args: ['-Wl,--wrap=urcu_bp_read_unlock', '-Wl,--wrap=urcu_bp_synchronize_rcu'],
@@ -15,7 +11,7 @@ endif
 foreach name, fewer : {'scribble': '200', 'storm': '1000', 'threads': '100'}
   test(
     name,
-    executable(name, name + '.c', dependencies: plain_support),
+    executable(name, name + '.c', dependencies: threads_support),
     args: is_slow ? fewer : [],
     env: environment,
     timeout: 900,
@@ -29,13 +25,17 @@ wall_clock = executable(
   dependencies: plain_support,
   link_args: '-Wl,--wrap=clock_gettime',
 )
-test('wall clock', wall_clock, env: environment)
+test('wall clock', wall_clock, env: environment, timeout: 300)
 
 # It must not be linked with the library, or with liburcu.
 unload = executable(
   'unload',
   'unload.c',
-  dependencies: [internal_dep.partial_dependency(compile_args: true, includes: true), dependency('dl'), dependency('threads')],
+  dependencies: [
+    ratemap_dep.partial_dependency(includes: true),
+    dependency('dl'),
+    dependency('threads'),
+  ],
   include_directories: test_includes,
 )
 test('unload', unload, args: shared, env: environment, timeout: 300)

@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "admin/reform.h"
-#include "region/publish.h"
+#include "limiter/map.h"
+#include "support/dead_changer.h"
 #include "support/plain.h"
 
 #define KEYS 20
@@ -118,21 +118,6 @@ static void scribble(const ratemap *map, uint64_t *seed)
     REQUIRE(pwrite(map->region.fd, words, bytes, (off_t)(part.offset + to * sizeof *words)) > 0);
 }
 
-/* As an apply that was killed would leave it. */
-static void leave_moving(ratemap *map, uint64_t *seed)
-{
-    struct config config;
-    struct reform reform = {0};
-    ratemap_error error;
-
-    REQUIRE(config_read_text(&config, version(seed).text, REGION_REQUIRED, &error) &&
-            reform_plan(map, &config, &reform, &error) &&
-            publish_edition(&map->region, reform.before, reform.after, &error) &&
-            map_follow(map, &error));
-    reform_free(&reform);
-    config_free(&config);
-}
-
 static void play(uint64_t seed)
 {
     ratemap *map = must_open(version(&seed).text);
@@ -140,7 +125,7 @@ static void play(uint64_t seed)
     use(map, &seed);
     must_verify(map);
     if (random_below(&seed, 2))
-        leave_moving(map, &seed);
+        leave_moving(map, version(&seed).text);
     for (int round = 0; round < 3; round++) {
         for (uint64_t i = random_below(&seed, 12); i-- > 0;)
             scribble(map, &seed);
@@ -159,7 +144,7 @@ int main(int argc, char **argv)
 {
     int count = count_argument(argc, argv, 1000);
 
-    tally = must_share(sizeof *tally);
+    tally = shared_memory(sizeof *tally);
     snprintf(path, sizeof path, "/dev/shm/ratemap-scribble-%d", getpid());
     for (int number = 0; number < count; number++) {
         int status;

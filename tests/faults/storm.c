@@ -178,7 +178,7 @@ int main(int argc, char **argv)
 {
     int count = count_argument(argc, argv, 10000), lost = 0;
 
-    storm = must_share(sizeof *storm);
+    storm = shared_memory(sizeof *storm);
     while (storm->begun < count)
         lost += run_round(count);
 

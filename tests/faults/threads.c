@@ -2,7 +2,6 @@
  * go, and fork. Every key must end with exactly its limit.
  */
 #include <pthread.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "support/plain.h"
@@ -147,7 +146,7 @@ int main(int argc, char **argv)
     int forks = count_argument(argc, argv, KEYS);
     uint64_t seed = 0;
 
-    admitted = must_share(ALGORITHM_COUNT * sizeof *admitted);
+    admitted = shared_memory(ALGORITHM_COUNT * sizeof *admitted);
     map = must_open(every_algorithm("private", LIMIT, endless_period(), KEYS).text);
     pthread_barrier_init(&started, NULL, COUNT_OF(jobs) + 1);
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {

@@ -3,10 +3,12 @@
  */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <ratemap.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "support/plain.h"
+#include "support/require.h"
 
 #define THREADS 3
 
@@ -112,12 +114,19 @@ static void *start_checkers_for_ever(void *unused)
 }
 
 /* Destructors then run, the library's and liburcu's, beside first calls and later ones. */
-static void exit_under_threads(const char *path)
+static void exit_under_new_threads(const char *path)
 {
     load(path);
     pthread_detach(start(start_checkers_for_ever));
-    if (getpid() % 2)
-        pthread_detach(start(check_for_ever));
+    while (admitted < 2)
+        sched_yield();
+}
+
+static void exit_under_new_and_old_threads(const char *path)
+{
+    load(path);
+    pthread_detach(start(start_checkers_for_ever));
+    pthread_detach(start(check_for_ever));
     while (admitted < 2)
         sched_yield();
 }
@@ -139,6 +148,6 @@ int main(int argc, char **argv)
     REQUIRE(argc == 2);
     in_child(unload_under_threads, argv[1]);
     for (int i = 0; i < 200; i++)
-        in_child(exit_under_threads, argv[1]);
+        in_child(i % 2 ? exit_under_new_and_old_threads : exit_under_new_threads, argv[1]);
     return EXIT_SUCCESS;
 }

@@ -196,7 +196,7 @@ Test(apply, a_check_that_slept_through_a_change_decides_nothing_in_the_old_table
 {
     scratch_under("/dev/shm");
     FOR_ALGORITHMS (algorithm) {
-        const char *path = scratch_path((char[]){(char)('a' + algorithm), '\0'});
+        const char *path = scratch_numbered(algorithm);
         struct text before = named(path, policy_text(algorithm, 1, "366d", "keys = 1").text);
         struct text after = named(path, policy_text(algorithm, 1, "366d", "keys = 2").text);
         ratemap_policy *policy = ratemap_find(open_text("%s", before.text), "p");

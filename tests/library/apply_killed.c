@@ -2,7 +2,6 @@
  * the copy is what a kill at that instruction would have left.
  */
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -87,7 +86,7 @@ static void kill_everywhere(size_t from, size_t to)
 {
     static struct image seen, next;
     struct change change = {from, to, 0, scratch_path("copy")};
-    const char *path = scratch_path((char[]){(char)('a' + from), (char)('a' + to), '\0'});
+    const char *path = scratch_numbered(from * ALGORITHM_COUNT + to);
     ratemap *map = open_text("%s", version(path, &change, false).text);
     int fd = open(path, O_RDONLY), status = 0, states = 0, failures = 0;
 
@@ -120,7 +119,7 @@ static void kill_everywhere(size_t from, size_t to)
 Test(apply_killed, at_any_instruction_it_leaves_a_working_region_and_the_next_finishes_the_job)
 {
 #ifdef RATEMAP_SANITIZED
-    cr_skip_test("a sanitizer adds too many instructions");
+    skip_test("a sanitizer adds too many instructions");
 #endif
     scratch_under("/dev/shm");
     kill_everywhere(ALGORITHM_token_bucket, ALGORITHM_sliding_log);

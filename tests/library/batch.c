@@ -1,16 +1,10 @@
 #include <math.h>
-#include <string.h>
 
 #include "support/support.h"
 
 SUITE(batch);
 
 #define REQUESTS_MAX 100
-
-static ratemap_request request_for(ratemap_policy *policy, const char *key, double cost)
-{
-    return (ratemap_request){.policy = policy, .key = key, .key_len = strlen(key), .cost = cost};
-}
 
 static bool are_alike(const ratemap_decision *a, const ratemap_decision *b)
 {

@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/rows.h"
 
 SUITE(token_bucket);
 SUITE(leaky_bucket);

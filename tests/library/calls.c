@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "algorithm/cost.h"
-#include "support/support.h"
+#include "support/rows.h"
 
 SUITE(calls);
 
@@ -160,6 +160,20 @@ Test(calls, a_private_region_takes_any_time)
     }
 }
 
+Test(calls, a_small_n_leaves_the_time_room_not_to_wrap)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 2, "1s", "keys = 1");
+        int64_t now = 0;
+        cr_expect(check_at(policy, "key", 2, now).allowed);
+        for (int bits = 1; bits < 29; bits++) {
+            now += SECONDS(INT64_C(1) << bits);
+            cr_expect(check_at(policy, "key", 2, now).allowed, "%s, 2^%d windows later",
+                      algorithms[algorithm]->name, bits);
+        }
+    }
+}
+
 Test(calls, a_named_region_refuses_a_time_over_a_second_ahead)
 {
     ratemap *map = open_text("[ratemap]\nregion = %s\n[policy p]\nlimit = 1/m", scratch_path("r"));
@@ -201,4 +215,23 @@ Test(calls, the_regions_time_is_the_wall_clock)
     uint64_t now = (uint64_t)ratemap_now(open_text("[policy p]\nlimit = 1/s"));
 
     cr_expect(now + NS_PER_SECOND > before && now < clock_wall() + NS_PER_SECOND);
+}
+
+Test(calls, a_dry_run_admits_what_it_would_deny_with_no_charge_and_no_wait)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 3, "m", "dry_run = true");
+        ratemap_decision fits = check_at(policy, "key", 2, 0);
+
+        cr_expect(fits.reason == RATEMAP_REASON_OK && fits.delay_ns == 0);
+        for (int cost = 2; cost <= 4; cost++) {
+            ratemap_decision over = (cost == 3 ? peek_at : check_at)(policy, "key", cost, 0);
+            cr_expect(over.allowed && over.reason == RATEMAP_REASON_DRY_RUN);
+            cr_expect(over.remaining == 1 && over.retry_after_ns == 0 && over.delay_ns == 0);
+        }
+        cr_expect_eq(ratemap_check_at(policy, "key", 3, 2, 0, NULL), RATEMAP_OK);
+
+        ratemap_stats stats = stats_of(policy);
+        cr_expect(stats.allowed == 4 && stats.would_deny == 3 && !stats.denied && !stats.delayed);
+    }
 }

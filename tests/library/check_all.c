@@ -7,7 +7,8 @@
 
 SUITE(check_all);
 
-static ratemap_request request(ratemap_policy *policy, const char *key, double cost, int64_t now_ns)
+static ratemap_request request_at(ratemap_policy *policy, const char *key, double cost,
+                                  int64_t now_ns)
 {
     return (ratemap_request){policy, key, strlen(key), cost, RATEMAP_AT, now_ns, {0}};
 }
@@ -34,7 +35,7 @@ Test(check_all, a_user_who_is_denied_uses_none_of_everybodys_limit)
 
     for (size_t i = 0; i < COUNT_OF(users); i++) {
         ratemap_decision out =
-            CHECK_ALL(request(all, "all", 1, 0), request(by_user, users[i], 1, 0));
+            CHECK_ALL(request_at(all, "all", 1, 0), request_at(by_user, users[i], 1, 0));
         cr_expect_eq(out.allowed, i == 0 || i >= 3);
     }
     cr_expect(stats_of(all).allowed == 3 && stats_of(all).denied == 0);
@@ -46,14 +47,16 @@ Test(check_all, a_denial_is_the_one_with_the_longest_wait)
     ratemap_policy *second = open_policy("limit = 1/s"), *twin = open_policy("limit = 1/s");
     ratemap_policy *minute = open_policy("limit = 1/m"), *roomy = open_policy("limit = 9/m");
 
-    cr_expect(
-        CHECK_ALL(request(second, "k", 1, 0), request(twin, "k", 1, 0), request(minute, "k", 1, 0))
-            .allowed);
-    cr_expect_eq(CHECK_ALL(request(twin, "k", 1, 0), request(second, "k", 1, 0)).policy, twin);
-    cr_expect_eq(CHECK_ALL(request(minute, "k", 1, 0), request(second, "k", 2, 0)).policy, second);
+    cr_expect(CHECK_ALL(request_at(second, "k", 1, 0), request_at(twin, "k", 1, 0),
+                        request_at(minute, "k", 1, 0))
+                  .allowed);
+    cr_expect_eq(CHECK_ALL(request_at(twin, "k", 1, 0), request_at(second, "k", 1, 0)).policy,
+                 twin);
+    cr_expect_eq(CHECK_ALL(request_at(minute, "k", 1, 0), request_at(second, "k", 2, 0)).policy,
+                 second);
 
-    ratemap_decision out = CHECK_ALL(request(second, "k", 1, 0), request(roomy, "k", 1, 0),
-                                     request(minute, "k", 1, 0));
+    ratemap_decision out = CHECK_ALL(request_at(second, "k", 1, 0), request_at(roomy, "k", 1, 0),
+                                     request_at(minute, "k", 1, 0));
     cr_expect(out.policy == minute && out.retry_after_ns == SECONDS(60));
     cr_expect(!each[0].allowed && each[1].allowed && each[1].remaining == 9 && !each[2].allowed);
 }
@@ -62,8 +65,8 @@ Test(check_all, an_admission_has_the_least_remaining_and_the_greatest_delay)
 {
     ratemap_policy *leaky = open_policy("algorithm = leaky-bucket\nlimit = 1/s\nqueue = 50");
     ratemap_policy *tight = open_policy("limit = 5/s"), *twin = open_policy("limit = 5/s");
-    ratemap_decision out =
-        CHECK_ALL(request(leaky, "k", 3, 0), request(tight, "k", 1, 0), request(twin, "k", 1, 0));
+    ratemap_decision out = CHECK_ALL(request_at(leaky, "k", 3, 0), request_at(tight, "k", 1, 0),
+                                     request_at(twin, "k", 1, 0));
 
     cr_expect(out.policy == tight && out.remaining == 4 && out.delay_ns == SECONDS(2));
     cr_expect(each[0].remaining == 48 && each[1].delay_ns == 0);
@@ -74,16 +77,16 @@ Test(check_all, a_policy_and_key_given_twice_are_charged_both_costs)
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 5, "m", "");
 
-        cr_expect_eq(CHECK_ALL(request(policy, "k", 3, 0), request(policy, "k", 3, 0)).reason,
+        cr_expect_eq(CHECK_ALL(request_at(policy, "k", 3, 0), request_at(policy, "k", 3, 0)).reason,
                      RATEMAP_REASON_TOO_COSTLY);
-        cr_expect_eq(CHECK_ALL(request(policy, "k", 1, 0), request(policy, "other", 1, 0),
-                               request(policy, "k", 2, 0))
+        cr_expect_eq(CHECK_ALL(request_at(policy, "k", 1, 0), request_at(policy, "other", 1, 0),
+                               request_at(policy, "k", 2, 0))
                          .remaining,
                      2);
         cr_expect(each[0].remaining == 2 && each[1].remaining == 4 && each[2].remaining == 2);
-        cr_expect(!CHECK_ALL(request(policy, "k", 1, 0), request(policy, "k", 2, 0)).allowed);
+        cr_expect(!CHECK_ALL(request_at(policy, "k", 1, 0), request_at(policy, "k", 2, 0)).allowed);
         cr_expect_eq(
-            CHECK_ALL(request(policy, "k", 0.5, 0), request(policy, "k", 0.5, 0)).remaining,
+            CHECK_ALL(request_at(policy, "k", 0.5, 0), request_at(policy, "k", 0.5, 0)).remaining,
             algorithms[algorithm]->copy ? 0 : 1);
     }
 }
@@ -93,7 +96,7 @@ Test(check_all, a_dry_run_stops_nothing_and_each_has_the_permits)
     ratemap_policy *trial = open_policy("limit = 0/s\ndry_run = true");
     ratemap_policy *gate = open_policy("algorithm = concurrency\nlimit = 1");
 
-    cr_expect(CHECK_ALL(request(trial, "k", 1, 0), request(gate, "k", 1, 0)).allowed);
+    cr_expect(CHECK_ALL(request_at(trial, "k", 1, 0), request_at(gate, "k", 1, 0)).allowed);
     cr_expect_eq(each[0].reason, RATEMAP_REASON_DRY_RUN);
     cr_expect_eq(ratemap_release(gate, each[1].permit), RATEMAP_OK);
     cr_expect_eq(stats_of(trial).would_deny, 1);
@@ -103,14 +106,14 @@ Test(check_all, a_bad_request_is_an_error_and_nothing_is_charged)
 {
     static ratemap_request many[RATEMAP_REQUESTS_MAX + 1];
     ratemap_policy *policy = open_policy("limit = 1000/d");
-    ratemap_request good = request(policy, "k", 1, 0), flagged = good;
+    ratemap_request good = request_at(policy, "k", 1, 0), flagged = good;
 
     flagged.flags = 4;
     cr_expect_eq(CHECK_ALL(good, flagged).status, RATEMAP_ERR_ARGUMENT);
-    cr_expect_eq(CHECK_ALL(good, request(NULL, "k", 1, 0)).status, RATEMAP_ERR_ARGUMENT);
-    cr_expect_eq(CHECK_ALL(good, request(policy, "", 1, 0)).status, RATEMAP_ERR_KEY);
-    cr_expect_eq(CHECK_ALL(good, request(policy, "k", NAN, 0)).status, RATEMAP_ERR_COST);
-    cr_expect_eq(CHECK_ALL(good, request(policy, "k", 1, -1)).status, RATEMAP_ERR_TIME);
+    cr_expect_eq(CHECK_ALL(good, request_at(NULL, "k", 1, 0)).status, RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(CHECK_ALL(good, request_at(policy, "", 1, 0)).status, RATEMAP_ERR_KEY);
+    cr_expect_eq(CHECK_ALL(good, request_at(policy, "k", NAN, 0)).status, RATEMAP_ERR_COST);
+    cr_expect_eq(CHECK_ALL(good, request_at(policy, "k", 1, -1)).status, RATEMAP_ERR_TIME);
     cr_expect(each[0].status == RATEMAP_ERR_TIME && !each[0].allowed);
 
     for (size_t i = 0; i < COUNT_OF(many); i++)

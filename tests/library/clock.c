@@ -17,12 +17,6 @@ SUITE(clock);
 /* Longer than any segment. */
 #define SLACK_NS (20 * NS_PER_MS)
 
-static void skip(const char *why)
-{
-    clean_up(); /* a skipped test gets no fini */
-    cr_skip_test("%s", why);
-}
-
 /* A busy machine can fail a few trials. */
 static bool comes_to_count(ratemap *map)
 {
@@ -40,7 +34,7 @@ static bool is_off(ratemap *map)
 static ratemap *open_counting(const char *text)
 {
     if (host_trust_in_cycles() != TRUSTED)
-        skip("the kernel does not keep time by the CPU's counter");
+        skip_test("the kernel does not keep time by the CPU's counter");
 
     ratemap *map = open_text("%s", text);
     cr_assert(comes_to_count(map));
@@ -164,7 +158,7 @@ Test(clock, the_counter_is_used_only_on_the_kernels_word)
 
     if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, NULL) != 0 ||
         mount("empty", SOURCE, "tmpfs", 0, NULL) != 0)
-        skip("needs a mount of its own");
+        skip_test("needs a mount of its own");
 
     /* As in a chroot: it neither starts the counter, nor stops one that others have started. */
     cr_expect(is_off(open_text(POLICY)));
@@ -226,7 +220,7 @@ Test(clock, processes_in_other_time_namespaces_share_it)
     static const char *const clocks[] = {"clock = auto\n" POLICY, "clock = system\n" POLICY};
 
     for (size_t i = 0; i < COUNT_OF(offsets) * COUNT_OF(clocks); i++) {
-        const char *path = scratch_path((char[]){(char)('a' + i), '\0'});
+        const char *path = scratch_numbered(i);
         struct container container = {named(path, clocks[i % 2]), .offset = offsets[i / 2]};
 
         container.map = open_text("%s", container.text.text);
@@ -236,7 +230,7 @@ Test(clock, processes_in_other_time_namespaces_share_it)
 
         int64_t result = in_child(enter_namespace, &container);
         if (result == CANNOT_TRY)
-            skip("needs a time namespace of its own");
+            skip_test("needs a time namespace of its own");
         cr_expect_eq(result, AGREES, "%s, %s", container.offset, clocks[i % 2]);
         cr_expect(is_on_time(container.map));
     }

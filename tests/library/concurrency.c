@@ -6,7 +6,7 @@
 
 #include "limiter/map.h"
 #include "support/race.h"
-#include "support/support.h"
+#include "support/rows.h"
 
 SUITE(concurrency);
 

@@ -1,7 +1,7 @@
-/* Forced charges, and `dry_run`. */
+/* Forced charges. */
 #include <math.h>
 
-#include "support/support.h"
+#include "support/rows.h"
 
 SUITE(debt);
 
@@ -117,23 +117,4 @@ Test(debt, a_charge_that_finds_no_slot_says_so)
     ratemap_decision decision = charge_at(policy, "key", 5, 0);
     cr_expect(!decision.allowed && decision.reason == RATEMAP_REASON_TABLE_FULL);
     cr_expect_eq(ratemap_charge(policy, "key", 3, NAN, NULL), RATEMAP_ERR_COST);
-}
-
-Test(debt, a_dry_run_admits_what_it_would_deny_with_no_charge_and_no_wait)
-{
-    FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy = open_algorithm(algorithm, 3, "m", "dry_run = true");
-        ratemap_decision fits = check_at(policy, "key", 2, 0);
-
-        cr_expect(fits.reason == RATEMAP_REASON_OK && fits.delay_ns == 0);
-        for (int cost = 2; cost <= 4; cost++) {
-            ratemap_decision over = (cost == 3 ? peek_at : check_at)(policy, "key", cost, 0);
-            cr_expect(over.allowed && over.reason == RATEMAP_REASON_DRY_RUN);
-            cr_expect(over.remaining == 1 && over.retry_after_ns == 0 && over.delay_ns == 0);
-        }
-        cr_expect_eq(ratemap_check_at(policy, "key", 3, 2, 0, NULL), RATEMAP_OK);
-
-        ratemap_stats stats = stats_of(policy);
-        cr_expect(stats.allowed == 4 && stats.would_deny == 3 && !stats.denied && !stats.delayed);
-    }
 }

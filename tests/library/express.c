@@ -1,21 +1,11 @@
 /* What the short way through a check guesses must never change its answer. */
 #include <stdio.h>
-#include <string.h>
 
 #include "limiter/map.h"
 #include "limiter/rcu.h"
 #include "support/support.h"
 
 SUITE(express);
-
-static int admitted_of(ratemap_policy *policy, const char *key, int count)
-{
-    int admitted = 0;
-
-    for (int i = 0; i < count; i++)
-        admitted += ratemap_check(policy, key, strlen(key), 1, NULL) == RATEMAP_OK;
-    return admitted;
-}
 
 Test(express, keys_that_the_vector_scan_cannot_tell_apart_keep_their_own_counts)
 {

@@ -73,7 +73,7 @@ static bool system_gives_them(void)
 Test(huge, a_large_table_is_mapped_by_them_where_the_system_gives_them)
 {
     if (!system_gives_them())
-        cr_skip_test("this system gives no huge pages");
+        skip_test("this system gives no huge pages");
     use_every_page(open_text(LARGE));
     cr_expect_gt(kibibytes_in("/proc/self/smaps_rollup", "ShmemPmdMapped:"), 0);
 }

@@ -1,6 +1,6 @@
 /* Callers that die or stall between two steps of a protocol. The test plays that caller by hand. */
 #include "limiter/map.h"
-#include "support/support.h"
+#include "support/rows.h"
 #include "table/insert.h"
 
 SUITE(interrupted);

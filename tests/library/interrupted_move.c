@@ -1,10 +1,9 @@
 /* Callers that a change of policies overtakes. To stall one in the middle of an insert, the test
  * gives it a view whose algorithm lets the others run when it is first asked whether a key is live.
  */
-#include "admin/reform.h"
 #include "decision/carry.h"
 #include "decision/decide.h"
-#include "region/publish.h"
+#include "support/dead_changer.h"
 #include "support/support.h"
 #include "table/insert.h"
 
@@ -26,20 +25,9 @@ static void finish(void)
     map_unpin(policy->map, first_snapshot);
 }
 
-/* Plays a changer that dies before it has moved any key. */
 static void publish_change(void)
 {
-    struct reform reform = {0};
-    struct config config;
-    ratemap_error error;
-
-    cr_assert(
-        config_read_text(&config, "[policy p]\nlimit = 1/2d\nkeys = 1", REGION_OPTIONAL, &error));
-    cr_assert(reform_plan(policy->map, &config, &reform, &error) &&
-              publish_edition(&policy->map->region, reform.before, reform.after, &error) &&
-              map_follow(policy->map, &error));
-    reform_free(&reform);
-    config_free(&config);
+    leave_moving(policy->map, "[policy p]\nlimit = 1/2d\nkeys = 1");
 }
 
 static void (*meanwhile)(void);

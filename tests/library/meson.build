@@ -1,5 +1,3 @@
-criterion = dependency('criterion')
-
 library_tests = executable(
   'library-tests',
   'against_model.c',
@@ -41,14 +39,9 @@ library_tests = executable(
   'verify.c',
   'window.c',
   '../support/http_request.c',
-  '../support/model.c',
-  '../support/race.c',
-  '../support/settings.c',
-  '../support/support.c',
-  '../support/trial.c',
+  '../support/rows.c',
   '../support/visit.c',
-  dependencies: [internal_dep, criterion, cc.find_library('m')],
-  include_directories: test_includes,
+  dependencies: [criterion_support, dependency('criterion')],
 )
 # One at a time, so that racers have the cores to themselves.
 test('library', library_tests, args: '--jobs=1', env: environment, timeout: 900, is_parallel: false)

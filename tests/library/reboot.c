@@ -48,7 +48,7 @@ static void use_at(const char *path, size_t algorithm, int64_t shift_ns)
 Test(reboot, the_time_that_the_host_was_down_counts)
 {
     FOR_ALGORITHMS (algorithm) {
-        const char *path = scratch_path((char[]){(char)('a' + algorithm), '\0'});
+        const char *path = scratch_numbered(algorithm);
 
         use_at(path, algorithm, -DAYS(3 * 366));
         reboot(path, 0);
@@ -59,7 +59,7 @@ Test(reboot, the_time_that_the_host_was_down_counts)
 Test(reboot, a_wall_clock_that_comes_up_behind_does_not_turn_time_back)
 {
     FOR_ALGORITHMS (algorithm) {
-        const char *path = scratch_path((char[]){(char)('a' + algorithm), '\0'});
+        const char *path = scratch_numbered(algorithm);
         ratemap_decision decision;
 
         use_at(path, algorithm, DAYS(10 * 366));

@@ -55,7 +55,7 @@ Test(region, racing_openers_with_a_new_limit_keep_the_counts)
     }
 }
 
-Test(region, two_flags_open_it_as_it_is)
+Test(region, attach_only_and_keep_live_change_no_policy)
 {
     static const uint64_t flags[] = {RATEMAP_OPEN_ATTACH_ONLY, RATEMAP_OPEN_KEEP_LIVE};
     struct text text = named(used_up_region(), "[policy p]\nlimit = 9/d\n[policy q]\nlimit = 1/s");

@@ -1,6 +1,5 @@
 #include <grp.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,7 +12,7 @@ SUITE(region_access);
 static void need_root(void)
 {
     if (geteuid() != 0)
-        cr_skip_test("needs root");
+        skip_test("needs root");
     cr_assert_eq(chmod(scratch_path(""), 01777), 0);
 }
 
@@ -56,7 +55,7 @@ Test(region_access, mode_and_group_decide_who_may_use_it)
     cr_expect_eq(visit(open.text), RATEMAP_OK);
     cr_expect_eq(in_child(visit_as_stranger, open.text), RATEMAP_OK);
 
-    snprintf(policy_file, sizeof policy_file, "%s", write_file("p", open.text, strlen(open.text)));
+    snprintf(policy_file, sizeof policy_file, "%s", write_text("p", open.text));
     cr_assert_eq(chmod(policy_file, 0644), 0);
     cr_expect_eq(in_child(destroy_as_stranger, policy_file), RATEMAP_ERR_PERMISSION);
     cr_expect_eq(visit(open.text), RATEMAP_OK);

@@ -42,10 +42,8 @@ Test(region_space, one_that_does_not_fit_is_an_error_and_leaves_nothing)
 static void mount_small(const char *directory)
 {
     if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, NULL) != 0 ||
-        mount("small", directory, "tmpfs", 0, "size=8m") != 0) {
-        clean_up(); /* a skipped test gets no fini */
-        cr_skip_test("needs a mount of its own");
-    }
+        mount("small", directory, "tmpfs", 0, "size=8m") != 0)
+        skip_test("needs a mount of its own");
 }
 
 Test(region_space, racing_makers_need_room_for_only_one)

@@ -63,7 +63,7 @@ static int64_t ask_from_a_jail(void *map, int index)
 Test(region_split, a_worker_that_cannot_see_the_name_raises_no_false_alarm)
 {
     if (geteuid() != 0)
-        cr_skip_test("needs chroot");
+        skip_test("needs chroot");
 
     const char *path = used_up_region();
     ratemap *map = open_text("%s", named(path, POLICY).text);

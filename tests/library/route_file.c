@@ -177,9 +177,8 @@ Test(route_file, an_opener_keeps_the_routes_unless_it_has_its_own)
 static ratemap *open_or_attach(const char *before, const char *after, ratemap_error *error)
 {
     char text[1024];
-    int length =
-        snprintf(text, sizeof text, "%s" NAMED "%s", before, scratch_path("region"), after);
-    ratemap_options options = {sizeof options, write_file("limits.ini", text, (size_t)length), NULL,
+    snprintf(text, sizeof text, "%s" NAMED "%s", before, scratch_path("region"), after);
+    ratemap_options options = {sizeof options, write_text("limits.ini", text), NULL,
                                RATEMAP_OPEN_OR_ATTACH};
 
     return ratemap_open_with(&options, error);
@@ -217,9 +216,9 @@ Test(route_file, a_destroyed_region_matches_nothing)
     ratemap *map = open_text(NAMED POLICY A, region);
     ratemap_route_info info = {.size = sizeof info};
     char text[1024];
-    int length = snprintf(text, sizeof text, NAMED POLICY, region);
+    snprintf(text, sizeof text, NAMED POLICY, region);
 
-    cr_assert_eq(ratemap_destroy(write_file("limits.ini", text, (size_t)length), NULL), RATEMAP_OK);
+    cr_assert_eq(ratemap_destroy(write_text("limits.ini", text), NULL), RATEMAP_OK);
     cr_expect_eq(check_sent(map, SENT(0), NULL), RATEMAP_ERR_DESTROYED);
     cr_expect_eq(ratemap_route_describe(ratemap_route_at(map, 0), &info), RATEMAP_ERR_DESTROYED);
 }

@@ -22,15 +22,6 @@ static ratemap_policy_info describe(const ratemap_policy *policy)
     return info;
 }
 
-static int admitted_of(ratemap_policy *policy, int count)
-{
-    int admitted = 0;
-
-    for (int i = 0; i < count; i++)
-        admitted += ratemap_check(policy, "key", 3, 1, NULL) == RATEMAP_OK;
-    return admitted;
-}
-
 Test(sharing, what_cannot_be_shared_is_refused_with_the_reason)
 {
     const char *const cases[][2] = {
@@ -93,12 +84,12 @@ Test(sharing, without_a_syncer_local_enforces_the_hosts_part_and_at_least_one)
             continue;
 
         const int parts[][2] = {{43, 10}, {4, 1}, {1, 1}, {0, 0}};
-        for (size_t i = 0; i < COUNT_OF(parts) - (algorithms[algorithm]->takes & TAKES_BURST);
-             i++) {
+        size_t count = COUNT_OF(parts) - (algorithms[algorithm]->takes & TAKES_BURST ? 1 : 0);
+        for (size_t i = 0; i < count; i++) {
             char text[300];
             snprintf(text, sizeof text, "lease = off\nkeys = 4\n%s",
                      algorithm_settings(algorithm, parts[i][0], "366d").text);
-            cr_expect_eq(admitted_of(open_cluster(text), 50), parts[i][1], "%s", text);
+            cr_expect_eq(admitted_of(open_cluster(text), "key", 50), parts[i][1], "%s", text);
         }
     }
 }
@@ -121,9 +112,9 @@ Test(sharing, a_fallback_says_so_and_is_counted)
     cr_expect(stats.live_keys == 1 && stats.overdrawn == 0);
 
     cr_expect_eq(ratemap_refund(policy, "key", 3, 1, NULL), RATEMAP_OK);
-    cr_expect_eq(admitted_of(policy, 3), 1);
+    cr_expect_eq(admitted_of(policy, "key", 3), 1);
     cr_expect_eq(ratemap_reset(policy, "key", 3), RATEMAP_ERR_UNREACHABLE);
-    cr_expect_eq(admitted_of(policy, 3), 2);
+    cr_expect_eq(admitted_of(policy, "key", 3), 2);
 }
 
 Test(sharing, allow_and_deny_do_as_they_say_but_for_a_cost_of_nothing_or_too_much)
@@ -132,7 +123,7 @@ Test(sharing, allow_and_deny_do_as_they_say_but_for_a_cost_of_nothing_or_too_muc
     ratemap_policy *deny = open_cluster("limit = 8/h\noverdraft = 5\non_unreachable = deny");
     ratemap_decision decision;
 
-    cr_expect(admitted_of(allow, 20) == 20 && admitted_of(deny, 20) == 0);
+    cr_expect(admitted_of(allow, "key", 20) == 20 && admitted_of(deny, "key", 20) == 0);
     cr_expect_eq(ratemap_peek(deny, "key", 3, 1, &decision), RATEMAP_DENIED);
     cr_expect(decision.reason == RATEMAP_REASON_UNREACHABLE &&
               decision.retry_after_ns == SECONDS(1));
@@ -147,7 +138,7 @@ Test(sharing, a_region_that_is_forced_to_be_private_has_the_whole_limit_to_itsel
     ratemap_options options = {sizeof options, NULL, CLUSTER "limit = 8/h", RATEMAP_OPEN_PRIVATE};
     ratemap *map = ratemap_open_with(&options, NULL);
 
-    cr_expect_eq(admitted_of(ratemap_find(map, "p"), 20), 8);
+    cr_expect_eq(admitted_of(ratemap_find(map, "p"), "key", 20), 8);
     cr_expect_eq(stats_of(ratemap_find(map, "p")).fallback, 0);
     ratemap_close(map);
 }
@@ -158,12 +149,12 @@ Test(sharing, an_open_that_changes_hosts_changes_the_part_of_policies_that_it_le
     ratemap_policy *policy =
         ratemap_find(open_text("[ratemap]\nregion = %s\n" CLUSTER "limit = 8/h", path), "p");
 
-    cr_assert_eq(admitted_of(policy, 20), 2);
+    cr_assert_eq(admitted_of(policy, "key", 20), 2);
     open_text("[ratemap]\nregion = %s\n[policy h]\nlimit = 1/s", path);
-    cr_expect_eq(admitted_of(policy, 20), 0);
+    cr_expect_eq(admitted_of(policy, "key", 20), 0);
     open_text("[ratemap]\nregion = %s\n[redis]\nurl = unix:///nowhere\n[policy h]\nlimit = 1/s",
               path);
-    cr_expect_eq(admitted_of(policy, 20), 6);
+    cr_expect_eq(admitted_of(policy, "key", 20), 6);
 }
 
 static void keep_change(const ratemap_change *change, void *text)

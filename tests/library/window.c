@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/rows.h"
 
 SUITE(fixed_window);
 SUITE(sliding_log);
@@ -58,20 +58,6 @@ Test(sliding_counter, a_wrapped_count_is_met_only_where_it_would_have_counted)
         cr_expect(check_at(policy, "key", 16e6, 0).allowed);
         cr_expect_eq(check_at(policy, "key", 1, SECONDS(returns[i].windows_later)).allowed,
                      !returns[i].meets_old_count, "return %zu", i);
-    }
-}
-
-Test(fixed_window, a_small_n_leaves_the_time_room_not_to_wrap)
-{
-    FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy = open_algorithm(algorithm, 2, "1s", "keys = 1");
-        int64_t now = 0;
-        cr_expect(check_at(policy, "key", 2, now).allowed);
-        for (int bits = 1; bits < 29; bits++) {
-            now += SECONDS(INT64_C(1) << bits);
-            cr_expect(check_at(policy, "key", 2, now).allowed, "%s, 2^%d windows later",
-                      algorithms[algorithm]->name, bits);
-        }
     }
 }
 

@@ -12,15 +12,6 @@ SUITE(calls);
 
 static struct test_call calls[20000];
 
-static struct test_redis *connect_to_a_server(void)
-{
-    struct test_redis *server = test_redis_start(NULL);
-
-    open_client("url = %s", server->url);
-    await_health(REDIS_UP);
-    return server;
-}
-
 static size_t count_answered(size_t count)
 {
     size_t answered = 0;
@@ -32,7 +23,7 @@ static size_t count_answered(size_t count)
 
 Test(calls, a_pipeline_runs_in_order_and_shares_its_writes)
 {
-    struct test_redis *server = connect_to_a_server();
+    struct test_redis *server = connect_to_a_server("");
     size_t in_order = 0;
 
     for (size_t i = 0; i < COUNT_OF(calls); i++)
@@ -57,7 +48,7 @@ Test(calls, calls_wait_for_the_first_connection)
 
 Test(calls, numbers_and_an_odd_key_arrive_as_they_are)
 {
-    struct test_redis *server = connect_to_a_server();
+    struct test_redis *server = connect_to_a_server("");
     const char *key = "%s %b \" \\ *1";
     struct test_call *call = &calls[0];
 
@@ -78,7 +69,7 @@ Test(calls, numbers_and_an_odd_key_arrive_as_they_are)
 
 Test(calls, script_flush_under_load_fails_no_call_and_repeats_none)
 {
-    struct test_redis *server = connect_to_a_server();
+    struct test_redis *server = connect_to_a_server("");
     size_t count = 5000;
 
     for (size_t i = 0; i < count; i++) {
@@ -96,7 +87,7 @@ Test(calls, script_flush_under_load_fails_no_call_and_repeats_none)
 
 Test(calls, a_pipeline_loads_the_script_once)
 {
-    struct test_redis *server = connect_to_a_server();
+    struct test_redis *server = connect_to_a_server("");
 
     test_redis_run(server, "SCRIPT FLUSH");
     test_redis_run(server, "CONFIG RESETSTAT");
@@ -109,7 +100,7 @@ Test(calls, a_pipeline_loads_the_script_once)
 
 Test(calls, a_key_of_the_wrong_type_harms_no_other)
 {
-    struct test_redis *server = connect_to_a_server();
+    struct test_redis *server = connect_to_a_server("");
 
     test_redis_run(server, "SET wrong text");
     for (int i = 1; i <= 20; i++) {
@@ -123,7 +114,7 @@ Test(calls, a_key_of_the_wrong_type_harms_no_other)
 
 Test(calls, a_result_that_is_no_list_is_refused)
 {
-    connect_to_a_server();
+    connect_to_a_server("");
     send_add(&calls[0], "key", AMOUNT_FOR_TEXT);
     await_calls();
     cr_assert_eq(calls[0].ending, REDIS_REFUSED);
@@ -162,7 +153,7 @@ static void send_again(struct redis_call *call, enum redis_ending ending)
 
 Test(calls, a_callback_may_send_but_not_while_the_client_is_freed)
 {
-    struct test_redis *server = connect_to_a_server();
+    struct test_redis *server = connect_to_a_server("");
 
     send_add(&calls[0], "key", 1);
     calls[0].call.end = send_again;
@@ -180,7 +171,7 @@ Test(calls, a_callback_may_send_but_not_while_the_client_is_freed)
 
 Test(calls, an_idle_client_rests_until_its_next_probe)
 {
-    connect_to_a_server();
+    connect_to_a_server("");
     cr_assert_not(redis_client_is_busy(driver.client));
     cr_assert_gt(redis_client_due_ns(driver.client), driver.client->now_ns + NS_PER_SECOND);
     send_add(&calls[0], "key", 1);
@@ -212,7 +203,7 @@ Test(calls, a_socket_is_above_stdio_and_closed_on_exec)
 
 Test(calls, a_copy_of_the_socket_neither_ends_the_connection_nor_keeps_it)
 {
-    struct test_redis *server = connect_to_a_server();
+    struct test_redis *server = connect_to_a_server("");
     pid_t child = fork();
 
     if (child == 0) {

@@ -1,14 +1,9 @@
 #include "driver.h"
 
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 
 struct driver driver;
-
-static char directory[32];
-static char paths[16][64];
-static size_t path_count;
 
 /* After the sum it returns the rest of its arguments. */
 static const char script[] =
@@ -20,22 +15,15 @@ static const char script[] =
     "for i = 2, #ARGV do result[i] = tonumber(ARGV[i]) end\n"
     "return result\n";
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 void driver_clean_up(void)
 {
     redis_client_free(driver.client);
     driver.client = NULL;
     test_redis_clean_up();
-    if (directory[0])
-        nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    scratch_remove();
 }
 
-bool read_settings(const char *body, struct redis_settings *settings, ratemap_error *error)
+static bool read_settings(const char *body, struct redis_settings *settings, ratemap_error *error)
 {
     char text[4096];
     struct source source;
@@ -94,6 +82,15 @@ void open_client(const char *body, ...)
     redis_client_free(driver.client);
     driver = (struct driver){.client = redis_client_new(&settings, options, &error)};
     cr_assert(driver.client, "%s", error.message);
+}
+
+struct test_redis *connect_to_a_server(const char *more)
+{
+    struct test_redis *server = test_redis_start(NULL);
+
+    open_client("url = %s\n%s", server->url, more);
+    await_health(REDIS_UP);
+    return server;
 }
 
 void await_health(enum redis_health health)
@@ -168,25 +165,4 @@ enum redis_ending ending_of_add(const char *key)
 long long sum_in(const struct test_redis *server, const char *key)
 {
     return test_redis_number(server, "HGET %s sum", key);
-}
-
-const char *scratch_path(const char *name)
-{
-    if (!directory[0]) {
-        snprintf(directory, sizeof directory, "/tmp/ratemap-test-XXXXXX");
-        cr_assert(mkdtemp(directory));
-    }
-
-    char *path = paths[path_count++ % COUNT_OF(paths)];
-    snprintf(path, sizeof paths[0], "%s/%s", directory, name);
-    return path;
-}
-
-const char *write_file(const char *name, const char *text)
-{
-    const char *path = scratch_path(name);
-    FILE *file = fopen(path, "we");
-
-    cr_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
-    return path;
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "redis/client.h"
 #include "support/redis_servers.h"
+#include "support/scratch.h"
 
 void driver_clean_up(void);
 
@@ -40,11 +41,11 @@ struct test_call {
     enum redis_ending ending;
 };
 
-/* Reads the body of a [redis] section, whose title is on line 1. */
-bool read_settings(const char *body, struct redis_settings *settings, ratemap_error *error);
-
 /* Replaces the client. Unless the body says otherwise, its timeout is too long to be met. */
 PRINTF_LIKE(1, 2) void open_client(const char *body, ...);
+
+/* Starts a server, and returns when a new client is up. `more` is added to the body. */
+struct test_redis *connect_to_a_server(const char *more);
 
 void await_health(enum redis_health health);
 void await_note(const char *part);
@@ -60,7 +61,3 @@ enum redis_ending ending_of_add(const char *key);
 
 /* What a server holds for the key. */
 long long sum_in(const struct test_redis *server, const char *key);
-
-/* A path in a directory that lasts as long as the test. The last 16 texts are valid. */
-const char *scratch_path(const char *name);
-const char *write_file(const char *name, const char *text);

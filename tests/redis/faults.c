@@ -4,15 +4,6 @@ SUITE(faults);
 
 static struct test_call calls[3];
 
-static struct test_redis *connect_to_a_server(const char *more)
-{
-    struct test_redis *server = test_redis_start(NULL);
-
-    open_client("url = %s\n%s", server->url, more);
-    await_health(REDIS_UP);
-    return server;
-}
-
 static void expect_open_breaker(const char *cause)
 {
     await_health(REDIS_DOWN);

@@ -1,5 +1,5 @@
 redis_test_sources = files('section.c')
-redis_test_dependencies = [internal_dep, criterion]
+redis_test_dependencies = [internal_dep, dependency('criterion')]
 if has_redis
   redis_test_sources += files(
     'calls.c',

@@ -17,7 +17,7 @@ Test(passwords, it_may_be_in_the_url_a_key_a_file_or_a_variable)
     cr_assert_eq(must_add("key"), 1);
     open_client("url = %s\npassword = %s", server->url, PASSWORD);
     cr_assert_eq(must_add("key"), 2);
-    open_client("url = %s\npassword_file = %s", server->url, write_file("secret", PASSWORD));
+    open_client("url = %s\npassword_file = %s", server->url, write_text("secret", PASSWORD));
     cr_assert_eq(must_add("key"), 3);
     setenv("TEST_PASSWORD", PASSWORD, 1);
     open_client("url = %s\npassword_env = TEST_PASSWORD", server->unix_url);
@@ -31,7 +31,7 @@ Test(passwords, a_file_as_an_editor_saves_it_reads_like_a_clean_one)
     struct test_redis *server = start_guarded();
 
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        open_client("url = %s\npassword_file = %s", server->url, write_file("secret", forms[i]));
+        open_client("url = %s\npassword_file = %s", server->url, write_text("secret", forms[i]));
         cr_assert_eq(must_add("key"), (int64_t)i + 1);
     }
 }
@@ -40,12 +40,12 @@ Test(passwords, a_file_is_read_again_until_it_is_right)
 {
     open_client("url = %s\npassword_file = %s", start_guarded()->url, scratch_path("secret"));
     await_note("cannot read the password file");
-    write_file("secret", "s3same\nand more\n");
+    write_text("secret", "s3same\nand more\n");
     await_note("must hold a password on one line");
-    write_file("secret", "s3same-but-wrong\n");
+    write_text("secret", "s3same-but-wrong\n");
     await_note("WRONGPASS");
     cr_assert_eq(redis_client_health(driver.client), REDIS_DOWN);
-    write_file("secret", PASSWORD);
+    write_text("secret", PASSWORD);
     await_health(REDIS_UP);
     cr_assert_null(strstr(driver.notes, "s3same"));
 }

@@ -2,11 +2,11 @@
 
 #include <err.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "region/clock.h"
-#include "schedules/seeded.h"
+#include "schedules/parking.h"
 #include "support/random.h"
 
 struct bare bare;
@@ -16,8 +16,14 @@ uint64_t bare_below(uint64_t bound)
     return random_below(&bare.seed, bound);
 }
 
-void bare_fail(const char *what)
+void bare_fail(const char *format, ...)
 {
+    char what[128];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
     errx(EXIT_FAILURE, "seed %" PRIu64 ": %s", bare.number, what);
 }
 
@@ -37,19 +43,12 @@ void before_pair_swap(const shared_word *first, bool keeps_first)
     scheduler_await(WRITES, (uintptr_t)first, 2 * sizeof *first);
 }
 
-uint64_t clock_now(const struct region_clock *clock)
-{
-    (void)clock;
-    scheduler_await(READS, CLOCK_AT, 1);
-    return bare.now;
-}
-
 bool bare_run(int callers, void (*act)(int caller))
 {
     static struct schedule schedule;
 
     schedule.callers = callers;
-    scheduler_run(&schedule, seeded_chooser(bare.number, schedule.dies_at), act);
+    scheduler_run(&schedule, parking_chooser(bare.number, schedule.dies_at), act);
     if (schedule.ending != ALL_DONE)
         bare_fail("a call did not end");
     return schedule.killed != 0;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/compiler.h"
 #include "schedules/scheduler.h"
 
 #define BARE_EPOCH_NS (1800000000 * NS_PER_SECOND)
@@ -11,11 +12,11 @@
 extern struct bare {
     uint64_t number; /* of the schedule */
     uint64_t seed;
-    uint64_t now; /* what clock_now gives */
+    uint64_t now; /* what bare_clock.c gives */
 } bare;
 
 uint64_t bare_below(uint64_t bound);
-_Noreturn void bare_fail(const char *what);
+PRINTF_LIKE(1, 2) _Noreturn void bare_fail(const char *format, ...);
 
 /* Returns whether any caller was killed. */
 bool bare_run(int callers, void (*act)(int caller));

@@ -5,11 +5,9 @@
 
 #include <err.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "schedules/seeded.h"
-#include "support/random.h"
+#include "schedules/bare.h"
 
 #define CALLS_EACH 6
 
@@ -20,8 +18,6 @@
 #define CLOSE_NS (2 * NS_PER_US)
 
 static struct {
-    uint64_t seed;
-    uint64_t number; /* of the schedule */
     bool is_calm;
     uint64_t kernel_ns;
     uint64_t millicycles;
@@ -33,42 +29,16 @@ static struct shared_clock shared;
 static const struct region_clock region_clock = {&shared, 0};
 static uint64_t calls, calls_by_cycles;
 
-static uint64_t below(uint64_t bound)
-{
-    return random_below(&world.seed, bound);
-}
-
 static void pass(uint64_t ns)
 {
     world.kernel_ns += ns;
     world.millicycles += ns * world.millicycles_per_ns;
 }
 
-static uint64_t offset_of(const shared_word *word)
-{
-    return (uint64_t)((const char *)word - (const char *)&shared);
-}
-
-void before_load(const shared_word *word)
-{
-    scheduler_await(READS, offset_of(word), sizeof *word);
-}
-
-void before_write(const shared_word *word)
-{
-    scheduler_await(WRITES, offset_of(word), sizeof *word);
-}
-
-void before_pair_swap(const shared_word *first, bool keeps_first)
-{
-    (void)keeps_first;
-    scheduler_await(WRITES, offset_of(first), 2 * sizeof *first);
-}
-
 static void before_reading_a_clock(void)
 {
     scheduler_await(READS, CLOCK_AT, 1);
-    pass(1 + below(60));
+    pass(1 + bare_below(60));
 }
 
 uint64_t cpu_cycles(void)
@@ -87,17 +57,17 @@ static void disturb(void)
 {
     const uint64_t segment = 1000 * SEGMENT_CYCLES;
 
-    switch (below(6)) {
+    switch (bare_below(6)) {
     case 0: /* a suspension, in which the counter starts again */
-        world.kernel_ns += below(100 * NS_PER_SECOND);
+        world.kernel_ns += bare_below(100 * NS_PER_SECOND);
         world.millicycles /= 2;
         break;
     case 1: /* a migration */
-        world.millicycles += segment + below(1000 * segment);
-        world.millicycles_per_ns = 1000 + below(4000);
+        world.millicycles += segment + bare_below(1000 * segment);
+        world.millicycles_per_ns = 1000 + bare_below(4000);
         break;
     case 2: /* the kernel slews */
-        world.millicycles_per_ns += below(9) - 4;
+        world.millicycles_per_ns += bare_below(9) - 4;
         break;
     case 3:
         clock_forbid_cycles(&region_clock);
@@ -115,15 +85,12 @@ static void tell_the_time(void)
     uint64_t slack_ns = world.is_calm ? CLOSE_NS : 2 * SEGMENT_MAX_NS;
 
     if (now < least_ns)
-        errx(EXIT_FAILURE, "seed %" PRIu64 ": time went back by %" PRIu64 " ns", world.number,
-             least_ns - now);
+        bare_fail("time went back by %" PRIu64 " ns", least_ns - now);
     if (now + slack_ns < began_ns || now > world.kernel_ns + slack_ns)
-        errx(EXIT_FAILURE, "seed %" PRIu64 ": time is %" PRId64 " ns from the kernel's",
-             world.number, (int64_t)(now - world.kernel_ns));
+        bare_fail("time is %" PRId64 " ns from the kernel's", (int64_t)(now - world.kernel_ns));
     world.latest_ns = least_ns = max_u64(world.latest_ns, now);
-    if (below(4) == 0 && clock_ceiling(&region_clock) < least_ns)
-        errx(EXIT_FAILURE, "seed %" PRIu64 ": the ceiling is below a time that was told",
-             world.number);
+    if (bare_below(4) == 0 && clock_ceiling(&region_clock) < least_ns)
+        bare_fail("the ceiling is below a time that was told");
     calls++;
     calls_by_cycles += shared.calibration.tag & MODE_COUNTING ? 1 : 0;
 }
@@ -133,44 +100,30 @@ static void act(int caller)
     (void)caller;
     for (int i = 0; i < CALLS_EACH; i++) {
         scheduler_await(WRITES, CLOCK_AT, 1);
-        pass(below(2) ? 0 : below(UINT64_C(1) << (18 + below(7))));
-        if (!world.is_calm && below(8) == 0)
+        pass(bare_below(2) ? 0 : bare_below(UINT64_C(1) << (18 + bare_below(7))));
+        if (!world.is_calm && bare_below(8) == 0)
             disturb();
         tell_the_time();
     }
 }
 
-static void play(uint64_t number)
+static void play(void)
 {
-    static struct schedule schedule;
-
-    world.seed = scatter(number) >> 1;
-    world.number = number;
-    world.is_calm = below(2);
-    world.kernel_ns = NS_PER_MINUTE + below(NS_PER_DAY);
-    world.millicycles_per_ns = 1100 + below(3900);
+    world.is_calm = bare_below(2);
+    world.kernel_ns = NS_PER_MINUTE + bare_below(NS_PER_DAY);
+    world.millicycles_per_ns = 1100 + bare_below(3900);
     world.millicycles = world.kernel_ns * world.millicycles_per_ns;
     world.latest_ns = 0;
     shared = (struct shared_clock){0};
     clock_allow_cycles(&region_clock);
-
-    schedule.callers = 2 + (int)below(3);
-    scheduler_run(&schedule, seeded_chooser(number, schedule.dies_at), act);
-    if (schedule.ending != ALL_DONE)
-        errx(EXIT_FAILURE, "seed %" PRIu64 ": a call did not end", number);
+    bare_run(2 + (int)bare_below(3), act);
 }
 
 int main(int argc, char **argv)
 {
-    uint64_t count = argc == 2 || argc == 3 ? strtoull(argv[1], NULL, 10) : 0;
-    uint64_t first = argc == 3 ? strtoull(argv[2], NULL, 10) : 0;
+    uint64_t count = bare_play_seeds(argc, argv, play);
 
-    if (count == 0)
-        errx(2, "usage: clock COUNT [FIRST-SEED]");
-    for (uint64_t number = first; number < first + count; number++)
-        play(number);
     if (count >= 100 && calls_by_cycles < calls / 4)
         errx(EXIT_FAILURE, "the counter was hardly used");
-    printf("%" PRIu64 " schedules passed\n", count);
     return EXIT_SUCCESS;
 }

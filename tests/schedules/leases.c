@@ -1,19 +1,18 @@
 /* cluster/lease.h under seeded schedules: the library's checks, and two syncers that take one key
- * from each other, any of which may die at any step. Redis is tests/simulation's.
+ * from each other, any of which may die at any step. Redis is support/lease_store.h.
  *
  * A check's admission counts in any window that it was under way in. It must be possible to count
  * them so that no window has more than the limit and one overdraft.
  */
 #include <err.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "cluster/holding.h"
 #include "limiter/call.h"
 #include "limiter/leased.h"
 #include "schedules/bare.h"
-#include "simulation/store.h"
+#include "support/lease_store.h"
 
 #define FINGERPRINT UINT64_C(0x100)
 #define SYNCERS     2

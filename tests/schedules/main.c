@@ -9,6 +9,7 @@
 
 #include "schedules/account.h"
 #include "schedules/exhaustive.h"
+#include "schedules/parking.h"
 #include "schedules/scenarios.h"
 #include "schedules/seeded.h"
 #include "schedules/verdict.h"
@@ -58,7 +59,7 @@ static void play_seeds(uint64_t first, uint64_t count, bool is_shown)
         stage_set(&scenario);
         do {
             snprintf(seed, sizeof seed, "%" PRIu64, number);
-            play(&scenario, seeded_chooser(number, dies_at), dies_at, is_shown);
+            play(&scenario, parking_chooser(number, dies_at), dies_at, is_shown);
         } while (++number % SCHEDULES_PER_SCENARIO != 0 && number < first + count);
         stage_strike();
     }

@@ -27,6 +27,7 @@ schedules = executable(
   'host.c',
   'linearize.c',
   'main.c',
+  'parking.c',
   'reference.c',
   'scenarios.c',
   'scheduler.c',
@@ -44,18 +45,6 @@ schedules = executable(
 test('explored schedules', schedules, args: ['explore', is_slow ? '200' : '5000'], timeout: 900)
 test('seeded schedules', schedules, args: ['seeded', is_slow ? '10000' : '200000'], timeout: 900)
 
-clock_schedules = executable(
-  'clock',
-  'clock.c',
-  '../../lib/region/clock.c',
-  'scheduler.c',
-  'seeded.c',
-  c_args: scheduled_arguments,
-  dependencies: lib_dependencies,
-  include_directories: [lib_includes, test_includes],
-)
-test('schedules of the clock', clock_schedules, args: is_slow ? '5000' : '200000', timeout: 300)
-
 reduction = executable(
   'reduction',
   'exhaustive.c',
@@ -66,23 +55,26 @@ reduction = executable(
 test('reduction of schedules', reduction, args: is_slow ? '50' : [], timeout: 300)
 
 foreach name, sources : {
-  'errands': ['../../lib/cluster/errand.c', '../../lib/cluster/exchange.c'],
+  'clock': ['../../lib/region/clock.c'],
+  'errands': ['bare_clock.c', '../../lib/cluster/errand.c', '../../lib/cluster/exchange.c'],
   'leases': [
+    'bare_clock.c',
     '../../lib/algorithm/registry.c',
     '../../lib/cluster/holding.c',
     '../../lib/cluster/lease.c',
     '../../lib/cluster/quota.c',
     '../../lib/limiter/leased.c',
     '../../lib/table/insert.c',
-    '../simulation/store.c',
+    '../support/lease_store.c',
   ],
 }
   program = executable(
     name,
-    [name + '.c', 'bare.c', 'scheduler.c', 'seeded.c'] + sources,
+    [name + '.c', 'bare.c', 'parking.c', 'scheduler.c'] + sources,
     c_args: scheduled_arguments,
     dependencies: lib_dependencies,
     include_directories: [lib_includes, test_includes],
   )
-  test('schedules of ' + name, program, args: is_slow ? '2000' : '50000', timeout: 300)
+  counts = name == 'clock' ? ['5000', '200000'] : ['2000', '50000']
+  test('schedules of ' + name, program, args: counts[is_slow ? 0 : 1], timeout: 300)
 endforeach

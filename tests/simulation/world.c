@@ -3,7 +3,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "simulation/store.h"
+#include "support/lease_store.h"
 #include "support/random.h"
 
 #define TICK_NS     (50 * NS_PER_US)

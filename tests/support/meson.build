@@ -6,14 +6,14 @@ plain_support = declare_dependency(
 
 # Its users add Criterion, which a build of only the plain tests need not have.
 criterion_support = declare_dependency(
-  sources: files('model.c', 'race.c', 'settings.c', 'support.c', 'trial.c'),
+  sources: files('model.c', 'race.c', 'scratch.c', 'settings.c', 'support.c', 'trial.c'),
   dependencies: [internal_dep, cc.find_library('m')],
   include_directories: test_includes,
 )
 
 if has_redis
   redis_servers_dep = declare_dependency(
-    sources: files('redis_groups.c', 'redis_servers.c'),
+    sources: files('redis_groups.c', 'redis_servers.c', 'scratch.c'),
     dependencies: hiredis,
     include_directories: test_includes,
   )

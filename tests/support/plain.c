@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 struct policies_text every_algorithm(const char *region, int count, const char *period, int keys)
 {
@@ -60,14 +59,6 @@ int used_by(ratemap_policy *policy, uint64_t key)
 
     REQUIRE(ratemap_peek(policy, &key, sizeof key, 0, &decision) == RATEMAP_OK);
     return (int)(decision.limit - decision.remaining + decision.debt + 0.5);
-}
-
-void *must_share(size_t bytes)
-{
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-    REQUIRE(memory != MAP_FAILED);
-    return memory;
 }
 
 int count_argument(int argc, char **argv, int usual)

@@ -1,18 +1,11 @@
 /* What the tests that run without Criterion share. */
 #pragma once
 
-#include <err.h>
 #include <ratemap.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
 
 #include "support/random.h"
+#include "support/require.h"
 #include "support/settings.h"
-
-#define REQUIRE(condition)                                                                         \
-    ((condition) ? (void)0                                                                         \
-                 : errx(EXIT_FAILURE, "%s:%d: not so: %s", __FILE__, __LINE__, #condition))
 
 struct policies_text {
     char text[2048];
@@ -30,20 +23,6 @@ void must_verify(ratemap *map);
 
 /* What a key has used, to the nearest whole. */
 int used_by(ratemap_policy *policy, uint64_t key);
-
-/* Zeroed memory that forked children share. */
-void *must_share(size_t bytes);
-
-/* Waits for a child, and requires that it ended well. */
-static inline void must_finish(pid_t child)
-{
-    int status;
-
-    REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
-    if (WIFSIGNALED(status))
-        errx(EXIT_FAILURE, "a child ended with: %s", strsignal(WTERMSIG(status)));
-    REQUIRE(WEXITSTATUS(status) == EXIT_SUCCESS);
-}
 
 /* The program's one optional argument, or `usual`. */
 int count_argument(int argc, char **argv, int usual);

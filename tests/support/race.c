@@ -26,13 +26,6 @@ struct track {
     struct lane lanes[RACERS];
 };
 
-void *shared_memory(size_t bytes)
-{
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    cr_assert_neq(memory, MAP_FAILED);
-    return memory;
-}
-
 static void *run_lane(void *argument)
 {
     struct lane *lane = argument;
@@ -105,9 +98,7 @@ pid_t start_traced(racer *run, void *context)
         raise(SIGSTOP);
         _exit(run(context, 0) == RACER_FAILED);
     }
-    if (waitpid(child, &status, 0) != child || !WIFSTOPPED(status)) {
-        clean_up(); /* a skipped test gets no fini */
-        cr_skip_test("needs ptrace");
-    }
+    if (waitpid(child, &status, 0) != child || !WIFSTOPPED(status))
+        skip_test("needs ptrace");
     return child;
 }

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "support/require.h"
+
 #define RACERS 8
 
 enum racer_kind { PROCESSES, THREADS };
@@ -24,6 +26,3 @@ int64_t in_child(racer *run, void *context);
 /* Starts one in a child that is stopped under ptrace; or skips the test. The child exits with 0
  * unless it fails. */
 pid_t start_traced(racer *run, void *context);
-
-/* Zeroed memory that forked children share. */
-void *shared_memory(size_t bytes);

@@ -4,7 +4,6 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +12,8 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "support/scratch.h"
 
 #define PROGRAM "redis-server"
 
@@ -258,12 +259,6 @@ void test_redis_resume(struct test_redis *server)
         errx(EXIT_FAILURE, "%s: cannot resume it", server->url);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 void test_redis_clean_up(void)
 {
     /* A forked child leaves its parent's servers alone. */
@@ -272,7 +267,7 @@ void test_redis_clean_up(void)
     while (server_count > 0) {
         struct test_redis *server = &servers[--server_count];
         test_redis_kill(server);
-        nftw(server->directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+        remove_tree(server->directory);
     }
     while (port_count > 0)
         close(port_claims[--port_count]);

@@ -1,11 +1,7 @@
 #include "support/support.h"
 
-#include <ftw.h>
-#include <inttypes.h>
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "limiter/map.h"
@@ -13,22 +9,18 @@
 /* Criterion gives each test a process of its own, and so its own copy of these. */
 static ratemap *maps[512];
 static size_t map_count;
-static char directory[64];
-static char paths[64][128];
-static size_t path_count;
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
 
 void clean_up(void)
 {
     while (map_count > 0)
         ratemap_close(maps[--map_count]);
-    if (directory[0])
-        nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    scratch_remove();
+}
+
+void skip_test(const char *why)
+{
+    clean_up(); /* a skipped test gets no fini */
+    cr_skip_test("%s", why);
 }
 
 ratemap *open_text(const char *format, ...)
@@ -90,36 +82,6 @@ ratemap_stats stats_of(ratemap_policy *policy)
     return stats;
 }
 
-void scratch_under(const char *parent)
-{
-    snprintf(directory, sizeof directory, "%s/ratemap-test-XXXXXX", parent);
-    cr_assert_not_null(mkdtemp(directory));
-}
-
-const char *scratch_path(const char *name)
-{
-    if (!directory[0])
-        scratch_under("/tmp");
-    for (size_t i = 0; i < path_count; i++) {
-        if (strcmp(paths[i] + strlen(directory) + 1, name) == 0)
-            return paths[i];
-    }
-    cr_assert_lt(path_count, COUNT_OF(paths));
-    snprintf(paths[path_count], sizeof *paths, "%s/%s", directory, name);
-    return paths[path_count++];
-}
-
-const char *write_file(const char *name, const void *bytes, size_t length)
-{
-    const char *path = scratch_path(name);
-    FILE *file = fopen(path, "we");
-
-    cr_assert_not_null(file);
-    cr_assert_eq(fwrite(bytes, 1, length, file), length);
-    cr_assert_eq(fclose(file), 0);
-    return path;
-}
-
 typedef int timed_call(ratemap_policy *, const void *, size_t, double, int64_t, ratemap_decision *);
 
 static ratemap_decision call_at(timed_call *call, ratemap_policy *policy, const char *key,
@@ -165,32 +127,16 @@ int check_number(ratemap_policy *policy, uint64_t number, int64_t now_ns, ratema
     return ratemap_check_at(policy, &number, sizeof number, 1, now_ns, out);
 }
 
-static int64_t to_ns(double seconds)
+int admitted_of(ratemap_policy *policy, const char *key, int count)
 {
-    double whole = floor(seconds);
-    return seconds < 0 ? RATEMAP_NEVER : SECONDS(whole) + llround((seconds - whole) * 1e9);
+    int admitted = 0;
+
+    for (int i = 0; i < count; i++)
+        admitted += ratemap_check(policy, key, strlen(key), 1, NULL) == RATEMAP_OK;
+    return admitted;
 }
 
-static void expect_time(size_t row, const char *name, int64_t got_ns, double seconds)
+ratemap_request request_for(ratemap_policy *policy, const char *key, double cost)
 {
-    cr_expect_eq(got_ns, to_ns(seconds), "row %zu: %s is %" PRId64 " ns, not %.9f s", row, name,
-                 got_ns, seconds);
-}
-
-void expect_rows(ratemap_policy *policy, const struct row *rows, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        const struct row *row = &rows[i];
-        ratemap_decision got = check_at(policy, "key", row->cost, to_ns(row->at));
-        ratemap_reason denial =
-            row->retry_after < 0 ? RATEMAP_REASON_TOO_COSTLY : RATEMAP_REASON_LIMIT;
-
-        cr_expect_eq(got.allowed, row->retry_after == 0, "row %zu: allowed", i + 1);
-        cr_expect_eq(got.reason, got.allowed ? RATEMAP_REASON_OK : denial, "row %zu", i + 1);
-        cr_expect(fabs(got.remaining - row->remaining) < 1e-9, "row %zu: %.9f remain, not %.9f",
-                  i + 1, got.remaining, row->remaining);
-        expect_time(i + 1, "retry_after", got.retry_after_ns, row->retry_after);
-        expect_time(i + 1, "reset_after", got.reset_after_ns, row->reset_after);
-        expect_time(i + 1, "delay", got.delay_ns, row->delay);
-    }
+    return (ratemap_request){.policy = policy, .key = key, .key_len = strlen(key), .cost = cost};
 }

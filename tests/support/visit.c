@@ -80,7 +80,7 @@ void overwrite(const char *path, size_t offset, const void *bytes, size_t length
 int destroy(const char *path)
 {
     struct text text = named(path, "[policy other]\nlimit = 1/s");
-    return ratemap_destroy(write_file("destroy.ini", text.text, strlen(text.text)), NULL);
+    return ratemap_destroy(write_text("destroy.ini", text.text), NULL);
 }
 
 int files_in_scratch(void)

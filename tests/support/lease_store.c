@@ -1,4 +1,4 @@
-#include "simulation/store.h"
+#include "support/lease_store.h"
 
 #include "algorithm/registry.h"
 

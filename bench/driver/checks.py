@@ -113,7 +113,7 @@ def _latency() -> Group:
     return Group("latency", caption, cases, rounds=15)
 
 
-def process_counts() -> list[int]:
+def _process_counts() -> list[int]:
     """Always with 2, so that a single CPU reports that it skipped them."""
     cpus = len(os.sched_getaffinity(0))
     return sorted({2, cpus} | {2**power for power in range(cpus.bit_length())})
@@ -144,7 +144,7 @@ def _sharing(name: str, count: int) -> dict[str, Job]:
 def _processes() -> Group:
     timing = Timing(milliseconds=5)
     cases = []
-    for count in process_counts():
+    for count in _process_counts():
         for row, usage in ("floor, a word each", "verdict"), ("hashing, nothing shared", "hashing"):
             job = replace(FLOOR, processes=count)
             cases.append(replace(timing, usage=usage).case(row, str(count), job))

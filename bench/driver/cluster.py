@@ -237,7 +237,7 @@ FAULT_COLUMNS = [
 ]
 
 
-def fault_figures(load: Load, fault: Fault, stage: Stage, seed: int) -> list[float]:
+def _fault_figures(load: Load, fault: Fault, stage: Stage, seed: int) -> list[float]:
     seconds = load.milliseconds(stage.options) / 1000
     mended_ns = 0
 
@@ -269,7 +269,7 @@ def _faults() -> Group:
         fault = FAULTS[name]
         traffic = Traffic(LIMIT // 2, standby=True, milliseconds=5000 if fault.mend else 2500)
         policy = cluster_policy("token-bucket", f"{LIMIT}/s", f"lease = {lease}", fallback="local")
-        figures = partial(fault_figures, Load(traffic, policy), fault)
+        figures = partial(_fault_figures, Load(traffic, policy), fault)
         cases.append(_case(f"{name}, lease = {lease}", FAULT_COLUMNS, figures))
     caption = (
         "4 hosts at half the limit; recovery runs from Redis's return, or from the kill of a"

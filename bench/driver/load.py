@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from .case import Failed, Options, Stage
-from .programs import finish, scratch_folder, started
+from .case import Options, Stage
+from .programs import answer_of, finish, scratch_folder, started
 from .redis_server import ClusterSupport, RedisServer, fresh_redis
 
 TIMEOUT_MS = 50
@@ -72,14 +72,10 @@ class Load:
         with fresh_redis() as redis, scratch_folder("/dev/shm") as folder:
             arguments = self._arguments(stage.options, redis, folder)
             with started([program, f"seed={seed}", *arguments]) as process:
-                assert process.stdin and process.stdout
-                syncer = process.stdout.readline()
-                if not syncer:
-                    finish(process)
-                    raise Failed(f"no answer from {process.args!r}")
+                syncer = int(answer_of(process))
                 calls_before = redis.calls()
                 print(file=process.stdin, flush=True)
                 if meddle:
-                    meddle(redis, int(syncer))
+                    meddle(redis, syncer)
                 found = json.loads(finish(process))
             return Result(**found, calls=redis.calls() - calls_before)

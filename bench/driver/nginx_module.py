@@ -5,7 +5,6 @@ works. The same stretches in an nginx with no limit, and without ratemap's modul
 So a row includes what is paid once for a request, and not only what a further directive would add.
 """
 
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from .case import Case, Failed, Group, Meter, Skipped, Stage
 from .jobs import ROOM_FOR_FEW_KEYS, TOKEN_BUCKET, policy_text
 from .programs import on_path, scratch_folder
 from .runner import Job, Timing
-from .servers import limit_req, limit_req_zone, serving_nginx
+from .servers import limit_req, limit_req_zone, reply_to, serving_nginx
 
 COLUMNS = ("limit", "whole request")
 TIMING = Timing(milliseconds=30)
@@ -70,11 +69,8 @@ class Limited:
 
 
 def _read_stopwatch(job: Job) -> float:
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(job.socket)
-        connection.sendall(b"GET /stopwatch HTTP/1.0\r\n\r\n")
-        with connection.makefile("rb") as answer:
-            return float(answer.read().rpartition(b"\n")[2])
+    with reply_to(b"GET /stopwatch HTTP/1.0\r\n\r\n", job.socket) as reply:
+        return float(reply.read().rpartition(b"\n")[2])
 
 
 def _meter(stage: Stage, nginx: Limited) -> Meter:

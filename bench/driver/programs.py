@@ -59,6 +59,19 @@ def finish(process: Process, text: str = "") -> str:
     return output
 
 
+def answer_of(process: Process, request: str | None = None) -> str:
+    """Sends a line, if there is one, and returns the next line of its output."""
+    assert process.stdin and process.stdout
+    if request is not None:
+        with suppress(BrokenPipeError):  # the missing answer will say why
+            print(request, file=process.stdin, flush=True)
+    if line := process.stdout.readline():
+        return line
+    with suppress(BrokenPipeError):
+        finish(process)
+    raise Failed(f"no answer from {process.args!r}")
+
+
 def output_of(command: Command, text: str = "") -> str:
     with started(command) as process:
         return finish(process, text)

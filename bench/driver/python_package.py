@@ -1,12 +1,12 @@
 """A check from Python, beside the in-memory one of the `limits` package."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .case import Case, Failed, Group, Meter, Skipped, Stage
-from .programs import Command, Process, finish, started
+from .case import Case, Group, Meter, Skipped, Stage
+from .programs import Command, Process, answer_of, started
 
 SUBJECT = Path(__file__).parent.parent / "subjects/python_checks.py"
 TRIAL_CHECKS = 2000
@@ -23,14 +23,7 @@ ROWS = [
 
 
 def _time(process: Process, checks: int) -> float:
-    assert process.stdin and process.stdout
-    with suppress(BrokenPipeError):  # the missing answer will say why
-        print(checks, file=process.stdin, flush=True)
-    if not (line := process.stdout.readline()):
-        with suppress(BrokenPipeError):
-            finish(process)
-        raise Failed(f"no answer from {process.args!r}")
-    return float(line)
+    return float(answer_of(process, str(checks)))
 
 
 @dataclass(frozen=True)

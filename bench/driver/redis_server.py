@@ -2,7 +2,6 @@
 
 import re
 import signal
-import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from .case import Failed, Stage
 from .programs import on_path, output_of, scratch_folder
-from .servers import serving_redis
+from .servers import reply_to, serving_redis
 
 # Redis counts what a script does beside the script. Anything not named here is taken for a call.
 WITHIN_SCRIPTS = {"del", "hdel", "hget", "hgetall", "hmget", "hset", "pexpire", "time"}
@@ -50,14 +49,11 @@ class RedisServer(ExitStack):
 
     def calls(self) -> int:
         """All that its clients have sent it, by its own count, but for this question."""
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(str(self.socket))
-            connection.sendall(b"INFO commandstats\r\n")
-            with connection.makefile("rb") as answer:
-                heading = answer.readline()
-                if not heading.startswith(b"$"):
-                    raise Failed(f"Redis refused INFO: {heading!r}")
-                return calls_in(answer.read(int(heading[1:])).decode())
+        with reply_to(b"INFO commandstats\r\n", self.socket) as reply:
+            heading = reply.readline()
+            if not heading.startswith(b"$"):
+                raise Failed(f"Redis refused INFO: {heading!r}")
+            return calls_in(reply.read(int(heading[1:])).decode())
 
 
 def calls_in(commandstats: str) -> int:

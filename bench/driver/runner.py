@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from .case import Case, Failed, Meter, Options, Skipped, Stage
-from .programs import Process, finish, started
+from .case import Case, Meter, Options, Skipped, Stage
+from .programs import Process, answer_of, finish, started
 
 TRIAL_CHECKS = 2000
 FLOOD_FACTOR = 4  # so many times the keys that a table has room for leave no slot free
@@ -32,21 +32,10 @@ def program_for(subject: str, options: Options) -> Path:
 class Runner:
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._answer()
-
-    def _answer(self) -> dict[str, float]:
-        assert self._process.stdout
-        line = self._process.stdout.readline()
-        if not line:
-            finish(self._process)
-            raise Failed(f"no answer from {self._process.args!r}")
-        return dict(json.loads(line))
+        answer_of(process)  # that it is ready
 
     def time(self, usage: str, order: str, figures: str, checks: int) -> dict[str, float]:
-        assert self._process.stdin
-        with suppress(BrokenPipeError):  # the missing answer will say why
-            print(usage, order, figures, checks, file=self._process.stdin, flush=True)
-        return self._answer()
+        return dict(json.loads(answer_of(self._process, f"{usage} {order} {figures} {checks}")))
 
     def checks_lasting(self, milliseconds: float, usage: str, order: str, scale: float) -> int:
         trial = max(round(TRIAL_CHECKS * scale), 64)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from .case import Case, Failed, Meter, Stage
 from .programs import Command, Process, finish, on_path, scratch_folder, started
@@ -19,6 +20,15 @@ SCRIPT = Path(__file__).parent.parent / "subjects/token_bucket.lua"
 def _accepts(path: Path) -> bool:
     with socket.socket(socket.AF_UNIX) as probe:
         return probe.connect_ex(str(path)) == 0
+
+
+@contextmanager
+def reply_to(request: bytes, path: Path | str) -> Iterator[BinaryIO]:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(str(path))
+        connection.sendall(request)
+        with connection.makefile("rb") as reply:
+            yield reply
 
 
 @contextmanager
@@ -57,12 +67,9 @@ class Redis:
     @staticmethod
     def _load_script(path: Path) -> str:
         script = SCRIPT.read_bytes()
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(str(path))
-            connection.sendall(
-                b"*3\r\n$6\r\nSCRIPT\r\n$4\r\nLOAD\r\n$%d\r\n%b\r\n" % (len(script), script)
-            )
-            answer = connection.makefile("rb").readline()
+        request = b"*3\r\n$6\r\nSCRIPT\r\n$4\r\nLOAD\r\n$%d\r\n%b\r\n" % (len(script), script)
+        with reply_to(request, path) as reply:
+            answer = reply.readline()
         if not answer.startswith(b"$"):
             raise Failed(f"Redis refused {SCRIPT.name}: {answer!r}")
         return hashlib.sha1(script, usedforsecurity=False).hexdigest()

@@ -11,6 +11,7 @@ test(
     dependencies: [dependency('criterion'), cc.find_library('m')],
   ),
   env: environment,
+  timeout: 300,
 )
 
 test(

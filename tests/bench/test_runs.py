@@ -17,6 +17,22 @@ from bench.driver.programs import scratch_folder, started
 DRIVER = [sys.executable, "-B", "-m", "bench.driver", "--build", os.environ["BUILD"]]
 
 
+# Never answers. A request shows that the driver has taken charge of it, so it then leaves a note.
+SILENT_NGINX = """
+import os, signal, socket, sys
+if sys.argv[1] == "-v":
+    sys.exit()
+prefix = sys.argv[sys.argv.index("-p") + 1]
+listener = socket.create_server(f"{prefix}/socket", family=socket.AF_UNIX)
+while not (client := listener.accept()[0]).recv(1):
+    pass
+with open(f"{NOTE}.new", "w") as note:
+    print(os.getpid(), prefix, file=note)
+os.rename(note.name, NOTE)
+signal.pause()
+"""
+
+
 def bench(*arguments: str | Path, path: str | None = None) -> subprocess.CompletedProcess[str]:
     environment = os.environ | ({} if path is None else {"PATH": path})
     return subprocess.run([*DRIVER, *arguments], capture_output=True, text=True, env=environment)
@@ -104,19 +120,14 @@ class CommandLine(unittest.TestCase):
 
     def test_an_interrupt_stops_a_server_and_removes_its_folder(self) -> None:
         with scratch_folder() as folder:
-            # It never listens, so the driver is still waiting for it when the signal comes.
             server, note = folder / "nginx", folder / "note"
-            server.write_text(
-                f'#!/bin/sh\n[ "$1" = -v ] && exit\n'
-                f'echo "$$ $4" >"{note}.new"; mv "{note}.new" "{note}"; exec sleep 60\n'
-            )
+            server.write_text(f"#!{sys.executable}\nNOTE = {str(note)!r}\n{SILENT_NGINX}")
             server.chmod(0o755)
             path = f"PATH={folder}:{os.environ['PATH']}"
             with started(["env", path, *DRIVER, "1-key/nginx"]) as driver:
                 while not note.exists():
                     self.assertIsNone(driver.poll())
                     time.sleep(0.05)
-                time.sleep(0.1)
                 driver.send_signal(signal.SIGINT)
                 self.assertEqual(driver.wait(), 128 + signal.SIGINT)
             pid, prefix = note.read_text().split(maxsplit=1)

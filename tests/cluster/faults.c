@@ -226,7 +226,7 @@ Test(faults, new_syncers_take_over_from_stopped_ones)
 /* Redis runs the script after the syncer has given the connection up. */
 Test(faults, a_report_whose_reply_is_lost_is_sent_again_and_charged_once)
 {
-    struct site site = site_start(1, "timeout = 200ms", AMPLE "overdraft = 5");
+    struct site site = site_start(1, TIMEOUT, AMPLE "overdraft = 5");
 
     test_redis_pause(site.redis);
     cr_assert_eq(check(site.p[0], "key", 3).reason, RATEMAP_REASON_OK);

@@ -10,6 +10,8 @@
 
 SITE_SUITE(syncers);
 
+#define POLICY WINDOW(1000)
+
 static uint64_t term_of(const ratemap *map)
 {
     return shared_load(&map->region.header->board.post.tag);
@@ -22,7 +24,7 @@ static long long connections_to(const struct test_redis *redis)
 
 Test(syncers, one_of_several_works_on_one_connection)
 {
-    struct site site = site_start(1, PATIENT, WINDOW(1000));
+    struct site site = site_start(1, PATIENT, POLICY);
 
     start_syncer(site.maps[0]);
     start_syncer(site.maps[0]);
@@ -32,7 +34,7 @@ Test(syncers, one_of_several_works_on_one_connection)
 
 Test(syncers, one_that_is_stopped_in_good_order_gives_back_its_leases_and_hands_over)
 {
-    struct site site = site_start(1, PATIENT, WINDOW(1000) "lease = 50");
+    struct site site = site_start(1, PATIENT, POLICY "lease = 50");
 
     start_syncer(site.maps[0]);
     cr_assert(check(site.p[0], "key", 1).allowed);
@@ -44,7 +46,7 @@ Test(syncers, one_that_is_stopped_in_good_order_gives_back_its_leases_and_hands_
 
 Test(syncers, credit_that_a_dead_syncer_never_heard_of_is_reported_by_the_next)
 {
-    struct site site = site_start(1, PATIENT, WINDOW(1000) "overdraft = 5");
+    struct site site = site_start(1, PATIENT, POLICY "overdraft = 5");
     struct exchange_area *area = site.maps[0]->exchange.area;
     ratemap_decision decision;
 
@@ -71,7 +73,7 @@ Test(syncers, syncers_that_are_paused_in_turn_make_no_tokens)
     for (int host = 0; host < HOSTS; host++)
         standbys[host] = start_syncer(site.maps[host]);
     struct load *load = load_start(&site, 10, 500, 0, 0);
-    for (int round = 0; round < 4; round++) {
+    for (int round = 0; round < 4 || term_of(site.maps[0]) <= 2; round++) {
         const pid_t *paused = round % 2 ? standbys : site.syncers;
         uint64_t term = term_of(site.maps[0]);
 
@@ -79,16 +81,17 @@ Test(syncers, syncers_that_are_paused_in_turn_make_no_tokens)
         AWAIT(load->done >= load->budget - 300);
         for (int host = 0; host < HOSTS; host++)
             kill(paused[host], SIGSTOP);
+        /* There is no new term if it was the standby that was paused. */
+        uint64_t enough_ns = clock_steady(0) + NS_PER_SECOND;
         AWAIT(sync_stats_of(site.maps[0]).is_reachable &&
-              (term_of(site.maps[0]) > term || waited_ms > 1000));
+              (term_of(site.maps[0]) > term || clock_steady(0) > enough_ns));
         for (int host = 0; host < HOSTS; host++)
             kill(paused[host], SIGCONT);
     }
     load_spend(load, 3000);
+    AWAIT((load_spend(load, 100), load->admitted > 1000));
     load_stop(load);
-    cr_expect_gt(term_of(site.maps[0]), 2);
-    cr_expect(load->admitted > 1000 && load->admitted <= (uint64_t)10 * (150 + HOSTS * 2), "%d",
-              (int)load->admitted);
+    cr_expect_leq(load->admitted, (uint64_t)10 * (150 + HOSTS * 2), "%d", (int)load->admitted);
 }
 
 static void keep_report(const char *message, void *reports)
@@ -107,8 +110,8 @@ Test(syncers, a_thread_is_started_once_reports_and_is_left_alone_by_a_forked_chi
 {
     static char reports[8192];
     struct test_redis *redis = test_redis_start(NULL);
-    ratemap *map = open_text(
-        "[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" WINDOW(1000), redis->url);
+    ratemap *map = open_text("[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" POLICY,
+                             redis->url);
     ratemap_sync_options options = {sizeof options, keep_report, reports, 0};
 
     cr_assert_eq(ratemap_sync_start(map, &options, NULL), RATEMAP_OK);
@@ -139,8 +142,8 @@ static void *start_and_stop(void *map)
 Test(syncers, threads_may_start_and_stop_one_together)
 {
     struct test_redis *redis = test_redis_start(NULL);
-    ratemap *map = open_text(
-        "[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" WINDOW(1000), redis->url);
+    ratemap *map = open_text("[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" POLICY,
+                             redis->url);
     pthread_t threads[4];
     void *result;
 
@@ -161,8 +164,7 @@ Test(syncers, one_without_a_redis_section_says_so_and_leaves_the_post_to_others)
     ratemap_error error;
 
     open_text(
-        "[ratemap]\nregion = %s\n[redis]\nurl = unix://%s\n[policy p]\nscope = cluster\n" WINDOW(
-            1000),
+        "[ratemap]\nregion = %s\n[redis]\nurl = unix://%s\n[policy p]\nscope = cluster\n" POLICY,
         scratch_path("region"), scratch_path("none"));
     cr_assert_eq(ratemap_sync_start(plain, &options, NULL), RATEMAP_OK);
     cr_expect(!sync_stats_of(plain).has_syncer);

@@ -153,6 +153,13 @@ static void finish_load(struct load *load, uint64_t first_bytes)
     cr_expect(stats.allowed == load->allowed && stats.denied == load->denied && !stats.evicted);
 }
 
+/* A busy machine must not leave the changes with no checks between them. */
+static void await_checks(const struct load *load, uint64_t count)
+{
+    for (uint64_t end = load->allowed + load->denied + count; load->allowed + load->denied < end;)
+        usleep(100);
+}
+
 Test(apply_races, a_thousand_changes_lose_no_count_and_leave_no_memory_behind)
 {
     struct load *load = start_load();
@@ -163,6 +170,8 @@ Test(apply_races, a_thousand_changes_lose_no_count_and_leave_no_memory_behind)
         failures += ratemap_apply_text(i % 2 ? load->map : NULL, random_version(load, &seed).text,
                                        NULL) != 0;
         load->first_key += KEYS_AT_ONCE;
+        if (i % 10 == 0)
+            await_checks(load, 500);
     }
     cr_expect_eq(failures, 0);
     cr_expect_gt(load->allowed, KEYS_MAX);

@@ -120,35 +120,46 @@ Test(clock, a_damaged_calibration_does_not_move_the_time)
 
 struct relay {
     ratemap *map;
-    shared_word *latest;
+    shared_word latest;
+    _Atomic bool is_over;
 };
 
-/* Returns how often time went back. One racer keeps changing the clock under the others. */
-static int64_t pass_the_time_on(void *context, int index)
+static int64_t keep_changing_the_clock(struct relay *relay)
 {
-    const struct relay *relay = context;
-    int64_t steps_back = 0;
+    int failures = 0;
 
-    for (int i = 0; index == 0 && i < 10; i++) {
+    for (int i = 0; i < 10; i++) {
         const char *text = i % 2 ? POLICY : "[ratemap]\nclock = system\n" POLICY;
-        if (ratemap_apply_text(relay->map, text, NULL) != RATEMAP_OK)
-            return RACER_FAILED;
+        failures += ratemap_apply_text(relay->map, text, NULL) != RATEMAP_OK;
         usleep(i % 2 ? 20000 : 1000);
     }
-    for (uint64_t end = host_clock() + 5 * SLACK_NS; host_clock() < end;) {
-        uint64_t told = shared_load(relay->latest), now = (uint64_t)ratemap_now(relay->map);
+    relay->is_over = true;
+    return failures > 0 ? RACER_FAILED : 0;
+}
+
+/* Returns how often time went back, for as long as the first racer changes the clock. */
+static int64_t pass_the_time_on(void *context, int index)
+{
+    struct relay *relay = context;
+    int64_t steps_back = 0;
+
+    if (index == 0)
+        return keep_changing_the_clock(relay);
+    do {
+        uint64_t told = shared_load(&relay->latest), now = (uint64_t)ratemap_now(relay->map);
         steps_back += now < told;
-        shared_raise(relay->latest, now);
-    }
+        shared_raise(&relay->latest, now);
+    } while (!relay->is_over);
     return steps_back;
 }
 
 Test(clock, time_never_goes_back_from_one_process_to_another)
 {
-    struct relay relay = {open_text(POLICY), shared_memory(sizeof(shared_word))};
+    struct relay *relay = shared_memory(sizeof *relay);
 
-    cr_expect_eq(race(PROCESSES, pass_the_time_on, &relay), 0);
-    cr_expect_gt(*relay.latest, 0);
+    relay->map = open_text(POLICY);
+    cr_expect_eq(race(PROCESSES, pass_the_time_on, relay), 0);
+    cr_expect_gt(shared_load(&relay->latest), 0);
 }
 
 Test(clock, the_counter_is_used_only_on_the_kernels_word)

@@ -155,7 +155,7 @@ Test(concurrency, permits_outlive_a_change_of_limit_and_keep_their_expiry)
 struct gate {
     ratemap_policy *policy;
     _Atomic int inside;
-    _Atomic int most_inside;
+    shared_word most_inside;
 };
 
 static int64_t pass_the_gate(void *context, int index)
@@ -172,8 +172,7 @@ static int64_t pass_the_gate(void *context, int index)
             continue;
         }
         int inside = atomic_fetch_add(&gate->inside, cost) + cost;
-        if (inside > gate->most_inside)
-            gate->most_inside = inside;
+        shared_raise(&gate->most_inside, (uint64_t)inside);
         if (++passes % 16 == 0)
             sched_yield();
         snprintf(text, sizeof text, "[policy p]\n" CONCURRENCY "limit = %d\nkeys = 1",
@@ -195,7 +194,8 @@ Test(concurrency, racers_never_hold_more_than_the_limit_while_it_changes)
 
         gate->policy = open_policy(CONCURRENCY "limit = 4\nkeys = 1");
         race(kind, pass_the_gate, gate);
-        cr_expect(gate->most_inside > 2 && gate->most_inside <= 4, "%d", gate->most_inside);
+        int most = (int)shared_load(&gate->most_inside);
+        cr_expect(most > 2 && most <= 4, "%d", most);
         cr_expect_eq(stats_of(gate->policy).live_keys, 0);
     }
 }

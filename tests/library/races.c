@@ -183,5 +183,5 @@ Test(races, a_log_that_is_lapped_by_the_clock_never_holds_more_than_n)
         }
         most = inside > most ? inside : most;
     }
-    cr_expect_leq(most, LAP_LIMIT);
+    cr_expect(most > 0 && most <= LAP_LIMIT, "%" PRId64, most);
 }

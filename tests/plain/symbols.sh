@@ -11,7 +11,7 @@ diff <(echo "$declared") <(nm -D --defined-only "$shared" |
 diff <(echo "$declared") <(nm -g --defined-only "$static" | awk 'NF == 3 { print $3 }' | sort)
 
 if nm -D --undefined-only "$shared" |
-    grep -E ' (__atomic_|__sync_|(printf|puts|perror|stderr|exit|abort|signal|sigaction)@)'; then
+    grep -E ' (__atomic_|__sync_|(v?printf|__v?printf_chk|puts|putchar|perror|stdout|stderr|_?exit|abort|signal|sigaction)@)'; then
     echo "the library must not import those" >&2
     exit 1
 fi

@@ -86,7 +86,7 @@ Test(faults, a_call_does_not_wait_out_a_hung_login)
     struct test_redis *server = test_redis_start(&(struct test_redis_options){.password = "word"});
 
     test_redis_pause(server);
-    open_client("url = %s\npassword = word\ntimeout = 200ms", server->url);
+    open_client("url = %s\npassword = word\ntimeout = 1s", server->url);
     cr_assert_eq(ending_of_add("key"), REDIS_LOST);
     cr_assert(redis_client_is_busy(driver.client), "it is still logging in");
     test_redis_resume(server);

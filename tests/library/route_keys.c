@@ -110,7 +110,7 @@ Test(route_keys, an_address_is_written_as_the_system_writes_it)
 
         for (unsigned group = 0; group < 8; group++)
             six.sin6_addr.s6_addr16[group] =
-                htons(pattern >> group & 1 ? 0xa << 2 * group % 13 : 0);
+                htons((uint16_t)(pattern >> group & 1 ? 0xa << 2 * group % 13 : 0));
         ratemap_address_key(map, (struct sockaddr *)&six, ours);
         inet_ntop(AF_INET6, &six.sin6_addr, theirs, sizeof theirs);
         if (!strchr(theirs, '.')) /* the obsolete IPv4-compatible form */

@@ -38,6 +38,6 @@ without_redis = executable(
   'without_redis.c',
   '../../lib/cluster/key_name_absent.c',
   c_args: get_option('b_coverage') ? '-DRATEMAP_COVERED' : [],
-  dependencies: [criterion_support, criterion, redis_servers_dep],
+  dependencies: [criterion_support, dependency('criterion'), redis_servers_dep],
 )
 test('checks without Redis', without_redis, env: environment, suite: 'redis', timeout: 300)

@@ -7,11 +7,9 @@
 
 SITE_SUITE(without_redis);
 
-#define WINDOW "algorithm = fixed-window\nlimit = 100/" ENDLESS "\n"
-
 Test(without_redis, on_unreachable_decides_and_redis_is_asked_nothing)
 {
-    static const char *const policies[] = {WINDOW "lease = off", WINDOW "overdraft = 5"};
+    static const char *const policies[] = {WINDOW(100) "lease = off", WINDOW(100) "overdraft = 5"};
     struct site site = site_start(2, PATIENT, "limit = 1/s");
 
     for (size_t i = 0; i < COUNT_OF(policies); i++) {
@@ -49,7 +47,7 @@ static bool spends_a_lease(ratemap_policy *policy)
 
 Test(without_redis, tokens_that_another_process_has_leased_are_spent)
 {
-    struct site site = site_start(1, PATIENT, WINDOW "lease = 10\non_unreachable = deny");
+    struct site site = site_start(1, PATIENT, WINDOW(100) "lease = 10\non_unreachable = deny");
 
     cr_expect_not(check(site.p[0], "key", 1).allowed);
     AWAIT(spends_a_lease(site.p[0]));

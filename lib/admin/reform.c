@@ -1,5 +1,5 @@
-/* region/publish.c has the steps of a change, and carry.c the move between them. Only the holder of
- * the region's lock changes the generation, so here a snapshot stays current once it is.
+/* region/publish.c has the steps of a change, and decision/carry.c the move between them. Only the
+ * holder of the region's lock changes the generation, so here a snapshot stays current once it is.
  */
 #include "admin/reform.h"
 
@@ -7,7 +7,6 @@
 
 #include "admin/recall.h"
 #include "admin/scan.h"
-#include "base/error.h"
 #include "counters/denied_keys.h"
 #include "decision/carry.h"
 #include "region/file.h"

@@ -2,8 +2,8 @@
 
 #define SLOTS_PER_PAGE (REGION_PAGE_BYTES / sizeof(struct shared_pair))
 
-/* A page is read before the time, as timeline.h requires. The generation is read as often, since
- * reading on through a table that has become a hole would fill it with pages again. */
+/* A page is read before the time, as decision/timeline.h requires. The generation is read as often,
+ * since reading on through a table that has become a hole would fill it with pages again. */
 bool scan_count(const struct view *view, key_test *passes, uint64_t *count)
 {
     uint64_t slots = table_slot_count(&view->table);

@@ -44,7 +44,7 @@ struct view {
     decider *decide; /* the copy made for this algorithm */
     const shared_word *live_generation;
     uint64_t generation;
-    uint32_t express_row; /* express.h; none while keys move, as each must be carried */
+    uint32_t express_row; /* limiter/express.h; none while keys move, as each is carried */
     uint64_t cost_of_one;
     double limit; /* as a decision gives it */
     struct policy_block *block;

@@ -4,7 +4,6 @@
 #include "limiter/map.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "limiter/rcu.h"

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/host.h"
 #include "region/calibration.h"
 #include "region/catalog_file.h"

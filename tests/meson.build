@@ -15,6 +15,7 @@ is_slow = sanitizer != 'none' or get_option('b_coverage') or meson.is_cross_buil
 subdir('support')
 subdir('plain')
 subdir('faults')
+subdir('release')
 subdir('simulation')
 
 # A sanitizer cannot follow its stacks or its heap.

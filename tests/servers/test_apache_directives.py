@@ -250,16 +250,16 @@ class Authentication(ApacheSite):
 class Manual(ApacheSite):
     def test_the_examples_on_the_page_do_what_it_says(self):
         page = (SOURCE / "docs/apache.md").read_text()
-        (policies,) = re.findall(r"```ini\n\[ratemap\]\n.*?\n\n(.*?)```", page, re.DOTALL)
+        _, policies = re.findall(r"```ini\n\[ratemap\]\n.*?\n\n(.*?)```", page, re.DOTALL)
         self.configure(policies)
         server = Event(self, modules=[*AUTH_MODULES, "setenvif"])
         server.policy_file_directive = ""
         server.publish("static/logo")
         examples = "".join(re.findall(r"```apache\n(.*?)```", page, re.DOTALL))
         server.directives = f"Define APACHE_LOG_DIR {server.folder}\n" + (
-            re.sub("LoadModule ratemap_module .*", "", examples)
-            .replace("/etc/ratemap/limits.ini", str(self.config))
-            .replace("/etc/apache2/passwords", str(self.password_file()))
+            examples.replace("/etc/ratemap/limits.ini", str(self.config)).replace(
+                "/etc/apache2/passwords", str(self.password_file())
+            )
         )
         server.start()
 

@@ -240,7 +240,7 @@ class Documents(NginxSite):
         wait_until(lambda: '" 429 REJECTED free 0\n' in server.access_log.read_text())
 
     def test_the_page_shows_only_lines_of_the_example(self):
-        page = (SOURCE / "docs/nginx.md").read_text()
+        page = (SOURCE / "docs/nginx.md").read_text().partition("## Example")[2]
         shown = "".join(re.findall(r"```nginx\n(.*?)```", page, re.DOTALL)).splitlines()
         example = (EXAMPLES / "nginx-module.conf").read_text().splitlines()
         self.assertGreater(len(shown), 10)

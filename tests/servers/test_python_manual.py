@@ -19,7 +19,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
-CHECKS, WAITS, WSGI_SITE, ASGI_SITE = blocks("python")
+WSGI_SITE, CHECKS, WAITS, ASGI_SITE = blocks("python")
 
 
 class Manual(Site):
@@ -43,7 +43,7 @@ class Manual(Site):
 
     def serves_example(self, base, name, source):
         (line,) = [block for block in blocks("sh") if f"{name}:app" in block]
-        server_name, *arguments = shlex.split(line)
+        server_name, *arguments = shlex.split(line.removesuffix("&\n"))
 
         class Example(base):
             loads = 0

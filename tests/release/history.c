@@ -1,0 +1,107 @@
+#include "release/history.h"
+
+#include <time.h>
+
+#include "support/plain.h"
+#include "support/wrap.h"
+
+/* What the wall clock and the others show at minute 0, in seconds. */
+#define START  1893456000
+#define UPTIME 1000
+
+static time_t seconds;
+
+WRAP(int, clock_gettime, clockid_t clock, struct timespec *time)
+{
+    *time = (struct timespec){.tv_sec = seconds + (clock == CLOCK_REALTIME ? START : UPTIME)};
+    return 0;
+}
+
+void history_set_minute(int minute)
+{
+    seconds = (time_t)minute * 60;
+}
+
+static void check(ratemap_policy *policy, const char *key, double cost)
+{
+    REQUIRE(ratemap_check(policy, key, strlen(key), cost, NULL) >= 0);
+}
+
+static void begin(ratemap_policy *policy)
+{
+    check(policy, "steady", 3);
+    for (int i = 0; i < 12; i++)
+        check(policy, "greedy", 1);
+    check(policy, "fraction", 0.125);
+}
+
+static void go_on(ratemap_policy *policy)
+{
+    check(policy, "steady", 4);
+    for (uint8_t key = 0; key < HISTORY_CROWD; key++)
+        REQUIRE(ratemap_check(policy, &key, 1, 1 + key % 9, NULL) >= 0);
+}
+
+static void end(ratemap_policy *policy)
+{
+    check(policy, "refunded", 5);
+    REQUIRE(ratemap_refund(policy, "refunded", 8, 2, NULL) >= 0);
+    REQUIRE(ratemap_charge(policy, "debtor", 6, 13, NULL) >= 0);
+}
+
+static void on_each_policy(ratemap *map, int minute, void (*act)(ratemap_policy *))
+{
+    ratemap_policy *policy;
+
+    history_set_minute(minute);
+    for (size_t i = 0; (policy = ratemap_policy_at(map, i)); i++)
+        act(policy);
+}
+
+static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
+{
+    static const char *const headers[][2] = {
+        {"x-plan", "pro"},
+        {"x-api-key", "k-1"},
+        {"cookie", "id=7"},
+        {"x-forwarded-for", "2001:db8:1:2::9"},
+    };
+
+    (void)context;
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        if (strcmp(name, headers[i][0]) == 0 && (*cursor)++ == 0) {
+            *value = (ratemap_text){headers[i][1], strlen(headers[i][1])};
+            return true;
+        }
+    }
+    return false;
+}
+
+int history_visit(ratemap *map, ratemap_decision *decision)
+{
+    static ratemap_match match;
+    ratemap_http_request request = {
+        .size = sizeof request,
+        .method = {"GET", 3},
+        .target = {"/api/a?q=b", 10},
+        .peer_text = {"10.1.2.3", 8},
+        .next_header = next_header,
+    };
+
+    REQUIRE(ratemap_route_match(map, &request, &match) == RATEMAP_OK);
+    return ratemap_route_check(&match, decision, NULL);
+}
+
+ratemap_permit history_play(ratemap *map)
+{
+    ratemap_decision held = {0};
+
+    on_each_policy(map, 50, begin);
+    on_each_policy(map, 62, go_on);
+    on_each_policy(map, 70, end);
+    for (int i = 0; i < 6; i++)
+        REQUIRE(history_visit(map, NULL) >= 0);
+    if (ratemap_find(map, "permits"))
+        REQUIRE(ratemap_check(ratemap_find(map, "permits"), "holder", 6, 2, &held) == RATEMAP_OK);
+    return held.permit;
+}

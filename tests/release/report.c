@@ -1,0 +1,99 @@
+#include "release/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "release/history.h"
+#include "support/plain.h"
+
+static void print_decision(FILE *out, const ratemap_decision *d)
+{
+    ratemap_header headers[RATEMAP_HEADERS_MAX];
+    size_t count = ratemap_headers(d, headers, COUNT_OF(headers));
+
+    fprintf(out, " %d %s, %.3f of %.3f, debt %.3f, waits %" PRId64 " %" PRId64 " %" PRId64,
+            d->status, ratemap_reason_name(d->reason), d->remaining, d->limit, d->debt,
+            d->retry_after_ns, d->reset_after_ns, d->delay_ns);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, ", %s: %s", headers[i].name, headers[i].value);
+    fputc('\n', out);
+}
+
+static void print_key(FILE *out, ratemap_policy *policy, const void *key, size_t length)
+{
+    ratemap_decision decision;
+
+    REQUIRE(ratemap_check(policy, key, length, 2, &decision) >= 0);
+    print_decision(out, &decision);
+}
+
+static void print_keys(FILE *out, ratemap_policy *policy)
+{
+    static const char *const names[] = {"steady", "greedy", "fraction", "refunded", "debtor"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        fprintf(out, "%s, %s:", ratemap_policy_name(policy), names[i]);
+        print_key(out, policy, names[i], strlen(names[i]));
+    }
+    for (uint8_t key = 0; key < HISTORY_CROWD; key++) {
+        fprintf(out, "%s, key %d:", ratemap_policy_name(policy), key);
+        print_key(out, policy, &key, 1);
+    }
+}
+
+static void print_policy(FILE *out, ratemap_policy *policy)
+{
+    ratemap_policy_info info = {.size = sizeof info};
+    ratemap_stats stats = {.size = sizeof stats};
+    ratemap_denied_key worst = {0};
+
+    REQUIRE(ratemap_policy_describe(policy, &info) == RATEMAP_OK);
+    REQUIRE(ratemap_policy_stats(policy, &stats) == RATEMAP_OK);
+    REQUIRE(ratemap_denied_keys(policy, &worst, 1) >= 0);
+    fprintf(out, "%s: %s; %s; %s; dry run %d, records %d", ratemap_policy_name(policy),
+            info.summary, info.sharing, info.when_full, info.dry_run, info.record_keys);
+
+    uint64_t counts[] = {stats.allowed, stats.denied,    stats.delayed,  stats.would_deny,
+                         stats.ran_dry, stats.live_keys, stats.capacity, stats.fallback};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        fprintf(out, " %" PRIu64, counts[i]);
+    if (worst.denials > 1) /* of keys that were denied once, any may come first */
+        fprintf(out, "; \"%.*s\" %" PRIu64, (int)worst.key_len, worst.key, worst.denials);
+    fputc('\n', out);
+}
+
+static void print_route(FILE *out, const ratemap_route *route)
+{
+    ratemap_route_info info = {.size = sizeof info};
+
+    REQUIRE(ratemap_route_describe(route, &info) == RATEMAP_OK);
+    fprintf(out, "route %s: %s; %" PRIu64 " %" PRIu64 "\n", ratemap_route_name(route), info.summary,
+            info.allowed, info.denied);
+}
+
+char *report_on(ratemap *map)
+{
+    static const int minutes[] = {71, 111, 125, 200};
+    char *text;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+
+    REQUIRE(out);
+    for (size_t i = 0; ratemap_policy_at(map, i); i++)
+        print_policy(out, ratemap_policy_at(map, i));
+    for (size_t i = 0; ratemap_route_at(map, i); i++)
+        print_route(out, ratemap_route_at(map, i));
+
+    for (size_t step = 0; step < COUNT_OF(minutes); step++) {
+        ratemap_decision decision;
+
+        history_set_minute(minutes[step]);
+        fprintf(out, "minute %d, route:", minutes[step]);
+        REQUIRE(history_visit(map, &decision) >= 0);
+        print_decision(out, &decision);
+        for (size_t i = 0; ratemap_policy_at(map, i); i++)
+            print_keys(out, ratemap_policy_at(map, i));
+    }
+    REQUIRE(fclose(out) == 0);
+    return text;
+}

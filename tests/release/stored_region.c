@@ -1,0 +1,181 @@
+/* A region that a release stored opens whole, in the same boot and in a later one: it tells and
+ * decides just what a region does that this build has made and shown the same traffic.
+ *
+ *   stored-region check POLICY-FILE REGION
+ *   stored-region write POLICY-FILE REGION
+ *
+ * The policy file names "region" in the working directory. In a stored file, a permit follows it.
+ */
+#include <math.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "release/history.h"
+#include "release/report.h"
+#include "support/plain.h"
+
+#define REGION "region"
+
+/* In format 1. */
+#define BOOT_ID_OFFSET 24
+#define BOOT_ID_BYTES  40
+
+static void copy(FILE *from, FILE *to, long bytes)
+{
+    REQUIRE(from && to);
+    for (long i = 0; i < bytes; i++)
+        REQUIRE(fputc(fgetc(from), to) != EOF);
+    REQUIRE(!ferror(from) && !feof(from));
+}
+
+static long size_of(const char *path)
+{
+    struct stat status;
+
+    REQUIRE(stat(path, &status) == 0);
+    return status.st_size;
+}
+
+static void store(const char *path, ratemap_permit permit)
+{
+    FILE *from = fopen(REGION, "rb"), *to = fopen(path, "wb");
+
+    copy(from, to, size_of(REGION));
+    REQUIRE(fwrite(&permit, sizeof permit, 1, to) == 1 && fclose(to) == 0 && fclose(from) == 0);
+}
+
+/* Its boot id is replaced, so that the test is the same on every host. */
+static ratemap_permit restore(const char *path, const char boot_id[BOOT_ID_BYTES])
+{
+    ratemap_permit permit;
+    FILE *from = fopen(path, "rb"), *to = fopen(REGION, "wb");
+
+    copy(from, to, size_of(path) - (long)sizeof permit);
+    REQUIRE(fread(&permit, sizeof permit, 1, from) == 1 && fclose(from) == 0);
+    REQUIRE(fseek(to, BOOT_ID_OFFSET, SEEK_SET) == 0 && fwrite(boot_id, BOOT_ID_BYTES, 1, to) == 1);
+    REQUIRE(fclose(to) == 0);
+    return permit;
+}
+
+static ratemap *open_file(const char *policy_file, uint64_t flags)
+{
+    ratemap_options options = {.size = sizeof options, .policy_file = policy_file, .flags = flags};
+    ratemap_error error;
+    ratemap *map = ratemap_open_with(&options, &error);
+
+    if (!map)
+        errx(EXIT_FAILURE, "%s", error.message);
+    return map;
+}
+
+/* The region starts with another policy, so that it has been through a change and has holes. */
+static ratemap_permit make_region(const char *policy_file)
+{
+    ratemap_error error;
+
+    history_set_minute(0);
+    ratemap *map = must_open("[ratemap]\nregion = /proc/self/cwd/" REGION "\nclock = system\n"
+                             "[policy gone]\nlimit = 1/s\nkeys = 64");
+    if (ratemap_apply(map, policy_file, &error) != RATEMAP_OK)
+        errx(EXIT_FAILURE, "%s", error.message);
+
+    ratemap_permit permit = history_play(map);
+    ratemap_close(map);
+    return permit;
+}
+
+static double remaining(ratemap_policy *policy, const char *key)
+{
+    ratemap_decision decision;
+
+    REQUIRE(ratemap_peek(policy, key, strlen(key), 1, &decision) >= 0);
+    return decision.remaining;
+}
+
+/* "steady" was charged 3 at minute 50 and 4 at minute 62, at 10 an hour; it is now minute 71. */
+static void require_known_counts(ratemap *map)
+{
+    static const struct {
+        const char *policy;
+        double remaining;
+    } known[] = {
+        {"token", 10 - 7 + 21 / 6.0},
+        {"leaky", 10 - 7 + 21 / 6.0},
+        {"fixed", 10 - 4},
+        {"anchored", 10 - 7},
+        {"counter", 10 - 4 - 2}, /* 3 × 49/60, rounded down */
+        {"log", 10 - 7},
+        {"permits", 10 - 7},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        double found = remaining(ratemap_find(map, known[i].policy), "steady");
+        if (fabs(found - known[i].remaining) > 0.001)
+            errx(EXIT_FAILURE, "%s has %g left, not %g", known[i].policy, found,
+                 known[i].remaining);
+    }
+}
+
+static char *examine(const char *policy_file, ratemap_permit permit)
+{
+    history_set_minute(71);
+    ratemap *attached = open_file(policy_file, RATEMAP_OPEN_ATTACH_ONLY);
+    must_verify(attached);
+    REQUIRE(!ratemap_differs(attached)); /* the file still means what it meant */
+    ratemap_close(attached);
+
+    ratemap *map = open_file(policy_file, 0);
+    ratemap_policy *permits = ratemap_find(map, "permits");
+    if (permits) {
+        require_known_counts(map);
+        REQUIRE(remaining(permits, "holder") == 8);
+        REQUIRE(ratemap_release(permits, permit) == RATEMAP_OK);
+        REQUIRE(remaining(permits, "holder") == 10);
+    }
+
+    char *report = report_on(map);
+    must_verify(map);
+    ratemap_close(map);
+    REQUIRE(unlink(REGION) == 0);
+    return report;
+}
+
+static void require_same_lines(const char *stored, const char *fresh)
+{
+    while (*stored || *fresh) {
+        int length = (int)strcspn(stored, "\n") + 1;
+        if (strncmp(stored, fresh, (size_t)length) != 0)
+            errx(EXIT_FAILURE, "\nstored: %.*s fresh: %.*s", length, stored,
+                 (int)strcspn(fresh, "\n"), fresh);
+        stored += length;
+        fresh += length;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    char folder[] = "/tmp/ratemap-stored-XXXXXX";
+
+    if (argc != 4 || argv[2][0] != '/' || argv[3][0] != '/')
+        errx(2, "usage: check|write POLICY-FILE REGION, with absolute paths");
+    REQUIRE(mkdtemp(folder) && chdir(folder) == 0);
+
+    const char *policy_file = argv[2], *path = argv[3];
+    ratemap_permit permit = make_region(policy_file);
+    if (strcmp(argv[1], "write") == 0)
+        store(path, permit);
+
+    char *fresh = examine(policy_file, permit);
+    char boots[2][BOOT_ID_BYTES] = {"an earlier boot"};
+    host_read("/proc/sys/kernel/random/boot_id", boots[1], sizeof boots[1]);
+    for (size_t i = 0; i < COUNT_OF(boots); i++) {
+        char *stored = examine(policy_file, restore(path, boots[i]));
+        require_same_lines(stored, fresh);
+        free(stored);
+    }
+    free(fresh);
+    REQUIRE(rmdir(folder) == 0);
+    return EXIT_SUCCESS;
+}

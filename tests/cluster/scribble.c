@@ -1,3 +1,4 @@
+/* Damage to what a region keeps for the cluster, under load. */
 #include <signal.h>
 #include <unistd.h>
 

@@ -1,3 +1,4 @@
+/* Response headers, and an address's key. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>

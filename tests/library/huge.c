@@ -1,3 +1,4 @@
+/* Regions on 2 MiB pages. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,7 +56,7 @@ Test(huge, a_mapping_lines_up_with_its_file_and_takes_no_more_than_it_needs)
 }
 
 /* The same request that the library makes, but on the test's own file. */
-static bool system_gives_them(void)
+static bool system_gives_huge_pages(void)
 {
     enum { COLLAPSE = 25 };
     int fd = memfd_create("probe", 0);
@@ -70,15 +71,15 @@ static bool system_gives_them(void)
     return is_given;
 }
 
-Test(huge, a_large_table_is_mapped_by_them_where_the_system_gives_them)
+Test(huge, a_large_table_is_mapped_by_huge_pages_where_the_system_gives_them)
 {
-    if (!system_gives_them())
+    if (!system_gives_huge_pages())
         skip_test("this system gives no huge pages");
     use_every_page(open_text(LARGE));
     cr_expect_gt(kibibytes_in("/proc/self/smaps_rollup", "ShmemPmdMapped:"), 0);
 }
 
-Test(huge, with_them_or_without_all_is_reserved_and_a_change_gives_it_back)
+Test(huge, with_huge_pages_or_without_all_is_reserved_and_a_change_gives_it_back)
 {
     scratch_under("/dev/shm");
     for (int is_forbidden = 0; is_forbidden <= 1; is_forbidden++) {

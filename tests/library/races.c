@@ -3,7 +3,8 @@
 #include "support/race.h"
 #include "support/support.h"
 
-SUITE(races);
+/* The longest takes most of a minute on a busy machine, and more under a sanitizer. */
+TestSuite(races, .fini = clean_up, .timeout = 600);
 
 #define ONE_KEY_LIMIT 16000
 #define FRESH_KEYS    100000

@@ -1,3 +1,4 @@
+/* The multiplications that stand in for a division in a check. */
 #include "support/support.h"
 
 SUITE(ratio);

@@ -84,8 +84,7 @@ Test(sharing, without_a_syncer_local_enforces_the_hosts_part_and_at_least_one)
             continue;
 
         const int parts[][2] = {{43, 10}, {4, 1}, {1, 1}, {0, 0}};
-        size_t count = COUNT_OF(parts) - (algorithms[algorithm]->takes & TAKES_BURST ? 1 : 0);
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < COUNT_OF(parts); i++) {
             char text[300];
             snprintf(text, sizeof text, "lease = off\nkeys = 4\n%s",
                      algorithm_settings(algorithm, parts[i][0], "366d").text);

@@ -1,3 +1,4 @@
+/* Calls to one healthy server. */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>

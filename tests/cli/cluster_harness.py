@@ -8,7 +8,7 @@ import socket
 import subprocess
 from contextlib import closing
 
-from harness import RATEMAP, Case
+from harness import RATEMAP, Case, free_port, wait_until
 
 PASSWORD = "correct-horse-battery"
 
@@ -48,17 +48,12 @@ class Program:
         self.case.assertEqual(self.process.wait(timeout=30), 0, self.log())
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
-
-
 class Redis(Program):
     def __init__(self, case, port):
         self.port = port
         options = ["--bind", "127.0.0.1", "--port", str(port), "--requirepass", PASSWORD]
         super().__init__(case, ["redis-server", *options, "--dir", case.folder, "--save", ""])
-        case.wait_until(lambda: "Ready to accept" in self.output() or self.has_ended())
+        wait_until(lambda: "Ready to accept" in self.output() or self.has_ended())
 
 
 class Server(Program):
@@ -66,7 +61,7 @@ class Server(Program):
         options = ["--json", "--listen", "127.0.0.1:0", "--workers", str(workers)]
         super().__init__(host.case, [RATEMAP, "serve", "-c", host.config, *options])
         self.case.addCleanup(self.stop_cleanly)
-        self.case.wait_until(lambda: "\n" in self.output() or self.has_ended())
+        wait_until(lambda: "\n" in self.output() or self.has_ended())
         self.case.assertFalse(self.has_ended(), self.log())
         self.address = ("127.0.0.1", json.loads(self.output())["port"])
 
@@ -115,8 +110,8 @@ class Host:
         return self.json_of("stats")["policies"][policy][name]
 
     def await_redis(self, reachable=True):
-        self.case.wait_until(self.region.exists)
-        self.case.wait_until(lambda: self.json_of("stats")["redis"]["reachable"] == reachable)
+        wait_until(self.region.exists)
+        wait_until(lambda: self.json_of("stats")["redis"]["reachable"] == reachable)
 
     def start(self, *arguments):
         return Program(self.case, [RATEMAP, "-c", self.config, *arguments])
@@ -138,11 +133,8 @@ class ClusterCase(Case):
             self.skipTest("needs redis-server")
         super().setUp()
         self.programs = []
-        for _ in range(5):  # another process may take the port first
-            self.redis = Redis(self, free_port())
-            if not self.redis.has_ended():
-                return
-        self.fail(self.redis.output())
+        self.redis = Redis(self, free_port(self))
+        self.assertFalse(self.redis.has_ended(), self.redis.output())
 
     def hang_redis(self):
         self.redis.signal(signal.SIGSTOP)

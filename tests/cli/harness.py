@@ -4,10 +4,15 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
-import time
 import unittest
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "common"))
+from processes import children_of, free_port, is_alive, wait_until
+
+__all__ = ["children_of", "free_port", "is_alive", "wait_until"]
 
 RATEMAP = os.environ["RATEMAP"]
 SOURCE = Path(__file__).resolve().parents[2]
@@ -56,12 +61,6 @@ class Case(unittest.TestCase):
 
     def stats_of(self, policy):
         return self.json_of("stats")["policies"][policy]
-
-    def wait_until(self, condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
 
     def promtool(self, *arguments, stdin=b""):
         if not shutil.which("promtool"):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cluster_harness import PASSWORD, ClusterCase, Host, Redis, Server
-from harness import EXAMPLES, RATEMAP, Case
+from harness import EXAMPLES, RATEMAP, Case, wait_until
 from test_serve import read_to_end
 
 HOST_POLICIES = """
@@ -73,7 +73,7 @@ class Serving(ClusterCase):
         self.server = self.host.serve(workers=1)
         self.hang_redis()
         connection = self.server.send(path)
-        self.wait_until(lambda: self.host.counted("exact", "waited") == 1)
+        wait_until(lambda: self.host.counted("exact", "waited") == 1)
         return connection
 
     def test_a_hung_redis_holds_up_nobody_else_on_the_worker(self):
@@ -91,7 +91,7 @@ class Serving(ClusterCase):
         pending.shutdown(socket.SHUT_WR)
         self.assertEqual(read_to_end(pending), b"")
         self.resume_redis()
-        self.wait_until(lambda: self.host.json_of("peek", "exact", "k")["remaining"] == 10)
+        wait_until(lambda: self.host.json_of("peek", "exact", "k")["remaining"] == 10)
         self.assertEqual(self.host.json_of("peek", "own", "k")["remaining"], 10)
         self.assertEqual(self.server.get("/check/gate?key=k").status, 200)
 
@@ -111,10 +111,10 @@ class Serving(ClusterCase):
 
         host.run("charge", "spaced", "b", "--cost", "5000")
         waiting = server.send("/check/spaced,gate?key=b")
-        self.wait_until(lambda: host.counted("spaced", "delayed") == 2)
+        wait_until(lambda: host.counted("spaced", "delayed") == 2)
         self.assertEqual(host.counted("gate", "live_keys"), 1)
         waiting.close()
-        self.wait_until(lambda: host.counted("gate", "live_keys") == 0)
+        wait_until(lambda: host.counted("gate", "live_keys") == 0)
 
     def test_without_redis_it_falls_back_says_so_and_recovers(self):
         host = Host(self, "a", POLICIES)
@@ -148,7 +148,7 @@ class Serving(ClusterCase):
         self.assertEqual(json.loads(server.get("/healthz").body), {"status": "ok"})
         host.configure(POLICIES)
         server.signal(signal.SIGHUP)
-        self.wait_until(lambda: json.loads(server.get("/check/exact").body).get("reason") == "ok")
+        wait_until(lambda: json.loads(server.get("/check/exact").body).get("reason") == "ok")
         self.assertEqual(len(list(Path(f"/proc/{server.process.pid}/task").iterdir())), 1)
 
     def test_the_workers_of_a_private_region_share_a_syncer(self):
@@ -156,7 +156,7 @@ class Serving(ClusterCase):
         host.region = "private"
         host.configure(POLICIES)
         server = Server(host, workers=2)
-        self.wait_until(lambda: json.loads(server.get("/healthz").body)["reachable"])
+        wait_until(lambda: json.loads(server.get("/healthz").body)["reachable"])
         self.assertEqual(self.statuses([server] * 2, "/check/exact"), {200: 10, 429: 40})
 
 
@@ -173,7 +173,7 @@ class Syncing(ClusterCase):
         self.assertEqual(self.host.run("check", "exact", "k", "--cost=3").returncode, 0)
         second = self.host.start("sync")
         first.kill()
-        self.wait_until(lambda: second.log() and self.is_decided_by_redis())
+        wait_until(lambda: second.log() and self.is_decided_by_redis())
         self.assertEqual(int(self.host.json_of("peek", "exact", "k")["remaining"]), 7)
         second.stop()
         self.assertFalse(self.host.json_of("stats")["redis"]["syncer"])
@@ -195,13 +195,13 @@ class Syncing(ClusterCase):
         self.host.run("apply")
         self.host.configure(POLICIES)
         syncer = self.host.start("sync")
-        self.wait_until(lambda: "standing ready" in syncer.log())
+        wait_until(lambda: "standing ready" in syncer.log())
         self.assertIn("the file differs", syncer.log())
         self.assertEqual(list(self.host.json_of("stats")["policies"]), ["own", "gate"])
 
         syncer.signal(signal.SIGHUP)
-        self.wait_until(lambda: "reloaded: 5 changes" in syncer.log())
-        self.wait_until(self.is_decided_by_redis)
+        wait_until(lambda: "reloaded: 5 changes" in syncer.log())
+        wait_until(self.is_decided_by_redis)
         syncer.signal(signal.SIGINT)
         self.assertEqual(syncer.process.wait(timeout=30), 0)
 
@@ -223,11 +223,11 @@ class Syncing(ClusterCase):
             self.assertEqual(self.host.run("check", policy, "k", "--cost=10").returncode, 0)
             self.assertEqual(other.run("check", policy, "k").returncode, 1)
             self.succeeds("reset", "-c", self.host.config, policy, "k")
-            self.wait_until(lambda p=policy: other.run("check", p, "k").returncode == 0)
+            wait_until(lambda p=policy: other.run("check", p, "k").returncode == 0)
 
     def test_wait_says_why_it_waits_and_ends_when_redis_admits_it(self):
         waiting = self.host.start("check", "--wait", "--json", "quick", "k")
-        self.wait_until(waiting.log)
+        wait_until(waiting.log)
         start = time.monotonic()
         self.host.sync()
         for _ in range(2):
@@ -258,7 +258,7 @@ class Watching(ClusterCase):
         host = Host(self, "a", POLICIES)
         server = host.serve()
         host.run("check", "batched", "k")
-        self.wait_until(lambda: host.counted("batched", "leases") == 1)
+        wait_until(lambda: host.counted("batched", "leases") == 1)
 
         stats = host.json_of("top", "--interval=.05")
         batched, redis = stats["policies"]["batched"], stats["redis"]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
-from harness import EXAMPLE, SOURCE, Case
+from harness import EXAMPLE, SOURCE, Case, wait_until
 
 COMMANDS = [
     "validate",
@@ -189,7 +189,7 @@ class Keys(Case):
         self.succeeds("check", "p", "k", "--cost", "2")
         with ThreadPoolExecutor(1) as pool:
             waiter = pool.submit(self.succeeds, "check", "p", "k", "--wait")
-            self.wait_until(lambda: self.stats_of("p")["denied"] > 0)
+            wait_until(lambda: self.stats_of("p")["denied"] > 0)
             time.sleep(0.2)
             self.succeeds("reset", "p", "k")
             self.assertRegex(waiter.result(), "^admitted: 1 of 2")
@@ -200,7 +200,7 @@ class Keys(Case):
         self.succeeds("check", "p", "k")
         with ThreadPoolExecutor(1) as pool:
             waiter = pool.submit(self.succeeds, "check", "p,p", "k", "--wait", "--cost", "0.5")
-            self.wait_until(lambda: self.stats_of("p")["denied"] > 0)
+            wait_until(lambda: self.stats_of("p")["denied"] > 0)
             time.sleep(0.2)  # several looks
             self.succeeds("reset", "p", "k")
             self.assertRegex(waiter.result(), "^admitted: 0 of 2")

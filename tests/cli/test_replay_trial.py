@@ -181,6 +181,12 @@ class Decisions(Trial):
         log += log_of([(0, 9, "/")], x_plan="pro", xff="192.0.2.7")
         self.assertEqual(self.summary(log)["notes"], [])
 
+    def test_a_condition_that_is_never_met_is_said_however_long_its_route(self):
+        route = f"[route pro]\nmatch = /{'a' * 600}\nwhen = header:X-Plan pro\napply = p by ip\n"
+        self.configure(f"[http]\ntrusted_proxies = ::1\n[policy p]\nlimit = 2/h\n{route}{ROUTES}")
+        (note,) = self.summary(log_of([(0, 1, "/")]))["notes"]
+        self.assertIn("route pro took no request", note)
+
     def test_a_table_that_is_too_small_changes_no_result_and_is_named(self):
         log = log_of([(at, client, "/") for at in (0, 1) for client in range(3000)])
         for when_full in "evict", "allow", "deny":

@@ -6,7 +6,7 @@ import signal
 from contextlib import closing
 
 import test_serve
-from harness import EXAMPLES
+from harness import EXAMPLES, wait_until
 
 ROUTES = """
 [http]
@@ -92,7 +92,7 @@ class Auth(test_serve.Served):
     def test_a_hang_up_signal_changes_the_routes(self):
         self.configure(test_serve.POLICIES)
         self.server.send_signal(signal.SIGHUP)
-        self.wait_until(lambda: "reloaded" in self.log.read_text())
+        wait_until(lambda: "reloaded" in self.log.read_text())
         self.assertIsNone(self.login().getheader("RateLimit"))
         self.expected_log = "removed route login: match POST /login"
 

@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
-from harness import NASTY_KEY, RATEMAP, SAFE_TEXT, Case
+from harness import NASTY_KEY, RATEMAP, SAFE_TEXT, Case, children_of, is_alive, wait_until
 
 POLICIES = """
 [policy ten]
@@ -33,19 +33,6 @@ limit = 1
 hold = 1h
 keys = 100
 """
-
-
-def parent_of(pid):
-    """None once the process has ended."""
-    try:
-        state, parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[:2]
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    return None if state == b"Z" else int(parent)
-
-
-def is_running(pid):
-    return parent_of(pid) is not None
 
 
 def read_to_end(connection):
@@ -74,8 +61,7 @@ class Served(Case):
         self.assertRegex(self.log.read_text(), self.expected_log)
 
     def workers(self):
-        pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
-        return {pid for pid in pids if parent_of(pid) == self.server.pid}
+        return set(children_of(self.server.pid))
 
     def get(self, path, method="GET"):
         with closing(http.client.HTTPConnection(*self.address, timeout=30)) as connection:
@@ -189,12 +175,12 @@ class Answers(Served):
             self.send(f"GET /check/spaced?key={key}&cost=900 HTTP/1.1\r\n\r\n".encode())
             for key in "ab"
         ]
-        self.wait_until(lambda: self.ratemap("peek", "spaced", "b", "--cost=900").returncode == 1)
+        wait_until(lambda: self.ratemap("peek", "spaced", "b", "--cost=900").returncode == 1)
         self.assertEqual(self.get("/check/ten").status, 200)
         waiting[0].close()
         waiting[1].setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\1\0\0\0\0\0\0\0")
         waiting[1].close()
-        self.wait_until(lambda: len(list(descriptors.iterdir())) <= before)
+        wait_until(lambda: len(list(descriptors.iterdir())) <= before)
 
     def test_a_destroyed_region_is_unavailable(self):
         self.start()
@@ -220,29 +206,29 @@ class Processes(Served):
         first = self.workers()
         for pid in first:
             os.kill(pid, signal.SIGKILL)
-        self.wait_until(lambda: not any(map(is_running, first)))
+        wait_until(lambda: not any(map(is_alive, first)))
         statuses = Counter(response.status for response in self.burst("/check/ten", 30))
         self.assertEqual(statuses, {200: 3, 429: 27})
-        self.wait_until(lambda: len(self.workers()) == 4)
+        wait_until(lambda: len(self.workers()) == 4)
 
     def test_sigterm_answers_those_who_wait_and_stops_all(self):
         self.start()
         workers = self.workers()
         soon = self.send(b"GET /check/spaced?key=a&cost=2 HTTP/1.1\r\n\r\n")
         late = self.send(b"GET /check/spaced?key=b&cost=900 HTTP/1.1\r\n\r\n")
-        self.wait_until(lambda: self.ratemap("peek", "spaced", "b", "--cost=900").returncode == 1)
+        wait_until(lambda: self.ratemap("peek", "spaced", "b", "--cost=900").returncode == 1)
         self.server.terminate()
         self.assertRegex(read_to_end(soon), rb"^HTTP/1.1 200")
         self.assertRegex(read_to_end(late), rb"^HTTP/1.1 503")
         self.assertEqual(self.server.wait(timeout=30), 0)
-        self.assertFalse(any(map(is_running, workers)))
+        self.assertFalse(any(map(is_alive, workers)))
 
     def test_workers_do_not_outlive_a_killed_master(self):
         self.start()
         workers = self.workers()
         self.assertEqual(len(workers), 4)
         self.server.kill()
-        self.wait_until(lambda: not any(map(is_running, workers)))
+        wait_until(lambda: not any(map(is_alive, workers)))
 
     def test_running_out_of_descriptors_is_survived(self):
         self.start(
@@ -250,7 +236,7 @@ class Processes(Served):
         )
         self.expected_log = r"\A(.*Too many open files; pausing for a second\n){1,30}\Z"
         crowd = [self.send(b"") for _ in range(40)]
-        self.wait_until(self.log.read_text)
+        wait_until(self.log.read_text)
         for connection in crowd:
             connection.close()
         self.assertEqual(self.get("/healthz").status, 200)
@@ -276,16 +262,16 @@ class Together(Served):
         self.get("/check/spaced?key=a&cost=0.5")
         self.succeeds("charge", "spaced", "a", "--cost", "900")
         waiting = self.send(b"GET /check/spaced,gate?key=a HTTP/1.1\r\n\r\n")
-        self.wait_until(lambda: self.stats_of("gate")["live_keys"] == 1)
+        wait_until(lambda: self.stats_of("gate")["live_keys"] == 1)
         waiting.close()
-        self.wait_until(lambda: self.stats_of("gate")["live_keys"] == 0)
+        wait_until(lambda: self.stats_of("gate")["live_keys"] == 0)
 
 
 class Reloads(Served):
     def reload(self, policies, logged):
         self.configure(policies)
         self.server.send_signal(signal.SIGHUP)
-        self.wait_until(lambda: logged in self.log.read_text())
+        wait_until(lambda: logged in self.log.read_text())
 
     def test_sighup_applies_the_file_under_the_same_workers(self):
         self.start()

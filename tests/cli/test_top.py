@@ -8,7 +8,7 @@ import subprocess
 import termios
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import NASTY_KEY, RATEMAP, Case
+from harness import NASTY_KEY, RATEMAP, Case, wait_until
 
 POLICIES = "[policy login]\nlimit = 1/d\nkeys = 4\n[policy trial]\nlimit = 0/s\ndry_run = true"
 
@@ -62,21 +62,21 @@ class Top(Case):
         return text.encode() in self.drawn
 
     def ends_with(self, status):
-        self.wait_until(lambda: self.has_drawn("") and self.top.poll() is not None)
+        wait_until(lambda: self.has_drawn("") and self.top.poll() is not None)
         self.assertEqual(self.top.returncode, status)
         self.assertEqual(termios.tcgetattr(self.device), self.modes)
 
     def test_on_a_terminal_it_follows_traffic_and_changes_until_q(self):
         self.start_on_terminal()
-        self.wait_until(lambda: self.has_drawn("alice"))
+        wait_until(lambda: self.has_drawn("alice"))
         self.ratemap("check", "trial", b"\x1b]0;title\x07" + NASTY_KEY)
-        self.wait_until(lambda: self.has_drawn(r"\x1b]0;title\x07"))
-        self.wait_until(lambda: self.has_drawn("▁") or self.has_drawn("█ "))
+        wait_until(lambda: self.has_drawn(r"\x1b]0;title\x07"))
+        wait_until(lambda: self.has_drawn("▁") or self.has_drawn("█ "))
         self.assertNotIn(b"\x1b]", self.drawn)
 
         self.configure(f"{POLICIES}\n[policy NEWCOMER]\nlimit = 1/s")
         self.succeeds("apply")
-        self.wait_until(lambda: self.has_drawn("NEWCOMER"))
+        wait_until(lambda: self.has_drawn("NEWCOMER"))
         self.resize(3, 20)
         self.top.send_signal(signal.SIGWINCH)
         os.write(self.terminal, b"q")
@@ -90,18 +90,18 @@ class Top(Case):
         self.succeeds("apply")
         self.start_on_terminal()
         for text in ["quieter", "NO SYNCER", "OVERDRAWN", "bob"]:
-            self.wait_until(lambda text=text: self.has_drawn(text))
+            wait_until(lambda text=text: self.has_drawn(text))
 
     def test_it_restores_the_terminal_when_interrupted(self):
         self.start_on_terminal(LC_ALL="C")
-        self.wait_until(lambda: self.has_drawn("alice"))
+        wait_until(lambda: self.has_drawn("alice"))
         self.top.send_signal(signal.SIGINT)
         self.ends_with(0)
         self.assertTrue(self.drawn.isascii())
 
     def test_it_restores_the_terminal_when_the_region_is_destroyed(self):
         self.start_on_terminal()
-        self.wait_until(lambda: self.has_drawn("alice"))
+        wait_until(lambda: self.has_drawn("alice"))
         self.succeeds("destroy")
         self.ends_with(2)
         self.assertTrue(self.has_drawn("the region was destroyed"))

@@ -8,9 +8,9 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
-import time
 import unittest
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -20,13 +20,15 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "common"))
+from processes import PATIENCE, children_of, free_port, is_alive, wait_until
+
 BUILD = Path(os.environ["RATEMAP_BUILD"]).resolve()
 RATEMAP = BUILD / "tools/cli/ratemap"
 SOURCE = Path(__file__).resolve().parents[2]
 EXAMPLES = SOURCE / "docs/examples"
 
 WORKERS = 4
-PATIENCE = 60
 
 # Workers must be able to read the files that tests write for them.
 os.umask(0o022)
@@ -35,37 +37,11 @@ os.umask(0o022)
 USER = "www-data" if os.geteuid() == 0 else None
 
 
-def wait_until(condition, what="the condition"):
-    """Returns the condition's first true value. `what` may be a function, called on failure."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            raise AssertionError(f"gave up waiting for {what() if callable(what) else what}")
-        time.sleep(0.01)
-    return value
-
-
 def program(name):
     found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
     if not found:
         raise AssertionError(f"{name} is not on PATH; tools/dev servers fetches it")
     return found
-
-
-def is_alive(pid):
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
-
-
-def children_of(pid):
-    found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError, ValueError):
-            state, parent, *_ = stat.read_text().rpartition(")")[2].split()
-            if int(parent) == pid and state != "Z":
-                found.append(int(stat.parent.name))
-    return sorted(found)
 
 
 def hourly(name, limit=10, extra=""):
@@ -252,13 +228,7 @@ class Site(unittest.TestCase):
         return folder
 
     def free_port(self):
-        """A socket stays bound to it, so that the kernel gives it to nobody else meanwhile. A
-        server that sets SO_REUSEADDR can still listen there."""
-        holder = socket.socket()
-        self.addCleanup(holder.close)
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        return holder.getsockname()[1]
+        return free_port(self)
 
     def configure(self, text, owner=USER):
         draft = self.config.with_suffix(".new")

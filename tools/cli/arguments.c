@@ -3,7 +3,6 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "number.h"
 #include "text.h"
@@ -119,31 +118,4 @@ bool option_number(const struct arguments *arguments, enum option_id option, int
         return complain("--%s \"%s\" must be a whole number from 1 to %d", options[option].name,
                         text, most);
     return true;
-}
-
-ratemap *open_quietly(const struct arguments *arguments, uint64_t flags, ratemap_error *error)
-{
-    ratemap_options open_options = {
-        .size = sizeof open_options,
-        .policy_file = arguments->options[OPTION_CONFIG],
-        .flags = flags,
-    };
-    return ratemap_open_with(&open_options, error);
-}
-
-ratemap *open_config(const struct arguments *arguments, uint64_t flags)
-{
-    ratemap_error error;
-    ratemap *map = open_quietly(arguments, flags, &error);
-
-    if (!map)
-        complain_of(&error);
-    return map;
-}
-
-void note_if_file_differs(ratemap *map)
-{
-    if (ratemap_differs(map))
-        complain("note: the file differs from the live policies, which were used; `ratemap apply "
-                 "--dry-run` shows how");
 }

@@ -1,7 +1,7 @@
 /* The command line, and the commands that it can name. */
 #pragma once
 
-#include <ratemap.h>
+#include <stdbool.h>
 
 enum {
     EXIT_DONE = 0,
@@ -53,7 +53,7 @@ extern const struct command validate_command, check_command, peek_command, charg
     refund_command, reset_command, apply_command, stats_command, top_command, replay_command,
     serve_command, sync_command, verify_command, destroy_command;
 
-/* Those that return bool or a pointer have said why on stderr when they fail. */
+/* Those that return bool have said why on stderr when they fail. */
 
 /* Reorders `argv`. */
 bool arguments_read(struct arguments *arguments, int argc, char **argv);
@@ -62,11 +62,3 @@ void print_options(const struct command *command);
 
 /* Leaves `number` alone if the option is absent. */
 bool option_number(const struct arguments *arguments, enum option_id option, int most, int *number);
-
-ratemap *open_config(const struct arguments *arguments, uint64_t flags);
-
-/* The same, but it leaves saying why to the caller. */
-ratemap *open_quietly(const struct arguments *arguments, uint64_t flags, ratemap_error *error);
-
-/* For the commands that use the live policies as they are. */
-void note_if_file_differs(ratemap *map);

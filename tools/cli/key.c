@@ -4,6 +4,7 @@
 
 #include "arguments.h"
 #include "cluster.h"
+#include "config.h"
 #include "decision.h"
 #include "json.h"
 #include "number.h"

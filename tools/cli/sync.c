@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "cluster.h"
+#include "config.h"
 #include "json.h"
 #include "number.h"
 #include "reload.h"

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "../common/policy_file.h"
 #include "arguments.h"
 #include "json.h"
 #include "text.h"
@@ -26,7 +27,8 @@ static void list_fault(const ratemap_fault *fault, void *list)
 static ratemap_error inspect(const struct arguments *arguments, json_object *faults)
 {
     ratemap_error error;
-    ratemap *map = open_quietly(arguments, RATEMAP_OPEN_ATTACH_ONLY, &error);
+    ratemap *map =
+        policy_file_open(arguments->options[OPTION_CONFIG], RATEMAP_OPEN_ATTACH_ONLY, &error);
 
     if (map)
         ratemap_verify(map, faults ? list_fault : print_fault, faults, &error);

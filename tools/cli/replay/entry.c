@@ -8,7 +8,7 @@
 const char *entry_parse(struct lines *line, struct entry *entry)
 {
     if (strlen(line->text) != line->length)
-        return "there is a NUL byte; logs and events are plain text";
+        return LINE_HAS_NUL;
     if (line->is_cut)
         return LINE_TOO_LONG;
 

@@ -14,7 +14,7 @@ const char *event_parse(struct lines *line, struct event *event)
 
     *event = (struct event){.cost = 1};
     if (strlen(line->text) != line->length)
-        return "there is a NUL byte; logs and events are plain text";
+        return LINE_HAS_NUL;
 
     lines_plain_spaces(line);
 

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "cluster.h"
+#include "metrics/prometheus.h"
 #include "serve/auth.h"
 #include "serve/check.h"
 #include "serve/reply.h"
-#include "watch/prometheus.h"
 
 #define CHECK_PREFIX "/check/"
 

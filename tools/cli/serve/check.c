@@ -5,10 +5,37 @@
 
 #include "number.h"
 #include "policies.h"
+#include "serve/delay.h"
 #include "serve/pending.h"
 #include "serve/query.h"
 #include "serve/reply.h"
 #include "serve/request.h"
+
+static int status_for_error(int error)
+{
+    if (error == RATEMAP_ERR_KEY)
+        return HTTP_BADREQUEST;
+    return error == RATEMAP_ERR_REMOVED ? HTTP_NOTFOUND : HTTP_SERVUNAVAIL;
+}
+
+static void check_reply(struct worker *worker, struct evhttp_request *request,
+                        const struct outcome *outcome)
+{
+    const ratemap_decision *decision = &outcome->decision;
+
+    if (outcome->status < 0) {
+        reply_error(worker, request, status_for_error(outcome->status),
+                    ratemap_strerror(outcome->status));
+        return;
+    }
+
+    json_object *body = json_for_decision(decision, outcome->key.value, outcome->key.length);
+    if (decision->delay_ns > 0)
+        delay_reply(worker, request, decision, body, outcome->each, outcome->count);
+    else
+        reply_decision(worker, request, decision->allowed ? HTTP_OK : HTTP_TOO_MANY_REQUESTS,
+                       decision, body);
+}
 
 static void check_and_reply(struct worker *worker, struct evhttp_request *request,
                             struct policy_list *policies, struct parameter key, double cost)
@@ -28,9 +55,9 @@ static void check_and_reply(struct worker *worker, struct evhttp_request *reques
     outcome.count = policies->count;
     outcome.key = key;
     if (outcome.status == RATEMAP_PENDING)
-        pending_reply(worker, request, &outcome, outcome_reply);
+        pending_reply(worker, request, &outcome, check_reply);
     else
-        outcome_reply(worker, request, &outcome);
+        check_reply(worker, request, &outcome);
 }
 
 static bool is_whole_text(struct parameter parameter)

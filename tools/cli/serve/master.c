@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "arguments.h"
+#include "config.h"
 #include "json.h"
 #include "number.h"
 #include "reload.h"

@@ -1,4 +1,4 @@
-/* Answering with what a check came to, whether it was known at once or polled. */
+/* What a check came to, whether it was known at once or polled. */
 #pragma once
 
 #include "serve/query.h"
@@ -15,6 +15,3 @@ struct outcome {
 /* Waits out any delay first. Keeps no pointer into `outcome`. */
 typedef void outcome_replier(struct worker *worker, struct evhttp_request *request,
                              const struct outcome *outcome);
-
-/* For /check. */
-outcome_replier outcome_reply;

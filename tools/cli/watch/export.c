@@ -1,7 +1,7 @@
 #include "watch/export.h"
 
-#include "watch/figure.h"
-#include "watch/latency.h"
+#include "metrics/figure.h"
+#include "metrics/latency.h"
 
 static json_object *json_for_latency(struct latency histogram)
 {

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "json.h"
-#include "watch/reading.h"
+#include "metrics/reading.h"
 
 json_object *json_for_reading(const struct reading *reading);

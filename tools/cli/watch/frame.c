@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "metrics/figure.h"
+#include "metrics/latency.h"
 #include "number.h"
 #include "text.h"
-#include "watch/figure.h"
-#include "watch/latency.h"
 
 #define DRY_RUN_MARK " (dry run)"
 

@@ -1,7 +1,7 @@
 /* The latest reading, and the rates between it and those before. */
 #pragma once
 
-#include "watch/reading.h"
+#include "metrics/reading.h"
 
 #define TREND_LENGTH 64
 

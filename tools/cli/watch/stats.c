@@ -1,7 +1,8 @@
 #include "arguments.h"
+#include "config.h"
+#include "metrics/prometheus.h"
 #include "text.h"
 #include "watch/export.h"
-#include "watch/prometheus.h"
 #include "watch/table.h"
 
 static bool print_stats(ratemap *map, const struct arguments *arguments)

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "watch/figure.h"
-#include "watch/latency.h"
+#include "metrics/figure.h"
+#include "metrics/latency.h"
 
 #define LATENCY_WIDTH      7
 #define CALL_LATENCY_WIDTH 9

@@ -1,4 +1,5 @@
 #include "arguments.h"
+#include "config.h"
 #include "number.h"
 #include "text.h"
 #include "watch/export.h"

@@ -47,7 +47,8 @@ static PyObject *encode_key(PyObject *key)
     return raise_as(RATEMAP_ERR_KEY, "the key has a lone surrogate, so no UTF-8; give it as bytes");
 }
 
-PyObject *arguments_key(PyObject *key, ratemap_text *bytes)
+/* Returns a new reference to what holds the bytes. */
+static PyObject *read_key(PyObject *key, ratemap_text *bytes)
 {
     if (PyUnicode_Check(key) && PyUnicode_IS_COMPACT_ASCII(key)) {
         *bytes = (ratemap_text){PyUnicode_DATA(key), (size_t)PyUnicode_GET_LENGTH(key)};
@@ -63,7 +64,8 @@ PyObject *arguments_key(PyObject *key, ratemap_text *bytes)
     return holder;
 }
 
-bool arguments_cost(PyObject *cost, double *number)
+/* `cost` may be NULL. */
+static bool read_cost(PyObject *cost, double *number)
 {
     *number = 1;
     if (!cost)
@@ -88,10 +90,10 @@ PyObject *arguments_request(struct core *core, PyObject *const sorted[ARGUMENT_C
     ratemap_text key = {0};
     double cost;
 
-    if (!policy || !arguments_cost(sorted[ARGUMENT_COST], &cost))
+    if (!policy || !read_cost(sorted[ARGUMENT_COST], &cost))
         return NULL;
 
-    PyObject *holder = arguments_key(sorted[ARGUMENT_KEY], &key);
+    PyObject *holder = read_key(sorted[ARGUMENT_KEY], &key);
     *request = (ratemap_request){.policy = policy,
                                  .key = key.start,
                                  .key_len = key.length,

@@ -16,12 +16,6 @@ struct call {
 bool arguments_sort(const char *function, struct call call, Py_ssize_t count,
                     PyObject *sorted[ARGUMENT_COUNT]);
 
-/* Returns a new reference to what holds the key's bytes. */
-PyObject *arguments_key(PyObject *key, ratemap_text *bytes);
-
-/* `cost` may be NULL. */
-bool arguments_cost(PyObject *cost, double *number);
-
-/* Fills a request that never waits. Returns as arguments_key does. */
+/* Fills a request that never waits. Returns a new reference to what holds the key's bytes. */
 PyObject *arguments_request(struct core *core, PyObject *const sorted[ARGUMENT_COUNT],
                             ratemap_request *request);

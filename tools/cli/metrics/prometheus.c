@@ -1,11 +1,11 @@
 /* The name of a policy or a route needs no escaping in a label. */
-#include "watch/prometheus.h"
+#include "metrics/prometheus.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "watch/figure.h"
-#include "watch/latency.h"
+#include "metrics/figure.h"
+#include "metrics/latency.h"
 
 #define CHECK_LATENCY "check_duration_seconds"
 #define CALL_LATENCY  "redis_call_duration_seconds"

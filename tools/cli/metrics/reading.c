@@ -1,4 +1,4 @@
-#include "watch/reading.h"
+#include "metrics/reading.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "watch/latency.h"
+#include "metrics/latency.h"
 
 struct latency latency_of_checks(const ratemap_stats *stats)
 {

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "arguments.h"
+#include "config.h"
 #include "json.h"
 #include "replay/demand.h"
 #include "replay/memory.h"

@@ -1,4 +1,4 @@
-#include "watch/figure.h"
+#include "metrics/figure.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,0 +1,44 @@
+"""Watching the processes that a test starts, and giving them ports."""
+
+import socket
+import time
+from pathlib import Path
+
+PATIENCE = 60
+
+
+def wait_until(condition, what="the condition"):
+    """Returns the condition's first true value. `what` may be a function, called on failure."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"gave up waiting for {what() if callable(what) else what}")
+        time.sleep(0.01)
+    return value
+
+
+def free_port(case):
+    """A socket stays bound to it while the test lasts, so that the kernel gives it to nobody else.
+    A server that sets SO_REUSEADDR can still listen there."""
+    holder = case.enterContext(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
+
+
+def parent_of(pid):
+    """None once the process has ended."""
+    try:
+        state, parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[:2]
+    except (OSError, ValueError):
+        return None
+    return None if state == b"Z" else int(parent)
+
+
+def is_alive(pid):
+    return parent_of(pid) is not None
+
+
+def children_of(pid):
+    pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
+    return sorted(child for child in pids if parent_of(child) == pid)

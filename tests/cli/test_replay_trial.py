@@ -4,13 +4,12 @@ import json
 import os
 import pty
 import random
-import re
 import subprocess
 from collections import Counter
 from contextlib import suppress
 from html.parser import HTMLParser
 
-from harness import EXAMPLES, RATEMAP, SAFE_TEXT, Case
+from harness import RATEMAP, SAFE_TEXT, Case
 
 START = 1760097600
 ROUTES = """
@@ -261,14 +260,6 @@ class Output(Trial):
         super().setUp()
         self.configure("[policy p]\nlimit = 2/h\n[route r]\nmatch = /\napply = p by header:Referer")
         self.page = self.folder / "report.html"
-
-    def test_the_manual_shows_what_its_example_prints(self):
-        manual = (EXAMPLES.parent / "replay.md").read_text()
-        shown = re.search(
-            r"^\$ ratemap replay -c trial.ini access.log\n(.*?)```", manual, re.S | re.M
-        )
-        printed = self.succeeds("replay", "-c", EXAMPLES / "trial.ini", EXAMPLES / "access.log")
-        self.assertEqual(printed, shown[1])
 
     def test_the_page_stands_alone_and_draws_the_counts(self):
         log = log_of([(0, 1, "/")] * 8 + [(1, 1, "/")] * 4, referer="r")

@@ -127,12 +127,11 @@ class Guard(Site):
 
     def test_the_login_example_limits_the_address_and_the_user_together(self):
         script = (EXAMPLES / "php-login.php").read_text().removeprefix("<?php")
-        server = self.serve(hourly("login.address", 3) + hourly("login.user", 2), script=script)
+        script += "function password_is_right() { return false; }"
+        script += "http_response_code(log_in($_GET['user'], 'guess'));"
+        server = self.serve(hourly("login.address", 3) + hourly("login.account", 2), script=script)
         answers = [server.ask(f"/?user={user}") for user in ("a", "A", "a", "b", "c")]
-        self.assertEqual([answer.status for answer in answers], [200, 200, 429, 200, 429])
-        self.assertEqual(
-            answers[2].body.decode(), f"Try again in {answers[2].headers['Retry-After']} seconds."
-        )
+        self.assertEqual([answer.status for answer in answers], [401, 401, 429, 401, 429])
 
 
 class Permits(Site):

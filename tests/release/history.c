@@ -22,6 +22,13 @@ void history_set_minute(int minute)
     seconds = (time_t)minute * 60;
 }
 
+ratemap_text history_key(size_t index)
+{
+    static const char bytes[8 * HISTORY_CROWD] = "any \0\xff bytes";
+
+    return (ratemap_text){bytes, 1 + 8 * index};
+}
+
 static void check(ratemap_policy *policy, const char *key, double cost)
 {
     REQUIRE(ratemap_check(policy, key, strlen(key), cost, NULL) >= 0);
@@ -38,8 +45,10 @@ static void begin(ratemap_policy *policy)
 static void go_on(ratemap_policy *policy)
 {
     check(policy, "steady", 4);
-    for (uint8_t key = 0; key < HISTORY_CROWD; key++)
-        REQUIRE(ratemap_check(policy, &key, 1, 1 + key % 9, NULL) >= 0);
+    for (size_t i = 0; i < HISTORY_CROWD; i++) {
+        ratemap_text key = history_key(i);
+        REQUIRE(ratemap_check(policy, key.start, key.length, (double)(1 + i % 9), NULL) >= 0);
+    }
 }
 
 static void end(ratemap_policy *policy)

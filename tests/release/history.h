@@ -7,6 +7,9 @@
 
 #define HISTORY_CROWD 40
 
+/* One of the crowd. Their lengths take every path through the hash. */
+ratemap_text history_key(size_t index);
+
 /* Sets the clock to so many minutes after 2030-01-01 00:00 UTC. */
 void history_set_minute(int minute);
 

@@ -35,9 +35,9 @@ static void print_keys(FILE *out, ratemap_policy *policy)
         fprintf(out, "%s, %s:", ratemap_policy_name(policy), names[i]);
         print_key(out, policy, names[i], strlen(names[i]));
     }
-    for (uint8_t key = 0; key < HISTORY_CROWD; key++) {
-        fprintf(out, "%s, key %d:", ratemap_policy_name(policy), key);
-        print_key(out, policy, &key, 1);
+    for (size_t i = 0; i < HISTORY_CROWD; i++) {
+        fprintf(out, "%s, key %zu:", ratemap_policy_name(policy), i);
+        print_key(out, policy, history_key(i).start, history_key(i).length);
     }
 }
 

@@ -1,7 +1,6 @@
 /* RATEMAP_NOWAIT. */
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cluster/site.h"
 #include "limiter/map.h"

@@ -17,20 +17,24 @@ def library_folders() -> list[str]:
 
 
 def part_of(path: Path) -> str:
-    """Such as lib/table, tools/nginx or bench."""
+    """Such as lib/table, tools/nginx, tools/cli/serve or bench."""
     names = path.relative_to(ROOT).parts
+    if names[:2] == ("tools", "cli"):
+        return "/".join(names[:-1])
     return "/".join(names[:2]) if names[0] in ("lib", "tools") else names[0]
 
 
 def usable_by(part: str, folders: list[str]) -> list[str]:
     if part in folders:
         return ["include", *folders[: folders.index(part) + 1]]
+    if part.startswith("tools/cli/"):
+        return ["include", "tools/common", "tools/cli", "tools/cli/metrics", part]
     return ["include", "tools/common", part]
 
 
 def find_header(name: str, is_quoted: bool, source: Path) -> Path | None:
     """None for one that is the system's, or generated."""
-    places = [source.parent, ROOT / part_of(source)] if is_quoted else []
+    places = [source.parent, ROOT / part_of(source), ROOT / "tools/cli"] if is_quoted else []
     places += [ROOT / "lib", ROOT / "tools", ROOT / "include", ROOT]
     found = ((place / name).resolve() for place in places if (place / name).is_file())
     return next((path for path in found if path.is_relative_to(ROOT)), None)

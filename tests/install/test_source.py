@@ -59,7 +59,7 @@ class Source(unittest.TestCase):
         built = Machine(self.core)
         built.run(*installing("Everything from source"), CURL, LEAVE_CHECKOUT, *README_USE)
         built.run(*installing("Adapters from source"))
-        built.run("apt-get install --no-install-recommends gunicorn php-fpm")
+        built.run("apt-get install --no-install-recommends gunicorn")
         for server in "nginx", "apache", "php", "python":
             with self.subTest(server):
                 install, *rest = quick_start(server)

@@ -6,20 +6,23 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
+import sys
 import tempfile
 import textwrap
-import time
 import unittest
 from contextlib import suppress
 from pathlib import Path
 
 import pages
 
+sys.path.append(str(pages.SOURCE / "tests/common"))
+from processes import PATIENCE, free_port, wait_until
+
+__all__ = ["PATIENCE", "free_port", "wait_until"]
+
 BUILD = Path(os.environ["RATEMAP_BUILD"]).resolve()
 RATEMAP = BUILD / "tools/cli/ratemap"
-PATIENCE = 60
 
 # The blocks that some test runs.
 CLAIMED = set()
@@ -38,15 +41,6 @@ def runs(page, heading, language):
         return with_blocks
 
     return decorator
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            raise AssertionError("gave up waiting")
-        time.sleep(0.01)
-    return value
 
 
 def program(name):
@@ -146,10 +140,3 @@ class Case(unittest.TestCase):
             "-lratemap",
         )
         return self.folder / "example"
-
-    def free_port(self):
-        """A socket stays bound to it, so that the kernel gives it to nobody else meanwhile."""
-        holder = self.enterContext(socket.socket())
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        return holder.getsockname()[1]

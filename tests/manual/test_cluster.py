@@ -4,7 +4,7 @@ import json
 import socket
 from functools import partial
 
-from harness import PATIENCE, RATEMAP, Case, program, runs, wait_until
+from harness import PATIENCE, RATEMAP, Case, free_port, program, runs, wait_until
 
 EVENT_LOOP = """
 #include <ratemap.h>
@@ -36,7 +36,7 @@ class Cluster(Case):
     @runs("cluster.md", "Cluster quotas", "ini")
     def setUp(self, text):
         super().setUp()
-        self.port = self.free_port()
+        self.port = free_port(self)
         # No stall of the machine may count as an outage.
         self.text = text.replace(":6379/0", f":{self.port}/0\ntimeout = 10s") + EXACT
         self.configure(self.text)

@@ -94,7 +94,7 @@ Test(full_table, a_reset_frees_the_slot)
 }
 
 /* One key arrives and one expires each millisecond, so exactly `keys` are live throughout. */
-Test(full_table, keys_live_keys_always_find_room)
+Test(full_table, as_many_keys_as_were_reserved_always_find_room)
 {
     static const int sizes[] = {1, 16, 17, 40, 100, 300, 1000, 10000, 20000};
 

@@ -29,7 +29,7 @@ def must_run(*command):
 
 def prepare():
     shutil.rmtree(COPY, ignore_errors=True)
-    for name in ["include", "lib", "tests"]:
+    for name in ["debian", "include", "lib", "tests"]:
         shutil.copytree(ROOT / name, COPY / name)
     for name in ["meson.build", "meson_options.txt"]:
         shutil.copy(ROOT / name, COPY)

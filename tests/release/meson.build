@@ -1,6 +1,12 @@
 # A folder for each release that has added to the ABI or to what a region stores.
 releases = {'1.0': has_redis ? ['host', 'cluster'] : ['host']}
 
+test(
+  'versions',
+  find_program('versions.sh'),
+  args: [meson.project_version(), public_header, files('../../debian/changelog')],
+)
+
 stored_region = executable(
   'stored-region',
   'history.c',

@@ -55,7 +55,8 @@ class Messages(Trouble):
             region.write(b"\xff")
         before = self.region.read_bytes()
         for command in "apply", "destroy":
-            self.fails_with("newer than this library's", command)
+            self.fails_with("newer than this library", command)
+            self.assertIn("format version 255", self.ratemap(command, statuses=(2,)))
         self.assertEqual(self.region.read_bytes(), before)
 
     def test_another_file_is_neither_overwritten_nor_removed(self):

@@ -24,6 +24,9 @@
 #define POLICY_INFO_SIZE_MIN   SIZE_THROUGH(ratemap_policy_info, align)
 #define ROUTE_INFO_SIZE_MIN    SIZE_THROUGH(ratemap_route_info, summary)
 
+/* Any other, on a ratemap_request or a ratemap_http_request, is from a newer header. */
+#define REQUEST_FLAGS ((uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT))
+
 /* A larger size has never been set. */
 #define SIZED_BYTES_MAX 4096
 

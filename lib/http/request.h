@@ -8,10 +8,11 @@
 
 static inline bool request_is_valid(const ratemap_http_request *request)
 {
-    if (likely(request && request->size == sizeof *request))
-        return true;
-    return sized_is_valid(request, HTTP_REQUEST_SIZE_MIN) &&
-           sized_is_understood(request, sizeof *request);
+    bool is_readable = likely(request && request->size == sizeof *request) ||
+                       (sized_is_valid(request, HTTP_REQUEST_SIZE_MIN) &&
+                        sized_is_understood(request, sizeof *request));
+
+    return is_readable && (request->flags & ~REQUEST_FLAGS) == 0;
 }
 
 static inline struct span span_from(ratemap_text text)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "algorithm/cost.h"
+#include "base/sized.h"
 #include "counters/counters.h"
 #include "counters/denied_keys.h"
 #include "decision/decide.h"
@@ -57,8 +58,7 @@ static ALWAYS_INLINE int call_prepare(struct call *call, ratemap_policy *policy,
 
 static ALWAYS_INLINE int call_prepare_request(struct call *call, const ratemap_request *request)
 {
-    if (unlikely((request->flags & ~(uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT)) |
-                 request->reserved[0] | request->reserved[1]))
+    if (unlikely((request->flags & ~REQUEST_FLAGS) | request->reserved[0] | request->reserved[1]))
         return RATEMAP_ERR_ARGUMENT;
     return call_prepare(call, request->policy, request->key, request->key_len, request->cost);
 }

@@ -160,6 +160,23 @@ Test(other_releases, an_unknown_flag_is_refused)
         RATEMAP_ERR_ARGUMENT);
 }
 
+Test(other_releases, a_requests_unknown_flag_is_refused_though_no_policy_would_see_it)
+{
+    static ratemap_match match;
+    ratemap *map = open_text(ROUTED);
+
+    for (unsigned bit = 0; bit < 32; bit++) {
+        union sized sized = {
+            .request = {sizeof(ratemap_http_request), .target = {"/b", 2}, .flags = 1U << bit}};
+        bool is_known = sized.request.flags & (RATEMAP_AT | RATEMAP_NOWAIT);
+        int expected = is_known ? RATEMAP_OK : RATEMAP_ERR_ARGUMENT;
+
+        cr_expect_eq(ratemap_route_match(map, &sized.request, &match), expected, "bit %u", bit);
+        cr_expect_null(match.route);
+        cr_expect_eq(make_key(map, &sized), expected, "bit %u", bit);
+    }
+}
+
 #define IN_ENTRY(field) (sizeof(struct catalog) + offsetof(struct catalog_entry, field))
 #define IN_ROUTE(field)                                                                            \
     (sizeof(struct catalog) + sizeof(struct catalog_entry) + offsetof(struct catalog_route, field))

@@ -79,7 +79,7 @@ adapters = []
 foreach adapter : ['nginx', 'apache', 'php', 'python']
   if get_option(adapter).enabled()
     adapters += adapter
-    subdir('tools' / adapter)
+    subdir('adapters' / adapter)
   endif
 endforeach
 

@@ -1,6 +1,20 @@
 urcu = dependency('liburcu-bp', include_type: 'system')
 xxhash = dependency('libxxhash', include_type: 'system').partial_dependency(compile_args: true)
-subdir('redis')
+
+lib_sources = []
+subdir('base')
+subdir('algorithm')
+subdir('config')
+subdir('table')
+subdir('region')
+subdir('counters')
+subdir('engine')
+subdir('handle')
+subdir('check')
+subdir('cluster')
+subdir('admin')
+subdir('http')
+
 lib_dependencies = [urcu, xxhash, dependency('threads')] + redis_dependencies
 lib_includes = [public_includes, include_directories('.')]
 
@@ -25,115 +39,6 @@ endif
 
 # liburcu-bp must never be unloaded, and so neither may whatever loads it.
 never_unload = '-Wl,-z,nodelete'
-
-lib_sources = files(
-  'base/address.c',
-  'base/error.c',
-  'base/host.c',
-  'base/span.c',
-  'base/url.c',
-  'algorithm/registry.c',
-  'policy/config.c',
-  'policy/http_section.c',
-  'policy/ini.c',
-  'policy/networks.c',
-  'policy/policy_section.c',
-  'policy/quantity.c',
-  'policy/ratemap_section.c',
-  'policy/redis_section.c',
-  'policy/redis_url.c',
-  'policy/route_apply.c',
-  'policy/route_match.c',
-  'policy/route_section.c',
-  'policy/sharing.c',
-  'policy/source.c',
-  'policy/summary.c',
-  'table/insert.c',
-  'region/access.c',
-  'region/boot.c',
-  'region/catalog.c',
-  'region/catalog_file.c',
-  'region/clock.c',
-  'region/create.c',
-  'region/file.c',
-  'region/huge.c',
-  'region/mapping.c',
-  'region/plan.c',
-  'region/publish.c',
-  'region/region.c',
-  'region/routes.c',
-  'region/space.c',
-  'region/validity.c',
-  'counters/counters.c',
-  'counters/denied_keys.c',
-  'cluster/errand.c',
-  'cluster/exchange.c',
-  'cluster/holding.c',
-  'cluster/lease.c',
-  'cluster/quota.c',
-  'decision/carry.c',
-  'decision/decide.c',
-  'decision/newcomer.c',
-  'decision/settle.c',
-  'limiter/affair.c',
-  'limiter/all.c',
-  'limiter/batch.c',
-  'limiter/call.c',
-  'limiter/express.c',
-  'limiter/joint.c',
-  'limiter/leased.c',
-  'limiter/map.c',
-  'limiter/rcu.c',
-  'limiter/redis_origin.c',
-  'limiter/remote.c',
-  'limiter/routing.c',
-  'limiter/single.c',
-  'limiter/snapshot.c',
-  'limiter/tickets.c',
-  'admin/apply.c',
-  'admin/changes.c',
-  'admin/describe.c',
-  'admin/inspect.c',
-  'admin/open.c',
-  'admin/recall.c',
-  'admin/reform.c',
-  'admin/scan.c',
-  'admin/stats.c',
-  'admin/verify.c',
-  'http/client.c',
-  'http/describe.c',
-  'http/field.c',
-  'http/headers.c',
-  'http/key.c',
-  'http/routes.c',
-)
-lib_sources += redis_sources
-
-if has_redis
-  lib_sources += files(
-    'cluster/key_name.c',
-    'sync/agenda.c',
-    'sync/books.c',
-    'sync/desk.c',
-    'sync/syncer.c',
-    'sync/term.c',
-    'sync/wire.c',
-  )
-  lib_sources += custom_target(
-    input: [
-      'cluster/script/base.lua',
-      'cluster/script/bucket.lua',
-      'cluster/script/window.lua',
-      'cluster/script/log.lua',
-      'cluster/script/record.lua',
-      'cluster/script/call.lua',
-    ],
-    output: 'order_script.c',
-    command: [find_program('python3'), files('cluster/embed.py'), '@OUTPUT@', '@INPUT@'],
-  )
-else
-  lib_sources += files('cluster/key_name_absent.c', 'sync/absent.c')
-endif
 
 internal = static_library(
   'ratemap-internal',

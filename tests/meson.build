@@ -13,24 +13,24 @@ sanitizer = get_option('b_sanitize')
 is_slow = sanitizer != 'none' or get_option('b_coverage') or meson.is_cross_build()
 
 subdir('support')
-subdir('plain')
+subdir('structure')
 subdir('faults')
 subdir('release')
-subdir('simulation')
+subdir('cluster/simulation')
 
 # A sanitizer cannot follow its stacks or its heap.
 if sanitizer == 'none'
-  subdir('schedules')
+  subdir('concurrency/scheduler')
 endif
 
 if has_cli
-  subdir('library')
+  subdir('unit')
   subdir('cli')
   subdir('bench')
   subdir('fuzz')
-  subdir('man')
-  subdir('redis')
+  subdir('docs/man')
+  subdir('cluster/redis')
   if has_redis
-    subdir('cluster')
+    subdir('cluster/multi_host')
   endif
 endif

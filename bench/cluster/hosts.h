@@ -6,7 +6,7 @@
 #include <ratemap.h>
 #include <sys/types.h>
 
-#include "cluster/load.h"
+#include "cluster/multi_host/load.h"
 
 struct host {
     ratemap *map;

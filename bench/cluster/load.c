@@ -1,4 +1,4 @@
-#include "cluster/load.h"
+#include "cluster/multi_host/load.h"
 
 #include <err.h>
 

@@ -13,7 +13,7 @@
  */
 #pragma once
 
-#include "cluster/load.h"
+#include "cluster/multi_host/load.h"
 
 struct limit {
     const char *algorithm;

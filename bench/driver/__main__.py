@@ -1,4 +1,4 @@
-"""Measures what ratemap costs, beside its peers. docs/performance.md has the method."""
+"""Measures what ratemap costs, beside its peers. docs/reference/performance.md has the method."""
 
 import argparse
 import signal

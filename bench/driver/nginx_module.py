@@ -47,7 +47,7 @@ class Limited:
     @contextmanager
     def open(self, stage: Stage) -> Iterator[Job]:
         on_path("nginx")
-        built = stage.options.build / "tools/nginx"
+        built = stage.options.build / "adapters/nginx"
         module, stopwatch = built / "ngx_http_ratemap_module.so", built / "stopwatch.so"
         if not (module.exists() and stopwatch.exists()):
             raise Skipped("built without the nginx module")

@@ -36,7 +36,7 @@ class Subject:
 
     @contextmanager
     def open(self, stage: Stage) -> Iterator[Process]:
-        folder = stage.options.build.resolve() / "tools/python"
+        folder = stage.options.build.resolve() / "adapters/python"
         if not any(folder.glob("ratemap/_native*.so")):
             raise Skipped("built without -Dpython=enabled")
         python = (folder / "interpreter").read_text().strip()

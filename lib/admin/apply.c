@@ -1,12 +1,12 @@
 /* The public calls that change a region's policies. */
 #include <string.h>
 
-#include "admin/changes.h"
+#include "admin/change_report.h"
 #include "admin/options.h"
-#include "admin/reform.h"
-#include "base/sized.h"
-#include "region/access.h"
-#include "region/plan.h"
+#include "admin/reconfigure.h"
+#include "base/sized_struct.h"
+#include "region/permissions.h"
+#include "region/catalog_plan.h"
 
 static struct reporter reporter_of(const ratemap_apply_options *options)
 {

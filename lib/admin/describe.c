@@ -1,10 +1,10 @@
 /* The public calls that say what a map and its policies are. */
 #include <stdio.h>
 
-#include "base/sized.h"
-#include "decision/report.h"
-#include "limiter/map.h"
-#include "policy/summary.h"
+#include "base/sized_struct.h"
+#include "engine/fill_decision.h"
+#include "handle/map.h"
+#include "config/summary.h"
 
 const char *ratemap_version(void)
 {

@@ -1,8 +1,8 @@
 /* The public calls that open and close a map, and destroy a region. */
 #include "admin/options.h"
-#include "admin/reform.h"
-#include "base/sized.h"
-#include "limiter/tickets.h"
+#include "admin/reconfigure.h"
+#include "base/sized_struct.h"
+#include "cluster/check/tickets.h"
 
 static bool check_flags(uint64_t flags, ratemap_error *error)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "policy/config.h"
+#include "config/config.h"
 
 static inline bool options_read_config(struct config *config, const char *file, const char *text,
                                        enum region_use use, ratemap_error *error)

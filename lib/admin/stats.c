@@ -1,11 +1,11 @@
 /* The public calls that say what a policy has been doing. */
 #include <string.h>
 
-#include "admin/scan.h"
-#include "base/sized.h"
+#include "admin/count_keys.h"
+#include "base/sized_struct.h"
 #include "counters/counters.h"
 #include "counters/denied_keys.h"
-#include "limiter/map.h"
+#include "handle/map.h"
 
 static bool read_stats(const struct view *view, void *result)
 {

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "admin/inspect.h"
+#include "admin/verify_table.h"
 #include "base/error.h"
-#include "limiter/map.h"
+#include "handle/map.h"
 #include "region/file.h"
 
 static const struct {

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/compiler.h"
 #include "base/ratio.h"
-#include "base/shared.h"
+#include "base/atomic.h"
 
 #define PERIOD_MIN_NS NS_PER_MS
 #define PERIOD_MAX_NS (366 * NS_PER_DAY)

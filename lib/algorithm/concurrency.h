@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "algorithm/permit_ledger.h"
+#include "algorithm/permit_array.h"
 
 /* Two fields of 14 bits leave the version 19. */
 #define PERMITS_MAX 16000

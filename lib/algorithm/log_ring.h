@@ -21,7 +21,7 @@
 #pragma once
 
 #include "algorithm/algorithm.h"
-#include "algorithm/cell.h"
+#include "algorithm/time_cell.h"
 
 #define RING_ENTRIES_BITS 16
 #define RING_ENTRIES_MAX  ((UINT64_C(1) << RING_ENTRIES_BITS) - 1)

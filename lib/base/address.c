@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 
-#include "base/digits.h"
+#include "base/append.h"
 
 #define IPV6_GROUPS 8
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "limiter/map.h"
+#include "handle/map.h"
 
 static void find_peer(const ratemap_http_request *request, struct client *client)
 {

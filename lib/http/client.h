@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/request.h"
-#include "policy/networks.h"
+#include "config/networks.h"
 
 struct client {
     struct address address;

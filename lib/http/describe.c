@@ -1,9 +1,9 @@
 /* The public calls that say what the routes are, and what they have done. */
-#include "base/sized.h"
-#include "limiter/map.h"
-#include "limiter/rcu.h"
-#include "policy/summary.h"
-#include "region/routes.h"
+#include "base/sized_struct.h"
+#include "handle/map.h"
+#include "handle/rcu.h"
+#include "config/summary.h"
+#include "region/catalog_routes.h"
 
 ratemap_route *ratemap_route_at(ratemap *map, size_t index)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/request.h"
-#include "policy/route.h"
+#include "config/route.h"
 
 enum coding { CODING_NONE, CODING_PERCENT, CODING_FORM };
 

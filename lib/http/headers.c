@@ -1,8 +1,8 @@
 /* The response headers: X-RateLimit-*, and RateLimit and RateLimit-Policy as in
  * draft-ietf-httpapi-ratelimit-headers-10. A policy's name needs no escaping in a quoted string.
  */
-#include "base/digits.h"
-#include "limiter/map.h"
+#include "base/append.h"
+#include "handle/map.h"
 
 /* A header that finds no room is written to `spare`. */
 struct header_list {

@@ -11,8 +11,8 @@
 #include <string.h>
 
 #include "http/field.h"
-#include "limiter/map.h"
-#include "limiter/rcu.h"
+#include "handle/map.h"
+#include "handle/rcu.h"
 
 #define QUOTE            '='
 #define GROUP_DIGITS_MAX 4

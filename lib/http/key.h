@@ -3,7 +3,7 @@
 
 #include "base/url.h"
 #include "http/client.h"
-#include "policy/route.h"
+#include "config/route.h"
 
 /* What has been worked out about a request. */
 struct arrival {

@@ -3,7 +3,7 @@
 
 #include <ratemap.h>
 
-#include "base/sized.h"
+#include "base/sized_struct.h"
 #include "base/span.h"
 
 static inline bool request_is_valid(const ratemap_http_request *request)

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "http/key.h"
-#include "limiter/map.h"
-#include "limiter/rcu.h"
-#include "limiter/tickets.h"
+#include "handle/map.h"
+#include "handle/rcu.h"
+#include "cluster/check/tickets.h"
 
 static bool path_matches(const struct pattern *pattern, const struct path *path)
 {

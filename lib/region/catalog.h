@@ -1,7 +1,7 @@
 /* The list of a region's policies and of where their state lies. */
 #pragma once
 
-#include "policy/config.h"
+#include "config/config.h"
 #include "region/format.h"
 #include "region/space.h"
 

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "policy/route.h"
+#include "config/route.h"
 #include "region/file.h"
-#include "region/routes.h"
-#include "region/validity.h"
+#include "region/catalog_routes.h"
+#include "region/catalog_validate.h"
 
 static uint64_t catalog_checksum(const struct catalog *catalog)
 {

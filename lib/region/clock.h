@@ -13,8 +13,8 @@
 #pragma once
 
 #include "base/cpu.h"
-#include "base/host.h"
-#include "region/calibration.h"
+#include "base/host_clock.h"
+#include "region/clock_calibration.h"
 #include "region/format.h"
 
 struct region_clock {

@@ -13,12 +13,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/descriptor.h"
+#include "base/fd.h"
 #include "base/error.h"
-#include "region/boot.h"
+#include "region/reboot.h"
 #include "region/catalog_file.h"
 #include "region/file.h"
-#include "region/plan.h"
+#include "region/catalog_plan.h"
 #include "region/space.h"
 
 static bool write_header(int fd, uint64_t generation, const char *path, ratemap_error *error)

@@ -1,7 +1,7 @@
 /* Making a region, with all its memory reserved. */
 #pragma once
 
-#include "policy/config.h"
+#include "config/config.h"
 
 /* Returns a descriptor, or -1. */
 int create_private(const struct config *config, ratemap_error *error);

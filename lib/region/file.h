@@ -1,7 +1,7 @@
 /* A region's file: opening it safely, locking it and removing it. */
 #pragma once
 
-#include "policy/config.h"
+#include "config/config.h"
 #include "region/format.h"
 #include "region/space.h"
 

@@ -12,7 +12,7 @@
  * is written once, before anybody can reach it.
  *
  * Reserved fields are written as zeros. A catalog with one that is not, or with a flag or a number
- * that the reader does not know, is refused as newer (region/validity.c). Elsewhere they are never
+ * that the reader does not know, is refused as newer (region/catalog_validate.c). Elsewhere they are never
  * read, so a later release may use them for what older ones can do without.
  */
 #pragma once
@@ -21,7 +21,7 @@
 
 #include "algorithm/algorithm.h"
 #include "base/hash.h"
-#include "policy/sharing.h"
+#include "config/sharing.h"
 #include "table/table.h"
 
 #define REGION_MAGIC      "RATEMAP"
@@ -46,7 +46,7 @@ struct latency_histogram {
     uint64_t reserved[7];
 };
 
-/* cluster/board.h has the protocol. */
+/* cluster/mailbox/leader.h has the protocol. */
 struct sync_board {
     struct shared_pair post; /* by syncers: the term, and its holder's last sign of life */
     shared_word doubt_ns;    /* by a check whose wait has run out */
@@ -116,7 +116,7 @@ struct catalog_entry {
 struct catalog {
     uint64_t checksum; /* XXH3 of everything after this field */
     uint64_t count;
-    uint32_t headers; /* [http], as in policy/config.h */
+    uint32_t headers; /* [http], as in config/config.h */
     uint32_t ipv6_prefix;
     uint32_t clock; /* [ratemap], as there too */
     uint32_t hosts; /* [redis], or zeros if there is none */
@@ -139,7 +139,7 @@ struct catalog_route {
     uint32_t reserved;
 };
 
-/* decision/timeline.h has the protocol. */
+/* engine/policy_clock.h has the protocol. */
 struct policy_times {
     shared_word latest_given_ns;
     shared_word clock_bound_ns;
@@ -176,7 +176,7 @@ struct lease_counters {
     shared_word leases;
     shared_word leased_milli;
     shared_word returned_milli;
-    shared_word recalled_until_ns; /* by a change: admin/recall.h */
+    shared_word recalled_until_ns; /* by a change: cluster/syncer/drain_leases.h */
     uint64_t reserved[2];
 };
 
@@ -207,7 +207,7 @@ struct policy_block {
     struct denied_keys denied;
 };
 
-/* The side record of a slot in a table of leases. cluster/lease.h has the protocol. */
+/* The side record of a slot in a table of leases. cluster/lease/lease.h has the protocol. */
 struct lease_record {
     shared_word expires_ns; /* by the syncer, as are the next four */
     shared_word look_again_ns;
@@ -219,7 +219,7 @@ struct lease_record {
 
 #define LEASE_RECORD_WORDS (sizeof(struct lease_record) / sizeof(shared_word))
 
-/* cluster/exchange.c has the protocol. */
+/* cluster/mailbox/mailbox.c has the protocol. */
 #define EXCHANGE_CELLS 4096
 #define MESSAGE_WORDS  11
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "region/huge.h"
+#include "region/huge_pages.h"
 
 /* The system's pages may be larger than the format's. */
 static uint64_t lead_bytes(struct extent extent)

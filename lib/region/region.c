@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "region/boot.h"
+#include "region/reboot.h"
 #include "region/create.h"
 #include "region/file.h"
 

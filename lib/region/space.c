@@ -10,7 +10,7 @@
 #include <sys/vfs.h>
 
 #include "base/error.h"
-#include "region/huge.h"
+#include "region/huge_pages.h"
 
 #define UNKNOWN UINT64_MAX
 

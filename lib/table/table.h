@@ -10,7 +10,7 @@
 #include <stddef.h>
 
 #include "base/compiler.h"
-#include "base/shared.h"
+#include "base/atomic.h"
 
 #define GROUP_SLOTS 8
 

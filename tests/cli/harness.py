@@ -9,7 +9,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "common"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
 from processes import children_of, free_port, is_alive, wait_until
 
 __all__ = ["children_of", "free_port", "is_alive", "wait_until"]

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "limiter/map.h"
+#include "handle/map.h"
 #include "support/dead_changer.h"
 #include "support/plain.h"
 

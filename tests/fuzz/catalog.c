@@ -1,9 +1,9 @@
 /* A region's catalog, with its checksum made right so that the reader goes on to the fields. The
  * input is XORed over that of a change in progress, so small inputs are nearly valid.
  */
-#include "admin/reform.h"
+#include "admin/reconfigure.h"
 #include "fuzz.h"
-#include "region/publish.h"
+#include "region/catalog_publish.h"
 
 #define POLICIES(count)                                                                            \
     "[policy a]\nlimit = " count "/s\nkeys = 1\n"                                                  \

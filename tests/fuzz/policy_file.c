@@ -2,7 +2,7 @@
  * region would accept and that can be checked.
  */
 #include "fuzz.h"
-#include "limiter/map.h"
+#include "handle/map.h"
 
 #define AFFORDABLE_BYTES (1 << 20)
 

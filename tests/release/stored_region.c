@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/host.h"
+#include "base/host_clock.h"
 #include "release/history.h"
 #include "release/report.h"
 #include "support/plain.h"

@@ -1,8 +1,8 @@
 /* Plays a changer that dies once its change is live, before it has moved any key. */
 #pragma once
 
-#include "admin/reform.h"
-#include "region/publish.h"
+#include "admin/reconfigure.h"
+#include "region/catalog_publish.h"
 #include "support/require.h"
 
 static inline void leave_moving(ratemap *map, const char *text)

@@ -1,7 +1,7 @@
 /* What the script in Redis does for a leased key, by the library's own algorithms. */
 #pragma once
 
-#include "cluster/order.h"
+#include "cluster/lease/script_args.h"
 
 struct store {
     const struct quota *quota;

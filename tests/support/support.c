@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "limiter/map.h"
+#include "handle/map.h"
 
 /* Criterion gives each test a process of its own, and so its own copy of these. */
 static ratemap *maps[512];

@@ -1,5 +1,5 @@
 -- The files of this folder are joined into one script, which is every call on a key in Redis.
--- cluster/order.h says what it takes and returns.
+-- cluster/lease/script_args.h says what it takes and returns.
 --
 -- Amounts are in thousandths and times in microseconds. All are whole and below 2^53, so the doubles
 -- that hold them are exact.

@@ -1,0 +1,103 @@
+#include "base/host_clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/cpu.h"
+
+/* Two clocks that are read in turn seem this much closer or further apart from time to time. */
+#define GAP_NOISE_NS (10 * NS_PER_US)
+
+static _Atomic uint64_t namespace_shift_ns;
+static _Atomic uint64_t known_gap_ns;
+static int registration_error;
+
+void host_read(const char *path, char *text, size_t capacity)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    memset(text, 0, capacity);
+    if (fd < 0)
+        return;
+    if (read(fd, text, capacity - 1) < 0)
+        text[0] = '\0';
+    close(fd);
+}
+
+/* The kernel shows the offsets that a process's children will have. They are its own too, unless it
+ * has called unshare. */
+static bool shares_time_with_children(void)
+{
+    struct stat own, theirs;
+
+    return stat("/proc/self/ns/time", &own) != 0 ||
+           stat("/proc/self/ns/time_for_children", &theirs) != 0 || own.st_ino == theirs.st_ino;
+}
+
+static uint64_t gap_to_wall(void)
+{
+    return clock_wall() - clock_steady(0);
+}
+
+static void learn_namespace(void)
+{
+    char offsets[128];
+
+    host_read("/proc/self/timens_offsets", offsets, sizeof offsets);
+    char *field = strstr(offsets, "boottime");
+    if (field && shares_time_with_children()) {
+        uint64_t seconds = (uint64_t)strtoll(field + strlen("boottime"), &field, 10);
+        namespace_shift_ns = seconds * NS_PER_SECOND + strtoull(field, NULL, 10);
+    }
+    known_gap_ns = gap_to_wall();
+}
+
+/* A namespace leaves the wall clock alone, so most children can tell without a system call that
+ * they are in their parent's. */
+static void after_fork_in_child(void)
+{
+    int old_errno = errno;
+
+    if (gap_to_wall() - known_gap_ns + GAP_NOISE_NS > 2 * GAP_NOISE_NS)
+        learn_namespace();
+    errno = old_errno;
+}
+
+static void register_hook(void)
+{
+    registration_error = pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+bool host_clock_prepare(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, register_hook);
+    learn_namespace();
+    return registration_error == 0;
+}
+
+uint64_t host_clock(void)
+{
+    return clock_steady(0) - atomic_load_explicit(&namespace_shift_ns, memory_order_relaxed);
+}
+
+enum trust host_trust_in_cycles(void)
+{
+    char source[32];
+
+    if (!CPU_COUNTS_CYCLES)
+        return DISTRUSTED;
+    host_read("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
+              sizeof source);
+    if (source[0] == '\0')
+        return TRUST_UNKNOWN;
+    return strcmp(source, "tsc\n") == 0 ? TRUSTED : DISTRUSTED;
+}

@@ -1,0 +1,8 @@
+lib_sources += files(
+  'batch.c',
+  'call.c',
+  'check_all.c',
+  'fast_path.c',
+  'multi_check.c',
+  'single.c',
+)

@@ -1,0 +1,130 @@
+/* The public calls on one key. */
+#include "engine/fill_decision.h"
+#include "check/call.h"
+
+static ALWAYS_INLINE int run(struct call call, ratemap_policy *policy, const void *key,
+                             size_t key_len, double cost, ratemap_decision *out)
+{
+    int status = call_prepare(&call, policy, key, key_len, cost);
+
+    call.is_counted = call.action == ACTION_CHECK || call.action == ACTION_CHARGE;
+    if (likely(status == RATEMAP_OK))
+        status = outcome_status(call_run(&call, out));
+    if (unlikely(status < 0) && out)
+        report_error(policy, status, out);
+    return status;
+}
+
+static ALWAYS_INLINE struct call by_clock(enum action action)
+{
+    return call_blank(action, BY_CLOCK);
+}
+
+static ALWAYS_INLINE struct call as_given(enum action action, int64_t now_ns)
+{
+    struct call call = call_blank(action, AS_GIVEN);
+
+    call.given_ns = now_ns;
+    return call;
+}
+
+static ALWAYS_INLINE int check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                               ratemap_decision *out)
+{
+    struct call call;
+    int status = call_prepare(&call, policy, key, key_len, cost);
+
+    if (likely(status == RATEMAP_OK)) {
+        /* So early that it overlaps even the end of the check before. */
+        table_hint_prefetch(&policy->table, call.fingerprint, ALSO_AWAY);
+        return call_express(&call, out);
+    }
+    if (out)
+        report_error(policy, status, out);
+    return status;
+}
+
+static NEVER_INLINE int check_any(ratemap_policy *policy, const void *key, size_t key_len,
+                                  double cost, ratemap_decision *out)
+{
+    return check(policy, key, key_len, cost, out);
+}
+
+/* The copy for a short key hashes it without a call, and so has few registers to save. */
+FLATTEN int ratemap_check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                          ratemap_decision *out)
+{
+    if (unlikely(!policy || !key || key_len - 1 >= HASH_SHORT_BYTES || !cost_is_one(cost)))
+        return check_any(policy, key, key_len, cost, out);
+    return check(policy, key, key_len, 1, out);
+}
+
+int ratemap_check_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                     int64_t now_ns, ratemap_decision *out)
+{
+    return run(as_given(ACTION_CHECK, now_ns), policy, key, key_len, cost, out);
+}
+
+int ratemap_peek(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                 ratemap_decision *out)
+{
+    return run(by_clock(ACTION_PEEK), policy, key, key_len, cost, out);
+}
+
+int ratemap_peek_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                    int64_t now_ns, ratemap_decision *out)
+{
+    return run(as_given(ACTION_PEEK, now_ns), policy, key, key_len, cost, out);
+}
+
+int ratemap_refund(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                   ratemap_decision *out)
+{
+    return run(by_clock(ACTION_REFUND), policy, key, key_len, cost, out);
+}
+
+int ratemap_refund_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                      int64_t now_ns, ratemap_decision *out)
+{
+    return run(as_given(ACTION_REFUND, now_ns), policy, key, key_len, cost, out);
+}
+
+int ratemap_charge(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                   ratemap_decision *out)
+{
+    return run(by_clock(ACTION_CHARGE), policy, key, key_len, cost, out);
+}
+
+int ratemap_charge_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                      int64_t now_ns, ratemap_decision *out)
+{
+    return run(as_given(ACTION_CHARGE, now_ns), policy, key, key_len, cost, out);
+}
+
+int ratemap_reset(ratemap_policy *policy, const void *key, size_t key_len)
+{
+    return run(by_clock(ACTION_RESET), policy, key, key_len, 0, NULL);
+}
+
+static int run_on_permit(enum action action, ratemap_policy *policy, ratemap_permit permit)
+{
+    if (!policy)
+        return RATEMAP_ERR_ARGUMENT;
+
+    struct call call = call_blank(action, policy->map->region.is_named ? BY_CLOCK : AS_LATEST);
+    call.policy = policy;
+    call.fingerprint = fingerprint_of(permit.opaque[PERMIT_FINGERPRINT]);
+    call.terms.cost = THOUSAND;
+    call.terms.permit = permit.opaque[PERMIT_NUMBER];
+    return outcome_status(call_run(&call, NULL));
+}
+
+int ratemap_release(ratemap_policy *policy, ratemap_permit permit)
+{
+    return run_on_permit(ACTION_RELEASE, policy, permit);
+}
+
+int ratemap_renew(ratemap_policy *policy, ratemap_permit permit)
+{
+    return run_on_permit(ACTION_RENEW, policy, permit);
+}

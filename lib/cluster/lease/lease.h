@@ -1,0 +1,166 @@
+/* A leased key as checks see it. Its slot holds a balance: tokens that Redis has granted and nobody
+ * has spent, or, below 0, credit that Redis has yet to confirm.
+ *
+ *   (A) Every admission is one swap that lowers the balance, and never below -overdraft. Only a
+ *       grant, a confirmed report or an undo raises it. A death can lose tokens but not make them.
+ *   (B) Tokens are spent only before expires_ns. The syncer empties the balance before it moves
+ *       that time into another window, and credits afterwards. A check reads the slot, then that
+ *       time, then the clock; so if its swap succeeds, it has taken a token of a lease that was
+ *       still good during the call.
+ *   (C) A report that leaves the key with no room bars further credit, until Redis has room again.
+ *       So a host is never more than one overdraft beyond the limit.
+ *   (D) Only the syncer empties a slot, and not while it has credit to report. A key that finds no
+ *       slot is not leased, and asks Redis each time.
+ *
+ * (B) needs the syncer's stores and a check's loads each to stay in order, which release and
+ * acquire give. The rest of the side record is what Redis last said. It may tear, and admits
+ * nothing. Tokens that are on their way to or from Redis count there as used.
+ */
+#pragma once
+
+#include "cluster/lease/key_digest.h"
+#include "cluster/lease/quota.h"
+#include "region/format.h"
+
+/* A state, from the high bits down: 46 of balance, 8 of term, 6 of low-water mark, 4 of flags. */
+#define LEASE_BALANCE_SHIFT 18
+#define LEASE_TERM_SHIFT    10
+#define LEASE_LOW_SHIFT     4
+#define LEASE_TERMS         255
+
+/* In thousandths. The field has room for several times this. */
+#define LEASE_BALANCE_MAX (INT64_C(1) << 43)
+
+/* These numbers are stored in regions. */
+enum {
+    LEASE_ASKED = 1,  /* the syncer has been told to look at it */
+    LEASE_KNOWN = 2,  /* the side record is of this key */
+    LEASE_BARRED = 4, /* (C) */
+};
+
+struct lease {
+    int64_t balance;
+    unsigned term;     /* of the syncer that looks after it; 0 for none */
+    unsigned low_bits; /* a balance that fits in fewer wants more */
+    unsigned flags;
+};
+
+static inline int64_t lease_balance(uint64_t state)
+{
+    return (int64_t)state >> LEASE_BALANCE_SHIFT;
+}
+
+static inline struct lease lease_unpack(uint64_t state)
+{
+    return (struct lease){
+        lease_balance(state),
+        (unsigned)low_bits(state >> LEASE_TERM_SHIFT, LEASE_BALANCE_SHIFT - LEASE_TERM_SHIFT),
+        (unsigned)low_bits(state >> LEASE_LOW_SHIFT, LEASE_TERM_SHIFT - LEASE_LOW_SHIFT),
+        (unsigned)low_bits(state, LEASE_LOW_SHIFT),
+    };
+}
+
+static inline uint64_t lease_pack(struct lease lease)
+{
+    return (uint64_t)lease.balance << LEASE_BALANCE_SHIFT | lease.term << LEASE_TERM_SHIFT |
+           lease.low_bits << LEASE_LOW_SHIFT | lease.flags;
+}
+
+static inline uint64_t lease_with_balance(uint64_t state, int64_t balance)
+{
+    return (uint64_t)balance << LEASE_BALANCE_SHIFT | low_bits(state, LEASE_BALANCE_SHIFT);
+}
+
+static inline bool lease_is_low(uint64_t state)
+{
+    return lease_balance(state) < (int64_t)low_bits(UINT64_MAX, lease_unpack(state).low_bits);
+}
+
+/* Whether whoever stores this state must tell the syncer. */
+static inline bool lease_needs_notice(uint64_t state)
+{
+    return lease_is_low(state) && !(state & LEASE_ASKED);
+}
+
+static inline struct lease_record *lease_record_of(const struct table *table,
+                                                   const struct shared_pair *slot)
+{
+    return (struct lease_record *)table->cells + (slot - table->slots);
+}
+
+/* A slot's state and side record, read in that order, and then the time. */
+struct sighting {
+    uint64_t state;
+    const struct lease_record *record; /* NULL for a key with no slot */
+    uint64_t expires_ns;
+    uint64_t now;
+};
+
+static inline struct sighting lease_sight(const struct table *table, struct place place)
+{
+    const struct lease_record *record = lease_record_of(table, place.slot);
+    return (struct sighting){place.seen.state, record, shared_load(&record->expires_ns), 0};
+}
+
+/* (B) */
+static inline int64_t lease_at_hand(struct sighting seen)
+{
+    int64_t balance = lease_balance(seen.state);
+    return balance > 0 && seen.now >= seen.expires_ns ? 0 : balance;
+}
+
+static inline bool lease_is_known(const struct quota *quota, struct sighting seen)
+{
+    return (seen.state & LEASE_KNOWN) &&
+           low_bits(shared_load(&seen.record->spare), QUOTA_SHAPE_BITS) == quota->shape;
+}
+
+enum draw {
+    DRAW_SPENT,
+    DRAW_ON_CREDIT,
+    DRAW_REFUSED, /* Redis has lately had too little, and is not to be asked again yet */
+    DRAW_UNKNOWN,
+};
+
+/* What becomes of a cost. If it is admitted, sets the state to store. */
+enum draw lease_draw(const struct quota *quota, struct sighting seen, uint64_t cost,
+                     uint64_t credit, uint64_t *state);
+
+/* The key in the whole cluster as far as this host knows, with the tokens at hand counted as
+ * unused.
+ */
+struct mirror {
+    struct record record; /* of the quota's algorithm */
+    uint64_t now;         /* by Redis's clock */
+};
+
+static ALWAYS_INLINE struct mirror lease_mirror(const struct algorithm *algorithm,
+                                                const struct quota *quota, struct sighting seen)
+{
+    const struct params *params = &quota->params;
+    bool is_known = lease_is_known(quota, seen);
+    uint64_t now = (seen.now + (is_known ? shared_load(&seen.record->skew_ns) : 0)) & INT64_MAX;
+    struct record record = {
+        is_known ? shared_load(&seen.record->mirror) : algorithm->blank(params, now, 0), NULL};
+    int64_t at_hand = lease_at_hand(seen);
+
+    if (at_hand > 0)
+        record.state =
+            algorithm->refund(params, record, now, cost_units(params, (uint64_t)at_hand));
+    else if (at_hand < 0)
+        record.state =
+            algorithm->charge(params, record, now, cost_units(params, (uint64_t)-at_hand));
+    return (struct mirror){record, now};
+}
+
+/* After DRAW_REFUSED. */
+uint64_t lease_wait(const struct quota *quota, struct sighting seen, uint64_t cost);
+
+/* Finds the key's slot, or gives it one. The slot is NULL if there is no room. */
+struct place lease_place(const struct table *table, uint64_t fingerprint);
+
+/* Credit must not be taken before the key's name is in the record: the syncer may have nothing else
+ * to report it by. A name is sealed with its fingerprint, so one that is torn or stale reads as
+ * none. */
+void lease_write_name(const struct table *table, struct place place, struct key_name name);
+bool lease_read_name(const struct table *table, struct place place, struct key_name *name);

@@ -1,0 +1,104 @@
+/* How much to lease, and how often to ask. Nothing here bears on how much can be admitted: it
+ * trades calls to Redis against tokens that lie unused. Amounts are in thousandths.
+ */
+#pragma once
+
+#include "cluster/lease/lease.h"
+
+/* A slump is judged by at least this many requests, so that chance is seldom taken for one. */
+#define SLUMP_REQUESTS 16
+
+/* A host that has been refused would like to find room for this many when it next asks. */
+#define GATHERED_REQUESTS 128
+
+struct demand {
+    uint64_t amount; /* spent in about the last horizon; a burst counts for no more than it was */
+    uint64_t step;   /* the latest cost */
+    uint64_t measured_ns;
+    uint64_t active_ns;
+};
+
+static inline uint64_t scale_by(uint64_t amount, uint64_t times, uint64_t over)
+{
+    return divide_wide((uint128)amount * times, over);
+}
+
+/* `spent` is since the last measure. At a steady rate, `amount` tends to rate × horizon. */
+static inline void demand_measure(struct demand *demand, const struct quota *quota, uint64_t spent,
+                                  uint64_t now)
+{
+    uint64_t elapsed_ns = subtract_or_zero(now, demand->measured_ns);
+    uint64_t amount = min_u64(demand->amount + spent, LEASE_BALANCE_MAX);
+
+    demand->amount = scale_by(amount, quota->horizon_ns, quota->horizon_ns + elapsed_ns);
+    demand->measured_ns = now;
+    if (spent > 0)
+        demand->active_ns = now;
+}
+
+/* How long tokens are kept for a key that spends none. */
+static inline uint64_t lease_life_ns(const struct quota *quota)
+{
+    return max_u64(2 * quota->horizon_ns, 100 * NS_PER_MS);
+}
+
+struct lease_size {
+    uint64_t least; /* even where that is more than the host's share: it will soon be spent */
+    uint64_t most;
+};
+
+/* A key that has been seen once gets none. `left_ns` is of the window, or anything longer than the
+ * horizon. */
+static inline struct lease_size lease_size(const struct quota *quota, const struct demand *demand,
+                                           uint64_t at_hand, uint64_t left_ns)
+{
+    uint64_t horizon_ns = quota->horizon_ns;
+    uint64_t usable_ns = min_u64(min_u64(left_ns, horizon_ns) / 4 * 5, horizon_ns);
+    uint64_t usable = subtract_or_zero(scale_by(demand->amount, usable_ns, horizon_ns), at_hand);
+    uint64_t most = quota->sharing.lease == LEASE_FIXED
+                        ? quota->sharing.lease_milli
+                        : subtract_or_zero(demand->amount, demand->step + at_hand);
+
+    return (struct lease_size){min_u64(min_u64(demand->amount / 4, usable), most), most};
+}
+
+/* More is asked for when a quarter to a half is left. */
+static inline unsigned lease_low_bits(int64_t balance)
+{
+    return balance >= 4 ? bits_for((uint64_t)balance) - 2 : 0;
+}
+
+/* How long it takes to tell that demand has slumped. */
+static inline uint64_t slump_interval_ns(const struct quota *quota, const struct demand *demand)
+{
+    uint64_t needed_ns =
+        scale_by(demand->step, SLUMP_REQUESTS * quota->horizon_ns, max_u64(demand->amount, 1));
+
+    return max_u64(needed_ns, max_u64(quota->horizon_ns / 64, 5 * NS_PER_MS));
+}
+
+static inline bool demand_has_slumped(const struct quota *quota, const struct demand *demand,
+                                      uint64_t spent, uint64_t elapsed_ns)
+{
+    return spent < scale_by(demand->amount, elapsed_ns, quota->horizon_ns) / 4;
+}
+
+/* How long a refusal is believed. Room may come early, by a reset or from another host's lease, so
+ * it is at first short, and grows with the drought. Where room trickles in fast it outlasts
+ * `wait_ns`, or Redis would be asked for each token. */
+static inline uint64_t refusal_ns(const struct quota *quota, uint64_t step, uint64_t wait_ns,
+                                  uint64_t drought_ns, uint64_t left_ns)
+{
+    uint64_t horizon_ns = quota->horizon_ns;
+    uint64_t step_ns =
+        scale_by(step, quota->limit.period_ns, max_u64(quota->limit.count_micro / THOUSAND, 1));
+    uint64_t gathering_ns = scale_by(step_ns, GATHERED_REQUESTS * quota->hosts, 1);
+    uint64_t pause_ns = max_u64(drought_ns, min_u64(wait_ns, horizon_ns / 32));
+
+    pause_ns =
+        min_u64(pause_ns, wait_ns > horizon_ns
+                              ? horizon_ns
+                              : min_u64(max_u64(gathering_ns, horizon_ns / 16), horizon_ns / 8));
+    pause_ns = min_u64(pause_ns, max_u64(left_ns / 2, horizon_ns / 128));
+    return quota->trickles && step_ns < horizon_ns / 32 ? pause_ns : min_u64(pause_ns, wait_ns);
+}

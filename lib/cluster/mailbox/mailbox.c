@@ -1,0 +1,201 @@
+/* A cell goes from free through filling, posted, taken and answered, and is then free again. Each
+ * step is a swap of its claim, whose tag has the phase and the request's serial.
+ *
+ *   (A) No serial is used twice, so a party that was stopped fails its next swap.
+ *   (B) Withdrawing and answering are both swaps, so one of them wins. The loser takes back
+ *       whatever was charged, and a request is charged once or not at all.
+ *   (C) A claim lapses, and then anybody may have the cell. So nobody waits for a dead party.
+ *   (D) A stopped one may yet wake and write into a cell that is another's. A message is therefore
+ *       sealed with its serial, and one that is spoilt counts as unanswered.
+ *
+ * A message is written before the swap that announces it and read after, which needs release and
+ * acquire.
+ */
+#include "cluster/mailbox/mailbox.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ANSWER_KEPT_NS (10 * NS_PER_SECOND)
+#define CLAIM_ATTEMPTS 256
+#define PHASE_BITS     3
+
+/* These numbers are stored in regions. */
+enum phase { FREE = 0, FILLING = 1, POSTED = 2, TAKEN = 3, ANSWERED = 4 };
+
+/* The last word is the seal. */
+struct message {
+    uint64_t words[MESSAGE_WORDS];
+};
+
+static_assert(sizeof(struct request) < sizeof(struct message), "a request leaves no room to seal");
+static_assert(sizeof(struct answer) < sizeof(struct message), "an answer leaves no room to seal");
+
+static uint64_t seal_of(struct message message, uint64_t serial)
+{
+    message.words[MESSAGE_WORDS - 1] = serial;
+    return hash_checksum(&message, sizeof message);
+}
+
+static void write_message(shared_word *words, uint64_t serial, const void *content, size_t bytes)
+{
+    struct message message = {{0}};
+
+    memcpy(&message, content, bytes);
+    message.words[MESSAGE_WORDS - 1] = seal_of(message, serial);
+    for (size_t i = 0; i < MESSAGE_WORDS; i++)
+        shared_store(&words[i], message.words[i]);
+}
+
+static bool read_message(const shared_word *words, uint64_t serial, void *content, size_t bytes)
+{
+    struct message message;
+
+    for (size_t i = 0; i < MESSAGE_WORDS; i++)
+        message.words[i] = shared_load(&words[i]);
+    memcpy(content, &message, bytes);
+    return message.words[MESSAGE_WORDS - 1] == seal_of(message, serial); /* (D) */
+}
+
+static uint64_t tag_of(uint64_t serial, enum phase phase)
+{
+    return serial << PHASE_BITS | phase;
+}
+
+static struct exchange_cell *cell_of(const struct exchange *exchange, uint64_t serial)
+{
+    return &exchange->area->cells[serial % EXCHANGE_CELLS];
+}
+
+static bool advance(struct exchange_cell *cell, uint64_t serial, enum phase from, enum phase to)
+{
+    uint64_t lapses_ns = shared_load(&cell->claim.state);
+
+    return pair_swap(&cell->claim, (struct pair){tag_of(serial, from), lapses_ns},
+                     (struct pair){tag_of(serial, to), lapses_ns}); /* (A) */
+}
+
+static uint64_t claim(const struct exchange *exchange, uint64_t wanted_until)
+{
+    uint64_t now = clock_now(&exchange->clock);
+
+    for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
+        uint64_t serial = low_bits(shared_increment(&exchange->area->serials) + 1, 64 - PHASE_BITS);
+        struct exchange_cell *cell = cell_of(exchange, serial);
+        struct pair seen = pair_load(&cell->claim);
+        struct pair ours = {tag_of(serial, FILLING), max_u64(now, wanted_until) + ANSWER_KEPT_NS};
+
+        if ((low_bits(seen.tag, PHASE_BITS) == FREE || seen.state < now) && /* (C) */
+            pair_swap(&cell->claim, seen, ours))
+            return serial;
+    }
+    return 0;
+}
+
+uint64_t exchange_post(const struct exchange *exchange, const struct request *request,
+                       uint64_t wanted_until)
+{
+    uint64_t serial = claim(exchange, wanted_until), index = serial % EXCHANGE_CELLS;
+    struct exchange_cell *cell = cell_of(exchange, serial);
+
+    if (serial == 0)
+        return 0;
+    write_message(cell->request, serial, request, sizeof *request);
+    if (!advance(cell, serial, FILLING, POSTED))
+        return 0;
+    shared_set_bits(&exchange->area->posted[index / 64], UINT64_C(1) << index % 64);
+    board_ring(exchange->board);
+    return serial;
+}
+
+static bool is_open(uint64_t tag, uint64_t serial)
+{
+    return tag == tag_of(serial, POSTED) || tag == tag_of(serial, TAKEN);
+}
+
+bool exchange_collect(const struct exchange *exchange, uint64_t serial, struct answer *answer)
+{
+    struct exchange_cell *cell = cell_of(exchange, serial);
+
+    if (is_open(shared_load(&cell->claim.tag), serial))
+        return false;
+
+    bool is_whole = read_message(cell->answer, serial, answer, sizeof *answer) &&
+                    answer->verdict <= VERDICT_DENIED;
+    if (!advance(cell, serial, ANSWERED, FREE) || !is_whole)
+        *answer = (struct answer){.verdict = VERDICT_UNREACHABLE};
+    return true;
+}
+
+bool exchange_withdraw(const struct exchange *exchange, uint64_t serial, struct answer *answer)
+{
+    struct exchange_cell *cell = cell_of(exchange, serial);
+
+    return !advance(cell, serial, POSTED, FREE) && !advance(cell, serial, TAKEN, FREE) && /* (B) */
+           exchange_collect(exchange, serial, answer);
+}
+
+void exchange_await(const struct exchange *exchange, uint64_t serial, uint64_t most_ns)
+{
+    const shared_word *tag = &cell_of(exchange, serial)->claim.tag;
+    uint64_t seen = shared_load(tag);
+
+    if (is_open(seen, serial))
+        shared_sleep(tag, seen, most_ns);
+}
+
+static int compare_serials(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+size_t exchange_list(const struct exchange *exchange, bool is_thorough,
+                     uint64_t serials[EXCHANGE_CELLS])
+{
+    struct exchange_area *area = exchange->area;
+    size_t count = 0;
+
+    for (size_t word = 0; word < COUNT_OF(area->posted); word++) {
+        uint64_t bits = shared_load(&area->posted[word]) ? shared_take(&area->posted[word]) : 0;
+        for (bits = is_thorough ? UINT64_MAX : bits; bits != 0; bits &= bits - 1) {
+            uint64_t tag =
+                shared_load(&area->cells[word * 64 + (size_t)__builtin_ctzll(bits)].claim.tag);
+            if (low_bits(tag, PHASE_BITS) == POSTED)
+                serials[count++] = tag >> PHASE_BITS;
+        }
+    }
+    qsort(serials, count, sizeof *serials, compare_serials);
+    return count;
+}
+
+bool exchange_take(const struct exchange *exchange, uint64_t serial, struct request *request)
+{
+    struct exchange_cell *cell = cell_of(exchange, serial);
+    if (shared_load(&cell->claim.tag) != tag_of(serial, POSTED))
+        return false;
+
+    bool is_whole = read_message(cell->request, serial, request, sizeof *request) &&
+                    request->purpose <= PURPOSE_UNDO;
+
+    return advance(cell, serial, POSTED, is_whole && request_is_awaited(request) ? TAKEN : FREE) &&
+           is_whole;
+}
+
+bool exchange_is_wanted(const struct exchange *exchange, uint64_t serial)
+{
+    return shared_load(&cell_of(exchange, serial)->claim.tag) == tag_of(serial, TAKEN);
+}
+
+bool exchange_answer(const struct exchange *exchange, uint64_t serial, const struct answer *answer)
+{
+    struct exchange_cell *cell = cell_of(exchange, serial);
+
+    if (!exchange_is_wanted(exchange, serial))
+        return false;
+    write_message(cell->answer, serial, answer, sizeof *answer);
+    if (!advance(cell, serial, TAKEN, ANSWERED)) /* (B) */
+        return false;
+    shared_wake(&cell->claim.tag);
+    return true;
+}

@@ -1,0 +1,42 @@
+lib_sources += files(
+  'check/decide.c',
+  'check/from_lease.c',
+  'check/pending_check.c',
+  'check/tickets.c',
+  'lease/lease.c',
+  'lease/lease_entry.c',
+  'lease/quota.c',
+  'mailbox/mailbox.c',
+  'mailbox/sync_request.c',
+  'redis_config.c',
+  'syncer/drain_leases.c',
+)
+
+subdir('redis')
+lib_sources += redis_sources
+
+if has_redis
+  lib_sources += files(
+    'lease/key_digest.c',
+    'syncer/timer_heap.c',
+    'syncer/lease_registry.c',
+    'syncer/dispatch.c',
+    'syncer/syncer.c',
+    'syncer/leader_loop.c',
+    'syncer/script_codec.c',
+  )
+  lib_sources += custom_target(
+    input: [
+      'script/base.lua',
+      'script/bucket.lua',
+      'script/window.lua',
+      'script/log.lua',
+      'script/record.lua',
+      'script/call.lua',
+    ],
+    output: 'order_script.c',
+    command: [find_program('python3'), files('script/embed.py'), '@OUTPUT@', '@INPUT@'],
+  )
+else
+  lib_sources += files('lease/key_digest_disabled.c', 'syncer/syncer_disabled.c')
+endif

@@ -1,0 +1,92 @@
+/* Running one script on keys, wherever they are: a pipelined connection to each server that is
+ * needed, found again whenever it is lost. For one thread, which must have SIGPIPE blocked. Times
+ * are clock_steady(0).
+ *
+ * Each server has a circuit breaker. It opens when the connection breaks, when a call has had no
+ * answer for `timeout`, or when a probe fails; and closes when a probe succeeds. A probe is the
+ * script with no arguments, on a key of the client's own, and the script must make it a write.
+ */
+#pragma once
+
+#include "config/redis_settings.h"
+
+#define REDIS_KEY_MAX     191
+#define REDIS_NUMBERS_MAX 20
+
+enum redis_ending {
+    REDIS_ANSWERED, /* `numbers` holds the script's result */
+    REDIS_REFUSED,  /* with an error, or a result that is no list of numbers */
+    REDIS_LOST,     /* the script may or may not have run; it is never sent again */
+};
+
+/* The caller's, and must last from a successful redis_client_send until `end`. */
+struct redis_call {
+    char key[REDIS_KEY_MAX + 1]; /* printable, and without braces */
+    int64_t numbers[REDIS_NUMBERS_MAX];
+    size_t count;
+
+    /* Called at most once, when the server's breaker opens while an answer may still come. */
+    void (*stall)(struct redis_call *);
+
+    /* Called once. Both may send other calls. */
+    void (*end)(struct redis_call *, enum redis_ending);
+
+    struct {
+        struct redis_call *next;
+        uint64_t sent_ns;
+        unsigned attempts;
+        unsigned flags;
+    } own; /* the client's */
+};
+
+enum redis_health {
+    REDIS_STARTING, /* the first attempt to connect is not over; calls are queued */
+    REDIS_DOWN,
+    REDIS_PARTLY_UP, /* some of a cluster's keys can be reached */
+    REDIS_UP,
+};
+
+struct redis_client_options {
+    const char *script;
+    const char *key_stem; /* a probe's key is this and then "probe:N" */
+    void *context;
+
+    /* One printable line, with no password in it, when the health or the cause of a fault changes.
+     */
+    void (*note)(void *context, const char *message);
+
+    /* An error from a server, a timeout, or a connection that failed or broke. */
+    void (*count_error)(void *context);
+
+    /* A server's breaker has closed on a new connection, other than its first. */
+    void (*count_reconnect)(void *context);
+};
+
+struct redis_client;
+
+/* Whether this build could connect with these settings, or with any if they are NULL. If not, the
+ * error is RATEMAP_ERR_UNSUPPORTED. */
+bool redis_is_supported(const struct redis_settings *settings, ratemap_error *error);
+
+/* Copies the settings, and connects later. Passwords and certificates are read at each attempt. */
+struct redis_client *redis_client_new(const struct redis_settings *settings,
+                                      struct redis_client_options options, ratemap_error *error);
+
+/* Ends every call as lost. `client` may be NULL. */
+void redis_client_free(struct redis_client *client);
+
+/* Queues a call, and never calls back. False if the breaker for its key is open. Calls on one key
+ * run in the order sent, unless they are redirected or the script has to be loaded. */
+bool redis_client_send(struct redis_client *client, struct redis_call *call);
+
+/* Writes what is queued, waits up to `patience_ns` for something to happen, and deals with all that
+ * has or is due. Only looking up a host's name can block it for longer. */
+void redis_client_work(struct redis_client *client, uint64_t patience_ns);
+
+/* Whether it is waiting on a socket: to connect, to write or for an answer. */
+bool redis_client_is_busy(const struct redis_client *client);
+
+/* When redis_client_work must next be called, if it is not busy. */
+uint64_t redis_client_due_ns(const struct redis_client *client);
+
+enum redis_health redis_client_health(const struct redis_client *client);

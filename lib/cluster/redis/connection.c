@@ -1,0 +1,209 @@
+#include "cluster/redis/connection.h"
+
+/* A server that never stops talking must not keep the thread. */
+#define READS_A_POLL 64
+
+#define ERROR_TEXT_MAX 240
+
+/* In the order in which they are sent. */
+enum { GREETING_AUTH = 1, GREETING_SELECT = 2, GREETING_ROLE = 4 };
+
+bool connection_fail(struct connection *connection, const char *why)
+{
+    return fail(&connection->fault, RATEMAP_ERR_UNREACHABLE, "%s", why);
+}
+
+static const char *advice_for(const redisReply *reply)
+{
+    if (reply_is_error(reply, "MOVED"))
+        return "; for a cluster, start url with redis+cluster://";
+    return reply_is_error(reply, "NOAUTH") ? " Give its password in [redis]." : "";
+}
+
+bool connection_blame(struct connection *connection, const redisReply *reply)
+{
+    struct span text = reply_text(reply);
+    char shown[ERROR_TEXT_MAX + 1] = "";
+
+    if (reply->type != REDIS_REPLY_ERROR)
+        return connection_fail(connection, "it gave a reply of the wrong form");
+    if (password_shows_in(&connection->password, text))
+        return connection_fail(connection, "it gave an error that repeats the password");
+    for (size_t i = 0; i < text.length && i < ERROR_TEXT_MAX; i++)
+        shown[i] = (char)(text.start[i] >= ' ' && text.start[i] <= '~' ? text.start[i] : '?');
+    return fail(&connection->fault, RATEMAP_ERR_UNREACHABLE, "%s%s", shown, advice_for(reply));
+}
+
+static void log_in(struct connection *connection, const char *user)
+{
+    const char *password = connection->password.text;
+
+    if (!password[0])
+        return;
+    if (user[0])
+        commands_add(&connection->commands, "AUTH", user, password, NULL);
+    else
+        commands_add(&connection->commands, "AUTH", password, NULL);
+    connection->greetings |= GREETING_AUTH;
+}
+
+static bool greet_sentinel(struct connection *connection, const struct redis_settings *settings)
+{
+    if (!password_fetch(&connection->password, &settings->sentinel_password, "sentinel_password",
+                        &connection->fault))
+        return false;
+    log_in(connection, "");
+    return true;
+}
+
+static bool greet_server(struct connection *connection, const struct redis_settings *settings)
+{
+    if (!password_fetch(&connection->password, &settings->password, "password", &connection->fault))
+        return false;
+    log_in(connection, settings->user);
+    if (settings->database != 0) {
+        commands_begin(&connection->commands, 2);
+        commands_word(&connection->commands, span_of("SELECT"));
+        commands_number(&connection->commands, settings->database);
+        connection->greetings |= GREETING_SELECT;
+    }
+
+    /* A sentinel can be out of date, and a replica can be set to take writes. */
+    if (settings->layout == REDIS_SENTINEL) {
+        commands_add(&connection->commands, "ROLE", NULL);
+        connection->greetings |= GREETING_ROLE;
+    }
+    return true;
+}
+
+bool connection_open(struct connection *connection, const struct redis_settings *settings,
+                     struct tls_context *tls, const struct redis_address *address,
+                     enum server_kind kind, unsigned turn)
+{
+    if (!replies_open(&connection->replies))
+        return fail_out_of_memory(&connection->fault);
+    return (kind == SERVER_SENTINEL ? greet_sentinel : greet_server)(connection, settings) &&
+           stream_open(&connection->stream, address, settings->tls.is_on ? tls : NULL, turn,
+                       &connection->fault);
+}
+
+void connection_close(struct connection *connection)
+{
+    stream_close(&connection->stream);
+    commands_free(&connection->commands);
+    replies_close(&connection->replies);
+    password_forget(&connection->password);
+    connection->greetings = connection->reads_left = 0;
+}
+
+bool connection_flush(struct connection *connection)
+{
+    struct commands *commands = &connection->commands;
+
+    if (commands->is_spoilt)
+        return fail_out_of_memory(&connection->fault);
+    while (connection->stream.state == STREAM_OPEN && commands_length(commands) > 0) {
+        size_t length = commands_length(commands);
+        enum transfer step = stream_write(&connection->stream, commands->bytes + commands->start,
+                                          &length, &connection->fault);
+        if (step != TRANSFER_DONE)
+            return step != TRANSFER_FAILED;
+        commands_consume(commands, length);
+    }
+    return true;
+}
+
+struct pollfd connection_poll_entry(const struct connection *connection)
+{
+    const struct stream *stream = &connection->stream;
+    bool has_more = commands_length(&connection->commands) > 0;
+
+    if (stream->state == STREAM_CLOSED)
+        return (struct pollfd){.fd = -1};
+    if (stream->state != STREAM_OPEN)
+        return (struct pollfd){.fd = stream->fd, .events = stream->awaited};
+    return (struct pollfd){.fd = stream->fd, .events = has_more ? POLLIN | POLLOUT : POLLIN};
+}
+
+bool connection_wake(struct connection *connection)
+{
+    if (connection->stream.state != STREAM_OPEN)
+        return stream_advance(&connection->stream, &connection->fault);
+    connection->reads_left = READS_A_POLL;
+    return true;
+}
+
+static bool fail_as_garbage(struct connection *connection)
+{
+    return connection_fail(connection, "what it sends is not Redis's protocol; check url");
+}
+
+static bool read_more(struct connection *connection)
+{
+    char bytes[STREAM_READ_BYTES];
+    size_t length = sizeof bytes;
+    enum transfer step = stream_read(&connection->stream, bytes, &length, &connection->fault);
+
+    /* Without TLS, a short read shows that there is no more, and saves a system call. */
+    bool is_drained =
+        step != TRANSFER_DONE || (length < sizeof bytes && !connection->stream.session);
+    connection->reads_left = is_drained ? 0 : connection->reads_left - 1;
+    if (step != TRANSFER_DONE)
+        return step != TRANSFER_FAILED;
+    return replies_feed(&connection->replies, bytes, length) || fail_as_garbage(connection);
+}
+
+static bool take_any(struct connection *connection, redisReply **reply)
+{
+    for (;;) {
+        if (!replies_take(&connection->replies, reply))
+            return fail_as_garbage(connection);
+        if (*reply || connection->reads_left == 0)
+            return true;
+        if (!read_more(connection))
+            return false;
+    }
+}
+
+/* Redis can quote any part of a command that it refuses, so none of its words are passed on. */
+static bool fail_to_log_in(struct connection *connection, const redisReply *reply)
+{
+    struct span text = reply_text(reply);
+    const char *why = "it refuses AUTH; check its log, and that it has a password";
+
+    if (reply_is_error(reply, "WRONGPASS"))
+        why = "it refuses the user or the password (WRONGPASS); correct them in [redis]";
+    else if (span_take(&text, "err max number of clients"))
+        why = "it has too many clients; raise its maxclients";
+    return connection_fail(connection, why);
+}
+
+static bool accept_greeting(struct connection *connection, const redisReply *reply)
+{
+    unsigned greeting = connection->greetings & -connection->greetings;
+
+    connection->greetings -= greeting;
+    if (greeting == GREETING_AUTH && reply->type == REDIS_REPLY_ERROR)
+        return fail_to_log_in(connection, reply);
+    if (greeting != GREETING_ROLE)
+        return reply->type == REDIS_REPLY_STATUS || connection_blame(connection, reply);
+    if (!reply_is_list(reply, 1))
+        return connection_blame(connection, reply);
+    return span_is(reply_text(reply->element[0]), "master") ||
+           connection_fail(connection, "it is not a primary");
+}
+
+bool connection_take(struct connection *connection, redisReply **reply)
+{
+    while (take_any(connection, reply)) {
+        if (!*reply || connection->greetings == 0)
+            return true;
+
+        bool is_accepted = accept_greeting(connection, *reply);
+        freeReplyObject(*reply);
+        *reply = NULL;
+        if (!is_accepted)
+            break;
+    }
+    return false;
+}

@@ -1,0 +1,32 @@
+# The Redis client. Sets redis_sources, redis_dependencies, hiredis, has_redis and has_tls.
+wants_redis = get_option('redis')
+hiredis = dependency('hiredis', version: '>=0.14', required: wants_redis, include_type: 'system')
+md = dependency('libmd', required: wants_redis, include_type: 'system')
+has_redis = hiredis.found() and md.found()
+
+wants_tls = get_option('tls').require(has_redis, error_message: 'TLS is of use only with Redis')
+openssl = dependency('openssl', version: '>=1.1.1', required: wants_tls, include_type: 'system')
+has_tls = openssl.found()
+
+redis_sources = []
+redis_dependencies = []
+if has_redis
+  redis_sources += files(
+    'answer.c',
+    'client.c',
+    'cluster.c',
+    'commands.c',
+    'connection.c',
+    'node.c',
+    'log.c',
+    'replies.c',
+    'discovery.c',
+    'password.c',
+    'sentinel.c',
+    'stream.c',
+    has_tls ? 'tls.c' : 'tls_disabled.c',
+    'topology.c',
+    'transfer.c',
+  )
+  redis_dependencies += has_tls ? [hiredis, md, openssl] : [hiredis, md]
+endif

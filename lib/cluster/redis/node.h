@@ -1,0 +1,67 @@
+/* One server: its connection, the calls on it, and its circuit breaker.
+ *
+ *   (A) `sent` holds a call for each command on the connection, in the same order.
+ *   (B) A call is sent again only after a reply which says that it did not run.
+ *   (C) The breaker opens before any call is stalled or lost, so a callback cannot add another.
+ */
+#pragma once
+
+#include "cluster/redis/call_queue.h"
+#include "cluster/redis/connection.h"
+
+enum breaker { BREAKER_UNTRIED, BREAKER_CLOSED, BREAKER_OPEN };
+
+struct node {
+    struct redis_client *client;
+    struct redis_address address;
+    unsigned slot_count;      /* how many slots are its own */
+    uint64_t wanted_until_ns; /* with no slots, it is kept this long */
+
+    enum breaker breaker;
+    unsigned failures; /* since the breaker was last closed */
+    uint64_t noted;    /* for note_fault */
+    bool has_served;
+
+    struct connection connection;
+    uint64_t opened_ns;
+    uint64_t next_try_ns; /* to connect, or to probe */
+    bool is_fresh;        /* no probe has passed on this connection */
+    bool is_condemned;    /* the connection is to be dropped, once its calls are answered */
+    bool is_loading;      /* an EVAL is on its way */
+
+    struct call_queue waiting; /* for the first probe to pass */
+    struct call_queue sent;
+    struct redis_call *unwritten; /* the first of `sent` that came after the last flush */
+
+    struct redis_call probe;
+    unsigned probe_number;
+    bool is_probing;
+};
+
+/* It connects at the next node_tend. */
+struct node *node_new(struct redis_client *client, const struct redis_address *address);
+
+/* Ends its calls as lost. */
+void node_free(struct node *node);
+
+/* False if the breaker is open. */
+bool node_send(struct node *node, struct redis_call *call);
+
+/* Connects or probes if that is due, and writes what is queued. */
+void node_tend(struct node *node);
+
+/* Deals with whatever poll has reported. */
+void node_receive(struct node *node);
+
+/* Gives up on what is overdue. Everything that came by `polled_ns` has been received. */
+void node_expire(struct node *node, uint64_t polled_ns);
+
+bool node_has_calls(const struct node *node);
+bool node_is_busy(const struct node *node);
+uint64_t node_due_ns(const struct node *node);
+
+/* For answer.c. A probe fails for the reason in the connection's fault. */
+void node_transmit(struct node *node, struct redis_call *call);
+void node_suspect(struct node *node);
+void node_pass_probe(struct node *node);
+void node_fail_probe(struct node *node);

@@ -1,0 +1,158 @@
+#include "cluster/redis/stream.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* A forked child's copy would keep the connection up; but the child must not end its parent's. */
+static void close_socket(struct stream *stream)
+{
+    if (stream->fd < 0)
+        return;
+    if (stream->opener == getpid())
+        shutdown(stream->fd, SHUT_RDWR);
+    close(stream->fd);
+    stream->fd = -1;
+}
+
+static bool dial(struct stream *stream, const struct sockaddr *address, socklen_t length,
+                 ratemap_error *fault)
+{
+    int on = 1;
+
+    close_socket(stream);
+    stream->fd =
+        above_stdio(socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (stream->fd >= 0 && address->sa_family != AF_UNIX) {
+        setsockopt(stream->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        setsockopt(stream->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    }
+    if (stream->fd >= 0 && (connect(stream->fd, address, length) == 0 || errno == EINPROGRESS))
+        return true;
+    transfer_fail(fault, errno);
+    return false;
+}
+
+static bool dial_path(struct stream *stream, ratemap_error *fault)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    span_copy(address.sun_path, sizeof address.sun_path, span_of(stream->address.host));
+    return dial(stream, (const struct sockaddr *)&address, sizeof address, fault);
+}
+
+static bool dial_next_candidate(struct stream *stream, ratemap_error *fault)
+{
+    while (stream->tried < stream->candidate_count) {
+        const struct addrinfo *candidate = stream->candidates;
+
+        for (unsigned i = (stream->turn + stream->tried++) % stream->candidate_count; i > 0; i--)
+            candidate = candidate->ai_next;
+        if (dial(stream, candidate->ai_addr, candidate->ai_addrlen, fault))
+            return true;
+    }
+    return false;
+}
+
+static bool resolve(struct stream *stream, ratemap_error *fault)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    char port[sizeof "65535"];
+
+    snprintf(port, sizeof port, "%u", stream->address.port);
+    int problem = getaddrinfo(stream->address.host, port, &hints, &stream->candidates);
+    if (problem != 0)
+        return fail(fault, RATEMAP_ERR_UNREACHABLE, "cannot look up its name: %s",
+                    gai_strerror(problem));
+    for (const struct addrinfo *each = stream->candidates; each; each = each->ai_next)
+        stream->candidate_count++;
+    return true;
+}
+
+bool stream_open(struct stream *stream, const struct redis_address *address,
+                 struct tls_context *tls, unsigned turn, ratemap_error *fault)
+{
+    *stream = (struct stream){.state = STREAM_CONNECTING,
+                              .fd = -1,
+                              .awaited = POLLOUT,
+                              .opener = getpid(),
+                              .address = *address,
+                              .tls = tls,
+                              .turn = turn};
+    if (address->port == 0)
+        return dial_path(stream, fault);
+    return resolve(stream, fault) && dial_next_candidate(stream, fault);
+}
+
+static bool shake_hands(struct stream *stream, ratemap_error *fault)
+{
+    enum transfer step = tls_shake_hands(stream->session, fault);
+
+    stream->state = step == TRANSFER_DONE ? STREAM_OPEN : STREAM_SHAKING_HANDS;
+    stream->awaited = step == TRANSFER_WANTS_WRITE ? POLLOUT : POLLIN;
+    return step != TRANSFER_FAILED;
+}
+
+bool stream_advance(struct stream *stream, ratemap_error *fault)
+{
+    int number = 0;
+    socklen_t size = sizeof number;
+
+    if (stream->state == STREAM_SHAKING_HANDS)
+        return shake_hands(stream, fault);
+    if (getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &number, &size) != 0 || number != 0) {
+        transfer_fail(fault, number ? number : errno);
+        return dial_next_candidate(stream, fault);
+    }
+    if (!stream->tls) {
+        stream->state = STREAM_OPEN;
+        return true;
+    }
+    stream->session = tls_start(stream->tls, stream->fd, stream->address.host, fault);
+    return stream->session && shake_hands(stream, fault);
+}
+
+static enum transfer outcome(ssize_t result, size_t *length, enum transfer if_not_ready,
+                             ratemap_error *fault)
+{
+    if (result < 0 && (errno == EAGAIN || errno == EINTR))
+        return if_not_ready;
+    if (result <= 0)
+        return transfer_fail(fault, result < 0 ? errno : 0);
+    *length = (size_t)result;
+    return TRANSFER_DONE;
+}
+
+enum transfer stream_read(struct stream *stream, char *bytes, size_t *length, ratemap_error *fault)
+{
+    if (stream->session)
+        return tls_read(stream->session, bytes, length, fault);
+    return outcome(recv(stream->fd, bytes, *length, 0), length, TRANSFER_WANTS_READ, fault);
+}
+
+enum transfer stream_write(struct stream *stream, const char *bytes, size_t *length,
+                           ratemap_error *fault)
+{
+    if (stream->session)
+        return tls_write(stream->session, bytes, length, fault);
+    return outcome(send(stream->fd, bytes, *length, MSG_NOSIGNAL), length, TRANSFER_WANTS_WRITE,
+                   fault);
+}
+
+void stream_close(struct stream *stream)
+{
+    if (stream->state == STREAM_CLOSED)
+        return;
+    if (stream->session)
+        tls_end(stream->session);
+    if (stream->candidates)
+        freeaddrinfo(stream->candidates);
+    close_socket(stream);
+    *stream = (struct stream){.state = STREAM_CLOSED};
+}

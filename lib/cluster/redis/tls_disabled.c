@@ -1,0 +1,43 @@
+/* In place of tls.c, in a build without OpenSSL. No client is made that would need it. */
+#include "cluster/redis/tls.h"
+
+#include <errno.h>
+
+const bool tls_is_built = false;
+
+void tls_context_free(struct tls_context *context)
+{
+    (void)context;
+}
+
+struct ssl_st *tls_start(struct tls_context *context, int fd, const char *host,
+                         ratemap_error *fault)
+{
+    (void)context, (void)fd, (void)host;
+    transfer_fail(fault, ENOTSUP);
+    return NULL;
+}
+
+void tls_end(struct ssl_st *session)
+{
+    (void)session;
+}
+
+enum transfer tls_shake_hands(struct ssl_st *session, ratemap_error *fault)
+{
+    (void)session;
+    return transfer_fail(fault, ENOTSUP);
+}
+
+enum transfer tls_read(struct ssl_st *session, char *bytes, size_t *length, ratemap_error *fault)
+{
+    (void)session, (void)bytes, (void)length;
+    return transfer_fail(fault, ENOTSUP);
+}
+
+enum transfer tls_write(struct ssl_st *session, const char *bytes, size_t *length,
+                        ratemap_error *fault)
+{
+    (void)session, (void)bytes, (void)length;
+    return transfer_fail(fault, ENOTSUP);
+}

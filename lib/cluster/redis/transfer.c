@@ -1,0 +1,12 @@
+#include "cluster/redis/transfer.h"
+
+#include <string.h>
+
+enum transfer transfer_fail(ratemap_error *fault, int number)
+{
+    char reason[128];
+
+    fail(fault, RATEMAP_ERR_UNREACHABLE, "%s",
+         number ? strerror_r(number, reason, sizeof reason) : "it closed the connection");
+    return TRANSFER_FAILED;
+}

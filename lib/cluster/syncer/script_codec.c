@@ -1,0 +1,82 @@
+#include "cluster/syncer/script_codec.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* No number of the script's is larger. */
+#define EXACT_MAX (INT64_C(1) << 53)
+
+#define NAME_DIGITS (2 * sizeof(struct key_name))
+
+static_assert(sizeof(struct order) <= REDIS_NUMBERS_MAX * sizeof(int64_t), "an order must fit");
+static_assert(sizeof(struct key_stem) + RATEMAP_NAME_MAX + NAME_DIGITS <= REDIS_KEY_MAX,
+              "a key must fit");
+
+struct key_stem key_stem_of(const struct redis_settings *settings)
+{
+    struct key_stem stem;
+
+    snprintf(stem.text, sizeof stem.text, "%s:" ORDER_KEY_VERSION ":", settings->prefix);
+    return stem;
+}
+
+void wire_order(struct redis_call *call, const struct key_stem *stem, const char *policy,
+                struct key_name name, const struct order *order)
+{
+    const uint8_t *bytes = (const uint8_t *)name.words;
+    char *end = stpcpy(stpcpy(call->key, stem->text), policy);
+    bool is_leased = order->host != 0;
+
+    *end++ = ':';
+    for (size_t i = 0; i < NAME_DIGITS; i++)
+        *end++ = "0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 0xf];
+    *end = '\0';
+    memcpy(call->numbers, order, sizeof *order);
+    call->count = (is_leased ? sizeof *order : offsetof(struct order, returned)) / sizeof(int64_t);
+}
+
+bool wire_reply(const struct redis_call *call, const struct order *order, struct reply *reply)
+{
+    if (call->count != sizeof *reply / sizeof(int64_t))
+        return false;
+    for (size_t i = 0; i < call->count; i++) {
+        if (call->numbers[i] > EXACT_MAX || call->numbers[i] < -EXACT_MAX)
+            return false;
+    }
+    memcpy(reply, call->numbers, sizeof *reply);
+    return reply->granted >= 0 && reply->granted <= order->most && reply->now_us >= 0 &&
+           reply->retry_us >= RATEMAP_NEVER &&
+           (reply->reset_us | reply->more_us | reply->delay_us) >= 0;
+}
+
+struct answer answer_of_reply(const struct order *order, const struct reply *reply)
+{
+    const int64_t ns = NS_PER_US;
+    double spare =
+        ((double)(order->capacity - reply->used) + (double)reply->part / (double)order->period_us) /
+        1000;
+
+    return (struct answer){
+        .verdict = reply->is_admitted ? VERDICT_ADMITTED : VERDICT_DENIED,
+        .remaining = spare > 0 ? spare : 0,
+        .debt = spare < 0 ? -spare : 0,
+        .retry_after_ns = reply->retry_us == RATEMAP_NEVER ? RATEMAP_NEVER : reply->retry_us * ns,
+        .reset_after_ns = reply->reset_us * ns,
+        .more_after_ns = reply->more_us * ns,
+        .delay_ns = reply->delay_us * ns,
+        .charged_us = (uint64_t)reply->now_us,
+    };
+}
+
+struct answer answer_of_decision(const ratemap_decision *decision, uint64_t charged_us)
+{
+    return (struct answer){
+        .verdict = decision->allowed ? VERDICT_ADMITTED : VERDICT_DENIED,
+        .remaining = decision->remaining,
+        .debt = decision->debt,
+        .retry_after_ns = decision->retry_after_ns,
+        .reset_after_ns = decision->reset_after_ns,
+        .more_after_ns = decision->more_after_ns,
+        .charged_us = charged_us,
+    };
+}

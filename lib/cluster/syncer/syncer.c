@@ -1,0 +1,169 @@
+#include "cluster/syncer/syncer.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sized_struct.h"
+#include "handle/rcu.h"
+#include "cluster/redis/client.h"
+
+#define READY_PATIENCE_NS NS_PER_SECOND
+
+/* In case whoever changed the policies died before it could summon anybody. */
+#define IDLE_LOOK_NS NS_PER_SECOND
+
+void syncer_report(const struct syncer *syncer, const char *format, ...)
+{
+    char message[2 * sizeof syncer->complaint.message];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (syncer->options.report)
+        syncer->options.report(message, syncer->options.context);
+}
+
+void syncer_complain(struct syncer *syncer, const ratemap_error *error)
+{
+    if (strcmp(error->message, syncer->complaint.message) != 0)
+        syncer_report(syncer, "cannot sync: %s", error->message);
+    syncer->complaint = *error;
+}
+
+void syncer_be_ready(struct syncer *syncer)
+{
+    if (shared_swap(&syncer->map->is_syncer_ready, 0, 1))
+        shared_wake(&syncer->map->is_syncer_ready);
+}
+
+/* Returns how long to sleep. */
+static uint64_t stand_for_post(struct syncer *syncer)
+{
+    const struct region *region = &syncer->map->region;
+    struct pair post;
+
+    if (board_has_syncer(&region->header->board, clock_now(&region->clock))) {
+        map_follow(syncer->map, &(ratemap_error){0}); /* to let go of old tables */
+        return BEAT_INTERVAL_NS;
+    }
+    if (!term_is_possible(syncer))
+        return IDLE_LOOK_NS;
+    if (board_take_post(&region->header->board, &post, clock_now(&region->clock)))
+        term_serve(syncer, post);
+    return BEAT_INTERVAL_NS;
+}
+
+static void *run(void *argument)
+{
+    struct syncer *syncer = argument;
+    const shared_word *summons = &syncer->map->region.header->board.summons;
+
+    while (!shared_load(&syncer->is_stopping)) {
+        uint64_t seen = shared_load(summons), pause_ns = stand_for_post(syncer);
+        syncer_be_ready(syncer);
+        if (!shared_load(&syncer->is_stopping))
+            shared_sleep(summons, seen, pause_ns);
+    }
+    return NULL;
+}
+
+/* The program's signals must not be taken by a thread that it knows nothing of, and SIGPIPE by
+ * none. */
+static bool start_thread(struct syncer *syncer, ratemap_error *error)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    errno = pthread_create(&syncer->thread, NULL, run, syncer);
+    bool ok =
+        errno == 0 || fail_errno(error, "start a syncer for region", syncer->map->region.name);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (ok)
+        pthread_setname_np(syncer->thread, "ratemap-sync");
+    return ok;
+}
+
+static void await_readiness(const ratemap *map)
+{
+    uint64_t deadline = clock_steady(READY_PATIENCE_NS);
+
+    while (!shared_load(&map->is_syncer_ready) && clock_steady(0) < deadline)
+        shared_sleep(&map->is_syncer_ready, 0, subtract_or_zero(deadline, clock_steady(0)));
+}
+
+static struct syncer *launch(ratemap *map, const ratemap_sync_options *options,
+                             ratemap_error *error)
+{
+    struct syncer *syncer = calloc(1, sizeof *syncer);
+
+    if (!syncer) {
+        fail_out_of_memory(error);
+        return NULL;
+    }
+    syncer->map = map;
+    if (options)
+        memcpy(&syncer->options, options, min_u64(options->size, sizeof *options));
+    shared_store(&map->is_syncer_ready, 0);
+    if (start_thread(syncer, error))
+        return syncer;
+    free(syncer);
+    return NULL;
+}
+
+static bool start(ratemap *map, const ratemap_sync_options *options, ratemap_error *error)
+{
+    uint64_t flags = options ? options->flags : 0;
+
+    if (flags & ~(uint64_t)RATEMAP_SYNC_NOWAIT)
+        return fail(error, RATEMAP_ERR_ARGUMENT, "give only RATEMAP_SYNC_ flags");
+    if (!redis_is_supported(map->config.has_redis ? &map->config.redis : NULL, error))
+        return false;
+
+    rcu_writer_lock();
+    if (!map_has_syncer(map)) {
+        free(map->syncer);
+        map->syncer = launch(map, options, error);
+    }
+    bool ok = map->syncer;
+    atomic_store(&map->syncer_process, ok ? process_serial() : 0);
+    rcu_writer_unlock();
+    if (ok && !(flags & RATEMAP_SYNC_NOWAIT))
+        await_readiness(map);
+    return ok;
+}
+
+int ratemap_sync_start(ratemap *map, const ratemap_sync_options *options, ratemap_error *error)
+{
+    ratemap_error unwanted;
+
+    error = error ? error : &unwanted;
+    if ((!options || sized_check_options(options, SYNC_OPTIONS_SIZE_MIN, sizeof *options, error)) &&
+        map_has_region(map, error) && start(map, options, error))
+        *error = (ratemap_error){0};
+    return error->code;
+}
+
+void ratemap_sync_stop(ratemap *map)
+{
+    if (!map)
+        return;
+
+    rcu_writer_lock();
+    struct syncer *syncer = map->syncer;
+    bool is_running = map_has_syncer(map);
+    map->syncer = NULL;
+    atomic_store(&map->syncer_process, 0);
+    rcu_writer_unlock();
+    if (is_running) {
+        shared_store(&syncer->is_stopping, 1);
+        board_summon(&map->region.header->board);
+        pthread_join(syncer->thread, NULL);
+    }
+    free(syncer);
+}

@@ -1,0 +1,263 @@
+#include "config/config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/route.h"
+#include "config/sections.h"
+
+struct reader {
+    struct ini ini;
+    struct config *config;
+    enum region_use use;
+    unsigned ratemap_line;
+    unsigned http_line;
+    unsigned redis_line;
+    unsigned policy_lines[POLICIES_MAX];
+    unsigned route_lines[ROUTES_MAX];
+    enum flag record_keys; /* under [ratemap], which may come last */
+    enum flag policy_record_keys[POLICIES_MAX];
+};
+
+bool is_name(struct span text)
+{
+    return text.length >= 1 && text.length <= RATEMAP_NAME_MAX && span_is_made_of(text, "._-");
+}
+
+static bool add_policy(struct reader *reader, const struct section *section)
+{
+    const struct source *source = reader->ini.source;
+    struct config *config = reader->config;
+    struct span name = section->name;
+
+    if (!is_name(name))
+        return fail_at(source, section->line, "%s is not a policy name; use " NAME_RULE,
+                       show_text(name).text);
+    for (size_t i = 0; i < config->policy_count; i++) {
+        const char *other = config->policies[i].name;
+        if (strlen(other) == name.length && memcmp(other, name.start, name.length) == 0)
+            return fail_at(source, section->line,
+                           "policy %s is already defined on line %u; rename or remove one", other,
+                           reader->policy_lines[i]);
+    }
+    if (config->policy_count == POLICIES_MAX)
+        return fail_at(source, section->line, "too many policies; the most is %d", POLICIES_MAX);
+
+    struct policy *grown = realloc(config->policies, (config->policy_count + 1) * sizeof *grown);
+    if (!grown)
+        return fail_out_of_memory(source->error);
+    config->policies = grown;
+
+    size_t index = config->policy_count++;
+    reader->policy_lines[index] = section->line;
+    return read_policy_section(&reader->ini, section, &grown[index],
+                               &reader->policy_record_keys[index]);
+}
+
+static bool add_route(struct reader *reader, const struct section *section)
+{
+    const struct source *source = reader->ini.source;
+    struct config *config = reader->config;
+    struct named_route route = {"", NULL};
+
+    if (!is_name(section->name))
+        return fail_at(source, section->line, "%s is not a route name; use " NAME_RULE,
+                       show_text(section->name).text);
+    span_copy(route.name, sizeof route.name, section->name);
+    for (size_t i = 0; i < config->route_count; i++) {
+        if (strcmp(config->routes[i].name, route.name) == 0)
+            return fail_at(source, section->line,
+                           "route %s is already defined on line %u; rename or remove one",
+                           route.name, reader->route_lines[i]);
+    }
+    if (config->route_count == ROUTES_MAX)
+        return fail_at(source, section->line, "too many routes; the most is %d", ROUTES_MAX);
+
+    struct named_route *grown = realloc(config->routes, (config->route_count + 1) * sizeof *grown);
+    if (!grown)
+        return fail_out_of_memory(source->error);
+    config->routes = grown;
+
+    size_t index = config->route_count++;
+    reader->route_lines[index] = section->line;
+    grown[index] = route;
+    return read_route_section(&reader->ini, section, config, &grown[index].text);
+}
+
+/* In a second pass, as a route may name a policy that comes after it. */
+static bool add_routes(struct reader *reader)
+{
+    struct section section;
+
+    reader->ini = ini_start(reader->ini.source);
+    while (ini_seek_section(&reader->ini, "route", &section)) {
+        if (!add_route(reader, &section))
+            return false;
+    }
+    return true;
+}
+
+static bool check_single(const struct source *source, const struct section *section,
+                         const char *kind, unsigned *first_line)
+{
+    if (section->name.length > 0)
+        return fail_at(source, section->line, "this section takes no name; write [%s]", kind);
+    if (*first_line != 0)
+        return fail_at(source, section->line, "[%s] is already on line %u; merge the two", kind,
+                       *first_line);
+    *first_line = section->line;
+    return true;
+}
+
+static bool read_section(struct reader *reader, const struct section *section)
+{
+    const struct source *source = reader->ini.source;
+
+    if (span_is(section->kind, "policy"))
+        return add_policy(reader, section);
+    if (span_is(section->kind, "route")) {
+        ini_skip_entries(&reader->ini);
+        return true;
+    }
+    if (span_is(section->kind, "ratemap"))
+        return check_single(source, section, "ratemap", &reader->ratemap_line) &&
+               read_ratemap_section(&reader->ini, reader->use, reader->config,
+                                    &reader->record_keys);
+    if (span_is(section->kind, "http"))
+        return check_single(source, section, "http", &reader->http_line) &&
+               read_http_section(&reader->ini, reader->config);
+    if (span_is(section->kind, "redis"))
+        return check_single(source, section, "redis", &reader->redis_line) &&
+               read_redis_section(&reader->ini, section, &reader->config->redis);
+    return fail_at(source, section->line,
+                   "unknown section %s; write [ratemap], [http], [redis], [policy NAME] or "
+                   "[route NAME]",
+                   show_text(section->kind).text);
+}
+
+static void resolve_record_keys(const struct reader *reader)
+{
+    for (size_t i = 0; i < reader->config->policy_count; i++) {
+        enum flag own = reader->policy_record_keys[i];
+        reader->config->policies[i].record_keys =
+            (own != FLAG_UNSTATED ? own : reader->record_keys) != FLAG_FALSE;
+    }
+}
+
+static bool resolve_scopes(const struct reader *reader)
+{
+    struct config *config = reader->config;
+
+    for (size_t i = 0; i < config->policy_count; i++) {
+        struct policy *policy = &config->policies[i];
+        if (sharing_is_cluster(&policy->sharing) && reader->redis_line == 0)
+            return fail_at(reader->ini.source, reader->policy_lines[i],
+                           "policy %s has scope = cluster, but there is no [redis]; add that "
+                           "section, with a url",
+                           policy->name);
+        if (reader->use == REGION_IGNORED)
+            policy->sharing = (struct sharing){0};
+    }
+    config->has_redis = reader->redis_line != 0 && reader->use != REGION_IGNORED;
+    return true;
+}
+
+static bool read_sections(struct config *config, const struct source *source, enum region_use use)
+{
+    struct reader reader = {.ini = ini_start(source), .config = config, .use = use};
+
+    for (struct section section;;) {
+        if (!ini_read_section(&reader.ini, &section))
+            return false;
+        if (section.line == 0)
+            break;
+        if (!read_section(&reader, &section))
+            return false;
+    }
+
+    if (config->policy_count == 0)
+        return fail_at(source, 1, "there is no policy; add [policy NAME] with a limit");
+    if (use == REGION_REQUIRED && config->region.kind == REGION_UNSTATED)
+        return fail_at(source, reader.ratemap_line ? reader.ratemap_line : 1,
+                       "no region is named; write region = NAME under [ratemap]");
+    if (use == REGION_IGNORED)
+        config->region.kind = REGION_PRIVATE;
+    config->has_http = reader.http_line != 0;
+    resolve_record_keys(&reader);
+    return resolve_scopes(&reader) && add_routes(&reader);
+}
+
+static struct config defaults(enum region_kind kind)
+{
+    return (struct config){
+        .region = {.kind = kind, .mode = 0600, .owner = NO_OWNER, .group = NO_GROUP},
+        .http = {.headers = HEADERS_X_RATELIMIT | HEADERS_IETF, .ipv6_prefix = 64},
+    };
+}
+
+static bool read_source(struct config *config, const struct source *source, enum region_use use,
+                        enum region_kind default_kind)
+{
+    *config = defaults(default_kind);
+    if (read_sections(config, source, use))
+        return true;
+    config_free(config);
+    return false;
+}
+
+bool config_read_file(struct config *config, const char *path, enum region_use use,
+                      ratemap_error *error)
+{
+    struct source source;
+    bool ok = source_from_file(&source, path, error) &&
+              read_source(config, &source, use, REGION_UNSTATED);
+    source_free(&source);
+    return ok;
+}
+
+bool config_read_text(struct config *config, const char *text, enum region_use use,
+                      ratemap_error *error)
+{
+    struct source source;
+    bool ok = source_from_text(&source, text, error) &&
+              read_source(config, &source, use,
+                          use == REGION_OPTIONAL ? REGION_UNSTATED : REGION_PRIVATE);
+    source_free(&source);
+    return ok;
+}
+
+bool config_salvage(struct config *config, const char *path)
+{
+    ratemap_error unwanted;
+    struct source source;
+    struct section section;
+    enum flag record_keys;
+
+    *config = defaults(REGION_UNSTATED);
+    if (source_from_file(&source, path, &unwanted)) {
+        struct ini start = ini_start(&source);
+        start.skips_bad_lines = true;
+
+        struct ini ini = start;
+        if (ini_seek_section(&ini, "ratemap", &section))
+            read_ratemap_section(&ini, REGION_REQUIRED, config, &record_keys);
+        ini = start;
+        config->has_redis = ini_seek_section(&ini, "redis", &section) &&
+                            read_redis_section(&ini, &section, &config->redis);
+    }
+    source_free(&source);
+    return config->region.kind == REGION_NAMED;
+}
+
+void config_free(struct config *config)
+{
+    for (size_t i = 0; i < config->route_count; i++)
+        free(config->routes[i].text);
+    free(config->routes);
+    free(config->trusted_proxies);
+    free(config->policies);
+    config->routes = NULL;
+    config->trusted_proxies = NULL;
+    config->policies = NULL;
+    config->route_count = config->policy_count = 0;
+}

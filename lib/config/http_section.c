@@ -1,0 +1,46 @@
+#include "config/networks.h"
+#include "config/string_stream.h"
+#include "config/quantity.h"
+#include "config/sections.h"
+
+enum { KEY_HEADERS, KEY_IPV6_PREFIX, KEY_TRUSTED_PROXIES };
+
+const char *const header_set_names[] = {
+    [0] = "none",
+    [HEADERS_X_RATELIMIT] = "x-ratelimit",
+    [HEADERS_IETF] = "ietf",
+    [HEADERS_X_RATELIMIT | HEADERS_IETF] = "all",
+};
+
+static bool read_proxies(const struct source *source, const struct entry *entry, char **text)
+{
+    struct networks proxies;
+    struct printed printed;
+    bool ok = entry_networks(source, entry, &proxies) && printed_begin(&printed, source->error);
+
+    if (ok)
+        networks_print(printed.file, &proxies);
+    free(proxies.list);
+    return ok && printed_end(&printed, text, source->error);
+}
+
+bool read_http_section(struct ini *ini, struct config *config)
+{
+    struct http_settings *http = &config->http;
+    size_t headers = http->headers;
+    uint64_t prefix = http->ipv6_prefix;
+    struct entry entries[] = {
+        [KEY_HEADERS] = {.key = "headers"},
+        [KEY_IPV6_PREFIX] = {.key = "ipv6_prefix"},
+        [KEY_TRUSTED_PROXIES] = {.key = "trusted_proxies"},
+    };
+
+    if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
+        !entry_choose(ini->source, &entries[KEY_HEADERS], header_set_names,
+                      COUNT_OF(header_set_names), &headers) ||
+        !entry_count(ini->source, &entries[KEY_IPV6_PREFIX], IPV6_BITS, &prefix) ||
+        !read_proxies(ini->source, &entries[KEY_TRUSTED_PROXIES], &config->trusted_proxies))
+        return false;
+    *http = (struct http_settings){(unsigned)headers, (unsigned)prefix};
+    return true;
+}

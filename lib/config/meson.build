@@ -1,0 +1,17 @@
+lib_sources += files(
+  'config.c',
+  'http_section.c',
+  'ini.c',
+  'networks.c',
+  'policy_section.c',
+  'quantity.c',
+  'ratemap_section.c',
+  'redis_section.c',
+  'redis_url.c',
+  'route_apply.c',
+  'route_match.c',
+  'route_section.c',
+  'sharing.c',
+  'source.c',
+  'summary.c',
+)

@@ -1,0 +1,183 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "algorithm/registry.h"
+#include "config/quantity.h"
+#include "config/sections.h"
+
+#define KEYS_MAX               (THOUSAND * MILLION)
+#define BUCKET_RATE_MAX_PER_NS 10
+#define DEFAULT_HOLD_NS        NS_PER_MINUTE
+
+enum {
+    KEY_ALGORITHM,
+    KEY_LIMIT,
+    KEY_BURST,
+    KEY_QUEUE,
+    KEY_ALIGN,
+    KEY_HOLD,
+    KEY_KEYS,
+    KEY_WHEN_FULL,
+    KEY_DRY_RUN,
+    KEY_RECORD_KEYS,
+    KEY_SCOPE,
+    KEY_LEASE,
+    KEY_OVERDRAFT,
+    KEY_ON_UNREACHABLE,
+};
+
+const char *const when_full_names[] = {
+    [WHEN_FULL_EVICT] = "evict",
+    [WHEN_FULL_ALLOW] = "allow",
+    [WHEN_FULL_DENY] = "deny",
+};
+
+/* Picks a row by its name, or, given `name`, one of that name's rows by its alignment. */
+static bool choose_row(const struct source *source, const struct entry *entry, const char *name,
+                       uint32_t *row)
+{
+    const char *choices[ALGORITHM_COUNT];
+    uint32_t rows[ALGORITHM_COUNT];
+    size_t count = 0, chosen = 0;
+
+    for (uint32_t i = 0; i < ALGORITHM_COUNT; i++) {
+        bool offered = name ? strcmp(algorithms[i]->name, name) == 0
+                            : i == 0 || strcmp(algorithms[i]->name, algorithms[i - 1]->name) != 0;
+        if (offered) {
+            choices[count] = name ? algorithms[i]->align : algorithms[i]->name;
+            rows[count++] = i;
+        }
+    }
+    if (count == 0 || !entry_choose(source, entry, choices, count, &chosen))
+        return false;
+    *row = rows[chosen];
+    return true;
+}
+
+static bool check_taken(const struct source *source, const struct entry *entry,
+                        const struct algorithm *algorithm, unsigned key)
+{
+    if (entry->line == 0 || (algorithm->takes & key))
+        return true;
+    return fail_at(source, entry->line, "%s does not use %s; remove it, or change the algorithm",
+                   algorithm->name, entry->key);
+}
+
+static bool read_algorithm(const struct source *source, const struct entry *entries, uint32_t *row)
+{
+    if (!choose_row(source, &entries[KEY_ALGORITHM], NULL, row))
+        return false;
+
+    const struct algorithm *algorithm = algorithms[*row];
+    return check_taken(source, &entries[KEY_BURST], algorithm, TAKES_BURST) &&
+           check_taken(source, &entries[KEY_QUEUE], algorithm, TAKES_QUEUE) &&
+           check_taken(source, &entries[KEY_ALIGN], algorithm, TAKES_ALIGN) &&
+           check_taken(source, &entries[KEY_HOLD], algorithm, TAKES_HOLD) &&
+           choose_row(source, &entries[KEY_ALIGN], algorithm->name, row);
+}
+
+static bool is_too_fast(const struct limit *limit)
+{
+    return (uint128)limit->period_ns * MILLION * BUCKET_RATE_MAX_PER_NS < limit->count_micro;
+}
+
+static bool read_bucket(const struct source *source, const struct entry *entries,
+                        const struct algorithm *algorithm, struct limit *limit)
+{
+    if (is_too_fast(limit))
+        return fail_entry(source, &entries[KEY_LIMIT], "is too fast; the most is 10000000000/s");
+
+    uint64_t one_period_milli = max_u64(limit->count_micro / THOUSAND, THOUSAND);
+    bool queues = algorithm->takes & TAKES_QUEUE;
+    limit->burst_milli = queues ? THOUSAND : one_period_milli;
+    limit->queue_milli = queues ? one_period_milli : 0;
+
+    if (!entry_amount(source, &entries[KEY_BURST], algorithm->count_max, &limit->burst_milli) ||
+        !entry_amount(source, &entries[KEY_QUEUE], algorithm->count_max, &limit->queue_milli))
+        return false;
+    if (limit->burst_milli == 0)
+        return fail_entry(source, &entries[KEY_BURST],
+                          "must be above 0: it is the whole capacity. To deny all, write "
+                          "limit = 0/s");
+    return true;
+}
+
+static bool read_limit(const struct source *source, const struct entry *entries,
+                       const struct algorithm *algorithm, struct limit *limit)
+{
+    const struct entry *entry = &entries[KEY_LIMIT];
+
+    limit->period_ns = DEFAULT_HOLD_NS;
+    if (!(algorithm->takes & TAKES_HOLD ? entry_permits : entry_rate)(source, entry, limit) ||
+        !entry_duration(source, &entries[KEY_HOLD], &limit->period_ns))
+        return false;
+    if (limit->count_micro > algorithm->count_max * MILLION)
+        return fail_entry(source, entry, "is too large for this %s; N can be at most %" PRIu64,
+                          algorithm->name, algorithm->count_max);
+    if (algorithm->takes & TAKES_BURST)
+        return read_bucket(source, entries, algorithm, limit);
+    if (limit->count_micro % MILLION != 0)
+        return fail_entry(source, entry, "must have a whole N for %s; use a longer period",
+                          algorithm->name);
+    return true;
+}
+
+bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy,
+                         enum flag *record_keys)
+{
+    const struct source *source = ini->source;
+    enum flag dry_run = FLAG_UNSTATED;
+    size_t when_full = WHEN_FULL_EVICT;
+    struct entry entries[] = {
+        [KEY_ALGORITHM] = {.key = "algorithm"}, [KEY_LIMIT] = {.key = "limit"},
+        [KEY_BURST] = {.key = "burst"},         [KEY_QUEUE] = {.key = "queue"},
+        [KEY_ALIGN] = {.key = "align"},         [KEY_KEYS] = {.key = "keys"},
+        [KEY_HOLD] = {.key = "hold"},           [KEY_WHEN_FULL] = {.key = "when_full"},
+        [KEY_DRY_RUN] = {.key = "dry_run"},     [KEY_RECORD_KEYS] = {.key = "record_keys"},
+        [KEY_SCOPE] = {.key = "scope"},         [KEY_LEASE] = {.key = "lease"},
+        [KEY_OVERDRAFT] = {.key = "overdraft"}, [KEY_ON_UNREACHABLE] = {.key = "on_unreachable"},
+    };
+    struct sharing_entries sharing = {&entries[KEY_LIMIT], &entries[KEY_SCOPE], &entries[KEY_LEASE],
+                                      &entries[KEY_OVERDRAFT], &entries[KEY_ON_UNREACHABLE]};
+
+    *policy = (struct policy){0};
+    memcpy(policy->name, section->name.start, section->name.length);
+    if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
+        !read_algorithm(source, entries, &policy->algorithm))
+        return false;
+    if (entries[KEY_LIMIT].line == 0)
+        return fail_at(source, section->line, "policy %s has no limit; add one like limit = %s",
+                       policy->name,
+                       algorithms[policy->algorithm]->takes & TAKES_HOLD ? "10" : "10/s");
+
+    policy->keys = algorithms[policy->algorithm]->default_keys;
+    if (!read_limit(source, entries, algorithms[policy->algorithm], &policy->limit) ||
+        !entry_count(source, &entries[KEY_KEYS], KEYS_MAX, &policy->keys) ||
+        !entry_choose(source, &entries[KEY_WHEN_FULL], when_full_names, COUNT_OF(when_full_names),
+                      &when_full) ||
+        !entry_flag(source, &entries[KEY_DRY_RUN], &dry_run) ||
+        !entry_flag(source, &entries[KEY_RECORD_KEYS], record_keys) ||
+        !read_sharing(source, sharing, algorithms[policy->algorithm], &policy->limit,
+                      &policy->sharing))
+        return false;
+    policy->when_full = (enum when_full)when_full;
+    policy->dry_run = dry_run == FLAG_TRUE;
+    return true;
+}
+
+bool policy_is_valid(const struct policy *policy)
+{
+    const struct limit *limit = &policy->limit;
+
+    if (policy->algorithm >= ALGORITHM_COUNT)
+        return false;
+
+    uint64_t most = algorithms[policy->algorithm]->count_max;
+    return is_name((struct span){policy->name, strnlen(policy->name, sizeof policy->name)}) &&
+           (size_t)policy->when_full < COUNT_OF(when_full_names) && policy->keys >= 1 &&
+           policy->keys <= KEYS_MAX && limit->period_ns >= PERIOD_MIN_NS &&
+           limit->period_ns <= PERIOD_MAX_NS && limit->count_micro <= most * MILLION &&
+           limit->burst_milli <= most * THOUSAND && limit->queue_milli <= most * THOUSAND &&
+           !((algorithms[policy->algorithm]->takes & TAKES_BURST) && is_too_fast(limit)) &&
+           sharing_is_valid(&policy->sharing, algorithms[policy->algorithm], limit);
+}

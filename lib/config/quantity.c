@@ -1,0 +1,228 @@
+#include "config/quantity.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define BILLION (THOUSAND * MILLION)
+
+/* Longest first. The first name is the one that we write; all but a symbol may take an "s". */
+static const struct time_unit {
+    uint64_t ns;
+    const char *symbol;
+    const char *names[2];
+} time_units[] = {
+    {NS_PER_DAY, "d", {"day", "day"}},          {NS_PER_HOUR, "h", {"hour", "hr"}},
+    {NS_PER_MINUTE, "m", {"minute", "min"}},    {NS_PER_SECOND, "s", {"second", "sec"}},
+    {NS_PER_MS, "ms", {"millisecond", "msec"}},
+};
+
+struct decimal {
+    uint64_t whole; /* saturates, far above every limit */
+    uint64_t billionths;
+    bool has_more_places;
+};
+
+static bool take_digit(struct span *text, uint64_t *digit)
+{
+    if (text->length == 0 || text->start[0] < '0' || text->start[0] > '9')
+        return false;
+    *digit = (uint64_t)(text->start[0] - '0');
+    *text = span_tail(*text, 1);
+    return true;
+}
+
+/* Drops the number, and any space after it, from the front of `text`. */
+static bool take_decimal(struct span *text, struct decimal *number)
+{
+    struct decimal read = {0};
+    struct span rest = *text;
+    uint64_t digit, digits = 0;
+
+    for (; take_digit(&rest, &digit); digits++)
+        read.whole = min_u64(read.whole * 10 + digit, BILLION * BILLION);
+    if (rest.length > 0 && rest.start[0] == '.') {
+        rest = span_tail(rest, 1);
+        for (uint64_t place = BILLION / 10; take_digit(&rest, &digit); place /= 10, digits++) {
+            read.billionths += digit * place;
+            read.has_more_places |= place == 0 && digit != 0;
+        }
+    }
+    if (digits == 0)
+        return false;
+    *number = read;
+    *text = span_trim(rest);
+    return true;
+}
+
+/* Saturates. Fails if the product is not whole. */
+static bool decimal_times(struct decimal number, uint64_t scale, uint64_t *product)
+{
+    uint128 fraction = (uint128)number.billionths * scale;
+    uint128 total = (uint128)number.whole * scale + fraction / BILLION;
+
+    *product = total > UINT64_MAX ? UINT64_MAX : (uint64_t)total;
+    return !number.has_more_places && fraction % BILLION == 0;
+}
+
+static const struct time_unit *find_time_unit(struct span text)
+{
+    for (const struct time_unit *unit = time_units; unit < time_units + COUNT_OF(time_units);
+         unit++) {
+        if (span_is(text, unit->symbol))
+            return unit;
+        for (size_t i = 0; i < COUNT_OF(unit->names); i++) {
+            struct span ending = text;
+            if (span_take(&ending, unit->names[i]) && (ending.length == 0 || span_is(ending, "s")))
+                return unit;
+        }
+    }
+    return NULL;
+}
+
+static bool read_period(const struct source *source, const struct entry *entry, struct span text,
+                        uint64_t *period_ns)
+{
+    struct decimal multiple = {.whole = 1};
+    take_decimal(&text, &multiple);
+
+    if (text.length == 0) {
+        /* All of it has been read as digits and joining words, so it is safe to print. */
+        int length = (int)min_u64(entry->value.length, 24);
+        const char *start = entry->value.start;
+        return fail_entry(source, entry, "has no unit; write %.*ss, %.*sm or %.*sh", length, start,
+                          length, start, length, start);
+    }
+
+    const struct time_unit *unit = find_time_unit(text);
+    if (!unit)
+        return fail_entry(source, entry, "has the unknown unit %s; write ms, s, m, h or d",
+                          show_text(text).text);
+    if (!decimal_times(multiple, unit->ns, period_ns))
+        return fail_entry(source, entry, "has a period finer than a nanosecond; round it");
+    if (*period_ns < PERIOD_MIN_NS || *period_ns > PERIOD_MAX_NS)
+        return fail_entry(source, entry, "has a period out of range; use 1ms to 366d");
+    return true;
+}
+
+bool entry_rate(const struct source *source, const struct entry *entry, struct limit *limit)
+{
+    struct span text = entry->value;
+    struct decimal count;
+
+    if (!take_decimal(&text, &count))
+        return fail_entry(source, entry, "must start with a number, 0 or more, as in 10/15m");
+    if (!span_take(&text, "requests") && !span_take(&text, "request"))
+        span_take(&text, "r");
+    if (!span_take(&text, "/") && !span_take(&text, "per"))
+        return fail_entry(source, entry, "is not N/PERIOD; write it like 1000/s, 0.5/s or 10/15m");
+    if (!decimal_times(count, MILLION, &limit->count_micro))
+        return fail_entry(source, entry, "has over 6 decimal places; use a longer period");
+    return read_period(source, entry, text, &limit->period_ns);
+}
+
+bool entry_duration(const struct source *source, const struct entry *entry, uint64_t *ns)
+{
+    struct span text = entry->value;
+    struct decimal number;
+
+    if (entry->line == 0)
+        return true;
+    if (!take_decimal(&text, &number))
+        return fail_entry(source, entry, "must start with a number, as in 30s or 5m");
+    return read_period(source, entry, entry->value, ns);
+}
+
+bool entry_permits(const struct source *source, const struct entry *entry, struct limit *limit)
+{
+    struct span text = entry->value;
+    struct decimal count;
+
+    if (take_decimal(&text, &count) && text.length == 0 && count.billionths == 0 &&
+        decimal_times(count, MILLION, &limit->count_micro))
+        return true;
+    return fail_entry(
+        source, entry,
+        "must be a plain whole number for concurrency, like 20; `hold` sets the time");
+}
+
+bool entry_amount(const struct source *source, const struct entry *entry, uint64_t most,
+                  uint64_t *milli)
+{
+    struct span text = entry->value;
+    struct decimal number;
+
+    if (entry->line == 0)
+        return true;
+    if (!take_decimal(&text, &number) || text.length > 0)
+        return fail_entry(source, entry, "is not a plain number; write it like 120 or 2.5");
+    if (!decimal_times(number, THOUSAND, milli))
+        return fail_entry(source, entry, "has over 3 decimal places; round it to thousandths");
+    if (*milli > most * THOUSAND)
+        return fail_entry(source, entry, "is too large; the most is %" PRIu64, most);
+    return true;
+}
+
+static uint64_t take_multiplier(struct span *text)
+{
+    if (span_take(text, "k"))
+        return THOUSAND;
+    return span_take(text, "m") ? MILLION : 1;
+}
+
+bool entry_count(const struct source *source, const struct entry *entry, uint64_t most,
+                 uint64_t *count)
+{
+    struct span text = entry->value;
+    struct decimal number;
+
+    if (entry->line == 0)
+        return true;
+    if (take_decimal(&text, &number) && decimal_times(number, take_multiplier(&text), count) &&
+        text.length == 0 && *count >= 1 && *count <= most)
+        return true;
+    return fail_entry(source, entry, "must be a whole number from 1 to %" PRIu64 "%s", most,
+                      most > MILLION ? ", such as 5000, 100k or 10M" : "");
+}
+
+struct shown show_decimal(uint64_t value, uint64_t scale)
+{
+    struct shown shown;
+    int used = snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", value / scale,
+                        value % scale ? "." : "");
+
+    for (value %= scale; value > 0; value %= scale) {
+        value *= 10;
+        shown.text[used++] = (char)('0' + value / scale);
+    }
+    shown.text[used] = '\0';
+    return shown;
+}
+
+static const struct time_unit *time_unit_for(uint64_t ns)
+{
+    const struct time_unit *unit = time_units;
+
+    while (unit->ns > NS_PER_MS && ns % unit->ns != 0)
+        unit++;
+    return unit;
+}
+
+struct shown show_duration(uint64_t ns)
+{
+    const struct time_unit *unit = time_unit_for(ns);
+    struct shown shown;
+
+    snprintf(shown.text, sizeof shown.text, "%.40s %s%s", show_decimal(ns, unit->ns).text,
+             unit->names[0], ns == unit->ns ? "" : "s");
+    return shown;
+}
+
+struct shown show_period(uint64_t period_ns)
+{
+    const struct time_unit *unit = time_unit_for(period_ns);
+    struct shown shown = show_duration(period_ns);
+
+    if (period_ns == unit->ns)
+        snprintf(shown.text, sizeof shown.text, "%s", unit->names[0]);
+    return shown;
+}

@@ -1,0 +1,129 @@
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/sections.h"
+
+#define NAMED_REGION_PREFIX "/dev/shm/ratemap."
+
+/* A group's record lists its members, and can be large. */
+#define ACCOUNT_RECORD_BYTES ((size_t)1024 * 1024)
+
+enum { KEY_REGION, KEY_MODE, KEY_OWNER, KEY_GROUP, KEY_RECORD_KEYS, KEY_CLOCK };
+
+const char *const clock_choice_names[] = {[CHOICE_AUTO] = "auto", [CHOICE_SYSTEM] = "system"};
+
+static bool read_region(const struct source *source, const struct entry *entry,
+                        struct region_settings *region)
+{
+    struct span value = entry->value;
+
+    if (entry->line == 0)
+        return true;
+    if (span_is(value, "private")) {
+        region->kind = REGION_PRIVATE;
+        return true;
+    }
+
+    bool is_path = value.start[0] == '/' && value.start[value.length - 1] != '/';
+    if (!is_path && !is_name(value))
+        return fail_entry(source, entry,
+                          "must be a name (" NAME_RULE "), a file's absolute path, or private");
+    if (value.length >= sizeof region->path)
+        return fail_entry(source, entry, "is too long; a path has at most %d bytes", PATH_MAX - 1);
+
+    region->kind = REGION_NAMED;
+    snprintf(region->path, sizeof region->path, "%s%.*s", is_path ? "" : NAMED_REGION_PREFIX,
+             (int)value.length, value.start);
+    return true;
+}
+
+static bool read_mode(const struct source *source, const struct entry *entry, mode_t *mode)
+{
+    uint64_t bits;
+
+    if (entry->line == 0)
+        return true;
+    if (!span_read_octal(entry->value, 0777, &bits) || (bits & 0600) != 0600)
+        return fail_entry(source, entry,
+                          "must be octal and let the owner read and write, like 0600 or 0660");
+    *mode = (mode_t)bits;
+    return true;
+}
+
+typedef bool account_finder(const char *name, char *scratch, uint32_t *id);
+
+static bool find_user(const char *name, char *scratch, uint32_t *id)
+{
+    struct passwd record, *found = NULL;
+    getpwnam_r(name, &record, scratch, ACCOUNT_RECORD_BYTES, &found);
+    if (found)
+        *id = found->pw_uid;
+    return found != NULL;
+}
+
+static bool find_group(const char *name, char *scratch, uint32_t *id)
+{
+    struct group record, *found = NULL;
+    getgrnam_r(name, &record, scratch, ACCOUNT_RECORD_BYTES, &found);
+    if (found)
+        *id = found->gr_gid;
+    return found != NULL;
+}
+
+static bool read_account(const struct source *source, const struct entry *entry,
+                         account_finder *find, uint32_t *id)
+{
+    uint64_t number;
+
+    if (entry->line == 0)
+        return true;
+    if (span_read_number(entry->value, UINT32_MAX - 1, &number)) {
+        *id = (uint32_t)number;
+        return true;
+    }
+
+    char *name = strndup(entry->value.start, entry->value.length);
+    char *scratch = malloc(ACCOUNT_RECORD_BYTES);
+    bool has_memory = name && scratch;
+    bool found = has_memory && find(name, scratch, id);
+    free(scratch);
+    free(name);
+    if (!has_memory)
+        return fail_out_of_memory(source->error);
+    return found ||
+           fail_entry(source, entry, "is unknown on this host; write an existing name or a number");
+}
+
+bool read_ratemap_section(struct ini *ini, enum region_use use, struct config *config,
+                          enum flag *record_keys)
+{
+    const struct source *source = ini->source;
+    struct region_settings *region = &config->region;
+    size_t clock = CHOICE_AUTO;
+    struct entry entries[] = {
+        [KEY_REGION] = {.key = "region"},
+        [KEY_MODE] = {.key = "mode"},
+        [KEY_OWNER] = {.key = "owner"},
+        [KEY_GROUP] = {.key = "group"},
+        [KEY_RECORD_KEYS] = {.key = "record_keys"},
+        [KEY_CLOCK] = {.key = "clock"},
+    };
+
+    if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
+        !read_region(source, &entries[KEY_REGION], region) ||
+        (use != REGION_IGNORED &&
+         (!read_account(source, &entries[KEY_OWNER], find_user, &region->owner) ||
+          !read_account(source, &entries[KEY_GROUP], find_group, &region->group))) ||
+        !read_mode(source, &entries[KEY_MODE], &region->mode) ||
+        !entry_flag(source, &entries[KEY_RECORD_KEYS], record_keys) ||
+        !entry_choose(source, &entries[KEY_CLOCK], clock_choice_names, COUNT_OF(clock_choice_names),
+                      &clock))
+        return false;
+    config->clock = (enum clock_choice)clock;
+    config->has_clock = entries[KEY_CLOCK].line != 0;
+    region->has_mode = entries[KEY_MODE].line != 0;
+    return true;
+}

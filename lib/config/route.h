@@ -1,0 +1,69 @@
+/* A route, as its section states it.
+ *
+ * A region stores a route as its entries in a normal form, and each process reads those with the
+ * policy file's own reader. So there is one definition of a valid route, and spacing or letter case
+ * is no change.
+ */
+#pragma once
+
+#include "config/networks.h"
+
+#define ROUTES_MAX        1024
+#define KEY_PARTS_MAX     8
+#define PATTERN_BYTES_MAX 1024
+
+enum pattern_reach {
+    REACH_EXACT,  /* /api */
+    REACH_BELOW,  /* the same and all under it, if the star follows a slash */
+    REACH_PREFIX, /* /api* */
+};
+
+struct pattern {
+    char methods[128]; /* in lower case, each followed by a space; empty for any */
+    enum pattern_reach reach;
+    size_t length;
+    char path[PATTERN_BYTES_MAX]; /* tidy, as in base/url.h */
+};
+
+enum part_kind { PART_IP, PART_PATH, PART_ALL, PART_HEADER, PART_COOKIE, PART_QUERY };
+
+struct key_part {
+    enum part_kind kind;
+    char name[RATEMAP_NAME_MAX + 1]; /* a header's is in lower case */
+};
+
+/* "POLICY by PART+PART" */
+struct application {
+    char policy[RATEMAP_NAME_MAX + 1];
+    size_t part_count;
+    struct key_part parts[KEY_PARTS_MAX];
+};
+
+struct condition {
+    struct key_part header; /* with no name if there is no condition */
+    char value[256];
+};
+
+struct route {
+    struct pattern pattern;
+    struct condition when;
+    struct networks exempt;
+    struct application *applications;
+    size_t application_count;
+    uint64_t cost_milli;
+    unsigned apply_line;
+};
+
+/* Reads the entries that follow a title on `line`. Call route_free afterwards, also on failure. */
+bool route_read(struct ini *ini, unsigned line, struct route *route);
+void route_free(struct route *route);
+
+/* The entries, each in a file of its own. */
+bool entry_pattern(const struct source *source, const struct entry *entry, struct pattern *pattern);
+void pattern_print(FILE *out, const struct pattern *pattern);
+
+bool entry_applications(const struct source *source, const struct entry *entry,
+                        struct route *route);
+void applications_print(FILE *out, const struct route *route);
+
+bool key_part_read(struct span text, struct key_part *part);

@@ -1,0 +1,89 @@
+#include "config/source.h"
+
+#include <iconv.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool fail_at(const struct source *source, unsigned line, const char *format, ...)
+{
+    char what[sizeof source->error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    return fail(source->error, RATEMAP_ERR_CONFIG, "%s:%u: %s", show_path(source->name).text, line,
+                what);
+}
+
+/* What Windows PowerShell's `>` and Notepad's "Unicode" write. */
+static bool decode_utf16(struct source *source)
+{
+    size_t in_left = source->text.length;
+    size_t out_left = in_left / 2 * 3;
+    char *decoded = malloc(out_left);
+    if (!decoded)
+        return fail_out_of_memory(source->error);
+
+    char *in = source->storage, *out = decoded;
+    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+    bool has_decoder = (intptr_t)decoder != -1;
+    bool whole = has_decoder && iconv(decoder, &in, &in_left, &out, &out_left) != (size_t)-1;
+    if (has_decoder)
+        iconv_close(decoder);
+
+    free(source->storage);
+    source->storage = decoded;
+    source->text = (struct span){decoded, (size_t)(out - decoded)};
+    return whole || fail_at(source, 1, "cannot read this file as UTF-16; save it as UTF-8");
+}
+
+static bool starts_with(const struct source *source, const char *mark)
+{
+    return source->text.length >= strlen(mark) &&
+           memcmp(source->text.start, mark, strlen(mark)) == 0;
+}
+
+static bool accept_text(struct source *source)
+{
+    if (source->text.length > SOURCE_BYTES_MAX)
+        return fail_at(source, 1, "the policy text is over the limit of 1 MiB; shorten it");
+    if (source->storage && (starts_with(source, "\xff\xfe") || starts_with(source, "\xfe\xff")))
+        return decode_utf16(source);
+    if (starts_with(source, "\xef\xbb\xbf"))
+        source->text = span_tail(source->text, 3);
+    return true;
+}
+
+bool source_from_file(struct source *source, const char *path, ratemap_error *error)
+{
+    *source =
+        (struct source){.name = path, .storage = malloc(SOURCE_BYTES_MAX + 1), .error = error};
+    if (!source->storage)
+        return fail_out_of_memory(error);
+
+    FILE *file = fopen(path, "re");
+    size_t length = file ? fread(source->storage, 1, SOURCE_BYTES_MAX + 1, file) : 0;
+    bool whole = file && !ferror(file);
+    if (!whole) {
+        fail_errno(error, "read the policy file", path);
+        error->code = RATEMAP_ERR_CONFIG;
+    }
+    if (file)
+        fclose(file);
+
+    source->text = (struct span){source->storage, length};
+    return whole && accept_text(source);
+}
+
+bool source_from_text(struct source *source, const char *text, ratemap_error *error)
+{
+    *source = (struct source){"<text>", {text, strnlen(text, SOURCE_BYTES_MAX + 1)}, NULL, error};
+    return accept_text(source);
+}
+
+void source_free(struct source *source)
+{
+    free(source->storage);
+}

@@ -1,0 +1,17 @@
+/* Settings in plain words. */
+#pragma once
+
+#include "base/error.h"
+#include "config/config.h"
+
+/* "10 per 15 minutes, in an exact sliding window" */
+struct shown show_limit(const struct policy *policy);
+
+/* "shared by the cluster, in leases of 50; without Redis, denies everything" */
+struct shown show_sharing(const struct sharing *sharing, const struct policy *local_part);
+
+/* Stored entries on one line: "match /login; apply api by ip". What does not fit is cut. */
+void summarize_lines(char *summary, size_t size, const char *lines);
+
+/* "auto", "off" or "50". */
+struct shown show_lease(const struct sharing *sharing);

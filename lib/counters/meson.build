@@ -1,0 +1,1 @@
+lib_sources += files('counters.c', 'denied_keys.c')

@@ -1,0 +1,10 @@
+/* Moving keys from a view's previous table to its own. Both return false if the view is stale. */
+#pragma once
+
+#include "engine/view.h"
+
+/* Afterwards the key is in the new table, or has nothing charged. */
+bool carry_key(const struct view *view, uint64_t fingerprint);
+
+/* Afterwards nobody needs the previous table. */
+bool carry_all(const struct view *view);

@@ -1,0 +1,274 @@
+/* A process replaces its snapshot when it first notices a new generation. Threads that are in the
+ * middle of a call go on with the old one, which is unmapped only after they have all finished.
+ */
+#include "handle/map.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "handle/rcu.h"
+#include "region/catalog_plan.h"
+
+ratemap *map_new(struct config *config, ratemap_error *error)
+{
+    ratemap *map = rcu_prepare() && host_clock_prepare() ? calloc(1, sizeof *map) : NULL;
+
+    if (!map) {
+        config_free(config);
+        fail_out_of_memory(error);
+        return NULL;
+    }
+    map->config = *config;
+    return map;
+}
+
+bool map_has_region(const ratemap *map, ratemap_error *error)
+{
+    if (!map)
+        return fail(error, RATEMAP_ERR_ARGUMENT, "give a map");
+    return map->region.header ||
+           fail(error, RATEMAP_ERR_NO_REGION, "the map was opened only to validate");
+}
+
+const struct view *snapshot_view_of(const struct snapshot *snapshot, const ratemap_policy *policy)
+{
+    for (uint64_t i = 0; i < snapshot->edition.catalog->count; i++) {
+        if (snapshot->views[i].handle == policy)
+            return &snapshot->views[i];
+    }
+    return NULL;
+}
+
+/* Only the view decides anything: a check that finds the rest out of step is just slower. */
+static void handle_point(ratemap_policy *handle, const struct view *view)
+{
+    atomic_store(&handle->view, view);
+    for (int has_out = 0; has_out <= 1; has_out++)
+        atomic_store(&handle->express[has_out],
+                     express_for(view ? view->express_row : EXPRESS_NONE, has_out));
+    if (view)
+        table_hint_set(&handle->table, &view->table);
+}
+
+static void point_routes(ratemap *map, const struct routing *routing)
+{
+    for (ratemap_route *handle = map->route_handles; handle; handle = handle->next) {
+        const struct route_view *view = routing_view_of(routing, handle);
+        atomic_store(&handle->block, view ? view->block : NULL);
+    }
+}
+
+static void outline_set(struct outline *outline, const struct snapshot *snapshot)
+{
+    const struct catalog *catalog = snapshot->edition.catalog;
+
+    atomic_store(&outline->headers, catalog->headers);
+    atomic_store(&outline->ipv6_prefix, catalog->ipv6_prefix);
+    atomic_store(&outline->has_proxies, snapshot->routing.proxies.count > 0);
+    atomic_store(&outline->has_cluster, catalog_has_cluster(catalog));
+    atomic_store(&outline->generation, snapshot->edition.generation);
+}
+
+/* The handles go first, so that whoever sees the new snapshot sees them too. */
+static bool install(ratemap *map, struct edition edition, ratemap_error *error)
+{
+    struct snapshot *snapshot = snapshot_make(map, edition, error);
+    if (!snapshot)
+        return false;
+
+    if (map->region.header)
+        region_choose_clock(&map->region, edition.catalog);
+    for (ratemap_policy *handle = map->handles; handle; handle = handle->next)
+        handle_point(handle, snapshot_view_of(snapshot, handle));
+    point_routes(map, &snapshot->routing);
+    if (map->snapshot) {
+        map->snapshot->next = map->retired;
+        map->retired = map->snapshot;
+    }
+    atomic_store(&map->snapshot, snapshot);
+    outline_set(&map->outline, snapshot);
+    return true;
+}
+
+static void release_all(ratemap *map, struct snapshot *list)
+{
+    for (struct snapshot *next; list; list = next) {
+        next = list->next;
+        snapshot_release(map, list, true);
+    }
+}
+
+/* A program that uses liburcu itself may call us from a read-side section, and would wait for
+ * itself. Its old snapshots then wait for a later call. */
+static void reclaim(ratemap *map)
+{
+    if (urcu_bp_read_ongoing())
+        return;
+
+    rcu_writer_lock();
+    struct snapshot *retired = map->retired;
+    map->retired = NULL;
+    rcu_writer_unlock();
+    if (!retired)
+        return;
+
+    urcu_bp_synchronize_rcu();
+    rcu_writer_lock();
+    release_all(map, retired);
+    rcu_writer_unlock();
+}
+
+/* Before the first snapshot, the outline's generation would pass for that of a destroyed region. */
+static bool has_followed(const ratemap *map)
+{
+    return atomic_load(&map->snapshot) && map_is_current(map);
+}
+
+bool map_follow(ratemap *map, ratemap_error *error)
+{
+    struct edition live;
+
+    if (has_followed(map))
+        return true;
+
+    rcu_writer_lock();
+    bool ok =
+        has_followed(map) || (region_load(&map->region, &live, error) && install(map, live, error));
+    rcu_writer_unlock();
+    reclaim(map);
+    return ok;
+}
+
+bool map_imagine(ratemap *map, ratemap_error *error)
+{
+    struct edition first;
+
+    rcu_writer_lock();
+    bool ok = plan_first(&map->config, &first, error) && install(map, first, error);
+    rcu_writer_unlock();
+    return ok;
+}
+
+int policy_follow(ratemap_policy *policy)
+{
+    ratemap_error error;
+
+    if (!policy->map->region.header)
+        return RATEMAP_ERR_NO_REGION;
+    if (!map_follow(policy->map, &error))
+        return error.code;
+    return atomic_load(&policy->view) ? 0 : RATEMAP_ERR_REMOVED;
+}
+
+bool policy_is_cluster(ratemap_policy *policy)
+{
+    if (policy_follow(policy) != 0)
+        return false;
+
+    urcu_bp_read_lock();
+    const struct view *view = atomic_load(&policy->view);
+    bool is_cluster = view && view->local;
+    urcu_bp_read_unlock();
+    return is_cluster;
+}
+
+struct snapshot *map_pin(ratemap *map)
+{
+    rcu_writer_lock();
+    struct snapshot *snapshot = map->snapshot;
+    snapshot->users++;
+    rcu_writer_unlock();
+    return snapshot;
+}
+
+/* If this was its last user, a newer snapshot has taken its place. */
+void map_unpin(ratemap *map, struct snapshot *snapshot)
+{
+    rcu_writer_lock();
+    snapshot_release(map, snapshot, true);
+    rcu_writer_unlock();
+}
+
+int policy_read(ratemap_policy *policy, view_reader *read, void *result)
+{
+    for (;;) {
+        int error = policy_follow(policy);
+        if (error)
+            return error;
+
+        struct snapshot *snapshot = map_pin(policy->map);
+        const struct view *view = snapshot_view_of(snapshot, policy);
+        bool is_done = view && read(view, result);
+        map_unpin(policy->map, snapshot);
+        if (is_done)
+            return RATEMAP_OK;
+    }
+}
+
+void map_follow_quietly(const ratemap *map)
+{
+    ratemap_error unwanted;
+
+    map_follow((ratemap *)map, &unwanted);
+}
+
+const struct snapshot *map_enter(const ratemap *map)
+{
+    map_catch_up(map);
+    urcu_bp_read_lock();
+    return atomic_load(&map->snapshot);
+}
+
+bool ratemap_sync_is_wanted(ratemap *map)
+{
+    if (!map || !map->region.header)
+        return false;
+    map_catch_up(map);
+    return atomic_load(&map->outline.has_cluster) && !map_has_syncer(map);
+}
+
+ratemap_policy *ratemap_policy_at(ratemap *map, size_t index)
+{
+    if (!map)
+        return NULL;
+
+    const struct snapshot *snapshot = map_enter(map);
+    ratemap_policy *policy =
+        index < snapshot->edition.catalog->count ? snapshot->views[index].handle : NULL;
+    urcu_bp_read_unlock();
+    return policy;
+}
+
+ratemap_policy *ratemap_find(ratemap *map, const char *name)
+{
+    if (!map || !name)
+        return NULL;
+
+    const struct snapshot *snapshot = map_enter(map);
+    const struct catalog *catalog = snapshot->edition.catalog;
+    const struct catalog_entry *entry = catalog_find(catalog, name);
+    ratemap_policy *policy = entry ? snapshot->views[entry - catalog->entries].handle : NULL;
+    urcu_bp_read_unlock();
+    return policy;
+}
+
+void map_free(ratemap *map)
+{
+    release_all(map, map->retired);
+    if (map->exchange_mapping)
+        mapping_release(&map->mappings, &map->region, map->exchange_mapping, false);
+    if (map->snapshot)
+        snapshot_release(map, map->snapshot, false);
+    for (ratemap_policy *handle = map->handles, *next; handle; handle = next) {
+        next = handle->next;
+        free(handle);
+    }
+    for (ratemap_route *handle = map->route_handles, *next; handle; handle = next) {
+        next = handle->next;
+        free(handle);
+    }
+    region_close(&map->region);
+    redis_origin_free(&map->redis_origin);
+    config_free(&map->config);
+    free(map);
+}

@@ -1,0 +1,1 @@
+lib_sources += files('map.c', 'rcu.c', 'region_view.c', 'routing.c')

@@ -1,0 +1,1 @@
+lib_sources += files('client.c', 'describe.c', 'field.c', 'headers.c', 'key.c', 'routes.c')

@@ -1,0 +1,193 @@
+#include "region/catalog_plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "algorithm/registry.h"
+#include "base/error.h"
+#include "region/catalog_routes.h"
+
+static struct stored_table table_for(const struct policy *policy)
+{
+    return (struct stored_table){
+        .algorithm = policy->algorithm,
+        .cells_per_slot = (uint32_t)cells_needed(algorithms[policy->algorithm], &policy->limit),
+        .limit = policy->limit,
+        .keys = policy->keys,
+        .groups = table_groups_for(policy->keys),
+    };
+}
+
+/* What a host enforces by itself. */
+static struct policy local_part(struct policy policy, uint64_t hosts)
+{
+    if (!sharing_is_cluster(&policy.sharing))
+        return policy;
+
+    policy.limit = limit_share(algorithms[policy.algorithm], &policy.limit, hosts);
+    if (policy.sharing.fallback != FALLBACK_LOCAL)
+        policy.keys = 1;
+    return policy;
+}
+
+/* Permits keep their seats when they move, so a lower limit cannot have fewer of them at once. */
+static void keep_seats(struct stored_table *table, const struct stored_table *old, bool may_trim)
+{
+    if (table->algorithm != old->algorithm || !algorithms[table->algorithm]->permits)
+        return;
+
+    uint64_t in_use =
+        may_trim ? cells_needed(algorithms[old->algorithm], &old->limit) : old->cells_per_slot;
+    table->cells_per_slot = (uint32_t)max_u64(table->cells_per_slot, in_use);
+}
+
+/* Leases count in thousandths under any limit, so their table outlasts all but a change of size. */
+static struct stored_table plan_leases(const struct policy *policy, const struct catalog_entry *old,
+                                       uint64_t *end)
+{
+    struct stored_table leases = {policy->algorithm, .limit = policy->limit, .keys = policy->keys};
+
+    if (!sharing_is_cluster(&policy->sharing))
+        return (struct stored_table){0};
+    if (!sharing_is_leased(&policy->sharing))
+        return leases;
+
+    leases.cells_per_slot = LEASE_RECORD_WORDS;
+    leases.groups = table_groups_for(policy->keys);
+    leases.offset = old && old->leases.groups == leases.groups
+                        ? old->leases.offset
+                        : take_room(end, table_extent(&leases).bytes);
+    return leases;
+}
+
+static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hosts,
+                                       const struct catalog_entry *old, bool may_trim,
+                                       uint64_t *end)
+{
+    struct policy local = local_part(*policy, hosts);
+    struct catalog_entry entry = {
+        .when_full = policy->when_full,
+        .flags =
+            (policy->dry_run ? ENTRY_DRY_RUN : 0U) | (policy->record_keys ? ENTRY_RECORD_KEYS : 0U),
+        .block_offset = old ? old->block_offset : take_room(end, sizeof(struct policy_block)),
+        .sharing = policy->sharing,
+        .table = table_for(&local),
+    };
+
+    entry.leases = plan_leases(policy, old, end);
+    memcpy(entry.name, policy->name, sizeof entry.name);
+    if (old) {
+        keep_seats(&entry.table, &old->table, may_trim);
+        entry.table.offset = old->table.offset;
+        if (memcmp(&entry.table, &old->table, sizeof entry.table) == 0)
+            return entry;
+        entry.previous = old->table;
+    }
+    entry.table.offset = take_room(end, table_extent(&entry.table).bytes);
+    return entry;
+}
+
+/* They are planned again, as `hosts` may have changed. */
+static void keep_unnamed(struct catalog *next, const struct catalog *live, uint64_t *end)
+{
+    for (const struct catalog_entry *old = live->entries; old < live->entries + live->count;
+         old++) {
+        struct policy policy = entry_policy(old, entry_stated(old));
+        if (!catalog_find(next, old->name))
+            next->entries[next->count++] = plan_entry(&policy, next->hosts, old, false, end);
+    }
+}
+
+static void plan_settings(struct catalog *next, const struct catalog *live, struct plan plan)
+{
+    const struct config *config = plan.config;
+
+    if (!plan.removes)
+        memcpy(next, live, sizeof *next);
+    next->count = 0;
+    next->exchange_offset = live->exchange_offset;
+    if (plan.removes || config->has_http) {
+        next->headers = config->http.headers;
+        next->ipv6_prefix = config->http.ipv6_prefix;
+    }
+    if (plan.removes || config->has_clock)
+        next->clock = config->clock;
+    if (config->has_redis) {
+        next->hosts = (uint32_t)config->redis.hosts;
+        next->timeout_ns = config->redis.timeout_ns;
+        next->redis_checksum = redis_settings_checksum(&config->redis);
+    }
+}
+
+static bool moves_keys(const struct catalog *catalog)
+{
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        if (catalog->entries[i].previous.offset != 0)
+            return true;
+    }
+    return false;
+}
+
+static bool plan_after(const struct catalog *live, uint64_t end, struct plan plan,
+                       struct edition *next, ratemap_error *error)
+{
+    const struct config *config = plan.config;
+    struct catalog *catalog =
+        calloc(1, catalog_bytes(&(struct catalog){.count = config->policy_count + live->count}));
+
+    if (!catalog)
+        return fail_out_of_memory(error);
+
+    plan_settings(catalog, live, plan);
+    for (; catalog->count < config->policy_count; catalog->count++) {
+        const struct policy *policy = &config->policies[catalog->count];
+        const struct catalog_entry *old = catalog_find(live, policy->name);
+        bool may_trim = old && plan.may_trim && plan.may_trim[old - live->entries];
+
+        catalog->entries[catalog->count] = plan_entry(policy, catalog->hosts, old, may_trim, &end);
+    }
+    if (!plan.removes)
+        keep_unnamed(catalog, live, &end);
+    if (catalog->exchange_offset == 0 && catalog_has_cluster(catalog))
+        catalog->exchange_offset = take_room(&end, sizeof(struct exchange_area));
+    if (catalog->count > POLICIES_MAX) {
+        free(catalog);
+        return fail(error, RATEMAP_ERR_CONFIG,
+                    "the region would hold over %d policies; remove those that the file no longer "
+                    "has with `ratemap apply`",
+                    POLICIES_MAX);
+    }
+    catalog = plan_routes(catalog, live, config, plan.removes, &end);
+    if (!catalog)
+        return fail_out_of_memory(error);
+    *next = (struct edition){end | (moves_keys(catalog) ? GENERATION_MOVING : 0), catalog};
+    return true;
+}
+
+bool plan_next(struct edition live, struct plan plan, struct edition *next, ratemap_error *error)
+{
+    return plan_after(live.catalog, edition_end(live), plan, next, error);
+}
+
+bool plan_first(const struct config *config, struct edition *first, ratemap_error *error)
+{
+    static const struct catalog none;
+    struct plan plan = {config, true, NULL};
+
+    return plan_after(&none, sizeof(struct region_header), plan, first, error);
+}
+
+bool plan_differs(struct edition live, struct edition next)
+{
+    const struct catalog *old = live.catalog, *new = next.catalog;
+
+    if (memcmp(&old->count, &new->count, sizeof *old - offsetof(struct catalog, count)) != 0)
+        return true;
+    for (uint64_t i = 0; i < new->count; i++) {
+        const struct catalog_entry *entry = catalog_find(old, new->entries[i].name);
+        if (!entry ||
+            memcmp(entry, &new->entries[i], offsetof(struct catalog_entry, previous)) != 0)
+            return true;
+    }
+    return catalog_routes_differ(old, new);
+}

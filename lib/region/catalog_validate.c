@@ -1,0 +1,133 @@
+#include "region/catalog_validate.h"
+
+#include <stdlib.h>
+
+#include "algorithm/registry.h"
+#include "base/address.h"
+#include "base/error.h"
+#include "region/file.h"
+#include "region/catalog_routes.h"
+
+static bool are_zero(const uint64_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (words[i] != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool entry_is_known(const struct catalog_entry *entry)
+{
+    return entry->when_full < COUNT_OF(when_full_names) &&
+           (entry->flags & ~(uint32_t)(ENTRY_DRY_RUN | ENTRY_RECORD_KEYS)) == 0 &&
+           entry->sharing.lease < COUNT_OF(lease_names) &&
+           entry->sharing.fallback < COUNT_OF(fallback_names) &&
+           are_zero(entry->reserved, COUNT_OF(entry->reserved)) &&
+           entry->table.algorithm < ALGORITHM_COUNT && entry->leases.algorithm < ALGORITHM_COUNT &&
+           entry->previous.algorithm < ALGORITHM_COUNT;
+}
+
+static bool catalog_is_known(const struct catalog *catalog)
+{
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        if (!entry_is_known(&catalog->entries[i]))
+            return false;
+    }
+    for (uint32_t i = 0; i < catalog->route_count; i++) {
+        if (catalog_routes(catalog)[i].reserved != 0)
+            return false;
+    }
+    return catalog->headers < COUNT_OF(header_set_names) &&
+           catalog->clock < COUNT_OF(clock_choice_names) &&
+           are_zero(catalog->reserved, COUNT_OF(catalog->reserved));
+}
+
+static bool has_room_before(const struct stored_table *table, uint64_t end)
+{
+    return table->groups >= 2 && table->groups <= UINT32_MAX &&
+           extent_lies_before(table_extent(table), end);
+}
+
+static bool table_is_valid(const struct catalog_entry *entry, const struct stored_table *table,
+                           uint64_t end)
+{
+    struct policy policy = entry_policy(entry, table);
+
+    if (!policy_is_valid(&policy))
+        return false;
+
+    const struct algorithm *algorithm = algorithms[policy.algorithm];
+    struct limit largest = {algorithm->count_max * MILLION, NS_PER_DAY, THOUSAND, 0};
+    uint64_t cells_min = cells_needed(algorithm, &policy.limit);
+    uint64_t cells_max = algorithm->permits ? cells_needed(algorithm, &largest) : cells_min;
+
+    return table->cells_per_slot >= cells_min && table->cells_per_slot <= cells_max &&
+           (!algorithm->permits || table->cells_per_slot % WORDS_PER_SEAT == 0) &&
+           has_room_before(table, end);
+}
+
+static bool leases_are_valid(const struct catalog_entry *entry, uint64_t end)
+{
+    const struct stored_table *leases = &entry->leases;
+    struct policy policy = entry_policy(entry, leases);
+
+    if (sharing_is_cluster(&entry->sharing) && !policy_is_valid(&policy))
+        return false;
+    if (!sharing_is_leased(&entry->sharing))
+        return leases->offset == 0 && leases->groups == 0;
+    return leases->cells_per_slot == LEASE_RECORD_WORDS && has_room_before(leases, end);
+}
+
+static bool redis_is_valid(const struct catalog *catalog, uint64_t end)
+{
+    if (catalog->exchange_offset != 0 && !extent_lies_before(exchange_extent(catalog), end))
+        return false;
+    return !catalog_has_cluster(catalog) || (catalog->exchange_offset != 0 && catalog->hosts >= 1 &&
+                                             catalog->timeout_ns >= REDIS_TIMEOUT_MIN_NS &&
+                                             catalog->timeout_ns <= REDIS_TIMEOUT_MAX_NS);
+}
+
+static bool edition_is_valid(struct edition edition)
+{
+    const struct catalog *catalog = edition.catalog;
+    uint64_t end = catalog_extent(edition).offset;
+
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        const struct catalog_entry *entry = &catalog->entries[i];
+        if (!extent_lies_before(block_extent(entry), end) ||
+            !table_is_valid(entry, &entry->table, end) ||
+            (entry->previous.offset != 0 && !table_is_valid(entry, &entry->previous, end)) ||
+            !leases_are_valid(entry, end) || catalog_find(catalog, entry->name) != entry)
+            return false;
+    }
+    for (uint32_t i = 0; i < catalog->route_count; i++) {
+        if (!extent_lies_before(route_extent(&catalog_routes(catalog)[i]), end))
+            return false;
+    }
+    return catalog_routes_are_valid(catalog) && catalog->ipv6_prefix <= IPV6_BITS &&
+           redis_is_valid(catalog, end);
+}
+
+/* Where two parts shared a word, a call could undo its own work for ever. */
+static bool check_parts_are_apart(struct edition edition, const char *path, ratemap_error *error)
+{
+    size_t count, apart = 1;
+    struct extent *parts = edition_extents(edition, &count);
+
+    if (!parts)
+        return fail_out_of_memory(error);
+    while (apart < count && extent_lies_before(parts[apart - 1], parts[apart].offset))
+        apart++;
+    free(parts);
+    return apart == count || fail_damaged(path, "has a damaged catalog", error);
+}
+
+bool edition_validate(struct edition edition, const char *path, ratemap_error *error)
+{
+    if (!catalog_is_known(edition.catalog))
+        return fail_newer(path, "a policy or a setting", error);
+    if (!edition_is_valid(edition))
+        return fail_damaged(path, "has a damaged catalog", error);
+    return check_parts_are_apart(edition, path, error);
+}

@@ -1,0 +1,17 @@
+lib_sources += files(
+  'catalog.c',
+  'catalog_file.c',
+  'catalog_plan.c',
+  'catalog_publish.c',
+  'catalog_routes.c',
+  'catalog_validate.c',
+  'clock.c',
+  'create.c',
+  'file.c',
+  'huge_pages.c',
+  'mapping.c',
+  'permissions.c',
+  'reboot.c',
+  'region.c',
+  'space.c',
+)

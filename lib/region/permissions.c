@@ -1,0 +1,45 @@
+#include "region/permissions.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool access_plan(const struct region *region, const struct region_settings *wanted,
+                 struct access_change *change, ratemap_error *error)
+{
+    struct stat live;
+    if (fstat(region->fd, &live) != 0)
+        return fail_errno(error, "examine region", region->name);
+
+    mode_t live_mode = live.st_mode & 0777;
+    *change = (struct access_change){
+        .mode = wanted->has_mode ? wanted->mode : live_mode,
+        .owner = wanted->owner != NO_OWNER ? wanted->owner : live.st_uid,
+        .group = wanted->group != NO_GROUP ? wanted->group : live.st_gid,
+    };
+    change->sets_mode = change->mode != live_mode;
+    change->sets_accounts = change->owner != live.st_uid || change->group != live.st_gid;
+    if (!change->sets_mode && !change->sets_accounts)
+        return true;
+
+    snprintf(change->summary.text, sizeof change->summary.text,
+             "mode, owner and group %04o %u:%u -> %04o %u:%u", live_mode, live.st_uid, live.st_gid,
+             change->mode, change->owner, change->group);
+
+    bool may = geteuid() == 0 || (geteuid() == live.st_uid && change->owner == live.st_uid &&
+                                  (change->group == live.st_gid || change->group == getegid() ||
+                                   group_member(change->group)));
+    return may || fail(error, RATEMAP_ERR_PERMISSION,
+                       "user %u may not change region %s: %s; apply the file as root", geteuid(),
+                       show_path(region->name).text, change->summary.text);
+}
+
+bool access_change(const struct region *region, const struct access_change *change,
+                   ratemap_error *error)
+{
+    if (change->sets_accounts && fchown(region->fd, change->owner, change->group) != 0)
+        return fail_errno(error, "set the owner and group of region", region->name);
+    if (change->sets_mode && fchmod(region->fd, change->mode) != 0)
+        return fail_errno(error, "set the mode of region", region->name);
+    return true;
+}

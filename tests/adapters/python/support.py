@@ -1,0 +1,49 @@
+"""Finds the package under RATEMAP_BUILD, which is Meson's folder. Run with Meson's Python."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from importlib import import_module
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "servers"))
+harness = import_module("harness")
+PACKAGES = harness.BUILD / "adapters/python"
+sys.path.insert(0, str(PACKAGES))
+ratemap = import_module("ratemap")
+
+PATIENCE, hourly, wait_until = harness.PATIENCE, harness.hourly, harness.wait_until
+
+FAR = hourly("far", extra="scope = cluster\nlease = off\non_unreachable = deny")
+ONE = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\nkeys = 100\n"
+STALLED = "[policy stalled]\nalgorithm = leaky-bucket\nlimit = 1/h\nqueue = 5\nkeys = 100\n"
+PACED = "[policy paced]\nalgorithm = leaky-bucket\nlimit = 5/s\nqueue = 5\nkeys = 100\n"
+
+
+class Case(harness.Site):
+    def limiter(self, text):
+        return self.enterContext(ratemap.Limiter.from_text(text))
+
+    def named_limiter(self, text):
+        self.configure(text, owner=None)
+        return self.enterContext(ratemap.Limiter(self.config))
+
+    def run_python(self, *arguments):
+        environment = os.environ | {"PYTHONPATH": str(PACKAGES), "PYTHONDONTWRITEBYTECODE": "1"}
+        done = subprocess.run(
+            [sys.executable, "-X", "dev", *arguments],
+            env=environment,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            check=False,
+        )
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done
+
+    def run_script(self, script):
+        """In a process of its own, where `limiter` has opened the site's file."""
+        opening = "import ratemap\nlimiter = ratemap.Limiter('limits.ini')\n"
+        return self.run_python("-c", opening + textwrap.dedent(script))

@@ -1,0 +1,263 @@
+"""Real servers on loopback, sharing a policy file and a region. RATEMAP_BUILD is Meson's folder."""
+
+import http.client
+import json
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import unittest
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "support"))
+from processes import PATIENCE, children_of, free_port, is_alive, wait_until
+
+BUILD = Path(os.environ["RATEMAP_BUILD"]).resolve()
+RATEMAP = BUILD / "tools/cli/ratemap"
+SOURCE = Path(__file__).resolve().parents[3]
+EXAMPLES = SOURCE / "docs/examples"
+
+WORKERS = 4
+
+# Workers must be able to read the files that tests write for them.
+os.umask(0o022)
+
+# Whom workers run as; None where the tests are not root, and so cannot choose.
+USER = "www-data" if os.geteuid() == 0 else None
+
+
+def program(name):
+    found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
+    if not found:
+        raise AssertionError(f"{name} is not on PATH; tools/dev servers fetches it")
+    return found
+
+
+def hourly(name, limit=10, extra=""):
+    """A policy that gives nothing back while a test lasts."""
+    return (
+        f"[policy {name}]\nalgorithm = fixed-window\nalign = first-request\n"
+        f"limit = {limit}/h\nkeys = 100\n{extra}\n"
+    )
+
+
+class Backend(ThreadingHTTPServer):
+    """An application that answers "ok". A path under /held waits until `gate` is set."""
+
+    daemon_threads = True
+    request_queue_size = 256
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            self.rfile.read(int(self.headers.get("Content-Length") or 0))
+            if self.path.startswith("/held"):
+                self.server.arrivals.release()
+                self.server.gate.wait(PATIENCE)
+            with suppress(OSError):
+                self.send_response(200)
+                self.send_header("Content-Length", "2")
+                self.end_headers()
+                if self.command != "HEAD":
+                    self.wfile.write(b"ok")
+
+        do_GET = do_HEAD = do_POST = answer
+
+        def log_message(self, *_):
+            pass
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.port = self.server_address[1]
+        self.arrivals = threading.Semaphore(0)
+        self.gate = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.gate.set()
+        self.shutdown()
+        self.server_close()
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: Message
+    body: bytes
+
+
+class Server:
+    """A subclass serves by the site's routes, with WORKERS workers that run as USER. Its
+    application answers 200 to any method and path, and passes paths under /held to site.backend.
+    It keeps its files in `folder`, and its log on stderr or in `log_file`."""
+
+    def __init__(self, site, on_error="allow"):
+        self.site = site
+        self.on_error = on_error
+        self.port = site.free_port()
+        self.folder = site.make_folder(type(self).__name__.lower())
+        self.log_file = self.folder / "log"
+        self.process = None
+        site.addCleanup(self.stop)
+
+    def command(self):
+        """Writes the server's files, and returns what runs it in the foreground."""
+        raise NotImplementedError
+
+    def process_options(self):
+        """More arguments for Popen, such as `env` or `user`."""
+        return {}
+
+    def workers(self):
+        return children_of(self.process.pid)
+
+    @staticmethod
+    def user_of(pid):
+        fields = Path(f"/proc/{pid}/status").read_text().partition("Uid:")[2].split()
+        return pwd.getpwuid(int(fields[1])).pw_name
+
+    def is_ready(self):
+        with socket.socket() as probe:
+            is_listening = probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return is_listening and len(self.workers()) >= WORKERS
+
+    def start(self):
+        command = self.command()
+        with self.log_file.open("ab") as log:
+            self.log_file.chmod(0o666)
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                start_new_session=True,
+                **self.process_options(),
+            )
+        wait_until(lambda: self.process.poll() is not None or self.is_ready(), self.log)
+        if self.process.poll() is not None:
+            raise AssertionError(f"{command[0]} ended at once:\n{self.log()}")
+        return self
+
+    def stop(self):
+        process, self.process = self.process, None
+        if not process:
+            return
+        self.site.backend.gate.set()
+        process.terminate()
+        try:
+            process.wait(PATIENCE)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def kill_workers(self):
+        """Kills them all, and waits for their replacements."""
+        doomed = set(self.workers())
+        for pid in doomed:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        wait_until(
+            lambda: not any(map(is_alive, doomed)) and len(self.workers()) >= WORKERS, self.log
+        )
+
+    def send(self, target="/", method="GET", headers=(), source="127.0.0.1"):
+        """Returns the open socket. `headers` is a list of lines, sent as they are."""
+        lines = [f"{method} {target} HTTP/1.1", "Host: example.com", "Connection: close", *headers]
+        lines += ["Content-Length: 0"] if method == "POST" else []
+        connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE, (source, 0))
+        connection.sendall("\r\n".join([*lines, "", ""]).encode())
+        return connection
+
+    @staticmethod
+    def receive(connection, method="GET"):
+        with connection, closing(http.client.HTTPResponse(connection, method=method)) as response:
+            response.begin()
+            return Answer(response.status, response.headers, response.read())
+
+    def ask(self, target="/", method="GET", headers=(), source="127.0.0.1"):
+        return self.receive(self.send(target, method, headers, source), method)
+
+    def statuses(self, count, target="/", **more):
+        """Of `count` requests, sent in parallel."""
+        return tally([lambda: self.ask(target, **more)] * count)
+
+
+def tally(requests):
+    barrier = threading.Barrier(len(requests))
+
+    def status_of(request):
+        barrier.wait(PATIENCE)
+        return request().status
+
+    with ThreadPoolExecutor(len(requests)) as pool:
+        return Counter(pool.map(status_of, requests))
+
+
+class Site(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="ratemap-test-")
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+        self.folder.chmod(0o755)
+        self.region = self.make_folder("state") / "region"
+        self.config = self.folder / "limits.ini"
+        self.backend = Backend()
+        self.addCleanup(self.backend.close)
+
+    def make_folder(self, name):
+        """A new one, which USER may write in."""
+        folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.folder))
+        folder.chmod(0o755)
+        if USER:
+            shutil.chown(folder, USER, USER)
+        return folder
+
+    def free_port(self):
+        return free_port(self)
+
+    def configure(self, text, owner=USER):
+        draft = self.config.with_suffix(".new")
+        access = f"owner = {owner}\n" if owner else ""
+        draft.write_text(f"[ratemap]\nregion = {self.region}\n{access}{text}\n")
+        draft.chmod(0o644)
+        draft.replace(self.config)
+
+    def ratemap(self, *arguments, statuses=(0,)):
+        command = [RATEMAP, "-c", self.config, *arguments]
+        done = subprocess.run(command, capture_output=True, timeout=PATIENCE, check=False)
+        self.assertIn(done.returncode, statuses, done.stderr)
+        return done.stdout.decode()
+
+    def stats(self):
+        return json.loads(self.ratemap("stats", "--json"))
+
+    def remaining(self, policy, key):
+        answer = self.ratemap("peek", "--json", "--", policy, key, statuses=(0, 1))
+        return json.loads(answer)["remaining"]
+
+    def start_redis(self):
+        """Returns its process, and a [redis] section that no stall of the machine trips."""
+        port, folder = self.free_port(), self.make_folder("redis")
+        log = folder / "log"
+        log.touch()
+        options = ["--bind", "127.0.0.1", "--port", str(port), "--dir", folder, "--save", ""]
+        process = subprocess.Popen([program("redis-server"), *options, "--logfile", log])
+        self.addCleanup(process.wait)
+        self.addCleanup(process.kill)
+        wait_until(lambda: "Ready to accept" in log.read_text(), log.read_text)
+        return process, f"[redis]\nurl = redis://127.0.0.1:{port}\ntimeout = 10s\n"

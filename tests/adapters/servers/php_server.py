@@ -1,0 +1,156 @@
+"""PHP-FPM behind a plain nginx, set up from the examples in the manual; and PHP's command line."""
+
+import json
+import signal
+import subprocess
+
+from harness import BUILD, EXAMPLES, PATIENCE, USER, WORKERS, Server, program, wait_until
+
+EXTENSION = BUILD / "adapters/php/ratemap.so"
+PHP = ["php8.2", "-n", "-d", f"extension={EXTENSION}"]
+
+APPLICATION = """
+if (str_starts_with($_SERVER['REQUEST_URI'], '/held')) {
+    file_get_contents('http://127.0.0.1:' . getenv('BACKEND_PORT') . '/held');
+}
+echo 'ok';
+"""
+
+# The lines of nginx's own fastcgi_params that matter here.
+FASTCGI_PARAMS = """
+fastcgi_param QUERY_STRING $query_string;
+fastcgi_param REQUEST_METHOD $request_method;
+fastcgi_param CONTENT_TYPE $content_type;
+fastcgi_param CONTENT_LENGTH $content_length;
+fastcgi_param REQUEST_URI $request_uri;
+fastcgi_param REMOTE_ADDR $remote_addr;
+"""
+
+# Lets a script report what a call returns or throws.
+PRELUDE = """
+declare(strict_types=1);
+function attempt(callable $call): mixed {
+    try {
+        return $call();
+    } catch (Throwable $thrown) {
+        return $thrown::class . ': ' . $thrown->getMessage();
+    }
+}
+function say(mixed ...$values): void {
+    echo json_encode($values, JSON_THROW_ON_ERROR | JSON_INVALID_UTF8_SUBSTITUTE);
+}
+"""
+
+
+def run_php(site, code, *settings):
+    settings = [f"ratemap.config={site.config}", "log_errors=1", "display_errors=0", *settings]
+    command = [*PHP, *(f"-d{setting}" for setting in settings), "-r", PRELUDE + code]
+    return subprocess.run(
+        command, cwd=site.folder, capture_output=True, text=True, timeout=PATIENCE, check=False
+    )
+
+
+def said_by(site, code, *settings):
+    """The values that the code passes to say(). It must log nothing."""
+    done = run_php(site, "$limiter = new Ratemap\\Limiter();" + code, *settings)
+    site.assertEqual((done.returncode, done.stderr), (0, ""), done.stdout)
+    return json.loads(done.stdout)
+
+
+class FrontNginx(Server):
+    def __init__(self, fpm):
+        super().__init__(fpm.site)
+        self.fpm = fpm
+        self.port = fpm.port
+
+    def command(self):
+        temporary = ["client_body", "fastcgi", "proxy", "scgi", "uwsgi"]
+        (self.folder / "fastcgi_params").write_text(self.fpm.fastcgi_params)
+        (self.folder / "nginx.conf").write_text(
+            f"""
+            {f"user {USER};" if USER else ""}
+            daemon off;
+            pid pid;
+            events {{}}
+            http {{
+                access_log off;
+                {" ".join(f"{kind}_temp_path {kind};" for kind in temporary)}
+                server {{
+                    listen 127.0.0.1:{self.port};
+                    {self.fpm.example("php-nginx.conf")}
+                }}
+            }}
+            """
+        )
+        return [program("nginx"), "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+
+    def is_ready(self):
+        return bool(self.workers())
+
+
+class PhpServer(Server):
+    """With a `script`, nothing is prepended: the script must guard itself."""
+
+    def __init__(self, site, on_error="allow", script=None, pool="", workers=WORKERS):
+        super().__init__(site, on_error)
+        self.script = script
+        self.pool = pool
+        self.worker_count = workers
+        self.fastcgi_params = FASTCGI_PARAMS
+        self.socket = self.folder / "shop.sock"
+        self.front = FrontNginx(self)
+
+    def example(self, name):
+        text = (EXAMPLES / name).read_text()
+        text = text.replace("/etc/ratemap/limits.ini", str(self.site.config))
+        return text.replace("/srv/shop", str(self.folder)).replace("/run/php", str(self.folder))
+
+    def command(self):
+        guard = self.example("php-guard.php") if self.script is None else ""
+        owners = ["user", "group", "listen.owner"] if USER else []
+        lines = [
+            "[global]",
+            f"error_log = {self.log_file}",
+            "[shop]",
+            *(f"{setting} = {USER}" for setting in owners),
+            f"listen = {self.socket}",
+            "pm = static",
+            f"pm.max_children = {self.worker_count}",
+            f"env[BACKEND_PORT] = {self.site.backend.port}",
+            f"php_admin_value[error_log] = {self.log_file}",
+            "php_admin_flag[log_errors] = on",
+            "php_admin_flag[display_errors] = off",
+            f"php_admin_value[ratemap.on_error] = {self.on_error}",
+            self.example("php-pool.conf"),
+            self.pool,
+        ]
+        for name, text in [
+            ("fpm.conf", "\n".join(lines)),
+            ("php-guard.php", guard),
+            ("index.php", f"<?php {PRELUDE} {self.script or APPLICATION}"),
+        ]:
+            (self.folder / name).write_text(text)
+            (self.folder / name).chmod(0o644)
+        return [program("php-fpm8.2"), *PHP[1:], "-F", "-y", self.folder / "fpm.conf"]
+
+    def is_ready(self):
+        return len(self.workers()) >= self.worker_count
+
+    def start(self):
+        super().start()
+        self.front.start()
+        return self
+
+    def stop(self):
+        self.front.stop()
+        super().stop()
+
+    def reload(self):
+        old = set(self.workers())
+        self.process.send_signal(signal.SIGUSR2)
+        wait_until(lambda: len(set(self.workers()) - old) >= self.worker_count, self.log)
+
+    def said(self, target="/", **more):
+        answer = self.ask(target, **more)
+        self.site.assertEqual(answer.status, 200, self.log())
+        return json.loads(answer.body)

@@ -1,0 +1,219 @@
+#include "cluster/multi_host/site.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cluster/lease/key_digest.h"
+
+static pid_t syncers[64];
+static size_t syncer_count;
+static _Atomic int64_t *redis_now_us;
+
+void pause_ms(int ms)
+{
+    nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000L}, NULL);
+}
+
+static int run_syncer(ratemap *map, int ready)
+{
+    sigset_t term;
+    int number;
+
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || sigprocmask(SIG_BLOCK, &term, NULL) != 0 ||
+        ratemap_sync_start(map, NULL, NULL) != RATEMAP_OK || write(ready, "", 1) != 1)
+        return EXIT_FAILURE;
+    sigwait(&term, &number);
+    ratemap_close(map);
+    return EXIT_SUCCESS;
+}
+
+#ifdef RATEMAP_COVERED
+void __gcov_dump(void); /* NOLINT(bugprone-reserved-identifier) */
+#else
+#define __gcov_dump() ((void)0) /* NOLINT(bugprone-reserved-identifier) */
+#endif
+
+pid_t start_syncer(ratemap *map)
+{
+    int ends[2];
+    char byte;
+
+    cr_assert_eq(pipe(ends), 0);
+    pid_t child = fork();
+    if (child == 0) {
+        int status = run_syncer(map, ends[1]);
+        __gcov_dump();
+        _exit(status);
+    }
+    close(ends[1]);
+    cr_assert_eq(read(ends[0], &byte, 1), 1);
+    close(ends[0]);
+    cr_assert_lt(syncer_count, COUNT_OF(syncers));
+    return syncers[syncer_count++] = child;
+}
+
+void pause_syncer(pid_t syncer)
+{
+    kill(syncer, SIGSTOP);
+    cr_assert_eq(waitpid(syncer, NULL, WUNTRACED), syncer);
+}
+
+void end_syncer(pid_t syncer, int signal)
+{
+    int status;
+
+    for (size_t i = 0; i < syncer_count; i++)
+        syncers[i] = syncers[i] == syncer ? 0 : syncers[i];
+    kill(syncer, signal);
+    kill(syncer, SIGCONT);
+    cr_assert_eq(waitpid(syncer, &status, 0), syncer);
+    cr_assert_eq(status, signal == SIGTERM ? 0 : signal, "the syncer ended with status %#x",
+                 status);
+}
+
+void clean_up_site(void)
+{
+    for (size_t i = 0; i < syncer_count; i++) {
+        if (syncers[i])
+            end_syncer(syncers[i], SIGTERM);
+    }
+    clean_up();
+    test_redis_clean_up();
+}
+
+struct site site_on(const char *url, int hosts, const char *redis_keys, const char *policy)
+{
+    struct site site = {0};
+
+    snprintf(site.header, sizeof site.header, "[redis]\nurl = %s\nhosts = %d\n%s\n", url, hosts,
+             redis_keys);
+    for (int host = 0; host < hosts; host++) {
+        site.maps[host] = open_text("%s[policy p]\nscope = cluster\n%s", site.header, policy);
+        site.p[host] = ratemap_find(site.maps[host], "p");
+        site.syncers[host] = start_syncer(site.maps[host]);
+        AWAIT(sync_stats_of(site.maps[host]).is_reachable);
+    }
+    return site;
+}
+
+struct site site_start(int hosts, const char *redis_keys, const char *policy)
+{
+    struct test_redis *redis = test_redis_start(NULL);
+    struct site site = site_on(redis->url, hosts, redis_keys, policy);
+
+    site.redis = redis;
+    return site;
+}
+
+void site_apply(const struct site *site, int host, const char *policy)
+{
+    char text[1024];
+    ratemap_error error;
+
+    snprintf(text, sizeof text, "%s[policy p]\nscope = cluster\n%s", site->header, policy);
+    cr_assert_eq(ratemap_apply_text(site->maps[host], text, &error), RATEMAP_OK, "%s",
+                 error.message);
+}
+
+static struct test_redis *start_stopped_redis(int64_t now_ns)
+{
+    static char variable[192];
+    int64_t now_us = now_ns / 1000;
+    const char *path = write_file("clock", &now_us, sizeof now_us);
+    int fd = open(path, O_RDWR);
+
+    redis_now_us = mmap(NULL, sizeof now_us, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    cr_assert_neq((void *)redis_now_us, MAP_FAILED);
+    close(fd);
+    snprintf(variable, sizeof variable, "STOPPED_CLOCK_FILE=%s", path);
+    cr_assert_not_null(getenv("STOPPED_CLOCK"), "STOPPED_CLOCK must name the module");
+    return test_redis_start(
+        &(struct test_redis_options){.preload = getenv("STOPPED_CLOCK"), .variable = variable});
+}
+
+struct site site_start_stopped(int64_t now_ns, const char *policy)
+{
+    struct test_redis *redis = start_stopped_redis(now_ns);
+    struct site site = site_on(redis->url, 1, PATIENT, policy);
+
+    site.redis = redis;
+    return site;
+}
+
+void set_redis_clock(int64_t now_ns)
+{
+    *redis_now_us = now_ns / 1000;
+}
+
+ratemap_decision check(ratemap_policy *policy, const char *key, double cost)
+{
+    ratemap_decision decision;
+
+    cr_assert_geq(ratemap_check(policy, key, strlen(key), cost, &decision), 0);
+    return decision;
+}
+
+ratemap_decision peek(ratemap_policy *policy, const char *key, double cost)
+{
+    ratemap_decision decision;
+
+    cr_assert_geq(ratemap_peek(policy, key, strlen(key), cost, &decision), 0);
+    return decision;
+}
+
+ratemap_sync_stats sync_stats_of(ratemap *map)
+{
+    ratemap_sync_stats stats = {.size = sizeof stats};
+
+    cr_assert_eq(ratemap_region_sync_stats(map, &stats), RATEMAP_OK);
+    return stats;
+}
+
+struct settings redis_key_of(const char *key)
+{
+    struct key_name name = key_name_of(key, strlen(key));
+    struct settings text = {"ratemap:v1:p:"};
+
+    for (size_t i = 0; i < sizeof name; i++)
+        snprintf(text.text + strlen(text.text), 3, "%02x", ((const uint8_t *)name.words)[i]);
+    return text;
+}
+
+double used_in_redis(const struct test_redis *server, const char *key)
+{
+    return (double)test_redis_number(server, "HGET %s used", redis_key_of(key).text) / 1000;
+}
+
+void expect_every_key_to_expire(const struct test_redis *server)
+{
+    redisReply *keys = test_redis_command(server, "KEYS *");
+
+    cr_assert_eq(keys->type, REDIS_REPLY_ARRAY);
+    for (size_t i = 0; i < keys->elements; i++)
+        cr_expect_neq(test_redis_number(server, "PTTL %s", keys->element[i]->str), -1, "%s",
+                      keys->element[i]->str);
+    freeReplyObject(keys);
+}
+
+ratemap_request flagged_request(ratemap_policy *policy, const char *key, uint32_t flags)
+{
+    return (ratemap_request){policy, key, strlen(key), 1, .flags = flags};
+}
+
+ratemap_decision see_through(ratemap_decision decision, ratemap_decision *each)
+{
+    while (decision.status == RATEMAP_PENDING) {
+        nanosleep(&(struct timespec){0, decision.retry_after_ns % SECONDS(1)}, NULL);
+        ratemap_poll(decision.ticket, &decision, each);
+    }
+    return decision;
+}

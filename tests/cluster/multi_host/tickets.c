@@ -1,0 +1,180 @@
+/* RATEMAP_NOWAIT. */
+#include <signal.h>
+#include <stdio.h>
+
+#include "cluster/multi_host/site.h"
+#include "handle/map.h"
+#include "support/race.h"
+
+SITE_SUITE(tickets);
+
+static ratemap_decision begin(ratemap_policy *policy)
+{
+    ratemap_request request = flagged_request(policy, "key", RATEMAP_NOWAIT);
+    ratemap_decision decision;
+
+    cr_assert_eq(ratemap_check_batch(&request, 1, &decision), RATEMAP_PENDING);
+    cr_assert(decision.status == RATEMAP_PENDING && !decision.allowed && decision.policy == policy);
+    cr_assert_gt(decision.retry_after_ns, 0);
+    return decision;
+}
+
+Test(tickets, a_pending_request_is_charged_and_counted_once_however_often_it_is_polled)
+{
+    struct site site = site_start(1, PATIENT, UNLEASED(10));
+    ratemap_header headers[RATEMAP_HEADERS_MAX];
+
+    test_redis_pause(site.redis);
+    ratemap_decision pending = begin(site.p[0]);
+    for (int i = 0; i < 100; i++)
+        cr_assert_eq(ratemap_poll(pending.ticket, NULL, NULL), RATEMAP_PENDING);
+    cr_expect_eq(ratemap_headers(&pending, headers, COUNT_OF(headers)), 0);
+    test_redis_resume(site.redis);
+
+    ratemap_decision decision = see_through(pending, NULL);
+    cr_expect(decision.allowed && decision.remaining == 9 && decision.ticket.opaque == 0);
+    cr_expect_eq(ratemap_poll(pending.ticket, &decision, NULL), RATEMAP_ERR_TICKET);
+    cr_expect_eq(decision.status, RATEMAP_ERR_TICKET);
+    cr_expect_eq(ratemap_cancel(pending.ticket), RATEMAP_ERR_TICKET);
+    cr_expect_eq(ratemap_cancel((ratemap_ticket){0}), RATEMAP_ERR_TICKET);
+    cr_expect(used_in_redis(site.redis, "key") == 1 && stats_of(site.p[0]).allowed == 1);
+}
+
+Test(tickets, a_route_counts_a_pending_request_when_it_is_decided_and_a_cancelled_one_never)
+{
+    static ratemap_match match;
+    struct site site = site_start(1, PATIENT, UNLEASED(1) "[route r]\nmatch = *\napply = p");
+    ratemap_http_request request = {sizeof request, .flags = RATEMAP_NOWAIT};
+    ratemap_route_info info = {.size = sizeof info};
+    ratemap_decision pending[3];
+
+    test_redis_pause(site.redis);
+    cr_assert_eq(ratemap_route_match(site.maps[0], &request, &match), RATEMAP_OK);
+    for (size_t i = 0; i < COUNT_OF(pending); i++)
+        cr_assert_eq(ratemap_route_check(&match, &pending[i], NULL), RATEMAP_PENDING);
+    test_redis_resume(site.redis);
+    see_through(pending[0], NULL);
+    see_through(pending[1], NULL);
+    ratemap_cancel(pending[2].ticket);
+
+    ratemap_route_describe(match.route, &info);
+    cr_expect_eq(info.allowed + info.denied, 2);
+}
+
+Test(tickets, a_cancelled_request_is_not_charged_at_whatever_stage)
+{
+    struct site site = site_start(1, PATIENT, UNLEASED(10));
+
+    cr_assert(check(site.p[0], "key", 1).allowed);
+    ratemap_decision answered = begin(site.p[0]);
+    AWAIT(used_in_redis(site.redis, "key") == 2);
+    test_redis_pause(site.redis);
+    ratemap_decision sent = begin(site.p[0]);
+    AWAIT(sync_stats_of(site.maps[0]).calls == 3);
+    pause_syncer(site.syncers[0]);
+    ratemap_decision posted = begin(site.p[0]);
+
+    cr_expect_eq(ratemap_cancel(answered.ticket), RATEMAP_OK);
+    cr_expect_eq(ratemap_cancel(sent.ticket), RATEMAP_OK);
+    cr_expect_eq(ratemap_cancel(posted.ticket), RATEMAP_OK);
+    kill(site.syncers[0], SIGCONT);
+    test_redis_resume(site.redis);
+    AWAIT(sync_stats_of(site.maps[0]).calls >= 5 && used_in_redis(site.redis, "key") == 1);
+    cr_expect_eq(stats_of(site.p[0]).allowed, 1);
+}
+
+Test(tickets, a_ticket_that_runs_out_of_time_falls_back)
+{
+    struct site site = site_start(1, "timeout = 300ms", UNLEASED(10) "on_unreachable = deny");
+
+    test_redis_pause(site.redis);
+    ratemap_decision decision = see_through(begin(site.p[0]), NULL);
+    cr_expect(decision.status == RATEMAP_DENIED && decision.reason == RATEMAP_REASON_UNREACHABLE);
+    test_redis_resume(site.redis);
+    AWAIT(sync_stats_of(site.maps[0]).is_reachable && peek(site.p[0], "key", 1).remaining == 10);
+}
+
+Test(tickets, a_crowd_on_a_cold_key_is_served_by_a_few_calls)
+{
+    static ratemap_request requests[500];
+    static ratemap_decision decisions[COUNT_OF(requests)];
+    struct site site = site_start(1, PATIENT, WINDOW(300));
+    int admitted = 0;
+
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        requests[i] = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
+    test_redis_pause(site.redis);
+    cr_assert_eq(ratemap_check_batch(requests, COUNT_OF(requests), decisions), RATEMAP_PENDING);
+    test_redis_resume(site.redis);
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        admitted += see_through(decisions[i], NULL).allowed;
+    cr_expect_eq(admitted, 300);
+    cr_expect_lt(sync_stats_of(site.maps[0]).calls, 20);
+}
+
+Test(tickets, more_requests_than_the_exchange_holds_fall_back)
+{
+    static ratemap_request requests[5000];
+    static ratemap_decision decisions[COUNT_OF(requests)];
+    struct site site = site_start(1, PATIENT, UNLEASED(10000));
+    int pending = 0;
+
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        requests[i] = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
+    ratemap_check_batch(requests, COUNT_OF(requests), decisions);
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        pending += decisions[i].status == RATEMAP_PENDING;
+        cr_assert(see_through(decisions[i], NULL).allowed);
+    }
+    cr_expect(pending == 4096 && stats_of(site.p[0]).fallback == 904);
+    cr_expect_eq(used_in_redis(site.redis, "key"), 4096);
+}
+
+static int64_t poll_and_close(void *context, int index)
+{
+    const ratemap_decision *pending = context;
+    int status = ratemap_poll(pending->ticket, NULL, NULL);
+
+    (void)index;
+    ratemap_close(pending->policy->map);
+    return status;
+}
+
+Test(tickets, a_ticket_is_not_a_forked_childs_but_ends_when_its_map_is_closed)
+{
+    struct site site = site_start(1, PATIENT, UNLEASED(10));
+    ratemap_decision pending = begin(site.p[0]);
+
+    cr_expect_eq(in_child(poll_and_close, &pending), RATEMAP_ERR_TICKET);
+    cr_expect_eq(see_through(pending, NULL).remaining, 9);
+
+    char text[512];
+    snprintf(text, sizeof text, "%s[policy p]\nscope = cluster\n" UNLEASED(10), site.header);
+    ratemap *map = ratemap_open_text(text, NULL);
+    cr_assert_eq(ratemap_sync_start(map, NULL, NULL), RATEMAP_OK);
+    pending = begin(ratemap_find(map, "p"));
+    AWAIT(used_in_redis(site.redis, "key") == 2);
+    ratemap_close(map);
+    cr_expect_eq(ratemap_cancel(pending.ticket), RATEMAP_ERR_TICKET);
+    cr_expect_eq(used_in_redis(site.redis, "key"), 1);
+}
+
+Test(tickets, only_a_cluster_policy_needs_out_with_the_flag)
+{
+    struct site site = site_start(1, PATIENT, UNLEASED(10) "[policy h]\nlimit = 5/s");
+    ratemap_request cluster = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
+    ratemap_request host = flagged_request(ratemap_find(site.maps[0], "h"), "key", RATEMAP_NOWAIT);
+
+    cr_expect_eq(ratemap_check_batch(&cluster, 1, NULL), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_check_batch(&host, 1, NULL), RATEMAP_OK);
+}
+
+Test(tickets, a_policy_that_is_removed_meanwhile_gives_an_error)
+{
+    struct site site = site_start(1, PATIENT, UNLEASED(10));
+    ratemap_decision pending = begin(site.p[0]), each;
+
+    cr_assert_eq(ratemap_apply_text(site.maps[0], "[policy h]\nlimit = 5/s", NULL), RATEMAP_OK);
+    cr_expect_eq(see_through(pending, &each).status, RATEMAP_ERR_REMOVED);
+    cr_expect_eq(each.status, RATEMAP_ERR_REMOVED);
+}

@@ -1,0 +1,11 @@
+simulation = executable(
+  'simulation',
+  'main.c',
+  'world.c',
+  '../../support/lease_store.c',
+  dependencies: plain_support,
+)
+test('simulated bound', simulation, args: ['seeded', is_slow ? '100' : '1000'], env: environment, timeout: 900)
+if not is_slow
+  test('simulated targets', simulation, args: 'targets', timeout: 900)
+endif

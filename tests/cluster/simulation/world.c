@@ -1,0 +1,240 @@
+#include "cluster/simulation/world.h"
+
+#include <err.h>
+#include <stdlib.h>
+
+#include "support/lease_store.h"
+#include "support/random.h"
+
+#define TICK_NS     (50 * NS_PER_US)
+#define EPOCH_NS    (1800000000 * NS_PER_SECOND)
+#define FINGERPRINT UINT64_C(0x100)
+#define SLOTS       (2 * GROUP_SLOTS)
+
+enum phase { IDLE, ORDER_ON_ITS_WAY, REPLY_ON_ITS_WAY };
+
+struct host {
+    struct shared_pair slots[SLOTS];
+    struct lease_record records[SLOTS];
+    struct table table;
+    struct keeper keeper;
+    struct holding holding;
+    bool has_holding;
+    uint64_t queued;
+
+    enum phase phase;
+    struct order order;
+    struct reply reply;
+    int64_t last_report;
+};
+
+static struct {
+    const struct setting *setting;
+    uint64_t seed;
+    uint64_t now;
+    struct quota quota;
+    struct store redis, exact;
+    struct ticket_counter tickets[TICKET_COUNTERS];
+    struct host *hosts;
+    uint64_t *due_ns; /* apart from the hosts, as every tick reads them all */
+    uint64_t window, admitted_in_window;
+    struct result result;
+} world;
+
+static uint64_t read_clock(const void *clock)
+{
+    return *(const uint64_t *)clock;
+}
+
+static bool is_faulty(void)
+{
+    return world.setting->fault_odds && random_below(&world.seed, world.setting->fault_odds) == 0;
+}
+
+static void admit(void)
+{
+    uint64_t limit = world.setting->limit, window = world.now / NS_PER_SECOND;
+    uint64_t minted = limit + scale_by(limit, world.now - EPOCH_NS, NS_PER_SECOND);
+
+    world.admitted_in_window = window == world.window ? world.admitted_in_window + 1 : 1;
+    world.window = window;
+    world.result.admitted++;
+    world.result.overshoot =
+        max_u64(world.result.overshoot, world.quota.has_windows
+                                            ? subtract_or_zero(world.admitted_in_window, limit)
+                                            : subtract_or_zero(world.result.admitted, minted));
+}
+
+static void set_due(const struct host *host, uint64_t due_ns)
+{
+    world.due_ns[host - world.hosts] = due_ns;
+}
+
+static void adopt(struct host *host)
+{
+    if (!host->has_holding)
+        host->has_holding =
+            holding_adopt(&host->holding, &host->keeper, lease_place(&host->table, FINGERPRINT));
+}
+
+static void follow(struct host *host, enum next_step next)
+{
+    host->has_holding = next != NEXT_GONE;
+    host->phase = next == NEXT_SEND ? ORDER_ON_ITS_WAY : IDLE;
+    world.result.calls += next == NEXT_SEND;
+    set_due(host, next == NEXT_SEND   ? world.now + ONE_WAY_NS
+                  : next == NEXT_REST ? host->holding.due_ns
+                                      : UINT64_MAX);
+}
+
+static void serve_queue(struct host *host)
+{
+    while (host->phase == IDLE && host->queued > 0) {
+        struct sighting seen;
+
+        adopt(host);
+        host->queued--;
+        enum draw draw = holding_draw(&host->holding, PURPOSE_CHECK, THOUSAND, &seen);
+        if (draw == DRAW_SPENT)
+            admit();
+        world.result.denied += draw == DRAW_REFUSED;
+        if (draw != DRAW_UNKNOWN)
+            continue;
+        host->order = order_for(&world.quota, PURPOSE_CHECK, THOUSAND);
+        follow(host, holding_ask(&host->holding, &host->order, host->queued * THOUSAND));
+    }
+}
+
+static void check(struct host *host)
+{
+    struct place place = lease_place(&host->table, FINGERPRINT);
+    struct sighting seen = lease_sight(&host->table, place);
+    uint64_t state;
+
+    seen.now = world.now;
+    enum draw draw =
+        lease_draw(&world.quota, seen, THOUSAND, world.quota.sharing.overdraft_milli, &state);
+    world.result.denied += draw == DRAW_REFUSED;
+    if (draw == DRAW_UNKNOWN) {
+        world.result.waited++;
+        host->queued++;
+        serve_queue(host);
+    }
+    if (draw != DRAW_SPENT && draw != DRAW_ON_CREDIT)
+        return;
+
+    bool notifies = lease_needs_notice(state);
+    place.slot->state = notifies ? state | LEASE_ASKED : state;
+    admit();
+    if (notifies && host->phase == IDLE)
+        set_due(host, world.now);
+}
+
+static void replace_syncer(struct host *host)
+{
+    host->keeper.term = host->keeper.term % LEASE_TERMS + 1;
+    host->has_holding = false;
+    adopt(host);
+}
+
+static void run_order(struct host *host)
+{
+    if (is_faulty()) {
+        host->reply.now_us = 0;
+    } else {
+        host->reply = store_run(&world.redis, &host->order, &host->last_report, world.now);
+        if (host->reply.is_admitted)
+            admit();
+        world.result.denied += host->order.cost > 0 && !host->reply.is_admitted;
+    }
+    host->phase = REPLY_ON_ITS_WAY;
+    set_due(host, world.now + ONE_WAY_NS);
+}
+
+static void take_reply(struct host *host)
+{
+    if (host->reply.now_us == 0 || is_faulty())
+        holding_unanswered(&host->holding);
+    else if (is_faulty())
+        replace_syncer(host);
+    else
+        holding_settle(&host->holding, &host->reply);
+    follow(host, NEXT_REST);
+    serve_queue(host);
+}
+
+static void wake(struct host *host)
+{
+    if (host->phase == ORDER_ON_ITS_WAY) {
+        run_order(host);
+    } else if (host->phase == REPLY_ON_ITS_WAY) {
+        take_reply(host);
+    } else {
+        adopt(host);
+        follow(host, holding_review(&host->holding, &host->order));
+    }
+}
+
+static struct host *pick_host(void)
+{
+    const struct setting *setting = world.setting;
+
+    if (setting->shape == MOVING)
+        return &world.hosts[(world.now - EPOCH_NS) / setting->stay_ns % setting->hosts];
+    if (setting->shape == SKEWED && random_below(&world.seed, 10) > 0)
+        return &world.hosts[0];
+    return &world.hosts[random_below(&world.seed, setting->hosts)];
+}
+
+static void tick(void)
+{
+    struct order one = order_for(&world.quota, PURPOSE_CHECK, THOUSAND);
+    uint64_t due = scale_by(world.setting->offered, world.now - EPOCH_NS, NS_PER_SECOND);
+
+    for (; world.result.offered < due; world.result.offered++) {
+        world.result.quota += (uint64_t)store_run(&world.exact, &one, NULL, world.now).is_admitted;
+        check(pick_host());
+    }
+    for (uint64_t i = 0; i < world.setting->hosts; i++) {
+        if (world.due_ns[i] <= world.now)
+            wake(&world.hosts[i]);
+    }
+}
+
+static struct quota quota_for(const struct setting *setting)
+{
+    struct policy policy = {
+        .algorithm = setting->algorithm,
+        .limit = {setting->limit * MILLION, NS_PER_SECOND, setting->limit * THOUSAND, 0},
+        .sharing = {setting->lease ? LEASE_FIXED : LEASE_AUTO, FALLBACK_DENY,
+                    setting->lease * THOUSAND, setting->overdraft * THOUSAND},
+    };
+    return quota_of(&policy, setting->hosts);
+}
+
+struct result simulate(const struct setting *setting)
+{
+    world.setting = setting;
+    world.seed = setting->seed << 32;
+    world.now = EPOCH_NS;
+    world.quota = quota_for(setting);
+    world.redis = world.exact = store_open(&world.quota, world.now);
+    world.hosts = calloc(setting->hosts, sizeof *world.hosts);
+    world.due_ns = calloc(setting->hosts, sizeof *world.due_ns);
+    world.window = 0;
+    world.result = (struct result){0};
+    if (!world.hosts || !world.due_ns)
+        errx(EXIT_FAILURE, "out of memory");
+
+    for (struct host *host = world.hosts; host < world.hosts + setting->hosts; host++) {
+        host->table = table_at(host->slots, 2, LEASE_RECORD_WORDS, world.tickets);
+        host->keeper = (struct keeper){&world.quota,      &host->table,       1, 1,
+                                       .now = read_clock, .clock = &world.now};
+        set_due(host, UINT64_MAX);
+    }
+    for (; world.now < EPOCH_NS + setting->seconds * NS_PER_SECOND; world.now += TICK_NS)
+        tick();
+    free(world.due_ns);
+    free(world.hosts);
+    return world.result;
+}

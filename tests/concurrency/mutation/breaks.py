@@ -1,0 +1,209 @@
+"""Faults to put in the library. Each has the schedules that find it, and its edits under lib/."""
+
+SEEDS = "seeded 200000"
+CLOCK = "clock 200000"
+LEASES = "leases 200000"
+ERRANDS = "mailbox 200000"
+
+BREAKS = {
+    "the swap is split into a comparison and two stores": (
+        "explore 10000 last-token",
+        "base/atomic.h",
+        "    before_pair_swap(&pair->tag, expected.tag == desired.tag);",
+        "if (!pair_is_unchanged(pair, expected)) return false;"
+        "shared_store(&pair->state, desired.state); shared_store(&pair->tag, desired.tag);"
+        "return true;",
+    ),
+    "a counter is raised by a load and a store": (
+        SEEDS,
+        "base/atomic.h",
+        "    return shared_add(word, 1);",
+        "uint64_t old = shared_load(word); shared_store(word, old + 1); return old;",
+    ),
+    "an insertion drops its second scan": (
+        "explore 10000 twins-apart",
+        "table/insert.c",
+        "        if (slot == claim.slot)",
+        "if (slot)",
+    ),
+    "a claim leaves its rival standing": (
+        SEEDS,
+        "table/insert.c",
+        "        if (is_rival && !place_vacate(other))",
+        "if (false)",
+    ),
+    "a newcomer waits for a twin's claim": (
+        "explore 10000 twins",
+        "engine/slot_alloc.c",
+        "        return pick(newcomer, twin, false);",
+        "return WELCOME_AGAIN;",
+    ),
+    "an eviction is not counted": (
+        "explore 10000 eviction",
+        "engine/slot_alloc.c",
+        "        if (newcomer->evicts)",
+        "if (false)",
+    ),
+    "a check trusts the time that it read before the slot": (
+        "explore 10000 parked",
+        "engine/attempt.h",
+        "    if (unlikely(!was_settled(algorithm, view, place)))",
+        "uint64_t before = timeline_read(&view->timeline, question->timing);"
+        "place.seen = pair_load(place.slot);"
+        "if (unlikely(!was_settled(algorithm, view, place)))",
+        "    struct verdict verdict = judge(",
+        "now = before; is_early = false; struct verdict verdict = judge(",
+    ),
+    "an early time is trusted for a denial that is about to end": (
+        "explore 10000 early-denial",
+        "engine/attempt.h",
+        "now + GLANCE_EARLY_MAX_NS",
+        "now",
+    ),
+    "an early time takes a newer window for an expired one": (
+        "explore 10000 early-time",
+        "engine/attempt.h",
+        "algorithm->may_be_newer && ",
+        "false && ",
+    ),
+    "an early time is stamped on a log's entry after a refund": (
+        "explore 10000 early-stamp",
+        "algorithm/sliding_log.h",
+        "    .may_be_newer = log_may_be_newer,",
+        "",
+    ),
+    "an early time is stamped on a permit after a release": (
+        "explore 10000 early-stamp",
+        "algorithm/concurrency.h",
+        "    .may_be_newer = permits_may_be_newer,",
+        "",
+    ),
+    "a denial does not read the slot again": (
+        SEEDS,
+        "engine/attempt.h",
+        "unlikely(!pair_is_unchanged(place.slot, place.seen))",
+        "false",
+    ),
+    "a record is judged before it is settled": (
+        SEEDS,
+        "engine/attempt.h",
+        "    if (unlikely(!was_settled(algorithm, view, place)))",
+        "if (false)",
+    ),
+    "a log's cell is written without a second look at the slot": (
+        SEEDS,
+        "algorithm/log_ring.h",
+        "    if ((old & 1) != ring.parity && pair_is_unchanged(slot, seen))",
+        "if ((old & 1) != ring.parity)",
+    ),
+    "a permit's seat is written without a second look at the slot": (
+        SEEDS,
+        "algorithm/permit_array.h",
+        " != ledger.parity && pair_is_unchanged(slot, seen))",
+        " != ledger.parity)",
+    ),
+    "a window that is refunded to zero keeps its end": (
+        "explore 10000 refund-parked",
+        "algorithm/anchored_window.h",
+        "used > 0 ? record.state : anchored_ending(params, now), used",
+        "record.state, used",
+    ),
+    "all-or-nothing keeps its charge after losing a race": (
+        "explore 10000 both-crossed",
+        "check/check_all.c",
+        "            undo_before(joint, i);",
+        "undo_before(joint, 0);",
+    ),
+    "a claim is filled without reading the generation again": (
+        SEEDS,
+        "engine/slot_alloc.c",
+        "    return view_is_current(view) ? WELCOME_ROOM : WELCOME_STALE;",
+        "return WELCOME_ROOM;",
+    ),
+    "a move leaves claims standing in the old table": (
+        SEEDS,
+        "engine/migrate.c",
+        "        return place_vacate(*place); /* (B) */",
+        "return true;",
+    ),
+    "a mover does not check that the key is still frozen": (
+        SEEDS,
+        "engine/migrate.c",
+        "    if (pair_is_unchanged(source.slot, source.seen)) /* (C) */",
+        "if (true)",
+    ),
+    "an expired key's claim is left for a stalled mover": (
+        "explore 10000 mover-parked",
+        "engine/migrate.c",
+        "            if (leave_behind(view, newcomer.fingerprint))",
+        "if (true)",
+    ),
+    "a line starts before the last has ended": (
+        CLOCK,
+        "region/clock_calibration.h",
+        "calibration_floor(line, now.ns)",
+        "0",
+    ),
+    "the kernel's time is used without a second look at the calibration": (
+        CLOCK,
+        "region/clock.c",
+        "    if (!pair_is_unchanged(&shared->calibration, calibration)) /* (C) */",
+        "if (false)",
+    ),
+    "the first line after a trial is used as it was drawn": (
+        CLOCK,
+        "region/clock_calibration.h",
+        "now.cycles - SEGMENT_CYCLES,",
+        "now.cycles,",
+        "now.cycles) - length_ns);",
+        "now.cycles));",
+    ),
+    "the kernel's clock takes over behind the counter": (
+        CLOCK,
+        "region/clock_calibration.h",
+        "{MODE_OFF, calibration_floor(old, kernel_ns)}",
+        "{MODE_OFF, kernel_ns}",
+    ),
+    "a lease is spent after its window": (
+        LEASES,
+        "cluster/lease/lease.h",
+        "balance > 0 && seen.now >= seen.expires_ns ? 0 : balance",
+        "balance",
+    ),
+    "a lease is carried into the next window": (
+        LEASES,
+        "cluster/lease/lease_entry.c",
+        "is_new_window ? 0 : KEEP_ALL",
+        "is_new_window ? KEEP_ALL - 1 : KEEP_ALL",
+    ),
+    "credit is renewed for a key that has no room": (
+        LEASES,
+        "cluster/lease/lease.c",
+        " && !(seen.state & LEASE_BARRED)",
+        "",
+    ),
+    "a syncer that has been replaced goes on crediting": (
+        LEASES,
+        "cluster/lease/lease_entry.c",
+        " && lease_unpack(seen.state).term == holding->keeper->term",
+        "",
+    ),
+    "a late lease pays for the next window's credit": (
+        LEASES,
+        "cluster/lease/lease_entry.c",
+        "before < 0 && edit->granted > 0",
+        "false",
+    ),
+    "a message is believed without its seal": (
+        ERRANDS,
+        "cluster/mailbox/mailbox.c",
+        "message.words[MESSAGE_WORDS - 1] == seal_of(message, serial)",
+        "serial",
+    ),
+    "a withdrawal ignores an answer that has just come": (
+        ERRANDS,
+        "cluster/mailbox/sync_request.c",
+        "if (was_answered && ",
+        "if (!was_answered && ",
+    ),
+}

@@ -1,0 +1,70 @@
+#include "concurrency/scheduler/bare.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "concurrency/scheduler/parking.h"
+#include "support/random.h"
+
+struct bare bare;
+
+uint64_t bare_below(uint64_t bound)
+{
+    return random_below(&bare.seed, bound);
+}
+
+void bare_fail(const char *format, ...)
+{
+    char what[128];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    errx(EXIT_FAILURE, "seed %" PRIu64 ": %s", bare.number, what);
+}
+
+void before_load(const shared_word *word)
+{
+    scheduler_await(READS, (uintptr_t)word, sizeof *word);
+}
+
+void before_write(const shared_word *word)
+{
+    scheduler_await(WRITES, (uintptr_t)word, sizeof *word);
+}
+
+void before_pair_swap(const shared_word *first, bool keeps_first)
+{
+    (void)keeps_first;
+    scheduler_await(WRITES, (uintptr_t)first, 2 * sizeof *first);
+}
+
+bool bare_run(int callers, void (*act)(int caller))
+{
+    static struct schedule schedule;
+
+    schedule.callers = callers;
+    scheduler_run(&schedule, parking_chooser(bare.number, schedule.dies_at), act);
+    if (schedule.ending != ALL_DONE)
+        bare_fail("a call did not end");
+    return schedule.killed != 0;
+}
+
+uint64_t bare_play_seeds(int argc, char **argv, void (*play)(void))
+{
+    uint64_t count = argc == 2 || argc == 3 ? strtoull(argv[1], NULL, 10) : 0;
+    uint64_t first = argc == 3 ? strtoull(argv[2], NULL, 10) : 0;
+
+    if (count == 0)
+        errx(2, "usage: %s COUNT [FIRST-SEED]", argv[0]);
+    for (uint64_t number = first; number < first + count; number++) {
+        bare = (struct bare){number, scatter(number) >> 1, BARE_EPOCH_NS};
+        play();
+    }
+    printf("%" PRIu64 " schedules passed\n", count);
+    return count;
+}

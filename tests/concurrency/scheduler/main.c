@@ -1,0 +1,169 @@
+/* Plays schedules on the real library, and holds each history to the reference model. */
+#include <err.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "concurrency/scheduler/account.h"
+#include "concurrency/scheduler/exhaustive.h"
+#include "concurrency/scheduler/parking.h"
+#include "concurrency/scheduler/scenarios.h"
+#include "concurrency/scheduler/seeded.h"
+#include "concurrency/scheduler/verdict.h"
+
+#define USAGE                                                                                      \
+    "usage: schedules list                     name the scenarios\n"                               \
+    "       schedules explore COUNT [SCENARIO] play all, or COUNT, for each algorithm\n"           \
+    "       schedules seeded COUNT [FIRST]     play schedules that are drawn from seeds\n"         \
+    "       schedules replay SEED              play one again, and print what happened"
+
+#define SCHEDULES_PER_SCENARIO 32
+
+/* The seed of what is being played: NUMBER, or SCENARIO/ALGORITHM/NUMBER. */
+static char seed[96];
+
+static void report_crash(int number)
+{
+    static const char words[] = "crashed; see it again with: schedules replay ";
+
+    if (write(STDERR_FILENO, words, sizeof words - 1) > 0 &&
+        write(STDERR_FILENO, seed, strlen(seed)) > 0 && write(STDERR_FILENO, "\n", 1) > 0)
+        signal(number, SIG_DFL);
+    raise(number);
+}
+
+static const struct schedule *play(const struct scenario *scenario, chooser *choose,
+                                   const int dies_at[CALLERS_MAX], bool is_shown)
+{
+    const struct performance *performance = stage_play(choose, dies_at);
+    const char *fault = find_fault(scenario, performance);
+
+    if (fault || is_shown)
+        print_account(scenario, performance);
+    fflush(stdout);
+    if (fault)
+        errx(EXIT_FAILURE, "%s; see it again with: schedules replay %s", fault, seed);
+    return &performance->schedule;
+}
+
+static void play_seeds(uint64_t first, uint64_t count, bool is_shown)
+{
+    for (uint64_t number = first; number < first + count;) {
+        struct scenario scenario = seeded_scenario(number / SCHEDULES_PER_SCENARIO);
+        int dies_at[CALLERS_MAX];
+
+        snprintf(seed, sizeof seed, "%" PRIu64, number);
+        stage_set(&scenario);
+        do {
+            snprintf(seed, sizeof seed, "%" PRIu64, number);
+            play(&scenario, parking_chooser(number, dies_at), dies_at, is_shown);
+        } while (++number % SCHEDULES_PER_SCENARIO != 0 && number < first + count);
+        stage_strike();
+    }
+}
+
+/* First with nobody killed; then with the first caller killed at each write, until it has no more.
+ * Returns how many were played to their end, which is at most `most`. */
+static uint64_t explore(const struct named_scenario *named, size_t algorithm, uint64_t most,
+                        bool shows_last)
+{
+    struct scenario scenario = scenario_for(named, algorithm);
+    int dies_at[CALLERS_MAX];
+    uint64_t played = 0;
+
+    for (int caller = 0; caller < CALLERS_MAX; caller++)
+        dies_at[caller] = IMMORTAL;
+    stage_set(&scenario);
+    for (bool goes_on = true; goes_on && played < most; dies_at[0]++) {
+        chooser *choose = exhaustive_start();
+        const struct schedule *schedule;
+
+        goes_on = dies_at[0] == IMMORTAL && !named->spares_all;
+        do {
+            snprintf(seed, sizeof seed, "%s/%zu/%" PRIu64, named->name, algorithm, played);
+            schedule = play(&scenario, choose, dies_at, shows_last && played + 1 == most);
+            played += schedule->ending == ALL_DONE;
+            goes_on |= has_caller(schedule->killed, 0);
+        } while (played < most && exhaustive_advance(schedule));
+    }
+    stage_strike();
+    return played;
+}
+
+/* `name` may be NULL, for all. */
+static uint64_t explore_each(const char *name, uint64_t most)
+{
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < named_scenario_count; i++) {
+        const struct named_scenario *named = &named_scenarios[i];
+
+        FOR_ALGORITHMS (algorithm) {
+            if ((name && strcmp(name, named->name) != 0) ||
+                (named->needs_permits && !algorithms[algorithm]->permits))
+                continue;
+
+            uint64_t played = explore(named, algorithm, most, false);
+            printf("%s/%zu: %s %" PRIu64 "\n", named->name, algorithm,
+                   played < most ? "all" : "the first", played);
+            total += played;
+        }
+    }
+    return total;
+}
+
+static uint64_t number_from(const char *text)
+{
+    char *end;
+    uint64_t number = strtoull(text, &end, 10);
+
+    if (end == text || *end)
+        errx(2, USAGE);
+    return number;
+}
+
+static uint64_t replay(char *text)
+{
+    const char *name = strsep(&text, "/"), *algorithm = strsep(&text, "/");
+
+    if (!algorithm) {
+        play_seeds(number_from(name), 1, true);
+        return 1;
+    }
+    for (size_t i = 0; text && i < named_scenario_count; i++) {
+        if (strcmp(name, named_scenarios[i].name) == 0 && number_from(algorithm) < ALGORITHM_COUNT)
+            return explore(&named_scenarios[i], number_from(algorithm), number_from(text) + 1,
+                           true);
+    }
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    uint64_t played = 0;
+
+    signal(SIGSEGV, report_crash);
+    signal(SIGBUS, report_crash);
+    signal(SIGFPE, report_crash);
+    signal(SIGABRT, report_crash);
+    if (argc == 2 && strcmp(argv[1], "list") == 0) {
+        for (size_t i = 0; i < named_scenario_count; i++)
+            puts(named_scenarios[i].name);
+        return EXIT_SUCCESS;
+    }
+    if ((argc == 3 || argc == 4) && strcmp(argv[1], "explore") == 0) {
+        played = explore_each(argv[3], number_from(argv[2]));
+    } else if (argc == 3 && strcmp(argv[1], "replay") == 0) {
+        played = replay(argv[2]);
+    } else if ((argc == 3 || argc == 4) && strcmp(argv[1], "seeded") == 0) {
+        played = number_from(argv[2]);
+        play_seeds(argc == 4 ? number_from(argv[3]) : 0, played, false);
+    }
+    if (played == 0)
+        errx(2, USAGE);
+    printf("%" PRIu64 " schedules passed\n", played);
+    return EXIT_SUCCESS;
+}

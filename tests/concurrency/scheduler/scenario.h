@@ -1,0 +1,76 @@
+/* Who calls what. There is one policy, whose period is PERIOD_SECONDS. */
+#pragma once
+
+#include "concurrency/scheduler/scheduler.h"
+#include "support/settings.h"
+
+/* With at most 4 to a period and waits of whole quarters, every amount is exact in every unit. */
+#define PERIOD_SECONDS 12
+
+/* Those of a table for `keys = 1`, in which any key may have any slot. */
+#define TINY_SLOTS 16
+
+/* The keys from FILLER on only take up slots, unless a script names one. */
+enum { A, B, C, FILLER, KEYS_MAX = FILLER + TINY_SLOTS };
+
+enum verb {
+    END,
+    CHECK,
+    PEEK,
+    CHARGE,
+    REFUND,
+    RESET,
+    RELEASE, /* the caller's newest permit for the key, or else the newest from `before` */
+    RENEW,
+    BOTH,  /* all or nothing: the key, and then the other of A and B */
+    WAIT,  /* moves the time on by `amount` seconds */
+    APPLY, /* the version numbered `amount` */
+    VERIFY,
+};
+
+struct command {
+    enum verb verb;
+    int key;
+    int amount;
+};
+
+#define SCRIPT_LENGTH 4
+#define VERSIONS_MAX  3
+
+struct version {
+    size_t algorithm;
+    int count;
+    int keys;
+};
+
+struct scenario {
+    struct version versions[VERSIONS_MAX]; /* the region starts with the first */
+    const char *when_full;
+    bool gives_times;
+    bool is_terse; /* the callers ask for no decision, and so read far less */
+    bool records_keys;
+    bool has_one_cpu;
+    uint64_t entropy;
+
+    /* Before the callers start, each filler is charged and then `before` is run. */
+    int fillers;
+    int filler_cost;
+    struct command before[SCRIPT_LENGTH];
+    bool starts_moving; /* then version 1 is applied, by a caller that dies as soon as it is live */
+
+    struct command scripts[CALLERS_MAX][SCRIPT_LENGTH];
+};
+
+static inline int scenario_callers(const struct scenario *scenario)
+{
+    int callers = 0;
+
+    while (callers < CALLERS_MAX && scenario->scripts[callers][0].verb != END)
+        callers++;
+    return callers;
+}
+
+static inline int other_key(int key)
+{
+    return key == A ? B : A;
+}

@@ -1,0 +1,95 @@
+/* Runs several callers on one thread, one step at a time. A step is one access to what they share,
+ * with the private work that follows it. A chooser says whose step is next, so a schedule can be
+ * repeated exactly.
+ */
+#pragma once
+
+#include "base/atomic.h"
+
+#define CALLERS_MAX 6
+#define STEPS_MAX   20000
+#define NOBODY      (-1)
+#define IMMORTAL    (-1)
+
+enum access {
+    READS,
+    WRITES,
+
+    /* The two ends of a call. They touch nothing, but their order is part of the history. */
+    CALLS,
+    RETURNS,
+};
+
+/* Bytes of the region's file; the clock lies beyond them. */
+struct range {
+    uint64_t from;
+    uint64_t to;
+};
+
+struct move {
+    int caller;
+    enum access access;
+    struct range touched;
+    struct range changed; /* what it may change, whatever it finds; empty unless it WRITES */
+};
+
+#define CLOCK_AT (UINT64_C(1) << 62)
+
+enum ending {
+    ALL_DONE,
+    ABANDONED, /* by the chooser */
+    ENDLESS,
+};
+
+struct schedule {
+    /* Set these first. A caller is killed instead of making the write or return of that number. */
+    int callers;
+    int dies_at[CALLERS_MAX];
+
+    unsigned running; /* a bit for each caller */
+    unsigned killed;
+    struct move next[CALLERS_MAX];
+    enum ending ending;
+    int length;
+    struct move steps[STEPS_MAX];
+};
+
+/* Returns a running caller, or NOBODY to abandon the schedule. */
+typedef int chooser(const struct schedule *schedule);
+
+void scheduler_run(struct schedule *schedule, chooser *choose, void (*body)(int caller));
+
+/* Returns when the present caller may make this access; at once outside scheduler_run. */
+void scheduler_await(enum access access, uint64_t from, uint64_t bytes);
+
+/* The same for a swap of two words that leaves the first as it is. */
+void scheduler_await_half(uint64_t from);
+
+/* Kills the present caller before its next step. */
+void scheduler_doom(void);
+
+/* NOBODY outside scheduler_run. */
+int scheduler_caller(void);
+
+static inline bool has_caller(unsigned set, int caller)
+{
+    return set >> caller & 1;
+}
+
+static inline int first_caller(unsigned set)
+{
+    return set ? __builtin_ctz(set) : NOBODY;
+}
+
+static inline bool ranges_overlap(struct range a, struct range b)
+{
+    return a.from < b.to && b.from < a.to;
+}
+
+/* Whether the order of two callers' steps can matter. */
+static inline bool moves_conflict(const struct move *a, const struct move *b)
+{
+    return ranges_overlap(a->changed, b->touched) || ranges_overlap(a->touched, b->changed) ||
+           (a->access == CALLS && b->access == RETURNS) ||
+           (a->access == RETURNS && b->access == CALLS);
+}

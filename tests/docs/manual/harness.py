@@ -1,0 +1,142 @@
+"""Runs what the pages show, in a scratch folder. RATEMAP_BUILD is Meson's folder."""
+
+import functools
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import textwrap
+import unittest
+from contextlib import suppress
+from pathlib import Path
+
+import pages
+
+sys.path.append(str(pages.SOURCE / "tests/support"))
+from processes import PATIENCE, free_port, wait_until
+
+__all__ = ["PATIENCE", "free_port", "wait_until"]
+
+BUILD = Path(os.environ["RATEMAP_BUILD"]).resolve()
+RATEMAP = BUILD / "tools/cli/ratemap"
+
+# The blocks that some test runs.
+CLAIMED = set()
+
+
+def runs(page, heading, language):
+    """Hands a test the text of each such block as an argument, so that one more block fails it."""
+    blocks = pages.blocks(f"docs/{page}", heading, language)
+    CLAIMED.update(blocks)
+
+    def decorator(test):
+        @functools.wraps(test)
+        def with_blocks(self, *texts):
+            return test(self, *texts, *(block.text for block in blocks))
+
+        return with_blocks
+
+    return decorator
+
+
+def program(name):
+    found = shutil.which(name)
+    if not found:
+        raise AssertionError(f"{name} is not on PATH; tools/dev servers fetches it")
+    return found
+
+
+class Case(unittest.TestCase):
+    maxDiff = None
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="ratemap-manual-")
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+        self.environment = os.environ | {
+            "PATH": f"{RATEMAP.parent}:{os.environ['PATH']}",
+            "PYTHONPATH": str(BUILD / "adapters/python"),
+            "RATEMAP_CONFIG": str(self.folder / "limits.ini"),
+        }
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+
+    def configure(self, text, name="limits.ini"):
+        """The folder stands in for /dev/shm, so that no test meets a region of this host's."""
+        if "[ratemap]" not in text:
+            text = f"[ratemap]\n{text}"
+        if not re.search(r"(?m)^region *=", text):
+            text = text.replace("[ratemap]", "[ratemap]\nregion = test")
+        self.write(name, re.sub(r"(?m)^region *= *", f"region = {self.folder}/ratemap.", text))
+
+    def run_program(self, *command, statuses=(0,), **options):
+        """Returns all that it printed."""
+        done = subprocess.run(
+            command,
+            **{"cwd": self.folder, "env": self.environment, "input": ""} | options,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=PATIENCE,
+        )
+        self.assertIn(done.returncode, statuses, done.stdout)
+        return done.stdout.replace(str(self.folder), "/dev/shm")
+
+    def ratemap(self, *arguments, **options):
+        return self.run_program(RATEMAP, *arguments, **options)
+
+    def json_of(self, command, *arguments):
+        return json.loads(self.ratemap(command, "--json", *arguments, statuses=(0, 1)))
+
+    def remaining(self, policy, key):
+        return self.json_of("peek", "--", policy, key)["remaining"]
+
+    def replay(self, events):
+        lines = self.ratemap("replay", "--decisions", input=events).splitlines()
+        return [json.loads(line) for line in lines if not line.startswith("ratemap:")]
+
+    def shell(self, script, **options):
+        return self.run_program("bash", "-o", "pipefail", "-c", script, **options)
+
+    def play(self, session):
+        """Runs each command of a console block, which must print what stands below it."""
+        steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", session)
+        played = "".join(f"$ {command}\n{self.shell(command)}" for command, _ in steps)
+        self.assertEqual(played, session)
+
+    def start(self, *command, **options):
+        process = subprocess.Popen(
+            command,
+            **{"cwd": self.folder, "env": self.environment} | options,
+            text=True,
+            start_new_session=True,
+        )
+        self.addCleanup(self.stop, process)
+        return process
+
+    @staticmethod
+    def stop(process):
+        with process, suppress(ProcessLookupError):
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+    def start_logging(self, *command):
+        """Returns a function that gives all that it has printed so far."""
+        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as log:
+            self.start(*command, stdout=log, stderr=log)
+        return Path(log.name).read_text
+
+    def compile(self, source, fragment=""):
+        """The fragment takes the place of the line EXAMPLE."""
+        self.write("example.c", source.replace("    EXAMPLE\n", textwrap.indent(fragment, "    ")))
+        self.run_program(
+            *["cc", "-std=gnu11", "-Wall", "-Wextra", "-Werror", "example.c", "-o", "example"],
+            *[f"-I{pages.SOURCE}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"],
+            "-lratemap",
+        )
+        return self.folder / "example"

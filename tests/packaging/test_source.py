@@ -1,0 +1,79 @@
+"""docs/getting-started/install.md's ways of building, each from a clone on a bare system."""
+
+import unittest
+
+from follow import (
+    LEAVE_CHECKOUT,
+    README_USE,
+    RUN_PROGRAM,
+    TEN_OF_TWENTY,
+    WRITE_POLICIES,
+    WRITE_PROGRAM,
+    installing,
+    prints,
+    python_limits_across_forks,
+    quick_start,
+)
+from machine import CHECKOUT, Machine
+
+CURL = "apt-get install --no-install-recommends curl"
+
+
+class Source(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        (library,) = installing("The library alone")
+        dependencies, cls.build_library = library.split("\n", 1)
+        cls.core = Machine().clone()
+        cls.core.run(dependencies)
+
+    def test_the_library_alone_needs_only_liburcu_and_runs_the_readmes_program(self):
+        linked = "readelf -d /usr/local/lib/*/libratemap.so | grep -oP 'NEEDED.*\\[\\Klib[\\w-]+'"
+        Machine(self.core).run(
+            self.build_library,
+            prints(f"{linked} | grep -v ^liburcu", "libc\n"),
+            LEAVE_CHECKOUT,
+            WRITE_POLICIES,
+            WRITE_PROGRAM,
+            RUN_PROGRAM,
+        )
+
+    def test_a_subproject_gives_the_shared_and_the_static_library_whatever_the_outer_options(self):
+        run = [prints("out/login | sort | uniq -c", TEN_OF_TWENTY), "rm /dev/shm/ratemap.demo"]
+        uses_shared = "ldd out/login | grep -c libratemap || true"
+        Machine(self.core).run(
+            LEAVE_CHECKOUT,
+            f"mkdir subprojects; cp -r {CHECKOUT} subprojects/ratemap",
+            WRITE_POLICIES,
+            WRITE_PROGRAM,
+            *installing("As a Meson subproject"),
+            "meson setup out -Db_lto=true --unity=on; ninja -C out",
+            *run,
+            prints(uses_shared, "1\n"),
+            "sed -i 's/fallback:/static: true, &/' meson.build; ninja -C out",
+            *run,
+            prints(uses_shared, "0\n"),
+        )
+
+    def test_installed_from_source_the_readme_and_each_servers_page_end_in_a_429(self):
+        built = Machine(self.core)
+        built.run(*installing("Everything from source"), CURL, LEAVE_CHECKOUT, *README_USE)
+        built.run(*installing("Adapters from source"))
+        built.run("apt-get install --no-install-recommends gunicorn")
+        for server in "nginx", "apache", "php", "python":
+            with self.subTest(server):
+                install, *rest = quick_start(server)
+                Machine(built).run(install.partition("\n")[2], *rest)
+
+    def test_pip_installs_from_a_git_url_and_from_a_wheel_into_fresh_environments(self):
+        from_git, from_wheel = installing("pip")
+        machine = Machine(self.core)
+        machine.run(
+            "apt-get install --no-install-recommends python3-mesonpy",
+            "python3 tests/packaging/wheelhouse.py /srv/wheelhouse",
+            "export PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/wheelhouse",
+            from_git,
+            from_wheel,
+        )
+        machine.run(f"rm -r {CHECKOUT}/*", *python_limits_across_forks("~/venv/bin/python"))
+        machine.run(*python_limits_across_forks("~/other-venv/bin/python"))

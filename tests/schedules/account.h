@@ -1,6 +1,0 @@
-#pragma once
-
-#include "schedules/stage.h"
-
-/* Prints the policy, the calls with their answers, and who wrote where. */
-void print_account(const struct scenario *scenario, const struct performance *performance);

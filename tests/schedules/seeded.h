@@ -1,6 +1,0 @@
-/* Scenarios that are drawn from a seed. */
-#pragma once
-
-#include "schedules/scenario.h"
-
-struct scenario seeded_scenario(uint64_t seed);

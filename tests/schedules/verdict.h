@@ -1,6 +1,0 @@
-#pragma once
-
-#include "schedules/stage.h"
-
-/* What is wrong with a performance, or NULL. The text lasts until the next call. */
-const char *find_fault(const struct scenario *scenario, const struct performance *performance);

@@ -1,0 +1,236 @@
+#include <math.h>
+#include <string.h>
+
+#include "check/call.h"
+#include "support/race.h"
+#include "support/support.h"
+
+SUITE(check_all);
+
+static ratemap_request request_at(ratemap_policy *policy, const char *key, double cost,
+                                  int64_t now_ns)
+{
+    return (ratemap_request){policy, key, strlen(key), cost, RATEMAP_AT, now_ns, {0}};
+}
+
+static ratemap_decision each[4];
+
+static ratemap_decision check_all(const ratemap_request *requests, size_t count)
+{
+    ratemap_decision out;
+    int status = ratemap_check_all(requests, count, &out, each);
+
+    cr_assert_eq(status, out.status);
+    return out;
+}
+
+#define CHECK_ALL(...)                                                                             \
+    check_all((ratemap_request[]){__VA_ARGS__}, COUNT_OF(((ratemap_request[]){__VA_ARGS__})))
+
+Test(check_all, a_user_who_is_denied_uses_none_of_everybodys_limit)
+{
+    static const char *const users[] = {"a", "a", "a", "b", "c"};
+    ratemap *map = open_text("[policy second]\nlimit = 1/m\n[policy all]\nlimit = 3/m");
+    ratemap_policy *by_user = ratemap_find(map, "second"), *all = ratemap_find(map, "all");
+
+    for (size_t i = 0; i < COUNT_OF(users); i++) {
+        ratemap_decision out =
+            CHECK_ALL(request_at(all, "all", 1, 0), request_at(by_user, users[i], 1, 0));
+        cr_expect_eq(out.allowed, i == 0 || i >= 3);
+    }
+    cr_expect(stats_of(all).allowed == 3 && stats_of(all).denied == 0);
+    cr_expect(stats_of(by_user).allowed == 3 && stats_of(by_user).denied == 2);
+}
+
+Test(check_all, a_denial_is_the_one_with_the_longest_wait)
+{
+    ratemap_policy *second = open_policy("limit = 1/s"), *twin = open_policy("limit = 1/s");
+    ratemap_policy *minute = open_policy("limit = 1/m"), *roomy = open_policy("limit = 9/m");
+
+    cr_expect(CHECK_ALL(request_at(second, "k", 1, 0), request_at(twin, "k", 1, 0),
+                        request_at(minute, "k", 1, 0))
+                  .allowed);
+    cr_expect_eq(CHECK_ALL(request_at(twin, "k", 1, 0), request_at(second, "k", 1, 0)).policy,
+                 twin);
+    cr_expect_eq(CHECK_ALL(request_at(minute, "k", 1, 0), request_at(second, "k", 2, 0)).policy,
+                 second);
+
+    ratemap_decision out = CHECK_ALL(request_at(second, "k", 1, 0), request_at(roomy, "k", 1, 0),
+                                     request_at(minute, "k", 1, 0));
+    cr_expect(out.policy == minute && out.retry_after_ns == SECONDS(60));
+    cr_expect(!each[0].allowed && each[1].allowed && each[1].remaining == 9 && !each[2].allowed);
+}
+
+Test(check_all, an_admission_has_the_least_remaining_and_the_greatest_delay)
+{
+    ratemap_policy *leaky = open_policy("algorithm = leaky-bucket\nlimit = 1/s\nqueue = 50");
+    ratemap_policy *tight = open_policy("limit = 5/s"), *twin = open_policy("limit = 5/s");
+    ratemap_decision out = CHECK_ALL(request_at(leaky, "k", 3, 0), request_at(tight, "k", 1, 0),
+                                     request_at(twin, "k", 1, 0));
+
+    cr_expect(out.policy == tight && out.remaining == 4 && out.delay_ns == SECONDS(2));
+    cr_expect(each[0].remaining == 48 && each[1].delay_ns == 0);
+}
+
+Test(check_all, a_policy_and_key_given_twice_are_charged_both_costs)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 5, "m", "");
+
+        cr_expect_eq(CHECK_ALL(request_at(policy, "k", 3, 0), request_at(policy, "k", 3, 0)).reason,
+                     RATEMAP_REASON_TOO_COSTLY);
+        cr_expect_eq(CHECK_ALL(request_at(policy, "k", 1, 0), request_at(policy, "other", 1, 0),
+                               request_at(policy, "k", 2, 0))
+                         .remaining,
+                     2);
+        cr_expect(each[0].remaining == 2 && each[1].remaining == 4 && each[2].remaining == 2);
+        cr_expect(!CHECK_ALL(request_at(policy, "k", 1, 0), request_at(policy, "k", 2, 0)).allowed);
+        cr_expect_eq(
+            CHECK_ALL(request_at(policy, "k", 0.5, 0), request_at(policy, "k", 0.5, 0)).remaining,
+            algorithms[algorithm]->copy ? 0 : 1);
+    }
+}
+
+Test(check_all, a_dry_run_stops_nothing_and_each_has_the_permits)
+{
+    ratemap_policy *trial = open_policy("limit = 0/s\ndry_run = true");
+    ratemap_policy *gate = open_policy("algorithm = concurrency\nlimit = 1");
+
+    cr_expect(CHECK_ALL(request_at(trial, "k", 1, 0), request_at(gate, "k", 1, 0)).allowed);
+    cr_expect_eq(each[0].reason, RATEMAP_REASON_DRY_RUN);
+    cr_expect_eq(ratemap_release(gate, each[1].permit), RATEMAP_OK);
+    cr_expect_eq(stats_of(trial).would_deny, 1);
+}
+
+Test(check_all, a_bad_request_is_an_error_and_nothing_is_charged)
+{
+    static ratemap_request many[RATEMAP_REQUESTS_MAX + 1];
+    ratemap_policy *policy = open_policy("limit = 1000/d");
+    ratemap_request good = request_at(policy, "k", 1, 0), flagged = good;
+
+    flagged.flags = 4;
+    cr_expect_eq(CHECK_ALL(good, flagged).status, RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(CHECK_ALL(good, request_at(NULL, "k", 1, 0)).status, RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(CHECK_ALL(good, request_at(policy, "", 1, 0)).status, RATEMAP_ERR_KEY);
+    cr_expect_eq(CHECK_ALL(good, request_at(policy, "k", NAN, 0)).status, RATEMAP_ERR_COST);
+    cr_expect_eq(CHECK_ALL(good, request_at(policy, "k", 1, -1)).status, RATEMAP_ERR_TIME);
+    cr_expect(each[0].status == RATEMAP_ERR_TIME && !each[0].allowed);
+
+    for (size_t i = 0; i < COUNT_OF(many); i++)
+        many[i] = good;
+    cr_expect_eq(ratemap_check_all(NULL, 1, NULL, NULL), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_check_all(many, 0, NULL, NULL), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_check_all(many, COUNT_OF(many), NULL, NULL), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_check_all(many, RATEMAP_REQUESTS_MAX, NULL, NULL), RATEMAP_OK);
+    cr_expect_eq(peek_at(policy, "k", 0, 0).remaining, 1000 - RATEMAP_REQUESTS_MAX);
+}
+
+#define RACE_KEYS 20000
+#define A_LIMIT   20
+
+struct pair_of_limits {
+    ratemap_policy *a;
+    ratemap_policy *b;
+    _Atomic uint64_t turn;
+    _Atomic int admitted[RACE_KEYS];
+};
+
+/* Racers take turns from one counter, so that several are on each key when its B runs out. */
+static int64_t check_both(void *context, int index)
+{
+    struct pair_of_limits *limits = context;
+
+    for (uint64_t key; (key = limits->turn++ / 4) < RACE_KEYS;) {
+        ratemap_request requests[2] = {{limits->a, &key, sizeof key, 1, RATEMAP_AT, 0, {0}}};
+
+        requests[1] = requests[0];
+        requests[index % 4 != 0].policy = limits->b;
+        int status = ratemap_check_all(requests, 2, NULL, NULL);
+        if (status < 0)
+            return RACER_FAILED;
+        limits->admitted[key] += status == RATEMAP_OK;
+    }
+    return 0;
+}
+
+Test(check_all, racers_exceed_neither_limit_and_those_denied_by_one_use_none_of_the_other)
+{
+    FOR_ALGORITHMS (algorithm) {
+        struct pair_of_limits *limits = shared_memory(sizeof *limits);
+        int wrong = 0;
+
+        limits->a = open_algorithm(algorithm, A_LIMIT, "d", "keys = 20k");
+        limits->b = open_policy("limit = 1/d\nkeys = 20k");
+        race(PROCESSES, check_both, limits);
+        for (uint64_t key = 0; key < RACE_KEYS; key++) {
+            ratemap_decision left;
+            ratemap_peek_at(limits->a, &key, sizeof key, 0, 0, &left);
+            wrong += limits->admitted[key] != 1 || left.remaining != A_LIMIT - 1;
+        }
+        cr_expect_eq(wrong, 0, "%s", algorithms[algorithm]->name);
+        cr_expect(stats_of(limits->a).allowed == RACE_KEYS && stats_of(limits->a).denied == 0);
+        cr_expect_eq(stats_of(limits->b).denied, UINT64_C(3) * RACE_KEYS);
+    }
+}
+
+/* Plays a caller that has charged one request, and stalls before it takes the charge back. */
+static struct call charge_and_stall(ratemap_policy *policy, int64_t now_ns)
+{
+    ratemap_decision decision = check_at(policy, "key", 1, now_ns);
+    struct call undo = {.action = ACTION_UNDO, .timing = AS_LATEST};
+
+    cr_assert(decision.allowed && call_prepare(&undo, policy, "key", 3, 1) == RATEMAP_OK);
+    undo.terms.at = (uint64_t)now_ns;
+    undo.terms.until = (uint64_t)(now_ns + decision.reset_after_ns);
+    undo.terms.permit = decision.permit.opaque[PERMIT_NUMBER];
+    return undo;
+}
+
+Test(check_all, a_late_undo_leaves_what_there_would_have_been_without_the_request)
+{
+    static const int others_at[] = {1, 9, 12, 25};
+
+    FOR_ALGORITHMS (algorithm) {
+        for (size_t i = 0; i < COUNT_OF(others_at); i++) {
+            ratemap_policy *policy = open_algorithm(algorithm, 4, "10s", "keys = 1");
+            ratemap_policy *without = open_algorithm(algorithm, 4, "10s", "keys = 1");
+            struct call undo = charge_and_stall(policy, 0);
+            int64_t now = SECONDS(others_at[i]);
+
+            check_at(policy, "key", 2, now);
+            check_at(without, "key", 2, now);
+            cr_assert_eq(outcome_status(call_run(&undo, NULL)), RATEMAP_OK);
+
+            /* A window that the request opened stays open, and so ends sooner. */
+            int64_t end = now + (algorithm == ALGORITHM_anchored_window ? 1 : SECONDS(20));
+            for (; now < end; now += SECONDS(1) / 2)
+                cr_expect_eq(peek_at(policy, "key", 0, now).remaining,
+                             peek_at(without, "key", 0, now).remaining, "%zu, %zu", algorithm, i);
+        }
+    }
+}
+
+Test(check_all, an_undo_frees_no_later_charge_after_another_undo_has_gone_before_it)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 4, "12s", "keys = 1");
+        struct call first = charge_and_stall(policy, 0), second = charge_and_stall(policy, 0);
+
+        call_run(&first, NULL);
+        check_at(policy, "key", 2, SECONDS(3));
+        call_run(&second, NULL);
+        cr_expect_eq(remaining_at(policy, SECONDS(3)), 2, "algorithm %zu", algorithm);
+    }
+}
+
+Test(check_all, an_undo_takes_back_its_own_charge_across_a_change_of_rate)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 8, "12s", "keys = 1");
+        struct call undo = charge_and_stall(policy, 0);
+
+        apply_policy(policy, "%skeys = 1", algorithm_settings(algorithm, 4, "12s").text);
+        call_run(&undo, NULL);
+        cr_expect_eq(remaining_at(policy, 0), 4, "algorithm %zu", algorithm);
+    }
+}

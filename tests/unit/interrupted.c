@@ -1,0 +1,146 @@
+/* Callers that die or stall between two steps of a protocol. The test plays that caller by hand. */
+#include "handle/map.h"
+#include "support/rows.h"
+#include "table/insert.h"
+
+SUITE(interrupted);
+
+/* For a table of `keys = 1`, in which every slot is a candidate. */
+static struct place claim_slot(const struct view *view, const char *key, size_t index)
+{
+    struct place place = {&view->table.slots[index], pair_load(&view->table.slots[index])};
+
+    cr_assert(table_claim(&view->table, fingerprint(view->handle, key), &place));
+    return place;
+}
+
+static bool finish_claim(struct place claim)
+{
+    return pair_swap(claim.slot, claim.seen, place_holding(claim, 0));
+}
+
+Test(interrupted, the_next_caller_finishes_a_dead_ones_claim)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 1, "m", "keys = 1");
+        struct place claim = claim_slot(policy->view, "key", 11);
+
+        cr_expect(check_at(policy, "key", 1, 0).allowed);
+        cr_expect(!check_at(policy, "key", 1, 0).allowed);
+        cr_expect_eq(table_find(&policy->view->table, fingerprint(policy, "key")).slot, claim.slot);
+        cr_expect(!finish_claim(claim));
+    }
+}
+
+Test(interrupted, of_twin_claims_only_one_can_be_finished)
+{
+    for (int first = 0; first < 2; first++) {
+        const struct view *view = open_policy("limit = 1/m\nkeys = 1")->view;
+        struct place claims[] = {claim_slot(view, "key", 2), claim_slot(view, "key", 9)};
+        bool secured[2];
+
+        secured[first] =
+            table_secure(&view->table, fingerprint(view->handle, "key"), claims[first]);
+        secured[!first] =
+            table_secure(&view->table, fingerprint(view->handle, "key"), claims[!first]);
+        cr_expect(secured[0] && finish_claim(claims[0]));
+        cr_expect(!finish_claim(claims[1]));
+    }
+}
+
+Test(interrupted, a_claim_made_after_a_stale_miss_gives_way)
+{
+    ratemap_policy *policy = open_policy("limit = 1/m\nkeys = 1");
+
+    cr_expect(check_at(policy, "key", 1, 0).allowed);
+    struct place claim = claim_slot(policy->view, "key", 5);
+    cr_expect(!table_secure(&policy->view->table, fingerprint(policy, "key"), claim));
+    cr_expect(!finish_claim(claim));
+}
+
+Test(interrupted, a_cancelled_claim_is_not_revived_by_a_later_one)
+{
+    const struct view *view = open_policy("limit = 1/m\nkeys = 1")->view;
+    struct place stalled = claim_slot(view, "key", 0);
+    int revived = 0;
+
+    for (int i = 0; i < 100; i++) {
+        claim_slot(view, "key", 0);
+        revived += finish_claim(stalled);
+    }
+    cr_expect_eq(revived, 0);
+}
+
+Test(interrupted, dead_claims_do_not_use_up_the_table)
+{
+    ratemap_policy *policy = open_policy("limit = 1/m\nkeys = 1\nwhen_full = deny");
+
+    for (size_t index = 0; index < CANDIDATES; index++)
+        claim_slot(policy->view, (char[]){(char)('a' + index), '\0'}, index);
+    for (uint64_t key = 0; key < CANDIDATES; key++)
+        cr_expect_eq(check_number(policy, key, 0, NULL), RATEMAP_OK);
+}
+
+/* Swaps a log's slot as an admission does, and stops before stamping. */
+static struct place admit_unstamped(const struct view *view, uint64_t cost, int64_t now)
+{
+    struct place place = table_find(&view->table, fingerprint(view->handle, "key"));
+    struct step step = log_step(&view->params, view_record(view, place), (uint64_t)now, cost);
+    struct pair stored = place_holding(place, step.state);
+
+    cr_assert(step.admitted && pair_swap(place.slot, place.seen, stored));
+    return (struct place){place.slot, stored};
+}
+
+Test(interrupted, a_dead_callers_log_entries_count_from_when_they_are_found)
+{
+    for (uint64_t cost = 1; cost <= 3; cost++) {
+        ratemap_policy *policy = open_policy("algorithm = sliding-log\nlimit = 4/10s");
+        double left = 4 - (double)cost;
+
+        EXPECT_ROWS(policy, ADMIT(0, 4, 0, 10));
+        admit_unstamped(policy->view, cost, SECONDS(10));
+        EXPECT_ROWS(policy, DENY(12, 4, left, 10, 10), DENY(21, left + 1, left, 1, 1),
+                    ADMIT(22, 4, 0, 10));
+    }
+}
+
+Test(interrupted, a_late_stamp_harms_neither_the_key_nor_the_slots_next_owner)
+{
+    for (uint64_t cost = 1; cost <= 3; cost++) {
+        ratemap_policy *policy = open_policy("algorithm = sliding-log\nlimit = 4/10s\nkeys = 1");
+        const struct view *view = policy->view;
+
+        EXPECT_ROWS(policy, ADMIT(0, 1, 3, 10));
+        struct place stalled = admit_unstamped(view, cost, 0);
+        for (int lap = 1; lap <= 6; lap++) {
+            if (lap > 3)
+                ratemap_reset(policy, "key", 3);
+            EXPECT_ROWS(
+                policy,
+                ADMIT(100 * lap - 50, 0, lap == 1 ? 4 - (double)cost : 4, lap == 1 ? 10 : 0),
+                ADMIT(100 * lap, 4, 0, 10));
+
+            shared_word *cells = table_cells(&view->table, stalled.slot);
+            uint64_t before = hash_checksum(cells, 4 * sizeof *cells);
+            ring_settle(&view->params, stalled.slot, stalled.seen, cells, 0);
+            cr_expect_eq(hash_checksum(cells, 4 * sizeof *cells), before);
+            EXPECT_ROWS(policy, DENY(100 * lap + 1, 1, 0, 9, 9));
+        }
+    }
+}
+
+/* A torn reading pairs a claim's tag with whatever the slot held next. */
+Test(interrupted, no_ticket_is_another_keys_or_an_empty_slots)
+{
+    const struct view *view = open_policy("limit = 1/m\nkeys = 1")->view;
+    uint64_t tickets[200] = {0};
+    int repeats = 0;
+
+    for (size_t i = 1; i < COUNT_OF(tickets); i++) {
+        tickets[i] = claim_slot(view, (char[]){(char)i, '\0'}, 0).seen.state;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            repeats += tickets[earlier] == tickets[i];
+    }
+    cr_expect_eq(repeats, 0);
+}

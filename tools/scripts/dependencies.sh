@@ -1,0 +1,226 @@
+# shellcheck shell=bash disable=SC2034
+# What the tasks of tools/dev need, and how they get it.
+
+# Each is DEBIAN-PACKAGE:PROBE, where the probe is a program, a path, a library or NAME.pc.
+build_needs=(
+    build-essential:cc meson:meson ninja-build:ninja pkgconf:pkg-config python3:python3
+    liburcu-dev:liburcu-bp.pc libxxhash-dev:libxxhash.pc libjemalloc-dev:jemalloc.pc
+    libevent-dev:libevent.pc libjson-c-dev:json-c.pc libncurses-dev:ncursesw.pc
+    libhiredis-dev:hiredis.pc libmd-dev:libmd.pc libssl-dev:openssl.pc zlib1g-dev:zlib.pc
+)
+test_needs=(
+    "${build_needs[@]}" g++:c++ libcriterion-dev:criterion.pc openssl:openssl
+    abigail-tools:abidiff scdoc:scdoc man-db:lexgrog zsh:zsh fish:fish
+    bash-completion:/usr/share/bash-completion/bash_completion
+)
+clang_needs=("${test_needs[@]}" clang:clang libclang-rt-dev:clang-runtime)
+arm64_needs=(
+    "${build_needs[@]}" gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
+    libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdio.h qemu-user:qemu-aarch64
+)
+# What redis-server links to, besides jemalloc.
+redis_server_needs=(
+    libatomic1:libatomic.so.1 liblzf1:liblzf.so.1 libssl3:libssl.so.3 libsystemd0:libsystemd.so.0
+)
+# The last two are what nginx links to.
+peer_needs=(g++:c++ libpcre2-8-0:libpcre2-8.so.0 libssl3:libssl.so.3)
+adapter_needs=(
+    "${build_needs[@]}" libpcre2-dev:libpcre2-8.pc apache2-dev:apxs php-dev:php-config
+    python3-dev:python3.pc
+)
+debian_python=/usr/lib/python3/dist-packages
+# The last three are what php-fpm links to, besides what php-cli does.
+server_needs=(
+    "${adapter_needs[@]}" apache2-bin:/usr/sbin/apache2 curl:curl openssl:openssl php-cli:php
+    gunicorn:/usr/bin/gunicorn uvicorn:/usr/bin/uvicorn python3-pip:"$debian_python/pip"
+    python3-venv:/usr/lib/python3.11/ensurepip python3-mesonpy:"$debian_python/mesonpy"
+    python3-limits:"$debian_python/limits" mypy:mypy
+    libacl1:libacl.so.1 libapparmor1:libapparmor.so.1 libsystemd0:libsystemd.so.0
+)
+lint_needs=(
+    "${test_needs[@]}" "${adapter_needs[@]}" clang:clang clang-format:clang-format
+    clang-tidy:clang-tidy mypy:mypy shellcheck:shellcheck
+)
+
+die() {
+    echo "tools/dev: $*" >&2
+    exit 2
+}
+
+is_present() {
+    case $1 in
+    *.pc) pkg-config --exists "${1%.pc}" 2>/dev/null ;;
+    *.so.*) [[ $(/sbin/ldconfig -p) == *"$1 "* ]] ;;
+    /*) [[ -e $1 ]] ;;
+    clang-runtime) [[ -e $(clang -print-resource-dir 2>/dev/null)/include/sanitizer/tsan_interface.h ]] &&
+        compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" >/dev/null ;;
+    cc) cc -E -include stdio.h -x c /dev/null >/dev/null 2>&1 ;;
+    *) command -v "$1" >/dev/null ;;
+    esac
+}
+
+is_debian() {
+    grep -qsx 'ID=debian' /etc/os-release
+}
+
+apt_as_root() {
+    local as_root=()
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "as root, run: apt-get $*"
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >/dev/null
+}
+
+need() {
+    local entry missing=()
+    for entry; do
+        is_present "${entry#*:}" || [[ " ${missing[*]} " == *" ${entry%%:*} "* ]] ||
+            missing+=("${entry%%:*}")
+    done
+    ((${#missing[@]})) || return 0
+
+    is_debian || die "install your system's equivalents of these Debian packages: ${missing[*]}"
+    ((EUID == 0)) || command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    echo "tools/dev: installing ${missing[*]}"
+    apt_as_root update
+    apt_as_root install -y --no-install-recommends "${missing[@]}"
+}
+
+# unpack_files NAME PACKAGE:PATH...
+# Installing these packages would start a server, so only the given paths are unpacked.
+unpack_files() {
+    local directory=build/$1 entry
+    echo "tools/dev: unpacking $1 in $directory"
+    shift
+    mkdir -p "$directory"
+    for entry; do
+        (
+            cd "$directory"
+            apt-get -qq download "${entry%%:*}" 2>/dev/null || {
+                apt_as_root update
+                apt-get -qq download "${entry%%:*}"
+            }
+            dpkg-deb --fsys-tarfile ./*.deb | tar -x ".${entry#*:}" && rm ./*.deb
+        ) || return
+    done
+}
+
+# unpack PROGRAM PACKAGE:PATH...
+# Off Debian, the program has to be on PATH.
+unpack() {
+    PATH=$PATH:$PWD/build/$1/usr/bin:$PWD/build/$1/usr/sbin
+    command -v "$1" >/dev/null || ! is_debian || unpack_files "$@"
+}
+
+# Sets nginx_dev, the folder that nginx-dev is unpacked in or nothing, and nginx_options.
+need_nginx_source() {
+    local source=/usr/share/nginx/src
+    nginx_dev=
+    if [[ ! -e $source/configure ]]; then
+        is_debian || die "the nginx module needs nginx's source in $source"
+        nginx_dev=$PWD/build/nginx-dev
+        [[ -e $nginx_dev/usr/bin/dh_nginx ]] || unpack_files nginx-dev nginx-dev:/usr || return
+    fi
+    nginx_options=(-Dnginx=enabled -Dnginx_source="$nginx_dev$source")
+}
+
+package_profile=pkg.ratemap.unpacked-nginx
+
+need_package_tools() {
+    command -v apt-get >/dev/null || die "packages are built on Debian; elsewhere, see docs/getting-started/install.md"
+    if ! dpkg-checkbuilddeps -P "$package_profile" 2>/dev/null; then
+        echo "tools/dev: installing the Build-Depends of debian/control"
+        apt_as_root update
+        apt_as_root build-dep -y --no-install-recommends -P "$package_profile" ./
+    fi
+    need_nginx_source
+}
+
+# The least of Debian 12 that has apt, in build/debian.
+need_bare_debian() {
+    local log
+    ((EUID == 0)) || die "the tests of installing mount file systems, and so need root"
+    need debootstrap:debootstrap git:git iproute2:ip python3:python3
+    [[ -e build/debian/etc/apt/sources.list && ! -e build/debian/debootstrap ]] && return 0
+    echo "tools/dev: making a bare Debian in build/debian"
+    rm -rf build/debian
+    mkdir -p build
+    log=$(unshare --mount debootstrap --variant=minbase bookworm build/debian 2>&1) || die "$log"
+}
+
+need_redis_server() {
+    command -v redis-server >/dev/null || need "${redis_server_needs[@]}"
+    unpack redis-server redis-tools:/usr/bin/redis-check-rdb redis-server:/usr/bin/redis-server
+}
+
+# from_conda_forge NAME PACKAGE FILE
+from_conda_forge() {
+    [[ -e build/$1/$3 ]] && return 0
+    command -v micromamba >/dev/null || die "micromamba is not on PATH; it installs $2"
+    echo "tools/dev: installing $2 in build/$1"
+    micromamba create --quiet --yes --prefix "$PWD/build/$1" --channel conda-forge "$2"
+}
+
+# The benchmark skips a peer that is absent, so none of this has to succeed.
+find_peers() {
+    (need "${peer_needs[@]}") || true
+    unpack nginx nginx:/usr/sbin/nginx || true
+    if (need "${redis_server_needs[@]}"); then
+        need_redis_server || true
+    fi
+    if [[ ! -e build/folly/lib/libfolly.so ]] && command -v micromamba >/dev/null; then
+        echo "tools/dev: installing folly in build/folly"
+        micromamba create --quiet --yes --prefix "$PWD/build/folly" --channel conda-forge folly ||
+            true
+    fi
+}
+
+# Installing these would add an architecture to the whole system, so they are only unpacked.
+need_arm64_libraries() {
+    local root=$PWD/build/arm64-root package
+    local packages=(liburcu8 liburcu-dev libxxhash-dev)
+    grep -qsxF "${packages[*]}" "$root/done" && return 0
+
+    is_debian || die "the arm64 build takes its libraries from Debian"
+    echo "tools/dev: unpacking arm64 libraries in build/arm64-root"
+    mkdir -p "$root/apt/lists/partial"
+    (
+        cd "$root/apt" || exit
+        local apt=(
+            apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+            -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Dir::State::Status=/dev/null
+            -o "APT::Sandbox::User=$(id -un)"
+        )
+        "${apt[@]}" update 2>/dev/null || true # a list that Debian needs is missed on the next line
+        "${apt[@]}" download "${packages[@]}"
+        for package in *.deb; do
+            dpkg-deb --extract "$package" "$root"
+        done
+    )
+    rm -r "$root/apt"
+    cat >"$root/cross.ini" <<END
+[binaries]
+c = 'aarch64-linux-gnu-gcc'
+ar = 'aarch64-linux-gnu-ar'
+objcopy = 'aarch64-linux-gnu-objcopy'
+strip = 'aarch64-linux-gnu-strip'
+pkgconfig = 'pkg-config'
+exe_wrapper = ['qemu-aarch64', '-L', '/usr/aarch64-linux-gnu']
+
+[properties]
+sys_root = '$root'
+pkg_config_libdir = '$root/usr/lib/aarch64-linux-gnu/pkgconfig'
+
+[host_machine]
+system = 'linux'
+cpu_family = 'aarch64'
+cpu = 'aarch64'
+endian = 'little'
+END
+    echo "${packages[*]}" >"$root/done"
+}
+
+need_ruff() {
+    command -v ruff >/dev/null || die "ruff is not on PATH; conda-forge has it"
+}

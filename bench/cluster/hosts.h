@@ -6,7 +6,7 @@
 #include <ratemap.h>
 #include <sys/types.h>
 
-#include "cluster/multi_host/load.h"
+#include "cluster/load.h"
 
 struct host {
     ratemap *map;

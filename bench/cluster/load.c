@@ -1,4 +1,4 @@
-#include "cluster/multi_host/load.h"
+#include "cluster/load.h"
 
 #include <err.h>
 

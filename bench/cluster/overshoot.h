@@ -13,7 +13,7 @@
  */
 #pragma once
 
-#include "cluster/multi_host/load.h"
+#include "cluster/load.h"
 
 struct limit {
     const char *algorithm;

@@ -5,19 +5,20 @@
 #include "admin/options.h"
 #include "admin/reconfigure.h"
 #include "base/sized_struct.h"
-#include "region/permissions.h"
 #include "region/catalog_plan.h"
+#include "region/permissions.h"
 
 static struct reporter reporter_of(const ratemap_apply_options *options)
 {
     return (struct reporter){options->report, options->context};
 }
 
-static bool rehearse(ratemap *map, const struct config *config, struct reform *reform,
+static bool rehearse(ratemap *map, const struct config *config, struct reconfiguration *change,
                      ratemap_error *error)
 {
-    return reform_plan(map, config, reform, error) &&
-           (!plan_differs(reform->before, reform->after) || reform_fits(map, reform, error));
+    return reconfigure_plan(map, config, change, error) &&
+           (!plan_differs(change->before, change->after) ||
+            reconfigure_check_space(map, change, error));
 }
 
 /* Access changes last, as it is the one step that nothing depends on. */
@@ -25,16 +26,15 @@ static bool apply_to(ratemap *map, const struct config *config,
                      const ratemap_apply_options *options, ratemap_error *error)
 {
     bool is_dry = options->flags & RATEMAP_APPLY_DRY_RUN;
-    struct reform reform = {0};
+    struct reconfiguration change = {0};
     struct access_change access = {0};
 
     bool ok =
         (!map->region.is_named || access_plan(&map->region, &config->region, &access, error)) &&
-        (is_dry ? rehearse(map, config, &reform, error)
-                : reform_fully(map, config, &reform, error));
+        (is_dry ? rehearse(map, config, &change, error) : reconfigure(map, config, &change, error));
     if (ok)
-        changes_report(reporter_of(options), reform.before.catalog, reform.after.catalog);
-    reform_free(&reform);
+        changes_report(reporter_of(options), change.before.catalog, change.after.catalog);
+    reconfiguration_free(&change);
 
     ok = ok && (is_dry || access_change(&map->region, &access, error));
     if (ok && access.summary.text[0] && options->report)
@@ -54,8 +54,8 @@ static bool names_region_of(const ratemap *map, const struct region_settings *st
         return true;
     return fail(error, RATEMAP_ERR_MISMATCH,
                 "the file names region %s, but %s is open; restart to change regions",
-                show_path(stated->kind == REGION_NAMED ? stated->path : "private").text,
-                show_path(map->region.name).text);
+                format_path(stated->kind == REGION_NAMED ? stated->path : "private").text,
+                format_path(map->region.name).text);
 }
 
 static bool apply_through(ratemap *map, const ratemap_apply_options *options, ratemap_error *error)
@@ -69,9 +69,9 @@ static bool apply_through(ratemap *map, const ratemap_apply_options *options, ra
 
     bool ok = names_region_of(map, &config.region, error) && apply_to(map, &config, options, error);
     if (ok && !(options->flags & RATEMAP_APPLY_DRY_RUN)) {
-        ok = redis_origin_note(&map->redis_origin, &config, options->policy_file, error);
+        ok = redis_config_note(&map->redis_config, &config, options->policy_file, error);
         if (config.has_redis)
-            board_summon(&map->region.header->board);
+            leader_wake_standbys(&map->region.header->leader_state);
     }
     config_free(&config);
     return ok;
@@ -81,16 +81,16 @@ static bool apply_through(ratemap *map, const ratemap_apply_options *options, ra
 static bool apply_to_missing(ratemap *map, const ratemap_apply_options *options,
                              ratemap_error *error)
 {
-    struct reform first = {0}, later = {0};
+    struct reconfiguration first = {0}, later = {0};
     bool ok = plan_first(&map->config, &first.after, error) &&
               ((options->flags & RATEMAP_APPLY_DRY_RUN) ||
                (region_open(&map->region, &map->config, true, error) &&
-                reform_fully(map, &map->config, &later, error)));
+                reconfigure(map, &map->config, &later, error)));
 
     if (ok)
         changes_report(reporter_of(options), NULL, first.after.catalog);
-    reform_free(&first);
-    reform_free(&later);
+    reconfiguration_free(&first);
+    reconfiguration_free(&later);
     return ok;
 }
 
@@ -139,12 +139,12 @@ int ratemap_apply_text(ratemap *map, const char *policy_text, ratemap_error *err
 
 bool ratemap_differs(ratemap *map)
 {
-    struct reform reform = {0};
+    struct reconfiguration change = {0};
     ratemap_error unwanted;
     bool differs = map && map->region.header &&
-                   reform_plan(map, &map->config, &reform, &unwanted) &&
-                   plan_differs(reform.before, reform.after);
+                   reconfigure_plan(map, &map->config, &change, &unwanted) &&
+                   plan_differs(change.before, change.after);
 
-    reform_free(&reform);
+    reconfiguration_free(&change);
     return differs;
 }

@@ -48,9 +48,9 @@ static bool has_same_limit(const struct policy *was, const struct policy *is)
 static void compare_sharing(struct sentence *sentence, const struct sharing *was,
                             const struct sharing *is)
 {
-    say_if_changed(sentence, "lease", show_lease(was).text, show_lease(is).text);
-    say_if_changed(sentence, "overdraft", show_decimal(was->overdraft_milli, THOUSAND).text,
-                   show_decimal(is->overdraft_milli, THOUSAND).text);
+    say_if_changed(sentence, "lease", format_lease(was).text, format_lease(is).text);
+    say_if_changed(sentence, "overdraft", format_decimal(was->overdraft_milli, THOUSAND).text,
+                   format_decimal(is->overdraft_milli, THOUSAND).text);
     say_if_changed(sentence, "on_unreachable", fallback_names[was->fallback],
                    fallback_names[is->fallback]);
 }
@@ -62,7 +62,7 @@ static struct sentence compare(const struct policy *was, const struct policy *is
     say_if_changed(&sentence, "algorithm", algorithms[was->algorithm]->name,
                    algorithms[is->algorithm]->name);
     if (!has_same_limit(was, is))
-        say(&sentence, "%s -> %s", show_limit(was).text, show_limit(is).text);
+        say(&sentence, "%s -> %s", format_limit(was).text, format_limit(is).text);
     if (was->keys != is->keys)
         say(&sentence, "keys %" PRIu64 " -> %" PRIu64, was->keys, is->keys);
     say_if_changed(&sentence, "when_full", when_full_names[was->when_full],
@@ -109,10 +109,10 @@ static struct sentence explain_move(const struct policy *was, const struct polic
 static void report_whole(struct reporter reporter, const char *action,
                          const struct catalog_entry *entry)
 {
-    struct policy policy = entry_policy(entry, entry_stated(entry));
+    struct policy policy = entry_policy(entry, entry_configured_table(entry));
     struct sentence summary = {""};
 
-    say(&summary, "%s%s%s", show_limit(&policy).text,
+    say(&summary, "%s%s%s", format_limit(&policy).text,
         sharing_is_cluster(&policy.sharing) ? ", for the whole cluster" : "",
         policy.dry_run ? " (dry run)" : "");
     reporter.report(&(ratemap_change){action, entry->name, summary.text, "", NULL},
@@ -122,8 +122,8 @@ static void report_whole(struct reporter reporter, const char *action,
 static void report_changed(struct reporter reporter, const struct catalog_entry *old,
                            const struct catalog_entry *new)
 {
-    struct policy was = entry_policy(old, entry_stated(old)),
-                  is = entry_policy(new, entry_stated(new));
+    struct policy was = entry_policy(old, entry_configured_table(old)),
+                  is = entry_policy(new, entry_configured_table(new));
     struct sentence summary = compare(&was, &is), usage = explain_move(&was, &is);
 
     if (summary.text[0])
@@ -141,15 +141,15 @@ static void compare_redis(struct sentence *sentence, const struct catalog *was,
     }
     if (was->redis_checksum != is->redis_checksum)
         say(sentence, "the connection to Redis, or its prefix");
-    say_if_changed(sentence, "timeout", show_duration(was->timeout_ns).text,
-                   show_duration(is->timeout_ns).text);
+    say_if_changed(sentence, "timeout", format_duration(was->timeout_ns).text,
+                   format_duration(is->timeout_ns).text);
     if (was->hosts != is->hosts)
         say(sentence, "hosts %u -> %u", was->hosts, is->hosts);
 }
 
-static struct shown show_proxies(const struct catalog *catalog)
+static struct formatted show_proxies(const struct catalog *catalog)
 {
-    struct shown shown;
+    struct formatted shown;
 
     summarize_lines(shown.text, sizeof shown.text,
                     catalog_proxies(catalog)[0] ? catalog_proxies(catalog) : "none");

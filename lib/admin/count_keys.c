@@ -2,25 +2,25 @@
 
 #define SLOTS_PER_PAGE (REGION_PAGE_BYTES / sizeof(struct shared_pair))
 
-/* A page is read before the time, as engine/policy_clock.h requires. The generation is read as often,
- * since reading on through a table that has become a hole would fill it with pages again. */
-bool scan_count(const struct view *view, key_test *passes, uint64_t *count)
+/* A page is read before the time, as engine/policy_clock.h requires. The generation is read as
+ * often, since reading on through a table that has become a hole would fill it with pages again. */
+bool count_keys(const struct view *view, key_test *passes, uint64_t *count)
 {
     uint64_t slots = table_slot_count(&view->table);
 
     *count = 0;
     for (uint64_t first = 0; first < slots && view_is_current(view); first += SLOTS_PER_PAGE) {
-        struct place keys[SLOTS_PER_PAGE];
+        struct slot_ref keys[SLOTS_PER_PAGE];
         size_t found = 0;
 
         for (uint64_t index = first; index < min_u64(first + SLOTS_PER_PAGE, slots); index++) {
-            keys[found] = table_place(&view->table, index);
+            keys[found] = table_slot_ref(&view->table, index);
             enum slot_kind kind = tag_kind(keys[found].seen.tag);
-            found += kind == SLOT_HELD || kind == SLOT_FROZEN;
+            found += kind == SLOT_OCCUPIED || kind == SLOT_FROZEN;
         }
 
-        uint64_t now = view->timeline.is_named ? timeline_by_clock(&view->timeline)
-                                               : timeline_latest(&view->timeline);
+        uint64_t now = view->policy_clock.is_named ? policy_clock_now(&view->policy_clock)
+                                                   : policy_clock_latest(&view->policy_clock);
         for (size_t i = 0; i < found; i++)
             *count += passes(view, view_record(view, keys[i]), now);
     }
@@ -39,13 +39,13 @@ static bool is_any(const struct view *view, struct record record, uint64_t now)
 }
 
 /* A key of a cluster policy may be in both its tables, and each has room for `keys`. */
-bool scan_live_keys(const struct view *view, uint64_t *count)
+bool count_live_keys(const struct view *view, uint64_t *count)
 {
     const struct view *local = view_local(view);
     uint64_t waiting = 0, leased = 0;
 
-    if ((local->previous && !scan_count(local->previous, is_live, &waiting)) ||
-        (view->local && !scan_count(view, is_any, &leased)) || !scan_count(local, is_live, count))
+    if ((local->previous && !count_keys(local->previous, is_live, &waiting)) ||
+        (view->local && !count_keys(view, is_any, &leased)) || !count_keys(local, is_live, count))
         return false;
     *count = max_u64(*count + waiting, leased);
     return true;

@@ -7,7 +7,7 @@
 typedef bool key_test(const struct view *view, struct record record, uint64_t now);
 
 /* Counts the keys of the view's own table that pass. False if the view has become stale. */
-bool scan_count(const struct view *view, key_test *passes, uint64_t *count);
+bool count_keys(const struct view *view, key_test *passes, uint64_t *count);
 
 /* Includes those that are yet to move. */
-bool scan_live_keys(const struct view *view, uint64_t *count);
+bool count_live_keys(const struct view *view, uint64_t *count);

@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "base/sized_struct.h"
+#include "config/summary.h"
 #include "engine/fill_decision.h"
 #include "handle/map.h"
-#include "config/summary.h"
 
 const char *ratemap_version(void)
 {
@@ -30,9 +30,9 @@ const char *ratemap_policy_name(const ratemap_policy *policy)
 }
 
 /* If that cannot be had, what was last known is described. */
-static struct snapshot *pin_latest(const ratemap *map)
+static struct region_view *pin_latest(const ratemap *map)
 {
-    map_catch_up(map);
+    map_refresh_if_stale(map);
     return map_pin((ratemap *)map);
 }
 
@@ -43,7 +43,7 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
     ratemap_policy_info whole = {
         .algorithm = view->algorithm->name,
         .when_full = when_full_names[view->policy.when_full],
-        .limit = report_amount(&view->params, view->params.capacity),
+        .limit = units_to_tokens(&view->params, view->params.capacity),
         .cost_unit = (double)view->params.grain_milli / 1000,
         .keys = view->policy.keys,
         .bytes = table_extent(&entry->table).bytes + table_extent(&entry->leases).bytes,
@@ -62,8 +62,8 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
     };
     if (view->local)
         snprintf(whole.sharing, sizeof whole.sharing, "%s",
-                 show_sharing(sharing, &view->local->policy).text);
-    snprintf(whole.summary, sizeof whole.summary, "%s", show_limit(&view->policy).text);
+                 format_sharing(sharing, &view->local->policy).text);
+    snprintf(whole.summary, sizeof whole.summary, "%s", format_limit(&view->policy).text);
     sized_fill(info, &whole, sizeof whole);
 }
 
@@ -72,11 +72,11 @@ int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *i
     if (!policy || !sized_is_valid(info, POLICY_INFO_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
 
-    struct snapshot *snapshot = pin_latest(policy->map);
-    const struct view *view = snapshot_view_of(snapshot, policy);
+    struct region_view *region_view = pin_latest(policy->map);
+    const struct view *view = region_view_find(region_view, policy);
     if (view)
-        describe(view, &snapshot->edition.catalog->entries[view - snapshot->views], info);
-    map_unpin(policy->map, snapshot);
+        describe(view, &region_view->revision.catalog->entries[view - region_view->views], info);
+    map_unpin(policy->map, region_view);
     return view ? RATEMAP_OK : RATEMAP_ERR_REMOVED;
 }
 
@@ -85,25 +85,25 @@ const char *ratemap_region_path(const ratemap *map)
     return map && map->config.region.kind == REGION_NAMED ? map->config.region.path : NULL;
 }
 
-static uint64_t measure(const ratemap *map, uint64_t (*bytes_of)(struct edition))
+static uint64_t measure(const ratemap *map, uint64_t (*bytes_of)(struct revision))
 {
     if (!map)
         return 0;
 
-    struct snapshot *snapshot = pin_latest(map);
-    uint64_t bytes = bytes_of(snapshot->edition);
-    map_unpin((ratemap *)map, snapshot);
+    struct region_view *region_view = pin_latest(map);
+    uint64_t bytes = bytes_of(region_view->revision);
+    map_unpin((ratemap *)map, region_view);
     return bytes;
 }
 
 uint64_t ratemap_region_bytes(const ratemap *map)
 {
-    return measure(map, edition_bytes);
+    return measure(map, revision_bytes);
 }
 
 uint64_t ratemap_region_peak_bytes(const ratemap *map)
 {
-    return measure(map, edition_peak_bytes);
+    return measure(map, revision_peak_bytes);
 }
 
 int64_t ratemap_now(const ratemap *map)

@@ -21,9 +21,9 @@ static bool attach(ratemap *map, uint64_t flags, ratemap_error *error)
 {
     map->ignores_region_settings = flags & RATEMAP_OPEN_PRIVATE;
     if (flags & RATEMAP_OPEN_VALIDATE_ONLY)
-        return map_imagine(map, error);
+        return map_init_without_region(map, error);
     return region_open(&map->region, &map->config, !(flags & RATEMAP_OPEN_ATTACH_ONLY), error) &&
-           (flags != 0 || reform_on_open(map, error)) && map_follow(map, error);
+           (flags != 0 || reconfigure_on_open(map, error)) && map_refresh(map, error);
 }
 
 /* Takes over `config`. */
@@ -32,7 +32,7 @@ static ratemap *open_config(struct config *config, const char *file, uint64_t fl
 {
     ratemap *map = map_new(config, error);
 
-    if (map && redis_origin_note(&map->redis_origin, &map->config, file, error) &&
+    if (map && redis_config_note(&map->redis_config, &map->config, file, error) &&
         attach(map, flags, error))
         return map;
     ratemap_close(map);

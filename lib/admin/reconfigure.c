@@ -1,63 +1,66 @@
-/* region/catalog_publish.c has the steps of a change, and engine/migrate.c the move between them. Only the
- * holder of the region's lock changes the generation, so here a snapshot stays current once it is.
+/* region/catalog_publish.c has the steps of a change, and engine/migrate.c the move between them.
+ * Only the holder of the region's lock changes the generation, so here a snapshot stays current
+ * once it is.
  */
 #include "admin/reconfigure.h"
 
 #include <stdlib.h>
 
-#include "cluster/syncer/drain_leases.h"
 #include "admin/count_keys.h"
+#include "cluster/syncer/drain_leases.h"
 #include "counters/denied_keys.h"
 #include "engine/migrate.h"
-#include "region/file.h"
 #include "region/catalog_plan.h"
 #include "region/catalog_publish.h"
+#include "region/file.h"
 
 /* Long enough for another caller to move ten million keys. */
-#define TURN_PATIENCE_NS (10 * NS_PER_SECOND)
+#define TURN_TIMEOUT_NS (10 * NS_PER_SECOND)
 
-void reform_free(struct reform *reform)
+void reconfiguration_free(struct reconfiguration *change)
 {
-    free(reform->before.catalog);
-    free(reform->after.catalog);
-    *reform = (struct reform){0};
+    free(change->before.catalog);
+    free(change->after.catalog);
+    *change = (struct reconfiguration){0};
 }
 
-static bool plan_with(ratemap *map, struct plan plan, struct reform *reform, ratemap_error *error)
+static bool plan_with(ratemap *map, struct plan plan, struct reconfiguration *change,
+                      ratemap_error *error)
 {
-    return region_load(&map->region, &reform->before, error) &&
-           plan_next(reform->before, plan, &reform->after, error);
+    return region_load(&map->region, &change->before, error) &&
+           plan_next(change->before, plan, &change->after, error);
 }
 
-bool reform_plan(ratemap *map, const struct config *config, struct reform *reform,
-                 ratemap_error *error)
+bool reconfigure_plan(ratemap *map, const struct config *config, struct reconfiguration *change,
+                      ratemap_error *error)
 {
-    return plan_with(map, (struct plan){config, true, NULL}, reform, error);
+    return plan_with(map, (struct plan){config, true, NULL}, change, error);
 }
 
 static bool complete(ratemap *map, ratemap_error *error)
 {
-    if (!map_follow(map, error))
+    if (!map_refresh(map, error))
         return false;
 
-    struct snapshot *snapshot = map_pin(map);
+    struct region_view *region_view = map_pin(map);
     bool ok = true;
-    for (uint64_t i = 0; ok && i < snapshot->edition.catalog->count; i++) {
-        const struct view *view = view_local(&snapshot->views[i]);
+    for (uint64_t i = 0; ok && i < region_view->revision.catalog->count; i++) {
+        const struct view *view = view_local(&region_view->views[i]);
         if (!view->policy.record_keys)
             denied_keys_erase(&view->block->denied);
-        ok = !view->previous || carry_all(view) ||
+        ok = !view->previous || migrate_all(view) ||
              fail_damaged(map->region.name, "has a generation that changed by itself", error);
     }
-    ok = ok && publish_completion(&map->region, snapshot->edition, error);
-    map_unpin(map, snapshot);
-    return ok && map_follow(map, error);
+    ok = ok && publish_completion(&map->region, region_view->revision, error);
+    map_unpin(map, region_view);
+    return ok && map_refresh(map, error);
 }
 
 /* Tables that a process cannot map would otherwise be live before that was known. */
-bool reform_fits(ratemap *map, const struct reform *reform, ratemap_error *error)
+bool reconfigure_check_space(ratemap *map, const struct reconfiguration *change,
+                             ratemap_error *error)
 {
-    struct extent growth = edition_growth(reform->before, reform->after);
+    struct extent growth = revision_growth(change->before, change->after);
     struct mapping *list = NULL;
 
     if (!space_check(map->region.fd, growth, map->region.name, error) ||
@@ -67,23 +70,25 @@ bool reform_fits(ratemap *map, const struct reform *reform, ratemap_error *error
     return true;
 }
 
-static bool publish(ratemap *map, const struct reform *reform, ratemap_error *error)
+static bool publish(ratemap *map, const struct reconfiguration *change, ratemap_error *error)
 {
-    recall_begin(map, reform->after.catalog);
-    bool ok = publish_edition(&map->region, reform->before, reform->after, error);
-    recall_end(map);
-    if (reform->after.catalog->exchange_offset != 0)
-        board_summon(&map->region.header->board);
+    drain_leases_begin(map, change->after.catalog);
+    bool ok = publish_revision(&map->region, change->before, change->after, error);
+    drain_leases_end(map);
+    if (change->after.catalog->mailbox_offset != 0)
+        leader_wake_standbys(&map->region.header->leader_state);
     return ok;
 }
 
-static bool carry_out(ratemap *map, struct plan plan, struct reform *reform, ratemap_error *error)
+static bool carry_out(ratemap *map, struct plan plan, struct reconfiguration *change,
+                      ratemap_error *error)
 {
-    if (!plan_with(map, plan, reform, error))
+    if (!plan_with(map, plan, change, error))
         return false;
-    if (!plan_differs(reform->before, reform->after))
+    if (!plan_differs(change->before, change->after))
         return true;
-    return reform_fits(map, reform, error) && publish(map, reform, error) && complete(map, error);
+    return reconfigure_check_space(map, change, error) && publish(map, change, error) &&
+           complete(map, error);
 }
 
 static bool needs_more_cells(const struct view *view, struct record record, uint64_t now)
@@ -96,69 +101,69 @@ static bool may_trim(const struct view *view)
     uint64_t keys_in_need;
 
     return view->params.cells > cells_needed(view->algorithm, &view->policy.limit) &&
-           scan_count(view, needs_more_cells, &keys_in_need) && keys_in_need == 0;
+           count_keys(view, needs_more_cells, &keys_in_need) && keys_in_need == 0;
 }
 
 /* A second move, to give back the seats that a lowered limit on permits has kept. It only saves
  * memory, so if it fails the first still stands. */
 static void trim(ratemap *map, struct plan plan)
 {
-    struct snapshot *snapshot = map_pin(map);
+    struct region_view *region_view = map_pin(map);
     bool trims[POLICIES_MAX], any = false;
 
-    for (uint64_t i = 0; i < snapshot->edition.catalog->count; i++) {
-        trims[i] = may_trim(view_local(&snapshot->views[i]));
+    for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
+        trims[i] = may_trim(view_local(&region_view->views[i]));
         any |= trims[i];
     }
-    map_unpin(map, snapshot);
+    map_unpin(map, region_view);
     if (any) {
-        struct reform second = {0};
+        struct reconfiguration second = {0};
         ratemap_error unwanted;
         plan.may_trim = trims;
         carry_out(map, plan, &second, &unwanted);
-        reform_free(&second);
+        reconfiguration_free(&second);
     }
 }
 
-static bool reform_in_turn(ratemap *map, struct plan plan, uint64_t patience_ns,
-                           struct reform *reform, ratemap_error *error)
+static bool reform_in_turn(ratemap *map, struct plan plan, uint64_t timeout_ns,
+                           struct reconfiguration *change, ratemap_error *error)
 {
-    int lock = region_lock(&map->region, patience_ns, error);
+    int lock = region_lock(&map->region, timeout_ns, error);
     if (lock < 0)
         return false;
 
-    bool ok = complete(map, error) && carry_out(map, plan, reform, error);
+    bool ok = complete(map, error) && carry_out(map, plan, change, error);
     if (ok)
         trim(map, plan);
     region_unlock(lock);
     return ok;
 }
 
-bool reform_fully(ratemap *map, const struct config *config, struct reform *reform,
-                  ratemap_error *error)
+bool reconfigure(ratemap *map, const struct config *config, struct reconfiguration *change,
+                 ratemap_error *error)
 {
-    return reform_in_turn(map, (struct plan){config, true, NULL}, TURN_PATIENCE_NS, reform, error);
+    return reform_in_turn(map, (struct plan){config, true, NULL}, TURN_TIMEOUT_NS, change, error);
 }
 
 /* Workers that start together all bring the same change. One makes it, and the rest go ahead as
  * soon as it is live, without waiting for the keys to move. */
-bool reform_on_open(ratemap *map, ratemap_error *error)
+bool reconfigure_on_open(ratemap *map, ratemap_error *error)
 {
     struct plan plan = {&map->config, false, NULL};
-    uint64_t deadline = clock_steady(TURN_PATIENCE_NS);
+    uint64_t deadline = clock_steady(TURN_TIMEOUT_NS);
 
     for (;;) {
-        struct reform reform = {0};
-        bool ok = plan_with(map, plan, &reform, error);
-        bool differs = ok && plan_differs(reform.before, reform.after);
-        bool is_moving = reform.before.generation & GENERATION_MOVING;
+        struct reconfiguration change = {0};
+        bool ok = plan_with(map, plan, &change, error);
+        bool differs = ok && plan_differs(change.before, change.after);
+        bool is_moving = change.before.generation & GENERATION_MOVING;
 
-        reform_free(&reform);
+        reconfiguration_free(&change);
         if (!ok || !(differs || is_moving))
             return ok;
 
-        ok = reform_in_turn(map, plan, differs ? 20 * NS_PER_MS : 0, &reform, error);
-        reform_free(&reform);
+        ok = reform_in_turn(map, plan, differs ? 20 * NS_PER_MS : 0, &change, error);
+        reconfiguration_free(&change);
         if (ok || !differs)
             return true;
         if (error->code != RATEMAP_ERR_BUSY || clock_steady(0) > deadline)

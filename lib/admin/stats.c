@@ -13,7 +13,7 @@ static bool read_stats(const struct view *view, void *result)
 
     *stats = (ratemap_stats){.capacity = view->policy.keys};
     counters_read(view->block, stats);
-    return scan_live_keys(view, &stats->live_keys);
+    return count_live_keys(view, &stats->live_keys);
 }
 
 int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats)
@@ -37,22 +37,22 @@ int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stats)
 
     if (!sized_is_valid(stats, SYNC_STATS_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
-    if (!map_has_region(map, &error) || !map_follow(map, &error))
+    if (!map_has_region(map, &error) || !map_refresh(map, &error))
         return error.code;
 
-    const struct sync_board *board = &map->region.header->board;
-    struct snapshot *snapshot = map_pin(map);
+    const struct leader_state *leader_state = &map->region.header->leader_state;
+    struct region_view *region_view = map_pin(map);
     uint64_t now = clock_now(&map->region.clock);
     ratemap_sync_stats whole = {
-        .is_needed = catalog_has_cluster(snapshot->edition.catalog),
-        .has_syncer = board_has_syncer(board, now),
-        .is_reachable = board_link(board, now) == LINK_UP,
-        .calls = shared_load(&board->calls),
-        .errors = shared_load(&board->errors),
-        .reconnects = shared_load(&board->reconnects),
+        .is_needed = catalog_has_cluster(region_view->revision.catalog),
+        .has_syncer = leader_is_alive(leader_state, now),
+        .is_reachable = leader_link(leader_state, now) == LINK_UP,
+        .calls = shared_load(&leader_state->calls),
+        .errors = shared_load(&leader_state->errors),
+        .reconnects = shared_load(&leader_state->reconnects),
     };
-    map_unpin(map, snapshot);
-    histogram_read(&board->latency, whole.latency, &whole.latency_sum_ns);
+    map_unpin(map, region_view);
+    histogram_read(&leader_state->latency, whole.latency, &whole.latency_sum_ns);
     sized_fill(stats, &whole, sizeof whole);
     return RATEMAP_OK;
 }

@@ -33,7 +33,7 @@ static void note(struct inspection *inspection, ratemap_fault fault)
 
 static bool read_damage(const struct view *view, void *counts)
 {
-    return inspect_policy(view, counts);
+    return verify_table(view, counts);
 }
 
 static bool verify_policy(ratemap_policy *policy, struct inspection *inspection,
@@ -52,14 +52,14 @@ static bool verify_policy(ratemap_policy *policy, struct inspection *inspection,
 
 static bool verify(ratemap *map, struct inspection *inspection, ratemap_error *error)
 {
-    if (!region_verify(&map->region, error) || !map_follow(map, error))
+    if (!region_verify(&map->region, error) || !map_refresh(map, error))
         return false;
 
-    struct snapshot *snapshot = map_pin(map);
+    struct region_view *region_view = map_pin(map);
     bool ok = true;
-    for (uint64_t i = 0; ok && i < snapshot->edition.catalog->count; i++)
-        ok = verify_policy(snapshot->views[i].handle, inspection, error);
-    map_unpin(map, snapshot);
+    for (uint64_t i = 0; ok && i < region_view->revision.catalog->count; i++)
+        ok = verify_policy(region_view->views[i].handle, inspection, error);
+    map_unpin(map, region_view);
     if (!ok || inspection->faults == 0)
         return ok;
 
@@ -84,12 +84,12 @@ static bool is_healthy(ratemap *map, ratemap_error *error)
 {
     bool is_split = region_is_split(&map->region);
 
-    return map_follow(map, error) &&
+    return map_refresh(map, error) &&
            (!is_split ||
             fail(error, RATEMAP_ERR_SPLIT,
                  "the file of region %s was removed or replaced, so processes that start now "
                  "count apart from this one; restart those that have it open",
-                 show_path(map->region.name).text));
+                 format_path(map->region.name).text));
 }
 
 int ratemap_health(ratemap *map, ratemap_error *error)

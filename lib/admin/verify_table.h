@@ -13,4 +13,4 @@ enum damage {
 };
 
 /* Counts each kind. False if the view has become stale, and the counts then mean nothing. */
-bool inspect_policy(const struct view *view, uint64_t counts[DAMAGE_KINDS]);
+bool verify_table(const struct view *view, uint64_t counts[DAMAGE_KINDS]);

@@ -6,10 +6,10 @@
  */
 #pragma once
 
+#include "base/atomic.h"
 #include "base/clock.h"
 #include "base/compiler.h"
 #include "base/ratio.h"
-#include "base/atomic.h"
 
 #define PERIOD_MIN_NS NS_PER_MS
 #define PERIOD_MAX_NS (366 * NS_PER_DAY)
@@ -81,8 +81,8 @@ struct record {
 
 struct step {
     bool admitted;
-    bool is_roomy;  /* only if a whole token more would fit too */
-    uint64_t state; /* with the cost charged; meaningless unless admitted */
+    bool has_spare_token; /* only if a whole token more would fit too */
+    uint64_t state;       /* with the cost charged; meaningless unless admitted */
 };
 
 struct usage {
@@ -100,7 +100,7 @@ struct receipt {
 };
 
 /* A key in the table that it is leaving. Its record is settled, and changes no more. */
-struct origin {
+struct migration_source {
     const struct params *params;
     struct record record;
     uint64_t used; /* in the new table's unit */
@@ -139,12 +139,12 @@ struct algorithm {
     unsigned takes;
     uint64_t count_max;
     uint64_t default_keys;
-    const char *phrase; /* follows "N per PERIOD" in plain words */
+    const char *description; /* follows "N per PERIOD" in plain words */
 
     void (*prepare)(const struct limit *, struct params *);
 
     /* The state of a key with nothing charged. `ticket` differs at each insertion of a key. */
-    uint64_t (*blank)(const struct params *, uint64_t now, uint64_t ticket);
+    uint64_t (*initial_state)(const struct params *, uint64_t now, uint64_t claim_id);
 
     /* Whether usage would give a reset_after_ns above 0. */
     bool (*is_live)(const struct params *, struct record, uint64_t now);
@@ -164,7 +164,8 @@ struct algorithm {
 
     /* Optional: the first state of a key that comes from a table of the same algorithm. Without it,
      * what the key has used is charged now. */
-    uint64_t (*inherit)(const struct params *, struct record blank, uint64_t now, struct origin);
+    uint64_t (*inherit)(const struct params *, struct record initial_state, uint64_t now,
+                        struct migration_source);
 
     struct usage (*usage)(const struct params *, struct record, uint64_t now);
 
@@ -184,10 +185,10 @@ struct algorithm {
     /* A state that `inherit` made is settled by `copy` instead. */
     bool (*is_copying)(const struct params *, uint64_t state);
     void (*copy)(const struct params *, struct shared_pair *slot, struct pair seen,
-                 shared_word *cells, struct origin);
+                 shared_word *cells, struct migration_source);
 
     /* Whether calls could have made a settled record. Without cells, any state could be right. */
-    bool (*is_sound)(const struct params *, struct record, uint64_t now);
+    bool (*is_consistent)(const struct params *, struct record, uint64_t now);
 
     const struct permit_calls *permits; /* NULL if it gives none */
 };

@@ -130,15 +130,15 @@ static inline struct usage anchored_usage(const struct params *params, struct re
 
 /* The window keeps its end if it keeps its length. An end that an earlier, coarser tick has rounded
  * up must not pass for one that has wrapped. */
-static inline uint64_t anchored_inherit(const struct params *params, struct record blank,
-                                        uint64_t now, struct origin origin)
+static inline uint64_t anchored_inherit(const struct params *params, struct record initial_state,
+                                        uint64_t now, struct migration_source source)
 {
     uint64_t left = params->window_ns;
 
-    (void)blank;
-    if (origin.params->window_ns == params->window_ns)
-        left = min_u64(left, anchored_wait(origin.params, origin.record, now, 0));
-    return anchored_recount(params, anchored_ending(params, now + left), origin.used);
+    (void)initial_state;
+    if (source.params->window_ns == params->window_ns)
+        left = min_u64(left, anchored_wait(source.params, source.record, now, 0));
+    return anchored_recount(params, anchored_ending(params, now + left), source.used);
 }
 
 static const struct algorithm anchored_window = {
@@ -147,9 +147,9 @@ static const struct algorithm anchored_window = {
     .takes = TAKES_ALIGN | TAKES_CLUSTER | TAKES_LEASES,
     .count_max = ANCHORED_COUNT_MAX,
     .default_keys = 100000,
-    .phrase = ", in a window that opens with the first request",
+    .description = ", in a window that opens with the first request",
     .prepare = anchored_prepare,
-    .blank = window_blank,
+    .initial_state = window_initial_state,
     .is_live = anchored_is_live,
     .may_be_newer = anchored_may_be_newer,
     .step = anchored_step,

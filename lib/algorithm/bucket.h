@@ -81,9 +81,10 @@ static inline uint64_t bucket_debt(const struct params *params, uint64_t spent, 
     return debt <= params->capacity + BUCKET_EXCESS_MAX ? debt : 0;
 }
 
-static inline uint64_t bucket_blank(const struct params *params, uint64_t now, uint64_t ticket)
+static inline uint64_t bucket_initial_state(const struct params *params, uint64_t now,
+                                            uint64_t claim_id)
 {
-    (void)ticket;
+    (void)claim_id;
     return ratio_at(&params->bucket.pace, now);
 }
 
@@ -168,21 +169,21 @@ static inline uint64_t bucket_delay(const struct params *params, struct record r
 
 #define BUCKET_COMMON                                                                              \
     .count_max = BUCKET_COUNT_MAX, .default_keys = 100000, .prepare = bucket_prepare,              \
-    .blank = bucket_blank, .is_live = bucket_is_live, .step = bucket_step,                         \
+    .initial_state = bucket_initial_state, .is_live = bucket_is_live, .step = bucket_step,         \
     .charge = bucket_charge, .refund = bucket_refund, .undo = bucket_undo, .usage = bucket_usage,  \
     .wait = bucket_wait
 
 static const struct algorithm token_bucket = {
     .name = "token-bucket",
     .takes = TAKES_BURST | TAKES_CLUSTER | TAKES_LEASES,
-    .phrase = "",
+    .description = "",
     BUCKET_COMMON,
 };
 
 static const struct algorithm leaky_bucket = {
     .name = "leaky-bucket",
     .takes = TAKES_BURST | TAKES_QUEUE | TAKES_CLUSTER,
-    .phrase = ", evenly spaced",
+    .description = ", evenly spaced",
     .is_delayed = bucket_is_delayed,
     .delay = bucket_delay,
     BUCKET_COMMON,

@@ -12,27 +12,28 @@
 #define PERMITS_MAX 16000
 
 /* A permit is its name above the index of its seat. */
-#define PERMIT_INDEX_BITS SEAT_AMOUNT_BITS
+#define PERMIT_INDEX_BITS ENTRY_AMOUNT_BITS
 
 static inline void permits_prepare(const struct limit *limit, struct params *params)
 {
     *params = whole_token_params(limit);
-    ledger_set_cells(params, (params->capacity + 1) * WORDS_PER_SEAT);
+    permit_array_set_cells(params, (params->capacity + 1) * WORDS_PER_ENTRY);
 }
 
 /* A key that comes back to its old slot must not repeat its old versions. */
-static inline uint64_t permits_blank(const struct params *params, uint64_t now, uint64_t ticket)
+static inline uint64_t permits_initial_state(const struct params *params, uint64_t now,
+                                             uint64_t claim_id)
 {
     (void)now;
-    return ledger_pack(params, (struct ledger){.version = scatter(ticket)});
+    return permit_state_pack(params, (struct permit_state){.version = fibonacci_hash(claim_id)});
 }
 
-static inline bool seat_is_held(struct seat seat, uint64_t now)
+static inline bool entry_is_held(struct permit_entry entry, uint64_t now)
 {
-    return seat.amount > 0 && seat.expiry_us > now / NS_PER_US;
+    return entry.amount > 0 && entry.expiry_us > now / NS_PER_US;
 }
 
-struct census {
+struct permit_summary {
     uint64_t held;
     uint64_t first_free;
     uint64_t extent; /* just past the last seat that is held */
@@ -42,83 +43,84 @@ struct census {
 };
 
 /* The permits that will still be held at `then`. */
-static inline struct census permits_count_at(const struct params *params, struct record record,
-                                             uint64_t now, uint64_t then)
+static inline struct permit_summary
+permits_count_at(const struct params *params, struct record record, uint64_t now, uint64_t then)
 {
-    struct ledger ledger = ledger_unpack(params, record.state);
-    struct census census = {.first_free = ledger.extent, .first_expiry_us = UINT64_MAX};
+    struct permit_state array = permit_state_unpack(params, record.state);
+    struct permit_summary summary = {.first_free = array.extent, .first_expiry_us = UINT64_MAX};
 
-    for (uint64_t index = 0; index < ledger.extent; index++) {
-        struct seat seat = ledger_seat(params, record, ledger, now, index);
-        if (!seat_is_held(seat, then)) {
-            census.first_free = min_u64(census.first_free, index);
+    for (uint64_t index = 0; index < array.extent; index++) {
+        struct permit_entry entry = permit_array_get(params, record, array, now, index);
+        if (!entry_is_held(entry, then)) {
+            summary.first_free = min_u64(summary.first_free, index);
             continue;
         }
 
-        census.held += seat.amount;
-        census.extent = index + 1;
-        census.newest = seat.expiry_us >= census.last_expiry_us ? index : census.newest;
-        census.first_expiry_us = min_u64(census.first_expiry_us, seat.expiry_us);
-        census.last_expiry_us = max_u64(census.last_expiry_us, seat.expiry_us);
+        summary.held += entry.amount;
+        summary.extent = index + 1;
+        summary.newest = entry.expiry_us >= summary.last_expiry_us ? index : summary.newest;
+        summary.first_expiry_us = min_u64(summary.first_expiry_us, entry.expiry_us);
+        summary.last_expiry_us = max_u64(summary.last_expiry_us, entry.expiry_us);
     }
-    return census;
+    return summary;
 }
 
-static inline struct census permits_count(const struct params *params, struct record record,
-                                          uint64_t now)
+static inline struct permit_summary permits_count(const struct params *params, struct record record,
+                                                  uint64_t now)
 {
     return permits_count_at(params, record, now, now);
 }
 
 /* All zero unless it is held. */
-static inline struct seat permits_seat(const struct params *params, struct record record,
-                                       uint64_t now, uint64_t index)
+static inline struct permit_entry permits_entry(const struct params *params, struct record record,
+                                                uint64_t now, uint64_t index)
 {
-    struct ledger ledger = ledger_unpack(params, record.state);
-    struct seat seat = {0};
+    struct permit_state array = permit_state_unpack(params, record.state);
+    struct permit_entry entry = {0};
 
-    if (index < ledger.extent)
-        seat = ledger_seat(params, record, ledger, now, index);
-    return seat_is_held(seat, now) ? seat : (struct seat){0};
+    if (index < array.extent)
+        entry = permit_array_get(params, record, array, now, index);
+    return entry_is_held(entry, now) ? entry : (struct permit_entry){0};
 }
 
 static inline bool permits_is_live(const struct params *params, struct record record, uint64_t now)
 {
-    return ledger_is_copying(params, record.state) || permits_count(params, record, now).held > 0;
+    return permit_array_is_copying(params, record.state) ||
+           permits_count(params, record, now).held > 0;
 }
 
 /* The expiry that the last order wrote tells its time, but a release writes none. */
 static inline bool permits_may_be_newer(const struct params *params, struct record record,
                                         uint64_t now)
 {
-    struct ledger ledger = ledger_unpack(params, record.state);
+    struct permit_state array = permit_state_unpack(params, record.state);
 
-    return ledger.order == ORDER_SHRINK || ledger.index >= ledger.extent ||
-           cell_time_us(shared_load(&seat_at(record.cells, ledger.index)->state)) >
+    return array.write == WRITE_SHRINK || array.index >= array.extent ||
+           cell_time_us(shared_load(&permit_array_at(record.cells, array.index)->state)) >
                round_up_to_us(now + params->window_ns);
 }
 
 static inline uint64_t permits_take(const struct params *params, struct record record,
-                                    struct census census, uint64_t index, uint64_t amount)
+                                    struct permit_summary summary, uint64_t index, uint64_t amount)
 {
-    struct ledger next = {
-        .extent = max_u64(census.extent, index + 1),
+    struct permit_state next = {
+        .extent = max_u64(summary.extent, index + 1),
         .index = index,
-        .amount = min_u64(amount, SEAT_AMOUNT_MAX),
-        .order = ORDER_TAKE,
+        .amount = min_u64(amount, ENTRY_AMOUNT_MAX),
+        .write = WRITE_ACQUIRE,
     };
-    return ledger_order(params, record, next);
+    return permit_array_next_state(params, record, next);
 }
 
 static inline struct step permits_step(const struct params *params, struct record record,
                                        uint64_t now, uint64_t cost)
 {
-    struct census census = permits_count(params, record, now);
+    struct permit_summary summary = permits_count(params, record, now);
 
-    if (census.held + cost > params->capacity)
+    if (summary.held + cost > params->capacity)
         return (struct step){.admitted = false};
-    return (struct step){true, census.held + cost < params->capacity,
-                         permits_take(params, record, census, census.first_free, cost)};
+    return (struct step){true, summary.held + cost < params->capacity,
+                         permits_take(params, record, summary, summary.first_free, cost)};
 }
 
 /* With the first N seats held, it joins the charges in the next one. Permits from under a higher
@@ -126,72 +128,73 @@ static inline struct step permits_step(const struct params *params, struct recor
 static inline uint64_t permits_charge(const struct params *params, struct record record,
                                       uint64_t now, uint64_t cost)
 {
-    struct census census = permits_count(params, record, now);
-    uint64_t index = min_u64(census.first_free, params->capacity);
+    struct permit_summary summary = permits_count(params, record, now);
+    uint64_t index = min_u64(summary.first_free, params->capacity);
 
-    while (index + 1 < seat_count(params) && permits_seat(params, record, now, index).name != 0)
+    while (index + 1 < permit_array_length(params) &&
+           permits_entry(params, record, now, index).name != 0)
         index++;
-    return permits_take(params, record, census, index,
-                        permits_seat(params, record, now, index).amount + cost);
+    return permits_take(params, record, summary, index,
+                        permits_entry(params, record, now, index).amount + cost);
 }
 
 /* Freeing the last seat takes no write to it. */
 static inline uint64_t permits_amend(const struct params *params, struct record record,
-                                     enum seat_order order, uint64_t index, uint64_t amount)
+                                     enum entry_write write, uint64_t index, uint64_t amount)
 {
-    uint64_t extent = ledger_unpack(params, record.state).extent;
-    struct ledger next = {
+    uint64_t extent = permit_state_unpack(params, record.state).extent;
+    struct permit_state next = {
         .extent = amount == 0 && index + 1 == extent ? index : extent,
         .index = index,
         .amount = amount,
-        .order = order,
+        .write = write,
     };
-    return ledger_order(params, record, next);
+    return permit_array_next_state(params, record, next);
 }
 
 static inline uint64_t permits_refundable(const struct params *params, struct record record,
                                           uint64_t now)
 {
-    return permits_seat(params, record, now, permits_count(params, record, now).newest).amount;
+    return permits_entry(params, record, now, permits_count(params, record, now).newest).amount;
 }
 
 static inline uint64_t permits_refund(const struct params *params, struct record record,
                                       uint64_t now, uint64_t cost)
 {
     uint64_t index = permits_count(params, record, now).newest;
-    uint64_t amount = subtract_or_zero(permits_seat(params, record, now, index).amount, cost);
-    return permits_amend(params, record, ORDER_SHRINK, index, amount);
+    uint64_t amount = subtract_or_zero(permits_entry(params, record, now, index).amount, cost);
+    return permits_amend(params, record, WRITE_SHRINK, index, amount);
 }
 
 static inline uint64_t permits_newest(const struct params *params, struct record record)
 {
-    struct ledger ledger = ledger_unpack(params, record.state);
-    uint64_t name = ledger_seat(params, record, ledger, 0, ledger.index).name;
-    return name != 0 ? name << PERMIT_INDEX_BITS | ledger.index : 0;
+    struct permit_state array = permit_state_unpack(params, record.state);
+    uint64_t name = permit_array_get(params, record, array, 0, array.index).name;
+    return name != 0 ? name << PERMIT_INDEX_BITS | array.index : 0;
 }
 
 static inline struct step permits_change(const struct params *params, struct record record,
-                                         uint64_t now, uint64_t permit, enum seat_order order)
+                                         uint64_t now, uint64_t permit, enum entry_write write)
 {
     uint64_t index = low_bits(permit, PERMIT_INDEX_BITS);
-    struct seat seat = permits_seat(params, record, now, index);
+    struct permit_entry entry = permits_entry(params, record, now, index);
 
-    if (seat.name == 0 || seat.name != permit >> PERMIT_INDEX_BITS)
+    if (entry.name == 0 || entry.name != permit >> PERMIT_INDEX_BITS)
         return (struct step){.admitted = false};
-    return (struct step){true, .state = permits_amend(params, record, order, index,
-                                                      order == ORDER_RENEW ? seat.amount : 0)};
+    return (struct step){true, .state = permits_amend(params, record, write, index,
+                                                      write == WRITE_RENEW ? entry.amount : 0)};
 }
 
 static inline struct step permits_release(const struct params *params, struct record record,
                                           uint64_t now, uint64_t permit)
 {
-    return permits_change(params, record, now, permit, ORDER_SHRINK);
+    return permits_change(params, record, now, permit, WRITE_SHRINK);
 }
 
 static inline struct step permits_renew(const struct params *params, struct record record,
                                         uint64_t now, uint64_t permit)
 {
-    return permits_change(params, record, now, permit, ORDER_RENEW);
+    return permits_change(params, record, now, permit, WRITE_RENEW);
 }
 
 static inline uint64_t permits_undo(const struct params *params, struct record record, uint64_t now,
@@ -204,26 +207,26 @@ static inline uint64_t permits_undo(const struct params *params, struct record r
 static inline struct usage permits_usage(const struct params *params, struct record record,
                                          uint64_t now)
 {
-    struct census census = permits_count(params, record, now);
+    struct permit_summary summary = permits_count(params, record, now);
 
-    if (census.held == 0)
+    if (summary.held == 0)
         return (struct usage){0};
-    return (struct usage){census.held, census.last_expiry_us * NS_PER_US - now,
-                          census.first_expiry_us * NS_PER_US - now};
+    return (struct usage){summary.held, summary.last_expiry_us * NS_PER_US - now,
+                          summary.first_expiry_us * NS_PER_US - now};
 }
 
 /* The first permit to lapse is mostly enough, so the search starts there. */
 static inline uint64_t permits_wait(const struct params *params, struct record record, uint64_t now,
                                     uint64_t cost)
 {
-    struct census census = permits_count(params, record, now);
-    uint64_t high_us = census.last_expiry_us;
+    struct permit_summary summary = permits_count(params, record, now);
+    uint64_t high_us = summary.last_expiry_us;
 
-    if (census.held + cost == params->capacity + 1)
-        high_us = min_u64(high_us, census.first_expiry_us);
-    for (uint64_t low_us = census.first_expiry_us, tried_us = low_us; low_us < high_us;
+    if (summary.held + cost == params->capacity + 1)
+        high_us = min_u64(high_us, summary.first_expiry_us);
+    for (uint64_t low_us = summary.first_expiry_us, tried_us = low_us; low_us < high_us;
          tried_us = low_us + (high_us - low_us) / 2) {
-        struct census later = permits_count_at(params, record, now, tried_us * NS_PER_US);
+        struct permit_summary later = permits_count_at(params, record, now, tried_us * NS_PER_US);
         if (later.held + cost <= params->capacity)
             high_us = tried_us;
         else
@@ -235,20 +238,20 @@ static inline uint64_t permits_wait(const struct params *params, struct record r
 static inline bool permits_need_more_cells(const struct params *params, struct record record,
                                            uint64_t now)
 {
-    return !ledger_is_settled(params, record) ||
+    return !permit_array_is_settled(params, record) ||
            permits_count(params, record, now).extent > params->capacity + 1 ||
-           permits_seat(params, record, now, params->capacity).name != 0;
+           permits_entry(params, record, now, params->capacity).name != 0;
 }
 
-static inline uint64_t permits_inherit(const struct params *params, struct record blank,
-                                       uint64_t now, struct origin origin)
+static inline uint64_t permits_inherit(const struct params *params, struct record initial_state,
+                                       uint64_t now, struct migration_source source)
 {
-    struct ledger ledger = ledger_unpack(params, blank.state);
+    struct permit_state array = permit_state_unpack(params, initial_state.state);
 
-    ledger.extent =
-        min_u64(permits_count(origin.params, origin.record, now).extent, seat_count(params));
-    ledger.order = ORDER_COPY;
-    return ledger_pack(params, ledger);
+    array.extent = min_u64(permits_count(source.params, source.record, now).extent,
+                           permit_array_length(params));
+    array.write = WRITE_COPY;
+    return permit_state_pack(params, array);
 }
 
 static const struct permit_calls concurrency_permits = {
@@ -256,7 +259,7 @@ static const struct permit_calls concurrency_permits = {
     .release = permits_release,
     .renew = permits_renew,
     .refundable = permits_refundable,
-    .set_cells = ledger_set_cells,
+    .set_cells = permit_array_set_cells,
     .needs_more_cells = permits_need_more_cells,
 };
 
@@ -265,9 +268,9 @@ static const struct algorithm concurrency = {
     .takes = TAKES_HOLD,
     .count_max = PERMITS_MAX,
     .default_keys = 10000,
-    .phrase = "",
+    .description = "",
     .prepare = permits_prepare,
-    .blank = permits_blank,
+    .initial_state = permits_initial_state,
     .is_live = permits_is_live,
     .may_be_newer = permits_may_be_newer,
     .step = permits_step,
@@ -277,10 +280,10 @@ static const struct algorithm concurrency = {
     .inherit = permits_inherit,
     .usage = permits_usage,
     .wait = permits_wait,
-    .is_settled = ledger_is_settled,
-    .settle = ledger_settle,
-    .is_copying = ledger_is_copying,
-    .copy = ledger_copy,
-    .is_sound = ledger_is_sound,
+    .is_settled = permit_array_is_settled,
+    .settle = permit_array_settle,
+    .is_copying = permit_array_is_copying,
+    .copy = permit_array_copy,
+    .is_consistent = permit_array_is_consistent,
     .permits = &concurrency_permits,
 };

@@ -104,7 +104,7 @@ static inline bool ring_write(const struct shared_pair *slot, struct pair seen, 
     if (!pair_is_unchanged(slot, seen)) /* (B), (C) */
         return false;
     if (cell_time_us(old) != time_us)
-        shared_swap(cell, old, cell_rewritten(old, time_us));
+        shared_cas(cell, old, cell_rewritten(old, time_us));
     return true;
 }
 
@@ -115,7 +115,7 @@ static inline void ring_finish(const struct params *params, struct shared_pair *
 
     ring.fresh = 0;
     ring.is_copying = false;
-    pair_swap(slot, seen, (struct pair){seen.tag, ring_pack(params, ring)});
+    cas128(slot, seen, (struct pair){seen.tag, ring_pack(params, ring)});
 }
 
 /* On return `seen` is settled, or is no longer what the slot holds. */
@@ -131,7 +131,7 @@ static inline void ring_settle(const struct params *params, struct shared_pair *
     uint64_t old = shared_load(newest);
     uint64_t stamp_us = ring_stamp_us(params, ring, cells, now);
     if ((old & 1) != ring.parity && pair_is_unchanged(slot, seen)) /* (B), (C) */
-        shared_swap(newest, old, cell_rewritten(old, stamp_us));
+        shared_cas(newest, old, cell_rewritten(old, stamp_us));
     if (ring.fresh == 1)
         return;
 
@@ -149,22 +149,23 @@ static inline bool ring_is_copying(const struct params *params, uint64_t state)
 }
 
 static inline void ring_copy(const struct params *params, struct shared_pair *slot,
-                             struct pair seen, shared_word *cells, struct origin origin)
+                             struct pair seen, shared_word *cells, struct migration_source source)
 {
     struct ring ring = ring_unpack(params, seen.state);
-    struct ring old = ring_unpack(origin.params, origin.record.state);
+    struct ring old = ring_unpack(source.params, source.record.state);
 
     for (uint64_t rank = 0; rank < ring.fresh; rank++) {
         uint64_t time_us = 0;
         if (rank < old.entries)
-            time_us = cell_time_us(ring_cell(origin.params, old, origin.record.cells, rank));
+            time_us = cell_time_us(ring_cell(source.params, old, source.record.cells, rank));
         if (!ring_write(slot, seen, &cells[ring_index(params, ring, rank)], time_us))
             return;
     }
     ring_finish(params, slot, seen);
 }
 
-static inline bool ring_is_sound(const struct params *params, struct record record, uint64_t now)
+static inline bool ring_is_consistent(const struct params *params, struct record record,
+                                      uint64_t now)
 {
     struct ring ring = ring_unpack(params, record.state);
     uint64_t newer_us = round_up_to_us(now);

@@ -22,183 +22,187 @@
 #include "algorithm/time_cell.h"
 #include "base/hash.h"
 
-#define WORDS_PER_SEAT   2
-#define SEAT_AMOUNT_BITS 14
-#define SEAT_AMOUNT_MAX  ((UINT64_C(1) << SEAT_AMOUNT_BITS) - 1)
+#define WORDS_PER_ENTRY   2
+#define ENTRY_AMOUNT_BITS 14
+#define ENTRY_AMOUNT_MAX  ((UINT64_C(1) << ENTRY_AMOUNT_BITS) - 1)
 
 /* A seat's tag is the permit's name above its amount, and its state a cell with its expiry. */
-struct seat {
+struct permit_entry {
     uint64_t name; /* 0 for a charge that nobody can release */
     uint64_t amount;
     uint64_t expiry_us;
 };
 
 /* These numbers are stored in regions. */
-enum seat_order {
-    ORDER_TAKE = 0,  /* a new name, `amount`, and a full hold */
-    ORDER_RENEW = 1, /* `amount`, and a full hold */
-    ORDER_SHRINK = 2,
-    ORDER_COPY = 3, /* every seat, from the key's origin */
+enum entry_write {
+    WRITE_ACQUIRE = 0, /* a new name, `amount`, and a full hold */
+    WRITE_RENEW = 1,   /* `amount`, and a full hold */
+    WRITE_SHRINK = 2,
+    WRITE_COPY = 3, /* every seat, from the key's origin */
 };
 
 /* The state, from the low bits up. */
-struct ledger {
+struct permit_state {
     uint64_t extent; /* seats from here on are free, whatever an earlier key left in them */
     uint64_t index;  /* the seat to write; none if it is not below `extent` */
     uint64_t amount;
-    enum seat_order order;
+    enum entry_write write;
     uint64_t parity; /* the low bit of that seat's write count once it is written */
     uint64_t version;
 };
 
-static inline uint64_t seat_count(const struct params *params)
+static inline uint64_t permit_array_length(const struct params *params)
 {
-    return params->cells / WORDS_PER_SEAT;
+    return params->cells / WORDS_PER_ENTRY;
 }
 
-static inline void ledger_set_cells(struct params *params, uint64_t cells)
+static inline void permit_array_set_cells(struct params *params, uint64_t cells)
 {
     params->cells = cells;
-    params->window.count_bits = bits_for(seat_count(params));
+    params->window.count_bits = bits_for(permit_array_length(params));
 }
 
-static inline struct shared_pair *seat_at(shared_word *cells, uint64_t index)
+static inline struct shared_pair *permit_array_at(shared_word *cells, uint64_t index)
 {
     return (struct shared_pair *)(void *)cells + index;
 }
 
-static inline struct seat seat_unpack(struct pair pair)
+static inline struct permit_entry entry_unpack(struct pair pair)
 {
-    return (struct seat){pair.tag >> SEAT_AMOUNT_BITS, pair.tag & SEAT_AMOUNT_MAX,
-                         cell_time_us(pair.state)};
+    return (struct permit_entry){pair.tag >> ENTRY_AMOUNT_BITS, pair.tag & ENTRY_AMOUNT_MAX,
+                                 cell_time_us(pair.state)};
 }
 
-static inline struct pair seat_rewritten(struct pair old, struct seat seat)
+static inline struct pair entry_rewritten(struct pair old, struct permit_entry entry)
 {
-    return (struct pair){seat.name << SEAT_AMOUNT_BITS | seat.amount,
-                         cell_rewritten(old.state, seat.expiry_us)};
+    return (struct pair){entry.name << ENTRY_AMOUNT_BITS | entry.amount,
+                         cell_rewritten(old.state, entry.expiry_us)};
 }
 
-static inline uint64_t ledger_pack(const struct params *params, struct ledger ledger)
+static inline uint64_t permit_state_pack(const struct params *params, struct permit_state array)
 {
     unsigned bits = params->window.count_bits;
-    uint64_t high = (ledger.version << 1 | ledger.parity) << 2 | ledger.order;
-    return ((high << SEAT_AMOUNT_BITS | ledger.amount) << bits | ledger.index) << bits |
-           ledger.extent;
+    uint64_t high = (array.version << 1 | array.parity) << 2 | array.write;
+    return ((high << ENTRY_AMOUNT_BITS | array.amount) << bits | array.index) << bits |
+           array.extent;
 }
 
-static inline struct ledger ledger_unpack(const struct params *params, uint64_t state)
+static inline struct permit_state permit_state_unpack(const struct params *params, uint64_t state)
 {
     unsigned bits = params->window.count_bits;
-    uint64_t high = state >> (2 * bits + SEAT_AMOUNT_BITS);
+    uint64_t high = state >> (2 * bits + ENTRY_AMOUNT_BITS);
 
-    return (struct ledger){
-        .extent = min_u64(low_bits(state, bits), seat_count(params)),
+    return (struct permit_state){
+        .extent = min_u64(low_bits(state, bits), permit_array_length(params)),
         .index = low_bits(state >> bits, bits),
-        .amount = state >> 2 * bits & SEAT_AMOUNT_MAX,
-        .order = (enum seat_order)(high & 3),
+        .amount = state >> 2 * bits & ENTRY_AMOUNT_MAX,
+        .write = (enum entry_write)(high & 3),
         .parity = high >> 2 & 1,
         .version = high >> 3,
     };
 }
 
 /* The next state. An order for a seat at `extent` or beyond is settled as it stands. */
-static inline uint64_t ledger_order(const struct params *params, struct record record,
-                                    struct ledger ledger)
+static inline uint64_t permit_array_next_state(const struct params *params, struct record record,
+                                               struct permit_state array)
 {
-    if (ledger.index < ledger.extent)
-        ledger.parity = ~shared_load(&seat_at(record.cells, ledger.index)->state) & 1;
-    ledger.version = ledger_unpack(params, record.state).version + 1;
-    return ledger_pack(params, ledger);
+    if (array.index < array.extent)
+        array.parity = ~shared_load(&permit_array_at(record.cells, array.index)->state) & 1;
+    array.version = permit_state_unpack(params, record.state).version + 1;
+    return permit_state_pack(params, array);
 }
 
 /* What the order in `state` makes of its seat. Everybody who obeys it derives the same name, and
  * another permit gets that name with a chance of 2^-49. */
-static inline struct seat seat_as_ordered(const struct params *params, uint64_t state,
-                                          struct pair old, uint64_t now)
+static inline struct permit_entry entry_after_write(const struct params *params, uint64_t state,
+                                                    struct pair old, uint64_t now)
 {
-    struct ledger ledger = ledger_unpack(params, state);
-    struct seat seat = seat_unpack(old);
+    struct permit_state array = permit_state_unpack(params, state);
+    struct permit_entry entry = entry_unpack(old);
 
-    seat.amount = ledger.amount;
-    if (ledger.order != ORDER_SHRINK)
-        seat.expiry_us = round_up_to_us(now + params->window_ns);
-    if (ledger.order == ORDER_TAKE) {
+    entry.amount = array.amount;
+    if (array.write != WRITE_SHRINK)
+        entry.expiry_us = round_up_to_us(now + params->window_ns);
+    if (array.write == WRITE_ACQUIRE) {
         const uint64_t history[] = {params->salt, state, old.tag, old.state};
-        bool is_named = ledger.index < params->capacity;
-        seat.name = is_named ? hash_checksum(history, sizeof history) >> SEAT_AMOUNT_BITS | 1 : 0;
+        bool is_named = array.index < params->capacity;
+        entry.name = is_named ? hash_checksum(history, sizeof history) >> ENTRY_AMOUNT_BITS | 1 : 0;
     }
-    return seat;
+    return entry;
 }
 
 /* `index` is below the extent. A state that has just been made is read as if settled now. */
-static inline struct seat ledger_seat(const struct params *params, struct record record,
-                                      struct ledger ledger, uint64_t now, uint64_t index)
+static inline struct permit_entry permit_array_get(const struct params *params,
+                                                   struct record record, struct permit_state array,
+                                                   uint64_t now, uint64_t index)
 {
-    struct pair stored = pair_load(seat_at(record.cells, index));
+    struct pair stored = pair_load(permit_array_at(record.cells, index));
 
-    if (unlikely(index == ledger.index) && (stored.state & 1) != ledger.parity)
-        return seat_as_ordered(params, record.state, stored, now);
-    return seat_unpack(stored);
+    if (unlikely(index == array.index) && (stored.state & 1) != array.parity)
+        return entry_after_write(params, record.state, stored, now);
+    return entry_unpack(stored);
 }
 
-static inline bool ledger_is_copying(const struct params *params, uint64_t state)
+static inline bool permit_array_is_copying(const struct params *params, uint64_t state)
 {
-    return ledger_unpack(params, state).order == ORDER_COPY;
+    return permit_state_unpack(params, state).write == WRITE_COPY;
 }
 
-static inline bool ledger_is_settled(const struct params *params, struct record record)
+static inline bool permit_array_is_settled(const struct params *params, struct record record)
 {
-    struct ledger ledger = ledger_unpack(params, record.state);
+    struct permit_state array = permit_state_unpack(params, record.state);
 
-    return ledger.order != ORDER_COPY &&
-           (ledger.index >= ledger.extent ||
-            (shared_load(&seat_at(record.cells, ledger.index)->state) & 1) == ledger.parity);
+    return array.write != WRITE_COPY &&
+           (array.index >= array.extent ||
+            (shared_load(&permit_array_at(record.cells, array.index)->state) & 1) == array.parity);
 }
 
 /* On return `seen` is settled, or is no longer what the slot holds. */
-static inline void ledger_settle(const struct params *params, struct shared_pair *slot,
-                                 struct pair seen, shared_word *cells, uint64_t now)
+static inline void permit_array_settle(const struct params *params, struct shared_pair *slot,
+                                       struct pair seen, shared_word *cells, uint64_t now)
 {
-    struct ledger ledger = ledger_unpack(params, seen.state);
-    if (ledger.index >= ledger.extent)
+    struct permit_state array = permit_state_unpack(params, seen.state);
+    if (array.index >= array.extent)
         return;
 
-    struct shared_pair *seat = seat_at(cells, ledger.index);
-    struct pair old = pair_load(seat);
-    if ((old.state & 1) != ledger.parity && pair_is_unchanged(slot, seen)) /* (B), (C) */
-        pair_swap(seat, old, seat_rewritten(old, seat_as_ordered(params, seen.state, old, now)));
+    struct shared_pair *entry = permit_array_at(cells, array.index);
+    struct pair old = pair_load(entry);
+    if ((old.state & 1) != array.parity && pair_is_unchanged(slot, seen)) /* (B), (C) */
+        cas128(entry, old, entry_rewritten(old, entry_after_write(params, seen.state, old, now)));
 }
 
-static inline void ledger_copy(const struct params *params, struct shared_pair *slot,
-                               struct pair seen, shared_word *cells, struct origin origin)
+static inline void permit_array_copy(const struct params *params, struct shared_pair *slot,
+                                     struct pair seen, shared_word *cells,
+                                     struct migration_source source)
 {
-    struct ledger ledger = ledger_unpack(params, seen.state);
-    uint64_t old_extent = ledger_unpack(origin.params, origin.record.state).extent;
+    struct permit_state array = permit_state_unpack(params, seen.state);
+    uint64_t old_extent = permit_state_unpack(source.params, source.record.state).extent;
 
-    for (uint64_t index = 0; index < ledger.extent; index++) {
-        struct pair source =
-            index < old_extent ? pair_load(seat_at(origin.record.cells, index)) : (struct pair){0};
-        struct pair old = pair_load(seat_at(cells, index));
+    for (uint64_t index = 0; index < array.extent; index++) {
+        struct pair copied = index < old_extent
+                                 ? pair_load(permit_array_at(source.record.cells, index))
+                                 : (struct pair){0};
+        struct pair old = pair_load(permit_array_at(cells, index));
         if (!pair_is_unchanged(slot, seen)) /* (B), (C) */
             return;
-        if (old.tag != source.tag || cell_time_us(old.state) != cell_time_us(source.state))
-            pair_swap(seat_at(cells, index), old, seat_rewritten(old, seat_unpack(source)));
+        if (old.tag != copied.tag || cell_time_us(old.state) != cell_time_us(copied.state))
+            cas128(permit_array_at(cells, index), old, entry_rewritten(old, entry_unpack(copied)));
     }
-    ledger.order = ORDER_SHRINK;
-    ledger.index = ledger.extent;
-    pair_swap(slot, seen, (struct pair){seen.tag, ledger_pack(params, ledger)});
+    array.write = WRITE_SHRINK;
+    array.index = array.extent;
+    cas128(slot, seen, (struct pair){seen.tag, permit_state_pack(params, array)});
 }
 
 /* A permit may date from a longer hold than today's. */
-static inline bool ledger_is_sound(const struct params *params, struct record record, uint64_t now)
+static inline bool permit_array_is_consistent(const struct params *params, struct record record,
+                                              uint64_t now)
 {
-    struct ledger ledger = ledger_unpack(params, record.state);
+    struct permit_state array = permit_state_unpack(params, record.state);
 
-    for (uint64_t index = 0; index < ledger.extent; index++) {
-        if (ledger_seat(params, record, ledger, now, index).expiry_us >
+    for (uint64_t index = 0; index < array.extent; index++) {
+        if (permit_array_get(params, record, array, now, index).expiry_us >
             round_up_to_us(now + PERIOD_MAX_NS))
             return false;
     }
-    return ledger_pack(params, ledger) == record.state;
+    return permit_state_pack(params, array) == record.state;
 }

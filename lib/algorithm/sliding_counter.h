@@ -79,8 +79,9 @@ static inline struct step counter_step(const struct params *params, struct recor
     if (!counter_fits(params, counts, now))
         return (struct step){.admitted = false};
 
-    bool is_roomy = counts.previous + counts.current + params->units_per_token <= params->capacity;
-    return (struct step){true, is_roomy, counter_pack(params, now, counts)};
+    bool has_spare_token =
+        counts.previous + counts.current + params->units_per_token <= params->capacity;
+    return (struct step){true, has_spare_token, counter_pack(params, now, counts)};
 }
 
 static inline uint64_t counter_charge(const struct params *params, struct record record,
@@ -114,15 +115,15 @@ static inline uint64_t counter_undo(const struct params *params, struct record r
 }
 
 /* Windows of another length do not line up, so the estimate goes in the current one. */
-static inline uint64_t counter_inherit(const struct params *params, struct record blank,
-                                       uint64_t now, struct origin origin)
+static inline uint64_t counter_inherit(const struct params *params, struct record initial_state,
+                                       uint64_t now, struct migration_source source)
 {
-    struct counts old = counter_unpack(origin.params, origin.record.state, now);
-    struct counts counts = {convert_units(origin.params, params, old.previous),
-                            convert_units(origin.params, params, old.current)};
+    struct counts old = counter_unpack(source.params, source.record.state, now);
+    struct counts counts = {convert_units(source.params, params, old.previous),
+                            convert_units(source.params, params, old.current)};
 
-    if (origin.params->window_ns != params->window_ns)
-        return counter_charge(params, blank, now, origin.used);
+    if (source.params->window_ns != params->window_ns)
+        return counter_charge(params, initial_state, now, source.used);
     return counter_pack(params, now, counts);
 }
 
@@ -166,9 +167,9 @@ static const struct algorithm sliding_counter = {
     .takes = TAKES_CLUSTER | TAKES_LEASES,
     .count_max = 16000000,
     .default_keys = 100000,
-    .phrase = ", in a sliding window estimated from two counts",
+    .description = ", in a sliding window estimated from two counts",
     .prepare = counter_prepare,
-    .blank = window_blank,
+    .initial_state = window_initial_state,
     .is_live = counter_is_live,
     .may_be_newer = counter_may_be_newer,
     .step = counter_step,

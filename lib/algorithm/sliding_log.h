@@ -14,10 +14,11 @@ static inline void log_prepare(const struct limit *limit, struct params *params)
 }
 
 /* A key that comes back to its old slot must not repeat its old versions. */
-static inline uint64_t log_blank(const struct params *params, uint64_t now, uint64_t ticket)
+static inline uint64_t log_initial_state(const struct params *params, uint64_t now,
+                                         uint64_t claim_id)
 {
     (void)now;
-    return ring_pack(params, (struct ring){.version = scatter(ticket)});
+    return ring_pack(params, (struct ring){.version = fibonacci_hash(claim_id)});
 }
 
 /* A record, unpacked. One that log_step has just made is read as if stamped now. */
@@ -161,13 +162,13 @@ static inline uint64_t log_undo(const struct params *params, struct record recor
     return log_revise(params, log_remove(params, log, now, taken), since - taken);
 }
 
-static inline uint64_t log_inherit(const struct params *params, struct record blank, uint64_t now,
-                                   struct origin origin)
+static inline uint64_t log_inherit(const struct params *params, struct record initial_state,
+                                   uint64_t now, struct migration_source source)
 {
-    struct ring ring = ring_unpack(params, blank.state);
+    struct ring ring = ring_unpack(params, initial_state.state);
 
     (void)now;
-    ring.entries = origin.used;
+    ring.entries = source.used;
     ring.is_copying = true;
     return ring_pack(params, ring);
 }
@@ -187,9 +188,9 @@ static const struct algorithm sliding_log = {
     .takes = TAKES_CLUSTER,
     .count_max = LOG_COUNT_MAX,
     .default_keys = 10000,
-    .phrase = ", in an exact sliding window",
+    .description = ", in an exact sliding window",
     .prepare = log_prepare,
-    .blank = log_blank,
+    .initial_state = log_initial_state,
     .is_live = log_is_live,
     .may_be_newer = log_may_be_newer,
     .step = log_step,
@@ -203,5 +204,5 @@ static const struct algorithm sliding_log = {
     .settle = ring_settle,
     .is_copying = ring_is_copying,
     .copy = ring_copy,
-    .is_sound = ring_is_sound,
+    .is_consistent = ring_is_consistent,
 };

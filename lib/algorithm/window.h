@@ -101,8 +101,9 @@ static inline uint64_t window_left(const struct params *params, uint64_t now)
     return (window_tick(params, now) + 1) * params->window_ns - now;
 }
 
-static inline uint64_t window_blank(const struct params *params, uint64_t now, uint64_t ticket)
+static inline uint64_t window_initial_state(const struct params *params, uint64_t now,
+                                            uint64_t claim_id)
 {
-    (void)params, (void)now, (void)ticket;
+    (void)params, (void)now, (void)claim_id;
     return 0;
 }

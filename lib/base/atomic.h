@@ -22,16 +22,16 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the region's format is
 
 typedef _Atomic uint64_t shared_word;
 
-/* One of these comes before each access. In the build for tests/concurrency/scheduler, other callers may run
- * meanwhile; in any other they are nothing. */
+/* One of these comes before each access. In the build for tests/concurrency/scheduler, other
+ * callers may run meanwhile; in any other they are nothing. */
 #ifdef RATEMAP_SCHEDULED
 void before_load(const shared_word *word);
 void before_write(const shared_word *word);
-void before_pair_swap(const shared_word *first, bool keeps_first);
+void before_cas128(const shared_word *first, bool keeps_first);
 #else
-#define before_load(word)                    ((void)0)
-#define before_write(word)                   ((void)0)
-#define before_pair_swap(first, keeps_first) ((void)0)
+#define before_load(word)                 ((void)0)
+#define before_write(word)                ((void)0)
+#define before_cas128(first, keeps_first) ((void)0)
 #endif
 
 static inline uint64_t shared_load(const shared_word *word)
@@ -46,7 +46,7 @@ static inline void shared_store(shared_word *word, uint64_t value)
     atomic_store(word, value);
 }
 
-static inline bool shared_swap(shared_word *word, uint64_t expected, uint64_t desired)
+static inline bool shared_cas(shared_word *word, uint64_t expected, uint64_t desired)
 {
     before_write(word);
     return atomic_compare_exchange_strong(word, &expected, desired);
@@ -71,16 +71,16 @@ static inline void shared_set_bits(shared_word *word, uint64_t bits)
 }
 
 /* Leaves 0, and returns the value before. */
-static inline uint64_t shared_take(shared_word *word)
+static inline uint64_t shared_fetch_and_clear(shared_word *word)
 {
     before_write(word);
     return atomic_exchange(word, 0);
 }
 
-static inline void shared_raise(shared_word *word, uint64_t least)
+static inline void shared_store_max(shared_word *word, uint64_t least)
 {
     for (uint64_t seen; (seen = shared_load(word)) < least;)
-        shared_swap(word, seen, least);
+        shared_cas(word, seen, least);
 }
 
 /* Two words that change only together. */
@@ -94,7 +94,7 @@ struct pair {
     uint64_t state;
 };
 
-/* May tear. Act on the result only through pair_swap, or after pair_is_unchanged. */
+/* May tear. Act on the result only through cas128, or after pair_is_unchanged. */
 static inline struct pair pair_load(const struct shared_pair *pair)
 {
     uint64_t tag = shared_load(&pair->tag);
@@ -110,11 +110,11 @@ static inline bool pair_is_unchanged(const struct shared_pair *pair, struct pair
 
 /* The __sync form is inlined. C11's goes through libatomic, which may take a per-process lock; the
  * library is linked without libatomic, so using it fails the build. */
-static inline bool pair_swap(struct shared_pair *pair, struct pair expected, struct pair desired)
+static inline bool cas128(struct shared_pair *pair, struct pair expected, struct pair desired)
 {
     typedef uint128 __attribute__((may_alias)) both_words;
 
-    before_pair_swap(&pair->tag, expected.tag == desired.tag);
+    before_cas128(&pair->tag, expected.tag == desired.tag);
     return __sync_bool_compare_and_swap((both_words *)pair,
                                         (uint128)expected.state << 64 | expected.tag,
                                         (uint128)desired.state << 64 | desired.tag);

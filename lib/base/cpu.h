@@ -20,7 +20,7 @@ uint64_t cpu_cycles(void);
 
 /* The CPU may read its counter before loads that come earlier and are still waiting for memory. An
  * interrupt discards such a reading, so stopping the process makes it no earlier. */
-static inline uint64_t cpu_cycles_early(void)
+static inline uint64_t cpu_cycles_unfenced(void)
 {
     uint64_t low, high;
     __asm__ volatile("rdtsc" : "=a"(low), "=d"(high));
@@ -31,12 +31,12 @@ static inline uint64_t cpu_cycles_early(void)
 static inline uint64_t cpu_cycles(void)
 {
     __asm__ volatile("lfence" ::: "memory");
-    return cpu_cycles_early();
+    return cpu_cycles_unfenced();
 }
 #else
 #define CPU_COUNTS_CYCLES 0
 
-static inline uint64_t cpu_cycles_early(void)
+static inline uint64_t cpu_cycles_unfenced(void)
 {
     return 0;
 }

@@ -39,7 +39,7 @@ bool fail_errno(ratemap_error *error, const char *action, const char *path)
 {
     int number = errno;
     char reason[128];
-    return fail(error, code_for_errno(number), "cannot %s %s: %s", action, show_path(path).text,
+    return fail(error, code_for_errno(number), "cannot %s %s: %s", action, format_path(path).text,
                 strerror_r(number, reason, sizeof reason));
 }
 
@@ -53,9 +53,9 @@ static size_t put_byte(char *out, unsigned char byte, bool escaped)
     return (size_t)snprintf(out, ESCAPE_BYTES + 1, escaped ? "\\x%02x" : "%c", byte);
 }
 
-struct shown show_text(struct span text)
+struct formatted format_quoted(struct span text)
 {
-    struct shown shown = {"\""};
+    struct formatted shown = {"\""};
     size_t used = 1, taken = 0;
 
     for (; taken < text.length && used < SHOWN_TEXT_MAX; taken++) {
@@ -76,10 +76,10 @@ static bool is_control(const unsigned char *bytes, size_t at)
     return bytes[at] < ' ' || bytes[at] == 0x7f;
 }
 
-struct shown show_path(const char *path)
+struct formatted format_path(const char *path)
 {
     const unsigned char *bytes = (const unsigned char *)path;
-    struct shown shown = {"..."};
+    struct formatted shown = {"..."};
 
     /* A long path keeps its end, which names the file. */
     size_t from = strlen(path);
@@ -95,10 +95,10 @@ struct shown show_path(const char *path)
     return shown;
 }
 
-struct shown show_bytes(uint64_t bytes)
+struct formatted format_bytes(uint64_t bytes)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
-    struct shown shown;
+    struct formatted shown;
     size_t unit = 0;
 
     for (; unit + 1 < COUNT_OF(units) && bytes >= 10240; unit++)

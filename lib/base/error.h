@@ -15,11 +15,11 @@ bool fail_errno(ratemap_error *error, const char *action, const char *path);
 bool fail_out_of_memory(ratemap_error *error);
 
 /* A value made short and printable, to be passed on as `show_...(value).text`. */
-struct shown {
+struct formatted {
     char text[200];
 };
 
 /* In quotes, with all but printable ASCII escaped, so that look-alike characters show. */
-struct shown show_text(struct span text);
-struct shown show_path(const char *path);
-struct shown show_bytes(uint64_t bytes);
+struct formatted format_quoted(struct span text);
+struct formatted format_path(const char *path);
+struct formatted format_bytes(uint64_t bytes);

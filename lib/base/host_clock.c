@@ -89,7 +89,7 @@ uint64_t host_clock(void)
     return clock_steady(0) - atomic_load_explicit(&namespace_shift_ns, memory_order_relaxed);
 }
 
-enum trust host_trust_in_cycles(void)
+enum trust host_tsc_trust(void)
 {
     char source[32];
 

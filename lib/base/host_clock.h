@@ -14,7 +14,7 @@ uint64_t host_clock(void);
 enum trust { TRUST_UNKNOWN, TRUSTED, DISTRUSTED };
 
 /* Whether the kernel keeps its own time by the CPU's counter. */
-enum trust host_trust_in_cycles(void);
+enum trust host_tsc_trust(void);
 
 /* A short file of /proc or /sys, padded with NULs; empty where it is missing, as in a chroot. */
 void host_read(const char *path, char *text, size_t capacity);

@@ -45,7 +45,7 @@ static inline uint64_t low_bits(uint64_t value, unsigned bits)
 }
 
 /* One-to-one, and sends neighbours far apart: the factor is 2^64 over the golden ratio. */
-static inline uint64_t scatter(uint64_t value)
+static inline uint64_t fibonacci_hash(uint64_t value)
 {
     return value * UINT64_C(0x9e3779b97f4a7c15);
 }

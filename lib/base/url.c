@@ -66,7 +66,7 @@ static bool copy_if_tidy(struct span raw, struct path *path)
 
 /* Segments that find no room are still counted: enough ".." could bring a path of any length back
  * to one that is limited. */
-void path_tidy(struct span raw, struct path *path)
+void path_normalize(struct span raw, struct path *path)
 {
     size_t unwritten = 0;
 

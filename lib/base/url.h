@@ -24,4 +24,4 @@ struct path {
     char text[RATEMAP_KEY_MAX + 1];
 };
 
-void path_tidy(struct span raw, struct path *path);
+void path_normalize(struct span raw, struct path *path);

@@ -2,8 +2,8 @@
  * checks ahead, so that their cache misses overlap. Memory then sets the pace, and asking for the
  * other group too would cost more than the few keys that are there would save.
  */
-#include "engine/fill_decision.h"
 #include "check/call.h"
+#include "engine/fill_decision.h"
 
 #define AHEAD 16
 
@@ -16,7 +16,7 @@ static ALWAYS_INLINE void prepare(struct prepared *prepared, const ratemap_reque
 {
     prepared->status = call_prepare_request(&prepared->call, request);
     if (likely(prepared->status == RATEMAP_OK))
-        table_hint_prefetch(&request->policy->table, prepared->call.fingerprint, HOME_ONLY);
+        table_hint_prefetch(&request->policy->table, prepared->call.fingerprint, PRIMARY_GROUP);
 }
 
 static ALWAYS_INLINE int run(const struct prepared *prepared, const ratemap_request *request,
@@ -24,7 +24,7 @@ static ALWAYS_INLINE int run(const struct prepared *prepared, const ratemap_requ
 {
     if (unlikely(prepared->status != RATEMAP_OK)) {
         if (out)
-            report_error(request->policy, prepared->status, out);
+            decision_set_error(request->policy, prepared->status, out);
         return prepared->status;
     }
     if (request->flags & RATEMAP_NOWAIT)
@@ -32,7 +32,7 @@ static ALWAYS_INLINE int run(const struct prepared *prepared, const ratemap_requ
     if (request->flags & RATEMAP_AT)
         return ratemap_check_at(request->policy, request->key, request->key_len, request->cost,
                                 request->now_ns, out);
-    return call_express(&prepared->call, out);
+    return call_fast_path(&prepared->call, out);
 }
 
 FLATTEN int ratemap_check_batch(const ratemap_request *requests, size_t count,
@@ -43,7 +43,7 @@ FLATTEN int ratemap_check_batch(const ratemap_request *requests, size_t count,
 
     if (!requests && count > 0) {
         for (size_t i = 0; out && i < count; i++)
-            report_error(NULL, RATEMAP_ERR_ARGUMENT, &out[i]);
+            decision_set_error(NULL, RATEMAP_ERR_ARGUMENT, &out[i]);
         return RATEMAP_ERR_ARGUMENT;
     }
     for (size_t i = 0; i < count && i < AHEAD; i++)

@@ -5,12 +5,12 @@
 
 #include "algorithm/cost.h"
 #include "base/sized_struct.h"
+#include "cluster/check/decide.h"
 #include "counters/counters.h"
 #include "counters/denied_keys.h"
 #include "engine/decide.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
-#include "cluster/check/decide.h"
 
 /* Everything in it is valid, and holds for any view. */
 struct call {
@@ -23,13 +23,13 @@ struct call {
     size_t key_len;
     uint64_t fingerprint;
     int64_t given_ns;
-    struct receipt terms;  /* its cost is in thousandths */
-    struct errand *errand; /* NULL if Redis is not to be asked */
+    struct receipt terms;              /* its cost is in thousandths */
+    struct sync_request *sync_request; /* NULL if Redis is not to be asked */
 };
 
 /* Names every field: with one left out, gcc clears the whole by `rep stos`, which takes some 5 ns.
  */
-static ALWAYS_INLINE struct call call_blank(enum action action, enum timing timing)
+static ALWAYS_INLINE struct call call_init(enum action action, enum timing timing)
 {
     return (struct call){NULL, action, timing, false, false, NULL, 0, 0, 0, {0, 0, 0, 0}, NULL};
 }
@@ -63,39 +63,39 @@ static ALWAYS_INLINE int call_prepare_request(struct call *call, const ratemap_r
     return call_prepare(call, request->policy, request->key, request->key_len, request->cost);
 }
 
-static inline int outcome_status(struct outcome outcome)
+static inline int result_status(struct check_result outcome)
 {
     if (outcome.error)
         return outcome.error;
-    if (outcome.flags & OUTCOME_PENDING)
+    if (outcome.flags & RESULT_PENDING)
         return RATEMAP_PENDING;
-    return outcome.flags & OUTCOME_DENIED ? RATEMAP_DENIED : RATEMAP_OK;
+    return outcome.flags & RESULT_DENIED ? RATEMAP_DENIED : RATEMAP_OK;
 }
 
 static ALWAYS_INLINE void call_count(const struct view *view, const struct call *call,
-                                     struct outcome outcome)
+                                     struct check_result outcome)
 {
-    struct counter_shard *shard = counters_here(view->block);
+    struct counter_shard *shard = counters_for_cpu(view->block);
     uint64_t ordinal = 0;
 
     if (call->action == ACTION_CHECK)
         ordinal =
-            shared_increment(outcome.flags & OUTCOME_DENIED ? &shard->denied : &shard->allowed);
+            shared_increment(outcome.flags & RESULT_DENIED ? &shard->denied : &shard->allowed);
     if (likely(outcome.flags == 0))
         return;
 
-    if (outcome.flags & OUTCOME_DELAYED)
+    if (outcome.flags & RESULT_DELAYED)
         shared_increment(&shard->delayed);
-    if (outcome.flags & OUTCOME_WOULD_DENY)
+    if (outcome.flags & RESULT_WOULD_DENY)
         shared_increment(&shard->would_deny);
-    if (outcome.flags & OUTCOME_RAN_DRY)
+    if (outcome.flags & RESULT_RAN_DRY)
         shared_increment(&shard->ran_dry);
-    if (outcome.flags & OUTCOME_TABLE_FULL)
+    if (outcome.flags & RESULT_TABLE_FULL)
         shared_increment(&shard->table_full);
-    if ((outcome.flags & OUTCOME_FALLBACK) && call->action == ACTION_CHECK)
+    if ((outcome.flags & RESULT_FALLBACK) && call->action == ACTION_CHECK)
         shared_increment(&shard->fallback);
-    if ((outcome.flags & (OUTCOME_DENIED | OUTCOME_WOULD_DENY)) && view->policy.record_keys)
-        denied_keys_note(
+    if ((outcome.flags & (RESULT_DENIED | RESULT_WOULD_DENY)) && view->policy.record_keys)
+        denied_keys_record(
             &view->block->denied,
             &(struct denial){call->fingerprint, call->key, call->key_len, outcome.now, ordinal});
 }
@@ -103,7 +103,7 @@ static ALWAYS_INLINE void call_count(const struct view *view, const struct call 
 /* What `dry_run` makes of a check or a peek. */
 static inline uint32_t pardon(uint32_t flags, ratemap_decision *out)
 {
-    bool was_denied = flags & OUTCOME_DENIED;
+    bool was_denied = flags & RESULT_DENIED;
 
     if (out && was_denied) {
         out->status = RATEMAP_OK;
@@ -113,8 +113,8 @@ static inline uint32_t pardon(uint32_t flags, ratemap_decision *out)
     }
     if (out)
         out->delay_ns = 0;
-    return (flags & ~(uint32_t)(OUTCOME_DENIED | OUTCOME_DELAYED)) |
-           (was_denied ? OUTCOME_WOULD_DENY : 0U);
+    return (flags & ~(uint32_t)(RESULT_DENIED | RESULT_DELAYED)) |
+           (was_denied ? RESULT_WOULD_DENY : 0U);
 }
 
 static ALWAYS_INLINE uint64_t view_cost(const struct view *view, uint64_t cost_milli)
@@ -123,24 +123,26 @@ static ALWAYS_INLINE uint64_t view_cost(const struct view *view, uint64_t cost_m
                                           : cost_units(&view->params, cost_milli);
 }
 
-static ALWAYS_INLINE struct outcome call_decide_here(const struct view *view, struct call *call,
-                                                     ratemap_decision *out)
+static ALWAYS_INLINE struct check_result call_decide_here(const struct view *view,
+                                                          struct call *call, ratemap_decision *out)
 {
     uint64_t cost = view_cost(view, call->terms.cost);
-    struct question question = {call->action, call->timing, call->fingerprint, call->terms};
+    struct operation question = {call->action, call->timing, call->fingerprint, call->terms};
 
     question.terms.cost = cost;
-    struct outcome outcome = view->decide(view, &question, out);
+    struct check_result outcome = view->decide(view, &question, out);
     if (question.terms.cost != cost) /* only where a unit is a whole token */
         call->terms.cost = question.terms.cost * THOUSAND;
     return outcome;
 }
 
-static ALWAYS_INLINE struct outcome call_conclude(const struct view *view, const struct call *call,
-                                                  struct outcome outcome, ratemap_decision *out)
+static ALWAYS_INLINE struct check_result call_finish(const struct view *view,
+                                                     const struct call *call,
+                                                     struct check_result outcome,
+                                                     ratemap_decision *out)
 {
     if (unlikely(outcome.flags != 0)) {
-        if (outcome.flags & OUTCOME_UNFINISHED)
+        if (outcome.flags & RESULT_UNFINISHED)
             return outcome;
         if (view->policy.dry_run && (call->action == ACTION_CHECK || call->action == ACTION_PEEK))
             outcome.flags = pardon(outcome.flags, out);
@@ -150,17 +152,17 @@ static ALWAYS_INLINE struct outcome call_conclude(const struct view *view, const
     return outcome;
 }
 
-/* Never waits: it may end as OUTCOME_PENDING. `out` means nothing after an error. */
-struct outcome call_start(struct call *call, ratemap_decision *out);
+/* Never waits: it may end as RESULT_PENDING. `out` means nothing after an error. */
+struct check_result call_start(struct call *call, ratemap_decision *out);
 
 /* The same, and it waits for Redis if need be. */
-struct outcome call_run(struct call *call, ratemap_decision *out);
+struct check_result call_run(struct call *call, ratemap_decision *out);
 
 /* The same for a check by the clock, of which only what call_prepare fills in is read. */
-static ALWAYS_INLINE int call_express(const struct call *call, ratemap_decision *out)
+static ALWAYS_INLINE int call_fast_path(const struct call *call, ratemap_decision *out)
 {
-    express_check *express = out ? atomic_load(&call->policy->express[true])
-                                 : atomic_load(&call->policy->express[false]);
-    return express(call->policy, call->key, call->key_len, out, call->fingerprint,
-                   call->terms.cost);
+    fast_path_check *fast_path = out ? atomic_load(&call->policy->fast_path[true])
+                                     : atomic_load(&call->policy->fast_path[false]);
+    return fast_path(call->policy, call->key, call->key_len, out, call->fingerprint,
+                     call->terms.cost);
 }

@@ -6,8 +6,8 @@
  * cannot tell if a reset or a refund has been there first. A request that is plainly denied never
  * gets as far as charging. As soon as a part turns out to need Redis, affair.c starts over.
  */
-#include "engine/fill_decision.h"
 #include "cluster/check/tickets.h"
+#include "engine/fill_decision.h"
 
 static uint64_t rounded_cost(ratemap_policy *policy, uint64_t milli)
 {
@@ -18,10 +18,10 @@ static uint64_t rounded_cost(ratemap_policy *policy, uint64_t milli)
     return divide_up(milli, grain) * grain;
 }
 
-static int prepare_part(struct joint *joint, size_t index)
+static int prepare_part(struct multi_check *multi, size_t index)
 {
-    const ratemap_request *request = &joint->requests[index];
-    struct part *part = &joint->parts[index];
+    const ratemap_request *request = &multi->requests[index];
+    struct part *part = &multi->parts[index];
     struct call call;
 
     int status = call_prepare_request(&call, request);
@@ -29,92 +29,93 @@ static int prepare_part(struct joint *joint, size_t index)
         return status;
 
     *part = (struct part){.fingerprint = call.fingerprint, .receipt.cost = call.terms.cost};
-    while (joint->requests[part->leader].policy != request->policy ||
-           joint->parts[part->leader].fingerprint != part->fingerprint)
+    while (multi->requests[part->leader].policy != request->policy ||
+           multi->parts[part->leader].fingerprint != part->fingerprint)
         part->leader++;
     if (part->leader != index) {
-        uint64_t *total = &joint->parts[part->leader].receipt.cost;
+        uint64_t *total = &multi->parts[part->leader].receipt.cost;
         *total =
             rounded_cost(request->policy, *total) + rounded_cost(request->policy, call.terms.cost);
     }
     return RATEMAP_OK;
 }
 
-static int fail_part(struct joint *joint, size_t index, int status)
+static int fail_part(struct multi_check *multi, size_t index, int status)
 {
-    report_error(joint->requests[index].policy, status, &joint->chosen);
+    decision_set_error(multi->requests[index].policy, status, &multi->chosen);
     return status;
 }
 
-static int run_part(struct joint *joint, size_t index, enum action action)
+static int run_part(struct multi_check *multi, size_t index, enum action action)
 {
     ratemap_decision decision;
-    int status = joint_run_part(joint, index, action, &decision);
+    int status = multi_check_run_part(multi, index, action, &decision);
 
     if (status >= 0)
-        joint_consider(joint, index, &decision);
+        multi_check_consider(multi, index, &decision);
     return status;
 }
 
 /* Peeks at all but `skipped`. A follower is peeked at too, as it may bring a time of its own. Redis
  * is spared a request that is denied anyway. */
-static int peek_all(struct joint *joint, size_t skipped)
+static int peek_all(struct multi_check *multi, size_t skipped)
 {
     bool needs_redis = false;
 
-    for (size_t i = 0; i < joint->count; i++) {
-        int status = i == skipped ? RATEMAP_OK : run_part(joint, i, ACTION_PEEK);
+    for (size_t i = 0; i < multi->count; i++) {
+        int status = i == skipped ? RATEMAP_OK : run_part(multi, i, ACTION_PEEK);
         if (status < 0)
             return status;
         needs_redis |= status == RATEMAP_PENDING;
     }
-    return needs_redis && joint->chosen.allowed ? RATEMAP_PENDING : joint->chosen.status;
+    return needs_redis && multi->chosen.allowed ? RATEMAP_PENDING : multi->chosen.status;
 }
 
-static void undo_before(const struct joint *joint, size_t end)
+static void undo_before(const struct multi_check *multi, size_t end)
 {
     for (size_t i = 0; i < end; i++)
-        joint_undo_part(joint, i);
+        multi_check_undo_part(multi, i);
 }
 
-static int charge_all(struct joint *joint)
+static int charge_all(struct multi_check *multi)
 {
-    joint_restart(joint);
-    for (size_t i = 0; i < joint->count; i++) {
-        int status = joint->parts[i].leader == i ? run_part(joint, i, ACTION_CHECK) : RATEMAP_OK;
+    multi_check_restart(multi);
+    for (size_t i = 0; i < multi->count; i++) {
+        int status = multi->parts[i].leader == i ? run_part(multi, i, ACTION_CHECK) : RATEMAP_OK;
         if (status != RATEMAP_OK) {
-            undo_before(joint, i);
-            return status == RATEMAP_DENIED ? peek_all(joint, i) : status;
+            undo_before(multi, i);
+            return status == RATEMAP_DENIED ? peek_all(multi, i) : status;
         }
     }
     return RATEMAP_OK;
 }
 
-static bool may_wait(const struct joint *joint)
+static bool may_wait(const struct multi_check *multi)
 {
-    for (size_t i = 0; i < joint->count; i++) {
-        if (joint->requests[i].flags & RATEMAP_NOWAIT)
+    for (size_t i = 0; i < multi->count; i++) {
+        if (multi->requests[i].flags & RATEMAP_NOWAIT)
             return false;
     }
     return true;
 }
 
-static NEVER_INLINE int check_with_redis(struct joint *joint)
+static NEVER_INLINE int check_with_redis(struct multi_check *multi)
 {
-    struct affair *affair = affair_begin(joint);
-    if (!affair)
-        return fail_part(joint, 0, RATEMAP_ERR_MEMORY);
+    struct pending_check *pending = pending_check_begin(multi);
+    if (!pending)
+        return fail_part(multi, 0, RATEMAP_ERR_MEMORY);
 
     int status;
-    while ((status = affair_advance(affair)) == RATEMAP_PENDING && may_wait(joint))
-        affair_await(affair);
+    while ((status = pending_check_advance(pending)) == RATEMAP_PENDING && may_wait(multi))
+        pending_check_await(pending);
 
-    ratemap_ticket ticket = status == RATEMAP_PENDING ? tickets_issue(affair) : (ratemap_ticket){0};
+    ratemap_ticket ticket =
+        status == RATEMAP_PENDING ? tickets_issue(pending) : (ratemap_ticket){0};
     if (status == RATEMAP_PENDING && !ticket.opaque)
-        return fail_part(joint, 0, RATEMAP_ERR_MEMORY);
-    affair_report(affair, status, ticket, &joint->chosen, joint->each);
+        return fail_part(multi, 0, RATEMAP_ERR_MEMORY);
+    pending_check_report(pending, status, ticket, &multi->chosen, multi->each);
     if (status != RATEMAP_PENDING)
-        affair_free(affair);
+        pending_check_free(pending);
     return status;
 }
 
@@ -124,22 +125,22 @@ static bool lacks_out(const ratemap_request *request, bool has_out)
     return !has_out && (request->flags & RATEMAP_NOWAIT) && policy_is_cluster(request->policy);
 }
 
-static int check_jointly(struct joint *joint, bool has_out)
+static int check_jointly(struct multi_check *multi, bool has_out)
 {
-    for (size_t i = 0; i < joint->count; i++) {
-        int status = prepare_part(joint, i);
-        if (status < 0 || lacks_out(&joint->requests[i], has_out))
-            return fail_part(joint, i, status < 0 ? status : RATEMAP_ERR_ARGUMENT);
+    for (size_t i = 0; i < multi->count; i++) {
+        int status = prepare_part(multi, i);
+        if (status < 0 || lacks_out(&multi->requests[i], has_out))
+            return fail_part(multi, i, status < 0 ? status : RATEMAP_ERR_ARGUMENT);
     }
 
-    int status = joint->count > 1 ? peek_all(joint, joint->count) : RATEMAP_OK;
+    int status = multi->count > 1 ? peek_all(multi, multi->count) : RATEMAP_OK;
     if (status == RATEMAP_OK)
-        status = charge_all(joint);
+        status = charge_all(multi);
     if (status == RATEMAP_PENDING)
-        return has_out || may_wait(joint) ? check_with_redis(joint)
-                                          : fail_part(joint, 0, RATEMAP_ERR_ARGUMENT);
+        return has_out || may_wait(multi) ? check_with_redis(multi)
+                                          : fail_part(multi, 0, RATEMAP_ERR_ARGUMENT);
     if (status >= 0)
-        joint_conclude(joint, status);
+        multi_check_finish(multi, status);
     return status;
 }
 
@@ -147,15 +148,15 @@ static NEVER_INLINE int check_several(const ratemap_request *requests, size_t co
                                       ratemap_decision *out, ratemap_decision *each)
 {
     struct part parts[RATEMAP_REQUESTS_MAX];
-    struct joint joint = {requests, count, parts, NULL, each, {.status = RATEMAP_ERR_ARGUMENT},
-                          count,    0};
+    struct multi_check multi = {
+        requests, count, parts, NULL, each, {.status = RATEMAP_ERR_ARGUMENT}, count, 0};
     bool is_valid = requests && count >= 1 && count <= RATEMAP_REQUESTS_MAX;
-    int status = is_valid ? check_jointly(&joint, out != NULL) : RATEMAP_ERR_ARGUMENT;
+    int status = is_valid ? check_jointly(&multi, out != NULL) : RATEMAP_ERR_ARGUMENT;
 
     for (size_t i = 0; status < 0 && each && requests && i < count; i++)
-        report_error(requests[i].policy, status, &each[i]);
+        decision_set_error(requests[i].policy, status, &each[i]);
     if (out)
-        *out = joint.chosen;
+        *out = multi.chosen;
     return status;
 }
 
@@ -169,9 +170,9 @@ FLATTEN int ratemap_check_all(const ratemap_request *requests, size_t count, rat
         call_prepare_request(&call, requests) != RATEMAP_OK)
         return check_several(requests, count, out, each);
 
-    table_hint_prefetch(&call.policy->table, call.fingerprint, ALSO_AWAY);
-    call.key_len |= EXPRESS_NOWAIT;
-    int status = call_express(&call, out);
+    table_hint_prefetch(&call.policy->table, call.fingerprint, BOTH_GROUPS);
+    call.key_len |= FAST_PATH_NOWAIT;
+    int status = call_fast_path(&call, out);
     if (unlikely(status == RATEMAP_PENDING))
         return check_several(requests, count, out, each);
     if (each)

@@ -2,13 +2,13 @@
 
 #include "engine/fill_decision.h"
 
-static struct call call_for(const struct joint *joint, size_t index, enum action action)
+static struct call call_for(const struct multi_check *multi, size_t index, enum action action)
 {
-    const ratemap_request *request = &joint->requests[index];
-    const struct part *part = &joint->parts[joint->parts[index].leader];
+    const ratemap_request *request = &multi->requests[index];
+    const struct part *part = &multi->parts[multi->parts[index].leader];
     enum timing timing = request->flags & RATEMAP_AT ? AS_GIVEN : BY_CLOCK;
     struct call call =
-        call_blank(action, action == ACTION_UNDO || action == ACTION_RETURN ? AS_LATEST : timing);
+        call_init(action, action == ACTION_UNDO || action == ACTION_RETURN ? AS_LATEST : timing);
 
     call.policy = request->policy;
     call.is_trial = true;
@@ -17,7 +17,7 @@ static struct call call_for(const struct joint *joint, size_t index, enum action
     call.fingerprint = part->fingerprint;
     call.given_ns = request->now_ns;
     call.terms = part->receipt;
-    call.errand = joint->errands ? &joint->errands[index] : NULL;
+    call.sync_request = multi->sync_requests ? &multi->sync_requests[index] : NULL;
     return call;
 }
 
@@ -34,36 +34,36 @@ static bool outranks(const ratemap_decision *a, const ratemap_decision *b)
     return a->allowed ? a->remaining < b->remaining : wait_of(a) > wait_of(b);
 }
 
-void joint_restart(struct joint *joint)
+void multi_check_restart(struct multi_check *multi)
 {
-    joint->chosen_at = joint->count;
-    joint->delay_ns = 0;
+    multi->chosen_at = multi->count;
+    multi->delay_ns = 0;
 }
 
-void joint_consider(struct joint *joint, size_t index, const ratemap_decision *decision)
+void multi_check_consider(struct multi_check *multi, size_t index, const ratemap_decision *decision)
 {
-    if (joint->chosen_at == joint->count || outranks(decision, &joint->chosen) ||
-        (index < joint->chosen_at && !outranks(&joint->chosen, decision))) {
-        joint->chosen = *decision;
-        joint->chosen_at = index;
+    if (multi->chosen_at == multi->count || outranks(decision, &multi->chosen) ||
+        (index < multi->chosen_at && !outranks(&multi->chosen, decision))) {
+        multi->chosen = *decision;
+        multi->chosen_at = index;
     }
-    if (decision->delay_ns > joint->delay_ns)
-        joint->delay_ns = decision->delay_ns;
-    if (joint->each)
-        joint->each[index] = *decision;
+    if (decision->delay_ns > multi->delay_ns)
+        multi->delay_ns = decision->delay_ns;
+    if (multi->each)
+        multi->each[index] = *decision;
 }
 
-int joint_run_part(struct joint *joint, size_t index, enum action action,
-                   ratemap_decision *decision)
+int multi_check_run_part(struct multi_check *multi, size_t index, enum action action,
+                         ratemap_decision *decision)
 {
-    struct part *part = &joint->parts[index];
-    struct call call = call_for(joint, index, action);
+    struct part *part = &multi->parts[index];
+    struct call call = call_for(multi, index, action);
 
     part->outcome = call_start(&call, decision);
     if (part->outcome.error)
-        report_error(call.policy, part->outcome.error, &joint->chosen);
-    if (part->outcome.error || (part->outcome.flags & OUTCOME_PENDING))
-        return outcome_status(part->outcome);
+        decision_set_error(call.policy, part->outcome.error, &multi->chosen);
+    if (part->outcome.error || (part->outcome.flags & RESULT_PENDING))
+        return result_status(part->outcome);
 
     part->receipt.at = part->outcome.now;
     part->receipt.until =
@@ -72,26 +72,27 @@ int joint_run_part(struct joint *joint, size_t index, enum action action,
     return decision->status;
 }
 
-void joint_undo_part(const struct joint *joint, size_t index)
+void multi_check_undo_part(const struct multi_check *multi, size_t index)
 {
-    uint32_t flags = joint->parts[index].outcome.flags;
-    struct call call = call_for(joint, index, flags & OUTCOME_DRAWN ? ACTION_RETURN : ACTION_UNDO);
+    uint32_t flags = multi->parts[index].outcome.flags;
+    struct call call =
+        call_for(multi, index, flags & RESULT_FROM_LEASE ? ACTION_RETURN : ACTION_UNDO);
 
-    if (joint->parts[index].leader != index || (flags & (OUTCOME_WOULD_DENY | OUTCOME_TABLE_FULL)))
+    if (multi->parts[index].leader != index || (flags & (RESULT_WOULD_DENY | RESULT_TABLE_FULL)))
         return;
-    if (call.errand && (flags & OUTCOME_ANSWERED))
-        errand_undo(call.errand);
+    if (call.sync_request && (flags & RESULT_FROM_SYNCER))
+        sync_request_undo(call.sync_request);
     else
         call_start(&call, NULL);
 }
 
 /* After a denial only those that denied have decided anything. */
-static void count_part(const struct joint *joint, size_t index, int status)
+static void count_part(const struct multi_check *multi, size_t index, int status)
 {
-    struct outcome outcome = joint->parts[index].outcome;
-    struct call call = call_for(joint, index, ACTION_CHECK);
+    struct check_result outcome = multi->parts[index].outcome;
+    struct call call = call_for(multi, index, ACTION_CHECK);
 
-    if (joint->parts[index].leader != index || outcome_status(outcome) != status)
+    if (multi->parts[index].leader != index || result_status(outcome) != status)
         return;
     urcu_bp_read_lock();
     const struct view *view = atomic_load(&call.policy->view);
@@ -100,13 +101,13 @@ static void count_part(const struct joint *joint, size_t index, int status)
     urcu_bp_read_unlock();
 }
 
-void joint_conclude(struct joint *joint, int status)
+void multi_check_finish(struct multi_check *multi, int status)
 {
-    for (size_t i = 0; i < joint->count; i++) {
-        count_part(joint, i, status);
-        if (joint->each)
-            joint->each[i] = joint->each[joint->parts[i].leader];
+    for (size_t i = 0; i < multi->count; i++) {
+        count_part(multi, i, status);
+        if (multi->each)
+            multi->each[i] = multi->each[multi->parts[i].leader];
     }
     if (status == RATEMAP_OK)
-        joint->chosen.delay_ns = joint->delay_ns;
+        multi->chosen.delay_ns = multi->delay_ns;
 }

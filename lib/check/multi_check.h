@@ -8,14 +8,14 @@ struct part {
     size_t leader; /* the first with this policy and key, which stands for them all */
     uint64_t fingerprint;
     struct receipt receipt;
-    struct outcome outcome;
+    struct check_result outcome;
 };
 
-struct joint {
+struct multi_check {
     const ratemap_request *requests;
     size_t count;
     struct part *parts;
-    struct errand *errands; /* one for each part; NULL while Redis is not to be asked */
+    struct sync_request *sync_requests; /* one for each part; NULL while Redis is not to be asked */
     ratemap_decision *each;
     ratemap_decision chosen;
     size_t chosen_at; /* `count` until there is one */
@@ -23,14 +23,15 @@ struct joint {
 };
 
 /* Returns a status, which may be RATEMAP_PENDING. After an error, that is the chosen decision. */
-int joint_run_part(struct joint *joint, size_t index, enum action action,
-                   ratemap_decision *decision);
+int multi_check_run_part(struct multi_check *multi, size_t index, enum action action,
+                         ratemap_decision *decision);
 
-void joint_undo_part(const struct joint *joint, size_t index);
+void multi_check_undo_part(const struct multi_check *multi, size_t index);
 
 /* Chooses among the decisions since the last restart. */
-void joint_restart(struct joint *joint);
-void joint_consider(struct joint *joint, size_t index, const ratemap_decision *decision);
+void multi_check_restart(struct multi_check *multi);
+void multi_check_consider(struct multi_check *multi, size_t index,
+                          const ratemap_decision *decision);
 
 /* Counts the parts, and completes the decisions. */
-void joint_conclude(struct joint *joint, int status);
+void multi_check_finish(struct multi_check *multi, int status);

@@ -1,6 +1,6 @@
 /* The public calls on one key. */
-#include "engine/fill_decision.h"
 #include "check/call.h"
+#include "engine/fill_decision.h"
 
 static ALWAYS_INLINE int run(struct call call, ratemap_policy *policy, const void *key,
                              size_t key_len, double cost, ratemap_decision *out)
@@ -9,20 +9,20 @@ static ALWAYS_INLINE int run(struct call call, ratemap_policy *policy, const voi
 
     call.is_counted = call.action == ACTION_CHECK || call.action == ACTION_CHARGE;
     if (likely(status == RATEMAP_OK))
-        status = outcome_status(call_run(&call, out));
+        status = result_status(call_run(&call, out));
     if (unlikely(status < 0) && out)
-        report_error(policy, status, out);
+        decision_set_error(policy, status, out);
     return status;
 }
 
 static ALWAYS_INLINE struct call by_clock(enum action action)
 {
-    return call_blank(action, BY_CLOCK);
+    return call_init(action, BY_CLOCK);
 }
 
 static ALWAYS_INLINE struct call as_given(enum action action, int64_t now_ns)
 {
-    struct call call = call_blank(action, AS_GIVEN);
+    struct call call = call_init(action, AS_GIVEN);
 
     call.given_ns = now_ns;
     return call;
@@ -36,11 +36,11 @@ static ALWAYS_INLINE int check(ratemap_policy *policy, const void *key, size_t k
 
     if (likely(status == RATEMAP_OK)) {
         /* So early that it overlaps even the end of the check before. */
-        table_hint_prefetch(&policy->table, call.fingerprint, ALSO_AWAY);
-        return call_express(&call, out);
+        table_hint_prefetch(&policy->table, call.fingerprint, BOTH_GROUPS);
+        return call_fast_path(&call, out);
     }
     if (out)
-        report_error(policy, status, out);
+        decision_set_error(policy, status, out);
     return status;
 }
 
@@ -111,12 +111,12 @@ static int run_on_permit(enum action action, ratemap_policy *policy, ratemap_per
     if (!policy)
         return RATEMAP_ERR_ARGUMENT;
 
-    struct call call = call_blank(action, policy->map->region.is_named ? BY_CLOCK : AS_LATEST);
+    struct call call = call_init(action, policy->map->region.is_named ? BY_CLOCK : AS_LATEST);
     call.policy = policy;
     call.fingerprint = fingerprint_of(permit.opaque[PERMIT_FINGERPRINT]);
     call.terms.cost = THOUSAND;
     call.terms.permit = permit.opaque[PERMIT_NUMBER];
-    return outcome_status(call_run(&call, NULL));
+    return result_status(call_run(&call, NULL));
 }
 
 int ratemap_release(ratemap_policy *policy, ratemap_permit permit)

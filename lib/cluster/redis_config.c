@@ -16,10 +16,10 @@ static void make_absolute(const char *file, char path[PATH_MAX])
     snprintf(path + used, PATH_MAX - used, "%s%s", used ? "/" : "", file);
 }
 
-bool redis_origin_note(struct redis_origin *origin, const struct config *config, const char *file,
+bool redis_config_note(struct redis_config *origin, const struct config *config, const char *file,
                        ratemap_error *error)
 {
-    struct redis_origin next = {0};
+    struct redis_config next = {0};
     char path[PATH_MAX];
 
     if (file) {
@@ -29,7 +29,7 @@ bool redis_origin_note(struct redis_origin *origin, const struct config *config,
     if (config->has_redis)
         next.settings = malloc(sizeof *next.settings);
     if ((file && !next.file) || (config->has_redis && !next.settings)) {
-        redis_origin_free(&next);
+        redis_config_free(&next);
         return fail_out_of_memory(error);
     }
     if (file)
@@ -38,10 +38,10 @@ bool redis_origin_note(struct redis_origin *origin, const struct config *config,
         memcpy(next.settings, &config->redis, sizeof *next.settings);
 
     rcu_writer_lock();
-    struct redis_origin last = *origin;
+    struct redis_config last = *origin;
     *origin = next;
     rcu_writer_unlock();
-    redis_origin_free(&last);
+    redis_config_free(&last);
     return true;
 }
 
@@ -63,7 +63,7 @@ static bool read_again(const char *path, uint64_t checksum, struct redis_setting
     return is_live;
 }
 
-bool redis_origin_read(const struct redis_origin *origin, uint64_t checksum,
+bool redis_config_read(const struct redis_config *origin, uint64_t checksum,
                        struct redis_settings *settings)
 {
     char path[PATH_MAX];
@@ -77,7 +77,7 @@ bool redis_origin_read(const struct redis_origin *origin, uint64_t checksum,
     return read_again(path, checksum, settings) || has_settings;
 }
 
-void redis_origin_free(struct redis_origin *origin)
+void redis_config_free(struct redis_config *origin)
 {
     free(origin->file);
     free(origin->settings);

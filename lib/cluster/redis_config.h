@@ -6,17 +6,17 @@
 #include "config/config.h"
 
 /* Changes under rcu_writer_lock. */
-struct redis_origin {
+struct redis_config {
     char *file;                      /* absolute; NULL for text */
     struct redis_settings *settings; /* as last opened or applied; NULL if there was none */
 };
 
 /* `file` may be NULL. */
-bool redis_origin_note(struct redis_origin *origin, const struct config *config, const char *file,
+bool redis_config_note(struct redis_config *origin, const struct config *config, const char *file,
                        ratemap_error *error);
 
 /* Prefers the file as it is now, if its settings have this checksum. False if there are none. */
-bool redis_origin_read(const struct redis_origin *origin, uint64_t checksum,
+bool redis_config_read(const struct redis_config *origin, uint64_t checksum,
                        struct redis_settings *settings);
 
-void redis_origin_free(struct redis_origin *origin);
+void redis_config_free(struct redis_config *origin);

@@ -32,7 +32,7 @@ static bool add_policy(struct reader *reader, const struct section *section)
 
     if (!is_name(name))
         return fail_at(source, section->line, "%s is not a policy name; use " NAME_RULE,
-                       show_text(name).text);
+                       format_quoted(name).text);
     for (size_t i = 0; i < config->policy_count; i++) {
         const char *other = config->policies[i].name;
         if (strlen(other) == name.length && memcmp(other, name.start, name.length) == 0)
@@ -62,7 +62,7 @@ static bool add_route(struct reader *reader, const struct section *section)
 
     if (!is_name(section->name))
         return fail_at(source, section->line, "%s is not a route name; use " NAME_RULE,
-                       show_text(section->name).text);
+                       format_quoted(section->name).text);
     span_copy(route.name, sizeof route.name, section->name);
     for (size_t i = 0; i < config->route_count; i++) {
         if (strcmp(config->routes[i].name, route.name) == 0)
@@ -132,7 +132,7 @@ static bool read_section(struct reader *reader, const struct section *section)
     return fail_at(source, section->line,
                    "unknown section %s; write [ratemap], [http], [redis], [policy NAME] or "
                    "[route NAME]",
-                   show_text(section->kind).text);
+                   format_quoted(section->kind).text);
 }
 
 static void resolve_record_keys(const struct reader *reader)

@@ -11,8 +11,9 @@ struct word_list {
 static void list_word(struct word_list *list, const char *word, size_t index, size_t count)
 {
     size_t used = strlen(list->text);
-    const char *last_joint = index + 1 == count ? " or " : ", ";
-    snprintf(list->text + used, sizeof list->text - used, "%s%s", index ? last_joint : "", word);
+    const char *last_multi_check = index + 1 == count ? " or " : ", ";
+    snprintf(list->text + used, sizeof list->text - used, "%s%s", index ? last_multi_check : "",
+             word);
 }
 
 /* Lines meant for [redis] can turn up anywhere, if its title is missing or mistyped. */
@@ -32,12 +33,12 @@ static bool may_hold_password(struct span text)
 }
 
 /* The text in quotes, if that is safe. */
-static struct shown show_or(struct span text, const char *stand_in)
+static struct formatted show_or(struct span text, const char *stand_in)
 {
-    struct shown shown;
+    struct formatted shown;
 
     if (!may_hold_password(text))
-        return show_text(text);
+        return format_quoted(text);
     snprintf(shown.text, sizeof shown.text, "%s", stand_in);
     return shown;
 }

@@ -96,7 +96,7 @@ static bool read_period(const struct source *source, const struct entry *entry, 
     const struct time_unit *unit = find_time_unit(text);
     if (!unit)
         return fail_entry(source, entry, "has the unknown unit %s; write ms, s, m, h or d",
-                          show_text(text).text);
+                          format_quoted(text).text);
     if (!decimal_times(multiple, unit->ns, period_ns))
         return fail_entry(source, entry, "has a period finer than a nanosecond; round it");
     if (*period_ns < PERIOD_MIN_NS || *period_ns > PERIOD_MAX_NS)
@@ -184,9 +184,9 @@ bool entry_count(const struct source *source, const struct entry *entry, uint64_
                       most > MILLION ? ", such as 5000, 100k or 10M" : "");
 }
 
-struct shown show_decimal(uint64_t value, uint64_t scale)
+struct formatted format_decimal(uint64_t value, uint64_t scale)
 {
-    struct shown shown;
+    struct formatted shown;
     int used = snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", value / scale,
                         value % scale ? "." : "");
 
@@ -207,20 +207,20 @@ static const struct time_unit *time_unit_for(uint64_t ns)
     return unit;
 }
 
-struct shown show_duration(uint64_t ns)
+struct formatted format_duration(uint64_t ns)
 {
     const struct time_unit *unit = time_unit_for(ns);
-    struct shown shown;
+    struct formatted shown;
 
-    snprintf(shown.text, sizeof shown.text, "%.40s %s%s", show_decimal(ns, unit->ns).text,
+    snprintf(shown.text, sizeof shown.text, "%.40s %s%s", format_decimal(ns, unit->ns).text,
              unit->names[0], ns == unit->ns ? "" : "s");
     return shown;
 }
 
-struct shown show_period(uint64_t period_ns)
+struct formatted format_period(uint64_t period_ns)
 {
     const struct time_unit *unit = time_unit_for(period_ns);
-    struct shown shown = show_duration(period_ns);
+    struct formatted shown = format_duration(period_ns);
 
     if (period_ns == unit->ns)
         snprintf(shown.text, sizeof shown.text, "%s", unit->names[0]);

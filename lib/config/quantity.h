@@ -24,10 +24,10 @@ bool entry_count(const struct source *source, const struct entry *entry, uint64_
                  uint64_t *count);
 
 /* `value` ÷ `scale`, a power of ten, with no trailing zeros. */
-struct shown show_decimal(uint64_t value, uint64_t scale);
+struct formatted format_decimal(uint64_t value, uint64_t scale);
 
 /* "1 second" or "15 minutes". */
-struct shown show_duration(uint64_t ns);
+struct formatted format_duration(uint64_t ns);
 
 /* "second" or "15 minutes", to follow "per". */
-struct shown show_period(uint64_t period_ns);
+struct formatted format_period(uint64_t period_ns);

@@ -33,7 +33,7 @@ struct key_part {
 };
 
 /* "POLICY by PART+PART" */
-struct application {
+struct route_limit {
     char policy[RATEMAP_NAME_MAX + 1];
     size_t part_count;
     struct key_part parts[KEY_PARTS_MAX];
@@ -48,8 +48,8 @@ struct route {
     struct pattern pattern;
     struct condition when;
     struct networks exempt;
-    struct application *applications;
-    size_t application_count;
+    struct route_limit *limits;
+    size_t limit_count;
     uint64_t cost_milli;
     unsigned apply_line;
 };
@@ -62,8 +62,8 @@ void route_free(struct route *route);
 bool entry_pattern(const struct source *source, const struct entry *entry, struct pattern *pattern);
 void pattern_print(FILE *out, const struct pattern *pattern);
 
-bool entry_applications(const struct source *source, const struct entry *entry,
+bool entry_route_limits(const struct source *source, const struct entry *entry,
                         struct route *route);
-void applications_print(FILE *out, const struct route *route);
+void route_limits_print(FILE *out, const struct route *route);
 
 bool key_part_read(struct span text, struct key_part *part);

@@ -39,7 +39,7 @@ static size_t count_pieces(struct span text, char separator)
 }
 
 static bool read_key(const struct source *source, const struct entry *entry, struct span key,
-                     struct application *application)
+                     struct route_limit *application)
 {
     application->part_count = count_pieces(key, '+');
     if (application->part_count > KEY_PARTS_MAX)
@@ -54,7 +54,7 @@ static bool read_key(const struct source *source, const struct entry *entry, str
 }
 
 static bool read_application(const struct source *source, struct entry entry,
-                             struct application *application)
+                             struct route_limit *application)
 {
     struct span rest = entry.value, policy = span_word(&rest, ""), by = span_word(&rest, "");
 
@@ -65,7 +65,7 @@ static bool read_application(const struct source *source, struct entry entry,
     return read_key(source, &entry, by.length > 0 ? rest : span_of("ip"), application);
 }
 
-bool entry_applications(const struct source *source, const struct entry *entry, struct route *route)
+bool entry_route_limits(const struct source *source, const struct entry *entry, struct route *route)
 {
     struct span rest = entry->value;
     size_t count = count_pieces(rest, ',');
@@ -76,23 +76,23 @@ bool entry_applications(const struct source *source, const struct entry *entry, 
         return fail_entry(source, entry, "has too many policies; the most is %d",
                           RATEMAP_ROUTE_POLICIES_MAX);
 
-    route->applications = calloc(count, sizeof *route->applications);
-    if (!route->applications)
+    route->limits = calloc(count, sizeof *route->limits);
+    if (!route->limits)
         return fail_out_of_memory(source->error);
-    for (; route->application_count < count; route->application_count++) {
+    for (; route->limit_count < count; route->limit_count++) {
         struct entry piece = {entry->key, span_trim(span_cut(&rest, ',')), entry->line};
-        if (!read_application(source, piece, &route->applications[route->application_count]))
+        if (!read_application(source, piece, &route->limits[route->limit_count]))
             return false;
     }
     return true;
 }
 
-void applications_print(FILE *out, const struct route *route)
+void route_limits_print(FILE *out, const struct route *route)
 {
-    if (route->application_count == 0)
+    if (route->limit_count == 0)
         fputs("none", out);
-    for (size_t i = 0; i < route->application_count; i++) {
-        const struct application *application = &route->applications[i];
+    for (size_t i = 0; i < route->limit_count; i++) {
+        const struct route_limit *application = &route->limits[i];
 
         fprintf(out, "%s%s by ", i > 0 ? ", " : "", application->policy);
         for (size_t k = 0; k < application->part_count; k++) {

@@ -35,7 +35,7 @@ static bool read_path(const struct source *source, const struct entry *entry, st
     if (span_find(raw, '?') < raw.length || span_find(raw, '#') < raw.length)
         return fail_entry(source, entry, "has a query or a fragment; give only the path");
 
-    path_tidy(raw, &path);
+    path_normalize(raw, &path);
     if (path.length > sizeof pattern->path)
         return fail_entry(source, entry, "is too long; a path has at most %d bytes",
                           PATTERN_BYTES_MAX);

@@ -1,10 +1,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/string_stream.h"
 #include "config/quantity.h"
 #include "config/route.h"
 #include "config/sections.h"
+#include "config/string_stream.h"
 
 #define COST_MAX (MILLION * MILLION)
 
@@ -60,14 +60,14 @@ bool route_read(struct ini *ini, unsigned line, struct route *route)
     route->apply_line = entries[KEY_APPLY].line;
     return entry_pattern(source, &entries[KEY_MATCH], &route->pattern) &&
            entry_condition(source, &entries[KEY_WHEN], &route->when) &&
-           entry_applications(source, &entries[KEY_APPLY], route) &&
+           entry_route_limits(source, &entries[KEY_APPLY], route) &&
            entry_amount(source, &entries[KEY_COST], COST_MAX, &route->cost_milli) &&
            entry_networks(source, &entries[KEY_EXEMPT], &route->exempt);
 }
 
 void route_free(struct route *route)
 {
-    free(route->applications);
+    free(route->limits);
     free(route->exempt.list);
 }
 
@@ -78,9 +78,9 @@ static void route_print(FILE *out, const struct route *route)
     if (route->when.header.name[0])
         fprintf(out, "\nwhen = header:%s \"%s\"", route->when.header.name, route->when.value);
     fputs("\napply = ", out);
-    applications_print(out, route);
+    route_limits_print(out, route);
     if (route->cost_milli != THOUSAND)
-        fprintf(out, "\ncost = %s", show_decimal(route->cost_milli, THOUSAND).text);
+        fprintf(out, "\ncost = %s", format_decimal(route->cost_milli, THOUSAND).text);
     if (route->exempt.count > 0) {
         fputs("\nexempt = ", out);
         networks_print(out, &route->exempt);
@@ -90,8 +90,8 @@ static void route_print(FILE *out, const struct route *route)
 static bool check_policies(const struct source *source, const struct route *route,
                            const struct config *config)
 {
-    for (size_t i = 0; i < route->application_count; i++) {
-        const char *name = route->applications[i].policy;
+    for (size_t i = 0; i < route->limit_count; i++) {
+        const char *name = route->limits[i].policy;
         size_t at = 0;
 
         while (at < config->policy_count && strcmp(config->policies[at].name, name) != 0)

@@ -13,8 +13,8 @@ bool fail_at(const struct source *source, unsigned line, const char *format, ...
     va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
-    return fail(source->error, RATEMAP_ERR_CONFIG, "%s:%u: %s", show_path(source->name).text, line,
-                what);
+    return fail(source->error, RATEMAP_ERR_CONFIG, "%s:%u: %s", format_path(source->name).text,
+                line, what);
 }
 
 /* What Windows PowerShell's `>` and Notepad's "Unicode" write. */

@@ -6,57 +6,57 @@
 #include "algorithm/registry.h"
 #include "config/quantity.h"
 
-struct shown show_limit(const struct policy *policy)
+struct formatted format_limit(const struct policy *policy)
 {
     const struct algorithm *algorithm = algorithms[policy->algorithm];
     const struct limit *limit = &policy->limit;
-    struct shown count = show_decimal(limit->count_micro, MILLION), shown;
+    struct formatted count = format_decimal(limit->count_micro, MILLION), shown;
     size_t size = sizeof shown.text;
 
     if (limit->count_micro == 0)
-        return (struct shown){"denies everything"};
+        return (struct formatted){"denies everything"};
     if (algorithm->takes & TAKES_HOLD) {
         snprintf(shown.text, size, "%.20s at once, each held for at most %.30s", count.text,
-                 show_duration(limit->period_ns).text);
+                 format_duration(limit->period_ns).text);
         return shown;
     }
 
     size_t used = (size_t)snprintf(shown.text, size, "%.20s per %.32s%.60s", count.text,
-                                   show_period(limit->period_ns).text, algorithm->phrase);
+                                   format_period(limit->period_ns).text, algorithm->description);
     if (algorithm->takes & TAKES_BURST)
         used += (size_t)snprintf(shown.text + used, size - used, ", up to %.20s at once",
-                                 show_decimal(limit->burst_milli, THOUSAND).text);
+                                 format_decimal(limit->burst_milli, THOUSAND).text);
     if (algorithm->takes & TAKES_QUEUE)
         snprintf(shown.text + used, size - used, " and %.20s waiting",
-                 show_decimal(limit->queue_milli, THOUSAND).text);
+                 format_decimal(limit->queue_milli, THOUSAND).text);
     return shown;
 }
 
-struct shown show_lease(const struct sharing *sharing)
+struct formatted format_lease(const struct sharing *sharing)
 {
-    struct shown shown;
+    struct formatted shown;
 
     if (sharing->lease == LEASE_FIXED)
-        return show_decimal(sharing->lease_milli, THOUSAND);
+        return format_decimal(sharing->lease_milli, THOUSAND);
     snprintf(shown.text, sizeof shown.text, "%s", lease_names[sharing->lease]);
     return shown;
 }
 
-struct shown show_sharing(const struct sharing *sharing, const struct policy *local_part)
+struct formatted format_sharing(const struct sharing *sharing, const struct policy *local_part)
 {
     char how[40] = "asking Redis each time", overdraft[40] = "";
-    struct shown fallback = {"denies everything"}, shown;
+    struct formatted fallback = {"denies everything"}, shown;
 
     if (sharing_is_leased(sharing))
         snprintf(how, sizeof how, "in leases %s%.14s",
                  sharing->lease == LEASE_AUTO ? "by demand" : "of ",
-                 sharing->lease == LEASE_AUTO ? "" : show_lease(sharing).text);
+                 sharing->lease == LEASE_AUTO ? "" : format_lease(sharing).text);
     if (sharing->overdraft_milli > 0)
         snprintf(overdraft, sizeof overdraft, ", overdraft %.14s",
-                 show_decimal(sharing->overdraft_milli, THOUSAND).text);
+                 format_decimal(sharing->overdraft_milli, THOUSAND).text);
     if (sharing->fallback != FALLBACK_DENY)
-        fallback = sharing->fallback == FALLBACK_LOCAL ? show_limit(local_part)
-                                                       : (struct shown){"admits everything"};
+        fallback = sharing->fallback == FALLBACK_LOCAL ? format_limit(local_part)
+                                                       : (struct formatted){"admits everything"};
     snprintf(shown.text, sizeof shown.text,
              "shared by the cluster, %.28s%.26s; without Redis, %.104s", how, overdraft,
              fallback.text);

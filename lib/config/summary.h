@@ -5,13 +5,13 @@
 #include "config/config.h"
 
 /* "10 per 15 minutes, in an exact sliding window" */
-struct shown show_limit(const struct policy *policy);
+struct formatted format_limit(const struct policy *policy);
 
 /* "shared by the cluster, in leases of 50; without Redis, denies everything" */
-struct shown show_sharing(const struct sharing *sharing, const struct policy *local_part);
+struct formatted format_sharing(const struct sharing *sharing, const struct policy *local_part);
 
 /* Stored entries on one line: "match /login; apply api by ip". What does not fit is cut. */
 void summarize_lines(char *summary, size_t size, const char *lines);
 
 /* "auto", "off" or "50". */
-struct shown show_lease(const struct sharing *sharing);
+struct formatted format_lease(const struct sharing *sharing);

@@ -10,7 +10,7 @@
 #define LATENCY_SAMPLING 256
 
 /* Any shard gives the same totals. The CPU's own is the one that no other is writing. */
-static inline struct counter_shard *counters_here(struct policy_block *block)
+static inline struct counter_shard *counters_for_cpu(struct policy_block *block)
 {
     return &block->shards[cpu_number() % COUNTER_SHARDS];
 }

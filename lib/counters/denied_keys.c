@@ -83,20 +83,20 @@ static bool name_read(const struct denied_name *stored, uint64_t owner, struct n
 
 static bool one_in(uint64_t count, const struct denial *denial)
 {
-    uint64_t mixed = scatter(denial->ordinal + denial->fingerprint);
-    return multiply_high(scatter(mixed ^ mixed >> 32), count) == 0;
+    uint64_t mixed = fibonacci_hash(denial->ordinal + denial->fingerprint);
+    return multiply_high(fibonacci_hash(mixed ^ mixed >> 32), count) == 0;
 }
 
 /* The key's own tally, or else the lightest of its set. */
-static struct place find_tally(struct denied_keys *list, uint64_t owner, uint64_t second)
+static struct slot_ref find_tally(struct denied_keys *list, uint64_t owner, uint64_t second)
 {
     struct shared_pair *set =
         list->tallies + multiply_high(owner, RATEMAP_DENIED_KEYS_MAX / SET_TALLIES) * SET_TALLIES;
-    struct place lightest = {set, {0, 0}};
+    struct slot_ref lightest = {set, {0, 0}};
     uint64_t least = UINT64_MAX;
 
     for (struct shared_pair *slot = set; slot < set + SET_TALLIES; slot++) {
-        struct place place = {slot, pair_load(slot)};
+        struct slot_ref place = {slot, pair_load(slot)};
         struct tally tally = tally_unpack(place.seen);
         if (tally.owner == owner)
             return place;
@@ -129,11 +129,11 @@ static bool tally_add(struct tally *tally, uint64_t owner, uint64_t second,
     return !is_sampled || one_in(SAMPLING, denial);
 }
 
-void denied_keys_note(struct denied_keys *list, const struct denial *denial)
+void denied_keys_record(struct denied_keys *list, const struct denial *denial)
 {
     uint64_t owner = denial->fingerprint & OWNER_MASK;
     uint64_t second = min_u64(denial->now / NS_PER_SECOND, UINT32_MAX);
-    struct place place;
+    struct slot_ref place;
     struct tally tally;
 
     do {
@@ -141,7 +141,7 @@ void denied_keys_note(struct denied_keys *list, const struct denial *denial)
         tally = tally_unpack(place.seen);
         if (!tally_add(&tally, owner, second, denial))
             return;
-    } while (!pair_swap(place.slot, place.seen, tally_pack(tally))); /* (A) */
+    } while (!cas128(place.slot, place.seen, tally_pack(tally))); /* (A) */
 
     struct name name = {.length = denial->key_len};
     memcpy(name.words, denial->key, min_u64(denial->key_len, sizeof name.words));
@@ -195,7 +195,7 @@ size_t denied_keys_read(const struct denied_keys *list,
 void denied_keys_erase(struct denied_keys *list)
 {
     for (size_t i = 0; i < RATEMAP_DENIED_KEYS_MAX; i++) {
-        pair_swap(&list->tallies[i], pair_load(&list->tallies[i]), (struct pair){0, 0});
+        cas128(&list->tallies[i], pair_load(&list->tallies[i]), (struct pair){0, 0});
         name_write(&list->names[i], &(struct name){0}, 0);
     }
 }

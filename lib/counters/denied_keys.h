@@ -11,7 +11,7 @@ struct denial {
     uint64_t ordinal; /* any number that differs from one denial to the next */
 };
 
-void denied_keys_note(struct denied_keys *list, const struct denial *denial);
+void denied_keys_record(struct denied_keys *list, const struct denial *denial);
 
 /* Returns how many there are. The worst comes first. */
 size_t denied_keys_read(const struct denied_keys *list,

@@ -22,22 +22,22 @@
 #define BACK_OFF_FIRST     UINT64_C(16)
 #define BACK_OFF_DOUBLINGS 2
 
-#define AGAIN      ((struct outcome){.flags = OUTCOME_AGAIN})
-#define UNFINISHED ((struct outcome){.flags = OUTCOME_UNFINISHED})
+#define AGAIN      ((struct check_result){.flags = RESULT_RETRY})
+#define UNFINISHED ((struct check_result){.flags = RESULT_UNFINISHED})
 
 /* A lagging given time must not take for expired what was charged by the clock since. */
 static ALWAYS_INLINE uint64_t time_to_judge(const struct algorithm *algorithm,
                                             const struct view *view, struct record record,
                                             enum timing timing)
 {
-    if (likely(timing == BY_CLOCK || timing == BY_GLANCE))
-        return timeline_by_clock(&view->timeline);
+    if (likely(timing == BY_CLOCK || timing == BY_UNFENCED_CLOCK))
+        return policy_clock_now(&view->policy_clock);
 
-    uint64_t given = timeline_given(&view->timeline);
+    uint64_t given = policy_clock_given(&view->policy_clock);
     if (timing == AS_GIVEN && algorithm->is_live(&view->params, record, given))
         return given;
 
-    uint64_t latest = timeline_latest(&view->timeline);
+    uint64_t latest = policy_clock_latest(&view->policy_clock);
     return timing == AS_LATEST || algorithm->is_live(&view->params, record, latest) ? latest
                                                                                     : given;
 }
@@ -45,20 +45,20 @@ static ALWAYS_INLINE uint64_t time_to_judge(const struct algorithm *algorithm,
 static ALWAYS_INLINE bool glance(const struct algorithm *algorithm, const struct view *view,
                                  struct record record, uint64_t *now)
 {
-    return timeline_glance(&view->timeline, now) &&
+    return policy_clock_unfenced(&view->policy_clock, now) &&
            !(algorithm->may_be_newer && algorithm->may_be_newer(&view->params, record, *now));
 }
 
 static inline enum timing timing_of_retry(enum timing timing)
 {
-    return timing == BY_GLANCE ? BY_CLOCK : timing;
+    return timing == BY_UNFENCED_CLOCK ? BY_CLOCK : timing;
 }
 
 static ALWAYS_INLINE bool commit(const struct algorithm *algorithm, const struct view *view,
-                                 struct place place, struct pair stored, uint64_t now)
+                                 struct slot_ref place, struct pair stored, uint64_t now)
 {
-    timeline_cover(&view->timeline, now);
-    if (unlikely(!pair_swap(place.slot, place.seen, stored))) /* (A) */
+    policy_clock_raise_bound(&view->policy_clock, now);
+    if (unlikely(!cas128(place.slot, place.seen, stored))) /* (A) */
         return false;
     if (algorithm->settle)
         algorithm->settle(&view->params, place.slot, stored, table_cells(&view->table, place.slot),
@@ -66,22 +66,22 @@ static ALWAYS_INLINE bool commit(const struct algorithm *algorithm, const struct
     return true;
 }
 
-static ALWAYS_INLINE struct outcome decide_held(const struct algorithm *algorithm,
-                                                const struct view *view, struct place place,
-                                                struct question *question, ratemap_decision *out)
+static ALWAYS_INLINE struct check_result
+decide_existing(const struct algorithm *algorithm, const struct view *view, struct slot_ref place,
+                struct operation *question, ratemap_decision *out)
 {
     if (unlikely(!was_settled(algorithm, view, place)))
         return AGAIN;
 
     struct record record = view_record(view, place);
     uint64_t now;
-    bool is_early = question->timing == BY_GLANCE && glance(algorithm, view, record, &now);
+    bool is_early = question->timing == BY_UNFENCED_CLOCK && glance(algorithm, view, record, &now);
     if (unlikely(!is_early))
         now = time_to_judge(algorithm, view, record, question->timing);
 
     struct verdict verdict = judge(algorithm, view, record, now, question);
-    if (is_early && unlikely(verdict.flags & OUTCOME_DENIED) &&
-        algorithm->step(&view->params, record, now + GLANCE_EARLY_MAX_NS, question->terms.cost)
+    if (is_early && unlikely(verdict.flags & RESULT_DENIED) &&
+        algorithm->step(&view->params, record, now + UNFENCED_EARLY_MAX_NS, question->terms.cost)
             .admitted) /* (C) */
         return AGAIN;
 
@@ -92,7 +92,7 @@ static ALWAYS_INLINE struct outcome decide_held(const struct algorithm *algorith
     if (verdict.writes) {
         struct pair stored = {place.seen.tag, verdict.state};
         if (unlikely(!commit(algorithm, view, place, stored, now)))
-            return (struct outcome){.flags = OUTCOME_AGAIN | OUTCOME_RACED};
+            return (struct check_result){.flags = RESULT_RETRY | RESULT_CAS_FAILED};
     } else if (unlikely(!pair_is_unchanged(place.slot, place.seen))) { /* (B) */
         return AGAIN;
     }
@@ -100,7 +100,7 @@ static ALWAYS_INLINE struct outcome decide_held(const struct algorithm *algorith
         explain(algorithm, view, record, now, question, verdict, out);
 
     if (verdict.cost_left == 0)
-        return (struct outcome){.flags = verdict.flags, .now = now};
+        return (struct check_result){.flags = verdict.flags, .now = now};
     question->terms.cost = verdict.cost_left;
     return UNFINISHED;
 }

@@ -15,7 +15,7 @@ enum action {
     ACTION_RETURN, /* the undo of what a lease has paid for */
 };
 
-struct question {
+struct operation {
     enum action action;
     enum timing timing;
     uint64_t fingerprint;

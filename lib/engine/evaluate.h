@@ -13,7 +13,7 @@ struct verdict {
 
 static ALWAYS_INLINE struct step propose(const struct algorithm *algorithm,
                                          const struct params *params, struct record record,
-                                         uint64_t now, const struct question *question)
+                                         uint64_t now, const struct operation *question)
 {
     const struct permit_calls *permits = algorithm->permits;
     struct receipt terms = question->terms;
@@ -49,7 +49,7 @@ static ALWAYS_INLINE bool runs_dry(const struct algorithm *algorithm, const stru
            algorithm->step(params, record, now, one).admitted;
 }
 
-static ALWAYS_INLINE bool charges(const struct question *question)
+static ALWAYS_INLINE bool charges(const struct operation *question)
 {
     return question->terms.cost > 0 &&
            (question->action == ACTION_CHECK || question->action == ACTION_CHARGE);
@@ -57,7 +57,7 @@ static ALWAYS_INLINE bool charges(const struct question *question)
 
 static ALWAYS_INLINE struct verdict judge(const struct algorithm *algorithm,
                                           const struct view *view, struct record record,
-                                          uint64_t now, const struct question *question)
+                                          uint64_t now, const struct operation *question)
 {
     const struct params *params = &view->params;
     enum action action = question->action;
@@ -67,16 +67,16 @@ static ALWAYS_INLINE struct verdict judge(const struct algorithm *algorithm,
     if (likely(cost > 0))
         step = propose(algorithm, params, record, now, question);
     if (unlikely(!step.admitted))
-        return (struct verdict){.flags = OUTCOME_DENIED};
+        return (struct verdict){.flags = RESULT_DENIED};
 
     struct verdict verdict = {.writes = cost > 0 && action != ACTION_PEEK, .state = step.state};
 
-    if (charges(question) && unlikely(!step.is_roomy) &&
+    if (charges(question) && unlikely(!step.has_spare_token) &&
         runs_dry(algorithm, view, record, now, cost))
-        verdict.flags |= OUTCOME_RAN_DRY;
+        verdict.flags |= RESULT_RAN_DRY;
     if (algorithm->delay && (action == ACTION_CHECK || action == ACTION_PEEK) &&
         algorithm->is_delayed(params, (struct record){step.state, record.cells}, now))
-        verdict.flags |= OUTCOME_DELAYED;
+        verdict.flags |= RESULT_DELAYED;
     if (algorithm->permits && action == ACTION_REFUND) {
         uint64_t taken = algorithm->permits->refundable(params, record, now);
         verdict.cost_left = taken > 0 ? subtract_or_zero(cost, taken) : 0;
@@ -87,20 +87,20 @@ static ALWAYS_INLINE struct verdict judge(const struct algorithm *algorithm,
 /* `record` is the one that was judged. */
 static ALWAYS_INLINE void explain(const struct algorithm *algorithm, const struct view *view,
                                   struct record record, uint64_t now,
-                                  const struct question *question, struct verdict verdict,
+                                  const struct operation *question, struct verdict verdict,
                                   ratemap_decision *out)
 {
     const struct params *params = &view->params;
     struct record after = {verdict.state, record.cells};
 
-    if (unlikely(verdict.flags & OUTCOME_DENIED)) {
-        report_denied(algorithm, view, record, now, question->terms.cost, out);
+    if (unlikely(verdict.flags & RESULT_DENIED)) {
+        decision_set_denied(algorithm, view, record, now, question->terms.cost, out);
         return;
     }
-    report_usage(algorithm, view, question->action == ACTION_PEEK ? record : after, now,
-                 RATEMAP_REASON_OK, out);
-    if (algorithm->delay && (verdict.flags & OUTCOME_DELAYED))
-        out->delay_ns = report_wait(algorithm->delay(params, after, now));
+    decision_set_usage(algorithm, view, question->action == ACTION_PEEK ? record : after, now,
+                       RATEMAP_REASON_OK, out);
+    if (algorithm->delay && (verdict.flags & RESULT_DELAYED))
+        out->delay_ns = clamp_wait(algorithm->delay(params, after, now));
     if (algorithm->permits && charges(question))
         out->permit = permit_pack(question->fingerprint, algorithm->permits->newest(params, after));
 }

@@ -5,19 +5,19 @@
 
 #include "engine/view.h"
 
-static inline int64_t report_wait(uint64_t wait_ns)
+static inline int64_t clamp_wait(uint64_t wait_ns)
 {
     return (int64_t)min_u64(wait_ns, INT64_MAX);
 }
 
-static inline double report_amount(const struct params *params, uint64_t units)
+static inline double units_to_tokens(const struct params *params, uint64_t units)
 {
     return (double)(int64_t)units / (double)(int64_t)params->units_per_token;
 }
 
 /* A decision with nothing remaining and no waits. */
-static inline void report_start(const struct view *view, bool allowed, ratemap_reason reason,
-                                ratemap_decision *out)
+static inline void decision_init(const struct view *view, bool allowed, ratemap_reason reason,
+                                 ratemap_decision *out)
 {
     /* Field by field: gcc clears a whole struct with `rep stos`, which is slow to start. */
     out->status = allowed ? RATEMAP_OK : RATEMAP_DENIED;
@@ -49,40 +49,41 @@ static ALWAYS_INLINE uint64_t wait_for_more(const struct algorithm *algorithm,
 }
 
 /* `out` is written last: as far as the compiler knows, it could overlap the parameters. */
-static ALWAYS_INLINE void report_usage(const struct algorithm *algorithm, const struct view *view,
-                                       struct record record, uint64_t now, ratemap_reason reason,
-                                       ratemap_decision *out)
+static ALWAYS_INLINE void decision_set_usage(const struct algorithm *algorithm,
+                                             const struct view *view, struct record record,
+                                             uint64_t now, ratemap_reason reason,
+                                             ratemap_decision *out)
 {
     const struct params *params = &view->params;
     struct usage usage = algorithm->usage(params, record, now);
     uint64_t remaining = subtract_or_zero(params->capacity, usage.used);
     uint64_t more_after_ns = wait_for_more(algorithm, params, record, now, usage);
     uint64_t debt = subtract_or_zero(usage.used, params->capacity);
-    double tokens = report_amount(params, remaining);
+    double tokens = units_to_tokens(params, remaining);
 
-    report_start(view, reason == RATEMAP_REASON_OK, reason, out);
+    decision_init(view, reason == RATEMAP_REASON_OK, reason, out);
     out->remaining = tokens;
-    out->reset_after_ns = report_wait(usage.reset_after_ns);
-    out->more_after_ns = report_wait(more_after_ns);
+    out->reset_after_ns = clamp_wait(usage.reset_after_ns);
+    out->more_after_ns = clamp_wait(more_after_ns);
     if (unlikely(debt > 0))
-        out->debt = report_amount(params, debt);
+        out->debt = units_to_tokens(params, debt);
 }
 
-static ALWAYS_INLINE void report_denied(const struct algorithm *algorithm, const struct view *view,
-                                        struct record record, uint64_t now, uint64_t cost,
-                                        ratemap_decision *out)
+static ALWAYS_INLINE void decision_set_denied(const struct algorithm *algorithm,
+                                              const struct view *view, struct record record,
+                                              uint64_t now, uint64_t cost, ratemap_decision *out)
 {
     const struct params *params = &view->params;
     bool can_fit = cost <= params->capacity;
     int64_t retry_after_ns =
-        can_fit ? report_wait(algorithm->wait(params, record, now, cost)) : RATEMAP_NEVER;
+        can_fit ? clamp_wait(algorithm->wait(params, record, now, cost)) : RATEMAP_NEVER;
 
-    report_usage(algorithm, view, record, now,
-                 can_fit ? RATEMAP_REASON_LIMIT : RATEMAP_REASON_TOO_COSTLY, out);
+    decision_set_usage(algorithm, view, record, now,
+                       can_fit ? RATEMAP_REASON_LIMIT : RATEMAP_REASON_TOO_COSTLY, out);
     out->retry_after_ns = retry_after_ns;
 }
 
-static inline void report_error(ratemap_policy *policy, int status, ratemap_decision *out)
+static inline void decision_set_error(ratemap_policy *policy, int status, ratemap_decision *out)
 {
     *out = (ratemap_decision){.status = status, .policy = policy};
 }

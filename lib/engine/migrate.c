@@ -10,7 +10,7 @@
  *   (C) A key is carried at most once. A mover checks that the old slot is still frozen while its
  *       claim stands; whoever finished the move meanwhile has had to finish or cancel that claim.
  *       Only a key that nobody has called on since can be carried anew, if its mover has died.
- *   (D) The old table outlives every copy from it: carry_all ends by cancelling the new table's
+ *   (D) The old table outlives every copy from it: migrate_all ends by cancelling the new table's
  *       claims and settling its keys.
  *   (E) A key that is left behind as expired does not arrive after all. Its claims are cancelled
  *       after that time was read, and a later claim is filled as of a later time, with nothing.
@@ -22,29 +22,30 @@
 #include "engine/migrate.h"
 
 #include "counters/counters.h"
-#include "engine/slot_alloc.h"
 #include "engine/settle.h"
+#include "engine/slot_alloc.h"
 #include "table/insert.h"
 #include "table/scan_order.h"
 
 /* False if the slot has changed. */
-static bool freeze_place(const struct view *old, struct place *place)
+static bool freeze_place(const struct view *old, struct slot_ref *place)
 {
     if (tag_kind(place->seen.tag) == SLOT_CLAIMED)
-        return place_vacate(*place); /* (B) */
-    if (tag_kind(place->seen.tag) == SLOT_HELD)
-        return was_settled(old->algorithm, old, *place) && place_mark(place, SLOT_FROZEN); /* (A) */
+        return slot_clear(*place); /* (B) */
+    if (tag_kind(place->seen.tag) == SLOT_OCCUPIED)
+        return was_settled(old->algorithm, old, *place) &&
+               slot_set_kind(place, SLOT_FROZEN); /* (A) */
     return true;
 }
 
 /* The slot is NULL if the key has nothing to move. */
-static struct place freeze(const struct view *old, uint64_t fingerprint)
+static struct slot_ref freeze(const struct view *old, uint64_t fingerprint)
 {
-    struct place frozen = {NULL, {0, 0}};
-    struct survey survey;
+    struct slot_ref frozen = {NULL, {0, 0}};
+    struct probe probe;
 
-    survey_take(&survey, &old->table, fingerprint);
-    for (struct place *place = survey.places; place < survey.places + CANDIDATES; place++) {
+    probe_read(&probe, &old->table, fingerprint);
+    for (struct slot_ref *place = probe.places; place < probe.places + CANDIDATES; place++) {
         while (fingerprint_of(place->seen.tag) == fingerprint && !freeze_place(old, place))
             place->seen = pair_load(place->slot);
         if (tag_is(place->seen.tag, fingerprint, SLOT_FROZEN))
@@ -53,105 +54,106 @@ static struct place freeze(const struct view *old, uint64_t fingerprint)
     return frozen;
 }
 
-static struct origin origin_at(const struct view *view, struct place source, uint64_t now)
+static struct migration_source origin_at(const struct view *view, struct slot_ref source,
+                                         uint64_t now)
 {
     const struct view *old = view->previous;
     struct record record = view_record(old, source);
     uint64_t used = old->algorithm->usage(&old->params, record, now).used;
 
-    return (struct origin){&old->params, record, convert_units(&old->params, &view->params, used)};
+    return (struct migration_source){&old->params, record,
+                                     convert_units(&old->params, &view->params, used)};
 }
 
-static uint64_t first_state(const struct view *view, struct place claim, struct origin origin,
-                            uint64_t now)
+static uint64_t first_state(const struct view *view, struct slot_ref claim,
+                            struct migration_source origin, uint64_t now)
 {
     const struct algorithm *algorithm = view->algorithm;
-    struct record blank = {algorithm->blank(&view->params, now, claim.seen.state),
-                           table_cells(&view->table, claim.slot)};
+    struct record initial_state = {algorithm->initial_state(&view->params, now, claim.seen.state),
+                                   table_cells(&view->table, claim.slot)};
 
     if (algorithm->inherit && algorithm == view->previous->algorithm)
-        return algorithm->inherit(&view->params, blank, now, origin);
-    return origin.used > 0 ? algorithm->charge(&view->params, blank, now, origin.used)
-                           : blank.state;
+        return algorithm->inherit(&view->params, initial_state, now, origin);
+    return origin.used > 0 ? algorithm->charge(&view->params, initial_state, now, origin.used)
+                           : initial_state.state;
 }
 
-static void fill_claim(const struct view *view, struct place claim, struct place source)
+static void fill_claim(const struct view *view, struct slot_ref claim, struct slot_ref source)
 {
-    uint64_t now = timeline_latest(&view->timeline);
+    uint64_t now = policy_clock_latest(&view->policy_clock);
     uint64_t state = first_state(view, claim, origin_at(view, source, now), now);
 
-    timeline_cover(&view->timeline, now);
+    policy_clock_raise_bound(&view->policy_clock, now);
     if (pair_is_unchanged(source.slot, source.seen)) /* (C) */
-        pair_swap(claim.slot, claim.seen, place_holding(claim, state));
+        cas128(claim.slot, claim.seen, slot_with_state(claim, state));
     else
-        place_vacate(claim);
+        slot_clear(claim);
 }
 
 /* False if the key had a claim, or has arrived. */
 static bool leave_behind(const struct view *view, uint64_t fingerprint)
 {
-    struct survey survey;
+    struct probe probe;
 
-    survey_take(&survey, &view->table, fingerprint);
+    probe_read(&probe, &view->table, fingerprint);
 
-    const struct place *claim = survey_find(&survey, fingerprint, SLOT_CLAIMED);
+    const struct slot_ref *claim = probe_find(&probe, fingerprint, SLOT_CLAIMED);
     if (claim)
-        place_vacate(*claim); /* (E) */
-    return !claim && !survey_find(&survey, fingerprint, SLOT_HELD);
+        slot_clear(*claim); /* (E) */
+    return !claim && !probe_find(&probe, fingerprint, SLOT_OCCUPIED);
 }
 
-/* WELCOME_ROOM once the key has arrived, or need not. Where the new table has no room, the keys
+/* ALLOC_OK once the key has arrived, or need not. Where the new table has no room, the keys
  * that have used most stay, whatever `when_full` says. */
-static enum welcome deliver(const struct view *view, struct place source)
+static enum alloc_result deliver(const struct view *view, struct slot_ref source)
 {
     const struct view *old = view->previous;
-    struct newcomer newcomer = {.fingerprint = fingerprint_of(source.seen.tag),
-                                .timing = AS_LATEST};
+    struct slot_alloc alloc = {.fingerprint = fingerprint_of(source.seen.tag), .timing = AS_LATEST};
 
     while (pair_is_unchanged(source.slot, source.seen)) {
-        struct place arrived = table_find(&view->table, newcomer.fingerprint);
+        struct slot_ref arrived = table_find(&view->table, alloc.fingerprint);
         if (arrived.slot && was_settled(view->algorithm, view, arrived))
             break;
         if (arrived.slot)
             continue;
 
-        uint64_t now = timeline_latest(&view->timeline);
+        uint64_t now = policy_clock_latest(&view->policy_clock);
         if (!old->algorithm->is_live(&old->params, view_record(old, source), now)) {
-            if (leave_behind(view, newcomer.fingerprint))
+            if (leave_behind(view, alloc.fingerprint))
                 break;
             continue;
         }
 
-        newcomer.weight = origin_at(view, source, now).used;
-        enum welcome welcome = newcomer_claim(&newcomer, view);
-        if (welcome == WELCOME_ROOM)
-            fill_claim(view, newcomer.place, source);
-        else if (welcome != WELCOME_AGAIN)
-            return welcome;
+        alloc.weight = origin_at(view, source, now).used;
+        enum alloc_result allocation = slot_alloc_claim(&alloc, view);
+        if (allocation == ALLOC_OK)
+            fill_claim(view, alloc.place, source);
+        else if (allocation != ALLOC_RETRY)
+            return allocation;
     }
-    return WELCOME_ROOM;
+    return ALLOC_OK;
 }
 
-bool carry_key(const struct view *view, uint64_t fingerprint)
+bool migrate_key(const struct view *view, uint64_t fingerprint)
 {
-    struct place source = freeze(view->previous, fingerprint);
+    struct slot_ref source = freeze(view->previous, fingerprint);
     if (!source.slot)
         return true;
 
-    enum welcome welcome = deliver(view, source);
-    if (welcome == WELCOME_STALE)
+    enum alloc_result allocation = deliver(view, source);
+    if (allocation == ALLOC_STALE)
         return false;
-    if (place_mark(&source, SLOT_MOVED) && welcome == WELCOME_FULL)
-        shared_increment(&counters_here(view->block)->evicted);
+    if (slot_set_kind(&source, SLOT_MOVED) && allocation == ALLOC_FULL)
+        shared_increment(&counters_for_cpu(view->block)->evicted);
     return true;
 }
 
 /* False if the slot has changed. */
-static bool finish_place(const struct view *view, struct place place)
+static bool finish_place(const struct view *view, struct slot_ref place)
 {
     if (tag_kind(place.seen.tag) == SLOT_CLAIMED)
-        return place_vacate(place);
-    if (tag_kind(place.seen.tag) == SLOT_HELD && view->algorithm->is_copying &&
+        return slot_clear(place);
+    if (tag_kind(place.seen.tag) == SLOT_OCCUPIED && view->algorithm->is_copying &&
         view->algorithm->is_copying(&view->params, place.seen.state))
         return was_settled(view->algorithm, view, place);
     return true;
@@ -159,7 +161,7 @@ static bool finish_place(const struct view *view, struct place place)
 
 static bool awaits_move(uint64_t tag)
 {
-    return tag_kind(tag) != SLOT_VACANT && tag_kind(tag) != SLOT_MOVED;
+    return tag_kind(tag) != SLOT_EMPTY && tag_kind(tag) != SLOT_MOVED;
 }
 
 /* How many slots ahead a key's groups are prefetched, and its slot as far ahead again. */
@@ -167,7 +169,7 @@ static bool awaits_move(uint64_t tag)
 
 /* In the slots' own order the keys of a crowded group would arrive all together, and each move
  * would leave the groups less even than the last. */
-bool carry_all(const struct view *view)
+bool migrate_all(const struct view *view)
 {
     const struct table *old = &view->previous->table;
     struct walk due = walk_from(old, 0);
@@ -183,11 +185,11 @@ bool carry_all(const struct view *view)
         }
 
         tag = shared_load(&old->slots[walk_next(&due)].tag);
-        if (awaits_move(tag) && !carry_key(view, fingerprint_of(tag)))
+        if (awaits_move(tag) && !migrate_key(view, fingerprint_of(tag)))
             return false;
     }
     for (uint64_t index = 0; index < table_slot_count(&view->table); index++) {
-        while (!finish_place(view, table_place(&view->table, index))) /* (D) */
+        while (!finish_place(view, table_slot_ref(&view->table, index))) /* (D) */
             continue;
     }
     return true;

@@ -4,7 +4,7 @@
 #include "engine/view.h"
 
 /* Afterwards the key is in the new table, or has nothing charged. */
-bool carry_key(const struct view *view, uint64_t fingerprint);
+bool migrate_key(const struct view *view, uint64_t fingerprint);
 
 /* Afterwards nobody needs the previous table. */
-bool carry_all(const struct view *view);
+bool migrate_all(const struct view *view);

@@ -9,32 +9,32 @@ struct times {
     uint64_t latest; /* later than `now` only where given times lag the clock */
 };
 
-static bool is_held(const struct place *place)
+static bool is_held(const struct slot_ref *place)
 {
-    return tag_kind(place->seen.tag) == SLOT_HELD;
+    return tag_kind(place->seen.tag) == SLOT_OCCUPIED;
 }
 
-static bool all_were_settled(const struct survey *survey, const struct view *view)
+static bool all_were_settled(const struct probe *probe, const struct view *view)
 {
     for (int i = 0; view->algorithm->is_settled && i < CANDIDATES; i++) {
-        if (is_held(&survey->places[i]) && !was_settled(view->algorithm, view, survey->places[i]))
+        if (is_held(&probe->places[i]) && !was_settled(view->algorithm, view, probe->places[i]))
             return false;
     }
     return true;
 }
 
-static void mark_live(struct survey *survey, const struct view *view, struct times times)
+static void mark_live(struct probe *probe, const struct view *view, struct times times)
 {
     for (int i = 0; i < CANDIDATES; i++) {
-        struct record record = view_record(view, survey->places[i]);
-        survey->live[i] = is_held(&survey->places[i]) &&
-                          (view->algorithm->is_live(&view->params, record, times.now) ||
-                           (times.latest > times.now &&
-                            view->algorithm->is_live(&view->params, record, times.latest)));
+        struct record record = view_record(view, probe->places[i]);
+        probe->live[i] = is_held(&probe->places[i]) &&
+                         (view->algorithm->is_live(&view->params, record, times.now) ||
+                          (times.latest > times.now &&
+                           view->algorithm->is_live(&view->params, record, times.latest)));
     }
 }
 
-static struct usage live_usage(const struct view *view, struct place place, struct times times)
+static struct usage live_usage(const struct view *view, struct slot_ref place, struct times times)
 {
     struct record record = view_record(view, place);
     bool is_live_now = view->algorithm->is_live(&view->params, record, times.now);
@@ -43,97 +43,97 @@ static struct usage live_usage(const struct view *view, struct place place, stru
 
 struct weighing {
     /* Has used least, and of those expires first; NULL if none is live. */
-    const struct place *lightest;
+    const struct slot_ref *lightest;
     struct usage least;
     uint64_t first_expiry_ns;
 };
 
-static struct weighing weigh_live(const struct survey *survey, const struct view *view,
+static struct weighing weigh_live(const struct probe *probe, const struct view *view,
                                   struct times times)
 {
     struct weighing found = {NULL, {UINT64_MAX, UINT64_MAX, 0}, UINT64_MAX};
 
     for (int i = 0; i < CANDIDATES; i++) {
-        if (!survey->live[i])
+        if (!probe->live[i])
             continue;
 
-        struct usage usage = live_usage(view, survey->places[i], times);
+        struct usage usage = live_usage(view, probe->places[i], times);
         found.first_expiry_ns = min_u64(found.first_expiry_ns, usage.reset_after_ns);
         if (usage.used < found.least.used ||
             (usage.used == found.least.used && usage.reset_after_ns < found.least.reset_after_ns)) {
-            found.lightest = &survey->places[i];
+            found.lightest = &probe->places[i];
             found.least = usage;
         }
     }
     return found;
 }
 
-static enum welcome pick(struct newcomer *newcomer, const struct place *place, bool evicts)
+static enum alloc_result pick(struct slot_alloc *alloc, const struct slot_ref *place, bool evicts)
 {
-    newcomer->place = *place;
-    newcomer->evicts = evicts;
-    return WELCOME_ROOM;
+    alloc->place = *place;
+    alloc->evicts = evicts;
+    return ALLOC_OK;
 }
 
 /* Another key's claim may be a dead process's, so it is taken before a live key suffers. But a call
  * robs only once while it has a choice, or two keys could take the last slot from each other for
  * ever. */
-static enum welcome pick_in_full_groups(struct newcomer *newcomer, const struct survey *survey,
-                                        const struct view *view, struct times times)
+static enum alloc_result pick_in_full_groups(struct slot_alloc *alloc, const struct probe *probe,
+                                             const struct view *view, struct times times)
 {
-    struct weighing live = weigh_live(survey, view, times);
-    const struct place *claim = survey_any_claim(survey);
+    struct weighing live = weigh_live(probe, view, times);
+    const struct slot_ref *claim = probe_find_any_claim(probe);
 
-    if (!live.lightest || (claim && !newcomer->has_robbed))
-        return pick(newcomer, claim, false);
-    if (live.least.used < newcomer->weight)
-        return pick(newcomer, live.lightest, true);
-    newcomer->room_after_ns = live.first_expiry_ns;
+    if (!live.lightest || (claim && !alloc->has_stolen))
+        return pick(alloc, claim, false);
+    if (live.least.used < alloc->weight)
+        return pick(alloc, live.lightest, true);
+    alloc->room_after_ns = live.first_expiry_ns;
 
     /* No swap follows that would expose a torn or stale reading. */
-    return survey_is_unchanged(survey) ? WELCOME_FULL : WELCOME_AGAIN;
+    return probe_is_unchanged(probe) ? ALLOC_FULL : ALLOC_RETRY;
 }
 
-enum welcome newcomer_look(struct newcomer *newcomer, const struct view *view)
+enum alloc_result slot_alloc_choose(struct slot_alloc *alloc, const struct view *view)
 {
-    struct survey survey;
+    struct probe probe;
 
-    survey_take(&survey, &view->table, newcomer->fingerprint);
+    probe_read(&probe, &view->table, alloc->fingerprint);
     if (!view_is_current(view))
-        return WELCOME_STALE; /* carry.c (B) */
-    if (survey_find(&survey, newcomer->fingerprint, SLOT_HELD))
-        return WELCOME_AGAIN;
+        return ALLOC_STALE; /* carry.c (B) */
+    if (probe_find(&probe, alloc->fingerprint, SLOT_OCCUPIED))
+        return ALLOC_RETRY;
 
-    const struct place *twin = survey_find(&survey, newcomer->fingerprint, SLOT_CLAIMED);
+    const struct slot_ref *twin = probe_find(&probe, alloc->fingerprint, SLOT_CLAIMED);
     if (twin)
-        return pick(newcomer, twin, false);
-    if (!all_were_settled(&survey, view))
-        return WELCOME_AGAIN;
+        return pick(alloc, twin, false);
+    if (!all_were_settled(&probe, view))
+        return ALLOC_RETRY;
 
-    struct times times = {.now = timeline_read(&view->timeline, newcomer->timing)};
-    times.latest = newcomer->timing == AS_GIVEN ? timeline_latest(&view->timeline) : times.now;
-    mark_live(&survey, view, times);
+    struct times times = {.now = policy_clock_read(&view->policy_clock, alloc->timing)};
+    times.latest = alloc->timing == AS_GIVEN ? policy_clock_latest(&view->policy_clock) : times.now;
+    mark_live(&probe, view, times);
 
-    const struct place *free_place = survey_choose_free(&survey);
-    return free_place ? pick(newcomer, free_place, false)
-                      : pick_in_full_groups(newcomer, &survey, view, times);
+    const struct slot_ref *free_place = probe_choose_free(&probe);
+    return free_place ? pick(alloc, free_place, false)
+                      : pick_in_full_groups(alloc, &probe, view, times);
 }
 
-enum welcome newcomer_claim(struct newcomer *newcomer, const struct view *view)
+enum alloc_result slot_alloc_claim(struct slot_alloc *alloc, const struct view *view)
 {
-    enum welcome welcome = newcomer_look(newcomer, view);
-    if (welcome != WELCOME_ROOM)
-        return welcome;
+    enum alloc_result allocation = slot_alloc_choose(alloc, view);
+    if (allocation != ALLOC_OK)
+        return allocation;
 
-    uint64_t tag = newcomer->place.seen.tag;
-    if (!tag_is(tag, newcomer->fingerprint, SLOT_CLAIMED)) {
-        if (!table_claim(&view->table, newcomer->fingerprint, &newcomer->place))
-            return WELCOME_AGAIN;
-        newcomer->has_robbed |= tag_kind(tag) == SLOT_CLAIMED;
-        if (newcomer->evicts)
-            shared_increment(&counters_here(view->block)->evicted);
+    uint64_t tag = alloc->place.seen.tag;
+    if (!tag_is(tag, alloc->fingerprint, SLOT_CLAIMED)) {
+        if (!table_claim(&view->table, alloc->fingerprint, &alloc->place))
+            return ALLOC_RETRY;
+        alloc->has_stolen |= tag_kind(tag) == SLOT_CLAIMED;
+        if (alloc->evicts)
+            shared_increment(&counters_for_cpu(view->block)->evicted);
     }
-    if (!table_secure(&view->table, newcomer->fingerprint, newcomer->place))
-        return WELCOME_AGAIN;
-    return view_is_current(view) ? WELCOME_ROOM : WELCOME_STALE; /* carry.c (B) */
+    if (!table_confirm_claim(&view->table, alloc->fingerprint, alloc->place))
+        return ALLOC_RETRY;
+    return view_is_current(view) ? ALLOC_OK : ALLOC_STALE; /* carry.c (B) */
 }

@@ -4,51 +4,51 @@
 #pragma once
 
 #include "cluster/mailbox/mailbox.h"
-#include "engine/policy_clock.h"
 #include "config/config.h"
+#include "engine/policy_clock.h"
 
 /* What a decision adds to plain admission. */
 enum {
-    OUTCOME_DENIED = 1,
-    OUTCOME_WOULD_DENY = 2,
-    OUTCOME_DELAYED = 4,
-    OUTCOME_RAN_DRY = 8,
-    OUTCOME_TABLE_FULL = 16,
+    RESULT_DENIED = 1,
+    RESULT_WOULD_DENY = 2,
+    RESULT_DELAYED = 4,
+    RESULT_RAN_DRY = 8,
+    RESULT_TABLE_FULL = 16,
 
     /* With these it is no decision yet. */
-    OUTCOME_AGAIN = 32,      /* the slot has changed, or the time was too early */
-    OUTCOME_UNFINISHED = 64, /* the view is stale, or a refund has more to take back */
-    OUTCOME_RACED = 128,     /* with OUTCOME_AGAIN: the caller's swap has failed */
-    OUTCOME_PENDING = 256,   /* with OUTCOME_UNFINISHED: Redis has yet to say */
+    RESULT_RETRY = 32,       /* the slot has changed, or the time was too early */
+    RESULT_UNFINISHED = 64,  /* the view is stale, or a refund has more to take back */
+    RESULT_CAS_FAILED = 128, /* with RESULT_RETRY: the caller's swap has failed */
+    RESULT_PENDING = 256,    /* with RESULT_UNFINISHED: Redis has yet to say */
 
     /* Who decided for a cluster policy. */
-    OUTCOME_DRAWN = 512,     /* this host's lease; `now` is then when that ends, or 0 for credit */
-    OUTCOME_ANSWERED = 1024, /* the syncer */
-    OUTCOME_FALLBACK = 2048, /* `on_unreachable` */
+    RESULT_FROM_LEASE = 512, /* this host's lease; `now` is then when that ends, or 0 for credit */
+    RESULT_FROM_SYNCER = 1024, /* the syncer */
+    RESULT_FALLBACK = 2048,    /* `on_unreachable` */
 };
 
 /* Small enough to be returned in registers. */
-struct outcome {
+struct check_result {
     uint32_t flags;
     int32_t error; /* 0, or a public code */
     uint64_t now;  /* the time that it was judged at */
 };
 
 struct view;
-struct question;
+struct operation;
 
-typedef struct outcome decider(const struct view *view, struct question *question,
-                               ratemap_decision *out);
+typedef struct check_result decider(const struct view *view, struct operation *question,
+                                    ratemap_decision *out);
 
 struct view {
     decider *decide; /* the copy made for this algorithm */
     const shared_word *live_generation;
     uint64_t generation;
-    uint32_t express_row; /* check/fast_path.h; none while keys move, as each is carried */
+    uint32_t fast_path_row; /* check/fast_path.h; none while keys move, as each is carried */
     uint64_t cost_of_one;
     double limit; /* as a decision gives it */
     struct policy_block *block;
-    struct timeline timeline;
+    struct policy_clock policy_clock;
     struct table table;
     struct params params;
     const struct algorithm *algorithm;
@@ -59,7 +59,7 @@ struct view {
     /* For a cluster policy, `table` has the leases, and `local` is what `on_unreachable` enforces.
      */
     const struct view *local;
-    const struct exchange *exchange;
+    const struct mailbox *mailbox;
     uint64_t block_offset;
     uint64_t timeout_ns;
     struct quota quota;
@@ -76,7 +76,7 @@ static inline bool view_is_current(const struct view *view)
     return shared_load(view->live_generation) == view->generation;
 }
 
-static inline struct record view_record(const struct view *view, struct place place)
+static inline struct record view_record(const struct view *view, struct slot_ref place)
 {
     return (struct record){place.seen.state, table_cells(&view->table, place.slot)};
 }

@@ -30,11 +30,12 @@ bool map_has_region(const ratemap *map, ratemap_error *error)
            fail(error, RATEMAP_ERR_NO_REGION, "the map was opened only to validate");
 }
 
-const struct view *snapshot_view_of(const struct snapshot *snapshot, const ratemap_policy *policy)
+const struct view *region_view_find(const struct region_view *region_view,
+                                    const ratemap_policy *policy)
 {
-    for (uint64_t i = 0; i < snapshot->edition.catalog->count; i++) {
-        if (snapshot->views[i].handle == policy)
-            return &snapshot->views[i];
+    for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
+        if (region_view->views[i].handle == policy)
+            return &region_view->views[i];
     }
     return NULL;
 }
@@ -44,8 +45,8 @@ static void handle_point(ratemap_policy *handle, const struct view *view)
 {
     atomic_store(&handle->view, view);
     for (int has_out = 0; has_out <= 1; has_out++)
-        atomic_store(&handle->express[has_out],
-                     express_for(view ? view->express_row : EXPRESS_NONE, has_out));
+        atomic_store(&handle->fast_path[has_out],
+                     fast_path_for(view ? view->fast_path_row : FAST_PATH_NONE, has_out));
     if (view)
         table_hint_set(&handle->table, &view->table);
 }
@@ -58,43 +59,44 @@ static void point_routes(ratemap *map, const struct routing *routing)
     }
 }
 
-static void outline_set(struct outline *outline, const struct snapshot *snapshot)
+static void cached_settings_set(struct cached_settings *cached,
+                                const struct region_view *region_view)
 {
-    const struct catalog *catalog = snapshot->edition.catalog;
+    const struct catalog *catalog = region_view->revision.catalog;
 
-    atomic_store(&outline->headers, catalog->headers);
-    atomic_store(&outline->ipv6_prefix, catalog->ipv6_prefix);
-    atomic_store(&outline->has_proxies, snapshot->routing.proxies.count > 0);
-    atomic_store(&outline->has_cluster, catalog_has_cluster(catalog));
-    atomic_store(&outline->generation, snapshot->edition.generation);
+    atomic_store(&cached->headers, catalog->headers);
+    atomic_store(&cached->ipv6_prefix, catalog->ipv6_prefix);
+    atomic_store(&cached->has_proxies, region_view->routing.proxies.count > 0);
+    atomic_store(&cached->has_cluster, catalog_has_cluster(catalog));
+    atomic_store(&cached->generation, region_view->revision.generation);
 }
 
 /* The handles go first, so that whoever sees the new snapshot sees them too. */
-static bool install(ratemap *map, struct edition edition, ratemap_error *error)
+static bool install(ratemap *map, struct revision revision, ratemap_error *error)
 {
-    struct snapshot *snapshot = snapshot_make(map, edition, error);
-    if (!snapshot)
+    struct region_view *region_view = region_view_new(map, revision, error);
+    if (!region_view)
         return false;
 
     if (map->region.header)
-        region_choose_clock(&map->region, edition.catalog);
+        region_choose_clock(&map->region, revision.catalog);
     for (ratemap_policy *handle = map->handles; handle; handle = handle->next)
-        handle_point(handle, snapshot_view_of(snapshot, handle));
-    point_routes(map, &snapshot->routing);
-    if (map->snapshot) {
-        map->snapshot->next = map->retired;
-        map->retired = map->snapshot;
+        handle_point(handle, region_view_find(region_view, handle));
+    point_routes(map, &region_view->routing);
+    if (map->region_view) {
+        map->region_view->next = map->retired;
+        map->retired = map->region_view;
     }
-    atomic_store(&map->snapshot, snapshot);
-    outline_set(&map->outline, snapshot);
+    atomic_store(&map->region_view, region_view);
+    cached_settings_set(&map->cached, region_view);
     return true;
 }
 
-static void release_all(ratemap *map, struct snapshot *list)
+static void release_all(ratemap *map, struct region_view *list)
 {
-    for (struct snapshot *next; list; list = next) {
+    for (struct region_view *next; list; list = next) {
         next = list->next;
-        snapshot_release(map, list, true);
+        region_view_release(map, list, true);
     }
 }
 
@@ -106,7 +108,7 @@ static void reclaim(ratemap *map)
         return;
 
     rcu_writer_lock();
-    struct snapshot *retired = map->retired;
+    struct region_view *retired = map->retired;
     map->retired = NULL;
     rcu_writer_unlock();
     if (!retired)
@@ -121,12 +123,12 @@ static void reclaim(ratemap *map)
 /* Before the first snapshot, the outline's generation would pass for that of a destroyed region. */
 static bool has_followed(const ratemap *map)
 {
-    return atomic_load(&map->snapshot) && map_is_current(map);
+    return atomic_load(&map->region_view) && map_is_current(map);
 }
 
-bool map_follow(ratemap *map, ratemap_error *error)
+bool map_refresh(ratemap *map, ratemap_error *error)
 {
-    struct edition live;
+    struct revision live;
 
     if (has_followed(map))
         return true;
@@ -139,9 +141,9 @@ bool map_follow(ratemap *map, ratemap_error *error)
     return ok;
 }
 
-bool map_imagine(ratemap *map, ratemap_error *error)
+bool map_init_without_region(ratemap *map, ratemap_error *error)
 {
-    struct edition first;
+    struct revision first;
 
     rcu_writer_lock();
     bool ok = plan_first(&map->config, &first, error) && install(map, first, error);
@@ -149,20 +151,20 @@ bool map_imagine(ratemap *map, ratemap_error *error)
     return ok;
 }
 
-int policy_follow(ratemap_policy *policy)
+int policy_refresh(ratemap_policy *policy)
 {
     ratemap_error error;
 
     if (!policy->map->region.header)
         return RATEMAP_ERR_NO_REGION;
-    if (!map_follow(policy->map, &error))
+    if (!map_refresh(policy->map, &error))
         return error.code;
     return atomic_load(&policy->view) ? 0 : RATEMAP_ERR_REMOVED;
 }
 
 bool policy_is_cluster(ratemap_policy *policy)
 {
-    if (policy_follow(policy) != 0)
+    if (policy_refresh(policy) != 0)
         return false;
 
     urcu_bp_read_lock();
@@ -172,59 +174,59 @@ bool policy_is_cluster(ratemap_policy *policy)
     return is_cluster;
 }
 
-struct snapshot *map_pin(ratemap *map)
+struct region_view *map_pin(ratemap *map)
 {
     rcu_writer_lock();
-    struct snapshot *snapshot = map->snapshot;
-    snapshot->users++;
+    struct region_view *region_view = map->region_view;
+    region_view->users++;
     rcu_writer_unlock();
-    return snapshot;
+    return region_view;
 }
 
 /* If this was its last user, a newer snapshot has taken its place. */
-void map_unpin(ratemap *map, struct snapshot *snapshot)
+void map_unpin(ratemap *map, struct region_view *region_view)
 {
     rcu_writer_lock();
-    snapshot_release(map, snapshot, true);
+    region_view_release(map, region_view, true);
     rcu_writer_unlock();
 }
 
 int policy_read(ratemap_policy *policy, view_reader *read, void *result)
 {
     for (;;) {
-        int error = policy_follow(policy);
+        int error = policy_refresh(policy);
         if (error)
             return error;
 
-        struct snapshot *snapshot = map_pin(policy->map);
-        const struct view *view = snapshot_view_of(snapshot, policy);
+        struct region_view *region_view = map_pin(policy->map);
+        const struct view *view = region_view_find(region_view, policy);
         bool is_done = view && read(view, result);
-        map_unpin(policy->map, snapshot);
+        map_unpin(policy->map, region_view);
         if (is_done)
             return RATEMAP_OK;
     }
 }
 
-void map_follow_quietly(const ratemap *map)
+void map_refresh_ignoring_errors(const ratemap *map)
 {
     ratemap_error unwanted;
 
-    map_follow((ratemap *)map, &unwanted);
+    map_refresh((ratemap *)map, &unwanted);
 }
 
-const struct snapshot *map_enter(const ratemap *map)
+const struct region_view *map_read_lock(const ratemap *map)
 {
-    map_catch_up(map);
+    map_refresh_if_stale(map);
     urcu_bp_read_lock();
-    return atomic_load(&map->snapshot);
+    return atomic_load(&map->region_view);
 }
 
 bool ratemap_sync_is_wanted(ratemap *map)
 {
     if (!map || !map->region.header)
         return false;
-    map_catch_up(map);
-    return atomic_load(&map->outline.has_cluster) && !map_has_syncer(map);
+    map_refresh_if_stale(map);
+    return atomic_load(&map->cached.has_cluster) && !map_has_syncer(map);
 }
 
 ratemap_policy *ratemap_policy_at(ratemap *map, size_t index)
@@ -232,9 +234,9 @@ ratemap_policy *ratemap_policy_at(ratemap *map, size_t index)
     if (!map)
         return NULL;
 
-    const struct snapshot *snapshot = map_enter(map);
+    const struct region_view *region_view = map_read_lock(map);
     ratemap_policy *policy =
-        index < snapshot->edition.catalog->count ? snapshot->views[index].handle : NULL;
+        index < region_view->revision.catalog->count ? region_view->views[index].handle : NULL;
     urcu_bp_read_unlock();
     return policy;
 }
@@ -244,10 +246,10 @@ ratemap_policy *ratemap_find(ratemap *map, const char *name)
     if (!map || !name)
         return NULL;
 
-    const struct snapshot *snapshot = map_enter(map);
-    const struct catalog *catalog = snapshot->edition.catalog;
+    const struct region_view *region_view = map_read_lock(map);
+    const struct catalog *catalog = region_view->revision.catalog;
     const struct catalog_entry *entry = catalog_find(catalog, name);
-    ratemap_policy *policy = entry ? snapshot->views[entry - catalog->entries].handle : NULL;
+    ratemap_policy *policy = entry ? region_view->views[entry - catalog->entries].handle : NULL;
     urcu_bp_read_unlock();
     return policy;
 }
@@ -255,10 +257,10 @@ ratemap_policy *ratemap_find(ratemap *map, const char *name)
 void map_free(ratemap *map)
 {
     release_all(map, map->retired);
-    if (map->exchange_mapping)
-        mapping_release(&map->mappings, &map->region, map->exchange_mapping, false);
-    if (map->snapshot)
-        snapshot_release(map, map->snapshot, false);
+    if (map->mailbox_mapping)
+        mapping_release(&map->mappings, &map->region, map->mailbox_mapping, false);
+    if (map->region_view)
+        region_view_release(map, map->region_view, false);
     for (ratemap_policy *handle = map->handles, *next; handle; handle = next) {
         next = handle->next;
         free(handle);
@@ -268,7 +270,7 @@ void map_free(ratemap *map)
         free(handle);
     }
     region_close(&map->region);
-    redis_origin_free(&map->redis_origin);
+    redis_config_free(&map->redis_config);
     config_free(&map->config);
     free(map);
 }

@@ -29,18 +29,18 @@ static ratemap_policy *handle_for(ratemap *map, const char *name)
     return handle;
 }
 
-void *snapshot_map(ratemap *map, struct snapshot *snapshot, struct extent extent,
-                   ratemap_error *error)
+void *region_view_map(ratemap *map, struct region_view *region_view, struct extent extent,
+                      ratemap_error *error)
 {
     struct mapping *mapping = mapping_acquire(&map->mappings, &map->region, extent, error);
 
     if (!mapping)
         return NULL;
-    snapshot->mappings[snapshot->mapping_count++] = mapping;
+    region_view->mappings[region_view->mapping_count++] = mapping;
     return mapping->address;
 }
 
-static bool view_prepare(struct view *view, ratemap *map, struct snapshot *snapshot,
+static bool view_prepare(struct view *view, ratemap *map, struct region_view *region_view,
                          const struct catalog_entry *entry, const struct stored_table *table,
                          ratemap_error *error)
 {
@@ -50,8 +50,8 @@ static bool view_prepare(struct view *view, ratemap *map, struct snapshot *snaps
     *view = (struct view){
         .decide = decider_for(table->algorithm),
         .live_generation = region->header ? &region->header->generation : &never_current,
-        .generation = snapshot->edition.generation,
-        .express_row = entry->previous.offset == 0 ? table->algorithm : EXPRESS_NONE,
+        .generation = region_view->revision.generation,
+        .fast_path_row = entry->previous.offset == 0 ? table->algorithm : FAST_PATH_NONE,
         .algorithm = algorithms[table->algorithm],
         .handle = handle_for(map, entry->name),
         .policy = entry_policy(entry, table),
@@ -61,113 +61,114 @@ static bool view_prepare(struct view *view, ratemap *map, struct snapshot *snaps
         view->algorithm->permits->set_cells(&view->params, table->cells_per_slot);
     view->params.salt = table->offset;
     view->cost_of_one = cost_units(&view->params, THOUSAND);
-    view->limit = report_amount(&view->params, view->params.capacity);
+    view->limit = units_to_tokens(&view->params, view->params.capacity);
     if (!view->handle)
         return fail_out_of_memory(error);
     if (!region->header)
         return true;
 
-    view->block = snapshot_map(map, snapshot, block_extent(entry), error);
+    view->block = region_view_map(map, region_view, block_extent(entry), error);
     if (!view->block)
         return false;
-    view->timeline = (struct timeline){&view->block->times, region->clock, region->is_named};
+    view->policy_clock =
+        (struct policy_clock){&view->block->times, region->clock, region->is_named};
     if (table->offset == 0)
         return true;
 
-    void *slots = snapshot_map(map, snapshot, table_extent(table), error);
+    void *slots = region_view_map(map, region_view, table_extent(table), error);
     if (slots)
-        view->table = table_at(slots, table->groups, table->cells_per_slot, view->block->tickets);
+        view->table =
+            table_at(slots, table->groups, table->cells_per_slot, view->block->claim_counters);
     return slots;
 }
 
 /* It is mapped for as long as the map lasts, so that a check may sleep on it. */
-static bool map_exchange(ratemap *map, const struct catalog *catalog, ratemap_error *error)
+static bool map_mailbox(ratemap *map, const struct catalog *catalog, ratemap_error *error)
 {
     const struct region *region = &map->region;
 
-    if (map->exchange_mapping || !region->header || catalog->exchange_offset == 0)
+    if (map->mailbox_mapping || !region->header || catalog->mailbox_offset == 0)
         return true;
-    map->exchange_mapping =
-        mapping_acquire(&map->mappings, region, exchange_extent(catalog), error);
-    if (map->exchange_mapping)
-        map->exchange = (struct exchange){map->exchange_mapping->address, &region->header->board,
-                                          region->clock};
-    return map->exchange_mapping;
+    map->mailbox_mapping = mapping_acquire(&map->mappings, region, mailbox_extent(catalog), error);
+    if (map->mailbox_mapping)
+        map->mailbox = (struct mailbox){map->mailbox_mapping->address,
+                                        &region->header->leader_state, region->clock};
+    return map->mailbox_mapping;
 }
 
 static bool prepare_cluster(struct view *view, const struct view *local, ratemap *map,
-                            struct snapshot *snapshot, const struct catalog_entry *entry,
+                            struct region_view *region_view, const struct catalog_entry *entry,
                             ratemap_error *error)
 {
-    const struct catalog *catalog = snapshot->edition.catalog;
+    const struct catalog *catalog = region_view->revision.catalog;
 
-    if (!view_prepare(view, map, snapshot, entry, &entry->leases, error))
+    if (!view_prepare(view, map, region_view, entry, &entry->leases, error))
         return false;
-    view->express_row = sharing_is_leased(&entry->sharing)
-                            ? EXPRESS_LEASED + entry->leases.algorithm
-                            : EXPRESS_NONE;
+    view->fast_path_row = sharing_is_leased(&entry->sharing)
+                              ? FAST_PATH_LEASED + entry->leases.algorithm
+                              : FAST_PATH_NONE;
     view->local = local;
-    view->exchange = &map->exchange;
+    view->mailbox = &map->mailbox;
     view->block_offset = entry->block_offset;
     view->timeout_ns = catalog->timeout_ns;
     view->quota = quota_of(&view->policy, catalog->hosts);
     return true;
 }
 
-static bool prepare_views(ratemap *map, struct snapshot *snapshot, ratemap_error *error)
+static bool prepare_views(ratemap *map, struct region_view *region_view, ratemap_error *error)
 {
-    const struct catalog *catalog = snapshot->edition.catalog;
+    const struct catalog *catalog = region_view->revision.catalog;
 
-    snapshot->views = calloc(VIEWS_PER_POLICY * catalog->count, sizeof *snapshot->views);
-    snapshot->mappings = calloc(MAPPINGS_PER_POLICY * catalog->count + catalog->route_count,
-                                sizeof(struct mapping *));
-    if (!snapshot->views || !snapshot->mappings)
+    region_view->views = calloc(VIEWS_PER_POLICY * catalog->count, sizeof *region_view->views);
+    region_view->mappings = calloc(MAPPINGS_PER_POLICY * catalog->count + catalog->route_count,
+                                   sizeof(struct mapping *));
+    if (!region_view->views || !region_view->mappings)
         return fail_out_of_memory(error);
 
     for (uint64_t i = 0; i < catalog->count; i++) {
         const struct catalog_entry *entry = &catalog->entries[i];
-        struct view *view = &snapshot->views[i], *previous = view + catalog->count;
+        struct view *view = &region_view->views[i], *previous = view + catalog->count;
         bool is_cluster = sharing_is_cluster(&entry->sharing);
         struct view *local = is_cluster ? previous + catalog->count : view;
 
-        if (!view_prepare(local, map, snapshot, entry, &entry->table, error) ||
-            (is_cluster && !prepare_cluster(view, local, map, snapshot, entry, error)))
+        if (!view_prepare(local, map, region_view, entry, &entry->table, error) ||
+            (is_cluster && !prepare_cluster(view, local, map, region_view, entry, error)))
             return false;
         if (entry->previous.offset == 0)
             continue;
-        if (!view_prepare(previous, map, snapshot, entry, &entry->previous, error))
+        if (!view_prepare(previous, map, region_view, entry, &entry->previous, error))
             return false;
         local->previous = previous;
     }
     return true;
 }
 
-struct snapshot *snapshot_make(ratemap *map, struct edition edition, ratemap_error *error)
+struct region_view *region_view_new(ratemap *map, struct revision revision, ratemap_error *error)
 {
-    struct snapshot *snapshot = malloc(sizeof *snapshot);
+    struct region_view *region_view = malloc(sizeof *region_view);
 
-    if (!snapshot) {
-        free(edition.catalog);
+    if (!region_view) {
+        free(revision.catalog);
         fail_out_of_memory(error);
         return NULL;
     }
-    *snapshot = (struct snapshot){.edition = edition, .users = 1};
-    if (map_exchange(map, edition.catalog, error) && prepare_views(map, snapshot, error) &&
-        routing_prepare(map, snapshot, error))
-        return snapshot;
-    snapshot_release(map, snapshot, false);
+    *region_view = (struct region_view){.revision = revision, .users = 1};
+    if (map_mailbox(map, revision.catalog, error) && prepare_views(map, region_view, error) &&
+        routing_prepare(map, region_view, error))
+        return region_view;
+    region_view_release(map, region_view, false);
     return NULL;
 }
 
-void snapshot_release(ratemap *map, struct snapshot *snapshot, bool is_obsolete)
+void region_view_release(ratemap *map, struct region_view *region_view, bool is_obsolete)
 {
-    if (--snapshot->users > 0)
+    if (--region_view->users > 0)
         return;
-    for (size_t i = 0; i < snapshot->mapping_count; i++)
-        mapping_release(&map->mappings, &map->region, snapshot->mappings[i], is_obsolete);
-    routing_free(&snapshot->routing);
-    free(snapshot->mappings);
-    free(snapshot->views);
-    free(snapshot->edition.catalog);
-    free(snapshot);
+    for (size_t i = 0; i < region_view->mapping_count; i++)
+        mapping_release(&map->mappings, &map->region, region_view->mappings[i], is_obsolete);
+    routing_free(&region_view->routing);
+    free(region_view->mappings);
+    free(region_view->views);
+    free(region_view->revision.catalog);
+    free(region_view);
 }

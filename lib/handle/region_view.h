@@ -7,23 +7,23 @@
 #include "handle/routing.h"
 #include "region/mapping.h"
 
-struct snapshot {
-    struct edition edition;
+struct region_view {
+    struct revision revision;
     struct view *views; /* one for each entry, in order; then the previous, then the local ones */
     struct routing routing;
     struct mapping **mappings;
     size_t mapping_count;
     size_t users;
-    struct snapshot *next; /* among those that are waiting for their readers to finish */
+    struct region_view *next; /* among those that are waiting for their readers to finish */
 };
 
 /* Takes over the edition's catalog, and makes any handle that is missing. The result has one user.
  * Where the map has no region, its views have no tables and are never current. */
-struct snapshot *snapshot_make(ratemap *map, struct edition edition, ratemap_error *error);
+struct region_view *region_view_new(ratemap *map, struct revision revision, ratemap_error *error);
 
 /* While it is being made: maps a part for as long as the snapshot lasts. */
-void *snapshot_map(ratemap *map, struct snapshot *snapshot, struct extent extent,
-                   ratemap_error *error);
+void *region_view_map(ratemap *map, struct region_view *region_view, struct extent extent,
+                      ratemap_error *error);
 
 /* `is_obsolete` as for mapping_release. */
-void snapshot_release(ratemap *map, struct snapshot *snapshot, bool is_obsolete);
+void region_view_release(ratemap *map, struct region_view *region_view, bool is_obsolete);

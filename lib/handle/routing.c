@@ -6,8 +6,8 @@
 #include "base/cpu.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
-#include "region/file.h"
 #include "region/catalog_routes.h"
+#include "region/file.h"
 
 static ratemap_route *handle_for(ratemap *map, const char *name)
 {
@@ -30,46 +30,45 @@ static bool fail_unreadable(const ratemap *map, const char *what, ratemap_error 
     return error->code == RATEMAP_ERR_CONFIG && fail_newer(map->region.name, what, error);
 }
 
-static bool find_policies(const ratemap *map, const struct snapshot *snapshot,
+static bool find_policies(const ratemap *map, const struct region_view *region_view,
                           struct route_view *view, ratemap_error *error)
 {
-    const struct catalog *catalog = snapshot->edition.catalog;
+    const struct catalog *catalog = region_view->revision.catalog;
 
-    for (size_t i = 0; i < view->route.application_count; i++) {
-        const struct catalog_entry *entry =
-            catalog_find(catalog, view->route.applications[i].policy);
+    for (size_t i = 0; i < view->route.limit_count; i++) {
+        const struct catalog_entry *entry = catalog_find(catalog, view->route.limits[i].policy);
         if (!entry)
             return fail_damaged(map->region.name, "has a route to a policy that it lacks", error);
-        view->policies[i] = snapshot->views[entry - catalog->entries].handle;
+        view->policies[i] = region_view->views[entry - catalog->entries].handle;
     }
     return true;
 }
 
-static bool prepare_route(ratemap *map, struct snapshot *snapshot,
+static bool prepare_route(ratemap *map, struct region_view *region_view,
                           const struct catalog_route *stored, struct route_view *view,
                           ratemap_error *error)
 {
-    const char *text = catalog_text(snapshot->edition.catalog, stored->text_offset);
+    const char *text = catalog_text(region_view->revision.catalog, stored->text_offset);
     struct source source = {stored->name, span_of(text), NULL, error};
     struct ini ini = ini_start(&source);
 
     if (!route_read(&ini, 1, &view->route))
         return fail_unreadable(map, "a route", error);
-    if (!find_policies(map, snapshot, view, error))
+    if (!find_policies(map, region_view, view, error))
         return false;
     view->handle = handle_for(map, stored->name);
     if (!view->handle)
         return fail_out_of_memory(error);
     if (!map->region.header)
         return true;
-    view->block = snapshot_map(map, snapshot, route_extent(stored), error);
+    view->block = region_view_map(map, region_view, route_extent(stored), error);
     return view->block;
 }
 
-bool routing_prepare(ratemap *map, struct snapshot *snapshot, ratemap_error *error)
+bool routing_prepare(ratemap *map, struct region_view *region_view, ratemap_error *error)
 {
-    const struct catalog *catalog = snapshot->edition.catalog;
-    struct routing *routing = &snapshot->routing;
+    const struct catalog *catalog = region_view->revision.catalog;
+    struct routing *routing = &region_view->routing;
     struct span text = span_of(catalog_proxies(catalog));
     struct source source = {"", text, NULL, error};
 
@@ -83,7 +82,8 @@ bool routing_prepare(ratemap *map, struct snapshot *snapshot, ratemap_error *err
         return fail_out_of_memory(error);
     routing->count = catalog->route_count;
     for (size_t i = 0; i < routing->count; i++) {
-        if (!prepare_route(map, snapshot, &catalog_routes(catalog)[i], &routing->routes[i], error))
+        if (!prepare_route(map, region_view, &catalog_routes(catalog)[i], &routing->routes[i],
+                           error))
             return false;
     }
     return true;

@@ -24,10 +24,10 @@ struct routing {
     size_t count;
 };
 
-struct snapshot;
+struct region_view;
 
 /* The snapshot has its views. Call routing_free afterwards, also on failure. */
-bool routing_prepare(ratemap *map, struct snapshot *snapshot, ratemap_error *error);
+bool routing_prepare(ratemap *map, struct region_view *region_view, ratemap_error *error);
 void routing_free(struct routing *routing);
 
 /* NULL if the snapshot lacks the route. */

@@ -1,8 +1,8 @@
 /* The public calls that say what the routes are, and what they have done. */
 #include "base/sized_struct.h"
+#include "config/summary.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
-#include "config/summary.h"
 #include "region/catalog_routes.h"
 
 ratemap_route *ratemap_route_at(ratemap *map, size_t index)
@@ -10,7 +10,7 @@ ratemap_route *ratemap_route_at(ratemap *map, size_t index)
     if (!map)
         return NULL;
 
-    const struct routing *routing = &map_enter(map)->routing;
+    const struct routing *routing = &map_read_lock(map)->routing;
     ratemap_route *route = index < routing->count ? routing->routes[index].handle : NULL;
     urcu_bp_read_unlock();
     return route;
@@ -21,11 +21,12 @@ const char *ratemap_route_name(const ratemap_route *route)
     return route ? route->name : NULL;
 }
 
-static void describe(const struct snapshot *snapshot, const struct route_view *view,
+static void describe(const struct region_view *region_view, const struct route_view *view,
                      ratemap_route_info *info)
 {
-    const struct catalog *catalog = snapshot->edition.catalog;
-    const struct catalog_route *stored = &catalog_routes(catalog)[view - snapshot->routing.routes];
+    const struct catalog *catalog = region_view->revision.catalog;
+    const struct catalog_route *stored =
+        &catalog_routes(catalog)[view - region_view->routing.routes];
     ratemap_route_info whole = {.has_when = view->route.when.header.name[0] != '\0'};
 
     for (size_t i = 0; view->block && i < COUNTER_SHARDS; i++) {
@@ -43,13 +44,13 @@ int ratemap_route_describe(const ratemap_route *route, ratemap_route_info *info)
 
     if (!route || !sized_is_valid(info, ROUTE_INFO_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
-    if (!map_follow(route->map, &error))
+    if (!map_refresh(route->map, &error))
         return error.code;
 
-    const struct snapshot *snapshot = map_enter(route->map);
-    const struct route_view *view = routing_view_of(&snapshot->routing, route);
+    const struct region_view *region_view = map_read_lock(route->map);
+    const struct route_view *view = routing_view_of(&region_view->routing, route);
     if (view)
-        describe(snapshot, view, info);
+        describe(region_view, view, info);
     urcu_bp_read_unlock();
     return view ? RATEMAP_OK : RATEMAP_ERR_REMOVED;
 }

@@ -10,9 +10,9 @@
 #include <netinet/in.h>
 #include <string.h>
 
-#include "http/field.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
+#include "http/field.h"
 
 #define QUOTE            '='
 #define GROUP_DIGITS_MAX 4
@@ -94,24 +94,24 @@ static void put_field(struct writer *writer, struct field field, bool escapes)
 }
 
 /* False if the request is to be refused. `scratch` is for the client's key. */
-static bool find_part(const struct arrival *arrival, const struct key_part *part,
+static bool find_part(const struct parsed_request *parsed, const struct key_part *part,
                       char scratch[RATEMAP_KEY_MAX], struct field *field)
 {
-    *field = (struct field){{arrival->path.text, arrival->path.length}, CODING_NONE};
+    *field = (struct field){{parsed->path.text, parsed->path.length}, CODING_NONE};
     if (part->kind == PART_IP) {
-        int length = client_key(&arrival->client, arrival->ipv6_prefix, scratch);
+        int length = client_key(&parsed->client, parsed->ipv6_prefix, scratch);
         field->text = (struct span){scratch, length > 0 ? (size_t)length : 0};
     } else if (part->kind == PART_ALL) {
         field->text = span_of("all");
     } else if (part->kind != PART_PATH) {
-        return field_find(arrival->request, arrival->query, part, field);
+        return field_find(parsed->request, parsed->query, part, field);
     } else if (field->text.length == 0) {
         field->text = span_of("/");
     }
     return true;
 }
 
-int key_make(const struct arrival *arrival, const struct application *application,
+int key_make(const struct parsed_request *parsed, const struct route_limit *application,
              char key[RATEMAP_KEY_MAX])
 {
     enum part_kind first = application->parts[0].kind;
@@ -120,10 +120,10 @@ int key_make(const struct arrival *arrival, const struct application *applicatio
     bool lacks_part = false;
 
     if (application->part_count == 1 && first == PART_IP)
-        return client_key(&arrival->client, arrival->ipv6_prefix, key);
+        return client_key(&parsed->client, parsed->ipv6_prefix, key);
     for (size_t i = 0; i < application->part_count; i++) {
         struct field field;
-        if (!find_part(arrival, &application->parts[i], scratch, &field))
+        if (!find_part(parsed, &application->parts[i], scratch, &field))
             return RATEMAP_ERR_KEY;
         if (i > 0)
             put(&writer, '+');
@@ -133,9 +133,9 @@ int key_make(const struct arrival *arrival, const struct application *applicatio
     if (writer.length > RATEMAP_KEY_MAX)
         return RATEMAP_ERR_KEY;
     if (lacks_part || writer.length == 0)
-        return client_key(&arrival->client, arrival->ipv6_prefix, key);
+        return client_key(&parsed->client, parsed->ipv6_prefix, key);
     if (first != PART_IP && first != PART_ALL && needs_quote((struct span){key, writer.length}))
-        return quote(&arrival->client, arrival->ipv6_prefix, key, writer.length);
+        return quote(&parsed->client, parsed->ipv6_prefix, key, writer.length);
     return (int)writer.length;
 }
 
@@ -145,8 +145,8 @@ static NEVER_INLINE int key_by_client(const ratemap *map, const ratemap_http_req
     struct http_settings http = map_http(map);
     struct client client;
 
-    if (atomic_load(&map->outline.has_proxies)) {
-        client_find(request, &map_enter(map)->routing.proxies, &client);
+    if (atomic_load(&map->cached.has_proxies)) {
+        client_find(request, &map_read_lock(map)->routing.proxies, &client);
         urcu_bp_read_unlock();
     } else {
         client_find(request, NULL, &client);
@@ -177,7 +177,7 @@ int ratemap_http_key(const ratemap *map, const ratemap_http_request *request, ra
     if (text.length > 0)
         return key_by_value(map, request, key, text);
     if (request->peer && request->peer->sa_family == AF_INET && map_is_current(map) &&
-        !atomic_load(&map->outline.has_proxies)) {
+        !atomic_load(&map->cached.has_proxies)) {
         const uint8_t *address =
             (const uint8_t *)request->peer + offsetof(struct sockaddr_in, sin_addr);
         return (int)(address_put_ipv4(key, address) - key);

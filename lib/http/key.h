@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/url.h"
-#include "http/client.h"
 #include "config/route.h"
+#include "http/client.h"
 
 /* What has been worked out about a request. */
-struct arrival {
+struct parsed_request {
     const ratemap_http_request *request;
     struct client client;
     unsigned ipv6_prefix;
@@ -15,5 +15,5 @@ struct arrival {
 };
 
 /* Returns the key's length, or RATEMAP_ERR_KEY. */
-int key_make(const struct arrival *arrival, const struct application *application,
+int key_make(const struct parsed_request *parsed, const struct route_limit *application,
              char key[RATEMAP_KEY_MAX]);

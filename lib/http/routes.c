@@ -1,10 +1,10 @@
 /* Putting a request to the routes. */
 #include <string.h>
 
-#include "http/key.h"
+#include "cluster/check/tickets.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
-#include "cluster/check/tickets.h"
+#include "http/key.h"
 
 static bool path_matches(const struct pattern *pattern, const struct path *path)
 {
@@ -28,12 +28,12 @@ static bool method_matches(const struct pattern *pattern, struct span method)
 }
 
 /* A proxy that adds its value to the client's puts it last; servers may have joined the lines. */
-static bool condition_holds(const struct condition *when, const struct arrival *arrival)
+static bool condition_holds(const struct condition *when, const struct parsed_request *parsed)
 {
-    struct header_lines lines = {arrival->request, when->header.name, 0};
+    struct header_lines lines = {parsed->request, when->header.name, 0};
     struct span wanted = span_of(when->value), last = {"", 0};
 
-    if (wanted.length == 0 || !arrival->client.is_via_proxy)
+    if (wanted.length == 0 || !parsed->client.is_via_proxy)
         return wanted.length == 0;
     for (struct span line; header_next(&lines, &line);)
         last = line;
@@ -46,37 +46,38 @@ static bool condition_holds(const struct condition *when, const struct arrival *
            (before.length == 0 || before.start[before.length - 1] == ',');
 }
 
-static const struct route_view *find_route(const struct routing *routing, struct arrival *arrival)
+static const struct route_view *find_route(const struct routing *routing,
+                                           struct parsed_request *parsed)
 {
-    const ratemap_http_request *request = arrival->request;
+    const ratemap_http_request *request = parsed->request;
     bool knows_client = false;
 
     for (size_t i = 0; i < routing->count; i++) {
         const struct route *route = &routing->routes[i].route;
 
-        if (!path_matches(&route->pattern, &arrival->path) ||
+        if (!path_matches(&route->pattern, &parsed->path) ||
             !method_matches(&route->pattern, span_from(request->method)))
             continue;
         if (!knows_client)
-            client_find(request, &routing->proxies, &arrival->client);
+            client_find(request, &routing->proxies, &parsed->client);
         knows_client = true;
-        if (condition_holds(&route->when, arrival))
+        if (condition_holds(&route->when, parsed))
             return &routing->routes[i];
     }
     return NULL;
 }
 
-static int make_requests(const struct route_view *view, const struct arrival *arrival,
+static int make_requests(const struct route_view *view, const struct parsed_request *parsed,
                          ratemap_match *match)
 {
     const struct route *route = &view->route;
     char *key = match->keys;
 
     match->route = view->handle;
-    if (networks_contain(&route->exempt, &arrival->client.address))
+    if (networks_contain(&route->exempt, &parsed->client.address))
         return RATEMAP_OK;
-    for (size_t i = 0; i < route->application_count; i++) {
-        int length = key_make(arrival, &route->applications[i], key);
+    for (size_t i = 0; i < route->limit_count; i++) {
+        int length = key_make(parsed, &route->limits[i], key);
         if (length < 0)
             return length;
         match->requests[i] = (ratemap_request){
@@ -84,38 +85,38 @@ static int make_requests(const struct route_view *view, const struct arrival *ar
             .key = key,
             .key_len = (size_t)length,
             .cost = (double)route->cost_milli / 1000,
-            .flags = arrival->request->flags,
-            .now_ns = arrival->request->now_ns,
+            .flags = parsed->request->flags,
+            .now_ns = parsed->request->now_ns,
         };
         key += length;
     }
-    match->count = route->application_count;
+    match->count = route->limit_count;
     return RATEMAP_OK;
 }
 
 FLATTEN int ratemap_route_match(ratemap *map, const ratemap_http_request *request,
                                 ratemap_match *match)
 {
-    struct arrival arrival; /* too large to clear */
+    struct parsed_request parsed; /* too large to clear */
     ratemap_error error;
 
     if (match)
         memset(match, 0, offsetof(ratemap_match, requests));
     if (unlikely(!map || !match || !request_is_valid(request)))
         return RATEMAP_ERR_ARGUMENT;
-    if (unlikely(!map_is_current(map)) && !map_follow(map, &error))
+    if (unlikely(!map_is_current(map)) && !map_refresh(map, &error))
         return error.code;
 
     struct target target = target_split(span_from(request->target));
-    arrival.request = request;
-    arrival.query = target.query;
-    path_tidy(target.path, &arrival.path);
+    parsed.request = request;
+    parsed.query = target.query;
+    path_normalize(target.path, &parsed.path);
 
     urcu_bp_read_lock();
-    const struct snapshot *snapshot = atomic_load(&map->snapshot);
-    const struct route_view *view = find_route(&snapshot->routing, &arrival);
-    arrival.ipv6_prefix = snapshot->edition.catalog->ipv6_prefix;
-    int status = view ? make_requests(view, &arrival, match) : RATEMAP_OK;
+    const struct region_view *region_view = atomic_load(&map->region_view);
+    const struct route_view *view = find_route(&region_view->routing, &parsed);
+    parsed.ipv6_prefix = region_view->revision.catalog->ipv6_prefix;
+    int status = view ? make_requests(view, &parsed, match) : RATEMAP_OK;
     urcu_bp_read_unlock();
     return status;
 }

@@ -8,28 +8,28 @@
 /* Those that a move does not double. */
 static uint64_t lasting_bytes(const struct catalog *catalog)
 {
-    return sizeof(struct region_header) + exchange_extent(catalog).bytes +
+    return sizeof(struct region_header) + mailbox_extent(catalog).bytes +
            catalog->route_count * sizeof(struct route_block);
 }
 
-uint64_t edition_bytes(struct edition edition)
+uint64_t revision_bytes(struct revision revision)
 {
-    uint64_t bytes = lasting_bytes(edition.catalog) + catalog_extent(edition).bytes;
+    uint64_t bytes = lasting_bytes(revision.catalog) + catalog_extent(revision).bytes;
 
-    for (uint64_t i = 0; i < edition.catalog->count; i++) {
-        const struct catalog_entry *entry = &edition.catalog->entries[i];
+    for (uint64_t i = 0; i < revision.catalog->count; i++) {
+        const struct catalog_entry *entry = &revision.catalog->entries[i];
         bytes += block_extent(entry).bytes + table_extent(&entry->table).bytes +
                  table_extent(&entry->leases).bytes + table_extent(&entry->previous).bytes;
     }
     return bytes;
 }
 
-uint64_t edition_peak_bytes(struct edition edition)
+uint64_t revision_peak_bytes(struct revision revision)
 {
-    uint64_t bytes = lasting_bytes(edition.catalog) + 2 * catalog_extent(edition).bytes;
+    uint64_t bytes = lasting_bytes(revision.catalog) + 2 * catalog_extent(revision).bytes;
 
-    for (uint64_t i = 0; i < edition.catalog->count; i++) {
-        const struct catalog_entry *entry = &edition.catalog->entries[i];
+    for (uint64_t i = 0; i < revision.catalog->count; i++) {
+        const struct catalog_entry *entry = &revision.catalog->entries[i];
         bytes += block_extent(entry).bytes + 2 * table_extent(&entry->table).bytes +
                  table_extent(&entry->leases).bytes;
     }
@@ -42,28 +42,28 @@ static int compare_extents(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-struct extent *edition_extents(struct edition edition, size_t *count)
+struct extent *revision_extents(struct revision revision, size_t *count)
 {
     struct extent *extents =
-        calloc(4 * edition.catalog->count + edition.catalog->route_count + 2, sizeof *extents);
+        calloc(4 * revision.catalog->count + revision.catalog->route_count + 2, sizeof *extents);
 
     if (!extents)
         return NULL;
     *count = 0;
-    for (uint64_t i = 0; i < edition.catalog->count; i++) {
-        const struct catalog_entry *entry = &edition.catalog->entries[i];
+    for (uint64_t i = 0; i < revision.catalog->count; i++) {
+        const struct catalog_entry *entry = &revision.catalog->entries[i];
         extents[(*count)++] = block_extent(entry);
         extents[(*count)++] = table_extent(&entry->table);
         if (entry->leases.offset != 0)
             extents[(*count)++] = table_extent(&entry->leases);
-        if ((edition.generation & GENERATION_MOVING) && entry->previous.offset != 0)
+        if ((revision.generation & GENERATION_MOVING) && entry->previous.offset != 0)
             extents[(*count)++] = table_extent(&entry->previous);
     }
-    for (uint32_t i = 0; i < edition.catalog->route_count; i++)
-        extents[(*count)++] = route_extent(&catalog_routes(edition.catalog)[i]);
-    if (edition.catalog->exchange_offset != 0)
-        extents[(*count)++] = exchange_extent(edition.catalog);
-    extents[(*count)++] = catalog_extent(edition);
+    for (uint32_t i = 0; i < revision.catalog->route_count; i++)
+        extents[(*count)++] = route_extent(&catalog_routes(revision.catalog)[i]);
+    if (revision.catalog->mailbox_offset != 0)
+        extents[(*count)++] = mailbox_extent(revision.catalog);
+    extents[(*count)++] = catalog_extent(revision);
     qsort(extents, *count, sizeof *extents, compare_extents);
     return extents;
 }

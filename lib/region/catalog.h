@@ -7,7 +7,7 @@
 
 /* A private copy of a catalog, for its owner to free, and the generation that names it. No entry
  * has a previous table unless that generation is moving. */
-struct edition {
+struct revision {
     uint64_t generation;
     struct catalog *catalog;
 };
@@ -19,7 +19,7 @@ static inline uint64_t catalog_bytes(const struct catalog *catalog)
 }
 
 /* Lays out a part at `end`. Returns its offset. */
-static inline uint64_t take_room(uint64_t *end, uint64_t bytes)
+static inline uint64_t allocate_offset(uint64_t *end, uint64_t bytes)
 {
     *end += bytes;
     return *end - bytes;
@@ -37,10 +37,10 @@ static inline bool extent_lies_before(struct extent extent, uint64_t end)
            extent.bytes <= end - extent.offset;
 }
 
-static inline struct extent catalog_extent(struct edition edition)
+static inline struct extent catalog_extent(struct revision revision)
 {
-    return (struct extent){edition.generation & ~GENERATION_MOVING,
-                           whole_pages(catalog_bytes(edition.catalog))};
+    return (struct extent){revision.generation & ~GENERATION_MOVING,
+                           whole_pages(catalog_bytes(revision.catalog))};
 }
 
 static inline struct extent block_extent(const struct catalog_entry *entry)
@@ -56,38 +56,38 @@ static inline struct extent table_extent(const struct stored_table *table)
 }
 
 /* Empty if there is none. */
-static inline struct extent exchange_extent(const struct catalog *catalog)
+static inline struct extent mailbox_extent(const struct catalog *catalog)
 {
-    return (struct extent){catalog->exchange_offset,
-                           catalog->exchange_offset ? sizeof(struct exchange_area) : 0};
+    return (struct extent){catalog->mailbox_offset,
+                           catalog->mailbox_offset ? sizeof(struct mailbox_area) : 0};
 }
 
 /* The table that has the policy as its file stated it. */
-static inline const struct stored_table *entry_stated(const struct catalog_entry *entry)
+static inline const struct stored_table *entry_configured_table(const struct catalog_entry *entry)
 {
     return sharing_is_cluster(&entry->sharing) ? &entry->leases : &entry->table;
 }
 
 /* Everything that a catalog names lies before it. */
-static inline uint64_t edition_end(struct edition edition)
+static inline uint64_t revision_end(struct revision revision)
 {
-    return catalog_extent(edition).offset + catalog_extent(edition).bytes;
+    return catalog_extent(revision).offset + catalog_extent(revision).bytes;
 }
 
 /* What `next` appends to the file. */
-static inline struct extent edition_growth(struct edition live, struct edition next)
+static inline struct extent revision_growth(struct revision live, struct revision next)
 {
-    return (struct extent){edition_end(live), edition_end(next) - edition_end(live)};
+    return (struct extent){revision_end(live), revision_end(next) - revision_end(live)};
 }
 
 /* The memory that a region takes: its header, the catalog and all that this names. */
-uint64_t edition_bytes(struct edition edition);
+uint64_t revision_bytes(struct revision revision);
 
 /* The same with a second catalog, and a second table for each policy. */
-uint64_t edition_peak_bytes(struct edition edition);
+uint64_t revision_peak_bytes(struct revision revision);
 
 /* The catalog and all that it names, in the file's order, for the caller to free; or NULL. */
-struct extent *edition_extents(struct edition edition, size_t *count);
+struct extent *revision_extents(struct revision revision, size_t *count);
 
 /* The policy whose states one of the entry's tables holds. */
 struct policy entry_policy(const struct catalog_entry *entry, const struct stored_table *table);

@@ -11,9 +11,9 @@
 
 #include "base/error.h"
 #include "config/route.h"
-#include "region/file.h"
 #include "region/catalog_routes.h"
 #include "region/catalog_validate.h"
+#include "region/file.h"
 
 static uint64_t catalog_checksum(const struct catalog *catalog)
 {
@@ -21,33 +21,34 @@ static uint64_t catalog_checksum(const struct catalog *catalog)
                          catalog_bytes(catalog) - sizeof catalog->checksum);
 }
 
-bool catalog_store(int fd, struct edition edition, const char *path, ratemap_error *error)
+bool catalog_store(int fd, struct revision revision, const char *path, ratemap_error *error)
 {
-    uint64_t bytes = catalog_bytes(edition.catalog);
+    uint64_t bytes = catalog_bytes(revision.catalog);
 
-    edition.catalog->checksum = catalog_checksum(edition.catalog);
-    return pwrite(fd, edition.catalog, bytes, (off_t)catalog_extent(edition).offset) ==
+    revision.catalog->checksum = catalog_checksum(revision.catalog);
+    return pwrite(fd, revision.catalog, bytes, (off_t)catalog_extent(revision).offset) ==
                (ssize_t)bytes ||
            fail_errno(error, "write region", path);
 }
 
-static void forget_finished_moves(struct edition edition)
+static void forget_finished_moves(struct revision revision)
 {
-    for (uint64_t i = 0; i < edition.catalog->count; i++) {
-        struct stored_table *previous = &edition.catalog->entries[i].previous;
-        if (!(edition.generation & GENERATION_MOVING) || previous->offset == 0)
+    for (uint64_t i = 0; i < revision.catalog->count; i++) {
+        struct stored_table *previous = &revision.catalog->entries[i].previous;
+        if (!(revision.generation & GENERATION_MOVING) || previous->offset == 0)
             *previous = (struct stored_table){0};
     }
 }
 
-static bool read_edition(int fd, const char *path, struct edition *edition, ratemap_error *error)
+static bool read_revision(int fd, const char *path, struct revision *revision, ratemap_error *error)
 {
-    uint64_t offset = edition->generation & ~GENERATION_MOVING;
+    uint64_t offset = revision->generation & ~GENERATION_MOVING;
     struct catalog front;
     struct stat status;
 
-    if (edition->generation == GENERATION_DESTROYED)
-        return fail(error, RATEMAP_ERR_DESTROYED, "region %s was destroyed", show_path(path).text);
+    if (revision->generation == GENERATION_DESTROYED)
+        return fail(error, RATEMAP_ERR_DESTROYED, "region %s was destroyed",
+                    format_path(path).text);
     if (fstat(fd, &status) != 0)
         return fail_errno(error, "examine region", path);
     if (!extent_lies_before((struct extent){offset, REGION_PAGE_BYTES}, (uint64_t)status.st_size))
@@ -58,33 +59,33 @@ static bool read_edition(int fd, const char *path, struct edition *edition, rate
         front.text_bytes > CATALOG_TEXT_BYTES_MAX)
         return fail_damaged(path, "has a damaged catalog", error);
 
-    edition->catalog = malloc(catalog_bytes(&front));
-    if (!edition->catalog)
+    revision->catalog = malloc(catalog_bytes(&front));
+    if (!revision->catalog)
         return fail_out_of_memory(error);
-    if (!file_read(fd, (struct extent){offset, catalog_bytes(&front)}, edition->catalog, path,
+    if (!file_read(fd, (struct extent){offset, catalog_bytes(&front)}, revision->catalog, path,
                    error))
         return false;
-    if (memcmp(edition->catalog, &front, sizeof front) != 0 ||
-        front.checksum != catalog_checksum(edition->catalog))
+    if (memcmp(revision->catalog, &front, sizeof front) != 0 ||
+        front.checksum != catalog_checksum(revision->catalog))
         return fail_damaged(path, "has a damaged catalog", error);
-    forget_finished_moves(*edition);
-    return edition_validate(*edition, path, error);
+    forget_finished_moves(*revision);
+    return revision_validate(*revision, path, error);
 }
 
 bool catalog_load(const struct region_header *header, int fd, const char *path,
-                  struct edition *live, ratemap_error *error)
+                  struct revision *live, ratemap_error *error)
 {
     for (;;) {
-        struct edition edition = {shared_load(&header->generation), NULL};
+        struct revision revision = {shared_load(&header->generation), NULL};
         ratemap_error fault;
-        bool is_whole = read_edition(fd, path, &edition, &fault);
-        bool is_live = shared_load(&header->generation) == edition.generation;
+        bool is_whole = read_revision(fd, path, &revision, &fault);
+        bool is_live = shared_load(&header->generation) == revision.generation;
 
         if (is_whole && is_live) {
-            *live = edition;
+            *live = revision;
             return true;
         }
-        free(edition.catalog);
+        free(revision.catalog);
         if (is_live) {
             *error = fault;
             return false;

@@ -56,7 +56,7 @@ static struct stored_table plan_leases(const struct policy *policy, const struct
     leases.groups = table_groups_for(policy->keys);
     leases.offset = old && old->leases.groups == leases.groups
                         ? old->leases.offset
-                        : take_room(end, table_extent(&leases).bytes);
+                        : allocate_offset(end, table_extent(&leases).bytes);
     return leases;
 }
 
@@ -69,7 +69,7 @@ static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hos
         .when_full = policy->when_full,
         .flags =
             (policy->dry_run ? ENTRY_DRY_RUN : 0U) | (policy->record_keys ? ENTRY_RECORD_KEYS : 0U),
-        .block_offset = old ? old->block_offset : take_room(end, sizeof(struct policy_block)),
+        .block_offset = old ? old->block_offset : allocate_offset(end, sizeof(struct policy_block)),
         .sharing = policy->sharing,
         .table = table_for(&local),
     };
@@ -83,7 +83,7 @@ static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hos
             return entry;
         entry.previous = old->table;
     }
-    entry.table.offset = take_room(end, table_extent(&entry.table).bytes);
+    entry.table.offset = allocate_offset(end, table_extent(&entry.table).bytes);
     return entry;
 }
 
@@ -92,7 +92,7 @@ static void keep_unnamed(struct catalog *next, const struct catalog *live, uint6
 {
     for (const struct catalog_entry *old = live->entries; old < live->entries + live->count;
          old++) {
-        struct policy policy = entry_policy(old, entry_stated(old));
+        struct policy policy = entry_policy(old, entry_configured_table(old));
         if (!catalog_find(next, old->name))
             next->entries[next->count++] = plan_entry(&policy, next->hosts, old, false, end);
     }
@@ -105,7 +105,7 @@ static void plan_settings(struct catalog *next, const struct catalog *live, stru
     if (!plan.removes)
         memcpy(next, live, sizeof *next);
     next->count = 0;
-    next->exchange_offset = live->exchange_offset;
+    next->mailbox_offset = live->mailbox_offset;
     if (plan.removes || config->has_http) {
         next->headers = config->http.headers;
         next->ipv6_prefix = config->http.ipv6_prefix;
@@ -129,7 +129,7 @@ static bool moves_keys(const struct catalog *catalog)
 }
 
 static bool plan_after(const struct catalog *live, uint64_t end, struct plan plan,
-                       struct edition *next, ratemap_error *error)
+                       struct revision *next, ratemap_error *error)
 {
     const struct config *config = plan.config;
     struct catalog *catalog =
@@ -148,8 +148,8 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
     }
     if (!plan.removes)
         keep_unnamed(catalog, live, &end);
-    if (catalog->exchange_offset == 0 && catalog_has_cluster(catalog))
-        catalog->exchange_offset = take_room(&end, sizeof(struct exchange_area));
+    if (catalog->mailbox_offset == 0 && catalog_has_cluster(catalog))
+        catalog->mailbox_offset = allocate_offset(&end, sizeof(struct mailbox_area));
     if (catalog->count > POLICIES_MAX) {
         free(catalog);
         return fail(error, RATEMAP_ERR_CONFIG,
@@ -160,16 +160,16 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
     catalog = plan_routes(catalog, live, config, plan.removes, &end);
     if (!catalog)
         return fail_out_of_memory(error);
-    *next = (struct edition){end | (moves_keys(catalog) ? GENERATION_MOVING : 0), catalog};
+    *next = (struct revision){end | (moves_keys(catalog) ? GENERATION_MOVING : 0), catalog};
     return true;
 }
 
-bool plan_next(struct edition live, struct plan plan, struct edition *next, ratemap_error *error)
+bool plan_next(struct revision live, struct plan plan, struct revision *next, ratemap_error *error)
 {
-    return plan_after(live.catalog, edition_end(live), plan, next, error);
+    return plan_after(live.catalog, revision_end(live), plan, next, error);
 }
 
-bool plan_first(const struct config *config, struct edition *first, ratemap_error *error)
+bool plan_first(const struct config *config, struct revision *first, ratemap_error *error)
 {
     static const struct catalog none;
     struct plan plan = {config, true, NULL};
@@ -177,7 +177,7 @@ bool plan_first(const struct config *config, struct edition *first, ratemap_erro
     return plan_after(&none, sizeof(struct region_header), plan, first, error);
 }
 
-bool plan_differs(struct edition live, struct edition next)
+bool plan_differs(struct revision live, struct revision next)
 {
     const struct catalog *old = live.catalog, *new = next.catalog;
 

@@ -12,10 +12,10 @@ struct plan {
 };
 
 /* What follows `live`, whose own move counts as done. New parts are laid out after it. */
-bool plan_next(struct edition live, struct plan plan, struct edition *next, ratemap_error *error);
+bool plan_next(struct revision live, struct plan plan, struct revision *next, ratemap_error *error);
 
 /* The catalog of a new region. */
-bool plan_first(const struct config *config, struct edition *first, ratemap_error *error);
+bool plan_first(const struct config *config, struct revision *first, ratemap_error *error);
 
 /* Whether publishing `next` would change anything. The order of policies does not count. */
-bool plan_differs(struct edition live, struct edition next);
+bool plan_differs(struct revision live, struct revision next);

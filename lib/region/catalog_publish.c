@@ -16,9 +16,9 @@
 
 #include "base/error.h"
 
-static bool cut_off_after(const struct region *region, struct edition live)
+static bool cut_off_after(const struct region *region, struct revision live)
 {
-    return ftruncate(region->fd, (off_t)edition_end(live)) == 0;
+    return ftruncate(region->fd, (off_t)revision_end(live)) == 0;
 }
 
 static bool flush(const struct region *region, ratemap_error *error)
@@ -26,12 +26,12 @@ static bool flush(const struct region *region, ratemap_error *error)
     return fdatasync(region->fd) == 0 || fail_errno(error, "write region", region->name);
 }
 
-bool publish_edition(const struct region *region, struct edition live, struct edition next,
-                     ratemap_error *error)
+bool publish_revision(const struct region *region, struct revision live, struct revision next,
+                      ratemap_error *error)
 {
     if (!cut_off_after(region, live))
         return fail_errno(error, "write region", region->name);
-    if (!space_reserve(region->fd, edition_growth(live, next), region->name, error) ||
+    if (!space_reserve(region->fd, revision_growth(live, next), region->name, error) ||
         !catalog_store(region->fd, next, region->name, error) || !flush(region, error)) {
         cut_off_after(region, live);
         return false;
@@ -40,24 +40,25 @@ bool publish_edition(const struct region *region, struct edition live, struct ed
     return true;
 }
 
-static bool give_back_unused(const struct region *region, struct edition live, ratemap_error *error)
+static bool give_back_unused(const struct region *region, struct revision live,
+                             ratemap_error *error)
 {
     size_t count;
-    struct extent *kept = edition_extents(live, &count);
+    struct extent *kept = revision_extents(live, &count);
 
     if (!kept)
         return fail_out_of_memory(error);
 
     uint64_t from = sizeof(struct region_header);
     for (size_t i = 0; i < count; i++) {
-        space_give_back(region->fd, (struct extent){from, subtract_or_zero(kept[i].offset, from)});
+        space_punch_hole(region->fd, (struct extent){from, subtract_or_zero(kept[i].offset, from)});
         from = max_u64(from, kept[i].offset + kept[i].bytes);
     }
     free(kept);
     return cut_off_after(region, live) || fail_errno(error, "write region", region->name);
 }
 
-bool publish_completion(const struct region *region, struct edition live, ratemap_error *error)
+bool publish_completion(const struct region *region, struct revision live, ratemap_error *error)
 {
     if (live.generation & GENERATION_MOVING) {
         if (!flush(region, error))

@@ -4,8 +4,8 @@
 #include "region/region.h"
 
 /* Reserves the new parts of `next` and makes it live. After a failure nothing has changed. */
-bool publish_edition(const struct region *region, struct edition live, struct edition next,
-                     ratemap_error *error);
+bool publish_revision(const struct region *region, struct revision live, struct revision next,
+                      ratemap_error *error);
 
 /* Says that every key has moved, and gives back all that `live` no longer needs. */
-bool publish_completion(const struct region *region, struct edition live, ratemap_error *error);
+bool publish_completion(const struct region *region, struct revision live, ratemap_error *error);

@@ -74,7 +74,8 @@ static void fill(struct catalog *next, struct route_source from, const char *pro
         const struct catalog_route *old = catalog_find_route(from.live, name_at(from, i));
 
         routes[i] = (struct catalog_route){
-            .block_offset = old ? old->block_offset : take_room(end, sizeof(struct route_block)),
+            .block_offset =
+                old ? old->block_offset : allocate_offset(end, sizeof(struct route_block)),
             .text_offset = (uint32_t)(text - start),
         };
         span_copy(routes[i].name, sizeof routes[i].name, span_of(name_at(from, i)));

@@ -5,8 +5,8 @@
 #include "algorithm/registry.h"
 #include "base/address.h"
 #include "base/error.h"
-#include "region/file.h"
 #include "region/catalog_routes.h"
+#include "region/file.h"
 
 static bool are_zero(const uint64_t *words, size_t count)
 {
@@ -63,7 +63,7 @@ static bool table_is_valid(const struct catalog_entry *entry, const struct store
     uint64_t cells_max = algorithm->permits ? cells_needed(algorithm, &largest) : cells_min;
 
     return table->cells_per_slot >= cells_min && table->cells_per_slot <= cells_max &&
-           (!algorithm->permits || table->cells_per_slot % WORDS_PER_SEAT == 0) &&
+           (!algorithm->permits || table->cells_per_slot % WORDS_PER_ENTRY == 0) &&
            has_room_before(table, end);
 }
 
@@ -81,17 +81,17 @@ static bool leases_are_valid(const struct catalog_entry *entry, uint64_t end)
 
 static bool redis_is_valid(const struct catalog *catalog, uint64_t end)
 {
-    if (catalog->exchange_offset != 0 && !extent_lies_before(exchange_extent(catalog), end))
+    if (catalog->mailbox_offset != 0 && !extent_lies_before(mailbox_extent(catalog), end))
         return false;
-    return !catalog_has_cluster(catalog) || (catalog->exchange_offset != 0 && catalog->hosts >= 1 &&
+    return !catalog_has_cluster(catalog) || (catalog->mailbox_offset != 0 && catalog->hosts >= 1 &&
                                              catalog->timeout_ns >= REDIS_TIMEOUT_MIN_NS &&
                                              catalog->timeout_ns <= REDIS_TIMEOUT_MAX_NS);
 }
 
-static bool edition_is_valid(struct edition edition)
+static bool revision_is_valid(struct revision revision)
 {
-    const struct catalog *catalog = edition.catalog;
-    uint64_t end = catalog_extent(edition).offset;
+    const struct catalog *catalog = revision.catalog;
+    uint64_t end = catalog_extent(revision).offset;
 
     for (uint64_t i = 0; i < catalog->count; i++) {
         const struct catalog_entry *entry = &catalog->entries[i];
@@ -110,10 +110,10 @@ static bool edition_is_valid(struct edition edition)
 }
 
 /* Where two parts shared a word, a call could undo its own work for ever. */
-static bool check_parts_are_apart(struct edition edition, const char *path, ratemap_error *error)
+static bool check_parts_are_apart(struct revision revision, const char *path, ratemap_error *error)
 {
     size_t count, apart = 1;
-    struct extent *parts = edition_extents(edition, &count);
+    struct extent *parts = revision_extents(revision, &count);
 
     if (!parts)
         return fail_out_of_memory(error);
@@ -123,11 +123,11 @@ static bool check_parts_are_apart(struct edition edition, const char *path, rate
     return apart == count || fail_damaged(path, "has a damaged catalog", error);
 }
 
-bool edition_validate(struct edition edition, const char *path, ratemap_error *error)
+bool revision_validate(struct revision revision, const char *path, ratemap_error *error)
 {
-    if (!catalog_is_known(edition.catalog))
+    if (!catalog_is_known(revision.catalog))
         return fail_newer(path, "a policy or a setting", error);
-    if (!edition_is_valid(edition))
+    if (!revision_is_valid(revision))
         return fail_damaged(path, "has a damaged catalog", error);
-    return check_parts_are_apart(edition, path, error);
+    return check_parts_are_apart(revision, path, error);
 }

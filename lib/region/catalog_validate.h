@@ -5,4 +5,4 @@
 
 /* RATEMAP_ERR_VERSION if it has something that a later release may have added, and
  * RATEMAP_ERR_DAMAGED if none could have written it. */
-bool edition_validate(struct edition edition, const char *path, ratemap_error *error);
+bool revision_validate(struct revision revision, const char *path, ratemap_error *error);

@@ -10,7 +10,7 @@ static struct reading read_both_clocks(void)
 {
     struct reading reading = {0};
 
-    for (int i = 0; i < READING_TRIES && !reading.is_sharp; i++) {
+    for (int i = 0; i < READING_TRIES && !reading.is_precise; i++) {
         uint64_t before = cpu_cycles();
         uint64_t ns = host_clock();
         uint64_t taken = cpu_cycles() - before;
@@ -22,10 +22,10 @@ static struct reading read_both_clocks(void)
 /* False if another has replaced `old` first. */
 static bool recalibrate(struct shared_clock *shared, struct pair old, struct pair next)
 {
-    if (!pair_swap(&shared->calibration, old, next)) /* (B) */
+    if (!cas128(&shared->calibration, old, next)) /* (B) */
         return false;
-    if (calibration_mode(next) == MODE_TRIAL)
-        shared_increment(&shared->lapses);
+    if (calibration_mode(next) == MODE_CALIBRATING)
+        shared_increment(&shared->mismatches);
     return true;
 }
 
@@ -52,9 +52,10 @@ static bool time_by_kernel(struct shared_clock *shared, struct pair calibration,
     *ns = calibration_fallback(calibration, kernel_ns);
     if (!pair_is_unchanged(&shared->calibration, calibration)) /* (C) */
         return false;
-    if (CPU_COUNTS_CYCLES && unlikely(calibration_mode(calibration) == MODE_TRIAL) &&
-        trial_is_over(calibration, kernel_ns, shared_load(&shared->lapses)))
-        recalibrate(shared, calibration, calibration_after_trial(calibration, read_both_clocks()));
+    if (CPU_COUNTS_CYCLES && unlikely(calibration_mode(calibration) == MODE_CALIBRATING) &&
+        calibration_is_complete(calibration, kernel_ns, shared_load(&shared->mismatches)))
+        recalibrate(shared, calibration,
+                    calibration_first_segment(calibration, read_both_clocks()));
     return true;
 }
 
@@ -90,8 +91,8 @@ void clock_allow_cycles(const struct region_clock *clock)
     struct shared_clock *shared = clock->shared;
 
     for (struct pair old; calibration_mode(old = pair_load(&shared->calibration)) == MODE_OFF;) {
-        shared_store(&shared->lapses, 0);
-        pair_swap(&shared->calibration, old, calibration_trial(old, read_both_clocks()));
+        shared_store(&shared->mismatches, 0);
+        cas128(&shared->calibration, old, calibration_restart(old, read_both_clocks()));
     }
 }
 
@@ -100,5 +101,5 @@ void clock_forbid_cycles(const struct region_clock *clock)
     struct shared_clock *shared = clock->shared;
 
     for (struct pair old; calibration_mode(old = pair_load(&shared->calibration)) != MODE_OFF;)
-        pair_swap(&shared->calibration, old, calibration_off(old, host_clock()));
+        cas128(&shared->calibration, old, calibration_off(old, host_clock()));
 }

@@ -28,22 +28,22 @@ uint64_t clock_now(const struct region_clock *clock);
 
 /* The same for half the price, but it may be early; and false when clock_now must be asked. */
 #ifdef RATEMAP_SCHEDULED
-#define GLANCE_EARLY_MAX_NS (6 * NS_PER_SECOND)
+#define UNFENCED_EARLY_MAX_NS (6 * NS_PER_SECOND)
 
-bool clock_glance(const struct region_clock *clock, uint64_t *now);
+bool clock_now_unfenced(const struct region_clock *clock, uint64_t *now);
 #else
 /* A thousand times what the CPU waits for a load from memory. */
-#define GLANCE_EARLY_MAX_NS (100 * NS_PER_US)
-static_assert(GLANCE_EARLY_MAX_NS < PERIOD_MIN_NS, "a glance could be two windows early");
+#define UNFENCED_EARLY_MAX_NS (100 * NS_PER_US)
+static_assert(UNFENCED_EARLY_MAX_NS < PERIOD_MIN_NS, "a glance could be two windows early");
 
-static ALWAYS_INLINE bool clock_glance(const struct region_clock *clock, uint64_t *now)
+static ALWAYS_INLINE bool clock_now_unfenced(const struct region_clock *clock, uint64_t *now)
 {
     const struct shared_pair *calibration = &clock->shared->calibration;
     struct pair line = pair_load(calibration);
     if (!CPU_COUNTS_CYCLES || unlikely(!calibration_is_counting(line)))
         return false;
 
-    uint64_t cycles = cpu_cycles_early();
+    uint64_t cycles = cpu_cycles_unfenced();
     *now = segment_time(line, cycles) + clock->offset;
     return likely(segment_holds(line, cycles)) &&
            likely(shared_load(&calibration->tag) == line.tag);

@@ -8,14 +8,14 @@
  */
 #pragma once
 
-#include "base/clock.h"
 #include "base/atomic.h"
+#include "base/clock.h"
 
 /* These numbers are stored in regions. */
 enum clock_mode {
-    MODE_OFF = 0,      /* the tag has nothing else */
-    MODE_TRIAL = 1,    /* above the mode: the cycles at which it began */
-    MODE_COUNTING = 2, /* above the mode: the segment's length in nanoseconds, then its number */
+    MODE_OFF = 0,         /* the tag has nothing else */
+    MODE_CALIBRATING = 1, /* above the mode: the cycles at which it began */
+    MODE_COUNTING = 2,    /* above the mode: the segment's length in nanoseconds, then its number */
 };
 
 #define MODE_BITS   2
@@ -30,8 +30,8 @@ enum clock_mode {
 #define DISAGREEMENT_ONE_IN 256
 
 /* A trial lasts twice as long after each that was in vain, up to nine hours. */
-#define TRIAL_NS            (2 * NS_PER_MS)
-#define TRIAL_DOUBLINGS_MAX 24
+#define CALIBRATION_NS            (2 * NS_PER_MS)
+#define CALIBRATION_DOUBLINGS_MAX 24
 
 /* No line can lead the kernel's clock by this much, so one that does has been damaged. */
 #define LEAD_MAX_NS (100 * NS_PER_MS)
@@ -40,7 +40,7 @@ enum clock_mode {
 struct reading {
     uint64_t cycles;
     uint64_t ns;
-    bool is_sharp; /* nothing came between them */
+    bool is_precise; /* nothing came between them */
 };
 
 /* The state is a time: where the segment starts, or else the least that the clock may say. */
@@ -106,22 +106,24 @@ static inline struct pair calibration_off(struct pair old, uint64_t kernel_ns)
     return (struct pair){MODE_OFF, calibration_floor(old, kernel_ns)};
 }
 
-static inline struct pair calibration_trial(struct pair old, struct reading now)
+static inline struct pair calibration_restart(struct pair old, struct reading now)
 {
-    return (struct pair){now.cycles << MODE_BITS | MODE_TRIAL, calibration_fallback(old, now.ns)};
+    return (struct pair){now.cycles << MODE_BITS | MODE_CALIBRATING,
+                         calibration_fallback(old, now.ns)};
 }
 
-static inline bool trial_is_over(struct pair trial, uint64_t kernel_ns, uint64_t lapses)
+static inline bool calibration_is_complete(struct pair trial, uint64_t kernel_ns,
+                                           uint64_t mismatches)
 {
-    return kernel_ns >=
-           calibration_floor(trial, kernel_ns) + (TRIAL_NS << min_u64(lapses, TRIAL_DOUBLINGS_MAX));
+    return kernel_ns >= calibration_floor(trial, kernel_ns) +
+                            (CALIBRATION_NS << min_u64(mismatches, CALIBRATION_DOUBLINGS_MAX));
 }
 
 /* A segment's length at the pace since then; 0 if no counter could have it. */
 static inline uint64_t measure_length_ns(uint64_t then_cycles, uint64_t then_ns, struct reading now)
 {
     uint64_t cycles = low_bits(now.cycles - then_cycles, CYCLES_BITS);
-    if (!now.is_sharp || cycles == 0 || now.ns <= then_ns)
+    if (!now.is_precise || cycles == 0 || now.ns <= then_ns)
         return 0;
 
     uint128 length_ns = ((uint128)(now.ns - then_ns) << SEGMENT_BITS) / cycles;
@@ -130,12 +132,12 @@ static inline uint64_t measure_length_ns(uint64_t then_cycles, uint64_t then_ns,
 
 /* The line of the segment before this one. Nobody can tell the time by that, so the first line in
  * use is drawn from a reading made after everybody has left the kernel's clock. */
-static inline struct pair calibration_after_trial(struct pair trial, struct reading now)
+static inline struct pair calibration_first_segment(struct pair trial, struct reading now)
 {
     uint64_t length_ns = measure_length_ns(trial.tag >> MODE_BITS, trial.state, now);
 
     if (length_ns == 0)
-        return calibration_trial(trial, now);
+        return calibration_restart(trial, now);
     return segment_line(now.cycles - SEGMENT_CYCLES, length_ns,
                         now.ns - segment_elapsed_ns(length_ns, now.cycles) - length_ns);
 }
@@ -148,7 +150,7 @@ static inline struct pair calibration_after_segment(struct pair line, struct rea
     uint64_t length_ns = measure_length_ns(segment_first_cycle(line), line.state, now);
 
     if (length_ns == 0 || length_ns + margin_ns < old_ns || length_ns > old_ns + margin_ns)
-        return calibration_trial(line, now);
+        return calibration_restart(line, now);
     return segment_line(now.cycles, length_ns,
                         max_u64(now.ns - segment_elapsed_ns(length_ns, now.cycles),
                                 calibration_floor(line, now.ns)));

@@ -13,12 +13,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "base/error.h"
-#include "region/reboot.h"
+#include "base/fd.h"
 #include "region/catalog_file.h"
-#include "region/file.h"
 #include "region/catalog_plan.h"
+#include "region/file.h"
+#include "region/reboot.h"
 #include "region/space.h"
 
 static bool write_header(int fd, uint64_t generation, const char *path, ratemap_error *error)
@@ -32,7 +32,7 @@ static bool write_header(int fd, uint64_t generation, const char *path, ratemap_
     if (getentropy(header.secret, sizeof header.secret) != 0)
         return fail_errno(error, "draw a secret for region", path);
     header.secret_checksum = hash_checksum(header.secret, sizeof header.secret);
-    boot_stamp(&header, 0);
+    reboot_init_clock(&header, 0);
 
     /* On a disk, the name must not survive a crash that the header does not. */
     return (pwrite(fd, &header, sizeof header, 0) == (ssize_t)sizeof header && fsync(fd) == 0) ||
@@ -42,11 +42,11 @@ static bool write_header(int fd, uint64_t generation, const char *path, ratemap_
 static bool write_contents(int fd, const struct config *config, const char *path,
                            ratemap_error *error)
 {
-    struct edition first;
+    struct revision first;
     if (!plan_first(config, &first, error))
         return false;
 
-    bool ok = space_reserve(fd, (struct extent){0, edition_end(first)}, path, error) &&
+    bool ok = space_reserve(fd, (struct extent){0, revision_end(first)}, path, error) &&
               catalog_store(fd, first, path, error) &&
               write_header(fd, first.generation, path, error);
     free(first.catalog);
@@ -136,7 +136,7 @@ bool create_named(const struct config *config, ratemap_error *error)
     int turn = open(directory.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (turn >= 0)
-        file_lock(turn, LOCK_PATIENCE_NS);
+        file_lock(turn, LOCK_TIMEOUT_NS);
     bool ok = exists(path) || build_in(directory.path, config, error) || exists(path);
     if (turn >= 0) {
         file_unlock(turn);

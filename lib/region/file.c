@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "base/error.h"
+#include "base/fd.h"
 
 #define OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
 
@@ -22,32 +22,32 @@ bool fail_lock(const char *path, ratemap_error *error)
         error, RATEMAP_ERR_BUSY,
         "region %s is locked by another process that is changing it; try again, or end that "
         "process if it is stopped",
-        show_path(path).text);
+        format_path(path).text);
 }
 
 bool fail_damaged(const char *path, const char *how, ratemap_error *error)
 {
     return fail(error, RATEMAP_ERR_DAMAGED, "region %s %s; remove it with `ratemap destroy`",
-                show_path(path).text, how);
+                format_path(path).text, how);
 }
 
 bool fail_newer(const char *path, const char *what, ratemap_error *error)
 {
     return fail(error, RATEMAP_ERR_VERSION,
                 "region %s has %s that is newer than this library; upgrade ratemap",
-                show_path(path).text, what);
+                format_path(path).text, what);
 }
 
 static bool fail_foreign(const char *path, const char *what, ratemap_error *error)
 {
     return fail(error, RATEMAP_ERR_DAMAGED, "%s is %s; it was left alone, so name another region",
-                show_path(path).text, what);
+                format_path(path).text, what);
 }
 
 static void explain_failed_open(const char *path, ratemap_error *error)
 {
     if (errno == ENOENT)
-        fail(error, RATEMAP_ERR_NO_REGION, "there is no region at %s", show_path(path).text);
+        fail(error, RATEMAP_ERR_NO_REGION, "there is no region at %s", format_path(path).text);
     else if (errno == ELOOP)
         fail_foreign(path, "a symbolic link, not a ratemap region", error);
     else if (errno == EISDIR)
@@ -56,7 +56,7 @@ static void explain_failed_open(const char *path, ratemap_error *error)
         fail(error, RATEMAP_ERR_PERMISSION,
              "cannot open region %s: permission denied to user %u; its mode, owner and group "
              "must allow reading and writing",
-             show_path(path).text, geteuid());
+             format_path(path).text, geteuid());
     else
         fail_errno(error, "open region", path);
 }
@@ -76,7 +76,7 @@ static bool check_file(int fd, const struct region_settings *settings, ratemap_e
         return fail(error, RATEMAP_ERR_PERMISSION,
                     "region %s belongs to user %u, who is not the caller, root or `owner`; if "
                     "that user is trusted, set owner = %u",
-                    show_path(path).text, status.st_uid, status.st_uid);
+                    format_path(path).text, status.st_uid, status.st_uid);
 
     struct region_header header = {0};
     if (pread(fd, &header, offsetof(struct region_header, boot_id), 0) < 0)
@@ -88,7 +88,7 @@ static bool check_file(int fd, const struct region_settings *settings, ratemap_e
         return fail(
             error, RATEMAP_ERR_VERSION,
             "region %s has format version %u, newer than this library's %d; upgrade ratemap",
-            show_path(path).text, header.version, REGION_VERSION);
+            format_path(path).text, header.version, REGION_VERSION);
     return true;
 }
 
@@ -136,16 +136,16 @@ int file_reopen(int fd, const char *path, ratemap_error *error)
         return -1;
     }
     if (fstat(fd, &ours) != 0 || fstat(again, &other) != 0 || !is_same_file(&ours, &other)) {
-        fail(error, RATEMAP_ERR_DESTROYED, "region %s was replaced", show_path(path).text);
+        fail(error, RATEMAP_ERR_DESTROYED, "region %s was replaced", format_path(path).text);
         close(again);
         return -1;
     }
     return again;
 }
 
-bool file_lock(int fd, uint64_t patience_ns)
+bool file_lock(int fd, uint64_t timeout_ns)
 {
-    uint64_t deadline = clock_steady(patience_ns);
+    uint64_t deadline = clock_steady(timeout_ns);
 
     while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK || clock_steady(0) > deadline)
@@ -172,7 +172,7 @@ struct directory file_directory(const char *path)
 
 /* A worker that has changed its root or its user may be unable to see a name that is still there.
  * So a missing one counts only in a directory on the file's own file system. */
-bool file_has_lost_name(int fd, const char *path)
+bool file_is_unlinked(int fd, const char *path)
 {
     struct stat ours, other;
 
@@ -198,7 +198,7 @@ static bool may_unlink(const char *path, const struct stat *file, ratemap_error 
     if ((status.st_mode & S_ISVTX) && caller != 0 && caller != file->st_uid &&
         caller != status.st_uid)
         return fail(error, RATEMAP_ERR_PERMISSION,
-                    "cannot remove region %s: only its owner or root may", show_path(path).text);
+                    "cannot remove region %s: only its owner or root may", format_path(path).text);
     return true;
 }
 
@@ -229,7 +229,7 @@ static bool mark_and_unlink(int fd, const char *path, ratemap_error *error)
 
 bool file_destroy(int fd, const char *path, ratemap_error *error)
 {
-    if (!file_lock(fd, LOCK_PATIENCE_NS))
+    if (!file_lock(fd, LOCK_TIMEOUT_NS))
         return fail_lock(path, error);
 
     bool ok = mark_and_unlink(fd, path, error);

@@ -24,12 +24,12 @@ struct directory file_directory(const char *path);
 int file_reopen(int fd, const char *path, ratemap_error *error);
 
 /* Whether `path` is known to lead elsewhere, or nowhere. */
-bool file_has_lost_name(int fd, const char *path);
+bool file_is_unlinked(int fd, const char *path);
 
-#define LOCK_PATIENCE_NS (3 * NS_PER_SECOND)
+#define LOCK_TIMEOUT_NS (3 * NS_PER_SECOND)
 
 /* The wait is bounded, as the holder may be stopped. The kernel unlocks on death. */
-bool file_lock(int fd, uint64_t patience_ns);
+bool file_lock(int fd, uint64_t timeout_ns);
 void file_unlock(int fd);
 
 /* Tells the region's users that it is gone, and removes its name if that still leads to it. */

@@ -12,8 +12,8 @@
  * is written once, before anybody can reach it.
  *
  * Reserved fields are written as zeros. A catalog with one that is not, or with a flag or a number
- * that the reader does not know, is refused as newer (region/catalog_validate.c). Elsewhere they are never
- * read, so a later release may use them for what older ones can do without.
+ * that the reader does not know, is refused as newer (region/catalog_validate.c). Elsewhere they
+ * are never read, so a later release may use them for what older ones can do without.
  */
 #pragma once
 
@@ -36,7 +36,7 @@
 /* clock.h has the protocol. Any check may write either field. */
 struct shared_clock {
     struct shared_pair calibration;
-    shared_word lapses; /* how often the CPU's counter has been found wrong */
+    shared_word mismatches; /* how often the CPU's counter has been found wrong */
     uint64_t reserved;
 };
 
@@ -47,13 +47,13 @@ struct latency_histogram {
 };
 
 /* cluster/mailbox/leader.h has the protocol. */
-struct sync_board {
-    struct shared_pair post; /* by syncers: the term, and its holder's last sign of life */
-    shared_word doubt_ns;    /* by a check whose wait has run out */
-    shared_word summons;     /* raised by anybody, to wake the standbys */
+struct leader_state {
+    struct shared_pair post;     /* by syncers: the term, and its holder's last sign of life */
+    shared_word suspected_ns;    /* by a check whose wait has run out */
+    shared_word standby_wakeups; /* raised by anybody, to wake the standbys */
     uint64_t reserved_1[4];
 
-    shared_word rings;     /* raised by anybody, to wake the syncer */
+    shared_word wakeups;   /* raised by anybody, to wake the syncer */
     shared_word is_asleep; /* this and the rest by the syncer */
     shared_word calls;
     shared_word errors;
@@ -79,7 +79,7 @@ struct region_header {
     uint8_t secret[HASH_SECRET_BYTES];
     uint64_t secret_checksum; /* XXH3 */
     uint64_t reserved_3[23];
-    struct sync_board board;
+    struct leader_state leader_state;
     uint64_t reserved_4[400];
 };
 
@@ -122,7 +122,7 @@ struct catalog {
     uint32_t hosts; /* [redis], or zeros if there is none */
     uint64_t timeout_ns;
     uint64_t redis_checksum;
-    uint64_t exchange_offset; /* 0 if there is none */
+    uint64_t mailbox_offset; /* 0 if there is none */
     uint32_t route_count;
     uint32_t text_bytes; /* 0 if there is no route and no trusted proxy */
     uint64_t reserved[8];
@@ -176,7 +176,7 @@ struct lease_counters {
     shared_word leases;
     shared_word leased_milli;
     shared_word returned_milli;
-    shared_word recalled_until_ns; /* by a change: cluster/syncer/drain_leases.h */
+    shared_word drain_until_ns; /* by a change: cluster/syncer/drain_leases.h */
     uint64_t reserved[2];
 };
 
@@ -201,7 +201,7 @@ struct policy_block {
     struct latency_histogram latency;
     struct lease_counters leases;
     uint64_t reserved_2[56];
-    struct ticket_counter tickets[TICKET_COUNTERS];
+    struct claim_counter claim_counters[CLAIM_COUNTERS];
     uint64_t reserved_3[128];
     struct counter_shard shards[COUNTER_SHARDS];
     struct denied_keys denied;
@@ -220,21 +220,21 @@ struct lease_record {
 #define LEASE_RECORD_WORDS (sizeof(struct lease_record) / sizeof(shared_word))
 
 /* cluster/mailbox/mailbox.c has the protocol. */
-#define EXCHANGE_CELLS 4096
-#define MESSAGE_WORDS  11
+#define MAILBOX_CELLS 4096
+#define MESSAGE_WORDS 11
 
-struct exchange_cell {
+struct mailbox_cell {
     struct shared_pair claim;
     shared_word request[MESSAGE_WORDS]; /* by whoever has claimed the cell */
     shared_word answer[MESSAGE_WORDS];  /* by the syncer */
 };
 
-struct exchange_area {
+struct mailbox_area {
     shared_word serials; /* raised by each claim */
     uint64_t reserved_1[63];
-    shared_word posted[EXCHANGE_CELLS / 64]; /* set by checks, and cleared by the syncer */
+    shared_word posted[MAILBOX_CELLS / 64]; /* set by checks, and cleared by the syncer */
     uint64_t reserved_2[384];
-    struct exchange_cell cells[EXCHANGE_CELLS];
+    struct mailbox_cell cells[MAILBOX_CELLS];
 };
 
 #define ASSERT_OFFSET(type, field, offset)                                                         \
@@ -246,21 +246,21 @@ ASSERT_OFFSET(region_header, boot_id, 24);
 ASSERT_OFFSET(region_header, generation, 64);
 ASSERT_OFFSET(region_header, clock_offset, 72);
 ASSERT_OFFSET(region_header, clock.calibration, 80);
-ASSERT_OFFSET(region_header, clock.lapses, 96);
+ASSERT_OFFSET(region_header, clock.mismatches, 96);
 ASSERT_OFFSET(region_header, secret, 128);
 ASSERT_OFFSET(region_header, secret_checksum, 320);
-ASSERT_OFFSET(region_header, board, 512);
+ASSERT_OFFSET(region_header, leader_state, 512);
 ASSERT_SIZE(region_header, REGION_PAGE_BYTES);
 
-ASSERT_OFFSET(sync_board, doubt_ns, 16);
-ASSERT_OFFSET(sync_board, summons, 24);
-ASSERT_OFFSET(sync_board, rings, 64);
-ASSERT_OFFSET(sync_board, is_asleep, 72);
-ASSERT_OFFSET(sync_board, calls, 80);
-ASSERT_OFFSET(sync_board, errors, 88);
-ASSERT_OFFSET(sync_board, reconnects, 96);
-ASSERT_OFFSET(sync_board, latency, 128);
-ASSERT_SIZE(sync_board, 384);
+ASSERT_OFFSET(leader_state, suspected_ns, 16);
+ASSERT_OFFSET(leader_state, standby_wakeups, 24);
+ASSERT_OFFSET(leader_state, wakeups, 64);
+ASSERT_OFFSET(leader_state, is_asleep, 72);
+ASSERT_OFFSET(leader_state, calls, 80);
+ASSERT_OFFSET(leader_state, errors, 88);
+ASSERT_OFFSET(leader_state, reconnects, 96);
+ASSERT_OFFSET(leader_state, latency, 128);
+ASSERT_SIZE(leader_state, 384);
 
 ASSERT_OFFSET(stored_table, cells_per_slot, 4);
 ASSERT_OFFSET(stored_table, limit.count_micro, 8);
@@ -291,7 +291,7 @@ ASSERT_OFFSET(catalog, clock, 24);
 ASSERT_OFFSET(catalog, hosts, 28);
 ASSERT_OFFSET(catalog, timeout_ns, 32);
 ASSERT_OFFSET(catalog, redis_checksum, 40);
-ASSERT_OFFSET(catalog, exchange_offset, 48);
+ASSERT_OFFSET(catalog, mailbox_offset, 48);
 ASSERT_OFFSET(catalog, route_count, 56);
 ASSERT_OFFSET(catalog, text_bytes, 60);
 ASSERT_OFFSET(catalog, entries, 128);
@@ -318,7 +318,7 @@ ASSERT_OFFSET(lease_counters, overdrawn_milli, 8);
 ASSERT_OFFSET(lease_counters, leases, 16);
 ASSERT_OFFSET(lease_counters, leased_milli, 24);
 ASSERT_OFFSET(lease_counters, returned_milli, 32);
-ASSERT_OFFSET(lease_counters, recalled_until_ns, 40);
+ASSERT_OFFSET(lease_counters, drain_until_ns, 40);
 ASSERT_SIZE(lease_counters, 64);
 
 ASSERT_OFFSET(denied_name, length, 8);
@@ -330,7 +330,7 @@ ASSERT_OFFSET(policy_block, times.clock_bound_ns, 8);
 ASSERT_OFFSET(policy_block, latency.buckets, 256);
 ASSERT_OFFSET(policy_block, latency.sum_ns, 448);
 ASSERT_OFFSET(policy_block, leases, 512);
-ASSERT_OFFSET(policy_block, tickets, 1024);
+ASSERT_OFFSET(policy_block, claim_counters, 1024);
 ASSERT_OFFSET(policy_block, shards, 3072);
 ASSERT_OFFSET(policy_block, denied.tallies, 7168);
 ASSERT_OFFSET(policy_block, denied.names, 8192);
@@ -343,13 +343,13 @@ ASSERT_OFFSET(lease_record, skew_ns, 32);
 ASSERT_OFFSET(lease_record, name, 40);
 ASSERT_SIZE(lease_record, 64);
 
-ASSERT_OFFSET(exchange_cell, request, 16);
-ASSERT_OFFSET(exchange_cell, answer, 104);
-ASSERT_SIZE(exchange_cell, 192);
+ASSERT_OFFSET(mailbox_cell, request, 16);
+ASSERT_OFFSET(mailbox_cell, answer, 104);
+ASSERT_SIZE(mailbox_cell, 192);
 
-ASSERT_OFFSET(exchange_area, posted, 512);
-ASSERT_OFFSET(exchange_area, cells, 4096);
-ASSERT_SIZE(exchange_area, (size_t)193 * REGION_PAGE_BYTES);
+ASSERT_OFFSET(mailbox_area, posted, 512);
+ASSERT_OFFSET(mailbox_area, cells, 4096);
+ASSERT_SIZE(mailbox_area, (size_t)193 * REGION_PAGE_BYTES);
 
 ASSERT_OFFSET(shared_pair, state, 8);
 ASSERT_SIZE(shared_pair, 16);

@@ -50,7 +50,7 @@ void mapping_release(struct mapping **list, const struct region *region, struct 
     uint64_t lead = lead_bytes(mapping->extent);
     munmap((char *)mapping->address - lead, lead + mapping->extent.bytes);
     if (is_obsolete)
-        space_give_back(region->fd, mapping->extent);
+        space_punch_hole(region->fd, mapping->extent);
 
     while (*list != mapping)
         list = &(*list)->next;

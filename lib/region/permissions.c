@@ -31,7 +31,7 @@ bool access_plan(const struct region *region, const struct region_settings *want
                                    group_member(change->group)));
     return may || fail(error, RATEMAP_ERR_PERMISSION,
                        "user %u may not change region %s: %s; apply the file as root", geteuid(),
-                       show_path(region->name).text, change->summary.text);
+                       format_path(region->name).text, change->summary.text);
 }
 
 bool access_change(const struct region *region, const struct access_change *change,

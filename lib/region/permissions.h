@@ -11,7 +11,7 @@ struct access_change {
     mode_t mode;
     uid_t owner;
     gid_t group;
-    struct shown summary;
+    struct formatted summary;
 };
 
 /* Refuses a change that the caller plainly may not make. */

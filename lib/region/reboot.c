@@ -10,8 +10,8 @@
 
 #include "base/clock.h"
 #include "base/host_clock.h"
-#include "region/clock_calibration.h"
 #include "region/catalog_file.h"
+#include "region/clock_calibration.h"
 #include "region/file.h"
 
 struct boot_id {
@@ -26,7 +26,7 @@ static struct boot_id boot_id_read(void)
     return id;
 }
 
-void boot_stamp(struct region_header *header, uint64_t earliest_ns)
+void reboot_init_clock(struct region_header *header, uint64_t earliest_ns)
 {
     shared_store(&header->clock.calibration.tag, MODE_OFF);
     shared_store(&header->clock.calibration.state, 0);
@@ -50,7 +50,7 @@ static bool is_of_this_boot(const struct region_header *header)
  * buckets as deep in debt, so time goes on from the last that the region knew. */
 static bool restamp(struct region_header *header, int fd, const char *path, ratemap_error *error)
 {
-    struct edition live;
+    struct revision live;
     uint64_t latest_ns = 0;
 
     if (!catalog_load(header, fd, path, &live, error))
@@ -62,15 +62,16 @@ static bool restamp(struct region_header *header, int fd, const char *path, rate
             latest_ns = max_u64(latest_ns, max_u64(times.latest_given_ns, times.clock_bound_ns));
     }
     free(live.catalog);
-    boot_stamp(header, latest_ns);
+    reboot_init_clock(header, latest_ns);
     return true;
 }
 
-bool boot_follow(struct region_header *header, int fd, const char *path, ratemap_error *error)
+bool reboot_recover_clock(struct region_header *header, int fd, const char *path,
+                          ratemap_error *error)
 {
     if (is_of_this_boot(header))
         return true;
-    if (!file_lock(fd, LOCK_PATIENCE_NS))
+    if (!file_lock(fd, LOCK_TIMEOUT_NS))
         return is_of_this_boot(header) || fail_lock(path, error);
 
     bool ok = is_of_this_boot(header) || restamp(header, fd, path, error);

@@ -5,7 +5,8 @@
 
 /* For a header that nobody else uses yet. Its time becomes the wall clock's, or `earliest_ns` if
  * that is later. */
-void boot_stamp(struct region_header *header, uint64_t earliest_ns);
+void reboot_init_clock(struct region_header *header, uint64_t earliest_ns);
 
 /* For a region that may have been left on disk by an earlier boot. */
-bool boot_follow(struct region_header *header, int fd, const char *path, ratemap_error *error);
+bool reboot_recover_clock(struct region_header *header, int fd, const char *path,
+                          ratemap_error *error);

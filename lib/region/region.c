@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "region/reboot.h"
 #include "region/create.h"
 #include "region/file.h"
+#include "region/reboot.h"
 
 /* Each round after the second means that somebody has destroyed the region once more. */
 #define OPEN_ROUNDS 8
@@ -45,12 +45,12 @@ static bool read_header(struct region *region, ratemap_error *error)
     if (shared_load(&region->header->generation) == GENERATION_DESTROYED)
         return file_destroy(region->fd, region->name, error) &&
                fail(error, RATEMAP_ERR_NO_REGION, "region %s was destroyed",
-                    show_path(region->name).text);
-    if (!boot_follow(region->header, region->fd, region->name, error))
+                    format_path(region->name).text);
+    if (!reboot_recover_clock(region->header, region->fd, region->name, error))
         return false;
     region->clock =
         (struct region_clock){&region->header->clock, shared_load(&region->header->clock_offset)};
-    region->trust_in_cycles = host_trust_in_cycles();
+    region->tsc_trust = host_tsc_trust();
     return true;
 }
 
@@ -118,16 +118,16 @@ bool region_destroy(const struct region_settings *settings, ratemap_error *error
 
 void region_choose_clock(const struct region *region, const struct catalog *catalog)
 {
-    if (catalog->clock == CHOICE_SYSTEM || region->trust_in_cycles == DISTRUSTED)
+    if (catalog->clock == CHOICE_SYSTEM || region->tsc_trust == DISTRUSTED)
         clock_forbid_cycles(&region->clock);
-    else if (region->trust_in_cycles == TRUSTED)
+    else if (region->tsc_trust == TRUSTED)
         clock_allow_cycles(&region->clock);
 }
 
 bool region_verify(const struct region *region, ratemap_error *error)
 {
     struct region_header header;
-    struct edition live;
+    struct revision live;
 
     if (!copy_header(region, &header, error) || !region_load(region, &live, error))
         return false;
@@ -138,14 +138,14 @@ bool region_verify(const struct region *region, ratemap_error *error)
 
 bool region_is_split(const struct region *region)
 {
-    return region->is_named && file_has_lost_name(region->fd, region->name);
+    return region->is_named && file_is_unlinked(region->fd, region->name);
 }
 
-int region_lock(const struct region *region, uint64_t patience_ns, ratemap_error *error)
+int region_lock(const struct region *region, uint64_t timeout_ns, ratemap_error *error)
 {
     int lock = file_reopen(region->fd, region->name, error);
 
-    if (lock >= 0 && !file_lock(lock, patience_ns)) {
+    if (lock >= 0 && !file_lock(lock, timeout_ns)) {
         fail_lock(region->name, error);
         close(lock);
         return -1;

@@ -11,7 +11,7 @@ struct region {
     const char *name; /* for messages: the path, or "private" */
     bool is_named;
     struct region_clock clock;
-    enum trust trust_in_cycles;
+    enum trust tsc_trust;
     uint8_t secret[HASH_SECRET_BYTES];
 };
 
@@ -32,10 +32,10 @@ bool region_verify(const struct region *region, ratemap_error *error);
 bool region_is_split(const struct region *region);
 
 /* Excludes every other changer, in this process too. Returns what to unlock, or -1. */
-int region_lock(const struct region *region, uint64_t patience_ns, ratemap_error *error);
+int region_lock(const struct region *region, uint64_t timeout_ns, ratemap_error *error);
 void region_unlock(int lock);
 
-static inline bool region_load(const struct region *region, struct edition *live,
+static inline bool region_load(const struct region *region, struct revision *live,
                                ratemap_error *error)
 {
     return catalog_load(region->header, region->fd, region->name, live, error);

@@ -44,7 +44,7 @@ static bool check_room(uint64_t bytes, uint64_t room, const char *where, const c
     return bytes <= room ||
            fail(error, RATEMAP_ERR_MEMORY,
                 "region %s needs %s, but there is room for only %s %s; lower `keys` or make room",
-                show_path(path).text, show_bytes(bytes).text, show_bytes(room).text, where);
+                format_path(path).text, format_bytes(bytes).text, format_bytes(room).text, where);
 }
 
 static bool find_room(int fd, struct extent extent, bool *is_in_memory, const char *path,
@@ -83,7 +83,7 @@ bool space_reserve(int fd, struct extent extent, const char *path, ratemap_error
     return errno == 0 || fail_errno(error, "reserve room for region", path);
 }
 
-void space_give_back(int fd, struct extent extent)
+void space_punch_hole(int fd, struct extent extent)
 {
     if (extent.bytes > 0)
         fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent.offset,

@@ -18,4 +18,4 @@ bool space_check(int fd, struct extent extent, const char *path, ratemap_error *
 bool space_reserve(int fd, struct extent extent, const char *path, ratemap_error *error);
 
 /* The extent then reads as zeros. A file system that cannot make holes leaves it as it is. */
-void space_give_back(int fd, struct extent extent);
+void space_punch_hole(int fd, struct extent extent);

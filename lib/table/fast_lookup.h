@@ -20,7 +20,7 @@ static inline void table_hint_set(struct table_hint *hint, const struct table *t
     atomic_store(&hint->groups, table->groups);
 }
 
-enum prefetch_reach { HOME_ONLY, ALSO_AWAY };
+enum prefetch_reach { PRIMARY_GROUP, BOTH_GROUPS };
 
 static ALWAYS_INLINE void table_hint_prefetch(const struct table_hint *hint, uint64_t fingerprint,
                                               enum prefetch_reach reach)
@@ -30,9 +30,9 @@ static ALWAYS_INLINE void table_hint_prefetch(const struct table_hint *hint, uin
 
     if (table.groups <= TABLE_CACHED_GROUPS)
         return;
-    group_prefetch(table_home(&table, fingerprint));
-    if (reach == ALSO_AWAY)
-        group_prefetch(table_away(&table, fingerprint));
+    group_prefetch(table_primary_group(&table, fingerprint));
+    if (reach == BOTH_GROUPS)
+        group_prefetch(table_alternate_group(&table, fingerprint));
 }
 
 /* A branch for each slot would mostly be guessed wrong. */
@@ -54,14 +54,14 @@ static ALWAYS_INLINE unsigned group_matches(const struct shared_pair *group, uin
 }
 
 /* False if the key is absent, and for one in tens of thousands that are not. */
-static ALWAYS_INLINE bool table_find_likely(const struct table *table, uint64_t fingerprint,
-                                            struct place *place)
+static ALWAYS_INLINE bool table_find_fast(const struct table *table, uint64_t fingerprint,
+                                          struct slot_ref *place)
 {
-    struct shared_pair *group = table_home(table, fingerprint);
+    struct shared_pair *group = table_primary_group(table, fingerprint);
     unsigned matches = group_matches(group, fingerprint);
 
     if (unlikely(!matches)) {
-        group = table_away(table, fingerprint);
+        group = table_alternate_group(table, fingerprint);
         matches = group_matches(group, fingerprint);
         if (!matches)
             return false;
@@ -69,11 +69,11 @@ static ALWAYS_INLINE bool table_find_likely(const struct table *table, uint64_t 
     place->slot = (struct shared_pair *)(void *)((uint64_t *)(void *)group +
                                                  (unsigned)__builtin_ctz(matches));
     place->seen = pair_load(place->slot);
-    return tag_is(place->seen.tag, fingerprint, SLOT_HELD);
+    return tag_is(place->seen.tag, fingerprint, SLOT_OCCUPIED);
 }
 #else
-static ALWAYS_INLINE bool table_find_likely(const struct table *table, uint64_t fingerprint,
-                                            struct place *place)
+static ALWAYS_INLINE bool table_find_fast(const struct table *table, uint64_t fingerprint,
+                                          struct slot_ref *place)
 {
     *place = table_find(table, fingerprint);
     return place->slot;

@@ -30,7 +30,8 @@ struct groups {
 
 static struct groups groups_of(const struct table *table, uint64_t fingerprint)
 {
-    return (struct groups){table_home(table, fingerprint), table_away(table, fingerprint)};
+    return (struct groups){table_primary_group(table, fingerprint),
+                           table_alternate_group(table, fingerprint)};
 }
 
 static struct shared_pair *candidate(struct groups groups, int index)
@@ -38,72 +39,72 @@ static struct shared_pair *candidate(struct groups groups, int index)
     return index < GROUP_SLOTS ? groups.home + index : groups.away + (index - GROUP_SLOTS);
 }
 
-void survey_take(struct survey *survey, const struct table *table, uint64_t fingerprint)
+void probe_read(struct probe *probe, const struct table *table, uint64_t fingerprint)
 {
     struct groups groups = groups_of(table, fingerprint);
 
     for (int i = 0; i < CANDIDATES; i++) {
         struct shared_pair *slot = candidate(groups, i);
-        survey->places[i] = (struct place){slot, pair_load(slot)};
-        survey->live[i] = false;
+        probe->places[i] = (struct slot_ref){slot, pair_load(slot)};
+        probe->live[i] = false;
     }
 }
 
-bool survey_is_unchanged(const struct survey *survey)
+bool probe_is_unchanged(const struct probe *probe)
 {
     for (int i = 0; i < CANDIDATES; i++) {
-        if (!pair_is_unchanged(survey->places[i].slot, survey->places[i].seen))
+        if (!pair_is_unchanged(probe->places[i].slot, probe->places[i].seen))
             return false;
     }
     return true;
 }
 
-const struct place *survey_find(const struct survey *survey, uint64_t fingerprint,
-                                enum slot_kind kind)
+const struct slot_ref *probe_find(const struct probe *probe, uint64_t fingerprint,
+                                  enum slot_kind kind)
 {
     for (int i = 0; i < CANDIDATES; i++) {
-        if (tag_is(survey->places[i].seen.tag, fingerprint, kind))
-            return &survey->places[i];
+        if (tag_is(probe->places[i].seen.tag, fingerprint, kind))
+            return &probe->places[i];
     }
     return NULL;
 }
 
-const struct place *survey_any_claim(const struct survey *survey)
+const struct slot_ref *probe_find_any_claim(const struct probe *probe)
 {
     for (int i = 0; i < CANDIDATES; i++) {
-        if (tag_kind(survey->places[i].seen.tag) == SLOT_CLAIMED)
-            return &survey->places[i];
+        if (tag_kind(probe->places[i].seen.tag) == SLOT_CLAIMED)
+            return &probe->places[i];
     }
     return NULL;
 }
 
 struct room {
     int taken;
-    const struct place *vacant;
-    const struct place *expired;
+    const struct slot_ref *vacant;
+    const struct slot_ref *expired;
 };
 
-static struct room group_room(const struct survey *survey, int first)
+static struct room group_room(const struct probe *probe, int first)
 {
     struct room room = {0};
 
     for (int i = first + GROUP_SLOTS - 1; i >= first; i--) {
-        enum slot_kind kind = tag_kind(survey->places[i].seen.tag);
-        if (survey->live[i] || kind == SLOT_CLAIMED)
+        enum slot_kind kind = tag_kind(probe->places[i].seen.tag);
+        if (probe->live[i] || kind == SLOT_CLAIMED)
             room.taken++;
-        else if (kind == SLOT_HELD)
-            room.expired = &survey->places[i];
+        else if (kind == SLOT_OCCUPIED)
+            room.expired = &probe->places[i];
         else
-            room.vacant = &survey->places[i];
+            room.vacant = &probe->places[i];
     }
     return room;
 }
 
 /* Vacant slots go before expired ones, so that keys that come and go keep their slots. */
-const struct place *survey_choose_free(const struct survey *survey)
+const struct slot_ref *probe_choose_free(const struct probe *probe)
 {
-    struct room home = group_room(survey, 0);
-    struct room away = group_room(survey, GROUP_SLOTS);
+    struct room home = group_room(probe, 0);
+    struct room away = group_room(probe, GROUP_SLOTS);
     bool leaves_home = home.taken >= GROUP_CROWDED
                            ? away.taken < home.taken
                            : !home.vacant && away.vacant && away.taken < GROUP_CROWDED;
@@ -114,24 +115,24 @@ const struct place *survey_choose_free(const struct survey *survey)
 
 static uint64_t draw_ticket(const struct table *table, uint64_t fingerprint)
 {
-    uint64_t counter = (fingerprint >> 8) % TICKET_COUNTERS;
-    uint64_t number = shared_increment(&table->tickets[counter].next);
+    uint64_t counter = (fingerprint >> 8) % CLAIM_COUNTERS;
+    uint64_t number = shared_increment(&table->claim_counters[counter].next);
 
     return TICKET_MARK | counter << TICKET_NUMBER_BITS | low_bits(number, TICKET_NUMBER_BITS);
 }
 
-bool table_claim(const struct table *table, uint64_t fingerprint, struct place *place)
+bool table_claim(const struct table *table, uint64_t fingerprint, struct slot_ref *place)
 {
     uint64_t epoch = (place->seen.tag + TAG_EPOCH_ONE) & TAG_EPOCH;
     struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, draw_ticket(table, fingerprint)};
 
-    if (!pair_swap(place->slot, place->seen, claim))
+    if (!cas128(place->slot, place->seen, claim))
         return false;
     place->seen = claim;
     return true;
 }
 
-bool table_secure(const struct table *table, uint64_t fingerprint, struct place claim)
+bool table_confirm_claim(const struct table *table, uint64_t fingerprint, struct slot_ref claim)
 {
     struct groups groups = groups_of(table, fingerprint);
 
@@ -140,13 +141,13 @@ bool table_secure(const struct table *table, uint64_t fingerprint, struct place 
         if (slot == claim.slot)
             continue;
 
-        struct place other = {slot, pair_load(slot)};
+        struct slot_ref other = {slot, pair_load(slot)};
         bool is_rival = tag_is(other.seen.tag, fingerprint, SLOT_CLAIMED);
-        if (tag_is(other.seen.tag, fingerprint, SLOT_HELD) || (is_rival && slot < claim.slot)) {
-            place_vacate(claim); /* (B) */
+        if (tag_is(other.seen.tag, fingerprint, SLOT_OCCUPIED) || (is_rival && slot < claim.slot)) {
+            slot_clear(claim); /* (B) */
             return false;
         }
-        if (is_rival && !place_vacate(other))
+        if (is_rival && !slot_clear(other))
             return false; /* it may have just become held */
     }
     return true;

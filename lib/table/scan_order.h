@@ -11,7 +11,7 @@ struct walk {
 
 static inline struct walk walk_from(const struct table *table, uint64_t step)
 {
-    uint64_t count = table_slot_count(table), stride = multiply_high(scatter(1), count);
+    uint64_t count = table_slot_count(table), stride = multiply_high(fibonacci_hash(1), count);
 
     while (greatest_common_divisor(stride, count) != 1)
         stride++;

@@ -9,8 +9,8 @@
 
 #include <stddef.h>
 
-#include "base/compiler.h"
 #include "base/atomic.h"
+#include "base/compiler.h"
 
 #define GROUP_SLOTS 8
 
@@ -23,9 +23,9 @@
 
 /* These numbers are stored in regions. */
 enum slot_kind {
-    SLOT_VACANT = 0,
-    SLOT_CLAIMED = 1, /* the state is the claim's ticket */
-    SLOT_HELD = 2,    /* the state is the algorithm's */
+    SLOT_EMPTY = 0,
+    SLOT_CLAIMED = 1,  /* the state is the claim's ticket */
+    SLOT_OCCUPIED = 2, /* the state is the algorithm's */
 
     /* Only in a table that its keys are leaving. Both keep the last state that was held. */
     SLOT_FROZEN = 3,
@@ -33,9 +33,9 @@ enum slot_kind {
 };
 
 /* Keys are spread over several counters, so that their insertions do not all write one word. */
-#define TICKET_COUNTERS 16
+#define CLAIM_COUNTERS 16
 
-struct ticket_counter {
+struct claim_counter {
     alignas(64) shared_word next;
 };
 
@@ -44,11 +44,11 @@ struct table {
     uint64_t groups;    /* at least 2 */
     shared_word *cells; /* the slots' side records */
     uint64_t cells_per_slot;
-    struct ticket_counter *tickets;
+    struct claim_counter *claim_counters;
 };
 
 /* A slot, and what it was seen to hold. */
-struct place {
+struct slot_ref {
     struct shared_pair *slot;
     struct pair seen;
 };
@@ -68,11 +68,11 @@ static inline uint64_t table_bytes(uint64_t groups, uint64_t cells_per_slot)
 }
 
 static inline struct table table_at(void *memory, uint64_t groups, uint64_t cells_per_slot,
-                                    struct ticket_counter *tickets)
+                                    struct claim_counter *claim_counters)
 {
     struct shared_pair *slots = memory;
     void *cells = slots + groups * GROUP_SLOTS;
-    return (struct table){slots, groups, cells, cells_per_slot, tickets};
+    return (struct table){slots, groups, cells, cells_per_slot, claim_counters};
 }
 
 static inline uint64_t fingerprint_of(uint64_t hash)
@@ -90,15 +90,17 @@ static inline bool tag_is(uint64_t tag, uint64_t fingerprint, enum slot_kind kin
     return (tag & ~TAG_EPOCH) == (fingerprint | kind);
 }
 
-static inline struct shared_pair *table_home(const struct table *table, uint64_t fingerprint)
+static inline struct shared_pair *table_primary_group(const struct table *table,
+                                                      uint64_t fingerprint)
 {
     return table->slots + multiply_high(fingerprint, table->groups) * GROUP_SLOTS;
 }
 
 /* Never the home group. */
-static inline struct shared_pair *table_away(const struct table *table, uint64_t fingerprint)
+static inline struct shared_pair *table_alternate_group(const struct table *table,
+                                                        uint64_t fingerprint)
 {
-    uint64_t group = multiply_high(scatter(fingerprint), table->groups - 1);
+    uint64_t group = multiply_high(fibonacci_hash(fingerprint), table->groups - 1);
     group += group >= multiply_high(fingerprint, table->groups);
     return table->slots + group * GROUP_SLOTS;
 }
@@ -112,8 +114,8 @@ static ALWAYS_INLINE void group_prefetch(const struct shared_pair *group)
 
 static ALWAYS_INLINE void table_prefetch(const struct table *table, uint64_t fingerprint)
 {
-    group_prefetch(table_home(table, fingerprint));
-    group_prefetch(table_away(table, fingerprint));
+    group_prefetch(table_primary_group(table, fingerprint));
+    group_prefetch(table_alternate_group(table, fingerprint));
 }
 
 static inline shared_word *table_cells(const struct table *table, const struct shared_pair *slot)
@@ -126,47 +128,47 @@ static inline uint64_t table_slot_count(const struct table *table)
     return table->groups * GROUP_SLOTS;
 }
 
-static inline struct place table_place(const struct table *table, uint64_t index)
+static inline struct slot_ref table_slot_ref(const struct table *table, uint64_t index)
 {
-    return (struct place){&table->slots[index], pair_load(&table->slots[index])};
+    return (struct slot_ref){&table->slots[index], pair_load(&table->slots[index])};
 }
 
-static inline struct place group_find(struct shared_pair *group, uint64_t fingerprint)
+static inline struct slot_ref group_find(struct shared_pair *group, uint64_t fingerprint)
 {
     for (struct shared_pair *slot = group; slot < group + GROUP_SLOTS; slot++) {
         uint64_t tag = shared_load(&slot->tag);
-        if (tag_is(tag, fingerprint, SLOT_HELD))
-            return (struct place){slot, {tag, shared_load(&slot->state)}};
+        if (tag_is(tag, fingerprint, SLOT_OCCUPIED))
+            return (struct slot_ref){slot, {tag, shared_load(&slot->state)}};
     }
-    return (struct place){NULL, {0, 0}};
+    return (struct slot_ref){NULL, {0, 0}};
 }
 
 /* The slot is NULL if the key was absent at some instant of the call: a key changes slots only by
  * leaving the table first. */
-static inline struct place table_find(const struct table *table, uint64_t fingerprint)
+static inline struct slot_ref table_find(const struct table *table, uint64_t fingerprint)
 {
-    struct place place = group_find(table_home(table, fingerprint), fingerprint);
-    return place.slot ? place : group_find(table_away(table, fingerprint), fingerprint);
+    struct slot_ref place = group_find(table_primary_group(table, fingerprint), fingerprint);
+    return place.slot ? place : group_find(table_alternate_group(table, fingerprint), fingerprint);
 }
 
 /* What a place holds once `state` is stored in it. A claimed slot becomes a held one. */
-static inline struct pair place_holding(struct place place, uint64_t state)
+static inline struct pair slot_with_state(struct slot_ref place, uint64_t state)
 {
-    return (struct pair){(place.seen.tag & ~TAG_KIND) | SLOT_HELD, state};
+    return (struct pair){(place.seen.tag & ~TAG_KIND) | SLOT_OCCUPIED, state};
 }
 
 /* Keeps the key and its state, and updates `place`. */
-static inline bool place_mark(struct place *place, enum slot_kind kind)
+static inline bool slot_set_kind(struct slot_ref *place, enum slot_kind kind)
 {
     struct pair marked = {(place->seen.tag & ~TAG_KIND) | kind, place->seen.state};
 
-    if (!pair_swap(place->slot, place->seen, marked))
+    if (!cas128(place->slot, place->seen, marked))
         return false;
     place->seen = marked;
     return true;
 }
 
-static inline bool place_vacate(struct place place)
+static inline bool slot_clear(struct slot_ref place)
 {
-    return pair_swap(place.slot, place.seen, (struct pair){place.seen.tag & TAG_EPOCH, 0});
+    return cas128(place.slot, place.seen, (struct pair){place.seen.tag & TAG_EPOCH, 0});
 }

@@ -74,9 +74,9 @@ static void use(ratemap *map, uint64_t *seed)
 /* Most of a region is padding, so this aims at the parts that are read. */
 static struct extent pick_part(const ratemap *map, uint64_t *seed)
 {
-    struct edition edition = map->snapshot->edition;
+    struct revision revision = map->region_view->revision;
     const struct catalog_entry *entry =
-        &edition.catalog->entries[random_below(seed, edition.catalog->count)];
+        &revision.catalog->entries[random_below(seed, revision.catalog->count)];
     const struct stored_table *table =
         entry->previous.offset && random_below(seed, 2) ? &entry->previous : &entry->table;
 
@@ -84,7 +84,7 @@ static struct extent pick_part(const ratemap *map, uint64_t *seed)
     case 0:
         return (struct extent){0, offsetof(struct region_header, secret) + 16};
     case 1:
-        return (struct extent){catalog_extent(edition).offset, catalog_bytes(edition.catalog)};
+        return (struct extent){catalog_extent(revision).offset, catalog_bytes(revision.catalog)};
     case 2:
     case 3:
         return (struct extent){entry->block_offset, sizeof(struct policy_times)};
@@ -130,10 +130,10 @@ static void play(uint64_t seed)
         for (uint64_t i = random_below(&seed, 12); i-- > 0;)
             scribble(map, &seed);
 
-        ratemap *newcomer =
+        ratemap *alloc =
             random_below(&seed, 3) == 0 ? ratemap_open_text(version(&seed).text, NULL) : NULL;
-        use(newcomer ? newcomer : map, &seed);
-        ratemap_close(newcomer);
+        use(alloc ? alloc : map, &seed);
+        ratemap_close(alloc);
         note(random_below(&seed, 2) ? ratemap_apply_text(map, version(&seed).text, NULL)
                                     : ratemap_health(map, NULL));
     }
@@ -152,7 +152,7 @@ int main(int argc, char **argv)
 
         if (child == 0) {
             alarm(60);
-            play(scatter((uint64_t)number));
+            play(fibonacci_hash((uint64_t)number));
             _exit(EXIT_SUCCESS);
         }
         REQUIRE(child > 0 && waitpid(child, &status, 0) == child);

@@ -19,7 +19,7 @@
 #define TARGETS (KEYS * ALGORITHM_COUNT)
 
 /* Only a caller that waits for a stopped one can take this long. */
-#define PATIENCE_SECONDS 60
+#define TIMEOUT_SECONDS 60
 
 /* A cost of 0 means that there is none. */
 struct request {
@@ -105,10 +105,10 @@ static void carry_on_without(struct request stalled, uint64_t *seed, int number)
 
 static void torment(struct worker *worker, int number)
 {
-    uint64_t seed = scatter((uint64_t)number);
+    uint64_t seed = fibonacci_hash((uint64_t)number);
     int status;
 
-    alarm(PATIENCE_SECONDS);
+    alarm(TIMEOUT_SECONDS);
     atomic_store(&worker->in_flight, ((struct request){0}));
     pid_t child = fork();
     if (child == 0)

@@ -150,7 +150,7 @@ int main(int argc, char **argv)
     map = must_open(every_algorithm("private", LIMIT, endless_period(), KEYS).text);
     pthread_barrier_init(&started, NULL, COUNT_OF(jobs) + 1);
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
-        jobs[i].seed = scatter(i + 1);
+        jobs[i].seed = fibonacci_hash(i + 1);
         REQUIRE(pthread_create(&jobs[i].thread, NULL, repeat, &jobs[i]) == 0);
     }
     pthread_barrier_wait(&started);

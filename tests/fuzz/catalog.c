@@ -36,15 +36,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     ratemap *map = ratemap_open_text(POLICIES("2"), NULL);
     struct config config;
-    struct reform reform = {0};
+    struct reconfiguration change = {0};
     ratemap_error error;
 
     use(map);
     PROMISE(config_read_text(&config, POLICIES("3"), REGION_OPTIONAL, &error) &&
-            reform_plan(map, &config, &reform, &error) &&
-            publish_edition(&map->region, reform.before, reform.after, &error));
+            reconfigure_plan(map, &config, &change, &error) &&
+            publish_revision(&map->region, change.before, change.after, &error));
 
-    struct catalog *catalog = reform.after.catalog;
+    struct catalog *catalog = change.after.catalog;
     uint32_t text_bytes = catalog->text_bytes;
     size_t bytes = catalog_bytes(catalog) - offsetof(struct catalog, headers);
     for (size_t i = 0; i < min_u64(size, bytes); i++)
@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         catalog->route_count = 1;
         catalog->text_bytes = text_bytes;
     }
-    PROMISE(catalog_store(map->region.fd, reform.after, "", &error));
+    PROMISE(catalog_store(map->region.fd, change.after, "", &error));
 
     use(map);
     ratemap_verify(map, NULL, NULL, NULL);
@@ -61,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     PROMISE(status == RATEMAP_OK ||
             ((status == RATEMAP_ERR_DAMAGED || status == RATEMAP_ERR_VERSION) && size > 0));
 
-    reform_free(&reform);
+    reconfiguration_free(&change);
     config_free(&config);
     ratemap_close(map);
     return 0;

@@ -23,10 +23,10 @@ static void tidy_twice(ratemap_text target)
     static char encoded[3 * (RATEMAP_KEY_MAX + 1) + 1];
     struct path once, twice;
 
-    path_tidy((struct span){target.start, target.length}, &once);
+    path_normalize((struct span){target.start, target.length}, &once);
     for (size_t i = 0; i < once.length; i++)
         sprintf(encoded + 3 * i, "%%%02x", (unsigned char)once.text[i]);
-    path_tidy((struct span){encoded, 3 * once.length}, &twice);
+    path_normalize((struct span){encoded, 3 * once.length}, &twice);
     PROMISE(once.length == twice.length && memcmp(once.text, twice.text, once.length) == 0);
 }
 

@@ -8,14 +8,14 @@
 static inline void leave_moving(ratemap *map, const char *text)
 {
     struct config config;
-    struct reform reform = {0};
+    struct reconfiguration change = {0};
     ratemap_error error;
 
     if (!config_read_text(&config, text, REGION_OPTIONAL, &error) ||
-        !reform_plan(map, &config, &reform, &error) ||
-        !publish_edition(&map->region, reform.before, reform.after, &error) ||
-        !map_follow(map, &error))
+        !reconfigure_plan(map, &config, &change, &error) ||
+        !publish_revision(&map->region, change.before, change.after, &error) ||
+        !map_refresh(map, &error))
         errx(EXIT_FAILURE, "%s", error.message);
-    reform_free(&reform);
+    reconfiguration_free(&change);
     config_free(&config);
 }

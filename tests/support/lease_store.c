@@ -4,7 +4,7 @@
 
 struct store store_open(const struct quota *quota, uint64_t now)
 {
-    return (struct store){quota, {quota->algorithm->blank(&quota->params, now, 0), NULL}};
+    return (struct store){quota, {quota->algorithm->initial_state(&quota->params, now, 0), NULL}};
 }
 
 static uint64_t units_of(const struct store *store, int64_t milli)

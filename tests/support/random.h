@@ -5,7 +5,7 @@
 /* Seeded: the same sequence on every run. From 0 to `bound` - 1. */
 static inline uint64_t random_below(uint64_t *state, uint64_t bound)
 {
-    uint64_t mixed = scatter(++*state);
-    mixed = scatter(mixed ^ mixed >> 31);
-    return multiply_high(scatter(mixed ^ mixed >> 29), bound);
+    uint64_t mixed = fibonacci_hash(++*state);
+    mixed = fibonacci_hash(mixed ^ mixed >> 31);
+    return multiply_high(fibonacci_hash(mixed ^ mixed >> 29), bound);
 }

@@ -185,10 +185,10 @@ static _Noreturn void become_server(const struct test_redis *server, pid_t paren
 
 static redisContext *try_to_connect(const struct test_redis *server)
 {
-    struct timeval patience = {.tv_sec = 30};
+    struct timeval timeout = {.tv_sec = 30};
     redisContext *context = redisConnectUnix(path_in(server, "socket").text);
 
-    if (context && !context->err && redisSetTimeout(context, patience) == REDIS_OK)
+    if (context && !context->err && redisSetTimeout(context, timeout) == REDIS_OK)
         return context;
     redisFree(context);
     return NULL;
@@ -273,7 +273,7 @@ void test_redis_clean_up(void)
         close(port_claims[--port_count]);
 }
 
-static redisReply *exchange(const struct test_redis *server, const char *format, va_list arguments)
+static redisReply *mailbox(const struct test_redis *server, const char *format, va_list arguments)
 {
     redisContext *context = try_to_connect(server);
 
@@ -303,7 +303,7 @@ redisReply *test_redis_command(const struct test_redis *server, const char *form
 {
     va_list arguments;
     va_start(arguments, format);
-    redisReply *reply = exchange(server, format, arguments);
+    redisReply *reply = mailbox(server, format, arguments);
     va_end(arguments);
     return reply;
 }
@@ -312,7 +312,7 @@ void test_redis_run(const struct test_redis *server, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    number_from(server, format, exchange(server, format, arguments));
+    number_from(server, format, mailbox(server, format, arguments));
     va_end(arguments);
 }
 
@@ -320,7 +320,7 @@ long long test_redis_number(const struct test_redis *server, const char *format,
 {
     va_list arguments;
     va_start(arguments, format);
-    long long number = number_from(server, format, exchange(server, format, arguments));
+    long long number = number_from(server, format, mailbox(server, format, arguments));
     va_end(arguments);
     return number;
 }

@@ -207,12 +207,13 @@ Test(apply, a_check_that_slept_through_a_change_decides_nothing_in_the_old_table
         cr_assert_eq(ratemap_apply_text(NULL, after.text, NULL), RATEMAP_OK);
         uint64_t bytes = allocated_bytes(path);
         for (uint64_t cost = 0; cost <= stale->cost_of_one; cost += stale->cost_of_one)
-            cr_expect_eq(
-                stale
-                    ->decide(stale,
-                             &(struct question){ACTION_CHECK, BY_GLANCE, key, {.cost = cost}}, NULL)
-                    .flags,
-                OUTCOME_UNFINISHED);
+            cr_expect_eq(stale
+                             ->decide(stale,
+                                      &(struct operation){
+                                          ACTION_CHECK, BY_UNFENCED_CLOCK, key, {.cost = cost}},
+                                      NULL)
+                             .flags,
+                         RESULT_UNFINISHED);
         cr_expect_gt(allocated_bytes(path), bytes);
         cr_expect_eq(check(policy), RATEMAP_DENIED);
         cr_expect_eq(allocated_bytes(path), bytes);

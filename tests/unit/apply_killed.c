@@ -67,14 +67,14 @@ static bool recovers(const struct image *image, const struct change *change, boo
     return ok;
 }
 
-struct application {
+struct route_limit {
     ratemap *map;
     struct text text;
 };
 
 static int64_t apply(void *context, int index)
 {
-    const struct application *application = context;
+    const struct route_limit *application = context;
 
     (void)index;
     return ratemap_apply_text(application->map, application->text.text, NULL) == RATEMAP_OK
@@ -96,7 +96,7 @@ static void kill_everywhere(size_t from, size_t to)
             check_number(ratemap_find(map, "p"), key, change.now_ns, NULL);
     }
 
-    pid_t child = start_traced(apply, &(struct application){map, version(path, &change, true)});
+    pid_t child = start_traced(apply, &(struct route_limit){map, version(path, &change, true)});
 
     /* Until the file has grown, only a system call can change it. */
     seen.length = pread(fd, seen.bytes, sizeof seen.bytes, 0);

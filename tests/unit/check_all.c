@@ -199,7 +199,7 @@ Test(check_all, a_late_undo_leaves_what_there_would_have_been_without_the_reques
 
             check_at(policy, "key", 2, now);
             check_at(without, "key", 2, now);
-            cr_assert_eq(outcome_status(call_run(&undo, NULL)), RATEMAP_OK);
+            cr_assert_eq(result_status(call_run(&undo, NULL)), RATEMAP_OK);
 
             /* A window that the request opened stays open, and so ends sooner. */
             int64_t end = now + (algorithm == ALGORITHM_anchored_window ? 1 : SECONDS(20));

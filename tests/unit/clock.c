@@ -33,7 +33,7 @@ static bool is_off(ratemap *map)
 
 static ratemap *open_counting(const char *text)
 {
-    if (host_trust_in_cycles() != TRUSTED)
+    if (host_tsc_trust() != TRUSTED)
         skip_test("the kernel does not keep time by the CPU's counter");
 
     ratemap *map = open_text("%s", text);
@@ -93,14 +93,14 @@ Test(clock, after_a_suspension_the_kernel_tells_the_time_until_the_counter_has_p
     ratemap *map = open_counting(POLICY);
     struct shared_clock *shared = map->region.clock.shared;
 
-    shared->lapses = 8; /* for a trial that is long enough to be seen */
+    shared->mismatches = 8; /* for a trial that is long enough to be seen */
 
     /* To the line, it is as if the kernel's clock had run on for a second by itself. */
     shared->calibration.state -= NS_PER_SECOND;
     usleep(SLACK_NS / NS_PER_US);
     cr_expect(is_on_time(map));
-    cr_expect_eq(shared->lapses, 9);
-    cr_expect_eq(calibration_mode(pair_load(&shared->calibration)), MODE_TRIAL);
+    cr_expect_eq(shared->mismatches, 9);
+    cr_expect_eq(calibration_mode(pair_load(&shared->calibration)), MODE_CALIBRATING);
     cr_expect(comes_to_count(map) && is_on_time(map));
 }
 
@@ -113,7 +113,7 @@ Test(clock, a_damaged_calibration_does_not_move_the_time)
     for (int i = 0; i < 10000; i++) {
         shared->calibration.tag = random_below(&seed, UINT64_MAX);
         shared->calibration.state = random_below(&seed, UINT64_MAX);
-        shared->lapses = random_below(&seed, UINT64_MAX);
+        shared->mismatches = random_below(&seed, UINT64_MAX);
         cr_assert(is_on_time(map));
     }
 }
@@ -148,7 +148,7 @@ static int64_t pass_the_time_on(void *context, int index)
     do {
         uint64_t told = shared_load(&relay->latest), now = (uint64_t)ratemap_now(relay->map);
         steps_back += now < told;
-        shared_raise(&relay->latest, now);
+        shared_store_max(&relay->latest, now);
     } while (!relay->is_over);
     return steps_back;
 }

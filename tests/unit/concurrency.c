@@ -172,7 +172,7 @@ static int64_t pass_the_gate(void *context, int index)
             continue;
         }
         int inside = atomic_fetch_add(&gate->inside, cost) + cost;
-        shared_raise(&gate->most_inside, (uint64_t)inside);
+        shared_store_max(&gate->most_inside, (uint64_t)inside);
         if (++passes % 16 == 0)
             sched_yield();
         snprintf(text, sizeof text, "[policy p]\n" CONCURRENCY "limit = %d\nkeys = 1",

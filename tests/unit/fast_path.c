@@ -5,9 +5,9 @@
 #include "handle/rcu.h"
 #include "support/support.h"
 
-SUITE(express);
+SUITE(fast_path);
 
-Test(express, keys_that_the_vector_scan_cannot_tell_apart_keep_their_own_counts)
+Test(fast_path, keys_that_the_vector_scan_cannot_tell_apart_keep_their_own_counts)
 {
     ratemap_policy *policy = open_policy("limit = 5/366d\nkeys = 1");
     uint64_t scanned_bits = fingerprint(policy, "key") & 0xffff0000;
@@ -23,37 +23,38 @@ Test(express, keys_that_the_vector_scan_cannot_tell_apart_keep_their_own_counts)
         cr_expect_eq(admitted_of(policy, keys[i], 9), 3);
 }
 
-Test(express, the_scan_finds_a_key_in_each_of_its_slots)
+Test(fast_path, the_scan_finds_a_key_in_each_of_its_slots)
 {
     static struct shared_pair slots[2 * GROUP_SLOTS];
     struct table table = table_at(slots, 2, 0, NULL);
-    uint64_t key = fingerprint_of(scatter(1));
-    struct place place;
+    uint64_t key = fingerprint_of(fibonacci_hash(1));
+    struct slot_ref place;
 
     for (uint64_t i = 0; i < COUNT_OF(slots); i++) {
-        cr_expect_not(table_find_likely(&table, key, &place));
-        slots[i].tag = key | TAG_EPOCH | SLOT_HELD;
+        cr_expect_not(table_find_fast(&table, key, &place));
+        slots[i].tag = key | TAG_EPOCH | SLOT_OCCUPIED;
         slots[i].state = i;
-        cr_expect(table_find_likely(&table, key, &place) && place.slot == &slots[i] &&
+        cr_expect(table_find_fast(&table, key, &place) && place.slot == &slots[i] &&
                   place.seen.state == i);
         slots[i].tag = key | SLOT_FROZEN;
-        cr_expect_not(table_find_likely(&table, key, &place));
+        cr_expect_not(table_find_fast(&table, key, &place));
         slots[i].tag = 0;
     }
 }
 
-Test(express, the_copy_for_another_algorithm_gives_the_same_answers)
+Test(fast_path, the_copy_for_another_algorithm_gives_the_same_answers)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 5, "366d", "keys = 1");
 
         cr_expect_eq(admitted_of(policy, "key", 2), 2);
-        policy->express[false] = express_for((uint32_t)(algorithm + 2) % ALGORITHM_COUNT, false);
+        policy->fast_path[false] =
+            fast_path_for((uint32_t)(algorithm + 2) % ALGORITHM_COUNT, false);
         cr_expect_eq(admitted_of(policy, "key", 9), 3);
     }
 }
 
-Test(express, a_callers_own_read_side_section_is_left_as_it_was)
+Test(fast_path, a_callers_own_read_side_section_is_left_as_it_was)
 {
     ratemap_policy *policy = open_policy("limit = 5/366d");
 
@@ -66,7 +67,7 @@ Test(express, a_callers_own_read_side_section_is_left_as_it_was)
     cr_expect_eq(urcu_bp_read_ongoing(), 0);
 }
 
-Test(express, a_dry_run_is_never_delayed_or_denied)
+Test(fast_path, a_dry_run_is_never_delayed_or_denied)
 {
     ratemap_policy *policy =
         open_policy("algorithm = leaky-bucket\nlimit = 5/366d\ndry_run = true");

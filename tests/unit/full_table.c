@@ -125,7 +125,7 @@ static int nearly_full_groups(const ratemap_policy *policy)
     for (uint64_t first = 0; first < table_slot_count(table); first += GROUP_SLOTS) {
         int held = 0;
         for (uint64_t index = first; index < first + GROUP_SLOTS; index++)
-            held += tag_kind(table_place(table, index).seen.tag) == SLOT_HELD;
+            held += tag_kind(table_slot_ref(table, index).seen.tag) == SLOT_OCCUPIED;
         groups += held >= GROUP_SLOTS - 1;
     }
     return groups;

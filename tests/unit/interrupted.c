@@ -6,24 +6,24 @@
 SUITE(interrupted);
 
 /* For a table of `keys = 1`, in which every slot is a candidate. */
-static struct place claim_slot(const struct view *view, const char *key, size_t index)
+static struct slot_ref claim_slot(const struct view *view, const char *key, size_t index)
 {
-    struct place place = {&view->table.slots[index], pair_load(&view->table.slots[index])};
+    struct slot_ref place = {&view->table.slots[index], pair_load(&view->table.slots[index])};
 
     cr_assert(table_claim(&view->table, fingerprint(view->handle, key), &place));
     return place;
 }
 
-static bool finish_claim(struct place claim)
+static bool finish_claim(struct slot_ref claim)
 {
-    return pair_swap(claim.slot, claim.seen, place_holding(claim, 0));
+    return cas128(claim.slot, claim.seen, slot_with_state(claim, 0));
 }
 
 Test(interrupted, the_next_caller_finishes_a_dead_ones_claim)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 1, "m", "keys = 1");
-        struct place claim = claim_slot(policy->view, "key", 11);
+        struct slot_ref claim = claim_slot(policy->view, "key", 11);
 
         cr_expect(check_at(policy, "key", 1, 0).allowed);
         cr_expect(!check_at(policy, "key", 1, 0).allowed);
@@ -36,13 +36,13 @@ Test(interrupted, of_twin_claims_only_one_can_be_finished)
 {
     for (int first = 0; first < 2; first++) {
         const struct view *view = open_policy("limit = 1/m\nkeys = 1")->view;
-        struct place claims[] = {claim_slot(view, "key", 2), claim_slot(view, "key", 9)};
+        struct slot_ref claims[] = {claim_slot(view, "key", 2), claim_slot(view, "key", 9)};
         bool secured[2];
 
         secured[first] =
-            table_secure(&view->table, fingerprint(view->handle, "key"), claims[first]);
+            table_confirm_claim(&view->table, fingerprint(view->handle, "key"), claims[first]);
         secured[!first] =
-            table_secure(&view->table, fingerprint(view->handle, "key"), claims[!first]);
+            table_confirm_claim(&view->table, fingerprint(view->handle, "key"), claims[!first]);
         cr_expect(secured[0] && finish_claim(claims[0]));
         cr_expect(!finish_claim(claims[1]));
     }
@@ -53,15 +53,15 @@ Test(interrupted, a_claim_made_after_a_stale_miss_gives_way)
     ratemap_policy *policy = open_policy("limit = 1/m\nkeys = 1");
 
     cr_expect(check_at(policy, "key", 1, 0).allowed);
-    struct place claim = claim_slot(policy->view, "key", 5);
-    cr_expect(!table_secure(&policy->view->table, fingerprint(policy, "key"), claim));
+    struct slot_ref claim = claim_slot(policy->view, "key", 5);
+    cr_expect(!table_confirm_claim(&policy->view->table, fingerprint(policy, "key"), claim));
     cr_expect(!finish_claim(claim));
 }
 
 Test(interrupted, a_cancelled_claim_is_not_revived_by_a_later_one)
 {
     const struct view *view = open_policy("limit = 1/m\nkeys = 1")->view;
-    struct place stalled = claim_slot(view, "key", 0);
+    struct slot_ref stalled = claim_slot(view, "key", 0);
     int revived = 0;
 
     for (int i = 0; i < 100; i++) {
@@ -82,14 +82,14 @@ Test(interrupted, dead_claims_do_not_use_up_the_table)
 }
 
 /* Swaps a log's slot as an admission does, and stops before stamping. */
-static struct place admit_unstamped(const struct view *view, uint64_t cost, int64_t now)
+static struct slot_ref admit_unstamped(const struct view *view, uint64_t cost, int64_t now)
 {
-    struct place place = table_find(&view->table, fingerprint(view->handle, "key"));
+    struct slot_ref place = table_find(&view->table, fingerprint(view->handle, "key"));
     struct step step = log_step(&view->params, view_record(view, place), (uint64_t)now, cost);
-    struct pair stored = place_holding(place, step.state);
+    struct pair stored = slot_with_state(place, step.state);
 
-    cr_assert(step.admitted && pair_swap(place.slot, place.seen, stored));
-    return (struct place){place.slot, stored};
+    cr_assert(step.admitted && cas128(place.slot, place.seen, stored));
+    return (struct slot_ref){place.slot, stored};
 }
 
 Test(interrupted, a_dead_callers_log_entries_count_from_when_they_are_found)
@@ -112,7 +112,7 @@ Test(interrupted, a_late_stamp_harms_neither_the_key_nor_the_slots_next_owner)
         const struct view *view = policy->view;
 
         EXPECT_ROWS(policy, ADMIT(0, 1, 3, 10));
-        struct place stalled = admit_unstamped(view, cost, 0);
+        struct slot_ref stalled = admit_unstamped(view, cost, 0);
         for (int lap = 1; lap <= 6; lap++) {
             if (lap > 3)
                 ratemap_reset(policy, "key", 3);

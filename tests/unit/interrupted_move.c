@@ -1,8 +1,8 @@
 /* Callers that a change of policies overtakes. To stall one in the middle of an insert, the test
  * gives it a view whose algorithm lets the others run when it is first asked whether a key is live.
  */
-#include "engine/migrate.h"
 #include "engine/decide.h"
+#include "engine/migrate.h"
 #include "support/dead_changer.h"
 #include "support/support.h"
 #include "table/insert.h"
@@ -10,7 +10,7 @@
 SUITE(interrupted_move);
 
 static ratemap_policy *policy;
-static struct snapshot *first_snapshot;
+static struct region_view *first_snapshot;
 
 /* With `keys = 1` every slot is a candidate for every key. */
 static const struct view *start(void)
@@ -56,7 +56,7 @@ static struct view stalling(const struct view *view, void (*others)(void))
 
 static uint32_t check_with(const struct view *view, const char *key)
 {
-    struct question question = {
+    struct operation question = {
         ACTION_CHECK, AS_GIVEN, fingerprint(policy, key), {.cost = view->cost_of_one}};
     return view->decide(view, &question, NULL).flags;
 }
@@ -72,18 +72,18 @@ Test(interrupted_move, a_claim_made_after_the_change_is_never_filled, .fini = fi
     struct view old = stalling(start(), change_and_admit);
 
     check_at(policy, "neighbour", 1, 0);
-    cr_expect_eq(check_with(&old, "key"), OUTCOME_UNFINISHED);
+    cr_expect_eq(check_with(&old, "key"), RESULT_UNFINISHED);
     cr_expect_null(meanwhile);
 }
 
 Test(interrupted_move, a_claim_made_before_the_change_is_cancelled, .fini = finish)
 {
     const struct view *old = start();
-    struct place claim = table_place(&old->table, 3);
+    struct slot_ref claim = table_slot_ref(&old->table, 3);
 
     cr_assert(table_claim(&old->table, fingerprint(policy, "key"), &claim));
     change_and_admit();
-    cr_expect(!pair_swap(claim.slot, claim.seen, place_holding(claim, 0)));
+    cr_expect(!cas128(claim.slot, claim.seen, slot_with_state(claim, 0)));
 }
 
 Test(interrupted_move, a_frozen_key_keeps_its_slot_from_a_late_insert, .fini = finish)
@@ -94,9 +94,10 @@ Test(interrupted_move, a_frozen_key_keeps_its_slot_from_a_late_insert, .fini = f
         check_number(policy, key, 0, NULL);
     publish_change();
     for (uint64_t index = 0; index < CANDIDATES; index++)
-        cr_assert(place_mark((struct place[]){table_place(&old->table, index)}, SLOT_FROZEN));
+        cr_assert(
+            slot_set_kind((struct slot_ref[]){table_slot_ref(&old->table, index)}, SLOT_FROZEN));
 
-    cr_expect_eq(check_with(old, "key"), OUTCOME_UNFINISHED);
+    cr_expect_eq(check_with(old, "key"), RESULT_UNFINISHED);
     for (uint64_t key = 0; key < CANDIDATES; key++)
         cr_expect_eq(check_number(policy, key, 0, NULL), RATEMAP_DENIED);
 }
@@ -104,14 +105,14 @@ Test(interrupted_move, a_frozen_key_keeps_its_slot_from_a_late_insert, .fini = f
 /* Leaves the table as if the key had passed through a slot that the stalled mover will not pick. */
 static void move_and_reset(void)
 {
-    struct place before[CANDIDATES];
+    struct slot_ref before[CANDIDATES];
     const struct table *table = &policy->view->table;
 
     for (uint64_t index = 0; index < CANDIDATES; index++)
-        before[index] = table_place(table, index);
+        before[index] = table_slot_ref(table, index);
     ratemap_reset(policy, "key", 3);
     for (uint64_t index = 0; index < CANDIDATES; index++)
-        pair_swap(before[index].slot, pair_load(before[index].slot), before[index].seen);
+        cas128(before[index].slot, pair_load(before[index].slot), before[index].seen);
 }
 
 Test(interrupted_move, a_late_mover_does_not_bring_back_a_key_that_was_reset, .fini = finish)
@@ -122,7 +123,7 @@ Test(interrupted_move, a_late_mover_does_not_bring_back_a_key_that_was_reset, .f
     check_at(policy, "neighbour", 1, 0);
 
     struct view mover = stalling(policy->view, move_and_reset);
-    cr_expect(carry_key(&mover, fingerprint(policy, "key")));
+    cr_expect(migrate_key(&mover, fingerprint(policy, "key")));
     cr_expect_null(meanwhile);
     cr_expect(check_at(policy, "key", 1, 0).allowed);
 }
@@ -134,13 +135,14 @@ Test(interrupted_move, any_call_finishes_the_move_of_a_key_that_has_arrived, .fi
     const struct view *old = start();
 
     cr_assert_eq(ratemap_check(policy, "key", 3, 1, NULL), RATEMAP_OK);
-    struct place source = table_find(&old->table, fingerprint(policy, "key"));
+    struct slot_ref source = table_find(&old->table, fingerprint(policy, "key"));
     publish_change();
-    cr_assert(carry_key(policy->view, fingerprint(policy, "key")));
+    cr_assert(migrate_key(policy->view, fingerprint(policy, "key")));
 
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         source.seen = pair_load(source.slot);
-        cr_assert(place_mark(&source, SLOT_FROZEN)); /* as a mover that dies at the end leaves it */
+        cr_assert(
+            slot_set_kind(&source, SLOT_FROZEN)); /* as a mover that dies at the end leaves it */
         cr_expect_geq(calls[i](policy, "key", 3, 1, NULL), 0);
         cr_expect_eq(tag_kind(pair_load(source.slot).tag), SLOT_MOVED, "call %zu", i);
     }

@@ -100,7 +100,7 @@ static const struct use {
 };
 
 /* A build without Redis refuses the last, whatever its options. */
-#define USES_END (uses + COUNT_OF(uses) - !key_names_are_built)
+#define USES_END (uses + COUNT_OF(uses) - !key_digest_is_available)
 
 static int call_with_size(const struct use *use, ratemap *map, size_t size)
 {
@@ -154,7 +154,7 @@ Test(other_releases, an_unknown_flag_is_refused)
                  RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(start_syncer(map, &(union sized){.sync_options = {sizeof(ratemap_sync_options),
                                                                    .flags = 2}}),
-                 key_names_are_built ? RATEMAP_ERR_ARGUMENT : RATEMAP_ERR_UNSUPPORTED);
+                 key_digest_is_available ? RATEMAP_ERR_ARGUMENT : RATEMAP_ERR_UNSUPPORTED);
     cr_expect_eq(
         check_route(map, &(union sized){.request = {sizeof(ratemap_http_request), .flags = 4}}),
         RATEMAP_ERR_ARGUMENT);
@@ -209,7 +209,7 @@ Test(other_releases, a_catalog_with_anything_unknown_asks_for_an_upgrade_and_is_
 {
     const char *path = scratch_path("region");
     const struct region *region = &open_text("%s", named(path, ROUTED).text)->region;
-    struct edition live;
+    struct revision live;
     ratemap_error error;
 
     cr_assert(region_load(region, &live, &error));
@@ -229,13 +229,13 @@ Test(other_releases, a_running_check_that_meets_such_a_catalog_fails_until_it_is
 {
     ratemap *map = open_text(POLICY);
     ratemap_policy *policy = ratemap_find(map, "p");
-    struct edition live;
+    struct revision live;
     ratemap_error error;
 
     cr_assert_eq(ratemap_check(policy, "key", 3, 2, NULL), RATEMAP_OK);
     cr_assert(region_load(&map->region, &live, &error));
     for (int step = 0; step < 2; step++) {
-        live.generation = edition_end(live);
+        live.generation = revision_end(live);
         live.catalog->entries[0].flags ^= 4;
         cr_assert(space_reserve(map->region.fd, catalog_extent(live), "", &error) &&
                   catalog_store(map->region.fd, live, "", &error));

@@ -63,7 +63,7 @@ Test(region_damage, a_catalog_with_a_good_checksum_is_still_not_trusted)
 {
     const char *path = used_up_region();
     const struct region *region = &open_text("%s", named(path, POLICY).text)->region;
-    struct edition live;
+    struct revision live;
     ratemap_error error;
 
     cr_assert(region_load(region, &live, &error));
@@ -113,7 +113,7 @@ Test(region_damage, a_catalog_that_is_replaced_while_it_is_read_leaves_no_error_
     cr_assert_eq(pthread_create(&thread, NULL, flick_generation, &flicker), 0);
     for (int loads = 0; loads < 20000;) {
         ratemap_error error = {0};
-        struct edition live;
+        struct revision live;
 
         if (catalog_load(&flicker.header, region->fd, "", &live, &error)) {
             free(live.catalog);

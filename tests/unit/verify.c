@@ -24,7 +24,7 @@ static void expect_faults(const ratemap_policy *policy, const char *expected)
     cr_expect_eq(status, *expected ? RATEMAP_ERR_DAMAGED : RATEMAP_OK);
 }
 
-static struct place charged_place(ratemap_policy *policy)
+static struct slot_ref charged_place(ratemap_policy *policy)
 {
     charge_at(policy, "key", 1, SECONDS(1));
     charge_at(policy, "key", 1, SECONDS(2));
@@ -33,7 +33,7 @@ static struct place charged_place(ratemap_policy *policy)
 
 static void put(struct shared_pair *slot, struct pair pair)
 {
-    cr_assert(pair_swap(slot, pair_load(slot), pair));
+    cr_assert(cas128(slot, pair_load(slot), pair));
 }
 
 Test(verify, whatever_calls_leave_behind_is_sound)
@@ -63,9 +63,9 @@ Test(verify, whatever_calls_leave_behind_is_sound)
 Test(verify, it_finds_a_key_with_a_second_slot)
 {
     ratemap_policy *policy = open_policy("limit = 3/d\nkeys = 1000");
-    struct place place = charged_place(policy);
+    struct slot_ref place = charged_place(policy);
 
-    put(table_away(&policy->view->table, fingerprint_of(place.seen.tag)), place.seen);
+    put(table_alternate_group(&policy->view->table, fingerprint_of(place.seen.tag)), place.seen);
     expect_faults(policy, "p duplicate-key 1;");
     put(place.slot + 1, place.seen);
     expect_faults(policy, "p duplicate-key 2;");
@@ -75,10 +75,11 @@ Test(verify, it_finds_a_key_outside_its_groups)
 {
     ratemap_policy *policy = open_policy("limit = 3/d\nkeys = 1000");
     const struct table *table = &policy->view->table;
-    struct place place = charged_place(policy);
+    struct slot_ref place = charged_place(policy);
     struct shared_pair *group = table->slots;
 
-    while (group == place.slot || group == table_away(table, fingerprint_of(place.seen.tag)))
+    while (group == place.slot ||
+           group == table_alternate_group(table, fingerprint_of(place.seen.tag)))
         group += GROUP_SLOTS;
     put(group, place.seen);
     expect_faults(policy, "p misplaced-key 1;");
@@ -91,8 +92,8 @@ Test(verify, it_finds_slots_that_no_call_writes)
 
     put(&slots[0], (struct pair){TAG_KIND, 0});
     put(&slots[1], (struct pair){SLOT_FROZEN, 0});
-    put(&slots[2], (struct pair){SLOT_VACANT, 1});
-    put(&slots[3], (struct pair){TAG_FINGERPRINT | SLOT_VACANT, 0});
+    put(&slots[2], (struct pair){SLOT_EMPTY, 1});
+    put(&slots[3], (struct pair){TAG_FINGERPRINT | SLOT_EMPTY, 0});
     expect_faults(policy, "p slot 4;");
 }
 
@@ -102,7 +103,7 @@ Test(verify, it_finds_entries_and_permits_that_cannot_be_right)
 
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         ratemap_policy *policy = open_algorithm(rows[i], 5, "m", "keys = 1");
-        struct place place = charged_place(policy);
+        struct slot_ref place = charged_place(policy);
         shared_word *cell = view_record(policy->view, place).cells + i;
         uint64_t good = shared_load(cell);
 

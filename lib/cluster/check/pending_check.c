@@ -18,8 +18,8 @@ struct progress {
     ratemap_decision peeked, charged;
 };
 
-struct affair {
-    struct joint joint;
+struct pending_check {
+    struct multi_check multi;
     enum stage stage;
     size_t far_count;
     bool is_denied;
@@ -29,204 +29,206 @@ struct affair {
     char *keys;
 };
 
-void affair_free(struct affair *affair)
+void pending_check_free(struct pending_check *pending)
 {
-    free(affair->joint.parts);
-    free(affair->joint.errands);
-    free(affair->joint.each);
-    free(affair->requests);
-    free(affair->progress);
-    free(affair->keys);
-    free(affair);
+    free(pending->multi.parts);
+    free(pending->multi.sync_requests);
+    free(pending->multi.each);
+    free(pending->requests);
+    free(pending->progress);
+    free(pending->keys);
+    free(pending);
 }
 
-static void copy_requests(struct affair *affair, const struct joint *joint)
+static void copy_requests(struct pending_check *pending, const struct multi_check *multi)
 {
-    char *key = affair->keys;
+    char *key = pending->keys;
 
-    memcpy(affair->joint.parts, joint->parts, joint->count * sizeof *joint->parts);
-    for (size_t i = 0; i < joint->count; i++) {
-        affair->requests[i] = joint->requests[i];
-        affair->requests[i].key = memcpy(key, joint->requests[i].key, joint->requests[i].key_len);
-        key += joint->requests[i].key_len;
+    memcpy(pending->multi.parts, multi->parts, multi->count * sizeof *multi->parts);
+    for (size_t i = 0; i < multi->count; i++) {
+        pending->requests[i] = multi->requests[i];
+        pending->requests[i].key = memcpy(key, multi->requests[i].key, multi->requests[i].key_len);
+        key += multi->requests[i].key_len;
     }
 }
 
-struct affair *affair_begin(const struct joint *joint)
+struct pending_check *pending_check_begin(const struct multi_check *multi)
 {
-    struct affair *affair = malloc(sizeof *affair);
-    size_t count = joint->count, key_bytes = joint->requests[0].key_len;
+    struct pending_check *pending = malloc(sizeof *pending);
+    size_t count = multi->count, key_bytes = multi->requests[0].key_len;
 
-    if (!affair)
+    if (!pending)
         return NULL;
     for (size_t i = 1; i < count; i++)
-        key_bytes += joint->requests[i].key_len;
-    *affair = (struct affair){
-        .joint = {.count = count,
+        key_bytes += multi->requests[i].key_len;
+    *pending = (struct pending_check){
+        .multi = {.count = count,
                   .parts = calloc(count, sizeof(struct part)),
-                  .errands = calloc(count, sizeof(struct errand)),
+                  .sync_requests = calloc(count, sizeof(struct sync_request)),
                   .each = calloc(count, sizeof(ratemap_decision))},
         .requests = calloc(count, sizeof(ratemap_request)),
         .progress = calloc(count, sizeof(struct progress)),
         .keys = malloc(key_bytes),
     };
-    affair->joint.requests = affair->requests;
-    if (!affair->joint.parts || !affair->joint.errands || !affair->joint.each ||
-        !affair->requests || !affair->progress || !affair->keys) {
-        affair_free(affair);
+    pending->multi.requests = pending->requests;
+    if (!pending->multi.parts || !pending->multi.sync_requests || !pending->multi.each ||
+        !pending->requests || !pending->progress || !pending->keys) {
+        pending_check_free(pending);
         return NULL;
     }
-    copy_requests(affair, joint);
-    return affair;
+    copy_requests(pending, multi);
+    return pending;
 }
 
-static bool takes_part(const struct affair *affair, size_t index)
+static bool takes_part(const struct pending_check *pending, size_t index)
 {
-    const struct progress *progress = &affair->progress[index];
+    const struct progress *progress = &pending->progress[index];
 
-    if (affair->joint.parts[index].leader != index || progress->next > affair->stage)
+    if (pending->multi.parts[index].leader != index || progress->next > pending->stage)
         return false;
-    if (affair->stage == STAGE_PEEK_FAR)
-        return progress->is_far && affair->far_count > 1;
-    return affair->stage == STAGE_LOOK || progress->is_far == (affair->stage == STAGE_CHARGE_FAR);
+    if (pending->stage == STAGE_PEEK_FAR)
+        return progress->is_far && pending->far_count > 1;
+    return pending->stage == STAGE_LOOK || progress->is_far == (pending->stage == STAGE_CHARGE_FAR);
 }
 
 /* Without errands, a part that needs Redis only says so. */
-static int look_at(struct affair *affair, size_t index)
+static int look_at(struct pending_check *pending, size_t index)
 {
-    struct progress *progress = &affair->progress[index];
-    struct errand *errands = affair->joint.errands;
+    struct progress *progress = &pending->progress[index];
+    struct sync_request *sync_requests = pending->multi.sync_requests;
 
-    affair->joint.errands = NULL;
-    int status = joint_run_part(&affair->joint, index, ACTION_PEEK, &progress->peeked);
-    affair->joint.errands = errands;
+    pending->multi.sync_requests = NULL;
+    int status = multi_check_run_part(&pending->multi, index, ACTION_PEEK, &progress->peeked);
+    pending->multi.sync_requests = sync_requests;
 
     progress->is_far = status == RATEMAP_PENDING;
-    affair->far_count += progress->is_far;
+    pending->far_count += progress->is_far;
     return progress->is_far ? RATEMAP_OK : status;
 }
 
-static int advance_part(struct affair *affair, size_t index)
+static int advance_part(struct pending_check *pending, size_t index)
 {
-    struct progress *progress = &affair->progress[index];
-    bool charges = affair->stage >= STAGE_CHARGE_FAR;
-    int status = affair->stage == STAGE_LOOK ? look_at(affair, index)
-                 : charges ? joint_run_part(&affair->joint, index, ACTION_CHECK, &progress->charged)
-                           : joint_run_part(&affair->joint, index, ACTION_PEEK, &progress->peeked);
+    struct progress *progress = &pending->progress[index];
+    bool charges = pending->stage >= STAGE_CHARGE_FAR;
+    int status =
+        pending->stage == STAGE_LOOK ? look_at(pending, index)
+        : charges ? multi_check_run_part(&pending->multi, index, ACTION_CHECK, &progress->charged)
+                  : multi_check_run_part(&pending->multi, index, ACTION_PEEK, &progress->peeked);
 
     if (status == RATEMAP_PENDING)
         return status;
-    progress->next = affair->stage + 1;
+    progress->next = pending->stage + 1;
     progress->is_charged = charges && status == RATEMAP_OK;
-    affair->is_denied |= status == RATEMAP_DENIED;
+    pending->is_denied |= status == RATEMAP_DENIED;
     if (charges && status == RATEMAP_DENIED)
         progress->peeked = progress->charged;
     return status;
 }
 
 /* A stage takes as long as its slowest part, and all share one `timeout`. */
-static void share_time_waited(struct affair *affair)
+static void share_time_waited(struct pending_check *pending)
 {
-    struct errand *errands = affair->joint.errands;
+    struct sync_request *sync_requests = pending->multi.sync_requests;
     uint64_t waited_ns = 0;
 
-    for (size_t i = 0; i < affair->joint.count; i++)
-        waited_ns = max_u64(waited_ns, errands[i].waited_ns);
-    for (size_t i = 0; i < affair->joint.count; i++)
-        errands[i].waited_ns = waited_ns;
+    for (size_t i = 0; i < pending->multi.count; i++)
+        waited_ns = max_u64(waited_ns, sync_requests[i].waited_ns);
+    for (size_t i = 0; i < pending->multi.count; i++)
+        sync_requests[i].waited_ns = waited_ns;
 }
 
-void affair_cancel(struct affair *affair)
+void pending_check_cancel(struct pending_check *pending)
 {
-    for (size_t i = 0; i < affair->joint.count; i++) {
-        errand_cancel(&affair->joint.errands[i]);
-        if (affair->progress[i].is_charged)
-            joint_undo_part(&affair->joint, i);
+    for (size_t i = 0; i < pending->multi.count; i++) {
+        sync_request_cancel(&pending->multi.sync_requests[i]);
+        if (pending->progress[i].is_charged)
+            multi_check_undo_part(&pending->multi, i);
     }
 }
 
-static int conclude(struct affair *affair)
+static int conclude(struct pending_check *pending)
 {
-    struct joint *joint = &affair->joint;
-    int status = affair->is_denied ? RATEMAP_DENIED : RATEMAP_OK;
+    struct multi_check *multi = &pending->multi;
+    int status = pending->is_denied ? RATEMAP_DENIED : RATEMAP_OK;
 
-    if (affair->is_denied)
-        affair_cancel(affair);
-    joint_restart(joint);
-    for (size_t i = 0; i < joint->count; i++) {
-        if (joint->parts[i].leader == i)
-            joint_consider(joint, i,
-                           affair->is_denied ? &affair->progress[i].peeked
-                                             : &affair->progress[i].charged);
+    if (pending->is_denied)
+        pending_check_cancel(pending);
+    multi_check_restart(multi);
+    for (size_t i = 0; i < multi->count; i++) {
+        if (multi->parts[i].leader == i)
+            multi_check_consider(multi, i,
+                                 pending->is_denied ? &pending->progress[i].peeked
+                                                    : &pending->progress[i].charged);
     }
-    joint_conclude(joint, status);
+    multi_check_finish(multi, status);
     return status;
 }
 
-int affair_advance(struct affair *affair)
+int pending_check_advance(struct pending_check *pending)
 {
-    for (; affair->stage < STAGE_OVER && (!affair->is_denied || affair->is_waiting);
-         affair->stage++) {
-        affair->is_waiting = false;
-        for (size_t i = 0; i < affair->joint.count; i++) {
-            int status = takes_part(affair, i) ? advance_part(affair, i) : RATEMAP_OK;
+    for (; pending->stage < STAGE_OVER && (!pending->is_denied || pending->is_waiting);
+         pending->stage++) {
+        pending->is_waiting = false;
+        for (size_t i = 0; i < pending->multi.count; i++) {
+            int status = takes_part(pending, i) ? advance_part(pending, i) : RATEMAP_OK;
             if (status < 0) {
-                affair_cancel(affair);
+                pending_check_cancel(pending);
                 return status;
             }
-            affair->is_waiting |= status == RATEMAP_PENDING;
+            pending->is_waiting |= status == RATEMAP_PENDING;
         }
-        if (affair->is_waiting)
+        if (pending->is_waiting)
             return RATEMAP_PENDING;
-        share_time_waited(affair);
+        share_time_waited(pending);
     }
-    return conclude(affair);
+    return conclude(pending);
 }
 
-static size_t first_awaited(const struct affair *affair)
+static size_t first_awaited(const struct pending_check *pending)
 {
     size_t index = 0;
 
-    while (index + 1 < affair->joint.count && affair->joint.errands[index].serial == 0)
+    while (index + 1 < pending->multi.count && pending->multi.sync_requests[index].serial == 0)
         index++;
     return index;
 }
 
-void affair_await(const struct affair *affair)
+void pending_check_await(const struct pending_check *pending)
 {
-    errand_await(&affair->joint.errands[first_awaited(affair)]);
+    sync_request_await(&pending->multi.sync_requests[first_awaited(pending)]);
 }
 
-static ratemap_decision pending_decision(const struct affair *affair, size_t index,
+static ratemap_decision pending_decision(const struct pending_check *pending, size_t index,
                                          ratemap_ticket ticket)
 {
     return (ratemap_decision){
         .status = RATEMAP_PENDING,
-        .policy = affair->requests[index].policy,
-        .retry_after_ns = (int64_t)errand_pause_ns(&affair->joint.errands[first_awaited(affair)]),
+        .policy = pending->requests[index].policy,
+        .retry_after_ns =
+            (int64_t)sync_request_pause_ns(&pending->multi.sync_requests[first_awaited(pending)]),
         .ticket = ticket,
     };
 }
 
-void affair_report(const struct affair *affair, int status, ratemap_ticket ticket,
-                   ratemap_decision *out, ratemap_decision *each)
+void pending_check_report(const struct pending_check *pending, int status, ratemap_ticket ticket,
+                          ratemap_decision *out, ratemap_decision *each)
 {
     bool is_pending = status == RATEMAP_PENDING;
 
-    for (size_t i = 0; each && i < affair->joint.count; i++) {
-        each[i] = is_pending ? pending_decision(affair, i, ticket) : affair->joint.each[i];
+    for (size_t i = 0; each && i < pending->multi.count; i++) {
+        each[i] = is_pending ? pending_decision(pending, i, ticket) : pending->multi.each[i];
         if (status < 0)
-            report_error(affair->requests[i].policy, status, &each[i]);
+            decision_set_error(pending->requests[i].policy, status, &each[i]);
     }
     if (out)
-        *out = is_pending ? pending_decision(affair, first_awaited(affair), ticket)
-                          : affair->joint.chosen;
+        *out = is_pending ? pending_decision(pending, first_awaited(pending), ticket)
+                          : pending->multi.chosen;
 }
 
-bool affair_concerns(const struct affair *affair, const ratemap *map)
+bool pending_check_uses_map(const struct pending_check *pending, const ratemap *map)
 {
-    for (size_t i = 0; i < affair->joint.count; i++) {
-        if (affair->requests[i].policy->map == map)
+    for (size_t i = 0; i < pending->multi.count; i++) {
+        if (pending->requests[i].policy->map == map)
             return true;
     }
     return false;

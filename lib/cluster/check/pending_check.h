@@ -5,21 +5,21 @@
 
 #include "check/multi_check.h"
 
-struct affair;
+struct pending_check;
 
 /* The parts are prepared, and none is charged. NULL if there is no memory. */
-struct affair *affair_begin(const struct joint *joint);
+struct pending_check *pending_check_begin(const struct multi_check *multi);
 
 /* Never waits. Returns a status; unless that is RATEMAP_PENDING, it must not be called again. */
-int affair_advance(struct affair *affair);
+int pending_check_advance(struct pending_check *pending);
 
 /* While it is pending. */
-void affair_await(const struct affair *affair);
-void affair_cancel(struct affair *affair);
+void pending_check_await(const struct pending_check *pending);
+void pending_check_cancel(struct pending_check *pending);
 
-/* After affair_advance, with its status. Either may be NULL. */
-void affair_report(const struct affair *affair, int status, ratemap_ticket ticket,
-                   ratemap_decision *out, ratemap_decision *each);
+/* After pending_check_advance, with its status. Either may be NULL. */
+void pending_check_report(const struct pending_check *pending, int status, ratemap_ticket ticket,
+                          ratemap_decision *out, ratemap_decision *each);
 
-bool affair_concerns(const struct affair *affair, const ratemap *map);
-void affair_free(struct affair *affair);
+bool pending_check_uses_map(const struct pending_check *pending, const ratemap *map);
+void pending_check_free(struct pending_check *pending);

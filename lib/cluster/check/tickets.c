@@ -11,10 +11,10 @@
 #define NO_PLACE   (UINT32_C(1) << PLACE_BITS)
 
 struct stub {
-    uint64_t ticket;       /* 0 if the place is free */
-    struct affair *affair; /* NULL while a thread has it out */
-    ratemap_route *route;  /* which is to count it; or NULL */
-    uint64_t process;      /* a forked child must leave its parent's requests alone */
+    uint64_t ticket;               /* 0 if the place is free */
+    struct pending_check *pending; /* NULL while a thread has it out */
+    ratemap_route *route;          /* which is to count it; or NULL */
+    uint64_t process;              /* a forked child must leave its parent's requests alone */
     uint32_t next_free;
 };
 
@@ -40,7 +40,7 @@ static bool grow(void)
     return true;
 }
 
-ratemap_ticket tickets_issue(struct affair *affair)
+ratemap_ticket tickets_issue(struct pending_check *pending)
 {
     ratemap_ticket ticket = {0};
 
@@ -49,12 +49,12 @@ ratemap_ticket tickets_issue(struct affair *affair)
         uint32_t place = rack.first_free;
         ticket.opaque = ++rack.issued << PLACE_BITS | place;
         rack.first_free = rack.stubs[place].next_free;
-        rack.stubs[place] = (struct stub){ticket.opaque, affair, NULL, process_serial(), NO_PLACE};
+        rack.stubs[place] = (struct stub){ticket.opaque, pending, NULL, process_serial(), NO_PLACE};
     }
     rcu_writer_unlock();
     if (!ticket.opaque) {
-        affair_cancel(affair);
-        affair_free(affair);
+        pending_check_cancel(pending);
+        pending_check_free(pending);
     }
     return ticket;
 }
@@ -71,24 +71,24 @@ void tickets_attribute(ratemap_ticket ticket, ratemap_route *route)
     rcu_writer_unlock();
 }
 
-static struct affair *take_out(ratemap_ticket ticket)
+static struct pending_check *take_out(ratemap_ticket ticket)
 {
-    struct affair *affair = NULL;
+    struct pending_check *pending = NULL;
 
     rcu_writer_lock();
     struct stub *stub = place_of(ticket) < rack.size ? &rack.stubs[place_of(ticket)] : NULL;
     if (stub && stub->ticket == ticket.opaque && stub->process == process_serial()) {
-        affair = stub->affair;
-        stub->affair = NULL;
+        pending = stub->pending;
+        stub->pending = NULL;
     }
     rcu_writer_unlock();
-    return affair;
+    return pending;
 }
 
-static void put_back(ratemap_ticket ticket, struct affair *affair)
+static void put_back(ratemap_ticket ticket, struct pending_check *pending)
 {
     rcu_writer_lock();
-    rack.stubs[place_of(ticket)].affair = affair;
+    rack.stubs[place_of(ticket)].pending = pending;
     rcu_writer_unlock();
 }
 
@@ -98,43 +98,43 @@ static void free_place(uint32_t place)
     rack.first_free = place;
 }
 
-static void end(ratemap_ticket ticket, struct affair *affair, int status)
+static void end(ratemap_ticket ticket, struct pending_check *pending, int status)
 {
     rcu_writer_lock();
     ratemap_route *route = rack.stubs[place_of(ticket)].route;
     free_place(place_of(ticket));
     rcu_writer_unlock();
     route_count(route, status);
-    affair_free(affair);
+    pending_check_free(pending);
 }
 
 int ratemap_poll(ratemap_ticket ticket, ratemap_decision *out, ratemap_decision *each)
 {
-    struct affair *affair = take_out(ticket);
+    struct pending_check *pending = take_out(ticket);
 
-    if (!affair) {
+    if (!pending) {
         if (out)
-            report_error(NULL, RATEMAP_ERR_TICKET, out);
+            decision_set_error(NULL, RATEMAP_ERR_TICKET, out);
         return RATEMAP_ERR_TICKET;
     }
 
-    int status = affair_advance(affair);
-    affair_report(affair, status, ticket, out, each);
+    int status = pending_check_advance(pending);
+    pending_check_report(pending, status, ticket, out, each);
     if (status == RATEMAP_PENDING)
-        put_back(ticket, affair);
+        put_back(ticket, pending);
     else
-        end(ticket, affair, status);
+        end(ticket, pending, status);
     return status;
 }
 
 int ratemap_cancel(ratemap_ticket ticket)
 {
-    struct affair *affair = take_out(ticket);
+    struct pending_check *pending = take_out(ticket);
 
-    if (!affair)
+    if (!pending)
         return RATEMAP_ERR_TICKET;
-    affair_cancel(affair);
-    end(ticket, affair, RATEMAP_PENDING);
+    pending_check_cancel(pending);
+    end(ticket, pending, RATEMAP_PENDING);
     return RATEMAP_OK;
 }
 
@@ -143,14 +143,14 @@ void tickets_cancel_for(const ratemap *map)
     rcu_writer_lock();
     for (uint32_t place = 0; place < rack.size; place++) {
         struct stub stub = rack.stubs[place];
-        if (!stub.affair || !affair_concerns(stub.affair, map))
+        if (!stub.pending || !pending_check_uses_map(stub.pending, map))
             continue;
 
         free_place(place);
         rcu_writer_unlock();
         if (stub.process == process_serial())
-            affair_cancel(stub.affair);
-        affair_free(stub.affair);
+            pending_check_cancel(stub.pending);
+        pending_check_free(stub.pending);
         rcu_writer_lock();
     }
     rcu_writer_unlock();

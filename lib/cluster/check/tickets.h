@@ -4,7 +4,7 @@
 #include "cluster/check/pending_check.h"
 
 /* Takes over a pending affair. If there is no memory it is cancelled, and the ticket is 0. */
-ratemap_ticket tickets_issue(struct affair *affair);
+ratemap_ticket tickets_issue(struct pending_check *pending);
 
 /* For a ticket that has just been issued. */
 void tickets_attribute(ratemap_ticket ticket, ratemap_route *route);

@@ -3,12 +3,12 @@
 #include <sha2.h>
 #include <string.h>
 
-const bool key_names_are_built = true;
+const bool key_digest_is_available = true;
 
-struct key_name key_name_of(const void *key, size_t length)
+struct key_digest key_digest_of(const void *key, size_t length)
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
-    struct key_name name;
+    struct key_digest name;
     SHA2_CTX context;
 
     SHA256Init(&context);

@@ -1,10 +1,10 @@
 /* In place of key_name.c, in a build without Redis. No name is ever asked for. */
 #include "cluster/lease/key_digest.h"
 
-const bool key_names_are_built = false;
+const bool key_digest_is_available = false;
 
-struct key_name key_name_of(const void *key, size_t length)
+struct key_digest key_digest_of(const void *key, size_t length)
 {
     (void)key, (void)length;
-    return (struct key_name){{0}};
+    return (struct key_digest){{0}};
 }

@@ -2,29 +2,30 @@
 
 #include "table/insert.h"
 
-static bool is_refused(const struct quota *quota, struct sighting seen, uint64_t cost)
+static bool is_refused(const struct quota *quota, struct lease_snapshot seen, uint64_t cost)
 {
     return lease_is_known(quota, seen) && seen.now < shared_load(&seen.record->look_again_ns) &&
-           (int64_t)cost > lease_at_hand(seen) + lease_balance(shared_load(&seen.record->spare));
+           (int64_t)cost > lease_available(seen) + lease_balance(shared_load(&seen.record->spare));
 }
 
-enum draw lease_draw(const struct quota *quota, struct sighting seen, uint64_t cost,
-                     uint64_t credit, uint64_t *state)
+enum spend_result lease_spend(const struct quota *quota, struct lease_snapshot seen, uint64_t cost,
+                              uint64_t credit, uint64_t *state)
 {
-    int64_t left = lease_at_hand(seen) - (int64_t)cost;
+    int64_t left = lease_available(seen) - (int64_t)cost;
 
     *state = lease_with_balance(seen.state, left);
     if (left >= 0)
-        return DRAW_SPENT;
+        return SPEND_OK;
     if (is_refused(quota, seen, cost))
-        return DRAW_REFUSED;
-    return -left <= (int64_t)credit && !(seen.state & LEASE_BARRED) ? DRAW_ON_CREDIT : DRAW_UNKNOWN;
+        return SPEND_DENIED;
+    return -left <= (int64_t)credit && !(seen.state & LEASE_BARRED) ? SPEND_ON_CREDIT
+                                                                    : SPEND_UNKNOWN;
 }
 
-uint64_t lease_wait(const struct quota *quota, struct sighting seen, uint64_t cost)
+uint64_t lease_wait(const struct quota *quota, struct lease_snapshot seen, uint64_t cost)
 {
     const struct params *params = &quota->params;
-    struct mirror mirror = lease_mirror(quota->algorithm, quota, seen);
+    struct global_estimate mirror = lease_global_estimate(quota->algorithm, quota, seen);
     uint64_t units = min_u64(cost_units(params, cost), params->capacity);
     uint64_t pause = subtract_or_zero(shared_load(&seen.record->look_again_ns), seen.now);
 
@@ -35,36 +36,37 @@ uint64_t lease_wait(const struct quota *quota, struct sighting seen, uint64_t co
 
 /* No key is ever evicted, and a claim is never robbed: the syncer clears away those that are left.
  */
-struct place lease_place(const struct table *table, uint64_t fingerprint)
+struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerprint)
 {
     for (;;) {
-        struct survey survey;
+        struct probe probe;
 
-        survey_take(&survey, table, fingerprint);
+        probe_read(&probe, table, fingerprint);
         for (int i = 0; i < CANDIDATES; i++)
-            survey.live[i] = tag_kind(survey.places[i].seen.tag) == SLOT_HELD;
+            probe.live[i] = tag_kind(probe.places[i].seen.tag) == SLOT_OCCUPIED;
 
-        const struct place *held = survey_find(&survey, fingerprint, SLOT_HELD);
-        const struct place *twin = survey_find(&survey, fingerprint, SLOT_CLAIMED);
-        const struct place *chosen = twin ? twin : survey_choose_free(&survey);
+        const struct slot_ref *held = probe_find(&probe, fingerprint, SLOT_OCCUPIED);
+        const struct slot_ref *twin = probe_find(&probe, fingerprint, SLOT_CLAIMED);
+        const struct slot_ref *chosen = twin ? twin : probe_choose_free(&probe);
         if (held || !chosen)
-            return held ? *held : (struct place){NULL, {0, 0}};
+            return held ? *held : (struct slot_ref){NULL, {0, 0}};
 
-        struct place claim = *chosen;
+        struct slot_ref claim = *chosen;
         if ((twin || table_claim(table, fingerprint, &claim)) &&
-            table_secure(table, fingerprint, claim))
-            pair_swap(claim.slot, claim.seen, place_holding(claim, 0));
+            table_confirm_claim(table, fingerprint, claim))
+            cas128(claim.slot, claim.seen, slot_with_state(claim, 0));
     }
 }
 
-static uint64_t seal_of(struct place place, struct key_name name)
+static uint64_t seal_of(struct slot_ref place, struct key_digest name)
 {
-    return scatter(scatter(name.words[0]) ^ name.words[1]) ^ ~fingerprint_of(place.seen.tag);
+    return fibonacci_hash(fibonacci_hash(name.words[0]) ^ name.words[1]) ^
+           ~fingerprint_of(place.seen.tag);
 }
 
 /* Each word is swapped from what it was while the slot was still this key's, so a caller that was
  * stopped does not write over the next key's name. */
-void lease_write_name(const struct table *table, struct place place, struct key_name name)
+void lease_write_digest(const struct table *table, struct slot_ref place, struct key_digest name)
 {
     struct lease_record *record = lease_record_of(table, place.slot);
     const uint64_t words[] = {name.words[0], name.words[1], seal_of(place, name)};
@@ -72,11 +74,11 @@ void lease_write_name(const struct table *table, struct place place, struct key_
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         uint64_t old = shared_load(&record->name[i]);
         if (shared_load(&place.slot->tag) == place.seen.tag)
-            shared_swap(&record->name[i], old, words[i]);
+            shared_cas(&record->name[i], old, words[i]);
     }
 }
 
-bool lease_read_name(const struct table *table, struct place place, struct key_name *name)
+bool lease_read_digest(const struct table *table, struct slot_ref place, struct key_digest *name)
 {
     const struct lease_record *record = lease_record_of(table, place.slot);
 

@@ -77,7 +77,7 @@ static inline bool lease_is_low(uint64_t state)
 }
 
 /* Whether whoever stores this state must tell the syncer. */
-static inline bool lease_needs_notice(uint64_t state)
+static inline bool lease_needs_refill(uint64_t state)
 {
     return lease_is_low(state) && !(state & LEASE_ASKED);
 }
@@ -89,60 +89,62 @@ static inline struct lease_record *lease_record_of(const struct table *table,
 }
 
 /* A slot's state and side record, read in that order, and then the time. */
-struct sighting {
+struct lease_snapshot {
     uint64_t state;
     const struct lease_record *record; /* NULL for a key with no slot */
     uint64_t expires_ns;
     uint64_t now;
 };
 
-static inline struct sighting lease_sight(const struct table *table, struct place place)
+static inline struct lease_snapshot lease_read(const struct table *table, struct slot_ref place)
 {
     const struct lease_record *record = lease_record_of(table, place.slot);
-    return (struct sighting){place.seen.state, record, shared_load(&record->expires_ns), 0};
+    return (struct lease_snapshot){place.seen.state, record, shared_load(&record->expires_ns), 0};
 }
 
 /* (B) */
-static inline int64_t lease_at_hand(struct sighting seen)
+static inline int64_t lease_available(struct lease_snapshot seen)
 {
     int64_t balance = lease_balance(seen.state);
     return balance > 0 && seen.now >= seen.expires_ns ? 0 : balance;
 }
 
-static inline bool lease_is_known(const struct quota *quota, struct sighting seen)
+static inline bool lease_is_known(const struct quota *quota, struct lease_snapshot seen)
 {
     return (seen.state & LEASE_KNOWN) &&
            low_bits(shared_load(&seen.record->spare), QUOTA_SHAPE_BITS) == quota->shape;
 }
 
-enum draw {
-    DRAW_SPENT,
-    DRAW_ON_CREDIT,
-    DRAW_REFUSED, /* Redis has lately had too little, and is not to be asked again yet */
-    DRAW_UNKNOWN,
+enum spend_result {
+    SPEND_OK,
+    SPEND_ON_CREDIT,
+    SPEND_DENIED, /* Redis has lately had too little, and is not to be asked again yet */
+    SPEND_UNKNOWN,
 };
 
 /* What becomes of a cost. If it is admitted, sets the state to store. */
-enum draw lease_draw(const struct quota *quota, struct sighting seen, uint64_t cost,
-                     uint64_t credit, uint64_t *state);
+enum spend_result lease_spend(const struct quota *quota, struct lease_snapshot seen, uint64_t cost,
+                              uint64_t credit, uint64_t *state);
 
 /* The key in the whole cluster as far as this host knows, with the tokens at hand counted as
  * unused.
  */
-struct mirror {
+struct global_estimate {
     struct record record; /* of the quota's algorithm */
     uint64_t now;         /* by Redis's clock */
 };
 
-static ALWAYS_INLINE struct mirror lease_mirror(const struct algorithm *algorithm,
-                                                const struct quota *quota, struct sighting seen)
+static ALWAYS_INLINE struct global_estimate lease_global_estimate(const struct algorithm *algorithm,
+                                                                  const struct quota *quota,
+                                                                  struct lease_snapshot seen)
 {
     const struct params *params = &quota->params;
     bool is_known = lease_is_known(quota, seen);
     uint64_t now = (seen.now + (is_known ? shared_load(&seen.record->skew_ns) : 0)) & INT64_MAX;
-    struct record record = {
-        is_known ? shared_load(&seen.record->mirror) : algorithm->blank(params, now, 0), NULL};
-    int64_t at_hand = lease_at_hand(seen);
+    struct record record = {is_known ? shared_load(&seen.record->mirror)
+                                     : algorithm->initial_state(params, now, 0),
+                            NULL};
+    int64_t at_hand = lease_available(seen);
 
     if (at_hand > 0)
         record.state =
@@ -150,17 +152,17 @@ static ALWAYS_INLINE struct mirror lease_mirror(const struct algorithm *algorith
     else if (at_hand < 0)
         record.state =
             algorithm->charge(params, record, now, cost_units(params, (uint64_t)-at_hand));
-    return (struct mirror){record, now};
+    return (struct global_estimate){record, now};
 }
 
-/* After DRAW_REFUSED. */
-uint64_t lease_wait(const struct quota *quota, struct sighting seen, uint64_t cost);
+/* After SPEND_DENIED. */
+uint64_t lease_wait(const struct quota *quota, struct lease_snapshot seen, uint64_t cost);
 
 /* Finds the key's slot, or gives it one. The slot is NULL if there is no room. */
-struct place lease_place(const struct table *table, uint64_t fingerprint);
+struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerprint);
 
 /* Credit must not be taken before the key's name is in the record: the syncer may have nothing else
  * to report it by. A name is sealed with its fingerprint, so one that is torn or stale reads as
  * none. */
-void lease_write_name(const struct table *table, struct place place, struct key_name name);
-bool lease_read_name(const struct table *table, struct place place, struct key_name *name);
+void lease_write_digest(const struct table *table, struct slot_ref place, struct key_digest name);
+bool lease_read_digest(const struct table *table, struct slot_ref place, struct key_digest *name);

@@ -20,11 +20,11 @@ static bool is_ours(const struct holding *holding, struct pair seen)
     return seen.tag == holding->tag && lease_unpack(seen.state).term == holding->keeper->term;
 }
 
-static bool sight(const struct holding *holding, struct sighting *seen)
+static bool sight(const struct holding *holding, struct lease_snapshot *seen)
 {
-    struct place place = {holding->slot, pair_load(holding->slot)};
+    struct slot_ref place = {holding->slot, pair_load(holding->slot)};
 
-    *seen = lease_sight(holding->keeper->table, place);
+    *seen = lease_read(holding->keeper->table, place);
     seen->now = now_of(holding);
     return is_ours(holding, place.seen);
 }
@@ -57,7 +57,7 @@ static bool apply(struct holding *holding, struct edit *edit)
         edit->balance = lease.balance = before - edit->taken + edit->confirmed + edit->granted;
         lease.low_bits = edit->wants_more ? lease_low_bits(lease.balance) : 0;
         lease.flags = (lease.flags | edit->set) & ~edit->clear;
-        if (pair_swap(holding->slot, seen, (struct pair){seen.tag, lease_pack(lease)})) {
+        if (cas128(holding->slot, seen, (struct pair){seen.tag, lease_pack(lease)})) {
             holding->mark += lease.balance - before;
             return true;
         }
@@ -73,17 +73,17 @@ static void extend(const struct holding *holding)
     uint64_t idle_ns = holding->demand.active_ns + lease_life_ns(quota) + quota->horizon_ns;
 
     if (is_ours(holding, pair_load(holding->slot)))
-        shared_swap(expires, old, min_u64(holding->ends_ns, idle_ns));
+        shared_cas(expires, old, min_u64(holding->ends_ns, idle_ns));
 }
 
-bool holding_adopt(struct holding *holding, struct keeper *keeper, struct place place)
+bool holding_adopt(struct holding *holding, struct keeper *keeper, struct slot_ref place)
 {
     uint64_t now = keeper->now(keeper->clock);
 
     for (struct pair seen = place.seen; seen.tag == place.seen.tag; seen = pair_load(place.slot)) {
         struct lease lease = lease_unpack(seen.state);
         lease.term = keeper->term;
-        if (!pair_swap(place.slot, seen, (struct pair){seen.tag, lease_pack(lease)}))
+        if (!cas128(place.slot, seen, (struct pair){seen.tag, lease_pack(lease)}))
             continue;
 
         *holding = (struct holding){
@@ -101,7 +101,7 @@ bool holding_adopt(struct holding *holding, struct keeper *keeper, struct place 
     return false;
 }
 
-static void measure(struct holding *holding, struct sighting seen)
+static void measure(struct holding *holding, struct lease_snapshot seen)
 {
     int64_t balance = lease_balance(seen.state);
     uint64_t spent = holding->mark > balance ? (uint64_t)(holding->mark - balance) : 0;
@@ -128,11 +128,11 @@ static uint64_t slump_judged_at(const struct holding *holding)
 }
 
 /* Demand is halved by a slump, and not forgotten, as it may only come in batches. */
-static int64_t tokens_to_keep(struct holding *holding, struct sighting seen)
+static int64_t tokens_to_keep(struct holding *holding, struct lease_snapshot seen)
 {
     uint64_t spent = holding->watched_spent, elapsed_ns = seen.now - holding->watched_ns;
 
-    if (holding->is_recalled || lease_at_hand(seen) <= 0 || seen.now >= idle_at(holding))
+    if (holding->is_recalled || lease_available(seen) <= 0 || seen.now >= idle_at(holding))
         return 0;
     if (seen.now < slump_judged_at(holding))
         return KEEP_ALL;
@@ -175,14 +175,14 @@ static enum next_step dispatch(struct holding *holding, struct order *order, int
     holding->is_recalled = false;
     order->returned = edit.taken;
     order->leased_us = holding->leased_us;
-    order->owed = order->purpose == PURPOSE_RESET ? 0 : holding->owed;
+    order->owed = order->op == SYNC_RESET ? 0 : holding->owed;
     order->host = holding->keeper->host;
     order->report = holding->report;
     return NEXT_SEND;
 }
 
 /* An empty slot bars nothing, so a barred key keeps its own until Redis has room for it. */
-static uint64_t vacant_at(const struct holding *holding, struct sighting seen)
+static uint64_t vacant_at(const struct holding *holding, struct lease_snapshot seen)
 {
     const struct quota *quota = holding->keeper->quota;
     bool stays_barred = (seen.state & LEASE_BARRED) && quota->sharing.overdraft_milli > 0;
@@ -203,14 +203,14 @@ static void schedule(struct holding *holding, int64_t balance, uint64_t now)
         holding->due_ns = balance < 0 ? now : idle_at(holding);
 }
 
-static enum next_step rest(struct holding *holding, struct sighting seen, int64_t keep)
+static enum next_step rest(struct holding *holding, struct lease_snapshot seen, int64_t keep)
 {
     struct edit edit = {
         .keep = keep, .clear = LEASE_ASKED, .wants_more = !(seen.state & LEASE_BARRED)};
-    struct place place = {holding->slot, {holding->tag, seen.state}};
+    struct slot_ref place = {holding->slot, {holding->tag, seen.state}};
     bool is_empty = lease_balance(seen.state) == 0;
 
-    if (is_empty && seen.now >= vacant_at(holding, seen) && place_vacate(place)) /* (D) */
+    if (is_empty && seen.now >= vacant_at(holding, seen) && slot_clear(place)) /* (D) */
         return NEXT_GONE;
     if (!apply(holding, &edit))
         return NEXT_GONE;
@@ -227,19 +227,19 @@ static enum next_step rest(struct holding *holding, struct sighting seen, int64_
 enum next_step holding_review(struct holding *holding, struct order *order)
 {
     const struct quota *quota = holding->keeper->quota;
-    struct sighting seen;
+    struct lease_snapshot seen;
 
     if (!sight(holding, &seen))
         return NEXT_GONE;
     measure(holding, seen);
 
-    int64_t balance = lease_balance(seen.state), at_hand = lease_at_hand(seen);
+    int64_t balance = lease_balance(seen.state), at_hand = lease_available(seen);
     int64_t keep = tokens_to_keep(holding, seen);
     uint64_t held = at_hand > 0 ? (uint64_t)at_hand : 0;
     bool is_needed = (seen.state & LEASE_ASKED) && !(seen.state & LEASE_BARRED) &&
                      (keep == KEEP_ALL || balance <= 0) && seen.now < idle_at(holding);
 
-    *order = order_for(quota, PURPOSE_LEASE, 0);
+    *order = order_for(quota, SYNC_LEASE, 0);
     if (is_needed)
         add_lease(holding, order, held, 0, seen.now);
     if ((uint64_t)order->most < max_u64(holding->demand.step, held / 2))
@@ -251,27 +251,27 @@ enum next_step holding_review(struct holding *holding, struct order *order)
     return rest(holding, seen, keep);
 }
 
-enum draw holding_draw(struct holding *holding, enum purpose purpose, uint64_t cost,
-                       struct sighting *seen)
+enum spend_result holding_draw(struct holding *holding, enum sync_op op, uint64_t cost,
+                               struct lease_snapshot *seen)
 {
     const struct quota *quota = holding->keeper->quota;
-    bool may_spend = purpose == PURPOSE_CHECK || purpose == PURPOSE_CHARGE;
+    bool may_spend = op == SYNC_CHECK || op == SYNC_CHARGE;
     uint64_t state;
 
     if (!may_spend || cost == 0 || !sight(holding, seen))
-        return DRAW_UNKNOWN;
+        return SPEND_UNKNOWN;
     for (;;) {
         struct pair pair = pair_load(holding->slot);
         if (!is_ours(holding, pair))
-            return DRAW_UNKNOWN;
+            return SPEND_UNKNOWN;
 
         seen->state = pair.state;
-        enum draw draw = lease_draw(quota, *seen, cost, 0, &state);
-        if (draw != DRAW_SPENT)
-            return purpose == PURPOSE_CHECK ? draw : DRAW_UNKNOWN;
-        if (pair_swap(holding->slot, pair, (struct pair){pair.tag, state})) {
+        enum spend_result draw = lease_spend(quota, *seen, cost, 0, &state);
+        if (draw != SPEND_OK)
+            return op == SYNC_CHECK ? draw : SPEND_UNKNOWN;
+        if (cas128(holding->slot, pair, (struct pair){pair.tag, state})) {
             seen->state = state;
-            return DRAW_SPENT;
+            return SPEND_OK;
         }
     }
 }
@@ -286,20 +286,19 @@ static void forget_past(struct holding *holding)
 /* Whatever is at hand goes back with it, so that Redis decides on the whole picture. */
 enum next_step holding_ask(struct holding *holding, struct order *order, uint64_t queued)
 {
-    bool spends = order->purpose == PURPOSE_CHECK || order->purpose == PURPOSE_CHARGE;
-    struct sighting seen;
+    bool spends = order->op == SYNC_CHECK || order->op == SYNC_CHARGE;
+    struct lease_snapshot seen;
 
     if (!sight(holding, &seen))
         return NEXT_GONE;
     measure(holding, seen);
-    if (order->purpose == PURPOSE_RESET)
+    if (order->op == SYNC_RESET)
         forget_past(holding);
     if (spends && order->cost > 0) {
         holding->demand.step = (uint64_t)order->cost;
         demand_measure(&holding->demand, holding->keeper->quota, (uint64_t)order->cost, seen.now);
     }
-    if ((spends && order->cost > 0) ||
-        (order->purpose == PURPOSE_REFUND && lease_at_hand(seen) > 0))
+    if ((spends && order->cost > 0) || (order->op == SYNC_REFUND && lease_available(seen) > 0))
         add_lease(holding, order, 0, queued, seen.now);
     return dispatch(holding, order, 0);
 }
@@ -311,7 +310,7 @@ static struct record mirror_of(const struct quota *quota, const struct reply *re
     uint64_t period_ns = quota->limit.period_ns;
     uint64_t begun = quota->has_windows ? (uint64_t)reply->ends_us * NS_PER_US - period_ns
                                         : (uint64_t)reply->now_us * NS_PER_US;
-    struct record record = {algorithm->blank(params, begun & INT64_MAX, 0), NULL};
+    struct record record = {algorithm->initial_state(params, begun & INT64_MAX, 0), NULL};
 
     if (reply->previous > 0)
         record.state = algorithm->charge(params, record, (begun - period_ns) & INT64_MAX,

@@ -43,7 +43,7 @@ struct holding {
 };
 
 /* False if the slot has changed hands. */
-bool holding_adopt(struct holding *holding, struct keeper *keeper, struct place place);
+bool holding_adopt(struct holding *holding, struct keeper *keeper, struct slot_ref place);
 
 enum next_step {
     NEXT_REST, /* until due_ns */
@@ -55,8 +55,8 @@ enum next_step {
 enum next_step holding_review(struct holding *holding, struct order *order);
 
 /* Decides a request as a check would, but with no credit. `seen` is the key afterwards. */
-enum draw holding_draw(struct holding *holding, enum purpose purpose, uint64_t cost,
-                       struct sighting *seen);
+enum spend_result holding_draw(struct holding *holding, enum sync_op op, uint64_t cost,
+                               struct lease_snapshot *seen);
 
 /* For a request that Redis must decide. `queued` is the cost of those that are waiting behind it.
  */

@@ -13,19 +13,19 @@
 extern const char order_script[];
 
 /* The script has these numbers, and they are stored in regions. */
-enum purpose {
-    PURPOSE_LEASE = 0, /* no request is waiting */
-    PURPOSE_CHECK = 1,
-    PURPOSE_PEEK = 2,
-    PURPOSE_CHARGE = 3,
-    PURPOSE_REFUND = 4,
-    PURPOSE_RESET = 5,
-    PURPOSE_UNDO = 6,
+enum sync_op {
+    SYNC_LEASE = 0, /* no request is waiting */
+    SYNC_CHECK = 1,
+    SYNC_PEEK = 2,
+    SYNC_CHARGE = 3,
+    SYNC_REFUND = 4,
+    SYNC_RESET = 5,
+    SYNC_UNDO = 6,
 };
 
 struct order {
     int64_t kind, period_us, count, capacity, burst;
-    int64_t purpose, cost;
+    int64_t op, cost;
     int64_t charged_us; /* of what is to be undone */
 
     /* The rest is left out unless the key is leased. */
@@ -49,7 +49,7 @@ struct reply {
     int64_t previous, current;
 };
 
-static inline struct order order_for(const struct quota *quota, enum purpose purpose, uint64_t cost)
+static inline struct order order_for(const struct quota *quota, enum sync_op op, uint64_t cost)
 {
     const struct limit *limit = &quota->limit;
 
@@ -59,7 +59,7 @@ static inline struct order order_for(const struct quota *quota, enum purpose pur
         .count = (int64_t)(limit->count_micro / THOUSAND),
         .capacity = (int64_t)quota->capacity_milli,
         .burst = (int64_t)limit->burst_milli,
-        .purpose = purpose,
+        .op = op,
         .cost = (int64_t)cost,
     };
 }

@@ -14,8 +14,8 @@
 #include "base/futex.h"
 #include "region/format.h"
 
-#define BEAT_INTERVAL_NS (100 * NS_PER_MS)
-#define BEAT_STALE_NS    (400 * NS_PER_MS)
+#define HEARTBEAT_INTERVAL_NS (100 * NS_PER_MS)
+#define HEARTBEAT_TIMEOUT_NS  (400 * NS_PER_MS)
 
 /* Stored as the low bits of a beat's time. A beat of 0 means that the post is vacant. */
 enum link {
@@ -26,81 +26,85 @@ enum link {
 };
 
 /* A beat may be a little later than `now`, if that was read first. */
-static inline bool beat_is_fresh(uint64_t beat, uint64_t now)
+static inline bool heartbeat_is_fresh(uint64_t beat, uint64_t now)
 {
-    return beat != 0 && now - beat + BEAT_STALE_NS < 2 * BEAT_STALE_NS;
+    return beat != 0 && now - beat + HEARTBEAT_TIMEOUT_NS < 2 * HEARTBEAT_TIMEOUT_NS;
 }
 
-static inline bool board_has_syncer(const struct sync_board *board, uint64_t now)
+static inline bool leader_is_alive(const struct leader_state *leader_state, uint64_t now)
 {
-    return beat_is_fresh(shared_load(&board->post.state), now);
+    return heartbeat_is_fresh(shared_load(&leader_state->post.state), now);
 }
 
-static inline bool board_is_doubted(const struct sync_board *board, uint64_t beat)
+static inline bool leader_is_suspected(const struct leader_state *leader_state, uint64_t beat)
 {
-    return shared_load(&board->doubt_ns) - beat < BEAT_STALE_NS;
+    return shared_load(&leader_state->suspected_ns) - beat < HEARTBEAT_TIMEOUT_NS;
 }
 
-static inline enum link board_link(const struct sync_board *board, uint64_t now)
+static inline enum link leader_link(const struct leader_state *leader_state, uint64_t now)
 {
-    uint64_t beat = shared_load(&board->post.state);
-    return beat_is_fresh(beat, now) && !board_is_doubted(board, beat)
+    uint64_t beat = shared_load(&leader_state->post.state);
+    return heartbeat_is_fresh(beat, now) && !leader_is_suspected(leader_state, beat)
                ? (enum link)(beat & LINK_MASK)
                : LINK_DOWN;
 }
 
-static inline void board_ring(struct sync_board *board)
+static inline void leader_wake(struct leader_state *leader_state)
 {
-    shared_increment(&board->rings);
-    if (shared_load(&board->is_asleep)) /* (C) */
-        shared_wake(&board->rings);
+    shared_increment(&leader_state->wakeups);
+    if (shared_load(&leader_state->is_asleep)) /* (C) */
+        futex_wake(&leader_state->wakeups);
 }
 
-static inline void board_doubt(struct sync_board *board, uint64_t now)
+static inline void leader_suspect(struct leader_state *leader_state, uint64_t now)
 {
-    shared_store(&board->doubt_ns, now); /* (B) */
-    board_ring(board);
+    shared_store(&leader_state->suspected_ns, now); /* (B) */
+    leader_wake(leader_state);
 }
 
 /* Makes every syncer look again at the post and at the policies. */
-static inline void board_summon(struct sync_board *board)
+static inline void leader_wake_standbys(struct leader_state *leader_state)
 {
-    shared_increment(&board->summons);
-    shared_wake(&board->summons);
-    board_ring(board);
+    shared_increment(&leader_state->standby_wakeups);
+    futex_wake(&leader_state->standby_wakeups);
+    leader_wake(leader_state);
 }
 
 /* `rings` was read before the caller last looked for work. */
-static inline void board_sleep(struct sync_board *board, uint64_t rings, uint64_t most_ns)
+static inline void leader_sleep(struct leader_state *leader_state, uint64_t wakeups,
+                                uint64_t most_ns)
 {
-    shared_store(&board->is_asleep, 1);
-    shared_sleep(&board->rings, rings, most_ns); /* (C) */
-    shared_store(&board->is_asleep, 0);
+    shared_store(&leader_state->is_asleep, 1);
+    futex_wait(&leader_state->wakeups, wakeups, most_ns); /* (C) */
+    shared_store(&leader_state->is_asleep, 0);
 }
 
 /* In these three, `post` is the caller's copy: its tag is the term. */
 
-static inline bool board_take_post(struct sync_board *board, struct pair *post, uint64_t now)
+static inline bool leader_try_acquire(struct leader_state *leader_state, struct pair *post,
+                                      uint64_t now)
 {
-    struct pair seen = pair_load(&board->post);
+    struct pair seen = pair_load(&leader_state->post);
 
     *post = (struct pair){seen.tag + 1, (now & ~(uint64_t)LINK_MASK) | LINK_UNSURE};
-    return !beat_is_fresh(seen.state, now) && pair_swap(&board->post, seen, *post); /* (A) */
+    return !heartbeat_is_fresh(seen.state, now) &&
+           cas128(&leader_state->post, seen, *post); /* (A) */
 }
 
 /* False if the post has been taken. */
-static inline bool board_beat(struct sync_board *board, struct pair *post, enum link link,
-                              uint64_t now)
+static inline bool leader_heartbeat(struct leader_state *leader_state, struct pair *post,
+                                    enum link link, uint64_t now)
 {
     struct pair last = *post;
 
     post->state = (now & ~(uint64_t)LINK_MASK) | link;
-    return pair_swap(&board->post, last, *post); /* (A) */
+    return cas128(&leader_state->post, last, *post); /* (A) */
 }
 
 /* After a failure nobody is summoned, or syncers that all fail would take turns without a pause. */
-static inline void board_resign(struct sync_board *board, struct pair post, bool summons)
+static inline void leader_resign(struct leader_state *leader_state, struct pair post,
+                                 bool standby_wakeups)
 {
-    if (pair_swap(&board->post, post, (struct pair){post.tag, 0}) && summons)
-        board_summon(board);
+    if (cas128(&leader_state->post, post, (struct pair){post.tag, 0}) && standby_wakeups)
+        leader_wake_standbys(leader_state);
 }

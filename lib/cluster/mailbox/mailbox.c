@@ -28,8 +28,10 @@ struct message {
     uint64_t words[MESSAGE_WORDS];
 };
 
-static_assert(sizeof(struct request) < sizeof(struct message), "a request leaves no room to seal");
-static_assert(sizeof(struct answer) < sizeof(struct message), "an answer leaves no room to seal");
+static_assert(sizeof(struct mailbox_request) < sizeof(struct message),
+              "a request leaves no room to seal");
+static_assert(sizeof(struct mailbox_reply) < sizeof(struct message),
+              "an answer leaves no room to seal");
 
 static uint64_t seal_of(struct message message, uint64_t serial)
 {
@@ -62,49 +64,49 @@ static uint64_t tag_of(uint64_t serial, enum phase phase)
     return serial << PHASE_BITS | phase;
 }
 
-static struct exchange_cell *cell_of(const struct exchange *exchange, uint64_t serial)
+static struct mailbox_cell *cell_of(const struct mailbox *mailbox, uint64_t serial)
 {
-    return &exchange->area->cells[serial % EXCHANGE_CELLS];
+    return &mailbox->area->cells[serial % MAILBOX_CELLS];
 }
 
-static bool advance(struct exchange_cell *cell, uint64_t serial, enum phase from, enum phase to)
+static bool advance(struct mailbox_cell *cell, uint64_t serial, enum phase from, enum phase to)
 {
     uint64_t lapses_ns = shared_load(&cell->claim.state);
 
-    return pair_swap(&cell->claim, (struct pair){tag_of(serial, from), lapses_ns},
-                     (struct pair){tag_of(serial, to), lapses_ns}); /* (A) */
+    return cas128(&cell->claim, (struct pair){tag_of(serial, from), lapses_ns},
+                  (struct pair){tag_of(serial, to), lapses_ns}); /* (A) */
 }
 
-static uint64_t claim(const struct exchange *exchange, uint64_t wanted_until)
+static uint64_t claim(const struct mailbox *mailbox, uint64_t wanted_until)
 {
-    uint64_t now = clock_now(&exchange->clock);
+    uint64_t now = clock_now(&mailbox->clock);
 
     for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
-        uint64_t serial = low_bits(shared_increment(&exchange->area->serials) + 1, 64 - PHASE_BITS);
-        struct exchange_cell *cell = cell_of(exchange, serial);
+        uint64_t serial = low_bits(shared_increment(&mailbox->area->serials) + 1, 64 - PHASE_BITS);
+        struct mailbox_cell *cell = cell_of(mailbox, serial);
         struct pair seen = pair_load(&cell->claim);
         struct pair ours = {tag_of(serial, FILLING), max_u64(now, wanted_until) + ANSWER_KEPT_NS};
 
         if ((low_bits(seen.tag, PHASE_BITS) == FREE || seen.state < now) && /* (C) */
-            pair_swap(&cell->claim, seen, ours))
+            cas128(&cell->claim, seen, ours))
             return serial;
     }
     return 0;
 }
 
-uint64_t exchange_post(const struct exchange *exchange, const struct request *request,
-                       uint64_t wanted_until)
+uint64_t mailbox_post(const struct mailbox *mailbox, const struct mailbox_request *request,
+                      uint64_t wanted_until)
 {
-    uint64_t serial = claim(exchange, wanted_until), index = serial % EXCHANGE_CELLS;
-    struct exchange_cell *cell = cell_of(exchange, serial);
+    uint64_t serial = claim(mailbox, wanted_until), index = serial % MAILBOX_CELLS;
+    struct mailbox_cell *cell = cell_of(mailbox, serial);
 
     if (serial == 0)
         return 0;
     write_message(cell->request, serial, request, sizeof *request);
     if (!advance(cell, serial, FILLING, POSTED))
         return 0;
-    shared_set_bits(&exchange->area->posted[index / 64], UINT64_C(1) << index % 64);
-    board_ring(exchange->board);
+    shared_set_bits(&mailbox->area->posted[index / 64], UINT64_C(1) << index % 64);
+    leader_wake(mailbox->leader_state);
     return serial;
 }
 
@@ -113,35 +115,35 @@ static bool is_open(uint64_t tag, uint64_t serial)
     return tag == tag_of(serial, POSTED) || tag == tag_of(serial, TAKEN);
 }
 
-bool exchange_collect(const struct exchange *exchange, uint64_t serial, struct answer *answer)
+bool mailbox_collect(const struct mailbox *mailbox, uint64_t serial, struct mailbox_reply *answer)
 {
-    struct exchange_cell *cell = cell_of(exchange, serial);
+    struct mailbox_cell *cell = cell_of(mailbox, serial);
 
     if (is_open(shared_load(&cell->claim.tag), serial))
         return false;
 
     bool is_whole = read_message(cell->answer, serial, answer, sizeof *answer) &&
-                    answer->verdict <= VERDICT_DENIED;
+                    answer->verdict <= REPLY_DENIED;
     if (!advance(cell, serial, ANSWERED, FREE) || !is_whole)
-        *answer = (struct answer){.verdict = VERDICT_UNREACHABLE};
+        *answer = (struct mailbox_reply){.verdict = REPLY_UNREACHABLE};
     return true;
 }
 
-bool exchange_withdraw(const struct exchange *exchange, uint64_t serial, struct answer *answer)
+bool mailbox_withdraw(const struct mailbox *mailbox, uint64_t serial, struct mailbox_reply *answer)
 {
-    struct exchange_cell *cell = cell_of(exchange, serial);
+    struct mailbox_cell *cell = cell_of(mailbox, serial);
 
     return !advance(cell, serial, POSTED, FREE) && !advance(cell, serial, TAKEN, FREE) && /* (B) */
-           exchange_collect(exchange, serial, answer);
+           mailbox_collect(mailbox, serial, answer);
 }
 
-void exchange_await(const struct exchange *exchange, uint64_t serial, uint64_t most_ns)
+void mailbox_await(const struct mailbox *mailbox, uint64_t serial, uint64_t most_ns)
 {
-    const shared_word *tag = &cell_of(exchange, serial)->claim.tag;
+    const shared_word *tag = &cell_of(mailbox, serial)->claim.tag;
     uint64_t seen = shared_load(tag);
 
     if (is_open(seen, serial))
-        shared_sleep(tag, seen, most_ns);
+        futex_wait(tag, seen, most_ns);
 }
 
 static int compare_serials(const void *a, const void *b)
@@ -150,14 +152,15 @@ static int compare_serials(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-size_t exchange_list(const struct exchange *exchange, bool is_thorough,
-                     uint64_t serials[EXCHANGE_CELLS])
+size_t mailbox_list(const struct mailbox *mailbox, bool is_thorough,
+                    uint64_t serials[MAILBOX_CELLS])
 {
-    struct exchange_area *area = exchange->area;
+    struct mailbox_area *area = mailbox->area;
     size_t count = 0;
 
     for (size_t word = 0; word < COUNT_OF(area->posted); word++) {
-        uint64_t bits = shared_load(&area->posted[word]) ? shared_take(&area->posted[word]) : 0;
+        uint64_t bits =
+            shared_load(&area->posted[word]) ? shared_fetch_and_clear(&area->posted[word]) : 0;
         for (bits = is_thorough ? UINT64_MAX : bits; bits != 0; bits &= bits - 1) {
             uint64_t tag =
                 shared_load(&area->cells[word * 64 + (size_t)__builtin_ctzll(bits)].claim.tag);
@@ -169,33 +172,34 @@ size_t exchange_list(const struct exchange *exchange, bool is_thorough,
     return count;
 }
 
-bool exchange_take(const struct exchange *exchange, uint64_t serial, struct request *request)
+bool mailbox_take(const struct mailbox *mailbox, uint64_t serial, struct mailbox_request *request)
 {
-    struct exchange_cell *cell = cell_of(exchange, serial);
+    struct mailbox_cell *cell = cell_of(mailbox, serial);
     if (shared_load(&cell->claim.tag) != tag_of(serial, POSTED))
         return false;
 
-    bool is_whole = read_message(cell->request, serial, request, sizeof *request) &&
-                    request->purpose <= PURPOSE_UNDO;
+    bool is_whole =
+        read_message(cell->request, serial, request, sizeof *request) && request->op <= SYNC_UNDO;
 
     return advance(cell, serial, POSTED, is_whole && request_is_awaited(request) ? TAKEN : FREE) &&
            is_whole;
 }
 
-bool exchange_is_wanted(const struct exchange *exchange, uint64_t serial)
+bool mailbox_is_wanted(const struct mailbox *mailbox, uint64_t serial)
 {
-    return shared_load(&cell_of(exchange, serial)->claim.tag) == tag_of(serial, TAKEN);
+    return shared_load(&cell_of(mailbox, serial)->claim.tag) == tag_of(serial, TAKEN);
 }
 
-bool exchange_answer(const struct exchange *exchange, uint64_t serial, const struct answer *answer)
+bool mailbox_answer(const struct mailbox *mailbox, uint64_t serial,
+                    const struct mailbox_reply *answer)
 {
-    struct exchange_cell *cell = cell_of(exchange, serial);
+    struct mailbox_cell *cell = cell_of(mailbox, serial);
 
-    if (!exchange_is_wanted(exchange, serial))
+    if (!mailbox_is_wanted(mailbox, serial))
         return false;
     write_message(cell->answer, serial, answer, sizeof *answer);
     if (!advance(cell, serial, TAKEN, ANSWERED)) /* (B) */
         return false;
-    shared_wake(&cell->claim.tag);
+    futex_wake(&cell->claim.tag);
     return true;
 }

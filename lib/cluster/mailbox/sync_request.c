@@ -6,81 +6,82 @@
 /* About a round trip on one machine. */
 #define PAUSE_MIN_NS (100 * NS_PER_US)
 
-bool errand_send(struct errand *errand, const struct exchange *exchange, uint64_t timeout_ns)
+bool sync_request_send(struct sync_request *sync_request, const struct mailbox *mailbox,
+                       uint64_t timeout_ns)
 {
-    uint64_t now = clock_now(&exchange->clock);
-    uint64_t patience_ns =
-        subtract_or_zero(timeout_ns - min_u64(timeout_ns / 16, WAKING_MAX_NS), errand->waited_ns);
+    uint64_t now = clock_now(&mailbox->clock);
+    uint64_t left_ns = subtract_or_zero(timeout_ns - min_u64(timeout_ns / 16, WAKING_MAX_NS),
+                                        sync_request->waited_ns);
 
-    if (patience_ns == 0 || board_link(exchange->board, now) == LINK_DOWN)
+    if (left_ns == 0 || leader_link(mailbox->leader_state, now) == LINK_DOWN)
         return false;
-    errand->exchange = exchange;
-    errand->sent_ns = now;
-    errand->deadline_ns = now + patience_ns;
-    errand->serial = exchange_post(exchange, &errand->request, errand->deadline_ns);
-    return errand->serial != 0;
+    sync_request->mailbox = mailbox;
+    sync_request->sent_ns = now;
+    sync_request->deadline_ns = now + left_ns;
+    sync_request->serial = mailbox_post(mailbox, &sync_request->request, sync_request->deadline_ns);
+    return sync_request->serial != 0;
 }
 
-static void finish(struct errand *errand, const struct answer *answer)
+static void finish(struct sync_request *sync_request, const struct mailbox_reply *answer)
 {
     bool is_answered = answer->answered_ns != 0;
 
-    errand->serial = 0;
-    errand->request.charged_us = answer->charged_us;
-    errand->waited_ns +=
-        subtract_or_zero(is_answered ? answer->answered_ns : errand->deadline_ns, errand->sent_ns);
+    sync_request->serial = 0;
+    sync_request->request.charged_us = answer->charged_us;
+    sync_request->waited_ns += subtract_or_zero(
+        is_answered ? answer->answered_ns : sync_request->deadline_ns, sync_request->sent_ns);
 }
 
-bool errand_collect(struct errand *errand, struct answer *answer)
+bool sync_request_collect(struct sync_request *sync_request, struct mailbox_reply *answer)
 {
-    const struct exchange *exchange = errand->exchange;
+    const struct mailbox *mailbox = sync_request->mailbox;
 
-    if (!exchange_collect(exchange, errand->serial, answer)) {
-        uint64_t now = clock_now(&exchange->clock);
-        if (now < errand->deadline_ns)
+    if (!mailbox_collect(mailbox, sync_request->serial, answer)) {
+        uint64_t now = clock_now(&mailbox->clock);
+        if (now < sync_request->deadline_ns)
             return false;
-        if (!exchange_withdraw(exchange, errand->serial, answer)) {
-            *answer = (struct answer){.verdict = VERDICT_UNREACHABLE};
-            board_doubt(exchange->board, now);
+        if (!mailbox_withdraw(mailbox, sync_request->serial, answer)) {
+            *answer = (struct mailbox_reply){.verdict = REPLY_UNREACHABLE};
+            leader_suspect(mailbox->leader_state, now);
         }
     }
-    finish(errand, answer);
+    finish(sync_request, answer);
     return true;
 }
 
-void errand_await(const struct errand *errand)
+void sync_request_await(const struct sync_request *sync_request)
 {
-    uint64_t now = clock_now(&errand->exchange->clock);
+    uint64_t now = clock_now(&sync_request->mailbox->clock);
 
-    exchange_await(errand->exchange, errand->serial, subtract_or_zero(errand->deadline_ns, now));
+    mailbox_await(sync_request->mailbox, sync_request->serial,
+                  subtract_or_zero(sync_request->deadline_ns, now));
 }
 
-uint64_t errand_pause_ns(const struct errand *errand)
+uint64_t sync_request_pause_ns(const struct sync_request *sync_request)
 {
-    uint64_t now = clock_now(&errand->exchange->clock);
-    uint64_t pause = max_u64(subtract_or_zero(now, errand->sent_ns) / 2, PAUSE_MIN_NS);
+    uint64_t now = clock_now(&sync_request->mailbox->clock);
+    uint64_t pause = max_u64(subtract_or_zero(now, sync_request->sent_ns) / 2, PAUSE_MIN_NS);
 
-    return max_u64(min_u64(pause, subtract_or_zero(errand->deadline_ns, now)), 1);
+    return max_u64(min_u64(pause, subtract_or_zero(sync_request->deadline_ns, now)), 1);
 }
 
-void errand_undo(const struct errand *errand)
+void sync_request_undo(const struct sync_request *sync_request)
 {
-    struct request undo = errand->request;
+    struct mailbox_request undo = sync_request->request;
 
-    undo.purpose = PURPOSE_UNDO;
-    exchange_post(errand->exchange, &undo, 0);
+    undo.op = SYNC_UNDO;
+    mailbox_post(sync_request->mailbox, &undo, 0);
 }
 
-void errand_cancel(struct errand *errand)
+void sync_request_cancel(struct sync_request *sync_request)
 {
-    struct answer answer = {0};
+    struct mailbox_reply answer = {0};
 
-    if (errand->serial == 0)
+    if (sync_request->serial == 0)
         return;
 
-    bool was_answered = exchange_withdraw(errand->exchange, errand->serial, &answer);
-    finish(errand, &answer);
-    if (was_answered && answer.verdict == VERDICT_ADMITTED &&
-        errand->request.purpose == PURPOSE_CHECK)
-        errand_undo(errand);
+    bool was_answered = mailbox_withdraw(sync_request->mailbox, sync_request->serial, &answer);
+    finish(sync_request, &answer);
+    if (was_answered && answer.verdict == REPLY_ADMITTED && sync_request->request.op == SYNC_CHECK)
+        sync_request_undo(sync_request);
 }

@@ -84,15 +84,14 @@ static void tend(struct redis_client *client)
 
 /* Returns a time by which nothing had come that `polled` does not show. The clock after the poll is
  * no such time: the thread may have been stopped in between. */
-static uint64_t poll_sockets(struct redis_client *client, size_t node_count, uint64_t patience_ns)
+static uint64_t poll_sockets(struct redis_client *client, size_t node_count, uint64_t timeout_ns)
 {
     client->polled[0] = connection_poll_entry(&client->scout.connection);
     for (size_t i = 0; i < node_count; i++)
         client->polled[1 + i] = connection_poll_entry(&client->topology.nodes[i]->connection);
 
     uint64_t start_ns = clock_steady(0);
-    uint64_t wait_ns =
-        min_u64(patience_ns, subtract_or_zero(redis_client_due_ns(client), start_ns));
+    uint64_t wait_ns = min_u64(timeout_ns, subtract_or_zero(redis_client_due_ns(client), start_ns));
     struct timespec wait = timespec_of(wait_ns);
     int ready = ppoll(client->polled, 1 + node_count, &wait, NULL);
 
@@ -100,7 +99,7 @@ static uint64_t poll_sockets(struct redis_client *client, size_t node_count, uin
     return ready == 0 ? start_ns + wait_ns : start_ns;
 }
 
-void redis_client_work(struct redis_client *client, uint64_t patience_ns)
+void redis_client_work(struct redis_client *client, uint64_t timeout_ns)
 {
     struct topology *topology = &client->topology;
 
@@ -109,7 +108,7 @@ void redis_client_work(struct redis_client *client, uint64_t patience_ns)
 
     /* Replies can add nodes, at the end; only topology_tend removes any. */
     size_t node_count = topology->node_count;
-    uint64_t polled_ns = poll_sockets(client, node_count, client->has_news ? 0 : patience_ns);
+    uint64_t polled_ns = poll_sockets(client, node_count, client->has_news ? 0 : timeout_ns);
     for (size_t i = 0; i < node_count; i++) {
         if (client->polled[1 + i].revents)
             node_receive(topology->nodes[i]);

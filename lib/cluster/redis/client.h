@@ -79,9 +79,9 @@ void redis_client_free(struct redis_client *client);
  * run in the order sent, unless they are redirected or the script has to be loaded. */
 bool redis_client_send(struct redis_client *client, struct redis_call *call);
 
-/* Writes what is queued, waits up to `patience_ns` for something to happen, and deals with all that
+/* Writes what is queued, waits up to `timeout_ns` for something to happen, and deals with all that
  * has or is due. Only looking up a host's name can block it for longer. */
-void redis_client_work(struct redis_client *client, uint64_t patience_ns);
+void redis_client_work(struct redis_client *client, uint64_t timeout_ns);
 
 /* Whether it is waiting on a socket: to connect, to write or for an answer. */
 bool redis_client_is_busy(const struct redis_client *client);

@@ -111,7 +111,7 @@ static bool set_out(struct redis_client *client)
     scout->state = SCOUT_CONNECTING;
     scout->is_doubted = scout->is_hurried = false;
     scout->asked_ns = client->now_ns = clock_steady(0);
-    scout->due_ns = scout->asked_ns + connect_patience_ns(client);
+    scout->due_ns = scout->asked_ns + connect_timeout_ns(client);
     return is_started;
 }
 
@@ -126,7 +126,7 @@ void scout_tend(struct redis_client *client)
     if (scout->state == SCOUT_CONNECTING && connection_is_ready(&scout->connection)) {
         (asks_sentinels(client) ? sentinel_ask : cluster_ask)(client);
         scout->state = SCOUT_ASKING;
-        scout->due_ns = client->now_ns + connect_patience_ns(client);
+        scout->due_ns = client->now_ns + connect_timeout_ns(client);
     }
     if (!connection_flush(&scout->connection))
         miss(client);

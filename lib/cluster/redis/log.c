@@ -36,7 +36,7 @@ static void note_with_cause(struct redis_client *client, const char *kind,
     if (address->port != 0)
         snprintf(port, sizeof port, ":%u", address->port);
     snprintf(message, sizeof message, "%s at %s%s%s%s %s%s", kind, is_ipv6 ? "[" : "",
-             show_path(address->host).text, is_ipv6 ? "]" : "", port, what, cause);
+             format_path(address->host).text, is_ipv6 ? "]" : "", port, what, cause);
     note(client, message);
 }
 

@@ -260,12 +260,12 @@ static bool accept_replies(struct node *node)
 
 void node_receive(struct node *node)
 {
-    bool is_sound = connection_wake(&node->connection) && accept_replies(node);
+    bool is_consistent = connection_wake(&node->connection) && accept_replies(node);
 
-    if (node->is_condemned && (!is_sound || !node->sent.first)) {
+    if (node->is_condemned && (!is_consistent || !node->sent.first)) {
         disconnect(node);
         back_off(node);
-    } else if (!is_sound) {
+    } else if (!is_consistent) {
         drop(node);
     }
 }
@@ -287,7 +287,7 @@ static uint64_t connection_deadline_ns(const struct node *node)
     if (connection_is_closed(&node->connection))
         return NOT_DUE;
     if (!connection_is_ready(&node->connection))
-        return node->opened_ns + connect_patience_ns(node->client);
+        return node->opened_ns + connect_timeout_ns(node->client);
     if (!oldest || oldest == node->unwritten)
         return NOT_DUE;
     return oldest->own.sent_ns + max_u64(NS_PER_SECOND, 4 * node->client->settings.timeout_ns);

@@ -38,7 +38,7 @@ static bool fetch_from_file(struct password *password, const char *path, ratemap
                   : accept_password(password, (struct span){bytes, (size_t)length}) ||
                         fail(fault, RATEMAP_ERR_CONFIG,
                              "%s must hold a password on one line, in UTF-8, of 1 to %d bytes",
-                             show_path(path).text, PASSWORD_MAX);
+                             format_path(path).text, PASSWORD_MAX);
 
     if (fd >= 0)
         close(fd);

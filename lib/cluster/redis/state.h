@@ -37,7 +37,7 @@ struct redis_client {
 };
 
 /* How long connecting and logging in may take. */
-static inline uint64_t connect_patience_ns(const struct redis_client *client)
+static inline uint64_t connect_timeout_ns(const struct redis_client *client)
 {
     return max_u64(NS_PER_SECOND, client->settings.timeout_ns);
 }
@@ -47,7 +47,7 @@ static inline uint64_t backoff_ns(struct redis_client *client, unsigned failures
 {
     uint64_t most = min_u64(25 * NS_PER_MS << min_u64(failures, 6), NS_PER_SECOND);
 
-    return most - multiply_high(scatter(++client->jitter_seed), most / 2);
+    return most - multiply_high(fibonacci_hash(++client->jitter_seed), most / 2);
 }
 
 static inline void end_call(struct redis_client *client, struct redis_call *call,

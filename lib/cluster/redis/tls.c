@@ -27,7 +27,7 @@ static bool fail_to_load(ratemap_error *fault, const char *key, const char *path
     if (access(path, R_OK) != 0)
         return fail_errno(fault, "read", path);
     return fail(fault, RATEMAP_ERR_CONFIG, "cannot use %s as %s (%s); it must be unencrypted PEM",
-                show_path(path).text, key, reason);
+                format_path(path).text, key, reason);
 }
 
 /* OpenSSL would otherwise ask on the terminal. */

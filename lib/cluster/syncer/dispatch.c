@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-#include "counters/counters.h"
 #include "cluster/check/from_lease.h"
+#include "counters/counters.h"
 
 /* Many keys may fall due at once. Their calls must not make a waiting request miss its timeout. */
 #define REVIEWS_OUT_MAX   128
@@ -17,35 +17,35 @@ struct job {
     struct desk *desk;
     struct tenant *tenant;
     struct job *next;
-    struct request request;
+    struct mailbox_request request;
     uint64_t serial; /* 0 if nobody is waiting for it, or is any more */
     bool is_stalled;
     struct order order;
     uint64_t sent_ns;
 };
 
-static const struct exchange *exchange_of(const struct desk *desk)
+static const struct mailbox *mailbox_of(const struct desk *desk)
 {
-    return &desk->books.map->exchange;
+    return &desk->books.map->mailbox;
 }
 
 static uint64_t now_of(const struct desk *desk)
 {
-    return clock_now(&exchange_of(desk)->clock);
+    return clock_now(&mailbox_of(desk)->clock);
 }
 
-static bool deliver(struct job *job, struct answer answer)
+static bool deliver(struct job *job, struct mailbox_reply answer)
 {
     uint64_t serial = job->serial;
 
     job->serial = 0;
     answer.answered_ns = now_of(job->desk);
-    return serial != 0 && exchange_answer(exchange_of(job->desk), serial, &answer);
+    return serial != 0 && mailbox_answer(mailbox_of(job->desk), serial, &answer);
 }
 
 static void give_up(struct job *job)
 {
-    deliver(job, (struct answer){.verdict = VERDICT_UNREACHABLE});
+    deliver(job, (struct mailbox_reply){.verdict = REPLY_UNREACHABLE});
     free(job);
 }
 
@@ -57,14 +57,13 @@ static void rehouse(struct job *job)
 }
 
 /* A check that was admitted too late for its caller is taken back. */
-static void finish(struct job *job, struct answer answer)
+static void finish(struct job *job, struct mailbox_reply answer)
 {
-    if (deliver(job, answer) || answer.verdict != VERDICT_ADMITTED ||
-        job->request.purpose != PURPOSE_CHECK) {
+    if (deliver(job, answer) || answer.verdict != REPLY_ADMITTED || job->request.op != SYNC_CHECK) {
         free(job);
         return;
     }
-    job->request.purpose = PURPOSE_UNDO;
+    job->request.op = SYNC_UNDO;
     job->request.charged_us = answer.charged_us;
     job->is_stalled = false;
     rehouse(job);
@@ -103,7 +102,7 @@ static void stall(struct redis_call *call)
     struct job *job = (struct job *)call;
 
     job->is_stalled = true;
-    deliver(job, (struct answer){.verdict = VERDICT_UNREACHABLE});
+    deliver(job, (struct mailbox_reply){.verdict = REPLY_UNREACHABLE});
     for (struct job *queued; job->tenant && (queued = dequeue(job->tenant));)
         give_up(queued);
 }
@@ -113,7 +112,7 @@ static void count_reply(const struct job *job, const struct reply *reply)
     const struct account *account = books_account(&job->desk->books, job->request.policy);
     struct policy_block *block = account ? account->view->block : NULL;
 
-    histogram_add(&exchange_of(job->desk)->board->latency, now_of(job->desk) - job->sent_ns);
+    histogram_add(&mailbox_of(job->desk)->leader_state->latency, now_of(job->desk) - job->sent_ns);
     if (!block)
         return;
     if (reply->granted > 0) {
@@ -123,7 +122,7 @@ static void count_reply(const struct job *job, const struct reply *reply)
     if (job->order.returned > 0)
         shared_add(&block->leases.returned_milli, (uint64_t)job->order.returned);
     if (reply->spare_before >= (int64_t)THOUSAND && reply->spare < (int64_t)THOUSAND)
-        shared_increment(&counters_here(block)->ran_dry);
+        shared_increment(&counters_for_cpu(block)->ran_dry);
 }
 
 static void release(struct desk *desk, struct tenant *tenant)
@@ -142,7 +141,7 @@ static void end(struct redis_call *call, enum redis_ending ending)
     struct reply reply;
     bool is_answered = ending == REDIS_ANSWERED && wire_reply(call, &job->order, &reply);
 
-    desk->reviews_out -= job->request.purpose == PURPOSE_LEASE;
+    desk->reviews_out -= job->request.op == SYNC_LEASE;
     if (is_answered) {
         count_reply(job, &reply);
         if (tenant)
@@ -150,7 +149,7 @@ static void end(struct redis_call *call, enum redis_ending ending)
         finish(job, answer_of_reply(&job->order, &reply));
     } else {
         if (ending == REDIS_ANSWERED)
-            shared_increment(&exchange_of(desk)->board->errors);
+            shared_increment(&mailbox_of(desk)->leader_state->errors);
         if (tenant)
             holding_unanswered(&tenant->holding);
         stall(call);
@@ -179,8 +178,8 @@ static void send_job(struct job *job, const struct account *account, struct tena
         return;
     }
 
-    shared_increment(&exchange_of(desk)->board->calls);
-    desk->reviews_out += job->request.purpose == PURPOSE_LEASE;
+    shared_increment(&mailbox_of(desk)->leader_state->calls);
+    desk->reviews_out += job->request.op == SYNC_LEASE;
     if (tenant) {
         tenant->job = job;
         agenda_move(&desk->books.agenda, tenant, UINT64_MAX);
@@ -189,31 +188,31 @@ static void send_job(struct job *job, const struct account *account, struct tena
 
 static void write_order(struct job *job, const struct account *account)
 {
-    job->order =
-        order_for(&account->view->quota, (enum purpose)job->request.purpose, job->request.cost);
+    job->order = order_for(&account->view->quota, (enum sync_op)job->request.op, job->request.cost);
     job->order.charged_us = (int64_t)job->request.charged_us;
 }
 
 static bool serve_from_lease(struct job *job, struct tenant *tenant)
 {
     const struct view *view = tenant->account->view;
-    struct sighting seen;
+    struct lease_snapshot seen;
     ratemap_decision decision;
-    enum draw draw = holding_draw(&tenant->holding, (enum purpose)job->request.purpose,
-                                  job->request.cost, &seen);
+    enum spend_result draw =
+        holding_draw(&tenant->holding, (enum sync_op)job->request.op, job->request.cost, &seen);
 
-    if (draw == DRAW_UNKNOWN)
+    if (draw == SPEND_UNKNOWN)
         return false;
-    leased_explain(view, seen, job->request.cost, draw == DRAW_SPENT, &decision);
-    finish(job, answer_of_decision(
-                    &decision, lease_mirror(view->algorithm, &view->quota, seen).now / NS_PER_US));
+    lease_fill_decision(view, seen, job->request.cost, draw == SPEND_OK, &decision);
+    finish(job, answer_of_decision(&decision,
+                                   lease_global_estimate(view->algorithm, &view->quota, seen).now /
+                                       NS_PER_US));
     return true;
 }
 
 static void serve_queue(struct desk *desk, struct tenant *tenant)
 {
     for (struct job *job; !tenant->job && (job = dequeue(tenant));) {
-        if (job->serial != 0 && !exchange_is_wanted(exchange_of(desk), job->serial)) {
+        if (job->serial != 0 && !mailbox_is_wanted(mailbox_of(desk), job->serial)) {
             free(job);
             continue;
         }
@@ -230,7 +229,8 @@ static void serve_queue(struct desk *desk, struct tenant *tenant)
     }
 }
 
-static void heed_notice(struct desk *desk, struct tenant *tenant, const struct request *request)
+static void heed_notice(struct desk *desk, struct tenant *tenant,
+                        const struct mailbox_request *request)
 {
     tenant->holding.demand.step = request->cost;
     if (!tenant->job)
@@ -240,14 +240,14 @@ static void heed_notice(struct desk *desk, struct tenant *tenant, const struct r
 static void route(struct job *job)
 {
     struct desk *desk = job->desk;
-    const struct request *request = &job->request;
+    const struct mailbox_request *request = &job->request;
     struct account *account = books_account(&desk->books, request->policy);
-    bool spends = request->purpose == PURPOSE_CHECK || request->purpose == PURPOSE_CHARGE;
+    bool spends = request->op == SYNC_CHECK || request->op == SYNC_CHARGE;
     struct tenant *tenant = account ? books_tenant(&desk->books, account, request, spends) : NULL;
 
-    if (request->purpose == PURPOSE_LEASE && tenant && request->cost > 0)
+    if (request->op == SYNC_LEASE && tenant && request->cost > 0)
         heed_notice(desk, tenant, request);
-    if (request->purpose == PURPOSE_LEASE || !account ||
+    if (request->op == SYNC_LEASE || !account ||
         (tenant && tenant->job && tenant->job->is_stalled)) {
         give_up(job);
     } else if (tenant) {
@@ -272,9 +272,9 @@ void desk_take(struct desk *desk, const uint64_t *serials, size_t count)
 {
     route_homeless(desk);
     for (size_t i = 0; i < count; i++) {
-        struct request request;
+        struct mailbox_request request;
         struct job *job =
-            exchange_take(exchange_of(desk), serials[i], &request) ? malloc(sizeof *job) : NULL;
+            mailbox_take(mailbox_of(desk), serials[i], &request) ? malloc(sizeof *job) : NULL;
         if (!job)
             continue;
 
@@ -294,8 +294,8 @@ static bool review(struct desk *desk, struct tenant *tenant)
     enum next_step next = holding_review(&tenant->holding, &job->order);
     if (next == NEXT_SEND) {
         job->desk = desk;
-        job->request = (struct request){tenant->account->view->block_offset, PURPOSE_LEASE,
-                                        .name = tenant->name};
+        job->request = (struct mailbox_request){tenant->account->view->block_offset, SYNC_LEASE,
+                                                .name = tenant->name};
         send_job(job, tenant->account, tenant);
         return true;
     }

@@ -3,8 +3,8 @@
 #include "admin/count_keys.h"
 #include "cluster/lease/lease.h"
 
-#define RECALL_PATIENCE_NS (500 * NS_PER_MS)
-#define RECALL_LASTS_NS    (5 * NS_PER_SECOND)
+#define RECALL_TIMEOUT_NS (500 * NS_PER_MS)
+#define RECALL_LASTS_NS   (5 * NS_PER_SECOND)
 
 static bool loses_its_leases(const struct catalog_entry *live, const struct catalog *next)
 {
@@ -23,39 +23,39 @@ static void await_settlement(const struct view *view, uint64_t deadline)
 {
     uint64_t now, unsettled;
 
-    while ((now = clock_now(&view->timeline.clock)) < deadline &&
-           board_link(view->exchange->board, now) != LINK_DOWN &&
-           scan_count(view, is_unsettled, &unsettled) && unsettled > 0)
+    while ((now = clock_now(&view->policy_clock.clock)) < deadline &&
+           leader_link(view->mailbox->leader_state, now) != LINK_DOWN &&
+           count_keys(view, is_unsettled, &unsettled) && unsettled > 0)
         nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
 }
 
-void recall_begin(ratemap *map, const struct catalog *next)
+void drain_leases_begin(ratemap *map, const struct catalog *next)
 {
-    struct snapshot *snapshot = map_pin(map);
-    const struct catalog *live = snapshot->edition.catalog;
-    uint64_t now = live->exchange_offset != 0 ? clock_now(&map->region.clock) : 0;
+    struct region_view *region_view = map_pin(map);
+    const struct catalog *live = region_view->revision.catalog;
+    uint64_t now = live->mailbox_offset != 0 ? clock_now(&map->region.clock) : 0;
 
     for (uint64_t i = 0; i < live->count; i++) {
         if (loses_its_leases(&live->entries[i], next)) {
-            shared_store(&snapshot->views[i].block->leases.recalled_until_ns,
+            shared_store(&region_view->views[i].block->leases.drain_until_ns,
                          now + RECALL_LASTS_NS);
-            board_summon(&map->region.header->board);
+            leader_wake_standbys(&map->region.header->leader_state);
         }
     }
     for (uint64_t i = 0; i < live->count; i++) {
         if (loses_its_leases(&live->entries[i], next))
-            await_settlement(&snapshot->views[i], now + RECALL_PATIENCE_NS);
+            await_settlement(&region_view->views[i], now + RECALL_TIMEOUT_NS);
     }
-    map_unpin(map, snapshot);
+    map_unpin(map, region_view);
 }
 
-void recall_end(ratemap *map)
+void drain_leases_end(ratemap *map)
 {
-    struct snapshot *snapshot = map_pin(map);
+    struct region_view *region_view = map_pin(map);
 
-    for (uint64_t i = 0; i < snapshot->edition.catalog->count; i++) {
-        if (snapshot->views[i].local)
-            shared_store(&snapshot->views[i].block->leases.recalled_until_ns, 0);
+    for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
+        if (region_view->views[i].local)
+            shared_store(&region_view->views[i].block->leases.drain_until_ns, 0);
     }
-    map_unpin(map, snapshot);
+    map_unpin(map, region_view);
 }

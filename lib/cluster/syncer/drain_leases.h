@@ -5,7 +5,7 @@
 
 /* Has the syncer give them back and take no more, and waits a moment for that. What is still out
  * afterwards is lost. */
-void recall_begin(ratemap *map, const struct catalog *next);
+void drain_leases_begin(ratemap *map, const struct catalog *next);
 
 /* Lets leasing go on. If the caller dies first, that happens by itself in a few seconds. */
-void recall_end(ratemap *map);
+void drain_leases_end(ratemap *map);

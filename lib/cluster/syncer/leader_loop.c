@@ -18,17 +18,17 @@
 
 struct term {
     struct syncer *syncer;
-    struct sync_board *board;
+    struct leader_state *leader_state;
     struct pair post;
     struct desk desk;
     struct redis_settings settings;
     bool is_astray; /* the region has other settings */
     uint64_t reread_ns;
-    uint64_t summons;
+    uint64_t standby_wakeups;
     uint64_t connected_ns;
     uint64_t swept_ns;
     uint64_t leaves_ns; /* 0 until it is told to stop */
-    uint64_t serials[EXCHANGE_CELLS];
+    uint64_t serials[MAILBOX_CELLS];
 };
 
 static uint64_t now_of(const struct term *term)
@@ -39,7 +39,7 @@ static uint64_t now_of(const struct term *term)
 static bool read_settings(const ratemap *map, const struct catalog *catalog,
                           struct redis_settings *settings, ratemap_error *error)
 {
-    if (!redis_origin_read(&map->redis_origin, catalog->redis_checksum, settings))
+    if (!redis_config_read(&map->redis_config, catalog->redis_checksum, settings))
         return fail(
             error, RATEMAP_ERR_CONFIG,
             "the region has cluster policies, but this process's policy file has no [redis]");
@@ -51,14 +51,14 @@ bool term_is_possible(struct syncer *syncer)
 {
     struct redis_settings settings;
     ratemap_error error = {0};
-    bool is_possible = map_follow(syncer->map, &error);
+    bool is_possible = map_refresh(syncer->map, &error);
 
     if (is_possible) {
-        struct snapshot *snapshot = map_pin(syncer->map);
-        const struct catalog *catalog = snapshot->edition.catalog;
+        struct region_view *region_view = map_pin(syncer->map);
+        const struct catalog *catalog = region_view->revision.catalog;
         is_possible =
             catalog_has_cluster(catalog) && read_settings(syncer->map, catalog, &settings, &error);
-        map_unpin(syncer->map, snapshot);
+        map_unpin(syncer->map, region_view);
     }
     if (!is_possible && error.code != 0 && error.code != RATEMAP_ERR_DESTROYED)
         syncer_complain(syncer, &error);
@@ -72,12 +72,12 @@ static void note(void *term, const char *message)
 
 static void count_error(void *term)
 {
-    shared_increment(&((struct term *)term)->board->errors);
+    shared_increment(&((struct term *)term)->leader_state->errors);
 }
 
 static void count_reconnect(void *term)
 {
-    shared_increment(&((struct term *)term)->board->reconnects);
+    shared_increment(&((struct term *)term)->leader_state->reconnects);
 }
 
 static void disconnect(struct term *term)
@@ -106,7 +106,7 @@ static bool connect_anew(struct term *term, const struct redis_settings *setting
 /* Also while Redis is down, as the password in the file may have been put right. */
 static bool follow_settings(struct term *term, bool has_news, ratemap_error *error)
 {
-    const struct catalog *catalog = term->desk.books.snapshot->edition.catalog;
+    const struct catalog *catalog = term->desk.books.region_view->revision.catalog;
     uint64_t now = now_of(term);
     struct redis_settings settings;
 
@@ -130,16 +130,16 @@ static bool follow_settings(struct term *term, bool has_news, ratemap_error *err
 static bool follow(struct term *term)
 {
     struct books *books = &term->desk.books;
-    uint64_t summons = shared_load(&term->board->summons);
+    uint64_t standby_wakeups = shared_load(&term->leader_state->standby_wakeups);
     uint64_t generation =
-        books->snapshot ? books->snapshot->edition.generation : GENERATION_DESTROYED;
+        books->region_view ? books->region_view->revision.generation : GENERATION_DESTROYED;
     ratemap_error error = {0};
-    bool ok = map_follow(books->map, &error) &&
+    bool ok = map_refresh(books->map, &error) &&
               (books_follow(books) || fail_out_of_memory(&error)) && books->count > 0;
-    bool has_news =
-        ok && (summons != term->summons || generation != books->snapshot->edition.generation);
+    bool has_news = ok && (standby_wakeups != term->standby_wakeups ||
+                           generation != books->region_view->revision.generation);
 
-    term->summons = summons;
+    term->standby_wakeups = standby_wakeups;
     if (has_news)
         term->swept_ns = 0; /* it may be a recall */
     ok = ok && follow_settings(term, has_news, &error);
@@ -170,10 +170,10 @@ static bool beat(struct term *term, uint64_t now)
     enum link link = link_of(term, now);
     uint64_t last = term->post.state;
 
-    if (link == (last & LINK_MASK) && now < last + BEAT_INTERVAL_NS &&
-        !board_is_doubted(term->board, last))
-        return shared_load(&term->board->post.tag) == term->post.tag;
-    return board_beat(term->board, &term->post, link, now);
+    if (link == (last & LINK_MASK) && now < last + HEARTBEAT_INTERVAL_NS &&
+        !leader_is_suspected(term->leader_state, last))
+        return shared_load(&term->leader_state->post.tag) == term->post.tag;
+    return leader_heartbeat(term->leader_state, &term->post, link, now);
 }
 
 static bool has_wound_up(struct term *term, uint64_t due_ns, uint64_t now)
@@ -187,13 +187,14 @@ static bool has_wound_up(struct term *term, uint64_t due_ns, uint64_t now)
                                     (due_ns > now && !redis_client_is_busy(term->desk.client)));
 }
 
-static void wait_for_work(struct term *term, uint64_t rings, uint64_t due_ns)
+static void wait_for_work(struct term *term, uint64_t wakeups, uint64_t due_ns)
 {
     struct redis_client *client = term->desk.client;
     uint64_t now = now_of(term);
-    uint64_t pause_ns = subtract_or_zero(min_u64(due_ns, term->post.state + BEAT_INTERVAL_NS), now);
+    uint64_t pause_ns =
+        subtract_or_zero(min_u64(due_ns, term->post.state + HEARTBEAT_INTERVAL_NS), now);
 
-    if (term->leaves_ns != 0 || rings != shared_load(&term->board->rings))
+    if (term->leaves_ns != 0 || wakeups != shared_load(&term->leader_state->wakeups))
         pause_ns = redis_client_is_busy(client) && term->leaves_ns != 0 ? SLICE_NS : 0;
     if (redis_client_is_busy(client)) {
         redis_client_work(
@@ -203,16 +204,17 @@ static void wait_for_work(struct term *term, uint64_t rings, uint64_t due_ns)
 
     pause_ns = min_u64(pause_ns, subtract_or_zero(redis_client_due_ns(client), clock_steady(0)));
     if (pause_ns > 0)
-        board_sleep(term->board, rings, pause_ns);
-    if (rings == shared_load(&term->board->rings) || redis_client_due_ns(client) <= clock_steady(0))
+        leader_sleep(term->leader_state, wakeups, pause_ns);
+    if (wakeups == shared_load(&term->leader_state->wakeups) ||
+        redis_client_due_ns(client) <= clock_steady(0))
         redis_client_work(client, 0);
 }
 
 /* Requests are listed before the policies are followed, so that none is newer than they are. */
 static bool work_once(struct term *term, bool is_first)
 {
-    uint64_t rings = shared_load(&term->board->rings), due_ns = UINT64_MAX;
-    size_t count = exchange_list(&term->syncer->map->exchange, is_first, term->serials);
+    uint64_t wakeups = shared_load(&term->leader_state->wakeups), due_ns = UINT64_MAX;
+    size_t count = mailbox_list(&term->syncer->map->mailbox, is_first, term->serials);
 
     if (!follow(term) || !beat(term, now_of(term)))
         return false;
@@ -221,7 +223,7 @@ static bool work_once(struct term *term, bool is_first)
     desk_take(&term->desk, term->serials, count);
 
     uint64_t now = now_of(term);
-    if (now >= term->swept_ns + BEAT_INTERVAL_NS && term->leaves_ns == 0) {
+    if (now >= term->swept_ns + HEARTBEAT_INTERVAL_NS && term->leaves_ns == 0) {
         term->swept_ns = now;
         books_sweep(&term->desk.books);
         books_heed_recalls(&term->desk.books, false, now);
@@ -230,29 +232,29 @@ static bool work_once(struct term *term, bool is_first)
         due_ns = desk_review(&term->desk, now);
     if (has_wound_up(term, due_ns, now))
         return false;
-    wait_for_work(term, rings, due_ns);
+    wait_for_work(term, wakeups, due_ns);
     return true;
 }
 
 /* Each term reports under a number of its own, so it need not know how far the last had got. */
 void term_serve(struct syncer *syncer, struct pair post)
 {
-    struct sync_board *board = &syncer->map->region.header->board;
+    struct leader_state *leader_state = &syncer->map->region.header->leader_state;
     struct term *term = calloc(1, sizeof *term);
     uint64_t host;
 
     if (term && getentropy(&host, sizeof host) == 0) {
         term->syncer = syncer;
-        term->board = board;
+        term->leader_state = leader_state;
         term->post = post;
         desk_open(&term->desk, syncer->map, post.tag,
                   (int64_t)low_bits(host, HOST_NUMBER_BITS) + 1);
-        syncer_report(syncer, "syncing region %s", show_path(syncer->map->region.name).text);
+        syncer_report(syncer, "syncing region %s", format_path(syncer->map->region.name).text);
         for (bool is_first = true; work_once(term, is_first); is_first = false)
             syncer->complaint.message[0] = '\0';
 
-        bool was_replaced = shared_load(&board->post.tag) != post.tag;
-        board_resign(board, term->post, shared_load(&syncer->is_stopping));
+        bool was_replaced = shared_load(&leader_state->post.tag) != post.tag;
+        leader_resign(leader_state, term->post, shared_load(&syncer->is_stopping));
         disconnect(term);
         desk_close(&term->desk);
         syncer_report(syncer, was_replaced ? "another syncer has taken over" : "no longer syncing");

@@ -125,12 +125,12 @@ static int compare_accounts(const void *a, const void *b)
 }
 
 /* Closes those that do not point into `next`. */
-static void replace_accounts(struct books *books, struct snapshot *next, struct account **accounts,
-                             size_t count)
+static void replace_accounts(struct books *books, struct region_view *next,
+                             struct account **accounts, size_t count)
 {
     struct books last = *books;
 
-    books->snapshot = next;
+    books->region_view = next;
     books->accounts = accounts;
     books->count = count;
     for (size_t i = 0; i < last.count; i++) {
@@ -138,17 +138,17 @@ static void replace_accounts(struct books *books, struct snapshot *next, struct 
             close_account(books, last.accounts[i]);
     }
     free(last.accounts);
-    if (last.snapshot)
-        map_unpin(books->map, last.snapshot);
+    if (last.region_view)
+        map_unpin(books->map, last.region_view);
 }
 
 bool books_follow(struct books *books)
 {
-    if (books->snapshot == atomic_load(&books->map->snapshot))
+    if (books->region_view == atomic_load(&books->map->region_view))
         return true;
 
-    struct snapshot *next = map_pin(books->map);
-    uint64_t policy_count = next->edition.catalog->count;
+    struct region_view *next = map_pin(books->map);
+    uint64_t policy_count = next->revision.catalog->count;
     struct account **accounts = calloc(policy_count, sizeof(struct account *));
     size_t count = 0;
     bool ok = accounts;
@@ -169,8 +169,8 @@ void books_close(struct books *books)
     free(books->agenda.heap);
 }
 
-static struct tenant *tenant_at(struct books *books, struct account *account, struct place place,
-                                struct key_name name)
+static struct tenant *tenant_at(struct books *books, struct account *account, struct slot_ref place,
+                                struct key_digest name)
 {
     struct tenant **entry = &account->tenants[place.slot - account->view->table.slots];
 
@@ -187,36 +187,36 @@ static struct tenant *tenant_at(struct books *books, struct account *account, st
     }
     tenant->account = account;
     tenant->name = name;
-    lease_write_name(&account->view->table, place, name);
+    lease_write_digest(&account->view->table, place, name);
     return *entry = tenant;
 }
 
 struct tenant *books_tenant(struct books *books, struct account *account,
-                            const struct request *request, bool may_add)
+                            const struct mailbox_request *request, bool may_add)
 {
     const struct table *table = &account->view->table;
     if (!account->tenants)
         return NULL;
 
-    struct place place = table_find(table, fingerprint_of(request->fingerprint));
+    struct slot_ref place = table_find(table, fingerprint_of(request->fingerprint));
     if (!place.slot && may_add)
-        place = lease_place(table, fingerprint_of(request->fingerprint));
+        place = lease_find_or_insert(table, fingerprint_of(request->fingerprint));
     return place.slot ? tenant_at(books, account, place, request->name) : NULL;
 }
 
 /* A slot with no name has taken no credit, and its maker will find another. */
 static void sweep_slot(struct books *books, struct account *account, uint64_t index)
 {
-    struct place place = table_place(&account->view->table, index);
-    struct key_name name;
+    struct slot_ref place = table_slot_ref(&account->view->table, index);
+    struct key_digest name;
 
-    if (tag_kind(place.seen.tag) == SLOT_VACANT)
+    if (tag_kind(place.seen.tag) == SLOT_EMPTY)
         return;
-    if (tag_kind(place.seen.tag) == SLOT_HELD &&
-        lease_read_name(&account->view->table, place, &name))
+    if (tag_kind(place.seen.tag) == SLOT_OCCUPIED &&
+        lease_read_digest(&account->view->table, place, &name))
         tenant_at(books, account, place, name);
     else if (!account->tenants[index] && lease_balance(place.seen.state) >= 0)
-        place_vacate(place);
+        slot_clear(place);
 }
 
 void books_sweep(struct books *books)
@@ -238,7 +238,7 @@ void books_heed_recalls(struct books *books, bool is_stopping, uint64_t now)
         bool was_closing = account->keeper.is_closing;
 
         account->keeper.is_closing =
-            is_stopping || now < shared_load(&account->view->block->leases.recalled_until_ns);
+            is_stopping || now < shared_load(&account->view->block->leases.drain_until_ns);
         if (account->keeper.is_closing && !was_closing)
             recall(books, account);
     }

@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "handle/map.h"
 #include "cluster/syncer/timer_heap.h"
+#include "handle/map.h"
 
 struct account {
     const struct view *view;
@@ -20,8 +20,8 @@ struct books {
     int64_t host; /* the next account's, as each numbers its reports from 1 */
     void (*on_forgetting)(struct tenant *); /* to detach its jobs */
 
-    struct snapshot *snapshot; /* pinned */
-    struct account **accounts; /* by their blocks' offsets */
+    struct region_view *region_view; /* pinned */
+    struct account **accounts;       /* by their blocks' offsets */
     size_t count;
     struct agenda agenda;
 };
@@ -35,7 +35,7 @@ struct account *books_account(const struct books *books, uint64_t block_offset);
 
 /* NULL if the key is not leased, and may not or cannot be. */
 struct tenant *books_tenant(struct books *books, struct account *account,
-                            const struct request *request, bool may_add);
+                            const struct mailbox_request *request, bool may_add);
 void books_forget(struct books *books, struct tenant *tenant);
 
 /* Looks at some more slots for keys that no notice has announced, as after a death. */

@@ -6,7 +6,7 @@
 /* No number of the script's is larger. */
 #define EXACT_MAX (INT64_C(1) << 53)
 
-#define NAME_DIGITS (2 * sizeof(struct key_name))
+#define NAME_DIGITS (2 * sizeof(struct key_digest))
 
 static_assert(sizeof(struct order) <= REDIS_NUMBERS_MAX * sizeof(int64_t), "an order must fit");
 static_assert(sizeof(struct key_stem) + RATEMAP_NAME_MAX + NAME_DIGITS <= REDIS_KEY_MAX,
@@ -21,7 +21,7 @@ struct key_stem key_stem_of(const struct redis_settings *settings)
 }
 
 void wire_order(struct redis_call *call, const struct key_stem *stem, const char *policy,
-                struct key_name name, const struct order *order)
+                struct key_digest name, const struct order *order)
 {
     const uint8_t *bytes = (const uint8_t *)name.words;
     char *end = stpcpy(stpcpy(call->key, stem->text), policy);
@@ -49,15 +49,15 @@ bool wire_reply(const struct redis_call *call, const struct order *order, struct
            (reply->reset_us | reply->more_us | reply->delay_us) >= 0;
 }
 
-struct answer answer_of_reply(const struct order *order, const struct reply *reply)
+struct mailbox_reply answer_of_reply(const struct order *order, const struct reply *reply)
 {
     const int64_t ns = NS_PER_US;
     double spare =
         ((double)(order->capacity - reply->used) + (double)reply->part / (double)order->period_us) /
         1000;
 
-    return (struct answer){
-        .verdict = reply->is_admitted ? VERDICT_ADMITTED : VERDICT_DENIED,
+    return (struct mailbox_reply){
+        .verdict = reply->is_admitted ? REPLY_ADMITTED : REPLY_DENIED,
         .remaining = spare > 0 ? spare : 0,
         .debt = spare < 0 ? -spare : 0,
         .retry_after_ns = reply->retry_us == RATEMAP_NEVER ? RATEMAP_NEVER : reply->retry_us * ns,
@@ -68,10 +68,10 @@ struct answer answer_of_reply(const struct order *order, const struct reply *rep
     };
 }
 
-struct answer answer_of_decision(const ratemap_decision *decision, uint64_t charged_us)
+struct mailbox_reply answer_of_decision(const ratemap_decision *decision, uint64_t charged_us)
 {
-    return (struct answer){
-        .verdict = decision->allowed ? VERDICT_ADMITTED : VERDICT_DENIED,
+    return (struct mailbox_reply){
+        .verdict = decision->allowed ? REPLY_ADMITTED : REPLY_DENIED,
         .remaining = decision->remaining,
         .debt = decision->debt,
         .retry_after_ns = decision->retry_after_ns,

@@ -8,10 +8,10 @@
 #include <string.h>
 
 #include "base/sized_struct.h"
-#include "handle/rcu.h"
 #include "cluster/redis/client.h"
+#include "handle/rcu.h"
 
-#define READY_PATIENCE_NS NS_PER_SECOND
+#define READY_TIMEOUT_NS NS_PER_SECOND
 
 /* In case whoever changed the policies died before it could summon anybody. */
 #define IDLE_LOOK_NS NS_PER_SECOND
@@ -37,8 +37,8 @@ void syncer_complain(struct syncer *syncer, const ratemap_error *error)
 
 void syncer_be_ready(struct syncer *syncer)
 {
-    if (shared_swap(&syncer->map->is_syncer_ready, 0, 1))
-        shared_wake(&syncer->map->is_syncer_ready);
+    if (shared_cas(&syncer->map->is_syncer_ready, 0, 1))
+        futex_wake(&syncer->map->is_syncer_ready);
 }
 
 /* Returns how long to sleep. */
@@ -47,27 +47,27 @@ static uint64_t stand_for_post(struct syncer *syncer)
     const struct region *region = &syncer->map->region;
     struct pair post;
 
-    if (board_has_syncer(&region->header->board, clock_now(&region->clock))) {
-        map_follow(syncer->map, &(ratemap_error){0}); /* to let go of old tables */
-        return BEAT_INTERVAL_NS;
+    if (leader_is_alive(&region->header->leader_state, clock_now(&region->clock))) {
+        map_refresh(syncer->map, &(ratemap_error){0}); /* to let go of old tables */
+        return HEARTBEAT_INTERVAL_NS;
     }
     if (!term_is_possible(syncer))
         return IDLE_LOOK_NS;
-    if (board_take_post(&region->header->board, &post, clock_now(&region->clock)))
+    if (leader_try_acquire(&region->header->leader_state, &post, clock_now(&region->clock)))
         term_serve(syncer, post);
-    return BEAT_INTERVAL_NS;
+    return HEARTBEAT_INTERVAL_NS;
 }
 
 static void *run(void *argument)
 {
     struct syncer *syncer = argument;
-    const shared_word *summons = &syncer->map->region.header->board.summons;
+    const shared_word *standby_wakeups = &syncer->map->region.header->leader_state.standby_wakeups;
 
     while (!shared_load(&syncer->is_stopping)) {
-        uint64_t seen = shared_load(summons), pause_ns = stand_for_post(syncer);
+        uint64_t seen = shared_load(standby_wakeups), pause_ns = stand_for_post(syncer);
         syncer_be_ready(syncer);
         if (!shared_load(&syncer->is_stopping))
-            shared_sleep(summons, seen, pause_ns);
+            futex_wait(standby_wakeups, seen, pause_ns);
     }
     return NULL;
 }
@@ -91,10 +91,10 @@ static bool start_thread(struct syncer *syncer, ratemap_error *error)
 
 static void await_readiness(const ratemap *map)
 {
-    uint64_t deadline = clock_steady(READY_PATIENCE_NS);
+    uint64_t deadline = clock_steady(READY_TIMEOUT_NS);
 
     while (!shared_load(&map->is_syncer_ready) && clock_steady(0) < deadline)
-        shared_sleep(&map->is_syncer_ready, 0, subtract_or_zero(deadline, clock_steady(0)));
+        futex_wait(&map->is_syncer_ready, 0, subtract_or_zero(deadline, clock_steady(0)));
 }
 
 static struct syncer *launch(ratemap *map, const ratemap_sync_options *options,
@@ -162,7 +162,7 @@ void ratemap_sync_stop(ratemap *map)
     rcu_writer_unlock();
     if (is_running) {
         shared_store(&syncer->is_stopping, 1);
-        board_summon(&map->region.header->board);
+        leader_wake_standbys(&map->region.header->leader_state);
         pthread_join(syncer->thread, NULL);
     }
     free(syncer);

@@ -9,7 +9,7 @@ struct job;
 struct tenant {
     struct holding holding;
     struct account *account;
-    struct key_name name;
+    struct key_digest name;
     size_t rank; /* in the agenda */
     uint64_t due_ns;
 

@@ -9,16 +9,16 @@ SITE_SUITE(scribble);
 
 static struct extent pick_part(const ratemap *map, uint64_t *seed)
 {
-    const struct catalog *catalog = map->snapshot->edition.catalog;
+    const struct catalog *catalog = map->region_view->revision.catalog;
     const struct stored_table *leases = &catalog->entries[0].leases;
 
     switch (random_below(seed, 8)) {
     case 0:
-        return (struct extent){offsetof(struct region_header, board), 128};
+        return (struct extent){offsetof(struct region_header, leader_state), 128};
     case 1:
-        return (struct extent){catalog->exchange_offset, 1024};
+        return (struct extent){catalog->mailbox_offset, 1024};
     case 2:
-        return exchange_extent(catalog);
+        return mailbox_extent(catalog);
     default:
         return (struct extent){
             leases->offset,
@@ -28,7 +28,7 @@ static struct extent pick_part(const ratemap *map, uint64_t *seed)
 
 /* Any answer will do meanwhile. Nothing may crash or hang, and the syncers must stop in good order.
  */
-Test(scribble, random_words_in_the_leases_the_exchange_and_the_board_crash_nothing)
+Test(scribble, random_words_in_the_leases_the_mailbox_and_the_leader_crash_nothing)
 {
     struct site site =
         site_start(HOSTS, "timeout = 20ms",

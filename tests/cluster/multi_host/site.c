@@ -180,7 +180,7 @@ ratemap_sync_stats sync_stats_of(ratemap *map)
 
 struct settings redis_key_of(const char *key)
 {
-    struct key_name name = key_name_of(key, strlen(key));
+    struct key_digest name = key_digest_of(key, strlen(key));
     struct settings text = {"ratemap:v1:p:"};
 
     for (size_t i = 0; i < sizeof name; i++)

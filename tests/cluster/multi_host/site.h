@@ -6,7 +6,8 @@
 
 #define HOSTS 4
 
-/* So that a busy machine is not taken for an outage. A syncer must still beat in BEAT_STALE_NS. */
+/* So that a busy machine is not taken for an outage. A syncer must still beat in
+ * HEARTBEAT_TIMEOUT_NS. */
 #define PATIENT "timeout = 10s"
 
 /* No window ends in a test, and no bucket refills by a thousandth. */

@@ -14,7 +14,7 @@ SITE_SUITE(syncers);
 
 static uint64_t term_of(const ratemap *map)
 {
-    return shared_load(&map->region.header->board.post.tag);
+    return shared_load(&map->region.header->leader_state.post.tag);
 }
 
 static long long connections_to(const struct test_redis *redis)
@@ -47,7 +47,7 @@ Test(syncers, one_that_is_stopped_in_good_order_gives_back_its_leases_and_hands_
 Test(syncers, credit_that_a_dead_syncer_never_heard_of_is_reported_by_the_next)
 {
     struct site site = site_start(1, PATIENT, POLICY "overdraft = 5");
-    struct exchange_area *area = site.maps[0]->exchange.area;
+    struct mailbox_area *area = site.maps[0]->mailbox.area;
     ratemap_decision decision;
 
     do {

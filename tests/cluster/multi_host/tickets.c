@@ -112,7 +112,7 @@ Test(tickets, a_crowd_on_a_cold_key_is_served_by_a_few_calls)
     cr_expect_lt(sync_stats_of(site.maps[0]).calls, 20);
 }
 
-Test(tickets, more_requests_than_the_exchange_holds_fall_back)
+Test(tickets, more_requests_than_the_mailbox_holds_fall_back)
 {
     static ratemap_request requests[5000];
     static ratemap_decision decisions[COUNT_OF(requests)];

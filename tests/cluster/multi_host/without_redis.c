@@ -29,13 +29,14 @@ Test(without_redis, on_unreachable_decides_and_redis_is_asked_nothing)
 /* As a check of a build with Redis would. */
 static void ask_redis(ratemap_policy *policy, const char *key)
 {
-    struct errand errand = {.request = {policy->view->block_offset, PURPOSE_CHECK, THOUSAND,
-                                        fingerprint(policy, key), .name = {{1, 2}}}};
-    struct answer answer;
+    struct sync_request sync_request = {.request = {policy->view->block_offset, SYNC_CHECK,
+                                                    THOUSAND, fingerprint(policy, key),
+                                                    .name = {{1, 2}}}};
+    struct mailbox_reply answer;
 
-    AWAIT(errand_send(&errand, &policy->map->exchange, 10 * NS_PER_SECOND));
-    while (!errand_collect(&errand, &answer))
-        errand_await(&errand);
+    AWAIT(sync_request_send(&sync_request, &policy->map->mailbox, 10 * NS_PER_SECOND));
+    while (!sync_request_collect(&sync_request, &answer))
+        sync_request_await(&sync_request);
 }
 
 /* A lease lapses in seconds, so a try in which the machine has stalled is made again. */

@@ -34,7 +34,7 @@ static struct {
     uint64_t now;
     struct quota quota;
     struct store redis, exact;
-    struct ticket_counter tickets[TICKET_COUNTERS];
+    struct claim_counter tickets[CLAIM_COUNTERS];
     struct host *hosts;
     uint64_t *due_ns; /* apart from the hosts, as every tick reads them all */
     uint64_t window, admitted_in_window;
@@ -73,8 +73,8 @@ static void set_due(const struct host *host, uint64_t due_ns)
 static void adopt(struct host *host)
 {
     if (!host->has_holding)
-        host->has_holding =
-            holding_adopt(&host->holding, &host->keeper, lease_place(&host->table, FINGERPRINT));
+        host->has_holding = holding_adopt(&host->holding, &host->keeper,
+                                          lease_find_or_insert(&host->table, FINGERPRINT));
 }
 
 static void follow(struct host *host, enum next_step next)
@@ -90,40 +90,40 @@ static void follow(struct host *host, enum next_step next)
 static void serve_queue(struct host *host)
 {
     while (host->phase == IDLE && host->queued > 0) {
-        struct sighting seen;
+        struct lease_snapshot seen;
 
         adopt(host);
         host->queued--;
-        enum draw draw = holding_draw(&host->holding, PURPOSE_CHECK, THOUSAND, &seen);
-        if (draw == DRAW_SPENT)
+        enum spend_result draw = holding_draw(&host->holding, SYNC_CHECK, THOUSAND, &seen);
+        if (draw == SPEND_OK)
             admit();
-        world.result.denied += draw == DRAW_REFUSED;
-        if (draw != DRAW_UNKNOWN)
+        world.result.denied += draw == SPEND_DENIED;
+        if (draw != SPEND_UNKNOWN)
             continue;
-        host->order = order_for(&world.quota, PURPOSE_CHECK, THOUSAND);
+        host->order = order_for(&world.quota, SYNC_CHECK, THOUSAND);
         follow(host, holding_ask(&host->holding, &host->order, host->queued * THOUSAND));
     }
 }
 
 static void check(struct host *host)
 {
-    struct place place = lease_place(&host->table, FINGERPRINT);
-    struct sighting seen = lease_sight(&host->table, place);
+    struct slot_ref place = lease_find_or_insert(&host->table, FINGERPRINT);
+    struct lease_snapshot seen = lease_read(&host->table, place);
     uint64_t state;
 
     seen.now = world.now;
-    enum draw draw =
-        lease_draw(&world.quota, seen, THOUSAND, world.quota.sharing.overdraft_milli, &state);
-    world.result.denied += draw == DRAW_REFUSED;
-    if (draw == DRAW_UNKNOWN) {
+    enum spend_result draw =
+        lease_spend(&world.quota, seen, THOUSAND, world.quota.sharing.overdraft_milli, &state);
+    world.result.denied += draw == SPEND_DENIED;
+    if (draw == SPEND_UNKNOWN) {
         world.result.waited++;
         host->queued++;
         serve_queue(host);
     }
-    if (draw != DRAW_SPENT && draw != DRAW_ON_CREDIT)
+    if (draw != SPEND_OK && draw != SPEND_ON_CREDIT)
         return;
 
-    bool notifies = lease_needs_notice(state);
+    bool notifies = lease_needs_refill(state);
     place.slot->state = notifies ? state | LEASE_ASKED : state;
     admit();
     if (notifies && host->phase == IDLE)
@@ -188,7 +188,7 @@ static struct host *pick_host(void)
 
 static void tick(void)
 {
-    struct order one = order_for(&world.quota, PURPOSE_CHECK, THOUSAND);
+    struct order one = order_for(&world.quota, SYNC_CHECK, THOUSAND);
     uint64_t due = scale_by(world.setting->offered, world.now - EPOCH_NS, NS_PER_SECOND);
 
     for (; world.result.offered < due; world.result.offered++) {

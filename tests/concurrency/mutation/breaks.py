@@ -9,7 +9,7 @@ BREAKS = {
     "the swap is split into a comparison and two stores": (
         "explore 10000 last-token",
         "base/atomic.h",
-        "    before_pair_swap(&pair->tag, expected.tag == desired.tag);",
+        "    before_cas128(&pair->tag, expected.tag == desired.tag);",
         "if (!pair_is_unchanged(pair, expected)) return false;"
         "shared_store(&pair->state, desired.state); shared_store(&pair->tag, desired.tag);"
         "return true;",
@@ -29,26 +29,26 @@ BREAKS = {
     "a claim leaves its rival standing": (
         SEEDS,
         "table/insert.c",
-        "        if (is_rival && !place_vacate(other))",
+        "        if (is_rival && !slot_clear(other))",
         "if (false)",
     ),
     "a newcomer waits for a twin's claim": (
         "explore 10000 twins",
         "engine/slot_alloc.c",
-        "        return pick(newcomer, twin, false);",
-        "return WELCOME_AGAIN;",
+        "        return pick(alloc, twin, false);",
+        "return ALLOC_RETRY;",
     ),
     "an eviction is not counted": (
         "explore 10000 eviction",
         "engine/slot_alloc.c",
-        "        if (newcomer->evicts)",
+        "        if (alloc->evicts)",
         "if (false)",
     ),
     "a check trusts the time that it read before the slot": (
         "explore 10000 parked",
         "engine/attempt.h",
         "    if (unlikely(!was_settled(algorithm, view, place)))",
-        "uint64_t before = timeline_read(&view->timeline, question->timing);"
+        "uint64_t before = policy_clock_read(&view->policy_clock, question->timing);"
         "place.seen = pair_load(place.slot);"
         "if (unlikely(!was_settled(algorithm, view, place)))",
         "    struct verdict verdict = judge(",
@@ -57,7 +57,7 @@ BREAKS = {
     "an early time is trusted for a denial that is about to end": (
         "explore 10000 early-denial",
         "engine/attempt.h",
-        "now + GLANCE_EARLY_MAX_NS",
+        "now + UNFENCED_EARLY_MAX_NS",
         "now",
     ),
     "an early time takes a newer window for an expired one": (
@@ -99,8 +99,8 @@ BREAKS = {
     "a permit's seat is written without a second look at the slot": (
         SEEDS,
         "algorithm/permit_array.h",
-        " != ledger.parity && pair_is_unchanged(slot, seen))",
-        " != ledger.parity)",
+        " != array.parity && pair_is_unchanged(slot, seen))",
+        " != array.parity)",
     ),
     "a window that is refunded to zero keeps its end": (
         "explore 10000 refund-parked",
@@ -111,19 +111,19 @@ BREAKS = {
     "all-or-nothing keeps its charge after losing a race": (
         "explore 10000 both-crossed",
         "check/check_all.c",
-        "            undo_before(joint, i);",
-        "undo_before(joint, 0);",
+        "            undo_before(multi, i);",
+        "undo_before(multi, 0);",
     ),
     "a claim is filled without reading the generation again": (
         SEEDS,
         "engine/slot_alloc.c",
-        "    return view_is_current(view) ? WELCOME_ROOM : WELCOME_STALE;",
-        "return WELCOME_ROOM;",
+        "    return view_is_current(view) ? ALLOC_OK : ALLOC_STALE;",
+        "return ALLOC_OK;",
     ),
     "a move leaves claims standing in the old table": (
         SEEDS,
         "engine/migrate.c",
-        "        return place_vacate(*place); /* (B) */",
+        "        return slot_clear(*place); /* (B) */",
         "return true;",
     ),
     "a mover does not check that the key is still frozen": (
@@ -135,7 +135,7 @@ BREAKS = {
     "an expired key's claim is left for a stalled mover": (
         "explore 10000 mover-parked",
         "engine/migrate.c",
-        "            if (leave_behind(view, newcomer.fingerprint))",
+        "            if (leave_behind(view, alloc.fingerprint))",
         "if (true)",
     ),
     "a line starts before the last has ended": (

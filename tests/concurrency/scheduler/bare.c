@@ -37,7 +37,7 @@ void before_write(const shared_word *word)
     scheduler_await(WRITES, (uintptr_t)word, sizeof *word);
 }
 
-void before_pair_swap(const shared_word *first, bool keeps_first)
+void before_cas128(const shared_word *first, bool keeps_first)
 {
     (void)keeps_first;
     scheduler_await(WRITES, (uintptr_t)first, 2 * sizeof *first);
@@ -62,7 +62,7 @@ uint64_t bare_play_seeds(int argc, char **argv, void (*play)(void))
     if (count == 0)
         errx(2, "usage: %s COUNT [FIRST-SEED]", argv[0]);
     for (uint64_t number = first; number < first + count; number++) {
-        bare = (struct bare){number, scatter(number) >> 1, BARE_EPOCH_NS};
+        bare = (struct bare){number, fibonacci_hash(number) >> 1, BARE_EPOCH_NS};
         play();
     }
     printf("%" PRIu64 " schedules passed\n", count);

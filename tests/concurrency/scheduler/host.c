@@ -61,7 +61,7 @@ void before_write(const shared_word *word)
         scheduler_doom();
 }
 
-void before_pair_swap(const shared_word *first, bool keeps_first)
+void before_cas128(const shared_word *first, bool keeps_first)
 {
     if (scheduler_caller() == NOBODY)
         return;
@@ -117,13 +117,13 @@ uint64_t cpu_cycles(void)
     errx(EXIT_FAILURE, "the CPU's counter was read");
 }
 
-bool clock_glance(const struct region_clock *clock, uint64_t *now)
+bool clock_now_unfenced(const struct region_clock *clock, uint64_t *now)
 {
     int caller = scheduler_caller();
 
     scheduler_await(READS, CLOCK_AT, 1);
     bool is_early = caller != NOBODY && host.glances_early &&
-                    host.now_ns - host.call_began_ns[caller] <= (int64_t)GLANCE_EARLY_MAX_NS;
+                    host.now_ns - host.call_began_ns[caller] <= (int64_t)UNFENCED_EARLY_MAX_NS;
     *now = (uint64_t)(is_early ? host.call_began_ns[caller] : host.now_ns) + clock->offset;
     return true;
 }

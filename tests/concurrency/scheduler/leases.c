@@ -1,5 +1,5 @@
-/* cluster/lease/lease.h under seeded schedules: the library's checks, and two syncers that take one key
- * from each other, any of which may die at any step. Redis is support/lease_store.h.
+/* cluster/lease/lease.h under seeded schedules: the library's checks, and two syncers that take one
+ * key from each other, any of which may die at any step. Redis is support/lease_store.h.
  *
  * A check's admission counts in any window that it was under way in. It must be possible to count
  * them so that no window has more than the limit and one overdraft.
@@ -8,9 +8,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cluster/lease/lease_entry.h"
 #include "check/call.h"
 #include "cluster/check/from_lease.h"
+#include "cluster/lease/lease_entry.h"
 #include "concurrency/scheduler/bare.h"
 #include "support/lease_store.h"
 
@@ -23,13 +23,13 @@ static struct {
     struct shared_pair slots[2 * GROUP_SLOTS];
     struct lease_record records[2 * GROUP_SLOTS];
     struct policy_block block;
-    struct sync_board board;
+    struct leader_state leader_state;
     shared_word generation;
 } shared;
 
 static struct {
     struct view view;
-    struct exchange exchange;
+    struct mailbox mailbox;
     struct store redis;
     unsigned term;
     int admitted[WINDOWS_MAX][WINDOWS_MAX]; /* by the windows in which they began and ended */
@@ -38,26 +38,26 @@ static struct {
 static uint64_t admissions, admissions_on_credit;
 
 /* The one key needs no name of its own, so credit is tried even in a build without Redis. */
-const bool key_names_are_built = true;
+const bool key_digest_is_available = true;
 
-struct key_name key_name_of(const void *key, size_t length)
+struct key_digest key_digest_of(const void *key, size_t length)
 {
     (void)key, (void)length;
-    return (struct key_name){{1, 2}};
+    return (struct key_digest){{1, 2}};
 }
 
 /* The syncers here look without being told. */
-struct request remote_request(const struct view *view, const struct call *call,
-                              enum purpose purpose, uint64_t cost)
+struct mailbox_request cluster_make_request(const struct view *view, const struct call *call,
+                                            enum sync_op op, uint64_t cost)
 {
-    (void)view, (void)call, (void)purpose, (void)cost;
-    return (struct request){0};
+    (void)view, (void)call, (void)op, (void)cost;
+    return (struct mailbox_request){0};
 }
 
-uint64_t exchange_post(const struct exchange *exchange, const struct request *request,
-                       uint64_t wanted_until)
+uint64_t mailbox_post(const struct mailbox *mailbox, const struct mailbox_request *request,
+                      uint64_t wanted_until)
 {
-    (void)exchange, (void)request, (void)wanted_until;
+    (void)mailbox, (void)request, (void)wanted_until;
     return 0;
 }
 
@@ -71,7 +71,7 @@ static void pass_time(void)
     scheduler_await(WRITES, CLOCK_AT, 1);
     if (bare_below(20) == 0)
         bare.now += bare_below(NS_PER_SECOND / NS_PER_US) * NS_PER_US;
-    shared.board.post.state = bare.now | LINK_UP;
+    shared.leader_state.post.state = bare.now | LINK_UP;
 }
 
 static void check(void)
@@ -79,9 +79,9 @@ static void check(void)
     struct call call = {
         .action = ACTION_CHECK, .key = "key", .key_len = 3, .fingerprint = FINGERPRINT};
     uint64_t began = window_now();
-    struct outcome outcome = leased_decide(&world.view, &call, THOUSAND, NULL);
+    struct check_result outcome = lease_decide(&world.view, &call, THOUSAND, NULL);
 
-    if (outcome.flags != OUTCOME_DRAWN)
+    if (outcome.flags != RESULT_FROM_LEASE)
         return;
     world.admitted[began][window_now()]++;
     admissions++;
@@ -104,7 +104,7 @@ static uint64_t read_clock(const void *unused)
 
 static enum next_step next_order(struct holding *holding, struct order *order)
 {
-    *order = order_for(&world.view.quota, PURPOSE_CHECK, THOUSAND);
+    *order = order_for(&world.view.quota, SYNC_CHECK, THOUSAND);
     return bare_below(2) ? holding_ask(holding, order, 0) : holding_review(holding, order);
 }
 
@@ -116,7 +116,7 @@ static void keep(void)
     struct order order;
     int64_t last_report = 0;
 
-    if (!holding_adopt(&holding, &keeper, lease_place(keeper.table, FINGERPRINT)))
+    if (!holding_adopt(&holding, &keeper, lease_find_or_insert(keeper.table, FINGERPRINT)))
         return;
     for (int round = 0; round < ROUNDS; round++) {
         enum next_step next = next_order(&holding, &order);
@@ -173,12 +173,12 @@ static void play(void)
 
     memset(&shared, 0, sizeof shared);
     memset(&world, 0, sizeof world);
-    world.exchange.board = &shared.board;
+    world.mailbox.leader_state = &shared.leader_state;
     world.view = (struct view){
         .live_generation = &shared.generation,
         .block = &shared.block,
-        .table = table_at(shared.slots, 2, LEASE_RECORD_WORDS, shared.block.tickets),
-        .exchange = &world.exchange,
+        .table = table_at(shared.slots, 2, LEASE_RECORD_WORDS, shared.block.claim_counters),
+        .mailbox = &world.mailbox,
         .quota = quota_of(&policy, 1),
     };
     world.redis = store_open(&world.view.quota, bare.now);

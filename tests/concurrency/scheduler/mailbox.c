@@ -1,5 +1,5 @@
-/* cluster/mailbox/mailbox.c under seeded schedules: callers that give up, run out of time or are stopped
- * until their claims lapse, and one or two syncers, all on the same few cells.
+/* cluster/mailbox/mailbox.c under seeded schedules: callers that give up, run out of time or are
+ * stopped until their claims lapse, and one or two syncers, all on the same few cells.
  *
  * A caller must get no answer but its own, and be charged if it was told so. It must be charged
  * only then, unless somebody has died or slept past a lapse, or two syncers are at work.
@@ -15,9 +15,9 @@
 #define REQUESTS   (CALLERS_MAX * CALLS_EACH)
 #define TIMEOUT_NS (10 * NS_PER_MS)
 
-static struct exchange_area area;
-static struct sync_board board;
-static const struct exchange exchange = {&area, &board, {0}};
+static struct mailbox_area area;
+static struct leader_state leader_state;
+static const struct mailbox mailbox = {&area, &leader_state, {0}};
 
 static struct {
     int syncers;
@@ -34,30 +34,30 @@ static void pass_time(void)
     scheduler_await(WRITES, CLOCK_AT, 1);
     bare.now +=
         world.has_long_pauses && bare_below(4) == 0 ? NS_PER_MINUTE : bare_below(TIMEOUT_NS / 4);
-    board.post.state = bare.now | LINK_UP;
-    board.doubt_ns = 0;
-    if (area.serials % EXCHANGE_CELLS >= 2)
-        area.serials += EXCHANGE_CELLS - area.serials % EXCHANGE_CELLS;
+    leader_state.post.state = bare.now | LINK_UP;
+    leader_state.suspected_ns = 0;
+    if (area.serials % MAILBOX_CELLS >= 2)
+        area.serials += MAILBOX_CELLS - area.serials % MAILBOX_CELLS;
 }
 
 static void ask(uint64_t number)
 {
-    struct errand errand = {
-        .request = {number, PURPOSE_CHECK, number, number, {{number, number}}, 0}};
-    struct answer answer;
+    struct sync_request sync_request = {
+        .request = {number, SYNC_CHECK, number, number, {{number, number}}, 0}};
+    struct mailbox_reply answer;
 
     pass_time();
-    if (!errand_send(&errand, &exchange, TIMEOUT_NS))
+    if (!sync_request_send(&sync_request, &mailbox, TIMEOUT_NS))
         return;
     do {
         pass_time();
         if (bare_below(8) == 0) {
-            errand_cancel(&errand);
+            sync_request_cancel(&sync_request);
             return;
         }
-    } while (!errand_collect(&errand, &answer));
+    } while (!sync_request_collect(&sync_request, &answer));
 
-    if (answer.verdict == VERDICT_UNREACHABLE)
+    if (answer.verdict == REPLY_UNREACHABLE)
         return;
     if (answer.charged_us != number || answer.remaining != (double)number)
         bare_fail("a caller got another's answer");
@@ -67,15 +67,15 @@ static void ask(uint64_t number)
 
 static void serve(uint64_t serial)
 {
-    struct request request;
+    struct mailbox_request request;
 
-    if (!exchange_take(&exchange, serial, &request))
+    if (!mailbox_take(&mailbox, serial, &request))
         return;
 
     uint64_t number = request.policy;
     if (request.cost != number || request.name.words[1] != number)
         bare_fail("a syncer took a mixture of two requests");
-    if (request.purpose == PURPOSE_UNDO) {
+    if (request.op == SYNC_UNDO) {
         world.charged[number]--;
         undone++;
         return;
@@ -83,8 +83,8 @@ static void serve(uint64_t serial)
     if (++world.takings[number] > 1)
         bare_fail("a request was taken twice");
 
-    struct answer answer = {VERDICT_ADMITTED, (double)number, .charged_us = number, bare.now};
-    world.charged[number] += exchange_answer(&exchange, serial, &answer);
+    struct mailbox_reply answer = {REPLY_ADMITTED, (double)number, .charged_us = number, bare.now};
+    world.charged[number] += mailbox_answer(&mailbox, serial, &answer);
 }
 
 /* Looks at the cells themselves, as reading the whole list of them would take most of the steps. */

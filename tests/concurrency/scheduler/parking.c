@@ -29,7 +29,7 @@ static int choose(const struct schedule *schedule)
 
 chooser *parking_chooser(uint64_t seed, int dies_at[CALLERS_MAX])
 {
-    dice.seed = scatter(~seed);
+    dice.seed = fibonacci_hash(~seed);
     dice.calm = 1 << below(&dice.seed, 4);
 
     bool kills = one_in(&dice.seed, 3);

@@ -60,7 +60,8 @@ static uint64_t take_step(int caller, uint64_t seed)
 static void act(int caller)
 {
     for (int i = 0; i < LENGTH; i++)
-        observed[caller] = scatter(observed[caller] + 1 + take_step(caller, observed[caller]));
+        observed[caller] =
+            fibonacci_hash(observed[caller] + 1 + take_step(caller, observed[caller]));
 }
 
 static struct schedule schedule = {.callers = CALLERS, .dies_at = {IMMORTAL, IMMORTAL, IMMORTAL}};
@@ -70,13 +71,13 @@ static void play(chooser *choose, bool found[OUTCOMES])
     uint64_t outcome = returned = 0;
 
     for (int i = 0; i < CALLERS; i++)
-        observed[i] = scatter(program * CALLERS + (uint64_t)i);
+        observed[i] = fibonacci_hash(program * CALLERS + (uint64_t)i);
     for (int i = 0; i < WORDS; i++)
         words[i] = 0;
     scheduler_run(&schedule, choose, act);
 
     for (int i = 0; i < CALLERS + WORDS; i++)
-        outcome = scatter(outcome + (i < CALLERS ? observed[i] : words[i - CALLERS]));
+        outcome = fibonacci_hash(outcome + (i < CALLERS ? observed[i] : words[i - CALLERS]));
     found[multiply_high(outcome, OUTCOMES)] |= schedule.ending == ALL_DONE;
 }
 

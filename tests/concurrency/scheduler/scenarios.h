@@ -11,7 +11,7 @@ struct named_scenario {
     bool changes_algorithm; /* to the next row */
 
     /* All but its algorithms, its `keys` and a default `when_full`. */
-    struct scenario outline;
+    struct scenario cached;
 };
 
 extern const struct named_scenario named_scenarios[];

@@ -83,7 +83,7 @@ static int draw_versions(uint64_t *seed, struct scenario *scenario, bool may_low
 struct scenario seeded_scenario(uint64_t seed)
 {
     static const char *const when_full[] = {"evict", "evict", "allow", "deny"};
-    struct scenario scenario = {.entropy = seed = scatter(seed) >> 1};
+    struct scenario scenario = {.entropy = seed = fibonacci_hash(seed) >> 1};
     struct menu menu = {.waits = !one_in(&seed, 3)};
     int changes = draw_versions(&seed, &scenario, !menu.waits);
     bool is_crowded = one_in(&seed, 3);

@@ -8,7 +8,7 @@ if sanitizer == 'thread'
 endif
 
 # Name, and how many rounds to run where each is slow.
-foreach name, fewer : {'scribble': '200', 'storm': '1000', 'threads': '100'}
+foreach name, fewer : {'corruption': '200', 'stop_and_kill': '1000', 'threads': '100'}
   test(
     name,
     executable(name, name + '.c', dependencies: threads_support),
@@ -47,5 +47,5 @@ foreach name : [
 ]
   failing += '-Wl,--wrap=' + name
 endforeach
-shortage = executable('shortage', 'shortage.c', dependencies: plain_support, link_args: failing)
-test('shortage', shortage, env: environment, timeout: 300)
+failed_calls = executable('failed-calls', 'failed_calls.c', dependencies: plain_support, link_args: failing)
+test('failed-calls', failed_calls, env: environment, timeout: 300)

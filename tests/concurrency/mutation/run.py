@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from breaks import BREAKS
+from mutations import BREAKS
 
 ROOT = Path(__file__).resolve().parents[3]
 COPY = ROOT / "build/breaks"

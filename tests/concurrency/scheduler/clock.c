@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "concurrency/scheduler/bare.h"
+#include "concurrency/scheduler/protocol_harness.h"
 
 #define CALLS_EACH 6
 

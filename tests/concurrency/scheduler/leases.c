@@ -11,7 +11,7 @@
 #include "check/call.h"
 #include "cluster/check/from_lease.h"
 #include "cluster/lease/lease_entry.h"
-#include "concurrency/scheduler/bare.h"
+#include "concurrency/scheduler/protocol_harness.h"
 #include "support/lease_store.h"
 
 #define FINGERPRINT UINT64_C(0x100)

@@ -1,7 +1,7 @@
 #include "concurrency/scheduler/linearize.h"
 
 #include "base/hash.h"
-#include "concurrency/scheduler/reference.h"
+#include "concurrency/scheduler/model_step.h"
 
 struct progress {
     uint64_t done;

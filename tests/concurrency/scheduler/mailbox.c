@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "cluster/mailbox/sync_request.h"
-#include "concurrency/scheduler/bare.h"
+#include "concurrency/scheduler/protocol_harness.h"
 
 #define CALLS_EACH 2
 #define REQUESTS   (CALLERS_MAX * CALLS_EACH)

@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "concurrency/scheduler/account.h"
+#include "concurrency/scheduler/print_history.h"
 #include "concurrency/scheduler/exhaustive.h"
-#include "concurrency/scheduler/parking.h"
+#include "concurrency/scheduler/random_schedule.h"
 #include "concurrency/scheduler/scenarios.h"
-#include "concurrency/scheduler/seeded.h"
-#include "concurrency/scheduler/verdict.h"
+#include "concurrency/scheduler/random_scenario.h"
+#include "concurrency/scheduler/check_history.h"
 
 #define USAGE                                                                                      \
     "usage: schedules list                     name the scenarios\n"                               \

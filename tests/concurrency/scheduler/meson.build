@@ -20,20 +20,20 @@ endforeach
 
 schedules = executable(
   'schedules',
-  'account.c',
+  'print_history.h',
   'events.c',
   'exhaustive.c',
-  'heap.c',
-  'host.c',
+  'resettable_heap.c',
+  'fake_system.c',
   'linearize.c',
   'main.c',
-  'parking.c',
-  'reference.c',
+  'random_schedule.c',
+  'model_step.c',
   'scenarios.c',
   'scheduler.c',
-  'seeded.c',
-  'stage.c',
-  'verdict.c',
+  'random_scenario.c',
+  'fixture.c',
+  'check_history.c',
   '../../support/model.c',
   '../../support/settings.c',
   c_args: scheduled_arguments,
@@ -48,7 +48,7 @@ test('seeded schedules', schedules, args: ['seeded', is_slow ? '10000' : '200000
 reduction = executable(
   'reduction',
   'exhaustive.c',
-  'reduction.c',
+  'exhaustive_test.c',
   'scheduler.c',
   dependencies: plain_support,
 )
@@ -56,9 +56,9 @@ test('reduction of schedules', reduction, args: is_slow ? '50' : [], timeout: 30
 
 foreach name, sources : {
   'clock': ['../../../lib/region/clock.c'],
-  'mailbox': ['bare_clock.c', '../../../lib/cluster/mailbox/sync_request.c', '../../../lib/cluster/mailbox/mailbox.c'],
+  'mailbox': ['fake_clock.c', '../../../lib/cluster/mailbox/sync_request.c', '../../../lib/cluster/mailbox/mailbox.c'],
   'leases': [
-    'bare_clock.c',
+    'fake_clock.c',
     '../../../lib/algorithm/registry.c',
     '../../../lib/cluster/lease/lease_entry.c',
     '../../../lib/cluster/lease/lease.c',
@@ -70,7 +70,7 @@ foreach name, sources : {
 }
   program = executable(
     name,
-    [name + '.c', 'bare.c', 'parking.c', 'scheduler.c'] + sources,
+    [name + '.c', 'protocol_harness.c', 'random_schedule.c', 'scheduler.c'] + sources,
     c_args: scheduled_arguments,
     dependencies: lib_dependencies,
     include_directories: [lib_includes, test_includes],

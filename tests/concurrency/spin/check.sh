@@ -21,7 +21,7 @@ fail() {
     exit 1
 }
 
-(($#)) || set -- insert log move
+(($#)) || set -- insert log migrate
 for name; do
     model=$models/$name.pml
     search "$model"

@@ -1,6 +1,6 @@
-#include "concurrency/scheduler/parking.h"
+#include "concurrency/scheduler/random_schedule.h"
 
-#include "concurrency/scheduler/dice.h"
+#include "concurrency/scheduler/random_choice.h"
 
 static struct {
     uint64_t seed;

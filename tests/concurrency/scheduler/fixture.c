@@ -1,4 +1,4 @@
-#include "concurrency/scheduler/stage.h"
+#include "concurrency/scheduler/fixture.h"
 
 #include <err.h>
 #include <stdio.h>
@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "handle/map.h"
-#include "concurrency/scheduler/heap.h"
-#include "concurrency/scheduler/host.h"
+#include "concurrency/scheduler/resettable_heap.h"
+#include "concurrency/scheduler/fake_system.h"
 
 /* A multiple of the period, so that the first window is a whole one. */
 #define START_NS SECONDS(1700000004)

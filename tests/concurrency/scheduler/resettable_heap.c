@@ -1,4 +1,4 @@
-#include "concurrency/scheduler/heap.h"
+#include "concurrency/scheduler/resettable_heap.h"
 
 #include <stdalign.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "concurrency/scheduler/reference.h"
+#include "concurrency/scheduler/model_step.h"
 
 struct model_limit reference_limit(const struct version *version)
 {

@@ -1,4 +1,4 @@
-#include "concurrency/scheduler/bare.h"
+#include "concurrency/scheduler/protocol_harness.h"
 
 #include <err.h>
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "concurrency/scheduler/parking.h"
+#include "concurrency/scheduler/random_schedule.h"
 #include "support/random.h"
 
 struct bare bare;

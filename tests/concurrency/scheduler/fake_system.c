@@ -1,5 +1,5 @@
 /* The linker's --wrap sends the library's calls here. */
-#include "concurrency/scheduler/host.h"
+#include "concurrency/scheduler/fake_system.h"
 
 #include <err.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "concurrency/scheduler/verdict.h"
+#include "concurrency/scheduler/check_history.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* In place of region/clock.c, for the protocols that only ask it the time. */
 #include "region/clock.h"
-#include "concurrency/scheduler/bare.h"
+#include "concurrency/scheduler/protocol_harness.h"
 
 uint64_t clock_now(const struct region_clock *clock)
 {

@@ -1,6 +1,6 @@
-#include "concurrency/scheduler/seeded.h"
+#include "concurrency/scheduler/random_scenario.h"
 
-#include "concurrency/scheduler/dice.h"
+#include "concurrency/scheduler/random_choice.h"
 
 /* What a scenario may hold. The pairs that are kept apart are those for which the manual promises a
  * bound and no exact result. */

@@ -1,4 +1,4 @@
-#include "concurrency/scheduler/account.h"
+#include "concurrency/scheduler/print_history.h"
 
 #include <inttypes.h>
 #include <stdio.h>

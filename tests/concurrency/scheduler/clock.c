@@ -38,7 +38,7 @@ static void pass(uint64_t ns)
 static void before_reading_a_clock(void)
 {
     scheduler_await(READS, CLOCK_AT, 1);
-    pass(1 + bare_below(60));
+    pass(1 + harness_below(60));
 }
 
 uint64_t cpu_cycles(void)
@@ -57,17 +57,17 @@ static void disturb(void)
 {
     const uint64_t segment = 1000 * SEGMENT_CYCLES;
 
-    switch (bare_below(6)) {
+    switch (harness_below(6)) {
     case 0: /* a suspension, in which the counter starts again */
-        world.kernel_ns += bare_below(100 * NS_PER_SECOND);
+        world.kernel_ns += harness_below(100 * NS_PER_SECOND);
         world.millicycles /= 2;
         break;
     case 1: /* a migration */
-        world.millicycles += segment + bare_below(1000 * segment);
-        world.millicycles_per_ns = 1000 + bare_below(4000);
+        world.millicycles += segment + harness_below(1000 * segment);
+        world.millicycles_per_ns = 1000 + harness_below(4000);
         break;
     case 2: /* the kernel slews */
-        world.millicycles_per_ns += bare_below(9) - 4;
+        world.millicycles_per_ns += harness_below(9) - 4;
         break;
     case 3:
         clock_forbid_cycles(&region_clock);
@@ -85,12 +85,12 @@ static void tell_the_time(void)
     uint64_t slack_ns = world.is_calm ? CLOSE_NS : 2 * SEGMENT_MAX_NS;
 
     if (now < least_ns)
-        bare_fail("time went back by %" PRIu64 " ns", least_ns - now);
+        harness_fail("time went back by %" PRIu64 " ns", least_ns - now);
     if (now + slack_ns < began_ns || now > world.kernel_ns + slack_ns)
-        bare_fail("time is %" PRId64 " ns from the kernel's", (int64_t)(now - world.kernel_ns));
+        harness_fail("time is %" PRId64 " ns from the kernel's", (int64_t)(now - world.kernel_ns));
     world.latest_ns = least_ns = max_u64(world.latest_ns, now);
-    if (bare_below(4) == 0 && clock_ceiling(&region_clock) < least_ns)
-        bare_fail("the ceiling is below a time that was told");
+    if (harness_below(4) == 0 && clock_ceiling(&region_clock) < least_ns)
+        harness_fail("the ceiling is below a time that was told");
     calls++;
     calls_by_cycles += shared.calibration.tag & MODE_COUNTING ? 1 : 0;
 }
@@ -100,8 +100,8 @@ static void act(int caller)
     (void)caller;
     for (int i = 0; i < CALLS_EACH; i++) {
         scheduler_await(WRITES, CLOCK_AT, 1);
-        pass(bare_below(2) ? 0 : bare_below(UINT64_C(1) << (18 + bare_below(7))));
-        if (!world.is_calm && bare_below(8) == 0)
+        pass(harness_below(2) ? 0 : harness_below(UINT64_C(1) << (18 + harness_below(7))));
+        if (!world.is_calm && harness_below(8) == 0)
             disturb();
         tell_the_time();
     }
@@ -109,19 +109,19 @@ static void act(int caller)
 
 static void play(void)
 {
-    world.is_calm = bare_below(2);
-    world.kernel_ns = NS_PER_MINUTE + bare_below(NS_PER_DAY);
-    world.millicycles_per_ns = 1100 + bare_below(3900);
+    world.is_calm = harness_below(2);
+    world.kernel_ns = NS_PER_MINUTE + harness_below(NS_PER_DAY);
+    world.millicycles_per_ns = 1100 + harness_below(3900);
     world.millicycles = world.kernel_ns * world.millicycles_per_ns;
     world.latest_ns = 0;
     shared = (struct shared_clock){0};
     clock_allow_cycles(&region_clock);
-    bare_run(2 + (int)bare_below(3), act);
+    harness_run(2 + (int)harness_below(3), act);
 }
 
 int main(int argc, char **argv)
 {
-    uint64_t count = bare_play_seeds(argc, argv, play);
+    uint64_t count = harness_run_seeds(argc, argv, play);
 
     if (count >= 100 && calls_by_cycles < calls / 4)
         errx(EXIT_FAILURE, "the counter was hardly used");

@@ -1,10 +1,10 @@
 /* In place of region/clock.c, for the protocols that only ask it the time. */
-#include "region/clock.h"
 #include "concurrency/scheduler/protocol_harness.h"
+#include "region/clock.h"
 
 uint64_t clock_now(const struct region_clock *clock)
 {
     (void)clock;
     scheduler_await(READS, CLOCK_AT, 1);
-    return bare.now;
+    return harness.now;
 }

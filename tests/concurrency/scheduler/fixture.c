@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "handle/map.h"
-#include "concurrency/scheduler/resettable_heap.h"
 #include "concurrency/scheduler/fake_system.h"
+#include "concurrency/scheduler/resettable_heap.h"
+#include "handle/map.h"
 
 /* A multiple of the period, so that the first window is a whole one. */
 #define START_NS SECONDS(1700000004)

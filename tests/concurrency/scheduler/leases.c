@@ -63,15 +63,15 @@ uint64_t mailbox_post(const struct mailbox *mailbox, const struct mailbox_reques
 
 static uint64_t window_now(void)
 {
-    return (bare.now - BARE_EPOCH_NS) / NS_PER_SECOND;
+    return (harness.now - HARNESS_EPOCH_NS) / NS_PER_SECOND;
 }
 
 static void pass_time(void)
 {
     scheduler_await(WRITES, CLOCK_AT, 1);
-    if (bare_below(20) == 0)
-        bare.now += bare_below(NS_PER_SECOND / NS_PER_US) * NS_PER_US;
-    shared.leader_state.post.state = bare.now | LINK_UP;
+    if (harness_below(20) == 0)
+        harness.now += harness_below(NS_PER_SECOND / NS_PER_US) * NS_PER_US;
+    shared.leader_state.post.state = harness.now | LINK_UP;
 }
 
 static void check(void)
@@ -91,7 +91,7 @@ static void check(void)
 /* By a syncer too, so that some fall between its steps. */
 static void check_some(void)
 {
-    for (uint64_t count = bare_below(4); count > 0; count--) {
+    for (uint64_t count = harness_below(4); count > 0; count--) {
         pass_time();
         check();
     }
@@ -105,7 +105,7 @@ static uint64_t read_clock(const void *unused)
 static enum next_step next_order(struct holding *holding, struct order *order)
 {
     *order = order_for(&world.view.quota, SYNC_CHECK, THOUSAND);
-    return bare_below(2) ? holding_ask(holding, order, 0) : holding_review(holding, order);
+    return harness_below(2) ? holding_ask(holding, order, 0) : holding_review(holding, order);
 }
 
 static void keep(void)
@@ -126,10 +126,10 @@ static void keep(void)
             continue;
 
         pass_time();
-        struct reply reply = store_run(&world.redis, &order, &last_report, bare.now);
+        struct reply reply = store_run(&world.redis, &order, &last_report, harness.now);
         world.admitted[window_now()][window_now()] += reply.is_admitted != 0;
         check_some();
-        if (bare_below(8) == 0)
+        if (harness_below(8) == 0)
             holding_unanswered(&holding);
         else
             holding_settle(&holding, &reply);
@@ -157,14 +157,15 @@ static void judge(void)
             for (uint64_t began = first; began <= last; began++)
                 within += (uint64_t)world.admitted[began][last];
             if (within > each * (last - first + 1))
-                bare_fail("more were admitted than the limit and the overdraft");
+                harness_fail("more were admitted than the limit and the overdraft");
         }
     }
 }
 
 static void play(void)
 {
-    uint64_t limit = 1 + bare_below(8), overdraft = bare_below(3), lease = 1 + bare_below(3);
+    uint64_t limit = 1 + harness_below(8), overdraft = harness_below(3),
+             lease = 1 + harness_below(3);
     struct policy policy = {
         .algorithm = ALGORITHM_fixed_window,
         .limit = {.count_micro = limit * MILLION, NS_PER_SECOND},
@@ -181,14 +182,14 @@ static void play(void)
         .mailbox = &world.mailbox,
         .quota = quota_of(&policy, 1),
     };
-    world.redis = store_open(&world.view.quota, bare.now);
-    bare_run(SYNCERS + 1 + (int)bare_below(2), act);
+    world.redis = store_open(&world.view.quota, harness.now);
+    harness_run(SYNCERS + 1 + (int)harness_below(2), act);
     judge();
 }
 
 int main(int argc, char **argv)
 {
-    uint64_t count = bare_play_seeds(argc, argv, play);
+    uint64_t count = harness_run_seeds(argc, argv, play);
 
     if (count >= 100 &&
         (admissions_on_credit < count / 2 || admissions - admissions_on_credit < count / 2))

@@ -32,9 +32,9 @@ static uint64_t told, undone;
 static void pass_time(void)
 {
     scheduler_await(WRITES, CLOCK_AT, 1);
-    bare.now +=
-        world.has_long_pauses && bare_below(4) == 0 ? NS_PER_MINUTE : bare_below(TIMEOUT_NS / 4);
-    leader_state.post.state = bare.now | LINK_UP;
+    harness.now += world.has_long_pauses && harness_below(4) == 0 ? NS_PER_MINUTE
+                                                                  : harness_below(TIMEOUT_NS / 4);
+    leader_state.post.state = harness.now | LINK_UP;
     leader_state.suspected_ns = 0;
     if (area.serials % MAILBOX_CELLS >= 2)
         area.serials += MAILBOX_CELLS - area.serials % MAILBOX_CELLS;
@@ -51,7 +51,7 @@ static void ask(uint64_t number)
         return;
     do {
         pass_time();
-        if (bare_below(8) == 0) {
+        if (harness_below(8) == 0) {
             sync_request_cancel(&sync_request);
             return;
         }
@@ -60,7 +60,7 @@ static void ask(uint64_t number)
     if (answer.verdict == REPLY_UNREACHABLE)
         return;
     if (answer.charged_us != number || answer.remaining != (double)number)
-        bare_fail("a caller got another's answer");
+        harness_fail("a caller got another's answer");
     world.was_told[number] = true;
     told++;
 }
@@ -74,16 +74,17 @@ static void serve(uint64_t serial)
 
     uint64_t number = request.policy;
     if (request.cost != number || request.name.words[1] != number)
-        bare_fail("a syncer took a mixture of two requests");
+        harness_fail("a syncer took a mixture of two requests");
     if (request.op == SYNC_UNDO) {
         world.charged[number]--;
         undone++;
         return;
     }
     if (++world.takings[number] > 1)
-        bare_fail("a request was taken twice");
+        harness_fail("a request was taken twice");
 
-    struct mailbox_reply answer = {REPLY_ADMITTED, (double)number, .charged_us = number, bare.now};
+    struct mailbox_reply answer = {REPLY_ADMITTED, (double)number, .charged_us = number,
+                                   harness.now};
     world.charged[number] += mailbox_answer(&mailbox, serial, &answer);
 }
 
@@ -111,23 +112,23 @@ static void play(void)
     memset(&world, 0, sizeof world);
     memset(area.cells, 0, 32 * sizeof *area.cells);
     area.serials = 0;
-    world.syncers = 1 + (int)bare_below(2);
-    world.has_long_pauses = bare_below(2);
+    world.syncers = 1 + (int)harness_below(2);
+    world.has_long_pauses = harness_below(2);
 
-    bool has_deaths = bare_run(world.syncers + 2 + (int)bare_below(3), act);
+    bool has_deaths = harness_run(world.syncers + 2 + (int)harness_below(3), act);
     bool is_calm = !has_deaths && !world.has_long_pauses && world.syncers == 1;
 
     serve_all();
     for (int i = 0; i < REQUESTS; i++) {
         if (world.charged[i] < world.was_told[i] ||
             (world.charged[i] > world.was_told[i] && is_calm))
-            bare_fail("a request's charge is not what its caller was told");
+            harness_fail("a request's charge is not what its caller was told");
     }
 }
 
 int main(int argc, char **argv)
 {
-    uint64_t count = bare_play_seeds(argc, argv, play);
+    uint64_t count = harness_run_seeds(argc, argv, play);
 
     if (count >= 1000 && (told < count / 10 || undone < count / 100))
         errx(EXIT_FAILURE, "hardly any request was answered, or undone");

@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "concurrency/scheduler/print_history.h"
+#include "concurrency/scheduler/check_history.h"
 #include "concurrency/scheduler/exhaustive.h"
+#include "concurrency/scheduler/print_history.h"
+#include "concurrency/scheduler/random_scenario.h"
 #include "concurrency/scheduler/random_schedule.h"
 #include "concurrency/scheduler/scenarios.h"
-#include "concurrency/scheduler/random_scenario.h"
-#include "concurrency/scheduler/check_history.h"
 
 #define USAGE                                                                                      \
     "usage: schedules list                     name the scenarios\n"                               \
@@ -52,14 +52,14 @@ static const struct schedule *play(const struct scenario *scenario, chooser *cho
 static void play_seeds(uint64_t first, uint64_t count, bool is_shown)
 {
     for (uint64_t number = first; number < first + count;) {
-        struct scenario scenario = seeded_scenario(number / SCHEDULES_PER_SCENARIO);
+        struct scenario scenario = random_scenario(number / SCHEDULES_PER_SCENARIO);
         int dies_at[CALLERS_MAX];
 
         snprintf(seed, sizeof seed, "%" PRIu64, number);
         stage_set(&scenario);
         do {
             snprintf(seed, sizeof seed, "%" PRIu64, number);
-            play(&scenario, parking_chooser(number, dies_at), dies_at, is_shown);
+            play(&scenario, random_chooser(number, dies_at), dies_at, is_shown);
         } while (++number % SCHEDULES_PER_SCENARIO != 0 && number < first + count);
         stage_strike();
     }

@@ -9,14 +9,14 @@
 #include "concurrency/scheduler/random_schedule.h"
 #include "support/random.h"
 
-struct bare bare;
+struct harness harness;
 
-uint64_t bare_below(uint64_t bound)
+uint64_t harness_below(uint64_t bound)
 {
-    return random_below(&bare.seed, bound);
+    return random_below(&harness.seed, bound);
 }
 
-void bare_fail(const char *format, ...)
+void harness_fail(const char *format, ...)
 {
     char what[128];
     va_list arguments;
@@ -24,7 +24,7 @@ void bare_fail(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
-    errx(EXIT_FAILURE, "seed %" PRIu64 ": %s", bare.number, what);
+    errx(EXIT_FAILURE, "seed %" PRIu64 ": %s", harness.number, what);
 }
 
 void before_load(const shared_word *word)
@@ -43,18 +43,18 @@ void before_cas128(const shared_word *first, bool keeps_first)
     scheduler_await(WRITES, (uintptr_t)first, 2 * sizeof *first);
 }
 
-bool bare_run(int callers, void (*act)(int caller))
+bool harness_run(int callers, void (*act)(int caller))
 {
     static struct schedule schedule;
 
     schedule.callers = callers;
-    scheduler_run(&schedule, parking_chooser(bare.number, schedule.dies_at), act);
+    scheduler_run(&schedule, random_chooser(harness.number, schedule.dies_at), act);
     if (schedule.ending != ALL_DONE)
-        bare_fail("a call did not end");
+        harness_fail("a call did not end");
     return schedule.killed != 0;
 }
 
-uint64_t bare_play_seeds(int argc, char **argv, void (*play)(void))
+uint64_t harness_run_seeds(int argc, char **argv, void (*play)(void))
 {
     uint64_t count = argc == 2 || argc == 3 ? strtoull(argv[1], NULL, 10) : 0;
     uint64_t first = argc == 3 ? strtoull(argv[2], NULL, 10) : 0;
@@ -62,7 +62,7 @@ uint64_t bare_play_seeds(int argc, char **argv, void (*play)(void))
     if (count == 0)
         errx(2, "usage: %s COUNT [FIRST-SEED]", argv[0]);
     for (uint64_t number = first; number < first + count; number++) {
-        bare = (struct bare){number, fibonacci_hash(number) >> 1, BARE_EPOCH_NS};
+        harness = (struct harness){number, fibonacci_hash(number) >> 1, HARNESS_EPOCH_NS};
         play();
     }
     printf("%" PRIu64 " schedules passed\n", count);

@@ -80,7 +80,7 @@ static int draw_versions(uint64_t *seed, struct scenario *scenario, bool may_low
     return changes;
 }
 
-struct scenario seeded_scenario(uint64_t seed)
+struct scenario random_scenario(uint64_t seed)
 {
     static const char *const when_full[] = {"evict", "evict", "allow", "deny"};
     struct scenario scenario = {.entropy = seed = fibonacci_hash(seed) >> 1};

@@ -3,4 +3,4 @@
 
 #include "concurrency/scheduler/scenario.h"
 
-struct scenario seeded_scenario(uint64_t seed);
+struct scenario random_scenario(uint64_t seed);

@@ -27,7 +27,7 @@ static int choose(const struct schedule *schedule)
     return first;
 }
 
-chooser *parking_chooser(uint64_t seed, int dies_at[CALLERS_MAX])
+chooser *random_chooser(uint64_t seed, int dies_at[CALLERS_MAX])
 {
     dice.seed = fibonacci_hash(~seed);
     dice.calm = 1 << below(&dice.seed, 4);

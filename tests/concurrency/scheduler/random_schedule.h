@@ -6,4 +6,4 @@
 #include "concurrency/scheduler/scheduler.h"
 
 /* Also draws who dies when. Valid until the next call. */
-chooser *parking_chooser(uint64_t seed, int dies_at[CALLERS_MAX]);
+chooser *random_chooser(uint64_t seed, int dies_at[CALLERS_MAX]);

@@ -1,5 +1,5 @@
 <?php
-// Returns an HTTP status. password_is_right() is the application's.
+// Returns an HTTP status. Your application provides password_is_right().
 function log_in(string $name, string $password): int
 {
     $account = strtolower($name);

@@ -293,7 +293,7 @@ class Extension(Script):
         self.assertEqual(json.loads(subprocess.check_output([*PHP[:2], describe, stub])), real)
 
     def test_the_manual_quotes_the_examples_that_the_tests_run(self):
-        manual = (SOURCE / "docs/how-to/php.md").read_text().partition("## Guarding")[2]
+        manual = (SOURCE / "docs/how-to/php.md").read_text().partition("## Limit every request")[2]
         quoted = re.findall(r"^```(?:php|ini|nginx)\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)
         self.assertCountEqual(quoted, [file.read_text() for file in EXAMPLES.glob("php*")])
 

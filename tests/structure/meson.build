@@ -11,7 +11,7 @@ if not is_slow
   test('symbols', find_program('symbols.sh'), args: [public_header, shared, static])
 endif
 
-test('layers', find_program('python3'), args: files('layers.py'))
+test('dependencies', find_program('python3'), args: files('dependencies.py'))
 
 foreach standard : ['c99', 'c11']
   program = executable(

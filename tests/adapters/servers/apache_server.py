@@ -1,4 +1,4 @@
-"""Debian's Apache with mod_ratemap, under either MPM."""
+"""Runs Debian's Apache with mod_ratemap, under either MPM."""
 
 import json
 import signal
@@ -21,7 +21,7 @@ STOCK_MODULES = Path(apxs("LIBEXECDIR"))
 
 
 class Apache(Server):
-    """`directives` follow the base configuration, and `modules` are loaded beside its own."""
+    """`directives` and `modules` are added to the base configuration."""
 
     mpm = None
     mpm_directives = None
@@ -71,10 +71,12 @@ class Apache(Server):
         return [program("apache2"), "-d", self.folder, "-f", self.conf, "-DFOREGROUND"]
 
     def run(self, *arguments):
-        """Another apache2 with this configuration, which is expected to end by itself."""
+        """Runs a separate apache2 process that exits by itself, such as `apache2 -t`."""
         command = [*self.command(), *arguments]
         options = {"capture_output": True, "text": True, "start_new_session": True}
-        return subprocess.run(command, timeout=PATIENCE, check=False, **options)
+        return subprocess.run(
+            command, timeout=PATIENCE, check=False, env=self.site.environment(), **options
+        )
 
     def generation(self):
         return self.log().count("resuming normal operations")
@@ -83,20 +85,20 @@ class Apache(Server):
         return self.generation() > 0 and super().is_ready()
 
     def restart(self, how=signal.SIGUSR1, waits_for_old_workers=True):
-        """Graceful by default. Reads `directives` again."""
+        """Restarts with the current `directives`, gracefully by default."""
         generation, old = self.generation(), set(self.workers())
         self.command()
         self.process.send_signal(how)
         wait_until(lambda: self.generation() > generation, self.log)
         if waits_for_old_workers:
-            self.outlive(old)
+            self.wait_for_exit_of(old)
 
-    def outlive(self, old_workers):
-        """A new prefork child can miss the signal, and then leaves at its next connection."""
+    def wait_for_exit_of(self, old_workers):
+        """A new prefork child can miss the signal, and then exits at its next connection."""
         wait_until(lambda: self.is_ready() and not old_workers & set(self.workers()), self.log)
 
     def accesses(self, count):
-        """The first lines of the access log, which Apache writes after it answers."""
+        """Returns the first lines of the access log, which Apache writes after it responds."""
         wait_until(lambda: self.access_file.read_text().count("\n") >= count, self.log)
         lines = self.access_file.read_text().splitlines()[:count]
         return [json.loads(line.replace("\\x", "\\u00")) for line in lines]

@@ -1,4 +1,4 @@
-"""What holds in every server. A test case inherits Conformance and Site, and names its server."""
+"""Tests that every adapter must pass. Inherit Conformance and Site, and set `server_type`."""
 
 import http.client
 import socket
@@ -27,7 +27,7 @@ LOGIN_SPELLINGS = [
     "http://example.com/auth/login",
 ]
 
-# The lines of X-Forwarded-For, from a trusted proxy, and the client's key.
+# The X-Forwarded-For lines that a trusted proxy sends, and the expected key.
 FORWARDED = [
     ([], "127.0.0.1"),
     ([""], "127.0.0.1"),
@@ -46,7 +46,7 @@ FORWARDED = [
 
 @contextmanager
 def load_on(server, target):
-    """Requests that meet a dying worker are lost, and that is no fault."""
+    """Sends requests in the background. Errors are ignored, because tests kill workers."""
     is_over = threading.Event()
 
     def keep_asking():
@@ -66,24 +66,24 @@ def load_on(server, target):
 
 
 class Limits:
-    """What a proxy's forward-auth call can do too."""
+    """The tests that also apply to a proxy that uses forward auth."""
 
     server_type = None
     workers_read_the_file = True
 
-    # Spellings that the server itself answers, before any limit or application, and its status.
+    # Targets that the server rejects before it checks any limit, with the status that it sends.
     refused_spellings = {}
 
     def serve(self, text, **options):
         self.configure(HTTP + text)
         return self.server_type(self, **options).start()
 
-    def retry_after_is_true(self, server):
+    def assert_retry_after_is_accurate(self, server):
         denial = wait_until(lambda: (answer := server.ask("/slow")).status == 429 and answer)
         time.sleep(int(denial.headers["Retry-After"]))
         self.assertEqual(server.ask("/slow").status, 200)
 
-    def test_fifty_at_once_get_ten_and_retry_after_is_true_also_when_workers_are_killed(self):
+    def test_limits_and_retry_after_are_exact_under_load_and_when_workers_are_killed(self):
         server = self.serve(
             TEN
             + hourly("busy", 1000000)
@@ -91,7 +91,7 @@ class Limits:
             + "[policy slow]\nlimit = 1/s\n[route slow]\nmatch = /slow\napply = slow by ip\n"
         )
         self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
-        self.retry_after_is_true(server)
+        self.assert_retry_after_is_accurate(server)
         self.assertEqual(server.statuses(4, "/ten", source="127.0.0.2"), {200: 4})
 
         with load_on(server, "/busy"):
@@ -100,10 +100,10 @@ class Limits:
             self.assertEqual(server.statuses(50, "/ten", source="127.0.0.2"), {200: 6, 429: 44})
             self.assertEqual(server.statuses(50, "/ten", source="127.0.0.3"), {200: 10, 429: 40})
             self.assertEqual(server.ask("/ten").status, 429)
-            self.retry_after_is_true(server)
+            self.assert_retry_after_is_accurate(server)
         self.assertEqual(self.stats()["routes"]["ten"], {"allowed": 30, "denied": 125})
 
-    def test_admitted_and_denied_answers_carry_each_header_once(self):
+    def test_admitted_and_denied_responses_have_each_header_once(self):
         server = self.serve(hourly("two", 2) + "[route all]\nmatch = /a\napply = two by ip")
         before = int(time.time())
         for status, remaining in (200, 1), (200, 0), (429, 0):
@@ -121,7 +121,7 @@ class Limits:
         unlimited = server.ask("/other")
         self.assertEqual((unlimited.status, unlimited.headers["RateLimit"]), (200, None))
 
-    def test_no_spelling_of_a_path_gets_round_a_limit(self):
+    def test_no_spelling_of_a_path_bypasses_a_limit(self):
         server = self.serve(
             hourly("shut", 0)
             + "[route login]\nmatch = POST /auth/login\napply = shut by ip\n"
@@ -144,7 +144,7 @@ class Limits:
             with self.subTest(method=method, target=target):
                 self.assertEqual(server.ask(target, method).status, status)
 
-    def test_no_spelling_of_a_forwarded_address_gets_round_a_limit(self):
+    def test_no_spelling_of_a_forwarded_address_bypasses_a_limit(self):
         server = self.serve(TEN)
         cases = [("127.0.0.1", lines, key) for lines, key in FORWARDED]
         for source, lines, key in [*cases, ("127.0.0.7", ["198.51.100.1"], "127.0.0.7")]:
@@ -172,7 +172,7 @@ class Limits:
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 8)
         self.assertEqual(server.ask("/h", headers=["X-Api-Key: " + "k" * 4097]).status, 400)
 
-    def test_a_tier_is_believed_only_from_a_trusted_proxy(self):
+    def test_a_tier_is_accepted_only_from_a_trusted_proxy(self):
         server = self.serve(
             hourly("pro", 100)
             + "[route pro]\nmatch = /ten\nwhen = header:X-Plan pro\napply = pro by ip\n"
@@ -190,7 +190,7 @@ class Limits:
         self.assertEqual(server.statuses(20, "/new"), {200: 7, 429: 13})
         self.assertEqual(server.statuses(8, "/ten"), {200: 8})
 
-    def test_a_delay_is_waited_out(self):
+    def test_a_leaky_bucket_delays_requests(self):
         server = self.serve(
             "[policy paced]\nalgorithm = leaky-bucket\nlimit = 5/s\nqueue = 5\n"
             "[route all]\nmatch = /*\napply = paced by all\n"
@@ -210,9 +210,9 @@ class Limits:
 
 
 class Conformance(Limits):
-    """For an adapter inside the server."""
+    """Adds the tests for an adapter that runs inside the server."""
 
-    # Whether a worker that is waiting out a delay can tell that its client has gone.
+    # Whether a worker can detect during a delay that its client has disconnected.
     notices_hang_ups = True
 
     def test_workers_run_unprivileged(self):
@@ -235,7 +235,7 @@ class Conformance(Limits):
         self.assertEqual(server.receive(held).status, 200)
         wait_until(lambda: self.remaining("one", "all") == 1)
 
-    def test_a_client_that_hangs_up_during_a_delay_gives_its_permit_back(self):
+    def test_a_client_that_disconnects_during_a_delay_releases_its_permit(self):
         period = "h" if self.notices_hang_ups else "3s"
         server = self.serve(
             "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
@@ -249,17 +249,17 @@ class Conformance(Limits):
             waiting.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         wait_until(lambda: self.remaining("one", "all") == 1)
 
-    def test_a_failed_limiter_admits_and_each_worker_says_so_once(self):
+    def test_a_failed_limiter_fails_open_and_each_worker_logs_it_once(self):
         server = self.serve(TEN)
         self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
         self.ratemap("destroy")
         statuses = server.statuses(50, "/ten")
         self.assertEqual(statuses[200] + statuses[429], 50)
-        complaints = wait_until(lambda: server.log().count("was destroyed"), server.log)
-        self.assertLessEqual(complaints, len(server.workers()), server.log())
+        messages = wait_until(lambda: server.log().count("was destroyed"), server.log)
+        self.assertLessEqual(messages, len(server.workers()), server.log())
         self.assertGreater(statuses[200], 10)
 
-    def test_the_workers_join_the_region_that_follows_a_destroyed_one(self):
+    def test_the_workers_reattach_when_a_destroyed_region_is_recreated(self):
         server = self.serve(TEN)
         self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
         self.ratemap("destroy")
@@ -267,13 +267,13 @@ class Conformance(Limits):
         self.ratemap("apply")
         wait_until(lambda: server.statuses(20, "/ten") == {429: 20}, server.log)
 
-    def test_a_failed_limiter_denies_if_told_to(self):
+    def test_a_failed_limiter_fails_closed_if_configured_to(self):
         server = self.serve(TEN, on_error="deny")
         self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
         self.ratemap("destroy")
         self.assertIn(503, server.statuses(20, "/ten"))
 
-    def test_the_workers_run_the_syncer_for_a_cluster_policy_that_comes_later(self):
+    def test_the_workers_start_the_syncer_when_a_cluster_policy_is_added(self):
         server = self.serve(TEN)
         self.assertEqual(server.statuses(8, "/ten"), {200: 8})
         _, redis = self.start_redis()

@@ -1,4 +1,8 @@
-"""Real servers on loopback, sharing a policy file and a region. RATEMAP_BUILD is Meson's folder."""
+"""Runs real servers on loopback ports. The servers of one test share a policy file and a region.
+
+RATEMAP_BUILD is Meson's build folder. If that build uses AddressSanitizer, set RATEMAP_PRELOAD to
+the path of libasan.so. The servers then preload it, and any sanitizer report fails the test.
+"""
 
 import http.client
 import json
@@ -28,12 +32,14 @@ RATEMAP = BUILD / "tools/cli/ratemap"
 SOURCE = Path(__file__).resolve().parents[3]
 EXAMPLES = SOURCE / "docs/examples"
 
+PRELOAD = os.environ.get("RATEMAP_PRELOAD") or None
+
 WORKERS = 4
 
 # Workers must be able to read the files that tests write for them.
 os.umask(0o022)
 
-# Whom workers run as; None where the tests are not root, and so cannot choose.
+# The user that workers run as. It is None if the tests do not run as root.
 USER = "www-data" if os.geteuid() == 0 else None
 
 
@@ -45,7 +51,7 @@ def program(name):
 
 
 def hourly(name, limit=10, extra=""):
-    """A policy that gives nothing back while a test lasts."""
+    """Returns a policy whose quota does not refill during a test."""
     return (
         f"[policy {name}]\nalgorithm = fixed-window\nalign = first-request\n"
         f"limit = {limit}/h\nkeys = 100\n{extra}\n"
@@ -97,9 +103,14 @@ class Answer:
 
 
 class Server:
-    """A subclass serves by the site's routes, with WORKERS workers that run as USER. Its
-    application answers 200 to any method and path, and passes paths under /held to site.backend.
-    It keeps its files in `folder`, and its log on stderr or in `log_file`."""
+    """The base class of a server under test.
+
+    A subclass applies the site's routes, and has WORKERS workers that run as USER. Its application
+    answers 200 to any method and path, and passes paths under /held to site.backend. It keeps its
+    files in `folder`, and logs to stderr or to `log_file`.
+    """
+
+    preloads_sanitizer = True
 
     def __init__(self, site, on_error="allow"):
         self.site = site
@@ -111,11 +122,11 @@ class Server:
         site.addCleanup(self.stop)
 
     def command(self):
-        """Writes the server's files, and returns what runs it in the foreground."""
+        """Writes the server's files, and returns the command that runs it in the foreground."""
         raise NotImplementedError
 
     def process_options(self):
-        """More arguments for Popen, such as `env` or `user`."""
+        """Returns extra arguments for Popen, such as `env` or `user`."""
         return {}
 
     def workers(self):
@@ -132,7 +143,9 @@ class Server:
         return is_listening and len(self.workers()) >= WORKERS
 
     def start(self):
-        command = self.command()
+        command, options = self.command(), self.process_options()
+        if self.preloads_sanitizer:
+            options = options | {"env": self.site.environment(options.get("env"))}
         with self.log_file.open("ab") as log:
             self.log_file.chmod(0o666)
             self.process = subprocess.Popen(
@@ -142,11 +155,11 @@ class Server:
                 stderr=log,
                 cwd=self.folder,
                 start_new_session=True,
-                **self.process_options(),
+                **options,
             )
         wait_until(lambda: self.process.poll() is not None or self.is_ready(), self.log)
         if self.process.poll() is not None:
-            raise AssertionError(f"{command[0]} ended at once:\n{self.log()}")
+            raise AssertionError(f"{command[0]} exited during startup:\n{self.log()}")
         return self
 
     def stop(self):
@@ -166,13 +179,13 @@ class Server:
         return self.log_file.read_text(errors="replace")
 
     def kill_workers(self):
-        """Kills them all, and waits for their replacements."""
-        doomed = set(self.workers())
-        for pid in doomed:
+        """Kills all workers, and waits until they have been replaced."""
+        killed = set(self.workers())
+        for pid in killed:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         wait_until(
-            lambda: not any(map(is_alive, doomed)) and len(self.workers()) >= WORKERS, self.log
+            lambda: not any(map(is_alive, killed)) and len(self.workers()) >= WORKERS, self.log
         )
 
     def send(self, target="/", method="GET", headers=(), source="127.0.0.1"):
@@ -193,11 +206,12 @@ class Server:
         return self.receive(self.send(target, method, headers, source), method)
 
     def statuses(self, count, target="/", **more):
-        """Of `count` requests, sent in parallel."""
+        """Sends `count` requests in parallel, and counts each response status."""
         return tally([lambda: self.ask(target, **more)] * count)
 
 
 def tally(requests):
+    """Calls the functions in parallel, and counts each response status."""
     barrier = threading.Barrier(len(requests))
 
     def status_of(request):
@@ -209,18 +223,47 @@ def tally(requests):
 
 
 class Site(unittest.TestCase):
+    """A test with its own policy file, region and backend."""
+
     def setUp(self):
         scratch = tempfile.TemporaryDirectory(prefix="ratemap-test-")
         self.addCleanup(scratch.cleanup)
         self.folder = Path(scratch.name)
         self.folder.chmod(0o755)
+        if PRELOAD:
+            self.reports = self.make_folder("sanitizer")
+            self.addCleanup(self.assert_no_sanitizer_report)  # runs after the servers have stopped
         self.region = self.make_folder("state") / "region"
         self.config = self.folder / "limits.ini"
         self.backend = Backend()
         self.addCleanup(self.backend.close)
 
+    def environment(self, base=None):
+        """Returns the environment for a process that loads an adapter. `base` defaults to ours."""
+        base = dict(os.environ if base is None else base)
+        if not PRELOAD:
+            return base
+        # Servers do not free their memory at exit, so the leak check is off.
+        log_path = f"log_path={self.reports}/report"
+        return base | {
+            "LD_PRELOAD": PRELOAD,
+            "ASAN_OPTIONS": f"{log_path}:detect_leaks=0",
+            "UBSAN_OPTIONS": f"{log_path}:print_stacktrace=1:halt_on_error=1",
+        }
+
+    def assert_no_sanitizer_report(self):
+        reports = [path.read_text(errors="replace") for path in self.reports.iterdir()]
+
+        # gcc's UBSan ignores log_path when ASan is loaded too, and writes to the server's log.
+        for log in self.folder.glob("*/log"):
+            text = log.read_text(errors="replace")
+            if ": runtime error: " in text:
+                reports.append(text)
+        if reports:
+            self.fail("a sanitizer reported an error:\n" + "\n".join(reports))
+
     def make_folder(self, name):
-        """A new one, which USER may write in."""
+        """Creates a folder that USER can write to."""
         folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.folder))
         folder.chmod(0o755)
         if USER:
@@ -231,15 +274,17 @@ class Site(unittest.TestCase):
         return free_port(self)
 
     def configure(self, text, owner=USER):
-        draft = self.config.with_suffix(".new")
+        temporary = self.config.with_suffix(".new")
         access = f"owner = {owner}\n" if owner else ""
-        draft.write_text(f"[ratemap]\nregion = {self.region}\n{access}{text}\n")
-        draft.chmod(0o644)
-        draft.replace(self.config)
+        temporary.write_text(f"[ratemap]\nregion = {self.region}\n{access}{text}\n")
+        temporary.chmod(0o644)
+        temporary.replace(self.config)
 
     def ratemap(self, *arguments, statuses=(0,)):
         command = [RATEMAP, "-c", self.config, *arguments]
-        done = subprocess.run(command, capture_output=True, timeout=PATIENCE, check=False)
+        done = subprocess.run(
+            command, capture_output=True, timeout=PATIENCE, check=False, env=self.environment()
+        )
         self.assertIn(done.returncode, statuses, done.stderr)
         return done.stdout.decode()
 
@@ -251,7 +296,7 @@ class Site(unittest.TestCase):
         return json.loads(answer)["remaining"]
 
     def start_redis(self):
-        """Returns its process, and a [redis] section that no stall of the machine trips."""
+        """Returns the process, and a [redis] section with a timeout that tolerates stalls."""
         port, folder = self.free_port(), self.make_folder("redis")
         log = folder / "log"
         log.touch()

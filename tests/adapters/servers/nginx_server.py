@@ -1,4 +1,4 @@
-"""Debian's nginx with ratemap's module."""
+"""Runs Debian's nginx with the ratemap module."""
 
 import re
 import signal
@@ -66,9 +66,16 @@ class Nginx(Server):
         return [program("nginx"), "-e", "stderr", "-p", self.folder, "-c", self.config]
 
     def run(self, *options):
-        """Runs nginx beside any that is serving, as for -t or -s."""
+        """Runs a separate nginx process that exits by itself, such as `nginx -t`."""
         command = [*self.command(), *options]
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, cwd="/")
+        return subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            cwd="/",
+            env=self.site.environment(),
+        )
 
     def signal_reload(self):
         self.command()
@@ -80,7 +87,7 @@ class Nginx(Server):
         wait_until(lambda: not any(map(is_alive, old)) and self.is_ready(), self.log)
 
     def stop(self):
-        """Whatever a test did, no worker may have crashed or left a request behind."""
+        """Also asserts that no worker crashed or leaked a connection."""
         was_running = self.process
         super().stop()
         if was_running:
@@ -88,7 +95,7 @@ class Nginx(Server):
             self.site.assertEqual(faults, [])
 
     def logged(self, target):
-        """The access log's fields for the first request to `target`."""
+        """Returns the access log's fields for the first request to `target`."""
 
         def find():
             lines = map(str.split, self.access_log.read_text().splitlines())

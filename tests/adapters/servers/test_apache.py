@@ -1,4 +1,4 @@
-"""What holds in every server, under both MPMs."""
+"""The conformance tests for Apache, under both MPMs."""
 
 from apache_server import Event, Prefork
 from conformance import Conformance

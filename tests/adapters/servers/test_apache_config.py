@@ -1,4 +1,4 @@
-"""What `apache2 -t` and a start make of a configuration."""
+"""How `apache2 -t` and a server start handle valid and invalid configurations."""
 
 import json
 import subprocess
@@ -60,7 +60,7 @@ class Configuration(Site):
         self.server.directives = "Ratemap off"
         self.assertEqual(self.server.start().ask().status, 200)
 
-    def test_a_config_test_makes_no_region_and_changes_no_live_policy(self):
+    def test_a_config_test_creates_no_region_and_changes_no_live_policy(self):
         self.assertEqual(self.server.run("-t").returncode, 0)
         self.assertFalse(self.region.exists())
         self.server.start()
@@ -68,7 +68,7 @@ class Configuration(Site):
         self.assertEqual(self.server.run("-t").returncode, 0)
         self.assertEqual(self.server.ask().headers["X-RateLimit-Limit"], "10")
 
-    def test_a_bad_file_fails_a_config_test_even_beside_a_live_region(self):
+    def test_a_bad_file_fails_a_config_test_even_with_a_live_region(self):
         self.ratemap("apply")
         self.configure(BAD_FILE)
         done = self.server.run("-t")
@@ -82,7 +82,7 @@ class Configuration(Site):
         self.config.unlink()
         self.assert_fails(self.server.run(), str(self.config))
 
-    def test_a_start_with_an_unknown_policy_fails_before_it_makes_a_region(self):
+    def test_a_start_with_an_unknown_policy_fails_before_it_creates_a_region(self):
         self.server.directives = "Ratemap tne"
         self.assert_fails(self.server.run(), "there is no [policy tne] in")
         self.assertFalse(self.region.exists())
@@ -104,7 +104,7 @@ class Configuration(Site):
         self.server.policy_file_directive = "RatemapConfig here.ini"
         self.assertEqual(self.server.start().ask().headers["X-RateLimit-Limit"], "10")
 
-    def test_the_module_goes_by_its_usual_names(self):
+    def test_the_module_has_the_usual_names_for_loglevel_and_ifmodule(self):
         self.server.directives = """
             LogLevel ratemap:info
             <IfModule mod_ratemap.c>
@@ -120,7 +120,7 @@ class Configuration(Site):
         self.assertEqual(self.server.start().ask("/own/").status, 500)
         self.assertIn("Ratemap not allowed here", self.server.log())
 
-    def test_the_module_exports_one_name_and_installs_beside_apaches_own(self):
+    def test_the_module_exports_one_name_and_installs_in_the_apache_module_folder(self):
         command = ["nm", "-D", "--defined-only", "--format=just-symbols", MODULE]
         names = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         self.assertEqual(names.split(), ["ratemap_module"])

@@ -1,4 +1,4 @@
-"""Policies, keys and costs that Apache's configuration picks, and what is logged of them."""
+"""How Apache's directives select policies, keys and costs, and what is logged."""
 
 import base64
 import hashlib
@@ -109,7 +109,7 @@ class Directives(ApacheSite):
             self.assertEqual(self.policy_of(server.ask(headers=[header])), policy)
         self.assertNotIn("ratemap:", server.log())
 
-    def test_a_missing_policy_is_the_limiters_failure_and_is_logged_once(self):
+    def test_a_missing_policy_is_a_limiter_failure_and_is_logged_once(self):
         server = self.serve(
             hourly("ten") + hourly("gone"),
             "Ratemap gone\n<Location /strict>\nRatemapOnError deny\n</Location>",
@@ -121,7 +121,7 @@ class Directives(ApacheSite):
         self.assertIn(server.log().count('has no policy "gone"'), range(1, 5))
         self.assertEqual({line["status"] for line in server.accesses(21)}, {"ERROR"})
 
-    def test_a_key_falls_back_to_the_address_and_cannot_pass_for_one(self):
+    def test_a_key_falls_back_to_the_address_and_cannot_impersonate_one(self):
         server = self.serve(hourly("ten"), "Ratemap ten key=%{HTTP:X-Key}")
         self.assertIsNone(server.ask(headers=["X-Key: alice"]).headers["Vary"])
         server.ask()
@@ -129,7 +129,7 @@ class Directives(ApacheSite):
         self.assertEqual([self.remaining("ten", key) for key in ("alice", "127.0.0.1")], [9, 9])
         self.assertEqual(server.ask(headers=["X-Key: " + "k" * 4097]).status, 400)
 
-    def test_a_cost_that_is_no_number_from_0_up_is_refused_and_charges_nothing(self):
+    def test_a_cost_that_is_not_a_non_negative_number_is_rejected_and_charges_nothing(self):
         server = self.serve(
             "[policy ten]\nlimit = 10/d\n" + hourly("fixed"),
             "Ratemap fixed cost=2\nRatemap ten cost=%{QUERY_STRING}",
@@ -144,7 +144,7 @@ class Directives(ApacheSite):
         self.assertEqual(server.ask("/", source="127.0.0.2").status, 200)
         self.assertEqual(int(self.remaining("ten", "127.0.0.2")), 9)
 
-    def test_the_address_is_the_one_that_mod_remoteip_names(self):
+    def test_the_address_is_the_one_that_mod_remoteip_sets(self):
         server = self.serve(
             hourly("ten"),
             "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.1\nRatemap ten",
@@ -213,7 +213,7 @@ class Authentication(ApacheSite):
         self.assertEqual(server.statuses(20, headers=login("guess")), {401: 10, 429: 10})
         self.assertEqual(server.ask(headers=login()).status, 429)
 
-    def test_a_user_is_charged_once_proven_and_a_denial_then_refunds_the_address(self):
+    def test_a_user_is_charged_after_authentication_and_a_denial_then_refunds_the_address(self):
         server = self.serve(
             hourly("ten") + hourly("user", 2),
             self.behind_password("Ratemap ten\nRatemap user key=%{REMOTE_USER}"),
@@ -226,7 +226,7 @@ class Authentication(ApacheSite):
         self.assertEqual(self.remaining("user", "alice"), 0)
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 7)
 
-    def test_after_auth_puts_off_any_limit_and_goes_with_routes(self):
+    def test_after_auth_defers_any_limit_and_combines_with_routes(self):
         server = self.serve(
             hourly("two", 2) + hourly("late") + "[route all]\nmatch = /*\napply = two by ip",
             self.behind_password("Ratemap routes\nRatemap late after=auth"),
@@ -247,8 +247,8 @@ class Authentication(ApacheSite):
         self.assertEqual(self.remaining("user", "alice"), 10)
 
 
-class Manual(ApacheSite):
-    def test_the_examples_on_the_page_do_what_it_says(self):
+class Documentation(ApacheSite):
+    def test_the_examples_on_the_page_work_as_described(self):
         page = (SOURCE / "docs/how-to/apache.md").read_text()
         _, policies = re.findall(r"```ini\n\[ratemap\]\n.*?\n\n(.*?)```", page, re.DOTALL)
         self.configure(policies)

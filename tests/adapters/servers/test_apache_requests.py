@@ -1,4 +1,4 @@
-"""One charge and one set of headers for a request, whichever way Apache takes it."""
+"""A request is charged once and gets one set of headers, however Apache processes it."""
 
 import subprocess
 from contextlib import closing
@@ -17,8 +17,8 @@ def script(*lines):
     return "\n".join(["#!/bin/sh", *lines, ""])
 
 
-class Detours:
-    """Under prefork and event, because a CGI script is forked from the child."""
+class Redirects:
+    """These run under both MPMs, because a CGI script is forked from the child."""
 
     def start_site(self, limits, more=""):
         modules = ["rewrite", "include", "cgi", "mime", "negotiation"]
@@ -63,7 +63,7 @@ class Detours:
         "/gone": 410,
     }
 
-    def test_a_request_is_charged_once_through_every_detour(self):
+    def test_a_request_is_charged_once_through_every_kind_of_internal_redirect(self):
         self.configure(hourly("ten"))
         server, _ = self.start_site("Ratemap ten")
         for number, (target, status) in enumerate(
@@ -77,7 +77,7 @@ class Detours:
                 self.assertEqual(server.accesses(number + 1)[-1]["remaining"], left)
         self.assertEqual(server.ask("/first").body, b"2")
 
-    def test_no_detour_gets_round_a_limit_on_its_target(self):
+    def test_no_internal_redirect_bypasses_a_limit_on_its_target(self):
         self.configure(hourly("shut", 0))
         server, runs = self.start_site("<Files target.*>\nRatemap shut\n</Files>")
         for target in self.TO_A_TARGET:
@@ -99,16 +99,16 @@ class Detours:
         self.assertEqual(self.stats()["policies"]["one"]["denied"], 4)
 
 
-class DetoursUnderPrefork(Detours, ApacheSite):
+class RedirectsUnderPrefork(Redirects, ApacheSite):
     server_type = Prefork
 
 
-class DetoursUnderEvent(Detours, ApacheSite):
+class RedirectsUnderEvent(Redirects, ApacheSite):
     server_type = Event
 
 
-class Answers(ApacheSite):
-    def test_every_kind_of_answer_carries_the_headers_once(self):
+class Responses(ApacheSite):
+    def test_every_kind_of_response_has_the_headers_once(self):
         self.configure(hourly("many", 100))
         server = Event(self, modules=["cgi", "mime"])
         own = r"X-RateLimit-Limit: 7\nContent-Type: text/plain\n\n"
@@ -174,7 +174,7 @@ class Answers(ApacheSite):
         server.restart()
         self.assertIsNone(wait_until(hit).headers["X-RateLimit-Remaining"])
 
-    def test_an_encoded_slash_gets_round_no_route_however_apache_treats_it(self):
+    def test_an_encoded_slash_bypasses_no_route_however_apache_treats_it(self):
         for directives, status in [
             ("AllowEncodedSlashes Off", 404),
             ("AllowEncodedSlashes Off\nErrorDocument 404 /ok.txt", 429),
@@ -200,7 +200,7 @@ class Answers(ApacheSite):
         server = self.serve(hourly("shut", 0), "Ratemap shut\nRedirect /old /new", ["alias"])
         self.assertEqual([server.ask(target).status for target in ("/old", "/new")], [302, 429])
 
-    def test_a_denial_with_a_body_leaves_the_connection_fit_for_the_next_request(self):
+    def test_a_denial_with_a_body_leaves_the_connection_usable_for_the_next_request(self):
         server = self.serve(LOGIN, "Ratemap routes")
         with closing(HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)) as connection:
             connection.request("POST", "/auth/login", "x" * 20000)
@@ -225,7 +225,7 @@ class Http2(ApacheSite):
         command = self.curl(*arguments, **options)
         return subprocess.run(command, capture_output=True, timeout=PATIENCE, check=True).stdout
 
-    def test_a_stream_is_limited_by_its_route_and_gives_its_permit_back(self):
+    def test_a_stream_is_limited_by_its_route_and_releases_its_permit(self):
         route = "[route r]\nmatch = GET /ok.txt\napply = two by ip, one by ip\n"
         server = self.serve(hourly("two", 2) + PERMIT + route, "Ratemap routes")
         for expected in b"2 200 0", b"2 200 0", b"2 429 0":
@@ -243,7 +243,7 @@ class Http2(ApacheSite):
         self.fetch(server, "--http2", "-H", *login("guess"), target="/secret")
         self.assertEqual(self.remaining("ten", ME), 9)
 
-    def test_a_stream_whose_client_hangs_up_during_a_delay_gives_its_permit_back(self):
+    def test_a_stream_whose_client_disconnects_during_a_delay_releases_its_permit(self):
         paced = "[policy paced]\nalgorithm = leaky-bucket\nlimit = 1/h\nqueue = 5\n"
         server = self.serve(PERMIT + paced, "Ratemap one\nRatemap paced")
         self.ratemap("check", "paced", ME)

@@ -1,4 +1,4 @@
-"""Restarts, and a limiter that fails, under both MPMs."""
+"""Apache restarts and limiter failures, under both MPMs."""
 
 import os
 import signal
@@ -23,18 +23,18 @@ class Restarts:
     server_type = None
 
     def serve(self, text, directives="Ratemap ten", owner=None, **options):
-        """By default the region is the parent's, and only it can open the file."""
+        """By default the parent owns the region, so the children cannot open its file."""
         self.configure(text, owner=owner)
         return self.server_type(self, directives=directives, **options).start()
 
-    def test_counts_survive_every_kind_of_restart_which_brings_the_new_limit(self):
+    def test_counts_survive_every_kind_of_restart_which_applies_the_new_limit(self):
         server = self.serve(hourly("ten"))
         self.assertEqual(server.statuses(20), {200: 10, 429: 10})
 
         self.configure(hourly("ten", 12), owner=None)
         old = set(server.workers())
         self.assertEqual(server.run("-k", "graceful").returncode, 0)
-        server.outlive(old)
+        server.wait_for_exit_of(old)
         self.assertEqual(server.statuses(20), {200: 2, 429: 18})
 
         self.configure(hourly("ten", 15), owner=None)
@@ -50,17 +50,19 @@ class Restarts:
         server = self.serve(hourly("ten") + hourly("busy", 1000000), directives)
         process = Path(f"/proc/{server.process.pid}")
 
-        def holdings():
+        def resource_counts():
             mappings = (process / "maps").read_text().splitlines()
             own = [line for line in mappings if str(self.region.parent) in line or "urcu" in line]
             return len(list((process / "fd").iterdir())), len(own)
 
         self.assertEqual(server.statuses(4), {200: 4})
-        before = holdings()
+        before = resource_counts()
         with load_on(server, "/busy"):
             for _ in range(12):
                 server.restart(waits_for_old_workers=False)
-        wait_until(lambda: holdings() == before, lambda: f"{holdings()} to be {before}")
+        wait_until(
+            lambda: resource_counts() == before, lambda: f"{resource_counts()} to be {before}"
+        )
         self.assertEqual(server.statuses(20), {200: 6, 429: 14})
         self.assertNotIn("exit signal", server.log())
 
@@ -92,7 +94,7 @@ class Restarts:
         server.restart()
         self.assertEqual(server.statuses(20), {200: 4, 429: 16})
 
-    def test_a_request_that_outlasts_a_graceful_restart_holds_its_permit_to_the_end(self):
+    def test_a_request_that_outlives_a_graceful_restart_holds_its_permit_to_the_end(self):
         server = self.serve(PERMIT, "Ratemap one")
         held = server.send("/held")
         self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
@@ -138,7 +140,7 @@ class Restarts:
         redis_process.kill()
         wait_until(lambda: "Redis is unreachable" in server.log(), server.log)
 
-    def test_a_graceful_restart_makes_a_destroyed_region_again_and_children_never_do(self):
+    def test_a_graceful_restart_recreates_a_destroyed_region_and_children_never_do(self):
         server = self.serve(hourly("ten"), on_error="deny")
         self.ratemap("destroy")
         self.assertEqual(server.statuses(20), {503: 20})
@@ -154,7 +156,7 @@ class UnderPrefork(Restarts, Site):
 class UnderEvent(Restarts, Site):
     server_type = Event
 
-    def test_children_attach_to_a_region_that_is_made_again_if_they_may_open_it(self):
+    def test_children_attach_to_a_recreated_region_if_they_may_open_it(self):
         self.configure(hourly("ten"))
         server = Event(self, directives="Ratemap ten", on_error="deny").start()
         self.ratemap("destroy")

@@ -1,4 +1,4 @@
-"""The nginx module: what holds in every server, and its own directives."""
+"""The nginx module: the conformance tests, its directives and its documentation."""
 
 import re
 import subprocess
@@ -16,7 +16,7 @@ class NginxConformance(Conformance, Site):
 
 
 class Directives(NginxSite):
-    def test_fifty_at_once_get_ten_under_the_clients_address(self):
+    def test_ten_of_fifty_parallel_requests_from_one_address_are_admitted(self):
         server = self.nginx(hourly("ten"), f"ratemap ten; {ANSWER}")
         self.assertEqual(server.statuses(50), {200: 10, 429: 40})
         self.assertEqual(server.ask(source="127.0.0.2").status, 200)
@@ -34,7 +34,7 @@ class Directives(NginxSite):
         self.assertEqual(server.statuses(8, "/?plan=staff"), {200: 8})
         self.assertIsNone(server.ask("/?plan=staff").headers["RateLimit"])
 
-    def test_all_three_may_mix_text_variables_and_captures(self):
+    def test_policy_key_and_cost_may_mix_text_variables_and_captures(self):
         server = self.nginx(
             hourly("tier.a"),
             r"location ~ ^/(\w+)$ { ratemap tier.$arg_t key=u:$1 cost=${arg_c}.5; empty_gif; }",
@@ -42,7 +42,7 @@ class Directives(NginxSite):
         self.assertEqual(server.ask("/alice?t=a&c=2").status, 200)
         self.assertEqual(self.remaining("tier.a", "u:alice"), 7.5)
 
-    def test_a_key_that_is_missing_is_the_address_and_one_too_long_is_refused(self):
+    def test_an_empty_key_falls_back_to_the_address_and_a_long_one_is_rejected(self):
         server = self.nginx(hourly("ten"), f"ratemap ten key=$arg_k; {ANSWER}")
         for target in "/", "/?k=", "/?k=alice":
             server.ask(target)
@@ -51,7 +51,7 @@ class Directives(NginxSite):
         self.assertEqual(server.ask("/?k=" + "k" * 4096).status, 200)
         self.assertEqual(server.ask("/?k=" + "k" * 4097).status, 400)
 
-    def test_a_cost_is_a_number_from_zero_up_or_else_the_request_is_refused(self):
+    def test_a_cost_that_is_not_a_non_negative_number_is_rejected(self):
         server = self.nginx(
             hourly("ten"),
             f"ratemap ten cost=$arg_c; {ANSWER} location /3 {{ ratemap ten cost=3; }}",
@@ -67,7 +67,7 @@ class Directives(NginxSite):
         self.assert_logged(server, "/?c=11", reason="too-costly", retry_after="-")
         self.assert_logged(server, "/?c=x", status="INVALID", policy="-")
 
-    def test_several_are_all_or_nothing(self):
+    def test_several_directives_are_all_or_nothing(self):
         server = self.nginx(
             hourly("each", 1) + hourly("total", 3),
             f"ratemap total key=everybody; ratemap each key=$arg_u; {ANSWER}",
@@ -92,7 +92,7 @@ class Directives(NginxSite):
         self.assertEqual(server.statuses(12, "/ten"), {200: 10, 503: 2})
         self.assertEqual(server.statuses(4, "/"), {200: 1, 503: 3})
 
-    def test_the_variables_tell_what_became_of_each_request(self):
+    def test_the_variables_report_the_outcome_of_each_request(self):
         server = self.nginx(
             hourly("one", 1)
             + hourly("trial", 0, "dry_run = true")
@@ -112,7 +112,7 @@ class Directives(NginxSite):
         self.assert_logged(server, "/r", status="EXEMPT", route="r", policy="-")
         self.assertEqual(set(server.logged("/other").values()), {"200", "-"})
 
-    def test_denials_are_logged_at_the_level_asked_for(self):
+    def test_denials_are_logged_at_the_configured_level(self):
         server = self.nginx(
             hourly("shut", 0),
             f"ratemap shut; {ANSWER} location /warn {{ ratemap_log_level warn; }}"
@@ -125,7 +125,7 @@ class Directives(NginxSite):
         )
         self.assertEqual(found, [("error", "/"), ("warn", "/warn")])
 
-    def test_a_missing_policy_is_logged_once_and_takes_no_other_with_it(self):
+    def test_a_missing_policy_is_logged_once_and_the_other_policies_still_apply(self):
         server = self.nginx(
             hourly("two", 2),
             "location / { ratemap $uri; ratemap two; empty_gif; }"
@@ -136,7 +136,7 @@ class Directives(NginxSite):
         self.assertEqual(server.ask("/strict").status, 503)
         self.assert_logged(server, "/strict", status="ERROR")
 
-    def test_a_locations_only_policy_that_is_removed_is_a_failure_of_the_limiter(self):
+    def test_removing_the_only_policy_of_a_location_is_a_limiter_failure(self):
         server = self.nginx(
             hourly("ten") + hourly("other"), f"ratemap ten; {ANSWER}", on_error="deny"
         )
@@ -146,7 +146,7 @@ class Directives(NginxSite):
         self.assertEqual(server.statuses(50), {503: 50})
         self.assertIn(server.log().count("[error]") - 40, range(1, 5), server.log())
 
-    def test_a_policy_may_be_removed_and_come_back_under_running_workers(self):
+    def test_a_policy_may_be_removed_and_added_again_under_running_workers(self):
         both = hourly("first", 1000) + hourly("second", 30)
         server = self.nginx(both, f"ratemap first; ratemap second; {ANSWER}")
         self.assertEqual(server.statuses(20), {200: 20})
@@ -158,10 +158,10 @@ class Directives(NginxSite):
         self.ratemap("apply")
         self.assertEqual(server.statuses(20), {200: 3, 429: 17})
 
-    def test_a_wrong_directive_is_refused_with_its_line_and_the_remedy(self):
+    def test_an_invalid_directive_is_rejected_with_its_line_and_the_fix(self):
         self.configure(hourly("ten"))
         server = Nginx(self)
-        for directives, said in [
+        for directives, message in [
             ("ratemap eleven;", "has no [policy eleven]; add it"),
             ("ratemap key=$host;", "is no policy; write"),
             ('ratemap "";', "is no policy; write"),
@@ -176,12 +176,12 @@ class Directives(NginxSite):
             ("ratemap_status 200;", "between 400 and 599"),
             ("ratemap_on_error maybe;", 'invalid value "maybe"'),
         ]:
-            with self.subTest(said):
+            with self.subTest(message):
                 server.server = directives
                 tested = server.run("-t")
                 line = server.config.read_text().partition(directives)[0].count("\n") + 1
                 self.assertEqual(tested.returncode, 1)
-                self.assertRegex(tested.stderr, rf"{re.escape(said)}.* in .*nginx.conf:{line}\n")
+                self.assertRegex(tested.stderr, rf"{re.escape(message)}.* in .*nginx.conf:{line}\n")
 
     def test_the_policy_file_is_named_once_anywhere_in_http_and_must_name_its_region(self):
         self.configure(hourly("ten"))
@@ -219,8 +219,8 @@ class Example(Nginx):
         return text
 
 
-class Documents(NginxSite):
-    def test_the_example_does_what_it_says(self):
+class Documentation(NginxSite):
+    def test_the_example_works_as_described(self):
         server = Example(self)
         policies = (EXAMPLES / "nginx-module.ini").read_text()
         self.config = server.folder / "nginx-module.ini"

@@ -1,4 +1,4 @@
-"""The module's benchmark at a tiny scale. Nothing here depends on how long anything takes."""
+"""Runs the nginx benchmark at a tiny scale. No test depends on the timings."""
 
 import sys
 import unittest
@@ -12,7 +12,7 @@ GROUPS = import_module("bench.driver.nginx_module").groups()
 
 
 class Benchmark(unittest.TestCase):
-    def test_every_row_is_measured_on_requests_that_its_limiter_has_passed(self):
+    def test_every_row_is_measured_on_requests_that_its_limiter_has_admitted(self):
         for group in GROUPS:
             table = group.measure(Options(BUILD, 0.0005), rounds=1)
             self.assertEqual(table.skipped, {})

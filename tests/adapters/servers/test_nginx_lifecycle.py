@@ -1,4 +1,4 @@
-"""Testing, reloading and restarting nginx, and building the module in other ways."""
+"""Testing, reloading and restarting nginx, and building the module with nginx's own build."""
 
 import os
 import shutil
@@ -14,32 +14,32 @@ ALL_FAR = FAR + "[route all]\nmatch = /*\napply = far by ip\n"
 FIFTEEN = TEN.replace("10/h", "15/h")
 
 
-def holdings(pid):
-    """How many files a process has open, and how many mappings of a region."""
+def resource_counts(pid):
+    """Returns the numbers of open files and of region mappings in a process."""
     maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
     return len(list(Path(f"/proc/{pid}/fd").iterdir())), sum("/state-" in line for line in maps)
 
 
 class Lifecycle(NginxSite):
-    def used_four(self):
+    def start_and_use_four(self):
         server = self.nginx(TEN)
         self.assertEqual(server.statuses(4, "/ten"), {200: 4})
         return server
 
-    def test_a_test_makes_no_region(self):
+    def test_a_config_test_creates_no_region(self):
         self.configure(TEN)
         self.assertEqual(Nginx(self).run("-t").returncode, 0)
         self.assertFalse(self.region.exists())
 
-    def test_a_test_and_a_signal_change_no_live_policy(self):
-        server = self.used_four()
+    def test_a_config_test_and_a_signal_change_no_live_policy(self):
+        server = self.start_and_use_four()
         self.configure(FIFTEEN)
         for options in ["-t"], ["-T"], ["-s", "reopen"]:
             self.assertEqual(server.run(*options).returncode, 0)
         self.assertEqual(server.statuses(20, "/ten"), {200: 6, 429: 14})
 
-    def test_a_bad_policy_file_fails_a_test_and_a_reload_and_the_old_limits_stay(self):
-        server = self.used_four()
+    def test_a_bad_policy_file_fails_a_config_test_and_a_reload_and_the_old_limits_stay(self):
+        server = self.start_and_use_four()
         self.config.write_text("[policy ten]\nlimit = plenty\n")
         tested = server.run("-t")
         self.assertEqual(tested.returncode, 1)
@@ -50,20 +50,20 @@ class Lifecycle(NginxSite):
         self.assertEqual(server.statuses(20, "/ten"), {200: 6, 429: 14})
 
     def test_a_reload_that_fails_later_on_changes_nothing_even_for_new_workers(self):
-        server = self.used_four()
+        server = self.start_and_use_four()
         self.configure(FIFTEEN)
         faults = {
             "no_such_directive;": "unknown directive",
             "map $uri $other { default $host; } error_log no/such/folder/log;": "no/such/folder",
         }
-        for server.http, said in faults.items():
+        for server.http, message in faults.items():
             server.signal_reload()
-            wait_until(lambda said=said: said in server.log(), server.log)
+            wait_until(lambda message=message: message in server.log(), server.log)
         server.kill_workers()
         self.assertEqual(server.statuses(20, "/ten"), {200: 6, 429: 14})
 
-    def test_a_reload_and_a_restart_bring_new_limits_and_keep_the_counts(self):
-        server = self.used_four()
+    def test_a_reload_and_a_restart_apply_new_limits_and_keep_the_counts(self):
+        server = self.start_and_use_four()
         self.configure(FIFTEEN)
         server.reload()
         self.assertEqual(server.statuses(20, "/ten"), {200: 11, 429: 9})
@@ -71,7 +71,7 @@ class Lifecycle(NginxSite):
         self.configure(TEN.replace("10/h", "18/h"))
         self.assertEqual(server.start().statuses(20, "/ten"), {200: 3, 429: 17})
 
-    def test_a_private_region_is_shared_by_the_workers_and_outlasts_a_reload(self):
+    def test_a_private_region_is_shared_by_the_workers_and_survives_a_reload(self):
         self.config.write_text("[ratemap]\nregion = private\n" + TEN)
         server = Nginx(self).start()
         self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
@@ -79,17 +79,17 @@ class Lifecycle(NginxSite):
         server.reload()
         self.assertEqual(server.statuses(20, "/ten"), {200: 5, 429: 15})
 
-    def test_reloads_leave_nothing_behind_in_the_master(self):
-        server = self.used_four()
+    def test_reloads_leak_nothing_in_the_master(self):
+        server = self.start_and_use_four()
         server.reload()
-        files, mappings = holdings(server.process.pid)
+        files, mappings = resource_counts(server.process.pid)
         self.assertGreater(mappings, 0)
         for _ in range(5):
             server.reload()
-        wait_until(lambda: holdings(server.process.pid) <= (files, mappings))
-        self.assertEqual(holdings(server.process.pid)[1], mappings)
+        wait_until(lambda: resource_counts(server.process.pid) <= (files, mappings))
+        self.assertEqual(resource_counts(server.process.pid)[1], mappings)
 
-    def test_a_request_that_outlasts_a_reload_still_releases_its_permit(self):
+    def test_a_request_that_outlives_a_reload_still_releases_its_permit(self):
         server = self.nginx(
             "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n",
             "ratemap one key=k; location / { proxy_pass http://backend; }",
@@ -103,7 +103,7 @@ class Lifecycle(NginxSite):
         self.assertEqual(server.receive(held).headers["X-RateLimit-Limit"], "1")
         wait_until(lambda: self.remaining("one", "k") == 1)
 
-    def test_a_relative_file_is_beside_nginx_conf(self):
+    def test_a_relative_path_is_relative_to_nginx_conf(self):
         self.configure(TEN)
         server = Nginx(self)
         self.config.rename(server.folder / "beside.ini")
@@ -111,7 +111,7 @@ class Lifecycle(NginxSite):
         tested = server.run("-t", "-p", self.make_folder("prefix"))
         self.assertEqual(tested.returncode, 0, tested.stderr)
 
-    def test_workers_follow_apply_and_sync_with_no_right_to_the_region_or_the_file(self):
+    def test_workers_follow_apply_and_sync_without_access_to_the_region_or_the_file(self):
         self.configure(TEN, owner=None)
         server = Nginx(self).start()
         self.assertEqual(server.statuses(4, "/ten"), {200: 4})
@@ -131,15 +131,15 @@ class Lifecycle(NginxSite):
     def test_the_syncer_passes_from_worker_to_worker_and_reports_in_the_log(self):
         redis, section = self.start_redis()
         server = self.nginx(section + ALL_FAR)
-        for number, upheaval in enumerate([server.reload, server.kill_workers], 2):
-            upheaval()
+        for number, replace_workers in enumerate([server.reload, server.kill_workers], 2):
+            replace_workers()
             wait_until(lambda n=number: server.ask(source=f"127.0.0.{n}").status == 200, server.log)
         before = len(server.log())
         redis.kill()
         wait_until(lambda: server.ask() and "Redis" in server.log()[before:], server.log)
         self.assertRegex(server.log()[before:], r"\[warn\] .*ratemap: .*Redis")
 
-    def test_workers_attach_to_a_region_that_is_made_again_and_make_none_for_root(self):
+    def test_workers_attach_to_a_recreated_region_and_do_not_recreate_one_that_root_owned(self):
         self.configure(TEN, owner=None)
         server = Nginx(self, on_error="deny").start()
         self.assertEqual(server.ask("/ten").status, 200)
@@ -150,7 +150,7 @@ class Lifecycle(NginxSite):
         server.reload()
         self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
 
-    def test_a_request_may_outlast_its_region(self):
+    def test_a_request_may_outlive_its_region(self):
         server = self.nginx(
             "[policy few]\nalgorithm = concurrency\nlimit = 100\n",
             "ratemap few; location / { proxy_pass http://backend; }",
@@ -186,7 +186,7 @@ class Building(NginxSite):
         )
         self.assertEqual(done.returncode, 0, done.stdout[-2000:] + done.stderr)
 
-    def test_nginxs_own_build_makes_a_module_that_works(self):
+    def test_the_nginx_build_system_produces_a_working_module(self):
         source = shutil.copytree(BUILD / "adapters/nginx/source", self.folder / "source")
         (self.folder / "ratemap.pc").write_text(
             "Name: ratemap\nDescription: as built\nVersion: 0\n"

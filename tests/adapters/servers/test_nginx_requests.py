@@ -1,4 +1,4 @@
-"""The ways that a request can take through nginx."""
+"""Internal redirects, `return`, delays and disconnects in nginx."""
 
 import http.client
 import os
@@ -59,7 +59,7 @@ class Redirects(NginxSite):
         self.assertEqual(answer.headers.get_all("X-RateLimit-Limit"), ["0"])
         self.assertEqual(self.stats()["policies"]["shut"]["denied"], 1)
 
-    def test_routes_see_the_request_as_it_came_and_not_as_an_error_page_makes_it(self):
+    def test_routes_see_the_original_request_and_not_the_get_of_an_error_page(self):
         server = self.nginx(
             hourly("shut", 0) + "[route r]\nmatch = GET /a\napply = shut by ip\n",
             """ratemap routes; error_page 404 =200 /page;
@@ -83,7 +83,7 @@ class Redirects(NginxSite):
         self.assertEqual(server.ask("/free").status, 200)
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 9)
 
-    def test_our_headers_replace_an_upstreams_of_the_same_name(self):
+    def test_our_headers_replace_upstream_headers_of_the_same_name(self):
         server = self.nginx(
             hourly("ten"),
             """location / { ratemap ten; proxy_pass http://127.0.0.1:$server_port/upstream; }
@@ -95,7 +95,7 @@ class Redirects(NginxSite):
         self.assertEqual(headers.get_all("X-RateLimit-Limit"), ["10"])
         self.assertEqual(headers.get_all("Retry-After"), ["7"])
 
-    def test_the_address_is_the_one_that_realip_gives_even_in_a_location(self):
+    def test_the_address_is_the_one_that_realip_sets_even_in_a_location(self):
         server = self.nginx(
             hourly("ten"), "location / { set_real_ip_from 127.0.0.1; ratemap ten; empty_gif; }"
         )
@@ -132,7 +132,7 @@ class Return(NginxSite):
                 self.assertIsNone(answers[2].headers["Location"])
         self.assertEqual(self.remaining("two", "alice"), 0)
 
-    def test_a_connection_outlasts_delays_and_denials_of_requests_with_bodies(self):
+    def test_a_connection_survives_delays_and_denials_of_requests_with_bodies(self):
         server = self.nginx(
             paced("20/s") + hourly("six", 6),
             """ratemap paced; ratemap six; add_header Connection-Number $connection always;
@@ -152,7 +152,7 @@ class Return(NginxSite):
 
 
 class Waits(NginxSite):
-    def test_workers_serve_others_during_delays_and_a_hang_up_ends_one(self):
+    def test_workers_serve_others_during_delays_and_a_disconnect_ends_one(self):
         server = self.nginx(
             paced("1/h"),
             "ratemap paced; location / { empty_gif; } location /text { return 200 ok; }"
@@ -168,7 +168,7 @@ class Waits(NginxSite):
             self.assert_logged(server, target, code="499", status="DELAYED")
             self.assertGreater(float(server.logged(target)["delay"]), 3000)
 
-    def test_a_client_that_left_before_its_request_was_read_keeps_no_permit(self):
+    def test_a_client_that_disconnected_before_its_request_was_read_keeps_no_permit(self):
         server = self.nginx(
             paced("1/h") + PERMIT, "ratemap paced; ratemap one; location / { empty_gif; }"
         )
@@ -180,11 +180,12 @@ class Waits(NginxSite):
         self.assert_logged(server, "/gone", code="499", status="DELAYED")
         wait_until(lambda: self.remaining("one", "127.0.0.1") == 1)
 
-    def test_headers_count_from_the_answer_and_not_from_the_start_of_a_delay(self):
+    def test_headers_count_from_the_response_and_not_from_the_start_of_a_delay(self):
         server = self.nginx(paced("1/s"), "ratemap paced; location / { empty_gif; }")
         answers = list(map(server.receive, [server.send() for _ in range(4)]))
 
-        # A second after the last answer, rounded up. From its check, it would be three more.
+        # The reset is one second after the last response, rounded up. Counted from the time of the
+        # check, it would be three seconds later.
         latest = max(int(answer.headers["X-RateLimit-Reset"]) for answer in answers)
         self.assertLess(latest, time.time() + 3.5)
 
@@ -221,7 +222,7 @@ class Waits(NginxSite):
         subprocess.run([*command, "-out", path], capture_output=True, check=True, timeout=PATIENCE)
         return path
 
-    def test_a_permit_is_released_when_the_client_leaves_or_the_upstream_fails(self):
+    def test_a_permit_is_released_when_the_client_disconnects_or_the_upstream_fails(self):
         server = self.nginx(
             PERMIT,
             "ratemap one; location / { proxy_pass http://backend; }"
@@ -234,7 +235,7 @@ class Waits(NginxSite):
         self.assertEqual(server.ask("/down").status, 502)
         wait_until(lambda: self.remaining("one", "127.0.0.1") == 1)
 
-    def test_workers_serve_others_while_redis_is_slow_and_a_hang_up_is_not_charged(self):
+    def test_workers_serve_others_while_redis_is_slow_and_a_disconnect_is_not_charged(self):
         redis, section = self.start_redis()
         server = self.nginx(
             section + FAR + hourly("near", 100),

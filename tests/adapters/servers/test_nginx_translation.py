@@ -1,4 +1,4 @@
-"""Each row of the table in docs/how-to/nginx.md, beside the module of nginx's that it stands for."""
+"""Compares each row of the migration table in docs/how-to/nginx.md with limit_req or limit_conn."""
 
 import re
 import time
@@ -12,7 +12,7 @@ SIDES = "theirs", "ours"
 
 
 def rows(start):
-    """The settings in each column, of the rows whose first one starts so."""
+    """Returns the settings in both columns, for the rows that begin with `start`."""
     table = (SOURCE / "docs/how-to/nginx.md").read_text().partition("| nginx | policy |")[2]
     lines = re.findall(rf"^\| (`{start}.*) \| (.*) \|$", table, re.MULTILINE)
     return [[re.findall("`(.*?)`", column) for column in line] for line in lines]
@@ -75,9 +75,9 @@ class Translation(NginxSite):
                 self.assertEqual(ours, theirs)
                 self.assertGreater(len(theirs), 1)
 
-    def test_requests_get_through_at_limit_reqs_pace(self):
-        """The eighth is beyond every burst, so both sides let it through no sooner than its turn;
-        and each admits again once the rate has made room."""
+    def test_requests_are_admitted_at_the_same_rate_as_by_limit_req(self):
+        """Eight requests exceed every burst in the table, so both modules must hold the eighth back
+        until its turn. Both must admit another request one interval later."""
         for settings, policy in rows("rate=")[:4]:
             server = self.serve_rate(settings, policy, "20r/s")
             at_once = int(dict(text.split(" = ") for text in policy).get("burst", 1))

@@ -1,3 +1,5 @@
+"""Different servers that share one region."""
+
 from functools import partial
 
 from apache_server import Event, Prefork
@@ -16,7 +18,7 @@ class OneRegion(Site):
         self.configure(HTTP + TEN)
         self.servers = [kind(self).start() for kind in (Nginx, Prefork, Event, Gunicorn, PhpServer)]
 
-    def test_all_servers_admit_ten_between_them_and_a_reset_frees_the_client_in_each(self):
+    def test_all_servers_admit_ten_in_total_and_a_reset_applies_to_each(self):
         requests = [partial(server.ask, "/ten", headers=CLIENT) for server in self.servers]
         self.assertEqual(tally(requests * 10), {200: 10, 429: 40})
         self.assertEqual([request().status for request in requests], [429] * 5)

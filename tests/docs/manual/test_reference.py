@@ -177,7 +177,7 @@ class Commands(Case):
 class Replay(Case):
     @runs("how-to/replay.md", "Trying a policy on a log", "console")
     def test_the_report_is_the_one_that_is_shown(self, session):
-        for name in "trial.ini", "access.log":
+        for name in "replay.ini", "access.log":
             shutil.copy(EXAMPLES / name, self.folder)
         self.play(session)
 

@@ -11,15 +11,14 @@ static bool is_refused(const struct quota *quota, struct lease_snapshot seen, ui
 enum spend_result lease_spend(const struct quota *quota, struct lease_snapshot seen, uint64_t cost,
                               uint64_t credit, uint64_t *state)
 {
-    int64_t left = lease_available(seen) - (int64_t)cost;
-
-    *state = lease_with_balance(seen.state, left);
-    if (left >= 0)
+    if (lease_debit(seen, cost, state))
         return SPEND_OK;
     if (is_refused(quota, seen, cost))
         return SPEND_DENIED;
-    return -left <= (int64_t)credit && !(seen.state & LEASE_BARRED) ? SPEND_ON_CREDIT
-                                                                    : SPEND_UNKNOWN;
+
+    int64_t shortfall = (int64_t)cost - lease_available(seen);
+    return shortfall <= (int64_t)credit && !(seen.state & LEASE_BARRED) ? SPEND_ON_CREDIT
+                                                                        : SPEND_UNKNOWN;
 }
 
 uint64_t lease_wait(const struct quota *quota, struct lease_snapshot seen, uint64_t cost)

@@ -109,6 +109,21 @@ static inline int64_t lease_available(struct lease_snapshot seen)
     return balance > 0 && seen.now >= seen.expires_ns ? 0 : balance;
 }
 
+/* Computes the state after `cost` is spent. False if the available tokens do not cover it. */
+static ALWAYS_INLINE bool lease_debit(struct lease_snapshot seen, uint64_t cost, uint64_t *state)
+{
+    int64_t left = lease_available(seen) - (int64_t)cost;
+
+    *state = lease_with_balance(seen.state, left);
+    return left >= 0;
+}
+
+/* Stores `state`, unless the slot has changed since it was read. (A) */
+static ALWAYS_INLINE bool lease_commit(struct slot_ref place, uint64_t state)
+{
+    return cas128(place.slot, place.seen, (struct pair){place.seen.tag, state});
+}
+
 static inline bool lease_is_known(const struct quota *quota, struct lease_snapshot seen)
 {
     return (seen.state & LEASE_KNOWN) &&

@@ -269,7 +269,7 @@ enum spend_result holding_draw(struct holding *holding, enum sync_op op, uint64_
         enum spend_result draw = lease_spend(quota, *seen, cost, 0, &state);
         if (draw != SPEND_OK)
             return op == SYNC_CHECK ? draw : SPEND_UNKNOWN;
-        if (cas128(holding->slot, pair, (struct pair){pair.tag, state})) {
+        if (lease_commit((struct slot_ref){holding->slot, pair}, state)) {
             seen->state = state;
             return SPEND_OK;
         }

@@ -10,8 +10,7 @@ bool redis_is_supported(const struct redis_settings *settings, ratemap_error *er
 {
     if (settings && settings->tls.is_on && !tls_is_built)
         return fail(error, RATEMAP_ERR_UNSUPPORTED,
-                    "this ratemap was built without TLS; install OpenSSL's headers and build it "
-                    "again");
+                    "ratemap was built without TLS; install the OpenSSL headers and rebuild it");
     return true;
 }
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "config/redis_url.h"
 #include "cluster/redis/state.h"
+#include "config/redis_url.h"
 
 /* Enough to hit any one slot many times over. */
 #define PROBE_NAMES 1000000
@@ -102,7 +102,7 @@ bool cluster_learn(struct redis_client *client, const redisReply *reply)
     if (!is_map(reply))
         return connection_blame(&client->scout.connection, reply);
     if (reply->elements == 0)
-        return connection_fail(&client->scout.connection, "it knows no node that has a slot");
+        return connection_fail(&client->scout.connection, "no cluster node has any slots");
     topology_assign(&client->topology, 0, CLUSTER_SLOTS - 1, NULL);
     for (size_t i = 0; i < reply->elements; i++)
         learn_range(client, reply->element[i]);

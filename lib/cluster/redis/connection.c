@@ -13,11 +13,16 @@ bool connection_fail(struct connection *connection, const char *why)
     return fail(&connection->fault, RATEMAP_ERR_UNREACHABLE, "%s", why);
 }
 
+void connection_time_out(struct connection *connection, uint64_t timeout_ns)
+{
+    fail(&connection->fault, FAULT_TIMEOUT, "timed out after %g ms", (double)timeout_ns / 1e6);
+}
+
 static const char *advice_for(const redisReply *reply)
 {
     if (reply_is_error(reply, "MOVED"))
-        return "; for a cluster, start url with redis+cluster://";
-    return reply_is_error(reply, "NOAUTH") ? " Give its password in [redis]." : "";
+        return "; this is a cluster node, so start url with redis+cluster://";
+    return reply_is_error(reply, "NOAUTH") ? " Set the password in [redis]." : "";
 }
 
 bool connection_blame(struct connection *connection, const redisReply *reply)
@@ -26,9 +31,9 @@ bool connection_blame(struct connection *connection, const redisReply *reply)
     char shown[ERROR_TEXT_MAX + 1] = "";
 
     if (reply->type != REDIS_REPLY_ERROR)
-        return connection_fail(connection, "it gave a reply of the wrong form");
+        return connection_fail(connection, "unexpected reply format");
     if (password_shows_in(&connection->password, text))
-        return connection_fail(connection, "it gave an error that repeats the password");
+        return connection_fail(connection, "error text hidden because it contains the password");
     for (size_t i = 0; i < text.length && i < ERROR_TEXT_MAX; i++)
         shown[i] = (char)(text.start[i] >= ' ' && text.start[i] <= '~' ? text.start[i] : '?');
     return fail(&connection->fault, RATEMAP_ERR_UNREACHABLE, "%s%s", shown, advice_for(reply));
@@ -135,7 +140,7 @@ bool connection_wake(struct connection *connection)
 
 static bool fail_as_garbage(struct connection *connection)
 {
-    return connection_fail(connection, "what it sends is not Redis's protocol; check url");
+    return connection_fail(connection, "the reply is not in the Redis protocol; check url");
 }
 
 static bool read_more(struct connection *connection)
@@ -169,12 +174,12 @@ static bool take_any(struct connection *connection, redisReply **reply)
 static bool fail_to_log_in(struct connection *connection, const redisReply *reply)
 {
     struct span text = reply_text(reply);
-    const char *why = "it refuses AUTH; check its log, and that it has a password";
+    const char *why = "AUTH failed; check the server's log, and that it requires a password";
 
     if (reply_is_error(reply, "WRONGPASS"))
-        why = "it refuses the user or the password (WRONGPASS); correct them in [redis]";
+        why = "wrong user or password (WRONGPASS); correct them in [redis]";
     else if (span_take(&text, "err max number of clients"))
-        why = "it has too many clients; raise its maxclients";
+        why = "too many clients; raise maxclients on the server";
     return connection_fail(connection, why);
 }
 
@@ -190,7 +195,7 @@ static bool accept_greeting(struct connection *connection, const redisReply *rep
     if (!reply_is_list(reply, 1))
         return connection_blame(connection, reply);
     return span_is(reply_text(reply->element[0]), "master") ||
-           connection_fail(connection, "it is not a primary");
+           connection_fail(connection, "the server is not a primary");
 }
 
 bool connection_take(struct connection *connection, redisReply **reply)

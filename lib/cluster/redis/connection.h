@@ -5,8 +5,8 @@
 #include <poll.h>
 
 #include "cluster/redis/commands.h"
-#include "cluster/redis/replies.h"
 #include "cluster/redis/password.h"
+#include "cluster/redis/replies.h"
 #include "cluster/redis/stream.h"
 
 enum server_kind { SERVER_DATA, SERVER_SENTINEL };
@@ -53,3 +53,4 @@ bool connection_blame(struct connection *connection, const redisReply *reply);
 
 /* Makes `fault` of a fixed text. Returns false. */
 bool connection_fail(struct connection *connection, const char *why);
+void connection_time_out(struct connection *connection, uint64_t timeout_ns);

@@ -178,6 +178,6 @@ void scout_expire(struct redis_client *client, uint64_t polled_ns)
 {
     if (client->scout.state == SCOUT_RESTING || polled_ns < client->scout.due_ns)
         return;
-    connection_fail(&client->scout.connection, "it does not answer in time");
+    connection_time_out(&client->scout.connection, connect_timeout_ns(client));
     miss(client);
 }

@@ -50,7 +50,9 @@ static bool is_new(const ratemap_error *fault, uint64_t *noted)
 {
     uint64_t before = *noted;
 
-    *noted = hash_checksum(fault->message, strlen(fault->message)) | 1;
+    *noted = fault->code == FAULT_TIMEOUT
+                 ? 1
+                 : hash_checksum(fault->message, strlen(fault->message)) | 1;
     return *noted != before;
 }
 
@@ -58,7 +60,8 @@ void note_fault(struct redis_client *client, const char *kind, const struct redi
                 const ratemap_error *fault, uint64_t *noted)
 {
     if (is_new(fault, noted))
-        note_with_cause(client, kind, address, "cannot be used: ", fault->message);
+        note_with_cause(client, kind, address,
+                        fault->code == FAULT_TIMEOUT ? "" : "cannot be used: ", fault->message);
 }
 
 void note_refusal(struct redis_client *client, const struct redis_address *address,
@@ -68,6 +71,6 @@ void note_refusal(struct redis_client *client, const struct redis_address *addre
         return;
     if (is_new(fault, &client->refusal_checksum)) {
         client->refusal_noted_ns = client->now_ns;
-        note_with_cause(client, "Redis", address, "refused a call: ", fault->message);
+        note_with_cause(client, "Redis", address, "rejected a command: ", fault->message);
     }
 }

@@ -280,6 +280,13 @@ static uint64_t call_deadline_ns(const struct node *node)
     return oldest->own.sent_ns + timeout_ns;
 }
 
+static uint64_t connection_timeout_ns(const struct node *node)
+{
+    return connection_is_ready(&node->connection)
+               ? max_u64(NS_PER_SECOND, 4 * node->client->settings.timeout_ns)
+               : connect_timeout_ns(node->client);
+}
+
 static uint64_t connection_deadline_ns(const struct node *node)
 {
     const struct redis_call *oldest = node->sent.first;
@@ -287,10 +294,10 @@ static uint64_t connection_deadline_ns(const struct node *node)
     if (connection_is_closed(&node->connection))
         return NOT_DUE;
     if (!connection_is_ready(&node->connection))
-        return node->opened_ns + connect_timeout_ns(node->client);
+        return node->opened_ns + connection_timeout_ns(node);
     if (!oldest || oldest == node->unwritten)
         return NOT_DUE;
-    return oldest->own.sent_ns + max_u64(NS_PER_SECOND, 4 * node->client->settings.timeout_ns);
+    return oldest->own.sent_ns + connection_timeout_ns(node);
 }
 
 void node_expire(struct node *node, uint64_t polled_ns)
@@ -299,7 +306,8 @@ void node_expire(struct node *node, uint64_t polled_ns)
 
     if (!is_slow && polled_ns < connection_deadline_ns(node))
         return;
-    connection_fail(&node->connection, "it does not answer in time");
+    connection_time_out(&node->connection,
+                        is_slow ? node->client->settings.timeout_ns : connection_timeout_ns(node));
     if (!is_slow) {
         drop(node);
         return;

@@ -37,7 +37,7 @@ static bool fetch_from_file(struct password *password, const char *path, ratemap
                   ? fail_errno(fault, "read the password file", path)
                   : accept_password(password, (struct span){bytes, (size_t)length}) ||
                         fail(fault, RATEMAP_ERR_CONFIG,
-                             "%s must hold a password on one line, in UTF-8, of 1 to %d bytes",
+                             "%s must contain a password on one line, in UTF-8, of 1 to %d bytes",
                              format_path(path).text, PASSWORD_MAX);
 
     if (fd >= 0)
@@ -54,7 +54,7 @@ static bool fetch_from_variable(struct password *password, const char *name, con
 
     return (value && accept_password(password, span_of(value))) ||
            fail(fault, RATEMAP_ERR_CONFIG,
-                "the variable that %s_env names holds no password; set it for this process", key);
+                "the variable named by %s_env is unset or invalid; set it for this process", key);
 }
 
 bool password_fetch(struct password *password, const struct redis_secret *secret, const char *key,

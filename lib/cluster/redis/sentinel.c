@@ -1,8 +1,8 @@
 #include "cluster/redis/sentinel.h"
 
-#include "config/redis_url.h"
 #include "cluster/redis/log.h"
 #include "cluster/redis/state.h"
+#include "config/redis_url.h"
 
 void sentinel_ask(struct redis_client *client)
 {
@@ -26,7 +26,7 @@ bool sentinel_learn(struct redis_client *client, const redisReply *reply)
 
     if (reply->type == REDIS_REPLY_NIL)
         return fail(&connection->fault, RATEMAP_ERR_UNREACHABLE,
-                    "it knows no primary named %s; check url", client->settings.primary_name);
+                    "no primary is named %s; check url", client->settings.primary_name);
     if (!read_address(reply, &address))
         return connection_blame(connection, reply);
 

@@ -68,7 +68,7 @@ static bool resolve(struct stream *stream, ratemap_error *fault)
     snprintf(port, sizeof port, "%u", stream->address.port);
     int problem = getaddrinfo(stream->address.host, port, &hints, &stream->candidates);
     if (problem != 0)
-        return fail(fault, RATEMAP_ERR_UNREACHABLE, "cannot look up its name: %s",
+        return fail(fault, RATEMAP_ERR_UNREACHABLE, "cannot resolve the host name: %s",
                     gai_strerror(problem));
     for (const struct addrinfo *each = stream->candidates; each; each = each->ai_next)
         stream->candidate_count++;

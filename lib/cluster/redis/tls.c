@@ -17,7 +17,7 @@ static const char *take_reason(void)
     const char *reason = ERR_reason_error_string(ERR_peek_error());
 
     ERR_clear_error();
-    return reason ? reason : "OpenSSL gives no reason";
+    return reason ? reason : "unknown OpenSSL error";
 }
 
 static bool fail_to_load(ratemap_error *fault, const char *key, const char *path)
@@ -160,7 +160,7 @@ static enum transfer fail_in_protocol(const SSL *session, ratemap_error *fault)
     if (verdict == X509_V_OK)
         fail(fault, RATEMAP_ERR_UNREACHABLE, "TLS failed: %s", reason);
     else
-        fail(fault, RATEMAP_ERR_UNREACHABLE, "its certificate is refused: %s; check %s",
+        fail(fault, RATEMAP_ERR_UNREACHABLE, "certificate verification failed: %s; check %s",
              X509_verify_cert_error_string(verdict), is_name ? "url or tls_name" : "ca_file");
     return TRANSFER_FAILED;
 }

@@ -7,6 +7,6 @@ enum transfer transfer_fail(ratemap_error *fault, int number)
     char reason[128];
 
     fail(fault, RATEMAP_ERR_UNREACHABLE, "%s",
-         number ? strerror_r(number, reason, sizeof reason) : "it closed the connection");
+         number ? strerror_r(number, reason, sizeof reason) : "the server closed the connection");
     return TRANSFER_FAILED;
 }

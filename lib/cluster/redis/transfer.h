@@ -3,6 +3,9 @@
 
 #include "base/error.h"
 
+/* The error code of a timeout. It is private, because faults are only logged. */
+#define FAULT_TIMEOUT 1
+
 /* How a step on a non-blocking socket went. After TRANSFER_FAILED, a fault says why. */
 enum transfer { TRANSFER_DONE, TRANSFER_WANTS_READ, TRANSFER_WANTS_WRITE, TRANSFER_FAILED };
 

@@ -40,9 +40,9 @@ static bool read_settings(const ratemap *map, const struct catalog *catalog,
                           struct redis_settings *settings, ratemap_error *error)
 {
     if (!redis_config_read(&map->redis_config, catalog->redis_checksum, settings))
-        return fail(
-            error, RATEMAP_ERR_CONFIG,
-            "the region has cluster policies, but this process's policy file has no [redis]");
+        return fail(error, RATEMAP_ERR_CONFIG,
+                    "the region has cluster policies, but this process's policy file has no "
+                    "[redis] section; add one");
     settings->timeout_ns = catalog->timeout_ns; /* which the checks go by */
     return redis_is_supported(settings, error);
 }
@@ -121,7 +121,7 @@ static bool follow_settings(struct term *term, bool has_news, ratemap_error *err
     term->is_astray = redis_settings_checksum(&settings) != catalog->redis_checksum;
     if (term->is_astray && !was_astray)
         syncer_report(term->syncer,
-                      "the region's [redis] differs from this process's, which is used");
+                      "the region has different [redis] settings; using those of this process");
     return (term->desk.client && redis_settings_connect_alike(&settings, &term->settings)) ||
            connect_anew(term, &settings, error);
 }

@@ -121,7 +121,7 @@ static bool start(ratemap *map, const ratemap_sync_options *options, ratemap_err
     uint64_t flags = options ? options->flags : 0;
 
     if (flags & ~(uint64_t)RATEMAP_SYNC_NOWAIT)
-        return fail(error, RATEMAP_ERR_ARGUMENT, "give only RATEMAP_SYNC_ flags");
+        return fail(error, RATEMAP_ERR_ARGUMENT, "unknown sync flag; use only RATEMAP_SYNC_NOWAIT");
     if (!redis_is_supported(map->config.has_redis ? &map->config.redis : NULL, error))
         return false;
 

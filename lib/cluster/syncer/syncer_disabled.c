@@ -6,7 +6,7 @@ int ratemap_sync_start(ratemap *map, const ratemap_sync_options *options, ratema
     (void)map, (void)options;
     if (error)
         fail(error, RATEMAP_ERR_UNSUPPORTED,
-             "this ratemap was built without Redis; install hiredis and libmd, and build it again");
+             "ratemap was built without Redis; install hiredis and libmd and rebuild it");
     return RATEMAP_ERR_UNSUPPORTED;
 }
 

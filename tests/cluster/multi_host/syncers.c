@@ -170,7 +170,7 @@ Test(syncers, one_without_a_redis_section_says_so_and_leaves_the_post_to_others)
     cr_expect(!sync_stats_of(plain).has_syncer);
     ratemap_sync_stop(plain);
     cr_expect_str_eq(reports, "cannot sync: the region has cluster policies, but this process's "
-                              "policy file has no [redis]\n");
+                              "policy file has no [redis] section; add one\n");
 
     cr_expect_eq(ratemap_sync_start(NULL, NULL, &error), RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(ratemap_sync_start(plain, &(ratemap_sync_options){0}, NULL), RATEMAP_ERR_ARGUMENT);

@@ -45,7 +45,7 @@ Test(faults, an_absent_server_is_tried_ever_more_seldom_and_noted_once)
 Test(faults, an_idle_client_notices_a_hung_server)
 {
     test_redis_pause(connect_to_a_server("timeout = 200ms"));
-    expect_open_breaker("does not answer in time");
+    expect_open_breaker("timed out after 200 ms");
 }
 
 /* The connection would be kept for 4 s. */
@@ -57,7 +57,7 @@ Test(faults, a_hiccup_stalls_every_call_and_heals_on_the_same_connection)
     send_add(&calls[0], "key", 1);
     work_for(100 * NS_PER_MS);
     cr_assert(send_add(&calls[1], "key", 1));
-    expect_open_breaker("does not answer in time");
+    expect_open_breaker("timed out after 1000 ms");
     cr_assert(calls[0].stalls == 1 && calls[1].stalls == 1 && driver.unended == 2);
 
     test_redis_resume(server);

@@ -83,7 +83,7 @@ Test(odd_servers, garbage_loses_the_call_and_the_connection)
         cr_assert_eq(ending_of_add("key"), REDIS_LOST, "number %zu", i);
         cr_assert_eq(driver.reconnects, (int)i);
     }
-    cr_assert_null(strstr(driver.notes, "in time"));
+    cr_assert_null(strstr(driver.notes, "timed out"));
 }
 
 Test(odd_servers, a_reply_of_the_wrong_form_refuses_only_its_call)
@@ -124,7 +124,7 @@ Test(odd_servers, an_error_that_repeats_the_password_is_not_shown)
     to_probe = "-ERR you said 'open-s3sa...'\r\n";
     open_client("url = redis://:open-s3same@127.0.0.1:%d", mock_start("127.0.0.1", play));
     await_health(REDIS_DOWN);
-    cr_assert(strstr(driver.notes, "repeats the password") && !strstr(driver.notes, "s3sa"));
+    cr_assert(strstr(driver.notes, "contains the password") && !strstr(driver.notes, "s3sa"));
 }
 
 Test(odd_servers, a_server_that_is_loading_opens_the_breaker)
@@ -189,7 +189,7 @@ Test(odd_servers, a_malformed_primary_is_not_believed)
         to_question = answers[i];
         open_client("url = redis+sentinel://127.0.0.1:%d/name", port);
         await_health(REDIS_DOWN);
-        cr_assert(strstr(driver.notes, "wrong form"), "%s", driver.notes);
+        cr_assert(strstr(driver.notes, "unexpected reply format"), "%s", driver.notes);
     }
 }
 

@@ -41,7 +41,7 @@ Test(passwords, a_file_is_read_again_until_it_is_right)
     open_client("url = %s\npassword_file = %s", start_guarded()->url, scratch_path("secret"));
     await_note("cannot read the password file");
     write_text("secret", "s3same\nand more\n");
-    await_note("must hold a password on one line");
+    await_note("must contain a password on one line");
     write_text("secret", "s3same-but-wrong\n");
     await_note("WRONGPASS");
     cr_assert_eq(redis_client_health(driver.client), REDIS_DOWN);
@@ -58,10 +58,10 @@ Test(passwords, a_missing_or_needless_one_is_explained)
 
     struct test_redis *unguarded = test_redis_start(NULL);
     open_client("url = %s\npassword_env = s3same", unguarded->url);
-    await_note("password_env names holds no password");
+    await_note("password_env is unset or invalid");
     cr_assert_null(strstr(driver.notes, "s3same"));
     open_client("url = %s\npassword = s3same", unguarded->url);
-    await_note("refuses AUTH");
+    await_note("AUTH failed");
 }
 
 Test(passwords, a_user_needs_only_the_script_and_its_commands)
@@ -86,6 +86,6 @@ Test(passwords, a_server_that_quotes_the_command_does_not_give_it_away)
         test_redis_start(&(struct test_redis_options){.config = "rename-command AUTH \"\""});
 
     open_client("url = %s\npassword = s3same", server->url);
-    await_note("refuses AUTH");
+    await_note("AUTH failed");
     cr_assert_null(strstr(driver.notes, "s3same"));
 }

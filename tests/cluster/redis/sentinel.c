@@ -65,7 +65,7 @@ Test(sentinel, a_replica_is_refused_even_if_it_takes_writes)
     test_redis_run(group.primary, "REPLICAOF 127.0.0.1 %d", test_redis_reserve_port());
     open_client("url = %s", group.url);
     cr_assert_eq(ending_of_add("key"), REDIS_LOST);
-    cr_assert(strstr(driver.notes, "it is not a primary"), "%s", driver.notes);
+    cr_assert(strstr(driver.notes, "the server is not a primary"), "%s", driver.notes);
 }
 
 Test(sentinel, dead_and_hung_sentinels_are_passed_over)
@@ -78,7 +78,7 @@ Test(sentinel, dead_and_hung_sentinels_are_passed_over)
                 test_redis_reserve_port(), hung->port, group.sentinel->port, TEST_SENTINEL_NAME);
     cr_assert_eq(ending_of_add("key"), REDIS_LOST);
     await_health(REDIS_UP);
-    cr_assert(strstr(driver.notes, "refused") && strstr(driver.notes, "does not answer in time"));
+    cr_assert(strstr(driver.notes, "refused") && strstr(driver.notes, "timed out after 1000 ms"));
 }
 
 Test(sentinel, the_primary_is_kept_when_no_sentinel_is_left)
@@ -97,7 +97,7 @@ Test(sentinel, a_wrong_name_and_a_password_of_its_own_are_explained)
     struct test_sentinel group = test_sentinel_start(NULL);
 
     open_client("url = %s-typo", group.url);
-    await_note("knows no primary named " TEST_SENTINEL_NAME "-typo");
+    await_note("no primary is named " TEST_SENTINEL_NAME "-typo");
     await_health(REDIS_DOWN);
 
     test_redis_run(group.sentinel, "ACL SETUSER default >word");

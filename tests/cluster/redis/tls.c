@@ -176,5 +176,5 @@ Test(tls, a_handshake_that_hangs_is_slept_through_and_given_up)
     for (; redis_client_health(driver.client) == REDIS_STARTING; rounds++)
         redis_client_work(driver.client, NS_PER_MINUTE);
     cr_assert_lt(rounds, 10);
-    cr_assert(strstr(driver.notes, "does not answer in time"));
+    cr_assert(strstr(driver.notes, "timed out after 1000 ms"));
 }

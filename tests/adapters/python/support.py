@@ -1,4 +1,4 @@
-"""Finds the package under RATEMAP_BUILD, which is Meson's folder. Run with Meson's Python."""
+"""Shared helpers. Imports the package from RATEMAP_BUILD, so use the Python that built it."""
 
 import os
 import subprocess
@@ -44,6 +44,6 @@ class Case(harness.Site):
         return done
 
     def run_script(self, script):
-        """In a process of its own, where `limiter` has opened the site's file."""
+        """Runs the script in a new process, with `limiter` opened on the site's policy file."""
         opening = "import ratemap\nlimiter = ratemap.Limiter('limits.ini')\n"
         return self.run_python("-c", opening + textwrap.dedent(script))

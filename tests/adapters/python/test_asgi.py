@@ -1,3 +1,5 @@
+"""The ASGI middleware, called without a server."""
+
 import asyncio
 import functools
 import signal
@@ -10,7 +12,7 @@ SHUT = hourly("shut", 0)
 HOLDING = ONE + STALLED + "[route all]\nmatch = /*\napply = one by all, stalled by all\n"
 
 
-def in_a_loop(test):
+def async_test(test):
     return functools.wraps(test)(lambda self: asyncio.run(asyncio.wait_for(test(self), PATIENCE)))
 
 
@@ -50,8 +52,8 @@ async def until(condition):
 
 
 class Http(Case):
-    @in_a_loop
-    async def test_headers_are_added_in_lower_case_to_the_applications_own(self):
+    @async_test
+    async def test_lower_case_headers_are_added_to_the_applications_headers(self):
         app = RateLimitMiddleware(hello, self.limiter(hourly("single", 1)), policy="single")
         start, _ = await Connection(app).messages()
         self.assertLessEqual({(b"a", b"b"), (b"x-ratelimit-limit", b"1")}, set(start["headers"]))
@@ -59,7 +61,7 @@ class Http(Case):
         self.assertEqual((start["status"], body["body"]), (429, b"Too Many Requests\n"))
         self.assertIn(b"retry-after", dict(start["headers"]))
 
-    @in_a_loop
+    @async_test
     async def test_the_target_is_decoded_once_with_or_without_raw_path(self):
         rule = "[route login]\nmatch = /auth/login\napply = shut by ip"
         app = RateLimitMiddleware(hello, self.limiter(SHUT + rule))
@@ -73,7 +75,7 @@ class Http(Case):
             with self.subTest(scope):
                 self.assertEqual(await Connection(app, **scope).status(), status)
 
-    @in_a_loop
+    @async_test
     async def test_headers_that_can_be_read_only_once_still_reach_the_application(self):
         seen = {}
 
@@ -85,7 +87,7 @@ class Http(Case):
         self.assertEqual(seen, {b"Key": b"k", "remaining": 9})
         self.assertEqual(limiter.peek("ten", "k").remaining, 9)
 
-    @in_a_loop
+    @async_test
     async def test_lifespan_passes_through_unchecked(self):
         async def app(scope, receive, send):
             await send({"type": scope["type"] + ".startup.complete"})
@@ -94,16 +96,16 @@ class Http(Case):
         messages = await Connection(limited, type="lifespan").messages()
         self.assertEqual(messages, [{"type": "lifespan.startup.complete"}])
 
-    @in_a_loop
-    async def test_the_chosen_application_answers_a_denial_and_a_bad_cost_is_400(self):
+    @async_test
+    async def test_a_custom_application_handles_a_denial_and_an_invalid_cost_gets_400(self):
         limiter = self.limiter(SHUT)
         app = RateLimitMiddleware(None, limiter, policy="shut", denied=hello)
         self.assertEqual((await Connection(app).messages())[1]["body"], b"hello")
         app = RateLimitMiddleware(None, limiter, policy="shut", cost=lambda scope: -1)
         self.assertEqual(await Connection(app).status(), 400)
 
-    @in_a_loop
-    async def test_an_application_that_raises_gives_its_permit_back(self):
+    @async_test
+    async def test_the_permit_is_released_when_the_application_raises(self):
         async def app(*_):
             raise KeyError(limiter.peek("one", "a").remaining)
 
@@ -114,8 +116,8 @@ class Http(Case):
 
 
 class Waiting(Case):
-    @in_a_loop
-    async def test_a_body_that_comes_during_or_after_a_delay_reaches_the_application_whole(self):
+    @async_test
+    async def test_a_body_sent_during_or_after_a_delay_reaches_the_application_intact(self):
         async def echo(scope, receive, send):
             await send({"type": "begun"})
             await send({"type": "read", "bodies": [(await receive())["body"] for _ in range(3)]})
@@ -139,13 +141,13 @@ class Waiting(Case):
         await until(lambda: not limiter.peek("one", "all"))
         return limiter, connection
 
-    @in_a_loop
-    async def test_a_hang_up_or_a_cancel_during_a_delay_leaves_no_permit_answer_or_task(self):
-        for hangs_up in True, False:
+    @async_test
+    async def test_a_disconnect_or_cancel_during_a_delay_leaves_no_permit_response_or_task(self):
+        for disconnects in True, False:
             tasks = asyncio.all_tasks()
             limiter, connection = await self.stalled()
             connection.inbound.put_nowait({"type": "http.request"})
-            if hangs_up:
+            if disconnects:
                 connection.inbound.put_nowait({"type": "http.disconnect"})
             else:
                 connection.task.cancel()
@@ -153,8 +155,8 @@ class Waiting(Case):
             self.assertTrue(limiter.peek("one", "all") and connection.outbound.empty())
             await until(lambda tasks=tasks: asyncio.all_tasks() == tasks)
 
-    @in_a_loop
-    async def test_little_of_a_body_is_read_ahead_during_a_delay(self):
+    @async_test
+    async def test_at_most_64_kib_of_a_body_is_read_ahead_during_a_delay(self):
         _, connection = await self.stalled()
         for _ in range(100):
             connection.inbound.put_nowait({"type": "http.request", "body": bytes(32768)})
@@ -162,8 +164,8 @@ class Waiting(Case):
         await asyncio.sleep(0.05)
         self.assertEqual(connection.inbound.qsize(), 98)
 
-    @in_a_loop
-    async def test_a_hang_up_while_redis_is_asked_is_not_charged_and_others_are_served(self):
+    @async_test
+    async def test_a_disconnect_while_waiting_for_redis_is_not_charged_and_others_are_served(self):
         redis, section = self.start_redis()
         limiter = self.limiter(section + FAR + "[route far]\nmatch = /far\napply = far by ip")
         app = RateLimitMiddleware(hello, limiter)
@@ -176,13 +178,13 @@ class Waiting(Case):
             waiting.inbound.put_nowait({"type": "http.disconnect"})
             self.assertEqual(await waiting.messages(), [])
             redis.send_signal(signal.SIGCONT)
-            limiter.check("far", "behind it")
+            limiter.check("far", "next in the queue")
             wait_until(lambda: limiter.peek("far", "192.0.2.7").remaining == 9 and log.output)
             limiter.close()
 
 
 class WebSockets(Case):
-    @in_a_loop
+    @async_test
     async def test_a_socket_holds_its_permit_until_it_is_closed(self):
         limiter = self.limiter(ONE)
         app = RateLimitMiddleware(hello, limiter, policy="one", key="a")
@@ -195,8 +197,8 @@ class WebSockets(Case):
         await connection.task
         self.assertTrue(limiter.peek("one", "a"))
 
-    @in_a_loop
-    async def test_a_denied_handshake_gets_429_if_the_server_can_send_that_and_else_is_closed(self):
+    @async_test
+    async def test_a_denied_handshake_gets_429_if_the_server_supports_it_or_else_is_closed(self):
         app = RateLimitMiddleware(hello, self.limiter(SHUT), policy="shut")
         closed = await Connection(app, type="websocket").messages()
         self.assertEqual(closed, [{"type": "websocket.close"}])

@@ -1,3 +1,5 @@
+"""Cluster policies: the syncer's life cycle, and calls that wait for Redis."""
+
 import asyncio
 import logging.handlers
 import signal
@@ -46,7 +48,7 @@ class Cluster(Case):
         self.redis.send_signal(signal.SIGCONT)
 
     def waiting_for_redis(self, call, key):
-        """A call that kept the GIL would have timed out before this thread ran again."""
+        """Starts a call that blocks on Redis. If it kept the GIL, it would time out unobserved."""
         pool = self.enterContext(ThreadPoolExecutor(1))
         self.hang_redis()
         answer = pool.submit(call, "far", key)
@@ -71,7 +73,7 @@ class Cluster(Case):
         wait_until(lambda: asyncio.run(limiter.check_async("far", "a")))
         self.assertEqual(syncers(), 1)
 
-    def test_the_syncers_reports_are_logged_while_the_program_makes_no_call(self):
+    def test_syncer_messages_are_logged_while_the_program_is_idle(self):
         limiter = self.connected_limiter()
         wait_until(lambda: "ratemap syncer: syncing region" in logged(), logged)
         self.redis.kill()
@@ -113,7 +115,7 @@ class Cluster(Case):
 
         task = asyncio.run(cancel())
         self.resume_redis()
-        limiter.check("far", "behind it")
+        limiter.check("far", "next in the queue")
         wait_until(lambda: limiter.peek("far", "a").remaining == 10)
         self.assertTrue(task.cancelled() and limiter.peek("one", "a"))
 
@@ -127,7 +129,7 @@ class Cluster(Case):
         closing.join()
         self.assertRaises(ratemap.ClosedError, answer.result, PATIENCE)
 
-    def test_a_wait_sleeps_until_redis_has_room(self):
+    def test_a_wait_sleeps_until_redis_admits(self):
         limiter = self.named_limiter(self.text.replace("10/h", "1/200ms"))
         self.assertEqual([limiter.wait("far", "a").reason for _ in range(3)], ["ok"] * 3)
 
@@ -146,7 +148,7 @@ class Cluster(Case):
         self.assertEqual(done.stdout, "10\n")
         self.assertNotRegex(done.stderr, "Traceback|ResourceWarning")
 
-    def test_exit_stops_the_syncer_and_logs_its_last_report_even_under_a_busy_thread(self):
+    def test_exit_stops_the_syncer_and_logs_its_last_message_while_a_thread_is_checking(self):
         self.configure(self.text, owner=None)
         done = self.run_script("""
             import threading

@@ -1,3 +1,5 @@
+"""Limiter and Decision: checks, arguments, opening, threads and forks."""
+
 import copy
 import enum
 import gc
@@ -30,7 +32,7 @@ class Decisions(Case):
         self.assertRegex(repr(denial), "<Decision denied policy='two' reason='limit' remaining=0 ")
         self.assertTrue(limiter.check("two", "b"))
 
-    def test_a_cost_that_can_never_fit_is_retried_after_infinity(self):
+    def test_a_cost_above_the_limit_has_an_infinite_retry_after(self):
         denial = self.limiter(hourly("ten")).check("ten", "a", 11)
         self.assertEqual((denial.reason, denial.retry_after), ("too-costly", math.inf))
 
@@ -39,7 +41,7 @@ class Decisions(Case):
         limiter.check("stalled", "a")
         self.assertAlmostEqual(limiter.check("stalled", "a").delay, 3600, delta=PATIENCE)
 
-    def test_headers_are_the_librarys(self):
+    def test_headers_follow_the_http_section(self):
         limiter = self.limiter("[http]\nheaders = ietf\n" + hourly("single", 1))
         self.assertEqual(
             limiter.check("single", "a").headers(),
@@ -47,7 +49,7 @@ class Decisions(Case):
         )
         self.assertIn("Retry-After", dict(limiter.check("single", "a").headers()))
 
-    def test_peek_refund_charge_and_reset_move_the_count(self):
+    def test_peek_refund_charge_and_reset_report_the_right_count(self):
         limiter = self.limiter(hourly("ten"))
         self.assertEqual(limiter.check(key="a", cost=4, policy="ten").remaining, 6)
         self.assertEqual(limiter.peek("ten", "a").remaining, 6)
@@ -57,7 +59,7 @@ class Decisions(Case):
         self.assertIsNone(limiter.reset("ten", key="a"))
         self.assertEqual(limiter.peek("ten", "a").remaining, 10)
 
-    def test_several_limits_are_charged_all_or_not_at_all(self):
+    def test_check_all_charges_every_limit_or_none(self):
         limiter = self.limiter(hourly("user", 1) + hourly("site", 6))
         decisions = [limiter.check_all([("user", key), ("site", b"all", 2)]) for key in "aabcd"]
         self.assertEqual(list(map(bool, decisions)), [True, False, True, True, False])
@@ -91,7 +93,7 @@ class Decisions(Case):
                     with suppress(ratemap.Error, TypeError):
                         limiter.check_all([("ten", key), wrong])
             gc.collect()
-            sys._clear_type_cache()  # it keeps the names that C code has looked up
+            sys._clear_type_cache()  # it holds references to names that C code looked up
 
         work()
         references = sys.getrefcount(limiter), sys.getrefcount(key)
@@ -103,7 +105,7 @@ class Decisions(Case):
 
 
 class Arguments(Case):
-    def test_a_str_key_is_the_one_that_the_command_line_reaches(self):
+    def test_a_str_key_matches_the_same_key_on_the_command_line(self):
         limiter = self.named_limiter(hourly("ten"))
         for key in "plain", "zoë", "鍵", "k" * 4096, os.fsdecode(b"\xff"):
             with self.subTest(ascii(key[:9])):
@@ -112,14 +114,14 @@ class Arguments(Case):
                 self.ratemap("reset", "ten", key)
                 self.assertEqual(limiter.peek("ten", key).remaining, 10)
 
-    def test_a_key_may_hold_nul_and_names_may_be_enums(self):
+    def test_a_key_may_contain_nul_and_names_may_be_enums(self):
         names = enum.StrEnum("names", ["ten", "a"])
         limiter = self.limiter(hourly("ten"))
         limiter.check("ten", "a\0b")
         self.assertEqual(limiter.check(names.ten, names.a).remaining, 9)
         self.assertEqual(limiter.check("ten", "a").remaining, 8)
 
-    def test_a_bad_request_raises_what_names_the_fault_and_charges_nothing(self):
+    def test_an_invalid_request_raises_a_specific_error_and_charges_nothing(self):
         limiter = self.limiter(hourly("ten"))
         calls = [limiter.check, limiter.peek, limiter.refund, limiter.charge, limiter.wait]
         calls.append(lambda *request: limiter.check_all([("ten", "a"), request]))
@@ -146,7 +148,7 @@ class Arguments(Case):
                     call(*request)
         self.assertEqual(limiter.peek("ten", "a").remaining, 10)
 
-    def test_a_malformed_call_is_refused(self):
+    def test_a_malformed_call_raises(self):
         limiter = self.limiter(hourly("many", 1000))
         for call, kind, words in [
             (lambda: limiter.check("many"), TypeError, "needs a policy and a key"),
@@ -166,7 +168,7 @@ class Arguments(Case):
 
 
 class Opening(Case):
-    def test_a_bad_file_is_refused_with_its_line_if_there_is_no_live_region(self):
+    def test_an_invalid_file_raises_with_its_line_number_if_there_is_no_live_region(self):
         self.configure("[policy ten]\nlimit = plenty", owner=None)
         with self.assertRaisesRegex(ratemap.ConfigError, r'limits.ini:4: .*"plenty"'):
             ratemap.Limiter(self.config)
@@ -184,7 +186,7 @@ class Opening(Case):
         with self.assertRaises(ratemap.ConfigError):
             ratemap.Limiter(self.config, open_mode="apply")
 
-    def test_attach_and_private_change_nothing_live(self):
+    def test_attach_and_private_modes_leave_the_live_policies_unchanged(self):
         self.configure(hourly("ten"), owner=None)
         with self.assertRaises(ratemap.RegionError):
             ratemap.Limiter(self.config, open_mode="attach")
@@ -211,7 +213,7 @@ class Opening(Case):
         limiter.apply_text(hourly("old"))
         self.assertTrue(limiter.check("old", "a"))
 
-    def test_a_policy_is_described_and_counted(self):
+    def test_describe_and_stats_report_a_policys_settings_and_counters(self):
         limiter = self.limiter(hourly("two", 2))
         for key in "aaab":
             limiter.check("two", key)
@@ -243,15 +245,15 @@ class Opening(Case):
 
 
 class Package(Case):
-    def test_the_version_is_the_commands(self):
+    def test_the_version_matches_the_command_line_tool(self):
         self.assertEqual(self.ratemap("--version"), f"ratemap {ratemap.__version__}\n")
 
-    def test_no_public_class_gives_a_private_module_as_its_own(self):
+    def test_public_classes_do_not_expose_private_module_names(self):
         public = [getattr(ratemap, name) for name in ratemap.__all__]
         self.assertEqual({one.__module__ for one in public if isinstance(one, type)}, {"ratemap"})
         self.assertNotIn(b"_errors", pickle.dumps(ratemap.RateLimited("one", 1)))
 
-    def test_the_policy_file_is_the_argument_config(self):
+    def test_the_policy_file_can_be_passed_as_the_keyword_config(self):
         self.configure(ONE, owner=None)
         with ratemap.Limiter(config=self.config) as limiter:
             self.configure(hourly("ten"), owner=None)
@@ -279,7 +281,7 @@ class Sharing(Case):
         )
         self.assertEqual(done.stdout, "100\n")
 
-    def test_closing_under_other_threads_calls_ends_them_with_closed_error(self):
+    def test_closing_makes_calls_in_other_threads_raise_closed_error(self):
         text = hourly("ten") + ONE
         for _ in range(10):
             limiter, working = self.limiter(text), set()
@@ -303,7 +305,7 @@ class Sharing(Case):
                     limiter.close()
                 list(ends)
 
-    def test_a_call_during_which_the_limiter_is_closed_is_finished(self):
+    def test_a_call_completes_if_the_limiter_is_closed_during_it(self):
         limiter = self.limiter(hourly("ten"))
 
         class Closing:

@@ -1,3 +1,5 @@
+"""Waits, permits and the decorator."""
+
 import asyncio
 import inspect
 import math
@@ -9,19 +11,19 @@ from support import ONE, PACED, PATIENCE, STALLED, Case, hourly, ratemap, wait_u
 
 
 class Waits:
-    """What holds of the blocking and of the async waits."""
+    """Tests that run with both the blocking and the async waits."""
 
-    def test_a_wait_ends_when_there_is_room(self):
+    def test_a_wait_ends_when_the_request_is_admitted(self):
         limiter, start = self.limiter("[policy slow]\nlimit = 5/s\nburst = 1"), time.monotonic()
         self.assertTrue(all(self.wait(limiter, "slow", "a") for _ in range(3)))
         self.assertGreater(time.monotonic() - start, 0.39)
 
-    def test_a_delay_is_waited_out_whatever_the_timeout(self):
+    def test_a_wait_sleeps_for_the_whole_delay_regardless_of_the_timeout(self):
         limiter, start = self.limiter(PACED), time.monotonic()
         self.assertTrue(all(self.wait(limiter, "paced", "a", timeout=0) for _ in range(3)))
         self.assertGreater(time.monotonic() - start, 0.39)
 
-    def test_a_hopeless_wait_is_denied_without_sleeping_through_its_timeout(self):
+    def test_a_wait_that_cannot_succeed_in_time_is_denied_immediately(self):
         limiter, start = self.limiter(hourly("ten") + ONE), time.monotonic()
         self.assertEqual(self.wait(limiter, "ten", "a", 11).reason, "too-costly")
         limiter.check_all([("ten", "a", 10), ("one", "a")])
@@ -43,7 +45,7 @@ class Waits:
         wait_until(lambda: any(limiter.stats(name).denied for name in limiter.policies()))
         return waiting
 
-    def test_a_release_ends_a_wait_which_has_charged_nothing_meanwhile(self):
+    def test_a_release_ends_a_wait_and_the_wait_charges_only_once(self):
         limiter = self.limiter(ONE + hourly("ten"))
         held = limiter.check("one", "a")
         waiting = self.waiting_in_a_thread(limiter, [("ten", "a"), ("one", "a")])
@@ -64,7 +66,7 @@ class Waits:
         self.assertFalse(self.wait_all(limiter, twice, timeout=0.2))
         self.assertEqual(limiter.stats("two").denied, 1)
 
-    def test_room_for_just_both_costs_of_a_key_ends_a_wait(self):
+    def test_a_wait_for_a_repeated_key_ends_when_exactly_both_costs_fit(self):
         limiter = self.limiter("[policy tight]\nlimit = 1/d\nburst = 1.2")
         limiter.check("tight", "a")
         waiting = self.waiting_in_a_thread(limiter, [("tight", "a", 0.1), ("tight", "a", 1.1)])
@@ -78,7 +80,7 @@ class Waits:
         limiter.close()
         self.assertRaises(ratemap.ClosedError, waiting.result, PATIENCE)
 
-    def test_a_timeout_below_zero_is_refused(self):
+    def test_a_negative_timeout_raises(self):
         limiter = self.limiter(ONE)
         for timeout in -1, math.nan:
             with self.assertRaisesRegex(ValueError, "seconds from 0 up"):
@@ -90,7 +92,7 @@ class Blocking(Waits, Case):
     wait = staticmethod(ratemap.Limiter.wait)
     wait_all = staticmethod(ratemap.Limiter.wait_all)
 
-    def test_an_interrupt_during_a_delay_frees_the_permit(self):
+    def test_an_interrupt_during_a_delay_releases_the_permit(self):
         self.configure(ONE + STALLED, owner=None)
         done = self.run_script("""
             import signal, time
@@ -116,7 +118,7 @@ class Async(Waits, Case):
     def wait_all(self, limiter, requests, **options):
         return asyncio.run(limiter.wait_all_async(requests, **options))
 
-    def test_cancelling_during_a_delay_frees_the_permit(self):
+    def test_cancelling_during_a_delay_releases_the_permit(self):
         limiter = self.limiter(ONE + STALLED)
 
         async def cancel():
@@ -130,7 +132,7 @@ class Async(Waits, Case):
 
         asyncio.run(cancel())
 
-    def test_tasks_take_turns_at_a_permit(self):
+    def test_tasks_hold_a_permit_one_at_a_time(self):
         limiter, events = self.limiter(ONE), []
 
         async def work():
@@ -139,15 +141,15 @@ class Async(Waits, Case):
                 await asyncio.sleep(0.005)
                 events.append("out")
 
-        async def crowd():
+        async def run_all():
             await asyncio.gather(*(work() for _ in range(5)))
 
-        asyncio.run(crowd())
+        asyncio.run(run_all())
         self.assertEqual(events, ["in", "out"] * 5)
 
 
 class Permits(Case):
-    def test_a_block_holds_its_permits_however_it_ends(self):
+    def test_a_block_holds_its_permits_and_releases_them_on_an_exception(self):
         limiter = self.limiter(ONE + hourly("ten"))
         with self.assertRaises(KeyError), limiter.permit_all([("ten", "a"), ("one", "a")]) as held:
             self.assertEqual((held.policy, bool(limiter.peek("one", "a"))), ("one", False))
@@ -172,7 +174,7 @@ class Permits(Case):
         self.assertEqual([both.each[0].release(), both.release()], [True, False])
         self.assertEqual(limiter.peek("two", "b").remaining, 2)
 
-    def test_a_permit_is_for_one_block(self):
+    def test_a_permit_object_cannot_be_entered_twice(self):
         permit = self.limiter(hourly("ten")).permit("ten", "a")
         with permit, self.assertRaisesRegex(RuntimeError, "one block"), permit:
             pass
@@ -219,7 +221,7 @@ class Decorator(Case):
             self.assertTrue(inspect.iscoroutinefunction(limited))
             self.assertEqual([asyncio.run(limited()), asyncio.run(limited())], [0, 0])
 
-    def test_misuse_is_refused_where_the_function_is_defined(self):
+    def test_misuse_raises_when_the_function_is_defined(self):
         limiter = self.limiter(ONE)
 
         def rows():

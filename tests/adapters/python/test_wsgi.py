@@ -1,3 +1,5 @@
+"""The WSGI middleware, called without a server."""
+
 import time
 from unittest import mock
 from wsgiref.util import setup_testing_defaults
@@ -17,7 +19,7 @@ def hello(environ, start_response):
 
 
 def call(app, **variables):
-    """Returns the open response, and what it was started with."""
+    """Returns the unclosed response and the arguments of start_response."""
     environ = {"REMOTE_ADDR": "192.0.2.7", "QUERY_STRING": "", "SCRIPT_NAME": "", "PATH_INFO": "/"}
     environ |= variables
     setup_testing_defaults(environ)
@@ -25,7 +27,7 @@ def call(app, **variables):
     return validator(app)(environ, lambda *arguments: started.extend(arguments)), started
 
 
-def ask(app, **variables):
+def request(app, **variables):
     response, started = call(app, **variables)
     body = b"".join(response)
     response.close()
@@ -33,7 +35,7 @@ def ask(app, **variables):
 
 
 def status_of(app, **variables):
-    return ask(app, **variables)[0]
+    return request(app, **variables)[0]
 
 
 class Routes(Case):
@@ -53,37 +55,37 @@ class Routes(Case):
             with self.subTest(variables):
                 self.assertEqual(status_of(app, **variables), status)
 
-    def test_a_headers_key_is_the_bytes_that_were_sent(self):
+    def test_a_key_from_a_header_has_the_bytes_that_were_sent(self):
         rule = "[route all]\nmatch = /*\napply = ten by header:X-Key, ten by header:Content-Type"
         limiter = self.limiter(hourly("ten") + rule)
         sent = "zoë".encode().decode("latin-1")
-        ask(RateLimitMiddleware(hello, limiter), HTTP_X_KEY=sent, CONTENT_TYPE="a/b")
+        request(RateLimitMiddleware(hello, limiter), HTTP_X_KEY=sent, CONTENT_TYPE="a/b")
         self.assertEqual([limiter.peek("ten", key).remaining for key in ("zoë", "a/b")], [9, 9])
 
-    def test_the_application_gets_the_decision_and_its_response_is_passed_on_as_it_is(self):
-        response, environ = [b"a file, say"], {"PATH_INFO": "/"}
+    def test_the_application_gets_the_decision_and_its_response_is_not_wrapped(self):
+        response, environ = [b"a file wrapper"], {"PATH_INFO": "/"}
         limiter = self.limiter(hourly("ten") + EVERYTHING.format("ten"))
         self.assertIs(RateLimitMiddleware(lambda *_: response, limiter)(environ, None), response)
         decision = environ["ratemap.decision"]
         self.assertEqual((decision.route, decision.policy, decision.remaining), ("all", "ten", 9))
 
-    def test_a_denial_has_the_chosen_status_or_is_answered_by_the_chosen_application(self):
+    def test_a_denial_can_have_a_custom_status_or_application(self):
         limiter = self.limiter(hourly("shut", 0))
         plain = RateLimitMiddleware(None, limiter, policy="shut")
-        self.assertEqual(ask(plain)[::2], (429, b"Too Many Requests\n"))
-        self.assertEqual(ask(plain, REQUEST_METHOD="HEAD")[::2], (429, b""))
+        self.assertEqual(request(plain)[::2], (429, b"Too Many Requests\n"))
+        self.assertEqual(request(plain, REQUEST_METHOD="HEAD")[::2], (429, b""))
         self.assertEqual(
             status_of(RateLimitMiddleware(None, limiter, policy="shut", status=444)), 444
         )
-        _, headers, body = ask(RateLimitMiddleware(None, limiter, policy="shut", denied=hello))
+        _, headers, body = request(RateLimitMiddleware(None, limiter, policy="shut", denied=hello))
         self.assertEqual((headers["X-RateLimit-Limit"], body), ("0", b"hello"))
 
     def test_headers_count_from_the_end_of_a_delay(self):
         limiter = self.limiter(PACED.replace("5/s", "1/h"))
         app = RateLimitMiddleware(hello, limiter, policy="paced")
-        ask(app)
+        request(app)
         with mock.patch("time.sleep") as sleep:
-            reset = int(ask(app)[1]["X-RateLimit-Reset"])
+            reset = int(request(app)[1]["X-RateLimit-Reset"])
         self.assertAlmostEqual(sleep.call_args.args[0], 3600, delta=100)
         self.assertAlmostEqual(reset - time.time(), 3600, delta=100)
 
@@ -100,20 +102,20 @@ class NamedPolicy(Case):
             cost=lambda environ: float(environ.get("HTTP_X_COST", 1)),
         )
 
-    def test_a_missing_key_is_the_address_which_no_key_can_pass_for(self):
-        ask(self.app, HTTP_X_KEY="alice", HTTP_X_COST="2.5")
-        ask(self.app)
-        ask(self.app, HTTP_X_KEY="")
-        ask(self.app, HTTP_X_KEY="192.0.2.7", REMOTE_ADDR="192.0.2.8")
+    def test_a_missing_key_means_the_address_and_a_key_cannot_spoof_an_address(self):
+        request(self.app, HTTP_X_KEY="alice", HTTP_X_COST="2.5")
+        request(self.app)
+        request(self.app, HTTP_X_KEY="")
+        request(self.app, HTTP_X_KEY="192.0.2.7", REMOTE_ADDR="192.0.2.8")
         left = [self.limits.peek("ten", key).remaining for key in ("alice", "192.0.2.7")]
         self.assertEqual(left, [7.5, 8])
 
-    def test_a_bad_key_or_cost_is_answered_with_400(self):
+    def test_an_invalid_key_or_cost_gets_400(self):
         self.assertEqual(status_of(self.app, HTTP_X_KEY="k" * 4097), 400)
         for cost in "-1", "nan", "inf", "many":
             self.assertEqual(status_of(self.app, HTTP_X_COST=cost), 400)
 
-    def test_bad_settings_are_refused_at_once(self):
+    def test_invalid_settings_raise_in_the_constructor(self):
         for settings, kind, words in [
             ({"key": "a"}, ValueError, "need a policy"),
             ({"policy": ["ten"]}, TypeError, "policy is a name"),
@@ -135,15 +137,15 @@ class Permits(Case):
         self.assertRaises(KeyError, response.close)
         self.assertTrue(limiter.peek("one", "a"))
 
-    def test_an_application_that_raises_gives_its_permit_back(self):
+    def test_the_permit_is_released_when_the_application_raises(self):
         limiter = self.limiter(ONE + EVERYTHING.format("one"))
         app = RateLimitMiddleware(mock.Mock(side_effect=KeyError), limiter)
-        self.assertRaises(KeyError, ask, app)
+        self.assertRaises(KeyError, request, app)
         self.assertTrue(limiter.peek("one", "all"))
 
 
 class Failures(Case):
-    def test_a_missing_policy_is_logged_once_and_admits_or_denies(self):
+    def test_a_missing_policy_is_logged_once_and_fails_open_or_closed(self):
         limiter = self.limiter(hourly("ten"))
         for on_error, status in ("allow", 200), ("deny", 503):
             app = RateLimitMiddleware(hello, limiter, policy="absent", on_error=on_error)
@@ -151,7 +153,7 @@ class Failures(Case):
                 self.assertEqual([status_of(app) for _ in range(3)], [status] * 3)
             self.assertEqual(["no policy 'absent'" in line for line in log.output], [True])
 
-    def test_a_file_that_would_not_open_is_tried_again_a_second_later(self):
+    def test_a_failed_open_is_retried_after_a_second(self):
         start = time.monotonic()
         with self.assertLogs("ratemap") as log:
             app = RateLimitMiddleware(hello, self.config, on_error="deny")

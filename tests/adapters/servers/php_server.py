@@ -1,4 +1,4 @@
-"""PHP-FPM behind a plain nginx, set up from the examples in the manual; and PHP's command line."""
+"""Runs the PHP CLI, and PHP-FPM behind nginx as the examples in the manual configure it."""
 
 import json
 import signal
@@ -36,7 +36,7 @@ function attempt(callable $call): mixed {
         return $thrown::class . ': ' . $thrown->getMessage();
     }
 }
-function say(mixed ...$values): void {
+function report(mixed ...$values): void {
     echo json_encode($values, JSON_THROW_ON_ERROR | JSON_INVALID_UTF8_SUBSTITUTE);
 }
 """
@@ -50,8 +50,8 @@ def run_php(site, code, *settings):
     )
 
 
-def said_by(site, code, *settings):
-    """The values that the code passes to say(). It must log nothing."""
+def php_results(site, code, *settings):
+    """Returns the values that the code passes to report(), and checks that it logs nothing."""
     done = run_php(site, "$limiter = new Ratemap\\Limiter();" + code, *settings)
     site.assertEqual((done.returncode, done.stderr), (0, ""), done.stdout)
     return json.loads(done.stdout)
@@ -89,7 +89,7 @@ class FrontNginx(Server):
 
 
 class PhpServer(Server):
-    """With a `script`, nothing is prepended: the script must guard itself."""
+    """With a `script`, nothing is prepended, so the script must call guard() itself."""
 
     def __init__(self, site, on_error="allow", script=None, pool="", workers=WORKERS):
         super().__init__(site, on_error)
@@ -150,7 +150,7 @@ class PhpServer(Server):
         self.process.send_signal(signal.SIGUSR2)
         wait_until(lambda: len(set(self.workers()) - old) >= self.worker_count, self.log)
 
-    def said(self, target="/", **more):
+    def results(self, target="/", **more):
         answer = self.ask(target, **more)
         self.site.assertEqual(answer.status, 200, self.log())
         return json.loads(answer.body)

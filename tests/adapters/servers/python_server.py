@@ -11,11 +11,13 @@ from harness import BUILD, USER, WORKERS, Server, is_alive, program, wait_until
 
 
 class PythonServer(Server):
-    loads = WORKERS  # how often the application is loaded at the start
+    loads = WORKERS  # how many times the application is loaded at startup
 
     def copy_files(self):
-        """To where USER can read them."""
-        shutil.copytree(BUILD / "adapters/python/ratemap", self.folder / "ratemap", dirs_exist_ok=True)
+        """Copies the package and the applications to a folder that USER can read."""
+        shutil.copytree(
+            BUILD / "adapters/python/ratemap", self.folder / "ratemap", dirs_exist_ok=True
+        )
         shutil.copy(Path(__file__).with_name("python_apps.py"), self.folder)
         for path in self.folder.rglob("*"):
             path.chmod(path.stat().st_mode | (0o555 if path.is_dir() else 0o444))
@@ -75,7 +77,7 @@ class Uvicorn(PythonServer):
         return super().process_options() | ({"user": USER, "group": USER} if USER else {})
 
     def workers(self):
-        """Without multiprocessing's resource tracker."""
+        """Excludes multiprocessing's resource tracker."""
         found = []
         for pid in super().workers():
             with suppress(OSError):
@@ -84,7 +86,7 @@ class Uvicorn(PythonServer):
         return found
 
     def kill_workers(self):
-        """uvicorn 0.17 replaces none, so a second one takes over its port, as under systemd."""
+        """uvicorn 0.17 does not replace dead workers, so restart it, as systemd would."""
         doomed = self.workers()
         os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()

@@ -1,4 +1,4 @@
-"""Guarding requests under PHP-FPM."""
+"""Limiter::guard() and permits under PHP-FPM."""
 
 import socket
 import struct
@@ -69,12 +69,12 @@ class Guard(Site):
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 10)
         self.assertNotIn("ratemap:", server.log())
 
-    def test_a_missing_policy_admits_and_is_logged_once_on_one_line(self):
+    def test_a_missing_policy_fails_open_and_is_logged_once_on_one_line(self):
         server = self.serve(hourly("ten"), script=NAMED, workers=1)
         self.assertEqual(server.statuses(5, "/?policy=a%0Ab%25s"), {200: 5})
         self.assertEqual(server.log().count('there is no policy "a?b%s"'), 1, server.log())
 
-    def test_names_from_clients_cannot_fill_the_log(self):
+    def test_policy_names_from_clients_cannot_flood_the_log(self):
         script = 'for ($i = 0; $i < 1000; $i++) (new Ratemap\\Limiter())->guard("plan$i");'
         server = self.serve(hourly("ten"), script=script, workers=1)
         self.assertEqual(server.ask().status, 200)
@@ -90,10 +90,10 @@ class Guard(Site):
         self.assertEqual(self.remaining("ten", "alice"), 9)
 
     def test_a_header_given_twice_is_keyed_as_the_application_sees_it(self):
-        script = "(new Ratemap\\Limiter())->guard(); say($_SERVER['HTTP_X_KEY']);"
+        script = "(new Ratemap\\Limiter())->guard(); report($_SERVER['HTTP_X_KEY']);"
         route = "[route all]\nmatch = /*\napply = ten by header:X-Key"
         server = self.serve(hourly("ten") + route, script=script)
-        (seen,) = server.said(headers=["X-Key: a", "X-Key: b"])
+        (seen,) = server.results(headers=["X-Key: a", "X-Key: b"])
         self.assertEqual(self.remaining("ten", seen), 9)
 
     def test_content_type_is_found_under_its_cgi_name(self):
@@ -101,7 +101,7 @@ class Guard(Site):
         self.serve(hourly("ten") + route).ask(headers=["Content-Type: text/csv"])
         self.assertEqual(self.remaining("ten", "text/csv"), 9)
 
-    def test_what_the_script_does_to_its_server_array_makes_no_difference(self):
+    def test_changes_to_the_server_array_have_no_effect(self):
         script = """
             $_SERVER = ['REQUEST_URI' => '/other', 'REMOTE_ADDR' => '192.0.2.1'];
             (new Ratemap\\Limiter())->guard();
@@ -109,20 +109,20 @@ class Guard(Site):
         self.serve(TEN, script=script).ask("/ten")
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 9)
 
-    def test_a_front_server_that_passes_no_target_is_a_failure_with_a_remedy(self):
+    def test_a_missing_request_uri_is_a_failure_and_the_log_names_the_fix(self):
         self.configure(TEN)
         server = PhpServer(self, on_error="deny")
         server.fastcgi_params = FASTCGI_PARAMS.replace("REQUEST_URI", "OTHER")
         self.assertEqual(server.start().ask("/ten").status, 503)
         self.assertIn("routes need REQUEST_URI; have the front server pass it", server.log())
 
-    def test_check_request_charges_and_leaves_the_answer_to_the_script(self):
-        script = "say((new Ratemap\\Limiter())->checkRequest()?->allowed, headers_list());"
+    def test_check_request_charges_and_leaves_the_response_to_the_script(self):
+        script = "report((new Ratemap\\Limiter())->checkRequest()?->allowed, headers_list());"
         route = "[route a]\nmatch = /a\napply = one by ip"
         server = self.serve(hourly("one", 1) + route, script=script)
         for target, allowed in ("/a", True), ("/a", False), ("/b", None):
-            said, headers = server.said(target)
-            self.assertIs(said, allowed)
+            results, headers = server.results(target)
+            self.assertIs(results, allowed)
             self.assertNotIn("RateLimit", str(headers))
 
     def test_the_login_example_limits_the_address_and_the_user_together(self):
@@ -153,21 +153,21 @@ class Permits(Site):
         branches = [f"if (isset($_GET['{name}'])) {{ {endings[name][0]} }}" for name in endings]
         server = self.serve("".join(branches), "php_admin_value[memory_limit] = 8M")
         workers = server.workers()
-        for name, (_, status, complaint) in endings.items():
+        for name, (_, status, message) in endings.items():
             with self.subTest(name):
                 self.assertEqual(server.ask(f"/?{name}").status, status)
-                self.assertIn(complaint, server.log())
+                self.assertIn(message, server.log())
                 wait_until(lambda: self.remaining("one", "job") == 1)
         self.assertEqual(self.stats()["policies"]["one"]["allowed"], len(endings))
         self.assertEqual(server.workers(), workers)
 
-    def test_a_route_with_one_policy_gives_its_permit_back(self):
+    def test_a_route_with_one_policy_releases_its_permit(self):
         self.configure(ONE + "[route all]\nmatch = /*\napply = one by all")
         server = PhpServer(self, workers=1).start()
         self.assertEqual(server.statuses(5), {200: 5})
         self.assertEqual(self.stats()["policies"]["one"]["allowed"], 5)
 
-    def test_a_permit_is_released_when_a_write_finds_that_the_client_has_gone(self):
+    def test_a_permit_is_released_when_a_write_detects_a_disconnect(self):
         server = self.serve("for (;;) { echo '.'; flush(); usleep(1000); }")
         with server.send() as client:
             wait_until(lambda: self.remaining("one", "job") == 0)

@@ -7,7 +7,7 @@ import time
 
 from conformance import TEN
 from harness import EXAMPLES, SOURCE, Server, Site, hourly
-from php_server import EXTENSION, PHP, run_php, said_by
+from php_server import EXTENSION, PHP, run_php, php_results
 
 PERMITS = "[policy two]\nalgorithm = concurrency\nlimit = 2\nhold = 1h\n"
 PACED = "[policy paced]\nalgorithm = leaky-bucket\nlimit = 1/s\nqueue = 5\n"
@@ -18,22 +18,22 @@ class Script(Site):
         super().setUp()
         self.configure(TEN + hourly("three", 3) + PERMITS + PACED)
 
-    def said(self, code, *settings):
-        return said_by(self, code, *settings)
+    def results(self, code, *settings):
+        return php_results(self, code, *settings)
 
     def assert_outcomes(self, outcomes, *settings):
         """`outcomes` maps an expression to a pattern for what it throws."""
         attempts = ", ".join(f"attempt(fn () => {call})" for call in outcomes)
-        said = self.said(f"say({attempts});", *settings)
-        for (call, pattern), outcome in zip(outcomes.items(), said, strict=True):
+        results = self.results(f"report({attempts});", *settings)
+        for (call, pattern), outcome in zip(outcomes.items(), results, strict=True):
             with self.subTest(call):
                 self.assertRegex(str(outcome), pattern)
 
 
 class Calls(Script):
-    def test_a_decision_has_the_librarys_figures_in_seconds(self):
-        first, denied, never = self.said(
-            "say($limiter->check('three', 'a', 2.5), $limiter->check('three', 'a'),"
+    def test_a_decision_has_all_its_fields_with_times_in_seconds(self):
+        first, denied, never = self.results(
+            "report($limiter->check('three', 'a', 2.5), $limiter->check('three', 'a'),"
             " $limiter->check(policy: 'three', key: 'a', cost: 4));"
         )
         self.assertAlmostEqual(first.pop("resetAfter"), 3600, delta=1)
@@ -46,46 +46,46 @@ class Calls(Script):
         self.assertAlmostEqual(denied["retryAfter"], 3600, delta=120)
         self.assertEqual((never["reason"], never["retryAfter"]), ("too-costly", None))
 
-    def test_peek_charge_refund_and_reset_do_as_in_the_library(self):
-        said = self.said("""
-            say($limiter->peek('ten', 'a')->remaining, $limiter->charge('ten', 'a', 12)->remaining,
+    def test_peek_charge_refund_and_reset_report_the_right_count(self):
+        results = self.results("""
+            report($limiter->peek('ten', 'a')->remaining, $limiter->charge('ten', 'a', 12)->remaining,
                 $limiter->refund('ten', 'a', 5)->remaining, $limiter->reset('ten', 'a'),
                 $limiter->peek('ten', 'a')->remaining);
         """)
-        self.assertEqual(said, [10, 0, 3, None, 10])
+        self.assertEqual(results, [10, 0, 3, None, 10])
 
     def test_a_charge_beyond_the_limit_shows_as_debt(self):
-        self.assertEqual(self.said("say($limiter->charge('ten', 'a', 12.5)->debt);"), [2.5])
+        self.assertEqual(self.results("report($limiter->charge('ten', 'a', 12.5)->debt);"), [2.5])
 
-    def test_the_version_is_the_commands(self):
+    def test_the_version_matches_the_command_line_tool(self):
         version = json.loads(self.ratemap("--version", "--json"))["version"]
-        self.assertEqual(self.said("say(phpversion('ratemap'));"), [version])
+        self.assertEqual(self.results("report(phpversion('ratemap'));"), [version])
 
-    def test_a_key_may_hold_any_bytes(self):
-        said = self.said(
-            r'say(...array_map(fn ($key) => $limiter->check("ten", $key)->remaining,'
+    def test_a_key_may_contain_any_bytes(self):
+        results = self.results(
+            r'report(...array_map(fn ($key) => $limiter->check("ten", $key)->remaining,'
             r' ["a\0b", "a\0c", "a\0b", str_repeat("\xff", 4096)]));'
         )
-        self.assertEqual(said, [9, 9, 8, 9])
+        self.assertEqual(results, [9, 9, 8, 9])
 
     def test_check_all_charges_every_limit_or_none(self):
-        first, second, many = self.said("""
+        first, second, many = self.results("""
             $limits = [['ten', 'a'], 'named' => ['three', 'a', 2]];
-            say($limiter->checkAll($limits), $limiter->checkAll($limits),
+            report($limiter->checkAll($limits), $limiter->checkAll($limits),
                 $limiter->checkAll(array_fill(0, 256, ['ten', 'b', 0.01]))->remaining);
         """)
         self.assertEqual((first["policy"], first["allowed"]), ("three", True))
         self.assertEqual((second["policy"], second["allowed"]), ("three", False))
         self.assertEqual((self.remaining("ten", "a"), many), (9, 7.44))
 
-    def test_headers_count_from_the_end_of_the_wait_which_happens_once(self):
+    def test_wait_sleeps_only_once_and_headers_then_count_from_its_end(self):
         start = time.monotonic()
-        delay, before, after = self.said("""
+        delay, before, after = self.results("""
             $limiter->check('paced', 'a');
             $decision = $limiter->check('paced', 'a');
             $before = $decision->headers();
             for ($i = 0; $i < 1000; $i++) $decision->wait();
-            say($decision->delay, $before, $decision->headers());
+            report($decision->delay, $before, $decision->headers());
         """)
         self.assertGreater(time.monotonic() - start, 0.99)
         self.assertLessEqual(delay, 1)
@@ -138,37 +138,41 @@ class Calls(Script):
         )
 
     def test_a_request_key_is_what_guard_would_use(self):
-        said = self.said("say($limiter->requestKey('alice'), $limiter->requestKey('192.0.2.7'));")
-        self.assertEqual(said, ["alice", "=192.0.2.7"])
+        results = self.results(
+            "report($limiter->requestKey('alice'), $limiter->requestKey('192.0.2.7'));"
+        )
+        self.assertEqual(results, ["alice", "=192.0.2.7"])
 
     def test_guard_does_nothing_where_there_is_no_http_request(self):
-        self.assertEqual(self.said("say($limiter->guard(), $limiter->guard('ten'));"), [None, None])
+        self.assertEqual(
+            self.results("report($limiter->guard(), $limiter->guard('ten'));"), [None, None]
+        )
         self.assertFalse(self.region.exists())
 
 
 class Permits(Script):
-    def test_a_permit_outlasts_its_decision_and_its_limiter_but_not_the_script(self):
-        said = self.said("""
+    def test_a_permit_outlives_its_decision_and_its_limiter_but_not_the_script(self):
+        results = self.results("""
             $take = fn () => (new Ratemap\\Limiter())->check('two', 'a')->allowed;
-            say($take(), $take(), $take());
+            report($take(), $take(), $take());
         """)
-        self.assertEqual(said, [True, True, False])
+        self.assertEqual(results, [True, True, False])
         self.assertEqual(self.remaining("two", "a"), 2)
 
     def test_release_and_renew_act_on_all_of_a_decisions_permits_and_no_others(self):
-        said = self.said("""
+        results = self.results("""
             $left = fn ($key) => $limiter->peek('two', $key)->remaining;
             $older = $limiter->check('two', 'a');
             $both = $limiter->checkAll([['two', 'a'], ['ten', 'a'], ['two', 'b'], ['two', 'b']]);
             $newer = $limiter->check('two', 'c');
-            say([$left('a'), $left('b'), $left('c')], $both->renew(), $both->release(),
+            report([$left('a'), $left('b'), $left('c')], $both->renew(), $both->release(),
                 [$left('a'), $left('b'), $left('c')], $both->release(), $both->renew(),
                 $limiter->check('ten', 'a')->release());
         """)
-        self.assertEqual(said, [[0, 0, 1], True, True, [1, 2, 1], False, False, False])
+        self.assertEqual(results, [[0, 0, 1], True, True, [1, 2, 1], False, False, False])
 
     def test_a_forked_child_shares_the_counts_and_releases_only_its_own_permits(self):
-        said = self.said("""
+        results = self.results("""
             $limiter->check('two', 'a');
             for ($i = 0; $i < 4; $i++) {
                 if (pcntl_fork() === 0) {
@@ -178,20 +182,20 @@ class Permits(Script):
                 }
             }
             for ($admitted = 0; pcntl_wait($status) > 0;) $admitted += pcntl_wexitstatus($status);
-            say($admitted, $limiter->peek('two', 'a')->remaining);
+            report($admitted, $limiter->peek('two', 'a')->remaining);
         """)
-        self.assertEqual(said, [10, 1])
+        self.assertEqual(results, [10, 1])
 
 
 class Files(Script):
-    def test_a_relative_path_is_fixed_when_the_limiter_is_made(self):
-        self.said(
-            "$l = new Ratemap\\Limiter('limits.ini'); chdir('/'); say($l->check('ten', 'a'));"
+    def test_a_relative_path_is_resolved_in_the_constructor(self):
+        self.results(
+            "$l = new Ratemap\\Limiter('limits.ini'); chdir('/'); report($l->check('ten', 'a'));"
         )
         self.assertEqual(self.remaining("ten", "a"), 9)
 
     def test_a_process_keeps_32_files_open_and_any_that_is_in_use(self):
-        said = self.said("""
+        results = self.results("""
             $held = (new Ratemap\\Limiter())->check('two', 'a');
             $open = [];
             for ($i = 0; $i < 100; $i++) {
@@ -199,23 +203,23 @@ class Files(Script):
                 (new Ratemap\\Limiter("$i.ini"))->peek('ten', 'a');
                 $open[] = count(scandir('/proc/self/fd'));
             }
-            say($open[0] < $open[31], $open[99] - $open[31], $held->headers(), $held->release());
+            report($open[0] < $open[31], $open[99] - $open[31], $held->headers(), $held->release());
         """)
-        self.assertEqual(said[:2], [True, 0])
-        self.assertEqual((said[2]["X-RateLimit-Limit"], said[3]), ("2", True))
+        self.assertEqual(results[:2], [True, 0])
+        self.assertEqual((results[2]["X-RateLimit-Limit"], results[3]), ("2", True))
 
-    def test_a_failed_open_is_tried_again_only_after_a_second(self):
-        (elapsed,) = self.said("""
+    def test_a_failed_open_is_retried_only_after_a_second(self):
+        (elapsed,) = self.results("""
             $late = new Ratemap\\Limiter('late.ini');
             $start = hrtime(true);
             attempt(fn () => $late->peek('ten', 'a'));
             copy('limits.ini', 'late.ini');
             while (is_string(attempt(fn () => $late->peek('ten', 'a')))) usleep(10000);
-            say((hrtime(true) - $start) / 1e9);
+            report((hrtime(true) - $start) / 1e9);
         """)
         self.assertGreaterEqual(elapsed, 1)
 
-    def test_open_basedir_binds_a_scripts_file_and_the_region_that_it_names(self):
+    def test_open_basedir_restricts_a_scripts_policy_file_and_its_region(self):
         home = self.make_folder("home")
         (home / "away.ini").write_text(self.config.read_text())
         (home / "link.ini").symlink_to(self.config)
@@ -234,10 +238,10 @@ class Files(Script):
         self.assert_outcomes(outcomes, f"open_basedir={home}")
         self.assertFalse(self.region.exists())
 
-        narrowed = self.said(f"""
+        narrowed = self.results(f"""
             {peek(home / "away.ini")};
             ini_set('open_basedir', '{home}');
-            say(attempt(fn () => {peek(home / "away.ini")}));
+            report(attempt(fn () => {peek(home / "away.ini")}));
         """)
         self.assertIn(f"{self.region} is outside open_basedir", narrowed[0])
 
@@ -262,13 +266,13 @@ class Cluster(Script):
             fclose($theirs);
             fread($ours, 1);
             admit($limiter);
-            say(count(glob('/proc/self/task/*')));
+            report(count(glob('/proc/self/task/*')));
             """,
         )
         self.assertEqual(done.stdout, "[2]", done.stderr)
 
     def test_under_open_basedir_a_scripts_file_gets_no_syncer(self):
-        code = "say((new Ratemap\\Limiter('limits.ini'))->check('far', 'a')->reason);"
+        code = "report((new Ratemap\\Limiter('limits.ini'))->check('far', 'a')->reason);"
         done = run_php(self, code, f"open_basedir={self.folder}")
         self.assertEqual(done.stdout, '["unreachable"]')
         self.assertIn("only the file in ratemap.config gets a syncer", done.stderr)
@@ -302,8 +306,8 @@ class Extension(Script):
         self.assertIn(f"Version => {self.ratemap('--version').split()[-1]}\n", info)
         self.assertIn("ratemap.on_error => allow => allow", info)
 
-    def test_a_wrong_setting_is_refused_with_the_remedy(self):
-        for setting, complaint in [
+    def test_an_invalid_setting_is_rejected_and_the_message_names_the_fix(self):
+        for setting, message in [
             ("ratemap.on_error=denny", 'cannot be "denny"; write allow or deny'),
             ("ratemap.status=200", "write a status from 400 to 599"),
             ("ratemap.status=429x", "write a status from 400 to 599"),
@@ -312,14 +316,14 @@ class Extension(Script):
         ]:
             with self.subTest(setting):
                 done = run_php(self, "(new Ratemap\\Limiter())->peek('ten', 'a');", setting)
-                self.assertIn(complaint, done.stderr)
+                self.assertIn(message, done.stderr)
 
-    def test_it_exports_only_its_entry_and_is_never_unloaded(self):
+    def test_it_exports_only_its_entry_point_and_is_never_unloaded(self):
         symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", EXTENSION])
         self.assertEqual(symbols.split(), [b"get_module"])
         self.assertIn(b"NODELETE", subprocess.check_output(["readelf", "-d", EXTENSION]))
 
-    def test_guard_works_in_the_built_in_server_whose_script_never_mentions_its_variables(self):
+    def test_guard_works_in_the_built_in_server_if_the_script_never_uses_server_variables(self):
         self.configure("[http]\ntrusted_proxies = 127.0.0.1\n" + TEN)
         server = BuiltInServer(self).start()
         statuses = server.statuses(12, "/ten", headers=["X-Forwarded-For: 192.0.2.7"])

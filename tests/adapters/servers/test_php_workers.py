@@ -1,4 +1,4 @@
-"""What PHP-FPM's workers keep between requests, and through their comings and goings."""
+"""State that PHP-FPM keeps across requests, reloads and worker restarts."""
 
 from conformance import TEN
 from harness import WORKERS, Site, hourly, is_alive, wait_until
@@ -16,7 +16,7 @@ class Workers(Site):
         return PhpServer(self, **options).start()
 
     def mappings_in(self, maps):
-        """Addresses of the region. Its maker mapped it before it had a name, so go by its inode."""
+        """The region's address ranges, found by inode: its creator mapped it before naming it."""
         inode = str(self.region.stat().st_ino)
         lines = [line.split() for line in maps.splitlines()]
         return [line[0] for line in lines if line[4] == inode and line[1].endswith("s")]
@@ -25,23 +25,23 @@ class Workers(Site):
         script = """
             $before = file_get_contents('/proc/self/maps');
             $remaining = (new Ratemap\\Limiter())->guard('ten')->remaining;
-            say($remaining, $before, file_get_contents('/proc/self/maps'));
+            report($remaining, $before, file_get_contents('/proc/self/maps'));
         """
         server = self.serve(TEN, script=script, workers=1)
-        _, before, after = server.said()
+        _, before, after = server.results()
         mapped = self.mappings_in(after)
         self.assertEqual(self.mappings_in(before), [])
         self.assertNotEqual(mapped, [])
 
-        # With neither file to be found, opening again could not work.
+        # With both files gone, any attempt to reopen would fail.
         self.config.unlink()
         self.region = self.region.rename(self.region.with_name("moved"))
         for expected in range(8, 0, -1):
-            remaining, before, after = server.said()
+            remaining, before, after = server.results()
             self.assertEqual(remaining, expected)
             self.assertEqual((self.mappings_in(before), self.mappings_in(after)), (mapped, mapped))
 
-    def test_counts_outlast_workers_that_serve_one_request_each(self):
+    def test_counts_survive_workers_that_serve_one_request_each(self):
         server = self.serve(TEN, pool="pm.max_requests = 1")
         first = server.workers()
         self.assertEqual(server.statuses(50, "/ten"), {200: 10, 429: 40})
@@ -64,14 +64,14 @@ class Workers(Site):
         self.assertRegex(server.log(), r"keeping the live policies: \S+limits.ini:\d+: .*plenty")
         self.assertLessEqual(server.log().count("plenty"), WORKERS)
 
-    def test_a_worker_without_a_usable_file_admits_until_the_file_is_mended(self):
+    def test_a_worker_without_a_valid_file_fails_open_until_the_file_is_fixed(self):
         server = self.serve("[policy ten]\nlimit = plenty", workers=1)
         self.assertEqual(server.statuses(20, "/ten"), {200: 20})
         self.assertEqual(server.log().count("plenty"), 1, server.log())
         self.configure(TEN)
         wait_until(lambda: server.ask("/ten").status == 429)
 
-    def test_a_worker_does_not_remake_a_destroyed_region_but_joins_the_next(self):
+    def test_a_worker_does_not_recreate_a_destroyed_region_but_attaches_to_a_new_one(self):
         server = self.serve(TEN, on_error="deny", workers=1)
         self.assertEqual(server.ask("/ten").status, 200)
         self.ratemap("destroy")
@@ -82,28 +82,26 @@ class Workers(Site):
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 9)
         self.assertEqual(server.log().count("ratemap:"), 1, server.log())
 
-    def test_a_private_region_is_warned_of(self):
+    def test_a_private_region_logs_a_warning(self):
         self.config.write_text("[ratemap]\nregion = private\n" + TEN)
         server = PhpServer(self).start()
         server.ask()
         self.assertIn("each worker has a private region to itself", server.log())
 
     def test_the_pools_file_works_outside_open_basedir_and_scripts_cannot_change_it(self):
-        script = (
-            "say(ini_set('ratemap.config', '/x'), (new Ratemap\\Limiter())->guard('ten')->limit);"
-        )
+        script = "report(ini_set('ratemap.config', '/x'), (new Ratemap\\Limiter())->guard('ten')->limit);"
         self.configure(hourly("ten"))
         server = PhpServer(self, script=script)
         server.pool = f"php_admin_value[open_basedir] = {server.folder}"
-        self.assertEqual(server.start().said(), [False, 10])
+        self.assertEqual(server.start().results(), [False, 10])
 
-    def test_the_syncer_outlasts_recycled_and_killed_workers(self):
+    def test_syncing_continues_after_workers_are_recycled_or_killed(self):
         _, redis = self.start_redis()
         server = self.serve(redis + FAR, pool="pm.max_requests = 3")
         admitted = []
 
         def is_denied_by_redis():
-            """Between two syncers `on_unreachable` denies, with a far shorter wait."""
+            """While no syncer runs, `on_unreachable` also denies, but with a much shorter wait."""
             answer = server.ask()
             admitted.append(answer.status == 200)
             return int(answer.headers["Retry-After"] or 0) > 60
@@ -115,7 +113,7 @@ class Workers(Site):
         self.assertIn(sum(admitted), range(1, 11))
         self.assertNotRegex(server.log(), r"exited on signal (?!9)")
 
-    def test_what_the_syncer_reports_reaches_phps_log(self):
+    def test_syncer_messages_reach_the_php_error_log(self):
         process, redis = self.start_redis()
         server = self.serve(redis + FAR, workers=1)
         wait_until(lambda: server.ask().status == 200, server.log)

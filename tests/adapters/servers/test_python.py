@@ -1,3 +1,5 @@
+"""The Python middleware under gunicorn and uvicorn."""
+
 import re
 import socket
 from functools import partial
@@ -26,13 +28,13 @@ class Gunicorn(LoadedByEachWorker, Site):
     server_type = python_server.Gunicorn
     notices_hang_ups = False
 
-    def test_no_spelling_that_gunicorn_alone_takes_gets_round_a_limit(self):
+    def test_targets_that_only_gunicorn_accepts_do_not_bypass_a_limit(self):
         server = self.serve(hourly("shut", 0) + "[route a]\nmatch = /a/b\napply = shut by ip")
         for target, headers in ("/x/a/b", ["SCRIPT_NAME: /x"]), ("x:/a/b", []), ("/a/b#c", []):
             with self.subTest(target):
                 self.assertEqual(server.ask(target, headers=headers).status, 429)
 
-    def test_a_server_that_starts_with_no_good_file_admits_until_there_is_one(self):
+    def test_a_server_that_starts_without_a_valid_file_fails_open_until_there_is_one(self):
         server = self.serve("[policy ten]\nlimit = plenty")
         self.assertEqual(server.statuses(20, "/ten"), {200: 20})
         self.assertEqual(server.log().count('"plenty"'), WORKERS)

@@ -1,4 +1,4 @@
-"""docs/how-to/python.md, run as it is written."""
+"""Runs the examples in docs/how-to/python.md unchanged."""
 
 import os
 import re
@@ -66,7 +66,7 @@ class Manual(Site):
     def test_the_asgi_example_limits_by_its_key(self):
         self.serves_example(python_server.Uvicorn, "asgi_site", ASGI_SITE)
 
-    def test_pip_builds_a_wheel_of_the_package_alone_in_which_the_examples_run_and_are_typed(self):
+    def test_the_wheel_contains_only_the_package_and_the_examples_run_and_pass_mypy(self):
         checkout, venv = self.folder / "checkout", self.folder / "venv"
         for name in "include", "lib", "tools/common", "adapters/python", "docs":
             copytree(SOURCE / name, checkout / name)
@@ -79,7 +79,10 @@ class Manual(Site):
         (wheel,) = self.folder.glob("*.whl")
         with zipfile.ZipFile(wheel) as archive:
             held = {name for name in archive.namelist() if ".dist-info/" not in name}
-        wanted = [*(SOURCE / "adapters/python/ratemap").glob("*py*"), *PACKAGES.glob("ratemap/*.so")]
+        wanted = [
+            *(SOURCE / "adapters/python/ratemap").glob("*py*"),
+            *PACKAGES.glob("ratemap/*.so"),
+        ]
         self.assertEqual(held, {f"ratemap/{file.name}" for file in wanted if file.is_file()})
 
         self.output_of(python, "-m", "pip", "install", *offline, wheel)
@@ -90,6 +93,6 @@ class Manual(Site):
 
         misuse = "limiter.check('api.read', 7)  # type: ignore[arg-type]\n"
         misuse += "unused = profile(7)  # type: ignore[arg-type]\n"
-        # mypy 1.0 warns of every lambda whose arguments are not typed.
+        # mypy 1.0 warns about every lambda with untyped arguments.
         mypy = [program("mypy"), "--strict", "--no-warn-return-any", "--python-executable", python]
         self.output_of(*mypy, "-c", CHECKS + WAITS + misuse)

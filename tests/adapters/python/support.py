@@ -11,6 +11,24 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "servers"))
 harness = import_module("harness")
 PACKAGES = harness.BUILD / "adapters/python"
 sys.path.insert(0, str(PACKAGES))
+
+
+def restart_under_sanitizer():
+    """The sanitizer's runtime must be loaded before the interpreter starts."""
+    if os.environ.get("LD_PRELOAD") == harness.PRELOAD:
+        del os.environ["LD_PRELOAD"]  # keep it out of Redis
+        return
+    settings = {
+        "LD_PRELOAD": harness.PRELOAD,
+        "ASAN_OPTIONS": "detect_leaks=0",
+        "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
+        "PYTHONMALLOC": "malloc",
+    }
+    os.execve(sys.executable, sys.orig_argv, os.environ | settings)
+
+
+if harness.PRELOAD:
+    restart_under_sanitizer()
 ratemap = import_module("ratemap")
 
 PATIENCE, hourly, wait_until = harness.PATIENCE, harness.hourly, harness.wait_until
@@ -33,7 +51,7 @@ class Case(harness.Site):
         environment = os.environ | {"PYTHONPATH": str(PACKAGES), "PYTHONDONTWRITEBYTECODE": "1"}
         done = subprocess.run(
             [sys.executable, "-X", "dev", *arguments],
-            env=environment,
+            env=self.environment(environment),
             cwd=self.folder,
             capture_output=True,
             text=True,

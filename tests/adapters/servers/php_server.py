@@ -3,8 +3,9 @@
 import json
 import signal
 import subprocess
+from pathlib import Path
 
-from harness import BUILD, EXAMPLES, PATIENCE, USER, WORKERS, Server, program, wait_until
+from harness import BUILD, EXAMPLES, PATIENCE, PRELOAD, USER, WORKERS, Server, program, wait_until
 
 EXTENSION = BUILD / "adapters/php/ratemap.so"
 PHP = ["php8.2", "-n", "-d", f"extension={EXTENSION}"]
@@ -42,11 +43,33 @@ function report(mixed ...$values): void {
 """
 
 
+def php_environment(site):
+    """Returns the environment for a PHP process. With a sanitizer, it preloads the dlopen shim."""
+    environment = site.environment()
+    if not PRELOAD:
+        return environment
+    shim = site.folder / "php_dlopen_shim.so"
+    if not shim.exists():
+        source = Path(__file__).with_name("php_dlopen_shim.c")
+        subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", shim, source], check=True)
+    return environment | {
+        "LD_PRELOAD": f"{shim} {PRELOAD}",
+        "ASAN_OPTIONS": environment["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
+        "USE_ZEND_ALLOC": "0",
+    }
+
+
 def run_php(site, code, *settings):
     settings = [f"ratemap.config={site.config}", "log_errors=1", "display_errors=0", *settings]
     command = [*PHP, *(f"-d{setting}" for setting in settings), "-r", PRELUDE + code]
     return subprocess.run(
-        command, cwd=site.folder, capture_output=True, text=True, timeout=PATIENCE, check=False
+        command,
+        cwd=site.folder,
+        env=php_environment(site),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
     )
 
 
@@ -57,7 +80,18 @@ def php_results(site, code, *settings):
     return json.loads(done.stdout)
 
 
+class PhpProcess(Server):
+    """A server that loads the extension."""
+
+    preloads_sanitizer = False  # php_environment() does that
+
+    def process_options(self):
+        return {"env": php_environment(self.site)}
+
+
 class FrontNginx(Server):
+    preloads_sanitizer = False
+
     def __init__(self, fpm):
         super().__init__(fpm.site)
         self.fpm = fpm
@@ -88,7 +122,7 @@ class FrontNginx(Server):
         return bool(self.workers())
 
 
-class PhpServer(Server):
+class PhpServer(PhpProcess):
     """With a `script`, nothing is prepended, so the script must call guard() itself."""
 
     def __init__(self, site, on_error="allow", script=None, pool="", workers=WORKERS):

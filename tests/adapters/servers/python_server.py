@@ -7,7 +7,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from harness import BUILD, USER, WORKERS, Server, is_alive, program, wait_until
+from harness import BUILD, PRELOAD, USER, WORKERS, Server, is_alive, program, wait_until
 
 
 class PythonServer(Server):
@@ -29,6 +29,8 @@ class PythonServer(Server):
             "BACKEND": str(self.site.backend.port),
             "PYTHONPATH": str(self.folder),
         }
+        if PRELOAD:
+            settings["PYTHONMALLOC"] = "malloc"  # so that the sanitizer sees each object
         return {"env": os.environ | settings}
 
     def is_ready(self):
@@ -87,10 +89,10 @@ class Uvicorn(PythonServer):
 
     def kill_workers(self):
         """uvicorn 0.17 does not replace dead workers, so restart it, as systemd would."""
-        doomed = self.workers()
+        killed = self.workers()
         os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        wait_until(lambda: not any(map(is_alive, doomed)) and not self.is_listening())
+        wait_until(lambda: not any(map(is_alive, killed)) and not self.is_listening())
         self.loads += WORKERS
         self.start()
 

@@ -4,7 +4,7 @@ import socket
 import struct
 
 from conformance import HTTP, TEN, Conformance
-from harness import EXAMPLES, PATIENCE, Site, hourly, wait_until
+from harness import EXAMPLES, PATIENCE, PRELOAD, Site, hourly, wait_until
 from php_server import FASTCGI_PARAMS, PhpServer
 
 ONE = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
@@ -150,6 +150,8 @@ class Permits(Site):
             "timeout": ("set_time_limit(1); for (;;);", 500, "Maximum execution time"),
             "shutdown": ("register_shutdown_function(fn () => nothing());", 500, "nothing()"),
         }
+        if PRELOAD:
+            del endings["memory"]  # only Zend's own allocator enforces memory_limit
         branches = [f"if (isset($_GET['{name}'])) {{ {endings[name][0]} }}" for name in endings]
         server = self.serve("".join(branches), "php_admin_value[memory_limit] = 8M")
         workers = server.workers()

@@ -6,8 +6,8 @@ import subprocess
 import time
 
 from conformance import TEN
-from harness import EXAMPLES, SOURCE, Server, Site, hourly
-from php_server import EXTENSION, PHP, run_php, php_results
+from harness import EXAMPLES, SOURCE, Site, hourly
+from php_server import EXTENSION, PHP, PhpProcess, php_environment, php_results, run_php
 
 PERMITS = "[policy two]\nalgorithm = concurrency\nlimit = 2\nhold = 1h\n"
 PACED = "[policy paced]\nalgorithm = leaky-bucket\nlimit = 1/s\nqueue = 5\n"
@@ -48,7 +48,8 @@ class Calls(Script):
 
     def test_peek_charge_refund_and_reset_report_the_right_count(self):
         results = self.results("""
-            report($limiter->peek('ten', 'a')->remaining, $limiter->charge('ten', 'a', 12)->remaining,
+            report($limiter->peek('ten', 'a')->remaining,
+                $limiter->charge('ten', 'a', 12)->remaining,
                 $limiter->refund('ten', 'a', 5)->remaining, $limiter->reset('ten', 'a'),
                 $limiter->peek('ten', 'a')->remaining);
         """)
@@ -278,7 +279,7 @@ class Cluster(Script):
         self.assertIn("only the file in ratemap.config gets a syncer", done.stderr)
 
 
-class BuiltInServer(Server):
+class BuiltInServer(PhpProcess):
     def command(self):
         router = self.folder / "router.php"
         router.write_text("<?php (new Ratemap\\Limiter())->guard();")
@@ -292,7 +293,7 @@ class Extension(Script):
     def test_the_stub_declares_exactly_what_the_extension_does(self):
         describe = SOURCE / "tests/adapters/servers/php_describe.php"
         stub = SOURCE / "adapters/php/ratemap.stub.php"
-        real = json.loads(subprocess.check_output([*PHP, describe]))
+        real = json.loads(subprocess.check_output([*PHP, describe], env=php_environment(self)))
         self.assertEqual(len(real), 4)
         self.assertEqual(json.loads(subprocess.check_output([*PHP[:2], describe, stub])), real)
 
@@ -302,7 +303,9 @@ class Extension(Script):
         self.assertCountEqual(quoted, [file.read_text() for file in EXAMPLES.glob("php*")])
 
     def test_phpinfo_shows_the_version_and_the_settings(self):
-        info = subprocess.check_output([*PHP, "--ri", "ratemap"], text=True)
+        info = subprocess.check_output(
+            [*PHP, "--ri", "ratemap"], env=php_environment(self), text=True
+        )
         self.assertIn(f"Version => {self.ratemap('--version').split()[-1]}\n", info)
         self.assertIn("ratemap.on_error => allow => allow", info)
 

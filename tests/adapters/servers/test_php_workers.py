@@ -89,7 +89,10 @@ class Workers(Site):
         self.assertIn("each worker has a private region to itself", server.log())
 
     def test_the_pools_file_works_outside_open_basedir_and_scripts_cannot_change_it(self):
-        script = "report(ini_set('ratemap.config', '/x'), (new Ratemap\\Limiter())->guard('ten')->limit);"
+        script = """
+            $changed = ini_set('ratemap.config', '/x');
+            report($changed, (new Ratemap\\Limiter())->guard('ten')->limit);
+        """
         self.configure(hourly("ten"))
         server = PhpServer(self, script=script)
         server.pool = f"php_admin_value[open_basedir] = {server.folder}"

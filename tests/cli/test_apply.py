@@ -24,7 +24,7 @@ class Apply(Case):
         self.assertEqual(self.json_of("peek", "p", "k")["remaining"], 5)
         self.assertEqual(self.stats_of("p")["allowed"], 1)
         self.assertEqual(self.succeeds("apply"), "no changes: the region matches the file\n")
-        self.fails_with('"old" is not a policy', "check", "old", "k")
+        self.fails_with('unknown policy "old"', "check", "old", "k")
 
     def test_a_dry_run_only_prints(self):
         self.use_up_and_edit()
@@ -52,7 +52,7 @@ class Apply(Case):
         ]:
             done = self.ratemap(*command.split())
             self.assertEqual(done.returncode, status, command)
-            self.assertRegex(done.stderr, rb"\Aratemap: note: the file differs [^\n]+\n\Z")
+            self.assertRegex(done.stderr, rb"\Aratemap: note: the policy file differs [^\n]+\n\Z")
         self.fails_with("`ratemap apply` makes them live", "check", "new", "k")
         self.assertEqual(self.succeeds("apply"), CHANGES)
 

@@ -195,8 +195,8 @@ class Syncing(ClusterCase):
         self.host.run("apply")
         self.host.configure(POLICIES)
         syncer = self.host.start("sync")
-        wait_until(lambda: "standing ready" in syncer.log())
-        self.assertIn("the file differs", syncer.log())
+        wait_until(lambda: "idle until one is added" in syncer.log())
+        self.assertIn("the policy file differs", syncer.log())
         self.assertEqual(list(self.host.json_of("stats")["policies"]), ["own", "gate"])
 
         syncer.signal(signal.SIGHUP)
@@ -250,7 +250,7 @@ class Syncing(ClusterCase):
         self.succeeds("check", "-c", self.host.config, "exact", "k")
         self.redis.kill()
         self.host.await_redis(reachable=False)
-        self.assert_all_blame("Redis is not answering")
+        self.assert_all_blame("Redis is unreachable")
 
 
 class Watching(ClusterCase):
@@ -270,7 +270,7 @@ class Watching(ClusterCase):
         self.assertRegex(leases, r"\nbatched +0 +1 +1 +50 +\d+ +0 +50.0\n")
         self.assertRegex(calls, r"\nyes +yes +[1-9]\d* +0 +0 +\d+ +\d+\n")
         top = host.run("top", "--interval=.05").stdout.decode()
-        self.assertRegex(top, r"(?s)Redis: answering.*\nbatched +0 +0 +1 +0 +1 +50 ")
+        self.assertRegex(top, r"(?s)Redis: reachable.*\nbatched +0 +0 +1 +0 +1 +50 ")
 
         metrics = server.get("/metrics").body
         self.assertIn('\nratemap_leased_tokens_total{policy="batched"} 50\n', metrics)

@@ -49,16 +49,38 @@ class Usage(Case):
         self.fails_with('unknown command "chek"', "chek")
         self.fails_with("unknown option --fast", "check", "p", "k", "--fast")
         self.fails_with("unknown option -key", "check", "p", "-key")
-        self.fails_with("--cost needs a value", "check", "p", "k", "--cost")
-        self.fails_with("reset does not take --cost", "reset", "p", "k", "--cost=1")
+        self.fails_with("option --cost requires a value", "check", "p", "k", "--cost")
+        self.fails_with("reset does not accept --cost", "reset", "p", "k", "--cost=1")
         self.fails_with("usage: ratemap check", "check", "p")
         self.fails_with("no policy file", "check", "-c", "", "p", "k")
-        self.fails_with('"q\\x0a\\x1b\\xc2\\x9b" is not a policy', "check", "q\n\x1b\x9b", "k")
+        self.fails_with('unknown policy "q\\x0a\\x1b\\xc2\\x9b"', "check", "q\n\x1b\x9b", "k")
         self.fails_with("1 to 4096 bytes", "check", "p", "")
         self.fails_with("1 to 4096 bytes", "check", "p", "k" * 4097)
         for cost in ["-1", "nan", "inf", "1e999", "0x1", "1,5", "", " 1", "1e", "two"]:
             self.fails_with(f'cost "{cost}" must be', "check", "p", "k", f"--cost={cost}")
         self.assertEqual(self.json_of("peek", "p", "k")["remaining"], 2)
+
+    def test_an_error_quotes_valid_utf8_as_text_and_escapes_everything_else(self):
+        self.configure(LOG)
+        cases = [(text.encode(), text) for text in ["é", "日本語", "😀", "\u00a0", "שלום"]]
+        cases += [
+            (b"\x1f\x7f", r"\x1f\x7f"),  # the last C0 control, and DEL
+            ("\u0080\u009f".encode(), r"\xc2\x80\xc2\x9f"),  # C1
+            ("\u202a\u202e".encode(), r"\xe2\x80\xaa\xe2\x80\xae"),  # bidi embedding, override
+            ("\u2066\u2069".encode(), r"\xe2\x81\xa6\xe2\x81\xa9"),  # bidi isolates
+            (b"\xff\xc3\xa9\xc3", r"\xffé\xc3"),
+            (b"\xc0\xaf", r"\xc0\xaf"),  # overlong
+            (b"\xed\xa0\x80", r"\xed\xa0\x80"),  # surrogate
+            (b"\xf4\x90\x80\x80", r"\xf4\x90\x80\x80"),  # above U+10FFFF
+        ]
+        # A quote is cut after 80 bytes, but never inside a character.
+        cases += [(("a" * n + "😀" * 30).encode(), "a" * n + "😀" * 19) for n in (1, 2, 3, 4)]
+        for given, shown in cases:
+            with self.subTest(given):
+                self.fails_with(f'unknown command "{shown}";', given)
+                self.fails_with(f'unknown policy "{shown}";', "check", given, "k")
+                self.fails_with(f'cost "{shown}" must', "check", "p", "k", "--cost", given)
+                self.fails_with(f'--interval "{shown}" must', "top", "--interval", given)
 
     def test_output_that_cannot_be_written_is_an_error(self):
         self.configure(LOG)
@@ -78,7 +100,7 @@ class Validate(Case):
             "q: 90 per 90 seconds, evenly spaced, up to 1 at once and 5 waiting\n"
             "    leaky-bucket, costs in steps of 0.001, 1000 keys in 36.0 KiB, evict when full\n"
             f"1 policy, 60.0 KiB in {self.region}\n"
-            "100.0 KiB while `apply` moves every policy to a table of the same size\n",
+            "100.0 KiB at peak, if `apply` migrates every policy to a new table of the same size\n",
         )
         self.assertFalse(self.region.exists())
 
@@ -157,6 +179,7 @@ class Keys(Case):
         self.assertNotIn("debt", self.json_of("check", "p", "k"))
 
     def test_a_large_fraction_is_printed_to_its_last_thousandth(self):
+        # Each key is checked only once, so a window boundary cannot change the result.
         self.configure("[policy p]\nalgorithm = fixed-window\nlimit = 100000000000/366d")
         for left in ["8589934591.999", "67108864.005", "1048576.003", "1.001"]:
             cost = str(100000000000 - Decimal(left))
@@ -167,10 +190,10 @@ class Keys(Case):
         self.assertRegex(self.succeeds("check", "p,one", "k"), "^admitted: 0 of 1 remaining in one")
         self.assertEqual(self.json_of("check", "p,one", "k", status=1)["policy"], "one")
         self.assertEqual(self.json_of("peek", "p", "k")["remaining"], 1)
-        self.fails_with('"two" is not a policy', "check", "p,two", "k")
-        self.fails_with('"" is not a policy', "check", "p,", "k")
+        self.fails_with('unknown policy "two"', "check", "p,two", "k")
+        self.fails_with('unknown policy ""', "check", "p,", "k")
         self.fails_with("at most 256 policies", "check", ",".join("p" * 257), "k")
-        self.fails_with("peek takes one policy at a time", "peek", "p,one", "k")
+        self.fails_with("peek accepts only one policy", "peek", "p,one", "k")
 
     def test_a_dry_run_admits_and_says_so(self):
         self.configure("[policy p]\nlimit = 0/s\ndry_run = true")
@@ -223,5 +246,5 @@ class Keys(Case):
         self.config.write_text(f"[ratemap]\nregion = private\n{LOG}")
         done = self.ratemap("check", "p", "k")
         self.assertEqual(done.returncode, 0)
-        self.assertIn(b"nothing is remembered", done.stderr)
+        self.assertIn(b"its state is lost when this command exits", done.stderr)
         self.fails_with("a private region cannot be reached", "peek", "p", "k")

@@ -46,7 +46,7 @@ class Replay(Case):
     def test_one_policy_can_take_every_event(self):
         lines = self.decisions(b"0 p a\n0 elsewhere a\n", "--policy", "q")
         self.assertEqual([json.loads(line)["allowed"] for line in lines], [True, False])
-        self.fails_with('"r" is not a policy', "replay", "--policy", "r")
+        self.fails_with('unknown policy "r"', "replay", "--policy", "r")
 
     def test_events_read_the_same_however_they_were_saved(self):
         spaced = "# note\n\n" + EVENTS.replace(" ", " \t ").replace("\n", "  # note\n\n  ")
@@ -69,14 +69,14 @@ class Replay(Case):
         causes = {
             b"1 p": "too few fields",
             b"1 p a 1 1": "too many fields",
-            b"-1 p a": "the time must be",
-            b"1e3 p a": "the time must be",
-            b"9223372036.854775808 p a": "the time must be",
+            b"-1 p a": "invalid time; expected Unix seconds",
+            b"1e3 p a": "invalid time; expected Unix seconds",
+            b"9223372036.854775808 p a": "invalid time; expected Unix seconds",
             b"1 p a nan": "the cost must be",
-            b"1 \x1br a": '"\\x1br" is not a policy',
+            b"1 \x1br a": 'unknown policy "\\x1br"',
             b"1 p a\0b": "NUL byte",
             b"1 p " + b"k" * 4097: "1 to 4096 bytes",
-            b"1 p " + b"k" * 70000: "over 65536 bytes",
+            b"1 p " + b"k" * 70000: "longer than 65536 bytes",
         }
         for line, cause in causes.items():
             with self.subTest(cause):

@@ -230,23 +230,23 @@ class Formats(Case):
 
     def test_a_bad_line_is_skipped_with_its_number_and_cause(self):
         causes = {
-            ' "curl/8"': "there is no [time]",
-            combined(start=""): "no client's address",
-            combined(time="[31/Apr/2025:12:00:00 +0000]"): "the time must be",
-            combined(time="[29/Feb/2100:12:00:00 +0000]"): "the time must be",
-            combined(time="[10/Okt/2025:12:00:00 +0000]"): "the time must be",
-            combined(time="[01/Jan/1970:00:00:00 +0100]"): "the time must be",
-            combined()[:50]: "ends inside the request",
+            ' "curl/8"': "expected JSON, or the [time]",
+            combined(start=""): "no client address",
+            combined(time="[31/Apr/2025:12:00:00 +0000]"): "invalid time; expected a date",
+            combined(time="[29/Feb/2100:12:00:00 +0000]"): "invalid time; expected a date",
+            combined(time="[10/Okt/2025:12:00:00 +0000]"): "invalid time; expected a date",
+            combined(time="[01/Jan/1970:00:00:00 +0100]"): "invalid time; expected a date",
+            combined()[:50]: "the request field has no closing quote",
             "\0\0" + combined(): "NUL byte",
-            combined(rest="x" * 1_000_000): "over 65536 bytes",
-            combined("GET /agent HTTP/1.1", f'200 5 "-" "{"x" * 5000}"'): "would answer 400",
-            nginx()[:-1]: "the JSON is broken",
-            nginx() + nginx(): "the JSON is broken",
-            '{"a":' + "[" * 5000: "the JSON is broken",
+            combined(rest="x" * 1_000_000): "longer than 65536 bytes",
+            combined("GET /agent HTTP/1.1", f'200 5 "-" "{"x" * 5000}"'): "would respond with 400",
+            nginx()[:-1]: "invalid or truncated JSON",
+            nginx() + nginx(): "invalid or truncated JSON",
+            '{"a":' + "[" * 5000: "invalid or truncated JSON",
             '{"time":1}': "log it as remote_addr",
-            nginx(time=None): "there is no time",
-            nginx(time="noon"): "the time must be",
-            caddy("/", {}, logger="http.log.error.log0"): "another of Caddy's loggers",
+            nginx(time=None): "no time field",
+            nginx(time="noon"): "invalid time; expected a date",
+            caddy("/", {}, logger="http.log.error.log0"): "the Caddy logger is not http.log.access",
         }
         for line, cause in causes.items():
             for number, lines in (1, [line, combined()]), (2, [combined(), line]):
@@ -263,11 +263,11 @@ class Formats(Case):
         log = "".join(combined(f"GET /{i} HTTP/1.1") + "\n" for i in range(1000)).encode()
         packed = gzip.compress(log)
         causes = {
-            packed[: len(packed) // 2]: "its gzip data is cut short",
-            packed[:-1]: "its gzip data is cut short",
-            packed[:-8] + bytes(8): "its gzip data is damaged",
-            packed + log: "its gzip data is damaged",
-            lzma.compress(log): "it is packed with xz; pipe it through xzcat",
+            packed[: len(packed) // 2]: "the gzip data is truncated",
+            packed[:-1]: "the gzip data is truncated",
+            packed[:-8] + bytes(8): "the gzip data is corrupt",
+            packed + log: "the gzip data is corrupt",
+            lzma.compress(log): "the file is compressed with xz; pipe it through xzcat",
         }
         for contents, cause in causes.items():
             with self.subTest(cause):
@@ -286,14 +286,16 @@ class Formats(Case):
             foreign = self.file("foreign", contents)
             done = self.ratemap("replay", foreign)
             self.assertEqual(done.returncode, 2)
-            self.assertIn(b"could be read; give a Common, Combined or JSON-lines", done.stderr)
+            self.assertIn(
+                b"no valid lines were found; expected a Common, Combined or JSON-lines", done.stderr
+            )
 
             done = self.ratemap("replay", foreign, "-", stdin=combined().encode())
             self.assertEqual(done.returncode, 0)
-            self.assertIn(f"no line of {foreign} could be read", done.stderr.decode())
+            self.assertIn(f"no valid lines in {foreign}", done.stderr.decode())
 
     def test_logs_and_events_do_not_mix(self):
         log, events = self.file("log", combined().encode()), self.file("events", b"1 p a")
-        self.fails_with("events holds events, unlike the files before it", "replay", log, events)
+        self.fails_with("events contains events, unlike the earlier files", "replay", log, events)
         self.fails_with("log is an access log, unlike", "replay", events, log)
         self.fails_with("--html needs an access log", "replay", events, "--html", self.folder / "p")

@@ -143,13 +143,13 @@ class Decisions(Trial):
     def test_a_log_needs_routes_or_a_policy(self):
         self.configure("[policy p]\nlimit = 1/h")
         (self.folder / "log").write_bytes(log_of([(0, 1, "/")]))
-        self.fails_with("add one, or give --policy P", "replay", self.folder / "log")
+        self.fails_with("add one, or use --policy P", "replay", self.folder / "log")
 
     def test_a_dry_run_policy_is_tried_as_if_enforced(self):
         self.configure(f"[policy p]\nlimit = 1/h\ndry_run = true\n{ROUTES}")
         log = log_of([(0, 1, "/")] * 3)
         self.assertEqual(self.summary(log)["denied"], 2)
-        self.assertIn("dry_run, tried as enforced", self.succeeds("replay", stdin=log))
+        self.assertIn("dry_run ignored", self.succeeds("replay", stdin=log))
 
     def test_a_concurrency_policy_is_left_out_and_that_is_said(self):
         self.configure(
@@ -161,8 +161,10 @@ class Decisions(Trial):
         self.assertEqual(
             [(c["key"], c["denied"]) for c in summary["most_denied"]], [(address(1), 1)]
         )
-        self.assertRegex(summary["notes"][0], "^c was left out")
-        self.fails_with("cannot try a concurrency", "replay", self.folder / "log", "--policy", "c")
+        self.assertRegex(summary["notes"][0], "^policy c was skipped")
+        self.fails_with(
+            "cannot simulate a concurrency", "replay", self.folder / "log", "--policy", "c"
+        )
 
     def test_what_the_routes_need_and_the_log_lacks_is_said(self):
         self.configure(
@@ -171,7 +173,11 @@ class Decisions(Trial):
             "[route r]\nmatch = /\napply = p by header:X-Api-Key, p by cookie:session"
         )
         notes = "\n".join(self.summary(log_of([(0, 1, "/")]))["notes"])
-        for lack in "header x-api-key, which", "header cookie, which", "route pro took no request":
+        for lack in (
+            "header x-api-key, which",
+            "header cookie, which",
+            "route pro matched no requests",
+        ):
             self.assertIn(lack, notes)
         self.assertIn("no x-forwarded-for", self.summary(log_of([(0, 9, "/")]))["notes"][0])
         self.assertIn("no request matched", self.summary(log_of([(0, 1, "/x")]))["notes"][-1])
@@ -184,7 +190,7 @@ class Decisions(Trial):
         route = f"[route pro]\nmatch = /{'a' * 600}\nwhen = header:X-Plan pro\napply = p by ip\n"
         self.configure(f"[http]\ntrusted_proxies = ::1\n[policy p]\nlimit = 2/h\n{route}{ROUTES}")
         (note,) = self.summary(log_of([(0, 1, "/")]))["notes"]
-        self.assertIn("route pro took no request", note)
+        self.assertIn("route pro matched no requests", note)
 
     def test_a_table_that_is_too_small_changes_no_result_and_is_named(self):
         log = log_of([(at, client, "/") for at in (0, 1) for client in range(3000)])
@@ -192,7 +198,7 @@ class Decisions(Trial):
             self.configure(f"[policy p]\nlimit = 1/h\nkeys = 10\nwhen_full = {when_full}\n{ROUTES}")
             summary = self.summary(log)
             self.assertEqual((summary["allowed"], summary["denied"]), (3000, 3000))
-            self.assertRegex(summary["notes"][0], "^p ran out of room with keys = 10")
+            self.assertRegex(summary["notes"][0], "^policy p filled its table with keys = 10")
         self.assertEqual(
             [d["reason"] for d in self.decisions(log)], ["ok"] * 3000 + ["limit"] * 3000
         )
@@ -235,7 +241,9 @@ class Sparing(Trial):
         log = log_of([(0, 1, "/")] * 6)
         found = self.policy(log, "limit = 1/s\nburst = 5")
         self.assertEqual(found["to_spare_100"], {"limit": None, "burst": 6})
-        self.assertIn("burst = 6; no limit alone would", self.succeeds("replay", stdin=log))
+        self.assertIn(
+            "burst = 6 (a higher limit is not enough)", self.succeeds("replay", stdin=log)
+        )
 
     def test_no_burst_makes_up_for_a_limit_of_zero(self):
         found = self.policy(log_of([(0, 1, "/")] * 6), "limit = 0/s")
@@ -267,7 +275,9 @@ class Output(Trial):
         page = Page(self.page.read_text())
         self.assertIn("83.3% of the requests would have been denied", page.texts)
         self.assertIn("2025-10-10 12:00:00: 6 of 8 denied", page.texts)
-        self.assertIn("limit = 12/h with burst = 12, or only burst = 12", page.texts)
+        self.assertIn(
+            "limit = 12/h with burst = 12, or burst = 12 at the current limit", page.texts
+        )
 
         bars = [(found["class"], found["height"]) for tag, found in page.tags if tag == "rect"]
         self.assertEqual(
@@ -297,14 +307,23 @@ class Output(Trial):
         self.assertRegex(self.succeeds("replay", log, "--json"), SAFE_TEXT)
         self.assertEqual(self.json_of("replay", log)["most_denied"][0]["key"], key)
 
+    def test_a_long_key_is_truncated_between_characters(self):
+        log = log_of([(0, 1, "/")] * 3, referer="a" + "é" * 200)
+        self.assertIn(
+            f"  a{'é' * 59}...\n", self.succeeds("replay", "--html", self.page, stdin=log)
+        )
+        self.assertIn(f"a{'é' * 99}...", Page(self.page.read_text()).texts)
+
     def test_a_page_replaces_only_a_page(self):
         log, contents = self.folder / "access.log", log_of([(0, 1, "/")], referer="r")
         log.write_bytes(contents)
-        self.fails_with("access.log is not a page, and was left alone", "replay", "--html", log)
+        self.fails_with(
+            f"refusing to overwrite {log}, which is not an HTML", "replay", "--html", log
+        )
         self.assertEqual(log.read_bytes(), contents)
         for _ in range(2):
             self.succeeds("replay", log, "--html", self.page)
-        self.fails_with("no request to make a page of", "replay", "--html", self.page)
+        self.fails_with("the input has no requests", "replay", "--html", self.page)
 
         done = self.ratemap("replay", log, "--html", self.folder / "missing/page")
         self.assertEqual(done.returncode, 2)

@@ -27,6 +27,10 @@ class Top(Case):
         self.assertEqual([(row[1], row[3]) for row in rows[5:]], [("3", "alice"), ("1", "bob")])
         self.fails_with("from 0.05 to 3600", "top", "--interval", "0")
 
+    def test_a_long_key_is_truncated_between_characters(self):
+        self.ratemap("check", "trial", "a" + "é" * 100)
+        self.assertIn(f"  a{'é' * 55}...\n", self.succeeds("top", "--interval", "0.05"))
+
     def test_a_rate_is_what_happened_during_the_interval(self):
         with ThreadPoolExecutor(1) as pool:
             top = pool.submit(self.json_of, "top")
@@ -89,7 +93,7 @@ class Top(Case):
         self.configure(f"{POLICIES}\n{shared}[redis]\nurl = unix:///nonexistent")
         self.succeeds("apply")
         self.start_on_terminal()
-        for text in ["quieter", "NO SYNCER", "OVERDRAWN", "bob"]:
+        for text in ["more with less traffic", "NO SYNCER", "OVERDRAWN", "bob"]:
             wait_until(lambda text=text: self.has_drawn(text))
 
     def test_it_restores_the_terminal_when_interrupted(self):

@@ -29,7 +29,7 @@ class Verify(Case):
         return [(fault["policy"], fault["kind"], fault["count"]) for fault in report["faults"]]
 
     def test_a_sound_region_passes_and_is_left_as_it_was(self):
-        self.assertEqual(self.succeeds("verify"), "ok: no damage found\n")
+        self.assertEqual(self.succeeds("verify"), "ok: no corruption found\n")
         self.assertEqual(self.json_of("verify"), {"ok": True, "faults": []})
         self.assertEqual(self.region.read_bytes(), self.sound)
 

@@ -12,7 +12,7 @@ targets = {
   'log_lines': line_sources + entry_sources,
   'numbers': ['number.c'],
   'policy_file': [],
-  'query': ['policies.c', 'serve/query.c'],
+  'query': ['policies.c', 'serve/query.c', 'text.c'],
   'request': [],
   'text': ['json.c', 'number.c', 'text.c'],
 }

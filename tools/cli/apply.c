@@ -70,11 +70,11 @@ static int apply(const struct arguments *arguments)
 const struct command apply_command = {
     .name = "apply",
     .synopsis = "-c FILE [--dry-run]",
-    .summary = "make the live region match the file",
+    .summary = "apply the policy file to the live region",
     .details =
-        "Adds, changes and removes policies and routes while the region's users go on\n"
-        "checking, and prints what changed. What each key has used carries over. A bad file,\n"
-        "or too little memory, changes nothing. Makes the region if it is missing.",
+        "Adds, changes and removes policies and routes without interrupting checks, and prints\n"
+        "the changes. Each key keeps its usage. If the file is invalid or memory is short,\n"
+        "nothing changes. Creates the region if it does not exist.",
     .options = TAKES(OPTION_DRY_RUN),
     .run = apply,
 };

@@ -18,21 +18,21 @@ static const struct {
     const char *value;
     const char *help;
 } options[OPTION_COUNT] = {
-    [OPTION_CONFIG] = {'c', "config", "FILE", "the policy file; default $RATEMAP_CONFIG"},
+    [OPTION_CONFIG] = {'c', "config", "FILE", "policy file (default: $RATEMAP_CONFIG)"},
     [OPTION_JSON] = {0, "json", NULL, "print JSON"},
     [OPTION_HELP] = {'h', "help", NULL, "print this help"},
     [OPTION_VERSION] = {0, "version", NULL, "print the version"},
-    [OPTION_COST] = {0, "cost", "C", "the request's cost; default 1"},
+    [OPTION_COST] = {0, "cost", "C", "cost of the request (default: 1)"},
     [OPTION_DECISIONS] = {0, "decisions", NULL, "print each decision as a line of JSON"},
-    [OPTION_POLICY] = {0, "policy", "P", "use P for everything; in a log, by address"},
-    [OPTION_HTML] = {0, "html", "FILE", "also write the report as a page with charts"},
-    [OPTION_LISTEN] = {0, "listen", "ADDR:PORT", "default 127.0.0.1:8080; port 0 picks a free one"},
-    [OPTION_WORKERS] = {0, "workers", "N", "worker processes; default one for each CPU"},
-    [OPTION_IDLE_TIMEOUT] = {0, "idle-timeout", "SECONDS", "close a silent connection; default 30"},
+    [OPTION_POLICY] = {0, "policy", "P", "use policy P instead of the routes"},
+    [OPTION_HTML] = {0, "html", "FILE", "also write an HTML report with charts"},
+    [OPTION_LISTEN] = {0, "listen", "ADDR:PORT", "listen address (default: 127.0.0.1:8080)"},
+    [OPTION_WORKERS] = {0, "workers", "N", "worker processes (default: one per CPU)"},
+    [OPTION_IDLE_TIMEOUT] = {0, "idle-timeout", "SECONDS", "close idle connections (default: 30)"},
     [OPTION_WAIT] = {0, "wait", NULL, "if denied, sleep until admitted"},
-    [OPTION_DRY_RUN] = {0, "dry-run", NULL, "print the changes, but make none"},
-    [OPTION_PROMETHEUS] = {0, "prometheus", NULL, "print Prometheus's text format"},
-    [OPTION_INTERVAL] = {0, "interval", "SECONDS", "between two readings; default 1"},
+    [OPTION_DRY_RUN] = {0, "dry-run", NULL, "print the changes without applying them"},
+    [OPTION_PROMETHEUS] = {0, "prometheus", NULL, "print in the Prometheus text format"},
+    [OPTION_INTERVAL] = {0, "interval", "SECONDS", "refresh interval (default: 1)"},
 };
 
 static int option_for(int got)
@@ -62,10 +62,11 @@ bool arguments_read(struct arguments *arguments, int argc, char **argv)
         if (got == GOT_OPERAND)
             words[count++] = optarg;
         else if (got == ':')
-            return complain("%s needs a value", argv[at]);
+            return complain("option %s requires a value", argv[at]);
         else if (id < 0)
-            return complain("unknown option %s; see --help, or put -- before a key like this",
-                            argv[at]);
+            return complain(
+                "unknown option %s; see --help, or put -- before a key that starts with -",
+                argv[at]);
         else
             arguments->options[id] = options[id].value ? optarg : "";
     }
@@ -84,13 +85,14 @@ bool arguments_fit(const struct arguments *arguments, const struct command *comm
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
         if (arguments->options[id] && !((command->options | COMMON_OPTIONS) & TAKES(id)))
-            return complain("%s does not take --%s", command->name, options[id].name);
+            return complain("%s does not accept --%s; see `ratemap %s --help`", command->name,
+                            options[id].name, command->name);
     }
     if (command->operand_count != ANY_OPERANDS &&
         command->operand_count != arguments->operand_count)
         return complain("usage: ratemap %s %s", command->name, command->synopsis);
     if (!arguments->options[OPTION_CONFIG] || !*arguments->options[OPTION_CONFIG])
-        return complain("no policy file; give -c FILE or set RATEMAP_CONFIG");
+        return complain("no policy file given; use -c FILE or set RATEMAP_CONFIG");
     return true;
 }
 

@@ -15,6 +15,6 @@ ratemap_sync_stats cluster_state(ratemap *map)
 
 const char *why_unreachable(ratemap *map)
 {
-    return cluster_state(map).has_syncer ? "Redis is not answering"
+    return cluster_state(map).has_syncer ? "Redis is unreachable"
                                          : "the region has no syncer; run `ratemap sync`";
 }

@@ -1,12 +1,12 @@
 #include "config.h"
 
-#include "../common/policy_file.h"
 #include "text.h"
 
 ratemap *open_config(const struct arguments *arguments, uint64_t flags)
 {
+    ratemap_options options = {sizeof options, arguments->options[OPTION_CONFIG], NULL, flags};
     ratemap_error error;
-    ratemap *map = policy_file_open(arguments->options[OPTION_CONFIG], flags, &error);
+    ratemap *map = ratemap_open_with(&options, &error);
 
     if (!map)
         complain_of(&error);
@@ -16,6 +16,6 @@ ratemap *open_config(const struct arguments *arguments, uint64_t flags)
 void note_if_file_differs(ratemap *map)
 {
     if (ratemap_differs(map))
-        complain("note: the file differs from the live policies, which were used; `ratemap apply "
-                 "--dry-run` shows how");
+        complain("note: the policy file differs from the live policies, which were used instead; "
+                 "run `ratemap apply --dry-run` to see the differences");
 }

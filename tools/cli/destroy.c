@@ -21,8 +21,9 @@ static int destroy(const struct arguments *arguments)
 const struct command destroy_command = {
     .name = "destroy",
     .synopsis = "-c FILE",
-    .summary = "remove the region, with all its counts",
-    .details = "Removes the region that the file names. Processes that are using it get an error\n"
-               "until they open it again. A file that is not a region is left alone.",
+    .summary = "remove the region and all its state",
+    .details =
+        "Removes the region named in the policy file. Processes that have it open get errors\n"
+        "until they reopen it. A file that is not a ratemap region is never removed.",
     .run = destroy,
 };

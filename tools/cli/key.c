@@ -34,7 +34,7 @@ static void note_fallback(struct request *request, const ratemap_decision *decis
     if (decision->reason != RATEMAP_REASON_UNREACHABLE || request->has_fallen_back)
         return;
     request->has_fallen_back = true;
-    complain("note: `on_unreachable` decided, because %s", why_unreachable(request->map));
+    complain("note: decided by `on_unreachable` because %s", why_unreachable(request->map));
 }
 
 static int report(const struct request *request, const ratemap_decision *decision,
@@ -132,7 +132,7 @@ static int reset_key(struct request *request)
     int status = ratemap_reset(terms->policy, terms->key, terms->key_len);
 
     if (status == RATEMAP_ERR_UNREACHABLE) {
-        complain("the reset was not confirmed, because %s", why_unreachable(request->map));
+        complain("the reset was not confirmed because %s", why_unreachable(request->map));
         return EXIT_ERROR;
     }
     if (status < 0)
@@ -153,7 +153,7 @@ static bool find_policies(struct request *request, ratemap *map, const struct ar
     const char *names = arguments->operands[0];
 
     if (!takes_several && strchr(names, ','))
-        return complain("%s takes one policy at a time", arguments->command);
+        return complain("%s accepts only one policy", arguments->command);
     if (!policy_list_find(&request->policies, map, names))
         return complain("%s%s", request->policies.fault,
                         ratemap_differs(map) ? ", and `ratemap apply` makes them live" : "");
@@ -175,7 +175,7 @@ static int run_on_key(const struct arguments *arguments, uint64_t flags,
     };
 
     if (cost && !parse_cost(cost, &request.terms.cost)) {
-        complain("cost \"%.80s\" " COST_RULE, cost);
+        complain("cost \"%.*s\" " COST_RULE, quoted_length(cost), cost);
         return EXIT_ERROR;
     }
 
@@ -183,7 +183,7 @@ static int run_on_key(const struct arguments *arguments, uint64_t flags,
     bool ok = map && find_policies(&request, map, arguments, act == check_key);
     int status = ok ? act(&request) : EXIT_ERROR;
     if (status != EXIT_ERROR && !ratemap_region_path(map))
-        complain("note: the region is private, so nothing is remembered after this command");
+        complain("note: the region is private, so its state is lost when this command exits");
     if (status != EXIT_ERROR)
         note_if_file_differs(map);
     ratemap_close(map);
@@ -218,10 +218,11 @@ static int reset(const struct arguments *arguments)
 const struct command check_command = {
     .name = "check",
     .synopsis = "-c FILE POLICY[,POLICY...] KEY [--cost C] [--wait]",
-    .summary = "admit and charge one request, or deny it",
+    .summary = "check one request, and charge it if admitted",
     .details =
-        "Makes one check, all or nothing over its policies, and waits out a leaky bucket's\n"
-        "delay. Exits with 0 if admitted and 1 if denied. Makes the region if it is missing.",
+        "Checks one request. With several policies, either all are charged or none is. Sleeps\n"
+        "for the delay of a leaky bucket. Exits with 0 if admitted and 1 if denied. Creates\n"
+        "the region if it does not exist.",
     .options = TAKES(OPTION_COST) | TAKES(OPTION_WAIT),
     .operand_count = 2,
     .run = check,
@@ -230,9 +231,10 @@ const struct command check_command = {
 const struct command peek_command = {
     .name = "peek",
     .synopsis = "-c FILE POLICY KEY [--cost C]",
-    .summary = "look at one key without charging it",
-    .details = "Shows what a key has left. Exits with 0 if a check would be admitted and 1 if it\n"
-               "would be denied. Charges nothing.",
+    .summary = "show a key's remaining quota without charging it",
+    .details =
+        "Shows a key's remaining quota without charging it. Exits with 0 if a check would be\n"
+        "admitted and 1 if it would be denied.",
     .options = TAKES(OPTION_COST),
     .operand_count = 2,
     .run = peek,
@@ -241,10 +243,10 @@ const struct command peek_command = {
 const struct command charge_command = {
     .name = "charge",
     .synopsis = "-c FILE POLICY KEY [--cost C]",
-    .summary = "charge a cost that is already spent, even into debt",
+    .summary = "charge a key even if that exceeds its limit",
     .details =
-        "Charges a key whatever it has left. Exits with 1 only if the table has no room for\n"
-        "the key and `when_full` is deny. Makes the region if it is missing.",
+        "Charges a key even if that puts it in debt. Exits with 1 only if the table is full\n"
+        "and `when_full` is deny. Creates the region if it does not exist.",
     .options = TAKES(OPTION_COST),
     .operand_count = 2,
     .run = charge,
@@ -253,8 +255,8 @@ const struct command charge_command = {
 const struct command refund_command = {
     .name = "refund",
     .synopsis = "-c FILE POLICY KEY [--cost C]",
-    .summary = "take back a key's newest charges",
-    .details = "Takes back up to C of the charges that still count, and stops at zero.",
+    .summary = "refund a key's most recent charges",
+    .details = "Refunds up to C of the key's unexpired charges. Usage never goes below zero.",
     .options = TAKES(OPTION_COST),
     .operand_count = 2,
     .run = refund,
@@ -263,8 +265,8 @@ const struct command refund_command = {
 const struct command reset_command = {
     .name = "reset",
     .synopsis = "-c FILE POLICY KEY",
-    .summary = "forget one key",
-    .details = "Forgets all that a key has used under one policy.",
+    .summary = "clear a key's usage",
+    .details = "Clears a key's usage under one policy, which restores its full quota.",
     .operand_count = 2,
     .run = reset,
 };

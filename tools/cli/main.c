@@ -15,11 +15,11 @@ static const struct command *const commands[] = {
 static void print_overview(void)
 {
     puts("usage: ratemap COMMAND -c FILE [ARGUMENTS]\n\n"
-         "Exact rate limits, shared by the processes of one host, or of many through Redis.\n");
+         "Rate limits shared between processes on one host, or between hosts through Redis.\n");
     for (const struct command *const *command = commands; *command; command++)
         printf("  %-10s%s\n", (*command)->name, (*command)->summary);
-    puts("\nExit status: 0 done or admitted, 1 denied, 2 error.\n"
-         "See `ratemap COMMAND --help` for more, and `ratemap --version`.");
+    puts("\nExit status: 0 success or admitted, 1 denied, 2 error.\n"
+         "Run `ratemap COMMAND --help` for details, or `ratemap --version` for the version.");
 }
 
 static void print_help(const struct command *command)
@@ -42,14 +42,14 @@ static void print_version(bool as_json)
 static const struct command *find_command(const char *name)
 {
     if (!name) {
-        complain("no command; see `ratemap --help`");
+        complain("no command given; see `ratemap --help`");
         return NULL;
     }
     for (const struct command *const *command = commands; *command; command++) {
         if (strcmp((*command)->name, name) == 0)
             return *command;
     }
-    complain("unknown command \"%.80s\"; see `ratemap --help`", name);
+    complain("unknown command \"%.*s\"; see `ratemap --help`", quoted_length(name), name);
     return NULL;
 }
 

@@ -3,19 +3,17 @@
 #include <stdio.h>
 #include <string.h>
 
-#define QUOTED_BYTES_MAX 80
+#include "text.h"
 
 static bool add_policy(struct policy_list *list, ratemap *map, const char *name, size_t length)
 {
     char whole[QUOTED_BYTES_MAX + 1];
 
-    snprintf(whole, sizeof whole, "%.*s", length < sizeof whole ? (int)length : QUOTED_BYTES_MAX,
-             name);
+    snprintf(whole, sizeof whole, "%.*s", (int)utf8_truncate(name, length, QUOTED_BYTES_MAX), name);
     ratemap_policy *policy = ratemap_find(map, whole);
     if (!policy)
         snprintf(list->fault, sizeof list->fault,
-                 "\"%s\" is not a policy of the region; `ratemap validate` lists the file's",
-                 whole);
+                 "unknown policy \"%s\"; `ratemap validate` lists the policies in the file", whole);
     else if (list->count == RATEMAP_REQUESTS_MAX)
         snprintf(list->fault, sizeof list->fault, "at most %d policies can be checked together",
                  RATEMAP_REQUESTS_MAX);

@@ -51,13 +51,13 @@ static bool start(ratemap *map, bool as_json)
     ratemap_error error;
 
     if (!ratemap_region_path(map))
-        return complain("the region is private, so no other process could use this syncer; give "
-                        "`region` a name");
+        return complain("the region is private, so no other process can use this syncer; set "
+                        "`region` to a name in the policy file");
     if (ratemap_sync_start(map, &options, &error) < 0)
         return complain_of(&error);
     note_if_file_differs(map);
     if (!cluster_state(map).is_needed)
-        options.report("no policy has `scope = cluster`; standing ready for one", map);
+        options.report("no policy has `scope = cluster`; idle until one is added", map);
     return true;
 }
 
@@ -93,10 +93,10 @@ static int run_syncer(const struct arguments *arguments)
 const struct command sync_command = {
     .name = "sync",
     .synopsis = "-c FILE",
-    .summary = "keep the leases of cluster policies filled",
+    .summary = "run the syncer for cluster policies",
     .details =
-        "Makes this host's calls to Redis, or stands by while another syncer does. Makes the\n"
-        "region if it is missing. SIGHUP applies the policy file, and SIGTERM gives back the\n"
-        "unused leases and stops.",
+        "Fetches leases from Redis for this host, or stands by while another syncer is active.\n"
+        "Creates the region if it does not exist. SIGHUP applies the policy file. SIGTERM\n"
+        "returns unused leases and exits.",
     .run = run_syncer,
 };

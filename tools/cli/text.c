@@ -29,6 +29,23 @@ struct character utf8_next(const char *bytes, size_t available)
     return is_valid ? (struct character){length, point} : (struct character){0};
 }
 
+size_t utf8_truncate(const char *bytes, size_t length, size_t max)
+{
+    if (length <= max)
+        return length;
+    for (size_t tail = 1; tail < 4 && tail <= max; tail++) {
+        const char *last = bytes + max - tail;
+        if ((unsigned char)*last >= 0xc0)
+            return utf8_next(last, tail).length > 0 ? max : max - tail;
+    }
+    return max;
+}
+
+int quoted_length(const char *text)
+{
+    return (int)utf8_truncate(text, strlen(text), QUOTED_BYTES_MAX);
+}
+
 bool is_control(uint32_t point)
 {
     return point < ' ' || (point >= 0x7f && point < 0xa0) || (point >= 0x2028 && point <= 0x202e) ||
@@ -46,6 +63,12 @@ void write_safely(FILE *file, const char *bytes, size_t length)
             at += next.length;
         }
     }
+}
+
+void write_truncated(FILE *file, ratemap_text text, size_t max)
+{
+    write_safely(file, text.start, utf8_truncate(text.start, text.length, max));
+    fputs(text.length > max ? "..." : "", file);
 }
 
 bool text_buffer_open(struct text_buffer *buffer)

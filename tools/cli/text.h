@@ -11,11 +11,22 @@ struct character {
 
 struct character utf8_next(const char *bytes, size_t available);
 
+/* Returns `length` if it is at most `max`. Otherwise returns `max`, less the bytes of a character
+ * that the cut would split. Reads at most `max` bytes. */
+size_t utf8_truncate(const char *bytes, size_t length, size_t max);
+
+/* How much of a user's string an error message quotes, as the precision of "%.*s". */
+#define QUOTED_BYTES_MAX 80
+int quoted_length(const char *text);
+
 /* Whether a terminal would act on it: C0, DEL, C1, and those that break a line or reverse one. */
 bool is_control(uint32_t point);
 
 /* Control characters and invalid bytes are written as \xNN. */
 void write_safely(FILE *file, const char *bytes, size_t length);
+
+/* The same, but text of more than `max` bytes is truncated and ends with "...". */
+void write_truncated(FILE *file, ratemap_text text, size_t max);
 
 /* One line on stderr, with the same escapes. Both return false. */
 __attribute__((format(printf, 1, 2))) bool complain(const char *format, ...);

@@ -47,7 +47,7 @@ static void print_in_words(ratemap *map)
         fputs(" in ", stdout);
         write_safely(stdout, path, strlen(path));
     }
-    printf("\n%s while `apply` moves every policy to a table of the same size\n",
+    printf("\n%s at peak, if `apply` migrates every policy to a new table of the same size\n",
            format_size(ratemap_region_peak_bytes(map)).text);
 }
 
@@ -121,8 +121,9 @@ static int validate(const struct arguments *arguments)
 const struct command validate_command = {
     .name = "validate",
     .synopsis = "-c FILE",
-    .summary = "check a policy file and say what it means",
-    .details = "Checks the file and prints each policy in plain words, with the memory that it\n"
-               "needs, and each route. No region is opened or made.",
+    .summary = "validate a policy file and describe its policies",
+    .details =
+        "Validates the policy file, and describes each policy, its memory use and each route.\n"
+        "Does not open or create a region.",
     .run = validate,
 };

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "../common/policy_file.h"
 #include "arguments.h"
 #include "json.h"
 #include "text.h"
@@ -26,9 +25,10 @@ static void list_fault(const ratemap_fault *fault, void *list)
 /* Damage that the open meets is a finding like any other. */
 static ratemap_error inspect(const struct arguments *arguments, json_object *faults)
 {
+    ratemap_options options = {sizeof options, arguments->options[OPTION_CONFIG], NULL,
+                               RATEMAP_OPEN_ATTACH_ONLY};
     ratemap_error error;
-    ratemap *map =
-        policy_file_open(arguments->options[OPTION_CONFIG], RATEMAP_OPEN_ATTACH_ONLY, &error);
+    ratemap *map = ratemap_open_with(&options, &error);
 
     if (map)
         ratemap_verify(map, faults ? list_fault : print_fault, faults, &error);
@@ -50,7 +50,7 @@ static int verify(const struct arguments *arguments)
         json_object_object_add(object, "faults", json_object_get(faults));
         json_print(object);
     } else if (is_sound) {
-        puts("ok: no damage found");
+        puts("ok: no corruption found");
     }
     json_object_put(faults);
     fflush(stdout);
@@ -60,8 +60,8 @@ static int verify(const struct arguments *arguments)
 const struct command verify_command = {
     .name = "verify",
     .synopsis = "-c FILE",
-    .summary = "look for damage in the live region",
-    .details = "Reads the whole region while its users go on checking, and changes nothing.\n"
-               "Lists any damage and duplicate keys, and then exits with 2.",
+    .summary = "check the live region for corruption",
+    .details = "Scans the whole region without changing it or interrupting checks. If it finds\n"
+               "corruption or duplicate keys, it lists them and exits with 2.",
     .run = verify,
 };

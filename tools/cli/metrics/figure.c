@@ -8,28 +8,27 @@
 #define TOKENS(field)  #field, #field "_tokens_total", FIGURE_TOKENS, offsetof(ratemap_stats, field)
 
 const struct figure common_figures[FIGURES_MAX + 1] = {
-    {COUNTER(allowed), "Checks that were admitted."},
-    {COUNTER(denied), "Checks that were denied."},
-    {COUNTER(delayed), "Admitted checks that were told to wait."},
-    {COUNTER(would_deny), "Checks that were admitted only because of dry_run."},
+    {COUNTER(allowed), "Checks admitted."},
+    {COUNTER(denied), "Checks denied."},
+    {COUNTER(delayed), "Checks admitted with a delay."},
+    {COUNTER(would_deny), "Checks that would have been denied without dry_run."},
     {COUNTER(ran_dry), "Charges that left a key with less than 1 remaining."},
-    {COUNTER(evicted), "Live keys that lost their slot."},
-    {COUNTER(table_full),
-     "Requests whose key found no slot, and that when_full allowed or denied."},
+    {COUNTER(evicted), "Live keys evicted to make room for new keys."},
+    {COUNTER(table_full), "Checks decided by when_full because the table was full."},
     {"live_keys", "live_keys", FIGURE_GAUGE, offsetof(ratemap_stats, live_keys),
-     "Keys that have something charged."},
+     "Keys with unexpired usage."},
     {"capacity", "capacity_keys", FIGURE_GAUGE, offsetof(ratemap_stats, capacity),
-     "Live keys that the policy has room for."},
+     "Configured number of keys."},
     {0},
 };
 
 const struct figure cluster_figures[FIGURES_MAX + 1] = {
-    {COUNTER(fallback), "Checks that on_unreachable decided, as Redis could not be asked."},
-    {COUNTER(waited), "Checks that had to ask the syncer."},
-    {COUNTER(leases), "Batches of tokens that Redis has granted."},
-    {TOKENS(leased), "Tokens that Redis has granted in leases."},
-    {TOKENS(returned), "Leased tokens that were given back unused."},
-    {TOKENS(overdrawn), "Tokens that were admitted on credit."},
+    {COUNTER(fallback), "Checks decided by on_unreachable because Redis was unreachable."},
+    {COUNTER(waited), "Checks that waited for the syncer."},
+    {COUNTER(leases), "Leases granted by Redis."},
+    {TOKENS(leased), "Tokens leased from Redis."},
+    {TOKENS(returned), "Leased tokens returned to Redis unused."},
+    {TOKENS(overdrawn), "Tokens admitted from the overdraft, ahead of a lease."},
     {0},
 };
 

@@ -71,11 +71,11 @@ static void write_routes(FILE *file, const struct reading *reading, const char *
 static void write_region(FILE *file, const struct reading *reading)
 {
     write_single(file, "region_bytes", "gauge", reading->region_bytes,
-                 "The memory that the region takes.");
+                 "Size of the shared memory region.");
     write_single(file, "region_split", "gauge", reading->is_split,
-                 "1 if the region's file was removed or replaced, so that others count apart.");
+                 "1 if the region file was removed or replaced while in use (split brain).");
     write_single(file, "region_cpu_clock", "gauge", strcmp(reading->clock, "cpu") == 0,
-                 "1 if checks read the CPU's counter, and 0 if the system's slower clock.");
+                 "1 if checks read the CPU counter, 0 if they use the slower system clock.");
 }
 
 static void write_cluster(FILE *file, const struct reading *reading)
@@ -85,16 +85,16 @@ static void write_cluster(FILE *file, const struct reading *reading)
     for (const struct figure *figure = cluster_figures; figure->name; figure++)
         write_figure(file, reading, figure, false);
     write_single(file, "syncer_up", "gauge", sync->has_syncer,
-                 "1 if a syncer is at work on the region.");
+                 "1 if the region has an active syncer.");
     write_single(file, "redis_up", "gauge", sync->is_reachable,
-                 "1 if a syncer is at work and every Redis server that it needs is answering.");
+                 "1 if a syncer is active and can reach every Redis server that it needs.");
     write_single(file, "redis_calls_total", "counter", sync->calls,
-                 "Scripts that were run in Redis for keys.");
+                 "Redis script calls made for keys.");
     write_single(file, "redis_errors_total", "counter", sync->errors,
-                 "Errors from Redis, timeouts and lost connections.");
+                 "Redis error replies, timeouts and lost connections.");
     write_single(file, "redis_reconnects_total", "counter", sync->reconnects,
-                 "Connections to Redis that were made again.");
-    write_heading(file, CALL_LATENCY, "histogram", "How long Redis took to answer a call.");
+                 "Reconnections to Redis.");
+    write_heading(file, CALL_LATENCY, "histogram", "Latency of Redis calls.");
     write_latency(file, CALL_LATENCY, NULL, latency_of_calls(sync));
 }
 
@@ -102,13 +102,14 @@ void write_prometheus(FILE *file, const struct reading *reading)
 {
     for (const struct figure *figure = common_figures; figure->name; figure++)
         write_figure(file, reading, figure, true);
-    write_heading(file, CHECK_LATENCY, "histogram", "How long a check took, for about one in 256.");
+    write_heading(file, CHECK_LATENCY, "histogram",
+                  "Latency of checks, sampled at about 1 in 256.");
     for (size_t i = 0; i < reading->count; i++)
         write_latency(file, CHECK_LATENCY, reading->policies[i].name,
                       latency_of_checks(&reading->policies[i].stats));
     if (reading->route_count > 0) {
-        write_routes(file, reading, "route_allowed_total", true, "Requests that a route admitted.");
-        write_routes(file, reading, "route_denied_total", false, "Requests that a route denied.");
+        write_routes(file, reading, "route_allowed_total", true, "Requests admitted by the route.");
+        write_routes(file, reading, "route_denied_total", false, "Requests denied by the route.");
     }
     write_region(file, reading);
     if (reading->cluster_count > 0)

@@ -181,7 +181,7 @@ void chart_demand(FILE *file, const struct tried_policy *policy)
     struct axes axes = axes_for(policy);
     double now = x_of(axes, policy->info.count);
 
-    open_chart(file, "high", "Clients that each limit would hit");
+    open_chart(file, "high", "Affected clients by limit");
     draw_level(file, 100, 0);
     for (int decade = 0; decade <= axes.decades_high; decade++)
         draw_level(file, y_of(axes, pow(10, decade)), pow(10, decade));
@@ -190,7 +190,7 @@ void chart_demand(FILE *file, const struct tried_policy *policy)
 
     fprintf(file,
             "<line class=\"now\" x1=\"%.2f%%\" x2=\"%.2f%%\" y2=\"100%%\"/>"
-            "<text class=\"now\" x=\"%.2f%%\" y=\"-6\" text-anchor=\"middle\">now</text>",
+            "<text class=\"now\" x=\"%.2f%%\" y=\"-6\" text-anchor=\"middle\">current</text>",
             now, now, now);
     for (size_t share = 0; share < SHARE_COUNT; share++) {
         double n = (double)policy->sparing[share].limit;

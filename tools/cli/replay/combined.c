@@ -53,19 +53,19 @@ const char *combined_parse(char *text, struct entry *entry)
     char *request_start, *time_start = find_time(text, &time, &request_start);
 
     if (!time_start)
-        return "there is no [time] \"request\", as in a Common or Combined log, and it is not JSON";
+        return "expected JSON, or the [time] \"request\" fields of a Common or Combined log";
     if (!entry_read_time(entry, time))
-        return "the time must be like [10/Oct/2025:13:55:36 -0700], from 1970 on";
+        return "invalid time; expected a date from 1970 on, like [10/Oct/2025:13:55:36 -0700]";
 
     entry->peer = find_peer(text, time_start);
     if (!entry->peer.start)
-        return "there is no client's address before the time";
+        return "no client address before the time";
     if (text_is(entry->peer, "-"))
         entry->peer.length = 0; /* a Unix socket */
 
     entry->unread = quoted_take(request_start, &request);
     if (!entry->unread)
-        return "the line ends inside the request";
+        return "the request field has no closing quote";
     entry_split_request(entry, request);
     return NULL;
 }

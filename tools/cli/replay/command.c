@@ -78,7 +78,7 @@ static bool replay_all(struct reader *reader, const struct arguments *arguments)
     if (reader->traffic.request_count > 0)
         return try_log(reader, arguments, files);
     if (page)
-        return complain("there is no request to make a page of");
+        return complain("cannot write an HTML report: the input has no requests");
 
     if (!reader->prints_decisions)
         print_summary(reader, arguments->options[OPTION_JSON] != NULL);
@@ -101,15 +101,14 @@ static int replay(const struct arguments *arguments)
 const struct command replay_command = {
     .name = "replay",
     .synopsis = "-c FILE [LOG...] [--policy P] [--html FILE] [--decisions]",
-    .summary = "try the policies on an access log, or on recorded events",
+    .summary = "simulate the policies on access logs or recorded events",
     .details =
-        "Sends the requests of Common, Combined or JSON-lines access logs, gzipped or not, "
-        "through\n"
-        "the routes in order of time. Shows what would be denied, who would be hit, and the\n"
-        "smallest limits that would spare 99% and 100% of clients. No live region is touched.\n\n"
-        "Lines of the form `SECONDS POLICY[,POLICY...] KEY [COST]` are events, and run in the\n"
-        "order given. With no file, or -, reads standard input. Unreadable lines are skipped and\n"
-        "counted, and the first few are named.",
+        "Runs access logs (Common, Combined or JSON lines, plain or gzip) through the routes in\n"
+        "time order. Reports the denials, the affected clients, and the smallest limits that\n"
+        "leave 99% and 100% of clients unaffected. Does not use the live region.\n\n"
+        "Lines of the form `SECONDS POLICY[,POLICY...] KEY [COST]` are events, which run in\n"
+        "input order. Reads standard input if LOG is - or absent. Invalid lines are skipped\n"
+        "and counted, and the first five are reported.",
     .options = TAKES(OPTION_DECISIONS) | TAKES(OPTION_POLICY) | TAKES(OPTION_HTML),
     .operand_count = ANY_OPERANDS,
     .run = replay,

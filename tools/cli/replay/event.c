@@ -21,7 +21,7 @@ const char *event_parse(struct lines *line, struct event *event)
     const char *field = strtok_r(line->text, " \t", &rest);
     for (; field && field[0] != '#'; field = strtok_r(NULL, " \t", &rest)) {
         if (count == FIELDS_MAX)
-            return "there are too many fields; write SECONDS POLICY KEY [COST]";
+            return "too many fields; expected SECONDS POLICY KEY [COST]";
         fields[count++] = field;
     }
     if (line->is_cut && !field)
@@ -29,9 +29,9 @@ const char *event_parse(struct lines *line, struct event *event)
     if (count == 0)
         return NULL;
     if (count <= FIELD_KEY)
-        return "there are too few fields; write SECONDS POLICY KEY [COST]";
+        return "too few fields; expected SECONDS POLICY KEY [COST]";
     if (!parse_seconds(fields[FIELD_SECONDS], &event->time_ns))
-        return "the time must be Unix seconds, like 1700000000.25";
+        return "invalid time; expected Unix seconds, like 1700000000.25";
     if (count > FIELD_COST && !parse_cost(fields[FIELD_COST], &event->cost))
         return "the cost " COST_RULE;
 

@@ -14,10 +14,10 @@ static const struct {
     char signature[SIGNATURE_BYTES + 1];
     const char *fault;
 } other_packings[] = {
-    {"\x28\xb5\x2f\xfd", "it is packed with zstd; pipe it through zstdcat"},
-    {"\xfd\x37zX", "it is packed with xz; pipe it through xzcat"},
-    {"BZh9", "it is packed with bzip2; pipe it through bzcat"},
-    {"PK\x03\x04", "it is a zip archive; pipe it through unzip -p"},
+    {"\x28\xb5\x2f\xfd", "the file is compressed with zstd; pipe it through zstdcat"},
+    {"\xfd\x37zX", "the file is compressed with xz; pipe it through xzcat"},
+    {"BZh9", "the file is compressed with bzip2; pipe it through bzcat"},
+    {"PK\x03\x04", "the file is a zip archive; pipe it through unzip -p"},
 };
 
 void input_start(struct input *input, int fd)
@@ -88,7 +88,7 @@ static void inflate_some(struct input *input)
     if (status == Z_STREAM_END)
         inflateReset(stream);
     else if (status != Z_OK)
-        input->fault = "its gzip data is damaged; to use what is left, pipe it through zcat";
+        input->fault = "the gzip data is corrupt; to use the readable part, pipe it through zcat";
 }
 
 static size_t read_gzip(struct input *input, char *bytes, size_t capacity)
@@ -105,7 +105,8 @@ static size_t read_gzip(struct input *input, char *bytes, size_t capacity)
         if (stream->avail_in > 0)
             inflate_some(input);
         else if (input->is_in_member && !input->fault)
-            input->fault = "its gzip data is cut short; to use what is left, pipe it through zcat";
+            input->fault =
+                "the gzip data is truncated; to use the readable part, pipe it through zcat";
         else
             break;
     }

@@ -177,16 +177,16 @@ const char *json_line_parse(char *text, struct entry *entry)
         take_value(&scan, &found, entry);
 
     if (step == JSON_BAD)
-        return "the JSON is broken or cut short; a line must be one whole object";
+        return "invalid or truncated JSON; expected one complete object per line";
     if (is_second_record(found.values[ROLE_LOGGER]))
-        return "it is from another of Caddy's loggers than http.log.access";
+        return "not an access record: the Caddy logger is not http.log.access";
     if (!found.fields[ROLE_PEER] && !found.fields[ROLE_FORWARDED])
-        return "there is no client's address; log it as remote_addr";
+        return "no client address; log it as remote_addr";
     if (!found.fields[ROLE_TIME])
-        return "there is no time; log it as time, time_iso8601 or msec";
+        return "no time field; log it as time, time_iso8601 or msec";
     if (!entry_read_time(entry, found.values[ROLE_TIME]))
-        return "the time must be like 2025-10-10T13:55:36Z, 10/Oct/2025:13:55:36 -0700 or Unix "
-               "time, from 1970 on";
+        return "invalid time; expected a date from 1970 on, like 2025-10-10T13:55:36Z or "
+               "10/Oct/2025:13:55:36 -0700, or Unix time";
 
     entry->peer = found.values[found.fields[ROLE_PEER] ? ROLE_PEER : ROLE_FORWARDED];
     take_request(&found, entry);

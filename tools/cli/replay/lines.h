@@ -6,8 +6,8 @@
 #include "replay/input.h"
 
 #define LINE_BYTES_MAX 65536
-#define LINE_TOO_LONG  "the line is over 65536 bytes long"
-#define LINE_HAS_NUL   "there is a NUL byte; logs and events are plain text"
+#define LINE_TOO_LONG  "the line is longer than 65536 bytes"
+#define LINE_HAS_NUL   "the line contains a NUL byte; expected plain text"
 
 /* So many bytes from a line's NUL on can be read, which lets a scanner load many at once. */
 #define LINE_PADDING 16

@@ -73,7 +73,7 @@ static void write_overview(FILE *file, const struct report *report)
     fputs("<dl class=\"tiles\">\n", file);
     write_tile(file, "Requests", report->trial->tally.requests, false);
     write_tile(file, "Denied", report->trial->tally.denied, true);
-    write_tile(file, "Clients hit", report->hit_count, true);
+    write_tile(file, "Affected clients", report->hit_count, true);
     write_tile(file, "Lines skipped", report->skipped, false);
     fputs("</dl>\n", file);
 
@@ -87,12 +87,13 @@ static void write_overview(FILE *file, const struct report *report)
 static void write_timeline(FILE *file, const struct trial *trial)
 {
     fprintf(file,
-            "<section><h2>Over time</h2>\n<figure><figcaption><i class=\"allowed\"></i>Allowed and "
-            "<i class=\"denied\"></i>denied requests in each %s</figcaption>",
+            "<section><h2>Requests over time</h2>\n<figure><figcaption><i "
+            "class=\"allowed\"></i>Allowed and "
+            "<i class=\"denied\"></i>denied requests per %s</figcaption>",
             format_period(trial->step_ns).text);
     chart_timeline(file, trial, false);
     if (trial->tally.denied > 0) {
-        fputs("</figure><figure><figcaption>The denied alone</figcaption>", file);
+        fputs("</figure><figure><figcaption>Denied requests only</figcaption>", file);
         chart_timeline(file, trial, true);
     }
     fputs("</figure></section>\n", file);
@@ -115,14 +116,14 @@ static void write_policy(FILE *file, const struct tried_policy *policy)
     write_part(file, "Requests denied", policy->tally.denied, policy->tally.requests);
     if (policy->tally.delayed > 0)
         write_part(file, "Requests delayed", policy->tally.delayed, policy->tally.requests);
-    write_part(file, "Clients hit", policy->clients_hit, policy->clients);
+    write_part(file, "Affected clients", policy->clients_hit, policy->clients);
     for (size_t share = 0; share < SHARE_COUNT; share++)
         fprintf(file,
-                "<dt><i class=\"share%zu\"></i>To spare %u%% of clients</dt>"
+                "<dt><i class=\"share%zu\"></i>Recommended limit (%u%% of clients unaffected)</dt>"
                 "<dd><code>%s</code></dd>\n",
                 share, spared_percents[share], format_sparing(policy, share).text);
 
-    fputs("</dl><figure><figcaption>Clients that this policy alone would hit, by its limit"
+    fputs("</dl><figure><figcaption>Affected clients at each limit, ignoring other policies"
           "</figcaption>",
           file);
     chart_demand(file, policy);
@@ -153,7 +154,7 @@ static void end_row(FILE *file, struct tally tally, uint64_t most_denied, const 
 static void write_routes(FILE *file, const struct report *report)
 {
     fputs("<section><h2>Routes</h2>\n", file);
-    open_table(file, "Route", "Share");
+    open_table(file, "Route", "Denied %");
     for (size_t i = 0; i <= report->traffic->route_count; i++) {
         const struct tried_route *route = &report->traffic->routes[i];
         if (!route->name && route->tally.requests == 0)
@@ -167,18 +168,18 @@ static void write_routes(FILE *file, const struct report *report)
 
 static void write_clients(FILE *file, const struct report *report)
 {
-    fputs("<section><h2>Clients that would be hit</h2>\n", file);
+    fputs("<section><h2>Most denied clients</h2>\n", file);
     if (report->hit_count > CLIENTS_SHOWN)
-        fprintf(file, "<p>The %d most denied of %s</p>\n", CLIENTS_SHOWN,
+        fprintf(file, "<p>Top %d of %s affected clients</p>\n", CLIENTS_SHOWN,
                 format_count(report->hit_count).text);
-    open_table(file, "Client and policy", "Needs");
+    open_table(file, "Client and policy", "Required limit");
     for (size_t i = 0; i < report->hit_count && i < CLIENTS_SHOWN; i++) {
         const struct client *client = report->hit[i];
         const struct tried_policy *policy = &report->traffic->policies[client->policy];
         ratemap_text key = client_key(&report->traffic->clients, client);
 
         fputs("<tr><td><code>", file);
-        write_bytes(file, key.start, key.length < KEY_BYTES_SHOWN ? key.length : KEY_BYTES_SHOWN);
+        write_bytes(file, key.start, utf8_truncate(key.start, key.length, KEY_BYTES_SHOWN));
         fprintf(file, "%s</code><small>%s</small>", key.length > KEY_BYTES_SHOWN ? "..." : "",
                 policy->name);
         end_row(file, (struct tally){client->requests, client->denied, 0}, report->hit[0]->denied,
@@ -202,7 +203,9 @@ bool page_may_replace(const char *path)
     bool is_page = fgets(start, sizeof start, file) && strcasecmp(start, DOCTYPE) == 0;
     fclose(file);
     return is_page ||
-           complain("%s is not a page, and was left alone; --html names the file to write", path);
+           complain(
+               "refusing to overwrite %s, which is not an HTML file; --html takes the output path",
+               path);
 }
 
 bool page_write(const char *path, const struct report *report, char *const *logs, size_t log_count)

@@ -74,7 +74,8 @@ struct phrase format_need(const struct tried_policy *policy, const struct client
 
     if (client->needs != NO_LIMIT)
         return format_limit(policy, client->needs);
-    snprintf(shown.text, sizeof shown.text, "%s", room ? room : "too much");
+    snprintf(shown.text, sizeof shown.text, "%s%s", room ? "larger " : "out of range",
+             room ? room : "");
     return shown;
 }
 
@@ -82,7 +83,7 @@ struct phrase format_sparing(const struct tried_policy *policy, size_t share)
 {
     struct sparing sparing = policy->sparing[share];
     const char *room = demand_room_name(policy);
-    struct phrase shown = {"no limit would"};
+    struct phrase shown = {"no limit is high enough"};
     size_t used = 0, size = sizeof shown.text;
 
     if (sparing.limit != NO_LIMIT) {
@@ -93,8 +94,8 @@ struct phrase format_sparing(const struct tried_policy *policy, size_t share)
                                      sparing.limit);
     }
     if (sparing.room != NO_LIMIT)
-        snprintf(shown.text + used, size - used, "%s%s = %" PRIu64 "%s", used ? ", or only " : "",
-                 room, sparing.room, used ? "" : "; no limit alone would");
+        snprintf(shown.text + used, size - used, "%s%s = %" PRIu64 "%s", used ? ", or " : "", room,
+                 sparing.room, used ? " at the current limit" : " (a higher limit is not enough)");
     return shown;
 }
 
@@ -103,6 +104,6 @@ struct phrase format_policy(const struct tried_policy *policy)
     struct phrase shown;
 
     snprintf(shown.text, sizeof shown.text, "%.20s, %s%s", policy->info.algorithm,
-             policy->info.summary, policy->info.dry_run ? "; dry_run, tried as enforced" : "");
+             policy->info.summary, policy->info.dry_run ? "; dry_run ignored" : "");
     return shown;
 }

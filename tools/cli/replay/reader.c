@@ -35,11 +35,12 @@ static bool settle_kind(struct reader *reader, enum input_kind kind)
 
     progress_clear();
     if (earlier != INPUT_UNKNOWN)
-        return complain("%s %s, unlike the files before it; replay logs and events apart",
-                        reader->file_name, kind == INPUT_LOG ? "is an access log" : "holds events");
+        return complain("%s %s, unlike the earlier files; replay logs and events separately",
+                        reader->file_name,
+                        kind == INPUT_LOG ? "is an access log" : "contains events");
     if (kind == INPUT_EVENTS)
         return !reader->wants_log ||
-               complain("--html needs an access log, and %s holds events", reader->file_name);
+               complain("--html needs an access log, but %s contains events", reader->file_name);
     return traffic_start(&reader->traffic, reader->map,
                          reader->has_fixed_policies ? &reader->policies : NULL);
 }
@@ -172,14 +173,14 @@ bool reader_read(struct reader *reader, char *const *paths, size_t count)
         if (!read_file(reader, paths[i]))
             return false;
         if (count > 1 && reader->file_kind == INPUT_UNKNOWN && reader->skipped > skipped_before)
-            complain("no line of %s could be read", reader->file_name);
+            complain("no valid lines in %s", reader->file_name);
     }
 
     bool is_foreign = reader->kind == INPUT_UNKNOWN && reader->skipped > 0;
     if (reader->skipped > SKIPS_NAMED)
         complain("%" PRIu64 " more lines were skipped%s", reader->skipped - SKIPS_NAMED,
-                 is_foreign ? ", and none could be read; give " FORMATS : "");
+                 is_foreign ? ", and no valid lines were found; expected " FORMATS : "");
     else if (is_foreign)
-        complain("no line could be read; give " FORMATS);
+        complain("no valid lines were found; expected " FORMATS);
     return true;
 }

@@ -22,13 +22,13 @@ static void note_missing_header(struct report *report, const struct wanted_heade
 {
     if (strcmp(header->name, "x-forwarded-for") == 0)
         add_note(report,
-                 "the log has no x-forwarded-for, so the %s requests from trusted proxies count as "
-                 "the proxies' own",
+                 "the log has no x-forwarded-for header, so %s requests from trusted proxies were "
+                 "attributed to the proxies",
                  format_count(header->asked).text);
     else
         add_note(report,
-                 "a route needs the header %s, which the log lacks; without it a request is keyed "
-                 "by its address, and meets no `when`",
+                 "a route uses the header %s, which is not in the log; requests were keyed by "
+                 "address instead, and no `when` condition on it matched",
                  header->name);
 }
 
@@ -40,8 +40,8 @@ static void note_if_never_met(struct report *report, const struct tried_route *r
     if (route->tally.requests == 0 && ratemap_route_describe(route->handle, &info) == RATEMAP_OK &&
         info.has_when)
         add_note(report,
-                 "route %s took no request; its `when` needs the header in the log, and the logged "
-                 "address among trusted_proxies",
+                 "route %s matched no requests; its `when` condition requires the header to be in "
+                 "the log and the logged address to be in trusted_proxies",
                  route->name);
 }
 
@@ -57,20 +57,21 @@ static void add_notes(struct report *report)
         note_if_never_met(report, &traffic->routes[i]);
     if (!traffic->is_by_address &&
         traffic->routes[traffic->route_count].tally.requests == traffic->request_count)
-        add_note(report, "no request matched a route; see that the log has methods and paths");
+        add_note(report, "no request matched a route; check that the log has methods and paths");
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
         const struct tried_policy *policy = &traffic->policies[i];
         if (policy->was_left_out)
             add_note(report,
-                     "%s was left out: it limits concurrency, and a log does not say how long "
+                     "policy %s was skipped: it limits concurrency, and a log does not record how "
                      "requests overlapped",
                      policy->name);
         if (policy->is_too_small)
-            add_note(report,
-                     "%s ran out of room with keys = %" PRIu64 ", and was tried with more; raise "
-                     "it, as the log has %s of its clients",
-                     policy->name, policy->info.keys, format_count(policy->clients).text);
+            add_note(
+                report,
+                "policy %s filled its table with keys = %" PRIu64
+                " and was simulated with a larger one; raise `keys`, as the log has %s clients",
+                policy->name, policy->info.keys, format_count(policy->clients).text);
     }
 }
 

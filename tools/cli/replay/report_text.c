@@ -25,14 +25,14 @@ static int name_width(const struct traffic *traffic)
 
 static void print_tally(int width, const char *name, struct tally tally)
 {
-    printf("%-*s  %11s  %11s  %6s", width, name, format_count(tally.requests).text,
+    printf("%-*s  %11s  %11s  %7s", width, name, format_count(tally.requests).text,
            format_count(tally.denied).text, format_share(tally.denied, tally.requests).text);
 }
 
 static void print_policies(const struct traffic *traffic, int width)
 {
-    printf("\n%-*s  %11s  %11s  %6s  %9s  %9s  %9s\n", width, "POLICY", "REQUESTS", "DENIED",
-           "SHARE", "DELAYED", "CLIENTS", "HIT");
+    printf("\n%-*s  %11s  %11s  %7s  %9s  %9s  %9s\n", width, "POLICY", "REQUESTS", "DENIED",
+           "DENIED%", "DELAYED", "CLIENTS", "AFFECTED");
     for (size_t i = 0; i < traffic->policy_count; i++) {
         const struct tried_policy *policy = &traffic->policies[i];
         if (policy->clients == 0)
@@ -45,7 +45,7 @@ static void print_policies(const struct traffic *traffic, int width)
 
 static void print_routes(const struct traffic *traffic, int width)
 {
-    printf("\n%-*s  %11s  %11s  %6s\n", width, "ROUTE", "REQUESTS", "DENIED", "SHARE");
+    printf("\n%-*s  %11s  %11s  %7s\n", width, "ROUTE", "REQUESTS", "DENIED", "DENIED%");
     for (size_t i = 0; i <= traffic->route_count; i++) {
         const struct tried_route *route = &traffic->routes[i];
         if (route->name || route->tally.requests > 0) {
@@ -57,21 +57,20 @@ static void print_routes(const struct traffic *traffic, int width)
 
 static void print_clients(const struct report *report, int width)
 {
-    printf("\n%-*s  %11s  %11s  %6s  %9s  %s\n", width, "HIT BY", "REQUESTS", "DENIED", "SHARE",
-           "NEEDS", "CLIENT");
+    printf("\n%-*s  %11s  %11s  %7s  %14s  %s\n", width, "POLICY", "REQUESTS", "DENIED", "DENIED%",
+           "REQUIRED LIMIT", "CLIENT");
     for (size_t i = 0; i < report->hit_count && i < CLIENTS_SHOWN; i++) {
         const struct client *client = report->hit[i];
         const struct tried_policy *policy = &report->traffic->policies[client->policy];
         ratemap_text key = client_key(&report->traffic->clients, client);
 
         print_tally(width, policy->name, (struct tally){client->requests, client->denied, 0});
-        printf("  %9s  ", format_need(policy, client).text);
-        write_safely(stdout, key.start,
-                     key.length < KEY_BYTES_SHOWN ? key.length : KEY_BYTES_SHOWN);
-        puts(key.length > KEY_BYTES_SHOWN ? "..." : "");
+        printf("  %14s  ", format_need(policy, client).text);
+        write_truncated(stdout, key, KEY_BYTES_SHOWN);
+        putchar('\n');
     }
     if (report->hit_count > CLIENTS_SHOWN)
-        printf("and %s more; --json lists them\n",
+        printf("and %s more; use --json to list them\n",
                format_count(report->hit_count - CLIENTS_SHOWN).text);
 }
 
@@ -79,7 +78,7 @@ static void print_sparing(const struct tried_policy *policy)
 {
     printf("\n%s: %s\n", policy->name, format_policy(policy).text);
     for (size_t share = 0; share < SHARE_COUNT; share++)
-        printf("  to spare %3u%% of clients: %s\n", spared_percents[share],
+        printf("  recommended limit (%u%% of clients unaffected): %s\n", spared_percents[share],
                format_sparing(policy, share).text);
 }
 

@@ -69,12 +69,12 @@ bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_li
 
     if (!fixed)
         return traffic->route_count > 0 ||
-               complain("the policy file has no [route] to send an access log through; add one, or "
-                        "give --policy P to limit each address by P");
+               complain("the policy file has no [route] section; add one, or use --policy P to "
+                        "limit each client address with policy P");
     learn_terms(traffic, traffic->routes, fixed->requests, fixed->count);
     return traffic->routes->term_count > 0 ||
-           complain("a log does not say how long requests overlapped, so it cannot try a "
-                    "concurrency policy; give --policy another");
+           complain("cannot simulate a concurrency policy, because a log does not record how "
+                    "requests overlapped; choose another --policy");
 }
 
 static void count_asking(struct traffic *traffic, const char *name, bool is_found)
@@ -180,12 +180,12 @@ const char *traffic_add(struct traffic *traffic, struct entry *entry)
     };
 
     if (traffic->charge_count > UINT32_MAX - RATEMAP_REQUESTS_MAX)
-        return "a replay holds at most 4 billion checks; split the log";
+        return "replay supports at most 4 billion checks; split the log";
 
     int status = (traffic->is_by_address ? add_by_address : add_by_route)(traffic, &http);
     if (status == RATEMAP_ERR_KEY)
-        return "its key is too long, or is given twice with different values; a server would "
-               "answer 400";
+        return "the key is too long, or appears twice with different values; a server would "
+               "respond with 400";
     return status < 0 ? ratemap_strerror(status) : NULL;
 }
 

@@ -61,7 +61,7 @@ static ratemap *open_region(const struct traffic *traffic)
     free(buffer.text);
     if (!map) {
         progress_clear();
-        complain("cannot make a region for the log's clients: %s", error.message);
+        complain("cannot create a region for the simulation: %s", error.message);
     }
     return map;
 }
@@ -270,7 +270,7 @@ static enum outcome run_and_print(struct run *run)
 
     enum outcome outcome = run_once(run);
     if (outcome == OUTCOME_TABLE_FULL)
-        complain("a table was full; raise `keys`");
+        complain("a table filled up during the simulation; raise `keys`");
     return outcome;
 }
 

@@ -122,14 +122,14 @@ static void write_policies(const struct frame *frame, size_t shown)
         fputc('\n', frame->file);
     }
     if (shown < reading->count)
-        fprintf(frame->file, "and %zu quieter\n", reading->count - shown);
+        fprintf(frame->file, "and %zu more with less traffic\n", reading->count - shown);
 }
 
 static const char *state_of(const ratemap_sync_stats *sync)
 {
     if (!sync->has_syncer)
         return "NO SYNCER";
-    return sync->is_reachable ? "answering" : "NOT ANSWERING";
+    return sync->is_reachable ? "reachable" : "UNREACHABLE";
 }
 
 static void write_redis(const struct frame *frame)
@@ -225,8 +225,9 @@ static void write_offenders(const struct frame *frame, size_t most)
         write_name(frame, offenders[i].policy);
         fprintf(frame->file, " %8s %6s  ", format_brief((double)key->denials).text,
                 format_age(offenders[i].quiet_seconds).text);
-        write_safely(frame->file, (const char *)key->key, denied_key_bytes(key));
-        fputs(denied_key_bytes(key) < key->key_len ? "...\n" : "\n", frame->file);
+        write_truncated(frame->file, (ratemap_text){(const char *)key->key, key->key_len},
+                        sizeof key->key);
+        fputc('\n', frame->file);
     }
     free(offenders);
 }

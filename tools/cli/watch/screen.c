@@ -29,7 +29,7 @@ static void write_title(FILE *file, ratemap *map, const struct history *history)
     const char *path = ratemap_region_path(map);
 
     write_safely(file, path, strlen(path));
-    fprintf(file, ", %s; q quits\n", format_size(history->latest.region_bytes).text);
+    fprintf(file, ", %s; press q to quit\n", format_size(history->latest.region_bytes).text);
 }
 
 /* A line that is too long runs on into the next, which is then drawn over it. */

@@ -25,7 +25,7 @@ static bool print_stats(ratemap *map, const struct arguments *arguments)
 static int stats(const struct arguments *arguments)
 {
     if (arguments->options[OPTION_JSON] && arguments->options[OPTION_PROMETHEUS]) {
-        complain("give --json or --prometheus, not both");
+        complain("use either --json or --prometheus, not both");
         return EXIT_ERROR;
     }
 
@@ -42,9 +42,8 @@ const struct command stats_command = {
     .synopsis = "-c FILE [--prometheus]",
     .summary = "print each policy's counters",
     .details =
-        "Prints what all the region's users have counted since each policy was added, its\n"
-        "live keys, and how long a check takes; for cluster policies, also their leases and\n"
-        "how Redis is doing.",
+        "Prints each policy's counters since it was added, summed over all processes, with its\n"
+        "live keys and check latency. Cluster policies also show lease and Redis statistics.",
     .options = TAKES(OPTION_PROMETHEUS),
     .run = stats,
 };

@@ -54,7 +54,8 @@ static int top(const struct arguments *arguments)
 
     if (interval && !(parse_seconds(interval, &interval_ns) && interval_ns >= INTERVAL_MIN_NS &&
                       interval_ns <= INTERVAL_MAX_NS)) {
-        complain("--interval \"%.80s\" must be a number of seconds from 0.05 to 3600", interval);
+        complain("--interval \"%.*s\" must be a number of seconds from 0.05 to 3600",
+                 quoted_length(interval), interval);
         return EXIT_ERROR;
     }
 
@@ -75,11 +76,10 @@ static int top(const struct arguments *arguments)
 const struct command top_command = {
     .name = "top",
     .synopsis = "-c FILE [--interval SECONDS]",
-    .summary = "watch the policies, and who they deny",
+    .summary = "show live request rates and the most denied keys",
     .details =
-        "Shows each policy's rates and how full its table is, and the keys that are denied\n"
-        "most; q quits. Without a terminal, or with --json, it measures for one interval and\n"
-        "prints once.",
+        "Shows each policy's request rates and table usage, and the most denied keys. Press q\n"
+        "to quit. Without a terminal, or with --json, measures one interval and prints once.",
     .options = TAKES(OPTION_INTERVAL),
     .run = top,
 };

@@ -53,7 +53,7 @@ static bool names_region_of(const ratemap *map, const struct region_settings *st
          (own->kind == REGION_PRIVATE || !strcmp(stated->path, own->path))))
         return true;
     return fail(error, RATEMAP_ERR_MISMATCH,
-                "the file names region %s, but %s is open; restart to change regions",
+                "the policy file names region %s, but %s is open; restart to change regions",
                 format_path(stated->kind == REGION_NAMED ? stated->path : "private").text,
                 format_path(map->region.name).text);
 }
@@ -119,7 +119,8 @@ int ratemap_apply_with(ratemap *map, const ratemap_apply_options *options, ratem
     if (!sized_check_options(options, APPLY_OPTIONS_SIZE_MIN, sizeof *options, error))
         return error->code;
     if (options->flags & ~(uint64_t)RATEMAP_APPLY_DRY_RUN)
-        fail(error, RATEMAP_ERR_ARGUMENT, "give only RATEMAP_APPLY_ flags");
+        fail(error, RATEMAP_ERR_ARGUMENT,
+             "unknown bit in options.flags; use only RATEMAP_APPLY_ flags");
     else if (map ? apply_through(map, options, error) : apply_by_name(options, error))
         *error = (ratemap_error){0};
     return error->code;

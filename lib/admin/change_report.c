@@ -92,16 +92,15 @@ static struct sentence explain_move(const struct policy *was, const struct polic
     struct sentence sentence = {""};
 
     if (sharing_is_cluster(&was->sharing) != sharing_is_cluster(&is->sharing))
-        return (struct sentence){
-            "what keys have used does not carry over between the host and Redis"};
+        return (struct sentence){"usage is not transferred between the host and Redis"};
     if (has_same_limit(was, is) && was->keys == is->keys)
         return sentence;
-    say(&sentence, carries_as_it_is(was, is) ? "what each key has used carries over"
-                                             : "what each key has used counts as charged now");
+    say(&sentence, carries_as_it_is(was, is) ? "each key's usage is preserved"
+                                             : "each key's usage is preserved as if charged now");
     if (algorithms[was->algorithm]->permits && !algorithms[is->algorithm]->permits)
-        say(&sentence, "releasing a permit no longer frees it");
+        say(&sentence, "permits that are held can no longer be released");
     if (is->keys < was->keys)
-        say(&sentence, "if over %" PRIu64 " are live, those that have used least may be evicted",
+        say(&sentence, "if more than %" PRIu64 " keys are live, the least used may be evicted",
             is->keys);
     return sentence;
 }
@@ -140,7 +139,7 @@ static void compare_redis(struct sentence *sentence, const struct catalog *was,
         return;
     }
     if (was->redis_checksum != is->redis_checksum)
-        say(sentence, "the connection to Redis, or its prefix");
+        say(sentence, "Redis connection settings or prefix");
     say_if_changed(sentence, "timeout", format_duration(was->timeout_ns).text,
                    format_duration(is->timeout_ns).text);
     if (was->hosts != is->hosts)
@@ -204,7 +203,7 @@ static void report_settings(struct reporter reporter, const struct catalog *was,
     if (strcmp(catalog_proxies(was), catalog_proxies(is)) != 0)
         say(&summary, "trusted_proxies %s -> %s", show_proxies(was).text, show_proxies(is).text);
     if (has_other_order(was, is))
-        say(&summary, "the order of the routes");
+        say(&summary, "route order");
     compare_redis(&summary, was, is);
     if (summary.text[0])
         reporter.report(&(ratemap_change){"changed", NULL, summary.text, "", NULL},

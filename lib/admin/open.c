@@ -7,7 +7,8 @@
 static bool check_flags(uint64_t flags, ratemap_error *error)
 {
     return (flags <= RATEMAP_OPEN_OR_ATTACH && (flags & (flags - 1)) == 0) ||
-           fail(error, RATEMAP_ERR_ARGUMENT, "give at most one RATEMAP_OPEN_ flag");
+           fail(error, RATEMAP_ERR_ARGUMENT,
+                "invalid options.flags; use at most one RATEMAP_OPEN_ flag");
 }
 
 static enum region_use region_use_for(uint64_t flags)
@@ -93,7 +94,7 @@ int ratemap_destroy(const char *policy_file, ratemap_error *error)
 
     error = error ? error : &unwanted;
     if (!policy_file) {
-        fail(error, RATEMAP_ERR_ARGUMENT, "give a policy file");
+        fail(error, RATEMAP_ERR_ARGUMENT, "policy_file is NULL; pass the path of a policy file");
     } else if (config_read_file(&config, policy_file, REGION_REQUIRED, error)) {
         if (region_destroy(&config.region, error))
             *error = (ratemap_error){0};

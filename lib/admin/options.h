@@ -8,7 +8,7 @@ static inline bool options_read_config(struct config *config, const char *file, 
                                        enum region_use use, ratemap_error *error)
 {
     if (!file == !text) {
-        fail(error, RATEMAP_ERR_ARGUMENT, "give either a policy file or policy text");
+        fail(error, RATEMAP_ERR_ARGUMENT, "set exactly one of policy_file and policy_text");
         return false;
     }
     return file ? config_read_file(config, file, use, error)

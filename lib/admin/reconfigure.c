@@ -49,7 +49,7 @@ static bool complete(ratemap *map, ratemap_error *error)
         if (!view->policy.record_keys)
             denied_keys_erase(&view->block->denied);
         ok = !view->previous || migrate_all(view) ||
-             fail_damaged(map->region.name, "has a generation that changed by itself", error);
+             fail_damaged(map->region.name, "changed its generation while locked", error);
     }
     ok = ok && publish_completion(&map->region, region_view->revision, error);
     map_unpin(map, region_view);

@@ -11,11 +11,11 @@ static const struct {
     const char *kind;
     const char *summary;
 } damages[DAMAGE_KINDS] = {
-    [DAMAGE_TIME] = {"time", "its time is ahead of the clock, so nothing expires"},
-    [DAMAGE_SLOT] = {"slot", "slots hold what no call writes"},
-    [DAMAGE_MISPLACED] = {"misplaced-key", "keys lie where no check will look for them"},
-    [DAMAGE_DUPLICATE] = {"duplicate-key", "keys have a second slot"},
-    [DAMAGE_RECORD] = {"record", "keys have log entries or permits that cannot be right"},
+    [DAMAGE_TIME] = {"time", "the policy's time is ahead of the clock, so nothing expires"},
+    [DAMAGE_SLOT] = {"slot", "slots contain invalid values"},
+    [DAMAGE_MISPLACED] = {"misplaced-key", "keys are in slots where a lookup cannot find them"},
+    [DAMAGE_DUPLICATE] = {"duplicate-key", "keys occupy more than one slot"},
+    [DAMAGE_RECORD] = {"record", "keys have inconsistent log entries or permits"},
 };
 
 struct inspection {
@@ -87,8 +87,8 @@ static bool is_healthy(ratemap *map, ratemap_error *error)
     return map_refresh(map, error) &&
            (!is_split ||
             fail(error, RATEMAP_ERR_SPLIT,
-                 "the file of region %s was removed or replaced, so processes that start now "
-                 "count apart from this one; restart those that have it open",
+                 "the file of region %s was removed or replaced, so new processes do not "
+                 "share limits with this one; restart the processes that have it open",
                  format_path(map->region.name).text));
 }
 

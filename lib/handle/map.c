@@ -25,9 +25,10 @@ ratemap *map_new(struct config *config, ratemap_error *error)
 bool map_has_region(const ratemap *map, ratemap_error *error)
 {
     if (!map)
-        return fail(error, RATEMAP_ERR_ARGUMENT, "give a map");
+        return fail(error, RATEMAP_ERR_ARGUMENT, "the map is NULL; pass one from ratemap_open");
     return map->region.header ||
-           fail(error, RATEMAP_ERR_NO_REGION, "the map was opened only to validate");
+           fail(error, RATEMAP_ERR_NO_REGION,
+                "the map has no region; open it without RATEMAP_OPEN_VALIDATE_ONLY");
 }
 
 const struct view *region_view_find(const struct region_view *region_view,

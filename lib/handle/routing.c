@@ -38,7 +38,7 @@ static bool find_policies(const ratemap *map, const struct region_view *region_v
     for (size_t i = 0; i < view->route.limit_count; i++) {
         const struct catalog_entry *entry = catalog_find(catalog, view->route.limits[i].policy);
         if (!entry)
-            return fail_damaged(map->region.name, "has a route to a policy that it lacks", error);
+            return fail_damaged(map->region.name, "has a route to an undefined policy", error);
         view->policies[i] = region_view->views[entry - catalog->entries].handle;
     }
     return true;

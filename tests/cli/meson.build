@@ -1,6 +1,6 @@
 python = find_program('python3')
 names = ['apply', 'commands', 'routes', 'serve', 'stats', 'top', 'verify']
-names += ['replay', 'replay_formats', 'replay_trial']
+names += ['replay', 'replay_formats', 'replay_simulation']
 names += has_redis ? 'cluster' : 'without_redis'
 foreach name : names
   test(
@@ -10,7 +10,7 @@ foreach name : names
     workdir: meson.current_source_dir(),
     env: environment + {'PYTHONDONTWRITEBYTECODE': '1', 'RATEMAP': cli.full_path()},
     depends: cli,
-    suite: name == 'cluster' ? ['redis'] : [],
+    suite: name == 'cluster' ? ['cli', 'redis'] : ['cli'],
     timeout: 300,
   )
 endforeach

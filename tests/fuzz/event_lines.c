@@ -2,7 +2,7 @@
 #include <float.h>
 
 #include "fuzz.h"
-#include "replay/event.h"
+#include "replay/event_line.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

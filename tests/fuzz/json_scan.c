@@ -5,7 +5,7 @@
 #include <json-c/json_visit.h>
 
 #include "fuzz.h"
-#include "replay/lines.h"
+#include "replay/line_reader.h"
 
 static bool is_same(ratemap_text text, const char *bytes, size_t length)
 {

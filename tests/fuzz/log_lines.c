@@ -1,7 +1,7 @@
 /* Whatever is read from an access log lies within its line, and its time is the one that it spells.
  */
 #include "fuzz.h"
-#include "replay/entry.h"
+#include "replay/log_entry.h"
 #include "replay/timestamp.h"
 
 static struct lines lines;

@@ -1,20 +1,20 @@
 cli_sources = meson.project_source_root() / 'tools/cli'
 
-line_sources = ['replay/input.c', 'replay/lines.c', 'replay/quoted.c']
-entry_sources = ['replay/combined.c', 'replay/entry.c', 'replay/json_line.c', 'replay/timestamp.c']
+line_sources = ['replay/gzip_input.c', 'replay/line_reader.c', 'replay/quoted_string.c']
+entry_sources = ['replay/log_combined.c', 'replay/log_entry.c', 'replay/log_json.c']
 
-# Each target, and the sources of the command that it needs.
+# Each target lists the files of tools/cli that it needs.
 targets = {
   'arguments': ['arguments.c', 'number.c', 'serve/listen.c', 'text.c'],
   'catalog': [],
-  'event_lines': line_sources + ['number.c', 'replay/event.c'],
-  'json_scan': ['replay/quoted.c'],
-  'log_lines': line_sources + entry_sources,
+  'escaping': ['json.c', 'number.c', 'text.c'],
+  'event_lines': line_sources + ['number.c', 'replay/event_line.c'],
+  'json_scan': ['replay/quoted_string.c'],
+  'log_lines': line_sources + entry_sources + ['replay/timestamp.c'],
   'numbers': ['number.c'],
   'policy_file': [],
   'query': ['policies.c', 'serve/query.c', 'text.c'],
-  'request': [],
-  'text': ['json.c', 'number.c', 'text.c'],
+  'route_match': [],
 }
 foreach name, needs : targets
   sources = [name + '.c']
@@ -22,7 +22,7 @@ foreach name, needs : targets
     sources += cli_sources / source
   endforeach
 
-  # Without libFuzzer there is no main, but the warnings still count.
+  # Without libFuzzer there is no main(), so build a library, which still catches compiler warnings.
   build_target(
     name,
     sources,

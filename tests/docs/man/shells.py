@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import tty
 
-from command import ROOT, output_of
+from harness import ROOT, output_of
 
 COMPLETIONS = ROOT / "completions"
 BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"

@@ -4,7 +4,7 @@ import unittest
 from pathlib import Path
 
 import shells
-from command import Case, commands, common_options, options_of
+from harness import Case, commands, common_options, options_of
 
 POLICIES = ["api.read", "api.write", "login"]
 

@@ -9,7 +9,7 @@ import textwrap
 import unittest
 from pathlib import Path
 
-from command import RATEMAP, ROOT, Case, commands, common_options, options_of, output_of
+from harness import RATEMAP, ROOT, Case, commands, common_options, options_of, output_of
 
 BUILD = Path(os.environ["RATEMAP_BUILD"])
 PAGES = ["ratemap.1", "ratemap.3", "ratemap.ini.5"]

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "metrics/figure.h"
 #include "metrics/latency.h"
+#include "metrics/policy_metrics.h"
 
 #define CHECK_LATENCY "check_duration_seconds"
 #define CALL_LATENCY  "redis_call_duration_seconds"

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "replay/quoted.h"
+#include "replay/quoted_string.h"
 
 #define JSON_DEPTH_MAX 32
 

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "replay/memory.h"
+#include "replay/alloc.h"
 
 __attribute__((format(printf, 2, 3))) static void add_note(struct report *report,
                                                            const char *format, ...)

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "replay/phrase.h"
-#include "replay/trial.h"
+#include "replay/report_format.h"
+#include "replay/simulation.h"
 
 #define NOTES_MAX 40
 

@@ -1,6 +1,6 @@
 #include "json.h"
-#include "replay/demand.h"
 #include "replay/report.h"
+#include "replay/required_limit.h"
 
 #define CLIENTS_LISTED 10000
 

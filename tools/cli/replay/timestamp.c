@@ -3,7 +3,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "replay/quoted.h"
+#include "replay/quoted_string.h"
 
 #define YEAR_MAX 2261
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "replay/memory.h"
+#include "replay/alloc.h"
 #include "text.h"
 
 const unsigned spared_percents[SHARE_COUNT] = {99, 100};

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "policies.h"
-#include "replay/clients.h"
-#include "replay/entry.h"
+#include "replay/client_table.h"
+#include "replay/log_entry.h"
 
 /* Of the clients: 99% and 100%. */
 #define SHARE_COUNT 2

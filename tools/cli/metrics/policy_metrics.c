@@ -1,0 +1,62 @@
+#include "metrics/policy_metrics.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define COUNTER(field) #field, #field "_total", FIGURE_COUNTER, offsetof(ratemap_stats, field)
+#define TOKENS(field)  #field, #field "_tokens_total", FIGURE_TOKENS, offsetof(ratemap_stats, field)
+
+const struct figure common_figures[FIGURES_MAX + 1] = {
+    {COUNTER(allowed), "Checks admitted."},
+    {COUNTER(denied), "Checks denied."},
+    {COUNTER(delayed), "Checks admitted with a delay."},
+    {COUNTER(would_deny), "Checks that would have been denied without dry_run."},
+    {COUNTER(ran_dry), "Charges that left a key with less than 1 remaining."},
+    {COUNTER(evicted), "Live keys evicted to make room for new keys."},
+    {COUNTER(table_full), "Checks decided by when_full because the table was full."},
+    {"live_keys", "live_keys", FIGURE_GAUGE, offsetof(ratemap_stats, live_keys),
+     "Keys with unexpired usage."},
+    {"capacity", "capacity_keys", FIGURE_GAUGE, offsetof(ratemap_stats, capacity),
+     "Configured number of keys."},
+    {0},
+};
+
+const struct figure cluster_figures[FIGURES_MAX + 1] = {
+    {COUNTER(fallback), "Checks decided by on_unreachable because Redis was unreachable."},
+    {COUNTER(waited), "Checks that waited for the syncer."},
+    {COUNTER(leases), "Leases granted by Redis."},
+    {TOKENS(leased), "Tokens leased from Redis."},
+    {TOKENS(returned), "Leased tokens returned to Redis unused."},
+    {TOKENS(overdrawn), "Tokens admitted from the overdraft, ahead of a lease."},
+    {0},
+};
+
+double figure_tokens(const struct figure *figure, const ratemap_stats *stats)
+{
+    double tokens;
+    memcpy(&tokens, (const char *)stats + figure->offset, sizeof tokens);
+    return tokens;
+}
+
+uint64_t figure_count(const struct figure *figure, const ratemap_stats *stats)
+{
+    uint64_t count;
+    memcpy(&count, (const char *)stats + figure->offset, sizeof count);
+    return count;
+}
+
+struct number_text figure_text(const struct figure *figure, const ratemap_stats *stats)
+{
+    struct number_text number;
+
+    if (figure->kind == FIGURE_TOKENS)
+        return format_amount(figure_tokens(figure, stats));
+    snprintf(number.text, sizeof number.text, "%" PRIu64, figure_count(figure, stats));
+    return number;
+}
+
+double mean_lease(const ratemap_stats *stats)
+{
+    return stats->leases > 0 ? stats->leased / (double)stats->leases : 0;
+}

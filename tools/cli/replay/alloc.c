@@ -1,0 +1,26 @@
+#include "replay/alloc.h"
+
+#include <stdlib.h>
+
+#include "arguments.h"
+#include "text.h"
+
+static void *or_exit(void *memory)
+{
+    if (!memory) {
+        complain("out of memory; replay a smaller part of the log");
+        exit(EXIT_ERROR);
+    }
+    return memory;
+}
+
+void *allocate(size_t count, size_t size)
+{
+    return or_exit(calloc(count ? count : 1, size));
+}
+
+void *enlarge(void *items, size_t *capacity, size_t wanted, size_t size)
+{
+    *capacity = 2 * wanted + 16;
+    return or_exit(reallocarray(items, *capacity, size));
+}

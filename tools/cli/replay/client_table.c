@@ -1,0 +1,97 @@
+/* As in a region, a key is known by its fingerprint. That spares a lookup two of its three loads
+ * from memory; and among a billion clients, the chance that two share these 96 bits is under 1 in
+ * 10^11.
+ */
+#include "replay/client_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "replay/alloc.h"
+
+#define FIRST_SLOT_COUNT 1024
+
+/* Odd, so that one key has another hash under each policy. */
+#define POLICY_STRIDE UINT64_C(0x9e3779b97f4a7c15)
+
+struct client_slot {
+    uint64_t hash;
+    uint32_t check;
+    uint32_t number; /* the client's index plus 1; 0 in a free slot */
+};
+
+static void add_slots(struct clients *clients)
+{
+    size_t count = clients->slots ? 2 * clients->slot_count : FIRST_SLOT_COUNT;
+    struct client_slot *slots = allocate(count, sizeof *slots);
+
+    /* Clients choose their keys, so they must not know which of them collide. */
+    if (!clients->slots && getentropy(clients->secret, sizeof clients->secret) != 0)
+        XXH3_generateSecret_fromSeed(clients->secret, (uintptr_t)slots);
+
+    for (size_t i = 0; clients->slots && i < clients->slot_count; i++) {
+        if (clients->slots[i].number == 0)
+            continue;
+
+        size_t at = clients->slots[i].hash & (count - 1);
+        while (slots[at].number != 0)
+            at = (at + 1) & (count - 1);
+        slots[at] = clients->slots[i];
+    }
+    free(clients->slots);
+    clients->slots = slots;
+    clients->slot_count = count;
+}
+
+static void add_client(struct clients *clients, uint16_t policy, ratemap_text key)
+{
+    clients->all =
+        with_room(clients->all, &clients->capacity, clients->count + 1, sizeof *clients->all);
+    clients->keys =
+        with_room(clients->keys, &clients->keys_capacity, clients->keys_length + key.length, 1);
+
+    clients->all[clients->count++] = (struct client){
+        .key_at = clients->keys_length, .key_length = (uint16_t)key.length, .policy = policy};
+    memcpy(clients->keys + clients->keys_length, key.start, key.length);
+    clients->keys_length += key.length;
+}
+
+void clients_start_lookup(struct clients *clients, struct client_lookup *lookup, uint16_t policy,
+                          ratemap_text key)
+{
+    if (2 * clients->count >= clients->slot_count)
+        add_slots(clients);
+
+    XXH128_hash_t both =
+        XXH3_128bits_withSecret(key.start, key.length, clients->secret, sizeof clients->secret);
+    lookup->hash = both.low64 + policy * POLICY_STRIDE;
+    lookup->check = (uint32_t)both.high64;
+    lookup->policy = policy;
+    lookup->key_length = (uint16_t)key.length;
+    memcpy(lookup->key, key.start, key.length);
+    __builtin_prefetch(&clients->slots[lookup->hash & (clients->slot_count - 1)]);
+}
+
+uint32_t clients_end_lookup(struct clients *clients, const struct client_lookup *lookup)
+{
+    for (size_t at = lookup->hash;; at++) {
+        struct client_slot *slot = &clients->slots[at & (clients->slot_count - 1)];
+        if (slot->number == 0) {
+            add_client(clients, lookup->policy, (ratemap_text){lookup->key, lookup->key_length});
+            *slot = (struct client_slot){lookup->hash, lookup->check, (uint32_t)clients->count};
+        }
+        if (slot->hash == lookup->hash && slot->check == lookup->check)
+            return slot->number - 1;
+    }
+}
+
+void clients_free(struct clients *clients)
+{
+    free(clients->all);
+    free(clients->keys);
+    free(clients->slots);
+}

@@ -1,0 +1,148 @@
+#include "replay/line_reader.h"
+
+#include <string.h>
+
+#include "replay/quoted_string.h"
+
+#define UTF16_CHUNK_BYTES 4096
+
+/* One byte in, so that there is a place before `rest`. */
+static char *front_of(struct lines *lines)
+{
+    return lines->buffer + 1;
+}
+
+void lines_start(struct lines *lines, int fd)
+{
+    memset(lines, 0, offsetof(struct lines, input));
+    input_start(&lines->input, fd);
+    lines->half_unit = -1;
+    lines->rest = lines->end = lines->next_lf = lines->next_cr = front_of(lines);
+}
+
+/* Each half of a surrogate pair is written on its own, which still keeps different keys apart. */
+static void append_utf16(struct lines *lines, const char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        int first = lines->half_unit, second = (unsigned char)bytes[i];
+
+        lines->half_unit = first < 0 ? second : -1;
+        if (first >= 0)
+            lines->end = put_utf8(lines->end, (uint32_t)(lines->encoding == ENCODING_UTF16_LE
+                                                             ? second << 8 | first
+                                                             : first << 8 | second));
+    }
+}
+
+static size_t read_start(struct lines *lines, char bytes[UTF16_CHUNK_BYTES])
+{
+    size_t length = input_read(&lines->input, bytes, UTF16_CHUNK_BYTES);
+
+    if (length == 1)
+        length += input_read(&lines->input, bytes + 1, UTF16_CHUNK_BYTES - 1);
+    if (length >= 2 && memcmp(bytes, "\xff\xfe", 2) == 0)
+        lines->encoding = ENCODING_UTF16_LE;
+    else if (length >= 2 && memcmp(bytes, "\xfe\xff", 2) == 0)
+        lines->encoding = ENCODING_UTF16_BE;
+    else
+        lines->encoding = ENCODING_BYTES;
+    return length;
+}
+
+static bool append_more(struct lines *lines)
+{
+    char bytes[UTF16_CHUNK_BYTES];
+    size_t length;
+
+    if (lines->encoding == ENCODING_BYTES) {
+        length = input_read(&lines->input, lines->end, LINES_CHUNK_BYTES);
+        lines->end += length;
+        return length > 0;
+    }
+
+    length = lines->encoding == ENCODING_UNKNOWN ? read_start(lines, bytes)
+                                                 : input_read(&lines->input, bytes, sizeof bytes);
+    if (lines->encoding == ENCODING_BYTES)
+        lines->end = mempcpy(lines->end, bytes, length);
+    else
+        append_utf16(lines, bytes, length);
+    return length > 0;
+}
+
+/* Keeps the start of the unfinished line. */
+static void refill(struct lines *lines)
+{
+    size_t kept = (size_t)(lines->end - lines->rest);
+
+    if (kept > LINE_BYTES_MAX) {
+        kept = LINE_BYTES_MAX;
+        lines->is_cut = true;
+    }
+    lines->rest = memmove(front_of(lines), lines->rest, kept);
+    lines->end = lines->rest + kept;
+    lines->next_lf = lines->next_cr = lines->buffer;
+    lines->has_ended = !append_more(lines);
+    memset(lines->end, 0, LINE_PADDING);
+}
+
+static char *find_again(const struct lines *lines, char *known, char wanted)
+{
+    if (known >= lines->rest)
+        return known;
+
+    char *found = memchr(lines->rest, wanted, (size_t)(lines->end - lines->rest));
+    return found ? found : lines->end;
+}
+
+static char *find_line_end(struct lines *lines)
+{
+    if (lines->after_cr && lines->rest < lines->end) {
+        lines->rest += *lines->rest == '\n';
+        lines->after_cr = false;
+    }
+    lines->next_lf = find_again(lines, lines->next_lf, '\n');
+    lines->next_cr = find_again(lines, lines->next_cr, '\r');
+    return lines->next_lf < lines->next_cr ? lines->next_lf : lines->next_cr;
+}
+
+bool lines_next(struct lines *lines)
+{
+    char *stop;
+
+    lines->is_cut = false;
+    while ((stop = find_line_end(lines)) == lines->end && !lines->has_ended)
+        refill(lines);
+    if (stop == lines->end && (stop == lines->rest || lines->input.fault))
+        return false;
+
+    lines->text = lines->rest;
+    lines->length = (size_t)(stop - lines->rest);
+    lines->after_cr = *stop == '\r';
+    lines->rest = stop + (stop < lines->end);
+    if (lines->length > LINE_BYTES_MAX) {
+        lines->length = LINE_BYTES_MAX;
+        lines->is_cut = true;
+    }
+
+    /* On any line, as files get joined with cat. */
+    while (lines->length >= 3 && memcmp(lines->text, "\xef\xbb\xbf", 3) == 0) {
+        lines->text += 3;
+        lines->length -= 3;
+    }
+    lines->text[lines->length] = '\0';
+    lines->number++;
+    return true;
+}
+
+void lines_plain_spaces(struct lines *lines)
+{
+    for (char *at = lines->text; (at = strchr(at, '\xc2')); at++) {
+        if (at[1] == '\xa0')
+            at[0] = at[1] = ' ';
+    }
+}
+
+void lines_end(struct lines *lines)
+{
+    input_end(&lines->input);
+}

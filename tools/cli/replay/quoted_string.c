@@ -1,0 +1,84 @@
+/* Apache writes \" \\ \n and \xNN, nginx \xNN, and JSON \uNNNN. Each of them escapes the backslash,
+ * so one reader does for all; and a JSON log that nginx wrote without escape=json needs that.
+ */
+#include "replay/quoted_string.h"
+
+#include <ctype.h>
+
+#define REPLACEMENT_CHARACTER 0xfffd
+
+char *put_utf8(char *to, uint32_t point)
+{
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+
+    *to++ = (char)(leads[trailing] | point >> 6 * trailing);
+    while (trailing-- > 0)
+        *to++ = (char)(0x80 | (point >> 6 * trailing & 0x3f));
+    return to;
+}
+
+/* \xNN or \uNNNN. */
+static bool read_code(const char *at, char letter, int digits, uint32_t *code)
+{
+    if (at[0] != '\\' || at[1] != letter)
+        return false;
+
+    *code = 0;
+    for (int i = 0; i < digits; i++) {
+        unsigned char digit = (unsigned char)at[2 + i];
+        if (!isxdigit(digit))
+            return false;
+        *code = *code << 4 | (digit <= '9' ? digit & 0xfU : (digit & 0xfU) + 9);
+    }
+    return true;
+}
+
+static uint32_t join_surrogates(char **from, uint32_t unit)
+{
+    uint32_t low;
+
+    if (unit < 0xd800 || unit > 0xdfff)
+        return unit;
+    if (unit >= 0xdc00 || !read_code(*from, 'u', 4, &low) || low < 0xdc00 || low > 0xdfff)
+        return REPLACEMENT_CHARACTER;
+    *from += 6;
+    return 0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff));
+}
+
+/* A backslash that starts no escape stands for itself. */
+static char *undo_escape(char **from, char *to)
+{
+    static const char letters[] = "\"\\/bfnrtv", meanings[] = "\"\\/\b\f\n\r\t\v";
+    const char *letter = memchr(letters, (*from)[1], sizeof letters - 1);
+    uint32_t code;
+
+    if (letter) {
+        *from += 2;
+        *to = meanings[letter - letters];
+    } else if (read_code(*from, 'x', 2, &code)) {
+        *from += 4;
+        *to = (char)code;
+    } else if (read_code(*from, 'u', 4, &code)) {
+        *from += 6;
+        return put_utf8(to, join_surrogates(from, code));
+    } else {
+        *to = *(*from)++;
+    }
+    return to + 1;
+}
+
+char *quoted_unescape(char *stop, ratemap_text *text)
+{
+    char *from = stop, *to = stop;
+
+    while (*from == '\\') {
+        to = undo_escape(&from, to);
+        size_t plain = (size_t)(quoted_stop(from) - from);
+        memmove(to, from, plain);
+        to += plain;
+        from += plain;
+    }
+    text->length = (size_t)(to - text->start);
+    return *from ? from + 1 : NULL;
+}

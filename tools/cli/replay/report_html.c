@@ -1,0 +1,236 @@
+#include "replay/report_html.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "replay/report_charts.h"
+#include "replay/report_css.h"
+#include "replay/timestamp.h"
+#include "text.h"
+
+#define DOCTYPE         "<!DOCTYPE html>"
+#define CLIENTS_SHOWN   25
+#define LOGS_NAMED      4
+#define KEY_BYTES_SHOWN 200
+
+/* With the terminal's escapes too, since a right-to-left mark misleads on a page as well. */
+static void write_bytes(FILE *file, const char *bytes, size_t length)
+{
+    for (size_t start = 0, at = 0; at <= length; at++) {
+        if (at < length && !(bytes[at] && strchr("<>&\"'", bytes[at])))
+            continue;
+        write_safely(file, bytes + start, at - start);
+        if (at < length)
+            fprintf(file, "&#%d;", bytes[at]);
+        start = at + 1;
+    }
+}
+
+static void write_text(FILE *file, const char *text)
+{
+    write_bytes(file, text, strlen(text));
+}
+
+static void write_head(FILE *file)
+{
+    fputs(DOCTYPE "\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+                  "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
+                  "<meta http-equiv=\"Content-Security-Policy\" "
+                  "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+                  "<title>ratemap replay</title>\n<style>\n",
+          file);
+    fputs(page_style, file);
+    fputs("</style></head><body>\n", file);
+}
+
+static void write_heading(FILE *file, const struct report *report, char *const *logs,
+                          size_t log_count)
+{
+    struct tally all = report->trial->tally;
+
+    fputs("<h1>", file);
+    write_text(file, all.denied > 0 ? format_share(all.denied, all.requests).text : "None");
+    fputs(" of the requests would have been denied</h1>\n<p>ratemap replay of ", file);
+    for (size_t i = 0; i < log_count && i < LOGS_NAMED; i++) {
+        write_text(file, strcmp(logs[i], "-") == 0 ? "standard input" : basename(logs[i]));
+        fputs(", ", file);
+    }
+    if (log_count > LOGS_NAMED)
+        fprintf(file, "and %zu more, ", log_count - LOGS_NAMED);
+    fprintf(file, "from %s to %s UTC</p>\n",
+            timestamp_format(report->first_ns, TIMESTAMP_WHOLE).text,
+            timestamp_format(report->last_ns, TIMESTAMP_WHOLE).text);
+}
+
+static void write_tile(FILE *file, const char *name, uint64_t count, bool is_bad)
+{
+    fprintf(file, "<div><dt>%s</dt><dd%s>%s</dd></div>\n", name,
+            is_bad && count > 0 ? " class=\"bad\"" : "", format_count(count).text);
+}
+
+static void write_overview(FILE *file, const struct report *report)
+{
+    fputs("<dl class=\"tiles\">\n", file);
+    write_tile(file, "Requests", report->trial->tally.requests, false);
+    write_tile(file, "Denied", report->trial->tally.denied, true);
+    write_tile(file, "Affected clients", report->hit_count, true);
+    write_tile(file, "Lines skipped", report->skipped, false);
+    fputs("</dl>\n", file);
+
+    for (size_t i = 0; i < report->note_count; i++) {
+        fputs("<p class=\"note\"><b>Note:</b> ", file);
+        write_text(file, report->notes[i].text);
+        fputs(".</p>\n", file);
+    }
+}
+
+static void write_timeline(FILE *file, const struct trial *trial)
+{
+    fprintf(file,
+            "<section><h2>Requests over time</h2>\n<figure><figcaption><i "
+            "class=\"allowed\"></i>Allowed and "
+            "<i class=\"denied\"></i>denied requests per %s</figcaption>",
+            format_period(trial->step_ns).text);
+    chart_timeline(file, trial, false);
+    if (trial->tally.denied > 0) {
+        fputs("</figure><figure><figcaption>Denied requests only</figcaption>", file);
+        chart_timeline(file, trial, true);
+    }
+    fputs("</figure></section>\n", file);
+}
+
+static void write_part(FILE *file, const char *name, uint64_t part, uint64_t whole)
+{
+    fprintf(file, "<dt>%s</dt><dd><b>%s</b> of %s (", name, format_count(part).text,
+            format_count(whole).text);
+    write_text(file, format_share(part, whole).text);
+    fputs(")</dd>\n", file);
+}
+
+static void write_policy(FILE *file, const struct tried_policy *policy)
+{
+    fprintf(file, "<section><h2>Policy %s</h2><p>", policy->name);
+    write_text(file, format_policy(policy).text);
+    fputs("</p>\n<div class=\"policy\"><dl>\n", file);
+
+    write_part(file, "Requests denied", policy->tally.denied, policy->tally.requests);
+    if (policy->tally.delayed > 0)
+        write_part(file, "Requests delayed", policy->tally.delayed, policy->tally.requests);
+    write_part(file, "Affected clients", policy->clients_hit, policy->clients);
+    for (size_t share = 0; share < SHARE_COUNT; share++)
+        fprintf(file,
+                "<dt><i class=\"share%zu\"></i>Recommended limit (%u%% of clients unaffected)</dt>"
+                "<dd><code>%s</code></dd>\n",
+                share, spared_percents[share], format_sparing(policy, share).text);
+
+    fputs("</dl><figure><figcaption>Affected clients at each limit, ignoring other policies"
+          "</figcaption>",
+          file);
+    chart_demand(file, policy);
+    fputs("</figure></div></section>\n", file);
+}
+
+static void open_table(FILE *file, const char *first, const char *last)
+{
+    fprintf(file,
+            "<div class=\"scroll\"><table><tr><th>%s</th><th>Requests</th><th>Denied</th>"
+            "<th class=\"bar\"></th><th>%s</th></tr>\n",
+            first, last);
+}
+
+/* Everything of a row after its first cell. */
+static void end_row(FILE *file, struct tally tally, uint64_t most_denied, const char *last)
+{
+    fprintf(file, "</td><td>%s</td><td>%s</td><td class=\"bar\">",
+            format_count(tally.requests).text, format_count(tally.denied).text);
+    if (tally.denied > 0)
+        fprintf(file, "<b class=\"denied\" style=\"width:%.1f%%\"></b>",
+                100 * (double)tally.denied / (double)most_denied);
+    fputs("</td><td>", file);
+    write_text(file, last);
+    fputs("</td></tr>\n", file);
+}
+
+static void write_routes(FILE *file, const struct report *report)
+{
+    fputs("<section><h2>Routes</h2>\n", file);
+    open_table(file, "Route", "Denied %");
+    for (size_t i = 0; i <= report->traffic->route_count; i++) {
+        const struct tried_route *route = &report->traffic->routes[i];
+        if (!route->name && route->tally.requests == 0)
+            continue;
+        fprintf(file, "<tr><td>%s", route->name ? route->name : "(no route)");
+        end_row(file, route->tally, report->trial->tally.denied,
+                format_share(route->tally.denied, route->tally.requests).text);
+    }
+    fputs("</table></div></section>\n", file);
+}
+
+static void write_clients(FILE *file, const struct report *report)
+{
+    fputs("<section><h2>Most denied clients</h2>\n", file);
+    if (report->hit_count > CLIENTS_SHOWN)
+        fprintf(file, "<p>Top %d of %s affected clients</p>\n", CLIENTS_SHOWN,
+                format_count(report->hit_count).text);
+    open_table(file, "Client and policy", "Required limit");
+    for (size_t i = 0; i < report->hit_count && i < CLIENTS_SHOWN; i++) {
+        const struct client *client = report->hit[i];
+        const struct tried_policy *policy = &report->traffic->policies[client->policy];
+        ratemap_text key = client_key(&report->traffic->clients, client);
+
+        fputs("<tr><td><code>", file);
+        write_bytes(file, key.start, utf8_truncate(key.start, key.length, KEY_BYTES_SHOWN));
+        fprintf(file, "%s</code><small>%s</small>", key.length > KEY_BYTES_SHOWN ? "..." : "",
+                policy->name);
+        end_row(file, (struct tally){client->requests, client->denied, 0}, report->hit[0]->denied,
+                format_need(policy, client).text);
+    }
+    fputs("</table></div></section>\n", file);
+}
+
+bool page_may_replace(const char *path)
+{
+    char start[sizeof DOCTYPE] = "";
+    struct stat status;
+
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+        return true;
+
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return complain("cannot read %s: %s", path, strerror(errno));
+
+    bool is_page = fgets(start, sizeof start, file) && strcasecmp(start, DOCTYPE) == 0;
+    fclose(file);
+    return is_page ||
+           complain(
+               "refusing to overwrite %s, which is not an HTML file; --html takes the output path",
+               path);
+}
+
+bool page_write(const char *path, const struct report *report, char *const *logs, size_t log_count)
+{
+    const struct traffic *traffic = report->traffic;
+    FILE *file = fopen(path, "we");
+
+    if (!file)
+        return complain("cannot write %s: %s", path, strerror(errno));
+
+    write_head(file);
+    write_heading(file, report, logs, log_count);
+    write_overview(file, report);
+    write_timeline(file, report->trial);
+    for (size_t i = 0; i < traffic->policy_count; i++) {
+        if (traffic->policies[i].clients > 0)
+            write_policy(file, &traffic->policies[i]);
+    }
+    if (!traffic->is_by_address)
+        write_routes(file, report);
+    if (report->hit_count > 0)
+        write_clients(file, report);
+    fputs("</body></html>\n", file);
+
+    bool has_failed = ferror(file);
+    return (fclose(file) == 0 && !has_failed) ||
+           complain("cannot write %s: %s", path, strerror(errno));
+}

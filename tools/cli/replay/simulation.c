@@ -1,0 +1,296 @@
+/* The trial has a region of its own, whose policies have the file's limits and nothing else of it.
+ * A client's key there is its index. When a table turns out too small, the trial starts again with
+ * a larger one; so decisions are printed only by a last run that is known to fit.
+ */
+#include "replay/simulation.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "../../common/decision.h"
+#include "json.h"
+#include "number.h"
+#include "replay/alloc.h"
+#include "replay/progress.h"
+#include "text.h"
+
+#define TABLE_GROWTH 4
+
+enum outcome { OUTCOME_DONE, OUTCOME_TABLE_FULL, OUTCOME_FAILED };
+
+struct run {
+    struct trial *trial;
+    struct traffic *traffic;
+    bool prints_decisions;
+
+    ratemap_policy **policies; /* in the trial's region */
+    ratemap_request checks[RATEMAP_REQUESTS_MAX];
+    ratemap_decision each[RATEMAP_REQUESTS_MAX];
+};
+
+static void write_policy(FILE *file, const struct tried_policy *policy)
+{
+    const ratemap_policy_info *info = &policy->info;
+
+    fprintf(file,
+            "[policy %s]\nalgorithm = %s\nlimit = %.6f/%" PRId64 ".%06" PRId64 "ms\n"
+            "keys = %" PRIu64 "\nwhen_full = deny\nrecord_keys = false\n",
+            policy->name, info->algorithm, info->count, info->period_ns / NS_PER_MS,
+            info->period_ns % NS_PER_MS, policy->keys);
+    if (info->burst > 0)
+        fprintf(file, "burst = %.3f\n", info->burst);
+    if (policy_is(policy, "leaky-bucket"))
+        fprintf(file, "queue = %.3f\n", info->queue);
+    if (info->align)
+        fprintf(file, "align = %s\n", info->align);
+}
+
+static ratemap *open_region(const struct traffic *traffic)
+{
+    struct text_buffer buffer;
+    ratemap_error error = {RATEMAP_ERR_MEMORY, "out of memory"};
+
+    if (text_buffer_open(&buffer)) {
+        for (size_t i = 0; i < traffic->policy_count; i++) {
+            if (traffic->policies[i].clients > 0)
+                write_policy(buffer.file, &traffic->policies[i]);
+        }
+    }
+
+    ratemap *map = text_buffer_close(&buffer) ? ratemap_open_text(buffer.text, &error) : NULL;
+    free(buffer.text);
+    if (!map) {
+        progress_clear();
+        complain("cannot create a region for the simulation: %s", error.message);
+    }
+    return map;
+}
+
+static void lay_out_timeline(struct trial *trial, const struct traffic *traffic)
+{
+    static const int64_t steps_seconds[] = {1,   2,    5,    10,   30,    60,    120,   300,
+                                            600, 1800, 3600, 7200, 10800, 21600, 43200, 86400};
+    int64_t first_ns = traffic->requests[0].time_ns;
+    int64_t last_ns = traffic->requests[traffic->request_count - 1].time_ns;
+
+    *trial = (struct trial){.step_count = SIZE_MAX};
+    for (size_t i = 0; trial->step_count > TIMELINE_STEPS_MAX; i++) {
+        trial->step_ns = i < sizeof steps_seconds / sizeof *steps_seconds
+                             ? steps_seconds[i] * NS_PER_SECOND
+                             : 2 * trial->step_ns;
+        trial->start_ns = first_ns - first_ns % trial->step_ns;
+        trial->step_count = (size_t)((last_ns - trial->start_ns) / trial->step_ns) + 1;
+    }
+}
+
+static void forget_tallies(struct trial *trial, struct traffic *traffic)
+{
+    lay_out_timeline(trial, traffic);
+    for (size_t i = 0; i < traffic->policy_count; i++) {
+        traffic->policies[i].tally = (struct tally){0};
+        traffic->policies[i].clients_hit = 0;
+    }
+    for (size_t i = 0; i <= traffic->route_count; i++)
+        traffic->routes[i].tally = (struct tally){0};
+    for (size_t i = 0; i < traffic->clients.count; i++)
+        traffic->clients.all[i].requests = traffic->clients.all[i].denied = 0;
+}
+
+static void count(struct tally *tally, const ratemap_decision *decision)
+{
+    tally->requests++;
+    tally->denied += !decision->allowed;
+    tally->delayed += decision->allowed && decision->delay_ns > 0;
+}
+
+/* A route may apply a policy twice, by two keys that may also come out the same. */
+static void count_charges(struct run *run, const struct request *request, bool is_allowed)
+{
+    struct traffic *traffic = run->traffic;
+    const uint32_t *charges = traffic->charges + request->first_charge;
+
+    for (size_t i = 0; i < request->charge_count; i++) {
+        struct client *client = &traffic->clients.all[charges[i]];
+        struct tried_policy *policy = &traffic->policies[client->policy];
+        bool is_denied = !run->each[i].allowed, is_delayed = run->each[i].delay_ns > 0;
+        bool is_new_client = true, is_new_policy = true, was_denied = false, was_delayed = false;
+
+        for (size_t j = 0; j < i; j++) {
+            if (run->checks[j].policy != run->checks[i].policy)
+                continue;
+            is_new_policy = false;
+            is_new_client &= charges[j] != charges[i];
+            was_denied |= !run->each[j].allowed;
+            was_delayed |= run->each[j].delay_ns > 0;
+        }
+        policy->tally.requests += is_new_policy;
+        policy->tally.denied += is_denied && !was_denied;
+        policy->tally.delayed += is_allowed && is_delayed && !was_delayed;
+        client->requests += is_new_client;
+        if (is_denied && is_new_client)
+            policy->clients_hit += client->denied++ == 0;
+    }
+}
+
+static ratemap_text deciding_key(const struct run *run, const struct request *request,
+                                 const ratemap_decision *decision)
+{
+    const struct clients *clients = &run->traffic->clients;
+
+    if (request->charge_count == 0)
+        return TEXT_OF("");
+
+    size_t source = decision_source(decision, run->each, request->charge_count);
+    return client_key(clients,
+                      &clients->all[run->traffic->charges[request->first_charge + source]]);
+}
+
+static void print_decision(const struct run *run, const struct request *request,
+                           const ratemap_decision *decision)
+{
+    ratemap_text key = deciding_key(run, request, decision);
+    json_object *object = json_for_decision(decision, key.start, key.length);
+
+    json_add_seconds(object, "time", request->time_ns);
+    json_add_text(object, "route", run->traffic->routes[request->route].name);
+    json_print(object);
+}
+
+static uint64_t more_keys(const struct tried_policy *policy)
+{
+    uint64_t keys = policy->keys * TABLE_GROWTH;
+
+    return policy->keys < policy->clients && policy->clients < keys ? policy->clients : keys;
+}
+
+static int check(struct run *run, size_t count, ratemap_decision *decision)
+{
+    const ratemap_request *only = run->checks;
+
+    if (count > 1)
+        return ratemap_check_all(run->checks, count, decision, run->each);
+    ratemap_check_at(only->policy, only->key, only->key_len, only->cost, only->now_ns, run->each);
+    *decision = run->each[0];
+    return decision->status;
+}
+
+static enum outcome decide(struct run *run, const struct request *request,
+                           ratemap_decision *decision)
+{
+    struct traffic *traffic = run->traffic;
+    const struct term *terms = traffic->routes[request->route].terms;
+
+    if (request->charge_count == 0) {
+        *decision = (ratemap_decision){.allowed = true};
+        return OUTCOME_DONE;
+    }
+    for (size_t i = 0; i < request->charge_count; i++)
+        run->checks[i] = (ratemap_request){
+            .policy = run->policies[terms[i].policy],
+            .key = &traffic->charges[request->first_charge + i],
+            .key_len = sizeof *traffic->charges,
+            .cost = terms[i].cost,
+            .flags = RATEMAP_AT,
+            .now_ns = request->time_ns,
+        };
+
+    int status = check(run, request->charge_count, decision);
+    if (status < 0) {
+        progress_clear();
+        complain("%s", ratemap_strerror(status));
+        return OUTCOME_FAILED;
+    }
+    for (size_t i = 0; i < request->charge_count; i++) {
+        if (run->each[i].reason == RATEMAP_REASON_TABLE_FULL) {
+            struct tried_policy *policy = &traffic->policies[terms[i].policy];
+            policy->is_too_small |= policy->keys == policy->info.keys;
+            policy->keys = more_keys(policy);
+            return OUTCOME_TABLE_FULL;
+        }
+    }
+    return OUTCOME_DONE;
+}
+
+static enum outcome decide_all(struct run *run)
+{
+    struct traffic *traffic = run->traffic;
+    struct trial *trial = run->trial;
+    size_t step = 0;
+
+    forget_tallies(trial, traffic);
+    for (size_t i = 0; i < traffic->request_count; i++) {
+        const struct request *request = &traffic->requests[i];
+        ratemap_decision decision;
+        enum outcome outcome = decide(run, request, &decision);
+        if (outcome != OUTCOME_DONE)
+            return outcome;
+
+        while (request->time_ns - trial->start_ns - (int64_t)step * trial->step_ns >=
+               trial->step_ns)
+            step++;
+        count(&trial->steps[step], &decision);
+        count(&trial->tally, &decision);
+        count(&traffic->routes[request->route].tally, &decision);
+        count_charges(run, request, decision.allowed);
+
+        if (run->prints_decisions)
+            print_decision(run, request, &decision);
+        else if (i % PROGRESS_EVERY == 0)
+            progress_show("checking", i, i, traffic->request_count);
+    }
+    return OUTCOME_DONE;
+}
+
+static enum outcome run_once(struct run *run)
+{
+    const struct traffic *traffic = run->traffic;
+    ratemap *map = NULL;
+
+    if (traffic->charge_count > 0 && !(map = open_region(traffic)))
+        return OUTCOME_FAILED;
+    for (size_t i = 0; map && i < traffic->policy_count; i++)
+        run->policies[i] = ratemap_find(map, traffic->policies[i].name);
+
+    enum outcome outcome = decide_all(run);
+    ratemap_close(map);
+    return outcome;
+}
+
+/* Another region hashes otherwise, so the table that was only just enough might not be again. */
+static enum outcome run_and_print(struct run *run)
+{
+    struct traffic *traffic = run->traffic;
+
+    progress_clear();
+    run->prints_decisions = true;
+    for (size_t i = 0; i < traffic->policy_count; i++) {
+        if (traffic->policies[i].keys < traffic->policies[i].clients)
+            traffic->policies[i].keys = more_keys(&traffic->policies[i]);
+    }
+
+    enum outcome outcome = run_once(run);
+    if (outcome == OUTCOME_TABLE_FULL)
+        complain("a table filled up during the simulation; raise `keys`");
+    return outcome;
+}
+
+bool trial_run(struct trial *trial, struct traffic *traffic, bool prints_decisions)
+{
+    struct run run = {.trial = trial, .traffic = traffic};
+    enum outcome outcome;
+
+    run.policies = allocate(traffic->policy_count, sizeof(ratemap_policy *));
+    for (size_t i = 0; i < traffic->policy_count; i++) {
+        struct tried_policy *policy = &traffic->policies[i];
+        policy->keys = policy->clients < policy->info.keys ? policy->clients : policy->info.keys;
+    }
+
+    do
+        outcome = run_once(&run);
+    while (outcome == OUTCOME_TABLE_FULL);
+    if (outcome == OUTCOME_DONE && prints_decisions)
+        outcome = run_and_print(&run);
+
+    free(run.policies);
+    return outcome == OUTCOME_DONE;
+}

@@ -1,7 +1,0 @@
-/* A reading as JSON. */
-#pragma once
-
-#include "json.h"
-#include "metrics/reading.h"
-
-json_object *json_for_reading(const struct reading *reading);

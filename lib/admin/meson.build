@@ -1,7 +1,6 @@
 lib_sources += files(
   'apply.c',
   'change_report.c',
-  'count_keys.c',
   'describe.c',
   'open.c',
   'reconfigure.c',

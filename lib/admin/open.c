@@ -2,7 +2,7 @@
 #include "admin/options.h"
 #include "admin/reconfigure.h"
 #include "base/sized_struct.h"
-#include "cluster/check/tickets.h"
+#include "check/tickets.h"
 
 static bool check_flags(uint64_t flags, ratemap_error *error)
 {

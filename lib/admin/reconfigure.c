@@ -6,9 +6,9 @@
 
 #include <stdlib.h>
 
-#include "admin/count_keys.h"
 #include "cluster/syncer/drain_leases.h"
 #include "counters/denied_keys.h"
+#include "engine/count_keys.h"
 #include "engine/migrate.h"
 #include "region/catalog_plan.h"
 #include "region/catalog_publish.h"

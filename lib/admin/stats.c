@@ -1,10 +1,10 @@
 /* The public calls that say what a policy has been doing. */
 #include <string.h>
 
-#include "admin/count_keys.h"
 #include "base/sized_struct.h"
 #include "counters/counters.h"
 #include "counters/denied_keys.h"
+#include "engine/count_keys.h"
 #include "handle/map.h"
 
 static bool read_stats(const struct view *view, void *result)

@@ -6,7 +6,7 @@
  * cannot tell if a reset or a refund has been there first. A request that is plainly denied never
  * gets as far as charging. As soon as a part turns out to need Redis, affair.c starts over.
  */
-#include "cluster/check/tickets.h"
+#include "check/tickets.h"
 #include "engine/fill_decision.h"
 
 static uint64_t rounded_cost(ratemap_policy *policy, uint64_t milli)

@@ -4,5 +4,7 @@ lib_sources += files(
   'check_all.c',
   'fast_path.c',
   'multi_check.c',
+  'pending_check.c',
   'single.c',
+  'tickets.c',
 )

@@ -1,14 +1,11 @@
 lib_sources += files(
   'check/decide.c',
   'check/from_lease.c',
-  'check/pending_check.c',
-  'check/tickets.c',
   'lease/lease.c',
   'lease/lease_entry.c',
   'lease/quota.c',
   'mailbox/mailbox.c',
   'mailbox/sync_request.c',
-  'redis_config.c',
   'syncer/drain_leases.c',
 )
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "check/fast_path.h"
-#include "cluster/redis_config.h"
 #include "handle/rcu.h"
+#include "handle/redis_config.h"
 #include "handle/region_view.h"
 #include "table/fast_lookup.h"
 

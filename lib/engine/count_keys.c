@@ -1,4 +1,4 @@
-#include "admin/count_keys.h"
+#include "engine/count_keys.h"
 
 #define SLOTS_PER_PAGE (REGION_PAGE_BYTES / sizeof(struct shared_pair))
 

@@ -2,7 +2,7 @@
  * charged before the rest, so that no charge is kept waiting to be undone. If there is only one,
  * its check does for its peek, and the whole takes one round trip.
  */
-#include "cluster/check/pending_check.h"
+#include "check/pending_check.h"
 
 #include <stdlib.h>
 #include <string.h>

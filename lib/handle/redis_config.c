@@ -1,4 +1,4 @@
-#include "cluster/redis_config.h"
+#include "handle/redis_config.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A ticket is a place in the rack, and a number that no other has had. The rack is guarded by
  * rcu_writer_lock, which is never held while an affair is worked on.
  */
-#include "cluster/check/tickets.h"
+#include "check/tickets.h"
 
 #include <stdlib.h>
 

@@ -5,15 +5,70 @@
 #include <stdio.h>
 #include <string.h>
 
-#define ESCAPE_BYTES   4
-#define SHOWN_TEXT_MAX 72
+#define ESCAPE_BYTES    4 /* \xNN */
+#define UTF8_BYTES_MAX  4
+#define QUOTED_TEXT_MAX 72
+
+/* Code points that are escaped: controls, spaces other than U+0020, zero-width and bidirectional
+ * marks, variation selectors, the byte-order mark, and numbers that UTF-8 does not allow. */
+static const uint32_t unprintable[][2] = {
+    {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},       {0x34f, 0x34f},
+    {0x61c, 0x61c},   {0x115f, 0x1160}, {0x1680, 0x1680},   {0x180b, 0x180f},
+    {0x2000, 0x200f}, {0x2028, 0x202f}, {0x205f, 0x206f},   {0x3000, 0x3000},
+    {0x3164, 0x3164}, {0xd800, 0xdfff}, {0xfe00, 0xfe0f},   {0xfeff, 0xfeff},
+    {0xffa0, 0xffa0}, {0xfff9, 0xfffb}, {0xe0000, 0xe0fff}, {0x110000, UINT32_MAX},
+};
+
+struct character {
+    size_t bytes;
+    size_t printed_bytes; /* more than `bytes` if it is escaped */
+};
+
+/* A byte that starts no complete UTF-8 sequence counts as a character of its own. */
+static struct character first_character(struct span text)
+{
+    static const uint32_t smallest_code[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *in = (const unsigned char *)text.start;
+    size_t bytes = in[0] < 0x80 ? 1 : in[0] < 0xe0 ? 2 : in[0] < 0xf0 ? 3 : 4, used = 1;
+    uint32_t code = bytes == 1 ? in[0] : in[0] & 0x7fU >> bytes;
+
+    for (; used < bytes && used < text.length && (in[used] & 0xc0) == 0x80; used++)
+        code = code << 6 | (in[used] & 0x3fU);
+    if (used < bytes || (in[0] & 0xc0) == 0x80 || in[0] >= 0xf8 || code < smallest_code[bytes])
+        return (struct character){1, ESCAPE_BYTES};
+    for (size_t i = 0; i < COUNT_OF(unprintable); i++) {
+        if (code >= unprintable[i][0] && code <= unprintable[i][1])
+            return (struct character){bytes, bytes * ESCAPE_BYTES};
+    }
+    return (struct character){bytes, bytes};
+}
+
+size_t escape_text(char *out, size_t size, struct span text)
+{
+    size_t taken = 0, used = 0;
+
+    while (taken < text.length) {
+        struct character next = first_character(span_tail(text, taken));
+        if (used + next.printed_bytes >= size)
+            break;
+        for (size_t end = taken + next.bytes; taken < end; taken++)
+            used += (size_t)snprintf(out + used, size - used,
+                                     next.printed_bytes > next.bytes ? "\\x%02x" : "%c",
+                                     (unsigned char)text.start[taken]);
+    }
+    out[used] = '\0';
+    return taken;
+}
 
 bool fail(ratemap_error *error, int code, const char *format, ...)
 {
+    /* Longer than the message, so that a character that vsnprintf cuts is never copied. */
+    char text[sizeof error->message + UTF8_BYTES_MAX];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    escape_text(error->message, sizeof error->message, span_of(text));
     error->code = code;
     return false;
 }
@@ -48,63 +103,42 @@ bool fail_out_of_memory(ratemap_error *error)
     return fail(error, RATEMAP_ERR_MEMORY, "out of memory");
 }
 
-static size_t put_byte(char *out, unsigned char byte, bool escaped)
-{
-    return (size_t)snprintf(out, ESCAPE_BYTES + 1, escaped ? "\\x%02x" : "%c", byte);
-}
-
 struct formatted format_quoted(struct span text)
 {
-    struct formatted shown = {"\""};
-    size_t used = 1, taken = 0;
+    struct formatted quoted;
+    char escaped[QUOTED_TEXT_MAX];
+    bool is_cut = escape_text(escaped, sizeof escaped, text) < text.length;
 
-    for (; taken < text.length && used < SHOWN_TEXT_MAX; taken++) {
-        unsigned char byte = (unsigned char)text.start[taken];
-        used += put_byte(shown.text + used, byte, byte < ' ' || byte > '~');
-    }
-    snprintf(shown.text + used, sizeof shown.text - used, taken < text.length ? "...\"" : "\"");
-    return shown;
-}
-
-/* C0, DEL, and either byte of a C1 control in UTF-8. */
-static bool is_control(const unsigned char *bytes, size_t at)
-{
-    if (bytes[at] == 0xc2)
-        return (bytes[at + 1] & 0xe0) == 0x80;
-    if ((bytes[at] & 0xe0) == 0x80)
-        return at > 0 && bytes[at - 1] == 0xc2;
-    return bytes[at] < ' ' || bytes[at] == 0x7f;
+    snprintf(quoted.text, sizeof quoted.text, "\"%s%s\"", escaped, is_cut ? "..." : "");
+    return quoted;
 }
 
 struct formatted format_path(const char *path)
 {
-    const unsigned char *bytes = (const unsigned char *)path;
-    struct formatted shown = {"..."};
+    struct formatted out = {"..."};
+    struct span rest = span_of(path);
+    size_t width = 0, dots = strlen(out.text);
 
-    /* A long path keeps its end, which names the file. */
-    size_t from = strlen(path);
-    for (size_t room = sizeof shown.text - sizeof "..."; from > 0 && room > ESCAPE_BYTES; from--)
-        room -= is_control(bytes, from - 1) ? ESCAPE_BYTES : 1;
-    while (from > 0 && (bytes[from] & 0xc0) == 0x80)
-        from++;
+    for (struct span at = rest; at.length > 0; at = span_tail(at, first_character(at).bytes))
+        width += first_character(at).printed_bytes;
+    for (; dots + width >= sizeof out.text; rest = span_tail(rest, first_character(rest).bytes))
+        width -= first_character(rest).printed_bytes;
 
-    size_t used = from > 0 ? strlen(shown.text) : 0;
-    for (; bytes[from] != 0; from++)
-        used += put_byte(shown.text + used, bytes[from], is_control(bytes, from));
-    shown.text[used] = '\0';
-    return shown;
+    size_t used = rest.start == path ? 0 : dots;
+    escape_text(out.text + used, sizeof out.text - used, rest);
+    return out;
 }
 
 struct formatted format_bytes(uint64_t bytes)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
-    struct formatted shown;
+    struct formatted out;
     size_t unit = 0;
 
     for (; unit + 1 < COUNT_OF(units) && bytes >= 10240; unit++)
         bytes = (bytes + 512) / 1024;
-    snprintf(shown.text, sizeof shown.text, "%llu %s", (unsigned long long)bytes, units[unit]);
-    return shown;
+    snprintf(out.text, sizeof out.text, "%llu %s", (unsigned long long)bytes, units[unit]);
+    return out;
 }
 
 const char *ratemap_strerror(int code)
@@ -123,21 +157,21 @@ const char *ratemap_strerror(int code)
     case RATEMAP_ERR_COST:
         return "a cost must be a finite number, 0 or more";
     case RATEMAP_ERR_TIME:
-        return "the time is negative, or more than a second ahead of the region's";
+        return "the time is negative, or more than a second ahead of the region's clock";
     case RATEMAP_ERR_CONFIG:
-        return "the policy file is unreadable or wrong";
+        return "the policy file is unreadable or invalid";
     case RATEMAP_ERR_NO_REGION:
-        return "there is no region";
+        return "the region does not exist";
     case RATEMAP_ERR_PERMISSION:
-        return "the region is not ours to open";
+        return "permission denied for the region's file";
     case RATEMAP_ERR_DAMAGED:
-        return "the file is not a whole ratemap region";
+        return "the file is not a ratemap region, or is damaged";
     case RATEMAP_ERR_VERSION:
-        return "the region holds something newer than this library reads; upgrade ratemap";
+        return "the region was written by a newer version; upgrade ratemap";
     case RATEMAP_ERR_MISMATCH:
-        return "the policy file names another region";
+        return "the policy file names a different region";
     case RATEMAP_ERR_MEMORY:
-        return "there is too little memory";
+        return "not enough memory, or not enough space for the region";
     case RATEMAP_ERR_DESTROYED:
         return "the region was destroyed";
     case RATEMAP_ERR_SYSTEM:
@@ -145,15 +179,15 @@ const char *ratemap_strerror(int code)
     case RATEMAP_ERR_REMOVED:
         return "the policy has been removed from the region";
     case RATEMAP_ERR_BUSY:
-        return "another process is changing the region";
+        return "another process is reconfiguring the region; try again";
     case RATEMAP_ERR_SPLIT:
-        return "the region's file was removed or replaced; restart to join its other users";
+        return "the region's file was removed or replaced; restart to use the current one";
     case RATEMAP_ERR_UNREACHABLE:
-        return "Redis, or this host's syncer, did not answer";
+        return "Redis or this host's syncer did not respond";
     case RATEMAP_ERR_UNSUPPORTED:
         return "this ratemap was built without Redis, or without TLS";
     case RATEMAP_ERR_TICKET:
-        return "there is no such ticket";
+        return "the ticket is unknown, already decided or cancelled";
     default:
         return "unknown result";
     }

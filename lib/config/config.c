@@ -41,7 +41,7 @@ static bool add_policy(struct reader *reader, const struct section *section)
                            reader->policy_lines[i]);
     }
     if (config->policy_count == POLICIES_MAX)
-        return fail_at(source, section->line, "too many policies; the most is %d", POLICIES_MAX);
+        return fail_at(source, section->line, "too many policies; the maximum is %d", POLICIES_MAX);
 
     struct policy *grown = realloc(config->policies, (config->policy_count + 1) * sizeof *grown);
     if (!grown)
@@ -71,7 +71,7 @@ static bool add_route(struct reader *reader, const struct section *section)
                            route.name, reader->route_lines[i]);
     }
     if (config->route_count == ROUTES_MAX)
-        return fail_at(source, section->line, "too many routes; the most is %d", ROUTES_MAX);
+        return fail_at(source, section->line, "too many routes; the maximum is %d", ROUTES_MAX);
 
     struct named_route *grown = realloc(config->routes, (config->route_count + 1) * sizeof *grown);
     if (!grown)

@@ -122,8 +122,9 @@ bool ini_read_section(struct ini *ini, struct section *section)
 
     struct span title = span_trim(span_tail(span_head(line, line.length - 1), 1));
     if (span_find(title, '=') < title.length && may_hold_password(title))
-        return fail_at(ini->source, ini->line,
-                       "this title has a key in it; put each KEY = VALUE on a line of its own");
+        return fail_at(
+            ini->source, ini->line,
+            "this section header contains a key; put each KEY = VALUE on a line of its own");
 
     size_t kind = 0;
     while (kind < title.length && span_space(span_tail(title, kind)) == 0)

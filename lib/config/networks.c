@@ -70,7 +70,7 @@ bool entry_networks(const struct source *source, const struct entry *entry,
         struct entry word = {entry->key, span_word(&rest, ","), entry->line};
         if (!read_network(word.value, &networks->list[networks->count]))
             return fail_entry(source, &word,
-                              "is no address or network; write 192.0.2.7, 10.0.0.0/8, "
+                              "is not an IP address or CIDR range; write 192.0.2.7, 10.0.0.0/8, "
                               "2001:db8::/32 or unix");
     }
     put_in_order(networks);

@@ -85,7 +85,7 @@ static bool read_bucket(const struct source *source, const struct entry *entries
                         const struct algorithm *algorithm, struct limit *limit)
 {
     if (is_too_fast(limit))
-        return fail_entry(source, &entries[KEY_LIMIT], "is too fast; the most is 10000000000/s");
+        return fail_entry(source, &entries[KEY_LIMIT], "is too fast; the maximum is 10000000000/s");
 
     uint64_t one_period_milli = max_u64(limit->count_micro / THOUSAND, THOUSAND);
     bool queues = algorithm->takes & TAKES_QUEUE;
@@ -97,8 +97,8 @@ static bool read_bucket(const struct source *source, const struct entry *entries
         return false;
     if (limit->burst_milli == 0)
         return fail_entry(source, &entries[KEY_BURST],
-                          "must be above 0: it is the whole capacity. To deny all, write "
-                          "limit = 0/s");
+                          "must be above 0, as it is the bucket's total capacity; to deny "
+                          "everything, write limit = 0/s");
     return true;
 }
 
@@ -117,7 +117,7 @@ static bool read_limit(const struct source *source, const struct entry *entries,
     if (algorithm->takes & TAKES_BURST)
         return read_bucket(source, entries, algorithm, limit);
     if (limit->count_micro % MILLION != 0)
-        return fail_entry(source, entry, "must have a whole N for %s; use a longer period",
+        return fail_entry(source, entry, "must have an integer N for %s; use a longer period",
                           algorithm->name);
     return true;
 }

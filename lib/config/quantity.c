@@ -86,11 +86,11 @@ static bool read_period(const struct source *source, const struct entry *entry, 
     take_decimal(&text, &multiple);
 
     if (text.length == 0) {
-        /* All of it has been read as digits and joining words, so it is safe to print. */
-        int length = (int)min_u64(entry->value.length, 24);
-        const char *start = entry->value.start;
-        return fail_entry(source, entry, "has no unit; write %.*ss, %.*sm or %.*sh", length, start,
-                          length, start, length, start);
+        /* The value holds only digits and words such as "per", so it cannot be a password. */
+        struct span stem = entry->value.length <= 24 ? entry->value : span_of("N");
+        int length = (int)stem.length;
+        return fail_entry(source, entry, "has no unit; write %.*ss, %.*sm or %.*sh", length,
+                          stem.start, length, stem.start, length, stem.start);
     }
 
     const struct time_unit *unit = find_time_unit(text);
@@ -116,7 +116,7 @@ bool entry_rate(const struct source *source, const struct entry *entry, struct l
     if (!span_take(&text, "/") && !span_take(&text, "per"))
         return fail_entry(source, entry, "is not N/PERIOD; write it like 1000/s, 0.5/s or 10/15m");
     if (!decimal_times(count, MILLION, &limit->count_micro))
-        return fail_entry(source, entry, "has over 6 decimal places; use a longer period");
+        return fail_entry(source, entry, "has more than 6 decimal places; use a longer period");
     return read_period(source, entry, text, &limit->period_ns);
 }
 
@@ -156,9 +156,9 @@ bool entry_amount(const struct source *source, const struct entry *entry, uint64
     if (!take_decimal(&text, &number) || text.length > 0)
         return fail_entry(source, entry, "is not a plain number; write it like 120 or 2.5");
     if (!decimal_times(number, THOUSAND, milli))
-        return fail_entry(source, entry, "has over 3 decimal places; round it to thousandths");
+        return fail_entry(source, entry, "has more than 3 decimal places; round it to thousandths");
     if (*milli > most * THOUSAND)
-        return fail_entry(source, entry, "is too large; the most is %" PRIu64, most);
+        return fail_entry(source, entry, "is too large; the maximum is %" PRIu64, most);
     return true;
 }
 

@@ -43,7 +43,7 @@ static bool read_text(const struct source *source, const struct entry *entry, ch
                       size_t capacity)
 {
     return entry->line == 0 || span_copy(to, capacity, entry->value) ||
-           fail_at(source, entry->line, "%s is too long; the most is %zu bytes", entry->key,
+           fail_at(source, entry->line, "%s is too long; the maximum is %zu bytes", entry->key,
                    capacity - 1);
 }
 
@@ -86,7 +86,8 @@ static bool read_hosts(const struct source *source, const struct entry *entry, u
 {
     return entry_count(source, entry, REDIS_HOSTS_MAX, hosts) ||
            refuse(source, entry,
-                  "must be how many hosts share the quotas; write a number from 1 to 1000000");
+                  "must be the number of hosts that share the limits; write a number from 1 to "
+                  "1000000");
 }
 
 static bool read_secret_from(const struct source *source, const struct entry *entry,

@@ -58,12 +58,12 @@ static const char *decode(char *to, size_t capacity, struct span text)
         size_t before = text.length;
 
         if (used + 1 == capacity)
-            return "has too long a user or password; the most is 127 and 511 bytes, and "
-                   "password_file takes longer ones";
+            return "has a user over 127 bytes or a password over 511; use password_file for a "
+                   "longer password";
         to[used] = url_take(&text, false);
         is_bad_escape &= before - text.length == 1;
         if (is_bad_escape || to[used] == '\0')
-            return "has a bad escape in its user or password; write a % itself as %25";
+            return "has a bad escape in its user or password; write a literal % as %25";
     }
     return NULL;
 }
@@ -138,7 +138,7 @@ static const char *take_primary_name(struct span *rest, struct redis_settings *s
 
     if (name.length == 0 || !span_is_made_of(name, "._-:") ||
         !span_copy(settings->primary_name, sizeof settings->primary_name, name))
-        return "needs the primary's name, of up to 127 of A-Z a-z 0-9 . _ - and colons; write "
+        return "needs the primary's name (up to 127 characters from A-Z a-z 0-9 . _ - :); write "
                "redis+sentinel://HOST:PORT/NAME";
     return NULL;
 }
@@ -163,7 +163,7 @@ static const char *read_socket_url(struct span rest, struct redis_settings *sett
     if (path.length < 2 || path.start[0] != '/')
         return "needs an absolute path; write unix:///PATH, and any password as a key of [redis]";
     if (!span_copy(settings->addresses[0].host, sizeof(struct sockaddr_un){0}.sun_path, path))
-        return "has too long a path; a socket's has at most 107 bytes";
+        return "has a socket path that is too long; the maximum is 107 bytes";
     if (rest.length > 0 && !span_take(&rest, "db="))
         return "has an unknown option; write unix:///PATH?db=N, and the rest as keys of [redis]";
     settings->address_count = 1;

@@ -43,7 +43,7 @@ static bool read_key(const struct source *source, const struct entry *entry, str
 {
     application->part_count = count_pieces(key, '+');
     if (application->part_count > KEY_PARTS_MAX)
-        return fail_entry(source, entry, "joins too many parts; the most is %d", KEY_PARTS_MAX);
+        return fail_entry(source, entry, "joins too many parts; the maximum is %d", KEY_PARTS_MAX);
     for (size_t i = 0; i < application->part_count; i++) {
         if (!key_part_read(span_cut(&key, '+'), &application->parts[i]))
             return fail_entry(source, entry,
@@ -73,7 +73,7 @@ bool entry_route_limits(const struct source *source, const struct entry *entry, 
     if (span_is(rest, "none"))
         return true;
     if (count > RATEMAP_ROUTE_POLICIES_MAX)
-        return fail_entry(source, entry, "has too many policies; the most is %d",
+        return fail_entry(source, entry, "has too many policies; the maximum is %d",
                           RATEMAP_ROUTE_POLICIES_MAX);
 
     route->limits = calloc(count, sizeof *route->limits);

@@ -12,7 +12,7 @@ static bool add_method(const struct source *source, const struct entry *entry, s
     size_t used = strlen(pattern->methods);
 
     if (method.start[0] == '/')
-        return fail_entry(source, entry, "must end with its one path; give another its own route");
+        return fail_entry(source, entry, "has more than one path; write a separate route for each");
     if (!span_is_made_of(method, "-_"))
         return fail_entry(source, entry, "has a bad method; " EXAMPLE);
     if (!span_copy_lower(pattern->methods + used, sizeof pattern->methods - used - 1, method))

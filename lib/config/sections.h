@@ -17,4 +17,4 @@ bool read_route_section(struct ini *ini, const struct section *section, const st
 /* 1 to RATEMAP_NAME_MAX bytes from A-Za-z0-9._- */
 bool is_name(struct span text);
 
-#define NAME_RULE "1 to 63 of A-Z a-z 0-9 . _ -"
+#define NAME_RULE "1 to 63 characters from A-Z a-z 0-9 . _ -"

@@ -94,10 +94,9 @@ bool read_sharing(const struct source *source, struct sharing_entries entries,
         !check_pairing(source, entries, algorithm, sharing))
         return false;
     sharing->fallback = (uint32_t)fallback;
-    return suits_redis(limit) ||
-           fail_entry(source, entries.limit,
-                      "is too fine for a cluster; write N in thousandths, and the period in whole "
-                      "microseconds");
+    return suits_redis(limit) || fail_entry(source, entries.limit,
+                                            "is too precise for scope = cluster; give N at most 3 "
+                                            "decimal places, and the period in whole microseconds");
 }
 
 bool sharing_is_valid(const struct sharing *sharing, const struct algorithm *algorithm,

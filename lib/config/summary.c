@@ -49,7 +49,7 @@ struct formatted format_sharing(const struct sharing *sharing, const struct poli
 
     if (sharing_is_leased(sharing))
         snprintf(how, sizeof how, "in leases %s%.14s",
-                 sharing->lease == LEASE_AUTO ? "by demand" : "of ",
+                 sharing->lease == LEASE_AUTO ? "sized by demand" : "of ",
                  sharing->lease == LEASE_AUTO ? "" : format_lease(sharing).text);
     if (sharing->overdraft_milli > 0)
         snprintf(overdraft, sizeof overdraft, ", overdraft %.14s",

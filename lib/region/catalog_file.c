@@ -50,7 +50,7 @@ static bool read_revision(int fd, const char *path, struct revision *revision, r
         return fail(error, RATEMAP_ERR_DESTROYED, "region %s was destroyed",
                     format_path(path).text);
     if (fstat(fd, &status) != 0)
-        return fail_errno(error, "examine region", path);
+        return fail_errno(error, "stat region", path);
     if (!extent_lies_before((struct extent){offset, REGION_PAGE_BYTES}, (uint64_t)status.st_size))
         return fail_damaged(path, "is truncated, or has its catalog out of bounds", error);
     if (!file_read(fd, (struct extent){offset, sizeof front}, &front, path, error))

@@ -153,8 +153,8 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
     if (catalog->count > POLICIES_MAX) {
         free(catalog);
         return fail(error, RATEMAP_ERR_CONFIG,
-                    "the region would hold over %d policies; remove those that the file no longer "
-                    "has with `ratemap apply`",
+                    "the region would have more than %d policies; run `ratemap apply` to remove "
+                    "those that are no longer in the file",
                     POLICIES_MAX);
     }
     catalog = plan_routes(catalog, live, config, plan.removes, &end);

@@ -30,7 +30,7 @@ static bool write_header(int fd, uint64_t generation, const char *path, ratemap_
     };
 
     if (getentropy(header.secret, sizeof header.secret) != 0)
-        return fail_errno(error, "draw a secret for region", path);
+        return fail_errno(error, "generate the hash secret of region", path);
     header.secret_checksum = hash_checksum(header.secret, sizeof header.secret);
     reboot_init_clock(&header, 0);
 
@@ -58,7 +58,7 @@ int create_private(const struct config *config, ratemap_error *error)
     int fd = above_stdio(memfd_create("ratemap", MFD_CLOEXEC));
 
     if (fd < 0) {
-        fail_errno(error, "make region", "private");
+        fail_errno(error, "create region", "private");
         return -1;
     }
     if (!write_contents(fd, config, "private", error)) {
@@ -104,7 +104,7 @@ static bool draft_publish(const struct draft *draft, const struct config *config
         return false;
     if (linkat(AT_FDCWD, draft->path, AT_FDCWD, settings->path, AT_SYMLINK_FOLLOW) != 0 &&
         errno != EEXIST)
-        return fail_errno(error, "make region", settings->path);
+        return fail_errno(error, "create region", settings->path);
     return true;
 }
 
@@ -112,7 +112,7 @@ static bool build_in(const char *directory, const struct config *config, ratemap
 {
     struct draft draft;
     if (!draft_open(&draft, directory))
-        return fail_errno(error, "make region", config->region.path);
+        return fail_errno(error, "create region", config->region.path);
 
     bool ok = draft_publish(&draft, config, error);
     if (draft.is_visible)

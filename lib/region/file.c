@@ -18,11 +18,10 @@ bool fail_lock(const char *path, ratemap_error *error)
 {
     if (errno != EWOULDBLOCK)
         return fail_errno(error, "lock region", path);
-    return fail(
-        error, RATEMAP_ERR_BUSY,
-        "region %s is locked by another process that is changing it; try again, or end that "
-        "process if it is stopped",
-        format_path(path).text);
+    return fail(error, RATEMAP_ERR_BUSY,
+                "region %s is locked by another process that is reconfiguring it; try again, or "
+                "kill that process if it is stopped",
+                format_path(path).text);
 }
 
 bool fail_damaged(const char *path, const char *how, ratemap_error *error)
@@ -40,23 +39,37 @@ bool fail_newer(const char *path, const char *what, ratemap_error *error)
 
 static bool fail_foreign(const char *path, const char *what, ratemap_error *error)
 {
-    return fail(error, RATEMAP_ERR_DAMAGED, "%s is %s; it was left alone, so name another region",
+    return fail(error, RATEMAP_ERR_DAMAGED,
+                "%s is %s; it was not modified. Set `region` to another name or path",
                 format_path(path).text, what);
+}
+
+static bool fail_no_access(const char *path, ratemap_error *error)
+{
+    struct stat status;
+
+    if (lstat(path, &status) != 0)
+        return fail(error, RATEMAP_ERR_PERMISSION,
+                    "permission denied: uid %u cannot reach %s; give it access to the directory",
+                    geteuid(), format_path(path).text);
+    return fail(error, RATEMAP_ERR_PERMISSION,
+                "permission denied: %s is owned by uid %u (gid %u, mode %04o); set `mode`, `owner` "
+                "or `group` so that uid %u can read and write it",
+                format_path(path).text, status.st_uid, status.st_gid, status.st_mode & 0777,
+                geteuid());
 }
 
 static void explain_failed_open(const char *path, ratemap_error *error)
 {
     if (errno == ENOENT)
-        fail(error, RATEMAP_ERR_NO_REGION, "there is no region at %s", format_path(path).text);
+        fail(error, RATEMAP_ERR_NO_REGION,
+             "there is no region at %s; create it with `ratemap apply`", format_path(path).text);
     else if (errno == ELOOP)
         fail_foreign(path, "a symbolic link, not a ratemap region", error);
     else if (errno == EISDIR)
         fail_foreign(path, "a directory, not a ratemap region", error);
     else if (errno == EACCES)
-        fail(error, RATEMAP_ERR_PERMISSION,
-             "cannot open region %s: permission denied to user %u; its mode, owner and group "
-             "must allow reading and writing",
-             format_path(path).text, geteuid());
+        fail_no_access(path, error);
     else
         fail_errno(error, "open region", path);
 }
@@ -67,23 +80,23 @@ static bool check_file(int fd, const struct region_settings *settings, ratemap_e
     struct stat status;
 
     if (fstat(fd, &status) != 0)
-        return fail_errno(error, "examine region", path);
+        return fail_errno(error, "stat region", path);
     if (!S_ISREG(status.st_mode))
         return fail_foreign(path, "a special file, not a ratemap region", error);
 
     /* Anybody can make a file in /dev/shm, and its maker would control our limits. */
     if (status.st_uid != geteuid() && status.st_uid != 0 && status.st_uid != settings->owner)
         return fail(error, RATEMAP_ERR_PERMISSION,
-                    "region %s belongs to user %u, who is not the caller, root or `owner`; if "
-                    "that user is trusted, set owner = %u",
+                    "permission denied: %s is owned by uid %u, which is not the caller, root or "
+                    "`owner`; if you trust that user, set owner = %u",
                     format_path(path).text, status.st_uid, status.st_uid);
 
     struct region_header header = {0};
     if (pread(fd, &header, offsetof(struct region_header, boot_id), 0) < 0)
         return fail_errno(error, "read region", path);
     if (memcmp(header.magic, REGION_MAGIC, sizeof header.magic) != 0)
-        return fail_foreign(path, status.st_size ? "not a ratemap region" : "empty, not a region",
-                            error);
+        return fail_foreign(
+            path, status.st_size ? "not a ratemap region" : "empty, not a ratemap region", error);
     if (header.version > REGION_VERSION)
         return fail(
             error, RATEMAP_ERR_VERSION,
@@ -136,7 +149,8 @@ int file_reopen(int fd, const char *path, ratemap_error *error)
         return -1;
     }
     if (fstat(fd, &ours) != 0 || fstat(again, &other) != 0 || !is_same_file(&ours, &other)) {
-        fail(error, RATEMAP_ERR_DESTROYED, "region %s was replaced", format_path(path).text);
+        fail(error, RATEMAP_ERR_DESTROYED, "region %s was replaced; open it again",
+             format_path(path).text);
         close(again);
         return -1;
     }
@@ -198,7 +212,8 @@ static bool may_unlink(const char *path, const struct stat *file, ratemap_error 
     if ((status.st_mode & S_ISVTX) && caller != 0 && caller != file->st_uid &&
         caller != status.st_uid)
         return fail(error, RATEMAP_ERR_PERMISSION,
-                    "cannot remove region %s: only its owner or root may", format_path(path).text);
+                    "permission denied: %s is owned by uid %u; destroy it as that user or as root",
+                    format_path(path).text, file->st_uid);
     return true;
 }
 
@@ -210,7 +225,7 @@ static bool mark_and_unlink(int fd, const char *path, ratemap_error *error)
     struct stat ours, named;
 
     if (fstat(fd, &ours) != 0)
-        return fail_errno(error, "examine region", path);
+        return fail_errno(error, "stat region", path);
     if (lstat(path, &named) != 0 || !is_same_file(&ours, &named))
         return true;
     if (!may_unlink(path, &ours, error))

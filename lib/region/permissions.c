@@ -9,7 +9,7 @@ bool access_plan(const struct region *region, const struct region_settings *want
 {
     struct stat live;
     if (fstat(region->fd, &live) != 0)
-        return fail_errno(error, "examine region", region->name);
+        return fail_errno(error, "stat region", region->name);
 
     mode_t live_mode = live.st_mode & 0777;
     *change = (struct access_change){
@@ -29,9 +29,10 @@ bool access_plan(const struct region *region, const struct region_settings *want
     bool may = geteuid() == 0 || (geteuid() == live.st_uid && change->owner == live.st_uid &&
                                   (change->group == live.st_gid || change->group == getegid() ||
                                    group_member(change->group)));
-    return may || fail(error, RATEMAP_ERR_PERMISSION,
-                       "user %u may not change region %s: %s; apply the file as root", geteuid(),
-                       format_path(region->name).text, change->summary.text);
+    return may ||
+           fail(error, RATEMAP_ERR_PERMISSION,
+                "permission denied: uid %u cannot change region %s (%s); apply the file as root",
+                geteuid(), format_path(region->name).text, change->summary.text);
 }
 
 bool access_change(const struct region *region, const struct access_change *change,

@@ -79,8 +79,9 @@ bool region_open(struct region *region, const struct config *config, bool may_cr
     region->name = region->is_named ? config->region.path : "private";
     if (!region->is_named) {
         if (!may_create)
-            return fail(error, RATEMAP_ERR_NO_REGION,
-                        "a private region cannot be reached from outside; give `region` a name");
+            return fail(
+                error, RATEMAP_ERR_NO_REGION,
+                "cannot attach to a private region from another process; set `region` to a name");
         return attach(region, create_private(config, error), error);
     }
 
@@ -104,8 +105,9 @@ void region_close(struct region *region)
 bool region_destroy(const struct region_settings *settings, ratemap_error *error)
 {
     if (settings->kind == REGION_PRIVATE)
-        return fail(error, RATEMAP_ERR_NO_REGION,
-                    "a private region has no file to remove; it ends with its processes");
+        return fail(
+            error, RATEMAP_ERR_NO_REGION,
+            "a private region has no file to remove; it is freed when its last process exits");
 
     int fd = file_open(settings, error);
     if (fd < 0)
@@ -133,7 +135,7 @@ bool region_verify(const struct region *region, ratemap_error *error)
         return false;
     free(live.catalog);
     return shared_load(&region->header->clock_offset) == region->clock.offset ||
-           fail_damaged(region->name, "has a clock that changed under its users", error);
+           fail_damaged(region->name, "has a clock offset that changed while in use", error);
 }
 
 bool region_is_split(const struct region *region)

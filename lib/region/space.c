@@ -43,7 +43,8 @@ static bool check_room(uint64_t bytes, uint64_t room, const char *where, const c
 {
     return bytes <= room ||
            fail(error, RATEMAP_ERR_MEMORY,
-                "region %s needs %s, but there is room for only %s %s; lower `keys` or make room",
+                "not enough space: region %s needs %s, but only %s is available %s; lower `keys` "
+                "or free some space",
                 format_path(path).text, format_bytes(bytes).text, format_bytes(room).text, where);
 }
 
@@ -52,7 +53,7 @@ static bool find_room(int fd, struct extent extent, bool *is_in_memory, const ch
 {
     struct statfs system;
     if (fstatfs(fd, &system) != 0)
-        return fail_errno(error, "examine the file system of region", path);
+        return fail_errno(error, "stat the file system of region", path);
 
     *is_in_memory = system.f_type == TMPFS_MAGIC;
     uint64_t on_system = system.f_blocks ? system.f_bavail * (uint64_t)system.f_bsize : UNKNOWN;
@@ -60,7 +61,7 @@ static bool find_room(int fd, struct extent extent, bool *is_in_memory, const ch
     return check_room(extent.bytes, on_system, "on its file system", path, error) &&
            check_room(extent.bytes, in_memory, "in memory", path, error) &&
            check_room(extent.bytes, subtract_or_zero(file_size_limit(), extent.offset),
-                      "under the limit on file size", path, error);
+                      "under the file size limit (ulimit -f)", path, error);
 }
 
 bool space_check(int fd, struct extent extent, const char *path, ratemap_error *error)
@@ -80,7 +81,7 @@ bool space_reserve(int fd, struct extent extent, const char *path, ratemap_error
     do
         errno = posix_fallocate(fd, (off_t)extent.offset, (off_t)extent.bytes);
     while (errno == EINTR);
-    return errno == 0 || fail_errno(error, "reserve room for region", path);
+    return errno == 0 || fail_errno(error, "allocate space for region", path);
 }
 
 void space_punch_hole(int fd, struct extent extent)

@@ -14,6 +14,7 @@ library_tests = executable(
   'concurrency_model.c',
   'counters.c',
   'debt.c',
+  'error_text.c',
   'fast_path.c',
   'full_table.c',
   'http.c',

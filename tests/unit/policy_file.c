@@ -1,5 +1,8 @@
+#include <locale.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <wctype.h>
 
 #include "support/support.h"
 
@@ -136,13 +139,13 @@ Test(policy_file, an_error_gives_the_line_the_cause_and_the_remedy)
         {"limit = 1/367d", "period out of range"},
         {"limit = 1/18446744073709551617s", "period out of range"},
         {"limit = 1/1.0000001ms", "finer than a nanosecond"},
-        {"limit = 0.0000001/s", "over 6 decimal places"},
-        {"limit = 10000000001/s", "too fast; the most is 10000000000/s"},
+        {"limit = 0.0000001/s", "more than 6 decimal places"},
+        {"limit = 10000000001/s", "too fast; the maximum is 10000000000/s"},
         {"limit = 1000000000001/d", "N can be at most 1000000000000"},
         {"limit = 18446744073709551617/d", "N can be at most 1000000000000"},
         {"limit = 16001/s\nalgorithm = sliding-log", ":2: limit \"16001/s\" is too large"},
         {"limit = 16000001/s\nalgorithm = sliding-counter", "N can be at most 16000000"},
-        {"limit = 1.5/s\nalgorithm = fixed-window", "must have a whole N"},
+        {"limit = 1.5/s\nalgorithm = fixed-window", "must have an integer N"},
         {"limit =", ":2: limit has no value"},
         {"limit: 1/s", ":2: \"limit: 1/s\" has no =; write KEY = VALUE"},
         {"burst = 5", ":1: policy p has no limit; add"},
@@ -151,8 +154,8 @@ Test(policy_file, an_error_gives_the_line_the_cause_and_the_remedy)
          ":4: unknown key \"brust\"; this section takes algorithm,"},
         {"limit = 1/s\nburst = 0", ":3: burst \"0\" must be above 0"},
         {"limit = 1/s\nburst = 1e3", "is not a plain number"},
-        {"limit = 1/s\nburst = 1.0001", "over 3 decimal places"},
-        {"limit = 1/s\nburst = 1000000000001", "the most is 1000000000000"},
+        {"limit = 1/s\nburst = 1.0001", "more than 3 decimal places"},
+        {"limit = 1/s\nburst = 1000000000001", "the maximum is 1000000000000"},
         {"limit = 1/s\nqueue = 1", ":3: token-bucket does not use queue; remove it"},
         {"limit = 1/s\nalign = clock", ":3: token-bucket does not use align"},
         {"burst = 1\nlimit = 1/s\nalgorithm = sliding-log", ":2: sliding-log does not use burst"},
@@ -176,7 +179,8 @@ Test(policy_file, an_error_gives_the_line_the_cause_and_the_remedy)
         {"limit = 1/s\nkeys = 2.5", "must be a whole number"},
         {"limit = 1/s\nkeys = 1001M", "must be a whole number"},
         {"limit = 1/s\n[policy p]", ":3: policy p is already defined on line 1"},
-        {"limit = 1/s\n[policy a b]", ":3: \"a b\" is not a policy name; use 1 to 63 of"},
+        {"limit = 1/s\n[policy a b]",
+         ":3: \"a b\" is not a policy name; use 1 to 63 characters from"},
         {"limit = 1/s\n[policy]", ":3: \"\" is not a policy name"},
         {"limit = 1/s\n[policy q", ":3: \"[policy q\" does not end with ]"},
         {"limit = 1/s\n[limits]", ":3: unknown section \"limits\"; write"},
@@ -188,7 +192,9 @@ Test(policy_file, an_error_gives_the_line_the_cause_and_the_remedy)
         {"limit = 1/s\n[ratemap]\nmode = 4660", "must be octal"},
         {"limit = 1/s\n[ratemap]\nowner = no.such.user", "is unknown on this host"},
         {"limit = 1/s\n[ratemap]\ngroup = no.such.group", "is unknown on this host"},
-        {"limit = \x1b[2J\xe2\x80\x9c", "limit \"\\x1b[2J\\xe2\\x80\\x9c\""},
+        {"limit = \x1b[2J\xe2\x80\x9c", "limit \"\\x1b[2J“\""},
+        {"limit = 1/s\nrafale_é = 2", ":3: unknown key \"rafale_é\""},
+        {"limit = 1/s\nburst\xe2\x80\x8b = 2", ":3: unknown key \"burst\\xe2\\x80\\x8b\""},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -228,7 +234,7 @@ Test(policy_file, there_may_be_1024_policies_with_names_of_63_bytes)
     ratemap_close(map);
 
     snprintf(text + used, 128, "[policy more]\nlimit = 1/s\n");
-    expect_refused(text, ":3073: too many policies; the most is 1024");
+    expect_refused(text, ":3073: too many policies; the maximum is 1024");
     snprintf(text, 128, "[policy %064d]\nlimit = 1/s\n", 0);
     expect_refused(text, "is not a policy name");
 }
@@ -248,6 +254,20 @@ Test(policy_file, a_file_must_be_readable_text_that_names_its_region)
     cr_expect(strstr(error.message, "Is a directory"), "%s", error.message);
 }
 
+/* Decodes with the C library, as a check that is independent of ratemap's decoder. */
+static bool is_printable_utf8(const char *message)
+{
+    wchar_t wide[sizeof(ratemap_error)];
+
+    if (mbstowcs(wide, message, COUNT_OF(wide)) == (size_t)-1)
+        return false;
+    for (const wchar_t *at = wide; *at; at++) {
+        if (iswcntrl((wint_t)*at) || *at == 0xa0 /* no-break space */)
+            return false;
+    }
+    return true;
+}
+
 Test(policy_file, damaged_text_is_accepted_or_refused_with_one_printable_line)
 {
     static const char clean[] = "[ratemap]\nregion = /a/b\nmode = 0660\n[http]\nheaders = ietf\n"
@@ -257,6 +277,7 @@ Test(policy_file, damaged_text_is_accepted_or_refused_with_one_printable_line)
     uint64_t seed = 0;
     int accepted = 0, unprintable = 0;
 
+    cr_assert(setlocale(LC_CTYPE, "C.UTF-8"));
     for (int round = 0; round < 20000; round++) {
         char text[sizeof clean];
         ratemap_error error;
@@ -269,8 +290,7 @@ Test(policy_file, damaged_text_is_accepted_or_refused_with_one_printable_line)
         ratemap *map = validate_text(text, &error);
         accepted += map && ratemap_region_bytes(map) > 0;
         ratemap_close(map);
-        for (const char *at = error.message; *at; at++)
-            unprintable += *at < ' ' || *at > '~';
+        unprintable += !is_printable_utf8(error.message);
     }
     cr_expect(accepted > 100 && unprintable == 0);
 }

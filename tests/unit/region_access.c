@@ -40,7 +40,8 @@ Test(region_access, a_strangers_is_refused_unless_named_as_its_owner)
     struct text text = named(path, POLICY);
 
     cr_expect_eq(in_child(visit_as_stranger, text.text), RATEMAP_OK);
-    expect_refused(path, POLICY, RATEMAP_ERR_PERMISSION, "belongs to user 54321");
+    expect_refused(path, POLICY, RATEMAP_ERR_PERMISSION,
+                   "is owned by uid 54321, which is not the caller");
     cr_expect_eq(visit(named(path, "owner = 54321\n" POLICY).text), RATEMAP_OK);
 }
 

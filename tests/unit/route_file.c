@@ -36,7 +36,7 @@ Test(route_file, a_bad_route_is_refused_with_its_line_and_a_remedy)
         {ROUTE "match = /\napply = p\n" ROUTE, ":7: route r is already defined on line 4"},
         {ROUTE "limit = 1/s", ":5: unknown key \"limit\"; this section takes match, when"},
         {ROUTE "apply = p\nmatch = api", ":6: match \"api\" must end with a path that starts"},
-        {ROUTE "apply = p\nmatch = /a /b", "must end with its one path"},
+        {ROUTE "apply = p\nmatch = /a /b", "has more than one path"},
         {ROUTE "apply = p\nmatch = G=T /", "has a bad method"},
         {ROUTE "apply = p\nmatch = /a/*/b", "may have * only at its end"},
         {ROUTE "apply = p\nmatch = /a?b=c", "has a query or a fragment"},
@@ -46,16 +46,16 @@ Test(route_file, a_bad_route_is_refused_with_its_line_and_a_remedy)
         {ROUTE "match = /\napply = p by", "has an unknown key; write ip, header:NAME"},
         {ROUTE "match = /\napply = p by header:", "has an unknown key"},
         {ROUTE "match = /\napply = p by ip:a", "has an unknown key"},
-        {ROUTE "match = /\napply = p by ip+ip+ip+ip+ip+ip+ip+ip+ip", "the most is 8"},
-        {ROUTE "match = /\napply = p,p,p,p,p,p,p,p,p,p,p,p,p,p,p,p,p", "the most is 16"},
+        {ROUTE "match = /\napply = p by ip+ip+ip+ip+ip+ip+ip+ip+ip", "the maximum is 8"},
+        {ROUTE "match = /\napply = p,p,p,p,p,p,p,p,p,p,p,p,p,p,p,p,p", "the maximum is 16"},
         {ROUTE "match = /\napply = p\ncost = -1", ":7: cost \"-1\" is not a plain number"},
         {ROUTE "match = /\napply = p\nwhen = header:A", "must be a header and its value"},
         {ROUTE "match = /\napply = p\nwhen = cookie:a b", "must be a header and its value"},
         {ROUTE "match = /\napply = p\nwhen = header:A \x1b", "printable ASCII"},
-        {ROUTE "match = /\napply = p\nexempt = ::1, 10.0.0/8", "\"10.0.0/8\" is no address"},
-        {"[http]\ntrusted_proxies = 10.0.0.0/33", ":5: trusted_proxies \"10.0.0.0/33\" is no"},
-        {"[http]\ntrusted_proxies = ::ffff:0:0/95", "is no address or network"},
-        {"[http]\ntrusted_proxies = localhost", "is no address or network"},
+        {ROUTE "match = /\napply = p\nexempt = ::1, 10.0.0/8", "\"10.0.0/8\" is not an IP address"},
+        {"[http]\ntrusted_proxies = 10.0.0.0/33", ":5: trusted_proxies \"10.0.0.0/33\" is not"},
+        {"[http]\ntrusted_proxies = ::ffff:0:0/95", "is not an IP address or CIDR range"},
+        {"[http]\ntrusted_proxies = localhost", "is not an IP address or CIDR range"},
         {"[http]\ntrusted_proxies = ,", "has no address"},
     };
 
@@ -85,7 +85,7 @@ Test(route_file, the_stated_limits_are_met_and_not_passed)
     ratemap_close(map);
     stpcpy(end, ROUTE);
     cr_expect_null(ratemap_open_text(text, &error));
-    cr_expect(strstr(error.message, "too many routes; the most is 1024"));
+    cr_expect(strstr(error.message, "too many routes; the maximum is 1024"));
 
     ratemap *longest = open_text(POLICY ROUTE "apply = p\nmatch = /%01023d", 0);
     cr_expect(strstr(describe(ratemap_route_at(longest, 0)).summary, "000..."));

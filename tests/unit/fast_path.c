@@ -1,6 +1,7 @@
 /* What the short way through a check guesses must never change its answer. */
 #include <stdio.h>
 
+#include "check/fast_path.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
 #include "support/support.h"

@@ -45,4 +45,12 @@ library_tests = executable(
   dependencies: [criterion_support, dependency('criterion')],
 )
 # One at a time, so that racers have the cores to themselves.
-test('library', library_tests, args: '--jobs=1', env: environment, timeout: 1800, is_parallel: false)
+test(
+  'library',
+  library_tests,
+  args: '--jobs=1',
+  env: environment,
+  timeout: 1800,
+  is_parallel: false,
+  suite: 'unit',
+)

@@ -600,6 +600,321 @@ typedef struct {
 /* Returns RATEMAP_OK or an error, such as RATEMAP_ERR_REMOVED. */
 RATEMAP_API int ratemap_route_describe(const ratemap_route *route, ratemap_route_info *info);
 
+/* ---- Decision helpers ---- */
+
+/* Whether an error was caused by the client, and should be answered with 400. */
+#define RATEMAP_IS_CLIENT_ERROR(code) ((code) == RATEMAP_ERR_KEY || (code) == RATEMAP_ERR_COST)
+
+/* Parses a cost: a decimal number, 0 or more, with an optional exponent. The locale is ignored.
+ * Returns false for anything else, including empty text. */
+RATEMAP_API bool ratemap_parse_cost(ratemap_text text, double *cost);
+
+/* The index in `each` of the request that gave `out` its figures in ratemap_check_all. */
+RATEMAP_API size_t ratemap_decision_source(const ratemap_decision *out,
+                                           const ratemap_decision *each, size_t count);
+
+/* Subtracts elapsed time from `reset_after_ns` and `more_after_ns`, so that headers sent later are
+ * still correct. */
+RATEMAP_API void ratemap_decision_age(ratemap_decision *decision, int64_t elapsed_ns);
+
+/* Sleeps for `delay_ns`, even if signals arrive, and then ages the decision by that time. */
+RATEMAP_API void ratemap_decision_wait(ratemap_decision *decision);
+
+/* Count, release or renew the permits in `count` decisions. A permit that appears twice counts
+ * once. The last two return RATEMAP_OK if there is a permit and all were still held, or else
+ * RATEMAP_DENIED. */
+RATEMAP_API size_t ratemap_count_permits(const ratemap_decision *each, size_t count);
+RATEMAP_API int ratemap_release_all(const ratemap_decision *each, size_t count);
+RATEMAP_API int ratemap_renew_all(const ratemap_decision *each, size_t count);
+
+/* ---- Worker log ---- */
+
+typedef enum {
+    RATEMAP_LOG_ERROR = 0,   /* the limiter has failed */
+    RATEMAP_LOG_WARNING = 1, /* the policy file is invalid, but the limiter works */
+    RATEMAP_LOG_NOTICE = 2,  /* the limiter has recovered */
+    RATEMAP_LOG_INFO = 3,    /* a client sent an invalid key or cost */
+    RATEMAP_LOG_SYNCER = 4   /* a report from the syncer's thread */
+} ratemap_log_level;
+
+typedef struct {
+    ratemap_log_level level;
+    char message[1024]; /* one line, without control characters */
+} ratemap_log_line;
+
+/* A queue of log lines, for a program that cannot log from a callback or from the syncer's thread.
+ * Workers may share one, and it must outlive them. It holds 64 lines and drops any more. A forked
+ * child starts with an empty queue, and with no record of what was logged. */
+typedef struct ratemap_worker_log ratemap_worker_log;
+
+/* Creation returns NULL if memory runs out. Closing accepts NULL. */
+RATEMAP_API ratemap_worker_log *ratemap_worker_log_create(void);
+RATEMAP_API void ratemap_worker_log_close(ratemap_worker_log *log);
+
+/* Queues an error, unless this process has already queued the same text. After 256 different
+ * errors it queues a last line that says so, and ignores the rest. */
+RATEMAP_API void ratemap_worker_log_once(ratemap_worker_log *log, const char *message);
+
+/* Takes the oldest line, or returns false. An empty queue costs one load. */
+RATEMAP_API bool ratemap_worker_log_next(ratemap_worker_log *log, ratemap_log_line *line);
+
+/* A descriptor that is readable while lines are queued, or -1 with errno set. Do not read or close
+ * it. It is created on first use, and a forked child must ask for its own. */
+RATEMAP_API int ratemap_worker_log_fd(ratemap_worker_log *log);
+
+/* ---- Worker life cycle ---- */
+
+/* A worker does what every server adapter needs. It opens a policy file, reattaches after the
+ * region is destroyed, starts the syncer, logs each cause of failure once, and checks requests.
+ * Threads may share a worker, and a forked child may use its parent's.
+ *
+ * A worker call that takes an `error` either reports a failure or logs it: if `error` is NULL, the
+ * failure is logged, and otherwise it is only written there. */
+typedef struct ratemap_worker ratemap_worker;
+
+/* A counted reference, which keeps a worker's map open. */
+typedef struct {
+    ratemap *map;
+} ratemap_worker_ref;
+
+enum {
+    /* Starting the syncer does not wait for the first connection to Redis. */
+    RATEMAP_WORKER_SYNC_NOWAIT = 1,
+
+    /* Close a destroyed map as soon as it has no references, which frees its memory. By default it
+     * stays open until the worker is closed, because another thread may be using it. With this
+     * flag, use only one thread, or pass a `ref` to every call that takes one. */
+    RATEMAP_WORKER_CLOSE_EARLY = 2,
+
+    /* Create a destroyed region again, if this process runs as the region's owner. By default the
+     * worker only attaches, once another process has created the region. */
+    RATEMAP_WORKER_RECREATE = 4,
+
+    /* A reload that cannot open any region keeps the old map, unless that was destroyed. */
+    RATEMAP_WORKER_KEEP_MAP = 8,
+
+    /* The request that finds the region destroyed is checked again after reattaching. */
+    RATEMAP_WORKER_RETRY = 16
+};
+
+typedef struct {
+    size_t size;             /* sizeof(ratemap_worker_options) */
+    const char *policy_file; /* optional; it is copied, and opened on first use */
+    ratemap *map;            /* optional: an open map, which the worker takes over on success */
+    uint64_t flags;
+
+    /* Both are optional. Lines go to `log`, or to `queue` if there is no `log`. The syncer's
+     * reports go to `queue`, or to `log` on the syncer's thread if there is no `queue`. `request`
+     * is the `context` of the request that caused the line, or NULL. No lock is held. */
+    void (*log)(ratemap_log_level level, const char *message, void *request, void *context);
+    ratemap_worker_log *queue;
+
+    /* Optional: called before each attempt to start the syncer, for example to watch the queue's
+     * descriptor. Returns NULL, or the reason why the syncer cannot start. */
+    const char *(*before_sync)(void *context);
+    void *context;
+} ratemap_worker_options;
+
+/* Opens nothing. Returns NULL if the options are invalid or memory runs out. A worker without a
+ * policy file never reattaches. */
+RATEMAP_API ratemap_worker *ratemap_worker_create(const ratemap_worker_options *options);
+
+/* Each call to retain needs one more call to close. The last close stops the syncer, drops the
+ * worker's references to its maps, and frees the worker. Closing accepts NULL. */
+RATEMAP_API ratemap_worker *ratemap_worker_retain(ratemap_worker *worker);
+RATEMAP_API void ratemap_worker_close(ratemap_worker *worker);
+
+/* For a master process, at start-up and on each reload. Opens `policy_file` with
+ * RATEMAP_OPEN_OR_ATTACH and closes the old map; NULL only closes it. If the old and the new region
+ * are both private, the file is applied instead, which keeps the counts. Starts no syncer, and must
+ * not race with other calls on the worker.
+ *
+ * Returns RATEMAP_OK or an error. After an error the worker may still have a map, and then it
+ * enforces the live policies. */
+RATEMAP_API int ratemap_worker_reload(ratemap_worker *worker, const char *policy_file,
+                                      ratemap_error *error);
+
+/* For a process that has just been forked from the master. Drops a destroyed map, warns if the
+ * policy file has become invalid, and prepares the worker. */
+RATEMAP_API void ratemap_worker_start(ratemap_worker *worker);
+
+/* Stops the syncer, which returns unused leases, and never starts another. Checks still work. */
+RATEMAP_API void ratemap_worker_stop(ratemap_worker *worker);
+
+enum {
+    RATEMAP_NEEDS_OPEN = 1,   /* there is no map, and it is time to try to open one */
+    RATEMAP_NEEDS_SYNCER = 2, /* a syncer is due, or another thread is still starting it */
+    RATEMAP_NEEDS_REF = 4     /* `ref` is not the current map: release it and acquire again */
+};
+
+/* What needs doing before a check, as RATEMAP_NEEDS_ flags. It is 0 in the usual case, and then
+ * costs less than a check. `ref` may be NULL. */
+RATEMAP_API unsigned ratemap_worker_needs(ratemap_worker *worker, const ratemap_worker_ref *ref);
+
+/* Does those of the `tasks` RATEMAP_NEEDS_OPEN and _SYNCER that are due. It may block. After a
+ * failure, a task is not due again for a second. The first open uses RATEMAP_OPEN_OR_ATTACH.
+ *
+ * Returns RATEMAP_OK if the worker has a map, or else the reason why it has none. A syncer that
+ * cannot start and a fallback to the live policies are always logged, and are not errors. */
+RATEMAP_API int ratemap_worker_prepare(ratemap_worker *worker, unsigned tasks,
+                                       ratemap_error *error);
+
+/* A reference to the current map. If there is none, returns NULL and fills `error`, which may be
+ * NULL. Opens nothing and logs nothing, but takes a lock. */
+RATEMAP_API ratemap_worker_ref *ratemap_worker_acquire(ratemap_worker *worker,
+                                                       ratemap_error *error);
+
+/* Add and drop a reference, without a lock. A reference may outlive its worker. Dropping the last
+ * one closes the map. Both accept NULL. */
+RATEMAP_API ratemap_worker_ref *ratemap_worker_ref_retain(ratemap_worker_ref *ref);
+RATEMAP_API void ratemap_worker_ref_release(ratemap_worker_ref *ref);
+
+/* For bindings that call ratemap_check and the like themselves. The first finds a policy by a name
+ * of any bytes, and returns RATEMAP_OK or an error: RATEMAP_ERR_REMOVED if there is no such policy.
+ * The second describes the error `status` of a call on `policy`, which may be NULL, and returns it.
+ * Both make the worker reattach if the region was destroyed. `ref` is required. */
+RATEMAP_API int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref,
+                                    ratemap_text name, ratemap_policy **policy,
+                                    ratemap_error *error);
+RATEMAP_API int ratemap_worker_explain(ratemap_worker *worker, const ratemap_worker_ref *ref,
+                                       const ratemap_policy *policy, int status,
+                                       ratemap_error *error);
+
+/* ---- Worker requests ---- */
+
+enum {
+    RATEMAP_RULE_POLICY = 1, /* these three parts come from the request's `evaluate` */
+    RATEMAP_RULE_KEY = 2,
+    RATEMAP_RULE_COST = 4,
+    RATEMAP_RULE_RAW_KEY = 8 /* use the key as it is, without ratemap_http_key */
+};
+
+/* One limit from a server's configuration. The library caches the policy in it, so keep it for as
+ * long as the configuration. Threads may share it. */
+typedef struct {
+    ratemap_text policy; /* an evaluated name that is empty skips the rule */
+    ratemap_text key;    /* a value for ratemap_http_key: empty means the client's address */
+    double cost;         /* also used if the evaluated cost is empty */
+    uint64_t flags;
+    const char *origin; /* optional: "FILE:LINE", for the log */
+    void *data;         /* for the caller's own use */
+    uint64_t opaque[4]; /* start with zeros; the size of this struct never changes */
+} ratemap_worker_rule;
+
+enum {
+    RATEMAP_BEGIN_FAIL_CLOSED = 1, /* if the limiter fails, answer 503 instead of admitting */
+    RATEMAP_BEGIN_NO_PREPARE = 2   /* the caller calls ratemap_worker_prepare itself */
+};
+
+typedef struct {
+    size_t size;                      /* sizeof(ratemap_worker_request) */
+    const ratemap_http_request *http; /* an event loop sets RATEMAP_NOWAIT in its `flags` */
+    ratemap_worker_rule *rules;       /* NULL to check by the routes */
+    size_t rule_count;                /* at most RATEMAP_REQUESTS_MAX */
+    uint32_t flags;
+    int denial_status; /* 0 means 429 */
+
+    /* Gives one `part` of a rule: RATEMAP_RULE_POLICY, _KEY or _COST. The text must last until the
+     * next call. Returning false counts as a missing policy, and is not logged. */
+    bool (*evaluate)(void *context, const ratemap_worker_rule *rule, unsigned part,
+                     ratemap_text *value);
+
+    /* Gives memory for the check, aligned for a pointer and a double, or NULL. It is usually called
+     * once. If this is NULL, the check comes from malloc, and the caller must free it. */
+    void *(*allocate)(void *context, size_t size);
+    void *context;
+
+    /* Optional: the map to use. The caller keeps the reference for as long as the check. */
+    const ratemap_worker_ref *ref;
+} ratemap_worker_request;
+
+typedef enum {
+    RATEMAP_OUTCOME_PASSED = 0,
+    RATEMAP_OUTCOME_DELAYED = 1,  /* admitted: wait for `wait_ns`, then continue */
+    RATEMAP_OUTCOME_REJECTED = 2, /* denied */
+    RATEMAP_OUTCOME_PENDING = 3,  /* wait for `wait_ns`, then call ratemap_worker_poll */
+    RATEMAP_OUTCOME_EXEMPT = 4,   /* a route matched, but applies no policy to this client */
+    RATEMAP_OUTCOME_INVALID = 5,  /* the client sent an invalid key or cost */
+    RATEMAP_OUTCOME_ERROR = 6     /* the limiter failed */
+} ratemap_outcome;
+
+/* The state of one request, for one thread at a time. Only the library creates it, and fields may
+ * be added at the end. Do not move or copy it. */
+typedef struct {
+    ratemap_outcome outcome;
+    int status;        /* RATEMAP_OK, _DENIED, _PENDING or an error */
+    int http_status;   /* the status to refuse the request with, or 0 */
+    bool has_decision; /* PASSED, DELAYED or REJECTED */
+    bool needs_end;    /* if this is false after ratemap_worker_begin, ending is optional */
+    int64_t wait_ns;
+    ratemap_route *route;      /* or NULL */
+    size_t count;              /* of `requests` and `each` */
+    ratemap_request *requests; /* their keys are copies, with a NUL after them */
+    ratemap_decision *each;
+    ratemap_decision decision; /* this and `each` are valid only with `has_decision` */
+} ratemap_worker_check;
+
+/* Prepares the worker, and checks a request against the routes or against all its rules together.
+ * A rule whose policy is missing is logged once, and the other rules still apply. It is an error
+ * only if no rule is left, or with RATEMAP_BEGIN_FAIL_CLOSED.
+ *
+ * Sets `check` to the result, or to NULL if no route or rule applies. A failure of the limiter is a
+ * result too, and its cause goes to `error` or to the log. Returns RATEMAP_OK, or else
+ * RATEMAP_ERR_ARGUMENT or _MEMORY with `check` set to NULL.
+ *
+ * The calls below need the worker, unless the request had a `ref`: then only polling does. If
+ * RATEMAP_WORKER_CLOSE_EARLY or a reload closes a check's map, the check's policies and route
+ * become invalid. These calls detect that: it has no more headers, and polling gives an error. */
+RATEMAP_API int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worker_request *request,
+                                     ratemap_worker_check **check, ratemap_error *error);
+
+/* Updates a pending check, and returns its outcome, which may be pending again. Never waits. */
+RATEMAP_API ratemap_outcome ratemap_worker_poll(ratemap_worker_check *check, ratemap_error *error);
+
+/* ratemap_headers for a response that is sent `elapsed_ns` after the decision. A denial's times are
+ * not shortened, so that a coarse clock cannot make a client retry too early. */
+RATEMAP_API size_t ratemap_worker_headers(const ratemap_worker_check *check, int64_t elapsed_ns,
+                                          ratemap_header *headers, size_t capacity);
+
+typedef enum {
+    RATEMAP_FIELD_STATUS = 0, /* the outcome, such as "PASSED", or "REJECTED_DRY_RUN" */
+    RATEMAP_FIELD_ROUTE = 1,
+    RATEMAP_FIELD_POLICY = 2,
+    RATEMAP_FIELD_KEY = 3, /* the key that decided */
+    RATEMAP_FIELD_REASON = 4,
+    RATEMAP_FIELD_LIMIT = 5,
+    RATEMAP_FIELD_REMAINING = 6,
+    RATEMAP_FIELD_RETRY_AFTER = 7, /* whole seconds, as in Retry-After */
+    RATEMAP_FIELD_DELAY = 8        /* seconds, with three decimals */
+} ratemap_field;
+
+#define RATEMAP_FIELD_COUNT 9
+#define RATEMAP_FIELD_SIZE  64
+
+/* The name of a field in lower case, such as "retry_after". NULL past the last. */
+RATEMAP_API const char *ratemap_worker_field_name(ratemap_field field);
+
+/* A field as text, for a server's variables and access log. `start` is NULL if it has no value. The
+ * text has a NUL after it, and is in `buffer`, in the check or in static memory. */
+RATEMAP_API ratemap_text ratemap_worker_field(const ratemap_worker_check *check,
+                                              ratemap_field field, char buffer[RATEMAP_FIELD_SIZE]);
+
+enum {
+    RATEMAP_END_REFUND = 1,      /* the work was not done: refund what can safely be refunded */
+    RATEMAP_END_KEEP_PERMITS = 2 /* the work continues elsewhere: do not release the permits */
+};
+
+typedef struct {
+    size_t size; /* sizeof(ratemap_worker_response) */
+    uint64_t flags;
+} ratemap_worker_response;
+
+/* Ends a request, whether it was answered or the client hung up. Cancels a pending check and
+ * releases the permits. Calling it again releases and refunds nothing twice. The check's fields and
+ * headers stay readable. Either argument may be NULL. Returns RATEMAP_OK or _ERR_ARGUMENT. */
+RATEMAP_API int ratemap_worker_end(ratemap_worker_check *check,
+                                   const ratemap_worker_response *response);
+
 #ifdef __cplusplus
 }
 #endif

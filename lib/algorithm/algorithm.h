@@ -1,8 +1,9 @@
-/* What an algorithm is: pure functions from (parameters, a key's record, the time, a cost).
+/* The interface of a rate limiting algorithm: pure functions of its parameters, a key's record, the
+ * time and a cost.
  *
- * Amounts are in the algorithm's own unit, params.units_per_token to a cost of 1. Times are in
- * nanoseconds, below 2^63. `now` is no earlier than the record, but for a moment in a check. A
- * record may hold any bits at all; that can give a wrong answer, but no wild index.
+ * Amounts are in the algorithm's own unit; a cost of 1 is params.units_per_token. Times are
+ * nanoseconds below 2^63. `now` is never earlier than the record, except slightly after an unfenced
+ * clock read. A corrupt record may give a wrong answer, but never an index out of bounds.
  */
 #pragma once
 
@@ -14,40 +15,40 @@
 #define PERIOD_MIN_NS NS_PER_MS
 #define PERIOD_MAX_NS (366 * NS_PER_DAY)
 
-/* A limit as the policy file states it. */
+/* A limit as written in the policy file. */
 struct limit {
-    uint64_t count_micro; /* N, in millionths */
-    uint64_t period_ns;   /* or a permit's hold */
+    uint64_t count_micro; /* the N of "N/period", in millionths */
+    uint64_t period_ns;   /* for `concurrency`, the `hold` */
     uint64_t burst_milli;
     uint64_t queue_milli;
 };
 
-/* Derived from a limit by `prepare`. These give stored states their meaning, so the derivation is
- * part of the region's format. */
+/* Derived from a limit by `prepare`. Stored states are decoded with these values, so the derivation
+ * is part of the region's format. */
 struct params {
     uint64_t capacity; /* at most 2^62 */
     uint64_t units_per_token;
     uint64_t grain_milli; /* costs are rounded up to a multiple of this: 1, 10, 100 or 1000 */
     uint64_t window_ns;   /* the window, or a bucket's time to fill; below 2^63 */
-    uint64_t cells;       /* words of side record for each slot */
-    uint64_t salt;        /* differs between a region's tables; not set by `prepare` */
+    uint64_t cells;       /* size of a slot's side record, in words */
+    uint64_t salt;        /* unique to each table of a region; not set by `prepare` */
     struct divisor by_token;
     union {
         struct {
-            struct ratio pace;  /* units per nanosecond */
-            uint64_t undelayed; /* the backlog that passes without a delay */
+            struct ratio rate;  /* refill rate, in units per nanosecond */
+            uint64_t undelayed; /* the backlog that is admitted without a delay */
         } bucket;
         struct {
             unsigned count_bits;
-            uint64_t excess_digits; /* window.h: the codes for each decade of a debt */
+            uint64_t excess_digits; /* debt codes for each power of ten; see window.h */
             uint64_t tick_ns;
             struct divisor by_tick;
-            uint64_t ticks_max; /* the furthest ahead that a live window's end can be */
+            uint64_t ticks_max; /* the latest that a live window can end, from now */
         } window;
     };
 };
 
-/* For an algorithm that counts whole tokens; it has yet to set `cells`. */
+/* For an algorithm that counts whole tokens. The caller sets `cells`. */
 static inline struct params whole_token_params(const struct limit *limit)
 {
     return (struct params){
@@ -65,7 +66,7 @@ static inline uint64_t round_down_to_tokens(const struct params *params, uint64_
     return divide(amount, params->by_token) * params->units_per_token;
 }
 
-/* Rounded up, and below 2^63. */
+/* Converts an amount between units. The result is rounded up, and capped below 2^63. */
 static inline uint64_t convert_units(const struct params *from, const struct params *to,
                                      uint64_t amount)
 {
@@ -81,119 +82,122 @@ struct record {
 
 struct step {
     bool admitted;
-    bool has_spare_token; /* only if a whole token more would fit too */
-    uint64_t state;       /* with the cost charged; meaningless unless admitted */
+    bool has_spare_token; /* if set, one more whole token would fit too */
+    uint64_t state;       /* the state after the charge; valid only if admitted */
 };
 
 struct usage {
     uint64_t used;
     uint64_t reset_after_ns;
-    uint64_t less_after_ns; /* optional: until `used` falls, where it does so by whole tokens */
+    uint64_t less_after_ns; /* optional: time until `used` next drops by a whole token */
 };
 
-/* An admitted request, in terms that hold in any table. */
+/* Identifies an admitted request, so that it can be undone even after its key has migrated. */
 struct receipt {
     uint64_t cost;
     uint64_t at;
-    uint64_t until; /* when its key would have had nothing charged any more */
+    uint64_t until; /* when the key's usage would have returned to zero */
     uint64_t permit;
 };
 
-/* A key in the table that it is leaving. Its record is settled, and changes no more. */
+/* A migrating key in its old table. Its record is settled and frozen. */
 struct migration_source {
     const struct params *params;
     struct record record;
     uint64_t used; /* in the new table's unit */
 };
 
-/* The policy keys that only some algorithms take. */
+/* Flags for the policy keys that an algorithm accepts. */
 enum {
     TAKES_BURST = 1,
     TAKES_QUEUE = 2,
     TAKES_ALIGN = 4,
-    TAKES_HOLD = 8,     /* and then `limit` has no period */
-    TAKES_CLUSTER = 16, /* cluster/script has it too */
+    TAKES_HOLD = 8,     /* `limit` then has no period */
+    TAKES_CLUSTER = 16, /* cluster/script implements the algorithm too */
     TAKES_LEASES = 32,
 };
 
-/* A permit is a number other than 0. */
+/* Operations on permits. A permit is a non-zero number. */
 struct permit_calls {
-    /* Of a state that `step` or `charge` has just made; 0 if it gave none. */
+    /* Returns the permit that `step` or `charge` has just issued in this state, or 0. */
     uint64_t (*newest)(const struct params *, struct record);
 
-    /* Admitted if the permit is still held. */
+    /* The step is admitted if the permit is still held. */
     struct step (*release)(const struct params *, struct record, uint64_t now, uint64_t permit);
     struct step (*renew)(const struct params *, struct record, uint64_t now, uint64_t permit);
 
-    /* The most that one refund takes back. */
+    /* Returns the largest amount that one refund step can take back. */
     uint64_t (*refundable)(const struct params *, struct record, uint64_t now);
 
-    /* A table keeps its cells when the limit is lowered, for as long as a key needs them. */
+    /* After the limit is lowered, a table keeps its larger side records until no key needs them. */
     void (*set_cells)(struct params *, uint64_t cells);
     bool (*needs_more_cells)(const struct params *, struct record, uint64_t now);
 };
 
 struct algorithm {
     const char *name;
-    const char *align; /* tells rows of one name apart; the first is the default */
+    const char *align; /* distinguishes variants of one name; the first is the default */
     unsigned takes;
     uint64_t count_max;
     uint64_t default_keys;
-    const char *description; /* follows "N per PERIOD" in plain words */
+    const char *description; /* text that follows "N per PERIOD" in a summary */
 
     void (*prepare)(const struct limit *, struct params *);
 
-    /* The state of a key with nothing charged. `ticket` differs at each insertion of a key. */
+    /* Returns the state of an unused key. `claim_id` is unique to each insertion. */
     uint64_t (*initial_state)(const struct params *, uint64_t now, uint64_t claim_id);
 
-    /* Whether usage would give a reset_after_ns above 0. */
+    /* Whether the key still has any usage, that is, a reset_after_ns above 0. */
     bool (*is_live)(const struct params *, struct record, uint64_t now);
 
-    /* Optional: whether a settled record may date from a moment after `now`, in such a way that an
-     * admission would store something else than it would at the record's own time. */
+    /* Optional: whether a settled record may be slightly newer than `now`, so that an admission at
+     * `now` would store a different state than at the record's own time. */
     bool (*may_be_newer)(const struct params *, struct record, uint64_t now);
 
-    /* A cost is above 0 and below 2^63. `charge` cannot refuse, and may leave the key in debt:
-     * using more than the capacity. */
+    /* `cost` is above 0 and below 2^63. `charge` never denies, and may leave the key in debt, which
+     * is usage above the capacity. */
     struct step (*step)(const struct params *, struct record, uint64_t now, uint64_t cost);
     uint64_t (*charge)(const struct params *, struct record, uint64_t now, uint64_t cost);
     uint64_t (*refund)(const struct params *, struct record, uint64_t now, uint64_t cost);
 
-    /* Takes back what still counts of one request. Unlike a refund, it frees no other's charge. */
+    /* Takes back what remains of one request's charge. Unlike a refund, it never frees the charge
+     * of another request. */
     uint64_t (*undo)(const struct params *, struct record, uint64_t now, struct receipt);
 
-    /* Optional: the first state of a key that comes from a table of the same algorithm. Without it,
-     * what the key has used is charged now. */
+    /* Optional: the first state of a key that migrates from a table of the same algorithm. Without
+     * it, the key's usage is charged anew at `now`. */
     uint64_t (*inherit)(const struct params *, struct record initial_state, uint64_t now,
                         struct migration_source);
 
     struct usage (*usage)(const struct params *, struct record, uint64_t now);
 
-    /* Until `cost` fits, given that it does not now and is within the capacity. */
+    /* Returns the time until `cost` fits. It must not fit now, and must be within the capacity. */
     uint64_t (*wait)(const struct params *, struct record, uint64_t now, uint64_t cost);
 
-    /* Optional: whether the newest charge must wait its turn, and how long. */
+    /* Optional: whether the newest request must be delayed, and for how long. */
     bool (*is_delayed)(const struct params *, struct record, uint64_t now);
     uint64_t (*delay)(const struct params *, struct record, uint64_t now);
 
-    /* For algorithms with cells: the writes that follow a swap. Anyone may make them, and nobody
-     * may judge or replace a record until it is settled. */
+    /* For algorithms with a side record. To settle a record is to complete the writes that follow a
+     * CAS. Any process may help with them. A record must be settled before it is evaluated or
+     * replaced. */
     bool (*is_settled)(const struct params *, struct record);
     void (*settle)(const struct params *, struct shared_pair *slot, struct pair seen,
                    shared_word *cells, uint64_t now);
 
-    /* A state that `inherit` made is settled by `copy` instead. */
+    /* A state from `inherit` is settled by `copy` instead. */
     bool (*is_copying)(const struct params *, uint64_t state);
     void (*copy)(const struct params *, struct shared_pair *slot, struct pair seen,
                  shared_word *cells, struct migration_source);
 
-    /* Whether calls could have made a settled record. Without cells, any state could be right. */
+    /* Whether a settled record could have come from valid calls. Without a side record, any state
+     * could. */
     bool (*is_consistent)(const struct params *, struct record, uint64_t now);
 
-    const struct permit_calls *permits; /* NULL if it gives none */
+    const struct permit_calls *permits; /* NULL if the algorithm issues no permits */
 };
 
-/* The words of side record that a limit needs for each slot. */
+/* Returns the size of a slot's side record, in words. */
 static inline uint64_t cells_needed(const struct algorithm *algorithm, const struct limit *limit)
 {
     struct params params;

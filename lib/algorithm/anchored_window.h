@@ -1,13 +1,12 @@
-/* The fixed window that opens with a key's first admitted request. State: the tick at which the
- * window ends, used.
- */
+/* The fixed window that starts at a key's first admitted request (align = first-request). The state
+ * holds the tick at which the window ends, and the amount used. */
 #pragma once
 
 #include "algorithm/window.h"
 
 #define ANCHORED_COUNT_MAX 16000000
 
-/* Up to this N, costs count in thousandths even if the time then wraps sooner. */
+/* Up to this limit, costs are counted in thousandths even if the time then wraps sooner. */
 #define ANCHORED_THOUSANDTHS_MAX 4000
 
 static inline uint64_t anchored_coarsest_tick(uint64_t period_ns)
@@ -23,8 +22,8 @@ static inline bool anchored_spans(const struct params *params, uint64_t tick_ns,
     return (uint128)tick_ns << (64 - params->window.count_bits) >= span_ns;
 }
 
-/* Spare bits go first to the least wrap, then to the cost's unit, then to a wrap beyond the idle
- * horizon, and only then to a finer tick. */
+/* Divides the state's bits, in order of priority: the minimum time before a wrap, a fine cost unit,
+ * no wrap within IDLE_HORIZON_NS, and a fine tick. */
 static inline void anchored_prepare(const struct limit *limit, struct params *params)
 {
     uint128 least_wrap_ns = (uint128)limit->period_ns << WINDOW_NUMBER_BITS_MIN;
@@ -96,8 +95,8 @@ static inline struct step anchored_step(const struct params *params, struct reco
                          anchored_charge(params, record, now, cost)};
 }
 
-/* A window that is refunded to zero ends now. If it kept its end, the state could be the one that a
- * stalled caller has read, who would then open a window in the past. */
+/* A window that is refunded to zero ends now. Otherwise the state could return to the one that a
+ * stalled caller has read (ABA), and that caller would open a window in the past. */
 static inline uint64_t anchored_refund(const struct params *params, struct record record,
                                        uint64_t now, uint64_t cost)
 {
@@ -128,8 +127,8 @@ static inline struct usage anchored_usage(const struct params *params, struct re
                           .reset_after_ns = used > 0 ? anchored_wait(params, record, now, 0) : 0};
 }
 
-/* The window keeps its end if it keeps its length. An end that an earlier, coarser tick has rounded
- * up must not pass for one that has wrapped. */
+/* The window keeps its end unless its length changes. The end is capped, because one that a coarser
+ * tick has rounded up could look as if it had wrapped. */
 static inline uint64_t anchored_inherit(const struct params *params, struct record initial_state,
                                         uint64_t now, struct migration_source source)
 {

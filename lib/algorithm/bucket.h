@@ -1,8 +1,9 @@
-/* The token bucket and the leaky bucket.
+/* The token bucket and the leaky bucket, in the form of GCRA: one word for each key, and no stored
+ * refill.
  *
- * Tokens are minted from 1970 on, at the policy's rate. A key's state is the point in that supply
- * up to which it has spent, and its debt is how far that is ahead of what has been minted, modulo
- * 2^64. A refill is thus never stored, and cannot drift.
+ * Tokens accrue at the policy's rate, counted from 1970. A key's state is the position in that
+ * supply up to which it has spent. Its debt is how far that position is ahead of the supply, modulo
+ * 2^64. The refill is computed from the time alone, so it cannot drift.
  */
 #pragma once
 
@@ -11,10 +12,10 @@
 #define BUCKET_COUNT_MAX    (MILLION * MILLION)
 #define BUCKET_CAPACITY_MAX (UINT64_C(1) << 62)
 
-/* The most that a key can owe beyond its capacity: ten years of refill at the least. */
+/* The maximum debt beyond the capacity. It is at least ten years of refill. */
 #define BUCKET_EXCESS_MAX (BUCKET_CAPACITY_MAX - 1)
 
-/* The capacity and the refill of the idle horizon must both fit in 63 bits. */
+/* The capacity and the refill during IDLE_HORIZON_NS must both fit in 63 bits. */
 static inline bool bucket_unit_fits(const struct limit *limit, uint128 units_per_token)
 {
     const uint64_t units_per_ns_max = INT64_MAX / IDLE_HORIZON_NS;
@@ -26,16 +27,16 @@ static inline bool bucket_unit_fits(const struct limit *limit, uint128 units_per
                (uint128)units_per_ns_max * limit->period_ns * MILLION;
 }
 
-/* The coarsest unit, a thousandth or finer, of which each `tick_ns` mints a whole number. */
+/* Returns the coarsest unit, a thousandth or finer, in which the refill per tick is whole. */
 static inline uint128 bucket_exact_unit(const struct limit *limit, uint64_t tick_ns)
 {
     uint128 period = (uint128)limit->period_ns * MILLION;
-    uint128 minted = (uint128)limit->count_micro * tick_ns * THOUSAND;
-    return period / greatest_common_divisor(period, minted) * THOUSAND;
+    uint128 refill = (uint128)limit->count_micro * tick_ns * THOUSAND;
+    return period / greatest_common_divisor(period, refill) * THOUSAND;
 }
 
-/* Common rates mint whole units every nanosecond. The rest do so at the finest decimal tick that
- * fits, or else use a power of ten; between ticks they are off by less than one unit. */
+/* Common rates refill a whole number of units per nanosecond. Others do so per the finest decimal
+ * tick that fits, or else use a power of ten. Between ticks, the error is below one unit. */
 static inline uint64_t bucket_units_per_token(const struct limit *limit)
 {
     uint128 units = 1;
@@ -57,9 +58,9 @@ static inline uint64_t bucket_units_per_token(const struct limit *limit)
 static inline void bucket_prepare(const struct limit *limit, struct params *params)
 {
     uint64_t units = bucket_units_per_token(limit);
-    uint128 minted = (uint128)limit->count_micro * units;
+    uint128 refill = (uint128)limit->count_micro * units;
     uint128 period = (uint128)limit->period_ns * MILLION;
-    uint128 common = greatest_common_divisor(minted, period);
+    uint128 common = greatest_common_divisor(refill, period);
     uint64_t capacity_milli = limit->count_micro > 0 ? limit->burst_milli + limit->queue_milli : 0;
 
     *params = (struct params){
@@ -67,17 +68,17 @@ static inline void bucket_prepare(const struct limit *limit, struct params *para
         .units_per_token = units,
         .by_token = divisor_of(units),
         .grain_milli = divide_up(THOUSAND, units),
-        .bucket.pace = ratio_of((uint64_t)(minted / common), (uint64_t)(period / common)),
+        .bucket.rate = ratio_of((uint64_t)(refill / common), (uint64_t)(period / common)),
     };
-    params->window_ns = params->capacity > 0 ? ratio_wait(&params->bucket.pace, 0, params->capacity)
+    params->window_ns = params->capacity > 0 ? ratio_wait(&params->bucket.rate, 0, params->capacity)
                                              : limit->period_ns;
     params->bucket.undelayed = (uint64_t)((uint128)limit->burst_milli * units / THOUSAND);
 }
 
-/* A full bucket's debt is negative, so here it is huge: 2^63 or more over the idle horizon. */
+/* A full bucket's debt is negative. Within IDLE_HORIZON_NS, that wraps to 2^63 or more. */
 static inline uint64_t bucket_debt(const struct params *params, uint64_t spent, uint64_t now)
 {
-    uint64_t debt = spent - ratio_at(&params->bucket.pace, now);
+    uint64_t debt = spent - ratio_at(&params->bucket.rate, now);
     return debt <= params->capacity + BUCKET_EXCESS_MAX ? debt : 0;
 }
 
@@ -85,7 +86,7 @@ static inline uint64_t bucket_initial_state(const struct params *params, uint64_
                                             uint64_t claim_id)
 {
     (void)claim_id;
-    return ratio_at(&params->bucket.pace, now);
+    return ratio_at(&params->bucket.rate, now);
 }
 
 static inline bool bucket_is_live(const struct params *params, struct record record, uint64_t now)
@@ -99,29 +100,30 @@ static inline struct step bucket_step(const struct params *params, struct record
     uint64_t debt = bucket_debt(params, record.state, now) + cost;
     return (struct step){debt <= params->capacity,
                          debt + params->units_per_token <= params->capacity,
-                         ratio_at(&params->bucket.pace, now) + debt};
+                         ratio_at(&params->bucket.rate, now) + debt};
 }
 
-/* A day's margin keeps a time that lags from taking the deepest debt for a full bucket. */
+/* The debt is capped a day short of the maximum, so that it does not look like a full bucket to a
+ * caller whose time lags. */
 static inline uint64_t bucket_charge(const struct params *params, struct record record,
                                      uint64_t now, uint64_t cost)
 {
     uint64_t debt = bucket_debt(params, record.state, now);
-    uint64_t deepest =
-        params->capacity + BUCKET_EXCESS_MAX - ratio_at(&params->bucket.pace, NS_PER_DAY);
-    return ratio_at(&params->bucket.pace, now) + max_u64(debt, min_u64(debt + cost, deepest));
+    uint64_t max_debt =
+        params->capacity + BUCKET_EXCESS_MAX - ratio_at(&params->bucket.rate, NS_PER_DAY);
+    return ratio_at(&params->bucket.rate, now) + max_u64(debt, min_u64(debt + cost, max_debt));
 }
 
 static inline uint64_t bucket_refund(const struct params *params, struct record record,
                                      uint64_t now, uint64_t cost)
 {
     uint64_t debt = subtract_or_zero(bucket_debt(params, record.state, now), cost);
-    return ratio_at(&params->bucket.pace, now) + debt;
+    return ratio_at(&params->bucket.rate, now) + debt;
 }
 
-/* Had the charges before it been undone too, all the refill since would have gone to this one. The
- * second bound is for a rate that has been lowered meanwhile: the debt that the request left was
- * then draining faster than it does now. */
+/* Assumes that all refill since the request has gone to it, as it would if earlier charges were
+ * undone too. The second bound covers a rate that was lowered in between: the request's debt
+ * drained faster before that. */
 static inline uint64_t bucket_undo(const struct params *params, struct record record, uint64_t now,
                                    struct receipt receipt)
 {
@@ -129,7 +131,7 @@ static inline uint64_t bucket_undo(const struct params *params, struct record re
     if (now >= receipt.until)
         return record.state;
 
-    uint64_t refill = ratio_at(&params->bucket.pace, now) - ratio_at(&params->bucket.pace, since);
+    uint64_t refill = ratio_at(&params->bucket.rate, now) - ratio_at(&params->bucket.rate, since);
     uint64_t share =
         (uint64_t)((uint128)receipt.cost * (receipt.until - now) / (receipt.until - since));
     return bucket_refund(params, record, now,
@@ -140,7 +142,7 @@ static inline uint64_t bucket_wait_for_debt(const struct params *params, struct 
                                             uint64_t now, uint64_t target)
 {
     uint64_t excess = subtract_or_zero(bucket_debt(params, record.state, now), target);
-    return ratio_wait(&params->bucket.pace, now, excess);
+    return ratio_wait(&params->bucket.rate, now, excess);
 }
 
 static inline struct usage bucket_usage(const struct params *params, struct record record,

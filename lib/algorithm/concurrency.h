@@ -1,17 +1,18 @@
-/* A limit on permits held at once. These functions only read the seats; permit_ledger.h says how
- * they are written.
+/* The limit on permits held at once. These functions only read the permit array; permit_array.h
+ * describes how it is written.
  *
- * A request takes the lowest free seat, so a scan is as long as the key's recent peak. One that is
- * admitted always finds a seat among the first N. One more holds the forced charges that do not.
+ * A request takes the lowest free entry, so a scan is as long as the key's recent peak. An admitted
+ * request always finds an entry among the first N. One extra entry holds the forced charges that do
+ * not fit there.
  */
 #pragma once
 
 #include "algorithm/permit_array.h"
 
-/* Two fields of 14 bits leave the version 19. */
+/* With two 14-bit fields in the state, 19 bits remain for the version. */
 #define PERMITS_MAX 16000
 
-/* A permit is its name above the index of its seat. */
+/* A permit holds its id in the high bits, and the index of its entry in the low bits. */
 #define PERMIT_INDEX_BITS ENTRY_AMOUNT_BITS
 
 static inline void permits_prepare(const struct limit *limit, struct params *params)
@@ -20,7 +21,7 @@ static inline void permits_prepare(const struct limit *limit, struct params *par
     permit_array_set_cells(params, (params->capacity + 1) * WORDS_PER_ENTRY);
 }
 
-/* A key that comes back to its old slot must not repeat its old versions. */
+/* A key that is inserted again in its old slot must not repeat its old versions (ABA). */
 static inline uint64_t permits_initial_state(const struct params *params, uint64_t now,
                                              uint64_t claim_id)
 {
@@ -36,21 +37,21 @@ static inline bool entry_is_held(struct permit_entry entry, uint64_t now)
 struct permit_summary {
     uint64_t held;
     uint64_t first_free;
-    uint64_t extent; /* just past the last seat that is held */
-    uint64_t newest; /* the seat that lapses last */
+    uint64_t extent; /* one past the last entry that is held */
+    uint64_t newest; /* the entry that expires last */
     uint64_t first_expiry_us;
     uint64_t last_expiry_us;
 };
 
-/* The permits that will still be held at `then`. */
+/* Sums the permits that will still be held at `then`. */
 static inline struct permit_summary
 permits_count_at(const struct params *params, struct record record, uint64_t now, uint64_t then)
 {
-    struct permit_state array = permit_state_unpack(params, record.state);
-    struct permit_summary summary = {.first_free = array.extent, .first_expiry_us = UINT64_MAX};
+    struct permit_state fields = permit_state_unpack(params, record.state);
+    struct permit_summary summary = {.first_free = fields.extent, .first_expiry_us = UINT64_MAX};
 
-    for (uint64_t index = 0; index < array.extent; index++) {
-        struct permit_entry entry = permit_array_get(params, record, array, now, index);
+    for (uint64_t index = 0; index < fields.extent; index++) {
+        struct permit_entry entry = permit_array_get(params, record, fields, now, index);
         if (!entry_is_held(entry, then)) {
             summary.first_free = min_u64(summary.first_free, index);
             continue;
@@ -71,15 +72,15 @@ static inline struct permit_summary permits_count(const struct params *params, s
     return permits_count_at(params, record, now, now);
 }
 
-/* All zero unless it is held. */
+/* Returns zeros unless the entry is held. */
 static inline struct permit_entry permits_entry(const struct params *params, struct record record,
                                                 uint64_t now, uint64_t index)
 {
-    struct permit_state array = permit_state_unpack(params, record.state);
+    struct permit_state fields = permit_state_unpack(params, record.state);
     struct permit_entry entry = {0};
 
-    if (index < array.extent)
-        entry = permit_array_get(params, record, array, now, index);
+    if (index < fields.extent)
+        entry = permit_array_get(params, record, fields, now, index);
     return entry_is_held(entry, now) ? entry : (struct permit_entry){0};
 }
 
@@ -89,19 +90,20 @@ static inline bool permits_is_live(const struct params *params, struct record re
            permits_count(params, record, now).held > 0;
 }
 
-/* The expiry that the last order wrote tells its time, but a release writes none. */
+/* The last write's time follows from the expiry that it stored, but a release stores none. */
 static inline bool permits_may_be_newer(const struct params *params, struct record record,
                                         uint64_t now)
 {
-    struct permit_state array = permit_state_unpack(params, record.state);
+    struct permit_state fields = permit_state_unpack(params, record.state);
 
-    return array.write == WRITE_SHRINK || array.index >= array.extent ||
-           cell_time_us(shared_load(&permit_array_at(record.cells, array.index)->state)) >
+    return fields.write == WRITE_SHRINK || fields.index >= fields.extent ||
+           cell_time_us(shared_load(&permit_array_at(record.cells, fields.index)->state)) >
                round_up_to_us(now + params->window_ns);
 }
 
-static inline uint64_t permits_take(const struct params *params, struct record record,
-                                    struct permit_summary summary, uint64_t index, uint64_t amount)
+static inline uint64_t permits_acquire(const struct params *params, struct record record,
+                                       struct permit_summary summary, uint64_t index,
+                                       uint64_t amount)
 {
     struct permit_state next = {
         .extent = max_u64(summary.extent, index + 1),
@@ -120,11 +122,11 @@ static inline struct step permits_step(const struct params *params, struct recor
     if (summary.held + cost > params->capacity)
         return (struct step){.admitted = false};
     return (struct step){true, summary.held + cost < params->capacity,
-                         permits_take(params, record, summary, summary.first_free, cost)};
+                         permits_acquire(params, record, summary, summary.first_free, cost)};
 }
 
-/* With the first N seats held, it joins the charges in the next one. Permits from under a higher
- * limit may sit there, and are passed over. */
+/* If the first N entries are held, the charge is added to the extra entry. Permits issued under an
+ * earlier, higher limit may occupy it, and are skipped. */
 static inline uint64_t permits_charge(const struct params *params, struct record record,
                                       uint64_t now, uint64_t cost)
 {
@@ -132,15 +134,15 @@ static inline uint64_t permits_charge(const struct params *params, struct record
     uint64_t index = min_u64(summary.first_free, params->capacity);
 
     while (index + 1 < permit_array_length(params) &&
-           permits_entry(params, record, now, index).name != 0)
+           permits_entry(params, record, now, index).id != 0)
         index++;
-    return permits_take(params, record, summary, index,
-                        permits_entry(params, record, now, index).amount + cost);
+    return permits_acquire(params, record, summary, index,
+                           permits_entry(params, record, now, index).amount + cost);
 }
 
-/* Freeing the last seat takes no write to it. */
-static inline uint64_t permits_amend(const struct params *params, struct record record,
-                                     enum entry_write write, uint64_t index, uint64_t amount)
+/* Freeing the last entry only shrinks the extent, and needs no write to the array. */
+static inline uint64_t permits_modify(const struct params *params, struct record record,
+                                      enum entry_write write, uint64_t index, uint64_t amount)
 {
     uint64_t extent = permit_state_unpack(params, record.state).extent;
     struct permit_state next = {
@@ -163,14 +165,14 @@ static inline uint64_t permits_refund(const struct params *params, struct record
 {
     uint64_t index = permits_count(params, record, now).newest;
     uint64_t amount = subtract_or_zero(permits_entry(params, record, now, index).amount, cost);
-    return permits_amend(params, record, WRITE_SHRINK, index, amount);
+    return permits_modify(params, record, WRITE_SHRINK, index, amount);
 }
 
 static inline uint64_t permits_newest(const struct params *params, struct record record)
 {
-    struct permit_state array = permit_state_unpack(params, record.state);
-    uint64_t name = permit_array_get(params, record, array, 0, array.index).name;
-    return name != 0 ? name << PERMIT_INDEX_BITS | array.index : 0;
+    struct permit_state fields = permit_state_unpack(params, record.state);
+    uint64_t id = permit_array_get(params, record, fields, 0, fields.index).id;
+    return id != 0 ? id << PERMIT_INDEX_BITS | fields.index : 0;
 }
 
 static inline struct step permits_change(const struct params *params, struct record record,
@@ -179,10 +181,10 @@ static inline struct step permits_change(const struct params *params, struct rec
     uint64_t index = low_bits(permit, PERMIT_INDEX_BITS);
     struct permit_entry entry = permits_entry(params, record, now, index);
 
-    if (entry.name == 0 || entry.name != permit >> PERMIT_INDEX_BITS)
+    if (entry.id == 0 || entry.id != permit >> PERMIT_INDEX_BITS)
         return (struct step){.admitted = false};
-    return (struct step){true, .state = permits_amend(params, record, write, index,
-                                                      write == WRITE_RENEW ? entry.amount : 0)};
+    return (struct step){true, .state = permits_modify(params, record, write, index,
+                                                       write == WRITE_RENEW ? entry.amount : 0)};
 }
 
 static inline struct step permits_release(const struct params *params, struct record record,
@@ -215,7 +217,7 @@ static inline struct usage permits_usage(const struct params *params, struct rec
                           summary.first_expiry_us * NS_PER_US - now};
 }
 
-/* The first permit to lapse is mostly enough, so the search starts there. */
+/* A binary search. It tries the first expiry first, because that is usually enough. */
 static inline uint64_t permits_wait(const struct params *params, struct record record, uint64_t now,
                                     uint64_t cost)
 {
@@ -240,18 +242,18 @@ static inline bool permits_need_more_cells(const struct params *params, struct r
 {
     return !permit_array_is_settled(params, record) ||
            permits_count(params, record, now).extent > params->capacity + 1 ||
-           permits_entry(params, record, now, params->capacity).name != 0;
+           permits_entry(params, record, now, params->capacity).id != 0;
 }
 
 static inline uint64_t permits_inherit(const struct params *params, struct record initial_state,
                                        uint64_t now, struct migration_source source)
 {
-    struct permit_state array = permit_state_unpack(params, initial_state.state);
+    struct permit_state fields = permit_state_unpack(params, initial_state.state);
 
-    array.extent = min_u64(permits_count(source.params, source.record, now).extent,
-                           permit_array_length(params));
-    array.write = WRITE_COPY;
-    return permit_state_pack(params, array);
+    fields.extent = min_u64(permits_count(source.params, source.record, now).extent,
+                            permit_array_length(params));
+    fields.write = WRITE_COPY;
+    return permit_state_pack(params, fields);
 }
 
 static const struct permit_calls concurrency_permits = {

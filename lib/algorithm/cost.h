@@ -1,4 +1,4 @@
-/* From a caller's cost to an algorithm's units. */
+/* Converts a caller's cost to an algorithm's units. */
 #pragma once
 
 #include <float.h>
@@ -8,7 +8,7 @@
 /* Above twice any capacity, and small enough that its thousandths are exact in a double. */
 #define COST_CEILING 5e12
 
-/* By its bits, as comparing doubles takes a second branch for NaN. */
+/* Compares the bits, because comparing doubles needs a second branch for NaN. */
 static inline bool cost_is_one(double cost)
 {
     union {
@@ -24,8 +24,9 @@ static inline bool cost_is_valid(double cost)
     return cost >= 0 && cost <= DBL_MAX;
 }
 
-/* The double nearest to a thousandth is that thousandth; any other cost is rounded up. Division
- * rounds correctly, so comparing the quotient with the cost tells the two cases apart. */
+/* Rounds up to thousandths, except that the double nearest to a thousandth counts as exact.
+ * Division is correctly rounded, so comparing the quotient with the cost separates the two cases.
+ */
 static inline uint64_t cost_thousandths(double cost)
 {
     if (cost > COST_CEILING)
@@ -35,7 +36,8 @@ static inline uint64_t cost_thousandths(double cost)
     return (uint64_t)below + ((double)below / 1000 < cost);
 }
 
-/* Cut to what the algorithms can add without overflow, which is still above any capacity. */
+/* The result is capped so that the algorithms can add it without overflow. The cap is above any
+ * capacity. */
 static inline uint64_t cost_units(const struct params *params, uint64_t milli)
 {
     uint64_t grains = params->grain_milli > 1 ? divide_up(milli, params->grain_milli) : milli;

@@ -1,4 +1,4 @@
-/* The fixed window, aligned to the clock. State: window number, used. */
+/* The fixed window, aligned to the clock. The state holds the window number and the count. */
 #pragma once
 
 #include "algorithm/window.h"

@@ -1,22 +1,23 @@
-/* The sliding log's storage: a ring of N cells beside the slot, a cell for each unit of cost.
+/* The sliding log's side record: a ring buffer of N timestamps, one for each unit of cost.
  *
- * A state and a time do not fit in one swap together. So the swap admits a request and reserves
- * its cells, and the time is stamped on them afterwards, by the caller or by whoever comes next.
+ * A state and a timestamp do not fit in one CAS. So the CAS admits a request and reserves its
+ * cells. The caller, or the next process to use the key, then writes the timestamp.
  *
- *   (A) Only the swap of the slot admits. A stamp decides nothing but when, during the admitting
- *       call, the request counts as made; a later time never turns an admission into an excess.
- *   (B) A cell is written only while the slot's state names it as fresh. A state is settled before
+ *   (A) Only the CAS on the slot admits. The timestamp only fixes when, during the call, the
+ *       request counts as made. A later time never causes an excess.
+ *   (B) A cell is written only while the slot's state marks it as fresh. A state is settled before
  *       it is replaced, even by another key's.
- *   (C) A write swaps out a value that was read while (B) held, and raises the cell's write count.
- *       The state cannot move on until that value is gone, so a late write fails.
- *   (D) Every admission and refund changes the version. Cells read between two equal readings of
- *       the slot are therefore one consistent log.
+ *   (C) A cell is written by a CAS from a value read while (B) held, which increments the cell's
+ *       write count. The state cannot change until that value is gone, so a late write fails.
+ *   (D) Every admission and refund changes the version. So cells that are read between two equal
+ *       reads of the slot form one consistent log.
  *
- * A log that moves to another table is copied by the same rules, with all its entries fresh. Its
- * origin no longer changes, so everybody who helps writes the same times.
+ * A migrating log is copied by the same rules, with all its entries marked fresh. Its source is
+ * frozen, so all helpers write the same timestamps.
  *
- * (C) and (D) need the loads of slot, cell and slot again to stay in that order, and a write to be
- * seen after the swap that called for it. Acquire loads and releasing swaps are enough for both.
+ *   (C) and (D) need the loads of slot, cell and slot to stay in that order, and a cell's write to
+ *       be visible after the CAS that reserved it. Acquire loads and release CASes are enough for
+ *       both.
  */
 #pragma once
 
@@ -26,13 +27,13 @@
 #define RING_ENTRIES_BITS 16
 #define RING_ENTRIES_MAX  ((UINT64_C(1) << RING_ENTRIES_BITS) - 1)
 
-/* The state, from the low bits up. The first two are count_bits wide. A key in debt has more
- * entries than cells; those without a cell are as old as the oldest that has one. */
+/* The state's fields, from the low bits up. The first two are count_bits wide. A key in debt has
+ * more entries than cells; an entry without a cell has the oldest cell's timestamp. */
 struct ring {
     uint64_t next;    /* the cell after the newest entry */
-    uint64_t fresh;   /* how many of the newest may still lack their stamp */
-    uint64_t entries; /* those of this key, expired ones included */
-    uint64_t parity;  /* the low bit that the newest cell has once it is stamped */
+    uint64_t fresh;   /* how many of the newest entries may still lack a timestamp */
+    uint64_t entries; /* the key's entries, including expired ones */
+    uint64_t parity;  /* the newest cell's low bit once its timestamp is written */
     uint64_t version;
     bool is_copying; /* stored as a `fresh` above the number of cells */
 };
@@ -61,7 +62,7 @@ static inline struct ring ring_unpack(const struct params *params, uint64_t stat
     };
 }
 
-/* The cell of the entry that has `rank` newer ones. */
+/* Returns the cell of an entry. Rank 0 is the newest. */
 static inline uint64_t ring_index(const struct params *params, struct ring ring, uint64_t rank)
 {
     rank = min_u64(rank, params->cells - 1);
@@ -74,7 +75,7 @@ static inline uint64_t ring_cell(const struct params *params, struct ring ring,
     return shared_load(&cells[ring_index(params, ring, rank)]);
 }
 
-/* The stamp for fresh entries: rounded against the caller, and never out of order. */
+/* Returns the timestamp for fresh entries. It is rounded up, and never out of order. */
 static inline uint64_t ring_stamp_us(const struct params *params, struct ring ring,
                                      const shared_word *cells, uint64_t now)
 {
@@ -85,7 +86,8 @@ static inline uint64_t ring_stamp_us(const struct params *params, struct ring ri
     return max_u64(stamp_us, cell_time_us(ring_cell(params, ring, cells, ring.fresh)));
 }
 
-/* One fresh entry is settled by its stamp alone, which saves a cost of 1 a second slot swap. */
+/* A single fresh entry is settled by its timestamp alone, so a cost of 1 needs only one CAS on the
+ * slot. */
 static inline bool ring_is_settled(const struct params *params, struct record record)
 {
     struct ring ring = ring_unpack(params, record.state);
@@ -95,7 +97,7 @@ static inline bool ring_is_settled(const struct params *params, struct record re
     return (ring_cell(params, ring, record.cells, 0) & 1) == ring.parity;
 }
 
-/* False if the slot has moved on. `time_us` was read before the call. */
+/* Returns false if the slot has changed. `time_us` must have been read before the call. */
 static inline bool ring_write(const struct shared_pair *slot, struct pair seen, shared_word *cell,
                               uint64_t time_us)
 {
@@ -118,7 +120,7 @@ static inline void ring_finish(const struct params *params, struct shared_pair *
     cas128(slot, seen, (struct pair){seen.tag, ring_pack(params, ring)});
 }
 
-/* On return `seen` is settled, or is no longer what the slot holds. */
+/* On return, either `seen` is settled or the slot has changed. */
 static inline void ring_settle(const struct params *params, struct shared_pair *slot,
                                struct pair seen, shared_word *cells, uint64_t now)
 {
@@ -126,7 +128,7 @@ static inline void ring_settle(const struct params *params, struct shared_pair *
     if (ring.fresh == 0)
         return;
 
-    /* The first write to the newest cell fixes the time for all. */
+    /* The first write to the newest cell fixes the timestamp of all fresh entries. */
     shared_word *newest = &cells[ring_index(params, ring, 0)];
     uint64_t old = shared_load(newest);
     uint64_t stamp_us = ring_stamp_us(params, ring, cells, now);

@@ -1,7 +1,5 @@
-/* The one list of algorithms. The numbers are stored in regions and in Redis
- * (cluster/script/record.lua), so a new row takes the next one, at the end. The first is the
- * default.
- */
+/* The list of algorithms; the first is the default. Their numbers are stored in regions and in
+ * Redis (cluster/script/record.lua), so add a new one at the end. */
 #pragma once
 
 #include "algorithm/anchored_window.h"

@@ -1,4 +1,5 @@
-/* The sliding counter. State: window number, the previous window's count, the current one's. */
+/* The sliding window counter. The state holds the window number, the previous window's count and
+ * the current window's count. */
 #pragma once
 
 #include "algorithm/window.h"
@@ -20,14 +21,14 @@ static inline uint64_t counter_pack(const struct params *params, uint64_t now, s
     return high << bits | count_encode(params, counts.current);
 }
 
-/* How many windows have begun since the state's own. */
+/* Returns how many windows have begun since the state's window. */
 static inline uint64_t counter_age(const struct params *params, uint64_t state, uint64_t now)
 {
     unsigned bits = 2 * params->window.count_bits;
     return low_bits(window_tick(params, now) - (state >> bits), 64 - bits);
 }
 
-/* The counts as they stand in the window of `now`. */
+/* Returns the counts relative to the window that contains `now`. */
 static inline struct counts counter_unpack(const struct params *params, uint64_t state,
                                            uint64_t now)
 {
@@ -40,8 +41,8 @@ static inline struct counts counter_unpack(const struct params *params, uint64_t
     return (struct counts){age == 1 ? newer : 0, 0};
 }
 
-/* The previous window's weighted count is rounded down to whole tokens, so it is within `room`
- * exactly while previous × time left is below this. */
+/* The previous window's weighted count is rounded down to whole tokens. It fits in `room` if and
+ * only if previous × time left is below this bound. */
 static inline uint128 counter_weight_bound(const struct params *params, uint64_t room)
 {
     uint64_t next_token = round_down_to_tokens(params, room) + params->units_per_token;
@@ -114,7 +115,7 @@ static inline uint64_t counter_undo(const struct params *params, struct record r
     return counter_pack(params, now, counts);
 }
 
-/* Windows of another length do not line up, so the estimate goes in the current one. */
+/* If the window's length changes, the estimated usage is charged to the current window. */
 static inline uint64_t counter_inherit(const struct params *params, struct record initial_state,
                                        uint64_t now, struct migration_source source)
 {
@@ -142,7 +143,7 @@ static inline struct usage counter_usage(const struct params *params, struct rec
     return usage;
 }
 
-/* The most time that a window can have left for `previous` to weigh no more than `room`. */
+/* Returns the most time left in the window at which the weighted `previous` fits in `room`. */
 static inline uint64_t counter_most_left(const struct params *params, uint64_t previous,
                                          uint64_t room)
 {

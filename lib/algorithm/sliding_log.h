@@ -1,9 +1,10 @@
-/* The sliding log. These functions only read the ring; log_ring.h says how it is written. */
+/* The sliding window log. These functions only read the ring buffer; log_ring.h describes how it is
+ * written. */
 #pragma once
 
 #include "algorithm/log_ring.h"
 
-/* Two fields of 14 bits leave the version 19. */
+/* With two 14-bit fields in the state, 19 bits remain for the version. */
 #define LOG_COUNT_MAX 16000
 
 static inline void log_prepare(const struct limit *limit, struct params *params)
@@ -13,7 +14,7 @@ static inline void log_prepare(const struct limit *limit, struct params *params)
     params->window.count_bits = bits_for(params->cells + 1);
 }
 
-/* A key that comes back to its old slot must not repeat its old versions. */
+/* A key that is inserted again in its old slot must not repeat its old versions (ABA). */
 static inline uint64_t log_initial_state(const struct params *params, uint64_t now,
                                          uint64_t claim_id)
 {
@@ -21,11 +22,11 @@ static inline uint64_t log_initial_state(const struct params *params, uint64_t n
     return ring_pack(params, (struct ring){.version = fibonacci_hash(claim_id)});
 }
 
-/* A record, unpacked. One that log_step has just made is read as if stamped now. */
+/* An unpacked record. Entries that lack their timestamp are read as if it were written now. */
 struct log {
     struct ring ring;
     const shared_word *cells;
-    uint64_t unstamped; /* how many of the newest entries have `stamp_us` instead of their cells' */
+    uint64_t unstamped; /* how many of the newest entries use `stamp_us` instead of their cell */
     uint64_t stamp_us;
 };
 
@@ -45,7 +46,7 @@ static inline struct log log_of(const struct params *params, struct record recor
     return log;
 }
 
-/* Until the entry with `rank` newer ones leaves; 0 if it has left, or there is none. */
+/* Returns the time until the entry at `rank` expires, or 0 if it is expired or missing. */
 static inline uint64_t log_time_left(const struct params *params, struct log log, uint64_t now,
                                      uint64_t rank)
 {
@@ -58,8 +59,8 @@ static inline uint64_t log_time_left(const struct params *params, struct log log
     return subtract_or_zero(time_us * NS_PER_US + params->window_ns, now);
 }
 
-/* An admission drops the entries that have left, so a busy key has few of them. The search
- * therefore starts at the oldest, in strides that double until they would pass the middle. */
+/* Counts the unexpired entries. An admission drops the expired ones, so a busy key has few. This is
+ * therefore an exponential search from the oldest entry. */
 static inline uint64_t log_used(const struct params *params, struct log log, uint64_t now)
 {
     uint64_t live = 0, at_most = log.ring.entries;
@@ -79,7 +80,7 @@ static inline bool log_is_live(const struct params *params, struct record record
     return log_time_left(params, log_of(params, record, now), now, 0) > 0;
 }
 
-/* A stamp is never earlier than the one before it, but a refund leaves none to go by. */
+/* The last timestamp normally keeps new ones in order, but a refund leaves no such timestamp. */
 static inline bool log_may_be_newer(const struct params *params, struct record record, uint64_t now)
 {
     (void)now;
@@ -92,8 +93,8 @@ static inline uint64_t log_wait(const struct params *params, struct record recor
     return log_time_left(params, log_of(params, record, now), now, params->capacity - cost);
 }
 
-/* The next state, in which the newest `fresh` entries are to be stamped. */
-static inline uint64_t log_revise(const struct params *params, struct log log, uint64_t fresh)
+/* Returns the next state, in which the newest `fresh` entries need a timestamp. */
+static inline uint64_t log_next_state(const struct params *params, struct log log, uint64_t fresh)
 {
     log.ring.fresh = min_u64(fresh, params->cells);
     log.ring.parity = ~ring_cell(params, log.ring, log.cells, 0) & 1;
@@ -109,7 +110,7 @@ static inline uint64_t log_append(const struct params *params, struct log log, u
     if (log.ring.next >= params->cells)
         log.ring.next -= params->cells;
     log.ring.entries = entries;
-    return log_revise(params, log, count);
+    return log_next_state(params, log, count);
 }
 
 static inline struct step log_step(const struct params *params, struct record record, uint64_t now,
@@ -131,7 +132,7 @@ static inline uint64_t log_charge(const struct params *params, struct record rec
                       min_u64(log_used(params, log, now) + cost, RING_ENTRIES_MAX));
 }
 
-/* Entries without a cell go first: the cells that they had are overwritten. */
+/* Entries without a cell are removed first, because their timestamps are already overwritten. */
 static inline struct log log_remove(const struct params *params, struct log log, uint64_t now,
                                     uint64_t count)
 {
@@ -146,11 +147,11 @@ static inline struct log log_remove(const struct params *params, struct log log,
 static inline uint64_t log_refund(const struct params *params, struct record record, uint64_t now,
                                   uint64_t cost)
 {
-    return log_revise(params, log_remove(params, log_of_settled(params, record), now, cost), 0);
+    return log_next_state(params, log_remove(params, log_of_settled(params, record), now, cost), 0);
 }
 
-/* Only the newest entries can go. Later requests thus slip back into the cells of this one, and are
- * stamped again so that they do not leave early. */
+/* Only the newest entries can be removed. Later requests therefore shift into this request's cells,
+ * and get a new timestamp so that they do not expire early. */
 static inline uint64_t log_undo(const struct params *params, struct record record, uint64_t now,
                                 struct receipt receipt)
 {
@@ -159,7 +160,7 @@ static inline uint64_t log_undo(const struct params *params, struct record recor
     uint64_t since = now < leaves_at ? log_used(params, log, leaves_at - 1) : 0;
     uint64_t taken = min_u64(receipt.cost, since);
 
-    return log_revise(params, log_remove(params, log, now, taken), since - taken);
+    return log_next_state(params, log_remove(params, log, now, taken), since - taken);
 }
 
 static inline uint64_t log_inherit(const struct params *params, struct record initial_state,

@@ -1,6 +1,5 @@
-/* A time in a side record: microseconds above a count of the writes to it. The count makes a write
- * that comes late fail, and its low bit shows whether a write that is due has been made.
- */
+/* A timestamp in a side record: microseconds in the high bits, and a write count in the low bits.
+ * The count makes a late CAS fail. Its lowest bit shows whether a pending write is done. */
 #pragma once
 
 #include "base/clock.h"
@@ -8,7 +7,7 @@
 
 #define CELL_WRITE_BITS 10
 
-/* Against the caller. */
+/* Rounding up makes a charge last longer, never shorter. */
 static inline uint64_t round_up_to_us(uint64_t ns)
 {
     return (ns + NS_PER_US - 1) / NS_PER_US;

@@ -1,14 +1,14 @@
-/* What the counting windows share. Their state is one or two counts in the low bits and a time in
- * ticks, which wraps, in all the bits above.
+/* The state encoding that the counting windows share: one or two counts in the low bits, and a
+ * wrapping time in ticks in the remaining bits.
  *
- * A count up to the capacity is stored as it is. The codes above hold a debt, as some digits and a
- * power of ten, rounded up. A debt of almost any size thus costs the time no bits to speak of.
+ * A count up to the capacity is stored directly. Higher codes hold a debt as a mantissa and a power
+ * of ten, rounded up. So a debt of almost any size takes few bits from the time.
  */
 #pragma once
 
 #include "algorithm/algorithm.h"
 
-/* A window's time wraps after 2^16 windows at the soonest. */
+/* The stored time must not wrap within 2^16 windows. */
 #define WINDOW_NUMBER_BITS_MIN 16
 
 #define EXCESS_DECADES    UINT64_C(10)
@@ -43,7 +43,7 @@ static inline uint64_t window_tick(const struct params *params, uint64_t now)
     return divide(now, params->window.by_tick);
 }
 
-/* Takes the finest decimal unit in which a count fits, and makes each window one tick. */
+/* Chooses the finest decimal unit in which a count fits, and sets the tick to one window. */
 static inline void window_prepare(const struct limit *limit, struct params *params,
                                   unsigned count_bits_max)
 {
@@ -55,7 +55,8 @@ static inline void window_prepare(const struct limit *limit, struct params *para
         window_set_unit(limit, params, params->units_per_token / 10);
 }
 
-/* The same for `counts` counts and a window number, which leaves them any bits it can never use. */
+/* The same for a state of `counts` counts and a window number. The counts also get the bits that
+ * the window number can never need. */
 static inline void window_prepare_aligned(const struct limit *limit, struct params *params,
                                           unsigned counts)
 {
@@ -89,13 +90,13 @@ static inline uint64_t count_decode(const struct params *params, uint64_t code)
     return params->capacity + excess;
 }
 
-/* How many clock-aligned windows have begun since `then`. */
+/* Returns how many clock-aligned windows have begun since `then`. */
 static inline uint64_t windows_since(const struct params *params, uint64_t then, uint64_t now)
 {
     return window_tick(params, now) - window_tick(params, then);
 }
 
-/* Until the end of the clock-aligned window; 1 to the whole window. */
+/* Returns the time left in the clock-aligned window, from 1 ns to the whole window. */
 static inline uint64_t window_left(const struct params *params, uint64_t now)
 {
     return (window_tick(params, now) + 1) * params->window_ns - now;

@@ -34,7 +34,7 @@ struct address address_of_socket(const struct sockaddr *socket)
     return (struct address){socket->sa_family == AF_UNIX ? FAMILY_UNIX : FAMILY_NONE, {0}};
 }
 
-/* What inet_pton accepts, with no need for a NUL. Returns the length that it has read, or 0. */
+/* Parses as inet_pton does, but needs no NUL. Returns the number of bytes read, or 0. */
 static size_t read_ipv4(struct span text, uint8_t bytes[IPV4_BITS / 8])
 {
     size_t at = 0;
@@ -104,14 +104,14 @@ struct address address_masked(struct address address, unsigned bits)
     return address;
 }
 
-/* A byte's digits and a dot, the first lowest. */
+/* The decimal digits of a byte and a dot, packed as little-endian text. */
 #define THREE_DIGITS(n) ((n) / 100 | (n) / 10 % 10 << 8 | (n) % 10 << 16 | 0x2e303030U)
 #define OCTET(n)        (THREE_DIGITS(n) >> 8 * (((n) < 100) + ((n) < 10)))
 #define OCTETS_4(n)     OCTET(n), OCTET((n) + 1), OCTET((n) + 2), OCTET((n) + 3)
 #define OCTETS_16(n)    OCTETS_4(n), OCTETS_4((n) + 4), OCTETS_4((n) + 8), OCTETS_4((n) + 12)
 #define OCTETS_64(n)    OCTETS_16(n), OCTETS_16((n) + 16), OCTETS_16((n) + 32), OCTETS_16((n) + 48)
 
-/* With no branch on the digits, which differ from one client to the next. */
+/* Uses a lookup table, because branches on the digits would be mispredicted. */
 char *address_put_ipv4(char *out, const uint8_t bytes[IPV4_BITS / 8])
 {
     static const uint32_t octets[] = {OCTETS_64(0U), OCTETS_64(64U), OCTETS_64(128U),
@@ -134,7 +134,7 @@ static char *put_group(char *out, unsigned group)
     return out;
 }
 
-/* RFC 5952: "::" stands for the first of the longest runs of two or more zero groups. */
+/* RFC 5952: "::" replaces the first longest run of two or more zero groups. */
 static char *put_ipv6(char *out, const uint8_t *bytes)
 {
     unsigned groups[IPV6_GROUPS];

@@ -1,6 +1,5 @@
-/* Text for every request, where printf would cost several checks. Each call returns the end of what
- * it wrote, and adds no NUL.
- */
+/* Appends text and numbers to a buffer, for per-request code where printf is too slow. Each
+ * function returns the end of what it wrote, and adds no NUL. */
 #pragma once
 
 #include <stdint.h>

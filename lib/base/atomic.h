@@ -1,7 +1,7 @@
-/* Every access to memory that other processes change goes through this file.
+/* Atomic operations. Every access to memory that other processes change goes through this file.
  *
- * All of them are sequentially consistent. The protocols need that only where they say so, but it
- * is free: such a load is a plain one on x86-64 and an acquire on arm64, and a swap is a full
+ * All are sequentially consistent. The protocols need that only where they say so, but it costs
+ * nothing extra: a load is a plain load on x86-64 and an acquire load on arm64, and a CAS is a full
  * barrier on both.
  */
 #pragma once
@@ -22,8 +22,8 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the region's format is
 
 typedef _Atomic uint64_t shared_word;
 
-/* One of these comes before each access. In the build for tests/concurrency/scheduler, other
- * callers may run meanwhile; in any other they are nothing. */
+/* Hooks that run before each access. The deterministic scheduler (tests/concurrency/scheduler)
+ * switches between callers in them. In other builds they are empty. */
 #ifdef RATEMAP_SCHEDULED
 void before_load(const shared_word *word);
 void before_write(const shared_word *word);
@@ -52,7 +52,7 @@ static inline bool shared_cas(shared_word *word, uint64_t expected, uint64_t des
     return atomic_compare_exchange_strong(word, &expected, desired);
 }
 
-/* Returns the value before. */
+/* Returns the previous value. */
 static inline uint64_t shared_add(shared_word *word, uint64_t amount)
 {
     before_write(word);
@@ -70,7 +70,7 @@ static inline void shared_set_bits(shared_word *word, uint64_t bits)
     atomic_fetch_or(word, bits);
 }
 
-/* Leaves 0, and returns the value before. */
+/* Returns the previous value. */
 static inline uint64_t shared_fetch_and_clear(shared_word *word)
 {
     before_write(word);
@@ -83,7 +83,7 @@ static inline void shared_store_max(shared_word *word, uint64_t least)
         shared_cas(word, seen, least);
 }
 
-/* Two words that change only together. */
+/* Two words that change together, by a 128-bit CAS. */
 struct shared_pair {
     alignas(16) shared_word tag;
     shared_word state;
@@ -94,22 +94,22 @@ struct pair {
     uint64_t state;
 };
 
-/* May tear. Act on the result only through cas128, or after pair_is_unchanged. */
+/* The result may be torn. Act on it only through cas128, or after pair_is_unchanged. */
 static inline struct pair pair_load(const struct shared_pair *pair)
 {
     uint64_t tag = shared_load(&pair->tag);
     return (struct pair){tag, shared_load(&pair->state)};
 }
 
-/* The tag is read last, so the two reads of it enclose both reads of the state. A tag changes
- * whenever the state's meaning does; if it has not, the halves belong together. */
+/* Validates a pair_load. The tag is read last, so its two reads enclose both reads of the state.
+ * The tag changes whenever the state's meaning does, so an unchanged tag rules out a torn read. */
 static inline bool pair_is_unchanged(const struct shared_pair *pair, struct pair seen)
 {
     return shared_load(&pair->state) == seen.state && shared_load(&pair->tag) == seen.tag;
 }
 
-/* The __sync form is inlined. C11's goes through libatomic, which may take a per-process lock; the
- * library is linked without libatomic, so using it fails the build. */
+/* The __sync builtin is inlined. The C11 call goes through libatomic, which may take a per-process
+ * lock. The library is linked without libatomic, so any use of it fails the build. */
 static inline bool cas128(struct shared_pair *pair, struct pair expected, struct pair desired)
 {
     typedef uint128 __attribute__((may_alias)) both_words;

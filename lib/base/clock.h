@@ -16,7 +16,7 @@ static inline struct timespec timespec_of(uint64_t ns)
     return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
 }
 
-/* How long a key may rest without its packed time wrapping, where the bits allow. */
+/* How long a key may be idle before its packed time wraps, if the state has enough bits. */
 #define IDLE_HORIZON_NS (NS_PER_DAY * 366 * 20)
 
 static inline uint64_t clock_read(clockid_t clock)
@@ -31,8 +31,8 @@ static inline uint64_t clock_wall(void)
     return clock_read(CLOCK_REALTIME);
 }
 
-/* Never steps, agrees across CPUs, counts time spent suspended, and is read after the loads that
- * precede it. An offset holds until the next boot. */
+/* A monotonic clock that agrees across CPUs, includes suspended time, and is read after all earlier
+ * loads. An offset is valid until the next boot. */
 static inline uint64_t clock_steady(uint64_t offset)
 {
     return clock_read(CLOCK_BOOTTIME) + offset;

@@ -1,4 +1,4 @@
-/* Short names for what gcc and clang add to C. */
+/* Short names for gcc and clang extensions. */
 #pragma once
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))

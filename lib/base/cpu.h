@@ -1,4 +1,4 @@
-/* What C has no words for. */
+/* CPU-specific operations: the time stamp counter (TSC), the pause hint and the CPU number. */
 #pragma once
 
 #include <sched.h>
@@ -18,8 +18,8 @@ uint64_t cpu_cycles(void);
 #elif defined(__x86_64__)
 #define CPU_COUNTS_CYCLES 1
 
-/* The CPU may read its counter before loads that come earlier and are still waiting for memory. An
- * interrupt discards such a reading, so stopping the process makes it no earlier. */
+/* The CPU may read the TSC before earlier loads have completed. An interrupt discards such a
+ * speculative read, so stopping the process cannot make it any earlier. */
 static inline uint64_t cpu_cycles_unfenced(void)
 {
     uint64_t low, high;
@@ -27,7 +27,7 @@ static inline uint64_t cpu_cycles_unfenced(void)
     return high << 32 | low;
 }
 
-/* After the loads that precede it, for twice the price. */
+/* Reads the TSC after all earlier loads, at twice the cost. */
 static inline uint64_t cpu_cycles(void)
 {
     __asm__ volatile("lfence" ::: "memory");
@@ -47,7 +47,7 @@ static inline uint64_t cpu_cycles(void)
 }
 #endif
 
-/* Idles for some tens of nanoseconds. */
+/* Pauses for some tens of nanoseconds. */
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)
@@ -57,7 +57,7 @@ static inline void cpu_relax(void)
 #endif
 }
 
-/* The kernel keeps it in the thread's rseq area, where glibc has registered one. */
+/* Reads the thread's rseq area if glibc has registered one, which avoids a call. */
 static inline unsigned cpu_number(void)
 {
 #ifdef CPU_HAS_RSEQ

@@ -1,7 +1,8 @@
-/* Dividing by a number that is known in advance, with one multiplication.
+/* Division by a precomputed divisor, with one multiplication.
  *
- * With d at most 2^shift, the factor is 2^(63 + shift) / d, rounded up. For a dividend below 2^63
- * the quotient is then too large by under 2^-shift, and so under 1/d: its floor does not change.
+ * For d at most 2^shift, the factor is 2^(63 + shift) / d, rounded up. For a dividend below 2^63,
+ * the quotient is then too large by less than 2^-shift, and so by less than 1/d. Its floor does not
+ * change.
  */
 #pragma once
 
@@ -26,7 +27,7 @@ static inline uint64_t divide(uint64_t dividend, struct divisor divisor)
     return multiply_high(dividend << 1, divisor.factor) >> divisor.shift;
 }
 
-/* At most INT64_MAX. Dividing 128 bits is a call, so it is avoided where it can be. */
+/* The result is capped at INT64_MAX. A 128-bit division is slow, so it is avoided if possible. */
 static inline uint64_t divide_wide(uint128 dividend, uint64_t value)
 {
     if (likely(dividend <= INT64_MAX))

@@ -1,11 +1,11 @@
-/* File descriptors that the library keeps. */
+/* Keeps the library's file descriptors away from the standard streams. */
 #pragma once
 
 #include <fcntl.h>
 #include <unistd.h>
 
-/* In a daemon that has closed its standard streams, a new descriptor would take the place of one,
- * and get its stray prints. Takes over `fd`, and passes -1 through. */
+/* If a daemon has closed its standard streams, a new descriptor could replace one and receive stray
+ * output. Takes ownership of `fd`, and returns -1 for -1. */
 static inline int above_stdio(int fd)
 {
     if (fd < 0 || fd > STDERR_FILENO)

@@ -1,4 +1,4 @@
-/* Sleeping until another process changes a shared word. Only its low half is compared. */
+/* Futex waits on a shared word, across processes. The kernel compares only the low 32 bits. */
 #pragma once
 
 #include <limits.h>
@@ -9,7 +9,7 @@
 #include "base/atomic.h"
 #include "base/clock.h"
 
-/* May end early, and does so at once if the word is no longer as `seen`. */
+/* May wake early, and returns at once if the word differs from `seen`. */
 static inline void futex_wait(const shared_word *word, uint64_t seen, uint64_t most_ns)
 {
     struct timespec most = timespec_of(most_ns);

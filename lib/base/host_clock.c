@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/cpu.h"
 
-/* Two clocks that are read in turn seem this much closer or further apart from time to time. */
+/* The difference between two clocks that are read in turn varies by up to this much. */
 #define GAP_NOISE_NS (10 * NS_PER_US)
 
 static _Atomic uint64_t namespace_shift_ns;
@@ -31,8 +31,8 @@ void host_read(const char *path, char *text, size_t capacity)
     close(fd);
 }
 
-/* The kernel shows the offsets that a process's children will have. They are its own too, unless it
- * has called unshare. */
+/* /proc shows the offsets for a process's children. They are also its own, unless it has called
+ * unshare. */
 static bool shares_time_with_children(void)
 {
     struct stat own, theirs;
@@ -59,8 +59,8 @@ static void learn_namespace(void)
     known_gap_ns = gap_to_wall();
 }
 
-/* A namespace leaves the wall clock alone, so most children can tell without a system call that
- * they are in their parent's. */
+/* A time namespace does not shift the wall clock. So a child can usually tell, without a system
+ * call, that it is in its parent's namespace. */
 static void after_fork_in_child(void)
 {
     int old_errno = errno;

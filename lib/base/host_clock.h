@@ -1,20 +1,21 @@
-/* What the kernel says of the host's clock. */
+/* The host's boot-time clock, corrected for time namespaces, and the kernel's clock source. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Learns this process's time namespace, and has its forked children learn theirs. */
+/* Reads this process's time namespace offset, and makes forked children update theirs. */
 bool host_clock_prepare(void);
 
-/* clock_steady as it reads outside any time namespace, so that all containers agree. */
+/* Returns clock_steady as read outside any time namespace, so that all containers agree. */
 uint64_t host_clock(void);
 
 enum trust { TRUST_UNKNOWN, TRUSTED, DISTRUSTED };
 
-/* Whether the kernel keeps its own time by the CPU's counter. */
+/* Whether the kernel's clock source is the TSC. */
 enum trust host_tsc_trust(void);
 
-/* A short file of /proc or /sys, padded with NULs; empty where it is missing, as in a chroot. */
+/* Reads a short file in /proc or /sys, padded with NULs. The text is empty if the file is missing.
+ */
 void host_read(const char *path, char *text, size_t capacity);

@@ -1,4 +1,4 @@
-/* Unsigned arithmetic that C lacks. */
+/* Helpers for unsigned integer arithmetic. */
 #pragma once
 
 #include <stdint.h>
@@ -33,7 +33,7 @@ static inline uint64_t multiply_high(uint64_t a, uint64_t b)
     return (uint64_t)(((uint128)a * b) >> 64);
 }
 
-/* The width of a field that holds 0 to `most`; at least 1. */
+/* Returns the number of bits needed for values from 0 to `most`; at least 1. */
 static inline unsigned bits_for(uint64_t most)
 {
     return 64 - (unsigned)__builtin_clzll(most | 1);
@@ -44,7 +44,7 @@ static inline uint64_t low_bits(uint64_t value, unsigned bits)
     return value & ((UINT64_C(1) << bits) - 1);
 }
 
-/* One-to-one, and sends neighbours far apart: the factor is 2^64 over the golden ratio. */
+/* A bijection that spreads nearby values: it multiplies by 2^64 over the golden ratio. */
 static inline uint64_t fibonacci_hash(uint64_t value)
 {
     return value * UINT64_C(0x9e3779b97f4a7c15);

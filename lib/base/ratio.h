@@ -1,7 +1,7 @@
-/* Something that grows by a fixed fraction each nanosecond, computed exactly and without dividing.
+/* Exact multiplication of a time by a fraction, without a division.
  *
  * The fraction is kept to 128 binary places, rounded up. Times are below 2^63, so a product is too
- * large by under 2^-65; a product that is not whole is at least 1/denominator > 2^-64 short of the
+ * large by less than 2^-65. A product that is not whole is at least 1/denominator > 2^-64 below the
  * next whole number. The error therefore never changes the floor.
  */
 #pragma once
@@ -52,7 +52,7 @@ static inline uint64_t ratio_at(const struct ratio *ratio, uint64_t now)
     return now * ratio->whole + (uint64_t)(part >> 64);
 }
 
-/* The least wait after which ratio_at has grown by `growth`, or INT64_MAX if that is longer.
+/* Returns the shortest wait after which ratio_at has grown by `growth`, capped at INT64_MAX.
  * `growth` is below 2^63. */
 static inline uint64_t ratio_wait(const struct ratio *ratio, uint64_t now, uint64_t growth)
 {

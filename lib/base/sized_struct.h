@@ -1,5 +1,5 @@
-/* The public structs that start with their size, and so may grow at their end. A caller may have
- * been built with an older header than the library, or a newer one. */
+/* Handles the public structs that start with their size and may grow at the end. A caller may have
+ * been built with an older or a newer header than the library. */
 #pragma once
 
 #include <ratemap.h>
@@ -8,13 +8,13 @@
 
 #include "base/error.h"
 
-/* Of the struct as it would be with no field after this one. */
+/* The size that the struct would have if this were its last field. */
 #define SIZE_THROUGH(type, field)                                                                  \
     ((offsetof(type, field) + sizeof(((type *)NULL)->field) + alignof(type) - 1) / alignof(type) * \
      alignof(type))
 
-/* The sizes in release 1.0, which never change. A new field must make its struct larger, and
- * in one that the library reads it must leave no padding, which could not be told from a field. */
+/* The sizes in release 1.0, which never change. A new field must make its struct larger. In a
+ * struct that the library reads, it must leave no padding, which would look like a newer field. */
 #define OPTIONS_SIZE_MIN       SIZE_THROUGH(ratemap_options, flags)
 #define APPLY_OPTIONS_SIZE_MIN SIZE_THROUGH(ratemap_apply_options, context)
 #define SYNC_OPTIONS_SIZE_MIN  SIZE_THROUGH(ratemap_sync_options, flags)
@@ -24,10 +24,10 @@
 #define POLICY_INFO_SIZE_MIN   SIZE_THROUGH(ratemap_policy_info, align)
 #define ROUTE_INFO_SIZE_MIN    SIZE_THROUGH(ratemap_route_info, summary)
 
-/* Any other, on a ratemap_request or a ratemap_http_request, is from a newer header. */
+/* Any other flag in a ratemap_request or ratemap_http_request comes from a newer header. */
 #define REQUEST_FLAGS ((uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT))
 
-/* A larger size has never been set. */
+/* A larger size means that the caller did not set it. */
 #define SIZED_BYTES_MAX 4096
 
 static inline size_t sized_bytes(const void *sized)
@@ -61,7 +61,7 @@ static inline bool sized_check_options(const void *options, size_t size_min, siz
                 "an option is newer than this library; leave it zero, or upgrade ratemap");
 }
 
-/* Copies the fields that both sides know, and leaves their size in the caller's struct. */
+/* Copies the fields that both sides know, and stores their size in the caller's struct. */
 static inline void sized_fill(void *sized, const void *whole, size_t size_known)
 {
     size_t size = sized_bytes(sized) < size_known ? sized_bytes(sized) : size_known;

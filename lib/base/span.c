@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Text pasted from a web page or a chat carries these. */
+/* Text pasted from a web page or a chat often contains these. */
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct span span_of(const char *text)

@@ -16,7 +16,7 @@ struct target target_split(struct span target)
     return (struct target){path, query};
 }
 
-/* 16 if it is no digit. */
+/* Returns 16 if it is not a hex digit. */
 static unsigned hex_value(char digit)
 {
     if (digit >= '0' && digit <= '9')
@@ -49,8 +49,8 @@ static void drop_segment(struct path *path)
     path->length = slash ? (size_t)(slash - path->text) : 0;
 }
 
-/* Most paths are tidy as they come. */
-static bool copy_if_tidy(struct span raw, struct path *path)
+/* The fast path: most paths are already normalized. */
+static bool copy_if_normalized(struct span raw, struct path *path)
 {
     if (raw.length == 0 || raw.length > sizeof path->text || raw.start[0] != '/')
         return false;
@@ -64,13 +64,13 @@ static bool copy_if_tidy(struct span raw, struct path *path)
     return true;
 }
 
-/* Segments that find no room are still counted: enough ".." could bring a path of any length back
- * to one that is limited. */
+/* Segments that do not fit are still counted, because enough ".." segments can shorten a path of
+ * any length to one that has a limit. */
 void path_normalize(struct span raw, struct path *path)
 {
     size_t unwritten = 0;
 
-    if (copy_if_tidy(raw, path))
+    if (copy_if_normalized(raw, path))
         return;
     path->length = 0;
     while (raw.length > 0) {

@@ -1,5 +1,5 @@
-/* The parts of a request's target. Percent signs are decoded once; a bad escape stands for itself.
- */
+/* Splits and decodes a request target. Percent-encoding is decoded once; an invalid escape is kept
+ * as it is. */
 #pragma once
 
 #include <ratemap.h>
@@ -14,11 +14,11 @@ struct target {
 /* Drops the scheme and host of the absolute form, and any fragment. */
 struct target target_split(struct span target);
 
-/* Takes one decoded byte from the front of `text`, which is not empty. */
+/* Removes and returns one decoded byte. `text` must not be empty. */
 char url_take(struct span *text, bool plus_is_space);
 
-/* Decoded, with no dot segments and no doubled or trailing slash; so the root is empty. Of a path
- * that is too long to be a key, this is the start. */
+/* A decoded path with no dot segments and no doubled or trailing slash, so the root is empty. A
+ * path that is too long for a key is truncated. */
 struct path {
     size_t length;
     char text[RATEMAP_KEY_MAX + 1];

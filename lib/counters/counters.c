@@ -19,8 +19,8 @@ void histogram_read(const struct latency_histogram *histogram,
     *sum_ns = shared_load(&histogram->sum_ns);
 }
 
-/* A check counts as allowed before it counts as delayed or would-deny. Reading them the other way
- * round keeps each part within the whole. */
+/* A check increments `allowed` before `delayed` or `would_deny`. Reading them in the opposite order
+ * ensures that those never exceed `allowed`. */
 void counters_read(const struct policy_block *block, ratemap_stats *stats)
 {
     for (const struct counter_shard *shard = block->shards; shard < block->shards + COUNTER_SHARDS;

@@ -1,10 +1,10 @@
-/* A key may be listed in one set of eight tallies. One that is not takes the place of the lightest
- * with a chance of 1 in that one's weight plus 1. So a flood of one-off keys churns one place, a
- * persistent key soon gets in, and a count never includes another key's denials.
+/* A set-associative table with eight tallies in each set. An unlisted key replaces the lightest
+ * tally of its set with probability 1 / (weight + 1). So a flood of one-off keys keeps replacing
+ * one tally, a persistent key is soon listed, and a count never includes another key's denials.
  *
- *   (A) A tally's owner and count change together, by one swap.
- *   (B) A name is believed only if its checksum fits both its words and the tally's owner. So its
- *       writers may race or die, in any memory order, and the owner's next denial mends it.
+ *   (A) A tally's owner and count change together, by one CAS.
+ *   (B) A name is valid only if its checksum matches both its words and the tally's owner. So its
+ *       writers may race or die, in any memory order. The owner's next denial repairs it.
  */
 #include "counters/denied_keys.h"
 
@@ -13,8 +13,8 @@
 
 #define SET_TALLIES 8
 
-/* Past this many denials in a second, one in SAMPLING is noted, so that the processes that deny a
- * key under attack do not all write one cache line. */
+/* Above this many denials a second, only one in SAMPLING is recorded. Otherwise all processes that
+ * deny an attacking key would contend for one cache line. */
 #define EXACT_PER_SECOND 10000
 #define SAMPLING         256
 
@@ -26,7 +26,7 @@ struct tally {
     uint64_t owner; /* the high bits of a fingerprint */
     uint64_t in_last_second;
     uint64_t last_second;
-    uint64_t denials; /* 0 in an empty one */
+    uint64_t denials; /* 0 if the tally is empty */
 };
 
 static struct tally tally_unpack(struct pair pair)
@@ -41,7 +41,7 @@ static struct pair tally_pack(struct tally tally)
                          tally.last_second << 32 | min_u64(tally.denials, UINT32_MAX)};
 }
 
-/* A key that has gone quiet gives way. */
+/* The weight decays, so that an idle key is eventually replaced. */
 static uint64_t tally_weight(struct tally tally, uint64_t second)
 {
     uint64_t halvings = subtract_or_zero(second, tally.last_second) / HALF_LIFE_SECONDS;
@@ -58,7 +58,7 @@ static uint64_t name_checksum(const struct name *name, uint64_t owner)
     return hash_checksum(name, sizeof *name) ^ owner;
 }
 
-static void mend(shared_word *word, uint64_t value)
+static void store_if_different(shared_word *word, uint64_t value)
 {
     if (shared_load(word) != value)
         shared_store(word, value);
@@ -67,9 +67,9 @@ static void mend(shared_word *word, uint64_t value)
 static void name_write(struct denied_name *stored, const struct name *name, uint64_t checksum)
 {
     for (size_t i = 0; i < DENIED_NAME_WORDS; i++)
-        mend(&stored->words[i], name->words[i]);
-    mend(&stored->length, name->length);
-    mend(&stored->checksum, checksum);
+        store_if_different(&stored->words[i], name->words[i]);
+    store_if_different(&stored->length, name->length);
+    store_if_different(&stored->checksum, checksum);
 }
 
 static bool name_read(const struct denied_name *stored, uint64_t owner, struct name *name)
@@ -87,7 +87,7 @@ static bool one_in(uint64_t count, const struct denial *denial)
     return multiply_high(fibonacci_hash(mixed ^ mixed >> 32), count) == 0;
 }
 
-/* The key's own tally, or else the lightest of its set. */
+/* Returns the key's own tally, or else the lightest in its set. */
 static struct slot_ref find_tally(struct denied_keys *list, uint64_t owner, uint64_t second)
 {
     struct shared_pair *set =
@@ -96,21 +96,21 @@ static struct slot_ref find_tally(struct denied_keys *list, uint64_t owner, uint
     uint64_t least = UINT64_MAX;
 
     for (struct shared_pair *slot = set; slot < set + SET_TALLIES; slot++) {
-        struct slot_ref place = {slot, pair_load(slot)};
-        struct tally tally = tally_unpack(place.seen);
+        struct slot_ref ref = {slot, pair_load(slot)};
+        struct tally tally = tally_unpack(ref.seen);
         if (tally.owner == owner)
-            return place;
+            return ref;
 
         uint64_t rank = tally_weight(tally, second) + (tally.denials > 0);
         if (rank < least) {
-            lightest = place;
+            lightest = ref;
             least = rank;
         }
     }
     return lightest;
 }
 
-/* False if this denial goes unnoted. */
+/* Returns false if this denial is not recorded. */
 static bool tally_add(struct tally *tally, uint64_t owner, uint64_t second,
                       const struct denial *denial)
 {
@@ -133,19 +133,19 @@ void denied_keys_record(struct denied_keys *list, const struct denial *denial)
 {
     uint64_t owner = denial->fingerprint & OWNER_MASK;
     uint64_t second = min_u64(denial->now / NS_PER_SECOND, UINT32_MAX);
-    struct slot_ref place;
+    struct slot_ref ref;
     struct tally tally;
 
     do {
-        place = find_tally(list, owner, second);
-        tally = tally_unpack(place.seen);
+        ref = find_tally(list, owner, second);
+        tally = tally_unpack(ref.seen);
         if (!tally_add(&tally, owner, second, denial))
             return;
-    } while (!cas128(place.slot, place.seen, tally_pack(tally))); /* (A) */
+    } while (!cas128(ref.slot, ref.seen, tally_pack(tally))); /* (A) */
 
     struct name name = {.length = denial->key_len};
     memcpy(name.words, denial->key, min_u64(denial->key_len, sizeof name.words));
-    name_write(&list->names[place.slot - list->tallies], &name, name_checksum(&name, owner));
+    name_write(&list->names[ref.slot - list->tallies], &name, name_checksum(&name, owner));
 }
 
 struct ranked {

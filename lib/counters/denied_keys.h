@@ -1,4 +1,4 @@
-/* The keys that a policy denies most, by name, in a fixed space. */
+/* The list of the keys that a policy denies most, in fixed space. */
 #pragma once
 
 #include "region/format.h"
@@ -13,7 +13,7 @@ struct denial {
 
 void denied_keys_record(struct denied_keys *list, const struct denial *denial);
 
-/* Returns how many there are. The worst comes first. */
+/* Returns the number of keys, with the most denied first. */
 size_t denied_keys_read(const struct denied_keys *list,
                         ratemap_denied_key keys[RATEMAP_DENIED_KEYS_MAX]);
 

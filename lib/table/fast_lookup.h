@@ -1,14 +1,13 @@
-/* Quick guesses at where a key is. Nothing is decided by them, so they may race with anything: a
- * prefetch cannot fault, and a vector load only picks the slot that is then read.
- */
+/* Prefetching and SIMD lookup for the fast path. Both may race with any write: a prefetch cannot
+ * fault, and a vector load only chooses the slot that is then read atomically. */
 #pragma once
 
 #include "table/table.h"
 
-/* Beyond this a table outgrows a core's first cache. */
+/* A table with more groups does not fit in the L1 cache. */
 #define TABLE_CACHED_GROUPS 256
 
-/* Where a table is, or was, for a caller that has not yet made sure that it is mapped. */
+/* A table's address for prefetching. It is read outside RCU, so it may be stale or unmapped. */
 struct table_hint {
     struct shared_pair *_Atomic slots;
     _Atomic uint64_t groups;
@@ -35,11 +34,11 @@ static ALWAYS_INLINE void table_hint_prefetch(const struct table_hint *hint, uin
         group_prefetch(table_alternate_group(&table, fingerprint));
 }
 
-/* A branch for each slot would mostly be guessed wrong. */
+/* Compares a whole group at once, because a branch for each slot would often be mispredicted. */
 #if defined(__SSE2__) && !defined(RATEMAP_SANITIZED) && !defined(RATEMAP_SCHEDULED)
 #include <emmintrin.h>
 
-/* Two bits for each slot whose tag shares bits 16 to 31 with the fingerprint. */
+/* Returns a mask with two bits for each slot whose tag matches bits 16 to 31 of the fingerprint. */
 static ALWAYS_INLINE unsigned group_matches(const struct shared_pair *group, uint64_t fingerprint)
 {
     const __m128i *slots = (const __m128i *)(const void *)group;
@@ -53,9 +52,9 @@ static ALWAYS_INLINE unsigned group_matches(const struct shared_pair *group, uin
     return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi16(_mm_unpackhi_epi64(first, second), wanted));
 }
 
-/* False if the key is absent, and for one in tens of thousands that are not. */
+/* Returns false if the key is absent, and also for one in tens of thousands of present keys. */
 static ALWAYS_INLINE bool table_find_fast(const struct table *table, uint64_t fingerprint,
-                                          struct slot_ref *place)
+                                          struct slot_ref *ref)
 {
     struct shared_pair *group = table_primary_group(table, fingerprint);
     unsigned matches = group_matches(group, fingerprint);
@@ -66,16 +65,16 @@ static ALWAYS_INLINE bool table_find_fast(const struct table *table, uint64_t fi
         if (!matches)
             return false;
     }
-    place->slot = (struct shared_pair *)(void *)((uint64_t *)(void *)group +
-                                                 (unsigned)__builtin_ctz(matches));
-    place->seen = pair_load(place->slot);
-    return tag_is(place->seen.tag, fingerprint, SLOT_OCCUPIED);
+    ref->slot = (struct shared_pair *)(void *)((uint64_t *)(void *)group +
+                                               (unsigned)__builtin_ctz(matches));
+    ref->seen = pair_load(ref->slot);
+    return tag_is(ref->seen.tag, fingerprint, SLOT_OCCUPIED);
 }
 #else
 static ALWAYS_INLINE bool table_find_fast(const struct table *table, uint64_t fingerprint,
-                                          struct slot_ref *place)
+                                          struct slot_ref *ref)
 {
-    *place = table_find(table, fingerprint);
-    return place->slot;
+    *ref = table_find(table, fingerprint);
+    return ref->slot;
 }
 #endif

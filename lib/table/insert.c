@@ -1,31 +1,31 @@
-/* Inserting a key.
+/* Lock-free insertion of a key.
  *
- *   (A) At most one slot holds a fingerprint.
- *   (B) A claim carries no charge, so anyone may cancel it or finish it, and its maker may die.
- *   (C) No two claims have the same ticket, and none looks like an empty slot or a likely state. A
- *       swap that finds the claim it expects therefore proves that the claim has stood ever since
- *       it was first seen, even if that reading was torn.
+ *   (A) At most one slot is occupied by a fingerprint.
+ *   (B) A claim carries no charge, so any process may cancel or complete it, and its owner may die.
+ *   (C) Each claim has a unique id, which looks like neither an empty slot nor a likely state. So a
+ *       CAS that finds the expected claim proves that the claim has existed since it was first
+ *       read, even if that read was torn.
  *
- * A claim becomes held only after a scan, begun when the claim already stood, has left no twin. Of
- * two twins the later one's scan meets the earlier, and either gives way or cancels it. That keeps
- * (A). The claim and the scan's loads are sequentially consistent: with less, two claimants could
- * each miss the other.
+ * A claim becomes occupied only after a scan that began after the claim and left no duplicate. Of
+ * two duplicate claims, the later one's scan sees the earlier, and cancels one of them. That
+ * ensures (A). The claim and the scan's loads must be sequentially consistent, or each claimant
+ * could miss the other.
  *
- * Between twins the lower address wins, and the loser goes on to finish the winner, so racing
- * inserts of one key cannot keep cancelling each other.
+ * Between duplicates the lower address wins, and the loser helps to complete the winner. So racing
+ * inserts of one key cannot livelock.
  */
 #include "table/insert.h"
 
-/* Most keys stay at home, where one cache miss finds them. */
+/* Below this load a key goes to its primary group, where one cache miss finds it. */
 #define GROUP_CROWDED 5
 
-/* A ticket, from the high bits down: this mark, its counter, and its number there. */
-#define TICKET_MARK        (UINT64_C(0xb) << 60)
-#define TICKET_NUMBER_BITS 56
+/* A claim id holds, from the high bits down: this mark, the counter's index and its value. */
+#define CLAIM_ID_MARK     (UINT64_C(0xb) << 60)
+#define CLAIM_NUMBER_BITS 56
 
 struct groups {
-    struct shared_pair *home;
-    struct shared_pair *away;
+    struct shared_pair *primary;
+    struct shared_pair *alternate;
 };
 
 static struct groups groups_of(const struct table *table, uint64_t fingerprint)
@@ -36,7 +36,7 @@ static struct groups groups_of(const struct table *table, uint64_t fingerprint)
 
 static struct shared_pair *candidate(struct groups groups, int index)
 {
-    return index < GROUP_SLOTS ? groups.home + index : groups.away + (index - GROUP_SLOTS);
+    return index < GROUP_SLOTS ? groups.primary + index : groups.alternate + (index - GROUP_SLOTS);
 }
 
 void probe_read(struct probe *probe, const struct table *table, uint64_t fingerprint)
@@ -78,57 +78,57 @@ const struct slot_ref *probe_find_any_claim(const struct probe *probe)
     return NULL;
 }
 
-struct room {
+struct group_load {
     int taken;
-    const struct slot_ref *vacant;
+    const struct slot_ref *empty;
     const struct slot_ref *expired;
 };
 
-static struct room group_room(const struct probe *probe, int first)
+static struct group_load group_load_of(const struct probe *probe, int first)
 {
-    struct room room = {0};
+    struct group_load load = {0};
 
     for (int i = first + GROUP_SLOTS - 1; i >= first; i--) {
         enum slot_kind kind = tag_kind(probe->places[i].seen.tag);
         if (probe->live[i] || kind == SLOT_CLAIMED)
-            room.taken++;
+            load.taken++;
         else if (kind == SLOT_OCCUPIED)
-            room.expired = &probe->places[i];
+            load.expired = &probe->places[i];
         else
-            room.vacant = &probe->places[i];
+            load.empty = &probe->places[i];
     }
-    return room;
+    return load;
 }
 
-/* Vacant slots go before expired ones, so that keys that come and go keep their slots. */
+/* Prefers empty slots to expired ones, so that a key that returns still has its slot. */
 const struct slot_ref *probe_choose_free(const struct probe *probe)
 {
-    struct room home = group_room(probe, 0);
-    struct room away = group_room(probe, GROUP_SLOTS);
-    bool leaves_home = home.taken >= GROUP_CROWDED
-                           ? away.taken < home.taken
-                           : !home.vacant && away.vacant && away.taken < GROUP_CROWDED;
-    struct room room = leaves_home ? away : home;
+    struct group_load primary = group_load_of(probe, 0);
+    struct group_load alternate = group_load_of(probe, GROUP_SLOTS);
+    bool uses_alternate = primary.taken >= GROUP_CROWDED ? alternate.taken < primary.taken
+                                                         : !primary.empty && alternate.empty &&
+                                                               alternate.taken < GROUP_CROWDED;
+    struct group_load chosen = uses_alternate ? alternate : primary;
 
-    return room.vacant ? room.vacant : room.expired;
+    return chosen.empty ? chosen.empty : chosen.expired;
 }
 
-static uint64_t draw_ticket(const struct table *table, uint64_t fingerprint)
+static uint64_t next_claim_id(const struct table *table, uint64_t fingerprint)
 {
     uint64_t counter = (fingerprint >> 8) % CLAIM_COUNTERS;
     uint64_t number = shared_increment(&table->claim_counters[counter].next);
 
-    return TICKET_MARK | counter << TICKET_NUMBER_BITS | low_bits(number, TICKET_NUMBER_BITS);
+    return CLAIM_ID_MARK | counter << CLAIM_NUMBER_BITS | low_bits(number, CLAIM_NUMBER_BITS);
 }
 
-bool table_claim(const struct table *table, uint64_t fingerprint, struct slot_ref *place)
+bool table_claim(const struct table *table, uint64_t fingerprint, struct slot_ref *ref)
 {
-    uint64_t epoch = (place->seen.tag + TAG_EPOCH_ONE) & TAG_EPOCH;
-    struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, draw_ticket(table, fingerprint)};
+    uint64_t epoch = (ref->seen.tag + TAG_EPOCH_ONE) & TAG_EPOCH;
+    struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, next_claim_id(table, fingerprint)};
 
-    if (!cas128(place->slot, place->seen, claim))
+    if (!cas128(ref->slot, ref->seen, claim))
         return false;
-    place->seen = claim;
+    ref->seen = claim;
     return true;
 }
 
@@ -142,13 +142,14 @@ bool table_confirm_claim(const struct table *table, uint64_t fingerprint, struct
             continue;
 
         struct slot_ref other = {slot, pair_load(slot)};
-        bool is_rival = tag_is(other.seen.tag, fingerprint, SLOT_CLAIMED);
-        if (tag_is(other.seen.tag, fingerprint, SLOT_OCCUPIED) || (is_rival && slot < claim.slot)) {
+        bool is_duplicate = tag_is(other.seen.tag, fingerprint, SLOT_CLAIMED);
+        if (tag_is(other.seen.tag, fingerprint, SLOT_OCCUPIED) ||
+            (is_duplicate && slot < claim.slot)) {
             slot_clear(claim); /* (B) */
             return false;
         }
-        if (is_rival && !slot_clear(other))
-            return false; /* it may have just become held */
+        if (is_duplicate && !slot_clear(other))
+            return false; /* the other claim may have just been completed */
     }
     return true;
 }

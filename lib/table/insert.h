@@ -1,13 +1,13 @@
-/* Getting a slot for a key: survey, choose, claim, secure. The caller judges which keys are live,
- * and ends by swapping the key's first state into the claim.
- */
+/* The steps of inserting a key: probe its groups, choose a slot, claim it and confirm the claim.
+ * The caller decides which keys are live, and finally replaces the claim with the key's first state
+ * by a CAS. */
 #pragma once
 
 #include "table/table.h"
 
 enum { CANDIDATES = 2 * GROUP_SLOTS };
 
-/* The slots where a key may live, its home group first. */
+/* A copy of the slots that a key may use, with the primary group first. */
 struct probe {
     struct slot_ref places[CANDIDATES];
     bool live[CANDIDATES]; /* false until the caller sets it */
@@ -22,8 +22,8 @@ const struct slot_ref *probe_find(const struct probe *probe, uint64_t fingerprin
 const struct slot_ref *probe_choose_free(const struct probe *probe);
 const struct slot_ref *probe_find_any_claim(const struct probe *probe);
 
-/* Takes the slot from whatever it was seen to hold, and updates `place`. */
-bool table_claim(const struct table *table, uint64_t fingerprint, struct slot_ref *place);
+/* Claims the slot if it is still as seen, and updates `ref`. */
+bool table_claim(const struct table *table, uint64_t fingerprint, struct slot_ref *ref);
 
-/* Whether the claim, the caller's or another's, may now be given a state. If not, start again. */
+/* Whether a claim, by any process, may now receive a state. If not, restart the insertion. */
 bool table_confirm_claim(const struct table *table, uint64_t fingerprint, struct slot_ref claim);

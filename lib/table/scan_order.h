@@ -1,4 +1,5 @@
-/* Going round a table's slots in a scattered order. Any `count` steps in a row visit each once. */
+/* Iterates over a table's slots in a scattered order. Any `count` consecutive steps visit each slot
+ * once. */
 #pragma once
 
 #include "table/table.h"

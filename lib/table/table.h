@@ -1,9 +1,9 @@
-/* One policy's keys: a hash table of 16-byte slots that change only by compare-and-swap.
+/* One policy's keys: a lock-free hash table of 16-byte slots that change only by CAS.
  *
- * A slot's tag says whose its state is, and the two change together, so a process that acts on a
- * slot that has since been reused just fails its swap. A key may live in either of two groups, both
- * derived from its fingerprint. Nothing sweeps: an expired key keeps its slot until another key
- * needs it. insert.c says how a key gets one.
+ * A slot's tag identifies the key that owns its state. The two change together, so a CAS on a slot
+ * that has since been reused fails. A key may be in either of two groups, both derived from its
+ * fingerprint. There is no sweeper: an expired key keeps its slot until another key needs it.
+ * insert.c describes insertion.
  */
 #pragma once
 
@@ -14,8 +14,9 @@
 
 #define GROUP_SLOTS 8
 
-/* A tag, from the high bits down: 56 of fingerprint, 5 of epoch, 3 of kind. The epoch counts the
- * slot's claims, so that a reader notices a key that left and came back between two loads. */
+/* A tag holds, from the high bits down: 56 bits of fingerprint, 5 of epoch and 3 of kind. The epoch
+ * counts the slot's claims, so a reader notices a key that was removed and inserted again between
+ * two loads (ABA). */
 #define TAG_FINGERPRINT (~UINT64_C(0xff))
 #define TAG_EPOCH       UINT64_C(0xf8)
 #define TAG_EPOCH_ONE   UINT64_C(0x08)
@@ -24,15 +25,15 @@
 /* These numbers are stored in regions. */
 enum slot_kind {
     SLOT_EMPTY = 0,
-    SLOT_CLAIMED = 1,  /* the state is the claim's ticket */
+    SLOT_CLAIMED = 1,  /* the state is the claim id */
     SLOT_OCCUPIED = 2, /* the state is the algorithm's */
 
-    /* Only in a table that its keys are leaving. Both keep the last state that was held. */
+    /* These occur only in the old table of a migration, and keep the key's last state. */
     SLOT_FROZEN = 3,
     SLOT_MOVED = 4,
 };
 
-/* Keys are spread over several counters, so that their insertions do not all write one word. */
+/* Claim ids come from several counters, so that insertions do not contend for one word. */
 #define CLAIM_COUNTERS 16
 
 struct claim_counter {
@@ -47,13 +48,14 @@ struct table {
     struct claim_counter *claim_counters;
 };
 
-/* A slot, and what it was seen to hold. */
+/* A slot, and the value that was read from it. */
 struct slot_ref {
     struct shared_pair *slot;
     struct pair seen;
 };
 
-/* Half full at `keys`. A table for under 10,000 gets more slack, as its groups fill less evenly. */
+/* The load factor is 50% at `keys`. A table for fewer than 10,000 keys gets extra room, because its
+ * groups fill less evenly. */
 static inline uint64_t table_groups_for(uint64_t keys)
 {
     uint64_t with_slack =
@@ -96,7 +98,7 @@ static inline struct shared_pair *table_primary_group(const struct table *table,
     return table->slots + multiply_high(fingerprint, table->groups) * GROUP_SLOTS;
 }
 
-/* Never the home group. */
+/* Always differs from the primary group. */
 static inline struct shared_pair *table_alternate_group(const struct table *table,
                                                         uint64_t fingerprint)
 {
@@ -143,32 +145,32 @@ static inline struct slot_ref group_find(struct shared_pair *group, uint64_t fin
     return (struct slot_ref){NULL, {0, 0}};
 }
 
-/* The slot is NULL if the key was absent at some instant of the call: a key changes slots only by
- * leaving the table first. */
+/* The slot is NULL if the key was absent at some instant during the call. That holds because a key
+ * changes slots only by leaving the table first. */
 static inline struct slot_ref table_find(const struct table *table, uint64_t fingerprint)
 {
-    struct slot_ref place = group_find(table_primary_group(table, fingerprint), fingerprint);
-    return place.slot ? place : group_find(table_alternate_group(table, fingerprint), fingerprint);
+    struct slot_ref ref = group_find(table_primary_group(table, fingerprint), fingerprint);
+    return ref.slot ? ref : group_find(table_alternate_group(table, fingerprint), fingerprint);
 }
 
-/* What a place holds once `state` is stored in it. A claimed slot becomes a held one. */
-static inline struct pair slot_with_state(struct slot_ref place, uint64_t state)
+/* Returns the slot's value with a new state. A claimed slot becomes occupied. */
+static inline struct pair slot_with_state(struct slot_ref ref, uint64_t state)
 {
-    return (struct pair){(place.seen.tag & ~TAG_KIND) | SLOT_OCCUPIED, state};
+    return (struct pair){(ref.seen.tag & ~TAG_KIND) | SLOT_OCCUPIED, state};
 }
 
-/* Keeps the key and its state, and updates `place`. */
-static inline bool slot_set_kind(struct slot_ref *place, enum slot_kind kind)
+/* Keeps the key and its state, and updates `ref`. */
+static inline bool slot_set_kind(struct slot_ref *ref, enum slot_kind kind)
 {
-    struct pair marked = {(place->seen.tag & ~TAG_KIND) | kind, place->seen.state};
+    struct pair marked = {(ref->seen.tag & ~TAG_KIND) | kind, ref->seen.state};
 
-    if (!cas128(place->slot, place->seen, marked))
+    if (!cas128(ref->slot, ref->seen, marked))
         return false;
-    place->seen = marked;
+    ref->seen = marked;
     return true;
 }
 
-static inline bool slot_clear(struct slot_ref place)
+static inline bool slot_clear(struct slot_ref ref)
 {
-    return cas128(place.slot, place.seen, (struct pair){place.seen.tag & TAG_EPOCH, 0});
+    return cas128(ref.slot, ref.seen, (struct pair){ref.seen.tag & TAG_EPOCH, 0});
 }

@@ -1,6 +1,5 @@
-/* Random bytes land anywhere in a region that is in use, and then every call is made on it. Any
- * answer or error will do; a crash or a hang will not.
- */
+/* Corrupts random parts of a region that is in use, and then makes every kind of call on it. Any
+ * result or error passes; a crash or a hang fails. */
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,7 +19,7 @@ struct tally {
 static struct tally *tally;
 static char path[64];
 
-static void note(int status)
+static void record_status(int status)
 {
     REQUIRE(status >= RATEMAP_ERR_SPLIT);
     ++*(status < 0 ? &tally->errors : &tally->answers);
@@ -45,13 +44,14 @@ static void use_key(ratemap_policy *policy, uint64_t *seed)
     ratemap_decision decision;
     uint64_t choice = random_below(seed, COUNT_OF(calls) + 1);
 
-    note(choice < COUNT_OF(calls) ? calls[choice](policy, &key, sizeof key, cost, &decision)
-                                  : ratemap_check_all(both, 2, &decision, NULL));
+    record_status(choice < COUNT_OF(calls)
+                      ? calls[choice](policy, &key, sizeof key, cost, &decision)
+                      : ratemap_check_all(both, 2, &decision, NULL));
     ratemap_headers(&decision, headers, COUNT_OF(headers));
     if (random_below(seed, 4) == 0)
-        note((key % 2 ? ratemap_release : ratemap_renew)(policy, decision.permit));
+        record_status((key % 2 ? ratemap_release : ratemap_renew)(policy, decision.permit));
     if (random_below(seed, 16) == 0)
-        note(ratemap_reset(policy, &key, sizeof key));
+        record_status(ratemap_reset(policy, &key, sizeof key));
 }
 
 static void use(ratemap *map, uint64_t *seed)
@@ -64,14 +64,14 @@ static void use(ratemap *map, uint64_t *seed)
 
         for (int call = 0; call < 2 * KEYS; call++)
             use_key(policy, seed);
-        note(ratemap_policy_stats(policy, &stats));
-        note(ratemap_denied_keys(policy, denied, COUNT_OF(denied)));
+        record_status(ratemap_policy_stats(policy, &stats));
+        record_status(ratemap_denied_keys(policy, denied, COUNT_OF(denied)));
     }
     tally->found_damaged += ratemap_verify(map, NULL, NULL, NULL) == RATEMAP_ERR_DAMAGED;
-    note(ratemap_health(map, NULL));
+    record_status(ratemap_health(map, NULL));
 }
 
-/* Most of a region is padding, so this aims at the parts that are read. */
+/* Most of a region is padding, so this chooses among the parts that are read. */
 static struct extent pick_part(const ratemap *map, uint64_t *seed)
 {
     struct revision revision = map->region_view->revision;
@@ -97,28 +97,28 @@ static struct extent pick_part(const ratemap *map, uint64_t *seed)
     }
 }
 
-/* Wholly random words are mostly just ignored. A flipped bit or a copy is more nearly right. */
-static void scribble(const ratemap *map, uint64_t *seed)
+/* Random words are mostly ignored. A flipped bit or a copied word is more likely to look valid. */
+static void corrupt(const ratemap *map, uint64_t *seed)
 {
     struct extent part = pick_part(map, seed);
     uint64_t words[64], part_words = part.bytes / sizeof *words;
     uint64_t count = 1 + random_below(seed, min_u64(part_words, 1U << random_below(seed, 7)));
-    uint64_t to = random_below(seed, part_words - count + 1), manner = random_below(seed, 4);
-    uint64_t from = manner == 0 ? random_below(seed, part_words - count + 1) : to;
+    uint64_t to = random_below(seed, part_words - count + 1), method = random_below(seed, 4);
+    uint64_t from = method == 0 ? random_below(seed, part_words - count + 1) : to;
     size_t bytes = count * sizeof *words;
 
     REQUIRE(pread(map->region.fd, words, bytes, (off_t)(part.offset + from * sizeof *words)) >= 0);
-    for (uint64_t i = 0; manner != 0 && i < count; i++) {
+    for (uint64_t i = 0; method != 0 && i < count; i++) {
         uint64_t bit = UINT64_C(1) << random_below(seed, random_below(seed, 2) ? 64 : 3);
         uint64_t extreme = random_below(seed, 2) ? UINT64_MAX >> random_below(seed, 3) : 0;
-        words[i] = manner == 1   ? words[i] ^ bit
-                   : manner == 2 ? extreme
+        words[i] = method == 1   ? words[i] ^ bit
+                   : method == 2 ? extreme
                                  : random_below(seed, UINT64_MAX);
     }
     REQUIRE(pwrite(map->region.fd, words, bytes, (off_t)(part.offset + to * sizeof *words)) > 0);
 }
 
-static void play(uint64_t seed)
+static void run_case(uint64_t seed)
 {
     ratemap *map = must_open(version(&seed).text);
 
@@ -128,14 +128,14 @@ static void play(uint64_t seed)
         leave_moving(map, version(&seed).text);
     for (int round = 0; round < 3; round++) {
         for (uint64_t i = random_below(&seed, 12); i-- > 0;)
-            scribble(map, &seed);
+            corrupt(map, &seed);
 
-        ratemap *alloc =
+        ratemap *reopened =
             random_below(&seed, 3) == 0 ? ratemap_open_text(version(&seed).text, NULL) : NULL;
-        use(alloc ? alloc : map, &seed);
-        ratemap_close(alloc);
-        note(random_below(&seed, 2) ? ratemap_apply_text(map, version(&seed).text, NULL)
-                                    : ratemap_health(map, NULL));
+        use(reopened ? reopened : map, &seed);
+        ratemap_close(reopened);
+        record_status(random_below(&seed, 2) ? ratemap_apply_text(map, version(&seed).text, NULL)
+                                             : ratemap_health(map, NULL));
     }
     ratemap_close(map);
 }
@@ -145,14 +145,14 @@ int main(int argc, char **argv)
     int count = count_argument(argc, argv, 1000);
 
     tally = shared_memory(sizeof *tally);
-    snprintf(path, sizeof path, "/dev/shm/ratemap-scribble-%d", getpid());
+    snprintf(path, sizeof path, "/dev/shm/ratemap-corruption-%d", getpid());
     for (int number = 0; number < count; number++) {
         int status;
         pid_t child = fork();
 
         if (child == 0) {
             alarm(60);
-            play(fibonacci_hash((uint64_t)number));
+            run_case(fibonacci_hash((uint64_t)number));
             _exit(EXIT_SUCCESS);
         }
         REQUIRE(child > 0 && waitpid(child, &status, 0) == child);

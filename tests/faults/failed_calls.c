@@ -1,6 +1,5 @@
-/* Each allocation and each system call of the library fails in turn. A call may then give an error,
- * but no count is lost, no descriptor leaks, and the next attempt works.
- */
+/* Makes each allocation and each system call of the library fail in turn. A call may then return an
+ * error, but no count is lost, no descriptor leaks, and the next attempt succeeds. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -45,7 +44,7 @@ MAY_FAIL(int, fdatasync, EIO, -1, (int fd), (fd))
 MAY_FAIL(int, fchmod, EPERM, -1, (int fd, mode_t mode), (fd, mode))
 MAY_FAIL(int, getentropy, EIO, -1, (void *to, size_t bytes), (to, bytes))
 
-static char directory[] = "/dev/shm/ratemap-shortage-XXXXXX";
+static char directory[] = "/dev/shm/ratemap-failed-calls-XXXXXX";
 static char path[64];
 static int errors;
 
@@ -54,14 +53,15 @@ static struct policies_text version(int count)
     return every_algorithm(path, count, endless_period(), 1);
 }
 
-static void note(int status, const ratemap_error *error)
+static void record_status(int status, const ratemap_error *error)
 {
     REQUIRE(status == error->code && (status == RATEMAP_OK) == (error->message[0] == '\0'));
-    REQUIRE(status != RATEMAP_ERR_DAMAGED); /* which would advise destroying a sound region */
+    REQUIRE(status !=
+            RATEMAP_ERR_DAMAGED); /* this error would advise destroying a healthy region */
     errors += status < 0;
 }
 
-/* Counts what it admits. */
+/* Checks each policy once, and counts the admissions. */
 static void check_each(ratemap *map, int admitted[ALGORITHM_COUNT])
 {
     FOR_ALGORITHMS (algorithm) {
@@ -79,12 +79,12 @@ static ratemap *try_to_open(int count)
     ratemap *map = ratemap_open_text(version(count).text, &error);
 
     REQUIRE(!map == (error.code < 0));
-    note(error.code, &error);
+    record_status(error.code, &error);
     return map;
 }
 
-/* Makes a region, changes it by an open and by an apply, and follows both changes. */
-static void live_a_life(int admitted[ALGORITHM_COUNT])
+/* Creates a region, reconfigures it by an open and by an apply, and checks after each step. */
+static void run_life_cycle(int admitted[ALGORITHM_COUNT])
 {
     ratemap *first = try_to_open(5), *second;
     ratemap_error error;
@@ -94,8 +94,8 @@ static void live_a_life(int admitted[ALGORITHM_COUNT])
     check_each(first, admitted);
     second = try_to_open(6);
     check_each(first, admitted);
-    note(ratemap_apply_text(second, version(7).text, &error), &error);
-    note(ratemap_verify(first, NULL, NULL, &error), &error);
+    record_status(ratemap_apply_text(second, version(7).text, &error), &error);
+    record_status(ratemap_verify(first, NULL, NULL, &error), &error);
     check_each(first, admitted);
     ratemap_close(second);
     ratemap_close(first);
@@ -110,13 +110,13 @@ static int descriptors_in_use(void)
     return count;
 }
 
-/* False if there are fewer calls than that. */
+/* Returns false if the library made fewer calls than `call`. */
 static bool survive_failure_of(int call)
 {
     int admitted[ALGORITHM_COUNT] = {0}, descriptors = descriptors_in_use();
 
     calls_until_failure = call;
-    live_a_life(admitted);
+    run_life_cycle(admitted);
 
     bool has_failed = calls_until_failure < 0;
     calls_until_failure = -1;

@@ -1,6 +1,5 @@
-/* ThreadSanitizer cannot see inside liburcu. This tells it what a grace period guarantees: that the
- * read-side sections which have ended come before whatever follows it.
- */
+/* ThreadSanitizer cannot see inside liburcu. These wrappers tell it that finished read-side
+ * sections happen before whatever follows a grace period. */
 #include <sanitizer/tsan_interface.h>
 
 #include "support/wrap.h"

@@ -1,8 +1,8 @@
-/* Checking processes are stopped, continued and killed, 10,000 times each.
+/* Stops, continues and kills processes during their checks, 10,000 times each.
  *
- * Everybody works through the same keys, using each up before the next. A worker's own timer sends
- * the signal, so that it lands on whatever instruction is running. While the worker is stopped, its
- * parent checks the very key that it was at, and now and then moves every key to a new table.
+ * All processes exhaust the same keys, one after another. A worker's own timer sends the signal, so
+ * it arrives at an arbitrary instruction. While the worker is stopped, its parent checks the same
+ * key, and sometimes migrates every key to a new table.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -18,10 +18,10 @@
 #define KEYS    2000
 #define TARGETS (KEYS * ALGORITHM_COUNT)
 
-/* Only a caller that waits for a stopped one can take this long. */
+/* Only a caller that is blocked by a stopped one can take this long. */
 #define TIMEOUT_SECONDS 60
 
-/* A cost of 0 means that there is none. */
+/* A cost of 0 means no request. */
 struct request {
     int target;
     int cost;
@@ -38,13 +38,13 @@ struct round {
     atomic_int in_doubt[TARGETS]; /* the cost of the requests whose callers were killed */
 };
 
-static struct storm {
+static struct totals {
     atomic_int begun;
     atomic_int stops, stops_in_calls;
     atomic_int kills, kills_in_calls;
     struct worker workers[PARENTS];
     struct round round;
-} * storm;
+} * totals;
 
 static ratemap *map;
 static ratemap_policy *policies[ALGORITHM_COUNT];
@@ -57,14 +57,14 @@ static void make_request(struct request request)
 
     REQUIRE(status >= 0);
     if (status == RATEMAP_OK)
-        storm->round.admitted[request.target] += request.cost;
+        totals->round.admitted[request.target] += request.cost;
     else if (request.cost == 1)
-        atomic_compare_exchange_strong(&storm->round.cursor, &request.target, request.target + 1);
+        atomic_compare_exchange_strong(&totals->round.cursor, &request.target, request.target + 1);
 }
 
 static struct request next_request(uint64_t *seed)
 {
-    int cursor = storm->round.cursor;
+    int cursor = totals->round.cursor;
     return (struct request){cursor < TARGETS ? cursor : TARGETS - 1, random_below(seed, 4) ? 1 : 2};
 }
 
@@ -93,7 +93,7 @@ static _Noreturn void work(struct worker *self, uint64_t seed)
     }
 }
 
-static void carry_on_without(struct request stalled, uint64_t *seed, int number)
+static void check_beside_stopped(struct request stalled, uint64_t *seed, int number)
 {
     make_request((struct request){stalled.target, 1});
     for (int i = 0; i < LIMIT; i++)
@@ -103,7 +103,7 @@ static void carry_on_without(struct request stalled, uint64_t *seed, int number)
                    every_algorithm("private", LIMIT, endless_period(), KEYS + number % 997).text);
 }
 
-static void torment(struct worker *worker, int number)
+static void stop_and_kill_worker(struct worker *worker, int number)
 {
     uint64_t seed = fibonacci_hash((uint64_t)number);
     int status;
@@ -116,21 +116,21 @@ static void torment(struct worker *worker, int number)
     REQUIRE(child > 0 && waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
 
     struct request request = atomic_load(&worker->in_flight);
-    storm->stops++;
-    storm->stops_in_calls += request.cost > 0;
-    carry_on_without(request, &seed, number);
+    totals->stops++;
+    totals->stops_in_calls += request.cost > 0;
+    check_beside_stopped(request, &seed, number);
 
     worker->was_continued = true;
     REQUIRE(kill(child, SIGCONT) == 0 && waitpid(child, &status, 0) == child);
     REQUIRE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 
     request = atomic_load(&worker->in_flight);
-    storm->kills++;
-    storm->kills_in_calls += request.cost > 0;
-    storm->round.in_doubt[request.target] += request.cost;
+    totals->kills++;
+    totals->kills_in_calls += request.cost > 0;
+    totals->round.in_doubt[request.target] += request.cost;
 }
 
-/* Returns the cost that was charged although nobody heard of it. */
+/* Returns the cost that was charged without any caller being told. */
 static int audit(void)
 {
     int lost = 0;
@@ -139,11 +139,11 @@ static int audit(void)
     for (int target = 0; target < TARGETS; target++) {
         int used =
             used_by(policies[target % ALGORITHM_COUNT], (uint64_t)(target / ALGORITHM_COUNT));
-        int admitted = storm->round.admitted[target];
+        int admitted = totals->round.admitted[target];
 
         REQUIRE(admitted <= used && used <= LIMIT);
-        REQUIRE(used - admitted <= storm->round.in_doubt[target]);
-        REQUIRE(used == LIMIT || target >= storm->round.cursor);
+        REQUIRE(used - admitted <= totals->round.in_doubt[target]);
+        REQUIRE(used == LIMIT || target >= totals->round.cursor);
         lost += used - admitted;
     }
     return lost;
@@ -153,7 +153,7 @@ static int run_round(int count)
 {
     pid_t parents[PARENTS];
 
-    memset(&storm->round, 0, sizeof storm->round);
+    memset(&totals->round, 0, sizeof totals->round);
     map = must_open(every_algorithm("private", LIMIT, endless_period(), KEYS).text);
     FOR_ALGORITHMS (algorithm)
         policies[algorithm] = ratemap_policy_at(map, algorithm);
@@ -162,8 +162,8 @@ static int run_round(int count)
         parents[i] = fork();
         if (parents[i] != 0)
             continue;
-        for (int number; storm->round.cursor < TARGETS && (number = storm->begun++) < count;)
-            torment(&storm->workers[i], number);
+        for (int number; totals->round.cursor < TARGETS && (number = totals->begun++) < count;)
+            stop_and_kill_worker(&totals->workers[i], number);
         _exit(EXIT_SUCCESS);
     }
     for (int i = 0; i < PARENTS; i++)
@@ -178,13 +178,13 @@ int main(int argc, char **argv)
 {
     int count = count_argument(argc, argv, 10000), lost = 0;
 
-    storm = shared_memory(sizeof *storm);
-    while (storm->begun < count)
+    totals = shared_memory(sizeof *totals);
+    while (totals->begun < count)
         lost += run_round(count);
 
     printf("%d stops, %d inside a request; %d kills, %d inside a request; cost lost: %d\n",
-           storm->stops, storm->stops_in_calls, storm->kills, storm->kills_in_calls, lost);
-    REQUIRE(storm->stops == count && storm->kills == count);
-    REQUIRE(storm->stops_in_calls > 0 && storm->kills_in_calls > 0);
+           totals->stops, totals->stops_in_calls, totals->kills, totals->kills_in_calls, lost);
+    REQUIRE(totals->stops == count && totals->kills == count);
+    REQUIRE(totals->stops_in_calls > 0 && totals->kills_in_calls > 0);
     return EXIT_SUCCESS;
 }

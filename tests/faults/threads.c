@@ -1,6 +1,5 @@
-/* One process makes every kind of call at once: threads check, watch, change the policies, come and
- * go, and fork. Every key must end with exactly its limit.
- */
+/* One process makes every kind of call at once: its threads check, read statistics, reconfigure,
+ * start, exit and fork. Every key must end with exactly its limit. */
 #include <pthread.h>
 #include <unistd.h>
 
@@ -13,10 +12,10 @@ static ratemap *map;
 static atomic_bool is_over;
 static atomic_int changes;
 static atomic_int (*admitted)[KEYS]; /* shared with the children */
-static _Atomic uint64_t frontier;
+static _Atomic uint64_t first_key;
 
-/* The sanitizers of gcc 12 and clang 14 let a fork copy their allocator's locks as held,
- * and the child then hangs in malloc. Under them, a fork waits for the steps in progress. */
+/* The sanitizers of gcc 12 and clang 14 let a fork copy their allocator's locks while held, and the
+ * child then hangs in malloc. So with a sanitizer, a fork waits for the steps in progress. */
 #ifdef RATEMAP_SANITIZED
 #define FORKS_BETWEEN_STEPS true
 #else
@@ -24,7 +23,7 @@ static _Atomic uint64_t frontier;
 #endif
 
 static pthread_rwlock_t steps = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-static pthread_barrier_t started; /* a thread allocates as it starts, too */
+static pthread_barrier_t started; /* a thread also allocates when it starts */
 
 static void use_steps_lock(int (*operation)(pthread_rwlock_t *))
 {
@@ -35,7 +34,7 @@ static void *check_some_keys(void *seed)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = ratemap_policy_at(map, algorithm);
-        uint64_t key = random_below(seed, 4) + frontier;
+        uint64_t key = random_below(seed, 4) + first_key;
         ratemap_request request = {.policy = policy, .key = &key, .key_len = sizeof key, .cost = 1};
         ratemap_header headers[RATEMAP_HEADERS_MAX];
         ratemap_decision decision;
@@ -84,10 +83,10 @@ static void change(uint64_t *seed)
 
     must_apply(map, every_algorithm("private", LIMIT, endless_period(), keys).text);
     changes++;
-    usleep(1000); /* or nobody else would get the region's lock */
+    usleep(1000); /* lets others get the region's lock */
 }
 
-/* The child has none of the other threads, whatever they were in the middle of. */
+/* The other threads vanish in the child, in the middle of whatever they were doing. */
 static void fork_and_check(uint64_t *seed)
 {
     use_steps_lock(pthread_rwlock_wrlock);
@@ -104,7 +103,7 @@ static void fork_and_check(uint64_t *seed)
     use_steps_lock(pthread_rwlock_unlock);
     must_finish(child);
     ++*seed;
-    frontier++;
+    first_key++;
 }
 
 struct job {

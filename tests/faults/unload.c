@@ -1,6 +1,5 @@
-/* A host loads the library as a module, and unloads it or exits while threads that have used it are
- * alive. The library is named on the command line.
- */
+/* A program loads the library with dlopen, and then unloads it or exits while threads that have
+ * used it still run. The command line names the library. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <ratemap.h>
@@ -21,7 +20,7 @@ static struct module {
     ratemap *map;
 } module;
 
-static pthread_barrier_t meeting;
+static pthread_barrier_t barrier;
 static atomic_int admitted;
 
 static void look_up(void *function, const char *name)
@@ -62,15 +61,15 @@ static pthread_t start(void *(*run)(void *))
     return thread;
 }
 
-/* Checks under two loads, and ends after the second unload. */
+/* Checks after each of two loads, and exits after the second unload. */
 static void *outlive_the_module(void *unused)
 {
     for (int round = 0; round < 2; round++) {
-        pthread_barrier_wait(&meeting);
+        pthread_barrier_wait(&barrier);
         check(NULL);
-        pthread_barrier_wait(&meeting);
+        pthread_barrier_wait(&barrier);
     }
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&barrier);
     return unused;
 }
 
@@ -78,22 +77,22 @@ static void unload_under_threads(const char *path)
 {
     pthread_t threads[THREADS];
 
-    pthread_barrier_init(&meeting, NULL, THREADS + 1);
+    pthread_barrier_init(&barrier, NULL, THREADS + 1);
     for (int i = 0; i < THREADS; i++)
         threads[i] = start(outlive_the_module);
     for (int round = 0; round < 2; round++) {
         load(path);
-        pthread_barrier_wait(&meeting);
-        pthread_barrier_wait(&meeting);
+        pthread_barrier_wait(&barrier);
+        pthread_barrier_wait(&barrier);
         module.close(module.map);
         REQUIRE(dlclose(module.handle) == 0);
     }
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&barrier);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     REQUIRE(admitted == 4);
 
-    pid_t child = fork(); /* runs whatever hooks the module has left */
+    pid_t child = fork(); /* runs any fork handlers that the module has left */
     if (child == 0)
         _exit(EXIT_SUCCESS);
     must_finish(child);
@@ -113,7 +112,7 @@ static void *start_checkers_for_ever(void *unused)
     return unused;
 }
 
-/* Destructors then run, the library's and liburcu's, beside first calls and later ones. */
+/* The destructors of the library and of liburcu then race with threads' first and later calls. */
 static void exit_under_new_threads(const char *path)
 {
     load(path);
@@ -131,13 +130,13 @@ static void exit_under_new_and_old_threads(const char *path)
         sched_yield();
 }
 
-static void in_child(void (*play)(const char *path), const char *path)
+static void in_child(void (*run_case)(const char *path), const char *path)
 {
     pid_t child = fork();
 
     if (child == 0) {
         alarm(60);
-        play(path);
+        run_case(path);
         exit(EXIT_SUCCESS);
     }
     must_finish(child);

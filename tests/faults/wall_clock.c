@@ -1,6 +1,5 @@
-/* The wall clock is stepped forwards and back. The step is made in what clock_gettime returns, as a
- * test must not set its host's clock.
- */
+/* Steps the wall clock forward and back. It wraps clock_gettime to do so, because a test must not
+ * set the host's clock. */
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -46,7 +45,7 @@ static void require_unmoved(ratemap *map, int64_t began_ns, const ratemap_decisi
         REQUIRE(now.reset_after_ns <= before[algorithm].reset_after_ns);
         REQUIRE(is_near(now.reset_after_ns, before[algorithm].reset_after_ns));
 
-        /* This one header is for comparing with a wall clock, and so follows the step. */
+        /* Clients compare this header with the wall clock, so it must follow the step. */
         REQUIRE(is_near(SECONDS(reset_header(&now)), (int64_t)clock_wall() + now.reset_after_ns));
     }
     must_verify(map);
@@ -78,7 +77,7 @@ int main(void)
         REQUIRE(is_near((int64_t)clock_wall(), began_ns + SECONDS(step_seconds)));
         require_unmoved(map, began_ns, before);
 
-        /* Nor does a process that starts after the step, and changes every table, see it. */
+        /* The step must not affect a process that starts later and migrates every table. */
         ratemap *later = must_open(every_algorithm(path, 1, period, 2 + (int)i).text);
         require_unmoved(later, began_ns, before);
         ratemap_close(later);

@@ -21,7 +21,7 @@ BREAKS = {
         "uint64_t old = shared_load(word); shared_store(word, old + 1); return old;",
     ),
     "an insertion drops its second scan": (
-        "explore 10000 twins-apart",
+        "explore 10000 duplicate-insert-apart",
         "table/insert.c",
         "        if (slot == claim.slot)",
         "if (slot)",
@@ -33,7 +33,7 @@ BREAKS = {
         "if (false)",
     ),
     "a newcomer waits for a twin's claim": (
-        "explore 10000 twins",
+        "explore 10000 duplicate-insert",
         "engine/slot_alloc.c",
         "        return pick(alloc, twin, false);",
         "return ALLOC_RETRY;",
@@ -45,7 +45,7 @@ BREAKS = {
         "if (false)",
     ),
     "a check trusts the time that it read before the slot": (
-        "explore 10000 parked",
+        "explore 10000 stalled",
         "engine/attempt.h",
         "    if (unlikely(!was_settled(algorithm, view, place)))",
         "uint64_t before = policy_clock_read(&view->policy_clock, question->timing);"
@@ -103,7 +103,7 @@ BREAKS = {
         " != array.parity)",
     ),
     "a window that is refunded to zero keeps its end": (
-        "explore 10000 refund-parked",
+        "explore 10000 refund-stalled",
         "algorithm/anchored_window.h",
         "used > 0 ? record.state : anchored_ending(params, now), used",
         "record.state, used",
@@ -133,7 +133,7 @@ BREAKS = {
         "if (true)",
     ),
     "an expired key's claim is left for a stalled mover": (
-        "explore 10000 mover-parked",
+        "explore 10000 migrate-stalled",
         "engine/migrate.c",
         "            if (leave_behind(view, alloc.fingerprint))",
         "if (true)",

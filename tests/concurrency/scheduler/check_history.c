@@ -4,7 +4,7 @@
 
 #include "concurrency/scheduler/linearize.h"
 
-/* Whether live keys and claims could have left a newcomer no slot. */
+/* Whether live keys and claims could have filled every slot for a new key. */
 static bool is_crowded(const struct scenario *scenario)
 {
     return scenario->fillers + FILLER + scenario_callers(scenario) > TINY_SLOTS;
@@ -37,17 +37,16 @@ static const char *fault_in_calls(const struct scenario *scenario, const struct 
     return history->evicted > 0 && !is_crowded(scenario) ? "a table with room evicted a key" : NULL;
 }
 
-/* A caller that is killed may not get to count its eviction. */
-static const char *fault_in_keys(const struct scenario *scenario,
-                                 const struct performance *performance)
+/* A killed caller may not have counted its eviction. */
+static const char *fault_in_keys(const struct scenario *scenario, const struct run_result *result)
 {
     static char text[64];
-    int evictions = (int)performance->history.evicted;
+    int evictions = (int)result->history.evicted;
 
     if (is_crowded(scenario))
-        evictions += __builtin_popcount(performance->schedule.killed);
+        evictions += __builtin_popcount(result->schedule.killed);
     for (int key = A; key < FILLER + scenario->fillers; key++) {
-        int used = linearize_key(scenario, &performance->history, key, evictions);
+        int used = linearize_key(scenario, &result->history, key, evictions);
         if (used == NO_ORDER) {
             snprintf(text, sizeof text, "no order of the calls on key %c explains them", 'a' + key);
             return text;
@@ -57,11 +56,11 @@ static const char *fault_in_keys(const struct scenario *scenario,
     return NULL;
 }
 
-const char *find_fault(const struct scenario *scenario, const struct performance *performance)
+const char *find_fault(const struct scenario *scenario, const struct run_result *result)
 {
-    if (performance->schedule.ending != ALL_DONE)
-        return performance->schedule.ending == ENDLESS ? "the calls never end" : NULL;
+    if (result->schedule.ending != ALL_DONE)
+        return result->schedule.ending == ENDLESS ? "the calls never end" : NULL;
 
-    const char *fault = fault_in_calls(scenario, &performance->history);
-    return fault ? fault : fault_in_keys(scenario, performance);
+    const char *fault = fault_in_calls(scenario, &result->history);
+    return fault ? fault : fault_in_keys(scenario, result);
 }

@@ -1,6 +1,5 @@
-/* region/clock.h under seeded schedules, on a made-up host whose counter drifts, stops and jumps.
- * Time must never go back from one call to a later one, and must stay near the kernel's.
- */
+/* Tests region/clock.h under random schedules, on a simulated host whose TSC drifts, restarts and
+ * jumps. Time must never go backward between calls, and must stay near the kernel's. */
 #include "region/clock.h"
 
 #include <err.h>
@@ -11,18 +10,18 @@
 
 #define CALLS_EACH 6
 
-/* A segment's length at the slowest counter here. */
+/* A segment's length at the slowest simulated TSC. */
 #define SEGMENT_MAX_NS SEGMENT_CYCLES
 
-/* With a counter that keeps its pace, which nobody turns off. */
+/* The tolerance when the TSC has a constant rate and is never disabled. */
 #define CLOSE_NS (2 * NS_PER_US)
 
 static struct {
-    bool is_calm;
+    bool is_stable;
     uint64_t kernel_ns;
     uint64_t millicycles;
     uint64_t millicycles_per_ns;
-    uint64_t latest_ns; /* that any call has returned */
+    uint64_t latest_ns; /* the latest that any call has returned */
 } world;
 
 static struct shared_clock shared;
@@ -58,15 +57,15 @@ static void disturb(void)
     const uint64_t segment = 1000 * SEGMENT_CYCLES;
 
     switch (harness_below(6)) {
-    case 0: /* a suspension, in which the counter starts again */
+    case 0: /* a suspend, after which the TSC restarts */
         world.kernel_ns += harness_below(100 * NS_PER_SECOND);
         world.millicycles /= 2;
         break;
-    case 1: /* a migration */
+    case 1: /* a VM migration */
         world.millicycles += segment + harness_below(1000 * segment);
         world.millicycles_per_ns = 1000 + harness_below(4000);
         break;
-    case 2: /* the kernel slews */
+    case 2: /* the kernel slews its clock */
         world.millicycles_per_ns += harness_below(9) - 4;
         break;
     case 3:
@@ -77,12 +76,12 @@ static void disturb(void)
     }
 }
 
-static void tell_the_time(void)
+static void read_clock_and_check(void)
 {
     scheduler_await(CALLS, CLOCK_AT, 1);
     uint64_t least_ns = world.latest_ns, began_ns = world.kernel_ns;
     uint64_t now = clock_now(&region_clock);
-    uint64_t slack_ns = world.is_calm ? CLOSE_NS : 2 * SEGMENT_MAX_NS;
+    uint64_t slack_ns = world.is_stable ? CLOSE_NS : 2 * SEGMENT_MAX_NS;
 
     if (now < least_ns)
         harness_fail("time went back by %" PRIu64 " ns", least_ns - now);
@@ -101,15 +100,15 @@ static void act(int caller)
     for (int i = 0; i < CALLS_EACH; i++) {
         scheduler_await(WRITES, CLOCK_AT, 1);
         pass(harness_below(2) ? 0 : harness_below(UINT64_C(1) << (18 + harness_below(7))));
-        if (!world.is_calm && harness_below(8) == 0)
+        if (!world.is_stable && harness_below(8) == 0)
             disturb();
-        tell_the_time();
+        read_clock_and_check();
     }
 }
 
-static void play(void)
+static void run_schedule(void)
 {
-    world.is_calm = harness_below(2);
+    world.is_stable = harness_below(2);
     world.kernel_ns = NS_PER_MINUTE + harness_below(NS_PER_DAY);
     world.millicycles_per_ns = 1100 + harness_below(3900);
     world.millicycles = world.kernel_ns * world.millicycles_per_ns;
@@ -121,7 +120,7 @@ static void play(void)
 
 int main(int argc, char **argv)
 {
-    uint64_t count = harness_run_seeds(argc, argv, play);
+    uint64_t count = harness_run_seeds(argc, argv, run_schedule);
 
     if (count >= 100 && calls_by_cycles < calls / 4)
         errx(EXIT_FAILURE, "the counter was hardly used");

@@ -52,7 +52,7 @@ static void add_tentative(struct listing *listing, const struct call_record *cal
 }
 
 /* The first part of a BOTH is charged and undone only if the second is denied. A part that would
- * have been admitted beside a denied one leaves no trace. */
+ * have been admitted has no effect if the other is denied. */
 static void add_part(struct listing *listing, const struct call_record *call, int part)
 {
     const ratemap_decision *decision = &call->decisions[part];
@@ -114,7 +114,7 @@ void events_for_key(const struct scenario *scenario, const struct history *histo
     for (int i = 0; i < events->count; i++)
         events->list[i].may_meet_refund = may_meet_refund(events, i);
 
-    /* A change gives no time of its own, and goes by the latest that a call has given. */
+    /* An apply has no time of its own, and uses the latest time that any call has given. */
     for (int i = 0; scenario->gives_times && i < events->count; i++) {
         if (events->list[i].verb == APPLY)
             events->list[i].first_instant = 0;

@@ -1,4 +1,4 @@
-/* A history as it bears on one key. */
+/* Extracts from a history the events that concern one key. */
 #pragma once
 
 #include "concurrency/scheduler/history.h"
@@ -9,7 +9,7 @@ enum certainty {
     ANSWERED, /* it happened, and `answer` is what the caller was told */
     POSSIBLE, /* it may have happened */
 
-    /* Of a denied or killed BOTH: a charge that may have been made, and the event after it. */
+    /* For a denied or killed BOTH: a charge that may have been made, and then its undo. */
     TENTATIVE,
     UNDO,
     POSSIBLE_UNDO,
@@ -21,10 +21,10 @@ struct event {
     enum verb verb;
     enum certainty certainty;
     int amount;
-    int permit; /* that it gives or names: the call's number */
+    int permit; /* the number of the call that issued the permit */
     int first_instant;
     int last_instant;
-    int64_t may_meet_refund; /* an answered change, over which time passes, beside a refund */
+    int64_t may_meet_refund; /* an answered write that spans a clock step and overlaps a refund */
     struct answer {
         int64_t status;
         int64_t reason;
@@ -36,8 +36,8 @@ struct event {
 struct events {
     int count;
 
-    /* An undo that comes after time has passed takes back only what is surely its own. So the key
-     * may be left with more than the model has, and only admissions can be held to the model. */
+    /* An undo after a clock step takes back only what is certainly its own. The key may then have
+     * more usage than the model, so only admissions can be compared with the model. */
     bool has_late_undo;
     struct event list[EVENTS_MAX];
 };

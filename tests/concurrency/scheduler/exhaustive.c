@@ -1,16 +1,17 @@
 /* Dynamic partial-order reduction with source sets and sleep sets, after Abdulla, Aronis, Jonsson
  * and Sagonas (2014). Two conflicting steps with no chain of conflicts between them are a race. For
- * each race, some later schedule branches off before its first step and takes the second sooner.
+ * each race, a later schedule branches before the first step and runs the second earlier.
  *
- * A swap counts as a write even when it fails. If what a step conflicts with depended on when it is
- * made, races would go unseen.
+ * A CAS counts as a write even when it fails. If a step's conflicts depended on when it runs, some
+ * races would be missed.
  */
 #include "concurrency/scheduler/exhaustive.h"
 
 #include <string.h>
 
-/* For each caller, 1 + the position of its latest step that must precede this one, or 0. */
-struct causes {
+/* A vector clock: for each caller, 1 + the position of its latest step that happens before this
+ * one, or 0. */
+struct vector_clock {
     int before[CALLERS_MAX];
 };
 
@@ -18,9 +19,9 @@ struct causes {
 struct node {
     int chosen;
     unsigned wanted;
-    unsigned covered; /* tried here, or asleep: an earlier schedule has what they would lead to */
-    int last_effect;  /* the nearest earlier step that is no read, or -1 */
-    struct causes causes;
+    unsigned covered; /* tried here, or in the sleep set */
+    int last_effect;  /* the nearest earlier step that is not a read, or -1 */
+    struct vector_clock happens_before;
 };
 
 static struct {
@@ -35,7 +36,7 @@ static unsigned still_asleep(const struct schedule *schedule)
 
     for (int caller = 0; last >= 0 && caller < schedule->callers; caller++) {
         if (has_caller(search.nodes[last].covered, caller) &&
-            !moves_conflict(&schedule->next[caller], &schedule->steps[last]))
+            !steps_conflict(&schedule->next[caller], &schedule->steps[last]))
             asleep |= 1U << caller;
     }
     return asleep;
@@ -65,7 +66,7 @@ chooser *exhaustive_start(void)
 
 static bool must_precede(const struct schedule *schedule, int earlier, int later)
 {
-    return search.nodes[later].causes.before[schedule->steps[earlier].caller] > earlier;
+    return search.nodes[later].happens_before.before[schedule->steps[earlier].caller] > earlier;
 }
 
 /* The callers that could begin a schedule in which `second` comes before `first`. */
@@ -98,30 +99,31 @@ static void want_reversal(const struct schedule *schedule, int first, int second
         node->wanted |= 1U << first_caller(able);
 }
 
-static void add_causes(struct causes *causes, const struct causes *more)
+static void merge_clocks(struct vector_clock *happens_before, const struct vector_clock *more)
 {
     for (int caller = 0; caller < CALLERS_MAX; caller++) {
-        if (more->before[caller] > causes->before[caller])
-            causes->before[caller] = more->before[caller];
+        if (more->before[caller] > happens_before->before[caller])
+            happens_before->before[caller] = more->before[caller];
     }
 }
 
-/* Going backwards, a conflicting step is a race unless one that was met earlier implies it. */
+/* Scans backward. A conflicting step is a race unless a later one already orders it. */
 static void find_races(const struct schedule *schedule, int at, int own_last)
 {
-    const struct move *step = &schedule->steps[at];
+    const struct access_step *step = &schedule->steps[at];
     struct node *nodes = search.nodes, *node = &nodes[at];
     bool reads = step->access == READS;
     int races[CALLERS_MAX], race_count = 0;
 
     node->last_effect = at == 0 || step[-1].access != READS ? at - 1 : node[-1].last_effect;
-    node->causes = own_last >= 0 ? nodes[own_last].causes : (struct causes){{0}};
-    node->causes.before[step->caller] = at + 1;
+    node->happens_before =
+        own_last >= 0 ? nodes[own_last].happens_before : (struct vector_clock){{0}};
+    node->happens_before.before[step->caller] = at + 1;
     for (int earlier = reads ? node->last_effect : at - 1; earlier >= 0;
          earlier = reads ? nodes[earlier].last_effect : earlier - 1) {
-        if (!moves_conflict(&schedule->steps[earlier], step) || must_precede(schedule, earlier, at))
+        if (!steps_conflict(&schedule->steps[earlier], step) || must_precede(schedule, earlier, at))
             continue;
-        add_causes(&node->causes, &nodes[earlier].causes);
+        merge_clocks(&node->happens_before, &nodes[earlier].happens_before);
         races[race_count++] = earlier;
     }
     while (race_count > 0)

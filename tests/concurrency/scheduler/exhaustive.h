@@ -1,12 +1,11 @@
-/* Every schedule of a scenario, but only one of those that differ just in the order of steps that
- * do not conflict: all of those give the same history.
- */
+/* Enumerates the schedules of a scenario. Schedules that differ only in the order of independent
+ * steps give the same history, so only one of them is run. */
 #pragma once
 
 #include "concurrency/scheduler/scheduler.h"
 
-/* Starts a search, and returns the chooser that plays its schedules. */
+/* Starts a search, and returns the chooser that runs its schedules. */
 chooser *exhaustive_start(void);
 
-/* Learns from the schedule that was just played. False if there are no more. */
+/* Moves past the schedule that has just run. Returns false if there are no more. */
 bool exhaustive_advance(const struct schedule *schedule);

@@ -1,6 +1,5 @@
-/* exhaustive.c leaves out most schedules, and claims to miss no outcome. On small random programs,
- * this compares what it finds with what every interleaving gives.
- */
+/* Tests that the reduction in exhaustive.c misses no outcome, by comparing it with every
+ * interleaving of small random programs. */
 #include <stdio.h>
 
 #include "concurrency/scheduler/exhaustive.h"
@@ -16,7 +15,7 @@ static shared_word words[WORDS];
 static uint64_t observed[CALLERS];
 static uint64_t returned;
 
-static uint64_t try_swap(uint64_t at, uint64_t count, uint64_t *seed)
+static uint64_t try_cas(uint64_t at, uint64_t count, uint64_t *seed)
 {
     uint64_t expected[2] = {0}, desired[2] = {0};
 
@@ -35,13 +34,13 @@ static uint64_t try_swap(uint64_t at, uint64_t count, uint64_t *seed)
     return true;
 }
 
-/* Returns what the caller learns. */
+/* Returns the value that the caller observes. */
 static uint64_t take_step(int caller, uint64_t seed)
 {
     uint64_t at = random_below(&seed, WORDS - 1), kind = random_below(&seed, 8);
 
     if (kind < 3)
-        return try_swap(at, kind == 0 ? 1 : 2, &seed);
+        return try_cas(at, kind == 0 ? 1 : 2, &seed);
     at = random_below(&seed, WORDS);
     if (kind < 6) {
         scheduler_await(kind == 3 ? WRITES : READS, at * sizeof *words, sizeof *words);
@@ -64,9 +63,10 @@ static void act(int caller)
             fibonacci_hash(observed[caller] + 1 + take_step(caller, observed[caller]));
 }
 
-static struct schedule schedule = {.callers = CALLERS, .dies_at = {IMMORTAL, IMMORTAL, IMMORTAL}};
+static struct schedule schedule = {.callers = CALLERS,
+                                   .dies_at = {NEVER_KILLED, NEVER_KILLED, NEVER_KILLED}};
 
-static void play(chooser *choose, bool found[OUTCOMES])
+static void run_schedule(chooser *choose, bool found[OUTCOMES])
 {
     uint64_t outcome = returned = 0;
 
@@ -113,11 +113,11 @@ int main(int argc, char **argv)
 
         schedule.dies_at[0] = (int)(program % 3) - 1;
         do {
-            play(choose_in_turn, all);
+            run_schedule(choose_in_turn, all);
             interleavings++;
         } while (advance_in_turn());
         do {
-            play(choose, reduced);
+            run_schedule(choose, reduced);
             explored++;
         } while (exhaustive_advance(&schedule));
         if (memcmp(all, reduced, sizeof all) != 0)

@@ -1,4 +1,4 @@
-/* In place of region/clock.c, for the protocols that only ask it the time. */
+/* Replaces region/clock.c for the protocols that only read the time. */
 #include "concurrency/scheduler/protocol_harness.h"
 #include "region/clock.h"
 

@@ -1,4 +1,4 @@
-/* The linker's --wrap sends the library's calls here. */
+/* The linker's --wrap option redirects the library's calls here. */
 #include "concurrency/scheduler/fake_system.h"
 
 #include <err.h>
@@ -19,7 +19,7 @@ struct host host;
 static char *file;
 static int lock_fd = -1;
 
-/* All callers get their mappings from one of the whole file, so a word has one address. */
+/* All callers share one mapping of the whole file, so each word has one address. */
 WRAP(void *, mmap, void *address, size_t bytes, int protection, int flags, int fd, off_t offset)
 {
     if (!file)
@@ -58,7 +58,7 @@ void before_write(const shared_word *word)
         return;
     scheduler_await(WRITES, offset_of(word), sizeof *word);
     if (host.kills_publisher && offset_of(word) == offsetof(struct region_header, generation))
-        scheduler_doom();
+        scheduler_kill_current();
 }
 
 void before_cas128(const shared_word *first, bool keeps_first)
@@ -111,7 +111,7 @@ WRAP(int, clock_gettime, clockid_t clock, struct timespec *time)
     return 0;
 }
 
-/* These regions have `clock = system`. clock.c puts the counter's protocol to its own schedules. */
+/* These regions use `clock = system`. clock.c tests the TSC protocol separately. */
 uint64_t cpu_cycles(void)
 {
     errx(EXIT_FAILURE, "the CPU's counter was read");
@@ -122,7 +122,7 @@ bool clock_now_unfenced(const struct region_clock *clock, uint64_t *now)
     int caller = scheduler_caller();
 
     scheduler_await(READS, CLOCK_AT, 1);
-    bool is_early = caller != NOBODY && host.glances_early &&
+    bool is_early = caller != NOBODY && host.reads_clock_early &&
                     host.now_ns - host.call_began_ns[caller] <= (int64_t)UNFENCED_EARLY_MAX_NS;
     *now = (uint64_t)(is_early ? host.call_began_ns[caller] : host.now_ns) + clock->offset;
     return true;
@@ -142,8 +142,8 @@ WRAP(int, sched_getcpu, void)
     return scheduler_caller() == NOBODY ? host.cpu : scheduler_caller();
 }
 
-/* A process of one thread has no reader to wait for, and no writer to keep out. These stand in for
- * liburcu and handle/rcu.c, which would take all the callers for one thread. */
+/* A single-threaded process needs neither grace periods nor a writer lock. These replace liburcu
+ * and handle/rcu.c, which would treat all the callers as one thread. */
 
 void urcu_bp_read_lock(void)
 {

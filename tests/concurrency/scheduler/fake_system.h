@@ -1,21 +1,21 @@
-/* What the library asks of the system, made repeatable. Each caller is a process of one thread. */
+/* Deterministic replacements for system calls. Each caller is a single-threaded process. */
 #pragma once
 
 #include "concurrency/scheduler/scheduler.h"
 
 struct host {
-    int64_t now_ns;     /* every clock's time, which only the test moves */
-    bool glances_early; /* as of the start of the call, if that is recent enough */
+    int64_t now_ns;         /* the time of every clock; only the test advances it */
+    bool reads_clock_early; /* unfenced reads return the call's start time, if that is recent */
     int64_t call_began_ns[CALLERS_MAX];
     uint64_t entropy;
-    bool kills_publisher; /* as soon as its change is live */
-    bool has_one_cpu;     /* or else one for each caller */
-    int cpu;              /* outside a schedule */
+    bool kills_publisher; /* kill a caller as soon as it has published a catalog */
+    bool has_one_cpu;     /* otherwise each caller has its own CPU */
+    int cpu;              /* the CPU outside a schedule */
 };
 
 extern struct host host;
 
-/* Does what the kernel would for a killed holder of the region's lock. */
+/* Releases the region's lock, as the kernel would if its holder were killed. */
 void host_drop_lock(void);
 
 /* Call it once every map is closed. */

@@ -16,19 +16,19 @@
 static struct {
     const struct scenario *scenario;
     int callers;
-    int last_version; /* that a script applies; 0 if none does */
+    int last_version; /* the last that a script applies, or 0 */
     char path[64];
-    ratemap *maps[CALLERS_MAX + 1]; /* the last is for what comes before and after */
+    ratemap *maps[CALLERS_MAX + 1]; /* the last is for setup and final checks */
     ratemap_policy *policies[CALLERS_MAX + 1];
 
-    /* As they are when the callers start. */
+    /* The state when the callers start. */
     char bytes[64 * 1024];
     size_t byte_count;
     struct history history;
     ratemap_stats stats;
 
-    struct performance latest;
-} stage;
+    struct run_result latest;
+} fixture;
 
 struct text {
     char text[512];
@@ -36,7 +36,7 @@ struct text {
 
 static struct text version_text(int number)
 {
-    const struct version *version = &stage.scenario->versions[number];
+    const struct version *version = &fixture.scenario->versions[number];
     struct text text;
     char period[8];
 
@@ -44,8 +44,9 @@ static struct text version_text(int number)
     snprintf(
         text.text, sizeof text.text,
         "[ratemap]\nclock = system\nregion = %s\n%skeys = %d\nwhen_full = %s\nrecord_keys = %s",
-        stage.path, policy_text(version->algorithm, version->count, period, "").text, version->keys,
-        stage.scenario->when_full, stage.scenario->records_keys ? "true" : "false");
+        fixture.path, policy_text(version->algorithm, version->count, period, "").text,
+        version->keys, fixture.scenario->when_full,
+        fixture.scenario->records_keys ? "true" : "false");
     return text;
 }
 
@@ -75,7 +76,7 @@ static int check_both(ratemap_policy *policy, struct call_record *call)
             .key = key_name(i == 0 ? call->command.key : other_key(call->command.key)),
             .key_len = 1,
             .cost = call->command.amount,
-            .flags = stage.scenario->gives_times ? RATEMAP_AT : 0,
+            .flags = fixture.scenario->gives_times ? RATEMAP_AT : 0,
             .now_ns = host.now_ns,
         };
     return ratemap_check_all(requests, 2, NULL, call->decisions);
@@ -85,17 +86,18 @@ static int ask(ratemap_policy *policy, struct call_record *call,
                __typeof__(ratemap_check) *by_clock, __typeof__(ratemap_check_at) *at)
 {
     const char *key = key_name(call->command.key);
-    bool is_terse = stage.scenario->is_terse && call->caller != NOBODY;
-    ratemap_decision *out = is_terse ? NULL : call->decisions;
+    bool verdict_only = fixture.scenario->verdict_only && call->caller != NOBODY;
+    ratemap_decision *out = verdict_only ? NULL : call->decisions;
 
-    if (stage.scenario->gives_times)
+    if (fixture.scenario->gives_times)
         return at(policy, key, 1, call->command.amount, host.now_ns, out);
     return by_clock(policy, key, 1, call->command.amount, out);
 }
 
-static int obey(const struct history *history, struct call_record *call)
+static int execute(const struct history *history, struct call_record *call)
 {
-    ratemap_policy *policy = stage.policies[call->caller == NOBODY ? stage.callers : call->caller];
+    ratemap_policy *policy =
+        fixture.policies[call->caller == NOBODY ? fixture.callers : call->caller];
     ratemap_permit permit = {{0}};
 
     if (call->permit_from != NO_PERMIT)
@@ -129,7 +131,7 @@ static int obey(const struct history *history, struct call_record *call)
 
 static void perform(struct command command)
 {
-    struct history *history = &stage.latest.history;
+    struct history *history = &fixture.latest.history;
     int caller = scheduler_caller();
 
     scheduler_await(command.verb == WAIT ? WRITES : CALLS, CLOCK_AT, 1);
@@ -153,7 +155,7 @@ static void perform(struct command command)
     history->count++;
     if (caller != NOBODY)
         host.call_began_ns[caller] = host.now_ns;
-    call->status = obey(history, call);
+    call->status = execute(history, call);
 
     scheduler_await(RETURNS, CLOCK_AT, 1);
     call->ended = history->ends++;
@@ -168,14 +170,14 @@ static void perform_script(const struct command script[SCRIPT_LENGTH])
 
 static void act(int caller)
 {
-    perform_script(stage.scenario->scripts[caller]);
+    perform_script(fixture.scenario->scripts[caller]);
 }
 
 static ratemap_stats read_stats(void)
 {
     ratemap_stats stats = {.size = sizeof stats};
 
-    ratemap_policy_stats(stage.policies[stage.callers], &stats);
+    ratemap_policy_stats(fixture.policies[fixture.callers], &stats);
     return stats;
 }
 
@@ -183,19 +185,19 @@ static void open_maps(void)
 {
     ratemap_error error;
 
-    snprintf(stage.path, sizeof stage.path, "/dev/shm/ratemap-schedules-%d", getpid());
-    for (int i = 0; i <= stage.callers; i++) {
-        stage.maps[i] = ratemap_open_text(version_text(0).text, &error);
-        if (!stage.maps[i])
+    snprintf(fixture.path, sizeof fixture.path, "/dev/shm/ratemap-schedules-%d", getpid());
+    for (int i = 0; i <= fixture.callers; i++) {
+        fixture.maps[i] = ratemap_open_text(version_text(0).text, &error);
+        if (!fixture.maps[i])
             errx(EXIT_FAILURE, "%s", error.message);
-        stage.policies[i] = ratemap_find(stage.maps[i], "p");
+        fixture.policies[i] = ratemap_find(fixture.maps[i], "p");
 
-        /* A CPU's first check is timed, which would multiply the schedules and prove nothing. */
+        /* A CPU's first check is timed, which would only multiply the schedules. */
         host.cpu = i;
         if (!host.has_one_cpu)
-            ratemap_check(stage.policies[i], "-", 1, 0, NULL);
+            ratemap_check(fixture.policies[i], "-", 1, 0, NULL);
     }
-    unlink(stage.path);
+    unlink(fixture.path);
 }
 
 static void publish(int caller)
@@ -209,12 +211,12 @@ static int only_caller(const struct schedule *schedule)
     return first_caller(schedule->running);
 }
 
-static void start_moving(void)
+static void start_migration(void)
 {
-    struct schedule *schedule = &stage.latest.schedule;
+    struct schedule *schedule = &fixture.latest.schedule;
 
     schedule->callers = 1;
-    schedule->dies_at[0] = IMMORTAL;
+    schedule->dies_at[0] = NEVER_KILLED;
     host.kills_publisher = true;
     scheduler_run(schedule, only_caller, publish);
     host.kills_publisher = false;
@@ -223,7 +225,7 @@ static void start_moving(void)
 
 static int last_version_applied(const struct scenario *scenario)
 {
-    int last = scenario->starts_moving;
+    int last = scenario->starts_migrating;
 
     for (int caller = 0; caller < CALLERS_MAX; caller++) {
         for (int i = 0; i < SCRIPT_LENGTH; i++) {
@@ -234,90 +236,91 @@ static int last_version_applied(const struct scenario *scenario)
     return last;
 }
 
-void stage_set(const struct scenario *scenario)
+void fixture_setup(const struct scenario *scenario)
 {
-    stage.scenario = scenario;
-    stage.callers = scenario_callers(scenario);
-    stage.last_version = last_version_applied(scenario);
+    fixture.scenario = scenario;
+    fixture.callers = scenario_callers(scenario);
+    fixture.last_version = last_version_applied(scenario);
     host = (struct host){.now_ns = START_NS,
-                         .glances_early = scenario->is_terse,
+                         .reads_clock_early = scenario->verdict_only,
                          .entropy = scenario->entropy,
                          .has_one_cpu = scenario->has_one_cpu};
     open_maps();
 
-    stage.latest.history = (struct history){.instant_count = 1, .instants = {START_NS}};
+    fixture.latest.history = (struct history){.instant_count = 1, .instants = {START_NS}};
     for (int i = 0; i < scenario->fillers; i++)
         perform((struct command){CHECK, FILLER + i, scenario->filler_cost});
     perform_script(scenario->before);
-    if (scenario->starts_moving)
-        start_moving();
+    if (scenario->starts_migrating)
+        start_migration();
 
-    stage.history = stage.latest.history;
-    stage.stats = read_stats();
+    fixture.history = fixture.latest.history;
+    fixture.stats = read_stats();
     heap_save();
-    stage.byte_count = (size_t)pread(stage.maps[0]->region.fd, stage.bytes, sizeof stage.bytes, 0);
-    if (stage.byte_count >= sizeof stage.bytes)
+    fixture.byte_count =
+        (size_t)pread(fixture.maps[0]->region.fd, fixture.bytes, sizeof fixture.bytes, 0);
+    if (fixture.byte_count >= sizeof fixture.bytes)
         errx(EXIT_FAILURE, "cannot copy the region");
 }
 
-void stage_strike(void)
+void fixture_teardown(void)
 {
     heap_restore();
-    for (int i = 0; i <= stage.callers; i++)
-        ratemap_close(stage.maps[i]);
+    for (int i = 0; i <= fixture.callers; i++)
+        ratemap_close(fixture.maps[i]);
     host_unmap();
     heap_empty();
 }
 
-static void rewind_stage(void)
+static void restore_fixture(void)
 {
-    struct history *history = &stage.latest.history;
-    int fd = stage.maps[0]->region.fd;
+    struct history *history = &fixture.latest.history;
+    int fd = fixture.maps[0]->region.fd;
 
-    if ((stage.last_version > 0 && ftruncate(fd, (off_t)stage.byte_count) != 0) ||
-        pwrite(fd, stage.bytes, stage.byte_count, 0) != (ssize_t)stage.byte_count)
+    if ((fixture.last_version > 0 && ftruncate(fd, (off_t)fixture.byte_count) != 0) ||
+        pwrite(fd, fixture.bytes, fixture.byte_count, 0) != (ssize_t)fixture.byte_count)
         err(EXIT_FAILURE, "cannot restore the region");
     heap_restore();
-    history->count = stage.history.count;
-    history->ends = stage.history.ends;
-    history->instant_count = stage.history.instant_count;
+    history->count = fixture.history.count;
+    history->ends = fixture.history.ends;
+    history->instant_count = fixture.history.instant_count;
     host.now_ns = history->instants[history->instant_count - 1];
 }
 
-static void look_at_all_keys(void)
+static void peek_all_keys(void)
 {
     perform((struct command){VERIFY, A, 0});
-    for (int key = A; key < FILLER + stage.scenario->fillers; key++)
+    for (int key = A; key < FILLER + fixture.scenario->fillers; key++)
         perform((struct command){PEEK, key, 1});
 }
 
-static void play(chooser *choose)
+static void run_schedule(chooser *choose)
 {
-    struct schedule *schedule = &stage.latest.schedule;
+    struct schedule *schedule = &fixture.latest.schedule;
 
     scheduler_run(schedule, choose, act);
     host_drop_lock();
     if (schedule->ending != ALL_DONE)
         return;
 
-    look_at_all_keys();
-    if (stage.last_version > 0 && schedule->killed) {
-        perform((struct command){APPLY, A, stage.last_version});
-        look_at_all_keys();
+    peek_all_keys();
+    if (fixture.last_version > 0 && schedule->killed) {
+        perform((struct command){APPLY, A, fixture.last_version});
+        peek_all_keys();
     }
 
     ratemap_stats stats = read_stats();
-    stage.latest.history.allowed = stats.allowed - stage.stats.allowed;
-    stage.latest.history.evicted = stats.evicted;
+    fixture.latest.history.allowed = stats.allowed - fixture.stats.allowed;
+    fixture.latest.history.evicted = stats.evicted;
 }
 
-const struct performance *stage_play(chooser *choose, const int dies_at[CALLERS_MAX])
+const struct run_result *fixture_run(chooser *choose, const int dies_at[CALLERS_MAX])
 {
-    struct schedule *schedule = &stage.latest.schedule;
+    struct schedule *schedule = &fixture.latest.schedule;
 
-    schedule->callers = stage.callers;
+    schedule->callers = fixture.callers;
     memcpy(schedule->dies_at, dies_at, sizeof schedule->dies_at);
-    rewind_stage();
-    play(choose);
-    return &stage.latest;
+    restore_fixture();
+    run_schedule(choose);
+    return &fixture.latest;
 }

@@ -1,16 +1,16 @@
-/* Plays a scenario on a real region, as often as wanted, and records each history. */
+/* Runs a scenario on a real region any number of times, and records each history. */
 #pragma once
 
 #include "concurrency/scheduler/history.h"
 
-struct performance {
+struct run_result {
     struct schedule schedule;
     struct history history;
 };
 
-/* Makes the region, and brings it to where the callers start. One scenario at a time. */
-void stage_set(const struct scenario *scenario);
-void stage_strike(void);
+/* Creates the region and runs the scenario's setup. Only one scenario can be active. */
+void fixture_setup(const struct scenario *scenario);
+void fixture_teardown(void);
 
-/* Plays one schedule, and then looks at every key. The result lasts until the next. */
-const struct performance *stage_play(chooser *choose, const int dies_at[CALLERS_MAX]);
+/* Runs one schedule, and then peeks at every key. The result is valid until the next run. */
+const struct run_result *fixture_run(chooser *choose, const int dies_at[CALLERS_MAX]);

@@ -1,4 +1,4 @@
-/* What the callers asked and were told, in the order in which their calls began. */
+/* The calls of one run and their results, in the order in which they began. */
 #pragma once
 
 #include <limits.h>
@@ -14,9 +14,10 @@
 struct call_record {
     struct command command;
     int caller;      /* NOBODY before and after the schedule */
-    int permit_from; /* the call that gave the permit which this one names */
+    int permit_from; /* the call that issued the permit that this call uses */
 
-    /* The ends of all calls are numbered in one sequence. A killed call's end is NEVER_ENDS. */
+    /* The starts and ends of all calls are numbered in one sequence. A killed call ends at
+     * NEVER_ENDS. */
     int began;
     int ended;
     int first_instant;
@@ -31,12 +32,12 @@ struct history {
     int ends;
     struct call_record calls[CALLS_MAX];
 
-    /* Each time that the clock has shown. */
+    /* Each value that the clock has had. */
     int instant_count;
     int64_t instants[INSTANTS_MAX];
 
-    uint64_t allowed; /* as counted during the schedule */
-    uint64_t evicted; /* and before it too */
+    uint64_t allowed; /* counted during the schedule */
+    uint64_t evicted; /* counted during the setup too */
 };
 
 static inline bool was_killed(const struct call_record *call)

@@ -1,11 +1,11 @@
-/* Whether one thread could have got a key's answers from the reference model.
+/* Checks that a key's history is linearizable with respect to the reference model.
  *
- * It looks for an order of the calls in which none comes before one that ended before it began.
- * Each is judged at a time that the clock showed during the call, and never at one earlier than a
- * change that precedes it. A log's entry or a permit may count from any later time in its call.
+ * It searches for an order of the calls that respects real time. Each call is evaluated at a time
+ * that the clock had during the call, and never earlier than a preceding write. A log entry or a
+ * permit may start at any later time within its call.
  *
- * A refund can bring back the very state that a parked caller has read. Its change must be right
- * when it takes effect, but its answer may then be the one from before.
+ * A refund can restore the exact state that a stalled caller has read (ABA). That caller's write
+ * must be correct when it takes effect, but its answer may be the earlier one.
  */
 #pragma once
 
@@ -13,6 +13,7 @@
 
 #define NO_ORDER (-1)
 
-/* The fewest times that the key must have been evicted, up to `evictions_max`; or NO_ORDER. */
+/* Returns the fewest evictions of the key that explain the history, up to `evictions_max`, or
+ * NO_ORDER. */
 int linearize_key(const struct scenario *scenario, const struct history *history, int key,
                   int evictions_max);

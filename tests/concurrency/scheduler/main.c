@@ -1,4 +1,4 @@
-/* Plays schedules on the real library, and holds each history to the reference model. */
+/* Runs schedules on the real library, and checks each history against the reference model. */
 #include <err.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -16,13 +16,13 @@
 
 #define USAGE                                                                                      \
     "usage: schedules list                     name the scenarios\n"                               \
-    "       schedules explore COUNT [SCENARIO] play all, or COUNT, for each algorithm\n"           \
-    "       schedules seeded COUNT [FIRST]     play schedules that are drawn from seeds\n"         \
-    "       schedules replay SEED              play one again, and print what happened"
+    "       schedules explore COUNT [SCENARIO] run all, or COUNT, for each algorithm\n"            \
+    "       schedules seeded COUNT [FIRST]     run random schedules from seeds\n"                  \
+    "       schedules replay SEED              run one again, and print what happened"
 
 #define SCHEDULES_PER_SCENARIO 32
 
-/* The seed of what is being played: NUMBER, or SCENARIO/ALGORITHM/NUMBER. */
+/* Identifies the current schedule: NUMBER, or SCENARIO/ALGORITHM/NUMBER. */
 static char seed[96];
 
 static void report_crash(int number)
@@ -35,65 +35,66 @@ static void report_crash(int number)
     raise(number);
 }
 
-static const struct schedule *play(const struct scenario *scenario, chooser *choose,
-                                   const int dies_at[CALLERS_MAX], bool is_shown)
+static const struct schedule *run_schedule(const struct scenario *scenario, chooser *choose,
+                                           const int dies_at[CALLERS_MAX], bool is_shown)
 {
-    const struct performance *performance = stage_play(choose, dies_at);
-    const char *fault = find_fault(scenario, performance);
+    const struct run_result *result = fixture_run(choose, dies_at);
+    const char *fault = find_fault(scenario, result);
 
     if (fault || is_shown)
-        print_account(scenario, performance);
+        print_history(scenario, result);
     fflush(stdout);
     if (fault)
         errx(EXIT_FAILURE, "%s; see it again with: schedules replay %s", fault, seed);
-    return &performance->schedule;
+    return &result->schedule;
 }
 
-static void play_seeds(uint64_t first, uint64_t count, bool is_shown)
+static void run_seeds(uint64_t first, uint64_t count, bool is_shown)
 {
     for (uint64_t number = first; number < first + count;) {
         struct scenario scenario = random_scenario(number / SCHEDULES_PER_SCENARIO);
         int dies_at[CALLERS_MAX];
 
         snprintf(seed, sizeof seed, "%" PRIu64, number);
-        stage_set(&scenario);
+        fixture_setup(&scenario);
         do {
             snprintf(seed, sizeof seed, "%" PRIu64, number);
-            play(&scenario, random_chooser(number, dies_at), dies_at, is_shown);
+            run_schedule(&scenario, random_chooser(number, dies_at), dies_at, is_shown);
         } while (++number % SCHEDULES_PER_SCENARIO != 0 && number < first + count);
-        stage_strike();
+        fixture_teardown();
     }
 }
 
-/* First with nobody killed; then with the first caller killed at each write, until it has no more.
- * Returns how many were played to their end, which is at most `most`. */
+/* Explores with no caller killed, and then with the first caller killed at each of its writes.
+ * Returns the number of complete schedules, which is at most `most`. */
 static uint64_t explore(const struct named_scenario *named, size_t algorithm, uint64_t most,
                         bool shows_last)
 {
     struct scenario scenario = scenario_for(named, algorithm);
     int dies_at[CALLERS_MAX];
-    uint64_t played = 0;
+    uint64_t count_run = 0;
 
     for (int caller = 0; caller < CALLERS_MAX; caller++)
-        dies_at[caller] = IMMORTAL;
-    stage_set(&scenario);
-    for (bool goes_on = true; goes_on && played < most; dies_at[0]++) {
+        dies_at[caller] = NEVER_KILLED;
+    fixture_setup(&scenario);
+    for (bool goes_on = true; goes_on && count_run < most; dies_at[0]++) {
         chooser *choose = exhaustive_start();
         const struct schedule *schedule;
 
-        goes_on = dies_at[0] == IMMORTAL && !named->spares_all;
+        goes_on = dies_at[0] == NEVER_KILLED && !named->never_kills;
         do {
-            snprintf(seed, sizeof seed, "%s/%zu/%" PRIu64, named->name, algorithm, played);
-            schedule = play(&scenario, choose, dies_at, shows_last && played + 1 == most);
-            played += schedule->ending == ALL_DONE;
+            snprintf(seed, sizeof seed, "%s/%zu/%" PRIu64, named->name, algorithm, count_run);
+            schedule =
+                run_schedule(&scenario, choose, dies_at, shows_last && count_run + 1 == most);
+            count_run += schedule->ending == ALL_DONE;
             goes_on |= has_caller(schedule->killed, 0);
-        } while (played < most && exhaustive_advance(schedule));
+        } while (count_run < most && exhaustive_advance(schedule));
     }
-    stage_strike();
-    return played;
+    fixture_teardown();
+    return count_run;
 }
 
-/* `name` may be NULL, for all. */
+/* A NULL `name` selects every scenario. */
 static uint64_t explore_each(const char *name, uint64_t most)
 {
     uint64_t total = 0;
@@ -106,10 +107,10 @@ static uint64_t explore_each(const char *name, uint64_t most)
                 (named->needs_permits && !algorithms[algorithm]->permits))
                 continue;
 
-            uint64_t played = explore(named, algorithm, most, false);
+            uint64_t count_run = explore(named, algorithm, most, false);
             printf("%s/%zu: %s %" PRIu64 "\n", named->name, algorithm,
-                   played < most ? "all" : "the first", played);
-            total += played;
+                   count_run < most ? "all" : "the first", count_run);
+            total += count_run;
         }
     }
     return total;
@@ -130,7 +131,7 @@ static uint64_t replay(char *text)
     const char *name = strsep(&text, "/"), *algorithm = strsep(&text, "/");
 
     if (!algorithm) {
-        play_seeds(number_from(name), 1, true);
+        run_seeds(number_from(name), 1, true);
         return 1;
     }
     for (size_t i = 0; text && i < named_scenario_count; i++) {
@@ -143,7 +144,7 @@ static uint64_t replay(char *text)
 
 int main(int argc, char **argv)
 {
-    uint64_t played = 0;
+    uint64_t count_run = 0;
 
     signal(SIGSEGV, report_crash);
     signal(SIGBUS, report_crash);
@@ -155,15 +156,15 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     if ((argc == 3 || argc == 4) && strcmp(argv[1], "explore") == 0) {
-        played = explore_each(argv[3], number_from(argv[2]));
+        count_run = explore_each(argv[3], number_from(argv[2]));
     } else if (argc == 3 && strcmp(argv[1], "replay") == 0) {
-        played = replay(argv[2]);
+        count_run = replay(argv[2]);
     } else if ((argc == 3 || argc == 4) && strcmp(argv[1], "seeded") == 0) {
-        played = number_from(argv[2]);
-        play_seeds(argc == 4 ? number_from(argv[3]) : 0, played, false);
+        count_run = number_from(argv[2]);
+        run_seeds(argc == 4 ? number_from(argv[3]) : 0, count_run, false);
     }
-    if (played == 0)
+    if (count_run == 0)
         errx(2, USAGE);
-    printf("%" PRIu64 " schedules passed\n", played);
+    printf("%" PRIu64 " schedules passed\n", count_run);
     return EXIT_SUCCESS;
 }

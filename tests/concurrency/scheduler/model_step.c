@@ -19,13 +19,13 @@ static struct answer status_only(bool is_ok)
     return (struct answer){.status = is_ok ? RATEMAP_OK : RATEMAP_DENIED};
 }
 
-/* Where time has passed, a tentative charge is not made at all; but it may open a window. */
-static struct answer run_tentatively(const struct puzzle *puzzle, const struct event *event,
+/* After a clock step, a tentative charge is not applied, but it may still open a window. */
+static struct answer run_tentatively(const struct problem *problem, const struct event *event,
                                      struct model *model, int64_t now)
 {
     int64_t cost = (int64_t)event->amount * 1000;
 
-    if (puzzle->events.has_late_undo) {
+    if (problem->events.has_late_undo) {
         if (event->certainty == TENTATIVE)
             model_open_window(model, now);
     } else if (event->certainty == TENTATIVE) {
@@ -40,14 +40,14 @@ static struct answer run_tentatively(const struct puzzle *puzzle, const struct e
     return status_only(true);
 }
 
-struct answer reference_run(const struct puzzle *puzzle, const struct event *event,
+struct answer reference_run(const struct problem *problem, const struct event *event,
                             struct model *model, int64_t now)
 {
     int64_t cost = (int64_t)event->amount * 1000;
     ratemap_decision decision;
 
     if (event->certainty >= TENTATIVE)
-        return run_tentatively(puzzle, event, model, now);
+        return run_tentatively(problem, event, model, now);
 
     switch (event->verb) {
     case RESET:
@@ -58,7 +58,7 @@ struct answer reference_run(const struct puzzle *puzzle, const struct event *eve
     case RENEW:
         return status_only(model_renew(model, now, event->permit));
     case APPLY:
-        model_change(model, now, reference_limit(&puzzle->scenario->versions[event->amount]));
+        model_change(model, now, reference_limit(&problem->scenario->versions[event->amount]));
         return status_only(true);
     case PEEK:
         decision = model_peek(model, now, cost);
@@ -84,12 +84,12 @@ static bool answers_match(const struct answer *a, const struct answer *b)
            a->delay_ns == b->delay_ns && a->more_after_ns == b->more_after_ns;
 }
 
-bool reference_explains(const struct puzzle *puzzle, const struct event *event,
+bool reference_explains(const struct problem *problem, const struct event *event,
                         const struct answer *answer)
 {
     if (event->certainty != ANSWERED)
         return answer->status == RATEMAP_OK;
-    if (puzzle->events.has_late_undo)
+    if (problem->events.has_late_undo)
         return answer->status == RATEMAP_OK && answer->remaining >= event->answer.remaining;
     return answers_match(answer, &event->answer);
 }

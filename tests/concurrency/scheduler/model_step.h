@@ -1,10 +1,10 @@
-/* What the reference model makes of one event. */
+/* Applies one event to the reference model. */
 #pragma once
 
 #include "concurrency/scheduler/events.h"
 #include "support/model.h"
 
-struct puzzle {
+struct problem {
     const struct scenario *scenario;
     const int64_t *instants;
     struct events events;
@@ -12,13 +12,13 @@ struct puzzle {
 
 struct model_limit reference_limit(const struct version *version);
 
-struct answer reference_run(const struct puzzle *puzzle, const struct event *event,
+struct answer reference_run(const struct problem *problem, const struct event *event,
                             struct model *model, int64_t now);
 
 /* Whether the model's answer fits what is known of the event. */
-bool reference_explains(const struct puzzle *puzzle, const struct event *event,
+bool reference_explains(const struct problem *problem, const struct event *event,
                         const struct answer *answer);
 
-/* Whether the event has made the newest entry of a log, or the newest permit. */
+/* Whether the event has created the newest log entry or permit. */
 bool reference_awaits_stamp(const struct event *event, const struct model *before,
                             const struct model *after);

@@ -52,7 +52,7 @@ static void print_call(const struct history *history, const struct call_record *
     putchar('\n');
 }
 
-/* A line for each turn, with reads only counted. */
+/* Prints a line for each run of one caller's steps. Reads are only counted. */
 static void print_steps(const struct schedule *schedule)
 {
     for (int at = 0; at < schedule->length;) {
@@ -60,7 +60,7 @@ static void print_steps(const struct schedule *schedule)
 
         printf("  caller %d:", caller);
         for (; at < schedule->length && schedule->steps[at].caller == caller; at++) {
-            const struct move *step = &schedule->steps[at];
+            const struct access_step *step = &schedule->steps[at];
             bool is_plain_read = step->access == READS && step->touched.from != CLOCK_AT;
 
             if (!is_plain_read && reads > 0)
@@ -75,9 +75,9 @@ static void print_steps(const struct schedule *schedule)
     }
 }
 
-void print_account(const struct scenario *scenario, const struct performance *performance)
+void print_history(const struct scenario *scenario, const struct run_result *result)
 {
-    const struct history *history = &performance->history;
+    const struct history *history = &result->history;
 
     print_versions(scenario);
     puts("calls:");
@@ -85,5 +85,5 @@ void print_account(const struct scenario *scenario, const struct performance *pe
         print_call(history, &history->calls[i]);
     printf("counted: %" PRIu64 " allowed, %" PRIu64 " evicted\nsteps:\n", history->allowed,
            history->evicted);
-    print_steps(&performance->schedule);
+    print_steps(&result->schedule);
 }

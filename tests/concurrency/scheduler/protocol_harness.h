@@ -1,6 +1,4 @@
-/* Seeded schedules for a protocol that is played with no region, in ordinary memory, on a made-up
- * clock.
- */
+/* Runs random schedules of one protocol in ordinary memory, with no region and a fake clock. */
 #pragma once
 
 #include "base/clock.h"
@@ -12,7 +10,7 @@
 extern struct harness {
     uint64_t number; /* of the schedule */
     uint64_t seed;
-    uint64_t now; /* what bare_clock.c gives */
+    uint64_t now; /* the time that fake_clock.c returns */
 } harness;
 
 uint64_t harness_below(uint64_t bound);

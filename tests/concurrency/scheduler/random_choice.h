@@ -1,4 +1,4 @@
-/* Seeded draws of small numbers. */
+/* Small random numbers from a seed. */
 #pragma once
 
 #include <stdbool.h>

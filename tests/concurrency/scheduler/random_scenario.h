@@ -1,4 +1,4 @@
-/* Scenarios that are drawn from a seed. */
+/* Generates a scenario from a seed. */
 #pragma once
 
 #include "concurrency/scheduler/scenario.h"

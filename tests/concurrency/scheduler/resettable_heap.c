@@ -57,7 +57,7 @@ WRAP(void *, calloc, size_t count, size_t bytes)
     return memset(take(count * bytes), 0, count * bytes);
 }
 
-/* It may copy too much, which the heap's unused half allows. */
+/* It may copy past the old block, which is safe because half of the heap is never used. */
 WRAP(void *, realloc, void *old, size_t bytes)
 {
     return old ? memmove(take(bytes), old, bytes) : take(bytes);

@@ -1,6 +1,5 @@
-/* The library's heap, which can be wound back. A change of policies alters each caller's own
- * memory, and a killed caller frees nothing.
- */
+/* A heap for the library that can be saved and restored between schedules. Reconfiguration changes
+ * each caller's private memory, and a killed caller frees nothing. */
 #pragma once
 
 void heap_save(void);

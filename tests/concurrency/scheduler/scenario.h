@@ -1,16 +1,16 @@
-/* Who calls what. There is one policy, whose period is PERIOD_SECONDS. */
+/* A scenario lists each caller's calls. It has one policy, whose period is PERIOD_SECONDS. */
 #pragma once
 
 #include "concurrency/scheduler/scheduler.h"
 #include "support/settings.h"
 
-/* With at most 4 to a period and waits of whole quarters, every amount is exact in every unit. */
+/* With a limit of at most 4 and waits of whole quarter periods, every amount is exact. */
 #define PERIOD_SECONDS 12
 
-/* Those of a table for `keys = 1`, in which any key may have any slot. */
+/* The slots of a table with `keys = 1`, in which any key may use any slot. */
 #define TINY_SLOTS 16
 
-/* The keys from FILLER on only take up slots, unless a script names one. */
+/* Keys from FILLER on only occupy slots, unless a script uses one. */
 enum { A, B, C, FILLER, KEYS_MAX = FILLER + TINY_SLOTS };
 
 enum verb {
@@ -23,7 +23,7 @@ enum verb {
     RELEASE, /* the caller's newest permit for the key, or else the newest from `before` */
     RENEW,
     BOTH,  /* all or nothing: the key, and then the other of A and B */
-    WAIT,  /* moves the time on by `amount` seconds */
+    WAIT,  /* advances the time by `amount` seconds */
     APPLY, /* the version numbered `amount` */
     VERIFY,
 };
@@ -47,7 +47,7 @@ struct scenario {
     struct version versions[VERSIONS_MAX]; /* the region starts with the first */
     const char *when_full;
     bool gives_times;
-    bool is_terse; /* the callers ask for no decision, and so read far less */
+    bool verdict_only; /* the callers pass no decision, and so read far less */
     bool records_keys;
     bool has_one_cpu;
     uint64_t entropy;
@@ -56,7 +56,7 @@ struct scenario {
     int fillers;
     int filler_cost;
     struct command before[SCRIPT_LENGTH];
-    bool starts_moving; /* then version 1 is applied, by a caller that dies as soon as it is live */
+    bool starts_migrating; /* then a caller applies version 1, and dies before migrating */
 
     struct command scripts[CALLERS_MAX][SCRIPT_LENGTH];
 };

@@ -1,17 +1,17 @@
-/* The scenarios that are explored in full. */
+/* The scenarios that are explored exhaustively. */
 #pragma once
 
 #include "concurrency/scheduler/scenario.h"
 
 struct named_scenario {
     const char *name;
-    bool spares_all; /* or else it is also played with the first caller killed at each write */
+    bool never_kills; /* otherwise it also runs with the first caller killed at each write */
     bool needs_permits;
     bool needs_decisions;
-    bool changes_algorithm; /* to the next row */
+    bool changes_algorithm; /* to the next in the registry */
 
-    /* All but its algorithms, its `keys` and a default `when_full`. */
-    struct scenario cached;
+    /* scenario_for adds the algorithms, `keys` and a default `when_full`. */
+    struct scenario base;
 };
 
 extern const struct named_scenario named_scenarios[];

@@ -11,7 +11,7 @@ static struct {
     int current;
     int started;
     int effects[CALLERS_MAX];
-    unsigned doomed;
+    unsigned kill_pending;
     ucontext_t outside;
     ucontext_t contexts[CALLERS_MAX];
 } run = {.current = NOBODY};
@@ -21,7 +21,7 @@ int scheduler_caller(void)
     return run.current;
 }
 
-/* Each caller first runs up to its first step, so that the chooser knows everybody's next. */
+/* Each caller first runs up to its first step, so that the chooser knows every next step. */
 static int pick_next(void)
 {
     struct schedule *schedule = run.schedule;
@@ -46,7 +46,7 @@ static ucontext_t *context_of(int caller)
     return caller == NOBODY ? &run.outside : &run.contexts[caller];
 }
 
-static void pass_on(void)
+static void switch_caller(void)
 {
     int last = run.current;
 
@@ -63,15 +63,15 @@ static void await(enum access access, struct range touched, struct range changed
     if (caller == NOBODY)
         return;
 
-    /* A death between two reads looks the same to others as one before the next write. */
+    /* To other callers, a death between two reads looks the same as one before the next write. */
     bool has_effect = access == WRITES || access == RETURNS;
-    if (has_caller(run.doomed, caller) ||
+    if (has_caller(run.kill_pending, caller) ||
         (has_effect && run.effects[caller]++ == schedule->dies_at[caller])) {
         schedule->running &= ~(1U << caller);
         schedule->killed |= 1U << caller;
     }
-    schedule->next[caller] = (struct move){caller, access, touched, changed};
-    pass_on();
+    schedule->next[caller] = (struct access_step){caller, access, touched, changed};
+    switch_caller();
 }
 
 void scheduler_await(enum access access, uint64_t from, uint64_t bytes)
@@ -86,16 +86,16 @@ void scheduler_await_half(uint64_t from)
     await(WRITES, (struct range){from, end}, (struct range){second, end});
 }
 
-void scheduler_doom(void)
+void scheduler_kill_current(void)
 {
-    run.doomed |= 1U << run.current;
+    run.kill_pending |= 1U << run.current;
 }
 
-static void live(void)
+static void caller_main(void)
 {
     run.body(run.current);
     run.schedule->running &= ~(1U << run.current);
-    pass_on();
+    switch_caller();
 }
 
 static void prepare(int caller)
@@ -106,7 +106,7 @@ static void prepare(int caller)
     run.effects[caller] = 0;
     getcontext(context);
     context->uc_stack = (stack_t){.ss_sp = stacks[caller], .ss_size = sizeof stacks[caller]};
-    makecontext(context, live, 0);
+    makecontext(context, caller_main, 0);
 }
 
 void scheduler_run(struct schedule *schedule, chooser *choose, void (*body)(int caller))
@@ -115,11 +115,11 @@ void scheduler_run(struct schedule *schedule, chooser *choose, void (*body)(int 
     run.choose = choose;
     run.body = body;
     run.started = 0;
-    run.doomed = 0;
+    run.kill_pending = 0;
     schedule->running = (1U << schedule->callers) - 1;
     schedule->killed = 0;
     schedule->length = 0;
     for (int caller = 0; caller < schedule->callers; caller++)
         prepare(caller);
-    pass_on();
+    switch_caller();
 }

@@ -1,36 +1,35 @@
-/* Runs several callers on one thread, one step at a time. A step is one access to what they share,
- * with the private work that follows it. A chooser says whose step is next, so a schedule can be
- * repeated exactly.
- */
+/* A deterministic scheduler. It runs several callers on one thread, one step at a time. A step is
+ * one access to shared memory and the private work after it. A chooser picks the next caller, so a
+ * schedule can be repeated exactly. */
 #pragma once
 
 #include "base/atomic.h"
 
-#define CALLERS_MAX 6
-#define STEPS_MAX   20000
-#define NOBODY      (-1)
-#define IMMORTAL    (-1)
+#define CALLERS_MAX  6
+#define STEPS_MAX    20000
+#define NOBODY       (-1)
+#define NEVER_KILLED (-1)
 
 enum access {
     READS,
     WRITES,
 
-    /* The two ends of a call. They touch nothing, but their order is part of the history. */
+    /* The start and end of a call. They access nothing, but their order is part of the history. */
     CALLS,
     RETURNS,
 };
 
-/* Bytes of the region's file; the clock lies beyond them. */
+/* A byte range of the region's file. The clock has an offset beyond the file. */
 struct range {
     uint64_t from;
     uint64_t to;
 };
 
-struct move {
+struct access_step {
     int caller;
     enum access access;
     struct range touched;
-    struct range changed; /* what it may change, whatever it finds; empty unless it WRITES */
+    struct range changed; /* what the step may modify; empty unless it WRITES */
 };
 
 #define CLOCK_AT (UINT64_C(1) << 62)
@@ -48,10 +47,10 @@ struct schedule {
 
     unsigned running; /* a bit for each caller */
     unsigned killed;
-    struct move next[CALLERS_MAX];
+    struct access_step next[CALLERS_MAX];
     enum ending ending;
     int length;
-    struct move steps[STEPS_MAX];
+    struct access_step steps[STEPS_MAX];
 };
 
 /* Returns a running caller, or NOBODY to abandon the schedule. */
@@ -59,14 +58,15 @@ typedef int chooser(const struct schedule *schedule);
 
 void scheduler_run(struct schedule *schedule, chooser *choose, void (*body)(int caller));
 
-/* Returns when the present caller may make this access; at once outside scheduler_run. */
+/* Blocks until the current caller may make this access. Outside scheduler_run it returns at once.
+ */
 void scheduler_await(enum access access, uint64_t from, uint64_t bytes);
 
-/* The same for a swap of two words that leaves the first as it is. */
+/* The same for a 128-bit CAS that leaves the first word unchanged. */
 void scheduler_await_half(uint64_t from);
 
-/* Kills the present caller before its next step. */
-void scheduler_doom(void);
+/* Kills the current caller before its next step. */
+void scheduler_kill_current(void);
 
 /* NOBODY outside scheduler_run. */
 int scheduler_caller(void);
@@ -87,7 +87,7 @@ static inline bool ranges_overlap(struct range a, struct range b)
 }
 
 /* Whether the order of two callers' steps can matter. */
-static inline bool moves_conflict(const struct move *a, const struct move *b)
+static inline bool steps_conflict(const struct access_step *a, const struct access_step *b)
 {
     return ranges_overlap(a->changed, b->touched) || ranges_overlap(a->touched, b->changed) ||
            (a->access == CALLS && b->access == RETURNS) ||

@@ -1,16 +1,16 @@
 #!/usr/bin/env bash
 # usage: check.sh [MODEL...]
-# Searches every state of each model. Then it breaks the model in each way that its "Breaks:" line
-# names, and requires Spin to find the fault.
+# Verifies each model exhaustively. Then it inserts each bug that the model's "Mutations:" line
+# names, and requires Spin to find it.
 set -euo pipefail
 models=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-# search MODEL [BREAK]
+# search MODEL [MUTATION]
 search() {
-    spin "-DBREAK_${2:-NOTHING}" -a "$1"
+    spin "-DMUTATE_${2:-NOTHING}" -a "$1"
     cc -O1 -w -DSAFETY -DCOLLAPSE -DMEMLIM=4096 -o pan pan.c
     ./pan -n -w24 >report
 }
@@ -30,10 +30,10 @@ for name; do
     fi
     awk -v name="$name" '/states, stored/ { print name ": no fault in " $1 " states" }' report
 
-    read -ra breaks < <(sed -n 's/^ \* Breaks://p' "$model")
-    for break in "${breaks[@]}"; do
-        search "$model" "$break"
-        grep -q '^pan:1: assertion violated' report || fail "$name: $break was not found"
-        echo "  found $break"
+    read -ra mutations < <(sed -n 's/^ \* Mutations://p' "$model")
+    for mutation in "${mutations[@]}"; do
+        search "$model" "$mutation"
+        grep -q '^pan:1: assertion violated' report || fail "$name: $mutation was not found"
+        echo "  found $mutation"
     done
 done

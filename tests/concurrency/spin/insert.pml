@@ -1,7 +1,7 @@
-/* lib/table/insert.c. Three callers insert two keys, while keys are reset or expire. A newcomer may
- * pick any slot that holds no key, another's claim included.
+/* lib/table/insert.c. Three callers insert two keys, while keys are reset or expire. A new key may
+ * choose any slot that is not occupied, including another caller's claim.
  *
- * Breaks: NO_SECOND_SCAN RIVAL_LEFT_STANDING TICKETS_REPEAT
+ * Mutations: NO_SECOND_SCAN DUPLICATE_KEPT CLAIM_IDS_REPEAT
  */
 #include "slot.pml"
 
@@ -11,13 +11,13 @@
 Pair slots[SLOTS];
 byte charged[3]; /* for each key, since it last left the table */
 
-#define HOLDS(index, wanted) (slots[index].kind == HELD && slots[index].key == wanted)
+#define HOLDS(index, wanted) (slots[index].kind == OCCUPIED && slots[index].key == wanted)
 
 /* The state that is replaced must have every charge in it, and (A) must hold afterwards. */
 inline charge(index, seen, before)
 {
     d_step {
-        swap(slots[index], seen, HELD, key, before + 1);
+        cas(slots[index], seen, OCCUPIED, key, before + 1);
         if
         :: ok -> assert(before == charged[key] && !HOLDS(1 - index, key)); charged[key]++
         :: else
@@ -26,15 +26,15 @@ inline charge(index, seen, before)
 }
 
 /* Leaves `ok` set if the claim may be given a state. */
-inline secure()
+inline confirm_claim()
 {
     load(other, slots[1 - at]);
     if
-    :: other.key == key && (other.kind == HELD || (other.kind == CLAIMED && at == 1)) ->
-       d_step { swap(slots[at], mine, VACANT, 0, 0); ok = false }
-#ifndef BREAK_RIVAL_LEFT_STANDING
+    :: other.key == key && (other.kind == OCCUPIED || (other.kind == CLAIMED && at == 1)) ->
+       d_step { cas(slots[at], mine, EMPTY, 0, 0); ok = false }
+#ifndef MUTATE_DUPLICATE_KEPT
     :: other.key == key && other.kind == CLAIMED && at == 0 ->
-       d_step { swap(slots[1], other, VACANT, 0, 0) }
+       d_step { cas(slots[1], other, EMPTY, 0, 0) }
 #endif
     :: else -> ok = true
     fi
@@ -49,20 +49,20 @@ proctype caller(byte key)
     do
     :: ok || attempt == ATTEMPTS -> break
     :: else ->
-       /* Picking blindly allows all that a survey could lead to. */
+       /* A nondeterministic choice covers every result of a probe. */
        atomic { attempt++; if :: at = 0 :: at = 1 fi };
        load(mine, slots[at]);
        if
-       :: mine.kind == HELD && mine.key == key -> charge(at, mine, mine.state)
-       :: mine.kind == HELD && mine.key != key
+       :: mine.kind == OCCUPIED && mine.key == key -> charge(at, mine, mine.state)
+       :: mine.kind == OCCUPIED && mine.key != key
        :: else ->
           if
           :: mine.kind == CLAIMED && mine.key == key -> ok = true
           :: else -> claim(slots[at], mine, key)
           fi;
-#ifndef BREAK_NO_SECOND_SCAN
+#ifndef MUTATE_NO_SECOND_SCAN
           if
-          :: ok -> secure()
+          :: ok -> confirm_claim()
           :: else
           fi;
 #endif
@@ -75,18 +75,18 @@ proctype caller(byte key)
     od
 }
 
-proctype leaver()
+proctype remover()
 {
     byte at;
 
 end:
     atomic {
         if
-        :: slots[0].kind == HELD -> at = 0
-        :: slots[1].kind == HELD -> at = 1
+        :: slots[0].kind == OCCUPIED -> at = 0
+        :: slots[1].kind == OCCUPIED -> at = 1
         fi;
         charged[slots[at].key] = 0;
-        set(slots[at], VACANT, 0, 0);
+        set(slots[at], EMPTY, 0, 0);
         at = 0
     }
 }
@@ -100,6 +100,6 @@ init
         :: run caller(1)
         :: run caller(2)
         fi;
-        run leaver()
+        run remover()
     }
 }

@@ -1,7 +1,7 @@
-/* lib/algorithm/log_ring.h. Callers check one key with costs of 1 and 2, while time passes. One that
- * dies or stops is one that Spin does not run again.
+/* lib/algorithm/log_ring.h. Callers check one key with costs of 1 and 2, while time passes. A caller
+ * that dies or stops is modelled by Spin never running it again.
  *
- * Breaks: NOT_SETTLED NO_SECOND_LOOK NO_VERSION
+ * Mutations: NOT_SETTLED NO_RECHECK NO_VERSION
  */
 #define N        2
 #define WINDOW   2
@@ -23,7 +23,7 @@ Ring ring;
 Cell cells[N];
 byte clock = 1;
 
-/* What really happened: when each cell's newest entry was admitted. */
+/* Ghost state: when each cell's newest entry was admitted. */
 byte admitted_at[N];
 
 #define INDEX(state, rank) ((state.next + 2 * N - 1 - (rank)) % N)
@@ -36,12 +36,12 @@ inline load_cell(rank)
     d_step { old.time = cells[INDEX(seen, rank)].time; old.writes = cells[INDEX(seen, rank)].writes }
 }
 
-inline look_again()
+inline recheck_slot()
 {
-#ifdef BREAK_NO_SECOND_LOOK
-    stands = true
+#ifdef MUTATE_NO_RECHECK
+    is_unchanged = true
 #else
-    stands = UNCHANGED
+    is_unchanged = UNCHANGED
 #endif
 }
 
@@ -63,23 +63,23 @@ inline write_cell(rank)
 inline settle()
 {
     load_cell(0);
-    look_again();
+    recheck_slot();
     if
-    :: old.writes % 2 != seen.parity && stands -> write_cell(0)
+    :: old.writes % 2 != seen.parity && is_unchanged -> write_cell(0)
     :: else
     fi;
     if
     :: seen.fresh == 2 ->
        stamp = cells[INDEX(seen, 0)].time;
        load_cell(1);
-       look_again();
+       recheck_slot();
        if
-       :: stands && old.time != stamp -> write_cell(1)
+       :: is_unchanged && old.time != stamp -> write_cell(1)
        :: else
        fi;
        d_step {
            if
-           :: stands && UNCHANGED -> ring.fresh = 0
+           :: is_unchanged && UNCHANGED -> ring.fresh = 0
            :: else
            fi
        }
@@ -108,7 +108,7 @@ inline admit()
            ring.fresh = cost;
            ring.entries = (ring.entries + cost > N -> N : ring.entries + cost);
            ring.parity = 1 - old.writes % 2;
-#ifndef BREAK_NO_VERSION
+#ifndef MUTATE_NO_VERSION
            ring.version++;
 #endif
            admitted_at[INDEX(ring, 0)] = stamp;
@@ -119,8 +119,8 @@ inline admit()
     }
 }
 
-/* Nothing is carried from one attempt to the next. */
-inline forget()
+/* Clearing dead variables reduces the state space. */
+inline clear_locals()
 {
     seen.next = 0;
     seen.fresh = 0;
@@ -130,7 +130,7 @@ inline forget()
     old.time = 0;
     old.writes = 0;
     stamp = 0;
-    stands = false
+    is_unchanged = false
 }
 
 inline attempt()
@@ -139,14 +139,14 @@ inline attempt()
     load_cell(0);
     stamp = clock;
     if
-#ifndef BREAK_NOT_SETTLED
+#ifndef MUTATE_NOT_SETTLED
     :: seen.fresh == 2 || (seen.fresh == 1 && old.writes % 2 != seen.parity) -> settle()
 #endif
     :: else ->
        load_cell(N - cost);
        if
        :: seen.entries + cost > N && old.time + WINDOW > stamp ->
-          /* (D): a denial that stands has read the log as it is. */
+          /* (D): a validated denial has read the current log. */
           d_step {
               is_done = UNCHANGED;
               assert(!is_done || old.time == cells[INDEX(ring, N - cost)].time)
@@ -167,13 +167,13 @@ proctype caller(byte cost; byte checks)
     Ring seen;
     Cell old;
     byte stamp;
-    bool stands, is_done;
+    bool is_unchanged, is_done;
 
     do
     :: checks == 0 -> break
     :: else ->
        attempt();
-       d_step { checks = checks - is_done; is_done = false; forget() }
+       d_step { checks = checks - is_done; is_done = false; clear_locals() }
     od
 }
 
@@ -185,7 +185,7 @@ end:
     od
 }
 
-/* Three that race; or one that stalls while another takes the ring round. */
+/* Three callers race, or one stalls while another wraps around the ring. */
 init
 {
     byte first, second;

@@ -1,7 +1,7 @@
-/* lib/engine/migrate.c and lib/region/catalog_publish.c. One key, with one slot in each table, is checked and
- * reset while a change moves it. Meanwhile its charges may expire under the old policy.
+/* lib/engine/migrate.c and lib/region/catalog_publish.c. One key, with one slot in each table, is
+ * checked and reset while it migrates. Meanwhile its charges may expire under the old policy.
  *
- * Breaks: NO_FREEZE MISS_BELIEVED SOURCE_NOT_CHECKED CLAIMS_OUTLIVE_EXPIRY
+ * Mutations: NO_FREEZE NO_GENERATION_RECHECK SOURCE_NOT_CHECKED CLAIMS_OUTLIVE_EXPIRY
  */
 #include "slot.pml"
 
@@ -9,7 +9,7 @@
 #define KEY      1
 
 #define BEFORE 0
-#define MOVING 1
+#define MIGRATING 1
 #define AFTER  2
 
 #define OLD tables[0]
@@ -19,10 +19,10 @@ Pair tables[2];
 byte generation = BEFORE;
 byte callers = 2;
 bool has_expired;
-byte charged; /* what the key has used, wherever that is kept */
+byte charged; /* ghost state: the key's true usage */
 
-/* Whoever finds nothing in the new table after an expiry may take the key for blank. */
-inline judge(found)
+/* After an expiry, a caller that finds nothing in the new table may treat the key as unused. */
+inline check_usage(found)
 {
     if
     :: has_expired && found == 0 -> charged = 0
@@ -35,11 +35,11 @@ inline freeze()
     do
     :: load(source, OLD);
        if
-       :: source.kind == CLAIMED -> d_step { swap(OLD, source, VACANT, 0, 0) }
-#ifdef BREAK_NO_FREEZE
-       :: source.kind == HELD -> d_step { set(OLD, FROZEN, KEY, source.state); source.kind = FROZEN; ok = true }
+       :: source.kind == CLAIMED -> d_step { cas(OLD, source, EMPTY, 0, 0) }
+#ifdef MUTATE_NO_FREEZE
+       :: source.kind == OCCUPIED -> d_step { set(OLD, FROZEN, KEY, source.state); source.kind = FROZEN; ok = true }
 #else
-       :: source.kind == HELD -> d_step { swap(OLD, source, FROZEN, KEY, source.state); source.kind = FROZEN }
+       :: source.kind == OCCUPIED -> d_step { cas(OLD, source, FROZEN, KEY, source.state); source.kind = FROZEN }
 #endif
        :: else -> ok = true
        fi;
@@ -50,7 +50,7 @@ inline freeze()
     od
 }
 
-/* Leaves `ok` set if `seen` is a secured claim. */
+/* Leaves `ok` set if `seen` is a confirmed claim. */
 inline get_claim(table)
 {
     if
@@ -61,7 +61,7 @@ inline get_claim(table)
        :: else -> claim(table, seen, KEY)
        fi
     fi;
-#ifndef BREAK_MISS_BELIEVED
+#ifndef MUTATE_NO_GENERATION_RECHECK
     ok = ok && generation == view /* (B) */
 #endif
 }
@@ -69,20 +69,20 @@ inline get_claim(table)
 inline fill_claim()
 {
     was_expired = has_expired;
-#ifndef BREAK_SOURCE_NOT_CHECKED
+#ifndef MUTATE_SOURCE_NOT_CHECKED
     ok = SAME(OLD, source); /* (C) */
 #endif
     d_step {
         if
-        :: ok -> swap(NEW, seen, HELD, KEY, (was_expired -> 0 : source.state))
-        :: else -> swap(NEW, seen, VACANT, 0, 0)
+        :: ok -> cas(NEW, seen, OCCUPIED, KEY, (was_expired -> 0 : source.state))
+        :: else -> cas(NEW, seen, EMPTY, 0, 0)
         fi;
         was_expired = false
     }
 }
 
 /* Leaves `ok` set unless the view has become stale. */
-inline carry()
+inline migrate()
 {
     freeze();
     do
@@ -91,12 +91,12 @@ inline carry()
        was_expired = has_expired;
        load(seen, NEW);
        if
-       :: seen.kind == HELD -> ok = true; break
-#ifndef BREAK_CLAIMS_OUTLIVE_EXPIRY
-       :: seen.kind == CLAIMED && was_expired -> d_step { swap(NEW, seen, VACANT, 0, 0) } /* (E) */
-       :: seen.kind == VACANT && was_expired -> ok = true; break
+       :: seen.kind == OCCUPIED -> ok = true; break
+#ifndef MUTATE_CLAIMS_OUTLIVE_EXPIRY
+       :: seen.kind == CLAIMED && was_expired -> d_step { cas(NEW, seen, EMPTY, 0, 0) } /* (E) */
+       :: seen.kind == EMPTY && was_expired -> ok = true; break
 #else
-       :: seen.kind != HELD && was_expired -> ok = true; break
+       :: seen.kind != OCCUPIED && was_expired -> ok = true; break
 #endif
        :: else ->
           get_claim(NEW);
@@ -121,9 +121,9 @@ inline carry()
 inline charge(table, used)
 {
     d_step {
-        swap(table, seen, HELD, KEY, used + 1);
+        cas(table, seen, OCCUPIED, KEY, used + 1);
         if
-        :: ok -> judge(used); charged++
+        :: ok -> check_usage(used); charged++
         :: else
         fi
     }
@@ -133,12 +133,12 @@ inline decide(table)
 {
     load(seen, table);
     if
-    :: seen.kind == HELD && resets ->
-       d_step { swap(table, seen, VACANT, 0, 0); charged = (ok -> 0 : charged) }
-    :: seen.kind == HELD && !resets -> charge(table, seen.state)
-    :: seen.kind != HELD && resets ->
-       /* It has found nothing to forget, so no old charge may turn up later. */
-       d_step { ok = generation == view; charged = (ok && NEW.kind != HELD && has_expired -> 0 : charged) }
+    :: seen.kind == OCCUPIED && resets ->
+       d_step { cas(table, seen, EMPTY, 0, 0); charged = (ok -> 0 : charged) }
+    :: seen.kind == OCCUPIED && !resets -> charge(table, seen.state)
+    :: seen.kind != OCCUPIED && resets ->
+       /* The reset found nothing, so no old charge may appear later. */
+       d_step { ok = generation == view; charged = (ok && NEW.kind != OCCUPIED && has_expired -> 0 : charged) }
     :: else ->
        get_claim(table);
        if
@@ -159,7 +159,7 @@ proctype caller(bool resets)
     :: else ->
        d_step { attempt++; view = generation; ok = true };
        if
-       :: view == MOVING -> carry()
+       :: view == MIGRATING -> migrate()
        :: else
        fi;
        if
@@ -171,18 +171,18 @@ proctype caller(bool resets)
     callers--
 }
 
-proctype changer()
+proctype reconfigurer()
 {
     Pair source, seen;
-    byte view = MOVING, kept;
+    byte view = MIGRATING, kept;
     bool ok, was_expired;
 
-    generation = MOVING;
-    carry();
+    generation = MIGRATING;
+    migrate();
     do /* (D) */
     :: load(seen, NEW);
        if
-       :: seen.kind == CLAIMED -> d_step { swap(NEW, seen, VACANT, 0, 0) }
+       :: seen.kind == CLAIMED -> d_step { cas(NEW, seen, EMPTY, 0, 0) }
        :: else -> ok = true
        fi;
        if
@@ -191,10 +191,10 @@ proctype changer()
        fi
     od;
     generation = AFTER;
-    d_step { set(OLD, VACANT, 0, 0) }; /* the hole */
+    d_step { set(OLD, EMPTY, 0, 0) }; /* the punched hole */
 
 end:
-    d_step { callers == 0 -> kept = (NEW.kind == HELD -> NEW.state : 0); judge(kept) }
+    d_step { callers == 0 -> kept = (NEW.kind == OCCUPIED -> NEW.state : 0); check_usage(kept) }
 }
 
 proctype expiry()
@@ -207,10 +207,10 @@ init
 {
     atomic {
         if
-        :: set(OLD, HELD, KEY, 1); charged = 1
+        :: set(OLD, OCCUPIED, KEY, 1); charged = 1
         :: skip
         fi;
-        run changer();
+        run reconfigurer();
         if
         :: run expiry()
         :: skip

@@ -1,10 +1,10 @@
-/* A slot of lib/table/table.h, for one key or several. The epoch is left out, which only adds to
- * what can happen. A caller that dies or stops is one that Spin does not run again: every statement
- * is always executable, and each assertion must hold whoever has stopped.
+/* A slot of lib/table/table.h, for one key or several. The epoch is left out, which only allows
+ * more behaviours. A caller that dies or stops is modelled by Spin never running it again: every
+ * statement is always executable, and each assertion must hold whichever callers have stopped.
  */
-#define VACANT  0
+#define EMPTY  0
 #define CLAIMED 1
-#define HELD    2
+#define OCCUPIED    2
 #define FROZEN  3
 #define MOVED   4
 
@@ -14,7 +14,7 @@ typedef Pair {
     byte state
 };
 
-byte tickets = 100; /* unlike any state */
+byte next_claim_id = 100; /* unlike any state */
 
 #define SAME(a, b) (a.kind == b.kind && a.key == b.key && a.state == b.state)
 
@@ -25,7 +25,7 @@ inline set(pair, new_kind, new_key, new_state)
     pair.state = new_state
 }
 
-/* May tear. */
+/* The read may be torn. */
 inline load(seen, slot)
 {
     d_step { seen.kind = slot.kind; seen.key = slot.key };
@@ -33,7 +33,7 @@ inline load(seen, slot)
 }
 
 /* Use it inside a d_step. Sets the caller's `ok`. */
-inline swap(slot, seen, new_kind, new_key, new_state)
+inline cas(slot, seen, new_kind, new_key, new_state)
 {
     ok = SAME(slot, seen);
     if
@@ -46,11 +46,11 @@ inline swap(slot, seen, new_kind, new_key, new_state)
 inline claim(slot, seen, claimant)
 {
     d_step {
-        swap(slot, seen, CLAIMED, claimant, tickets);
+        cas(slot, seen, CLAIMED, claimant, next_claim_id);
         if
-        :: ok -> set(seen, CLAIMED, claimant, tickets);
-#ifndef BREAK_TICKETS_REPEAT
-           tickets++
+        :: ok -> set(seen, CLAIMED, claimant, next_claim_id);
+#ifndef MUTATE_CLAIM_IDS_REPEAT
+           next_claim_id++
 #endif
         :: else
         fi

@@ -24,12 +24,12 @@ if has_redis
   )
   lib_sources += custom_target(
     input: [
-      'script/base.lua',
+      'script/common.lua',
       'script/bucket.lua',
       'script/window.lua',
-      'script/log.lua',
+      'script/sliding_log.lua',
       'script/record.lua',
-      'script/call.lua',
+      'script/main.lua',
     ],
     output: 'order_script.c',
     command: [find_program('python3'), files('script/embed.py'), '@OUTPUT@', '@INPUT@'],

@@ -1,8 +1,8 @@
 #include "cluster/redis/answer.h"
 
-#include "cluster/redis/cluster.h"
+#include "cluster/redis/cluster_protocol.h"
 #include "cluster/redis/log.h"
-#include "cluster/redis/state.h"
+#include "cluster/redis/client_context.h"
 
 #define ATTEMPTS_MAX 16
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "cluster/redis/state.h"
+#include "cluster/redis/client_context.h"
 
 bool redis_is_supported(const struct redis_settings *settings, ratemap_error *error)
 {

@@ -4,9 +4,9 @@
 
 #include <poll.h>
 
-#include "cluster/redis/commands.h"
+#include "cluster/redis/command_buffer.h"
 #include "cluster/redis/password.h"
-#include "cluster/redis/replies.h"
+#include "cluster/redis/reply_reader.h"
 #include "cluster/redis/stream.h"
 
 enum server_kind { SERVER_DATA, SERVER_SENTINEL };

@@ -1,9 +1,9 @@
 #include "cluster/redis/discovery.h"
 
-#include "cluster/redis/cluster.h"
+#include "cluster/redis/cluster_protocol.h"
 #include "cluster/redis/log.h"
 #include "cluster/redis/sentinel.h"
-#include "cluster/redis/state.h"
+#include "cluster/redis/client_context.h"
 
 /* A resharding hurries the scout with every slot. */
 #define LEAST_GAP_NS (100 * NS_PER_MS)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "cluster/redis/state.h"
+#include "cluster/redis/client_context.h"
 
 #define REFUSAL_GAP_NS (10 * NS_PER_SECOND)
 

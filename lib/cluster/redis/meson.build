@@ -14,19 +14,19 @@ if has_redis
   redis_sources += files(
     'answer.c',
     'client.c',
-    'cluster.c',
-    'commands.c',
+    'cluster_protocol.c',
+    'command_buffer.c',
     'connection.c',
     'node.c',
     'log.c',
-    'replies.c',
+    'reply_reader.c',
     'discovery.c',
     'password.c',
     'sentinel.c',
     'stream.c',
     has_tls ? 'tls.c' : 'tls_disabled.c',
     'topology.c',
-    'transfer.c',
+    'io_status.c',
   )
   redis_dependencies += has_tls ? [hiredis, md, openssl] : [hiredis, md]
 endif

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "cluster/redis/answer.h"
-#include "cluster/redis/cluster.h"
+#include "cluster/redis/cluster_protocol.h"
 #include "cluster/redis/log.h"
-#include "cluster/redis/state.h"
+#include "cluster/redis/client_context.h"
 
 #define IDLE_PROBE_NS (2 * NS_PER_SECOND)
 

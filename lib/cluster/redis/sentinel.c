@@ -1,7 +1,7 @@
 #include "cluster/redis/sentinel.h"
 
 #include "cluster/redis/log.h"
-#include "cluster/redis/state.h"
+#include "cluster/redis/client_context.h"
 #include "config/redis_url.h"
 
 void sentinel_ask(struct redis_client *client)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cluster/redis/client.h"
-#include "cluster/redis/replies.h"
+#include "cluster/redis/reply_reader.h"
 
 void sentinel_ask(struct redis_client *client);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "config/redis_settings.h"
-#include "cluster/redis/transfer.h"
+#include "cluster/redis/io_status.h"
 
 extern const bool tls_is_built;
 

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "cluster/redis/cluster.h"
+#include "cluster/redis/cluster_protocol.h"
 #include "cluster/redis/log.h"
-#include "cluster/redis/state.h"
+#include "cluster/redis/client_context.h"
 
 #define PARKING_NS (5 * NS_PER_MS)
 

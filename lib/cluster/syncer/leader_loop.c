@@ -8,7 +8,7 @@
 #include <sys/random.h>
 
 #include "cluster/syncer/dispatch.h"
-#include "cluster/syncer/syncer.h"
+#include "cluster/syncer/syncer_context.h"
 
 #define SLICE_NS         (200 * NS_PER_US)
 #define SLICE_DOWN_NS    (10 * NS_PER_MS)

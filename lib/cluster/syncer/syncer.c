@@ -1,4 +1,4 @@
-#include "cluster/syncer/syncer.h"
+#include "cluster/syncer/syncer_context.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* All or nothing, where some of the policies are in Redis. */
 #include <stdio.h>
 
-#include "cluster/multi_host/site.h"
+#include "cluster/multi_host/deployment.h"
 
 SITE_SUITE(check_all);
 

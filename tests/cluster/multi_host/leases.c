@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "cluster/multi_host/load.h"
+#include "cluster/multi_host/load_generator.h"
 
 SITE_SUITE(leases);
 

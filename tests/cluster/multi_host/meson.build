@@ -1,21 +1,21 @@
 # Redis is not built with a sanitizer, so neither may what is loaded into it be.
 stopped_clock = shared_module(
   'stopped-clock',
-  'stopped_clock.c',
+  'fake_clock.c',
   c_args: '-fno-sanitize=all',
   link_args: '-fno-sanitize=all',
 )
 
 cluster_tests = executable(
   'cluster-tests',
-  'changes.c',
+  'reconfigure.c',
   'check_all.c',
-  'exact.c',
+  'lease_off.c',
   'faults.c',
   'leases.c',
-  'load.c',
-  'scribble.c',
-  'site.c',
+  'load_generator.c',
+  'corruption.c',
+  'deployment.c',
   'syncers.c',
   'tickets.c',
   c_args: get_option('b_coverage') ? '-DRATEMAP_COVERED' : [],
@@ -34,7 +34,7 @@ test(
 
 without_redis = executable(
   'without-redis',
-  'site.c',
+  'deployment.c',
   'without_redis.c',
   '../../../lib/cluster/lease/key_digest_disabled.c',
   c_args: get_option('b_coverage') ? '-DRATEMAP_COVERED' : [],

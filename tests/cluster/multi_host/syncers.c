@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "cluster/multi_host/load.h"
+#include "cluster/multi_host/load_generator.h"
 #include "handle/map.h"
 #include "support/race.h"
 

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "cluster/multi_host/site.h"
+#include "cluster/multi_host/deployment.h"
 #include "handle/map.h"
 #include "support/race.h"
 

@@ -2,7 +2,7 @@
  * linked with that build's key_name_absent.c; a syncer only passes on the names that it is given.
  */
 #include "cluster/mailbox/sync_request.h"
-#include "cluster/multi_host/site.h"
+#include "cluster/multi_host/deployment.h"
 #include "handle/map.h"
 
 SITE_SUITE(without_redis);

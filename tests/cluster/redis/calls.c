@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "driver.h"
-#include "cluster/redis/state.h"
+#include "client_fixture.h"
+#include "cluster/redis/client_context.h"
 
 SUITE(calls);
 

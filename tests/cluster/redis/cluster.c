@@ -1,7 +1,7 @@
 #include <stdio.h>
 
-#include "driver.h"
-#include "cluster/redis/cluster.h"
+#include "client_fixture.h"
+#include "cluster/redis/cluster_protocol.h"
 
 SUITE(cluster);
 

@@ -1,13 +1,13 @@
-redis_test_sources = files('section.c')
+redis_test_sources = files('config_section.c')
 redis_test_dependencies = [internal_dep, dependency('criterion')]
 if has_redis
   redis_test_sources += files(
     'calls.c',
     'cluster.c',
-    'driver.c',
+    'client_fixture.c',
     'faults.c',
-    'mock.c',
-    'odd_servers.c',
+    'mock_server.c',
+    'misbehaving_servers.c',
     'passwords.c',
     'sentinel.c',
   )

@@ -1,4 +1,4 @@
-#include "driver.h"
+#include "client_fixture.h"
 
 SUITE(sentinel);
 

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "driver.h"
+#include "client_fixture.h"
 
 SUITE(tls);
 

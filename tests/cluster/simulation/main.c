@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cluster/simulation/world.h"
+#include "cluster/simulation/simulator.h"
 #include "support/plain.h"
 
 #define RUN_SECONDS 10

@@ -1,7 +1,7 @@
 simulation = executable(
   'simulation',
   'main.c',
-  'world.c',
+  'simulator.c',
   '../../support/lease_store.c',
   dependencies: plain_support,
 )

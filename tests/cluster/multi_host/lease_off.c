@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "cluster/multi_host/site.h"
+#include "cluster/multi_host/deployment.h"
 #include "support/trial.h"
 
 SITE_SUITE(exact);

@@ -1,4 +1,4 @@
-#include "cluster/redis/commands.h"
+#include "cluster/redis/command_buffer.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* `apply` on cluster policies. */
 #include <stdio.h>
 
-#include "cluster/multi_host/load.h"
+#include "cluster/multi_host/load_generator.h"
 
 SITE_SUITE(changes);
 

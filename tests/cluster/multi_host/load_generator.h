@@ -1,7 +1,7 @@
 /* Two processes on each of a site's hosts, checking policy p until they are told to stop. */
 #pragma once
 
-#include "cluster/multi_host/site.h"
+#include "cluster/multi_host/deployment.h"
 
 #define LOAD_PROCESSES (2 * HOSTS)
 

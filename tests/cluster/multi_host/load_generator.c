@@ -1,4 +1,4 @@
-#include "cluster/multi_host/load.h"
+#include "cluster/multi_host/load_generator.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "cluster/redis/transfer.h"
+#include "cluster/redis/io_status.h"
 
 #include <string.h>
 

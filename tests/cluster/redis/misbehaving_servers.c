@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "driver.h"
-#include "mock.h"
+#include "client_fixture.h"
+#include "mock_server.h"
 
 SUITE(odd_servers);
 

@@ -1,4 +1,4 @@
-#include "cluster/simulation/world.h"
+#include "cluster/simulation/simulator.h"
 
 #include <err.h>
 #include <stdlib.h>

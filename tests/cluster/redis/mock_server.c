@@ -1,4 +1,4 @@
-#include "mock.h"
+#include "mock_server.h"
 
 #include <err.h>
 #include <netdb.h>

@@ -1,4 +1,4 @@
-#include "cluster/redis/replies.h"
+#include "cluster/redis/reply_reader.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "driver.h"
+#include "client_fixture.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
-#include "cluster/redis/cluster.h"
+#include "cluster/redis/cluster_protocol.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "cluster/redis/state.h"
+#include "cluster/redis/client_context.h"
 #include "config/redis_url.h"
 
 /* Enough to hit any one slot many times over. */

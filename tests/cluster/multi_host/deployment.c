@@ -1,4 +1,4 @@
-#include "cluster/multi_host/site.h"
+#include "cluster/multi_host/deployment.h"
 
 #include <fcntl.h>
 #include <signal.h>

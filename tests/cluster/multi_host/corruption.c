@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "cluster/multi_host/load.h"
+#include "cluster/multi_host/load_generator.h"
 #include "handle/map.h"
 
 SITE_SUITE(scribble);

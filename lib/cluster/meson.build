@@ -19,6 +19,7 @@ if has_redis
     'syncer/lease_registry.c',
     'syncer/dispatch.c',
     'syncer/syncer.c',
+    'syncer/syncer_context.c',
     'syncer/leader_loop.c',
     'syncer/script_codec.c',
   )
@@ -31,7 +32,7 @@ if has_redis
       'script/record.lua',
       'script/main.lua',
     ],
-    output: 'order_script.c',
+    output: 'redis_script.c',
     command: [find_program('python3'), files('script/embed.py'), '@OUTPUT@', '@INPUT@'],
   )
 else

@@ -33,50 +33,50 @@ static void charge(struct store *store, int64_t milli, uint64_t now)
             quota->algorithm->charge(&quota->params, store->record, now, units_of(store, milli));
 }
 
-static void give_back(struct store *store, const struct order *order, uint64_t now)
+static void give_back(struct store *store, const struct script_args *args, uint64_t now)
 {
     const struct quota *quota = store->quota;
-    struct receipt lease = {units_of(store, order->returned),
-                            (uint64_t)order->leased_us * NS_PER_US, INT64_MAX, 0};
+    struct receipt lease = {units_of(store, args->returned), (uint64_t)args->leased_us * NS_PER_US,
+                            INT64_MAX, 0};
 
-    if (order->returned > 0 && order->leased_us > 0)
+    if (args->returned > 0 && args->leased_us > 0)
         store->record.state =
             quota->has_windows
                 ? quota->algorithm->undo(&quota->params, store->record, now, lease)
                 : quota->algorithm->refund(&quota->params, store->record, now, lease.cost);
 }
 
-static int64_t grant_for(const struct order *order, int64_t spare)
+static int64_t grant_for(const struct script_args *args, int64_t spare)
 {
-    if (order->most <= 0 || spare <= 0)
+    if (args->most <= 0 || spare <= 0)
         return 0;
 
-    uint64_t share = max_u64((uint64_t)order->least, (uint64_t)(spare / (2 * order->hosts)));
-    return (int64_t)min_u64(min_u64((uint64_t)order->most, (uint64_t)spare), share) / order->step *
-           order->step;
+    uint64_t share = max_u64((uint64_t)args->least, (uint64_t)(spare / (2 * args->hosts)));
+    return (int64_t)min_u64(min_u64((uint64_t)args->most, (uint64_t)spare), share) / args->step *
+           args->step;
 }
 
-struct reply store_run(struct store *store, const struct order *order, int64_t *last_report,
-                       uint64_t now)
+struct script_reply store_run(struct store *store, const struct script_args *args,
+                              int64_t *last_report, uint64_t now)
 {
     const struct quota *quota = store->quota;
-    struct reply reply = {.now_us = (int64_t)(now / NS_PER_US), .leased_us = 1};
+    struct script_reply reply = {.now_us = (int64_t)(now / NS_PER_US), .leased_us = 1};
 
-    give_back(store, order, now);
-    if (order->owed > 0 && order->report > *last_report) {
-        *last_report = order->report;
-        charge(store, order->owed, now);
+    give_back(store, args, now);
+    if (args->owed > 0 && args->report > *last_report) {
+        *last_report = args->report;
+        charge(store, args->owed, now);
     }
-    reply.is_admitted = order->cost > 0 && used_of(store, now) + order->cost <= order->capacity;
-    charge(store, reply.is_admitted ? order->cost : 0, now);
-    reply.granted = grant_for(order, order->capacity - used_of(store, now));
+    reply.is_admitted = args->cost > 0 && used_of(store, now) + args->cost <= args->capacity;
+    charge(store, reply.is_admitted ? args->cost : 0, now);
+    reply.granted = grant_for(args, args->capacity - used_of(store, now));
     charge(store, reply.granted, now);
 
     reply.current = used_of(store, now);
-    reply.spare = order->capacity - reply.current;
+    reply.spare = args->capacity - reply.current;
     if (quota->has_windows) {
         reply.ends_us = (int64_t)((now + window_left(&quota->params, now)) / NS_PER_US);
-        reply.leased_us = reply.ends_us - order->period_us;
+        reply.leased_us = reply.ends_us - args->period_us;
     }
     if (quota->row == ALGORITHM_sliding_counter) {
         struct counts counts = counter_unpack(&quota->params, store->record.state, now);

@@ -11,5 +11,5 @@ struct store {
 struct store store_open(const struct quota *quota, uint64_t now);
 
 /* `last_report` is the sender's. */
-struct reply store_run(struct store *store, const struct order *order, int64_t *last_report,
-                       uint64_t now);
+struct script_reply store_run(struct store *store, const struct script_args *args,
+                              int64_t *last_report, uint64_t now);

@@ -2,7 +2,7 @@
 
 #include "table/insert.h"
 
-static bool is_refused(const struct quota *quota, struct lease_snapshot seen, uint64_t cost)
+static bool is_denial_cached(const struct quota *quota, struct lease_snapshot seen, uint64_t cost)
 {
     return lease_is_known(quota, seen) && seen.now < shared_load(&seen.record->look_again_ns) &&
            (int64_t)cost > lease_available(seen) + lease_balance(shared_load(&seen.record->spare));
@@ -13,7 +13,7 @@ enum spend_result lease_spend(const struct quota *quota, struct lease_snapshot s
 {
     if (lease_debit(seen, cost, state))
         return SPEND_OK;
-    if (is_refused(quota, seen, cost))
+    if (is_denial_cached(quota, seen, cost))
         return SPEND_DENIED;
 
     int64_t shortfall = (int64_t)cost - lease_available(seen);
@@ -24,13 +24,13 @@ enum spend_result lease_spend(const struct quota *quota, struct lease_snapshot s
 uint64_t lease_wait(const struct quota *quota, struct lease_snapshot seen, uint64_t cost)
 {
     const struct params *params = &quota->params;
-    struct global_estimate mirror = lease_global_estimate(quota->algorithm, quota, seen);
+    struct global_estimate global = lease_global_estimate(quota->algorithm, quota, seen);
     uint64_t units = min_u64(cost_units(params, cost), params->capacity);
     uint64_t pause = subtract_or_zero(shared_load(&seen.record->look_again_ns), seen.now);
 
-    if (units == 0 || quota->algorithm->step(params, mirror.record, mirror.now, units).admitted)
+    if (units == 0 || quota->algorithm->step(params, global.record, global.now, units).admitted)
         return pause;
-    return max_u64(pause, quota->algorithm->wait(params, mirror.record, mirror.now, units));
+    return max_u64(pause, quota->algorithm->wait(params, global.record, global.now, units));
 }
 
 /* No key is ever evicted, and a claim is never robbed: the syncer clears away those that are left.
@@ -45,19 +45,19 @@ struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerp
             probe.live[i] = tag_kind(probe.places[i].seen.tag) == SLOT_OCCUPIED;
 
         const struct slot_ref *held = probe_find(&probe, fingerprint, SLOT_OCCUPIED);
-        const struct slot_ref *twin = probe_find(&probe, fingerprint, SLOT_CLAIMED);
-        const struct slot_ref *chosen = twin ? twin : probe_choose_free(&probe);
+        const struct slot_ref *duplicate = probe_find(&probe, fingerprint, SLOT_CLAIMED);
+        const struct slot_ref *chosen = duplicate ? duplicate : probe_choose_free(&probe);
         if (held || !chosen)
             return held ? *held : (struct slot_ref){NULL, {0, 0}};
 
         struct slot_ref claim = *chosen;
-        if ((twin || table_claim(table, fingerprint, &claim)) &&
+        if ((duplicate || table_claim(table, fingerprint, &claim)) &&
             table_confirm_claim(table, fingerprint, claim))
             cas128(claim.slot, claim.seen, slot_with_state(claim, 0));
     }
 }
 
-static uint64_t seal_of(struct slot_ref place, struct key_digest name)
+static uint64_t checksum_of(struct slot_ref place, struct key_digest name)
 {
     return fibonacci_hash(fibonacci_hash(name.words[0]) ^ name.words[1]) ^
            ~fingerprint_of(place.seen.tag);
@@ -68,7 +68,7 @@ static uint64_t seal_of(struct slot_ref place, struct key_digest name)
 void lease_write_digest(const struct table *table, struct slot_ref place, struct key_digest name)
 {
     struct lease_record *record = lease_record_of(table, place.slot);
-    const uint64_t words[] = {name.words[0], name.words[1], seal_of(place, name)};
+    const uint64_t words[] = {name.words[0], name.words[1], checksum_of(place, name)};
 
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         uint64_t old = shared_load(&record->name[i]);
@@ -83,5 +83,5 @@ bool lease_read_digest(const struct table *table, struct slot_ref place, struct 
 
     name->words[0] = shared_load(&record->name[0]);
     name->words[1] = shared_load(&record->name[1]);
-    return shared_load(&record->name[2]) == seal_of(place, *name);
+    return shared_load(&record->name[2]) == checksum_of(place, *name);
 }

@@ -159,14 +159,14 @@ static ALWAYS_INLINE struct global_estimate lease_global_estimate(const struct a
     struct record record = {is_known ? shared_load(&seen.record->mirror)
                                      : algorithm->initial_state(params, now, 0),
                             NULL};
-    int64_t at_hand = lease_available(seen);
+    int64_t available = lease_available(seen);
 
-    if (at_hand > 0)
+    if (available > 0)
         record.state =
-            algorithm->refund(params, record, now, cost_units(params, (uint64_t)at_hand));
-    else if (at_hand < 0)
+            algorithm->refund(params, record, now, cost_units(params, (uint64_t)available));
+    else if (available < 0)
         record.state =
-            algorithm->charge(params, record, now, cost_units(params, (uint64_t)-at_hand));
+            algorithm->charge(params, record, now, cost_units(params, (uint64_t)-available));
     return (struct global_estimate){record, now};
 }
 

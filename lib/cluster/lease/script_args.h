@@ -8,9 +8,9 @@
 /* Part of every key's name. It changes whenever a record in Redis changes its meaning. A script is
  * called by its digest, so hosts of two releases each run their own on the records that they share.
  */
-#define ORDER_KEY_VERSION "v1"
+#define REDIS_KEY_VERSION "v1"
 
-extern const char order_script[];
+extern const char redis_script[];
 
 /* The script has these numbers, and they are stored in regions. */
 enum sync_op {
@@ -23,7 +23,7 @@ enum sync_op {
     SYNC_UNDO = 6,
 };
 
-struct order {
+struct script_args {
     int64_t kind, period_us, count, capacity, burst;
     int64_t op, cost;
     int64_t charged_us; /* of what is to be undone */
@@ -37,7 +37,7 @@ struct order {
     int64_t least, most, step, hosts;
 };
 
-struct reply {
+struct script_reply {
     /* The decision, before any lease. A bucket has used `part` ÷ period_us less than `used`. */
     int64_t is_admitted, now_us, used, part, retry_us, reset_us, more_us, delay_us;
 
@@ -49,11 +49,12 @@ struct reply {
     int64_t previous, current;
 };
 
-static inline struct order order_for(const struct quota *quota, enum sync_op op, uint64_t cost)
+static inline struct script_args script_args_for(const struct quota *quota, enum sync_op op,
+                                                 uint64_t cost)
 {
     const struct limit *limit = &quota->limit;
 
-    return (struct order){
+    return (struct script_args){
         .kind = quota->row,
         .period_us = (int64_t)(limit->period_ns / NS_PER_US),
         .count = (int64_t)(limit->count_micro / THOUSAND),

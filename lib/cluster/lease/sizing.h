@@ -6,10 +6,10 @@
 #include "cluster/lease/lease.h"
 
 /* A slump is judged by at least this many requests, so that chance is seldom taken for one. */
-#define SLUMP_REQUESTS 16
+#define DEMAND_SAMPLE_REQUESTS 16
 
 /* A host that has been refused would like to find room for this many when it next asks. */
-#define GATHERED_REQUESTS 128
+#define REFILL_BATCH_REQUESTS 128
 
 struct demand {
     uint64_t amount; /* spent in about the last horizon; a burst counts for no more than it was */
@@ -37,7 +37,7 @@ static inline void demand_measure(struct demand *demand, const struct quota *quo
 }
 
 /* How long tokens are kept for a key that spends none. */
-static inline uint64_t lease_life_ns(const struct quota *quota)
+static inline uint64_t lease_idle_timeout_ns(const struct quota *quota)
 {
     return max_u64(2 * quota->horizon_ns, 100 * NS_PER_MS);
 }
@@ -50,14 +50,14 @@ struct lease_size {
 /* A key that has been seen once gets none. `left_ns` is of the window, or anything longer than the
  * horizon. */
 static inline struct lease_size lease_size(const struct quota *quota, const struct demand *demand,
-                                           uint64_t at_hand, uint64_t left_ns)
+                                           uint64_t available, uint64_t left_ns)
 {
     uint64_t horizon_ns = quota->horizon_ns;
     uint64_t usable_ns = min_u64(min_u64(left_ns, horizon_ns) / 4 * 5, horizon_ns);
-    uint64_t usable = subtract_or_zero(scale_by(demand->amount, usable_ns, horizon_ns), at_hand);
+    uint64_t usable = subtract_or_zero(scale_by(demand->amount, usable_ns, horizon_ns), available);
     uint64_t most = quota->sharing.lease == LEASE_FIXED
                         ? quota->sharing.lease_milli
-                        : subtract_or_zero(demand->amount, demand->step + at_hand);
+                        : subtract_or_zero(demand->amount, demand->step + available);
 
     return (struct lease_size){min_u64(min_u64(demand->amount / 4, usable), most), most};
 }
@@ -69,15 +69,15 @@ static inline unsigned lease_low_bits(int64_t balance)
 }
 
 /* How long it takes to tell that demand has slumped. */
-static inline uint64_t slump_interval_ns(const struct quota *quota, const struct demand *demand)
+static inline uint64_t demand_sample_ns(const struct quota *quota, const struct demand *demand)
 {
-    uint64_t needed_ns =
-        scale_by(demand->step, SLUMP_REQUESTS * quota->horizon_ns, max_u64(demand->amount, 1));
+    uint64_t needed_ns = scale_by(demand->step, DEMAND_SAMPLE_REQUESTS * quota->horizon_ns,
+                                  max_u64(demand->amount, 1));
 
     return max_u64(needed_ns, max_u64(quota->horizon_ns / 64, 5 * NS_PER_MS));
 }
 
-static inline bool demand_has_slumped(const struct quota *quota, const struct demand *demand,
+static inline bool demand_has_dropped(const struct quota *quota, const struct demand *demand,
                                       uint64_t spent, uint64_t elapsed_ns)
 {
     return spent < scale_by(demand->amount, elapsed_ns, quota->horizon_ns) / 4;
@@ -86,19 +86,18 @@ static inline bool demand_has_slumped(const struct quota *quota, const struct de
 /* How long a refusal is believed. Room may come early, by a reset or from another host's lease, so
  * it is at first short, and grows with the drought. Where room trickles in fast it outlasts
  * `wait_ns`, or Redis would be asked for each token. */
-static inline uint64_t refusal_ns(const struct quota *quota, uint64_t step, uint64_t wait_ns,
-                                  uint64_t drought_ns, uint64_t left_ns)
+static inline uint64_t denial_ttl_ns(const struct quota *quota, uint64_t step, uint64_t wait_ns,
+                                     uint64_t exhausted_ns, uint64_t left_ns)
 {
     uint64_t horizon_ns = quota->horizon_ns;
     uint64_t step_ns =
         scale_by(step, quota->limit.period_ns, max_u64(quota->limit.count_micro / THOUSAND, 1));
-    uint64_t gathering_ns = scale_by(step_ns, GATHERED_REQUESTS * quota->hosts, 1);
-    uint64_t pause_ns = max_u64(drought_ns, min_u64(wait_ns, horizon_ns / 32));
+    uint64_t batch_ns = scale_by(step_ns, REFILL_BATCH_REQUESTS * quota->hosts, 1);
+    uint64_t pause_ns = max_u64(exhausted_ns, min_u64(wait_ns, horizon_ns / 32));
 
-    pause_ns =
-        min_u64(pause_ns, wait_ns > horizon_ns
-                              ? horizon_ns
-                              : min_u64(max_u64(gathering_ns, horizon_ns / 16), horizon_ns / 8));
+    pause_ns = min_u64(pause_ns, wait_ns > horizon_ns
+                                     ? horizon_ns
+                                     : min_u64(max_u64(batch_ns, horizon_ns / 16), horizon_ns / 8));
     pause_ns = min_u64(pause_ns, max_u64(left_ns / 2, horizon_ns / 128));
     return quota->trickles && step_ns < horizon_ns / 32 ? pause_ns : min_u64(pause_ns, wait_ns);
 }

@@ -16,7 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ANSWER_KEPT_NS (10 * NS_PER_SECOND)
+#define REPLY_TTL_NS   (10 * NS_PER_SECOND)
 #define CLAIM_ATTEMPTS 256
 #define PHASE_BITS     3
 
@@ -33,7 +33,7 @@ static_assert(sizeof(struct mailbox_request) < sizeof(struct message),
 static_assert(sizeof(struct mailbox_reply) < sizeof(struct message),
               "an answer leaves no room to seal");
 
-static uint64_t seal_of(struct message message, uint64_t serial)
+static uint64_t checksum_of(struct message message, uint64_t serial)
 {
     message.words[MESSAGE_WORDS - 1] = serial;
     return hash_checksum(&message, sizeof message);
@@ -44,7 +44,7 @@ static void write_message(shared_word *words, uint64_t serial, const void *conte
     struct message message = {{0}};
 
     memcpy(&message, content, bytes);
-    message.words[MESSAGE_WORDS - 1] = seal_of(message, serial);
+    message.words[MESSAGE_WORDS - 1] = checksum_of(message, serial);
     for (size_t i = 0; i < MESSAGE_WORDS; i++)
         shared_store(&words[i], message.words[i]);
 }
@@ -56,7 +56,7 @@ static bool read_message(const shared_word *words, uint64_t serial, void *conten
     for (size_t i = 0; i < MESSAGE_WORDS; i++)
         message.words[i] = shared_load(&words[i]);
     memcpy(content, &message, bytes);
-    return message.words[MESSAGE_WORDS - 1] == seal_of(message, serial); /* (D) */
+    return message.words[MESSAGE_WORDS - 1] == checksum_of(message, serial); /* (D) */
 }
 
 static uint64_t tag_of(uint64_t serial, enum phase phase)
@@ -71,13 +71,13 @@ static struct mailbox_cell *cell_of(const struct mailbox *mailbox, uint64_t seri
 
 static bool advance(struct mailbox_cell *cell, uint64_t serial, enum phase from, enum phase to)
 {
-    uint64_t lapses_ns = shared_load(&cell->claim.state);
+    uint64_t expires_ns = shared_load(&cell->claim.state);
 
-    return cas128(&cell->claim, (struct pair){tag_of(serial, from), lapses_ns},
-                  (struct pair){tag_of(serial, to), lapses_ns}); /* (A) */
+    return cas128(&cell->claim, (struct pair){tag_of(serial, from), expires_ns},
+                  (struct pair){tag_of(serial, to), expires_ns}); /* (A) */
 }
 
-static uint64_t claim(const struct mailbox *mailbox, uint64_t wanted_until)
+static uint64_t claim(const struct mailbox *mailbox, uint64_t deadline_ns)
 {
     uint64_t now = clock_now(&mailbox->clock);
 
@@ -85,19 +85,19 @@ static uint64_t claim(const struct mailbox *mailbox, uint64_t wanted_until)
         uint64_t serial = low_bits(shared_increment(&mailbox->area->serials) + 1, 64 - PHASE_BITS);
         struct mailbox_cell *cell = cell_of(mailbox, serial);
         struct pair seen = pair_load(&cell->claim);
-        struct pair ours = {tag_of(serial, FILLING), max_u64(now, wanted_until) + ANSWER_KEPT_NS};
+        struct pair claimed = {tag_of(serial, FILLING), max_u64(now, deadline_ns) + REPLY_TTL_NS};
 
         if ((low_bits(seen.tag, PHASE_BITS) == FREE || seen.state < now) && /* (C) */
-            cas128(&cell->claim, seen, ours))
+            cas128(&cell->claim, seen, claimed))
             return serial;
     }
     return 0;
 }
 
 uint64_t mailbox_post(const struct mailbox *mailbox, const struct mailbox_request *request,
-                      uint64_t wanted_until)
+                      uint64_t deadline_ns)
 {
-    uint64_t serial = claim(mailbox, wanted_until), index = serial % MAILBOX_CELLS;
+    uint64_t serial = claim(mailbox, deadline_ns), index = serial % MAILBOX_CELLS;
     struct mailbox_cell *cell = cell_of(mailbox, serial);
 
     if (serial == 0)
@@ -110,7 +110,7 @@ uint64_t mailbox_post(const struct mailbox *mailbox, const struct mailbox_reques
     return serial;
 }
 
-static bool is_open(uint64_t tag, uint64_t serial)
+static bool is_unanswered(uint64_t tag, uint64_t serial)
 {
     return tag == tag_of(serial, POSTED) || tag == tag_of(serial, TAKEN);
 }
@@ -119,12 +119,12 @@ bool mailbox_collect(const struct mailbox *mailbox, uint64_t serial, struct mail
 {
     struct mailbox_cell *cell = cell_of(mailbox, serial);
 
-    if (is_open(shared_load(&cell->claim.tag), serial))
+    if (is_unanswered(shared_load(&cell->claim.tag), serial))
         return false;
 
-    bool is_whole = read_message(cell->answer, serial, answer, sizeof *answer) &&
-                    answer->verdict <= REPLY_DENIED;
-    if (!advance(cell, serial, ANSWERED, FREE) || !is_whole)
+    bool is_intact = read_message(cell->answer, serial, answer, sizeof *answer) &&
+                     answer->verdict <= REPLY_DENIED;
+    if (!advance(cell, serial, ANSWERED, FREE) || !is_intact)
         *answer = (struct mailbox_reply){.verdict = REPLY_UNREACHABLE};
     return true;
 }
@@ -137,13 +137,13 @@ bool mailbox_withdraw(const struct mailbox *mailbox, uint64_t serial, struct mai
            mailbox_collect(mailbox, serial, answer);
 }
 
-void mailbox_await(const struct mailbox *mailbox, uint64_t serial, uint64_t most_ns)
+void mailbox_await(const struct mailbox *mailbox, uint64_t serial, uint64_t timeout_ns)
 {
     const shared_word *tag = &cell_of(mailbox, serial)->claim.tag;
     uint64_t seen = shared_load(tag);
 
-    if (is_open(seen, serial))
-        futex_wait(tag, seen, most_ns);
+    if (is_unanswered(seen, serial))
+        futex_wait(tag, seen, timeout_ns);
 }
 
 static int compare_serials(const void *a, const void *b)
@@ -152,8 +152,7 @@ static int compare_serials(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-size_t mailbox_list(const struct mailbox *mailbox, bool is_thorough,
-                    uint64_t serials[MAILBOX_CELLS])
+size_t mailbox_list(const struct mailbox *mailbox, bool scan_all, uint64_t serials[MAILBOX_CELLS])
 {
     struct mailbox_area *area = mailbox->area;
     size_t count = 0;
@@ -161,7 +160,7 @@ size_t mailbox_list(const struct mailbox *mailbox, bool is_thorough,
     for (size_t word = 0; word < COUNT_OF(area->posted); word++) {
         uint64_t bits =
             shared_load(&area->posted[word]) ? shared_fetch_and_clear(&area->posted[word]) : 0;
-        for (bits = is_thorough ? UINT64_MAX : bits; bits != 0; bits &= bits - 1) {
+        for (bits = scan_all ? UINT64_MAX : bits; bits != 0; bits &= bits - 1) {
             uint64_t tag =
                 shared_load(&area->cells[word * 64 + (size_t)__builtin_ctzll(bits)].claim.tag);
             if (low_bits(tag, PHASE_BITS) == POSTED)
@@ -178,11 +177,11 @@ bool mailbox_take(const struct mailbox *mailbox, uint64_t serial, struct mailbox
     if (shared_load(&cell->claim.tag) != tag_of(serial, POSTED))
         return false;
 
-    bool is_whole =
+    bool is_intact =
         read_message(cell->request, serial, request, sizeof *request) && request->op <= SYNC_UNDO;
 
-    return advance(cell, serial, POSTED, is_whole && request_is_awaited(request) ? TAKEN : FREE) &&
-           is_whole;
+    return advance(cell, serial, POSTED, is_intact && request_is_awaited(request) ? TAKEN : FREE) &&
+           is_intact;
 }
 
 bool mailbox_is_wanted(const struct mailbox *mailbox, uint64_t serial)

@@ -63,9 +63,9 @@ static inline bool request_is_awaited(const struct mailbox_request *request)
 
 /* A request is known by a serial other than 0. Later ones have higher serials. */
 
-/* Returns 0 if there is no room. `wanted_until` is when the caller will stop waiting. */
+/* Returns 0 if there is no room. `deadline_ns` is when the caller will stop waiting. */
 uint64_t mailbox_post(const struct mailbox *mailbox, const struct mailbox_request *request,
-                      uint64_t wanted_until);
+                      uint64_t deadline_ns);
 
 /* False while there is no answer. Otherwise the request is over. */
 bool mailbox_collect(const struct mailbox *mailbox, uint64_t serial, struct mailbox_reply *answer);
@@ -74,14 +74,13 @@ bool mailbox_collect(const struct mailbox *mailbox, uint64_t serial, struct mail
 bool mailbox_withdraw(const struct mailbox *mailbox, uint64_t serial, struct mailbox_reply *answer);
 
 /* May end early. */
-void mailbox_await(const struct mailbox *mailbox, uint64_t serial, uint64_t most_ns);
+void mailbox_await(const struct mailbox *mailbox, uint64_t serial, uint64_t timeout_ns);
 
 /* The rest is for the syncer. */
 
 /* Writes the serials of the requests that are new, the oldest first, and returns how many. With
- * `is_thorough` it also finds those that a dead process has left half announced. */
-size_t mailbox_list(const struct mailbox *mailbox, bool is_thorough,
-                    uint64_t serials[MAILBOX_CELLS]);
+ * `scan_all` it also finds those that a dead process has left half announced. */
+size_t mailbox_list(const struct mailbox *mailbox, bool scan_all, uint64_t serials[MAILBOX_CELLS]);
 
 /* False if it has been withdrawn. */
 bool mailbox_take(const struct mailbox *mailbox, uint64_t serial, struct mailbox_request *request);

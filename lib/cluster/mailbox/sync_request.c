@@ -1,7 +1,7 @@
 #include "cluster/mailbox/sync_request.h"
 
 /* Waking takes time too. */
-#define WAKING_MAX_NS (2 * NS_PER_MS)
+#define WAKEUP_MARGIN_MAX_NS (2 * NS_PER_MS)
 
 /* About a round trip on one machine. */
 #define PAUSE_MIN_NS (100 * NS_PER_US)
@@ -10,7 +10,7 @@ bool sync_request_send(struct sync_request *sync_request, const struct mailbox *
                        uint64_t timeout_ns)
 {
     uint64_t now = clock_now(&mailbox->clock);
-    uint64_t left_ns = subtract_or_zero(timeout_ns - min_u64(timeout_ns / 16, WAKING_MAX_NS),
+    uint64_t left_ns = subtract_or_zero(timeout_ns - min_u64(timeout_ns / 16, WAKEUP_MARGIN_MAX_NS),
                                         sync_request->waited_ns);
 
     if (left_ns == 0 || leader_link(mailbox->leader_state, now) == LINK_DOWN)

@@ -1,7 +1,7 @@
 /* Calls in order, linked through themselves. A zeroed queue is empty. */
 #pragma once
 
-#include "cluster/redis/client.h"
+#include "cluster/redis/client_types.h"
 
 /* For a call's own.flags. */
 enum {
@@ -18,9 +18,9 @@ struct call_queue {
 
 static inline void call_queue_push(struct call_queue *queue, struct redis_call *call)
 {
-    call->own.next = NULL;
+    call->internal.next = NULL;
     if (queue->first)
-        queue->last->own.next = call;
+        queue->last->internal.next = call;
     else
         queue->first = call;
     queue->last = call;
@@ -32,7 +32,7 @@ static inline struct redis_call *call_queue_pop(struct call_queue *queue)
     struct redis_call *call = queue->first;
 
     if (call)
-        queue->first = call->own.next;
+        queue->first = call->internal.next;
     return call;
 }
 

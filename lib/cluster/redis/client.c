@@ -4,7 +4,12 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "cluster/redis/client_context.h"
+#include "cluster/redis/client_private.h"
+
+#define ATTEMPTS_MAX 16
+
+/* After this many redirects the nodes disagree about a slot, so later attempts are delayed. */
+#define IMMEDIATE_ATTEMPTS 4
 
 bool redis_is_supported(const struct redis_settings *settings, ratemap_error *error)
 {
@@ -21,19 +26,76 @@ static uint64_t random_seed(void)
     return getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed ? seed : clock_wall();
 }
 
+static void on_breaker_change(void *owner, const struct node *node)
+{
+    struct redis_client *client = owner;
+
+    if (node->breaker == BREAKER_OPEN)
+        discovery_suspect(&client->discovery);
+    topology_update_health(&client->topology);
+}
+
+static void choose_probe_key(void *owner, struct node *node)
+{
+    topology_choose_probe_key(&((struct redis_client *)owner)->topology, node);
+}
+
+/* Returns the node that a MOVED or ASK reply names, or NULL for any other reply. */
+static struct node *apply_redirect(struct redis_client *client, const struct node *sender,
+                                   const redisReply *reply)
+{
+    struct redirect redirect;
+
+    if (client->context.settings.layout != REDIS_CLUSTER ||
+        !cluster_read_redirect(reply, &sender->address, &redirect))
+        return NULL;
+
+    struct node *target = topology_node_at(&client->topology, &redirect.address);
+    if (target && redirect.is_moved) {
+        topology_assign(&client->topology, redirect.slot, redirect.slot, target);
+        topology_update_health(&client->topology);
+        discovery_refresh_soon(&client->discovery);
+    }
+    return target;
+}
+
+static bool redirect_call(void *owner, const struct node *sender, struct redis_call *call,
+                          const redisReply *reply)
+{
+    struct redis_client *client = owner;
+    struct node *target = apply_redirect(client, sender, reply);
+    bool is_ask = reply_is_error(reply, "ASK");
+
+    if (call == &sender->probe) /* it tests only its own node, so it is not sent on */
+        return target != NULL;
+    if ((!target && !reply_is_error(reply, "TRYAGAIN")) ||
+        ++call->internal.attempts >= ATTEMPTS_MAX)
+        return false;
+    call->internal.flags = (call->internal.flags & CALL_STALLED) | (is_ask ? CALL_ASKING : 0);
+    if (!target || (!is_ask && call->internal.attempts > IMMEDIATE_ATTEMPTS))
+        topology_defer(&client->topology, call);
+    else if (!node_send(target, call))
+        end_call(&client->context, call, REDIS_REJECTED);
+    return true;
+}
+
 static bool set_up(struct redis_client *client, struct redis_client_options options)
 {
-    client->options = options;
-    client->options.script = strdup(options.script);
-    client->options.key_stem = strdup(options.key_stem);
-    client->tls.settings = &client->settings.tls;
-    client->jitter_seed = random_seed();
-    client->now_ns = clock_steady(0);
-    scout_start(client);
-    if (!topology_start(client) || !client->options.script || !client->options.key_stem)
+    struct client_context *context = &client->context;
+    struct node_callbacks callbacks = {client, on_breaker_change, choose_probe_key, redirect_call};
+
+    context->options = options;
+    context->options.script = strdup(options.script);
+    context->options.key_prefix = strdup(options.key_prefix);
+    context->tls.settings = &context->settings.tls;
+    context->jitter_seed = random_seed();
+    context->now_ns = clock_steady(0);
+    if (!topology_init(&client->topology, context, callbacks) || !context->options.script ||
+        !context->options.key_prefix)
         return false;
-    client->script = span_of(client->options.script);
-    SHA1Data((const uint8_t *)client->script.start, client->script.length, client->digest);
+    discovery_init(&client->discovery, &client->topology);
+    context->script = span_of(context->options.script);
+    SHA1Data((const uint8_t *)context->script.start, context->script.length, context->digest);
     return true;
 }
 
@@ -45,7 +107,7 @@ struct redis_client *redis_client_new(const struct redis_settings *settings,
 
     struct redis_client *client = calloc(1, sizeof *client);
     if (client) {
-        client->settings = *settings;
+        client->context.settings = *settings;
         if (set_up(client, options))
             return client;
     }
@@ -58,34 +120,26 @@ void redis_client_free(struct redis_client *client)
 {
     if (!client)
         return;
-    topology_end(client);
-    connection_close(&client->scout.connection);
-    tls_context_free(&client->tls);
-    free((char *)client->options.script);
-    free((char *)client->options.key_stem);
-    explicit_bzero(&client->settings, sizeof client->settings);
+    topology_close(&client->topology);
+    connection_close(&client->discovery.connection);
+    tls_context_free(&client->context.tls);
+    free((char *)client->context.options.script);
+    free((char *)client->context.options.key_prefix);
+    explicit_bzero(&client->context.settings, sizeof client->context.settings);
     free(client);
 }
 
 bool redis_client_send(struct redis_client *client, struct redis_call *call)
 {
-    call->own.attempts = call->own.flags = 0;
-    return topology_send(client, call);
-}
-
-static void tend(struct redis_client *client)
-{
-    client->now_ns = clock_steady(0);
-    scout_tend(client);
-    for (size_t i = 0; i < client->topology.node_count; i++)
-        node_tend(client->topology.nodes[i]);
+    call->internal.attempts = call->internal.flags = 0;
+    return topology_send(&client->topology, call);
 }
 
 /* Returns a time by which nothing had come that `polled` does not show. The clock after the poll is
  * no such time: the thread may have been stopped in between. */
 static uint64_t poll_sockets(struct redis_client *client, size_t node_count, uint64_t timeout_ns)
 {
-    client->polled[0] = connection_poll_entry(&client->scout.connection);
+    client->polled[0] = connection_poll_entry(&client->discovery.connection);
     for (size_t i = 0; i < node_count; i++)
         client->polled[1 + i] = connection_poll_entry(&client->topology.nodes[i]->connection);
 
@@ -94,7 +148,7 @@ static uint64_t poll_sockets(struct redis_client *client, size_t node_count, uin
     struct timespec wait = timespec_of(wait_ns);
     int ready = ppoll(client->polled, 1 + node_count, &wait, NULL);
 
-    client->now_ns = clock_steady(0);
+    client->context.now_ns = clock_steady(0);
     return ready == 0 ? start_ns + wait_ns : start_ns;
 }
 
@@ -102,21 +156,25 @@ void redis_client_work(struct redis_client *client, uint64_t timeout_ns)
 {
     struct topology *topology = &client->topology;
 
-    client->has_news = false;
-    tend(client);
+    client->context.has_events = false;
+    client->context.now_ns = clock_steady(0);
+    discovery_prepare_poll(&client->discovery);
+    for (size_t i = 0; i < topology->node_count; i++)
+        node_prepare_poll(topology->nodes[i]);
 
-    /* Replies can add nodes, at the end; only topology_tend removes any. */
+    /* Replies can add nodes, at the end; only topology_expire removes any. */
     size_t node_count = topology->node_count;
-    uint64_t polled_ns = poll_sockets(client, node_count, client->has_news ? 0 : timeout_ns);
+    uint64_t polled_ns =
+        poll_sockets(client, node_count, client->context.has_events ? 0 : timeout_ns);
     for (size_t i = 0; i < node_count; i++) {
         if (client->polled[1 + i].revents)
             node_receive(topology->nodes[i]);
         node_expire(topology->nodes[i], polled_ns);
     }
     if (client->polled[0].revents)
-        scout_receive(client);
-    scout_expire(client, polled_ns);
-    topology_tend(client, polled_ns);
+        discovery_receive(&client->discovery);
+    discovery_expire(&client->discovery, polled_ns);
+    topology_expire(topology, polled_ns);
 }
 
 bool redis_client_is_busy(const struct redis_client *client)
@@ -125,12 +183,12 @@ bool redis_client_is_busy(const struct redis_client *client)
         if (node_is_busy(client->topology.nodes[i]))
             return true;
     }
-    return client->scout.state != SCOUT_RESTING;
+    return client->discovery.state != DISCOVERY_IDLE;
 }
 
 uint64_t redis_client_due_ns(const struct redis_client *client)
 {
-    return min_u64(client->scout.due_ns, topology_due_ns(client));
+    return min_u64(client->discovery.due_ns, topology_due_ns(&client->topology));
 }
 
 enum redis_health redis_client_health(const struct redis_client *client)

@@ -1,13 +1,6 @@
 #include "cluster/redis/cluster_protocol.h"
 
-#include <stdio.h>
 #include <string.h>
-
-#include "cluster/redis/client_context.h"
-#include "config/redis_url.h"
-
-/* Enough to hit any one slot many times over. */
-#define PROBE_NAMES 1000000
 
 /* CRC-16/XMODEM, a byte at a time: its polynomial is x^16 + x^12 + x^5 + 1. */
 unsigned cluster_slot(const char *key)
@@ -21,26 +14,6 @@ unsigned cluster_slot(const char *key)
         crc = (crc << 8 ^ top << 12 ^ top << 5 ^ top) & 0xffff;
     }
     return crc % CLUSTER_SLOTS;
-}
-
-void cluster_name_probe(struct node *node)
-{
-    const struct topology *topology = &node->client->topology;
-    char *key = node->probe.key;
-
-    for (unsigned tries = 0; node->slot_count > 0 && tries < PROBE_NAMES; tries++) {
-        snprintf(key, sizeof node->probe.key, "%sprobe:%u", node->client->options.key_stem,
-                 node->probe_number % PROBE_NAMES);
-        if (topology->owners[cluster_slot(key) % topology->slot_count] == node)
-            return;
-        node->probe_number++;
-    }
-    key[0] = '\0';
-}
-
-void cluster_ask(struct redis_client *client)
-{
-    commands_add(&client->scout.connection.commands, "CLUSTER", "SLOTS", NULL);
 }
 
 /* An empty host means the one that sent the reply. */
@@ -60,7 +33,7 @@ static bool is_below(const redisReply *reply, long long bound)
 /* [first slot, last slot, [host, port, ...], replicas...] */
 static bool is_range(const redisReply *range)
 {
-    if (!reply_is_list(range, 3) || !reply_is_list(range->element[2], 2))
+    if (!reply_is_array(range, 3) || !reply_is_array(range->element[2], 2))
         return false;
 
     redisReply *const *primary = range->element[2]->element;
@@ -70,11 +43,11 @@ static bool is_range(const redisReply *range)
            is_below(primary[1], UINT16_MAX + 1);
 }
 
-static bool is_map(const redisReply *reply)
+bool cluster_is_slot_map(const redisReply *reply)
 {
     long long slots = 0;
 
-    if (!reply_is_list(reply, 0))
+    if (!reply_is_array(reply, 0))
         return false;
     for (size_t i = 0; i < reply->elements; i++) {
         if (!is_range(reply->element[i]))
@@ -85,37 +58,15 @@ static bool is_map(const redisReply *reply)
     return slots <= CLUSTER_SLOTS;
 }
 
-/* A node that does not know its own name calls itself "?", and its slots get no owner. */
-static void learn_range(struct redis_client *client, const redisReply *range)
+bool cluster_read_range(const redisReply *entry, const struct redis_address *sender,
+                        struct slot_range *range)
 {
-    redisReply *const *primary = range->element[2]->element;
-    struct redis_address address;
+    redisReply *const *primary = entry->element[2]->element;
 
-    if (set_endpoint(&address, reply_text(primary[0]), (uint64_t)primary[1]->integer,
-                     &client->scout.address))
-        topology_assign(&client->topology, (unsigned)range->element[0]->integer,
-                        (unsigned)range->element[1]->integer, topology_node_at(client, &address));
-}
-
-bool cluster_learn(struct redis_client *client, const redisReply *reply)
-{
-    if (!is_map(reply))
-        return connection_blame(&client->scout.connection, reply);
-    if (reply->elements == 0)
-        return connection_fail(&client->scout.connection, "no cluster node has any slots");
-    topology_assign(&client->topology, 0, CLUSTER_SLOTS - 1, NULL);
-    for (size_t i = 0; i < reply->elements; i++)
-        learn_range(client, reply->element[i]);
-    return true;
-}
-
-bool cluster_is_covered(const struct topology *topology)
-{
-    unsigned owned = 0;
-
-    for (size_t i = 0; i < topology->node_count; i++)
-        owned += topology->nodes[i]->slot_count;
-    return owned == topology->slot_count;
+    range->first = (unsigned)entry->element[0]->integer;
+    range->last = (unsigned)entry->element[1]->integer;
+    return set_endpoint(&range->primary, reply_text(primary[0]), (uint64_t)primary[1]->integer,
+                        sender);
 }
 
 /* "MOVED 3999 HOST:PORT", where an IPv6 host has colons of its own. */
@@ -125,8 +76,8 @@ bool cluster_read_redirect(const redisReply *reply, const struct redis_address *
     struct span rest = reply_text(reply);
     uint64_t slot, port;
 
-    redirect->is_lasting = span_take(&rest, "moved ");
-    if (reply->type != REDIS_REPLY_ERROR || (!redirect->is_lasting && !span_take(&rest, "ask ")))
+    redirect->is_moved = span_take(&rest, "moved ");
+    if (reply->type != REDIS_REPLY_ERROR || (!redirect->is_moved && !span_take(&rest, "ask ")))
         return false;
 
     struct span digits = span_head(rest, span_find(rest, ' '));

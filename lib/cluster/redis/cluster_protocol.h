@@ -1,23 +1,29 @@
 /* What is particular to Redis Cluster: slots, their map, and redirects. */
 #pragma once
 
-#include "cluster/redis/topology.h"
+#include "cluster/redis/reply_reader.h"
+#include "config/redis_settings.h"
+
+#define CLUSTER_SLOTS 16384
 
 /* The key must have no braces. */
 unsigned cluster_slot(const char *key);
 
-/* Gives the node's probe a key that is in one of its slots; or an empty one, if it has no slot. */
-void cluster_name_probe(struct node *node);
+/* Whether the reply is a well-formed answer to CLUSTER SLOTS. */
+bool cluster_is_slot_map(const redisReply *reply);
 
-/* The scout's question. If learning fails, the scout's connection has a fault. */
-void cluster_ask(struct redis_client *client);
-bool cluster_learn(struct redis_client *client, const redisReply *reply);
+struct slot_range {
+    unsigned first, last;
+    struct redis_address primary;
+};
 
-/* Whether every slot has a known owner. */
-bool cluster_is_covered(const struct topology *topology);
+/* Reads one entry of a valid slot map. False if its primary has no usable address: a node that does
+ * not know its own host name reports "?". */
+bool cluster_read_range(const redisReply *entry, const struct redis_address *sender,
+                        struct slot_range *range);
 
 struct redirect {
-    bool is_lasting; /* MOVED, not ASK */
+    bool is_moved; /* MOVED, not ASK */
     unsigned slot;
     struct redis_address address;
 };

@@ -6,26 +6,26 @@
 
 #include "base/span.h"
 
-struct commands {
+struct command_buffer {
     char *bytes;
     size_t start, end, capacity;
-    bool is_spoilt; /* memory ran out, and something is missing */
+    bool is_incomplete; /* memory ran out, and something is missing */
 };
 
 /* A whole command, of words that end with NULL. */
-__attribute__((sentinel)) void commands_add(struct commands *commands, const char *first, ...);
+__attribute__((sentinel)) void command_add(struct command_buffer *commands, const char *first, ...);
 
 /* Or one in parts: `count` words and numbers must follow. */
-void commands_begin(struct commands *commands, size_t count);
-void commands_word(struct commands *commands, struct span word);
-void commands_number(struct commands *commands, int64_t number);
+void command_begin(struct command_buffer *commands, size_t count);
+void command_add_string(struct command_buffer *commands, struct span word);
+void command_add_number(struct command_buffer *commands, int64_t number);
 
 /* Drops bytes that have been written. */
-void commands_consume(struct commands *commands, size_t count);
+void command_buffer_consume(struct command_buffer *commands, size_t count);
 
-void commands_free(struct commands *commands);
+void command_buffer_free(struct command_buffer *commands);
 
-static inline size_t commands_length(const struct commands *commands)
+static inline size_t command_buffer_length(const struct command_buffer *commands)
 {
     return commands->end - commands->start;
 }

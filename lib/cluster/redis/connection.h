@@ -13,10 +13,10 @@ enum server_kind { SERVER_DATA, SERVER_SENTINEL };
 
 struct connection {
     struct stream stream;
-    struct commands commands;
-    struct replies replies;
+    struct command_buffer commands;
+    struct reply_reader replies;
     struct password password; /* kept to see that no message repeats it */
-    unsigned greetings;       /* a bit for each that is not answered yet */
+    unsigned pending_setup;   /* a bit for each that is not answered yet */
     unsigned reads_left;      /* until the next poll */
     ratemap_error fault;
 };
@@ -24,7 +24,7 @@ struct connection {
 /* `turn` is as for stream_open. */
 bool connection_open(struct connection *connection, const struct redis_settings *settings,
                      struct tls_context *tls, const struct redis_address *address,
-                     enum server_kind kind, unsigned turn);
+                     enum server_kind kind, unsigned attempt);
 void connection_close(struct connection *connection);
 
 static inline bool connection_is_closed(const struct connection *connection)
@@ -35,7 +35,7 @@ static inline bool connection_is_closed(const struct connection *connection)
 /* A command added sooner might run as the wrong user, or in the wrong database. */
 static inline bool connection_is_ready(const struct connection *connection)
 {
-    return connection->stream.state == STREAM_OPEN && connection->greetings == 0;
+    return connection->stream.state == STREAM_OPEN && connection->pending_setup == 0;
 }
 
 /* Writes as much as the socket takes. */
@@ -43,14 +43,14 @@ bool connection_flush(struct connection *connection);
 
 struct pollfd connection_poll_entry(const struct connection *connection);
 
-/* Call this when poll has reported something, and then connection_take until `reply` is NULL. The
- * caller frees each reply. */
-bool connection_wake(struct connection *connection);
-bool connection_take(struct connection *connection, redisReply **reply);
+/* Call this when poll has reported something, and then connection_next_reply until `reply` is NULL.
+ * The caller frees each reply. */
+bool connection_on_ready(struct connection *connection);
+bool connection_next_reply(struct connection *connection, redisReply **reply);
 
 /* Makes `fault` of a reply that is an error, or not what was expected. Returns false. */
-bool connection_blame(struct connection *connection, const redisReply *reply);
+bool connection_fail_reply(struct connection *connection, const redisReply *reply);
 
 /* Makes `fault` of a fixed text. Returns false. */
-bool connection_fail(struct connection *connection, const char *why);
+bool connection_fail(struct connection *connection, const char *reason);
 void connection_time_out(struct connection *connection, uint64_t timeout_ns);

@@ -1,183 +1,228 @@
 #include "cluster/redis/discovery.h"
 
-#include "cluster/redis/cluster_protocol.h"
 #include "cluster/redis/log.h"
-#include "cluster/redis/sentinel.h"
-#include "cluster/redis/client_context.h"
+#include "config/redis_url.h"
 
 /* A resharding hurries the scout with every slot. */
-#define LEAST_GAP_NS (100 * NS_PER_MS)
+#define MIN_INTERVAL_NS (100 * NS_PER_MS)
 
 /* Sentinel leaves a replaced primary taking writes for some seconds, so it is asked often. A sound
  * cluster tells of a change by itself, with MOVED. */
-#define WATCHFUL_GAP_NS NS_PER_SECOND
-#define RESTFUL_GAP_NS  (30 * NS_PER_SECOND)
+#define SHORT_INTERVAL_NS NS_PER_SECOND
+#define LONG_INTERVAL_NS  (30 * NS_PER_SECOND)
 
-static bool asks_sentinels(const struct redis_client *client)
+static bool uses_sentinel(const struct discovery *discovery)
 {
-    return client->settings.layout == REDIS_SENTINEL;
+    return discovery->context->settings.layout == REDIS_SENTINEL;
 }
 
-static size_t source_count(const struct redis_client *client)
+static size_t source_count(const struct discovery *discovery)
 {
-    return client->settings.address_count +
-           (asks_sentinels(client) ? 0 : client->topology.node_count);
+    return discovery->context->settings.address_count +
+           (uses_sentinel(discovery) ? 0 : discovery->topology->node_count);
 }
 
-void scout_start(struct redis_client *client)
+void discovery_init(struct discovery *discovery, struct topology *topology)
 {
-    client->scout.due_ns = client->settings.layout == REDIS_SINGLE ? NOT_DUE : 0;
+    discovery->context = topology->context;
+    discovery->topology = topology;
+    discovery->due_ns = discovery->context->settings.layout == REDIS_SINGLE ? NOT_DUE : 0;
 }
 
-void scout_hurry(struct redis_client *client)
+void discovery_refresh_soon(struct discovery *discovery)
 {
-    struct scout *scout = &client->scout;
-
-    if (client->settings.layout == REDIS_SINGLE || scout->rounds > 0)
+    if (discovery->context->settings.layout == REDIS_SINGLE || discovery->failed_rounds > 0)
         return;
-    scout->is_hurried = true;
-    if (scout->state == SCOUT_RESTING)
-        scout->due_ns = min_u64(scout->due_ns, scout->asked_ns + LEAST_GAP_NS);
+    discovery->is_urgent = true;
+    if (discovery->state == DISCOVERY_IDLE)
+        discovery->due_ns = min_u64(discovery->due_ns, discovery->queried_ns + MIN_INTERVAL_NS);
 }
 
-void scout_doubt(struct redis_client *client)
+void discovery_suspect(struct discovery *discovery)
 {
-    client->scout.is_doubted = true;
-    scout_hurry(client);
+    discovery->is_source_suspected = true;
+    discovery_refresh_soon(discovery);
 }
 
 /* For the reason in the connection's fault. A known node's faults are noted by the node. */
-static void miss(struct redis_client *client)
+static void fail_source(struct discovery *discovery)
 {
-    struct scout *scout = &client->scout;
-
-    count_error(client);
-    if (scout->source < client->settings.address_count)
-        note_fault(client, asks_sentinels(client) ? "Sentinel" : "Redis", &scout->address,
-                   &scout->connection.fault, &scout->noted[scout->source]);
-    connection_close(&scout->connection);
-    scout->state = SCOUT_RESTING;
-    scout->source++;
-    scout->due_ns = 0;
-    if (++scout->misses < source_count(client))
+    count_error(discovery->context);
+    if (discovery->source < discovery->context->settings.address_count)
+        log_fault(discovery->context, uses_sentinel(discovery) ? "Sentinel" : "Redis",
+                  &discovery->address, &discovery->connection.fault,
+                  &discovery->logged_fault[discovery->source]);
+    connection_close(&discovery->connection);
+    discovery->state = DISCOVERY_IDLE;
+    discovery->source++;
+    discovery->due_ns = 0;
+    if (++discovery->failed_sources < source_count(discovery))
         return;
-    scout->misses = 0;
-    scout->due_ns = client->now_ns + backoff_ns(client, scout->rounds++);
-    topology_stop_waiting(client);
+    discovery->failed_sources = 0;
+    discovery->due_ns =
+        discovery->context->now_ns + backoff_ns(discovery->context, discovery->failed_rounds++);
+    topology_stop_waiting(discovery->topology);
 }
 
 /* A node that is known to work is asked first, as a hung one would cost a second. */
-static void prefer_a_sound_node(struct redis_client *client)
+static void prefer_healthy_node(struct discovery *discovery)
 {
-    const struct topology *topology = &client->topology;
-    size_t start = subtract_or_zero(client->scout.source + 1, client->settings.address_count);
+    const struct topology *topology = discovery->topology;
+    size_t start =
+        subtract_or_zero(discovery->source + 1, discovery->context->settings.address_count);
 
     for (size_t i = 0; i < topology->node_count; i++) {
         size_t index = (start + i) % topology->node_count;
 
         if (topology->nodes[index]->breaker == BREAKER_CLOSED) {
-            client->scout.source = client->settings.address_count + index;
+            discovery->source = discovery->context->settings.address_count + index;
             return;
         }
     }
 }
 
-static void choose_source(struct redis_client *client)
+static void choose_source(struct discovery *discovery)
 {
-    struct scout *scout = &client->scout;
-    size_t listed = client->settings.address_count;
+    size_t listed = discovery->context->settings.address_count;
 
-    if (scout->misses == 0 && !asks_sentinels(client)) {
-        prefer_a_sound_node(client);
-    } else if (scout->misses == 0 && scout->is_doubted && listed > 1) {
-        connection_close(&scout->connection);
-        scout->source++;
+    if (discovery->failed_sources == 0 && !uses_sentinel(discovery)) {
+        prefer_healthy_node(discovery);
+    } else if (discovery->failed_sources == 0 && discovery->is_source_suspected && listed > 1) {
+        connection_close(&discovery->connection);
+        discovery->source++;
     }
-    scout->source %= source_count(client);
-    scout->address = scout->source < listed
-                         ? client->settings.addresses[scout->source]
-                         : client->topology.nodes[scout->source - listed]->address;
+    discovery->source %= source_count(discovery);
+    discovery->address = discovery->source < listed
+                             ? discovery->context->settings.addresses[discovery->source]
+                             : discovery->topology->nodes[discovery->source - listed]->address;
 }
 
-static bool set_out(struct redis_client *client)
+static bool start_query(struct discovery *discovery)
 {
-    struct scout *scout = &client->scout;
-
-    choose_source(client);
-    bool is_started =
-        !connection_is_closed(&scout->connection) ||
-        connection_open(&scout->connection, &client->settings, &client->tls, &scout->address,
-                        asks_sentinels(client) ? SERVER_SENTINEL : SERVER_DATA, scout->rounds);
-    scout->state = SCOUT_CONNECTING;
-    scout->is_doubted = scout->is_hurried = false;
-    scout->asked_ns = client->now_ns = clock_steady(0);
-    scout->due_ns = scout->asked_ns + connect_timeout_ns(client);
+    choose_source(discovery);
+    bool is_started = !connection_is_closed(&discovery->connection) ||
+                      connection_open(&discovery->connection, &discovery->context->settings,
+                                      &discovery->context->tls, &discovery->address,
+                                      uses_sentinel(discovery) ? SERVER_SENTINEL : SERVER_DATA,
+                                      discovery->failed_rounds);
+    discovery->state = DISCOVERY_CONNECTING;
+    discovery->is_source_suspected = discovery->is_urgent = false;
+    discovery->queried_ns = discovery->context->now_ns = clock_steady(0);
+    discovery->due_ns = discovery->queried_ns + connect_timeout_ns(discovery->context);
     return is_started;
 }
 
-void scout_tend(struct redis_client *client)
+void discovery_prepare_poll(struct discovery *discovery)
 {
-    struct scout *scout = &client->scout;
-
-    if (scout->state == SCOUT_RESTING && client->now_ns >= scout->due_ns && !set_out(client)) {
-        miss(client);
+    if (discovery->state == DISCOVERY_IDLE && discovery->context->now_ns >= discovery->due_ns &&
+        !start_query(discovery)) {
+        fail_source(discovery);
         return;
     }
-    if (scout->state == SCOUT_CONNECTING && connection_is_ready(&scout->connection)) {
-        (asks_sentinels(client) ? sentinel_ask : cluster_ask)(client);
-        scout->state = SCOUT_ASKING;
-        scout->due_ns = client->now_ns + connect_timeout_ns(client);
+    if (discovery->state == DISCOVERY_CONNECTING && connection_is_ready(&discovery->connection)) {
+        if (uses_sentinel(discovery))
+            command_add(&discovery->connection.commands, "SENTINEL", "GET-MASTER-ADDR-BY-NAME",
+                        discovery->context->settings.primary_name, NULL);
+        else
+            command_add(&discovery->connection.commands, "CLUSTER", "SLOTS", NULL);
+        discovery->state = DISCOVERY_QUERYING;
+        discovery->due_ns = discovery->context->now_ns + connect_timeout_ns(discovery->context);
     }
-    if (!connection_flush(&scout->connection))
-        miss(client);
+    if (!connection_flush(&discovery->connection))
+        fail_source(discovery);
 }
 
-static uint64_t rest_ns(const struct redis_client *client)
+static uint64_t refresh_interval_ns(const struct discovery *discovery)
 {
-    if (client->scout.is_hurried)
-        return LEAST_GAP_NS;
-    return asks_sentinels(client) || !cluster_is_covered(&client->topology) ? WATCHFUL_GAP_NS
-                                                                            : RESTFUL_GAP_NS;
+    if (discovery->is_urgent)
+        return MIN_INTERVAL_NS;
+    return uses_sentinel(discovery) || !topology_is_complete(discovery->topology)
+               ? SHORT_INTERVAL_NS
+               : LONG_INTERVAL_NS;
 }
 
-static bool accept_answer(struct redis_client *client, const redisReply *reply)
+static bool apply_primary(struct discovery *discovery, const redisReply *reply)
 {
-    struct scout *scout = &client->scout;
+    struct connection *connection = &discovery->connection;
+    struct redis_address address;
+    uint64_t port;
 
-    if (scout->state != SCOUT_ASKING)
-        return connection_blame(&scout->connection, reply);
-    if (!(asks_sentinels(client) ? sentinel_learn : cluster_learn)(client, reply))
-        return false;
-    if (scout->source < client->settings.address_count)
-        scout->noted[scout->source] = 0;
-    if (!asks_sentinels(client))
-        connection_close(&scout->connection);
-    scout->state = SCOUT_RESTING;
-    scout->misses = scout->rounds = 0;
-    scout->due_ns = client->now_ns + rest_ns(client);
-    topology_stop_waiting(client);
+    if (reply->type == REDIS_REPLY_NIL)
+        return fail(&connection->fault, RATEMAP_ERR_UNREACHABLE,
+                    "no primary is named %s; check url", discovery->context->settings.primary_name);
+    if (!reply_is_array(reply, 2) ||
+        !span_read_number(reply_text(reply->element[1]), UINT16_MAX, &port) ||
+        !redis_address_set(&address, reply_text(reply->element[0]), port))
+        return connection_fail_reply(connection, reply);
+
+    struct node *former = discovery->topology->owners[0];
+    struct node *primary = topology_node_at(discovery->topology, &address);
+    if (!primary)
+        return fail_out_of_memory(&connection->fault);
+
+    /* The former primary's node is freed once its calls have ended. */
+    if (former && former != primary) {
+        primary->was_usable |= former->was_usable;
+        log_event(discovery->context, "Redis", &address, "is the new primary");
+    }
+    topology_assign(discovery->topology, 0, 0, primary);
     return true;
 }
 
-void scout_receive(struct redis_client *client)
+static bool apply_slot_map(struct discovery *discovery, const redisReply *reply)
 {
-    struct connection *connection = &client->scout.connection;
+    struct topology *topology = discovery->topology;
+    struct slot_range range;
+
+    if (!cluster_is_slot_map(reply))
+        return connection_fail_reply(&discovery->connection, reply);
+    if (reply->elements == 0)
+        return connection_fail(&discovery->connection, "no cluster node has any slots");
+    topology_assign(topology, 0, CLUSTER_SLOTS - 1, NULL);
+    for (size_t i = 0; i < reply->elements; i++) {
+        if (cluster_read_range(reply->element[i], &discovery->address, &range))
+            topology_assign(topology, range.first, range.last,
+                            topology_node_at(topology, &range.primary));
+    }
+    return true;
+}
+
+static bool handle_reply(struct discovery *discovery, const redisReply *reply)
+{
+    if (discovery->state != DISCOVERY_QUERYING)
+        return connection_fail_reply(&discovery->connection, reply);
+    if (!(uses_sentinel(discovery) ? apply_primary : apply_slot_map)(discovery, reply))
+        return false;
+    if (discovery->source < discovery->context->settings.address_count)
+        discovery->logged_fault[discovery->source] = 0;
+    if (!uses_sentinel(discovery))
+        connection_close(&discovery->connection);
+    discovery->state = DISCOVERY_IDLE;
+    discovery->failed_sources = discovery->failed_rounds = 0;
+    discovery->due_ns = discovery->context->now_ns + refresh_interval_ns(discovery);
+    topology_stop_waiting(discovery->topology);
+    return true;
+}
+
+void discovery_receive(struct discovery *discovery)
+{
+    struct connection *connection = &discovery->connection;
     redisReply *reply = NULL;
 
     /* Unasked, a sentinel can only be hanging up. */
-    if (client->scout.state == SCOUT_RESTING)
+    if (discovery->state == DISCOVERY_IDLE)
         connection_close(connection);
-    else if (!connection_wake(connection) || !connection_take(connection, &reply) ||
-             (reply && !accept_answer(client, reply)))
-        miss(client);
+    else if (!connection_on_ready(connection) || !connection_next_reply(connection, &reply) ||
+             (reply && !handle_reply(discovery, reply)))
+        fail_source(discovery);
     if (reply)
         freeReplyObject(reply);
 }
 
-void scout_expire(struct redis_client *client, uint64_t polled_ns)
+void discovery_expire(struct discovery *discovery, uint64_t polled_ns)
 {
-    if (client->scout.state == SCOUT_RESTING || polled_ns < client->scout.due_ns)
+    if (discovery->state == DISCOVERY_IDLE || polled_ns < discovery->due_ns)
         return;
-    connection_time_out(&client->scout.connection, connect_timeout_ns(client));
-    miss(client);
+    connection_time_out(&discovery->connection, connect_timeout_ns(discovery->context));
+    fail_source(discovery);
 }

@@ -2,34 +2,35 @@
  * answers. It has a connection of its own, so that it never waits behind calls or holds them up. */
 #pragma once
 
-#include "cluster/redis/client.h"
-#include "cluster/redis/connection.h"
+#include "cluster/redis/topology.h"
 
-enum scout_state { SCOUT_RESTING, SCOUT_CONNECTING, SCOUT_ASKING };
+enum discovery_state { DISCOVERY_IDLE, DISCOVERY_CONNECTING, DISCOVERY_QUERYING };
 
-struct scout {
-    enum scout_state state;
+struct discovery {
+    struct client_context *context;
+    struct topology *topology; /* which it updates */
+    enum discovery_state state;
     struct connection connection;
     struct redis_address address;
-    size_t source;   /* the URL's addresses come first, and then the known nodes */
-    size_t misses;   /* sources that have failed in this round */
-    unsigned rounds; /* in a row, in which all have */
-    bool is_doubted;
-    bool is_hurried;
-    uint64_t asked_ns;
+    size_t source;          /* the URL's addresses come first, and then the known nodes */
+    size_t failed_sources;  /* sources that have failed in this round */
+    unsigned failed_rounds; /* in a row, in which all have */
+    bool is_source_suspected;
+    bool is_urgent;
+    uint64_t queried_ns;
     uint64_t due_ns; /* to ask, or to give up on the answer */
-    uint64_t noted[REDIS_ADDRESSES_MAX];
+    uint64_t logged_fault[REDIS_ADDRESSES_MAX];
 };
 
-void scout_start(struct redis_client *client);
+void discovery_init(struct discovery *discovery, struct topology *topology);
 
 /* Has it ask again soon. */
-void scout_hurry(struct redis_client *client);
+void discovery_refresh_soon(struct discovery *discovery);
 
 /* The same, and another source, as the last one's answer led to a server that fails. */
-void scout_doubt(struct redis_client *client);
+void discovery_suspect(struct discovery *discovery);
 
 /* As for a node. */
-void scout_tend(struct redis_client *client);
-void scout_receive(struct redis_client *client);
-void scout_expire(struct redis_client *client, uint64_t polled_ns);
+void discovery_prepare_poll(struct discovery *discovery);
+void discovery_receive(struct discovery *discovery);
+void discovery_expire(struct discovery *discovery, uint64_t polled_ns);

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-enum transfer transfer_fail(ratemap_error *fault, int number)
+enum io_status io_fail(ratemap_error *fault, int number)
 {
     char reason[128];
 
     fail(fault, RATEMAP_ERR_UNREACHABLE, "%s",
          number ? strerror_r(number, reason, sizeof reason) : "the server closed the connection");
-    return TRANSFER_FAILED;
+    return IO_FAILED;
 }

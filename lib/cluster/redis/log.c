@@ -4,31 +4,29 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "cluster/redis/client_context.h"
 
-#define REFUSAL_GAP_NS (10 * NS_PER_SECOND)
+#define REJECTION_LOG_INTERVAL_NS (10 * NS_PER_SECOND)
 
-void count_error(struct redis_client *client)
+void count_error(struct client_context *context)
 {
-    if (client->options.count_error)
-        client->options.count_error(client->options.context);
+    if (context->options.count_error)
+        context->options.count_error(context->options.context);
 }
 
-void count_reconnect(struct redis_client *client)
+void count_reconnect(struct client_context *context)
 {
-    if (client->options.count_reconnect)
-        client->options.count_reconnect(client->options.context);
+    if (context->options.count_reconnect)
+        context->options.count_reconnect(context->options.context);
 }
 
-void note(struct redis_client *client, const char *message)
+void log_message(struct client_context *context, const char *message)
 {
-    if (client->options.note)
-        client->options.note(client->options.context, message);
+    if (context->options.log)
+        context->options.log(context->options.context, message);
 }
 
-static void note_with_cause(struct redis_client *client, const char *kind,
-                            const struct redis_address *address, const char *what,
-                            const char *cause)
+static void log_with_cause(struct client_context *context, const char *kind,
+                           const struct redis_address *address, const char *what, const char *cause)
 {
     bool is_ipv6 = address->port != 0 && strchr(address->host, ':');
     char port[sizeof ":65535"] = "", message[1024];
@@ -37,40 +35,42 @@ static void note_with_cause(struct redis_client *client, const char *kind,
         snprintf(port, sizeof port, ":%u", address->port);
     snprintf(message, sizeof message, "%s at %s%s%s%s %s%s", kind, is_ipv6 ? "[" : "",
              format_path(address->host).text, is_ipv6 ? "]" : "", port, what, cause);
-    note(client, message);
+    log_message(context, message);
 }
 
-void note_about(struct redis_client *client, const char *kind, const struct redis_address *address,
-                const char *what)
+void log_event(struct client_context *context, const char *kind,
+               const struct redis_address *address, const char *what)
 {
-    note_with_cause(client, kind, address, what, "");
+    log_with_cause(context, kind, address, what, "");
 }
 
-static bool is_new(const ratemap_error *fault, uint64_t *noted)
+static bool is_new(const ratemap_error *fault, uint64_t *logged_fault)
 {
-    uint64_t before = *noted;
+    uint64_t before = *logged_fault;
 
-    *noted = fault->code == FAULT_TIMEOUT
-                 ? 1
-                 : hash_checksum(fault->message, strlen(fault->message)) | 1;
-    return *noted != before;
+    *logged_fault = fault->code == FAULT_TIMEOUT
+                        ? 1
+                        : hash_checksum(fault->message, strlen(fault->message)) | 1;
+    return *logged_fault != before;
 }
 
-void note_fault(struct redis_client *client, const char *kind, const struct redis_address *address,
-                const ratemap_error *fault, uint64_t *noted)
+void log_fault(struct client_context *context, const char *kind,
+               const struct redis_address *address, const ratemap_error *fault,
+               uint64_t *logged_fault)
 {
-    if (is_new(fault, noted))
-        note_with_cause(client, kind, address,
-                        fault->code == FAULT_TIMEOUT ? "" : "cannot be used: ", fault->message);
+    if (is_new(fault, logged_fault))
+        log_with_cause(context, kind, address,
+                       fault->code == FAULT_TIMEOUT ? "" : "cannot be used: ", fault->message);
 }
 
-void note_refusal(struct redis_client *client, const struct redis_address *address,
-                  const ratemap_error *fault)
+void log_rejection(struct client_context *context, const struct redis_address *address,
+                   const ratemap_error *fault)
 {
-    if (client->refusal_checksum != 0 && client->now_ns < client->refusal_noted_ns + REFUSAL_GAP_NS)
+    if (context->logged_rejection != 0 &&
+        context->now_ns < context->rejection_logged_ns + REJECTION_LOG_INTERVAL_NS)
         return;
-    if (is_new(fault, &client->refusal_checksum)) {
-        client->refusal_noted_ns = client->now_ns;
-        note_with_cause(client, "Redis", address, "rejected a command: ", fault->message);
+    if (is_new(fault, &context->logged_rejection)) {
+        context->rejection_logged_ns = context->now_ns;
+        log_with_cause(context, "Redis", address, "rejected a command: ", fault->message);
     }
 }

@@ -4,7 +4,7 @@ hiredis = dependency('hiredis', version: '>=0.14', required: wants_redis, includ
 md = dependency('libmd', required: wants_redis, include_type: 'system')
 has_redis = hiredis.found() and md.found()
 
-wants_tls = get_option('tls').require(has_redis, error_message: 'TLS is of use only with Redis')
+wants_tls = get_option('tls').require(has_redis, error_message: 'TLS support needs Redis support')
 openssl = dependency('openssl', version: '>=1.1.1', required: wants_tls, include_type: 'system')
 has_tls = openssl.found()
 
@@ -12,7 +12,6 @@ redis_sources = []
 redis_dependencies = []
 if has_redis
   redis_sources += files(
-    'answer.c',
     'client.c',
     'cluster_protocol.c',
     'command_buffer.c',
@@ -22,7 +21,6 @@ if has_redis
     'reply_reader.c',
     'discovery.c',
     'password.c',
-    'sentinel.c',
     'stream.c',
     has_tls ? 'tls.c' : 'tls_disabled.c',
     'topology.c',

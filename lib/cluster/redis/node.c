@@ -2,19 +2,18 @@
 
 #include <stdlib.h>
 
-#include "cluster/redis/answer.h"
-#include "cluster/redis/cluster_protocol.h"
 #include "cluster/redis/log.h"
-#include "cluster/redis/client_context.h"
 
 #define IDLE_PROBE_NS (2 * NS_PER_SECOND)
 
-struct node *node_new(struct redis_client *client, const struct redis_address *address)
+struct node *node_new(struct client_context *context, const struct node_callbacks *callbacks,
+                      const struct redis_address *address)
 {
     struct node *node = calloc(1, sizeof *node);
 
     if (node) {
-        node->client = client;
+        node->context = context;
+        node->callbacks = callbacks;
         node->address = *address;
     }
     return node;
@@ -26,7 +25,7 @@ static void lose_calls(struct node *node, struct call_queue *queue)
 
     for (struct redis_call *call; (call = call_queue_pop(&lost));) {
         if (call != &node->probe)
-            end_call(node->client, call, REDIS_LOST);
+            end_call(node->context, call, REDIS_LOST);
     }
 }
 
@@ -34,7 +33,7 @@ static void disconnect(struct node *node)
 {
     connection_close(&node->connection);
     node->unwritten = NULL;
-    node->is_probing = node->is_condemned = node->is_loading = false;
+    node->is_probing = node->is_draining = node->is_loading_script = false;
     lose_calls(node, &node->sent);
 }
 
@@ -49,33 +48,32 @@ void node_free(struct node *node)
 /* For the reason in the connection's fault. */
 static void open_breaker(struct node *node)
 {
-    struct redis_client *client = node->client;
+    struct client_context *context = node->context;
 
     node->breaker = BREAKER_OPEN;
-    count_error(client);
-    note_fault(client, "Redis", &node->address, &node->connection.fault, &node->noted);
-    scout_doubt(client);
-    topology_review(client);
+    count_error(context);
+    log_fault(context, "Redis", &node->address, &node->connection.fault, &node->logged_fault);
+    node->callbacks->on_breaker_change(node->callbacks->owner, node);
     lose_calls(node, &node->waiting);
 }
 
 static void stall_calls(struct node *node)
 {
-    for (struct redis_call *call = node->sent.first; call; call = call->own.next) {
-        bool is_news = !(call->own.flags & CALL_STALLED);
+    for (struct redis_call *call = node->sent.first; call; call = call->internal.next) {
+        bool is_first_stall = !(call->internal.flags & CALL_STALLED);
 
-        call->own.flags |= CALL_STALLED;
-        if (is_news && call->stall)
-            call->stall(call);
+        call->internal.flags |= CALL_STALLED;
+        if (is_first_stall && call->on_stall)
+            call->on_stall(call);
     }
 }
 
 static void back_off(struct node *node)
 {
-    node->next_try_ns = node->client->now_ns + backoff_ns(node->client, node->failures++);
+    node->next_try_ns = node->context->now_ns + backoff_ns(node->context, node->failures++);
 }
 
-static void drop(struct node *node)
+static void drop_connection(struct node *node)
 {
     open_breaker(node);
     disconnect(node);
@@ -84,34 +82,34 @@ static void drop(struct node *node)
 
 static void add_script_call(struct node *node, const struct redis_call *call)
 {
-    const struct redis_client *client = node->client;
-    struct commands *commands = &node->connection.commands;
-    bool with_script = call->own.flags & CALL_WITH_SCRIPT;
+    const struct client_context *context = node->context;
+    struct command_buffer *commands = &node->connection.commands;
+    bool with_script = call->internal.flags & CALL_WITH_SCRIPT;
 
-    commands_begin(commands, 4 + call->count);
-    commands_word(commands, span_of(with_script ? "EVAL" : "EVALSHA"));
-    commands_word(commands, with_script ? client->script : span_of(client->digest));
-    commands_number(commands, 1);
-    commands_word(commands, span_of(call->key));
+    command_begin(commands, 4 + call->count);
+    command_add_string(commands, span_of(with_script ? "EVAL" : "EVALSHA"));
+    command_add_string(commands, with_script ? context->script : span_of(context->digest));
+    command_add_number(commands, 1);
+    command_add_string(commands, span_of(call->key));
     for (size_t i = 0; i < call->count; i++)
-        commands_number(commands, call->numbers[i]);
-    node->is_loading |= with_script;
+        command_add_number(commands, call->numbers[i]);
+    node->is_loading_script |= with_script;
 }
 
-void node_transmit(struct node *node, struct redis_call *call)
+static void transmit(struct node *node, struct redis_call *call)
 {
-    if (call->own.flags & CALL_ASKING) {
-        commands_add(&node->connection.commands, "ASKING", NULL);
-        call->own.flags |= CALL_AWAITS_ASKING;
+    if (call->internal.flags & CALL_ASKING) {
+        command_add(&node->connection.commands, "ASKING", NULL);
+        call->internal.flags |= CALL_AWAITS_ASKING;
     }
 
     /* A node that is importing its first slot has no key to be probed on. */
     if (call == &node->probe && !call->key[0])
-        commands_add(&node->connection.commands, "PING", NULL);
+        command_add(&node->connection.commands, "PING", NULL);
     else
         add_script_call(node, call);
 
-    call->own.sent_ns = node->client->now_ns;
+    call->internal.sent_ns = node->context->now_ns;
     call_queue_push(&node->sent, call);
     if (!node->unwritten)
         node->unwritten = call;
@@ -120,9 +118,9 @@ void node_transmit(struct node *node, struct redis_call *call)
 bool node_send(struct node *node, struct redis_call *call)
 {
     if (node->breaker == BREAKER_CLOSED) {
-        node_transmit(node, call);
-    } else if (node->breaker == BREAKER_UNTRIED) {
-        call->own.sent_ns = clock_steady(0);
+        transmit(node, call);
+    } else if (node->breaker == BREAKER_INITIAL) {
+        call->internal.sent_ns = clock_steady(0);
         call_queue_push(&node->waiting, call);
     }
     return node->breaker != BREAKER_OPEN;
@@ -130,48 +128,48 @@ bool node_send(struct node *node, struct redis_call *call)
 
 static bool may_probe(const struct node *node)
 {
-    return connection_is_ready(&node->connection) && !node->is_probing && !node->is_condemned;
+    return connection_is_ready(&node->connection) && !node->is_probing && !node->is_draining;
 }
 
-void node_suspect(struct node *node)
+static void start_probe(struct node *node)
 {
     if (!may_probe(node))
         return;
     node->probe = (struct redis_call){0};
-    cluster_name_probe(node);
+    node->callbacks->choose_probe_key(node->callbacks->owner, node);
     node->is_probing = true;
-    node_transmit(node, &node->probe);
+    transmit(node, &node->probe);
 }
 
 static void close_breaker(struct node *node)
 {
-    struct redis_client *client = node->client;
+    struct client_context *context = node->context;
 
-    if (node->is_fresh && node->has_served)
-        count_reconnect(client);
-    if (node->noted && client->settings.layout == REDIS_CLUSTER)
-        note_about(client, "Redis", &node->address, "can be used again");
+    if (node->is_new_connection && node->was_usable)
+        count_reconnect(context);
+    if (node->logged_fault && context->settings.layout == REDIS_CLUSTER)
+        log_event(context, "Redis", &node->address, "can be used again");
     node->breaker = BREAKER_CLOSED;
     node->failures = 0;
-    node->noted = 0;
-    node->is_fresh = false;
-    node->has_served = true;
+    node->logged_fault = 0;
+    node->is_new_connection = false;
+    node->was_usable = true;
     for (struct redis_call *call; (call = call_queue_pop(&node->waiting));)
-        node_transmit(node, call);
-    topology_review(client);
+        transmit(node, call);
+    node->callbacks->on_breaker_change(node->callbacks->owner, node);
 }
 
-void node_pass_probe(struct node *node)
+static void pass_probe(struct node *node)
 {
-    const struct redis_client *client = node->client;
-    bool is_late = client->now_ns > node->probe.own.sent_ns + client->settings.timeout_ns;
+    const struct client_context *context = node->context;
+    bool is_late = context->now_ns > node->probe.internal.sent_ns + context->settings.timeout_ns;
 
     node->is_probing = false;
     if (node->breaker == BREAKER_CLOSED)
         return;
-    if (node->breaker == BREAKER_UNTRIED || !is_late) {
+    if (node->breaker == BREAKER_INITIAL || !is_late) {
         close_breaker(node);
-        node->next_try_ns = client->now_ns + IDLE_PROBE_NS;
+        node->next_try_ns = context->now_ns + IDLE_PROBE_NS;
     } else if (node->failures > 0) {
         back_off(node);
     } else {
@@ -182,75 +180,137 @@ void node_pass_probe(struct node *node)
 }
 
 /* Only a new connection finds a name that has moved, or a password that has changed. */
-void node_fail_probe(struct node *node)
+static void fail_probe(struct node *node)
 {
     node->is_probing = false;
-    node->is_condemned = true;
+    node->is_draining = true;
     open_breaker(node);
     stall_calls(node);
 }
 
 static void start_connecting(struct node *node)
 {
-    struct redis_client *client = node->client;
-    bool is_started = connection_open(&node->connection, &client->settings, &client->tls,
+    struct client_context *context = node->context;
+    bool is_started = connection_open(&node->connection, &context->settings, &context->tls,
                                       &node->address, SERVER_DATA, node->failures);
 
-    node->opened_ns = client->now_ns = clock_steady(0);
-    node->is_fresh = true;
+    node->opened_ns = context->now_ns = clock_steady(0);
+    node->is_new_connection = true;
     if (!is_started)
-        drop(node);
+        drop_connection(node);
 }
 
 /* A call's time runs from here, so that the server is not blamed for this thread's delays. */
 static void flush(struct node *node)
 {
     if (!connection_flush(&node->connection)) {
-        drop(node);
+        drop_connection(node);
         return;
     }
     for (uint64_t now_ns = node->unwritten ? clock_steady(0) : 0; node->unwritten;) {
-        node->unwritten->own.sent_ns = now_ns;
-        node->unwritten = node->unwritten->own.next;
+        node->unwritten->internal.sent_ns = now_ns;
+        node->unwritten = node->unwritten->internal.next;
     }
 }
 
-void node_tend(struct node *node)
+void node_prepare_poll(struct node *node)
 {
-    if (node->client->now_ns >= node->next_try_ns) {
+    if (node->context->now_ns >= node->next_try_ns) {
         if (connection_is_closed(&node->connection))
             start_connecting(node);
         else
-            node_suspect(node);
+            start_probe(node);
     }
     flush(node);
 }
 
-static bool accept_reply(struct node *node, const redisReply *reply)
+static bool read_numbers(struct redis_call *call, const redisReply *reply)
+{
+    if (!reply_is_array(reply, 0) || reply->elements > REDIS_NUMBERS_MAX)
+        return false;
+    for (size_t i = 0; i < reply->elements; i++) {
+        if (reply->element[i]->type != REDIS_REPLY_INTEGER)
+            return false;
+    }
+    for (size_t i = 0; i < reply->elements; i++)
+        call->numbers[i] = reply->element[i]->integer;
+    call->count = reply->elements;
+    return true;
+}
+
+/* One EVAL loads the script for the whole pipeline behind it. A call that misses it even so carries
+ * its own, so that no number of SCRIPT FLUSHes can fail it. */
+static bool resend_for_script(struct node *node, struct redis_call *call, const redisReply *reply)
+{
+    if (!reply_is_error(reply, "NOSCRIPT") || call->internal.flags & CALL_WITH_SCRIPT)
+        return false;
+    if (!node->is_loading_script || call->internal.flags & CALL_MISSED_SCRIPT)
+        call->internal.flags |= CALL_WITH_SCRIPT;
+    call->internal.flags |= CALL_MISSED_SCRIPT;
+    transmit(node, call);
+    return true;
+}
+
+static void complete_probe(struct node *node, const redisReply *reply)
+{
+    if (reply->type != REDIS_REPLY_ERROR) {
+        pass_probe(node);
+    } else if (node->callbacks->redirect(node->callbacks->owner, node, &node->probe, reply)) {
+        node->probe_number++; /* the server is alive, but the next probe needs another key */
+        pass_probe(node);
+    } else {
+        connection_fail_reply(&node->connection, reply);
+        fail_probe(node);
+    }
+}
+
+/* The error may concern only this key or the whole server. A probe tells which. */
+static void reject_call(struct node *node, struct redis_call *call, const redisReply *reply)
+{
+    connection_fail_reply(&node->connection, reply);
+    count_error(node->context);
+    log_rejection(node->context, &node->address, &node->connection.fault);
+    start_probe(node);
+    end_call(node->context, call, REDIS_REJECTED);
+}
+
+static void complete_call(struct node *node, struct redis_call *call, const redisReply *reply)
+{
+    if (resend_for_script(node, call, reply))
+        return;
+    if (call == &node->probe)
+        complete_probe(node, reply);
+    else if (read_numbers(call, reply))
+        end_call(node->context, call, REDIS_ANSWERED);
+    else if (!node->callbacks->redirect(node->callbacks->owner, node, call, reply))
+        reject_call(node, call, reply);
+}
+
+static bool handle_reply(struct node *node, const redisReply *reply)
 {
     struct redis_call *call = node->sent.first;
 
     if (!call || call == node->unwritten)
-        return connection_blame(&node->connection, reply);
-    if (call->own.flags & CALL_AWAITS_ASKING) {
-        call->own.flags &= ~(unsigned)CALL_AWAITS_ASKING;
-        return reply->type == REDIS_REPLY_STATUS || connection_blame(&node->connection, reply);
+        return connection_fail_reply(&node->connection, reply);
+    if (call->internal.flags & CALL_AWAITS_ASKING) {
+        call->internal.flags &= ~(unsigned)CALL_AWAITS_ASKING;
+        return reply->type == REDIS_REPLY_STATUS || connection_fail_reply(&node->connection, reply);
     }
-    if (call->own.flags & CALL_WITH_SCRIPT)
-        node->is_loading = false;
+    if (call->internal.flags & CALL_WITH_SCRIPT)
+        node->is_loading_script = false;
     if (node->breaker == BREAKER_CLOSED)
-        node->next_try_ns = node->client->now_ns + IDLE_PROBE_NS;
-    answer_call(node, call_queue_pop(&node->sent), reply);
+        node->next_try_ns = node->context->now_ns + IDLE_PROBE_NS;
+    complete_call(node, call_queue_pop(&node->sent), reply);
     return true;
 }
 
-static bool accept_replies(struct node *node)
+static bool handle_replies(struct node *node)
 {
-    for (redisReply *reply; connection_take(&node->connection, &reply);) {
+    for (redisReply *reply; connection_next_reply(&node->connection, &reply);) {
         if (!reply)
             return true;
 
-        bool is_accepted = accept_reply(node, reply);
+        bool is_accepted = handle_reply(node, reply);
         freeReplyObject(reply);
         if (!is_accepted)
             break;
@@ -260,31 +320,31 @@ static bool accept_replies(struct node *node)
 
 void node_receive(struct node *node)
 {
-    bool is_consistent = connection_wake(&node->connection) && accept_replies(node);
+    bool ok = connection_on_ready(&node->connection) && handle_replies(node);
 
-    if (node->is_condemned && (!is_consistent || !node->sent.first)) {
+    if (node->is_draining && (!ok || !node->sent.first)) {
         disconnect(node);
         back_off(node);
-    } else if (!is_consistent) {
-        drop(node);
+    } else if (!ok) {
+        drop_connection(node);
     }
 }
 
 static uint64_t call_deadline_ns(const struct node *node)
 {
     const struct redis_call *oldest = node->waiting.first ? node->waiting.first : node->sent.first;
-    uint64_t timeout_ns = node->client->settings.timeout_ns;
+    uint64_t timeout_ns = node->context->settings.timeout_ns;
 
     if (node->breaker == BREAKER_OPEN || !oldest || oldest == node->unwritten)
         return NOT_DUE;
-    return oldest->own.sent_ns + timeout_ns;
+    return oldest->internal.sent_ns + timeout_ns;
 }
 
 static uint64_t connection_timeout_ns(const struct node *node)
 {
     return connection_is_ready(&node->connection)
-               ? max_u64(NS_PER_SECOND, 4 * node->client->settings.timeout_ns)
-               : connect_timeout_ns(node->client);
+               ? max_u64(NS_PER_SECOND, 4 * node->context->settings.timeout_ns)
+               : connect_timeout_ns(node->context);
 }
 
 static uint64_t connection_deadline_ns(const struct node *node)
@@ -297,31 +357,31 @@ static uint64_t connection_deadline_ns(const struct node *node)
         return node->opened_ns + connection_timeout_ns(node);
     if (!oldest || oldest == node->unwritten)
         return NOT_DUE;
-    return oldest->own.sent_ns + connection_timeout_ns(node);
+    return oldest->internal.sent_ns + connection_timeout_ns(node);
 }
 
 void node_expire(struct node *node, uint64_t polled_ns)
 {
-    bool is_slow = polled_ns >= call_deadline_ns(node);
+    bool has_timed_out = polled_ns >= call_deadline_ns(node);
 
-    if (!is_slow && polled_ns < connection_deadline_ns(node))
+    if (!has_timed_out && polled_ns < connection_deadline_ns(node))
         return;
-    connection_time_out(&node->connection,
-                        is_slow ? node->client->settings.timeout_ns : connection_timeout_ns(node));
-    if (!is_slow) {
-        drop(node);
+    connection_time_out(&node->connection, has_timed_out ? node->context->settings.timeout_ns
+                                                         : connection_timeout_ns(node));
+    if (!has_timed_out) {
+        drop_connection(node);
         return;
     }
     open_breaker(node);
     stall_calls(node);
-    node_suspect(node);
+    start_probe(node);
 }
 
 bool node_has_calls(const struct node *node)
 {
     const struct redis_call *first = node->sent.first;
 
-    return node->waiting.first || (first && (first != &node->probe || first->own.next));
+    return node->waiting.first || (first && (first != &node->probe || first->internal.next));
 }
 
 bool node_is_busy(const struct node *node)

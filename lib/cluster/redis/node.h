@@ -7,27 +7,41 @@
 #pragma once
 
 #include "cluster/redis/call_queue.h"
+#include "cluster/redis/client_context.h"
 #include "cluster/redis/connection.h"
 
-enum breaker { BREAKER_UNTRIED, BREAKER_CLOSED, BREAKER_OPEN };
+enum breaker { BREAKER_INITIAL, BREAKER_CLOSED, BREAKER_OPEN };
+
+struct node;
+
+/* A node knows only its own server. Its owner decides whatever involves other servers. */
+struct node_callbacks {
+    void *owner;
+    void (*on_breaker_change)(void *owner, const struct node *);
+    void (*choose_probe_key)(void *owner, struct node *);
+
+    /* Takes over a call whose reply is MOVED, ASK or TRYAGAIN. False if it does not. */
+    bool (*redirect)(void *owner, const struct node *, struct redis_call *, const redisReply *);
+};
 
 struct node {
-    struct redis_client *client;
+    struct client_context *context;
+    const struct node_callbacks *callbacks;
     struct redis_address address;
-    unsigned slot_count;      /* how many slots are its own */
-    uint64_t wanted_until_ns; /* with no slots, it is kept this long */
+    unsigned slot_count;    /* how many slots are its own */
+    uint64_t keep_until_ns; /* with no slots, it is kept this long */
 
     enum breaker breaker;
-    unsigned failures; /* since the breaker was last closed */
-    uint64_t noted;    /* for note_fault */
-    bool has_served;
+    unsigned failures;     /* since the breaker was last closed */
+    uint64_t logged_fault; /* for log_fault */
+    bool was_usable;
 
     struct connection connection;
     uint64_t opened_ns;
-    uint64_t next_try_ns; /* to connect, or to probe */
-    bool is_fresh;        /* no probe has passed on this connection */
-    bool is_condemned;    /* the connection is to be dropped, once its calls are answered */
-    bool is_loading;      /* an EVAL is on its way */
+    uint64_t next_try_ns;   /* to connect, or to probe */
+    bool is_new_connection; /* no probe has passed on this connection */
+    bool is_draining;       /* the connection is to be dropped, once its calls are answered */
+    bool is_loading_script; /* an EVAL is on its way */
 
     struct call_queue waiting; /* for the first probe to pass */
     struct call_queue sent;
@@ -38,8 +52,9 @@ struct node {
     bool is_probing;
 };
 
-/* It connects at the next node_tend. */
-struct node *node_new(struct redis_client *client, const struct redis_address *address);
+/* It connects at the next node_prepare_poll. */
+struct node *node_new(struct client_context *context, const struct node_callbacks *callbacks,
+                      const struct redis_address *address);
 
 /* Ends its calls as lost. */
 void node_free(struct node *node);
@@ -48,7 +63,7 @@ void node_free(struct node *node);
 bool node_send(struct node *node, struct redis_call *call);
 
 /* Connects or probes if that is due, and writes what is queued. */
-void node_tend(struct node *node);
+void node_prepare_poll(struct node *node);
 
 /* Deals with whatever poll has reported. */
 void node_receive(struct node *node);
@@ -59,9 +74,3 @@ void node_expire(struct node *node, uint64_t polled_ns);
 bool node_has_calls(const struct node *node);
 bool node_is_busy(const struct node *node);
 uint64_t node_due_ns(const struct node *node);
-
-/* For answer.c. A probe fails for the reason in the connection's fault. */
-void node_transmit(struct node *node, struct redis_call *call);
-void node_suspect(struct node *node);
-void node_pass_probe(struct node *node);
-void node_fail_probe(struct node *node);

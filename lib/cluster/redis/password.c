@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define TELLING_BYTES   8
+#define BYTE_ORDER_MARK    "\xef\xbb\xbf"
+#define MATCH_PREFIX_BYTES 8
 
-static struct span without_wrapping(struct span text)
+static struct span strip_bom_and_newlines(struct span text)
 {
     size_t mark = strlen(BYTE_ORDER_MARK);
 
@@ -20,9 +20,9 @@ static struct span without_wrapping(struct span text)
     return text;
 }
 
-static bool accept_password(struct password *password, struct span text)
+static bool parse_password(struct password *password, struct span text)
 {
-    text = without_wrapping(text);
+    text = strip_bom_and_newlines(text);
     return text.length > 0 && span_find(text, '\n') == text.length &&
            span_find(text, '\0') == text.length &&
            span_copy(password->text, sizeof password->text, text);
@@ -35,7 +35,7 @@ static bool fetch_from_file(struct password *password, const char *path, ratemap
     ssize_t length = fd < 0 ? -1 : read(fd, bytes, sizeof bytes);
     bool ok = length < 0
                   ? fail_errno(fault, "read the password file", path)
-                  : accept_password(password, (struct span){bytes, (size_t)length}) ||
+                  : parse_password(password, (struct span){bytes, (size_t)length}) ||
                         fail(fault, RATEMAP_ERR_CONFIG,
                              "%s must contain a password on one line, in UTF-8, of 1 to %d bytes",
                              format_path(path).text, PASSWORD_MAX);
@@ -52,7 +52,7 @@ static bool fetch_from_variable(struct password *password, const char *name, con
 {
     const char *value = getenv(name);
 
-    return (value && accept_password(password, span_of(value))) ||
+    return (value && parse_password(password, span_of(value))) ||
            fail(fault, RATEMAP_ERR_CONFIG,
                 "the variable named by %s_env is unset or invalid; set it for this process", key);
 }
@@ -67,14 +67,14 @@ bool password_fetch(struct password *password, const struct redis_secret *secret
     return span_copy(password->text, sizeof password->text, span_of(secret->text));
 }
 
-void password_forget(struct password *password)
+void password_erase(struct password *password)
 {
     explicit_bzero(password, sizeof *password);
 }
 
-bool password_shows_in(const struct password *password, struct span text)
+bool password_appears_in(const struct password *password, struct span text)
 {
-    size_t length = strnlen(password->text, TELLING_BYTES);
+    size_t length = strnlen(password->text, MATCH_PREFIX_BYTES);
 
     return length > 0 && memmem(text.start, text.length, password->text, length);
 }

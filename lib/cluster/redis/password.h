@@ -14,7 +14,7 @@ struct password {
 bool password_fetch(struct password *password, const struct redis_secret *secret, const char *key,
                     ratemap_error *fault);
 
-void password_forget(struct password *password);
+void password_erase(struct password *password);
 
 /* Whether `text` has the password in it, even cut short. */
-bool password_shows_in(const struct password *password, struct span text);
+bool password_appears_in(const struct password *password, struct span text);

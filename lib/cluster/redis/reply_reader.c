@@ -3,66 +3,66 @@
 #include <string.h>
 
 /* The greatest reply is CLUSTER SLOTS, with a range for each slot. */
-#define LIST_LENGTH_MAX 16384
-#define LIST_DEPTH_MAX  6
-#define REPLY_BYTES_MAX ((size_t)16 * 1024 * 1024)
-#define WORD_BYTES_MAX  ((size_t)64 * 1024)
+#define ARRAY_LENGTH_MAX 16384
+#define ARRAY_DEPTH_MAX  6
+#define REPLY_BYTES_MAX  ((size_t)16 * 1024 * 1024)
+#define STRING_BYTES_MAX ((size_t)64 * 1024)
 
 #if HIREDIS_MAJOR >= 1
-typedef size_t list_length;
+typedef size_t array_length;
 #else
-typedef int list_length;
+typedef int array_length;
 #endif
 
-static void *create_bounded_list(const redisReadTask *task, list_length length)
+static void *create_bounded_array(const redisReadTask *task, array_length length)
 {
-    const struct replies *replies = task->privdata;
+    const struct reply_reader *replies = task->privdata;
     unsigned depth = 0;
 
     for (const redisReadTask *outer = task; outer; outer = outer->parent)
         depth++;
-    if (task->type != REDIS_REPLY_ARRAY || length > LIST_LENGTH_MAX || depth > LIST_DEPTH_MAX)
+    if (task->type != REDIS_REPLY_ARRAY || length > ARRAY_LENGTH_MAX || depth > ARRAY_DEPTH_MAX)
         return NULL;
-    return replies->plain->createArray(task, length);
+    return replies->defaults->createArray(task, length);
 }
 
-bool replies_open(struct replies *replies)
+bool reply_reader_open(struct reply_reader *replies)
 {
-    *replies = (struct replies){.reader = redisReaderCreate()};
+    *replies = (struct reply_reader){.reader = redisReaderCreate()};
     if (!replies->reader)
         return false;
-    replies->plain = replies->reader->fn;
-    replies->bounded = *replies->plain;
-    replies->bounded.createArray = create_bounded_list;
+    replies->defaults = replies->reader->fn;
+    replies->bounded = *replies->defaults;
+    replies->bounded.createArray = create_bounded_array;
     replies->reader->fn = &replies->bounded;
     replies->reader->privdata = replies;
     return true;
 }
 
-void replies_close(struct replies *replies)
+void reply_reader_close(struct reply_reader *replies)
 {
     if (replies->reader)
         redisReaderFree(replies->reader);
     replies->reader = NULL;
 }
 
-bool replies_feed(struct replies *replies, const char *bytes, size_t length)
+bool reply_reader_feed(struct reply_reader *replies, const char *bytes, size_t length)
 {
     redisReader *reader = replies->reader;
 
-    replies->unanswered_bytes += length;
-    return replies->unanswered_bytes <= REPLY_BYTES_MAX &&
-           reader->len - reader->pos <= WORD_BYTES_MAX &&
+    replies->unparsed_bytes += length;
+    return replies->unparsed_bytes <= REPLY_BYTES_MAX &&
+           reader->len - reader->pos <= STRING_BYTES_MAX &&
            redisReaderFeed(reader, bytes, length) == REDIS_OK;
 }
 
-bool replies_take(struct replies *replies, redisReply **reply)
+bool reply_reader_take(struct reply_reader *replies, redisReply **reply)
 {
     void *taken = NULL;
     bool ok = redisReaderGetReply(replies->reader, &taken) == REDIS_OK;
 
     if (taken)
-        replies->unanswered_bytes = 0;
+        replies->unparsed_bytes = 0;
     *reply = taken;
     return ok;
 }
@@ -81,7 +81,7 @@ bool reply_is_error(const redisReply *reply, const char *code)
            memcmp(reply->str, code, strlen(code)) == 0;
 }
 
-bool reply_is_list(const redisReply *reply, size_t least_length)
+bool reply_is_array(const redisReply *reply, size_t min_length)
 {
-    return reply->type == REDIS_REPLY_ARRAY && reply->elements >= least_length;
+    return reply->type == REDIS_REPLY_ARRAY && reply->elements >= min_length;
 }

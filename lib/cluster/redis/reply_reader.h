@@ -7,20 +7,20 @@
 #include "base/span.h"
 
 /* It must not move while it is open. */
-struct replies {
+struct reply_reader {
     redisReader *reader;
-    const redisReplyObjectFunctions *plain;
+    const redisReplyObjectFunctions *defaults;
     redisReplyObjectFunctions bounded;
-    size_t unanswered_bytes; /* fed since the last whole reply */
+    size_t unparsed_bytes; /* fed since the last whole reply */
 };
 
-bool replies_open(struct replies *replies);
-void replies_close(struct replies *replies);
+bool reply_reader_open(struct reply_reader *replies);
+void reply_reader_close(struct reply_reader *replies);
 
 /* These return false if the bytes cannot be replies. `reply` is NULL if no whole one has come, and
  * otherwise for freeReplyObject. */
-bool replies_feed(struct replies *replies, const char *bytes, size_t length);
-bool replies_take(struct replies *replies, redisReply **reply);
+bool reply_reader_feed(struct reply_reader *replies, const char *bytes, size_t length);
+bool reply_reader_take(struct reply_reader *replies, redisReply **reply);
 
 /* Empty unless it is a string, a status or an error. */
 struct span reply_text(const redisReply *reply);
@@ -28,4 +28,4 @@ struct span reply_text(const redisReply *reply);
 /* Whether it is an error whose first word is `code`. */
 bool reply_is_error(const redisReply *reply, const char *code);
 
-bool reply_is_list(const redisReply *reply, size_t least_length);
+bool reply_is_array(const redisReply *reply, size_t min_length);

@@ -15,14 +15,14 @@ static void close_socket(struct stream *stream)
 {
     if (stream->fd < 0)
         return;
-    if (stream->opener == getpid())
+    if (stream->owner_pid == getpid())
         shutdown(stream->fd, SHUT_RDWR);
     close(stream->fd);
     stream->fd = -1;
 }
 
-static bool dial(struct stream *stream, const struct sockaddr *address, socklen_t length,
-                 ratemap_error *fault)
+static bool start_connect(struct stream *stream, const struct sockaddr *address, socklen_t length,
+                          ratemap_error *fault)
 {
     int on = 1;
 
@@ -35,26 +35,26 @@ static bool dial(struct stream *stream, const struct sockaddr *address, socklen_
     }
     if (stream->fd >= 0 && (connect(stream->fd, address, length) == 0 || errno == EINPROGRESS))
         return true;
-    transfer_fail(fault, errno);
+    io_fail(fault, errno);
     return false;
 }
 
-static bool dial_path(struct stream *stream, ratemap_error *fault)
+static bool connect_unix_socket(struct stream *stream, ratemap_error *fault)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
     span_copy(address.sun_path, sizeof address.sun_path, span_of(stream->address.host));
-    return dial(stream, (const struct sockaddr *)&address, sizeof address, fault);
+    return start_connect(stream, (const struct sockaddr *)&address, sizeof address, fault);
 }
 
-static bool dial_next_candidate(struct stream *stream, ratemap_error *fault)
+static bool connect_next_candidate(struct stream *stream, ratemap_error *fault)
 {
     while (stream->tried < stream->candidate_count) {
         const struct addrinfo *candidate = stream->candidates;
 
-        for (unsigned i = (stream->turn + stream->tried++) % stream->candidate_count; i > 0; i--)
+        for (unsigned i = (stream->attempt + stream->tried++) % stream->candidate_count; i > 0; i--)
             candidate = candidate->ai_next;
-        if (dial(stream, candidate->ai_addr, candidate->ai_addrlen, fault))
+        if (start_connect(stream, candidate->ai_addr, candidate->ai_addrlen, fault))
             return true;
     }
     return false;
@@ -66,37 +66,37 @@ static bool resolve(struct stream *stream, ratemap_error *fault)
     char port[sizeof "65535"];
 
     snprintf(port, sizeof port, "%u", stream->address.port);
-    int problem = getaddrinfo(stream->address.host, port, &hints, &stream->candidates);
-    if (problem != 0)
+    int error = getaddrinfo(stream->address.host, port, &hints, &stream->candidates);
+    if (error != 0)
         return fail(fault, RATEMAP_ERR_UNREACHABLE, "cannot resolve the host name: %s",
-                    gai_strerror(problem));
+                    gai_strerror(error));
     for (const struct addrinfo *each = stream->candidates; each; each = each->ai_next)
         stream->candidate_count++;
     return true;
 }
 
 bool stream_open(struct stream *stream, const struct redis_address *address,
-                 struct tls_context *tls, unsigned turn, ratemap_error *fault)
+                 struct tls_context *tls, unsigned attempt, ratemap_error *fault)
 {
     *stream = (struct stream){.state = STREAM_CONNECTING,
                               .fd = -1,
-                              .awaited = POLLOUT,
-                              .opener = getpid(),
+                              .poll_events = POLLOUT,
+                              .owner_pid = getpid(),
                               .address = *address,
                               .tls = tls,
-                              .turn = turn};
+                              .attempt = attempt};
     if (address->port == 0)
-        return dial_path(stream, fault);
-    return resolve(stream, fault) && dial_next_candidate(stream, fault);
+        return connect_unix_socket(stream, fault);
+    return resolve(stream, fault) && connect_next_candidate(stream, fault);
 }
 
-static bool shake_hands(struct stream *stream, ratemap_error *fault)
+static bool handshake(struct stream *stream, ratemap_error *fault)
 {
-    enum transfer step = tls_shake_hands(stream->session, fault);
+    enum io_status status = tls_handshake(stream->session, fault);
 
-    stream->state = step == TRANSFER_DONE ? STREAM_OPEN : STREAM_SHAKING_HANDS;
-    stream->awaited = step == TRANSFER_WANTS_WRITE ? POLLOUT : POLLIN;
-    return step != TRANSFER_FAILED;
+    stream->state = status == IO_DONE ? STREAM_OPEN : STREAM_HANDSHAKING;
+    stream->poll_events = status == IO_WANTS_WRITE ? POLLOUT : POLLIN;
+    return status != IO_FAILED;
 }
 
 bool stream_advance(struct stream *stream, ratemap_error *fault)
@@ -104,45 +104,44 @@ bool stream_advance(struct stream *stream, ratemap_error *fault)
     int number = 0;
     socklen_t size = sizeof number;
 
-    if (stream->state == STREAM_SHAKING_HANDS)
-        return shake_hands(stream, fault);
+    if (stream->state == STREAM_HANDSHAKING)
+        return handshake(stream, fault);
     if (getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &number, &size) != 0 || number != 0) {
-        transfer_fail(fault, number ? number : errno);
-        return dial_next_candidate(stream, fault);
+        io_fail(fault, number ? number : errno);
+        return connect_next_candidate(stream, fault);
     }
     if (!stream->tls) {
         stream->state = STREAM_OPEN;
         return true;
     }
     stream->session = tls_start(stream->tls, stream->fd, stream->address.host, fault);
-    return stream->session && shake_hands(stream, fault);
+    return stream->session && handshake(stream, fault);
 }
 
-static enum transfer outcome(ssize_t result, size_t *length, enum transfer if_not_ready,
-                             ratemap_error *fault)
+static enum io_status status_of(ssize_t result, size_t *length, enum io_status if_not_ready,
+                                ratemap_error *fault)
 {
     if (result < 0 && (errno == EAGAIN || errno == EINTR))
         return if_not_ready;
     if (result <= 0)
-        return transfer_fail(fault, result < 0 ? errno : 0);
+        return io_fail(fault, result < 0 ? errno : 0);
     *length = (size_t)result;
-    return TRANSFER_DONE;
+    return IO_DONE;
 }
 
-enum transfer stream_read(struct stream *stream, char *bytes, size_t *length, ratemap_error *fault)
+enum io_status stream_read(struct stream *stream, char *bytes, size_t *length, ratemap_error *fault)
 {
     if (stream->session)
         return tls_read(stream->session, bytes, length, fault);
-    return outcome(recv(stream->fd, bytes, *length, 0), length, TRANSFER_WANTS_READ, fault);
+    return status_of(recv(stream->fd, bytes, *length, 0), length, IO_WANTS_READ, fault);
 }
 
-enum transfer stream_write(struct stream *stream, const char *bytes, size_t *length,
-                           ratemap_error *fault)
+enum io_status stream_write(struct stream *stream, const char *bytes, size_t *length,
+                            ratemap_error *fault)
 {
     if (stream->session)
         return tls_write(stream->session, bytes, length, fault);
-    return outcome(send(stream->fd, bytes, *length, MSG_NOSIGNAL), length, TRANSFER_WANTS_WRITE,
-                   fault);
+    return status_of(send(stream->fd, bytes, *length, MSG_NOSIGNAL), length, IO_WANTS_WRITE, fault);
 }
 
 void stream_close(struct stream *stream)

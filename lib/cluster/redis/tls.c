@@ -12,7 +12,7 @@
 const bool tls_is_built = true;
 
 /* Empties the thread's queue of errors, which the host program may use too. */
-static const char *take_reason(void)
+static const char *take_error_reason(void)
 {
     const char *reason = ERR_reason_error_string(ERR_peek_error());
 
@@ -22,7 +22,7 @@ static const char *take_reason(void)
 
 static bool fail_to_load(ratemap_error *fault, const char *key, const char *path)
 {
-    const char *reason = take_reason();
+    const char *reason = take_error_reason();
 
     if (access(path, R_OK) != 0)
         return fail_errno(fault, "read", path);
@@ -31,7 +31,7 @@ static bool fail_to_load(ratemap_error *fault, const char *key, const char *path
 }
 
 /* OpenSSL would otherwise ask on the terminal. */
-static int give_no_passphrase(char *passphrase, int capacity, int is_writing, void *context)
+static int refuse_passphrase(char *passphrase, int capacity, int is_writing, void *context)
 {
     (void)passphrase, (void)capacity, (void)is_writing, (void)context;
     return -1;
@@ -44,7 +44,7 @@ static bool load_authorities(SSL_CTX *loaded, const char *path, ratemap_error *f
                fail_to_load(fault, "ca_file", path);
     return SSL_CTX_set_default_verify_paths(loaded) == 1 ||
            fail(fault, RATEMAP_ERR_SYSTEM, "cannot load the system's certificates: %s",
-                take_reason());
+                take_error_reason());
 }
 
 static bool load_identity(SSL_CTX *loaded, const struct redis_tls_settings *settings,
@@ -68,13 +68,13 @@ static SSL_CTX *load(const struct redis_tls_settings *settings, ratemap_error *f
 
     SSL_CTX *loaded = SSL_CTX_new(TLS_client_method());
     if (!loaded) {
-        fail(fault, RATEMAP_ERR_SYSTEM, "cannot set up TLS: %s", take_reason());
+        fail(fault, RATEMAP_ERR_SYSTEM, "cannot set up TLS: %s", take_error_reason());
         return NULL;
     }
     if (SSL_CTX_get_min_proto_version(loaded) < TLS1_2_VERSION)
         SSL_CTX_set_min_proto_version(loaded, TLS1_2_VERSION);
     SSL_CTX_set_verify(loaded, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_default_passwd_cb(loaded, give_no_passphrase);
+    SSL_CTX_set_default_passwd_cb(loaded, refuse_passphrase);
     SSL_CTX_set_options(loaded, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(loaded, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     if (load_authorities(loaded, settings->ca_file, fault) &&
@@ -87,19 +87,19 @@ static SSL_CTX *load(const struct redis_tls_settings *settings, ratemap_error *f
 static uint64_t files_checksum(const struct redis_tls_settings *settings)
 {
     const char *paths[] = {settings->ca_file, settings->cert_file, settings->key_file};
-    int64_t marks[COUNT_OF(paths)][4] = {{0}};
+    int64_t stamps[COUNT_OF(paths)][4] = {{0}};
 
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         struct stat status;
 
         if (stat(paths[i], &status) != 0)
             continue;
-        marks[i][0] = (int64_t)status.st_ino;
-        marks[i][1] = status.st_size;
-        marks[i][2] = status.st_ctim.tv_sec;
-        marks[i][3] = status.st_ctim.tv_nsec;
+        stamps[i][0] = (int64_t)status.st_ino;
+        stamps[i][1] = status.st_size;
+        stamps[i][2] = status.st_ctim.tv_sec;
+        stamps[i][3] = status.st_ctim.tv_nsec;
     }
-    return hash_checksum(marks, sizeof marks);
+    return hash_checksum(stamps, sizeof stamps);
 }
 
 void tls_context_free(struct tls_context *context)
@@ -140,7 +140,7 @@ SSL *tls_start(struct tls_context *context, int fd, const char *host, ratemap_er
     SSL *session = SSL_new(context->loaded);
     if (session && SSL_set_fd(session, fd) == 1 && expect_name(session, name))
         return session;
-    fail(fault, RATEMAP_ERR_SYSTEM, "cannot set up TLS: %s", take_reason());
+    fail(fault, RATEMAP_ERR_SYSTEM, "cannot set up TLS: %s", take_error_reason());
     SSL_free(session);
     return NULL;
 }
@@ -150,63 +150,63 @@ void tls_end(SSL *session)
     SSL_free(session);
 }
 
-static enum transfer fail_in_protocol(const SSL *session, ratemap_error *fault)
+static enum io_status fail_in_protocol(const SSL *session, ratemap_error *fault)
 {
-    long verdict = SSL_get_verify_result(session);
-    bool is_name =
-        verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH;
-    const char *reason = take_reason();
+    long verify_result = SSL_get_verify_result(session);
+    bool is_name = verify_result == X509_V_ERR_HOSTNAME_MISMATCH ||
+                   verify_result == X509_V_ERR_IP_ADDRESS_MISMATCH;
+    const char *reason = take_error_reason();
 
-    if (verdict == X509_V_OK)
+    if (verify_result == X509_V_OK)
         fail(fault, RATEMAP_ERR_UNREACHABLE, "TLS failed: %s", reason);
     else
         fail(fault, RATEMAP_ERR_UNREACHABLE, "certificate verification failed: %s; check %s",
-             X509_verify_cert_error_string(verdict), is_name ? "url or tls_name" : "ca_file");
-    return TRANSFER_FAILED;
+             X509_verify_cert_error_string(verify_result), is_name ? "url or tls_name" : "ca_file");
+    return IO_FAILED;
 }
 
-static enum transfer outcome(const SSL *session, int result, ratemap_error *fault)
+static enum io_status status_of(const SSL *session, int result, ratemap_error *fault)
 {
     int number = errno;
 
     switch (SSL_get_error(session, result)) {
     case SSL_ERROR_NONE:
-        return TRANSFER_DONE;
+        return IO_DONE;
     case SSL_ERROR_WANT_READ:
-        return TRANSFER_WANTS_READ;
+        return IO_WANTS_READ;
     case SSL_ERROR_WANT_WRITE:
-        return TRANSFER_WANTS_WRITE;
+        return IO_WANTS_WRITE;
     case SSL_ERROR_ZERO_RETURN:
-        return transfer_fail(fault, 0);
+        return io_fail(fault, 0);
     case SSL_ERROR_SYSCALL:
         ERR_clear_error();
-        return transfer_fail(fault, number);
+        return io_fail(fault, number);
     default:
         return fail_in_protocol(session, fault);
     }
 }
 
 /* `outcome` would take an earlier error for this step's. */
-static void forget_errors(void)
+static void clear_errors(void)
 {
     ERR_clear_error();
     errno = 0;
 }
 
-enum transfer tls_shake_hands(SSL *session, ratemap_error *fault)
+enum io_status tls_handshake(SSL *session, ratemap_error *fault)
 {
-    forget_errors();
-    return outcome(session, SSL_connect(session), fault);
+    clear_errors();
+    return status_of(session, SSL_connect(session), fault);
 }
 
-enum transfer tls_read(SSL *session, char *bytes, size_t *length, ratemap_error *fault)
+enum io_status tls_read(SSL *session, char *bytes, size_t *length, ratemap_error *fault)
 {
-    forget_errors();
-    return outcome(session, SSL_read_ex(session, bytes, *length, length), fault);
+    clear_errors();
+    return status_of(session, SSL_read_ex(session, bytes, *length, length), fault);
 }
 
-enum transfer tls_write(SSL *session, const char *bytes, size_t *length, ratemap_error *fault)
+enum io_status tls_write(SSL *session, const char *bytes, size_t *length, ratemap_error *fault)
 {
-    forget_errors();
-    return outcome(session, SSL_write_ex(session, bytes, *length, length), fault);
+    clear_errors();
+    return status_of(session, SSL_write_ex(session, bytes, *length, length), fault);
 }

@@ -2,8 +2,8 @@
  * without it since, and checks no host name. */
 #pragma once
 
-#include "config/redis_settings.h"
 #include "cluster/redis/io_status.h"
+#include "config/redis_settings.h"
 
 extern const bool tls_is_built;
 
@@ -23,9 +23,9 @@ struct ssl_st *tls_start(struct tls_context *context, int fd, const char *host,
                          ratemap_error *fault);
 void tls_end(struct ssl_st *session);
 
-enum transfer tls_shake_hands(struct ssl_st *session, ratemap_error *fault);
+enum io_status tls_handshake(struct ssl_st *session, ratemap_error *fault);
 
 /* `length` is how many bytes to try, and then how many were done. */
-enum transfer tls_read(struct ssl_st *session, char *bytes, size_t *length, ratemap_error *fault);
-enum transfer tls_write(struct ssl_st *session, const char *bytes, size_t *length,
-                        ratemap_error *fault);
+enum io_status tls_read(struct ssl_st *session, char *bytes, size_t *length, ratemap_error *fault);
+enum io_status tls_write(struct ssl_st *session, const char *bytes, size_t *length,
+                         ratemap_error *fault);

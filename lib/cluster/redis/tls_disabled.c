@@ -14,7 +14,7 @@ struct ssl_st *tls_start(struct tls_context *context, int fd, const char *host,
                          ratemap_error *fault)
 {
     (void)context, (void)fd, (void)host;
-    transfer_fail(fault, ENOTSUP);
+    io_fail(fault, ENOTSUP);
     return NULL;
 }
 
@@ -23,21 +23,21 @@ void tls_end(struct ssl_st *session)
     (void)session;
 }
 
-enum transfer tls_shake_hands(struct ssl_st *session, ratemap_error *fault)
+enum io_status tls_handshake(struct ssl_st *session, ratemap_error *fault)
 {
     (void)session;
-    return transfer_fail(fault, ENOTSUP);
+    return io_fail(fault, ENOTSUP);
 }
 
-enum transfer tls_read(struct ssl_st *session, char *bytes, size_t *length, ratemap_error *fault)
+enum io_status tls_read(struct ssl_st *session, char *bytes, size_t *length, ratemap_error *fault)
 {
     (void)session, (void)bytes, (void)length;
-    return transfer_fail(fault, ENOTSUP);
+    return io_fail(fault, ENOTSUP);
 }
 
-enum transfer tls_write(struct ssl_st *session, const char *bytes, size_t *length,
-                        ratemap_error *fault)
+enum io_status tls_write(struct ssl_st *session, const char *bytes, size_t *length,
+                         ratemap_error *fault)
 {
     (void)session, (void)bytes, (void)length;
-    return transfer_fail(fault, ENOTSUP);
+    return io_fail(fault, ENOTSUP);
 }

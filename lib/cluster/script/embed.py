@@ -8,7 +8,7 @@ def main(output: str, *sources: str) -> None:
     script = b"".join(Path(source).read_bytes() for source in sources)
     rows = (", ".join(map(str, line)) + "," for line in script.splitlines(keepends=True))
     Path(output).write_text(
-        '#include "cluster/lease/script_args.h"\n\nconst char order_script[] = {\n'
+        '#include "cluster/lease/script_args.h"\n\nconst char redis_script[] = {\n'
         + "\n".join(rows)
         + "\n0};\n"
     )

@@ -9,29 +9,29 @@
 #include "counters/counters.h"
 
 /* Many keys may fall due at once. Their calls must not make a waiting request miss its timeout. */
-#define REVIEWS_OUT_MAX   128
-#define REVIEWS_AT_A_TIME 256
+#define REVIEWS_IN_FLIGHT_MAX 128
+#define REVIEWS_PER_PASS      256
 
 struct job {
     struct redis_call call; /* first, so that it leads to the job */
-    struct desk *desk;
-    struct tenant *tenant;
+    struct dispatcher *dispatcher;
+    struct leased_key *key;
     struct job *next;
     struct mailbox_request request;
     uint64_t serial; /* 0 if nobody is waiting for it, or is any more */
     bool is_stalled;
-    struct order order;
+    struct script_args args;
     uint64_t sent_ns;
 };
 
-static const struct mailbox *mailbox_of(const struct desk *desk)
+static const struct mailbox *mailbox_of(const struct dispatcher *dispatcher)
 {
-    return &desk->books.map->mailbox;
+    return &dispatcher->registry.map->mailbox;
 }
 
-static uint64_t now_of(const struct desk *desk)
+static uint64_t now_of(const struct dispatcher *dispatcher)
 {
-    return clock_now(&mailbox_of(desk)->clock);
+    return clock_now(&mailbox_of(dispatcher)->clock);
 }
 
 static bool deliver(struct job *job, struct mailbox_reply answer)
@@ -39,21 +39,21 @@ static bool deliver(struct job *job, struct mailbox_reply answer)
     uint64_t serial = job->serial;
 
     job->serial = 0;
-    answer.answered_ns = now_of(job->desk);
-    return serial != 0 && mailbox_answer(mailbox_of(job->desk), serial, &answer);
+    answer.answered_ns = now_of(job->dispatcher);
+    return serial != 0 && mailbox_answer(mailbox_of(job->dispatcher), serial, &answer);
 }
 
-static void give_up(struct job *job)
+static void fail_job(struct job *job)
 {
     deliver(job, (struct mailbox_reply){.verdict = REPLY_UNREACHABLE});
     free(job);
 }
 
-static void rehouse(struct job *job)
+static void reroute(struct job *job)
 {
-    job->tenant = NULL;
-    job->next = job->desk->homeless;
-    job->desk->homeless = job;
+    job->key = NULL;
+    job->next = job->dispatcher->unrouted;
+    job->dispatcher->unrouted = job;
 }
 
 /* A check that was admitted too late for its caller is taken back. */
@@ -66,269 +66,274 @@ static void finish(struct job *job, struct mailbox_reply answer)
     job->request.op = SYNC_UNDO;
     job->request.charged_us = answer.charged_us;
     job->is_stalled = false;
-    rehouse(job);
+    reroute(job);
 }
 
-static struct job *dequeue(struct tenant *tenant)
+static struct job *dequeue(struct leased_key *key)
 {
-    struct job *job = tenant->queued;
+    struct job *job = key->queued;
 
     if (job) {
-        tenant->queued = job->next;
-        tenant->queued_cost =
-            job->next ? subtract_or_zero(tenant->queued_cost, job->request.cost) : 0;
+        key->queued = job->next;
+        key->queued_cost = job->next ? subtract_or_zero(key->queued_cost, job->request.cost) : 0;
     }
     return job;
 }
 
-static void enqueue(struct tenant *tenant, struct job *job)
+static void enqueue(struct leased_key *key, struct job *job)
 {
     job->next = NULL;
-    *(tenant->queued ? &tenant->last_queued->next : &tenant->queued) = job;
-    tenant->last_queued = job;
-    tenant->queued_cost = min_u64(tenant->queued_cost + job->request.cost, LEASE_BALANCE_MAX);
+    *(key->queued ? &key->last_queued->next : &key->queued) = job;
+    key->last_queued = job;
+    key->queued_cost = min_u64(key->queued_cost + job->request.cost, LEASE_BALANCE_MAX);
 }
 
-static void detach_jobs(struct tenant *tenant)
+static void detach_jobs(struct leased_key *key)
 {
-    if (tenant->job)
-        tenant->job->tenant = NULL;
-    for (struct job *job; (job = dequeue(tenant));)
-        rehouse(job);
+    if (key->job)
+        key->job->key = NULL;
+    for (struct job *job; (job = dequeue(key));)
+        reroute(job);
 }
 
-static void stall(struct redis_call *call)
+static void on_stall(struct redis_call *call)
 {
     struct job *job = (struct job *)call;
 
     job->is_stalled = true;
     deliver(job, (struct mailbox_reply){.verdict = REPLY_UNREACHABLE});
-    for (struct job *queued; job->tenant && (queued = dequeue(job->tenant));)
-        give_up(queued);
+    for (struct job *queued; job->key && (queued = dequeue(job->key));)
+        fail_job(queued);
 }
 
-static void count_reply(const struct job *job, const struct reply *reply)
+static void count_reply(const struct job *job, const struct script_reply *reply)
 {
-    const struct account *account = books_account(&job->desk->books, job->request.policy);
-    struct policy_block *block = account ? account->view->block : NULL;
+    const struct cluster_policy *policy =
+        registry_find_policy(&job->dispatcher->registry, job->request.policy);
+    struct policy_block *block = policy ? policy->view->block : NULL;
 
-    histogram_add(&mailbox_of(job->desk)->leader_state->latency, now_of(job->desk) - job->sent_ns);
+    histogram_add(&mailbox_of(job->dispatcher)->leader_state->latency,
+                  now_of(job->dispatcher) - job->sent_ns);
     if (!block)
         return;
     if (reply->granted > 0) {
         shared_increment(&block->leases.leases);
         shared_add(&block->leases.leased_milli, (uint64_t)reply->granted);
     }
-    if (job->order.returned > 0)
-        shared_add(&block->leases.returned_milli, (uint64_t)job->order.returned);
+    if (job->args.returned > 0)
+        shared_add(&block->leases.returned_milli, (uint64_t)job->args.returned);
     if (reply->spare_before >= (int64_t)THOUSAND && reply->spare < (int64_t)THOUSAND)
         shared_increment(&counters_for_cpu(block)->ran_dry);
 }
 
-static void release(struct desk *desk, struct tenant *tenant)
+static void reschedule(struct dispatcher *dispatcher, struct leased_key *key)
 {
-    tenant->job = NULL;
-    agenda_move(&desk->books.agenda, tenant, tenant->holding.due_ns);
+    key->job = NULL;
+    timer_heap_update(&dispatcher->registry.timers, &key->timer, key->entry.due_ns);
 }
 
-static void serve_queue(struct desk *desk, struct tenant *tenant);
+static void serve_queue(struct dispatcher *dispatcher, struct leased_key *key);
 
-static void end(struct redis_call *call, enum redis_ending ending)
+static void on_end(struct redis_call *call, enum redis_result result)
 {
     struct job *job = (struct job *)call;
-    struct desk *desk = job->desk;
-    struct tenant *tenant = job->tenant;
-    struct reply reply;
-    bool is_answered = ending == REDIS_ANSWERED && wire_reply(call, &job->order, &reply);
+    struct dispatcher *dispatcher = job->dispatcher;
+    struct leased_key *key = job->key;
+    struct script_reply reply;
+    bool is_answered = result == REDIS_ANSWERED && script_decode_reply(call, &job->args, &reply);
 
-    desk->reviews_out -= job->request.op == SYNC_LEASE;
+    dispatcher->reviews_in_flight -= job->request.op == SYNC_LEASE;
     if (is_answered) {
         count_reply(job, &reply);
-        if (tenant)
-            holding_settle(&tenant->holding, &reply);
-        finish(job, answer_of_reply(&job->order, &reply));
+        if (key)
+            lease_entry_on_reply(&key->entry, &reply);
+        finish(job, mailbox_reply_from_script(&job->args, &reply));
     } else {
-        if (ending == REDIS_ANSWERED)
-            shared_increment(&mailbox_of(desk)->leader_state->errors);
-        if (tenant)
-            holding_unanswered(&tenant->holding);
-        stall(call);
+        if (result == REDIS_ANSWERED)
+            shared_increment(&mailbox_of(dispatcher)->leader_state->errors);
+        if (key)
+            lease_entry_on_no_reply(&key->entry);
+        on_stall(call);
         free(job);
     }
-    if (tenant) {
-        release(desk, tenant);
-        serve_queue(desk, tenant);
+    if (key) {
+        reschedule(dispatcher, key);
+        serve_queue(dispatcher, key);
     }
 }
 
-static void send_job(struct job *job, const struct account *account, struct tenant *tenant)
+static void send_job(struct job *job, const struct cluster_policy *policy, struct leased_key *key)
 {
-    struct desk *desk = job->desk;
+    struct dispatcher *dispatcher = job->dispatcher;
 
-    job->call = (struct redis_call){.stall = stall, .end = end};
-    job->tenant = tenant;
-    job->sent_ns = now_of(desk);
-    wire_order(&job->call, &desk->stem, account->view->policy.name, job->request.name, &job->order);
-    if (!desk->client || !redis_client_send(desk->client, &job->call)) {
-        if (tenant) {
-            holding_unsent(&tenant->holding, &job->order);
-            release(desk, tenant);
+    job->call = (struct redis_call){.on_stall = on_stall, .on_end = on_end};
+    job->key = key;
+    job->sent_ns = now_of(dispatcher);
+    script_encode_call(&job->call, &dispatcher->prefix, policy->view->policy.name,
+                       job->request.name, &job->args);
+    if (!dispatcher->client || !redis_client_send(dispatcher->client, &job->call)) {
+        if (key) {
+            lease_entry_on_send_failure(&key->entry, &job->args);
+            reschedule(dispatcher, key);
         }
-        give_up(job);
+        fail_job(job);
         return;
     }
 
-    shared_increment(&mailbox_of(desk)->leader_state->calls);
-    desk->reviews_out += job->request.op == SYNC_LEASE;
-    if (tenant) {
-        tenant->job = job;
-        agenda_move(&desk->books.agenda, tenant, UINT64_MAX);
+    shared_increment(&mailbox_of(dispatcher)->leader_state->calls);
+    dispatcher->reviews_in_flight += job->request.op == SYNC_LEASE;
+    if (key) {
+        key->job = job;
+        timer_heap_update(&dispatcher->registry.timers, &key->timer, UINT64_MAX);
     }
 }
 
-static void write_order(struct job *job, const struct account *account)
+static void set_script_args(struct job *job, const struct cluster_policy *policy)
 {
-    job->order = order_for(&account->view->quota, (enum sync_op)job->request.op, job->request.cost);
-    job->order.charged_us = (int64_t)job->request.charged_us;
+    job->args =
+        script_args_for(&policy->view->quota, (enum sync_op)job->request.op, job->request.cost);
+    job->args.charged_us = (int64_t)job->request.charged_us;
 }
 
-static bool serve_from_lease(struct job *job, struct tenant *tenant)
+static bool serve_from_lease(struct job *job, struct leased_key *key)
 {
-    const struct view *view = tenant->account->view;
+    const struct view *view = key->policy->view;
     struct lease_snapshot seen;
     ratemap_decision decision;
-    enum spend_result draw =
-        holding_draw(&tenant->holding, (enum sync_op)job->request.op, job->request.cost, &seen);
+    enum spend_result result =
+        lease_entry_spend(&key->entry, (enum sync_op)job->request.op, job->request.cost, &seen);
 
-    if (draw == SPEND_UNKNOWN)
+    if (result == SPEND_UNKNOWN)
         return false;
-    lease_fill_decision(view, seen, job->request.cost, draw == SPEND_OK, &decision);
-    finish(job, answer_of_decision(&decision,
-                                   lease_global_estimate(view->algorithm, &view->quota, seen).now /
-                                       NS_PER_US));
+    lease_fill_decision(view, seen, job->request.cost, result == SPEND_OK, &decision);
+    finish(job, mailbox_reply_from_decision(
+                    &decision,
+                    lease_global_estimate(view->algorithm, &view->quota, seen).now / NS_PER_US));
     return true;
 }
 
-static void serve_queue(struct desk *desk, struct tenant *tenant)
+static void serve_queue(struct dispatcher *dispatcher, struct leased_key *key)
 {
-    for (struct job *job; !tenant->job && (job = dequeue(tenant));) {
-        if (job->serial != 0 && !mailbox_is_wanted(mailbox_of(desk), job->serial)) {
+    for (struct job *job; !key->job && (job = dequeue(key));) {
+        if (job->serial != 0 && !mailbox_is_wanted(mailbox_of(dispatcher), job->serial)) {
             free(job);
             continue;
         }
-        if (serve_from_lease(job, tenant))
+        if (serve_from_lease(job, key))
             continue;
 
-        write_order(job, tenant->account);
-        if (holding_ask(&tenant->holding, &job->order, tenant->queued_cost) == NEXT_GONE) {
-            rehouse(job);
-            books_forget(&desk->books, tenant);
+        set_script_args(job, key->policy);
+        if (lease_entry_prepare_request(&key->entry, &job->args, key->queued_cost) == NEXT_GONE) {
+            reroute(job);
+            registry_remove_key(&dispatcher->registry, key);
             return;
         }
-        send_job(job, tenant->account, tenant);
+        send_job(job, key->policy, key);
     }
 }
 
-static void heed_notice(struct desk *desk, struct tenant *tenant,
-                        const struct mailbox_request *request)
+static void handle_refill_notice(struct dispatcher *dispatcher, struct leased_key *key,
+                                 const struct mailbox_request *request)
 {
-    tenant->holding.demand.step = request->cost;
-    if (!tenant->job)
-        agenda_move(&desk->books.agenda, tenant, 0);
+    key->entry.demand.step = request->cost;
+    if (!key->job)
+        timer_heap_update(&dispatcher->registry.timers, &key->timer, 0);
 }
 
 static void route(struct job *job)
 {
-    struct desk *desk = job->desk;
+    struct dispatcher *dispatcher = job->dispatcher;
     const struct mailbox_request *request = &job->request;
-    struct account *account = books_account(&desk->books, request->policy);
+    struct cluster_policy *policy = registry_find_policy(&dispatcher->registry, request->policy);
     bool spends = request->op == SYNC_CHECK || request->op == SYNC_CHARGE;
-    struct tenant *tenant = account ? books_tenant(&desk->books, account, request, spends) : NULL;
+    struct leased_key *key =
+        policy ? registry_find_key(&dispatcher->registry, policy, request, spends) : NULL;
 
-    if (request->op == SYNC_LEASE && tenant && request->cost > 0)
-        heed_notice(desk, tenant, request);
-    if (request->op == SYNC_LEASE || !account ||
-        (tenant && tenant->job && tenant->job->is_stalled)) {
-        give_up(job);
-    } else if (tenant) {
-        enqueue(tenant, job);
-        serve_queue(desk, tenant);
+    if (request->op == SYNC_LEASE && key && request->cost > 0)
+        handle_refill_notice(dispatcher, key, request);
+    if (request->op == SYNC_LEASE || !policy || (key && key->job && key->job->is_stalled)) {
+        fail_job(job);
+    } else if (key) {
+        enqueue(key, job);
+        serve_queue(dispatcher, key);
     } else {
-        write_order(job, account);
-        send_job(job, account, NULL);
+        set_script_args(job, policy);
+        send_job(job, policy, NULL);
     }
 }
 
-static void route_homeless(struct desk *desk)
+static void route_unrouted(struct dispatcher *dispatcher)
 {
-    for (struct job *job; (job = desk->homeless);) {
-        desk->homeless = job->next;
+    for (struct job *job; (job = dispatcher->unrouted);) {
+        dispatcher->unrouted = job->next;
         route(job);
     }
 }
 
 /* Without memory a request is left unanswered, and its caller falls back. */
-void desk_take(struct desk *desk, const uint64_t *serials, size_t count)
+void dispatcher_handle_requests(struct dispatcher *dispatcher, const uint64_t *serials,
+                                size_t count)
 {
-    route_homeless(desk);
+    route_unrouted(dispatcher);
     for (size_t i = 0; i < count; i++) {
         struct mailbox_request request;
         struct job *job =
-            mailbox_take(mailbox_of(desk), serials[i], &request) ? malloc(sizeof *job) : NULL;
+            mailbox_take(mailbox_of(dispatcher), serials[i], &request) ? malloc(sizeof *job) : NULL;
         if (!job)
             continue;
 
-        *job = (struct job){.desk = desk,
+        *job = (struct job){.dispatcher = dispatcher,
                             .request = request,
                             .serial = request_is_awaited(&request) ? serials[i] : 0};
         route(job);
     }
 }
 
-static bool review(struct desk *desk, struct tenant *tenant)
+static bool review(struct dispatcher *dispatcher, struct leased_key *key)
 {
     struct job *job = calloc(1, sizeof *job);
     if (!job)
         return false;
 
-    enum next_step next = holding_review(&tenant->holding, &job->order);
+    enum next_step next = lease_entry_review(&key->entry, &job->args);
     if (next == NEXT_SEND) {
-        job->desk = desk;
-        job->request = (struct mailbox_request){tenant->account->view->block_offset, SYNC_LEASE,
-                                                .name = tenant->name};
-        send_job(job, tenant->account, tenant);
+        job->dispatcher = dispatcher;
+        job->request = (struct mailbox_request){key->policy->view->block_offset, SYNC_LEASE,
+                                                .name = key->name};
+        send_job(job, key->policy, key);
         return true;
     }
     free(job);
     if (next == NEXT_GONE)
-        books_forget(&desk->books, tenant);
+        registry_remove_key(&dispatcher->registry, key);
     else
-        release(desk, tenant);
+        reschedule(dispatcher, key);
     return true;
 }
 
-uint64_t desk_review(struct desk *desk, uint64_t now)
+uint64_t dispatcher_run_timers(struct dispatcher *dispatcher, uint64_t now)
 {
-    const struct agenda *agenda = &desk->books.agenda;
+    const struct timer_heap *timers = &dispatcher->registry.timers;
 
-    route_homeless(desk);
-    for (int i = 0; i < REVIEWS_AT_A_TIME && agenda_due_ns(agenda) <= now; i++) {
-        if (desk->reviews_out >= REVIEWS_OUT_MAX || !review(desk, agenda->heap[0]))
+    route_unrouted(dispatcher);
+    for (int i = 0; i < REVIEWS_PER_PASS && timer_heap_due_ns(timers) <= now; i++) {
+        if (dispatcher->reviews_in_flight >= REVIEWS_IN_FLIGHT_MAX ||
+            !review(dispatcher, (struct leased_key *)timers->heap[0]))
             return UINT64_MAX;
     }
-    return desk->homeless ? now : agenda_due_ns(agenda);
+    return dispatcher->unrouted ? now : timer_heap_due_ns(timers);
 }
 
-void desk_open(struct desk *desk, ratemap *map, uint64_t term, int64_t host)
+void dispatcher_open(struct dispatcher *dispatcher, ratemap *map, uint64_t term, int64_t host)
 {
-    *desk = (struct desk){.books = {map, term, host, .on_forgetting = detach_jobs}};
+    *dispatcher = (struct dispatcher){.registry = {map, term, host, .on_remove = detach_jobs}};
 }
 
-void desk_close(struct desk *desk)
+void dispatcher_close(struct dispatcher *dispatcher)
 {
-    books_close(&desk->books);
-    for (struct job *job; (job = desk->homeless);) {
-        desk->homeless = job->next;
-        give_up(job);
+    registry_close(&dispatcher->registry);
+    for (struct job *job; (job = dispatcher->unrouted);) {
+        dispatcher->unrouted = job->next;
+        fail_job(job);
     }
 }

@@ -6,20 +6,21 @@
 #include "cluster/syncer/lease_registry.h"
 #include "cluster/syncer/script_codec.h"
 
-struct desk {
-    struct books books;
+struct dispatcher {
+    struct lease_registry registry;
     struct redis_client *client;
-    struct key_stem stem;
-    size_t reviews_out;
-    struct job *homeless; /* they were queued for a key that has been forgotten */
+    struct key_prefix prefix;
+    size_t reviews_in_flight;
+    struct job *unrouted; /* they were queued for a key that has been forgotten */
 };
 
-void desk_open(struct desk *desk, ratemap *map, uint64_t term, int64_t host);
+void dispatcher_open(struct dispatcher *dispatcher, ratemap *map, uint64_t term, int64_t host);
 
 /* The client must have been freed. */
-void desk_close(struct desk *desk);
+void dispatcher_close(struct dispatcher *dispatcher);
 
-void desk_take(struct desk *desk, const uint64_t *serials, size_t count);
+void dispatcher_handle_requests(struct dispatcher *dispatcher, const uint64_t *serials,
+                                size_t count);
 
 /* Does some of what is due. Returns when to call it again, unless a reply comes first. */
-uint64_t desk_review(struct desk *desk, uint64_t now);
+uint64_t dispatcher_run_timers(struct dispatcher *dispatcher, uint64_t now);

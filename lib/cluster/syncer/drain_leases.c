@@ -3,29 +3,29 @@
 #include "admin/count_keys.h"
 #include "cluster/lease/lease.h"
 
-#define RECALL_TIMEOUT_NS (500 * NS_PER_MS)
-#define RECALL_LASTS_NS   (5 * NS_PER_SECOND)
+#define DRAIN_TIMEOUT_NS (500 * NS_PER_MS)
+#define DRAIN_EXPIRY_NS  (5 * NS_PER_SECOND)
 
 static bool loses_its_leases(const struct catalog_entry *live, const struct catalog *next)
 {
-    const struct catalog_entry *entry = catalog_find(next, live->name);
+    const struct catalog_entry *cell = catalog_find(next, live->name);
 
-    return live->leases.offset != 0 && (!entry || entry->leases.offset != live->leases.offset);
+    return live->leases.offset != 0 && (!cell || cell->leases.offset != live->leases.offset);
 }
 
-static bool is_unsettled(const struct view *view, struct record record, uint64_t now)
+static bool is_undrained(const struct view *view, struct record record, uint64_t now)
 {
     (void)view, (void)now;
     return lease_balance(record.state) != 0 || (record.state & LEASE_ASKED);
 }
 
-static void await_settlement(const struct view *view, uint64_t deadline)
+static void wait_until_drained(const struct view *view, uint64_t deadline)
 {
-    uint64_t now, unsettled;
+    uint64_t now, undrained;
 
     while ((now = clock_now(&view->policy_clock.clock)) < deadline &&
            leader_link(view->mailbox->leader_state, now) != LINK_DOWN &&
-           count_keys(view, is_unsettled, &unsettled) && unsettled > 0)
+           count_keys(view, is_undrained, &undrained) && undrained > 0)
         nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
 }
 
@@ -38,13 +38,13 @@ void drain_leases_begin(ratemap *map, const struct catalog *next)
     for (uint64_t i = 0; i < live->count; i++) {
         if (loses_its_leases(&live->entries[i], next)) {
             shared_store(&region_view->views[i].block->leases.drain_until_ns,
-                         now + RECALL_LASTS_NS);
+                         now + DRAIN_EXPIRY_NS);
             leader_wake_standbys(&map->region.header->leader_state);
         }
     }
     for (uint64_t i = 0; i < live->count; i++) {
         if (loses_its_leases(&live->entries[i], next))
-            await_settlement(&region_view->views[i], now + RECALL_TIMEOUT_NS);
+            wait_until_drained(&region_view->views[i], now + DRAIN_TIMEOUT_NS);
     }
     map_unpin(map, region_view);
 }

@@ -1,39 +1,34 @@
-/* The loop of the syncer that holds the post.
- *
- * It cannot wait on a socket and on the region at once. While a reply is due it waits on the
- * sockets in short slices, so that new requests join the pipeline; otherwise it sleeps until it is
- * rung.
- */
+#include "cluster/syncer/leader_loop.h"
+
 #include <stdlib.h>
 #include <sys/random.h>
 
 #include "cluster/syncer/dispatch.h"
-#include "cluster/syncer/syncer_context.h"
 
-#define SLICE_NS         (200 * NS_PER_US)
-#define SLICE_DOWN_NS    (10 * NS_PER_MS)
-#define REREAD_NS        (2 * NS_PER_SECOND)
-#define WINDING_UP_NS    NS_PER_SECOND
-#define HOST_NUMBER_BITS 48
+#define POLL_SLICE_NS       (200 * NS_PER_US)
+#define POLL_SLICE_DOWN_NS  (10 * NS_PER_MS)
+#define SETTINGS_REREAD_NS  (2 * NS_PER_SECOND)
+#define SHUTDOWN_TIMEOUT_NS NS_PER_SECOND
+#define HOST_ID_BITS        48
 
-struct term {
-    struct syncer *syncer;
+struct leader_loop {
+    struct syncer_context *syncer;
     struct leader_state *leader_state;
-    struct pair post;
-    struct desk desk;
+    struct pair leadership;
+    struct dispatcher dispatcher;
     struct redis_settings settings;
-    bool is_astray; /* the region has other settings */
+    bool settings_differ; /* the region has other settings */
     uint64_t reread_ns;
     uint64_t standby_wakeups;
     uint64_t connected_ns;
     uint64_t swept_ns;
-    uint64_t leaves_ns; /* 0 until it is told to stop */
+    uint64_t stop_deadline_ns; /* 0 until it is told to stop */
     uint64_t serials[MAILBOX_CELLS];
 };
 
-static uint64_t now_of(const struct term *term)
+static uint64_t now_of(const struct leader_loop *loop)
 {
-    return clock_now(&term->syncer->map->region.clock);
+    return clock_now(&loop->syncer->map->region.clock);
 }
 
 static bool read_settings(const ratemap *map, const struct catalog *catalog,
@@ -47,7 +42,7 @@ static bool read_settings(const ratemap *map, const struct catalog *catalog,
     return redis_is_supported(settings, error);
 }
 
-bool term_is_possible(struct syncer *syncer)
+bool leader_loop_can_run(struct syncer_context *syncer)
 {
     struct redis_settings settings;
     ratemap_error error = {0};
@@ -61,203 +56,206 @@ bool term_is_possible(struct syncer *syncer)
         map_unpin(syncer->map, region_view);
     }
     if (!is_possible && error.code != 0 && error.code != RATEMAP_ERR_DESTROYED)
-        syncer_complain(syncer, &error);
+        syncer_log_error(syncer, &error);
     return is_possible;
 }
 
-static void note(void *term, const char *message)
+static void log_message(void *loop, const char *message)
 {
-    syncer_report(((struct term *)term)->syncer, "%s", message);
+    syncer_log(((struct leader_loop *)loop)->syncer, "%s", message);
 }
 
-static void count_error(void *term)
+static void count_error(void *loop)
 {
-    shared_increment(&((struct term *)term)->leader_state->errors);
+    shared_increment(&((struct leader_loop *)loop)->leader_state->errors);
 }
 
-static void count_reconnect(void *term)
+static void count_reconnect(void *loop)
 {
-    shared_increment(&((struct term *)term)->leader_state->reconnects);
+    shared_increment(&((struct leader_loop *)loop)->leader_state->reconnects);
 }
 
-static void disconnect(struct term *term)
+static void disconnect(struct leader_loop *loop)
 {
-    struct redis_client *client = term->desk.client;
+    struct redis_client *client = loop->dispatcher.client;
 
-    term->desk.client = NULL;
+    loop->dispatcher.client = NULL;
     redis_client_free(client);
 }
 
-static bool connect_anew(struct term *term, const struct redis_settings *settings,
-                         ratemap_error *error)
+static bool reconnect(struct leader_loop *loop, const struct redis_settings *settings,
+                      ratemap_error *error)
 {
-    disconnect(term);
-    term->settings = *settings;
-    term->desk.stem = key_stem_of(settings);
-    term->connected_ns = now_of(term);
-    term->desk.client =
-        redis_client_new(settings,
-                         (struct redis_client_options){order_script, term->desk.stem.text, term,
-                                                       note, count_error, count_reconnect},
-                         error);
-    return term->desk.client;
+    disconnect(loop);
+    loop->settings = *settings;
+    loop->dispatcher.prefix = key_prefix_of(settings);
+    loop->connected_ns = now_of(loop);
+    loop->dispatcher.client = redis_client_new(
+        settings,
+        (struct redis_client_options){redis_script, loop->dispatcher.prefix.text, loop, log_message,
+                                      count_error, count_reconnect},
+        error);
+    return loop->dispatcher.client;
 }
 
 /* Also while Redis is down, as the password in the file may have been put right. */
-static bool follow_settings(struct term *term, bool has_news, ratemap_error *error)
+static bool refresh_settings(struct leader_loop *loop, bool has_changed, ratemap_error *error)
 {
-    const struct catalog *catalog = term->desk.books.region_view->revision.catalog;
-    uint64_t now = now_of(term);
+    const struct catalog *catalog = loop->dispatcher.registry.region_view->revision.catalog;
+    uint64_t now = now_of(loop);
     struct redis_settings settings;
 
-    if (!has_news && (now < term->reread_ns ||
-                      (!term->is_astray && redis_client_health(term->desk.client) != REDIS_DOWN)))
+    if (!has_changed &&
+        (now < loop->reread_ns ||
+         (!loop->settings_differ && redis_client_health(loop->dispatcher.client) != REDIS_DOWN)))
         return true;
-    term->reread_ns = now + REREAD_NS;
-    if (!read_settings(term->syncer->map, catalog, &settings, error))
+    loop->reread_ns = now + SETTINGS_REREAD_NS;
+    if (!read_settings(loop->syncer->map, catalog, &settings, error))
         return false;
 
-    bool was_astray = term->is_astray;
-    term->is_astray = redis_settings_checksum(&settings) != catalog->redis_checksum;
-    if (term->is_astray && !was_astray)
-        syncer_report(term->syncer,
-                      "the region has different [redis] settings; using those of this process");
-    return (term->desk.client && redis_settings_connect_alike(&settings, &term->settings)) ||
-           connect_anew(term, &settings, error);
+    bool did_differ = loop->settings_differ;
+    loop->settings_differ = redis_settings_checksum(&settings) != catalog->redis_checksum;
+    if (loop->settings_differ && !did_differ)
+        syncer_log(loop->syncer,
+                   "the region has different [redis] settings; using those of this process");
+    return (loop->dispatcher.client && redis_settings_connect_alike(&settings, &loop->settings)) ||
+           reconnect(loop, &settings, error);
 }
 
 /* False once there is nothing to sync. */
-static bool follow(struct term *term)
+static bool refresh_policies(struct leader_loop *loop)
 {
-    struct books *books = &term->desk.books;
-    uint64_t standby_wakeups = shared_load(&term->leader_state->standby_wakeups);
+    struct lease_registry *registry = &loop->dispatcher.registry;
+    uint64_t standby_wakeups = shared_load(&loop->leader_state->standby_wakeups);
     uint64_t generation =
-        books->region_view ? books->region_view->revision.generation : GENERATION_DESTROYED;
+        registry->region_view ? registry->region_view->revision.generation : GENERATION_DESTROYED;
     ratemap_error error = {0};
-    bool ok = map_refresh(books->map, &error) &&
-              (books_follow(books) || fail_out_of_memory(&error)) && books->count > 0;
-    bool has_news = ok && (standby_wakeups != term->standby_wakeups ||
-                           generation != books->region_view->revision.generation);
+    bool ok = map_refresh(registry->map, &error) &&
+              (registry_refresh(registry) || fail_out_of_memory(&error)) && registry->count > 0;
+    bool has_changed = ok && (standby_wakeups != loop->standby_wakeups ||
+                              generation != registry->region_view->revision.generation);
 
-    term->standby_wakeups = standby_wakeups;
-    if (has_news)
-        term->swept_ns = 0; /* it may be a recall */
-    ok = ok && follow_settings(term, has_news, &error);
+    loop->standby_wakeups = standby_wakeups;
+    if (has_changed)
+        loop->swept_ns = 0; /* it may be a recall */
+    ok = ok && refresh_settings(loop, has_changed, &error);
 
     if (!ok && error.code != 0)
-        syncer_complain(term->syncer, &error);
+        syncer_log_error(loop->syncer, &error);
     return ok;
 }
 
 /* A server that hangs from the start must not cost each request a timeout either. */
-static enum link link_of(const struct term *term, uint64_t now)
+static enum link link_of(const struct leader_loop *loop, uint64_t now)
 {
-    switch (redis_client_health(term->desk.client)) {
+    switch (redis_client_health(loop->dispatcher.client)) {
     case REDIS_UP:
         return LINK_UP;
     case REDIS_PARTLY_UP:
         return LINK_UNSURE;
     case REDIS_STARTING:
-        return now - term->connected_ns < term->settings.timeout_ns ? LINK_UNSURE : LINK_DOWN;
+        return now - loop->connected_ns < loop->settings.timeout_ns ? LINK_UNSURE : LINK_DOWN;
     default:
         return LINK_DOWN;
     }
 }
 
-/* False if the post has been lost. */
-static bool beat(struct term *term, uint64_t now)
+/* False if the leadership has been lost. */
+static bool heartbeat(struct leader_loop *loop, uint64_t now)
 {
-    enum link link = link_of(term, now);
-    uint64_t last = term->post.state;
+    enum link link = link_of(loop, now);
+    uint64_t last = loop->leadership.state;
 
     if (link == (last & LINK_MASK) && now < last + HEARTBEAT_INTERVAL_NS &&
-        !leader_is_suspected(term->leader_state, last))
-        return shared_load(&term->leader_state->post.tag) == term->post.tag;
-    return leader_heartbeat(term->leader_state, &term->post, link, now);
+        !leader_is_suspected(loop->leader_state, last))
+        return shared_load(&loop->leader_state->post.tag) == loop->leadership.tag;
+    return leader_heartbeat(loop->leader_state, &loop->leadership, link, now);
 }
 
-static bool has_wound_up(struct term *term, uint64_t due_ns, uint64_t now)
+static bool is_shutdown_complete(struct leader_loop *loop, uint64_t due_ns, uint64_t now)
 {
-    if (term->leaves_ns == 0 && shared_load(&term->syncer->is_stopping)) {
-        term->leaves_ns = now + WINDING_UP_NS;
-        books_heed_recalls(&term->desk.books, true, now);
+    if (loop->stop_deadline_ns == 0 && shared_load(&loop->syncer->is_stopping)) {
+        loop->stop_deadline_ns = now + SHUTDOWN_TIMEOUT_NS;
+        registry_update_draining(&loop->dispatcher.registry, true, now);
         return false;
     }
-    return term->leaves_ns != 0 && (now >= term->leaves_ns || link_of(term, now) == LINK_DOWN ||
-                                    (due_ns > now && !redis_client_is_busy(term->desk.client)));
+    return loop->stop_deadline_ns != 0 &&
+           (now >= loop->stop_deadline_ns || link_of(loop, now) == LINK_DOWN ||
+            (due_ns > now && !redis_client_is_busy(loop->dispatcher.client)));
 }
 
-static void wait_for_work(struct term *term, uint64_t wakeups, uint64_t due_ns)
+static void wait_for_work(struct leader_loop *loop, uint64_t wakeups, uint64_t due_ns)
 {
-    struct redis_client *client = term->desk.client;
-    uint64_t now = now_of(term);
+    struct redis_client *client = loop->dispatcher.client;
+    uint64_t now = now_of(loop);
     uint64_t pause_ns =
-        subtract_or_zero(min_u64(due_ns, term->post.state + HEARTBEAT_INTERVAL_NS), now);
+        subtract_or_zero(min_u64(due_ns, loop->leadership.state + HEARTBEAT_INTERVAL_NS), now);
 
-    if (term->leaves_ns != 0 || wakeups != shared_load(&term->leader_state->wakeups))
-        pause_ns = redis_client_is_busy(client) && term->leaves_ns != 0 ? SLICE_NS : 0;
+    if (loop->stop_deadline_ns != 0 || wakeups != shared_load(&loop->leader_state->wakeups))
+        pause_ns = redis_client_is_busy(client) && loop->stop_deadline_ns != 0 ? POLL_SLICE_NS : 0;
     if (redis_client_is_busy(client)) {
-        redis_client_work(
-            client, min_u64(pause_ns, link_of(term, now) == LINK_DOWN ? SLICE_DOWN_NS : SLICE_NS));
+        redis_client_work(client,
+                          min_u64(pause_ns, link_of(loop, now) == LINK_DOWN ? POLL_SLICE_DOWN_NS
+                                                                            : POLL_SLICE_NS));
         return;
     }
 
     pause_ns = min_u64(pause_ns, subtract_or_zero(redis_client_due_ns(client), clock_steady(0)));
     if (pause_ns > 0)
-        leader_sleep(term->leader_state, wakeups, pause_ns);
-    if (wakeups == shared_load(&term->leader_state->wakeups) ||
+        leader_sleep(loop->leader_state, wakeups, pause_ns);
+    if (wakeups == shared_load(&loop->leader_state->wakeups) ||
         redis_client_due_ns(client) <= clock_steady(0))
         redis_client_work(client, 0);
 }
 
 /* Requests are listed before the policies are followed, so that none is newer than they are. */
-static bool work_once(struct term *term, bool is_first)
+static bool run_once(struct leader_loop *loop, bool is_first)
 {
-    uint64_t wakeups = shared_load(&term->leader_state->wakeups), due_ns = UINT64_MAX;
-    size_t count = mailbox_list(&term->syncer->map->mailbox, is_first, term->serials);
+    uint64_t wakeups = shared_load(&loop->leader_state->wakeups), due_ns = UINT64_MAX;
+    size_t count = mailbox_list(&loop->syncer->map->mailbox, is_first, loop->serials);
 
-    if (!follow(term) || !beat(term, now_of(term)))
+    if (!refresh_policies(loop) || !heartbeat(loop, now_of(loop)))
         return false;
-    if (redis_client_health(term->desk.client) != REDIS_STARTING)
-        syncer_be_ready(term->syncer);
-    desk_take(&term->desk, term->serials, count);
+    if (redis_client_health(loop->dispatcher.client) != REDIS_STARTING)
+        syncer_set_ready(loop->syncer);
+    dispatcher_handle_requests(&loop->dispatcher, loop->serials, count);
 
-    uint64_t now = now_of(term);
-    if (now >= term->swept_ns + HEARTBEAT_INTERVAL_NS && term->leaves_ns == 0) {
-        term->swept_ns = now;
-        books_sweep(&term->desk.books);
-        books_heed_recalls(&term->desk.books, false, now);
+    uint64_t now = now_of(loop);
+    if (now >= loop->swept_ns + HEARTBEAT_INTERVAL_NS && loop->stop_deadline_ns == 0) {
+        loop->swept_ns = now;
+        registry_sweep(&loop->dispatcher.registry);
+        registry_update_draining(&loop->dispatcher.registry, false, now);
     }
-    if (link_of(term, now) != LINK_DOWN)
-        due_ns = desk_review(&term->desk, now);
-    if (has_wound_up(term, due_ns, now))
+    if (link_of(loop, now) != LINK_DOWN)
+        due_ns = dispatcher_run_timers(&loop->dispatcher, now);
+    if (is_shutdown_complete(loop, due_ns, now))
         return false;
-    wait_for_work(term, wakeups, due_ns);
+    wait_for_work(loop, wakeups, due_ns);
     return true;
 }
 
 /* Each term reports under a number of its own, so it need not know how far the last had got. */
-void term_serve(struct syncer *syncer, struct pair post)
+void leader_loop_run(struct syncer_context *syncer, struct pair leadership)
 {
     struct leader_state *leader_state = &syncer->map->region.header->leader_state;
-    struct term *term = calloc(1, sizeof *term);
+    struct leader_loop *loop = calloc(1, sizeof *loop);
     uint64_t host;
 
-    if (term && getentropy(&host, sizeof host) == 0) {
-        term->syncer = syncer;
-        term->leader_state = leader_state;
-        term->post = post;
-        desk_open(&term->desk, syncer->map, post.tag,
-                  (int64_t)low_bits(host, HOST_NUMBER_BITS) + 1);
-        syncer_report(syncer, "syncing region %s", format_path(syncer->map->region.name).text);
-        for (bool is_first = true; work_once(term, is_first); is_first = false)
-            syncer->complaint.message[0] = '\0';
+    if (loop && getentropy(&host, sizeof host) == 0) {
+        loop->syncer = syncer;
+        loop->leader_state = leader_state;
+        loop->leadership = leadership;
+        dispatcher_open(&loop->dispatcher, syncer->map, leadership.tag,
+                        (int64_t)low_bits(host, HOST_ID_BITS) + 1);
+        syncer_log(syncer, "syncing region %s", format_path(syncer->map->region.name).text);
+        for (bool is_first = true; run_once(loop, is_first); is_first = false)
+            syncer->last_error.message[0] = '\0';
 
-        bool was_replaced = shared_load(&leader_state->post.tag) != post.tag;
-        leader_resign(leader_state, term->post, shared_load(&syncer->is_stopping));
-        disconnect(term);
-        desk_close(&term->desk);
-        syncer_report(syncer, was_replaced ? "another syncer has taken over" : "no longer syncing");
+        bool was_replaced = shared_load(&leader_state->post.tag) != leadership.tag;
+        leader_resign(leader_state, loop->leadership, shared_load(&syncer->is_stopping));
+        disconnect(loop);
+        dispatcher_close(&loop->dispatcher);
+        syncer_log(syncer, was_replaced ? "another syncer has taken over" : "no longer syncing");
     }
-    free(term);
+    free(loop);
 }

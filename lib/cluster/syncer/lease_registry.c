@@ -11,235 +11,241 @@ static uint64_t read_clock(const void *clock)
     return clock_now(clock);
 }
 
-static uint64_t slot_count(const struct account *account)
+static uint64_t slot_count(const struct cluster_policy *policy)
 {
-    return table_slot_count(&account->view->table);
+    return table_slot_count(&policy->view->table);
 }
 
-void books_forget(struct books *books, struct tenant *tenant)
+void registry_remove_key(struct lease_registry *registry, struct leased_key *key)
 {
-    struct account *account = tenant->account;
+    struct cluster_policy *policy = key->policy;
 
-    account->tenants[tenant->holding.slot - account->view->table.slots] = NULL;
-    agenda_remove(&books->agenda, tenant);
-    books->on_forgetting(tenant);
-    free(tenant);
+    policy->keys[key->entry.slot - policy->view->table.slots] = NULL;
+    timer_heap_remove(&registry->timers, &key->timer);
+    registry->on_remove(key);
+    free(key);
 }
 
-static void recall(struct books *books, const struct account *account)
+static void drain_keys(struct lease_registry *registry, const struct cluster_policy *policy)
 {
-    for (uint64_t i = 0; i < slot_count(account); i++) {
-        struct tenant *tenant = account->tenants[i];
-        if (tenant)
-            tenant->holding.is_recalled = true;
-        if (tenant && !tenant->job)
-            agenda_move(&books->agenda, tenant, 0);
+    for (uint64_t i = 0; i < slot_count(policy); i++) {
+        struct leased_key *key = policy->keys[i];
+        if (key)
+            key->entry.must_drain = true;
+        if (key && !key->job)
+            timer_heap_update(&registry->timers, &key->timer, 0);
     }
 }
 
-static void close_account(struct books *books, struct account *account)
+static void close_policy(struct lease_registry *registry, struct cluster_policy *policy)
 {
-    for (uint64_t i = 0; account->tenants && i < slot_count(account); i++) {
-        if (account->tenants[i])
-            books_forget(books, account->tenants[i]);
+    for (uint64_t i = 0; policy->keys && i < slot_count(policy); i++) {
+        if (policy->keys[i])
+            registry_remove_key(registry, policy->keys[i]);
     }
-    free(account->tenants);
-    free(account);
+    free(policy->keys);
+    free(policy);
 }
 
-static void point_account(struct account *account, const struct view *view)
+static void set_policy_view(struct cluster_policy *policy, const struct view *view)
 {
-    account->view = view;
-    account->keeper.quota = &view->quota;
-    account->keeper.table = &view->table;
+    policy->view = view;
+    policy->owner.quota = &view->quota;
+    policy->owner.table = &view->table;
 }
 
-static struct account *open_account(struct books *books, const struct view *view)
+static struct cluster_policy *open_policy(struct lease_registry *registry, const struct view *view)
 {
-    struct account *account = calloc(1, sizeof *account);
-    if (!account)
+    struct cluster_policy *policy = calloc(1, sizeof *policy);
+    if (!policy)
         return NULL;
 
-    account->keeper = (struct keeper){
-        .term = 1 + (unsigned)(books->term % LEASE_TERMS),
-        .host = books->host++,
+    policy->owner = (struct lease_owner){
+        .term = 1 + (unsigned)(registry->term % LEASE_TERMS),
+        .host = registry->host++,
         .now = read_clock,
-        .clock = &books->map->region.clock,
+        .clock = &registry->map->region.clock,
     };
-    point_account(account, view);
-    if (slot_count(account) == 0 ||
-        (account->tenants = calloc(slot_count(account), sizeof(struct tenant *))))
-        return account;
-    free(account);
+    set_policy_view(policy, view);
+    if (slot_count(policy) == 0 ||
+        (policy->keys = calloc(slot_count(policy), sizeof(struct leased_key *))))
+        return policy;
+    free(policy);
     return NULL;
 }
 
-static struct account **place_of(const struct books *books, uint64_t block_offset)
+static struct cluster_policy **lower_bound(const struct lease_registry *registry,
+                                           uint64_t block_offset)
 {
-    size_t low = 0, high = books->count;
+    size_t low = 0, high = registry->count;
 
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (books->accounts[middle]->view->block_offset < block_offset)
+        if (registry->policies[middle]->view->block_offset < block_offset)
             low = middle + 1;
         else
             high = middle;
     }
-    return &books->accounts[low];
+    return &registry->policies[low];
 }
 
-struct account *books_account(const struct books *books, uint64_t block_offset)
+struct cluster_policy *registry_find_policy(const struct lease_registry *registry,
+                                            uint64_t block_offset)
 {
-    if (books->count == 0)
+    if (registry->count == 0)
         return NULL;
 
-    struct account **place = place_of(books, block_offset);
-    return place < books->accounts + books->count && (*place)->view->block_offset == block_offset
+    struct cluster_policy **place = lower_bound(registry, block_offset);
+    return place < registry->policies + registry->count &&
+                   (*place)->view->block_offset == block_offset
                ? *place
                : NULL;
 }
 
 /* Both snapshots are pinned, so a table that has stayed is at the same address. */
-static struct account *account_for(struct books *books, const struct view *view)
+static struct cluster_policy *policy_for(struct lease_registry *registry, const struct view *view)
 {
-    struct account *account = books_account(books, view->block_offset);
+    struct cluster_policy *policy = registry_find_policy(registry, view->block_offset);
 
-    if (!account || account->view->table.slots != view->table.slots)
-        return open_account(books, view);
+    if (!policy || policy->view->table.slots != view->table.slots)
+        return open_policy(registry, view);
 
-    const struct quota *old = &account->view->quota, *new = &view->quota;
+    const struct quota *old = &policy->view->quota, *new = &view->quota;
     bool is_same =
         old->row == new->row &&memcmp(&old->limit, &new->limit, sizeof new->limit) == 0 &&
         memcmp(&old->sharing, &new->sharing, sizeof new->sharing) == 0;
-    point_account(account, view);
+    set_policy_view(policy, view);
     if (!is_same)
-        recall(books, account);
-    return account;
+        drain_keys(registry, policy);
+    return policy;
 }
 
-static int compare_accounts(const void *a, const void *b)
+static int compare_policies(const void *a, const void *b)
 {
-    uint64_t left = (*(struct account *const *)a)->view->block_offset;
-    uint64_t right = (*(struct account *const *)b)->view->block_offset;
+    uint64_t left = (*(struct cluster_policy *const *)a)->view->block_offset;
+    uint64_t right = (*(struct cluster_policy *const *)b)->view->block_offset;
     return (left > right) - (left < right);
 }
 
 /* Closes those that do not point into `next`. */
-static void replace_accounts(struct books *books, struct region_view *next,
-                             struct account **accounts, size_t count)
+static void replace_policies(struct lease_registry *registry, struct region_view *next,
+                             struct cluster_policy **policies, size_t count)
 {
-    struct books last = *books;
+    struct lease_registry last = *registry;
 
-    books->region_view = next;
-    books->accounts = accounts;
-    books->count = count;
+    registry->region_view = next;
+    registry->policies = policies;
+    registry->count = count;
     for (size_t i = 0; i < last.count; i++) {
-        if (books_account(books, last.accounts[i]->view->block_offset) != last.accounts[i])
-            close_account(books, last.accounts[i]);
+        if (registry_find_policy(registry, last.policies[i]->view->block_offset) !=
+            last.policies[i])
+            close_policy(registry, last.policies[i]);
     }
-    free(last.accounts);
+    free(last.policies);
     if (last.region_view)
-        map_unpin(books->map, last.region_view);
+        map_unpin(registry->map, last.region_view);
 }
 
-bool books_follow(struct books *books)
+bool registry_refresh(struct lease_registry *registry)
 {
-    if (books->region_view == atomic_load(&books->map->region_view))
+    if (registry->region_view == atomic_load(&registry->map->region_view))
         return true;
 
-    struct region_view *next = map_pin(books->map);
+    struct region_view *next = map_pin(registry->map);
     uint64_t policy_count = next->revision.catalog->count;
-    struct account **accounts = calloc(policy_count, sizeof(struct account *));
+    struct cluster_policy **policies = calloc(policy_count, sizeof(struct cluster_policy *));
     size_t count = 0;
-    bool ok = accounts;
+    bool ok = policies;
 
     for (uint64_t i = 0; ok && i < policy_count; i++) {
-        if (next->views[i].local && (ok = (accounts[count] = account_for(books, &next->views[i]))))
+        if (next->views[i].local &&
+            (ok = (policies[count] = policy_for(registry, &next->views[i]))))
             count++;
     }
     if (count > 0)
-        qsort(accounts, count, sizeof(struct account *), compare_accounts);
-    replace_accounts(books, next, accounts, count);
+        qsort(policies, count, sizeof(struct cluster_policy *), compare_policies);
+    replace_policies(registry, next, policies, count);
     return ok;
 }
 
-void books_close(struct books *books)
+void registry_close(struct lease_registry *registry)
 {
-    replace_accounts(books, NULL, NULL, 0);
-    free(books->agenda.heap);
+    replace_policies(registry, NULL, NULL, 0);
+    free(registry->timers.heap);
 }
 
-static struct tenant *tenant_at(struct books *books, struct account *account, struct slot_ref place,
-                                struct key_digest name)
+static struct leased_key *key_at(struct lease_registry *registry, struct cluster_policy *policy,
+                                 struct slot_ref place, struct key_digest name)
 {
-    struct tenant **entry = &account->tenants[place.slot - account->view->table.slots];
+    struct leased_key **cell = &policy->keys[place.slot - policy->view->table.slots];
 
-    if (*entry && (*entry)->holding.tag == place.seen.tag)
-        return *entry;
-    if (*entry)
-        books_forget(books, *entry);
+    if (*cell && (*cell)->entry.tag == place.seen.tag)
+        return *cell;
+    if (*cell)
+        registry_remove_key(registry, *cell);
 
-    struct tenant *tenant = calloc(1, sizeof *tenant);
-    if (!tenant || !holding_adopt(&tenant->holding, &account->keeper, place) ||
-        !agenda_add(&books->agenda, tenant, 0)) {
-        free(tenant);
+    struct leased_key *key = calloc(1, sizeof *key);
+    if (!key || !lease_entry_adopt(&key->entry, &policy->owner, place) ||
+        !timer_heap_add(&registry->timers, &key->timer, 0)) {
+        free(key);
         return NULL;
     }
-    tenant->account = account;
-    tenant->name = name;
-    lease_write_digest(&account->view->table, place, name);
-    return *entry = tenant;
+    key->policy = policy;
+    key->name = name;
+    lease_write_digest(&policy->view->table, place, name);
+    return *cell = key;
 }
 
-struct tenant *books_tenant(struct books *books, struct account *account,
-                            const struct mailbox_request *request, bool may_add)
+struct leased_key *registry_find_key(struct lease_registry *registry, struct cluster_policy *policy,
+                                     const struct mailbox_request *request, bool may_add)
 {
-    const struct table *table = &account->view->table;
-    if (!account->tenants)
+    const struct table *table = &policy->view->table;
+    if (!policy->keys)
         return NULL;
 
     struct slot_ref place = table_find(table, fingerprint_of(request->fingerprint));
     if (!place.slot && may_add)
         place = lease_find_or_insert(table, fingerprint_of(request->fingerprint));
-    return place.slot ? tenant_at(books, account, place, request->name) : NULL;
+    return place.slot ? key_at(registry, policy, place, request->name) : NULL;
 }
 
 /* A slot with no name has taken no credit, and its maker will find another. */
-static void sweep_slot(struct books *books, struct account *account, uint64_t index)
+static void sweep_slot(struct lease_registry *registry, struct cluster_policy *policy,
+                       uint64_t index)
 {
-    struct slot_ref place = table_slot_ref(&account->view->table, index);
+    struct slot_ref place = table_slot_ref(&policy->view->table, index);
     struct key_digest name;
 
     if (tag_kind(place.seen.tag) == SLOT_EMPTY)
         return;
     if (tag_kind(place.seen.tag) == SLOT_OCCUPIED &&
-        lease_read_digest(&account->view->table, place, &name))
-        tenant_at(books, account, place, name);
-    else if (!account->tenants[index] && lease_balance(place.seen.state) >= 0)
+        lease_read_digest(&policy->view->table, place, &name))
+        key_at(registry, policy, place, name);
+    else if (!policy->keys[index] && lease_balance(place.seen.state) >= 0)
         slot_clear(place);
 }
 
-void books_sweep(struct books *books)
+void registry_sweep(struct lease_registry *registry)
 {
-    for (size_t i = 0; i < books->count; i++) {
-        struct account *account = books->accounts[i];
-        for (uint64_t left = min_u64(SWEEP_SLOTS / books->count, slot_count(account)); left > 0;
+    for (size_t i = 0; i < registry->count; i++) {
+        struct cluster_policy *policy = registry->policies[i];
+        for (uint64_t left = min_u64(SWEEP_SLOTS / registry->count, slot_count(policy)); left > 0;
              left--) {
-            sweep_slot(books, account, account->swept++);
-            account->swept *= account->swept < slot_count(account);
+            sweep_slot(registry, policy, policy->next_sweep_slot++);
+            policy->next_sweep_slot *= policy->next_sweep_slot < slot_count(policy);
         }
     }
 }
 
-void books_heed_recalls(struct books *books, bool is_stopping, uint64_t now)
+void registry_update_draining(struct lease_registry *registry, bool is_stopping, uint64_t now)
 {
-    for (size_t i = 0; i < books->count; i++) {
-        struct account *account = books->accounts[i];
-        bool was_closing = account->keeper.is_closing;
+    for (size_t i = 0; i < registry->count; i++) {
+        struct cluster_policy *policy = registry->policies[i];
+        bool was_draining = policy->owner.is_draining;
 
-        account->keeper.is_closing =
-            is_stopping || now < shared_load(&account->view->block->leases.drain_until_ns);
-        if (account->keeper.is_closing && !was_closing)
-            recall(books, account);
+        policy->owner.is_draining =
+            is_stopping || now < shared_load(&policy->view->block->leases.drain_until_ns);
+        if (policy->owner.is_draining && !was_draining)
+            drain_keys(registry, policy);
     }
 }

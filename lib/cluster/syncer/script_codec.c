@@ -6,36 +6,39 @@
 /* No number of the script's is larger. */
 #define EXACT_MAX (INT64_C(1) << 53)
 
-#define NAME_DIGITS (2 * sizeof(struct key_digest))
+#define DIGEST_DIGITS (2 * sizeof(struct key_digest))
 
-static_assert(sizeof(struct order) <= REDIS_NUMBERS_MAX * sizeof(int64_t), "an order must fit");
-static_assert(sizeof(struct key_stem) + RATEMAP_NAME_MAX + NAME_DIGITS <= REDIS_KEY_MAX,
+static_assert(sizeof(struct script_args) <= REDIS_NUMBERS_MAX * sizeof(int64_t),
+              "an order must fit");
+static_assert(sizeof(struct key_prefix) + RATEMAP_NAME_MAX + DIGEST_DIGITS <= REDIS_KEY_MAX,
               "a key must fit");
 
-struct key_stem key_stem_of(const struct redis_settings *settings)
+struct key_prefix key_prefix_of(const struct redis_settings *settings)
 {
-    struct key_stem stem;
+    struct key_prefix prefix;
 
-    snprintf(stem.text, sizeof stem.text, "%s:" ORDER_KEY_VERSION ":", settings->prefix);
-    return stem;
+    snprintf(prefix.text, sizeof prefix.text, "%s:" REDIS_KEY_VERSION ":", settings->prefix);
+    return prefix;
 }
 
-void wire_order(struct redis_call *call, const struct key_stem *stem, const char *policy,
-                struct key_digest name, const struct order *order)
+void script_encode_call(struct redis_call *call, const struct key_prefix *prefix,
+                        const char *policy, struct key_digest name, const struct script_args *args)
 {
     const uint8_t *bytes = (const uint8_t *)name.words;
-    char *end = stpcpy(stpcpy(call->key, stem->text), policy);
-    bool is_leased = order->host != 0;
+    char *end = stpcpy(stpcpy(call->key, prefix->text), policy);
+    bool is_leased = args->host != 0;
 
     *end++ = ':';
-    for (size_t i = 0; i < NAME_DIGITS; i++)
+    for (size_t i = 0; i < DIGEST_DIGITS; i++)
         *end++ = "0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 0xf];
     *end = '\0';
-    memcpy(call->numbers, order, sizeof *order);
-    call->count = (is_leased ? sizeof *order : offsetof(struct order, returned)) / sizeof(int64_t);
+    memcpy(call->numbers, args, sizeof *args);
+    call->count =
+        (is_leased ? sizeof *args : offsetof(struct script_args, returned)) / sizeof(int64_t);
 }
 
-bool wire_reply(const struct redis_call *call, const struct order *order, struct reply *reply)
+bool script_decode_reply(const struct redis_call *call, const struct script_args *args,
+                         struct script_reply *reply)
 {
     if (call->count != sizeof *reply / sizeof(int64_t))
         return false;
@@ -44,16 +47,17 @@ bool wire_reply(const struct redis_call *call, const struct order *order, struct
             return false;
     }
     memcpy(reply, call->numbers, sizeof *reply);
-    return reply->granted >= 0 && reply->granted <= order->most && reply->now_us >= 0 &&
+    return reply->granted >= 0 && reply->granted <= args->most && reply->now_us >= 0 &&
            reply->retry_us >= RATEMAP_NEVER &&
            (reply->reset_us | reply->more_us | reply->delay_us) >= 0;
 }
 
-struct mailbox_reply answer_of_reply(const struct order *order, const struct reply *reply)
+struct mailbox_reply mailbox_reply_from_script(const struct script_args *args,
+                                               const struct script_reply *reply)
 {
     const int64_t ns = NS_PER_US;
     double spare =
-        ((double)(order->capacity - reply->used) + (double)reply->part / (double)order->period_us) /
+        ((double)(args->capacity - reply->used) + (double)reply->part / (double)args->period_us) /
         1000;
 
     return (struct mailbox_reply){
@@ -68,7 +72,8 @@ struct mailbox_reply answer_of_reply(const struct order *order, const struct rep
     };
 }
 
-struct mailbox_reply answer_of_decision(const ratemap_decision *decision, uint64_t charged_us)
+struct mailbox_reply mailbox_reply_from_decision(const ratemap_decision *decision,
+                                                 uint64_t charged_us)
 {
     return (struct mailbox_reply){
         .verdict = decision->allowed ? REPLY_ADMITTED : REPLY_DENIED,

@@ -4,18 +4,21 @@
 #include "cluster/mailbox/mailbox.h"
 #include "cluster/redis/client.h"
 
-struct key_stem {
-    char text[REDIS_PREFIX_MAX + sizeof ":" ORDER_KEY_VERSION ":"];
+struct key_prefix {
+    char text[REDIS_PREFIX_MAX + sizeof ":" REDIS_KEY_VERSION ":"];
 };
 
-struct key_stem key_stem_of(const struct redis_settings *settings);
+struct key_prefix key_prefix_of(const struct redis_settings *settings);
 
 /* The key is PREFIX:v1:POLICY:NAME, with the name in hexadecimal. */
-void wire_order(struct redis_call *call, const struct key_stem *stem, const char *policy,
-                struct key_digest name, const struct order *order);
+void script_encode_call(struct redis_call *call, const struct key_prefix *prefix,
+                        const char *policy, struct key_digest name, const struct script_args *args);
 
 /* False unless it is a reply that the script could have given to this order. */
-bool wire_reply(const struct redis_call *call, const struct order *order, struct reply *reply);
+bool script_decode_reply(const struct redis_call *call, const struct script_args *args,
+                         struct script_reply *reply);
 
-struct mailbox_reply answer_of_reply(const struct order *order, const struct reply *reply);
-struct mailbox_reply answer_of_decision(const ratemap_decision *decision, uint64_t charged_us);
+struct mailbox_reply mailbox_reply_from_script(const struct script_args *args,
+                                               const struct script_reply *reply);
+struct mailbox_reply mailbox_reply_from_decision(const ratemap_decision *decision,
+                                                 uint64_t charged_us);

@@ -1,71 +1,50 @@
-#include "cluster/syncer/syncer_context.h"
-
+/* The syncer thread. It waits as a standby and runs the leader loop whenever it becomes leader. */
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/sized_struct.h"
 #include "cluster/redis/client.h"
+#include "cluster/syncer/leader_loop.h"
 #include "handle/rcu.h"
 
 #define READY_TIMEOUT_NS NS_PER_SECOND
 
 /* In case whoever changed the policies died before it could summon anybody. */
-#define IDLE_LOOK_NS NS_PER_SECOND
+#define IDLE_POLL_NS NS_PER_SECOND
 
-void syncer_report(const struct syncer *syncer, const char *format, ...)
-{
-    char message[2 * sizeof syncer->complaint.message];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    if (syncer->options.report)
-        syncer->options.report(message, syncer->options.context);
-}
-
-void syncer_complain(struct syncer *syncer, const ratemap_error *error)
-{
-    if (strcmp(error->message, syncer->complaint.message) != 0)
-        syncer_report(syncer, "cannot sync: %s", error->message);
-    syncer->complaint = *error;
-}
-
-void syncer_be_ready(struct syncer *syncer)
-{
-    if (shared_cas(&syncer->map->is_syncer_ready, 0, 1))
-        futex_wake(&syncer->map->is_syncer_ready);
-}
+struct syncer {
+    struct syncer_context context;
+    pthread_t thread;
+};
 
 /* Returns how long to sleep. */
-static uint64_t stand_for_post(struct syncer *syncer)
+static uint64_t try_to_lead(struct syncer_context *syncer)
 {
     const struct region *region = &syncer->map->region;
-    struct pair post;
+    struct pair leadership;
 
     if (leader_is_alive(&region->header->leader_state, clock_now(&region->clock))) {
         map_refresh(syncer->map, &(ratemap_error){0}); /* to let go of old tables */
         return HEARTBEAT_INTERVAL_NS;
     }
-    if (!term_is_possible(syncer))
-        return IDLE_LOOK_NS;
-    if (leader_try_acquire(&region->header->leader_state, &post, clock_now(&region->clock)))
-        term_serve(syncer, post);
+    if (!leader_loop_can_run(syncer))
+        return IDLE_POLL_NS;
+    if (leader_try_acquire(&region->header->leader_state, &leadership, clock_now(&region->clock)))
+        leader_loop_run(syncer, leadership);
     return HEARTBEAT_INTERVAL_NS;
 }
 
 static void *run(void *argument)
 {
-    struct syncer *syncer = argument;
+    struct syncer_context *syncer = argument;
     const shared_word *standby_wakeups = &syncer->map->region.header->leader_state.standby_wakeups;
 
     while (!shared_load(&syncer->is_stopping)) {
-        uint64_t seen = shared_load(standby_wakeups), pause_ns = stand_for_post(syncer);
-        syncer_be_ready(syncer);
+        uint64_t seen = shared_load(standby_wakeups), pause_ns = try_to_lead(syncer);
+        syncer_set_ready(syncer);
         if (!shared_load(&syncer->is_stopping))
             futex_wait(standby_wakeups, seen, pause_ns);
     }
@@ -80,16 +59,16 @@ static bool start_thread(struct syncer *syncer, ratemap_error *error)
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&syncer->thread, NULL, run, syncer);
-    bool ok =
-        errno == 0 || fail_errno(error, "start a syncer for region", syncer->map->region.name);
+    errno = pthread_create(&syncer->thread, NULL, run, &syncer->context);
+    bool ok = errno == 0 ||
+              fail_errno(error, "start a syncer for region", syncer->context.map->region.name);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (ok)
         pthread_setname_np(syncer->thread, "ratemap-sync");
     return ok;
 }
 
-static void await_readiness(const ratemap *map)
+static void wait_until_ready(const ratemap *map)
 {
     uint64_t deadline = clock_steady(READY_TIMEOUT_NS);
 
@@ -106,9 +85,9 @@ static struct syncer *launch(ratemap *map, const ratemap_sync_options *options,
         fail_out_of_memory(error);
         return NULL;
     }
-    syncer->map = map;
+    syncer->context.map = map;
     if (options)
-        memcpy(&syncer->options, options, min_u64(options->size, sizeof *options));
+        memcpy(&syncer->context.options, options, min_u64(options->size, sizeof *options));
     shared_store(&map->is_syncer_ready, 0);
     if (start_thread(syncer, error))
         return syncer;
@@ -134,15 +113,15 @@ static bool start(ratemap *map, const ratemap_sync_options *options, ratemap_err
     atomic_store(&map->syncer_process, ok ? process_serial() : 0);
     rcu_writer_unlock();
     if (ok && !(flags & RATEMAP_SYNC_NOWAIT))
-        await_readiness(map);
+        wait_until_ready(map);
     return ok;
 }
 
 int ratemap_sync_start(ratemap *map, const ratemap_sync_options *options, ratemap_error *error)
 {
-    ratemap_error unwanted;
+    ratemap_error ignored;
 
-    error = error ? error : &unwanted;
+    error = error ? error : &ignored;
     if ((!options || sized_check_options(options, SYNC_OPTIONS_SIZE_MIN, sizeof *options, error)) &&
         map_has_region(map, error) && start(map, options, error))
         *error = (ratemap_error){0};
@@ -161,7 +140,7 @@ void ratemap_sync_stop(ratemap *map)
     atomic_store(&map->syncer_process, 0);
     rcu_writer_unlock();
     if (is_running) {
-        shared_store(&syncer->is_stopping, 1);
+        shared_store(&syncer->context.is_stopping, 1);
         leader_wake_standbys(&map->region.header->leader_state);
         pthread_join(syncer->thread, NULL);
     }

@@ -2,49 +2,49 @@
 
 #include <stdlib.h>
 
-static void seat(struct agenda *agenda, struct tenant *tenant, size_t rank)
+static void put(struct timer_heap *timers, struct timer *timer, size_t index)
 {
-    agenda->heap[rank] = tenant;
-    tenant->rank = rank;
+    timers->heap[index] = timer;
+    timer->index = index;
 }
 
-void agenda_move(struct agenda *agenda, struct tenant *tenant, uint64_t due_ns)
+void timer_heap_update(struct timer_heap *timers, struct timer *timer, uint64_t due_ns)
 {
-    struct tenant **heap = agenda->heap;
-    size_t rank = tenant->rank;
+    struct timer **heap = timers->heap;
+    size_t index = timer->index;
 
-    for (; rank > 0 && heap[(rank - 1) / 2]->due_ns > due_ns; rank = (rank - 1) / 2)
-        seat(agenda, heap[(rank - 1) / 2], rank);
-    for (size_t child; (child = 2 * rank + 1) < agenda->count; rank = child) {
-        child += child + 1 < agenda->count && heap[child + 1]->due_ns < heap[child]->due_ns;
+    for (; index > 0 && heap[(index - 1) / 2]->due_ns > due_ns; index = (index - 1) / 2)
+        put(timers, heap[(index - 1) / 2], index);
+    for (size_t child; (child = 2 * index + 1) < timers->count; index = child) {
+        child += child + 1 < timers->count && heap[child + 1]->due_ns < heap[child]->due_ns;
         if (heap[child]->due_ns >= due_ns)
             break;
-        seat(agenda, heap[child], rank);
+        put(timers, heap[child], index);
     }
-    tenant->due_ns = due_ns;
-    seat(agenda, tenant, rank);
+    timer->due_ns = due_ns;
+    put(timers, timer, index);
 }
 
-bool agenda_add(struct agenda *agenda, struct tenant *tenant, uint64_t due_ns)
+bool timer_heap_add(struct timer_heap *timers, struct timer *timer, uint64_t due_ns)
 {
-    if (agenda->count == agenda->room) {
-        size_t room = max_u64(2 * agenda->room, 64);
-        struct tenant **heap = realloc(agenda->heap, room * sizeof(struct tenant *));
+    if (timers->count == timers->capacity) {
+        size_t capacity = max_u64(2 * timers->capacity, 64);
+        struct timer **heap = realloc(timers->heap, capacity * sizeof(struct timer *));
         if (!heap)
             return false;
-        agenda->heap = heap;
-        agenda->room = room;
+        timers->heap = heap;
+        timers->capacity = capacity;
     }
-    tenant->rank = agenda->count++;
-    agenda_move(agenda, tenant, due_ns);
+    timer->index = timers->count++;
+    timer_heap_update(timers, timer, due_ns);
     return true;
 }
 
-void agenda_remove(struct agenda *agenda, struct tenant *tenant)
+void timer_heap_remove(struct timer_heap *timers, struct timer *timer)
 {
-    struct tenant *last = agenda->heap[--agenda->count];
+    struct timer *last = timers->heap[--timers->count];
 
-    last->rank = tenant->rank;
-    if (last != tenant)
-        agenda_move(agenda, last, last->due_ns);
+    last->index = timer->index;
+    if (last != timer)
+        timer_heap_update(timers, last, last->due_ns);
 }

@@ -1,35 +1,27 @@
 /* Leased keys in the order in which they are due: a binary heap. */
 #pragma once
 
-#include "cluster/lease/lease_entry.h"
+#include <stddef.h>
 
-struct job;
+#include "base/integer.h"
 
-/* A holding, and what the syncer is doing about it. */
-struct tenant {
-    struct holding holding;
-    struct account *account;
-    struct key_digest name;
-    size_t rank; /* in the agenda */
+struct timer {
     uint64_t due_ns;
-
-    struct job *job; /* that is out for it, or NULL */
-    struct job *queued, *last_queued;
-    uint64_t queued_cost;
+    size_t index; /* in the heap */
 };
 
-struct agenda {
-    struct tenant **heap;
+struct timer_heap {
+    struct timer **heap;
     size_t count;
-    size_t room;
+    size_t capacity;
 };
 
 /* False if there is no memory. */
-bool agenda_add(struct agenda *agenda, struct tenant *tenant, uint64_t due_ns);
-void agenda_move(struct agenda *agenda, struct tenant *tenant, uint64_t due_ns);
-void agenda_remove(struct agenda *agenda, struct tenant *tenant);
+bool timer_heap_add(struct timer_heap *timers, struct timer *timer, uint64_t due_ns);
+void timer_heap_update(struct timer_heap *timers, struct timer *timer, uint64_t due_ns);
+void timer_heap_remove(struct timer_heap *timers, struct timer *timer);
 
-static inline uint64_t agenda_due_ns(const struct agenda *agenda)
+static inline uint64_t timer_heap_due_ns(const struct timer_heap *timers)
 {
-    return agenda->count > 0 ? agenda->heap[0]->due_ns : UINT64_MAX;
+    return timers->count > 0 ? timers->heap[0]->due_ns : UINT64_MAX;
 }

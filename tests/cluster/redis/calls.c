@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "client_fixture.h"
-#include "cluster/redis/client_context.h"
+#include "cluster/redis/client_private.h"
 
 SUITE(calls);
 
@@ -18,7 +18,7 @@ static size_t count_answered(size_t count)
     size_t answered = 0;
 
     for (size_t i = 0; i < count; i++)
-        answered += calls[i].ends == 1 && calls[i].ending == REDIS_ANSWERED;
+        answered += calls[i].ends == 1 && calls[i].result == REDIS_ANSWERED;
     return answered;
 }
 
@@ -105,7 +105,7 @@ Test(calls, a_key_of_the_wrong_type_harms_no_other)
 
     test_redis_run(server, "SET wrong text");
     for (int i = 1; i <= 20; i++) {
-        cr_assert_eq(ending_of_add("wrong"), REDIS_REFUSED);
+        cr_assert_eq(ending_of_add("wrong"), REDIS_REJECTED);
         cr_assert_eq(must_add("right"), i);
     }
     cr_assert_eq(driver.errors, 20);
@@ -118,7 +118,7 @@ Test(calls, a_result_that_is_no_list_is_refused)
     connect_to_a_server("");
     send_add(&calls[0], "key", AMOUNT_FOR_TEXT);
     await_calls();
-    cr_assert_eq(calls[0].ending, REDIS_REFUSED);
+    cr_assert_eq(calls[0].result, REDIS_REJECTED);
     cr_assert_eq(must_add("key"), 1);
 }
 
@@ -143,9 +143,9 @@ Test(calls, nothing_runs_if_the_database_is_missing)
     cr_assert_eq(test_redis_number(server, "DBSIZE"), 0);
 }
 
-static void send_again(struct redis_call *call, enum redis_ending ending)
+static void send_again(struct redis_call *call, enum redis_result result)
 {
-    if (ending != REDIS_ANSWERED || call->numbers[0] < 100) {
+    if (result != REDIS_ANSWERED || call->numbers[0] < 100) {
         call->numbers[0] = 1;
         driver.unended += redis_client_send(driver.client, call);
     }
@@ -157,24 +157,24 @@ Test(calls, a_callback_may_send_but_not_while_the_client_is_freed)
     struct test_redis *server = connect_to_a_server("");
 
     send_add(&calls[0], "key", 1);
-    calls[0].call.end = send_again;
+    calls[0].call.on_end = send_again;
     await_calls();
     cr_assert_eq(sum_in(server, "key"), 100);
 
     send_add(&calls[0], "key", 1);
-    calls[0].call.end = send_again;
+    calls[0].call.on_end = send_again;
     send_add(&calls[1], "key", 1);
     redis_client_free(driver.client);
     driver.client = NULL;
     cr_assert_eq(driver.unended, 0);
-    cr_assert_eq(calls[1].ending, REDIS_LOST);
+    cr_assert_eq(calls[1].result, REDIS_LOST);
 }
 
 Test(calls, an_idle_client_rests_until_its_next_probe)
 {
     connect_to_a_server("");
     cr_assert_not(redis_client_is_busy(driver.client));
-    cr_assert_gt(redis_client_due_ns(driver.client), driver.client->now_ns + NS_PER_SECOND);
+    cr_assert_gt(redis_client_due_ns(driver.client), driver.client->context.now_ns + NS_PER_SECOND);
     send_add(&calls[0], "key", 1);
     cr_assert(redis_client_is_busy(driver.client));
 }

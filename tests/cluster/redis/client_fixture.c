@@ -120,19 +120,19 @@ static void keep_stall(struct redis_call *call)
     ((struct test_call *)call)->stalls++;
 }
 
-static void keep_ending(struct redis_call *call, enum redis_ending ending)
+static void keep_ending(struct redis_call *call, enum redis_result result)
 {
     struct test_call *whole = (struct test_call *)call;
 
     whole->ends++;
-    whole->ending = ending;
+    whole->result = result;
     driver.unended--;
 }
 
 bool send_add(struct test_call *call, const char *key, int64_t amount)
 {
     *call = (struct test_call){
-        .call = {.numbers = {amount}, .count = 1, .stall = keep_stall, .end = keep_ending}};
+        .call = {.numbers = {amount}, .count = 1, .on_stall = keep_stall, .on_end = keep_ending}};
     snprintf(call->call.key, sizeof call->call.key, "%s", key);
 
     bool is_sent = redis_client_send(driver.client, &call->call);
@@ -153,13 +153,13 @@ int64_t must_add(const char *key)
 {
     struct test_call call = add_one(key);
 
-    cr_assert(call.ending == REDIS_ANSWERED && call.call.count == 1, "%s", driver.notes);
+    cr_assert(call.result == REDIS_ANSWERED && call.call.count == 1, "%s", driver.notes);
     return call.call.numbers[0];
 }
 
-enum redis_ending ending_of_add(const char *key)
+enum redis_result ending_of_add(const char *key)
 {
-    return add_one(key).ending;
+    return add_one(key).result;
 }
 
 long long sum_in(const struct test_redis *server, const char *key)

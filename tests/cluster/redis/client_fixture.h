@@ -38,7 +38,7 @@ extern struct driver driver;
 struct test_call {
     struct redis_call call;
     int stalls, ends;
-    enum redis_ending ending;
+    enum redis_result result;
 };
 
 /* Replaces the client. Unless the body says otherwise, its timeout is too long to be met. */
@@ -57,7 +57,7 @@ bool send_add(struct test_call *call, const char *key, int64_t amount);
 
 /* These send a call that adds 1, and wait for its end. The first requires an answer. */
 int64_t must_add(const char *key);
-enum redis_ending ending_of_add(const char *key);
+enum redis_result ending_of_add(const char *key);
 
 /* What a server holds for the key. */
 long long sum_in(const struct test_redis *server, const char *key);

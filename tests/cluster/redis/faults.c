@@ -20,7 +20,7 @@ Test(faults, a_killed_server_loses_its_calls_and_is_found_again)
     redis_client_work(driver.client, 0);
     test_redis_kill(server);
     expect_open_breaker("cannot be used");
-    cr_assert(calls[0].ends == 1 && calls[0].ending == REDIS_LOST);
+    cr_assert(calls[0].ends == 1 && calls[0].result == REDIS_LOST);
 
     test_redis_restart(server);
     await_health(REDIS_UP);
@@ -62,7 +62,7 @@ Test(faults, a_hiccup_stalls_every_call_and_heals_on_the_same_connection)
 
     test_redis_resume(server);
     await_health(REDIS_UP);
-    cr_assert(calls[1].ending == REDIS_ANSWERED && calls[1].call.numbers[0] == 2);
+    cr_assert(calls[1].result == REDIS_ANSWERED && calls[1].call.numbers[0] == 2);
     cr_assert_eq(driver.reconnects, 0);
 }
 
@@ -73,7 +73,7 @@ Test(faults, a_hung_server_is_dropped_and_no_call_is_sent_twice)
     test_redis_pause(server);
     send_add(&calls[0], "key", 1);
     await_calls();
-    cr_assert(calls[0].stalls == 1 && calls[0].ending == REDIS_LOST);
+    cr_assert(calls[0].stalls == 1 && calls[0].result == REDIS_LOST);
 
     test_redis_resume(server);
     await_health(REDIS_UP);
@@ -105,7 +105,7 @@ Test(faults, a_client_that_was_itself_held_up_does_not_blame_the_server)
     test_redis_await(server, "HGET key sum", "1");
     nanosleep(&(struct timespec){.tv_nsec = 600 * NS_PER_MS}, NULL);
     await_calls();
-    cr_assert(calls[0].ending == REDIS_ANSWERED && calls[0].stalls == 0);
+    cr_assert(calls[0].result == REDIS_ANSWERED && calls[0].stalls == 0);
 }
 
 Test(faults, a_server_out_of_memory_opens_the_breaker_until_it_has_room)
@@ -113,7 +113,7 @@ Test(faults, a_server_out_of_memory_opens_the_breaker_until_it_has_room)
     struct test_redis *server = connect_to_a_server("");
 
     test_redis_run(server, "CONFIG SET maxmemory 1");
-    cr_assert_eq(ending_of_add("key"), REDIS_REFUSED);
+    cr_assert_eq(ending_of_add("key"), REDIS_REJECTED);
     expect_open_breaker("OOM");
     WORK_UNTIL(driver.errors >= 5);
     cr_assert_eq(driver.reconnects, 0);
@@ -128,7 +128,7 @@ Test(faults, a_demoted_server_opens_the_breaker_until_it_is_promoted)
     struct test_redis *server = connect_to_a_server("");
 
     test_redis_run(server, "REPLICAOF 127.0.0.1 %d", test_redis_reserve_port());
-    cr_assert_eq(ending_of_add("key"), REDIS_REFUSED);
+    cr_assert_eq(ending_of_add("key"), REDIS_REJECTED);
     expect_open_breaker("READONLY");
 
     test_redis_run(server, "REPLICAOF NO ONE");

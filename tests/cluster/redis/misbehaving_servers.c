@@ -105,7 +105,7 @@ Test(odd_servers, a_reply_of_the_wrong_form_refuses_only_its_call)
     for (size_t i = 0; i < COUNT_OF(replies); i++) {
         open_client("url = redis://127.0.0.1:%d", port);
         to_call = replies[i];
-        cr_assert_eq(ending_of_add("key"), REDIS_REFUSED, "number %zu", i);
+        cr_assert_eq(ending_of_add("key"), REDIS_REJECTED, "number %zu", i);
         to_call = ANSWER;
         cr_assert_eq(must_add("key"), 42);
     }
@@ -132,7 +132,7 @@ Test(odd_servers, a_server_that_is_loading_opens_the_breaker)
     open_client("url = redis://127.0.0.1:%d", mock_start("127.0.0.1", play));
     await_health(REDIS_UP);
     to_call = to_probe = "-LOADING Redis is loading the dataset in memory\r\n";
-    cr_assert_eq(ending_of_add("key"), REDIS_REFUSED);
+    cr_assert_eq(ending_of_add("key"), REDIS_REJECTED);
     await_health(REDIS_DOWN);
     to_probe = PROBE_PASSED;
     await_health(REDIS_UP);
@@ -250,7 +250,7 @@ Test(odd_servers, endless_and_malformed_redirects_end_in_a_refusal)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         call_count = 0;
         to_call = cases[i].reply;
-        cr_assert_eq(ending_of_add("key"), REDIS_REFUSED, "number %zu", i);
+        cr_assert_eq(ending_of_add("key"), REDIS_REJECTED, "number %zu", i);
         cr_assert_eq(call_count, cases[i].sendings, "number %zu", i);
     }
 }

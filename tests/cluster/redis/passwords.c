@@ -71,7 +71,7 @@ Test(passwords, a_user_needs_only_the_script_and_its_commands)
 
     open_client("url = redis://limiter:s3same@127.0.0.1:%d", server->port);
     cr_assert_eq(must_add("test:key"), 1);
-    cr_assert_eq(ending_of_add("foreign"), REDIS_REFUSED);
+    cr_assert_eq(ending_of_add("foreign"), REDIS_REJECTED);
     cr_assert_eq(must_add("test:key"), 2);
 
     /* The default user would have let it run. */

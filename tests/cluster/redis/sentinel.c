@@ -52,7 +52,7 @@ Test(sentinel, readonly_on_an_open_connection_leads_to_the_new_primary)
     test_redis_run(group.primary, "ACL SETUSER default -client");
     test_sentinel_fail_over(&group);
     test_redis_run(group.replica, "REPLICAOF 127.0.0.1 %d", group.primary->port);
-    cr_assert_eq(ending_of_add("key"), REDIS_REFUSED);
+    cr_assert_eq(ending_of_add("key"), REDIS_REJECTED);
     cr_assert(strstr(driver.notes, "READONLY"));
     add_until_it_reaches(group.primary, "key");
 }

@@ -17,14 +17,14 @@ struct host {
     struct shared_pair slots[SLOTS];
     struct lease_record records[SLOTS];
     struct table table;
-    struct keeper keeper;
-    struct holding holding;
-    bool has_holding;
+    struct lease_owner owner;
+    struct lease_entry entry;
+    bool has_entry;
     uint64_t queued;
 
     enum phase phase;
-    struct order order;
-    struct reply reply;
+    struct script_args args;
+    struct script_reply reply;
     int64_t last_report;
 };
 
@@ -72,18 +72,18 @@ static void set_due(const struct host *host, uint64_t due_ns)
 
 static void adopt(struct host *host)
 {
-    if (!host->has_holding)
-        host->has_holding = holding_adopt(&host->holding, &host->keeper,
-                                          lease_find_or_insert(&host->table, FINGERPRINT));
+    if (!host->has_entry)
+        host->has_entry = lease_entry_adopt(&host->entry, &host->owner,
+                                            lease_find_or_insert(&host->table, FINGERPRINT));
 }
 
 static void follow(struct host *host, enum next_step next)
 {
-    host->has_holding = next != NEXT_GONE;
+    host->has_entry = next != NEXT_GONE;
     host->phase = next == NEXT_SEND ? ORDER_ON_ITS_WAY : IDLE;
     world.result.calls += next == NEXT_SEND;
     set_due(host, next == NEXT_SEND   ? world.now + ONE_WAY_NS
-                  : next == NEXT_REST ? host->holding.due_ns
+                  : next == NEXT_WAIT ? host->entry.due_ns
                                       : UINT64_MAX);
 }
 
@@ -94,14 +94,15 @@ static void serve_queue(struct host *host)
 
         adopt(host);
         host->queued--;
-        enum spend_result draw = holding_draw(&host->holding, SYNC_CHECK, THOUSAND, &seen);
-        if (draw == SPEND_OK)
+        enum spend_result result = lease_entry_spend(&host->entry, SYNC_CHECK, THOUSAND, &seen);
+        if (result == SPEND_OK)
             admit();
-        world.result.denied += draw == SPEND_DENIED;
-        if (draw != SPEND_UNKNOWN)
+        world.result.denied += result == SPEND_DENIED;
+        if (result != SPEND_UNKNOWN)
             continue;
-        host->order = order_for(&world.quota, SYNC_CHECK, THOUSAND);
-        follow(host, holding_ask(&host->holding, &host->order, host->queued * THOUSAND));
+        host->args = script_args_for(&world.quota, SYNC_CHECK, THOUSAND);
+        follow(host,
+               lease_entry_prepare_request(&host->entry, &host->args, host->queued * THOUSAND));
     }
 }
 
@@ -112,15 +113,15 @@ static void check(struct host *host)
     uint64_t state;
 
     seen.now = world.now;
-    enum spend_result draw =
+    enum spend_result result =
         lease_spend(&world.quota, seen, THOUSAND, world.quota.sharing.overdraft_milli, &state);
-    world.result.denied += draw == SPEND_DENIED;
-    if (draw == SPEND_UNKNOWN) {
+    world.result.denied += result == SPEND_DENIED;
+    if (result == SPEND_UNKNOWN) {
         world.result.waited++;
         host->queued++;
         serve_queue(host);
     }
-    if (draw != SPEND_OK && draw != SPEND_ON_CREDIT)
+    if (result != SPEND_OK && result != SPEND_ON_CREDIT)
         return;
 
     bool notifies = lease_needs_refill(state);
@@ -132,8 +133,8 @@ static void check(struct host *host)
 
 static void replace_syncer(struct host *host)
 {
-    host->keeper.term = host->keeper.term % LEASE_TERMS + 1;
-    host->has_holding = false;
+    host->owner.term = host->owner.term % LEASE_TERMS + 1;
+    host->has_entry = false;
     adopt(host);
 }
 
@@ -142,10 +143,10 @@ static void run_order(struct host *host)
     if (is_faulty()) {
         host->reply.now_us = 0;
     } else {
-        host->reply = store_run(&world.redis, &host->order, &host->last_report, world.now);
+        host->reply = store_run(&world.redis, &host->args, &host->last_report, world.now);
         if (host->reply.is_admitted)
             admit();
-        world.result.denied += host->order.cost > 0 && !host->reply.is_admitted;
+        world.result.denied += host->args.cost > 0 && !host->reply.is_admitted;
     }
     host->phase = REPLY_ON_ITS_WAY;
     set_due(host, world.now + ONE_WAY_NS);
@@ -154,12 +155,12 @@ static void run_order(struct host *host)
 static void take_reply(struct host *host)
 {
     if (host->reply.now_us == 0 || is_faulty())
-        holding_unanswered(&host->holding);
+        lease_entry_on_no_reply(&host->entry);
     else if (is_faulty())
         replace_syncer(host);
     else
-        holding_settle(&host->holding, &host->reply);
-    follow(host, NEXT_REST);
+        lease_entry_on_reply(&host->entry, &host->reply);
+    follow(host, NEXT_WAIT);
     serve_queue(host);
 }
 
@@ -171,7 +172,7 @@ static void wake(struct host *host)
         take_reply(host);
     } else {
         adopt(host);
-        follow(host, holding_review(&host->holding, &host->order));
+        follow(host, lease_entry_review(&host->entry, &host->args));
     }
 }
 
@@ -188,7 +189,7 @@ static struct host *pick_host(void)
 
 static void tick(void)
 {
-    struct order one = order_for(&world.quota, SYNC_CHECK, THOUSAND);
+    struct script_args one = script_args_for(&world.quota, SYNC_CHECK, THOUSAND);
     uint64_t due = scale_by(world.setting->offered, world.now - EPOCH_NS, NS_PER_SECOND);
 
     for (; world.result.offered < due; world.result.offered++) {
@@ -228,8 +229,8 @@ struct result simulate(const struct setting *setting)
 
     for (struct host *host = world.hosts; host < world.hosts + setting->hosts; host++) {
         host->table = table_at(host->slots, 2, LEASE_RECORD_WORDS, world.tickets);
-        host->keeper = (struct keeper){&world.quota,      &host->table,       1, 1,
-                                       .now = read_clock, .clock = &world.now};
+        host->owner = (struct lease_owner){&world.quota,      &host->table,       1, 1,
+                                           .now = read_clock, .clock = &world.now};
         set_due(host, UINT64_MAX);
     }
     for (; world.now < EPOCH_NS + setting->seconds * NS_PER_SECOND; world.now += TICK_NS)

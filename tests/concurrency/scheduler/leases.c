@@ -102,37 +102,38 @@ static uint64_t read_clock(const void *unused)
     return clock_now(unused);
 }
 
-static enum next_step next_order(struct holding *holding, struct order *order)
+static enum next_step next_order(struct lease_entry *entry, struct script_args *args)
 {
-    *order = order_for(&world.view.quota, SYNC_CHECK, THOUSAND);
-    return harness_below(2) ? holding_ask(holding, order, 0) : holding_review(holding, order);
+    *args = script_args_for(&world.view.quota, SYNC_CHECK, THOUSAND);
+    return harness_below(2) ? lease_entry_prepare_request(entry, args, 0)
+                            : lease_entry_review(entry, args);
 }
 
 static void keep(void)
 {
-    struct keeper keeper = {&world.view.quota, &world.view.table, ++world.term, 1,
-                            .now = read_clock};
-    struct holding holding;
-    struct order order;
+    struct lease_owner owner = {&world.view.quota, &world.view.table, ++world.term, 1,
+                                .now = read_clock};
+    struct lease_entry entry;
+    struct script_args args;
     int64_t last_report = 0;
 
-    if (!holding_adopt(&holding, &keeper, lease_find_or_insert(keeper.table, FINGERPRINT)))
+    if (!lease_entry_adopt(&entry, &owner, lease_find_or_insert(owner.table, FINGERPRINT)))
         return;
     for (int round = 0; round < ROUNDS; round++) {
-        enum next_step next = next_order(&holding, &order);
+        enum next_step next = next_order(&entry, &args);
         if (next == NEXT_GONE)
             return;
-        if (next == NEXT_REST)
+        if (next == NEXT_WAIT)
             continue;
 
         pass_time();
-        struct reply reply = store_run(&world.redis, &order, &last_report, harness.now);
+        struct script_reply reply = store_run(&world.redis, &args, &last_report, harness.now);
         world.admitted[window_now()][window_now()] += reply.is_admitted != 0;
         check_some();
         if (harness_below(8) == 0)
-            holding_unanswered(&holding);
+            lease_entry_on_no_reply(&entry);
         else
-            holding_settle(&holding, &reply);
+            lease_entry_on_reply(&entry, &reply);
         check_some();
     }
 }

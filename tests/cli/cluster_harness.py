@@ -1,4 +1,4 @@
-"""A Redis of the test's own, and hosts that share it. A host is a region."""
+"""A private Redis server, and simulated hosts that share it. Each host has its own region."""
 
 import http.client
 import json
@@ -12,12 +12,12 @@ from harness import RATEMAP, Case, free_port, wait_until
 
 PASSWORD = "correct-horse-battery"
 
-# No stall of the machine is taken for a fault, and a test ends a pending check when it chooses.
-PATIENT = "10s"
+# Long enough that a stalled machine causes no timeout, and that a check stays pending on demand.
+LONG_TIMEOUT = "10s"
 
 
 class Program:
-    """A process whose output is kept in files."""
+    """A process whose stdout and stderr are captured in files."""
 
     def __init__(self, case, command):
         self.case = case
@@ -84,7 +84,7 @@ class Server(Program):
 
 
 class Host:
-    def __init__(self, case, name, policies, timeout=PATIENT):
+    def __init__(self, case, name, policies, timeout=LONG_TIMEOUT):
         self.case = case
         self.timeout = timeout
         self.region = case.folder / name
@@ -106,7 +106,7 @@ class Host:
         self.case.assertIn(done.returncode, [0, 1], done.stderr)
         return json.loads(done.stdout)
 
-    def counted(self, policy, name):
+    def counter(self, policy, name):
         return self.json_of("stats")["policies"][policy][name]
 
     def await_redis(self, reachable=True):

@@ -1,4 +1,4 @@
-"""What the command-line tests share. RATEMAP names the program under test."""
+"""Helpers for the command-line tests. RATEMAP is the path of the program under test."""
 
 import json
 import os

@@ -1,3 +1,5 @@
+"""`ratemap apply`."""
+
 from harness import Case
 
 BEFORE = "[policy p]\nalgorithm = sliding-log\nlimit = 10/h\nkeys = 100\n[policy old]\nlimit = 1/s"
@@ -6,7 +8,7 @@ AFTER = "[policy p]\nalgorithm = sliding-log\nlimit = 15/h\nkeys = 100\n[policy 
 CHANGES = (
     "changed p: 10 per hour, in an exact sliding window -> "
     "15 per hour, in an exact sliding window\n"
-    "    what each key has used carries over\n"
+    "    each key's usage is preserved\n"
     "added new: 2 per second, up to 2 at once\n"
     "removed old: 1 per second, up to 1 at once\n"
 )
@@ -66,7 +68,7 @@ class Apply(Case):
             self.fails_with(message, "apply", "--dry-run")
         self.assertEqual(self.region.read_bytes(), before)
 
-    def test_it_makes_a_missing_region_from_a_file_that_can_be_read_only_once(self):
+    def test_it_creates_a_missing_region_from_a_file_that_can_be_read_only_once(self):
         text = f"[ratemap]\nregion = {self.region}\n{BEFORE}".encode()
         self.assertIn("added old", self.succeeds("apply", "-c/dev/stdin", "--dry-run", stdin=text))
         self.assertFalse(self.region.exists())

@@ -1,3 +1,5 @@
+"""The commands with cluster policies, against a real Redis."""
+
 import json
 import select
 import shutil
@@ -73,10 +75,10 @@ class Serving(ClusterCase):
         self.server = self.host.serve(workers=1)
         self.hang_redis()
         connection = self.server.send(path)
-        wait_until(lambda: self.host.counted("exact", "waited") == 1)
+        wait_until(lambda: self.host.counter("exact", "waited") == 1)
         return connection
 
-    def test_a_hung_redis_holds_up_nobody_else_on_the_worker(self):
+    def test_a_hung_redis_does_not_block_other_requests_on_the_worker(self):
         pending = self.start_pending("/check/exact?key=k%00%2B")
         self.assertEqual(self.server.get("/check/own").status, 200)
         self.assertEqual(self.server.get("/metrics").status, 200)
@@ -86,7 +88,7 @@ class Serving(ClusterCase):
         self.assertRegex(head, rb"(?s)^HTTP/1.0 200.*X-RateLimit-Remaining: 9\r")
         self.assertEqual([json.loads(body)[name] for name in ["key", "reason"]], ["k\0+", "ok"])
 
-    def test_a_hang_up_while_pending_leaves_nothing_charged(self):
+    def test_a_disconnect_while_pending_leaves_nothing_charged(self):
         pending = self.start_pending("/check/own,gate,exact?key=k")
         pending.shutdown(socket.SHUT_WR)
         self.assertEqual(read_to_end(pending), b"")
@@ -95,14 +97,14 @@ class Serving(ClusterCase):
         self.assertEqual(self.host.json_of("peek", "own", "k")["remaining"], 10)
         self.assertEqual(self.server.get("/check/gate?key=k").status, 200)
 
-    def test_a_stopping_server_answers_those_who_are_pending(self):
+    def test_a_stopping_server_answers_pending_requests(self):
         pending = self.start_pending("/check/exact?key=k")
         self.server.signal(signal.SIGTERM)
         time.sleep(0.2)
         self.resume_redis()
         self.assertRegex(read_to_end(pending), rb"^HTTP/1.0 200")
 
-    def test_a_polled_decision_waits_out_its_delay_and_frees_its_permit_on_a_hang_up(self):
+    def test_a_polled_decision_is_delayed_and_releases_its_permit_on_a_disconnect(self):
         host = Host(self, "a", POLICIES)
         server = host.serve(workers=1)
         start = time.monotonic()
@@ -111,12 +113,12 @@ class Serving(ClusterCase):
 
         host.run("charge", "spaced", "b", "--cost", "5000")
         waiting = server.send("/check/spaced,gate?key=b")
-        wait_until(lambda: host.counted("spaced", "delayed") == 2)
-        self.assertEqual(host.counted("gate", "live_keys"), 1)
+        wait_until(lambda: host.counter("spaced", "delayed") == 2)
+        self.assertEqual(host.counter("gate", "live_keys"), 1)
         waiting.close()
-        wait_until(lambda: host.counted("gate", "live_keys") == 0)
+        wait_until(lambda: host.counter("gate", "live_keys") == 0)
 
-    def test_without_redis_it_falls_back_says_so_and_recovers(self):
+    def test_without_redis_it_falls_back_reports_it_and_recovers(self):
         host = Host(self, "a", POLICIES)
         server = host.serve()
         healthy = {"status": "ok", "syncer": True, "reachable": True}
@@ -141,7 +143,7 @@ class Serving(ClusterCase):
         host.await_redis()
         self.assertEqual(json.loads(server.get("/check/exact").body)["reason"], "ok")
 
-    def test_sighup_brings_in_redis_and_the_master_runs_no_syncer(self):
+    def test_sighup_enables_redis_and_the_master_runs_no_syncer(self):
         host = Host(self, "a", POLICIES)
         host.config.write_text(f"[ratemap]\nregion = {host.region}\n{HOST_POLICIES}")
         server = Server(host, workers=2)
@@ -178,19 +180,19 @@ class Syncing(ClusterCase):
         second.stop()
         self.assertFalse(self.host.json_of("stats")["redis"]["syncer"])
 
-    def test_sigterm_gives_back_the_unused_lease(self):
+    def test_sigterm_returns_the_unused_lease(self):
         syncer, other = self.host.sync("--json"), Host(self, "b", POLICIES)
         other.sync()
         self.host.run("check", "batched", "k")
         syncer.stop()
-        self.assertGreater(self.host.counted("batched", "returned"), 0)
+        self.assertGreater(self.host.counter("batched", "returned"), 0)
         self.assertEqual(int(other.json_of("peek", "batched", "k")["remaining"]), 999)
 
         reports = [json.loads(line) for line in syncer.output().splitlines()]
         self.assertEqual({tuple(report) for report in reports}, {("time", "message")})
         self.assertEqual(syncer.log(), "")
 
-    def test_it_changes_no_policy_until_sighup(self):
+    def test_sync_changes_no_policy_until_sighup(self):
         self.host.configure(HOST_POLICIES)
         self.host.run("apply")
         self.host.configure(POLICIES)
@@ -205,7 +207,7 @@ class Syncing(ClusterCase):
         syncer.signal(signal.SIGINT)
         self.assertEqual(syncer.process.wait(timeout=30), 0)
 
-    def test_it_ends_with_its_region_and_refuses_a_private_one(self):
+    def test_sync_exits_when_its_region_is_destroyed_and_rejects_a_private_region(self):
         syncer = self.host.sync()
         self.host.run("destroy")
         self.assertEqual(syncer.process.wait(timeout=30), 2)
@@ -236,7 +238,7 @@ class Syncing(ClusterCase):
         self.assertGreaterEqual(time.monotonic() - start, 0.4)
         self.assertRegex(waiting.log(), r"\Aratemap: note: .*`ratemap sync`\n\Z")
 
-    def assert_all_blame(self, cause):
+    def assert_all_commands_report(self, cause):
         for command in ["check exact", "check own,exact", "peek exact", "charge exact"]:
             done = self.host.run(*command.split(), "k")
             self.assertEqual(done.returncode, 0, command)
@@ -245,20 +247,20 @@ class Syncing(ClusterCase):
         self.fails_with(cause, "reset", "-c", self.host.config, "exact", "k")
 
     def test_a_note_says_whether_the_syncer_or_redis_is_missing(self):
-        self.assert_all_blame("no syncer; run `ratemap sync`")
+        self.assert_all_commands_report("no syncer; run `ratemap sync`")
         self.host.sync()
         self.succeeds("check", "-c", self.host.config, "exact", "k")
         self.redis.kill()
         self.host.await_redis(reachable=False)
-        self.assert_all_blame("Redis is unreachable")
+        self.assert_all_commands_report("Redis is unreachable")
 
 
-class Watching(ClusterCase):
+class Monitoring(ClusterCase):
     def test_every_output_shows_the_leases(self):
         host = Host(self, "a", POLICIES)
         server = host.serve()
         host.run("check", "batched", "k")
-        wait_until(lambda: host.counted("batched", "leases") == 1)
+        wait_until(lambda: host.counter("batched", "leases") == 1)
 
         stats = host.json_of("top", "--interval=.05")
         batched, redis = stats["policies"]["batched"], stats["redis"]

@@ -1,3 +1,5 @@
+"""Usage errors, `validate`, `destroy` and the commands that act on one key."""
+
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +34,7 @@ class Usage(Case):
             self.assertIn(f"usage: ratemap {command} ", self.succeeds(command, "--help"))
         self.assertRegex(self.succeeds("--version"), r"^ratemap \d+\.\d+\.\d+\n")
 
-    def test_the_version_is_the_projects(self):
+    def test_the_version_matches_the_project_version(self):
         (version,) = re.findall(r"^  version: '(.*)'", (SOURCE / "meson.build").read_text(), re.M)
         self.assertEqual(self.succeeds("--version"), f"ratemap {version}\n")
         self.assertEqual(self.json_of("--version"), {"version": version})
@@ -43,7 +45,7 @@ class Usage(Case):
             options = set(re.findall(r"^ {6}(--[\w-]+)", rest, re.M)) - {"--json"}
             self.assertEqual(set(re.findall(r"--[\w-]+", usage)), options)
 
-    def test_a_mistake_is_one_line_that_names_it(self):
+    def test_a_usage_error_is_one_line_that_names_the_cause(self):
         self.configure(LOG)
         self.fails_with("no command")
         self.fails_with('unknown command "chek"', "chek")
@@ -113,7 +115,7 @@ class Validate(Case):
         self.configure("[policy p]\nlimit = 10/15")
         self.assertTrue(self.ratemap("validate").stderr.startswith(f"{self.config}:4: ".encode()))
 
-    def test_only_it_and_replay_need_no_region(self):
+    def test_only_validate_and_replay_need_no_region(self):
         self.config.write_text(LOG)
         self.assertIsNone(self.json_of("validate")["region"])
         self.assertEqual(self.json_of("replay")["requests"], 0)
@@ -149,7 +151,7 @@ class Keys(Case):
             statuses = pool.map(lambda _: self.ratemap("check", "p", "k").returncode, range(30))
         self.assertEqual(sorted(statuses), [0] * 10 + [1] * 20)
 
-    def test_only_a_command_that_charges_makes_a_region(self):
+    def test_only_a_command_that_charges_creates_a_region(self):
         self.configure(LOG)
         for arguments in [
             ("peek", "p", "k"),
@@ -168,7 +170,7 @@ class Keys(Case):
         self.assertTrue(self.json_of("destroy")["destroyed"])
         self.assertEqual(self.json_of("check", "p", "k")["remaining"], 1)
 
-    def test_a_cost_is_settled_afterwards(self):
+    def test_a_forced_charge_creates_debt_and_a_refund_clears_it(self):
         self.configure(LOG)
         self.assertEqual(
             self.succeeds("charge", "p", "k", "--cost", "7"),
@@ -199,7 +201,7 @@ class Keys(Case):
         self.configure("[policy p]\nlimit = 0/s\ndry_run = true")
         self.assertEqual(self.succeeds("check", "p", "k"), "admitted (dry-run): 0 of 0 remaining\n")
 
-    def test_scripts_that_wait_keep_to_the_limit(self):
+    def test_scripts_that_wait_stay_within_the_limit(self):
         self.configure("[policy p]\nlimit = 10/s\nburst = 1")
         start = time.monotonic()
         with ThreadPoolExecutor(6) as pool:
@@ -224,25 +226,25 @@ class Keys(Case):
         with ThreadPoolExecutor(1) as pool:
             waiter = pool.submit(self.succeeds, "check", "p,p", "k", "--wait", "--cost", "0.5")
             wait_until(lambda: self.stats_of("p")["denied"] > 0)
-            time.sleep(0.2)  # several looks
+            time.sleep(0.2)  # several polls
             self.succeeds("reset", "p", "k")
             self.assertRegex(waiter.result(), "^admitted: 0 of 2")
         self.assertEqual(self.stats_of("p")["denied"], 1)
 
-    def test_check_waits_out_its_delay(self):
+    def test_check_sleeps_for_its_delay(self):
         self.configure("[policy p]\nalgorithm = leaky-bucket\nlimit = 10/s")
         start = time.monotonic()
         self.assertEqual(self.json_of("check", "p", "k", "--cost", "4")["delay"], 0.3)
         self.assertGreaterEqual(time.monotonic() - start, 0.3)
 
-    def test_any_key_stays_text(self):
+    def test_json_escapes_any_key(self):
         self.configure(LOG)
         key = b'-"\\\n\x1b[2J\x7f\xc2\x9b/\xc3\xa9\xff\xed\xa0\x80'
         text = self.succeeds("check", "--json", "--", "p", key)
         self.assertRegex(text, r"\A[^\x00-\x1f\x7f-\x9f]+\n\Z")
         self.assertEqual(self.json_of("peek", "--", "p", key)["key"], key.decode(errors="replace"))
 
-    def test_a_private_region_is_said_to_forget(self):
+    def test_a_private_region_warns_that_its_state_is_lost(self):
         self.config.write_text(f"[ratemap]\nregion = private\n{LOG}")
         done = self.ratemap("check", "p", "k")
         self.assertEqual(done.returncode, 0)

@@ -1,3 +1,5 @@
+"""`ratemap replay` with event lines."""
+
 import json
 
 from harness import Case
@@ -35,7 +37,7 @@ class Replay(Case):
         lines = self.decisions(b"1800000000.1 q a\n1800000060.099999999 q a\n1800000060.1 q a")
         self.assertEqual([json.loads(line)["retry_after"] for line in lines], [0, 1e-9, 0])
 
-    def test_files_run_in_turn_through_one_region(self):
+    def test_files_run_in_order_and_share_one_region(self):
         first, second = self.folder / "first", self.folder / "second"
         first.write_text("0 q a")
         second.write_text("1 q a\n")
@@ -43,12 +45,12 @@ class Replay(Case):
         self.fails_with("missing: No such file", "replay", first, self.folder / "missing")
         self.fails_with("Is a directory", "replay", self.folder)
 
-    def test_one_policy_can_take_every_event(self):
+    def test_the_policy_option_overrides_the_policy_of_every_event(self):
         lines = self.decisions(b"0 p a\n0 elsewhere a\n", "--policy", "q")
         self.assertEqual([json.loads(line)["allowed"] for line in lines], [True, False])
         self.fails_with('unknown policy "r"', "replay", "--policy", "r")
 
-    def test_events_read_the_same_however_they_were_saved(self):
+    def test_encoding_spacing_and_line_endings_do_not_change_events(self):
         spaced = "# note\n\n" + EVENTS.replace(" ", " \t ").replace("\n", "  # note\n\n  ")
         saved = [
             EVENTS.encode("utf-8-sig"),

@@ -52,7 +52,7 @@ def caddy(uri, headers, address="192.0.2.7", logger="http.log.access.log0"):
             "ts": NOON,
             "logger": logger,
             "request": request | {"headers": headers, "tls": {"resumed": False}},
-            "resp_headers": {"X-Api-Key": ["of the answer"], "Content-Type": []},
+            "resp_headers": {"X-Api-Key": ["of the response"], "Content-Type": []},
         }
     )
 
@@ -114,7 +114,7 @@ class Formats(Case):
             }
         )
 
-    def test_the_logged_headers_are_the_requests_with_their_escapes_undone(self):
+    def test_logged_headers_are_unescaped_and_used_as_request_headers(self):
         agent, proxy = "GET /agent HTTP/1.1", "10.0.0.1 - -"
         self.assert_keys(
             {
@@ -178,18 +178,18 @@ class Formats(Case):
         self.assertEqual([decision["time"] for decision in decisions], [NOON + 0.25] * len(forms))
 
     def test_dates_and_zones_agree_with_the_calendar(self):
-        seeded = random.Random(1)
+        rng = random.Random(1)
         leap_days = [datetime(year, 3, 1, tzinfo=UTC).timestamp() for year in (2000, 2024, 2100)]
-        seconds = [seeded.randrange(9 * 10**9) for _ in range(2000)]
+        seconds = [rng.randrange(9 * 10**9) for _ in range(2000)]
         seconds += [int(day) + hours * 3600 for day in leap_days for hours in range(-48, 48)]
         lines = []
         for second in seconds:
-            zone = timezone(timedelta(minutes=15 * seeded.randrange(-48, 57)))
+            zone = timezone(timedelta(minutes=15 * rng.randrange(-48, 57)))
             lines.append(combined(time=f"[{datetime.fromtimestamp(second, zone):%d/%b/%Y:%T %z}]"))
         decisions = self.decisions("\n".join(lines))
         self.assertEqual([decision["time"] for decision in decisions], sorted(seconds))
 
-    def test_logs_read_the_same_however_they_were_saved(self):
+    def test_encoding_compression_and_line_endings_do_not_change_a_log(self):
         for line in combined("POST /query?user=é HTTP/1.1"), caddy("/key", {"X-Api-Key": ["é"]}):
             log = f"{line}\n" * 3
             expected = self.decisions(log)
@@ -212,9 +212,9 @@ class Formats(Case):
                 with self.subTest(variant[:30]):
                     self.assertEqual(self.decisions(variant), expected)
 
-    def test_no_line_is_lost_or_made_up_between_two_reads(self):
-        seeded = random.Random(2)
-        lines = [combined(f"GET /{'a' * seeded.randrange(40)} HTTP/1.1") for _ in range(30_000)]
+    def test_no_line_is_lost_or_split_at_a_buffer_boundary(self):
+        rng = random.Random(2)
+        lines = [combined(f"GET /{'a' * rng.randrange(40)} HTTP/1.1") for _ in range(30_000)]
         log = "\r\n".join([*lines, "[broken]"])
         for contents in log.encode(), log.encode("utf-16"), gzip.compress(log.encode()):
             done = self.ratemap("replay", "--json", self.file("log", contents))
@@ -222,10 +222,10 @@ class Formats(Case):
             self.assertEqual((summary["requests"], summary["skipped"]), (30_000, 1))
             self.assertIn(b"log:30001: skipped", done.stderr)
 
-    def test_each_file_has_its_own_format_and_packing(self):
-        packed = self.file("access.log.1", gzip.compress(combined().encode()))
+    def test_each_file_has_its_own_format_and_compression(self):
+        compressed = self.file("access.log.1", gzip.compress(combined().encode()))
         plain = self.file("plain.gz", traefik("/a").encode())
-        decisions = self.decisions(caddy("/a", {}), packed, "-", plain)
+        decisions = self.decisions(caddy("/a", {}), compressed, "-", plain)
         self.assertEqual([decision["allowed"] for decision in decisions], [True, True, False])
 
     def test_a_bad_line_is_skipped_with_its_number_and_cause(self):
@@ -259,14 +259,14 @@ class Formats(Case):
                     self.assertIn(f"stdin:{number}: skipped: ", done.stderr.decode())
                     self.assertIn(cause, done.stderr.decode())
 
-    def test_a_file_that_cannot_be_unpacked_is_an_error(self):
+    def test_a_file_that_cannot_be_decompressed_is_an_error(self):
         log = "".join(combined(f"GET /{i} HTTP/1.1") + "\n" for i in range(1000)).encode()
-        packed = gzip.compress(log)
+        compressed = gzip.compress(log)
         causes = {
-            packed[: len(packed) // 2]: "the gzip data is truncated",
-            packed[:-1]: "the gzip data is truncated",
-            packed[:-8] + bytes(8): "the gzip data is corrupt",
-            packed + log: "the gzip data is corrupt",
+            compressed[: len(compressed) // 2]: "the gzip data is truncated",
+            compressed[:-1]: "the gzip data is truncated",
+            compressed[:-8] + bytes(8): "the gzip data is corrupt",
+            compressed + log: "the gzip data is corrupt",
             lzma.compress(log): "the file is compressed with xz; pipe it through xzcat",
         }
         for contents, cause in causes.items():
@@ -276,7 +276,7 @@ class Formats(Case):
                 self.assertEqual((done.returncode, done.stdout), (2, b""))
                 self.assertIn(f"stdin: {cause}", done.stderr.decode())
 
-    def test_unpacking_ends_when_the_replay_does(self):
+    def test_the_decompression_thread_stops_when_the_replay_fails(self):
         self.configure("[policy p]\nlimit = 1/s")
         log = self.file("log", gzip.compress(f"{combined()}\n".encode() * 100_000))
         self.fails_with("no [route]", "replay", log)

@@ -1,4 +1,4 @@
-"""What `replay` makes of an access log's requests, and how it shows that."""
+"""How `replay` decides the requests of an access log, and how it reports the results."""
 
 import json
 import os
@@ -13,8 +13,8 @@ from harness import RATEMAP, SAFE_TEXT, Case
 
 START = 1760097600
 ROUTES = """
-[route dear]
-match = /dear
+[route expensive]
+match = /expensive
 apply = p by ip
 cost = 2.5
 [route rest]
@@ -38,7 +38,7 @@ def address(client):
 
 
 def log_of(requests, **fields):
-    """Each is (seconds, client, path)."""
+    """Builds a JSON log from (seconds, client, path) tuples."""
     return "".join(
         json.dumps({"msec": f"{START + at:.3f}", "ip": address(client), "uri": path} | fields)
         + "\n"
@@ -47,19 +47,19 @@ def log_of(requests, **fields):
 
 
 def visits(seed, clients=250):
-    """Out of order, with few heavy clients and many ties."""
-    seeded = random.Random(seed)
+    """Returns unsorted requests, with a few heavy clients and many ties."""
+    rng = random.Random(seed)
     requests = []
     for client in range(clients):
-        start, length = seeded.randrange(600), seeded.randrange(100, 600)
+        start, length = rng.randrange(600), rng.randrange(100, 600)
         for _ in range(1 + 600 // (client + 1)):
-            path = seeded.choice(["/", "/", "/dear"])
-            requests.append((start + seeded.randrange(length) / 4, client, path))
-    seeded.shuffle(requests)
+            path = rng.choice(["/", "/", "/expensive"])
+            requests.append((start + rng.randrange(length) / 4, client, path))
+    rng.shuffle(requests)
     return requests
 
 
-class Trial(Case):
+class SimulationCase(Case):
     def summary(self, log, *arguments):
         done = self.ratemap("replay", "--json", *arguments, stdin=log)
         self.assertEqual(done.returncode, 0, done.stderr)
@@ -74,13 +74,13 @@ class Trial(Case):
         return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-class Decisions(Trial):
+class Decisions(SimulationCase):
     def test_a_log_is_decided_as_its_stably_sorted_events_are(self):
         requests = visits(1, clients=20)
         earlier = self.folder / "earlier"
         earlier.write_bytes(log_of(requests[:1000]))
         events = "".join(
-            f"{START + at} p {address(client)} {2.5 if path == '/dear' else 1}\n"
+            f"{START + at} p {address(client)} {2.5 if path == '/expensive' else 1}\n"
             for at, client, path in sorted(requests, key=lambda request: request[0])
         )
         for settings in SETTINGS:
@@ -94,14 +94,16 @@ class Decisions(Trial):
 
                 denied = Counter(d["key"] for d in expected if not d["allowed"])
                 summary = self.summary(log_of(requests[1000:]), earlier, "-")
-                hit = [(client["key"], client["denied"]) for client in summary["most_denied"]]
-                self.assertEqual(hit, sorted(denied.items(), key=lambda item: (-item[1], item[0])))
+                affected = [(client["key"], client["denied"]) for client in summary["most_denied"]]
+                self.assertEqual(
+                    affected, sorted(denied.items(), key=lambda item: (-item[1], item[0]))
+                )
                 self.assertEqual(summary["denied"], denied.total())
                 self.assertEqual(summary["delayed"], sum(d["delay"] > 0 for d in expected))
                 self.assertGreater(summary["denied"], 0)
         self.assertFalse(self.region.exists())
 
-    def test_a_route_is_all_or_nothing_and_a_denial_counts_for_each_policy_that_refuses(self):
+    def test_a_route_is_all_or_nothing_and_a_denial_counts_for_each_policy_that_denies(self):
         self.configure(
             "[policy each]\nlimit = 1/h\n[policy total]\nlimit = 2/h\n"
             "[route login]\nmatch = /login\napply = each by ip, total by all\nexempt = 198.18.0.9"
@@ -137,7 +139,7 @@ class Decisions(Trial):
 
     def test_a_named_policy_limits_by_address_in_place_of_the_routes(self):
         self.configure(f"[policy p]\nlimit = 1/h\n[policy q]\nlimit = 2/h\n{ROUTES}")
-        summary = self.summary(log_of([(0, 1, "/dear")] * 3), "--policy", "q")
+        summary = self.summary(log_of([(0, 1, "/expensive")] * 3), "--policy", "q")
         self.assertEqual((summary["denied"], list(summary["policies"])), (1, ["q"]))
 
     def test_a_log_needs_routes_or_a_policy(self):
@@ -145,13 +147,13 @@ class Decisions(Trial):
         (self.folder / "log").write_bytes(log_of([(0, 1, "/")]))
         self.fails_with("add one, or use --policy P", "replay", self.folder / "log")
 
-    def test_a_dry_run_policy_is_tried_as_if_enforced(self):
+    def test_a_dry_run_policy_is_simulated_as_if_enforced(self):
         self.configure(f"[policy p]\nlimit = 1/h\ndry_run = true\n{ROUTES}")
         log = log_of([(0, 1, "/")] * 3)
         self.assertEqual(self.summary(log)["denied"], 2)
         self.assertIn("dry_run ignored", self.succeeds("replay", stdin=log))
 
-    def test_a_concurrency_policy_is_left_out_and_that_is_said(self):
+    def test_a_concurrency_policy_is_skipped_with_a_note(self):
         self.configure(
             "[policy c]\nalgorithm = concurrency\nlimit = 1\n[policy p]\nlimit = 2/h\n"
             "[route r]\nmatch = /\napply = c by all, p by ip"
@@ -166,19 +168,19 @@ class Decisions(Trial):
             "cannot simulate a concurrency", "replay", self.folder / "log", "--policy", "c"
         )
 
-    def test_what_the_routes_need_and_the_log_lacks_is_said(self):
+    def test_a_note_names_each_header_that_a_route_needs_and_the_log_lacks(self):
         self.configure(
             "[http]\ntrusted_proxies = 198.18.0.9\n[policy p]\nlimit = 2/h\n"
             "[route pro]\nmatch = /\nwhen = header:X-Plan pro\napply = p by ip\n"
             "[route r]\nmatch = /\napply = p by header:X-Api-Key, p by cookie:session"
         )
         notes = "\n".join(self.summary(log_of([(0, 1, "/")]))["notes"])
-        for lack in (
+        for missing in (
             "header x-api-key, which",
             "header cookie, which",
             "route pro matched no requests",
         ):
-            self.assertIn(lack, notes)
+            self.assertIn(missing, notes)
         self.assertIn("no x-forwarded-for", self.summary(log_of([(0, 9, "/")]))["notes"][0])
         self.assertIn("no request matched", self.summary(log_of([(0, 1, "/x")]))["notes"][-1])
 
@@ -186,13 +188,13 @@ class Decisions(Trial):
         log += log_of([(0, 9, "/")], x_plan="pro", xff="192.0.2.7")
         self.assertEqual(self.summary(log)["notes"], [])
 
-    def test_a_condition_that_is_never_met_is_said_however_long_its_route(self):
+    def test_an_unmatched_condition_gets_a_note_even_on_a_long_route(self):
         route = f"[route pro]\nmatch = /{'a' * 600}\nwhen = header:X-Plan pro\napply = p by ip\n"
         self.configure(f"[http]\ntrusted_proxies = ::1\n[policy p]\nlimit = 2/h\n{route}{ROUTES}")
         (note,) = self.summary(log_of([(0, 1, "/")]))["notes"]
         self.assertIn("route pro matched no requests", note)
 
-    def test_a_table_that_is_too_small_changes_no_result_and_is_named(self):
+    def test_a_table_that_is_too_small_changes_no_result_and_gets_a_note(self):
         log = log_of([(at, client, "/") for at in (0, 1) for client in range(3000)])
         for when_full in "evict", "allow", "deny":
             self.configure(f"[policy p]\nlimit = 1/h\nkeys = 10\nwhen_full = {when_full}\n{ROUTES}")
@@ -207,17 +209,19 @@ class Decisions(Trial):
         self.assertEqual(self.summary(log_of([(i, i, "/") for i in range(3000)]))["notes"], [])
 
 
-class Sparing(Trial):
+class RecommendedLimits(SimulationCase):
     def policy(self, log, settings):
         self.configure(f"[policy p]\n{settings}\n{ROUTES}")
         return self.summary(log)["policies"]["p"]
 
     def assert_is_smallest(self, log, settings, amount, percent):
-        may_be_hit = 250 * (100 - percent) // 100
-        self.assertLessEqual(self.policy(log, settings.format(amount))["clients_hit"], may_be_hit)
-        self.assertGreater(self.policy(log, settings.format(amount - 1))["clients_hit"], may_be_hit)
+        max_affected = 250 * (100 - percent) // 100
+        self.assertLessEqual(self.policy(log, settings.format(amount))["clients_hit"], max_affected)
+        self.assertGreater(
+            self.policy(log, settings.format(amount - 1))["clients_hit"], max_affected
+        )
 
-    def test_the_smallest_limit_spares_the_clients_and_one_less_does_not(self):
+    def test_the_recommended_limit_is_the_smallest_that_is_enough(self):
         for seed in range(3):
             log = log_of(visits(seed))
             for settings in SETTINGS:
@@ -227,15 +231,15 @@ class Sparing(Trial):
                         limit = found[f"to_spare_{percent}"]["limit"]
                         self.assert_is_smallest(log, settings + "\nlimit = {}/20s", limit, percent)
 
-    def test_so_does_the_smallest_burst_or_queue(self):
+    def test_the_recommended_burst_or_queue_is_the_smallest_that_is_enough(self):
         log = log_of(visits(4))
-        for algorithm, room in ("token-bucket", "burst"), ("leaky-bucket", "queue"):
+        for algorithm, size_key in ("token-bucket", "burst"), ("leaky-bucket", "queue"):
             settings = f"algorithm = {algorithm}\nlimit = 0.35/s"
             found = self.policy(log, settings)
             for percent in 99, 100:
-                with self.subTest(room, percent=percent):
-                    amount = found[f"to_spare_{percent}"][room]
-                    self.assert_is_smallest(log, f"{settings}\n{room} = {{}}", amount, percent)
+                with self.subTest(size_key, percent=percent):
+                    amount = found[f"to_spare_{percent}"][size_key]
+                    self.assert_is_smallest(log, f"{settings}\n{size_key} = {{}}", amount, percent)
 
     def test_no_limit_makes_up_for_a_burst_that_one_instant_exceeds(self):
         log = log_of([(0, 1, "/")] * 6)
@@ -263,13 +267,13 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
-class Output(Trial):
+class Output(SimulationCase):
     def setUp(self):
         super().setUp()
         self.configure("[policy p]\nlimit = 2/h\n[route r]\nmatch = /\napply = p by header:Referer")
         self.page = self.folder / "report.html"
 
-    def test_the_page_stands_alone_and_draws_the_counts(self):
+    def test_the_html_report_is_self_contained_and_draws_the_counts(self):
         log = log_of([(0, 1, "/")] * 8 + [(1, 1, "/")] * 4, referer="r")
         self.assertEqual(self.summary(log, "--html", self.page)["denied"], 10)
         page = Page(self.page.read_text())
@@ -293,7 +297,7 @@ class Output(Trial):
             self.page.read_text(), r"<script|<link|src=|href=|url\(|@import|nan|inf"
         )
 
-    def test_a_clients_text_stays_text(self):
+    def test_a_client_key_is_escaped_in_every_report(self):
         key = "</code><script>&amp;\"'\x1b[2J\n\u202e\0é"
         log = self.folder / "<b>.log"
         log.write_bytes(log_of([(0, 1, "/")] * 3, referer=key))
@@ -314,7 +318,7 @@ class Output(Trial):
         )
         self.assertIn(f"a{'é' * 99}...", Page(self.page.read_text()).texts)
 
-    def test_a_page_replaces_only_a_page(self):
+    def test_the_html_report_overwrites_only_an_html_file(self):
         log, contents = self.folder / "access.log", log_of([(0, 1, "/")], referer="r")
         log.write_bytes(contents)
         self.fails_with(
@@ -329,7 +333,7 @@ class Output(Trial):
         self.assertEqual(done.returncode, 2)
         self.assertIn(b"cannot write", done.stderr)
 
-    def test_progress_is_shown_on_a_terminal_only_and_then_wiped(self):
+    def test_progress_is_shown_on_a_terminal_only_and_then_erased(self):
         log = self.folder / "log"
         log.write_bytes(log_of([(0, 1, "/")], referer="r") * 140_000)
         expected = self.succeeds("replay", log)

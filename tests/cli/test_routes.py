@@ -1,4 +1,4 @@
-"""Routes in the commands, and /auth."""
+"""Routes in the commands' output, and the /auth endpoint of `serve`."""
 
 import http.client
 import json
@@ -53,7 +53,7 @@ class Auth(test_serve.Served):
             connection.request("GET", "/check/ten", headers={"X-Forwarded-For": "192.0.2.7"})
             self.assertEqual(json.load(connection.getresponse())["key"], "192.0.2.7")
 
-    def test_a_call_that_does_not_say_what_was_asked_is_refused(self):
+    def test_a_call_without_a_clear_original_method_and_uri_is_rejected(self):
         for answer in [
             self.auth(),
             self.auth(X_Forwarded_Uri="/login"),
@@ -72,7 +72,7 @@ class Auth(test_serve.Served):
         self.assertNotIn("secret", str(denial.json))
         self.assertEqual(self.login("?refuse_with=200", Cookie="sid=secret").status, 429)
 
-    def test_a_failed_limiter_admits_unless_told_to_deny_and_is_logged_once(self):
+    def test_a_failed_limiter_fails_open_by_default_and_is_logged_once(self):
         self.succeeds("destroy")
         self.assertEqual([self.login().status, self.login().status], [200, 200])
         self.assertEqual(self.login("?on_error=deny").status, 503)
@@ -89,7 +89,7 @@ class Auth(test_serve.Served):
         self.assertIn(b'ratemap_route_denied_total{route="login"} 2\n', metrics)
         self.promtool("check", "metrics", stdin=metrics)
 
-    def test_a_hang_up_signal_changes_the_routes(self):
+    def test_sighup_reloads_the_routes(self):
         self.configure(test_serve.POLICIES)
         self.server.send_signal(signal.SIGHUP)
         wait_until(lambda: "reloaded" in self.log.read_text())

@@ -1,3 +1,5 @@
+"""`ratemap stats`, and the example alerts and dashboard that use its metrics."""
+
 import json
 import re
 
@@ -31,7 +33,7 @@ class Stats(Case):
             self.ratemap("check", "p", key)
             self.ratemap("check", "trial", key)
 
-    def test_json_has_what_the_callers_saw(self):
+    def test_the_json_counters_match_the_decisions(self):
         strict, trial = self.stats_of("p"), self.stats_of("trial")
         names = ["allowed", "denied", "would_deny", "ran_dry", "evicted", "live_keys", "capacity"]
         self.assertEqual([strict[name] for name in names], [3, 3, 0, 1, 0, 2, 100])
@@ -53,7 +55,7 @@ class Stats(Case):
         self.fails_with("not both", "stats", "--prometheus", "--json")
         self.promtool("check", "metrics", stdin=metrics.encode())
 
-    def test_only_a_cluster_policy_brings_the_clusters_figures(self):
+    def test_cluster_metrics_appear_only_with_a_cluster_policy(self):
         commands = ["stats", "stats --json", "stats --prometheus", "top --interval=.05"]
         for command in commands:
             self.assertNotRegex(self.succeeds(*command.split()), "(?i)redis|fallback|lease")

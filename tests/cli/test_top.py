@@ -1,3 +1,5 @@
+"""`ratemap top`, with and without a terminal."""
+
 import fcntl
 import os
 import pty
@@ -31,7 +33,7 @@ class Top(Case):
         self.ratemap("check", "trial", "a" + "é" * 100)
         self.assertIn(f"  a{'é' * 55}...\n", self.succeeds("top", "--interval", "0.05"))
 
-    def test_a_rate_is_what_happened_during_the_interval(self):
+    def test_a_rate_counts_only_the_checks_during_the_interval(self):
         with ThreadPoolExecutor(1) as pool:
             top = pool.submit(self.json_of, "top")
             while not top.done():
@@ -78,9 +80,9 @@ class Top(Case):
         wait_until(lambda: self.has_drawn("▁") or self.has_drawn("█ "))
         self.assertNotIn(b"\x1b]", self.drawn)
 
-        self.configure(f"{POLICIES}\n[policy NEWCOMER]\nlimit = 1/s")
+        self.configure(f"{POLICIES}\n[policy ADDED]\nlimit = 1/s")
         self.succeeds("apply")
-        wait_until(lambda: self.has_drawn("NEWCOMER"))
+        wait_until(lambda: self.has_drawn("ADDED"))
         self.resize(3, 20)
         self.top.send_signal(signal.SIGWINCH)
         os.write(self.terminal, b"q")
@@ -110,7 +112,7 @@ class Top(Case):
         self.ends_with(2)
         self.assertTrue(self.has_drawn("the region was destroyed"))
 
-    def test_a_terminal_that_cannot_be_drawn_on_gets_one_print(self):
+    def test_on_a_dumb_terminal_it_prints_once(self):
         self.start_on_terminal(TERM="dumb")
         self.ends_with(0)
         self.assertTrue(self.has_drawn("alice"))

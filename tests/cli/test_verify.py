@@ -1,9 +1,11 @@
+"""`ratemap verify`, and the other commands on a corrupt region."""
+
 import json
 import random
 
 from harness import SAFE_TEXT, Case
 
-# Where the first policy's slots start: after the header and its block.
+# The offset of the first policy's slots, which follow the region header and the policy's block.
 SLOTS = 4096 + 16384
 SLOT_BYTES = 16
 
@@ -14,7 +16,7 @@ class Verify(Case):
         self.configure("[policy p]\nalgorithm = sliding-log\nlimit = 1/h\nkeys = 1")
         self.succeeds("check", "p", "a")
         self.succeeds("check", "p", "a", status=1)
-        self.sound = self.region.read_bytes()
+        self.intact = self.region.read_bytes()
 
     def patch(self, offset, data):
         with self.region.open("r+b") as region:
@@ -28,34 +30,34 @@ class Verify(Case):
         self.assertRegex(done.stderr.decode(), r"\Aratemap: .*`ratemap destroy`\n\Z")
         return [(fault["policy"], fault["kind"], fault["count"]) for fault in report["faults"]]
 
-    def test_a_sound_region_passes_and_is_left_as_it_was(self):
+    def test_a_consistent_region_passes_and_is_not_modified(self):
         self.assertEqual(self.succeeds("verify"), "ok: no corruption found\n")
         self.assertEqual(self.json_of("verify"), {"ok": True, "faults": []})
-        self.assertEqual(self.region.read_bytes(), self.sound)
+        self.assertEqual(self.region.read_bytes(), self.intact)
 
-    def test_a_missing_region_is_an_error_and_is_not_made(self):
+    def test_a_missing_region_is_an_error_and_is_not_created(self):
         self.region.unlink()
         self.fails_with("there is no region", "verify", "--json")
         self.assertFalse(self.region.exists())
 
     def test_a_duplicate_key_is_listed(self):
         offsets = range(SLOTS, SLOTS + 16 * SLOT_BYTES, SLOT_BYTES)
-        (held,) = (at for at in offsets if self.sound[at])
-        self.patch(held + SLOT_BYTES, self.sound[held : held + SLOT_BYTES])
+        (held,) = (at for at in offsets if self.intact[at])
+        self.patch(held + SLOT_BYTES, self.intact[held : held + SLOT_BYTES])
         self.assertEqual(self.faults(), [("p", "duplicate-key", 1)])
-        self.assertIn(b"p: keys have a second slot", self.ratemap("verify").stdout)
+        self.assertIn(b"p: keys occupy more than one slot", self.ratemap("verify").stdout)
 
-    def test_damage_that_stops_the_open_is_listed_too(self):
-        self.patch(200, bytes([self.sound[200] ^ 1]))
+    def test_corruption_that_prevents_opening_is_listed_too(self):
+        self.patch(200, bytes([self.intact[200] ^ 1]))
         self.assertEqual(self.faults(), [(None, "region", 1)])
         self.fails_with("damaged header", "check", "p", "a")
 
     def test_no_command_crashes_on_random_bytes_or_prints_them(self):
-        chance = random.Random(1)
+        rng = random.Random(1)
         commands = ["verify", "stats", "stats --prometheus", "stats --json", "check p a"]
         for _ in range(20):
-            self.patch(0, self.sound)
-            self.patch(chance.randrange(4096, SLOTS), chance.randbytes(4096))
+            self.patch(0, self.intact)
+            self.patch(rng.randrange(4096, SLOTS), rng.randbytes(4096))
             for command in [*commands, "top --interval 0.05"]:
                 done = self.ratemap(*command.split())
                 self.assertIn(done.returncode, (0, 1, 2), done.stderr)

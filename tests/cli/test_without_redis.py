@@ -1,4 +1,4 @@
-"""For a build without hiredis."""
+"""The commands in a build without hiredis."""
 
 from harness import Case
 
@@ -8,7 +8,7 @@ class WithoutRedis(Case):
         self.configure("[policy p]\nlimit = 1/s\nkeys = 100")
         self.fails_with("without Redis", "sync")
 
-    def test_serve_is_refused_a_cluster_policy_before_it_announces_itself(self):
+    def test_serve_rejects_a_cluster_policy_before_it_prints_its_address(self):
         self.configure(
             "[redis]\nurl = unix:///nonexistent\n"
             "[policy p]\nlimit = 1/s\nkeys = 100\nscope = cluster"

@@ -1,5 +1,5 @@
-/* A command line, a word to each line of the input. A word may also be an address to listen on,
- * which is only parsed.
+/* Fuzzes command-line parsing, with one argument per input line. The last argument is also parsed
+ * as a listen address, but nothing is bound.
  */
 #include <getopt.h>
 
@@ -21,16 +21,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (rest && count < WORDS_MAX)
         words[count++] = strsep(&rest, "\n");
     if (endpoint_parse(words[count - 1], &endpoint))
-        PROMISE(endpoint.host[0] && strstr(words[count - 1], endpoint.host));
+        REQUIRE(endpoint.host[0] && strstr(words[count - 1], endpoint.host));
 
     optind = 0;
     if (arguments_read(&arguments, count, words)) {
-        PROMISE(arguments.operand_count < count - 1 || arguments.operand_count == 0);
+        REQUIRE(arguments.operand_count < count - 1 || arguments.operand_count == 0);
         for (int i = 0; i < arguments.operand_count; i++)
-            PROMISE(arguments.operands[i] >= text && arguments.operands[i] <= text + size);
+            REQUIRE(arguments.operands[i] >= text && arguments.operands[i] <= text + size);
         if (arguments_fit(&arguments, &command) &&
             option_number(&arguments, OPTION_WORKERS, 9, &workers))
-            PROMISE(arguments.operand_count == 2 && workers >= 1 && workers <= 9);
+            REQUIRE(arguments.operand_count == 2 && workers >= 1 && workers <= 9);
     }
     free(text);
     return 0;

@@ -1,5 +1,5 @@
-/* A region's catalog, with its checksum made right so that the reader goes on to the fields. The
- * input is XORed over that of a change in progress, so small inputs are nearly valid.
+/* Fuzzes the catalog reader. The input is XORed over the catalog of a reconfiguration in progress,
+ * so small inputs are nearly valid. The checksum is recomputed so that the fields get validated.
  */
 #include "admin/reconfigure.h"
 #include "fuzz.h"
@@ -28,7 +28,7 @@ static void use(ratemap *map)
         for (int round = 0; round < 3; round++)
             ratemap_check_at(policy, "key", 3, 1, round, &decision);
         for (size_t count = ratemap_headers(&decision, headers, COUNT_OF(headers)); count-- > 0;)
-            PROMISE(is_printable(headers[count].value, strlen(headers[count].value)));
+            REQUIRE(is_printable(headers[count].value, strlen(headers[count].value)));
     }
 }
 
@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ratemap_error error;
 
     use(map);
-    PROMISE(config_read_text(&config, POLICIES("3"), REGION_OPTIONAL, &error) &&
+    REQUIRE(config_read_text(&config, POLICIES("3"), REGION_OPTIONAL, &error) &&
             reconfigure_plan(map, &config, &change, &error) &&
             publish_revision(&map->region, change.before, change.after, &error));
 
@@ -53,12 +53,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         catalog->route_count = 1;
         catalog->text_bytes = text_bytes;
     }
-    PROMISE(catalog_store(map->region.fd, change.after, "", &error));
+    REQUIRE(catalog_store(map->region.fd, change.after, "", &error));
 
     use(map);
     ratemap_verify(map, NULL, NULL, NULL);
     int status = ratemap_apply_text(map, POLICIES("4"), &error);
-    PROMISE(status == RATEMAP_OK ||
+    REQUIRE(status == RATEMAP_OK ||
             ((status == RATEMAP_ERR_DAMAGED || status == RATEMAP_ERR_VERSION) && size > 0));
 
     reconfiguration_free(&change);

@@ -1,4 +1,4 @@
-/* Any bytes as a key: safe on a terminal, and one valid line of JSON. */
+/* Fuzzes output escaping: any key is safe to print on a terminal, and is one valid line of JSON. */
 #include <json-c/json_tokener.h>
 #include <locale.h>
 #include <wchar.h>
@@ -9,7 +9,7 @@
 
 static void require_safe(const char *text, size_t length)
 {
-    PROMISE(is_printable(text, length) && mbstowcs(NULL, text, 0) != (size_t)-1);
+    REQUIRE(is_printable(text, length) && mbstowcs(NULL, text, 0) != (size_t)-1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -19,17 +19,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     json_object *object = json_object_new_object();
 
     has_locale = has_locale || setlocale(LC_CTYPE, "C.UTF-8");
-    PROMISE(has_locale && text_buffer_open(&plain) && text_buffer_open(&json));
+    REQUIRE(has_locale && text_buffer_open(&plain) && text_buffer_open(&json));
     write_safely(plain.file, (const char *)data, size);
     json_add_bytes(object, "key", (const char *)data, size);
     json_write(json.file, object);
-    PROMISE(text_buffer_close(&plain) && text_buffer_close(&json));
+    REQUIRE(text_buffer_close(&plain) && text_buffer_close(&json));
 
     require_safe(plain.text, plain.length);
     require_safe(json.text, json.length - 1);
 
     json_object *read_back = json_tokener_parse(json.text);
-    PROMISE(json_object_equal(read_back, object));
+    REQUIRE(json_object_equal(read_back, object));
     json_object_put(read_back);
     json_object_put(object);
     free(json.text);

@@ -1,4 +1,6 @@
-/* A file of events, in any encoding, gives single lines; and each event is one that can be run. */
+/* Fuzzes the line reader and the event parser: no line contains a line break, and every parsed
+ * event is valid.
+ */
 #include <float.h>
 
 #include "fuzz.h"
@@ -6,19 +8,19 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct lines lines;
+    static struct line_reader lines;
     struct event event;
 
-    lines_start(&lines, rewound(file_of(data, size)));
-    while (lines_next(&lines)) {
-        PROMISE(lines.number <= size || lines.input.packing == PACKING_GZIP);
-        PROMISE(lines.text[lines.length] == '\0');
-        PROMISE(!memchr(lines.text, '\n', lines.length) && !memchr(lines.text, '\r', lines.length));
+    line_reader_init(&lines, rewound(scratch_file_with(data, size)));
+    while (line_reader_next(&lines)) {
+        REQUIRE(lines.number <= size || lines.input.compression == COMPRESSION_GZIP);
+        REQUIRE(lines.text[lines.length] == '\0');
+        REQUIRE(!memchr(lines.text, '\n', lines.length) && !memchr(lines.text, '\r', lines.length));
         if (event_parse(&lines, &event) || !event.policy)
             continue;
-        PROMISE(event.time_ns >= 0 && event.cost >= 0 && event.cost <= DBL_MAX);
-        PROMISE(*event.policy && *event.key && !strpbrk(event.key, " \t"));
+        REQUIRE(event.time_ns >= 0 && event.cost >= 0 && event.cost <= DBL_MAX);
+        REQUIRE(*event.policy && *event.key && !strpbrk(event.key, " \t"));
     }
-    lines_end(&lines);
+    line_reader_close(&lines);
     return 0;
 }

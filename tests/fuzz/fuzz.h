@@ -1,4 +1,4 @@
-/* What the libFuzzer targets share. Besides not crashing, each holds its parser to some promise. */
+/* Helpers for the libFuzzer targets. Each target checks invariants as well as crashes. */
 #pragma once
 
 #include <stdint.h>
@@ -10,19 +10,19 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* libFuzzer saves the input on a signal, and assert may be compiled out. */
-#define PROMISE(condition) ((condition) ? (void)0 : __builtin_trap())
+/* Traps, because assert can be compiled out. libFuzzer saves the input on the signal. */
+#define REQUIRE(condition) ((condition) ? (void)0 : __builtin_trap())
 
-/* NUL-terminated, for the caller to free. */
+/* Returns a NUL-terminated copy that the caller frees. */
 static inline char *text_copy(const uint8_t *data, size_t size)
 {
     char *text = calloc(size + 1, 1);
 
-    PROMISE(text);
+    REQUIRE(text);
     return memcpy(text, data, size);
 }
 
-/* No byte that a terminal would act on. */
+/* True if the text has no C0, DEL or C1 control character. */
 static inline int is_printable(const char *text, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
@@ -39,8 +39,8 @@ struct scratch_file {
     char path[32];
 };
 
-/* Always the same file, with new contents. */
-static inline struct scratch_file file_of(const void *data, size_t size)
+/* Reuses one file, and replaces its contents. */
+static inline struct scratch_file scratch_file_with(const void *data, size_t size)
 {
     static struct scratch_file file = {-1, ""};
 
@@ -48,12 +48,12 @@ static inline struct scratch_file file_of(const void *data, size_t size)
         file.fd = memfd_create("fuzz", 0);
         snprintf(file.path, sizeof file.path, "/proc/self/fd/%d", file.fd);
     }
-    PROMISE(ftruncate(file.fd, 0) == 0 && pwrite(file.fd, data, size, 0) == (ssize_t)size);
+    REQUIRE(ftruncate(file.fd, 0) == 0 && pwrite(file.fd, data, size, 0) == (ssize_t)size);
     return file;
 }
 
 static inline int rewound(struct scratch_file file)
 {
-    PROMISE(lseek(file.fd, 0, SEEK_SET) == 0);
+    REQUIRE(lseek(file.fd, 0, SEEK_SET) == 0);
     return file.fd;
 }

@@ -1,4 +1,4 @@
-/* The scanner of JSON logs ends on any line, and reads what json-c reads to the same values. */
+/* Fuzzes the JSON scanner: it terminates on any line, and returns the same values as json-c. */
 #include "replay/json_scan.h"
 
 #include <json-c/json.h>
@@ -21,38 +21,38 @@ static int expect_value(json_object *value, int flags, json_object *parent, cons
     if (json_object_is_type(value, json_type_object) || json_object_is_type(value, json_type_array))
         return JSON_C_VISIT_RETURN_CONTINUE;
 
-    PROMISE(json_scan_next(scan) == JSON_VALUE);
-    PROMISE(!name || is_same(scan->names[scan->name_count - 1], name, strlen(name)));
-    PROMISE(scan->is_string == json_object_is_type(value, json_type_string));
+    REQUIRE(json_scan_next(scan) == JSON_VALUE);
+    REQUIRE(!name || is_same(scan->names[scan->name_count - 1], name, strlen(name)));
+    REQUIRE(scan->is_string == json_object_is_type(value, json_type_string));
     if (scan->is_string)
-        PROMISE(is_same(scan->value, json_object_get_string(value),
+        REQUIRE(is_same(scan->value, json_object_get_string(value),
                         (size_t)json_object_get_string_len(value)));
     return JSON_C_VISIT_RETURN_CONTINUE;
 }
 
-/* In a block of its own, so that the sanitizer sees a read past the padding. */
+/* Uses a separate allocation, so that the sanitizer detects a read past the padding. */
 static char *start_on_copy(struct json_scan *scan, const char *text)
 {
     char *line = calloc(strlen(text) + LINE_PADDING, 1);
 
-    PROMISE(line);
+    REQUIRE(line);
     json_scan_start(scan, memcpy(line, text, strlen(text) + 1));
     return line;
 }
 
-/* json-c keeps only the last value of a name, so the scanner gets the text as json-c writes it. */
+/* json-c keeps only the last value of a repeated name, so scan the text that json-c writes. */
 static void compare_rewritten(json_object *object, int flags)
 {
     struct json_scan scan;
     char *line = start_on_copy(&scan, json_object_to_json_string_ext(object, flags));
 
     json_c_visit(object, 0, expect_value, &scan);
-    PROMISE(json_scan_next(&scan) == JSON_END);
+    REQUIRE(json_scan_next(&scan) == JSON_END);
     free(line);
 }
 
-/* The text as it came has escapes that json-c never writes. Without a comma it has one value.
- * json-c ends a name at a NUL, and what a lone surrogate stands for is left open. */
+/* The original text has escapes that json-c never writes. It is compared only if it has a single
+ * value, no NUL (json-c truncates a name there) and no surrogate (a lone one is unspecified). */
 static void compare_original(json_object *object, const char *text)
 {
     struct json_scan scan;
@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     char *line = start_on_copy(&scan, text);
     while ((step = json_scan_next(&scan)) == JSON_VALUE)
-        PROMISE(scan.name_count >= 1 && scan.name_count <= scan.depth);
+        REQUIRE(scan.name_count >= 1 && scan.name_count <= scan.depth);
     free(line);
 
     /* Even when strict, json-c takes names in single quotes. */
@@ -85,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     json_object *object = strchr(text, '\'') ? NULL : json_tokener_parse_ex(tokener, text, -1);
     if (object) {
-        PROMISE(step == JSON_END);
+        REQUIRE(step == JSON_END);
         compare_original(object, text);
         compare_rewritten(object, JSON_C_TO_STRING_PLAIN);
         compare_rewritten(object, JSON_C_TO_STRING_SPACED);

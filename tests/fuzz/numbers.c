@@ -1,4 +1,4 @@
-/* A number that is accepted is in range, and reads back the same once it has been printed. */
+/* Fuzzes the number parsers: an accepted number is in range, and round-trips through formatting. */
 #include "fuzz.h"
 #include "number.h"
 
@@ -10,12 +10,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int64_t ns, ns_again;
 
     if (parse_whole(text, UINT16_MAX, &whole))
-        PROMISE(whole <= UINT16_MAX && whole == strtol(text, NULL, 10));
+        REQUIRE(whole <= UINT16_MAX && whole == strtol(text, NULL, 10));
     if (parse_cost(text, &cost))
-        PROMISE(cost >= 0 && parse_cost(format_amount(cost).text, &cost_again) &&
+        REQUIRE(cost >= 0 && parse_cost(format_amount(cost).text, &cost_again) &&
                 cost_again == cost);
     if (parse_seconds(text, &ns))
-        PROMISE(ns >= 0 && parse_seconds(format_seconds(ns).text, &ns_again) && ns_again == ns);
+        REQUIRE(ns >= 0 && parse_seconds(format_seconds(ns).text, &ns_again) && ns_again == ns);
     free(text);
     return 0;
 }

@@ -1,5 +1,4 @@
-/* The parts of a request's URL: any bytes as a query and as a list of policies; and any key, once
- * encoded, comes out of a query as it went in.
+/* Fuzzes the query string and policy list parsers, and checks that any key survives URL encoding.
  */
 #include <event2/http.h>
 
@@ -19,9 +18,9 @@ static void read_policies(const char *names)
     for (const char *at = names; *at; at++)
         commas += *at == ',';
     if (policy_list_find(&list, map, names))
-        PROMISE(list.count == commas + 1 && strspn(names, "ab.c,") == strlen(names));
+        REQUIRE(list.count == commas + 1 && strspn(names, "ab.c,") == strlen(names));
     else
-        PROMISE(list.fault[0]);
+        REQUIRE(list.fault[0]);
 }
 
 static void read_back(const uint8_t *key, size_t length)
@@ -29,9 +28,9 @@ static void read_back(const uint8_t *key, size_t length)
     char *encoded = evhttp_uriencode((const char *)key, (ev_ssize_t)length, 1), *query;
     struct parameter found;
 
-    PROMISE(encoded && asprintf(&query, "keys=1&key=%s&monkey=2", encoded) > 0);
-    PROMISE(query_get(query, "key", &found) && found.value);
-    PROMISE(found.length == length && memcmp(found.value, key, length) == 0);
+    REQUIRE(encoded && asprintf(&query, "keys=1&key=%s&monkey=2", encoded) > 0);
+    REQUIRE(query_get(query, "key", &found) && found.value);
+    REQUIRE(found.length == length && memcmp(found.value, key, length) == 0);
     free(found.value);
     free(query);
     free(encoded);
@@ -43,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct parameter found;
 
     if (query_get(text, "key", &found) && found.value)
-        PROMISE(found.length <= size && found.value[found.length] == '\0');
+        REQUIRE(found.length <= size && found.value[found.length] == '\0');
     free(found.value);
     read_policies(text);
     read_back(data, size);

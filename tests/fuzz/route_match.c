@@ -1,6 +1,6 @@
-/* A request to the routes. The input's lines are its target, its peer, and one value for every
- * header. A tidy path stays as it is, and no client that is not trusted gets another's address as
- * its key.
+/* Fuzzes route matching. The input lines are the target, the peer address, and the value of every
+ * header. Path normalization must be idempotent, and an untrusted client must not be able to use
+ * another address as its key.
  */
 #include "base/url.h"
 #include "fuzz.h"
@@ -18,7 +18,7 @@ static ratemap_text take_line(struct span *rest)
     return (ratemap_text){line.start, line.length};
 }
 
-static void tidy_twice(ratemap_text target)
+static void normalize_twice(ratemap_text target)
 {
     static char encoded[3 * (RATEMAP_KEY_MAX + 1) + 1];
     struct path once, twice;
@@ -27,7 +27,7 @@ static void tidy_twice(ratemap_text target)
     for (size_t i = 0; i < once.length; i++)
         sprintf(encoded + 3 * i, "%%%02x", (unsigned char)once.text[i]);
     path_normalize((struct span){encoded, 3 * once.length}, &twice);
-    PROMISE(once.length == twice.length && memcmp(once.text, twice.text, once.length) == 0);
+    REQUIRE(once.length == twice.length && memcmp(once.text, twice.text, once.length) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -45,15 +45,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             "[route a]\nmatch = /a/*\nwhen = header:h a\napply = p\n[route b]\nmatch = *\napply = "
             "p by header:h, p by cookie:a, p by query:a, p by path, p by query:b+ip+cookie:b",
             NULL);
-    tidy_twice(target);
+    normalize_twice(target);
 
     int status = ratemap_route_match(map, &request, &match);
-    PROMISE(status == RATEMAP_ERR_KEY || ratemap_route_check(&match, NULL, NULL) >= 0);
+    REQUIRE(status == RATEMAP_ERR_KEY || ratemap_route_check(&match, NULL, NULL) >= 0);
 
     request.peer_text = (ratemap_text){"192.0.2.7", 9};
     ratemap_route_match(map, &request, &match);
     for (size_t i = 0; i < match.count; i++)
-        PROMISE(match.requests[i].key_len != 8 ||
+        REQUIRE(match.requests[i].key_len != 8 ||
                 memcmp(match.requests[i].key, "10.0.0.1", 8) != 0);
     return 0;
 }

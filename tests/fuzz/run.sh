@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: run.sh DIRECTORY LIBFUZZER-OPTION...
-# Runs each target that was built in DIRECTORY, which also keeps its corpus and any input that fails.
+# Runs each target built in DIRECTORY. The corpus and any failing input are saved there.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cd "$1"

@@ -1,3 +1,4 @@
+/* `ratemap apply`: reconfigures the live region and lists the changes. */
 #include <stdio.h>
 
 #include "arguments.h"
@@ -6,22 +7,21 @@
 
 struct changes {
     size_t count;
-    json_object *list; /* NULL for words */
+    json_object *list; /* NULL unless the output is JSON */
 };
 
-static void note_change(const ratemap_change *change, void *context)
+static void report_change(const ratemap_change *change, void *context)
 {
     struct changes *changes = context;
 
     changes->count++;
     if (changes->list) {
-        json_object *object = json_object_new_object();
+        json_object *object = json_append_object(changes->list);
         json_add_text(object, "action", change->action);
         json_add_text(object, "policy", change->policy);
         json_add_text(object, "route", change->route);
         json_add_text(object, "summary", change->summary);
         json_add_text(object, "usage", change->usage[0] ? change->usage : NULL);
-        json_object_array_add(changes->list, object);
         return;
     }
     if (change->route)
@@ -33,36 +33,36 @@ static void note_change(const ratemap_change *change, void *context)
         printf("    %s\n", change->usage);
 }
 
-static void print_ending(const struct changes *changes, bool is_dry)
+static void print_summary(const struct changes *changes, bool is_dry_run)
 {
     if (changes->list) {
         json_object *object = json_object_new_object();
-        json_add_flag(object, "dry_run", is_dry);
+        json_add_flag(object, "dry_run", is_dry_run);
         json_object_object_add(object, "changes", json_object_get(changes->list));
         json_print(object);
     } else if (changes->count == 0) {
         puts("no changes: the region matches the file");
-    } else if (is_dry) {
+    } else if (is_dry_run) {
         puts("dry run: nothing was changed");
     }
 }
 
 static int apply(const struct arguments *arguments)
 {
-    bool is_dry = arguments->options[OPTION_DRY_RUN] != NULL;
+    bool is_dry_run = arguments->options[OPTION_DRY_RUN] != NULL;
     struct changes changes = {0, arguments->options[OPTION_JSON] ? json_object_new_array() : NULL};
     ratemap_apply_options options = {
         .size = sizeof options,
         .policy_file = arguments->options[OPTION_CONFIG],
-        .flags = is_dry ? RATEMAP_APPLY_DRY_RUN : 0,
-        .report = note_change,
+        .flags = is_dry_run ? RATEMAP_APPLY_DRY_RUN : 0,
+        .report = report_change,
         .context = &changes,
     };
     ratemap_error error;
     bool ok = ratemap_apply_with(NULL, &options, &error) == RATEMAP_OK || complain_of(&error);
 
     if (ok)
-        print_ending(&changes, is_dry);
+        print_summary(&changes, is_dry_run);
     json_object_put(changes.list);
     return ok ? EXIT_DONE : EXIT_ERROR;
 }

@@ -9,8 +9,8 @@
 
 #define COMMON_OPTIONS (TAKES(OPTION_CONFIG) | TAKES(OPTION_JSON) | TAKES(OPTION_HELP))
 
-/* What getopt_long returns for an operand, and for the first long option. */
-enum { GOT_OPERAND = 1, GOT_FIRST_OPTION = 256 };
+/* getopt_long's return values for an operand and for the first long option. */
+enum { GETOPT_OPERAND = 1, GETOPT_FIRST_LONG = 256 };
 
 static const struct {
     char letter;
@@ -35,10 +35,10 @@ static const struct {
     [OPTION_INTERVAL] = {0, "interval", "SECONDS", "refresh interval (default: 1)"},
 };
 
-static int option_for(int got)
+static int option_from_getopt(int code)
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
-        if (got == GOT_FIRST_OPTION + id || got == options[id].letter)
+        if (code == GETOPT_FIRST_LONG + id || code == options[id].letter)
             return id;
     }
     return -1;
@@ -49,19 +49,19 @@ bool arguments_read(struct arguments *arguments, int argc, char **argv)
     struct option table[OPTION_COUNT + 1] = {0};
     for (int id = 0; id < OPTION_COUNT; id++)
         table[id] = (struct option){options[id].name, options[id].value != NULL, NULL,
-                                    GOT_FIRST_OPTION + id};
+                                    GETOPT_FIRST_LONG + id};
 
-    /* Operands are gathered at the front, over words that have already been read. */
+    /* Operands are collected at the front of argv, overwriting arguments already parsed. */
     char **words = argv + 1;
     int count = 0;
 
     *arguments = (struct arguments){.options[OPTION_CONFIG] = getenv("RATEMAP_CONFIG")};
-    for (int at = optind, got; (got = getopt_long(argc, argv, "-:c:h", table, NULL)) != -1;
+    for (int at = optind, code; (code = getopt_long(argc, argv, "-:c:h", table, NULL)) != -1;
          at = optind) {
-        int id = option_for(got);
-        if (got == GOT_OPERAND)
+        int id = option_from_getopt(code);
+        if (code == GETOPT_OPERAND)
             words[count++] = optarg;
-        else if (got == ':')
+        else if (code == ':')
             return complain("option %s requires a value", argv[at]);
         else if (id < 0)
             return complain(
@@ -112,12 +112,12 @@ void print_options(const struct command *command)
     }
 }
 
-bool option_number(const struct arguments *arguments, enum option_id option, int most, int *number)
+bool option_number(const struct arguments *arguments, enum option_id option, int max, int *number)
 {
     const char *text = arguments->options[option];
 
-    if (text && !(parse_whole(text, most, number) && *number >= 1))
+    if (text && !(parse_whole(text, max, number) && *number >= 1))
         return complain("--%s \"%s\" must be a whole number from 1 to %d", options[option].name,
-                        text, most);
+                        text, max);
     return true;
 }

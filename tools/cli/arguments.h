@@ -1,4 +1,4 @@
-/* The command line, and the commands that it can name. */
+/* Command-line parsing, and the definition of a subcommand. */
 #pragma once
 
 #include <stdbool.h>
@@ -41,10 +41,10 @@ struct arguments {
 
 struct command {
     const char *name;
-    const char *synopsis; /* what follows the name */
+    const char *synopsis; /* the usage line, after the name */
     const char *summary;
     const char *details;
-    unsigned options; /* besides those that all commands take */
+    unsigned options; /* TAKES() bits, in addition to the common options */
     int operand_count;
     int (*run)(const struct arguments *);
 };
@@ -53,12 +53,12 @@ extern const struct command validate_command, check_command, peek_command, charg
     refund_command, reset_command, apply_command, stats_command, top_command, replay_command,
     serve_command, sync_command, verify_command, destroy_command;
 
-/* Those that return bool have said why on stderr when they fail. */
+/* Functions that return bool print an error on stderr when they fail. */
 
 /* Reorders `argv`. */
 bool arguments_read(struct arguments *arguments, int argc, char **argv);
 bool arguments_fit(const struct arguments *arguments, const struct command *command);
 void print_options(const struct command *command);
 
-/* Leaves `number` alone if the option is absent. */
-bool option_number(const struct arguments *arguments, enum option_id option, int most, int *number);
+/* Parses a positive integer option. `number` is unchanged if the option is absent. */
+bool option_number(const struct arguments *arguments, enum option_id option, int max, int *number);

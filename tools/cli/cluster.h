@@ -1,12 +1,12 @@
-/* What the commands ask about cluster policies. */
+/* The state of cluster policies and of the syncer, for the commands' messages. */
 #pragma once
 
 #include <ratemap.h>
 
 bool is_cluster_policy(const ratemap_policy_info *info);
 
-/* All zeros if the region cannot be read. */
+/* Returns all zeros if the region cannot be read. */
 ratemap_sync_stats cluster_state(ratemap *map);
 
-/* The cause of the reason `unreachable`, with its remedy if that is on this host. */
+/* Explains the reason `unreachable`: either there is no syncer, or it cannot reach Redis. */
 const char *why_unreachable(ratemap *map);

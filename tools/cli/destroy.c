@@ -1,3 +1,4 @@
+/* `ratemap destroy`: removes the region. */
 #include "arguments.h"
 #include "json.h"
 #include "text.h"

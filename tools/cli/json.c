@@ -9,7 +9,7 @@
 #define REPLACEMENT       "\xef\xbf\xbd"
 #define REPLACEMENT_BYTES (sizeof REPLACEMENT - 1)
 
-/* Keys and paths are the longest texts. */
+/* No value is longer than a key. */
 #define TEXT_BYTES_MAX RATEMAP_KEY_MAX
 
 void json_add_bytes(json_object *object, const char *name, const char *bytes, size_t length)
@@ -59,6 +59,20 @@ void json_add_seconds(json_object *object, const char *name, int64_t ns)
         ns == RATEMAP_NEVER ? NULL : json_object_new_double_s(seconds, format_seconds(ns).text));
 }
 
+json_object *json_add_object(json_object *parent, const char *name)
+{
+    json_object *child = json_object_new_object();
+    json_object_object_add(parent, name, child);
+    return child;
+}
+
+json_object *json_append_object(json_object *array)
+{
+    json_object *child = json_object_new_object();
+    json_object_array_add(array, child);
+    return child;
+}
+
 json_object *json_for_decision(const ratemap_decision *decision, const char *key, size_t key_len)
 {
     json_object *object = json_object_new_object();
@@ -77,17 +91,17 @@ json_object *json_for_decision(const ratemap_decision *decision, const char *key
     return object;
 }
 
-/* JSON lets most controls stand bare, but a terminal would act on them. */
+/* JSON allows most control characters unescaped, but a terminal would interpret them. */
 void json_write(FILE *file, json_object *object)
 {
     const char *text = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
 
     for (size_t left = strlen(text); left > 0;) {
-        struct character next = utf8_next(text, left);
+        struct utf8_char next = utf8_next(text, left);
         size_t length = next.length > 0 ? next.length : 1;
 
-        if (is_control(next.point))
-            fprintf(file, "\\u%04x", next.point);
+        if (is_control(next.code_point))
+            fprintf(file, "\\u%04x", next.code_point);
         else
             fwrite_unlocked(text, 1, length, file);
         text += length;

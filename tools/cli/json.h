@@ -1,11 +1,11 @@
-/* Building the JSON that commands print and `serve` sends. */
+/* Helpers that build the JSON printed by commands and sent by `serve`. */
 #pragma once
 
 #include <json-c/json_object.h>
 #include <ratemap.h>
 #include <stdio.h>
 
-/* JSON is Unicode, so a byte that is not UTF-8 becomes U+FFFD. */
+/* JSON must be valid Unicode, so each byte that is not UTF-8 becomes U+FFFD. */
 void json_add_bytes(json_object *object, const char *name, const char *bytes, size_t length);
 
 /* NULL becomes null. */
@@ -17,10 +17,14 @@ void json_add_amount(json_object *object, const char *name, double amount);
 /* RATEMAP_NEVER becomes null. */
 void json_add_seconds(json_object *object, const char *name, int64_t ns);
 
+/* Each creates an empty object inside the parent, and returns it. */
+json_object *json_add_object(json_object *parent, const char *name);
+json_object *json_append_object(json_object *array);
+
 json_object *json_for_decision(const ratemap_decision *decision, const char *key, size_t key_len);
 
-/* One line. */
+/* Writes the object as one line, with control characters escaped. */
 void json_write(FILE *file, json_object *object);
 
-/* Prints one line, and frees the object. */
+/* Writes the object to stdout as one line, and frees it. */
 void json_print(json_object *object);

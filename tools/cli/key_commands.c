@@ -1,27 +1,63 @@
-/* The commands on one key: check, peek, charge, refund and reset. */
+/* The commands that act on one key: check, peek, charge, refund and reset. */
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "arguments.h"
 #include "cluster.h"
 #include "config.h"
-#include "decision.h"
 #include "json.h"
 #include "number.h"
 #include "policies.h"
 #include "text.h"
 
-/* A release, a reset or a new limit can end a wait early. */
-#define LOOK_AGAIN_NS (50 * NS_PER_MS)
+/* `check --wait` polls, because a release, a reset or a new limit can end the wait early. */
+#define POLL_INTERVAL_NS (50 * NS_PER_MS)
 
-struct request {
+struct key_operation {
     ratemap *map;
     struct policy_list policies;
-    ratemap_request terms; /* with the first of the policies */
+    ratemap_request request; /* its policy is the first in the list */
     bool as_json;
     bool waits;
-    bool has_fallen_back;
+    bool has_warned_of_fallback;
 };
+
+enum rounding { ROUND_NEAREST = NS_PER_MS / 2, ROUND_UP = NS_PER_MS - 1 };
+
+/* Prints whole milliseconds. A retry time is rounded up, so that a retry is never too early. */
+static void print_wait(const char *label, int64_t ns, enum rounding rounding)
+{
+    if (ns > 0 && ns < INT64_MAX - NS_PER_MS)
+        ns = (ns + rounding) / NS_PER_MS * NS_PER_MS;
+    if (ns > 0)
+        printf(", %s %ss", label, format_seconds(ns).text);
+}
+
+/* floor(amount * 1000) can be one too low because of rounding error, so compare the quotient. */
+static double floor_to_thousandth(double amount)
+{
+    double nearest = round(amount * 1000);
+    return (nearest / 1000 > amount ? nearest - 1 : nearest) / 1000;
+}
+
+/* Prints a line such as "denied (limit): 0 of 10 remaining, retry after 6s". */
+static void print_decision(const ratemap_decision *decision, const char *verb, bool shows_policy)
+{
+    fputs(verb, stdout);
+    if (decision->reason != RATEMAP_REASON_OK)
+        printf(" (%s)", ratemap_reason_name(decision->reason));
+    printf(": %s of %s remaining", format_amount(floor_to_thousandth(decision->remaining)).text,
+           format_amount(decision->limit).text);
+    if (shows_policy)
+        printf(" in %s", ratemap_policy_name(decision->policy));
+    if (decision->debt > 0)
+        printf(", %s in debt", format_amount(-floor_to_thousandth(-decision->debt)).text);
+    print_wait("retry after", decision->retry_after_ns, ROUND_UP);
+    print_wait("delay", decision->delay_ns, ROUND_NEAREST);
+    print_wait("reset after", decision->reset_after_ns, ROUND_NEAREST);
+    putchar('\n');
+}
 
 static int report_error(int status)
 {
@@ -29,24 +65,24 @@ static int report_error(int status)
     return EXIT_ERROR;
 }
 
-static void note_fallback(struct request *request, const ratemap_decision *decision)
+static void warn_of_fallback(struct key_operation *operation, const ratemap_decision *decision)
 {
-    if (decision->reason != RATEMAP_REASON_UNREACHABLE || request->has_fallen_back)
+    if (decision->reason != RATEMAP_REASON_UNREACHABLE || operation->has_warned_of_fallback)
         return;
-    request->has_fallen_back = true;
-    complain("note: decided by `on_unreachable` because %s", why_unreachable(request->map));
+    operation->has_warned_of_fallback = true;
+    complain("note: decided by `on_unreachable` because %s", why_unreachable(operation->map));
 }
 
-static int report(const struct request *request, const ratemap_decision *decision,
+static int report(const struct key_operation *operation, const ratemap_decision *decision,
                   const char *if_allowed, const char *if_denied)
 {
     if (decision->status < 0)
         return report_error(decision->status);
-    if (request->as_json)
-        json_print(json_for_decision(decision, request->terms.key, request->terms.key_len));
+    if (operation->as_json)
+        json_print(json_for_decision(decision, operation->request.key, operation->request.key_len));
     else
         print_decision(decision, decision->allowed ? if_allowed : if_denied,
-                       request->policies.count > 1);
+                       operation->policies.count > 1);
     return decision->allowed ? EXIT_DONE : EXIT_DENIED;
 }
 
@@ -55,133 +91,133 @@ static bool can_wait(const ratemap_decision *decision)
     return decision->status == RATEMAP_DENIED && decision->retry_after_ns != RATEMAP_NEVER;
 }
 
-/* A policy that is named twice is charged twice. */
-static double cost_under(const struct request *request, const ratemap_policy *policy)
+/* A policy that is listed twice is charged twice. */
+static double total_cost_for(const struct key_operation *operation, const ratemap_policy *policy)
 {
     ratemap_policy_info info = {.size = sizeof info};
     uint64_t times = 0;
 
-    for (size_t i = 0; i < request->policies.count; i++)
-        times += request->policies.requests[i].policy == policy;
+    for (size_t i = 0; i < operation->policies.count; i++)
+        times += operation->policies.requests[i].policy == policy;
     if (times == 1 || ratemap_policy_describe(policy, &info) != RATEMAP_OK)
-        return request->terms.cost;
-    return (double)(times * cost_in_thousandths(request->terms.cost, info.cost_unit)) / 1000;
+        return operation->request.cost;
+    return (double)(times * cost_in_thousandths(operation->request.cost, info.cost_unit)) / 1000;
 }
 
-/* By peeks, so that waiting does not count as being denied again and again. */
-static void wait_for_room(struct request *request, ratemap_decision decision)
+/* Polls with peeks, so that one wait is counted as one denial. */
+static void wait_for_quota(struct key_operation *operation, ratemap_decision decision)
 {
-    const ratemap_request *terms = &request->terms;
-    double cost = cost_under(request, decision.policy);
+    const ratemap_request *request = &operation->request;
+    double cost = total_cost_for(operation, decision.policy);
 
     while (can_wait(&decision)) {
-        pause_for(decision.retry_after_ns < LOOK_AGAIN_NS ? decision.retry_after_ns
-                                                          : LOOK_AGAIN_NS);
-        ratemap_peek(decision.policy, terms->key, terms->key_len, cost, &decision);
-        note_fallback(request, &decision);
+        pause_for(decision.retry_after_ns < POLL_INTERVAL_NS ? decision.retry_after_ns
+                                                             : POLL_INTERVAL_NS);
+        ratemap_peek(decision.policy, request->key, request->key_len, cost, &decision);
+        warn_of_fallback(operation, &decision);
     }
 }
 
-static int check_key(struct request *request)
+static int check_key(struct key_operation *operation)
 {
     ratemap_decision decision, each[RATEMAP_REQUESTS_MAX];
 
     for (;;) {
-        int status = policy_list_check(&request->policies, request->terms, &decision, each);
-        for (size_t i = 0; status >= 0 && i < request->policies.count; i++)
-            note_fallback(request, &each[i]);
-        if (!request->waits || !can_wait(&decision))
+        int status = policy_list_check(&operation->policies, operation->request, &decision, each);
+        for (size_t i = 0; status >= 0 && i < operation->policies.count; i++)
+            warn_of_fallback(operation, &each[i]);
+        if (!operation->waits || !can_wait(&decision))
             break;
-        wait_for_room(request, decision);
+        wait_for_quota(operation, decision);
     }
     pause_for(decision.delay_ns);
-    return report(request, &decision, "admitted", "denied");
+    return report(operation, &decision, "admitted", "denied");
 }
 
 typedef int key_call(ratemap_policy *, const void *, size_t, double, ratemap_decision *);
 
-static int call_and_report(struct request *request, key_call *call, const char *if_allowed,
+static int call_and_report(struct key_operation *operation, key_call *call, const char *if_allowed,
                            const char *if_denied)
 {
-    const ratemap_request *terms = &request->terms;
+    const ratemap_request *request = &operation->request;
     ratemap_decision decision;
 
-    call(terms->policy, terms->key, terms->key_len, terms->cost, &decision);
-    note_fallback(request, &decision);
-    return report(request, &decision, if_allowed, if_denied);
+    call(request->policy, request->key, request->key_len, request->cost, &decision);
+    warn_of_fallback(operation, &decision);
+    return report(operation, &decision, if_allowed, if_denied);
 }
 
-static int peek_key(struct request *request)
+static int peek_key(struct key_operation *operation)
 {
-    return call_and_report(request, ratemap_peek, "would be admitted", "would be denied");
+    return call_and_report(operation, ratemap_peek, "would be admitted", "would be denied");
 }
 
-static int charge_key(struct request *request)
+static int charge_key(struct key_operation *operation)
 {
-    return call_and_report(request, ratemap_charge, "charged", "not charged");
+    return call_and_report(operation, ratemap_charge, "charged", "not charged");
 }
 
-static int refund_key(struct request *request)
+static int refund_key(struct key_operation *operation)
 {
-    return call_and_report(request, ratemap_refund, "refunded", "not refunded");
+    return call_and_report(operation, ratemap_refund, "refunded", "not refunded");
 }
 
-static int reset_key(struct request *request)
+static int reset_key(struct key_operation *operation)
 {
-    const ratemap_request *terms = &request->terms;
-    int status = ratemap_reset(terms->policy, terms->key, terms->key_len);
+    const ratemap_request *request = &operation->request;
+    int status = ratemap_reset(request->policy, request->key, request->key_len);
 
     if (status == RATEMAP_ERR_UNREACHABLE) {
-        complain("the reset was not confirmed because %s", why_unreachable(request->map));
+        complain("the reset was not confirmed because %s", why_unreachable(operation->map));
         return EXIT_ERROR;
     }
     if (status < 0)
         return report_error(status);
-    if (request->as_json) {
+    if (operation->as_json) {
         json_object *object = json_object_new_object();
-        json_add_text(object, "policy", ratemap_policy_name(terms->policy));
-        json_add_text(object, "key", terms->key);
+        json_add_text(object, "policy", ratemap_policy_name(request->policy));
+        json_add_text(object, "key", request->key);
         json_add_flag(object, "reset", true);
         json_print(object);
     }
     return EXIT_DONE;
 }
 
-static bool find_policies(struct request *request, ratemap *map, const struct arguments *arguments,
-                          bool takes_several)
+static bool find_policies(struct key_operation *operation, ratemap *map,
+                          const struct arguments *arguments, bool accepts_list)
 {
     const char *names = arguments->operands[0];
 
-    if (!takes_several && strchr(names, ','))
+    if (!accepts_list && strchr(names, ','))
         return complain("%s accepts only one policy", arguments->command);
-    if (!policy_list_find(&request->policies, map, names))
-        return complain("%s%s", request->policies.fault,
+    if (!policy_list_find(&operation->policies, map, names))
+        return complain("%s%s", operation->policies.fault,
                         ratemap_differs(map) ? ", and `ratemap apply` makes them live" : "");
-    request->map = map;
-    request->terms.policy = request->policies.requests[0].policy;
+    operation->map = map;
+    operation->request.policy = operation->policies.requests[0].policy;
     return true;
 }
 
 static int run_on_key(const struct arguments *arguments, uint64_t flags,
-                      int (*act)(struct request *))
+                      int (*action)(struct key_operation *))
 {
     const char *cost = arguments->options[OPTION_COST];
-    struct request request = {
-        .terms = {.key = arguments->operands[1],
-                  .key_len = strlen(arguments->operands[1]),
-                  .cost = 1},
+    struct key_operation operation = {
+        .request = {.key = arguments->operands[1],
+                    .key_len = strlen(arguments->operands[1]),
+                    .cost = 1},
         .as_json = arguments->options[OPTION_JSON] != NULL,
         .waits = arguments->options[OPTION_WAIT] != NULL,
     };
 
-    if (cost && !parse_cost(cost, &request.terms.cost)) {
+    if (cost && !parse_cost(cost, &operation.request.cost)) {
         complain("cost \"%.*s\" " COST_RULE, quoted_length(cost), cost);
         return EXIT_ERROR;
     }
 
     ratemap *map = open_config(arguments, flags);
-    bool ok = map && find_policies(&request, map, arguments, act == check_key);
-    int status = ok ? act(&request) : EXIT_ERROR;
+    bool ok = map && find_policies(&operation, map, arguments, action == check_key);
+    int status = ok ? action(&operation) : EXIT_ERROR;
     if (status != EXIT_ERROR && !ratemap_region_path(map))
         complain("note: the region is private, so its state is lost when this command exits");
     if (status != EXIT_ERROR)

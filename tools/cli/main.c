@@ -1,3 +1,4 @@
+/* The entry point of the `ratemap` command: selects a subcommand, or prints help. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>

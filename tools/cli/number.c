@@ -11,23 +11,23 @@
 /* Twice the largest limit. */
 #define COST_THOUSANDTHS_MAX 2e15
 
-static bool take_whole(const char **text, int64_t most, int64_t *number)
+static bool read_integer(const char **text, int64_t max, int64_t *number)
 {
     const char *start = *text;
 
     for (*number = 0; isdigit((unsigned char)**text); ++*text) {
         *number = *number * 10 + (**text - '0');
-        if (*number > most)
+        if (*number > max)
             return false;
     }
     return *text > start;
 }
 
-bool parse_whole(const char *text, int most, int *number)
+bool parse_whole(const char *text, int max, int *number)
 {
     int64_t wide;
 
-    if (!take_whole(&text, most, &wide) || *text)
+    if (!read_integer(&text, max, &wide) || *text)
         return false;
     *number = (int)wide;
     return true;
@@ -38,7 +38,7 @@ bool parse_seconds(const char *text, int64_t *ns)
     int64_t seconds = 0, fraction = 0;
     bool starts_at_point = text[0] == '.' && isdigit((unsigned char)text[1]);
 
-    if (!starts_at_point && !take_whole(&text, INT64_MAX / NS_PER_SECOND, &seconds))
+    if (!starts_at_point && !read_integer(&text, INT64_MAX / NS_PER_SECOND, &seconds))
         return false;
     if (*text == '.') {
         for (int64_t place = NS_PER_SECOND / 10; isdigit((unsigned char)*++text); place /= 10)
@@ -47,7 +47,7 @@ bool parse_seconds(const char *text, int64_t *ns)
     return !*text && !__builtin_add_overflow(seconds * NS_PER_SECOND, fraction, ns);
 }
 
-/* Up, but for the double that is nearest to a thousandth. */
+/* Rounds up, except that the double nearest to a whole thousandth counts as that thousandth. */
 uint64_t cost_in_thousandths(double cost, double unit)
 {
     uint64_t step = (uint64_t)llround(unit * 1000);
@@ -107,18 +107,40 @@ struct number_text format_brief(double amount)
     return number;
 }
 
+static const struct time_unit {
+    int64_t ns;
+    const char *symbol;
+} time_units[] = {{86400 * NS_PER_SECOND, "d"},
+                  {3600 * NS_PER_SECOND, "h"},
+                  {60 * NS_PER_SECOND, "m"},
+                  {NS_PER_SECOND, "s"},
+                  {NS_PER_MS, "ms"}};
+
+static struct number_text format_in_unit(int64_t count, const struct time_unit *unit)
+{
+    struct number_text number;
+
+    snprintf(number.text, sizeof number.text, "%" PRId64 "%s", count, unit->symbol);
+    return number;
+}
+
 struct number_text format_age(int64_t seconds)
 {
-    static const struct {
-        int64_t seconds;
-        char symbol;
-    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
-    struct number_text number;
-    size_t unit = 0;
+    const struct time_unit *unit = time_units;
 
-    while (units[unit].seconds > 1 && seconds < units[unit].seconds)
+    while (unit->ns > NS_PER_SECOND && seconds < unit->ns / NS_PER_SECOND)
         unit++;
-    snprintf(number.text, sizeof number.text, "%" PRId64 "%c", seconds / units[unit].seconds,
-             units[unit].symbol);
+    return format_in_unit(seconds / (unit->ns / NS_PER_SECOND), unit);
+}
+
+struct number_text format_period(int64_t ns)
+{
+    struct number_text number;
+
+    for (size_t i = 0; i < sizeof time_units / sizeof *time_units; i++) {
+        if (ns % time_units[i].ns == 0)
+            return format_in_unit(ns / time_units[i].ns, &time_units[i]);
+    }
+    snprintf(number.text, sizeof number.text, "%.24ss", format_seconds(ns).text);
     return number;
 }

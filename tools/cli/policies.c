@@ -7,13 +7,13 @@
 
 static bool add_policy(struct policy_list *list, ratemap *map, const char *name, size_t length)
 {
-    char whole[QUOTED_BYTES_MAX + 1];
+    char copy[QUOTED_BYTES_MAX + 1];
 
-    snprintf(whole, sizeof whole, "%.*s", (int)utf8_truncate(name, length, QUOTED_BYTES_MAX), name);
-    ratemap_policy *policy = ratemap_find(map, whole);
+    snprintf(copy, sizeof copy, "%.*s", (int)utf8_truncate(name, length, QUOTED_BYTES_MAX), name);
+    ratemap_policy *policy = ratemap_find(map, copy);
     if (!policy)
         snprintf(list->fault, sizeof list->fault,
-                 "unknown policy \"%s\"; `ratemap validate` lists the policies in the file", whole);
+                 "unknown policy \"%s\"; `ratemap validate` lists the policies in the file", copy);
     else if (list->count == RATEMAP_REQUESTS_MAX)
         snprintf(list->fault, sizeof list->fault, "at most %d policies can be checked together",
                  RATEMAP_REQUESTS_MAX);
@@ -36,12 +36,12 @@ bool policy_list_find(struct policy_list *list, ratemap *map, const char *names)
     }
 }
 
-int policy_list_check(struct policy_list *list, ratemap_request terms, ratemap_decision *out,
+int policy_list_check(struct policy_list *list, ratemap_request request, ratemap_decision *out,
                       ratemap_decision *each)
 {
     for (size_t i = 0; i < list->count; i++) {
-        terms.policy = list->requests[i].policy;
-        list->requests[i] = terms;
+        request.policy = list->requests[i].policy;
+        list->requests[i] = request;
     }
     return ratemap_check_all(list->requests, list->count, out, each);
 }

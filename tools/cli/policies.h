@@ -1,4 +1,4 @@
-/* POLICY[,POLICY...] with one key and one cost: checked together, all or nothing. */
+/* A POLICY[,POLICY...] list, checked all or nothing with one key and one cost. */
 #pragma once
 
 #include <ratemap.h>
@@ -6,11 +6,11 @@
 struct policy_list {
     size_t count;
     ratemap_request requests[RATEMAP_REQUESTS_MAX];
-    char fault[192]; /* after a failure; it may quote any bytes */
+    char fault[192]; /* the error message; it may quote unescaped user input */
 };
 
 bool policy_list_find(struct policy_list *list, ratemap *map, const char *names);
 
-/* Gives every request all of `terms` but its policy. `out` and `each` as for ratemap_check_all. */
-int policy_list_check(struct policy_list *list, ratemap_request terms, ratemap_decision *out,
+/* Checks `request` against every policy in the list. See ratemap_check_all for `out` and `each`. */
+int policy_list_check(struct policy_list *list, ratemap_request request, ratemap_decision *out,
                       ratemap_decision *each);

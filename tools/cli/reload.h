@@ -1,3 +1,4 @@
+/* Reloads the policy file when a daemon receives SIGHUP. */
 #pragma once
 
 #include <ratemap.h>

@@ -1,5 +1,5 @@
-/* The syncer as a process of its own. The library's thread does the work; this one takes signals
- * and watches that the region is still there.
+/* `ratemap sync`: runs the syncer as a daemon. The library's thread does the work. The main thread
+ * handles signals and checks that the region still exists.
  */
 #include <signal.h>
 
@@ -11,15 +11,15 @@
 #include "reload.h"
 #include "text.h"
 
-#define WATCH_INTERVAL_NS (250 * NS_PER_MS)
+#define HEALTH_CHECK_INTERVAL_NS (250 * NS_PER_MS)
 
-static void log_in_words(const char *message, void *map)
+static void log_as_text(const char *message, void *map)
 {
     (void)map;
     complain("%s", message);
 }
 
-/* Both threads log. */
+/* Called from both threads, so it locks stdout. */
 static void log_as_json(const char *message, void *map)
 {
     json_object *object = json_object_new_object();
@@ -32,11 +32,11 @@ static void log_as_json(const char *message, void *map)
     funlockfile(stdout);
 }
 
-static sigset_t take_over_signals(void)
+static sigset_t block_signals(void)
 {
     sigset_t signals;
 
-    signal(SIGPIPE, SIG_IGN); /* losing the log's reader is no reason to drop the leases */
+    signal(SIGPIPE, SIG_IGN); /* a closed log pipe must not stop the syncer */
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
@@ -45,9 +45,9 @@ static sigset_t take_over_signals(void)
     return signals;
 }
 
-static bool start(ratemap *map, bool as_json)
+static bool start_syncer(ratemap *map, bool as_json)
 {
-    ratemap_sync_options options = {sizeof options, as_json ? log_as_json : log_in_words, map, 0};
+    ratemap_sync_options options = {sizeof options, as_json ? log_as_json : log_as_text, map, 0};
     ratemap_error error;
 
     if (!ratemap_region_path(map))
@@ -61,10 +61,10 @@ static bool start(ratemap *map, bool as_json)
     return true;
 }
 
-/* A split ends it too: started again, it joins the region that restarted servers will use. */
-static bool attend(ratemap *map, const char *policy_file, const sigset_t *signals)
+/* Also exits on split brain, so that a restart joins the region that restarted servers use. */
+static bool wait_for_shutdown(ratemap *map, const char *policy_file, const sigset_t *signals)
 {
-    const struct timespec interval = {.tv_nsec = WATCH_INTERVAL_NS};
+    const struct timespec interval = {.tv_nsec = HEALTH_CHECK_INTERVAL_NS};
     ratemap_error error;
 
     while (ratemap_health(map, &error) == RATEMAP_OK) {
@@ -79,13 +79,13 @@ static bool attend(ratemap *map, const char *policy_file, const sigset_t *signal
 
 static int run_syncer(const struct arguments *arguments)
 {
-    sigset_t signals = take_over_signals();
+    sigset_t signals = block_signals();
     ratemap *map = open_config(arguments, RATEMAP_OPEN_KEEP_LIVE);
-    bool ok = map && start(map, arguments->options[OPTION_JSON] != NULL) &&
-              attend(map, arguments->options[OPTION_CONFIG], &signals);
+    bool ok = map && start_syncer(map, arguments->options[OPTION_JSON] != NULL) &&
+              wait_for_shutdown(map, arguments->options[OPTION_CONFIG], &signals);
 
     if (map)
-        ratemap_sync_stop(map); /* its last report still reads the map's clock */
+        ratemap_sync_stop(map); /* before the close: its last log message reads the map's clock */
     ratemap_close(map);
     return ok ? EXIT_DONE : EXIT_ERROR;
 }

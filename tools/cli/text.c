@@ -6,27 +6,27 @@
 
 #define LINE_BYTES 1024
 
-struct character utf8_next(const char *bytes, size_t available)
+struct utf8_char utf8_next(const char *bytes, size_t available)
 {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    static const uint32_t min[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     unsigned char lead = (unsigned char)bytes[0];
 
     if (lead < 0x80)
-        return (struct character){1, lead};
+        return (struct utf8_char){1, lead};
 
     size_t length = 2 + (size_t)(lead >= 0xe0) + (size_t)(lead >= 0xf0);
     if (lead < 0xc0 || lead >= 0xf8 || length > available)
-        return (struct character){0};
+        return (struct utf8_char){0};
 
-    uint32_t point = lead & (0x7fU >> length);
+    uint32_t code_point = lead & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
-            return (struct character){0};
-        point = point << 6 | (bytes[i] & 0x3f);
+            return (struct utf8_char){0};
+        code_point = code_point << 6 | (bytes[i] & 0x3f);
     }
-    bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
-    bool is_valid = point >= least[length] && point <= 0x10ffff && !is_surrogate;
-    return is_valid ? (struct character){length, point} : (struct character){0};
+    bool is_surrogate = code_point >= 0xd800 && code_point <= 0xdfff;
+    bool is_valid = code_point >= min[length] && code_point <= 0x10ffff && !is_surrogate;
+    return is_valid ? (struct utf8_char){length, code_point} : (struct utf8_char){0};
 }
 
 size_t utf8_truncate(const char *bytes, size_t length, size_t max)
@@ -46,17 +46,18 @@ int quoted_length(const char *text)
     return (int)utf8_truncate(text, strlen(text), QUOTED_BYTES_MAX);
 }
 
-bool is_control(uint32_t point)
+bool is_control(uint32_t code_point)
 {
-    return point < ' ' || (point >= 0x7f && point < 0xa0) || (point >= 0x2028 && point <= 0x202e) ||
-           (point >= 0x2066 && point <= 0x2069);
+    return code_point < ' ' || (code_point >= 0x7f && code_point < 0xa0) ||
+           (code_point >= 0x2028 && code_point <= 0x202e) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
 }
 
 void write_safely(FILE *file, const char *bytes, size_t length)
 {
     for (size_t at = 0; at < length;) {
-        struct character next = utf8_next(bytes + at, length - at);
-        if (next.length == 0 || is_control(next.point)) {
+        struct utf8_char next = utf8_next(bytes + at, length - at);
+        if (next.length == 0 || is_control(next.code_point)) {
             fprintf(file, "\\x%02x", (unsigned char)bytes[at++]);
         } else {
             fwrite(bytes + at, 1, next.length, file);
@@ -71,6 +72,11 @@ void write_truncated(FILE *file, ratemap_text text, size_t max)
     fputs(text.length > max ? "..." : "", file);
 }
 
+int widen_column(int width, const char *cell)
+{
+    return cell && (int)strlen(cell) > width ? (int)strlen(cell) : width;
+}
+
 bool text_buffer_open(struct text_buffer *buffer)
 {
     *buffer = (struct text_buffer){0};
@@ -83,7 +89,7 @@ bool text_buffer_close(struct text_buffer *buffer)
     return buffer->file && fclose(buffer->file) == 0;
 }
 
-/* In one write, so that the lines of several workers do not mix. */
+/* Uses a single write, so that lines from several workers do not interleave. */
 bool complain(const char *format, ...)
 {
     char message[LINE_BYTES];
@@ -101,7 +107,8 @@ bool complain(const char *format, ...)
     return false;
 }
 
-/* "FILE:LINE: " stays at the start of the line, where editors look for it. */
+/* A policy file error gets no prefix, because editors look for "FILE:LINE: " at the line's start.
+ */
 bool complain_of(const ratemap_error *error)
 {
     fprintf(stderr, "%s%s\n", error->code == RATEMAP_ERR_CONFIG ? "" : "ratemap: ", error->message);

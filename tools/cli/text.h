@@ -1,15 +1,15 @@
-/* Showing text that may hold any bytes. */
+/* Safe output of untrusted text. Valid UTF-8 is printed as is, and anything else is escaped. */
 #pragma once
 
 #include <ratemap.h>
 #include <stdio.h>
 
-struct character {
+struct utf8_char {
     size_t length; /* 0 if the bytes are not UTF-8 */
-    uint32_t point;
+    uint32_t code_point;
 };
 
-struct character utf8_next(const char *bytes, size_t available);
+struct utf8_char utf8_next(const char *bytes, size_t available);
 
 /* Returns `length` if it is at most `max`. Otherwise returns `max`, less the bytes of a character
  * that the cut would split. Reads at most `max` bytes. */
@@ -19,20 +19,23 @@ size_t utf8_truncate(const char *bytes, size_t length, size_t max);
 #define QUOTED_BYTES_MAX 80
 int quoted_length(const char *text);
 
-/* Whether a terminal would act on it: C0, DEL, C1, and those that break a line or reverse one. */
-bool is_control(uint32_t point);
+/* True for C0, DEL, C1, line and paragraph separators, and bidi overrides and isolates. */
+bool is_control(uint32_t code_point);
 
-/* Control characters and invalid bytes are written as \xNN. */
+/* Writes control characters and invalid bytes as \xNN. */
 void write_safely(FILE *file, const char *bytes, size_t length);
 
 /* The same, but text of more than `max` bytes is truncated and ends with "...". */
 void write_truncated(FILE *file, ratemap_text text, size_t max);
 
-/* One line on stderr, with the same escapes. Both return false. */
+/* Print one escaped line on stderr. They return false, so that a caller can return their result. */
 __attribute__((format(printf, 1, 2))) bool complain(const char *format, ...);
 bool complain_of(const ratemap_error *error);
 
-/* A stream into memory. Close it even if it did not open, and then free `text`. */
+/* Returns the width of a table column after `cell` is added to it. `cell` may be NULL. */
+int widen_column(int width, const char *cell);
+
+/* An in-memory stream. Close it even if opening failed, and then free `text`. */
 struct text_buffer {
     FILE *file;
     char *text;

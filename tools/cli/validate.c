@@ -1,3 +1,4 @@
+/* `ratemap validate`: describes a policy file without opening a region. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,7 +24,7 @@ static ratemap_route_info describe_route(const ratemap_route *route)
     return info;
 }
 
-static void print_in_words(ratemap *map)
+static void print_as_text(ratemap *map)
 {
     const ratemap_route *route;
     const ratemap_policy *policy;
@@ -61,27 +62,20 @@ static void add_sharing(json_object *object, const ratemap_policy_info *info)
     json_add_text(object, "sharing", info->sharing);
 }
 
-static json_object *json_for_routes(ratemap *map)
-{
-    json_object *routes = json_object_new_object();
-    const ratemap_route *route;
-
-    for (size_t i = 0; (route = ratemap_route_at(map, i)); i++) {
-        json_object *one = json_object_new_object();
-        json_add_text(one, "summary", describe_route(route).summary);
-        json_object_object_add(routes, ratemap_route_name(route), one);
-    }
-    return routes;
-}
-
 static void print_as_json(ratemap *map)
 {
-    json_object *all = json_object_new_object(), *policies = json_object_new_object();
+    json_object *all = json_object_new_object();
+    const ratemap_route *route;
     const ratemap_policy *policy;
 
+    json_add_text(all, "region", ratemap_region_path(map));
+    json_add_count(all, "bytes", ratemap_region_bytes(map));
+    json_add_count(all, "peak_bytes", ratemap_region_peak_bytes(map));
+
+    json_object *policies = json_add_object(all, "policies");
     for (size_t i = 0; (policy = ratemap_policy_at(map, i)); i++) {
         ratemap_policy_info info = describe(policy);
-        json_object *one = json_object_new_object();
+        json_object *one = json_add_object(policies, ratemap_policy_name(policy));
         json_add_text(one, "algorithm", info.algorithm);
         json_add_text(one, "summary", info.summary);
         json_add_amount(one, "limit", info.limit);
@@ -94,13 +88,12 @@ static void print_as_json(ratemap *map)
         json_add_text(one, "scope", info.scope);
         if (is_cluster_policy(&info))
             add_sharing(one, &info);
-        json_object_object_add(policies, ratemap_policy_name(policy), one);
     }
-    json_add_text(all, "region", ratemap_region_path(map));
-    json_add_count(all, "bytes", ratemap_region_bytes(map));
-    json_add_count(all, "peak_bytes", ratemap_region_peak_bytes(map));
-    json_object_object_add(all, "policies", policies);
-    json_object_object_add(all, "routes", json_for_routes(map));
+
+    json_object *routes = json_add_object(all, "routes");
+    for (size_t i = 0; (route = ratemap_route_at(map, i)); i++)
+        json_add_text(json_add_object(routes, ratemap_route_name(route)), "summary",
+                      describe_route(route).summary);
     json_print(all);
 }
 
@@ -113,7 +106,7 @@ static int validate(const struct arguments *arguments)
     if (arguments->options[OPTION_JSON])
         print_as_json(map);
     else
-        print_in_words(map);
+        print_as_text(map);
     ratemap_close(map);
     return EXIT_DONE;
 }

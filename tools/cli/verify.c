@@ -1,3 +1,4 @@
+/* `ratemap verify`: checks the live region for corruption. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -11,18 +12,17 @@ static void print_fault(const ratemap_fault *fault, void *unused)
     printf("%s: %s (%s: %" PRIu64 ")\n", fault->policy, fault->summary, fault->kind, fault->count);
 }
 
-static void list_fault(const ratemap_fault *fault, void *list)
+static void append_fault(const ratemap_fault *fault, void *list)
 {
-    json_object *object = json_object_new_object();
+    json_object *object = json_append_object(list);
 
     json_add_text(object, "policy", fault->policy);
     json_add_text(object, "kind", fault->kind);
     json_add_text(object, "summary", fault->summary);
     json_add_count(object, "count", fault->count);
-    json_object_array_add(list, object);
 }
 
-/* Damage that the open meets is a finding like any other. */
+/* Corruption that makes the open fail is reported as a fault too. */
 static ratemap_error inspect(const struct arguments *arguments, json_object *faults)
 {
     ratemap_options options = {sizeof options, arguments->options[OPTION_CONFIG], NULL,
@@ -31,10 +31,10 @@ static ratemap_error inspect(const struct arguments *arguments, json_object *fau
     ratemap *map = ratemap_open_with(&options, &error);
 
     if (map)
-        ratemap_verify(map, faults ? list_fault : print_fault, faults, &error);
+        ratemap_verify(map, faults ? append_fault : print_fault, faults, &error);
     ratemap_close(map);
     if (faults && error.code == RATEMAP_ERR_DAMAGED && json_object_array_length(faults) == 0)
-        list_fault(&(ratemap_fault){NULL, "region", error.message, 1}, faults);
+        append_fault(&(ratemap_fault){NULL, "region", error.message, 1}, faults);
     return error;
 }
 
@@ -42,19 +42,19 @@ static int verify(const struct arguments *arguments)
 {
     json_object *faults = arguments->options[OPTION_JSON] ? json_object_new_array() : NULL;
     ratemap_error error = inspect(arguments, faults);
-    bool is_sound = error.code == RATEMAP_OK;
+    bool is_consistent = error.code == RATEMAP_OK;
 
-    if (faults && (is_sound || error.code == RATEMAP_ERR_DAMAGED)) {
+    if (faults && (is_consistent || error.code == RATEMAP_ERR_DAMAGED)) {
         json_object *object = json_object_new_object();
-        json_add_flag(object, "ok", is_sound);
+        json_add_flag(object, "ok", is_consistent);
         json_object_object_add(object, "faults", json_object_get(faults));
         json_print(object);
-    } else if (is_sound) {
+    } else if (is_consistent) {
         puts("ok: no corruption found");
     }
     json_object_put(faults);
     fflush(stdout);
-    return is_sound || complain_of(&error) ? EXIT_DONE : EXIT_ERROR;
+    return is_consistent || complain_of(&error) ? EXIT_DONE : EXIT_ERROR;
 }
 
 const struct command verify_command = {

@@ -1,6 +1,6 @@
-"""What the command says of itself, which the pages and the completions are held to.
+"""Parses the command's --help, which the man pages and the completions must match.
 
-RATEMAP names the program under test.
+RATEMAP is the path of the program under test.
 """
 
 import functools
@@ -31,7 +31,7 @@ def commands():
 
 @functools.cache
 def options_of(command):
-    """Each long option, and the name of its value or ""."""
+    """Maps each long option to the name of its value, or to "" for a flag."""
     text = output_of(RATEMAP, command, "--help")
     return dict(re.findall(r"^  (?:-\w,|   ) (--[\w-]+) ?(\S*)", text, re.MULTILINE))
 

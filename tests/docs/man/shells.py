@@ -1,4 +1,4 @@
-"""Real shells with the completions loaded. `offers` gives what each would make of the last word."""
+"""Real shells with the completions loaded. `offers` returns the completions of the last word."""
 
 import os
 import select

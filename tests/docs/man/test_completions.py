@@ -1,3 +1,5 @@
+"""The bash, zsh and fish completions."""
+
 import os
 import shutil
 import unittest
@@ -32,7 +34,7 @@ class EveryShell:
     def long_options(self, line):
         return {word.removesuffix("=") for word in self.shell.offers(line + " --")}
 
-    def test_the_commands_are_those_of_the_help(self):
+    def test_the_commands_match_the_help(self):
         self.offers("ratemap ", commands())
         self.offers("ratemap --json -c limits.ini ", commands())
         self.offers("ratemap -c check ref", ["refund"])
@@ -69,7 +71,7 @@ class EveryShell:
         self.offers("ratemap check ", ["own"])
         self.offers("ratemap check -c limits.ini ", POLICIES)
 
-    def test_a_policy_is_offered_only_where_one_goes(self):
+    def test_a_policy_is_offered_only_where_one_is_expected(self):
         for command in ("check", "peek", "charge", "refund", "reset"):
             self.offers(f"ratemap {command} -c limits.ini lo", ["login"])
             self.offers(f"ratemap {command} -c limits.ini login lo", [])
@@ -79,7 +81,7 @@ class EveryShell:
         self.offers("ratemap stats -c limits.ini lo", [])
         self.offers("ratemap replay -c limits.ini --policy ", POLICIES)
 
-    def test_a_list_of_policies_goes_on_after_a_comma(self):
+    def test_a_list_of_policies_continues_after_a_comma(self):
         self.offers("ratemap check -c limits.ini login,api.r", ["login,api.read"])
         self.offers("ratemap check -c limits.ini a,b,lo", ["a,b,login"])
         self.offers("ratemap replay -c limits.ini --policy a,lo", ["a,login"])
@@ -92,11 +94,11 @@ class EveryShell:
         for config in ("", "-c absent.ini", "-c bad.ini", "-c pipe", "-c ."):
             self.offers(f"ratemap check {config} ", [])
 
-    def test_no_region_is_made(self):
+    def test_no_region_is_created(self):
         self.offers("ratemap check -c limits.ini ", POLICIES)
         self.assertFalse(self.region.exists())
 
-    def test_no_text_is_run(self):
+    def test_completion_never_evaluates_the_command_line(self):
         code = "$(mark)"
         (self.folder / "mark").write_text(f"#!/bin/sh\ntouch {self.folder}/ran\n")
         (self.folder / "mark").chmod(0o700)

@@ -1,4 +1,4 @@
-"""The pages as man shows them. RATEMAP_BUILD names the build that made them."""
+"""The man pages, as rendered by man. RATEMAP_BUILD is the build directory."""
 
 import json
 import os
@@ -27,7 +27,7 @@ def shown(page):
 
 
 def parts(text, indent):
-    """Each run of lines that is indented by just so much, and the deeper text under it."""
+    """Maps each heading at exactly this indent to the more deeply indented text below it."""
     pattern = rf"((?:^ {{{indent}}}\S.*\n)+)((?:^ {{{indent + 1}}}.*\n|\n)*)"
     return {title.strip(): body for title, body in re.findall(pattern, text, re.MULTILINE)}
 
@@ -129,7 +129,7 @@ class PolicyFile(Case):
         return set(re.split(", | or ", re.search(r"; (?:write|this section takes) (.*)", error)[1]))
 
     def sections(self):
-        """What is said of each key of each section."""
+        """Returns the description of each key, by section."""
         return {
             title: {
                 key: " ".join(text.split())
@@ -189,7 +189,7 @@ class PolicyFile(Case):
                     self.assertEqual(changes(homes.get(key, title), line, "--dry-run"), [])
         self.assertNotEqual(changes("[redis]", "prefix = another", "--dry-run"), [])
 
-    def test_its_limits_are_the_manuals(self):
+    def test_its_limits_match_the_manual(self):
         manual = (ROOT / "docs/reference/policy-file.md").read_text().split("\n## Limits\n")[1]
         figure = r"\d(?:[\d,^]*\d)?"
         self.assertEqual(
@@ -223,6 +223,6 @@ class Library(unittest.TestCase):
             for paragraph in comment.split("\n *\n"):
                 self.assertIn(letters(paragraph), page)
 
-    def test_a_comment_stands_under_the_declaration_that_it_describes(self):
+    def test_a_comment_appears_under_the_declaration_that_it_describes(self):
         entries = parts(section("ratemap.3", "OPENING"), 7)
         self.assertIn("Look a policy up", next(entries[k] for k in entries if "ratemap_find(" in k))

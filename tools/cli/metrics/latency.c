@@ -1,15 +1,5 @@
 #include "metrics/latency.h"
 
-struct latency latency_of_checks(const ratemap_stats *stats)
-{
-    return (struct latency){stats->latency, (int64_t)(stats->latency_sum_ns & INT64_MAX)};
-}
-
-struct latency latency_of_calls(const ratemap_sync_stats *stats)
-{
-    return (struct latency){stats->latency, (int64_t)(stats->latency_sum_ns & INT64_MAX)};
-}
-
 uint64_t latency_samples(struct latency latency)
 {
     uint64_t samples = 0;

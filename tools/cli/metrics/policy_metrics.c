@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#define COUNTER(field) #field, #field "_total", FIGURE_COUNTER, offsetof(ratemap_stats, field)
-#define TOKENS(field)  #field, #field "_tokens_total", FIGURE_TOKENS, offsetof(ratemap_stats, field)
+#define COUNTER(field) #field, #field "_total", METRIC_COUNTER, offsetof(ratemap_stats, field)
+#define TOKENS(field)                                                                              \
+#field, #field "_tokens_total", METRIC_FLOAT_COUNTER, offsetof(ratemap_stats, field)
 
-const struct figure common_figures[FIGURES_MAX + 1] = {
+const struct metric common_metrics[METRICS_MAX + 1] = {
     {COUNTER(allowed), "Checks admitted."},
     {COUNTER(denied), "Checks denied."},
     {COUNTER(delayed), "Checks admitted with a delay."},
@@ -15,14 +16,14 @@ const struct figure common_figures[FIGURES_MAX + 1] = {
     {COUNTER(ran_dry), "Charges that left a key with less than 1 remaining."},
     {COUNTER(evicted), "Live keys evicted to make room for new keys."},
     {COUNTER(table_full), "Checks decided by when_full because the table was full."},
-    {"live_keys", "live_keys", FIGURE_GAUGE, offsetof(ratemap_stats, live_keys),
+    {"live_keys", "live_keys", METRIC_GAUGE, offsetof(ratemap_stats, live_keys),
      "Keys with unexpired usage."},
-    {"capacity", "capacity_keys", FIGURE_GAUGE, offsetof(ratemap_stats, capacity),
+    {"capacity", "capacity_keys", METRIC_GAUGE, offsetof(ratemap_stats, capacity),
      "Configured number of keys."},
     {0},
 };
 
-const struct figure cluster_figures[FIGURES_MAX + 1] = {
+const struct metric cluster_metrics[METRICS_MAX + 1] = {
     {COUNTER(fallback), "Checks decided by on_unreachable because Redis was unreachable."},
     {COUNTER(waited), "Checks that waited for the syncer."},
     {COUNTER(leases), "Leases granted by Redis."},
@@ -32,27 +33,27 @@ const struct figure cluster_figures[FIGURES_MAX + 1] = {
     {0},
 };
 
-double figure_tokens(const struct figure *figure, const ratemap_stats *stats)
+double metric_as_double(const struct metric *metric, const ratemap_stats *stats)
 {
     double tokens;
-    memcpy(&tokens, (const char *)stats + figure->offset, sizeof tokens);
+    memcpy(&tokens, (const char *)stats + metric->offset, sizeof tokens);
     return tokens;
 }
 
-uint64_t figure_count(const struct figure *figure, const ratemap_stats *stats)
+uint64_t metric_as_integer(const struct metric *metric, const ratemap_stats *stats)
 {
     uint64_t count;
-    memcpy(&count, (const char *)stats + figure->offset, sizeof count);
+    memcpy(&count, (const char *)stats + metric->offset, sizeof count);
     return count;
 }
 
-struct number_text figure_text(const struct figure *figure, const ratemap_stats *stats)
+struct number_text metric_text(const struct metric *metric, const ratemap_stats *stats)
 {
     struct number_text number;
 
-    if (figure->kind == FIGURE_TOKENS)
-        return format_amount(figure_tokens(figure, stats));
-    snprintf(number.text, sizeof number.text, "%" PRIu64, figure_count(figure, stats));
+    if (metric->kind == METRIC_FLOAT_COUNTER)
+        return format_amount(metric_as_double(metric, stats));
+    snprintf(number.text, sizeof number.text, "%" PRIu64, metric_as_integer(metric, stats));
     return number;
 }
 

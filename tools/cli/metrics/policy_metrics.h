@@ -1,33 +1,33 @@
-/* The figures of ratemap_stats that every output has. */
+/* The per-policy metrics of ratemap_stats, shared by the table, JSON and Prometheus outputs. */
 #pragma once
 
 #include <ratemap.h>
 
 #include "number.h"
 
-enum figure_kind {
-    FIGURE_COUNTER,
-    FIGURE_GAUGE,
-    FIGURE_TOKENS, /* a counter that is a double */
+enum metric_kind {
+    METRIC_COUNTER,
+    METRIC_GAUGE,
+    METRIC_FLOAT_COUNTER, /* a counter stored as a double */
 };
 
-struct figure {
-    const char *name;
-    const char *metric;
-    enum figure_kind kind;
+struct metric {
+    const char *name; /* in JSON and in the table */
+    const char *prometheus_name;
+    enum metric_kind kind;
     size_t offset;
     const char *help;
 };
 
-/* Each list ends with a NULL name. The second is for cluster policies only. */
-#define FIGURES_MAX 9
-extern const struct figure common_figures[], cluster_figures[];
+/* Each list ends with a NULL name. `cluster_metrics` applies only to cluster policies. */
+#define METRICS_MAX 9
+extern const struct metric common_metrics[], cluster_metrics[];
 
-/* For a FIGURE_TOKENS, and for the others. */
-double figure_tokens(const struct figure *figure, const ratemap_stats *stats);
-uint64_t figure_count(const struct figure *figure, const ratemap_stats *stats);
+/* The first reads a METRIC_FLOAT_COUNTER, and the second reads the other kinds. */
+double metric_as_double(const struct metric *metric, const ratemap_stats *stats);
+uint64_t metric_as_integer(const struct metric *metric, const ratemap_stats *stats);
 
-struct number_text figure_text(const struct figure *figure, const ratemap_stats *stats);
+struct number_text metric_text(const struct metric *metric, const ratemap_stats *stats);
 
-/* The tokens in a lease, on average; 0 before the first. */
+/* The mean number of tokens per lease, or 0 if there has been no lease. */
 double mean_lease(const ratemap_stats *stats);

@@ -1,8 +1,9 @@
+/* Writes a snapshot in the Prometheus text format, version 0.0.4. */
 #pragma once
 
 #include <stdio.h>
 
 #include "metrics/snapshot.h"
 
-/* The text format, version 0.0.4. It has no keys in it: they are personal, and have no bound. */
-void write_prometheus(FILE *file, const struct reading *reading);
+/* Keys are never exported: they can be personal data, and their number is unbounded. */
+void write_prometheus(FILE *file, const struct reading *snapshot);

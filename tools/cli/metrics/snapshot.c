@@ -4,21 +4,16 @@
 
 #include "cluster.h"
 
-size_t denied_key_bytes(const ratemap_denied_key *key)
+const struct policy_snapshot *snapshot_find_policy(const struct reading *snapshot, const char *name)
 {
-    return key->key_len < sizeof key->key ? key->key_len : sizeof key->key;
-}
-
-const struct policy_reading *reading_find(const struct reading *reading, const char *name)
-{
-    for (size_t i = 0; i < reading->count; i++) {
-        if (reading->policies[i].name == name)
-            return &reading->policies[i];
+    for (size_t i = 0; i < snapshot->count; i++) {
+        if (snapshot->policies[i].name == name)
+            return &snapshot->policies[i];
     }
     return NULL;
 }
 
-static int read_policy(struct policy_reading *one, ratemap_policy *policy)
+static int read_policy(struct policy_snapshot *one, ratemap_policy *policy)
 {
     one->name = ratemap_policy_name(policy);
     one->info.size = sizeof one->info;
@@ -32,71 +27,73 @@ static int read_policy(struct policy_reading *one, ratemap_policy *policy)
     return status < 0 ? status : ratemap_policy_stats(policy, &one->stats);
 }
 
-static bool has_route(const struct reading *reading, const char *name)
+static bool has_route(const struct reading *snapshot, const char *name)
 {
-    for (size_t i = 0; i < reading->route_count; i++) {
-        if (reading->routes[i].name == name)
+    for (size_t i = 0; i < snapshot->route_count; i++) {
+        if (snapshot->routes[i].name == name)
             return true;
     }
     return false;
 }
 
-static int read_routes(struct reading *reading, ratemap *map)
+static int read_routes(struct reading *snapshot, ratemap *map)
 {
-    size_t room = 0;
+    size_t capacity = 0;
 
-    while (ratemap_route_at(map, room))
-        room++;
-    if (room > 0 && !(reading->routes = calloc(room, sizeof *reading->routes)))
+    while (ratemap_route_at(map, capacity))
+        capacity++;
+    if (capacity > 0 && !(snapshot->routes = calloc(capacity, sizeof *snapshot->routes)))
         return RATEMAP_ERR_MEMORY;
-    for (size_t i = 0; i < room; i++) {
+    for (size_t i = 0; i < capacity; i++) {
         const ratemap_route *route = ratemap_route_at(map, i);
-        struct route_reading one = {ratemap_route_name(route), {.size = sizeof one.info}};
+        struct route_snapshot one = {ratemap_route_name(route), {.size = sizeof one.info}};
 
-        if (!has_route(reading, one.name) && ratemap_route_describe(route, &one.info) == RATEMAP_OK)
-            reading->routes[reading->route_count++] = one;
+        if (!has_route(snapshot, one.name) &&
+            ratemap_route_describe(route, &one.info) == RATEMAP_OK)
+            snapshot->routes[snapshot->route_count++] = one;
     }
     return RATEMAP_OK;
 }
 
-/* An apply may run meanwhile, and remove a policy or a route, or bring one round again. */
-int reading_take(struct reading *reading, ratemap *map)
+/* A concurrent apply can remove or reorder policies and routes, so skip missing and repeated ones.
+ */
+int reading_take(struct reading *snapshot, ratemap *map)
 {
-    size_t room = 1;
+    size_t capacity = 1;
 
-    while (ratemap_policy_at(map, room))
-        room++;
-    *reading = (struct reading){
+    while (ratemap_policy_at(map, capacity))
+        capacity++;
+    *snapshot = (struct reading){
         .at_ns = ratemap_now(map),
         .region_bytes = ratemap_region_bytes(map),
-        .policies = calloc(room, sizeof *reading->policies),
+        .policies = calloc(capacity, sizeof *snapshot->policies),
         .clock = ratemap_clock_name(map),
         .sync = cluster_state(map),
     };
-    if (!reading->policies)
+    if (!snapshot->policies)
         return RATEMAP_ERR_MEMORY;
 
-    for (size_t i = 0; i < room; i++) {
+    for (size_t i = 0; i < capacity; i++) {
         ratemap_policy *policy = ratemap_policy_at(map, i);
-        if (!policy || reading_find(reading, ratemap_policy_name(policy)))
+        if (!policy || snapshot_find_policy(snapshot, ratemap_policy_name(policy)))
             continue;
 
-        struct policy_reading *one = &reading->policies[reading->count];
+        struct policy_snapshot *one = &snapshot->policies[snapshot->count];
         int status = read_policy(one, policy);
         if (status < 0 && status != RATEMAP_ERR_REMOVED)
             return status;
         if (status == RATEMAP_OK) {
-            reading->is_split = one->stats.is_split;
-            reading->cluster_count += one->is_cluster;
-            reading->count++;
+            snapshot->is_split = one->stats.is_split;
+            snapshot->cluster_count += one->is_cluster;
+            snapshot->count++;
         }
     }
-    return read_routes(reading, map);
+    return read_routes(snapshot, map);
 }
 
-void reading_free(struct reading *reading)
+void reading_free(struct reading *snapshot)
 {
-    free(reading->routes);
-    free(reading->policies);
-    *reading = (struct reading){0};
+    free(snapshot->routes);
+    free(snapshot->policies);
+    *snapshot = (struct reading){0};
 }

@@ -1,9 +1,9 @@
-/* What all of a region's policies have been doing, read at one time. */
+/* A snapshot of the statistics of all policies and routes in a region. */
 #pragma once
 
 #include <ratemap.h>
 
-struct policy_reading {
+struct policy_snapshot {
     const char *name;
     ratemap_policy_info info;
     bool is_cluster;
@@ -12,7 +12,7 @@ struct policy_reading {
     ratemap_denied_key denied_keys[RATEMAP_DENIED_KEYS_MAX];
 };
 
-struct route_reading {
+struct route_snapshot {
     const char *name;
     ratemap_route_info info;
 };
@@ -21,21 +21,19 @@ struct reading {
     int64_t at_ns;
     uint64_t region_bytes;
     size_t count;
-    struct policy_reading *policies;
+    struct policy_snapshot *policies;
     size_t route_count;
-    struct route_reading *routes;
+    struct route_snapshot *routes;
     bool is_split;
     const char *clock;
-    size_t cluster_count; /* of its policies */
+    size_t cluster_count; /* how many of the policies have cluster scope */
     ratemap_sync_stats sync;
 };
 
-/* Returns RATEMAP_OK or an error. Free the reading in either case. */
-int reading_take(struct reading *reading, ratemap *map);
-void reading_free(struct reading *reading);
+/* Returns RATEMAP_OK or an error code. Free the snapshot in both cases. */
+int reading_take(struct reading *snapshot, ratemap *map);
+void reading_free(struct reading *snapshot);
 
-/* `name` is from ratemap_policy_name, whose address stands for the policy. NULL if it is absent. */
-const struct policy_reading *reading_find(const struct reading *reading, const char *name);
-
-/* How much of the key's name is there. */
-size_t denied_key_bytes(const ratemap_denied_key *key);
+/* `name` must come from ratemap_policy_name, because it is compared by address. May return NULL. */
+const struct policy_snapshot *snapshot_find_policy(const struct reading *snapshot,
+                                                   const char *name);

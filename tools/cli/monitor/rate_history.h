@@ -1,24 +1,24 @@
-/* The latest reading, and the rates between it and those before. */
+/* The latest snapshot, and the request rates computed from successive snapshots. */
 #pragma once
 
 #include "metrics/snapshot.h"
 
-#define TREND_LENGTH 64
+#define RATE_SAMPLES 64
 
-/* Per second, the newest first. `denied` includes what a dry run would deny. */
-struct trend {
-    double allowed[TREND_LENGTH];
-    double denied[TREND_LENGTH];
-    double fallback, waited; /* the newest only */
+/* Rates per second, newest first. `denied` includes requests that a dry run would deny. */
+struct policy_rates {
+    double allowed[RATE_SAMPLES];
+    double denied[RATE_SAMPLES];
+    double fallback, waited; /* no history is kept for these */
 };
 
-/* Start with all zeros. */
-struct history {
+/* Initialize to zero. */
+struct rate_history {
     struct reading latest;
-    struct trend *trends; /* one for each of its policies */
-    double redis_calls;   /* per second */
+    struct policy_rates *rates; /* one per policy in `latest` */
+    double redis_calls;         /* per second */
 };
 
-/* Takes a reading. Returns RATEMAP_OK or an error. */
-int history_advance(struct history *history, ratemap *map);
-void history_free(struct history *history);
+/* Takes a new snapshot. Returns RATEMAP_OK or an error code. */
+int rate_history_update(struct rate_history *history, ratemap *map);
+void rate_history_free(struct rate_history *history);

@@ -1,24 +1,152 @@
+/* `ratemap stats`: prints the region's statistics as tables, JSON or Prometheus metrics. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
 #include "arguments.h"
 #include "config.h"
+#include "metrics/latency.h"
+#include "metrics/policy_metrics.h"
 #include "metrics/prometheus.h"
 #include "monitor/stats_json.h"
-#include "monitor/stats_table.h"
 #include "text.h"
+
+#define LATENCY_WIDTH      7
+#define CALL_LATENCY_WIDTH 9
+
+struct columns {
+    const struct metric *metrics;
+    int name_width;
+    int widths[METRICS_MAX];
+};
+
+static struct columns measure_columns(const struct reading *snapshot, const struct metric *metrics)
+{
+    struct columns columns = {metrics, .name_width = widen_column(0, "POLICY")};
+
+    for (size_t column = 0; metrics[column].name; column++)
+        columns.widths[column] = widen_column(0, metrics[column].name);
+    for (size_t i = 0; i < snapshot->count; i++) {
+        const struct policy_snapshot *policy = &snapshot->policies[i];
+        columns.name_width = widen_column(columns.name_width, policy->name);
+        for (size_t column = 0; metrics[column].name; column++)
+            columns.widths[column] = widen_column(
+                columns.widths[column], metric_text(&metrics[column], &policy->stats).text);
+    }
+    return columns;
+}
+
+static void start_heading(const struct columns *columns)
+{
+    printf("%-*s", columns->name_width, "POLICY");
+    for (size_t column = 0; columns->metrics[column].name; column++) {
+        const char *name = columns->metrics[column].name;
+        printf("  %*s", columns->widths[column] - (int)strlen(name), "");
+        for (const char *letter = name; *letter; letter++)
+            putchar(toupper(*letter));
+    }
+}
+
+static void start_row(const struct columns *columns, const struct policy_snapshot *policy)
+{
+    printf("%-*s", columns->name_width, policy->name);
+    for (size_t column = 0; columns->metrics[column].name; column++)
+        printf("  %*s", columns->widths[column],
+               metric_text(&columns->metrics[column], &policy->stats).text);
+}
+
+static void end_heading_with_latency(int width)
+{
+    printf("  %*s  %*s\n", width, "P50_NS", width, "P99_NS");
+}
+
+static void end_row_with_latency(int width, struct latency latency)
+{
+    if (latency_samples(latency) == 0)
+        printf("  %*s  %*s\n", width, "-", width, "-");
+    else
+        printf("  %*" PRId64 "  %*" PRId64 "\n", width, latency_percentile_ns(latency, 50), width,
+               latency_percentile_ns(latency, 99));
+}
+
+static void print_policies(const struct reading *snapshot)
+{
+    struct columns columns = measure_columns(snapshot, common_metrics);
+
+    start_heading(&columns);
+    end_heading_with_latency(LATENCY_WIDTH);
+    for (size_t i = 0; i < snapshot->count; i++) {
+        start_row(&columns, &snapshot->policies[i]);
+        end_row_with_latency(LATENCY_WIDTH, LATENCY_OF(&snapshot->policies[i].stats));
+    }
+}
+
+static void print_leases(const struct reading *snapshot)
+{
+    struct columns columns = measure_columns(snapshot, cluster_metrics);
+
+    start_heading(&columns);
+    puts("  MEAN_LEASE");
+    for (size_t i = 0; i < snapshot->count; i++) {
+        if (!snapshot->policies[i].is_cluster)
+            continue;
+        start_row(&columns, &snapshot->policies[i]);
+        printf("  %10.1f\n", mean_lease(&snapshot->policies[i].stats));
+    }
+}
+
+static void print_redis(const ratemap_sync_stats *sync)
+{
+    printf("%-6s  %-9s  %12s  %8s  %10s", "SYNCER", "REACHABLE", "REDIS_CALLS", "ERRORS",
+           "RECONNECTS");
+    end_heading_with_latency(CALL_LATENCY_WIDTH);
+    printf("%-6s  %-9s  %12" PRIu64 "  %8" PRIu64 "  %10" PRIu64, sync->has_syncer ? "yes" : "no",
+           sync->is_reachable ? "yes" : "no", sync->calls, sync->errors, sync->reconnects);
+    end_row_with_latency(CALL_LATENCY_WIDTH, LATENCY_OF(sync));
+}
+
+static void print_routes(const struct reading *snapshot)
+{
+    int width = widen_column(0, "ROUTE");
+
+    for (size_t i = 0; i < snapshot->route_count; i++)
+        width = widen_column(width, snapshot->routes[i].name);
+    printf("\n%-*s  %12s  %12s\n", width, "ROUTE", "ALLOWED", "DENIED");
+    for (size_t i = 0; i < snapshot->route_count; i++) {
+        const struct route_snapshot *route = &snapshot->routes[i];
+        printf("%-*s  %12" PRIu64 "  %12" PRIu64 "\n", width, route->name, route->info.allowed,
+               route->info.denied);
+    }
+}
+
+static void print_tables(const struct reading *snapshot)
+{
+    print_policies(snapshot);
+    if (snapshot->route_count > 0)
+        print_routes(snapshot);
+    if (snapshot->cluster_count == 0)
+        return;
+    putchar('\n');
+    print_leases(snapshot);
+    putchar('\n');
+    print_redis(&snapshot->sync);
+}
 
 static bool print_stats(ratemap *map, const struct arguments *arguments)
 {
-    struct reading reading;
-    int status = reading_take(&reading, map);
+    struct reading snapshot;
+    int status = reading_take(&snapshot, map);
 
     if (status < 0)
         complain("%s", ratemap_strerror(status));
     else if (arguments->options[OPTION_JSON])
-        json_print(json_for_reading(&reading));
+        json_print(json_for_snapshot(&snapshot));
     else if (arguments->options[OPTION_PROMETHEUS])
-        write_prometheus(stdout, &reading);
+        write_prometheus(stdout, &snapshot);
     else
-        print_tables(&reading);
-    reading_free(&reading);
+        print_tables(&snapshot);
+    reading_free(&snapshot);
     return status == RATEMAP_OK;
 }
 

@@ -1,7 +1,7 @@
-/* A reading as JSON. */
+/* Converts a snapshot to JSON, for `stats` and `top`. */
 #pragma once
 
 #include "json.h"
 #include "metrics/snapshot.h"
 
-json_object *json_for_reading(const struct reading *reading);
+json_object *json_for_snapshot(const struct reading *snapshot);

@@ -1,14 +1,14 @@
-/* One screen of `top`, as lines of text with no control character in them. */
+/* Lays out one screen of `top` as plain lines of text, without control characters. */
 #pragma once
 
 #include <stdio.h>
 
 #include "monitor/rate_history.h"
 
-struct canvas {
-    int columns; /* both 0 where there is no terminal: all policies are shown, with no sparklines */
+struct terminal {
+    int columns; /* 0 without a terminal, which shows all policies and no sparklines */
     int rows;
     bool has_unicode;
 };
 
-void frame_write(FILE *file, const struct history *history, struct canvas canvas);
+void top_write_screen(FILE *file, const struct rate_history *history, struct terminal terminal);

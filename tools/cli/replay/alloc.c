@@ -14,12 +14,12 @@ static void *or_exit(void *memory)
     return memory;
 }
 
-void *allocate(size_t count, size_t size)
+void *xcalloc(size_t count, size_t size)
 {
     return or_exit(calloc(count ? count : 1, size));
 }
 
-void *enlarge(void *items, size_t *capacity, size_t wanted, size_t size)
+void *array_grow(void *items, size_t *capacity, size_t wanted, size_t size)
 {
     *capacity = 2 * wanted + 16;
     return or_exit(reallocarray(items, *capacity, size));

@@ -1,6 +1,5 @@
-/* As in a region, a key is known by its fingerprint. That spares a lookup two of its three loads
- * from memory; and among a billion clients, the chance that two share these 96 bits is under 1 in
- * 10^11.
+/* As in a region, keys are compared by fingerprint, which saves two of a lookup's three cache
+ * misses. Among a billion clients, the chance of any 96-bit collision is below 1 in 10^11.
  */
 #include "replay/client_table.h"
 
@@ -15,7 +14,7 @@
 
 #define FIRST_SLOT_COUNT 1024
 
-/* Odd, so that one key has another hash under each policy. */
+/* Odd, so that the same key hashes differently under each policy. */
 #define POLICY_STRIDE UINT64_C(0x9e3779b97f4a7c15)
 
 struct client_slot {
@@ -24,12 +23,12 @@ struct client_slot {
     uint32_t number; /* the client's index plus 1; 0 in a free slot */
 };
 
-static void add_slots(struct clients *clients)
+static void grow_table(struct client_table *clients)
 {
     size_t count = clients->slots ? 2 * clients->slot_count : FIRST_SLOT_COUNT;
-    struct client_slot *slots = allocate(count, sizeof *slots);
+    struct client_slot *slots = xcalloc(count, sizeof *slots);
 
-    /* Clients choose their keys, so they must not know which of them collide. */
+    /* Clients choose their keys, so the hash is keyed to prevent hash flooding. */
     if (!clients->slots && getentropy(clients->secret, sizeof clients->secret) != 0)
         XXH3_generateSecret_fromSeed(clients->secret, (uintptr_t)slots);
 
@@ -47,24 +46,24 @@ static void add_slots(struct clients *clients)
     clients->slot_count = count;
 }
 
-static void add_client(struct clients *clients, uint16_t policy, ratemap_text key)
+static void add_client(struct client_table *clients, uint16_t policy, ratemap_text key)
 {
     clients->all =
-        with_room(clients->all, &clients->capacity, clients->count + 1, sizeof *clients->all);
+        array_reserve(clients->all, &clients->capacity, clients->count + 1, sizeof *clients->all);
     clients->keys =
-        with_room(clients->keys, &clients->keys_capacity, clients->keys_length + key.length, 1);
+        array_reserve(clients->keys, &clients->keys_capacity, clients->keys_length + key.length, 1);
 
     clients->all[clients->count++] = (struct client){
-        .key_at = clients->keys_length, .key_length = (uint16_t)key.length, .policy = policy};
+        .key_offset = clients->keys_length, .key_length = (uint16_t)key.length, .policy = policy};
     memcpy(clients->keys + clients->keys_length, key.start, key.length);
     clients->keys_length += key.length;
 }
 
-void clients_start_lookup(struct clients *clients, struct client_lookup *lookup, uint16_t policy,
-                          ratemap_text key)
+void client_table_start_lookup(struct client_table *clients, struct client_lookup *lookup,
+                               uint16_t policy, ratemap_text key)
 {
     if (2 * clients->count >= clients->slot_count)
-        add_slots(clients);
+        grow_table(clients);
 
     XXH128_hash_t both =
         XXH3_128bits_withSecret(key.start, key.length, clients->secret, sizeof clients->secret);
@@ -76,7 +75,8 @@ void clients_start_lookup(struct clients *clients, struct client_lookup *lookup,
     __builtin_prefetch(&clients->slots[lookup->hash & (clients->slot_count - 1)]);
 }
 
-uint32_t clients_end_lookup(struct clients *clients, const struct client_lookup *lookup)
+uint32_t client_table_finish_lookup(struct client_table *clients,
+                                    const struct client_lookup *lookup)
 {
     for (size_t at = lookup->hash;; at++) {
         struct client_slot *slot = &clients->slots[at & (clients->slot_count - 1)];
@@ -89,7 +89,7 @@ uint32_t clients_end_lookup(struct clients *clients, const struct client_lookup 
     }
 }
 
-void clients_free(struct clients *clients)
+void client_table_free(struct client_table *clients)
 {
     free(clients->all);
     free(clients->keys);

@@ -1,4 +1,4 @@
-/* The clients of a log. A client is one key of one policy, and is known by its index. */
+/* A hash table of the clients in a log. A client is one key of one policy, identified by index. */
 #pragma once
 
 #include <ratemap.h>
@@ -6,18 +6,18 @@
 #define NO_LIMIT UINT64_MAX
 
 struct client {
-    size_t key_at;
+    size_t key_offset;
     uint16_t key_length;
     uint16_t policy;
     uint32_t charges; /* a route may charge one key twice */
 
     uint32_t requests;
     uint32_t denied;
-    uint64_t needs; /* the smallest N that denies it nothing; or NO_LIMIT */
+    uint64_t required_limit; /* the smallest N that admits all its requests, or NO_LIMIT */
 };
 
-/* Start with all zero. */
-struct clients {
+/* Initialize to zero. */
+struct client_table {
     struct client *all;
     size_t count, capacity;
 
@@ -37,15 +37,17 @@ struct client_lookup {
     char key[RATEMAP_KEY_MAX];
 };
 
-/* A lookup has two halves, so that other work can be done while its slot comes from memory. The
- * second adds the client if it is new. */
-void clients_start_lookup(struct clients *clients, struct client_lookup *lookup, uint16_t policy,
-                          ratemap_text key);
-uint32_t clients_end_lookup(struct clients *clients, const struct client_lookup *lookup);
+/* A lookup has two steps, so that the caller can do other work while the slot is prefetched. The
+ * second step adds the client if it is new, and returns its index. */
+void client_table_start_lookup(struct client_table *clients, struct client_lookup *lookup,
+                               uint16_t policy, ratemap_text key);
+uint32_t client_table_finish_lookup(struct client_table *clients,
+                                    const struct client_lookup *lookup);
 
-static inline ratemap_text client_key(const struct clients *clients, const struct client *client)
+static inline ratemap_text client_key(const struct client_table *clients,
+                                      const struct client *client)
 {
-    return (ratemap_text){clients->keys + client->key_at, client->key_length};
+    return (ratemap_text){clients->keys + client->key_offset, client->key_length};
 }
 
-void clients_free(struct clients *clients);
+void client_table_free(struct client_table *clients);

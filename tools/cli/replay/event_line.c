@@ -6,7 +6,7 @@
 
 enum { FIELD_SECONDS, FIELD_POLICY, FIELD_KEY, FIELD_COST, FIELDS_MAX };
 
-const char *event_parse(struct lines *line, struct event *event)
+const char *event_parse(struct line_reader *line, struct event *event)
 {
     const char *fields[FIELDS_MAX];
     size_t count = 0;
@@ -16,7 +16,7 @@ const char *event_parse(struct lines *line, struct event *event)
     if (strlen(line->text) != line->length)
         return LINE_HAS_NUL;
 
-    lines_plain_spaces(line);
+    line_replace_nbsp(line);
 
     const char *field = strtok_r(line->text, " \t", &rest);
     for (; field && field[0] != '#'; field = strtok_r(NULL, " \t", &rest)) {
@@ -24,7 +24,7 @@ const char *event_parse(struct lines *line, struct event *event)
             return "too many fields; expected SECONDS POLICY KEY [COST]";
         fields[count++] = field;
     }
-    if (line->is_cut && !field)
+    if (line->is_truncated && !field)
         return LINE_TOO_LONG;
     if (count == 0)
         return NULL;

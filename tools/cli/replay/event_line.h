@@ -1,4 +1,4 @@
-/* An event line: SECONDS POLICY KEY [COST]. */
+/* Parses an event line: SECONDS POLICY KEY [COST]. */
 #pragma once
 
 #include <stddef.h>
@@ -6,7 +6,7 @@
 
 #include "replay/line_reader.h"
 
-/* The texts point into the line. `policy` is NULL for a blank line or a comment. */
+/* The strings point into the line. `policy` is NULL for a blank line or a comment. */
 struct event {
     int64_t time_ns;
     const char *policy;
@@ -14,5 +14,5 @@ struct event {
     double cost;
 };
 
-/* Returns NULL, or what is wrong with the line. */
-const char *event_parse(struct lines *line, struct event *event);
+/* Returns NULL on success, or an error message. */
+const char *event_parse(struct line_reader *line, struct event *event);

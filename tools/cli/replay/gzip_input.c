@@ -6,56 +6,56 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SIGNATURE_BYTES 4
-#define AHEAD_BYTES     (64 * 1024)
-#define GZIP_WINDOW     (16 + MAX_WBITS)
+#define SIGNATURE_BYTES    4
+#define THREAD_CHUNK_BYTES (64 * 1024)
+#define GZIP_WINDOW        (16 + MAX_WBITS)
 
 static const struct {
     char signature[SIGNATURE_BYTES + 1];
-    const char *fault;
-} other_packings[] = {
+    const char *error;
+} unsupported_formats[] = {
     {"\x28\xb5\x2f\xfd", "the file is compressed with zstd; pipe it through zstdcat"},
     {"\xfd\x37zX", "the file is compressed with xz; pipe it through xzcat"},
     {"BZh9", "the file is compressed with bzip2; pipe it through bzcat"},
     {"PK\x03\x04", "the file is a zip archive; pipe it through unzip -p"},
 };
 
-void input_start(struct input *input, int fd)
+void input_init(struct input *input, int fd)
 {
-    memset(input, 0, offsetof(struct input, stored));
+    memset(input, 0, offsetof(struct input, raw));
     input->fd = fd;
-    input->stream.next_in = input->stored;
+    input->stream.next_in = input->raw;
 }
 
-static size_t read_stored(struct input *input, void *bytes, size_t capacity)
+static size_t read_raw(struct input *input, void *bytes, size_t capacity)
 {
     ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, bytes, capacity));
 
     if (got < 0) {
-        input->fault = strerror(errno);
+        input->error = strerror(errno);
         return 0;
     }
     return (size_t)got;
 }
 
-static void detect_packing(struct input *input)
+static void detect_compression(struct input *input)
 {
     size_t length = 0;
 
     for (size_t got = 1; got > 0 && length < SIGNATURE_BYTES; length += got)
-        got = read_stored(input, input->stored + length, sizeof input->stored - length);
+        got = read_raw(input, input->raw + length, sizeof input->raw - length);
     input->stream.avail_in = (uInt)length;
-    input->packing = PACKING_NONE;
+    input->compression = COMPRESSION_NONE;
 
-    if (length >= 2 && memcmp(input->stored, "\x1f\x8b", 2) == 0) {
-        input->packing = PACKING_GZIP;
+    if (length >= 2 && memcmp(input->raw, "\x1f\x8b", 2) == 0) {
+        input->compression = COMPRESSION_GZIP;
         if (inflateInit2(&input->stream, GZIP_WINDOW) != Z_OK)
-            input->fault = strerror(ENOMEM);
+            input->error = strerror(ENOMEM);
     }
-    for (size_t i = 0; i < sizeof other_packings / sizeof *other_packings; i++) {
+    for (size_t i = 0; i < sizeof unsupported_formats / sizeof *unsupported_formats; i++) {
         if (length >= SIGNATURE_BYTES &&
-            memcmp(input->stored, other_packings[i].signature, SIGNATURE_BYTES) == 0)
-            input->fault = other_packings[i].fault;
+            memcmp(input->raw, unsupported_formats[i].signature, SIGNATURE_BYTES) == 0)
+            input->error = unsupported_formats[i].error;
     }
 }
 
@@ -65,14 +65,14 @@ static size_t read_plain(struct input *input, char *bytes, size_t capacity)
     size_t length = stream->avail_in < capacity ? stream->avail_in : capacity;
 
     if (length == 0)
-        return read_stored(input, bytes, capacity);
+        return read_raw(input, bytes, capacity);
     memcpy(bytes, stream->next_in, length);
     stream->next_in += length;
     stream->avail_in -= (uInt)length;
     return length;
 }
 
-/* Members follow each other where files were joined with cat, and zeros may pad the last. */
+/* Files joined with cat have several gzip members, and zeros may pad the last one. */
 static void inflate_some(struct input *input)
 {
     z_stream *stream = &input->stream;
@@ -88,7 +88,7 @@ static void inflate_some(struct input *input)
     if (status == Z_STREAM_END)
         inflateReset(stream);
     else if (status != Z_OK)
-        input->fault = "the gzip data is corrupt; to use the readable part, pipe it through zcat";
+        input->error = "the gzip data is corrupt; to use the readable part, pipe it through zcat";
 }
 
 static size_t read_gzip(struct input *input, char *bytes, size_t capacity)
@@ -97,15 +97,15 @@ static size_t read_gzip(struct input *input, char *bytes, size_t capacity)
 
     stream->next_out = (Bytef *)bytes;
     stream->avail_out = (uInt)capacity;
-    while (stream->avail_out == capacity && !input->fault) {
+    while (stream->avail_out == capacity && !input->error) {
         if (stream->avail_in == 0) {
-            stream->next_in = input->stored;
-            stream->avail_in = (uInt)read_stored(input, input->stored, sizeof input->stored);
+            stream->next_in = input->raw;
+            stream->avail_in = (uInt)read_raw(input, input->raw, sizeof input->raw);
         }
         if (stream->avail_in > 0)
             inflate_some(input);
-        else if (input->is_in_member && !input->fault)
-            input->fault =
+        else if (input->is_in_member && !input->error)
+            input->error =
                 "the gzip data is truncated; to use the readable part, pipe it through zcat";
         else
             break;
@@ -123,66 +123,67 @@ static bool send_all(int socket, const char *bytes, size_t length)
     return true;
 }
 
-static void *unpack_ahead(void *context)
+static void *decompress_thread(void *context)
 {
     struct input *input = context;
-    char bytes[AHEAD_BYTES];
+    char bytes[THREAD_CHUNK_BYTES];
 
     for (size_t length; (length = read_gzip(input, bytes, sizeof bytes)) > 0;) {
         if (!send_all(input->sockets[1], bytes, length))
-            input->fault = strerror(errno);
+            input->error = strerror(errno);
     }
     close(input->sockets[1]);
     return NULL;
 }
 
-/* Not on a pipe, where it might wait for ever when it is asked to end. */
-static void start_helper(struct input *input)
+/* Only for regular files: on a pipe the thread could block in read() and never be joined. */
+static void start_thread(struct input *input)
 {
     struct stat status;
 
     if (fstat(input->fd, &status) != 0 || !S_ISREG(status.st_mode) ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input->sockets) != 0)
         return;
-    input->has_helper = pthread_create(&input->helper, NULL, unpack_ahead, input) == 0;
-    if (!input->has_helper) {
+    input->has_thread = pthread_create(&input->thread, NULL, decompress_thread, input) == 0;
+    if (!input->has_thread) {
         close(input->sockets[0]);
         close(input->sockets[1]);
     }
 }
 
-static void end_helper(struct input *input)
+static void end_thread(struct input *input)
 {
     close(input->sockets[0]);
-    pthread_join(input->helper, NULL);
-    input->has_helper = false;
+    pthread_join(input->thread, NULL);
+    input->has_thread = false;
 }
 
-static size_t read_from_helper(struct input *input, char *bytes, size_t capacity)
+static size_t read_from_thread(struct input *input, char *bytes, size_t capacity)
 {
     ssize_t got = TEMP_FAILURE_RETRY(read(input->sockets[0], bytes, capacity));
     int cause = errno;
 
     if (got > 0)
         return (size_t)got;
-    end_helper(input);
+    end_thread(input);
     if (got < 0)
-        input->fault = strerror(cause);
+        input->error = strerror(cause);
     return 0;
 }
 
 size_t input_read(struct input *input, char *bytes, size_t capacity)
 {
-    if (input->packing == PACKING_UNKNOWN) {
-        detect_packing(input);
-        if (input->packing == PACKING_GZIP)
-            start_helper(input);
+    if (input->compression == COMPRESSION_UNKNOWN) {
+        detect_compression(input);
+        if (input->compression == COMPRESSION_GZIP)
+            start_thread(input);
     }
-    if (input->has_helper)
-        return read_from_helper(input, bytes, capacity);
-    if (input->fault)
+    if (input->has_thread)
+        return read_from_thread(input, bytes, capacity);
+    if (input->error)
         return 0;
-    return (input->packing == PACKING_GZIP ? read_gzip : read_plain)(input, bytes, capacity);
+    return (input->compression == COMPRESSION_GZIP ? read_gzip : read_plain)(input, bytes,
+                                                                             capacity);
 }
 
 uint64_t input_position(const struct input *input)
@@ -192,10 +193,10 @@ uint64_t input_position(const struct input *input)
     return position > 0 ? (uint64_t)position : 0;
 }
 
-void input_end(struct input *input)
+void input_close(struct input *input)
 {
-    if (input->has_helper)
-        end_helper(input);
-    if (input->packing == PACKING_GZIP)
+    if (input->has_thread)
+        end_thread(input);
+    if (input->compression == COMPRESSION_GZIP)
         inflateEnd(&input->stream);
 }

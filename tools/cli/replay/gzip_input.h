@@ -1,5 +1,5 @@
-/* The bytes of a file, unpacked if it is gzipped. That is a third of a replay's work, so a thread
- * does it ahead of the reader.
+/* Reads a file, and decompresses it if it is gzipped. Decompression is a third of a replay's work,
+ * so a second thread does it ahead of the reader.
  */
 #pragma once
 
@@ -9,29 +9,29 @@
 #include <stdint.h>
 #include <zlib.h>
 
-enum packing { PACKING_UNKNOWN, PACKING_NONE, PACKING_GZIP };
+enum compression { COMPRESSION_UNKNOWN, COMPRESSION_NONE, COMPRESSION_GZIP };
 
 struct input {
     int fd;
-    enum packing packing;
-    bool has_helper;
-    pthread_t helper;
-    int sockets[2]; /* the reader's, and the helper's */
+    enum compression compression;
+    bool has_thread;
+    pthread_t thread;
+    int sockets[2]; /* the reader's end, then the thread's end */
 
-    /* The rest is the helper's while there is one, which is until a read returns 0. */
+    /* While the thread runs, it owns the fields below. It ends when a read returns 0. */
     bool is_in_member;
-    const char *fault; /* why reading stopped early; or NULL */
-    z_stream stream;   /* its input is what has been read and not yet used, gzipped or not */
-    unsigned char stored[64 * 1024];
+    const char *error; /* why reading stopped early, or NULL */
+    z_stream stream;   /* next_in holds the unconsumed bytes, even for a plain file */
+    unsigned char raw[64 * 1024];
 };
 
-void input_start(struct input *input, int fd);
+void input_init(struct input *input, int fd);
 
-/* Waits for no more than one byte. Returns 0 at the end, and after a fault. */
+/* Blocks only until some data is available. Returns 0 at end of file or on an error. */
 size_t input_read(struct input *input, char *bytes, size_t capacity);
 
-/* In the file as it is stored; 0 in a pipe. */
+/* The offset in the file on disk, or 0 for a pipe. */
 uint64_t input_position(const struct input *input);
 
-/* Leaves the descriptor open. */
-void input_end(struct input *input);
+/* Does not close the file descriptor. */
+void input_close(struct input *input);

@@ -1,8 +1,8 @@
-/* Going through the values of a line of JSON, in place and with no allocation.
+/* Iterates over the values in a line of JSON, in place and without allocating.
  *
- * json-c builds a tree, which takes several times as long as all the rest of a replay. This reads
- * whatever json-c does, to the same values, and is laxer only about what is inside a string, a
- * number or a word; tests/fuzz/json_scan.c holds it to that.
+ * json-c builds a tree, which takes several times as long as the rest of a replay. This scanner
+ * accepts everything that json-c accepts and returns the same values. It is less strict only inside
+ * strings, numbers and literals. tests/fuzz/json_scan.c checks this.
  */
 #pragma once
 
@@ -13,8 +13,8 @@
 enum json_step { JSON_VALUE, JSON_END, JSON_BAD };
 
 struct json_scan {
-    /* After JSON_VALUE: a string, number, true, false or null, and the names that lead to it.
-     * Arrays add no name. */
+    /* After JSON_VALUE: a scalar, and the path of member names that leads to it. Arrays do not add
+     * to the path. */
     ratemap_text value;
     bool is_string;
     size_t name_count;
@@ -25,7 +25,7 @@ struct json_scan {
     char closers[JSON_DEPTH_MAX];
 };
 
-/* `text` is in a line of lines.h, and starts with "{". */
+/* `text` must start with "{" and be followed by LINE_PADDING readable bytes. */
 static inline void json_scan_start(struct json_scan *scan, char *text)
 {
     scan->at = text;
@@ -36,13 +36,13 @@ static inline void json_scan_start(struct json_scan *scan, char *text)
 static inline char *json_scan_name(struct json_scan *scan, char *at)
 {
     at = skip_blanks(at);
-    at = *at == '"' ? quoted_take(at + 1, &scan->names[scan->name_count - 1]) : NULL;
+    at = *at == '"' ? quoted_read(at + 1, &scan->names[scan->name_count - 1]) : NULL;
     at = at ? skip_blanks(at) : NULL;
     return at && *at == ':' ? at + 1 : NULL;
 }
 
-/* From the end of a value to the start of the next; or to the end, where `depth` is 0. */
-static inline char *json_scan_onward(struct json_scan *scan, char *at)
+/* Moves from the end of a value to the start of the next. At the end, `depth` becomes 0. */
+static inline char *json_scan_advance(struct json_scan *scan, char *at)
 {
     for (at = skip_blanks(at); scan->depth > 0; at = skip_blanks(at + 1)) {
         char closer = scan->closers[scan->depth - 1];
@@ -67,11 +67,11 @@ static inline char *json_scan_enter(struct json_scan *scan, char *at)
 
     at = skip_blanks(at + 1);
     if (*at == closer)
-        return json_scan_onward(scan, at);
+        return json_scan_advance(scan, at);
     return closer == '}' ? json_scan_name(scan, at) : at;
 }
 
-static inline char *json_scan_bare(char *start, ratemap_text *value)
+static inline char *json_scan_literal(char *start, ratemap_text *value)
 {
     char *at = start;
 
@@ -83,14 +83,15 @@ static inline char *json_scan_bare(char *start, ratemap_text *value)
 
 static inline enum json_step json_scan_next(struct json_scan *scan)
 {
-    char *at = scan->depth > 0 ? json_scan_onward(scan, scan->at) : json_scan_enter(scan, scan->at);
+    char *at =
+        scan->depth > 0 ? json_scan_advance(scan, scan->at) : json_scan_enter(scan, scan->at);
 
     while (at && scan->depth > 0) {
         at = skip_blanks(at);
         scan->is_string = *at == '"';
         if (scan->is_string || (*at != '{' && *at != '[')) {
-            scan->at = scan->is_string ? quoted_take(at + 1, &scan->value)
-                                       : json_scan_bare(at, &scan->value);
+            scan->at = scan->is_string ? quoted_read(at + 1, &scan->value)
+                                       : json_scan_literal(at, &scan->value);
             return scan->at ? JSON_VALUE : JSON_BAD;
         }
         at = json_scan_enter(scan, at);

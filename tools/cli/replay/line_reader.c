@@ -6,22 +6,22 @@
 
 #define UTF16_CHUNK_BYTES 4096
 
-/* One byte in, so that there is a place before `rest`. */
-static char *front_of(struct lines *lines)
+/* Skips one byte, so that a pointer before `rest` always exists to mark a stale position. */
+static char *buffer_start(struct line_reader *lines)
 {
     return lines->buffer + 1;
 }
 
-void lines_start(struct lines *lines, int fd)
+void line_reader_init(struct line_reader *lines, int fd)
 {
-    memset(lines, 0, offsetof(struct lines, input));
-    input_start(&lines->input, fd);
+    memset(lines, 0, offsetof(struct line_reader, input));
+    input_init(&lines->input, fd);
     lines->half_unit = -1;
-    lines->rest = lines->end = lines->next_lf = lines->next_cr = front_of(lines);
+    lines->rest = lines->end = lines->next_lf = lines->next_cr = buffer_start(lines);
 }
 
-/* Each half of a surrogate pair is written on its own, which still keeps different keys apart. */
-static void append_utf16(struct lines *lines, const char *bytes, size_t length)
+/* Surrogates are encoded separately. That is not valid UTF-8, but distinct keys stay distinct. */
+static void append_utf16(struct line_reader *lines, const char *bytes, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
         int first = lines->half_unit, second = (unsigned char)bytes[i];
@@ -34,7 +34,7 @@ static void append_utf16(struct lines *lines, const char *bytes, size_t length)
     }
 }
 
-static size_t read_start(struct lines *lines, char bytes[UTF16_CHUNK_BYTES])
+static size_t read_start(struct line_reader *lines, char bytes[UTF16_CHUNK_BYTES])
 {
     size_t length = input_read(&lines->input, bytes, UTF16_CHUNK_BYTES);
 
@@ -49,7 +49,7 @@ static size_t read_start(struct lines *lines, char bytes[UTF16_CHUNK_BYTES])
     return length;
 }
 
-static bool append_more(struct lines *lines)
+static bool append_more(struct line_reader *lines)
 {
     char bytes[UTF16_CHUNK_BYTES];
     size_t length;
@@ -69,23 +69,23 @@ static bool append_more(struct lines *lines)
     return length > 0;
 }
 
-/* Keeps the start of the unfinished line. */
-static void refill(struct lines *lines)
+/* Moves the unfinished line to the front of the buffer, and reads more after it. */
+static void refill(struct line_reader *lines)
 {
     size_t kept = (size_t)(lines->end - lines->rest);
 
     if (kept > LINE_BYTES_MAX) {
         kept = LINE_BYTES_MAX;
-        lines->is_cut = true;
+        lines->is_truncated = true;
     }
-    lines->rest = memmove(front_of(lines), lines->rest, kept);
+    lines->rest = memmove(buffer_start(lines), lines->rest, kept);
     lines->end = lines->rest + kept;
     lines->next_lf = lines->next_cr = lines->buffer;
     lines->has_ended = !append_more(lines);
     memset(lines->end, 0, LINE_PADDING);
 }
 
-static char *find_again(const struct lines *lines, char *known, char wanted)
+static char *find_cached(const struct line_reader *lines, char *known, char wanted)
 {
     if (known >= lines->rest)
         return known;
@@ -94,25 +94,25 @@ static char *find_again(const struct lines *lines, char *known, char wanted)
     return found ? found : lines->end;
 }
 
-static char *find_line_end(struct lines *lines)
+static char *find_line_end(struct line_reader *lines)
 {
     if (lines->after_cr && lines->rest < lines->end) {
         lines->rest += *lines->rest == '\n';
         lines->after_cr = false;
     }
-    lines->next_lf = find_again(lines, lines->next_lf, '\n');
-    lines->next_cr = find_again(lines, lines->next_cr, '\r');
+    lines->next_lf = find_cached(lines, lines->next_lf, '\n');
+    lines->next_cr = find_cached(lines, lines->next_cr, '\r');
     return lines->next_lf < lines->next_cr ? lines->next_lf : lines->next_cr;
 }
 
-bool lines_next(struct lines *lines)
+bool line_reader_next(struct line_reader *lines)
 {
     char *stop;
 
-    lines->is_cut = false;
+    lines->is_truncated = false;
     while ((stop = find_line_end(lines)) == lines->end && !lines->has_ended)
         refill(lines);
-    if (stop == lines->end && (stop == lines->rest || lines->input.fault))
+    if (stop == lines->end && (stop == lines->rest || lines->input.error))
         return false;
 
     lines->text = lines->rest;
@@ -121,10 +121,10 @@ bool lines_next(struct lines *lines)
     lines->rest = stop + (stop < lines->end);
     if (lines->length > LINE_BYTES_MAX) {
         lines->length = LINE_BYTES_MAX;
-        lines->is_cut = true;
+        lines->is_truncated = true;
     }
 
-    /* On any line, as files get joined with cat. */
+    /* A byte-order mark can start any line when files were joined with cat. */
     while (lines->length >= 3 && memcmp(lines->text, "\xef\xbb\xbf", 3) == 0) {
         lines->text += 3;
         lines->length -= 3;
@@ -134,7 +134,7 @@ bool lines_next(struct lines *lines)
     return true;
 }
 
-void lines_plain_spaces(struct lines *lines)
+void line_replace_nbsp(struct line_reader *lines)
 {
     for (char *at = lines->text; (at = strchr(at, '\xc2')); at++) {
         if (at[1] == '\xa0')
@@ -142,7 +142,7 @@ void lines_plain_spaces(struct lines *lines)
     }
 }
 
-void lines_end(struct lines *lines)
+void line_reader_close(struct line_reader *lines)
 {
-    input_end(&lines->input);
+    input_close(&lines->input);
 }

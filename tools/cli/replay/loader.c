@@ -12,145 +12,145 @@
 #include "replay/quoted_string.h"
 #include "text.h"
 
-#define SKIPS_NAMED 5
-#define FORMATS     "a Common, Combined or JSON-lines access log, or event lines"
+#define SKIPS_REPORTED 5
+#define FORMATS        "a Common, Combined or JSON-lines access log, or event lines"
 
-static void skip(struct reader *reader, const char *why)
+static void skip(struct loader *loader, const char *why)
 {
-    if (++reader->skipped > SKIPS_NAMED)
+    if (++loader->skipped > SKIPS_REPORTED)
         return;
     progress_clear();
-    complain("%s:%" PRIu64 ": skipped: %s", reader->file_name, reader->line.number, why);
+    complain("%s:%" PRIu64 ": skipped: %s", loader->file_name, loader->line.number, why);
 }
 
-static bool settle_kind(struct reader *reader, enum input_kind kind)
+static bool set_input_kind(struct loader *loader, enum input_kind kind)
 {
-    enum input_kind earlier = reader->kind;
+    enum input_kind earlier = loader->kind;
 
-    if (reader->file_kind == kind)
+    if (loader->file_kind == kind)
         return true;
-    reader->kind = reader->file_kind = kind;
+    loader->kind = loader->file_kind = kind;
     if (earlier == kind)
         return true;
 
     progress_clear();
     if (earlier != INPUT_UNKNOWN)
         return complain("%s %s, unlike the earlier files; replay logs and events separately",
-                        reader->file_name,
+                        loader->file_name,
                         kind == INPUT_LOG ? "is an access log" : "contains events");
     if (kind == INPUT_EVENTS)
-        return !reader->wants_log ||
-               complain("--html needs an access log, but %s contains events", reader->file_name);
-    return traffic_start(&reader->traffic, reader->map,
-                         reader->has_fixed_policies ? &reader->policies : NULL);
+        return !loader->requires_log ||
+               complain("--html needs an access log, but %s contains events", loader->file_name);
+    return traffic_start(&loader->traffic, loader->map,
+                         loader->has_fixed_policies ? &loader->policies : NULL);
 }
 
-static bool run_event(struct reader *reader, const struct event *event)
+static bool run_event(struct loader *loader, const struct event *event)
 {
-    if (!reader->has_fixed_policies &&
-        !policy_list_find(&reader->policies, reader->map, event->policy)) {
-        skip(reader, reader->policies.fault);
+    if (!loader->has_fixed_policies &&
+        !policy_list_find(&loader->policies, loader->map, event->policy)) {
+        skip(loader, loader->policies.fault);
         return true;
     }
-    if (!settle_kind(reader, INPUT_EVENTS))
+    if (!set_input_kind(loader, INPUT_EVENTS))
         return false;
 
     ratemap_decision decision;
-    size_t key_len = strlen(event->key);
-    ratemap_request terms = {NULL,       event->key,     key_len, event->cost,
-                             RATEMAP_AT, event->time_ns, {0}};
-    int status = policy_list_check(&reader->policies, terms, &decision, NULL);
+    ratemap_request request = {.key = event->key,
+                               .key_len = strlen(event->key),
+                               .cost = event->cost,
+                               .flags = RATEMAP_AT,
+                               .now_ns = event->time_ns};
+    int status = policy_list_check(&loader->policies, request, &decision, NULL);
     if (status < 0) {
-        skip(reader, ratemap_strerror(status));
+        skip(loader, ratemap_strerror(status));
         return true;
     }
 
-    reader->events.requests++;
-    reader->events.denied += status != RATEMAP_OK;
-    if (reader->prints_decisions)
-        json_print(json_for_decision(&decision, event->key, key_len));
+    loader->events.requests++;
+    loader->events.denied += status != RATEMAP_OK;
+    if (loader->prints_decisions)
+        json_print(json_for_decision(&decision, event->key, request.key_len));
     return true;
 }
 
-/* `log_fault` is what to say instead if it is no event either. */
-static bool read_event(struct reader *reader, const char *log_fault)
+/* If the line is not a valid event either, `log_error` is reported when it is not NULL. */
+static bool read_event(struct loader *loader, const char *log_error)
 {
     struct event event;
-    const char *fault = event_parse(&reader->line, &event);
+    const char *error = event_parse(&loader->line, &event);
 
-    if (fault)
-        skip(reader, log_fault ? log_fault : fault);
-    return fault || !event.policy || run_event(reader, &event);
+    if (error)
+        skip(loader, log_error ? log_error : error);
+    return error || !event.policy || run_event(loader, &event);
 }
 
-/* Blank, or a comment. */
-static bool has_nothing_to_say(struct lines *line)
+static bool is_blank_or_comment(struct line_reader *line)
 {
     if (*skip_blanks(line->text) == '\xc2')
-        lines_plain_spaces(line);
+        line_replace_nbsp(line);
 
     const char *text = skip_blanks(line->text);
-    return *text == '#' || (text == line->text + line->length && !line->is_cut);
+    return *text == '#' || (text == line->text + line->length && !line->is_truncated);
 }
 
-static bool read_line(struct reader *reader)
+static bool read_line(struct loader *loader)
 {
-    struct lines *line = &reader->line;
+    struct line_reader *line = &loader->line;
 
-    if (reader->file_kind == INPUT_EVENTS || has_nothing_to_say(line))
-        return read_event(reader, NULL);
+    if (loader->file_kind == INPUT_EVENTS || is_blank_or_comment(line))
+        return read_event(loader, NULL);
 
     bool is_json = *skip_blanks(line->text) == '{';
-    const char *fault = entry_parse(line, &reader->entry);
-    if (fault && reader->file_kind == INPUT_UNKNOWN && !is_json)
-        return read_event(reader, strpbrk(line->text, "\"[") ? fault : NULL);
+    const char *error = log_entry_parse(line, &loader->entry);
+    if (error && loader->file_kind == INPUT_UNKNOWN && !is_json)
+        return read_event(loader, strpbrk(line->text, "\"[") ? error : NULL);
 
-    if (!fault && !settle_kind(reader, INPUT_LOG))
+    if (!error && !set_input_kind(loader, INPUT_LOG))
         return false;
-    fault = fault ? fault : traffic_add(&reader->traffic, &reader->entry);
-    if (fault)
-        skip(reader, fault);
+    error = error ? error : traffic_add(&loader->traffic, &loader->entry);
+    if (error)
+        skip(loader, error);
     return true;
 }
 
-static bool read_lines(struct reader *reader)
+static bool read_lines(struct loader *loader)
 {
-    struct lines *line = &reader->line;
+    struct line_reader *line = &loader->line;
 
-    while (lines_next(line)) {
-        if (!read_line(reader))
+    while (line_reader_next(line)) {
+        if (!read_line(loader))
             return false;
-        if (++reader->line_count % PROGRESS_EVERY == 0 && reader->kind == INPUT_LOG)
-            progress_show("reading", reader->line_count,
-                          reader->bytes_before + input_position(&line->input),
-                          reader->bytes_in_all);
+        if (++loader->line_count % PROGRESS_EVERY == 0 && loader->kind == INPUT_LOG)
+            progress_show("reading", loader->line_count,
+                          loader->bytes_before + input_position(&line->input), loader->total_bytes);
     }
-    reader->bytes_before += input_position(&line->input);
+    loader->bytes_before += input_position(&line->input);
     progress_clear();
-    return !line->input.fault ||
-           complain("cannot read %s: %s", reader->file_name, line->input.fault);
+    return !line->input.error ||
+           complain("cannot read %s: %s", loader->file_name, line->input.error);
 }
 
-static bool read_file(struct reader *reader, const char *path)
+static bool read_file(struct loader *loader, const char *path)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return complain("cannot read %s: %s", path, strerror(errno));
 
-    reader->file_name = is_stdin ? "stdin" : path;
-    reader->file_kind = INPUT_UNKNOWN;
-    lines_start(&reader->line, fd);
+    loader->file_name = is_stdin ? "stdin" : path;
+    loader->file_kind = INPUT_UNKNOWN;
+    line_reader_init(&loader->line, fd);
 
-    bool ok = read_lines(reader);
-    lines_end(&reader->line);
+    bool ok = read_lines(loader);
+    line_reader_close(&loader->line);
     if (!is_stdin)
         close(fd);
     return ok;
 }
 
-/* 0 if one is a pipe. */
-static uint64_t size_of_all(char *const *paths, size_t count)
+/* Returns 0 if any input is not a regular file. */
+static uint64_t total_file_size(char *const *paths, size_t count)
 {
     uint64_t bytes = 0;
 
@@ -165,22 +165,22 @@ static uint64_t size_of_all(char *const *paths, size_t count)
     return bytes;
 }
 
-bool reader_read(struct reader *reader, char *const *paths, size_t count)
+bool loader_read_files(struct loader *loader, char *const *paths, size_t count)
 {
-    reader->bytes_in_all = size_of_all(paths, count);
+    loader->total_bytes = total_file_size(paths, count);
     for (size_t i = 0; i < count; i++) {
-        uint64_t skipped_before = reader->skipped;
-        if (!read_file(reader, paths[i]))
+        uint64_t skipped_before = loader->skipped;
+        if (!read_file(loader, paths[i]))
             return false;
-        if (count > 1 && reader->file_kind == INPUT_UNKNOWN && reader->skipped > skipped_before)
-            complain("no valid lines in %s", reader->file_name);
+        if (count > 1 && loader->file_kind == INPUT_UNKNOWN && loader->skipped > skipped_before)
+            complain("no valid lines in %s", loader->file_name);
     }
 
-    bool is_foreign = reader->kind == INPUT_UNKNOWN && reader->skipped > 0;
-    if (reader->skipped > SKIPS_NAMED)
-        complain("%" PRIu64 " more lines were skipped%s", reader->skipped - SKIPS_NAMED,
-                 is_foreign ? ", and no valid lines were found; expected " FORMATS : "");
-    else if (is_foreign)
+    bool is_unrecognized = loader->kind == INPUT_UNKNOWN && loader->skipped > 0;
+    if (loader->skipped > SKIPS_REPORTED)
+        complain("%" PRIu64 " more lines were skipped%s", loader->skipped - SKIPS_REPORTED,
+                 is_unrecognized ? ", and no valid lines were found; expected " FORMATS : "");
+    else if (is_unrecognized)
         complain("no valid lines were found; expected " FORMATS);
     return true;
 }

@@ -1,4 +1,4 @@
-/* The Common and Combined formats:
+/* Parses the Common and Combined log formats:
  *
  *   [VHOST] ADDRESS IDENT USER [TIME] "REQUEST" STATUS BYTES ["REFERER" "AGENT" ["FORWARDED"] ...]
  */
@@ -8,7 +8,7 @@
 #define TIME_BYTES_MAX 64
 #define WORDS_MAX      16
 
-/* The user's name is the client's to choose and may hold brackets, but no bare quote. */
+/* The client controls the user name, which may contain brackets but no unescaped quote. */
 static char *find_time(char *text, ratemap_text *time, char **request)
 {
     for (char *open = text; (open = strchr(open, '[')); open++) {
@@ -24,8 +24,8 @@ static char *find_time(char *text, ratemap_text *time, char **request)
     return NULL;
 }
 
-/* With more than three words, a virtual host comes first or the user's name has spaces. IDENT tells
- * which, as it is all but always "-". */
+/* More than three words mean either a leading virtual host or spaces in the user name. The position
+ * of IDENT, which is almost always "-", tells them apart. */
 static ratemap_text find_peer(char *text, const char *end)
 {
     ratemap_text words[WORDS_MAX];
@@ -47,14 +47,14 @@ static ratemap_text find_peer(char *text, const char *end)
     return words[1];
 }
 
-const char *combined_parse(char *text, struct entry *entry)
+const char *log_combined_parse(char *text, struct log_entry *entry)
 {
     ratemap_text time, request;
     char *request_start, *time_start = find_time(text, &time, &request_start);
 
     if (!time_start)
         return "expected JSON, or the [time] \"request\" fields of a Common or Combined log";
-    if (!entry_read_time(entry, time))
+    if (!log_entry_read_time(entry, time))
         return "invalid time; expected a date from 1970 on, like [10/Oct/2025:13:55:36 -0700]";
 
     entry->peer = find_peer(text, time_start);
@@ -63,15 +63,15 @@ const char *combined_parse(char *text, struct entry *entry)
     if (text_is(entry->peer, "-"))
         entry->peer.length = 0; /* a Unix socket */
 
-    entry->unread = quoted_take(request_start, &request);
+    entry->unread = quoted_read(request_start, &request);
     if (!entry->unread)
         return "the request field has no closing quote";
-    entry_split_request(entry, request);
+    log_entry_split_request(entry, request);
     return NULL;
 }
 
-/* A line that is cut short still has the start of its last header. */
-void combined_read_headers(struct entry *entry)
+/* A truncated line still yields the start of its last header. */
+void log_combined_read_headers(struct log_entry *entry)
 {
     const ratemap_text names[] = {TEXT_OF("referer"), TEXT_OF("user-agent"),
                                   TEXT_OF("x-forwarded-for")};
@@ -80,8 +80,8 @@ void combined_read_headers(struct entry *entry)
     entry->unread = NULL;
     for (size_t i = 0; i < sizeof names / sizeof *names && at && *at == '"'; i++) {
         ratemap_text value;
-        at = quoted_take(at + 1, &value);
+        at = quoted_read(at + 1, &value);
         at = at ? skip_blanks(at) : NULL;
-        entry_add_header(entry, names[i], value, false);
+        log_entry_add_header(entry, names[i], value, false);
     }
 }

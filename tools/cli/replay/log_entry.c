@@ -5,11 +5,11 @@
 #include "replay/quoted_string.h"
 #include "replay/timestamp.h"
 
-const char *entry_parse(struct lines *line, struct entry *entry)
+const char *log_entry_parse(struct line_reader *line, struct log_entry *entry)
 {
     if (strlen(line->text) != line->length)
         return LINE_HAS_NUL;
-    if (line->is_cut)
+    if (line->is_truncated)
         return LINE_TOO_LONG;
 
     entry->method = entry->target = TEXT_OF("");
@@ -18,13 +18,13 @@ const char *entry_parse(struct lines *line, struct entry *entry)
 
     char *text = skip_blanks(line->text);
     if (*text == '{')
-        return json_line_parse(text, entry);
-    lines_plain_spaces(line);
-    return combined_parse(text, entry);
+        return log_json_parse(text, entry);
+    line_replace_nbsp(line);
+    return log_combined_parse(text, entry);
 }
 
-/* Most lines of a busy log have the time of the one before. */
-bool entry_read_time(struct entry *entry, ratemap_text stamp)
+/* In a busy log, most lines have the same timestamp as the previous line. */
+bool log_entry_read_time(struct log_entry *entry, ratemap_text stamp)
 {
     if (stamp.length > 0 && stamp.length == entry->stamp_length &&
         memcmp(stamp.start, entry->stamp, stamp.length) == 0)
@@ -45,8 +45,8 @@ static ratemap_text trimmed(const char *start, const char *end)
     return (ratemap_text){start, (size_t)(end - start)};
 }
 
-/* The target may have spaces in it, and HTTP/0.9 names no version. */
-void entry_split_request(struct entry *entry, ratemap_text request)
+/* The target may contain spaces, and an HTTP/0.9 request has no version. */
+void log_entry_split_request(struct log_entry *entry, ratemap_text request)
 {
     request = trimmed(request.start, request.start + request.length);
 
@@ -64,7 +64,7 @@ void entry_split_request(struct entry *entry, ratemap_text request)
     entry->target = trimmed(gap, end);
 }
 
-static bool spells(const char *logged, const char *name, size_t length)
+static bool header_name_equals(const char *logged, const char *name, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
         if (tolower((unsigned char)logged[i]) != name[i] && !(logged[i] == '_' && name[i] == '-'))
@@ -80,29 +80,30 @@ static bool is_named(const struct logged_header *header, const char *name, size_
 
     ratemap_text prefix = {header->name.start, header->name.length - length};
     return (prefix.length == 0 ||
-            (header->is_guess && (text_is(prefix, "http_") || text_is(prefix, "request_")))) &&
-           spells(prefix.start + prefix.length, name, length);
+            (header->is_inferred && (text_is(prefix, "http_") || text_is(prefix, "request_")))) &&
+           header_name_equals(prefix.start + prefix.length, name, length);
 }
 
-/* What servers log for a header that was absent, or that they keep secret. */
-static bool is_withheld(ratemap_text value)
+/* The placeholders that servers log for a missing or secret header. */
+static bool is_absent_or_redacted(ratemap_text value)
 {
     return value.length == 0 || text_is(value, "-") || text_is(value, "REDACTED");
 }
 
-bool entry_next_header(struct entry *entry, const char *name, size_t *cursor, ratemap_text *value)
+bool log_entry_next_header(struct log_entry *entry, const char *name, size_t *cursor,
+                           ratemap_text *value)
 {
     size_t length = strlen(name);
     bool is_first = *cursor == 0;
 
     if (entry->unread)
-        combined_read_headers(entry);
+        log_combined_read_headers(entry);
     while (*cursor < entry->header_count) {
         const struct logged_header *header = &entry->headers[(*cursor)++];
 
-        /* Two fields that pass for one header are not two lines of it. */
-        if ((is_first || !header->is_guess) && is_named(header, name, length) &&
-            !is_withheld(header->value)) {
+        /* Two JSON fields that map to one header are aliases, not repeated header lines. */
+        if ((is_first || !header->is_inferred) && is_named(header, name, length) &&
+            !is_absent_or_redacted(header->value)) {
             *value = header->value;
             return true;
         }

@@ -1,4 +1,4 @@
-/* A log line in JSON, with the names that nginx's variables, Caddy or Traefik give its fields. */
+/* Parses a JSON log line that uses the field names of nginx's variables, Caddy or Traefik. */
 #include "replay/json_scan.h"
 #include "replay/log_entry.h"
 
@@ -22,7 +22,7 @@ enum role {
         name, sizeof(name) - 1, ROLE_##role                                                        \
     }
 
-/* Of those with one role, the first that a line has is used. */
+/* If a line has several fields with the same role, the one listed first here is used. */
 static const struct field {
     const char *name;
     size_t length;
@@ -68,7 +68,7 @@ static const struct field {
 
 #define FIELD_SLOTS 256
 
-struct findings {
+struct found_fields {
     const struct field *fields[ROLE_COUNT];
     ratemap_text values[ROLE_COUNT];
 };
@@ -101,7 +101,8 @@ static const struct field *find_field(ratemap_text name)
     return NULL;
 }
 
-static void take_value(const struct json_scan *scan, struct findings *found, struct entry *entry)
+static void take_value(const struct json_scan *scan, struct found_fields *found,
+                       struct log_entry *entry)
 {
     size_t outer = scan->name_count - 1;
     ratemap_text name = scan->names[outer];
@@ -111,20 +112,20 @@ static void take_value(const struct json_scan *scan, struct findings *found, str
         return;
     if (outer == skipped + 1 && (text_is(scan->names[skipped], "headers") ||
                                  text_is(scan->names[skipped], "request_headers")))
-        entry_add_header(entry, name, scan->value, false);
+        log_entry_add_header(entry, name, scan->value, false);
     if (outer != skipped)
         return;
 
     const struct field *field = find_field(name);
     if (!field) {
-        entry_add_header(entry, name, scan->value, true);
+        log_entry_add_header(entry, name, scan->value, true);
     } else if (!found->fields[field->role] || field < found->fields[field->role]) {
         found->fields[field->role] = field;
         found->values[field->role] = scan->value;
     }
 }
 
-static ratemap_text join_query(struct entry *entry, ratemap_text path, ratemap_text query)
+static ratemap_text join_query(struct log_entry *entry, ratemap_text path, ratemap_text query)
 {
     if (query.length == 0 || text_is(query, "-") || memchr(path.start, '?', path.length))
         return path;
@@ -136,13 +137,13 @@ static ratemap_text join_query(struct entry *entry, ratemap_text path, ratemap_t
     return (ratemap_text){entry->joined, (size_t)(end - entry->joined)};
 }
 
-/* nginx's $uri has been rewritten and decoded, so the request line is believed before it. */
-static void take_request(const struct findings *found, struct entry *entry)
+/* The request line takes precedence, because nginx's $uri is rewritten and decoded. */
+static void take_request(const struct found_fields *found, struct log_entry *entry)
 {
     const ratemap_text *values = found->values;
 
     if (found->fields[ROLE_REQUEST])
-        entry_split_request(entry, values[ROLE_REQUEST]);
+        log_entry_split_request(entry, values[ROLE_REQUEST]);
     if (entry->target.length > 0)
         return;
 
@@ -156,8 +157,8 @@ static void take_request(const struct findings *found, struct entry *entry)
         entry->target = values[ROLE_REQUEST];
 }
 
-/* Caddy logs a request that fails twice, and one that it proxies again when debugging. */
-static bool is_second_record(ratemap_text logger)
+/* Caddy logs a request a second time if it fails, or if it is proxied with debug logging on. */
+static bool is_duplicate_record(ratemap_text logger)
 {
     const ratemap_text http = TEXT_OF("http."), access = TEXT_OF("http.log.access");
 
@@ -166,9 +167,9 @@ static bool is_second_record(ratemap_text logger)
             memcmp(logger.start, access.start, access.length) != 0);
 }
 
-const char *json_line_parse(char *text, struct entry *entry)
+const char *log_json_parse(char *text, struct log_entry *entry)
 {
-    struct findings found = {0};
+    struct found_fields found = {0};
     struct json_scan scan;
     enum json_step step;
 
@@ -178,20 +179,20 @@ const char *json_line_parse(char *text, struct entry *entry)
 
     if (step == JSON_BAD)
         return "invalid or truncated JSON; expected one complete object per line";
-    if (is_second_record(found.values[ROLE_LOGGER]))
+    if (is_duplicate_record(found.values[ROLE_LOGGER]))
         return "not an access record: the Caddy logger is not http.log.access";
     if (!found.fields[ROLE_PEER] && !found.fields[ROLE_FORWARDED])
         return "no client address; log it as remote_addr";
     if (!found.fields[ROLE_TIME])
         return "no time field; log it as time, time_iso8601 or msec";
-    if (!entry_read_time(entry, found.values[ROLE_TIME]))
+    if (!log_entry_read_time(entry, found.values[ROLE_TIME]))
         return "invalid time; expected a date from 1970 on, like 2025-10-10T13:55:36Z or "
                "10/Oct/2025:13:55:36 -0700, or Unix time";
 
     entry->peer = found.values[found.fields[ROLE_PEER] ? ROLE_PEER : ROLE_FORWARDED];
     take_request(&found, entry);
-    entry_add_header(entry, TEXT_OF("x-forwarded-for"), found.values[ROLE_FORWARDED], true);
-    entry_add_header(entry, TEXT_OF("referer"), found.values[ROLE_REFERER], true);
-    entry_add_header(entry, TEXT_OF("user-agent"), found.values[ROLE_AGENT], true);
+    log_entry_add_header(entry, TEXT_OF("x-forwarded-for"), found.values[ROLE_FORWARDED], true);
+    log_entry_add_header(entry, TEXT_OF("referer"), found.values[ROLE_REFERER], true);
+    log_entry_add_header(entry, TEXT_OF("user-agent"), found.values[ROLE_AGENT], true);
     return NULL;
 }

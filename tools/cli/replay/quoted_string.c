@@ -1,5 +1,5 @@
-/* Apache writes \" \\ \n and \xNN, nginx \xNN, and JSON \uNNNN. Each of them escapes the backslash,
- * so one reader does for all; and a JSON log that nginx wrote without escape=json needs that.
+/* Apache writes \" \\ \n and \xNN, nginx writes \xNN, and JSON uses \uNNNN. All escape the
+ * backslash, so one decoder handles them all. nginx's JSON logs need that without escape=json.
  */
 #include "replay/quoted_string.h"
 
@@ -18,7 +18,7 @@ char *put_utf8(char *to, uint32_t point)
     return to;
 }
 
-/* \xNN or \uNNNN. */
+/* Parses \xNN or \uNNNN. */
 static bool read_code(const char *at, char letter, int digits, uint32_t *code)
 {
     if (at[0] != '\\' || at[1] != letter)
@@ -46,8 +46,8 @@ static uint32_t join_surrogates(char **from, uint32_t unit)
     return 0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff));
 }
 
-/* A backslash that starts no escape stands for itself. */
-static char *undo_escape(char **from, char *to)
+/* A backslash that does not start a known escape is kept as is. */
+static char *unescape_one(char **from, char *to)
 {
     static const char letters[] = "\"\\/bfnrtv", meanings[] = "\"\\/\b\f\n\r\t\v";
     const char *letter = memchr(letters, (*from)[1], sizeof letters - 1);
@@ -73,8 +73,8 @@ char *quoted_unescape(char *stop, ratemap_text *text)
     char *from = stop, *to = stop;
 
     while (*from == '\\') {
-        to = undo_escape(&from, to);
-        size_t plain = (size_t)(quoted_stop(from) - from);
+        to = unescape_one(&from, to);
+        size_t plain = (size_t)(quoted_find_special(from) - from);
         memmove(to, from, plain);
         to += plain;
         from += plain;

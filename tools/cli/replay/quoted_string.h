@@ -1,4 +1,5 @@
-/* Text in double quotes, as web servers and JSON write it. It lies in a line of lines.h. */
+/* Reads double-quoted strings in log lines and JSON. It may read LINE_PADDING bytes past the end.
+ */
 #pragma once
 
 #include <endian.h>
@@ -8,8 +9,8 @@
 /* Writes 1 to 4 bytes, and returns their end. */
 char *put_utf8(char *to, uint32_t point);
 
-/* The first quote, backslash or NUL. Most texts are too short for a call of strcspn to pay. */
-static inline char *quoted_stop(char *at)
+/* Finds the first quote, backslash or NUL. Most strings are too short for strcspn to be faster. */
+static inline char *quoted_find_special(char *at)
 {
     typedef char block __attribute__((vector_size(16)));
 
@@ -27,14 +28,14 @@ static inline char *quoted_stop(char *at)
     }
 }
 
-/* For quoted_take: `stop` is the first backslash. */
+/* The slow path of quoted_read. `stop` points to the first backslash. */
 char *quoted_unescape(char *stop, ratemap_text *text);
 
-/* Reads from just after an opening quote, and undoes the escapes in place. Returns what follows the
- * closing quote; or NULL if there is none, and `text` is then the rest of the line. */
-static inline char *quoted_take(char *start, ratemap_text *text)
+/* Unescapes in place the string that starts at `start`, just after the opening quote. Returns the
+ * position after the closing quote. Without one it returns NULL, and `text` is the rest. */
+static inline char *quoted_read(char *start, ratemap_text *text)
 {
-    char *stop = quoted_stop(start);
+    char *stop = quoted_find_special(start);
 
     *text = (ratemap_text){start, (size_t)(stop - start)};
     if (*stop == '"')

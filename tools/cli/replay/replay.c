@@ -1,3 +1,4 @@
+/* `ratemap replay`: loads the input, runs the simulation and prints the report. */
 #include <stdlib.h>
 
 #include "arguments.h"
@@ -15,14 +16,14 @@ struct files {
     size_t count;
 };
 
-static void print_summary(const struct reader *reader, bool as_json)
+static void print_summary(const struct loader *loader, bool as_json)
 {
-    uint64_t requests = reader->events.requests, denied = reader->events.denied;
+    uint64_t requests = loader->events.requests, denied = loader->events.denied;
 
     if (!as_json) {
         printf("%" PRIu64 " requests: %" PRIu64 " allowed, %" PRIu64 " denied; %" PRIu64
                " lines skipped\n",
-               requests, requests - denied, denied, reader->skipped);
+               requests, requests - denied, denied, loader->skipped);
         return;
     }
 
@@ -30,71 +31,74 @@ static void print_summary(const struct reader *reader, bool as_json)
     json_add_count(summary, "requests", requests);
     json_add_count(summary, "allowed", requests - denied);
     json_add_count(summary, "denied", denied);
-    json_add_count(summary, "skipped", reader->skipped);
+    json_add_count(summary, "skipped", loader->skipped);
     json_print(summary);
 }
 
-static bool try_log(struct reader *reader, const struct arguments *arguments, struct files files)
+static bool simulate_log(struct loader *loader, const struct arguments *arguments,
+                         struct files files)
 {
-    const char *page = arguments->options[OPTION_HTML];
-    struct traffic *traffic = &reader->traffic;
-    struct trial trial;
+    const char *html_path = arguments->options[OPTION_HTML];
+    struct traffic *traffic = &loader->traffic;
+    struct simulation simulation;
     struct report report;
 
     progress_show("sorting", traffic->request_count, 0, 0);
     traffic_finish(traffic);
-    if (!trial_run(&trial, traffic, reader->prints_decisions))
+    if (!simulation_run(&simulation, traffic, loader->prints_decisions))
         return false;
-    demand_measure(traffic);
-    report_make(&report, traffic, &trial, reader->skipped);
+    required_limits_compute(traffic);
+    report_init(&report, traffic, &simulation, loader->skipped);
     progress_clear();
 
     for (size_t i = 0; i < report.note_count; i++)
         complain("note: %s", report.notes[i].text);
-    if (!reader->prints_decisions)
-        (arguments->options[OPTION_JSON] ? report_print_json : report_print)(&report);
+    if (!loader->prints_decisions)
+        (arguments->options[OPTION_JSON] ? report_print_json : report_print_text)(&report);
 
-    bool ok = !page || page_write(page, &report, files.paths, files.count);
+    bool ok = !html_path || report_write_html(html_path, &report, files.paths, files.count);
     report_free(&report);
     return ok;
 }
 
-static bool replay_all(struct reader *reader, const struct arguments *arguments)
+static bool replay_all(struct loader *loader, const struct arguments *arguments)
 {
     static char dash[] = "-", *const standard_input[] = {dash};
-    const char *only = arguments->options[OPTION_POLICY], *page = arguments->options[OPTION_HTML];
+    const char *policies = arguments->options[OPTION_POLICY];
+    const char *html_path = arguments->options[OPTION_HTML];
     struct files files = {arguments->operands, (size_t)arguments->operand_count};
 
     if (files.count == 0)
         files = (struct files){standard_input, 1};
-    reader->has_fixed_policies = only != NULL;
-    reader->prints_decisions = arguments->options[OPTION_DECISIONS] != NULL;
-    reader->wants_log = page != NULL;
+    loader->has_fixed_policies = policies != NULL;
+    loader->prints_decisions = arguments->options[OPTION_DECISIONS] != NULL;
+    loader->requires_log = html_path != NULL;
 
-    if (only && !policy_list_find(&reader->policies, reader->map, only))
-        return complain("%s", reader->policies.fault);
-    if ((page && !page_may_replace(page)) || !reader_read(reader, files.paths, files.count))
+    if (policies && !policy_list_find(&loader->policies, loader->map, policies))
+        return complain("%s", loader->policies.fault);
+    if ((html_path && !report_html_can_overwrite(html_path)) ||
+        !loader_read_files(loader, files.paths, files.count))
         return false;
-    if (reader->traffic.request_count > 0)
-        return try_log(reader, arguments, files);
-    if (page)
+    if (loader->traffic.request_count > 0)
+        return simulate_log(loader, arguments, files);
+    if (html_path)
         return complain("cannot write an HTML report: the input has no requests");
 
-    if (!reader->prints_decisions)
-        print_summary(reader, arguments->options[OPTION_JSON] != NULL);
-    return reader->skipped == 0 || reader->events.requests > 0;
+    if (!loader->prints_decisions)
+        print_summary(loader, arguments->options[OPTION_JSON] != NULL);
+    return loader->skipped == 0 || loader->events.requests > 0;
 }
 
 static int replay(const struct arguments *arguments)
 {
-    struct reader *reader = allocate(1, sizeof *reader);
+    struct loader *loader = xcalloc(1, sizeof *loader);
 
-    reader->map = open_config(arguments, RATEMAP_OPEN_PRIVATE);
-    bool ok = reader->map && replay_all(reader, arguments);
+    loader->map = open_config(arguments, RATEMAP_OPEN_PRIVATE);
+    bool ok = loader->map && replay_all(loader, arguments);
 
-    traffic_free(&reader->traffic);
-    ratemap_close(reader->map);
-    free(reader);
+    traffic_free(&loader->traffic);
+    ratemap_close(loader->map);
+    free(loader);
     return ok ? EXIT_DONE : EXIT_ERROR;
 }
 

@@ -18,13 +18,13 @@ __attribute__((format(printf, 2, 3))) static void add_note(struct report *report
     va_end(arguments);
 }
 
-static void note_missing_header(struct report *report, const struct wanted_header *header)
+static void note_missing_header(struct report *report, const struct header_usage *header)
 {
     if (strcmp(header->name, "x-forwarded-for") == 0)
         add_note(report,
                  "the log has no x-forwarded-for header, so %s requests from trusted proxies were "
                  "attributed to the proxies",
-                 format_count(header->asked).text);
+                 format_count(header->lookups).text);
     else
         add_note(report,
                  "a route uses the header %s, which is not in the log; requests were keyed by "
@@ -32,12 +32,12 @@ static void note_missing_header(struct report *report, const struct wanted_heade
                  header->name);
 }
 
-/* The library does not even ask for the header of a request that came from no trusted proxy. */
-static void note_if_never_met(struct report *report, const struct tried_route *route)
+/* The library reads `when` headers only for trusted proxies, so this is not a missing header. */
+static void note_unmatched_condition(struct report *report, const struct replay_route *route)
 {
     ratemap_route_info info = {.size = sizeof info};
 
-    if (route->tally.requests == 0 && ratemap_route_describe(route->handle, &info) == RATEMAP_OK &&
+    if (route->counts.requests == 0 && ratemap_route_describe(route->handle, &info) == RATEMAP_OK &&
         info.has_when)
         add_note(report,
                  "route %s matched no requests; its `when` condition requires the header to be in "
@@ -49,19 +49,19 @@ static void add_notes(struct report *report)
 {
     const struct traffic *traffic = report->traffic;
 
-    for (size_t i = 0; i < traffic->wanted_count; i++) {
-        if (traffic->wanted[i].found == 0)
-            note_missing_header(report, &traffic->wanted[i]);
+    for (size_t i = 0; i < traffic->header_count; i++) {
+        if (traffic->headers[i].found == 0)
+            note_missing_header(report, &traffic->headers[i]);
     }
     for (size_t i = 0; i < traffic->route_count; i++)
-        note_if_never_met(report, &traffic->routes[i]);
+        note_unmatched_condition(report, &traffic->routes[i]);
     if (!traffic->is_by_address &&
-        traffic->routes[traffic->route_count].tally.requests == traffic->request_count)
+        traffic->routes[traffic->route_count].counts.requests == traffic->request_count)
         add_note(report, "no request matched a route; check that the log has methods and paths");
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        const struct tried_policy *policy = &traffic->policies[i];
-        if (policy->was_left_out)
+        const struct replay_policy *policy = &traffic->policies[i];
+        if (policy->was_skipped)
             add_note(report,
                      "policy %s was skipped: it limits concurrency, and a log does not record how "
                      "requests overlapped",
@@ -75,7 +75,7 @@ static void add_notes(struct report *report)
     }
 }
 
-static int compare_hit(const void *a, const void *b, void *clients)
+static int compare_affected(const void *a, const void *b, void *clients)
 {
     const struct client *left = *(const struct client *const *)a;
     const struct client *right = *(const struct client *const *)b;
@@ -90,28 +90,29 @@ static int compare_hit(const void *a, const void *b, void *clients)
     return order ? order : left->key_length - right->key_length;
 }
 
-void report_make(struct report *report, const struct traffic *traffic, const struct trial *trial,
-                 uint64_t skipped)
+void report_init(struct report *report, const struct traffic *traffic,
+                 const struct simulation *simulation, uint64_t skipped)
 {
-    const struct clients *clients = &traffic->clients;
+    const struct client_table *clients = &traffic->clients;
 
     *report = (struct report){
         .traffic = traffic,
-        .trial = trial,
+        .simulation = simulation,
         .skipped = skipped,
         .first_ns = traffic->requests[0].time_ns,
         .last_ns = traffic->requests[traffic->request_count - 1].time_ns,
-        .hit = allocate(clients->count, sizeof(struct client *)),
+        .affected = xcalloc(clients->count, sizeof(struct client *)),
     };
     for (size_t i = 0; i < clients->count; i++) {
         if (clients->all[i].denied > 0)
-            report->hit[report->hit_count++] = &clients->all[i];
+            report->affected[report->affected_count++] = &clients->all[i];
     }
-    qsort_r(report->hit, report->hit_count, sizeof(struct client *), compare_hit, (void *)clients);
+    qsort_r(report->affected, report->affected_count, sizeof(struct client *), compare_affected,
+            (void *)clients);
     add_notes(report);
 }
 
 void report_free(struct report *report)
 {
-    free(report->hit);
+    free(report->affected);
 }

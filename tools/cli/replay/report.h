@@ -1,4 +1,4 @@
-/* What a trial found, for the terminal, JSON and the page. */
+/* The results of a simulation, shared by the text, JSON and HTML reports. */
 #pragma once
 
 #include <inttypes.h>
@@ -11,20 +11,20 @@
 
 struct report {
     const struct traffic *traffic;
-    const struct trial *trial;
+    const struct simulation *simulation;
     uint64_t skipped;
     int64_t first_ns, last_ns;
 
-    const struct client **hit; /* the most denied first */
-    size_t hit_count;
+    const struct client **affected; /* most denied first */
+    size_t affected_count;
 
-    struct phrase notes[NOTES_MAX]; /* where the trial differs from what a server would do */
+    struct report_text notes[NOTES_MAX]; /* differences from a real server */
     size_t note_count;
 };
 
-void report_make(struct report *report, const struct traffic *traffic, const struct trial *trial,
-                 uint64_t skipped);
+void report_init(struct report *report, const struct traffic *traffic,
+                 const struct simulation *simulation, uint64_t skipped);
 void report_free(struct report *report);
 
-void report_print(const struct report *report);
+void report_print_text(const struct report *report);
 void report_print_json(const struct report *report);

@@ -1,10 +1,10 @@
-/* The page's charts, as inline SVG. They stretch to any width, and their text keeps its size. */
+/* The charts of the HTML report, as inline SVG. They scale to any width with a fixed text size. */
 #pragma once
 
 #include "replay/report.h"
 
-/* A bar for each step: all the requests with the denied in front, or only those. */
-void chart_timeline(FILE *file, const struct trial *trial, bool is_only_denied);
+/* Draws a bar per time step: either all requests with denials in front, or only the denials. */
+void chart_timeline(FILE *file, const struct simulation *simulation, bool is_only_denied);
 
-/* How many clients each N would hit. */
-void chart_demand(FILE *file, const struct tried_policy *policy);
+/* Plots the number of affected clients against the limit. */
+void chart_affected_clients(FILE *file, const struct replay_policy *policy);

@@ -1,7 +1,7 @@
-/* The style sheet of page.c and chart.c. */
+/* The style sheet of the HTML report and its charts. */
 #pragma once
 
-static const char page_style[] =
+static const char report_css[] =
     ":root{color-scheme:light dark;--page:#f5f6f8;--card:#fff;--ink:#1b2027;--soft:#59636f;"
     "--line:#e0e4e9;--allowed:#9db7d5;--curve:#2f6cb3;--denied:#c93a2c;--share0:#d08700;"
     "--share1:#14855a}\n"

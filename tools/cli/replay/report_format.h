@@ -1,30 +1,28 @@
-/* The words and figures of a report, which the terminal and the page share. */
+/* Text formatting shared by the text and HTML reports. */
 #pragma once
 
 #include "number.h"
 #include "replay/traffic.h"
 
-struct phrase {
+struct report_text {
     char text[320];
 };
 
 /* "1,234,567" */
 struct number_text format_count(uint64_t count);
 
-/* "12.5%". Only none is "0%", and only all is "100%". */
-struct number_text format_share(uint64_t part, uint64_t whole);
+/* "12.5%". A share that is not exactly 0% or 100% is never rounded to it. */
+struct number_text format_percent(uint64_t part, uint64_t whole);
 
-/* "1s", "15m" */
-struct number_text format_period(int64_t ns);
+/* A limit of `n` over the policy's period, in policy file syntax: "40/m". */
+struct report_text format_limit(const struct replay_policy *policy, uint64_t n);
 
-/* N in the policy's period, as a policy file has it: "40/m". */
-struct phrase format_limit(const struct tried_policy *policy, uint64_t n);
+/* The client's required limit, or "larger burst" or "larger queue" if no limit is enough. */
+struct report_text format_required_limit(const struct replay_policy *policy,
+                                         const struct client *client);
 
-/* The limit that would spare the client; or "burst" or "queue" if only more of that would. */
-struct phrase format_need(const struct tried_policy *policy, const struct client *client);
+/* For example "limit = 40/m", or "limit = 9/s, or burst = 200 at the current limit". */
+struct report_text format_recommendation(const struct replay_policy *policy, size_t percentile);
 
-/* The settings that would do: "limit = 40/m", "limit = 9/s, or burst = 200". */
-struct phrase format_sparing(const struct tried_policy *policy, size_t share);
-
-/* The algorithm and the limit in plain words. */
-struct phrase format_policy(const struct tried_policy *policy);
+/* The policy's algorithm and a summary of its limit. */
+struct report_text format_policy(const struct replay_policy *policy);

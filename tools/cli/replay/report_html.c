@@ -10,11 +10,11 @@
 
 #define DOCTYPE         "<!DOCTYPE html>"
 #define CLIENTS_SHOWN   25
-#define LOGS_NAMED      4
+#define LOGS_SHOWN      4
 #define KEY_BYTES_SHOWN 200
 
-/* With the terminal's escapes too, since a right-to-left mark misleads on a page as well. */
-static void write_bytes(FILE *file, const char *bytes, size_t length)
+/* Also applies the terminal escapes, because a bidi override misleads in a browser too. */
+static void write_html_bytes(FILE *file, const char *bytes, size_t length)
 {
     for (size_t start = 0, at = 0; at <= length; at++) {
         if (at < length && !(bytes[at] && strchr("<>&\"'", bytes[at])))
@@ -26,9 +26,9 @@ static void write_bytes(FILE *file, const char *bytes, size_t length)
     }
 }
 
-static void write_text(FILE *file, const char *text)
+static void write_html_text(FILE *file, const char *text)
 {
-    write_bytes(file, text, strlen(text));
+    write_html_bytes(file, text, strlen(text));
 }
 
 static void write_head(FILE *file)
@@ -39,27 +39,27 @@ static void write_head(FILE *file)
                   "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
                   "<title>ratemap replay</title>\n<style>\n",
           file);
-    fputs(page_style, file);
+    fputs(report_css, file);
     fputs("</style></head><body>\n", file);
 }
 
 static void write_heading(FILE *file, const struct report *report, char *const *logs,
                           size_t log_count)
 {
-    struct tally all = report->trial->tally;
+    struct counts all = report->simulation->counts;
 
     fputs("<h1>", file);
-    write_text(file, all.denied > 0 ? format_share(all.denied, all.requests).text : "None");
+    write_html_text(file, all.denied > 0 ? format_percent(all.denied, all.requests).text : "None");
     fputs(" of the requests would have been denied</h1>\n<p>ratemap replay of ", file);
-    for (size_t i = 0; i < log_count && i < LOGS_NAMED; i++) {
-        write_text(file, strcmp(logs[i], "-") == 0 ? "standard input" : basename(logs[i]));
+    for (size_t i = 0; i < log_count && i < LOGS_SHOWN; i++) {
+        write_html_text(file, strcmp(logs[i], "-") == 0 ? "standard input" : basename(logs[i]));
         fputs(", ", file);
     }
-    if (log_count > LOGS_NAMED)
-        fprintf(file, "and %zu more, ", log_count - LOGS_NAMED);
+    if (log_count > LOGS_SHOWN)
+        fprintf(file, "and %zu more, ", log_count - LOGS_SHOWN);
     fprintf(file, "from %s to %s UTC</p>\n",
-            timestamp_format(report->first_ns, TIMESTAMP_WHOLE).text,
-            timestamp_format(report->last_ns, TIMESTAMP_WHOLE).text);
+            timestamp_format(report->first_ns, TIMESTAMP_FULL).text,
+            timestamp_format(report->last_ns, TIMESTAMP_FULL).text);
 }
 
 static void write_tile(FILE *file, const char *name, uint64_t count, bool is_bad)
@@ -71,62 +71,62 @@ static void write_tile(FILE *file, const char *name, uint64_t count, bool is_bad
 static void write_overview(FILE *file, const struct report *report)
 {
     fputs("<dl class=\"tiles\">\n", file);
-    write_tile(file, "Requests", report->trial->tally.requests, false);
-    write_tile(file, "Denied", report->trial->tally.denied, true);
-    write_tile(file, "Affected clients", report->hit_count, true);
+    write_tile(file, "Requests", report->simulation->counts.requests, false);
+    write_tile(file, "Denied", report->simulation->counts.denied, true);
+    write_tile(file, "Affected clients", report->affected_count, true);
     write_tile(file, "Lines skipped", report->skipped, false);
     fputs("</dl>\n", file);
 
     for (size_t i = 0; i < report->note_count; i++) {
         fputs("<p class=\"note\"><b>Note:</b> ", file);
-        write_text(file, report->notes[i].text);
+        write_html_text(file, report->notes[i].text);
         fputs(".</p>\n", file);
     }
 }
 
-static void write_timeline(FILE *file, const struct trial *trial)
+static void write_timeline(FILE *file, const struct simulation *simulation)
 {
     fprintf(file,
             "<section><h2>Requests over time</h2>\n<figure><figcaption><i "
             "class=\"allowed\"></i>Allowed and "
             "<i class=\"denied\"></i>denied requests per %s</figcaption>",
-            format_period(trial->step_ns).text);
-    chart_timeline(file, trial, false);
-    if (trial->tally.denied > 0) {
+            format_period(simulation->step_ns).text);
+    chart_timeline(file, simulation, false);
+    if (simulation->counts.denied > 0) {
         fputs("</figure><figure><figcaption>Denied requests only</figcaption>", file);
-        chart_timeline(file, trial, true);
+        chart_timeline(file, simulation, true);
     }
     fputs("</figure></section>\n", file);
 }
 
-static void write_part(FILE *file, const char *name, uint64_t part, uint64_t whole)
+static void write_fraction(FILE *file, const char *name, uint64_t part, uint64_t whole)
 {
     fprintf(file, "<dt>%s</dt><dd><b>%s</b> of %s (", name, format_count(part).text,
             format_count(whole).text);
-    write_text(file, format_share(part, whole).text);
+    write_html_text(file, format_percent(part, whole).text);
     fputs(")</dd>\n", file);
 }
 
-static void write_policy(FILE *file, const struct tried_policy *policy)
+static void write_policy(FILE *file, const struct replay_policy *policy)
 {
     fprintf(file, "<section><h2>Policy %s</h2><p>", policy->name);
-    write_text(file, format_policy(policy).text);
+    write_html_text(file, format_policy(policy).text);
     fputs("</p>\n<div class=\"policy\"><dl>\n", file);
 
-    write_part(file, "Requests denied", policy->tally.denied, policy->tally.requests);
-    if (policy->tally.delayed > 0)
-        write_part(file, "Requests delayed", policy->tally.delayed, policy->tally.requests);
-    write_part(file, "Affected clients", policy->clients_hit, policy->clients);
-    for (size_t share = 0; share < SHARE_COUNT; share++)
+    write_fraction(file, "Requests denied", policy->counts.denied, policy->counts.requests);
+    if (policy->counts.delayed > 0)
+        write_fraction(file, "Requests delayed", policy->counts.delayed, policy->counts.requests);
+    write_fraction(file, "Affected clients", policy->clients_affected, policy->clients);
+    for (size_t i = 0; i < PERCENTILE_COUNT; i++)
         fprintf(file,
                 "<dt><i class=\"share%zu\"></i>Recommended limit (%u%% of clients unaffected)</dt>"
                 "<dd><code>%s</code></dd>\n",
-                share, spared_percents[share], format_sparing(policy, share).text);
+                i, unaffected_percents[i], format_recommendation(policy, i).text);
 
     fputs("</dl><figure><figcaption>Affected clients at each limit, ignoring other policies"
           "</figcaption>",
           file);
-    chart_demand(file, policy);
+    chart_affected_clients(file, policy);
     fputs("</figure></div></section>\n", file);
 }
 
@@ -138,16 +138,16 @@ static void open_table(FILE *file, const char *first, const char *last)
             first, last);
 }
 
-/* Everything of a row after its first cell. */
-static void end_row(FILE *file, struct tally tally, uint64_t most_denied, const char *last)
+/* Writes the rest of a row after its first cell. */
+static void end_row(FILE *file, struct counts counts, uint64_t most_denied, const char *last)
 {
     fprintf(file, "</td><td>%s</td><td>%s</td><td class=\"bar\">",
-            format_count(tally.requests).text, format_count(tally.denied).text);
-    if (tally.denied > 0)
+            format_count(counts.requests).text, format_count(counts.denied).text);
+    if (counts.denied > 0)
         fprintf(file, "<b class=\"denied\" style=\"width:%.1f%%\"></b>",
-                100 * (double)tally.denied / (double)most_denied);
+                100 * (double)counts.denied / (double)most_denied);
     fputs("</td><td>", file);
-    write_text(file, last);
+    write_html_text(file, last);
     fputs("</td></tr>\n", file);
 }
 
@@ -156,12 +156,12 @@ static void write_routes(FILE *file, const struct report *report)
     fputs("<section><h2>Routes</h2>\n", file);
     open_table(file, "Route", "Denied %");
     for (size_t i = 0; i <= report->traffic->route_count; i++) {
-        const struct tried_route *route = &report->traffic->routes[i];
-        if (!route->name && route->tally.requests == 0)
+        const struct replay_route *route = &report->traffic->routes[i];
+        if (!route->name && route->counts.requests == 0)
             continue;
         fprintf(file, "<tr><td>%s", route->name ? route->name : "(no route)");
-        end_row(file, route->tally, report->trial->tally.denied,
-                format_share(route->tally.denied, route->tally.requests).text);
+        end_row(file, route->counts, report->simulation->counts.denied,
+                format_percent(route->counts.denied, route->counts.requests).text);
     }
     fputs("</table></div></section>\n", file);
 }
@@ -169,26 +169,26 @@ static void write_routes(FILE *file, const struct report *report)
 static void write_clients(FILE *file, const struct report *report)
 {
     fputs("<section><h2>Most denied clients</h2>\n", file);
-    if (report->hit_count > CLIENTS_SHOWN)
+    if (report->affected_count > CLIENTS_SHOWN)
         fprintf(file, "<p>Top %d of %s affected clients</p>\n", CLIENTS_SHOWN,
-                format_count(report->hit_count).text);
+                format_count(report->affected_count).text);
     open_table(file, "Client and policy", "Required limit");
-    for (size_t i = 0; i < report->hit_count && i < CLIENTS_SHOWN; i++) {
-        const struct client *client = report->hit[i];
-        const struct tried_policy *policy = &report->traffic->policies[client->policy];
+    for (size_t i = 0; i < report->affected_count && i < CLIENTS_SHOWN; i++) {
+        const struct client *client = report->affected[i];
+        const struct replay_policy *policy = &report->traffic->policies[client->policy];
         ratemap_text key = client_key(&report->traffic->clients, client);
 
         fputs("<tr><td><code>", file);
-        write_bytes(file, key.start, utf8_truncate(key.start, key.length, KEY_BYTES_SHOWN));
+        write_html_bytes(file, key.start, utf8_truncate(key.start, key.length, KEY_BYTES_SHOWN));
         fprintf(file, "%s</code><small>%s</small>", key.length > KEY_BYTES_SHOWN ? "..." : "",
                 policy->name);
-        end_row(file, (struct tally){client->requests, client->denied, 0}, report->hit[0]->denied,
-                format_need(policy, client).text);
+        end_row(file, (struct counts){client->requests, client->denied, 0},
+                report->affected[0]->denied, format_required_limit(policy, client).text);
     }
     fputs("</table></div></section>\n", file);
 }
 
-bool page_may_replace(const char *path)
+bool report_html_can_overwrite(const char *path)
 {
     char start[sizeof DOCTYPE] = "";
     struct stat status;
@@ -200,15 +200,16 @@ bool page_may_replace(const char *path)
     if (!file)
         return complain("cannot read %s: %s", path, strerror(errno));
 
-    bool is_page = fgets(start, sizeof start, file) && strcasecmp(start, DOCTYPE) == 0;
+    bool is_html = fgets(start, sizeof start, file) && strcasecmp(start, DOCTYPE) == 0;
     fclose(file);
-    return is_page ||
+    return is_html ||
            complain(
                "refusing to overwrite %s, which is not an HTML file; --html takes the output path",
                path);
 }
 
-bool page_write(const char *path, const struct report *report, char *const *logs, size_t log_count)
+bool report_write_html(const char *path, const struct report *report, char *const *logs,
+                       size_t log_count)
 {
     const struct traffic *traffic = report->traffic;
     FILE *file = fopen(path, "we");
@@ -219,14 +220,14 @@ bool page_write(const char *path, const struct report *report, char *const *logs
     write_head(file);
     write_heading(file, report, logs, log_count);
     write_overview(file, report);
-    write_timeline(file, report->trial);
+    write_timeline(file, report->simulation);
     for (size_t i = 0; i < traffic->policy_count; i++) {
         if (traffic->policies[i].clients > 0)
             write_policy(file, &traffic->policies[i]);
     }
     if (!traffic->is_by_address)
         write_routes(file, report);
-    if (report->hit_count > 0)
+    if (report->affected_count > 0)
         write_clients(file, report);
     fputs("</body></html>\n", file);
 

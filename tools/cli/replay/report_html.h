@@ -1,9 +1,10 @@
-/* The report as one HTML file, which needs no script and no network. */
+/* Writes the report as one HTML file that needs no scripts and no network. */
 #pragma once
 
 #include "replay/report.h"
 
-/* Both say why if they fail. The first refuses a file that holds anything but a page: `--html` is
- * easily taken for a flag, and the log for its value. */
-bool page_may_replace(const char *path);
-bool page_write(const char *path, const struct report *report, char *const *logs, size_t log_count);
+/* Both print an error on failure. The first refuses an existing file that is not HTML, because
+ * `--html access.log` is an easy mistake that would overwrite the log. */
+bool report_html_can_overwrite(const char *path);
+bool report_write_html(const char *path, const struct report *report, char *const *logs,
+                       size_t log_count);

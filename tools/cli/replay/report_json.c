@@ -1,23 +1,16 @@
+/* Prints the replay report as JSON. */
 #include "json.h"
 #include "replay/report.h"
 #include "replay/required_limit.h"
 
 #define CLIENTS_LISTED 10000
 
-static json_object *add_object(json_object *parent, const char *name)
+static void add_counts(json_object *object, struct counts counts)
 {
-    json_object *child = json_object_new_object();
-
-    json_object_object_add(parent, name, child);
-    return child;
-}
-
-static void add_tally(json_object *object, struct tally tally)
-{
-    json_add_count(object, "requests", tally.requests);
-    json_add_count(object, "allowed", tally.requests - tally.denied);
-    json_add_count(object, "denied", tally.denied);
-    json_add_count(object, "delayed", tally.delayed);
+    json_add_count(object, "requests", counts.requests);
+    json_add_count(object, "allowed", counts.requests - counts.denied);
+    json_add_count(object, "denied", counts.denied);
+    json_add_count(object, "delayed", counts.delayed);
 }
 
 static void add_limit(json_object *object, const char *name, uint64_t n)
@@ -28,24 +21,24 @@ static void add_limit(json_object *object, const char *name, uint64_t n)
         json_add_count(object, name, n);
 }
 
-static void add_policy(json_object *object, const struct tried_policy *policy)
+static void add_policy(json_object *object, const struct replay_policy *policy)
 {
-    add_tally(object, policy->tally);
+    add_counts(object, policy->counts);
     json_add_count(object, "clients", policy->clients);
-    json_add_count(object, "clients_hit", policy->clients_hit);
+    json_add_count(object, "clients_hit", policy->clients_affected);
     json_add_text(object, "algorithm", policy->info.algorithm);
     json_add_amount(object, "limit", policy->info.count);
     json_add_seconds(object, "period", policy->info.period_ns);
     json_add_flag(object, "dry_run", policy->info.dry_run);
 
-    for (size_t share = 0; share < SHARE_COUNT; share++) {
+    for (size_t i = 0; i < PERCENTILE_COUNT; i++) {
         char name[32];
-        snprintf(name, sizeof name, "to_spare_%u", spared_percents[share]);
+        snprintf(name, sizeof name, "to_spare_%u", unaffected_percents[i]);
 
-        json_object *sparing = add_object(object, name);
-        add_limit(sparing, "limit", policy->sparing[share].limit);
-        if (demand_room_name(policy))
-            add_limit(sparing, demand_room_name(policy), policy->sparing[share].room);
+        json_object *recommended = json_add_object(object, name);
+        add_limit(recommended, "limit", policy->recommended[i].limit);
+        if (bucket_size_key(policy))
+            add_limit(recommended, bucket_size_key(policy), policy->recommended[i].bucket_size);
     }
 }
 
@@ -53,17 +46,16 @@ static json_object *list_clients(const struct report *report)
 {
     json_object *list = json_object_new_array();
 
-    for (size_t i = 0; i < report->hit_count && i < CLIENTS_LISTED; i++) {
-        const struct client *client = report->hit[i];
+    for (size_t i = 0; i < report->affected_count && i < CLIENTS_LISTED; i++) {
+        const struct client *client = report->affected[i];
         ratemap_text key = client_key(&report->traffic->clients, client);
-        json_object *object = json_object_new_object();
+        json_object *object = json_append_object(list);
 
         json_add_text(object, "policy", report->traffic->policies[client->policy].name);
         json_add_bytes(object, "key", key.start, key.length);
         json_add_count(object, "requests", client->requests);
         json_add_count(object, "denied", client->denied);
-        add_limit(object, "needs", client->needs);
-        json_object_array_add(list, object);
+        add_limit(object, "needs", client->required_limit);
     }
     return list;
 }
@@ -82,23 +74,23 @@ void report_print_json(const struct report *report)
     const struct traffic *traffic = report->traffic;
     json_object *summary = json_object_new_object();
 
-    add_tally(summary, report->trial->tally);
+    add_counts(summary, report->simulation->counts);
     json_add_count(summary, "skipped", report->skipped);
     json_add_seconds(summary, "first", report->first_ns);
     json_add_seconds(summary, "last", report->last_ns);
 
-    json_object *policies = add_object(summary, "policies");
+    json_object *policies = json_add_object(summary, "policies");
     for (size_t i = 0; i < traffic->policy_count; i++) {
         if (traffic->policies[i].clients > 0)
-            add_policy(add_object(policies, traffic->policies[i].name), &traffic->policies[i]);
+            add_policy(json_add_object(policies, traffic->policies[i].name), &traffic->policies[i]);
     }
 
-    json_object *routes = add_object(summary, "routes");
+    json_object *routes = json_add_object(summary, "routes");
     for (size_t i = 0; i < traffic->route_count; i++)
-        add_tally(add_object(routes, traffic->routes[i].name), traffic->routes[i].tally);
+        add_counts(json_add_object(routes, traffic->routes[i].name), traffic->routes[i].counts);
     json_add_count(summary, "unrouted",
                    traffic->is_by_address ? 0
-                                          : traffic->routes[traffic->route_count].tally.requests);
+                                          : traffic->routes[traffic->route_count].counts.requests);
 
     json_object_object_add(summary, "most_denied", list_clients(report));
     json_object_object_add(summary, "notes", list_notes(report));

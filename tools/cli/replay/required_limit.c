@@ -1,6 +1,6 @@
-/* A client that is denied nothing is charged everything, so what it has used at each moment does
- * not depend on a window's N, and the most that it ever used is the N that it needs. A bucket's N
- * is also its rate, and is searched for. Amounts are in thousandths.
+/* A client that is never denied is charged for every request. In a window algorithm its usage
+ * therefore does not depend on N, and its peak usage is the required N. In a bucket, N also sets
+ * the refill rate, so it is found by binary search. Amounts are in thousandths.
  */
 #include "replay/required_limit.h"
 
@@ -13,77 +13,68 @@
 #define MILLI        1000
 #define BUCKET_N_MAX UINT64_C(1000000000000)
 
-__extension__ typedef unsigned __int128 wide;
+__extension__ typedef unsigned __int128 uint128;
 
 struct charge {
     uint64_t time_ns;
     uint64_t cost;
 };
 
-/* One client's charges, in order of time. */
-struct history {
+/* One client's charges, in time order. */
+struct charge_list {
     const struct charge *start, *end;
     uint64_t period_ns;
+    bool follows_clock; /* fixed windows are aligned to the clock */
 };
 
-static wide larger(wide a, wide b)
+static uint128 max_u128(uint128 a, uint128 b)
 {
     return a > b ? a : b;
 }
 
-static uint64_t whole_units(wide amount, wide unit)
+static uint64_t ceil_div(uint128 amount, uint128 unit)
 {
-    wide units = (amount + unit - 1) / unit;
+    uint128 units = (amount + unit - 1) / unit;
     return units < NO_LIMIT ? (uint64_t)units : NO_LIMIT;
 }
 
-static wide peak_of_windows(struct history history, bool follows_clock)
+static uint128 peak_of_windows(struct charge_list list)
 {
-    wide used = 0, peak = 0;
+    uint128 used = 0, peak = 0;
     uint64_t end_ns = 0;
 
-    for (const struct charge *charge = history.start; charge < history.end; charge++) {
+    for (const struct charge *charge = list.start; charge < list.end; charge++) {
         if (charge->time_ns >= end_ns || used == 0) {
-            end_ns = charge->time_ns + history.period_ns -
-                     (follows_clock ? charge->time_ns % history.period_ns : 0);
+            end_ns = charge->time_ns + list.period_ns -
+                     (list.follows_clock ? charge->time_ns % list.period_ns : 0);
             used = 0;
         }
         used += charge->cost;
-        peak = larger(peak, used);
+        peak = max_u128(peak, used);
     }
     return peak;
 }
 
-static wide peak_of_clock_windows(struct history history)
+static uint128 peak_of_log(struct charge_list list)
 {
-    return peak_of_windows(history, true);
-}
+    const struct charge *oldest = list.start;
+    uint128 used = 0, peak = 0;
 
-static wide peak_of_own_windows(struct history history)
-{
-    return peak_of_windows(history, false);
-}
-
-static wide peak_of_log(struct history history)
-{
-    const struct charge *oldest = history.start;
-    wide used = 0, peak = 0;
-
-    for (const struct charge *charge = history.start; charge < history.end; charge++) {
-        for (; oldest->time_ns + history.period_ns <= charge->time_ns; oldest++)
+    for (const struct charge *charge = list.start; charge < list.end; charge++) {
+        for (; oldest->time_ns + list.period_ns <= charge->time_ns; oldest++)
             used -= oldest->cost;
         used += charge->cost;
-        peak = larger(peak, used);
+        peak = max_u128(peak, used);
     }
     return peak;
 }
 
-static wide peak_of_counter(struct history history)
+static uint128 peak_of_counter(struct charge_list list)
 {
-    wide previous = 0, current = 0, peak = 0;
-    uint64_t period_ns = history.period_ns, end_ns = 0;
+    uint128 previous = 0, current = 0, peak = 0;
+    uint64_t period_ns = list.period_ns, end_ns = 0;
 
-    for (const struct charge *charge = history.start; charge < history.end; charge++) {
+    for (const struct charge *charge = list.start; charge < list.end; charge++) {
         if (charge->time_ns >= end_ns) {
             previous = charge->time_ns < end_ns + period_ns ? current : 0;
             current = 0;
@@ -91,30 +82,30 @@ static wide peak_of_counter(struct history history)
         }
         current += charge->cost;
         if (charge->cost > 0 && previous + current > peak)
-            peak = larger(peak, previous * (end_ns - charge->time_ns) / period_ns / MILLI * MILLI +
-                                    current);
+            peak = max_u128(
+                peak, previous * (end_ns - charge->time_ns) / period_ns / MILLI * MILLI + current);
     }
     return peak;
 }
 
-/* The deepest debt, in millionths times the period, at `rate_micro` millionths in each period. */
-static wide peak_of_bucket(struct history history, uint64_t rate_micro)
+/* The peak level, in millionths times period_ns, of a bucket that drains at `rate_micro`. */
+static uint128 peak_of_bucket(struct charge_list list, uint64_t rate_micro)
 {
-    wide debt = 0, peak = 0, scale = (wide)history.period_ns * MILLI;
+    uint128 debt = 0, peak = 0, scale = (uint128)list.period_ns * MILLI;
     uint64_t then_ns = 0;
 
-    for (const struct charge *charge = history.start; charge < history.end; charge++) {
-        wide refill = (wide)rate_micro * (charge->time_ns - then_ns);
+    for (const struct charge *charge = list.start; charge < list.end; charge++) {
+        uint128 refill = (uint128)rate_micro * (charge->time_ns - then_ns);
         debt = (debt > refill ? debt - refill : 0) + charge->cost * scale;
-        peak = larger(peak, debt);
+        peak = max_u128(peak, debt);
         then_ns = charge->time_ns;
         if (peak >> 126)
-            break; /* beyond any bucket, and about to overflow */
+            break; /* larger than any bucket, and about to overflow */
     }
     return peak;
 }
 
-const char *demand_room_name(const struct tried_policy *policy)
+const char *bucket_size_key(const struct replay_policy *policy)
 {
     if (policy_is(policy, "leaky-bucket"))
         return "queue";
@@ -126,109 +117,111 @@ static uint64_t thousandths(double amount)
     return (uint64_t)llround(amount * MILLI);
 }
 
-bool demand_room_follows(const struct tried_policy *policy)
+bool bucket_size_tracks_limit(const struct replay_policy *policy)
 {
     const ratemap_policy_info *info = &policy->info;
-    double room = policy_is(policy, "leaky-bucket") ? info->queue : info->burst;
+    double bucket_size = policy_is(policy, "leaky-bucket") ? info->queue : info->burst;
 
-    return demand_room_name(policy) && fabs(room - fmax(info->count, 1)) < 1.0 / MILLI;
+    return bucket_size_key(policy) && fabs(bucket_size - fmax(info->count, 1)) < 1.0 / MILLI;
 }
 
-/* What is asked of every client of one policy. */
-struct gauge {
-    wide (*peak_of_window)(struct history); /* NULL for a bucket */
-    uint64_t rate_micro;
-    uint64_t room;  /* the burst of a token bucket, or the queue of a leaky one */
-    uint64_t fixed; /* the rest of the capacity */
-    bool room_follows;
+/* One policy's parameters, and the results for its clients. */
+struct limit_search {
+    uint128 (*peak_of_window)(struct charge_list); /* NULL for a bucket */
+    uint64_t rate_micro;                           /* millionths per period */
+    uint64_t bucket_size; /* the burst of a token bucket, or the queue of a leaky one */
+    uint64_t fixed;       /* the rest of the capacity: a leaky bucket's burst */
+    bool size_tracks_limit, follows_clock;
 
-    uint64_t *rooms; /* that each client needs */
+    uint64_t *bucket_sizes; /* the size that each client requires */
     size_t count;
 };
 
-static struct gauge gauge_for(const struct tried_policy *policy)
+static struct limit_search search_for(const struct replay_policy *policy)
 {
     const ratemap_policy_info *info = &policy->info;
     bool is_leaky = policy_is(policy, "leaky-bucket");
-    struct gauge gauge = {
+    struct limit_search search = {
         .rate_micro = thousandths(info->count * MILLI),
-        .room = thousandths(is_leaky ? info->queue : info->burst),
+        .bucket_size = thousandths(is_leaky ? info->queue : info->burst),
         .fixed = is_leaky ? thousandths(info->burst) : 0,
-        .room_follows = demand_room_follows(policy),
-        .rooms = allocate(policy->clients, sizeof *gauge.rooms),
+        .size_tracks_limit = bucket_size_tracks_limit(policy),
+        .follows_clock = info->align && strcmp(info->align, "clock") == 0,
+        .bucket_sizes = xcalloc(policy->clients, sizeof *search.bucket_sizes),
     };
 
     if (info->align)
-        gauge.peak_of_window =
-            strcmp(info->align, "clock") == 0 ? peak_of_clock_windows : peak_of_own_windows;
+        search.peak_of_window = peak_of_windows;
     else if (policy_is(policy, "sliding-log"))
-        gauge.peak_of_window = peak_of_log;
+        search.peak_of_window = peak_of_log;
     else if (policy_is(policy, "sliding-counter"))
-        gauge.peak_of_window = peak_of_counter;
-    return gauge;
+        search.peak_of_window = peak_of_counter;
+    return search;
 }
 
-static bool bucket_spares(const struct gauge *gauge, struct history history, uint64_t n)
+static bool bucket_admits_all(const struct limit_search *search, struct charge_list list,
+                              uint64_t n)
 {
-    uint64_t capacity = gauge->fixed + (gauge->room_follows ? n * MILLI : gauge->room);
+    uint64_t capacity =
+        search->fixed + (search->size_tracks_limit ? n * MILLI : search->bucket_size);
 
-    return peak_of_bucket(history, n * MILLI * MILLI) <= (wide)capacity * history.period_ns * MILLI;
+    return peak_of_bucket(list, n * MILLI * MILLI) <= (uint128)capacity * list.period_ns * MILLI;
 }
 
-static uint64_t bucket_needs(const struct gauge *gauge, struct history history)
+static uint64_t bucket_required_limit(const struct limit_search *search, struct charge_list list)
 {
     uint64_t too_few = 0, enough = 1;
 
-    if (!gauge->room_follows && !bucket_spares(gauge, history, BUCKET_N_MAX))
+    if (!search->size_tracks_limit && !bucket_admits_all(search, list, BUCKET_N_MAX))
         return NO_LIMIT;
-    for (; !bucket_spares(gauge, history, enough); enough *= 2) {
+    for (; !bucket_admits_all(search, list, enough); enough *= 2) {
         if (enough > BUCKET_N_MAX)
             return NO_LIMIT;
         too_few = enough;
     }
     while (too_few + 1 < enough) {
         uint64_t middle = too_few + (enough - too_few) / 2;
-        *(bucket_spares(gauge, history, middle) ? &enough : &too_few) = middle;
+        *(bucket_admits_all(search, list, middle) ? &enough : &too_few) = middle;
     }
     return enough;
 }
 
-static struct sparing measure(const struct gauge *gauge, struct history history)
+static struct recommendation required_for_client(const struct limit_search *search,
+                                                 struct charge_list list)
 {
-    if (gauge->peak_of_window)
-        return (struct sparing){whole_units(gauge->peak_of_window(history), MILLI), NO_LIMIT};
+    if (search->peak_of_window)
+        return (struct recommendation){ceil_div(search->peak_of_window(list), MILLI), NO_LIMIT};
 
-    wide scale = (wide)history.period_ns * MILLI, fixed = gauge->fixed * scale;
-    wide peak = peak_of_bucket(history, gauge->rate_micro);
-    uint64_t room = whole_units(peak > fixed ? peak - fixed : 0, scale * MILLI);
+    uint128 scale = (uint128)list.period_ns * MILLI, fixed = search->fixed * scale;
+    uint128 peak = peak_of_bucket(list, search->rate_micro);
+    uint64_t bucket_size = ceil_div(peak > fixed ? peak - fixed : 0, scale * MILLI);
 
     /* A limit of 0 denies everything, whatever the burst. */
-    return (struct sparing){peak > 0 ? bucket_needs(gauge, history) : 0,
-                            gauge->rate_micro > 0 ? room : NO_LIMIT};
+    return (struct recommendation){peak > 0 ? bucket_required_limit(search, list) : 0,
+                                   search->rate_micro > 0 ? bucket_size : NO_LIMIT};
 }
 
-/* All the charges, with each client's together. */
-static struct charge *gather(const struct traffic *traffic)
+static struct charge *group_charges_by_client(const struct traffic *traffic)
 {
-    struct charge *charges = allocate(traffic->charge_count, sizeof *charges);
-    uint32_t *places = allocate(traffic->clients.count, sizeof *places);
+    struct charge *charges = xcalloc(traffic->charge_count, sizeof *charges);
+    uint32_t *offsets = xcalloc(traffic->clients.count, sizeof *offsets);
 
     for (size_t i = 1; i < traffic->clients.count; i++)
-        places[i] = places[i - 1] + traffic->clients.all[i - 1].charges;
+        offsets[i] = offsets[i - 1] + traffic->clients.all[i - 1].charges;
     for (size_t i = 0; i <= traffic->route_count; i++) {
-        for (size_t j = 0; j < traffic->routes[i].term_count; j++) {
-            struct term *term = &traffic->routes[i].terms[j];
-            term->cost_milli =
-                cost_in_thousandths(term->cost, traffic->policies[term->policy].info.cost_unit);
+        for (size_t j = 0; j < traffic->routes[i].check_count; j++) {
+            struct route_check *check = &traffic->routes[i].checks[j];
+            check->cost_milli =
+                cost_in_thousandths(check->cost, traffic->policies[check->policy].info.cost_unit);
         }
     }
     for (size_t i = 0; i < traffic->request_count; i++) {
         const struct request *request = &traffic->requests[i];
         for (size_t j = 0; j < request->charge_count; j++)
-            charges[places[traffic->charges[request->first_charge + j]]++] = (struct charge){
-                (uint64_t)request->time_ns, traffic->routes[request->route].terms[j].cost_milli};
+            charges[offsets[traffic->charges[request->first_charge + j]]++] = (struct charge){
+                (uint64_t)request->time_ns, traffic->routes[request->route].checks[j].cost_milli};
     }
-    free(places);
+    free(offsets);
     return charges;
 }
 
@@ -238,41 +231,45 @@ static int compare_amounts(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static void find_sparing(struct tried_policy *policy, uint64_t *rooms)
+static void find_recommendations(struct replay_policy *policy, uint64_t *bucket_sizes)
 {
-    qsort(policy->needs, policy->clients, sizeof *policy->needs, compare_amounts);
-    qsort(rooms, policy->clients, sizeof *rooms, compare_amounts);
-    for (size_t share = 0; share < SHARE_COUNT && policy->clients > 0; share++) {
-        size_t last = (policy->clients * spared_percents[share] + 99) / 100 - 1;
-        policy->sparing[share] = (struct sparing){policy->needs[last], rooms[last]};
+    qsort(policy->required_limits, policy->clients, sizeof *policy->required_limits,
+          compare_amounts);
+    qsort(bucket_sizes, policy->clients, sizeof *bucket_sizes, compare_amounts);
+    for (size_t i = 0; i < PERCENTILE_COUNT && policy->clients > 0; i++) {
+        size_t last = (policy->clients * unaffected_percents[i] + 99) / 100 - 1;
+        policy->recommended[i] =
+            (struct recommendation){policy->required_limits[last], bucket_sizes[last]};
     }
 }
 
-void demand_measure(struct traffic *traffic)
+void required_limits_compute(struct traffic *traffic)
 {
-    struct gauge *gauges = allocate(traffic->policy_count, sizeof *gauges);
-    struct charge *charges = gather(traffic);
+    struct limit_search *searches = xcalloc(traffic->policy_count, sizeof *searches);
+    struct charge *charges = group_charges_by_client(traffic);
     const struct charge *next = charges;
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        gauges[i] = gauge_for(&traffic->policies[i]);
-        traffic->policies[i].needs = allocate(traffic->policies[i].clients, sizeof(uint64_t));
+        searches[i] = search_for(&traffic->policies[i]);
+        traffic->policies[i].required_limits =
+            xcalloc(traffic->policies[i].clients, sizeof(uint64_t));
     }
     for (size_t i = 0; i < traffic->clients.count; i++) {
         struct client *client = &traffic->clients.all[i];
-        struct tried_policy *policy = &traffic->policies[client->policy];
-        struct gauge *gauge = &gauges[client->policy];
-        struct history history = {next, next + client->charges, (uint64_t)policy->info.period_ns};
-        struct sparing sparing = measure(gauge, history);
+        struct replay_policy *policy = &traffic->policies[client->policy];
+        struct limit_search *search = &searches[client->policy];
+        struct charge_list list = {next, next + client->charges, (uint64_t)policy->info.period_ns,
+                                   search->follows_clock};
+        struct recommendation recommended = required_for_client(search, list);
 
-        client->needs = policy->needs[gauge->count] = sparing.limit;
-        gauge->rooms[gauge->count++] = sparing.room;
-        next = history.end;
+        client->required_limit = policy->required_limits[search->count] = recommended.limit;
+        search->bucket_sizes[search->count++] = recommended.bucket_size;
+        next = list.end;
     }
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        find_sparing(&traffic->policies[i], gauges[i].rooms);
-        free(gauges[i].rooms);
+        find_recommendations(&traffic->policies[i], searches[i].bucket_sizes);
+        free(searches[i].bucket_sizes);
     }
     free(charges);
-    free(gauges);
+    free(searches);
 }

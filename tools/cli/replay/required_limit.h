@@ -1,13 +1,13 @@
-/* The smallest limit under which a client would have been denied nothing. */
+/* Computes the smallest limit that would have admitted all of a client's requests. */
 #pragma once
 
 #include "replay/traffic.h"
 
-/* Fills in each client's `needs`, and each policy's `needs` and `sparing`, from sorted traffic. */
-void demand_measure(struct traffic *traffic);
+/* Sets each client's required limit and each policy's recommendations. `traffic` must be sorted. */
+void required_limits_compute(struct traffic *traffic);
 
-/* "burst" or "queue"; NULL for a window. */
-const char *demand_room_name(const struct tried_policy *policy);
+/* The policy key that sets the bucket's size: "burst" or "queue", or NULL for a window. */
+const char *bucket_size_key(const struct replay_policy *policy);
 
-/* Whether that is taken to change with N, as it does when the file leaves it out. */
-bool demand_room_follows(const struct tried_policy *policy);
+/* True if the size equals N, as it does by default. It is then assumed to change with N. */
+bool bucket_size_tracks_limit(const struct replay_policy *policy);

@@ -1,6 +1,6 @@
-/* The trial has a region of its own, whose policies have the file's limits and nothing else of it.
- * A client's key there is its index. When a table turns out too small, the trial starts again with
- * a larger one; so decisions are printed only by a last run that is known to fit.
+/* The simulation uses a private region whose policies copy only the limits from the policy file. A
+ * client's key there is its index. If a table fills up, the simulation restarts with a larger one,
+ * so decisions are printed only in a final run, once the sizes are known.
  */
 #include "replay/simulation.h"
 
@@ -16,19 +16,19 @@
 
 #define TABLE_GROWTH 4
 
-enum outcome { OUTCOME_DONE, OUTCOME_TABLE_FULL, OUTCOME_FAILED };
+enum run_result { RUN_DONE, RUN_TABLE_FULL, RUN_FAILED };
 
 struct run {
-    struct trial *trial;
+    struct simulation *sim;
     struct traffic *traffic;
     bool prints_decisions;
 
-    ratemap_policy **policies; /* in the trial's region */
+    ratemap_policy **policies; /* in the simulation's region */
     ratemap_request checks[RATEMAP_REQUESTS_MAX];
     ratemap_decision each[RATEMAP_REQUESTS_MAX];
 };
 
-static void write_policy(FILE *file, const struct tried_policy *policy)
+static void write_policy(FILE *file, const struct replay_policy *policy)
 {
     const ratemap_policy_info *info = &policy->info;
 
@@ -66,44 +66,44 @@ static ratemap *open_region(const struct traffic *traffic)
     return map;
 }
 
-static void lay_out_timeline(struct trial *trial, const struct traffic *traffic)
+static void init_timeline(struct simulation *sim, const struct traffic *traffic)
 {
     static const int64_t steps_seconds[] = {1,   2,    5,    10,   30,    60,    120,   300,
                                             600, 1800, 3600, 7200, 10800, 21600, 43200, 86400};
     int64_t first_ns = traffic->requests[0].time_ns;
     int64_t last_ns = traffic->requests[traffic->request_count - 1].time_ns;
 
-    *trial = (struct trial){.step_count = SIZE_MAX};
-    for (size_t i = 0; trial->step_count > TIMELINE_STEPS_MAX; i++) {
-        trial->step_ns = i < sizeof steps_seconds / sizeof *steps_seconds
-                             ? steps_seconds[i] * NS_PER_SECOND
-                             : 2 * trial->step_ns;
-        trial->start_ns = first_ns - first_ns % trial->step_ns;
-        trial->step_count = (size_t)((last_ns - trial->start_ns) / trial->step_ns) + 1;
+    *sim = (struct simulation){.step_count = SIZE_MAX};
+    for (size_t i = 0; sim->step_count > TIMELINE_STEPS_MAX; i++) {
+        sim->step_ns = i < sizeof steps_seconds / sizeof *steps_seconds
+                           ? steps_seconds[i] * NS_PER_SECOND
+                           : 2 * sim->step_ns;
+        sim->start_ns = first_ns - first_ns % sim->step_ns;
+        sim->step_count = (size_t)((last_ns - sim->start_ns) / sim->step_ns) + 1;
     }
 }
 
-static void forget_tallies(struct trial *trial, struct traffic *traffic)
+static void reset_counts(struct simulation *sim, struct traffic *traffic)
 {
-    lay_out_timeline(trial, traffic);
+    init_timeline(sim, traffic);
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        traffic->policies[i].tally = (struct tally){0};
-        traffic->policies[i].clients_hit = 0;
+        traffic->policies[i].counts = (struct counts){0};
+        traffic->policies[i].clients_affected = 0;
     }
     for (size_t i = 0; i <= traffic->route_count; i++)
-        traffic->routes[i].tally = (struct tally){0};
+        traffic->routes[i].counts = (struct counts){0};
     for (size_t i = 0; i < traffic->clients.count; i++)
         traffic->clients.all[i].requests = traffic->clients.all[i].denied = 0;
 }
 
-static void count(struct tally *tally, const ratemap_decision *decision)
+static void count(struct counts *counts, const ratemap_decision *decision)
 {
-    tally->requests++;
-    tally->denied += !decision->allowed;
-    tally->delayed += decision->allowed && decision->delay_ns > 0;
+    counts->requests++;
+    counts->denied += !decision->allowed;
+    counts->delayed += decision->allowed && decision->delay_ns > 0;
 }
 
-/* A route may apply a policy twice, by two keys that may also come out the same. */
+/* A route may apply one policy to two keys, which may be equal. Each request is counted once. */
 static void count_charges(struct run *run, const struct request *request, bool is_allowed)
 {
     struct traffic *traffic = run->traffic;
@@ -111,7 +111,7 @@ static void count_charges(struct run *run, const struct request *request, bool i
 
     for (size_t i = 0; i < request->charge_count; i++) {
         struct client *client = &traffic->clients.all[charges[i]];
-        struct tried_policy *policy = &traffic->policies[client->policy];
+        struct replay_policy *policy = &traffic->policies[client->policy];
         bool is_denied = !run->each[i].allowed, is_delayed = run->each[i].delay_ns > 0;
         bool is_new_client = true, is_new_policy = true, was_denied = false, was_delayed = false;
 
@@ -123,19 +123,19 @@ static void count_charges(struct run *run, const struct request *request, bool i
             was_denied |= !run->each[j].allowed;
             was_delayed |= run->each[j].delay_ns > 0;
         }
-        policy->tally.requests += is_new_policy;
-        policy->tally.denied += is_denied && !was_denied;
-        policy->tally.delayed += is_allowed && is_delayed && !was_delayed;
+        policy->counts.requests += is_new_policy;
+        policy->counts.denied += is_denied && !was_denied;
+        policy->counts.delayed += is_allowed && is_delayed && !was_delayed;
         client->requests += is_new_client;
         if (is_denied && is_new_client)
-            policy->clients_hit += client->denied++ == 0;
+            policy->clients_affected += client->denied++ == 0;
     }
 }
 
 static ratemap_text deciding_key(const struct run *run, const struct request *request,
                                  const ratemap_decision *decision)
 {
-    const struct clients *clients = &run->traffic->clients;
+    const struct client_table *clients = &run->traffic->clients;
 
     if (request->charge_count == 0)
         return TEXT_OF("");
@@ -156,7 +156,7 @@ static void print_decision(const struct run *run, const struct request *request,
     json_print(object);
 }
 
-static uint64_t more_keys(const struct tried_policy *policy)
+static uint64_t next_table_size(const struct replay_policy *policy)
 {
     uint64_t keys = policy->keys * TABLE_GROWTH;
 
@@ -174,22 +174,22 @@ static int check(struct run *run, size_t count, ratemap_decision *decision)
     return decision->status;
 }
 
-static enum outcome decide(struct run *run, const struct request *request,
-                           ratemap_decision *decision)
+static enum run_result decide(struct run *run, const struct request *request,
+                              ratemap_decision *decision)
 {
     struct traffic *traffic = run->traffic;
-    const struct term *terms = traffic->routes[request->route].terms;
+    const struct route_check *checks = traffic->routes[request->route].checks;
 
     if (request->charge_count == 0) {
         *decision = (ratemap_decision){.allowed = true};
-        return OUTCOME_DONE;
+        return RUN_DONE;
     }
     for (size_t i = 0; i < request->charge_count; i++)
         run->checks[i] = (ratemap_request){
-            .policy = run->policies[terms[i].policy],
+            .policy = run->policies[checks[i].policy],
             .key = &traffic->charges[request->first_charge + i],
             .key_len = sizeof *traffic->charges,
-            .cost = terms[i].cost,
+            .cost = checks[i].cost,
             .flags = RATEMAP_AT,
             .now_ns = request->time_ns,
         };
@@ -198,39 +198,38 @@ static enum outcome decide(struct run *run, const struct request *request,
     if (status < 0) {
         progress_clear();
         complain("%s", ratemap_strerror(status));
-        return OUTCOME_FAILED;
+        return RUN_FAILED;
     }
     for (size_t i = 0; i < request->charge_count; i++) {
         if (run->each[i].reason == RATEMAP_REASON_TABLE_FULL) {
-            struct tried_policy *policy = &traffic->policies[terms[i].policy];
+            struct replay_policy *policy = &traffic->policies[checks[i].policy];
             policy->is_too_small |= policy->keys == policy->info.keys;
-            policy->keys = more_keys(policy);
-            return OUTCOME_TABLE_FULL;
+            policy->keys = next_table_size(policy);
+            return RUN_TABLE_FULL;
         }
     }
-    return OUTCOME_DONE;
+    return RUN_DONE;
 }
 
-static enum outcome decide_all(struct run *run)
+static enum run_result decide_all(struct run *run)
 {
     struct traffic *traffic = run->traffic;
-    struct trial *trial = run->trial;
+    struct simulation *sim = run->sim;
     size_t step = 0;
 
-    forget_tallies(trial, traffic);
+    reset_counts(sim, traffic);
     for (size_t i = 0; i < traffic->request_count; i++) {
         const struct request *request = &traffic->requests[i];
         ratemap_decision decision;
-        enum outcome outcome = decide(run, request, &decision);
-        if (outcome != OUTCOME_DONE)
-            return outcome;
+        enum run_result result = decide(run, request, &decision);
+        if (result != RUN_DONE)
+            return result;
 
-        while (request->time_ns - trial->start_ns - (int64_t)step * trial->step_ns >=
-               trial->step_ns)
+        while (request->time_ns - sim->start_ns - (int64_t)step * sim->step_ns >= sim->step_ns)
             step++;
-        count(&trial->steps[step], &decision);
-        count(&trial->tally, &decision);
-        count(&traffic->routes[request->route].tally, &decision);
+        count(&sim->steps[step], &decision);
+        count(&sim->counts, &decision);
+        count(&traffic->routes[request->route].counts, &decision);
         count_charges(run, request, decision.allowed);
 
         if (run->prints_decisions)
@@ -238,26 +237,26 @@ static enum outcome decide_all(struct run *run)
         else if (i % PROGRESS_EVERY == 0)
             progress_show("checking", i, i, traffic->request_count);
     }
-    return OUTCOME_DONE;
+    return RUN_DONE;
 }
 
-static enum outcome run_once(struct run *run)
+static enum run_result run_once(struct run *run)
 {
     const struct traffic *traffic = run->traffic;
     ratemap *map = NULL;
 
     if (traffic->charge_count > 0 && !(map = open_region(traffic)))
-        return OUTCOME_FAILED;
+        return RUN_FAILED;
     for (size_t i = 0; map && i < traffic->policy_count; i++)
         run->policies[i] = ratemap_find(map, traffic->policies[i].name);
 
-    enum outcome outcome = decide_all(run);
+    enum run_result result = decide_all(run);
     ratemap_close(map);
-    return outcome;
+    return result;
 }
 
-/* Another region hashes otherwise, so the table that was only just enough might not be again. */
-static enum outcome run_and_print(struct run *run)
+/* Each region has its own hash seed, so a table that barely fitted needs headroom in this run. */
+static enum run_result run_and_print(struct run *run)
 {
     struct traffic *traffic = run->traffic;
 
@@ -265,32 +264,32 @@ static enum outcome run_and_print(struct run *run)
     run->prints_decisions = true;
     for (size_t i = 0; i < traffic->policy_count; i++) {
         if (traffic->policies[i].keys < traffic->policies[i].clients)
-            traffic->policies[i].keys = more_keys(&traffic->policies[i]);
+            traffic->policies[i].keys = next_table_size(&traffic->policies[i]);
     }
 
-    enum outcome outcome = run_once(run);
-    if (outcome == OUTCOME_TABLE_FULL)
+    enum run_result result = run_once(run);
+    if (result == RUN_TABLE_FULL)
         complain("a table filled up during the simulation; raise `keys`");
-    return outcome;
+    return result;
 }
 
-bool trial_run(struct trial *trial, struct traffic *traffic, bool prints_decisions)
+bool simulation_run(struct simulation *sim, struct traffic *traffic, bool prints_decisions)
 {
-    struct run run = {.trial = trial, .traffic = traffic};
-    enum outcome outcome;
+    struct run run = {.sim = sim, .traffic = traffic};
+    enum run_result result;
 
-    run.policies = allocate(traffic->policy_count, sizeof(ratemap_policy *));
+    run.policies = xcalloc(traffic->policy_count, sizeof(ratemap_policy *));
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        struct tried_policy *policy = &traffic->policies[i];
+        struct replay_policy *policy = &traffic->policies[i];
         policy->keys = policy->clients < policy->info.keys ? policy->clients : policy->info.keys;
     }
 
     do
-        outcome = run_once(&run);
-    while (outcome == OUTCOME_TABLE_FULL);
-    if (outcome == OUTCOME_DONE && prints_decisions)
-        outcome = run_and_print(&run);
+        result = run_once(&run);
+    while (result == RUN_TABLE_FULL);
+    if (result == RUN_DONE && prints_decisions)
+        result = run_and_print(&run);
 
     free(run.policies);
-    return outcome == OUTCOME_DONE;
+    return result == RUN_DONE;
 }

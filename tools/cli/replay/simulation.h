@@ -1,17 +1,17 @@
-/* Deciding the sorted requests, as if every policy were enforced and had room for all its keys. */
+/* Decides the sorted requests as if every policy were enforced and had room for all its keys. */
 #pragma once
 
 #include "replay/traffic.h"
 
 #define TIMELINE_STEPS_MAX 120
 
-struct trial {
-    struct tally tally;
+struct simulation {
+    struct counts counts;
 
     int64_t start_ns, step_ns;
     size_t step_count;
-    struct tally steps[TIMELINE_STEPS_MAX];
+    struct counts steps[TIMELINE_STEPS_MAX];
 };
 
-/* Also fills in the traffic's tallies. There must be a request. Says why if it fails. */
-bool trial_run(struct trial *trial, struct traffic *traffic, bool prints_decisions);
+/* Also sets the counts in `traffic`, which must not be empty. Prints an error on failure. */
+bool simulation_run(struct simulation *sim, struct traffic *traffic, bool prints_decisions);

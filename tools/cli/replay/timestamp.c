@@ -15,7 +15,7 @@ struct date {
     int year, month, day;
 };
 
-static inline bool sees_digit(const struct cursor *cursor)
+static inline bool at_digit(const struct cursor *cursor)
 {
     return cursor->at < cursor->end && *cursor->at >= '0' && *cursor->at <= '9';
 }
@@ -37,7 +37,7 @@ static inline bool take_blanks(struct cursor *cursor)
     return cursor->at > start;
 }
 
-static inline bool take_digits(struct cursor *cursor, int count, int most, int *number)
+static inline bool take_digits(struct cursor *cursor, int count, int max, int *number)
 {
     if (cursor->end - cursor->at < count)
         return false;
@@ -50,7 +50,7 @@ static inline bool take_digits(struct cursor *cursor, int count, int most, int *
         *number = *number * 10 + (int)digit;
     }
     cursor->at += count;
-    return *number <= most;
+    return *number <= max;
 }
 
 static inline int64_t take_fraction(struct cursor *cursor, int64_t unit_ns)
@@ -58,7 +58,7 @@ static inline int64_t take_fraction(struct cursor *cursor, int64_t unit_ns)
     int64_t ns = 0;
 
     if (take(cursor, '.') || take(cursor, ',')) {
-        while (sees_digit(cursor))
+        while (at_digit(cursor))
             ns += (*cursor->at++ - '0') * (unit_ns /= 10);
     }
     return ns;
@@ -89,10 +89,10 @@ static inline bool take_common_date(struct cursor *cursor, struct date *date)
            (take(cursor, ':') || take_blanks(cursor));
 }
 
-static inline bool take_iso_date(struct cursor *cursor, char joint, struct date *date)
+static inline bool take_iso_date(struct cursor *cursor, char separator, struct date *date)
 {
-    return take_digits(cursor, 4, YEAR_MAX, &date->year) && take(cursor, joint) &&
-           take_digits(cursor, 2, 12, &date->month) && take(cursor, joint) &&
+    return take_digits(cursor, 4, YEAR_MAX, &date->year) && take(cursor, separator) &&
+           take_digits(cursor, 2, 12, &date->month) && take(cursor, separator) &&
            take_digits(cursor, 2, 31, &date->day) && (take(cursor, 'T') || take_blanks(cursor));
 }
 
@@ -101,7 +101,7 @@ static inline int leap_years_through(int year)
     return year / 4 - year / 100 + year / 400;
 }
 
-/* False if there is no such day. */
+/* Returns false if the date does not exist. */
 static inline bool days_since_1970(struct date date, int64_t *days)
 {
     static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
@@ -129,13 +129,13 @@ static inline bool take_zone(struct cursor *cursor, int *minutes_east)
     bool is_west = take(cursor, '-');
     if (!(is_west || take(cursor, '+')) || !take_digits(cursor, 2, 23, &hours))
         return false;
-    if ((take(cursor, ':') || sees_digit(cursor)) && !take_digits(cursor, 2, 59, &minutes))
+    if ((take(cursor, ':') || at_digit(cursor)) && !take_digits(cursor, 2, 59, &minutes))
         return false;
     *minutes_east = (is_west ? -1 : 1) * (hours * 60 + minutes);
     return true;
 }
 
-static inline bool take_time_on(struct cursor *cursor, struct date date, int64_t *ns)
+static inline bool take_time_of_day(struct cursor *cursor, struct date date, int64_t *ns)
 {
     int hour, minute, second, minutes_east;
     int64_t days;
@@ -153,14 +153,14 @@ static inline bool take_time_on(struct cursor *cursor, struct date date, int64_t
     return *ns >= 0;
 }
 
-/* The unit is the coarsest in which the number is under 10^11 seconds. */
+/* Infers the unit: the largest of s, ms, µs and ns that gives a time below 10^11 seconds. */
 static inline bool take_unix_time(struct cursor *cursor, int64_t *ns)
 {
     int64_t whole = 0, unit_ns = NS_PER_SECOND;
 
-    if (!sees_digit(cursor))
+    if (!at_digit(cursor))
         return false;
-    while (sees_digit(cursor)) {
+    while (at_digit(cursor)) {
         if (__builtin_mul_overflow(whole, 10, &whole) ||
             __builtin_add_overflow(whole, *cursor->at++ - '0', &whole))
             return false;
@@ -181,9 +181,9 @@ bool timestamp_parse(ratemap_text text, int64_t *ns)
     const char *at = cursor.at;
     bool may_be_date = cursor.end - at > 4;
     if (may_be_date && at[2] == '/')
-        is_read = take_common_date(&cursor, &date) && take_time_on(&cursor, date, ns);
+        is_read = take_common_date(&cursor, &date) && take_time_of_day(&cursor, date, ns);
     else if (may_be_date && (at[4] == '-' || at[4] == '/'))
-        is_read = take_iso_date(&cursor, at[4], &date) && take_time_on(&cursor, date, ns);
+        is_read = take_iso_date(&cursor, at[4], &date) && take_time_of_day(&cursor, date, ns);
     else
         is_read = take_unix_time(&cursor, ns);
     take_blanks(&cursor);

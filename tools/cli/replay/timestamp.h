@@ -1,15 +1,15 @@
-/* The times in access logs. */
+/* Parses and formats the timestamps of access logs. */
 #pragma once
 
 #include <ratemap.h>
 
 #include "number.h"
 
-/* Reads "10/Oct/2025:13:55:36 -0700", "2025-10-10T20:55:36.25Z", or Unix time in seconds, ms, µs or
- * ns. A time with no zone is UTC. The whole text must be the time, from 1970 to 2261. */
+/* Parses "10/Oct/2025:13:55:36 -0700", "2025-10-10T20:55:36.25Z", or Unix time in s, ms, µs or ns.
+ * The default zone is UTC. The text must contain only a time, from 1970 to 2261. */
 bool timestamp_parse(ratemap_text text, int64_t *ns);
 
 /* "2025-10-10 20:55:36", "2025-10-10", "Oct 10 20:55" and "20:55:36", in UTC. */
-enum timestamp_form { TIMESTAMP_WHOLE, TIMESTAMP_DAY, TIMESTAMP_MINUTE, TIMESTAMP_CLOCK };
+enum timestamp_form { TIMESTAMP_FULL, TIMESTAMP_DAY, TIMESTAMP_MINUTE, TIMESTAMP_CLOCK };
 
 struct number_text timestamp_format(int64_t ns, enum timestamp_form form);

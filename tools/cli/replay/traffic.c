@@ -6,22 +6,22 @@
 #include "replay/alloc.h"
 #include "text.h"
 
-const unsigned spared_percents[SHARE_COUNT] = {99, 100};
+const unsigned unaffected_percents[PERCENTILE_COUNT] = {99, 100};
 
-/* What the library's calls for a header need. */
-struct asking {
+/* The context of the next_header callback. */
+struct header_lookup {
     struct traffic *traffic;
-    struct entry *entry;
+    struct log_entry *entry;
 };
 
 static void list_policies(struct traffic *traffic)
 {
     while (ratemap_policy_at(traffic->map, traffic->policy_count))
         traffic->policy_count++;
-    traffic->policies = allocate(traffic->policy_count, sizeof *traffic->policies);
+    traffic->policies = xcalloc(traffic->policy_count, sizeof *traffic->policies);
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        struct tried_policy *policy = &traffic->policies[i];
+        struct replay_policy *policy = &traffic->policies[i];
         policy->handle = ratemap_policy_at(traffic->map, i);
         policy->name = ratemap_policy_name(policy->handle);
         policy->info.size = sizeof policy->info;
@@ -33,7 +33,7 @@ static void list_routes(struct traffic *traffic)
 {
     while (!traffic->is_by_address && ratemap_route_at(traffic->map, traffic->route_count))
         traffic->route_count++;
-    traffic->routes = allocate(traffic->route_count + 1, sizeof *traffic->routes);
+    traffic->routes = xcalloc(traffic->route_count + 1, sizeof *traffic->routes);
 
     for (size_t i = 0; i < traffic->route_count; i++) {
         traffic->routes[i].handle = ratemap_route_at(traffic->map, i);
@@ -41,23 +41,23 @@ static void list_routes(struct traffic *traffic)
     }
 }
 
-/* A log does not say when a permit would have been released, so those policies are left out. */
-static void learn_terms(struct traffic *traffic, struct tried_route *route,
-                        const ratemap_request *requests, size_t count)
+/* Concurrency policies are skipped, because a log does not record when a permit was released. */
+static void record_route_checks(struct traffic *traffic, struct replay_route *route,
+                                const ratemap_request *requests, size_t count)
 {
-    route->terms = allocate(count, sizeof *route->terms);
-    for (size_t place = 0; place < count; place++) {
+    route->checks = xcalloc(count, sizeof *route->checks);
+    for (size_t match_index = 0; match_index < count; match_index++) {
         uint16_t index = 0;
-        while (traffic->policies[index].handle != requests[place].policy)
+        while (traffic->policies[index].handle != requests[match_index].policy)
             index++;
 
         if (policy_is(&traffic->policies[index], "concurrency"))
-            traffic->policies[index].was_left_out = true;
+            traffic->policies[index].was_skipped = true;
         else
-            route->terms[route->term_count++] =
-                (struct term){.policy = index,
-                              .place = (uint16_t)place,
-                              .cost = traffic->is_by_address ? 1 : requests[place].cost};
+            route->checks[route->check_count++] = (struct route_check){
+                .policy = index,
+                .match_index = (uint16_t)match_index,
+                .cost = traffic->is_by_address ? 1 : requests[match_index].cost};
     }
 }
 
@@ -71,74 +71,74 @@ bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_li
         return traffic->route_count > 0 ||
                complain("the policy file has no [route] section; add one, or use --policy P to "
                         "limit each client address with policy P");
-    learn_terms(traffic, traffic->routes, fixed->requests, fixed->count);
-    return traffic->routes->term_count > 0 ||
+    record_route_checks(traffic, traffic->routes, fixed->requests, fixed->count);
+    return traffic->routes->check_count > 0 ||
            complain("cannot simulate a concurrency policy, because a log does not record how "
                     "requests overlapped; choose another --policy");
 }
 
-static void count_asking(struct traffic *traffic, const char *name, bool is_found)
+static void count_header_lookup(struct traffic *traffic, const char *name, bool is_found)
 {
-    struct wanted_header *header = traffic->wanted, *end = header + traffic->wanted_count;
+    struct header_usage *header = traffic->headers, *end = header + traffic->header_count;
 
     while (header < end && strncmp(header->name, name, sizeof header->name - 1) != 0)
         header++;
-    if (header == traffic->wanted + WANTED_HEADERS_MAX)
+    if (header == traffic->headers + USED_HEADERS_MAX)
         return;
     if (header == end) {
         snprintf(header->name, sizeof header->name, "%s", name);
-        traffic->wanted_count++;
+        traffic->header_count++;
     }
-    header->asked++;
+    header->lookups++;
     header->found += is_found;
 }
 
 static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
 {
-    struct asking *asking = context;
+    struct header_lookup *lookup = context;
     bool is_first = *cursor == 0;
-    bool is_found = entry_next_header(asking->entry, name, cursor, value);
+    bool is_found = log_entry_next_header(lookup->entry, name, cursor, value);
 
     if (is_first)
-        count_asking(asking->traffic, name, is_found);
+        count_header_lookup(lookup->traffic, name, is_found);
     return is_found;
 }
 
 static void add_request(struct traffic *traffic, int64_t time_ns, size_t route, uint16_t charges)
 {
-    traffic->requests = with_room(traffic->requests, &traffic->request_capacity,
-                                  traffic->request_count + 1, sizeof *traffic->requests);
-    traffic->charges = with_room(traffic->charges, &traffic->charge_capacity,
-                                 traffic->charge_count + charges, sizeof *traffic->charges);
+    traffic->requests = array_reserve(traffic->requests, &traffic->request_capacity,
+                                      traffic->request_count + 1, sizeof *traffic->requests);
+    traffic->charges = array_reserve(traffic->charges, &traffic->charge_capacity,
+                                     traffic->charge_count + charges, sizeof *traffic->charges);
     traffic->requests[traffic->request_count++] =
         (struct request){time_ns, (uint32_t)traffic->charge_count, (uint16_t)route, charges};
 }
 
-static void end_last_charge(struct traffic *traffic)
+static void finish_pending_lookup(struct traffic *traffic)
 {
     if (traffic->charge_count > 0)
         traffic->charges[traffic->charge_count - 1] =
-            clients_end_lookup(&traffic->clients, &traffic->last_charge);
+            client_table_finish_lookup(&traffic->clients, &traffic->pending_lookup);
 }
 
 static void add_charge(struct traffic *traffic, uint16_t policy, ratemap_text key)
 {
-    end_last_charge(traffic);
-    clients_start_lookup(&traffic->clients, &traffic->last_charge, policy, key);
+    finish_pending_lookup(traffic);
+    client_table_start_lookup(&traffic->clients, &traffic->pending_lookup, policy, key);
     traffic->charge_count++;
 }
 
 static int add_by_address(struct traffic *traffic, const ratemap_http_request *http)
 {
-    const struct tried_route *route = traffic->routes;
+    const struct replay_route *route = traffic->routes;
     char key[RATEMAP_KEY_MAX];
     int length = ratemap_http_key(traffic->map, http, (ratemap_text){0}, key);
 
     if (length < 0)
         return length;
-    add_request(traffic, http->now_ns, 0, route->term_count);
-    for (size_t i = 0; i < route->term_count; i++)
-        add_charge(traffic, route->terms[i].policy, (ratemap_text){key, (size_t)length});
+    add_request(traffic, http->now_ns, 0, route->check_count);
+    for (size_t i = 0; i < route->check_count; i++)
+        add_charge(traffic, route->checks[i].policy, (ratemap_text){key, (size_t)length});
     return RATEMAP_OK;
 }
 
@@ -150,31 +150,32 @@ static int add_by_route(struct traffic *traffic, const ratemap_http_request *htt
     if (status < 0)
         return status;
 
-    struct tried_route *route = traffic->routes;
+    struct replay_route *route = traffic->routes;
     while (route->handle != match.route)
         route++;
-    if (match.count > 0 && !route->terms)
-        learn_terms(traffic, route, match.requests, match.count);
+    if (match.count > 0 && !route->checks)
+        record_route_checks(traffic, route, match.requests, match.count);
 
-    uint16_t charges = match.count > 0 ? route->term_count : 0;
+    uint16_t charges = match.count > 0 ? route->check_count : 0;
     add_request(traffic, http->now_ns, (size_t)(route - traffic->routes), charges);
     for (size_t i = 0; i < charges; i++) {
-        const ratemap_request *request = &match.requests[route->terms[i].place];
-        add_charge(traffic, route->terms[i].policy, (ratemap_text){request->key, request->key_len});
+        const ratemap_request *request = &match.requests[route->checks[i].match_index];
+        add_charge(traffic, route->checks[i].policy,
+                   (ratemap_text){request->key, request->key_len});
     }
     return RATEMAP_OK;
 }
 
-const char *traffic_add(struct traffic *traffic, struct entry *entry)
+const char *traffic_add(struct traffic *traffic, struct log_entry *entry)
 {
-    struct asking asking = {traffic, entry};
+    struct header_lookup lookup = {traffic, entry};
     ratemap_http_request http = {
         .size = sizeof http,
         .method = entry->method,
         .target = entry->target,
         .peer_text = entry->peer,
         .next_header = next_header,
-        .context = &asking,
+        .context = &lookup,
         .flags = RATEMAP_AT,
         .now_ns = entry->time_ns,
     };
@@ -189,7 +190,7 @@ const char *traffic_add(struct traffic *traffic, struct entry *entry)
     return status < 0 ? ratemap_strerror(status) : NULL;
 }
 
-/* Only what overlaps in time is moved, and in a log that is little. */
+/* Merges two sorted runs. Only their overlap is moved, which is small in a nearly sorted log. */
 static void merge(struct request *left, struct request *right, const struct request *end,
                   struct request *spare)
 {
@@ -206,7 +207,7 @@ static void merge(struct request *left, struct request *right, const struct requ
 static void sort_requests(struct traffic *traffic)
 {
     size_t count = traffic->request_count;
-    struct request *all = traffic->requests, *spare = allocate(count, sizeof *spare);
+    struct request *all = traffic->requests, *spare = xcalloc(count, sizeof *spare);
 
     for (size_t run = 1; run < count; run *= 2) {
         for (size_t middle = run; middle < count; middle += 2 * run) {
@@ -220,7 +221,7 @@ static void sort_requests(struct traffic *traffic)
 
 void traffic_finish(struct traffic *traffic)
 {
-    end_last_charge(traffic);
+    finish_pending_lookup(traffic);
     sort_requests(traffic);
 
     struct client *clients = traffic->clients.all;
@@ -233,12 +234,12 @@ void traffic_finish(struct traffic *traffic)
 void traffic_free(struct traffic *traffic)
 {
     for (size_t i = 0; i < traffic->policy_count; i++)
-        free(traffic->policies[i].needs);
+        free(traffic->policies[i].required_limits);
     for (size_t i = 0; traffic->routes && i <= traffic->route_count; i++)
-        free(traffic->routes[i].terms);
+        free(traffic->routes[i].checks);
     free(traffic->policies);
     free(traffic->routes);
     free(traffic->requests);
     free(traffic->charges);
-    clients_free(&traffic->clients);
+    client_table_free(&traffic->clients);
 }

@@ -1,5 +1,5 @@
-/* The requests of the logs, each cut down to its time and to whom it charges. The later stages
- * write what they find beside the policies, routes and clients here.
+/* The requests in the logs, each reduced to its time and the clients that it charges. Later stages
+ * store their results in the policies, routes and clients defined here.
  */
 #pragma once
 
@@ -9,95 +9,95 @@
 #include "replay/client_table.h"
 #include "replay/log_entry.h"
 
-/* Of the clients: 99% and 100%. */
-#define SHARE_COUNT 2
-extern const unsigned spared_percents[SHARE_COUNT];
+/* Limits are recommended for 99% and for 100% of clients. */
+#define PERCENTILE_COUNT 2
+extern const unsigned unaffected_percents[PERCENTILE_COUNT];
 
-/* Either one is enough. */
-struct sparing {
-    uint64_t limit; /* or NO_LIMIT */
-    uint64_t room;  /* a token bucket's `burst` or a leaky one's `queue`; or NO_LIMIT */
+/* Two alternative settings. Either one is enough. */
+struct recommendation {
+    uint64_t limit;       /* or NO_LIMIT */
+    uint64_t bucket_size; /* a token bucket's `burst`, a leaky bucket's `queue`, or NO_LIMIT */
 };
 
-struct tally {
+struct counts {
     uint64_t requests, denied, delayed;
 };
 
-struct tried_policy {
+struct replay_policy {
     ratemap_policy *handle;
     const char *name;
     ratemap_policy_info info;
-    bool was_left_out; /* of some request, as it limits concurrency */
+    bool was_skipped; /* a concurrency policy that some request would have used */
 
-    struct tally tally;
-    uint64_t clients, clients_hit;
-    uint64_t keys;     /* that the trial has room for */
+    struct counts counts;
+    uint64_t clients, clients_affected;
+    uint64_t keys;     /* the table size in the simulation */
     bool is_too_small; /* the file's `keys` was not enough */
-    struct sparing sparing[SHARE_COUNT];
-    uint64_t *needs; /* of each client, in rising order */
+    struct recommendation recommended[PERCENTILE_COUNT];
+    uint64_t *required_limits; /* one per client, in ascending order */
 };
 
-struct term {
+struct route_check {
     uint16_t policy;
-    uint16_t place; /* among the requests of a match */
+    uint16_t match_index; /* its index in ratemap_match.requests */
     double cost;
-    uint64_t cost_milli; /* as the policy rounds it; set by demand_measure */
+    uint64_t cost_milli; /* rounded like the policy; set by required_limits_compute */
 };
 
-struct tried_route {
+struct replay_route {
     ratemap_route *handle;
     const char *name;
-    struct term *terms; /* known from its first request on */
-    uint16_t term_count;
-    struct tally tally;
+    struct route_check *checks; /* recorded when the first request matches */
+    uint16_t check_count;
+    struct counts counts;
 };
 
 struct request {
     int64_t time_ns;
     uint32_t first_charge;
     uint16_t route;
-    uint16_t charge_count; /* one for each of the route's terms, or none */
+    uint16_t charge_count; /* the route's check_count, or 0 for an exempt request */
 };
 
-#define WANTED_HEADERS_MAX 32
+#define USED_HEADERS_MAX 32
 
-struct wanted_header {
+struct header_usage {
     char name[64];
-    uint64_t asked, found;
+    uint64_t lookups, found;
 };
 
 struct traffic {
     ratemap *map;
     bool is_by_address;
 
-    struct tried_policy *policies;
+    struct replay_policy *policies;
     size_t policy_count;
-    struct tried_route *routes; /* and one more, for the requests that have none */
+    struct replay_route *routes; /* plus a last element for requests that match no route */
     size_t route_count;
-    struct clients clients;
+    struct client_table clients;
 
     struct request *requests;
     size_t request_count, request_capacity;
-    uint32_t *charges; /* each is a client */
+    uint32_t *charges; /* client indexes */
     size_t charge_count, charge_capacity;
-    struct client_lookup last_charge; /* still under way */
+    struct client_lookup pending_lookup; /* for the last charge */
 
-    struct wanted_header wanted[WANTED_HEADERS_MAX];
-    size_t wanted_count;
+    struct header_usage headers[USED_HEADERS_MAX];
+    size_t header_count;
 };
 
-/* By address through `fixed`, or through the routes if that is NULL. Says why if it fails. */
+/* Limits by address with `fixed`, or uses the routes if it is NULL. Prints an error on failure. */
 bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_list *fixed);
 
-/* Returns NULL, or why the request cannot be used. */
-const char *traffic_add(struct traffic *traffic, struct entry *entry);
+/* Returns NULL on success, or the reason why the request is skipped. */
+const char *traffic_add(struct traffic *traffic, struct log_entry *entry);
 
-/* Counts clients and charges, and sorts by time. Requests of one instant keep their order. */
+/* Counts clients and charges, and sorts the requests by time. The sort is stable. */
 void traffic_finish(struct traffic *traffic);
 
 void traffic_free(struct traffic *traffic);
 
-static inline bool policy_is(const struct tried_policy *policy, const char *algorithm)
+static inline bool policy_is(const struct replay_policy *policy, const char *algorithm)
 {
     return strcmp(policy->info.algorithm, algorithm) == 0;
 }

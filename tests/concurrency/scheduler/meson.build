@@ -20,7 +20,7 @@ endforeach
 
 schedules = executable(
   'schedules',
-  'print_history.h',
+  'print_history.c',
   'events.c',
   'exhaustive.c',
   'resettable_heap.c',

@@ -8,8 +8,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.policy }} is forgetting what some keys have used"
-          description: Its table is full, so its limit is no longer exact. Raise `keys` and run `ratemap apply`.
+          summary: "{{ $labels.policy }} is evicting live keys"
+          description: The table is full, so evicted keys lose their counts. Raise `keys` and run `ratemap apply`.
 
       - alert: RatemapTableFull
         expr: rate(ratemap_table_full_total[5m]) > 0
@@ -17,8 +17,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.policy }} has no room for new keys"
-          description: They are turned away or go unlimited, as `when_full` says. Raise `keys` and run `ratemap apply`.
+          summary: "{{ $labels.policy }} has no free slots for new keys"
+          description: New keys are denied or not limited, depending on `when_full`. Raise `keys` and run `ratemap apply`.
 
       - alert: RatemapNearCapacity
         expr: ratemap_live_keys / ratemap_capacity_keys > 0.8
@@ -27,7 +27,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.policy }} uses {{ $value | humanizePercentage }} of its `keys`"
-          description: Limits are exact up to 100%. Raise `keys` and run `ratemap apply`.
+          description: Above 100%, limits may no longer be exact. Raise `keys` and run `ratemap apply`.
 
       - alert: RatemapDenyingMuch
         expr: |
@@ -39,17 +39,17 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.policy }} denies {{ $value | humanizePercentage }} of its checks"
-          description: One key points to abuse, and many to a limit that is too low. `ratemap top` names them.
+          description: Run `ratemap top`. One denied key suggests abuse; many suggest that the limit is too low.
 
       - alert: RatemapRegionSplit
         expr: ratemap_region_split == 1
         labels:
           severity: critical
         annotations:
-          summary: The region's file was removed under a running server
-          description: Processes that start now count apart from it, so a client gets each limit twice. Restart the server.
+          summary: The region's file was removed while a server was using it
+          description: New processes use a different region, so a client gets each limit twice. Restart the server.
 
-      # The rest are for cluster policies.
+      # Alerts for cluster policies.
       - alert: RatemapFallingBack
         expr: rate(ratemap_fallback_total[1m]) > 0
         for: 2m
@@ -57,7 +57,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.policy }} is deciding checks without Redis"
-          description: "`on_unreachable` decides them, so the cluster's quota does not hold. If Redis is up, it is slower than `timeout`."
+          description: "`on_unreachable` applies, so the cluster quota is not enforced. If Redis is up, its replies take longer than `timeout`."
 
       - alert: RatemapRedisUnreachable
         expr: ratemap_redis_up == 0 and ratemap_syncer_up == 1
@@ -65,8 +65,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Redis is not answering this host
-          description: Cluster policies fall back once their leases are spent. The syncer's log says why.
+          summary: Redis is unreachable from this host
+          description: Cluster policies fall back once their leases are spent. See the syncer's log for the cause.
 
       - alert: RatemapNoSyncer
         expr: ratemap_syncer_up == 0
@@ -74,5 +74,5 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The region has a cluster policy and no syncer
-          description: Nothing on this host calls Redis, so its checks fall back. Run `ratemap sync`.
+          summary: The region has a cluster policy but no syncer
+          description: This host cannot call Redis, so its checks fall back. Run `ratemap sync`.

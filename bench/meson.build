@@ -1,8 +1,8 @@
 bench_includes = include_directories('.')
 runner = static_library(
   'runner',
-  'runner/crew.c',
-  'runner/fields.c',
+  'runner/process_group.c',
+  'runner/arguments.c',
   'runner/job.c',
   'runner/main.c',
   'runner/round.c',

@@ -2,7 +2,7 @@
 
 #include <err.h>
 
-#include "runner/fields.h"
+#include "runner/arguments.h"
 #include "runner/percentile.h"
 #include "runner/support.h"
 #include "runner/timer.h"

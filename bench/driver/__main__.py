@@ -9,13 +9,13 @@ from pathlib import Path
 from . import (
     accuracy,
     charts,
-    checks,
+    check_cost,
     cluster,
+    environment,
     nginx_module,
     python_package,
     regions,
     replay,
-    setting,
     tables,
 )
 from .case import Failed, Group, Options, Skipped, matches
@@ -80,7 +80,7 @@ def names_in(groups: list[Group]) -> list[str]:
 
 
 def select(arguments: argparse.Namespace) -> list[Group]:
-    groups = [*checks.groups(), *regions.groups(), accuracy.group(arguments.traffic)]
+    groups = [*check_cost.groups(), *regions.groups(), accuracy.group(arguments.traffic)]
     groups += [*nginx_module.groups(), *python_package.groups(), *replay.groups()]
     groups += cluster.groups()
     patterns = [FAMILIES.get(pattern, pattern) for pattern in arguments.patterns]
@@ -105,8 +105,8 @@ def measure(arguments: argparse.Namespace) -> Results:
     groups = select(arguments)
     options = Options(arguments.build, arguments.scale)
     if arguments.library:
-        setting.use_library(arguments.library)
-    results = Results(setting.describe(options, arguments.library))
+        environment.use_library(arguments.library)
+    results = Results(environment.describe(options, arguments.library))
     for group in groups:
         start = time.monotonic()
         results.groups[group.name] = group.measure(options, arguments.rounds)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from . import traffic
+from . import accuracy_traffic
+from .accuracy_traffic import WINDOW_MS, Request
 from .case import Case, Failed, Group, Meter, Skipped, Stage
 from .jobs import ALGORITHMS, policy_text
 from .programs import output_of, scratch_folder
-from .traffic import WINDOW_MS, Request
 
 EXACT = "sliding-log"
 WINDOWS = [EXACT, "sliding-counter", "fixed-window", "first-request"]
@@ -88,7 +88,7 @@ def _seeded(pattern: Callable[[int, int], list[Request]], limit: int) -> Scenari
 
 def _recorded(log: Path) -> Scenario:
     name = f"{log.name.partition('.')[0]} at {RECORDED_LIMIT}"
-    return Scenario(name, RECORDED_LIMIT, lambda _: traffic.recorded(log))
+    return Scenario(name, RECORDED_LIMIT, lambda _: accuracy_traffic.recorded(log))
 
 
 def _lacks_traffic(_: Stage) -> Meter:
@@ -99,10 +99,10 @@ def group(logs: Sequence[Path]) -> Group:
     scenarios = [
         *(
             _seeded(pattern, limit)
-            for pattern in (traffic.smooth, traffic.bursty)
+            for pattern in (accuracy_traffic.smooth, accuracy_traffic.bursty)
             for limit in (10, 100)
         ),
-        Scenario("boundary at 100", 100, lambda _: traffic.boundary(100)),
+        Scenario("boundary at 100", 100, lambda _: accuracy_traffic.boundary(100)),
         *map(_recorded, logs),
     ]
     cases = [

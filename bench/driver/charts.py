@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .accuracy import COLUMNS, WINDOWS
-from .checks import SIZES
+from .check_cost import SIZES
 from .jobs import ALGORITHMS
 from .programs import on_path, output_of
 from .results import Results, Summary, Table

@@ -21,8 +21,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from .case import Case, Group, Meter, Stage
+from .cluster_load import Load, Traffic
 from .jobs import ROOM_FOR_FEW_KEYS, TOKEN_BUCKET, policy_text
-from .load import Load, Traffic
 from .programs import scratch_folder
 from .redis_server import ClusterSupport, RedisServer, fresh_redis
 from .runner import Job, Timing

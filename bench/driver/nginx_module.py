@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 from .case import Case, Failed, Group, Meter, Skipped, Stage
 from .jobs import ROOM_FOR_FEW_KEYS, TOKEN_BUCKET, policy_text
+from .peer_servers import limit_req, limit_req_zone, reply_to, serving_nginx
 from .programs import on_path, scratch_folder
 from .runner import Job, Timing
-from .servers import limit_req, limit_req_zone, reply_to, serving_nginx
 
 COLUMNS = ("limit", "whole request")
 TIMING = Timing(milliseconds=30)

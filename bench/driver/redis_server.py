@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .case import Failed, Stage
+from .peer_servers import reply_to, serving_redis
 from .programs import on_path, output_of, scratch_folder
-from .servers import reply_to, serving_redis
 
 # Redis counts what a script does beside the script. Anything not named here is taken for a call.
 WITHIN_SCRIPTS = {"del", "hdel", "hget", "hgetall", "hmget", "hset", "pexpire", "time"}

@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from .case import matches
-from .checks import STOCK_FOLLY_MAPS, TUNED_FOLLY_MAPS
+from .check_cost import STOCK_FOLLY_MAPS, TUNED_FOLLY_MAPS
 from .cluster import LEASED, SHAPES
 from .jobs import ALGORITHMS, TOKEN_BUCKET
 from .results import Results, Summary, ratios

@@ -2,7 +2,7 @@
 
 #include <err.h>
 
-#include "runner/fields.h"
+#include "runner/arguments.h"
 #include "runner/support.h"
 
 struct job job_parse(int argc, char **argv)

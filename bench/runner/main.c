@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runner/crew.h"
+#include "runner/process_group.h"
 #include "runner/round.h"
 #include "runner/support.h"
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "runner/crew.h"
+#include "runner/process_group.h"
 #include "runner/percentile.h"
 #include "runner/support.h"
 #include "runner/timer.h"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.driver import cluster
 from bench.driver.case import Options, Skipped, Stage
-from bench.driver.load import Load, Traffic
+from bench.driver.cluster_load import Load, Traffic
 from bench.driver.redis_server import ClusterSupport, calls_in
 
 BUILD = Path(os.environ["BUILD"])

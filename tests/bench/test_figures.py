@@ -3,11 +3,11 @@
 import gzip
 import unittest
 
-from bench.driver import accuracy, tables, targets, traffic
+from bench.driver import accuracy, accuracy_traffic, tables, targets
+from bench.driver.accuracy_traffic import Request
 from bench.driver.case import matches
 from bench.driver.programs import scratch_folder
 from bench.driver.results import Results, Summary, Table
-from bench.driver.traffic import Request
 
 
 def outcome(case: str, group: str, rows: dict[str, list[float]]) -> targets.Outcome:
@@ -59,5 +59,5 @@ class Figures(unittest.TestCase):
         )
         with scratch_folder() as folder:
             (folder / "log.gz").write_bytes(gzip.compress(lines))
-            requests = traffic.recorded(folder / "log.gz")
+            requests = accuracy_traffic.recorded(folder / "log.gz")
         self.assertEqual(requests, [(5000, "192.0.2.2"), (9000, "192.0.2.1")])

@@ -1,4 +1,4 @@
-#include "runner/fields.h"
+#include "runner/arguments.h"
 
 #include <err.h>
 #include <string.h>

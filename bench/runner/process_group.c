@@ -1,4 +1,4 @@
-#include "runner/crew.h"
+#include "runner/process_group.h"
 
 #include <assert.h>
 #include <err.h>

@@ -16,8 +16,8 @@ from .jobs import (
     peer_denied,
     permits,
 )
+from .peer_servers import Nginx, Redis
 from .runner import Job, Timing
-from .servers import Nginx, Redis
 
 SIZES = {"1-key": 1, "10k-keys": 10**4, "1M-keys": 10**6, "10M-keys": 10**7}
 STOCK_FOLLY_MAPS = ["folly-map", "folly-simd-map"]

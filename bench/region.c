@@ -1,8 +1,8 @@
-/* What is done to a region as a whole. Each run takes one sample, and prints it as JSON.
+/* Times operations on a whole region. Each run takes one sample, and prints it as JSON.
  *
  *   bench-region start POLICY             opens, and makes a first check
- *   bench-region upkeep POLICY CHANGED    fills the table, applies CHANGED, and counts the keys
- *   bench-region library                  which library this is
+ *   bench-region reconfigure POLICY CHANGED    fills the table, applies CHANGED, and counts the
+ * keys bench-region library                  which library this is
  */
 #include <dlfcn.h>
 #include <err.h>
@@ -61,7 +61,7 @@ static void time_start(const char *policy_text)
     ratemap_close(map);
 }
 
-static void time_upkeep(const char *policy_text, const char *changed_text)
+static void time_reconfigure(const char *policy_text, const char *changed_text)
 {
     ratemap *map = open_or_exit(policy_text);
     ratemap_policy *policy = ratemap_find(map, "bench");
@@ -99,11 +99,11 @@ int main(int argc, char **argv)
 {
     if (argc == 3 && strcmp(argv[1], "start") == 0)
         time_start(argv[2]);
-    else if (argc == 4 && strcmp(argv[1], "upkeep") == 0)
-        time_upkeep(argv[2], argv[3]);
+    else if (argc == 4 && strcmp(argv[1], "reconfigure") == 0)
+        time_reconfigure(argv[2], argv[3]);
     else if (argc == 2 && strcmp(argv[1], "library") == 0)
         print_library();
     else
-        errx(EXIT_USAGE, "usage: start POLICY | upkeep POLICY CHANGED | library");
+        errx(EXIT_USAGE, "usage: start POLICY | reconfigure POLICY CHANGED | library");
     return EXIT_SUCCESS;
 }

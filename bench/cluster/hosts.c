@@ -13,7 +13,7 @@
 
 #define CONNECT_PATIENCE_NS (30000 * NS_PER_MS)
 
-/* For the callers to be forked in. */
+/* Time to fork the callers before the first request is due. */
 #define LEAD_NS (30 * NS_PER_MS)
 
 struct host host_open(const struct load *load, size_t number, uint64_t flags)
@@ -95,7 +95,7 @@ void hosts_start(struct host *hosts, const struct load *load)
     }
 }
 
-/* Writing `attempt` may fault in its page, so none of that is timed. */
+/* Writing `attempt` may cause a page fault, so that is not timed. */
 static void make_attempt(ratemap_policy *policy, struct attempt *attempt)
 {
     struct key key = key_numbered(attempt->key);
@@ -128,7 +128,7 @@ static pid_t start_caller(ratemap_policy *policy, struct schedule *schedule, siz
     _exit(EXIT_SUCCESS);
 }
 
-void hosts_offer(const struct host *hosts, const struct load *load, struct schedule *schedule)
+void hosts_send_load(const struct host *hosts, const struct load *load, struct schedule *schedule)
 {
     pid_t callers[HOSTS_MAX * CALLERS_MAX];
     size_t count = load->hosts * load->callers;
@@ -145,7 +145,7 @@ void hosts_offer(const struct host *hosts, const struct load *load, struct sched
     }
 }
 
-/* The driver may have killed one on purpose, and a standby may not yet have blocked SIGTERM. */
+/* The driver may have killed it on purpose, and a standby may not have blocked SIGTERM yet. */
 static void stop_syncer(pid_t syncer)
 {
     int status;

@@ -1,6 +1,5 @@
-/* The hosts: a region each, with a process for its syncer and some that check. These exit on
- * failure, and the processes end with their parent.
- */
+/* Simulated hosts. Each has a region, a syncer process and caller processes. These functions exit
+ * on failure, and the processes end with their parent. */
 #pragma once
 
 #include <ratemap.h>
@@ -15,14 +14,14 @@ struct host {
     pid_t standby; /* or 0 */
 };
 
-/* The map of `load->policy` for one host, and its policy. No syncer is started. */
+/* Opens one host's region and finds its policy. It starts no syncer. */
 struct host host_open(const struct load *load, size_t number, uint64_t flags);
 
 /* Returns once every syncer has reached Redis. */
 void hosts_start(struct host *hosts, const struct load *load);
 
-/* Makes each attempt when it is due, or as soon after as its caller is free. */
-void hosts_offer(const struct host *hosts, const struct load *load, struct schedule *schedule);
+/* Sends each request when it is due, or as soon as its caller is free. */
+void hosts_send_load(const struct host *hosts, const struct load *load, struct schedule *schedule);
 
-/* The syncers give back their leases. The maps stay open. */
+/* The syncers return their leases. The maps stay open. */
 void hosts_stop(const struct host *hosts, const struct load *load);

@@ -49,7 +49,7 @@ struct load load_parse(int argc, char **argv)
 
 static uint64_t draw_below(uint64_t *random, uint64_t bound)
 {
-    return (uint64_t)(draw_fraction(random) * (double)bound);
+    return (uint64_t)(random_fraction(random) * (double)bound);
 }
 
 static uint64_t draw_host(const struct load *load, uint64_t *random, int64_t due_ns)
@@ -63,8 +63,8 @@ static uint64_t draw_host(const struct load *load, uint64_t *random, int64_t due
     return (hot + 1 + draw_below(random, load->hosts - 1)) % load->hosts;
 }
 
-/* Given their number, Poisson arrivals are uniform times in order. */
-static int64_t *draw_times(const struct load *load, uint64_t *random, size_t count)
+/* Given their count, Poisson arrival times are sorted uniform samples. */
+static int64_t *random_times(const struct load *load, uint64_t *random, size_t count)
 {
     int64_t *times = allocate(count, sizeof *times);
 
@@ -74,14 +74,14 @@ static int64_t *draw_times(const struct load *load, uint64_t *random, size_t cou
     return times;
 }
 
-struct schedule *load_draw(const struct load *load)
+struct schedule *load_generate(const struct load *load)
 {
     size_t count = (load->rate * load->milliseconds + 999) / 1000;
     require_memory(count * sizeof(struct attempt) * 2);
 
     struct schedule *schedule = allocate_shared(sizeof *schedule + count * sizeof(struct attempt));
     uint64_t random = load->seed;
-    int64_t *times = draw_times(load, &random, count);
+    int64_t *times = random_times(load, &random, count);
 
     schedule->count = count;
     for (size_t i = 0; i < count; i++) {

@@ -1,4 +1,4 @@
-/* What the cluster is offered: the program's command line, and the requests drawn from it. */
+/* The offered load: the program's arguments, and the requests generated from them. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,18 +19,18 @@ struct load {
     uint64_t milliseconds;
     uint64_t rate;        /* requests a second, over all hosts and keys */
     uint64_t keys;        /* drawn uniformly */
-    uint64_t hot_percent; /* the share of one host, if not 0; the others have the rest */
-    uint64_t move_ms;     /* if not 0, the next host is that one after each such time */
+    uint64_t hot_percent; /* if not 0, one hot host gets this share of the requests */
+    uint64_t move_ms;     /* if not 0, the hot host changes at this interval */
 };
 
-/* One request. Times are the wall clock's, as Redis's are. */
+/* One request. Times are wall clock times, as in Redis. */
 struct attempt {
     int64_t due_ns; /* since the start */
     uint32_t key;
     uint16_t host;
     uint16_t caller;
 
-    /* Written by that caller. */
+    /* Written by the caller. */
     int64_t begin_ns;
     int64_t end_ns;
     bool admitted;
@@ -47,5 +47,5 @@ struct schedule {
 /* Exits on a bad option. */
 struct load load_parse(int argc, char **argv);
 
-/* Poisson arrivals, which do not slow down when a check is slow. */
-struct schedule *load_draw(const struct load *load);
+/* Open-loop Poisson arrivals: they do not slow down when a check is slow. */
+struct schedule *load_generate(const struct load *load);

@@ -29,7 +29,7 @@ static void probe(void)
 
 static void run(struct load load)
 {
-    struct schedule *schedule = load_draw(&load);
+    struct schedule *schedule = load_generate(&load);
     struct host hosts[HOSTS_MAX];
 
     hosts_start(hosts, &load);
@@ -37,7 +37,7 @@ static void run(struct load load)
     fflush(stdout);
     getchar();
 
-    hosts_offer(hosts, &load, schedule);
+    hosts_send_load(hosts, &load, schedule);
     while (getchar() != EOF)
         continue;
     hosts_stop(hosts, &load);

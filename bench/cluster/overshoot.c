@@ -9,42 +9,44 @@
 #include "runner/support.h"
 
 /* One key's admissions. */
-struct ledger {
+struct admissions {
     int64_t first_ns; /* when its first check began, admitted or not */
     int64_t window;
     double current;
     double previous;
 };
 
-/* Enters an admission, and returns what counts against the key after it. */
-typedef double usage_after(struct ledger *, const struct attempt *, struct limit);
+/* Records an admission, and returns the key's usage after it. */
+typedef double usage_after(struct admissions *, const struct attempt *, struct limit);
 
-static double bucket_usage(struct ledger *ledger, const struct attempt *attempt, struct limit limit)
+static double bucket_usage(struct admissions *admissions, const struct attempt *attempt,
+                           struct limit limit)
 {
-    double fills = (double)(attempt->end_ns - ledger->first_ns) / (double)limit.window_ns;
-    return ++ledger->current - fills * limit.most;
+    double fills = (double)(attempt->end_ns - admissions->first_ns) / (double)limit.window_ns;
+    return ++admissions->current - fills * limit.most;
 }
 
-static double window_usage(struct ledger *ledger, const struct attempt *attempt, struct limit limit)
+static double window_usage(struct admissions *admissions, const struct attempt *attempt,
+                           struct limit limit)
 {
     int64_t window = attempt->end_ns / limit.window_ns;
 
-    if (window != ledger->window) {
-        ledger->previous = window == ledger->window + 1 ? ledger->current : 0;
-        ledger->current = 0;
-        ledger->window = window;
+    if (window != admissions->window) {
+        admissions->previous = window == admissions->window + 1 ? admissions->current : 0;
+        admissions->current = 0;
+        admissions->window = window;
     }
-    ledger->current += attempt->begin_ns / limit.window_ns == window;
-    return ledger->current;
+    admissions->current += attempt->begin_ns / limit.window_ns == window;
+    return admissions->current;
 }
 
-static double sliding_usage(struct ledger *ledger, const struct attempt *attempt,
+static double sliding_usage(struct admissions *admissions, const struct attempt *attempt,
                             struct limit limit)
 {
-    double current = window_usage(ledger, attempt, limit);
+    double current = window_usage(admissions, attempt, limit);
     double elapsed = (double)(attempt->end_ns % limit.window_ns) / (double)limit.window_ns;
 
-    return floor(ledger->previous * (1 - elapsed)) + current;
+    return floor(admissions->previous * (1 - elapsed)) + current;
 }
 
 static usage_after *usage_for(const char *algorithm)
@@ -73,15 +75,15 @@ static struct attempt *in_order_of_ending(const struct schedule *schedule)
     return attempts;
 }
 
-static struct ledger *open_ledgers(const struct schedule *schedule, uint64_t keys)
+static struct admissions *open_ledgers(const struct schedule *schedule, uint64_t keys)
 {
-    struct ledger *ledgers = allocate(keys, sizeof *ledgers);
+    struct admissions *ledgers = allocate(keys, sizeof *ledgers);
 
     for (size_t i = 0; i < schedule->count; i++) {
         const struct attempt *attempt = &schedule->attempts[i];
-        struct ledger *ledger = &ledgers[attempt->key];
-        if (ledger->first_ns == 0 || attempt->begin_ns < ledger->first_ns)
-            ledger->first_ns = attempt->begin_ns;
+        struct admissions *admissions = &ledgers[attempt->key];
+        if (admissions->first_ns == 0 || attempt->begin_ns < admissions->first_ns)
+            admissions->first_ns = attempt->begin_ns;
     }
     return ledgers;
 }
@@ -90,7 +92,7 @@ int64_t overshoot_of(const struct schedule *schedule, uint64_t keys, struct limi
 {
     usage_after *usage = usage_for(limit.algorithm);
     struct attempt *attempts = in_order_of_ending(schedule);
-    struct ledger *ledgers = open_ledgers(schedule, keys);
+    struct admissions *ledgers = open_ledgers(schedule, keys);
     double peak = 0;
 
     for (size_t i = 0; i < schedule->count; i++) {

@@ -1,8 +1,8 @@
-/* How far a key's admissions, over all hosts, ever stood above its limit. It is worked out from
- * what the callers saw and the algorithm's definition, with no help from the library.
+/* Computes the most by which a key's admissions, over all hosts, exceeded its limit. It uses only
+ * what the callers saw and the algorithm's definition, and not the library.
  *
- * A check took effect at some moment between its beginning and its end, and the moment that is
- * kindest to the library is assumed, so that a positive figure is proof.
+ * A check took effect at some moment between its start and its end. The moment most favourable to
+ * the library is assumed, so a positive result proves an overshoot.
  *
  *   token-bucket      all admitted so far, less the burst and the refill since the first check
  *                     began. Nothing was leased before that, so leases add nothing to the bound
@@ -21,5 +21,5 @@ struct limit {
     int64_t window_ns; /* or a bucket's time to fill */
 };
 
-/* In tokens; below 0 if no key came up to its limit. Exits for another algorithm. */
+/* Returns tokens, negative if no key reached its limit. Exits for an unsupported algorithm. */
 int64_t overshoot_of(const struct schedule *schedule, uint64_t keys, struct limit limit);

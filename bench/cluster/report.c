@@ -13,7 +13,7 @@ struct seen {
     int64_t fallback;
     int64_t total_ns;
     int64_t longest_ns;
-    int64_t latest_ns;         /* the most that a check began after it was due */
+    int64_t latest_ns;         /* the longest that a check started after it was due */
     int64_t last_fallback_ns;  /* when that check ended */
     int64_t hosts_in_fallback; /* at their last check */
 };

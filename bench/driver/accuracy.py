@@ -1,4 +1,4 @@
-"""How far the cheap windows stray from the sliding log, by `ratemap replay`."""
+"""Measures the error of the window algorithms against the sliding log, with `ratemap replay`."""
 
 import json
 from bisect import bisect_right
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import accuracy_traffic
 from .accuracy_traffic import WINDOW_MS, Request
-from .case import Case, Failed, Group, Meter, Skipped, Stage
+from .case import Case, Failed, Fixtures, Group, Meter, Skipped
 from .jobs import ALGORITHMS, policy_text
 from .programs import output_of, scratch_folder
 
@@ -34,7 +34,7 @@ def peak(requests: Sequence[Request], verdicts: Sequence[bool]) -> int:
     )
 
 
-def _replay(stage: Stage, requests: Sequence[Request], window: str, limit: int) -> list[bool]:
+def _replay(fixtures: Fixtures, requests: Sequence[Request], window: str, limit: int) -> list[bool]:
     algorithm = next(one for one in ALGORITHMS if one.name == window)
     keys = len({request.key for request in requests})
     settings = algorithm.settings(f"limit = {limit}/{WINDOW_MS}ms\nkeys = {keys}")
@@ -42,7 +42,7 @@ def _replay(stage: Stage, requests: Sequence[Request], window: str, limit: int) 
     with scratch_folder() as folder:
         config = folder / "policy.ini"
         config.write_text(policy_text(settings))
-        cli = stage.options.build / "tools/cli/ratemap"
+        cli = fixtures.options.build / "tools/cli/ratemap"
         lines = output_of([cli, "replay", "-c", config, "--decisions"], events).splitlines()
     if len(lines) != len(requests):
         raise Failed(f"replay decided {len(lines)} of {len(requests)} requests")
@@ -51,23 +51,23 @@ def _replay(stage: Stage, requests: Sequence[Request], window: str, limit: int) 
 
 @dataclass(frozen=True)
 class Scenario:
-    """Opens as its requests, and the log's verdicts on them."""
+    """Opening it yields its requests, and the sliding log's verdicts on them."""
 
     name: str
     limit: int
-    make_requests: Callable[[Stage], list[Request]]
+    make_requests: Callable[[Fixtures], list[Request]]
 
     @contextmanager
-    def open(self, stage: Stage) -> Iterator[tuple[list[Request], list[bool]]]:
-        requests = self.make_requests(stage)
-        verdicts = _replay(stage, requests, EXACT, self.limit)
+    def open(self, fixtures: Fixtures) -> Iterator[tuple[list[Request], list[bool]]]:
+        requests = self.make_requests(fixtures)
+        verdicts = _replay(fixtures, requests, EXACT, self.limit)
         if peak(requests, verdicts) > self.limit:
             raise Failed(f"the sliding log went over its limit on {self.name} traffic")
         yield requests, verdicts
 
-    def compare(self, window: str, stage: Stage) -> Meter:
-        requests, exact = stage.get(self)
-        verdicts = exact if window == EXACT else _replay(stage, requests, window, self.limit)
+    def compare(self, window: str, fixtures: Fixtures) -> Meter:
+        requests, exact = fixtures.get(self)
+        verdicts = exact if window == EXACT else _replay(fixtures, requests, window, self.limit)
         differing = sum(one != other for one, other in zip(verdicts, exact, strict=True))
         return lambda: [
             len(requests),
@@ -82,7 +82,7 @@ def _seeded(pattern: Callable[[int, int], list[Request]], limit: int) -> Scenari
     return Scenario(
         f"{pattern.__name__} at {limit}",
         limit,
-        lambda stage: pattern(limit, stage.options.scaled(4000 // limit, least=2)),
+        lambda fixtures: pattern(limit, fixtures.options.scaled(4000 // limit, least=2)),
     )
 
 
@@ -91,7 +91,7 @@ def _recorded(log: Path) -> Scenario:
     return Scenario(name, RECORDED_LIMIT, lambda _: accuracy_traffic.recorded(log))
 
 
-def _lacks_traffic(_: Stage) -> Meter:
+def _lacks_traffic(_: Fixtures) -> Meter:
     raise Skipped("give web access logs with --traffic")
 
 

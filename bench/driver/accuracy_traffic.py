@@ -56,7 +56,7 @@ def boundary(limit: int) -> list[Request]:
 
 
 def recorded(log: Path) -> list[Request]:
-    """By address, in order of time. Lines that are not in the common log format are passed over."""
+    """By address, in order of time. Lines that are not in the common log format are skipped."""
     try:
         data = log.read_bytes()
         text = (gzip.decompress(data) if log.suffix == ".gz" else data).decode(errors="replace")

@@ -16,7 +16,7 @@ class Skipped(Exception):
 
 
 class Failed(Exception):
-    """A case went wrong, so no figure of the run is to be trusted."""
+    """A case went wrong, so no figure of the run can be trusted."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ Opened = TypeVar("Opened", covariant=True)
 
 
 class Resource(Hashable, Protocol[Opened]):
-    def open(self, stage: "Stage") -> AbstractContextManager[Opened]: ...
+    def open(self, fixtures: "Fixtures") -> AbstractContextManager[Opened]: ...
 
 
-class Stage(ExitStack):
+class Fixtures(ExitStack):
     """The processes that a group's cases need. Cases that ask for the same one share it."""
 
     def __init__(self, options: Options) -> None:
@@ -58,7 +58,7 @@ Meter = Callable[[], Sequence[float]]
 class Case:
     row: str
     columns: Sequence[str]
-    prepare: Callable[[Stage], Meter]
+    prepare: Callable[[Fixtures], Meter]
 
 
 def matches(pattern: str, name: str) -> bool:
@@ -94,8 +94,8 @@ class Group:
         rounds = self.rounds if rounds is None or self.is_exact else rounds
         table = Table(self.caption)
         for start in range(min(self.starts, rounds)):
-            with Stage(options) as stage:
-                meters = self._prepare(stage, table)
+            with Fixtures(options) as fixtures:
+                meters = self._prepare(fixtures, table)
                 for number in range(start, rounds, self.starts):
                     # Shuffled, so that no case always inherits the caches of one other.
                     for case, meter in random.Random(number).sample(meters, len(meters)):
@@ -103,11 +103,11 @@ class Group:
                             table.rows[case.row][column].append(figure)
         return table
 
-    def _prepare(self, stage: Stage, table: Table) -> list[tuple[Case, Meter]]:
+    def _prepare(self, fixtures: Fixtures, table: Table) -> list[tuple[Case, Meter]]:
         meters = []
         for case in self.cases:
             try:
-                meters.append((case, case.prepare(stage)))
+                meters.append((case, case.prepare(fixtures)))
             except Skipped as reason:
                 table.skipped[case.row] = str(reason)
                 continue

@@ -84,7 +84,7 @@ def _new_keys() -> Group:
     timing, keys = Timing(order="new"), 10**5
     cases = []
     for algorithm in ALGORITHMS:
-        cases.append(timing.case(algorithm.name, "free-slot", algorithm.newcomers(keys)))
+        cases.append(timing.case(algorithm.name, "free-slot", algorithm.new_keys(keys)))
         cases.append(timing.case(algorithm.name, "evicting", algorithm.flooded(keys)))
     caption = "ns for each check in a flood of keys never seen before, with room for 100k"
     return Group("new-keys", caption, cases, rounds=15)

@@ -20,7 +20,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .case import Case, Group, Meter, Stage
+from .case import Case, Fixtures, Group, Meter
 from .cluster_load import Load, Traffic
 from .jobs import ROOM_FOR_FEW_KEYS, TOKEN_BUCKET, policy_text
 from .programs import scratch_folder
@@ -48,13 +48,15 @@ def cluster_policy(algorithm: str, limit: str, *lines: str, fallback: str = "den
     return "\n".join([f"algorithm = {algorithm}", f"limit = {limit}", *scope, *lines])
 
 
-def _case(row: str, columns: Sequence[str], run: Callable[[Stage, int], Sequence[float]]) -> Case:
+def _case(
+    row: str, columns: Sequence[str], run: Callable[[Fixtures, int], Sequence[float]]
+) -> Case:
     """Each round has the next seed."""
 
-    def prepare(stage: Stage) -> Meter:
-        stage.get(ClusterSupport())
+    def prepare(fixtures: Fixtures) -> Meter:
+        fixtures.get(ClusterSupport())
         seeds = itertools.count(1)
-        return lambda: run(stage, next(seeds))
+        return lambda: run(fixtures, next(seeds))
 
     return Case(row, columns, prepare)
 
@@ -73,8 +75,8 @@ QUOTA_COLUMNS = [
 ]
 
 
-def _quota_figures(load: Load, overdraft: int, stage: Stage, seed: int) -> list[float]:
-    found = load.run(stage, seed)
+def _quota_figures(load: Load, overdraft: int, fixtures: Fixtures, seed: int) -> list[float]:
+    found = load.run(fixtures, seed)
     return [
         found.quota,
         100 * found.admitted / found.quota,
@@ -130,15 +132,15 @@ def _cold_keys() -> Group:
     return Group("cluster-cold-keys", caption, cases, rounds=1)
 
 
-def _call_figures(load: Load, stage: Stage, seed: int) -> list[float]:
-    found = load.run(stage, seed)
+def _call_figures(load: Load, fixtures: Fixtures, seed: int) -> list[float]:
+    found = load.run(fixtures, seed)
     return [
         found.offered,
         found.admitted,
         found.fallback,
         found.calls,
         1000 * found.calls / found.offered,
-        1000 * found.calls / load.milliseconds(stage.options),
+        1000 * found.calls / load.milliseconds(fixtures.options),
     ]
 
 
@@ -175,22 +177,22 @@ PATIENT_TIMEOUT_MS = 5000
 
 @dataclass(frozen=True)
 class Leasing:
-    """A Redis and a region for one job. Opens as that job."""
+    """A Redis and a region for one job. Opening it yields that job."""
 
     settings: str
     fill: int
 
     @contextmanager
-    def open(self, stage: Stage) -> Iterator[Job]:
-        stage.get(ClusterSupport())
+    def open(self, fixtures: Fixtures) -> Iterator[Job]:
+        fixtures.get(ClusterSupport())
         with fresh_redis() as redis, scratch_folder("/dev/shm") as folder:
             sections = f"region = {folder}/region\n{redis.section(1, PATIENT_TIMEOUT_MS)}"
             policy = policy_text(f"{self.settings}\nscope = cluster", sections)
-            fill = stage.options.scaled(self.fill)
+            fill = fixtures.options.scaled(self.fill)
             yield Job("ratemap", fill=fill, policy=policy, room=ROOM_FOR_FEW_KEYS, syncs=True)
 
     def case(self, row: str, column: str, timing: Timing) -> Case:
-        return Case(row, [column], lambda stage: timing.meter(stage, stage.get(self)))
+        return Case(row, [column], lambda fixtures: timing.meter(fixtures, fixtures.get(self)))
 
 
 def _cost() -> Group:
@@ -211,10 +213,10 @@ def _cost() -> Group:
 
 @dataclass(frozen=True)
 class Fault:
-    """Without `mend`, recovery is timed from the fault itself."""
+    """Without `repair`, recovery is timed from the fault itself."""
 
     cause: Callable[[RedisServer, int], None]
-    mend: Callable[[RedisServer], None] | None = None
+    repair: Callable[[RedisServer], None] | None = None
 
 
 FAULTS = {
@@ -223,7 +225,7 @@ FAULTS = {
     "syncer killed": Fault(lambda _, syncer: os.kill(syncer, signal.SIGKILL)),
 }
 
-# Shares of the run. The outage outlasts the leases at hand.
+# Shares of the run. The outage outlasts the hosts' leases.
 BEFORE_FAULT, OUTAGE = 0.1, 0.4
 
 FAULT_COLUMNS = [
@@ -237,20 +239,20 @@ FAULT_COLUMNS = [
 ]
 
 
-def _fault_figures(load: Load, fault: Fault, stage: Stage, seed: int) -> list[float]:
-    seconds = load.milliseconds(stage.options) / 1000
+def _fault_figures(load: Load, fault: Fault, fixtures: Fixtures, seed: int) -> list[float]:
+    seconds = load.milliseconds(fixtures.options) / 1000
     mended_ns = 0
 
-    def meddle(redis: RedisServer, syncer: int) -> None:
+    def inject_fault(redis: RedisServer, syncer: int) -> None:
         nonlocal mended_ns
         time.sleep(BEFORE_FAULT * seconds)
         fault.cause(redis, syncer)
-        if fault.mend:
+        if fault.repair:
             time.sleep(OUTAGE * seconds)
-            fault.mend(redis)
+            fault.repair(redis)
         mended_ns = time.time_ns()
 
-    found = load.run(stage, seed, meddle)
+    found = load.run(fixtures, seed, inject_fault)
     return [
         found.longest_ns / 1e6,
         found.longest_ns / 1e6 / load.timeout_ms,
@@ -263,11 +265,11 @@ def _fault_figures(load: Load, fault: Fault, stage: Stage, seed: int) -> list[fl
 
 
 def _faults() -> Group:
-    """With `lease = off` no tokens are at hand to hide a short fault."""
+    """With `lease = off` no leased tokens can hide a short fault."""
     cases = []
     for name, lease in [*((name, "auto") for name in FAULTS), ("syncer killed", "off")]:
         fault = FAULTS[name]
-        traffic = Traffic(LIMIT // 2, standby=True, milliseconds=5000 if fault.mend else 2500)
+        traffic = Traffic(LIMIT // 2, standby=True, milliseconds=5000 if fault.repair else 2500)
         policy = cluster_policy("token-bucket", f"{LIMIT}/s", f"lease = {lease}", fallback="local")
         figures = partial(_fault_figures, Load(traffic, policy), fault)
         cases.append(_case(f"{name}, lease = {lease}", FAULT_COLUMNS, figures))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from .case import Options, Stage
+from .case import Fixtures, Options
 from .programs import answer_of, finish, scratch_folder, started
 from .redis_server import ClusterSupport, RedisServer, fresh_redis
 
@@ -45,7 +45,7 @@ class Result:
 
 
 # Runs beside the traffic, and is given the process id of the first host's syncer.
-Meddler = Callable[[RedisServer, int], None]
+FaultInjector = Callable[[RedisServer, int], None]
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,17 @@ class Load:
             *(f"{name}={int(count)}" for name, count in counts.items()),
         ]
 
-    def run(self, stage: Stage, seed: int, meddle: Meddler | None = None) -> Result:
-        program = stage.get(ClusterSupport())
+    def run(
+        self, fixtures: Fixtures, seed: int, inject_fault: FaultInjector | None = None
+    ) -> Result:
+        program = fixtures.get(ClusterSupport())
         with fresh_redis() as redis, scratch_folder("/dev/shm") as folder:
-            arguments = self._arguments(stage.options, redis, folder)
+            arguments = self._arguments(fixtures.options, redis, folder)
             with started([program, f"seed={seed}", *arguments]) as process:
                 syncer = int(answer_of(process))
                 calls_before = redis.calls()
                 print(file=process.stdin, flush=True)
-                if meddle:
-                    meddle(redis, syncer)
+                if inject_fault:
+                    inject_fault(redis, syncer)
                 found = json.loads(finish(process))
             return Result(**found, calls=redis.calls() - calls_before)

@@ -4,6 +4,7 @@ Where there are many keys, each one's first charge outlasts the run. Otherwise k
 between their checks, and the table would be nearly empty.
 """
 
+import time
 from dataclasses import dataclass, replace
 
 from .runner import FLOOD_FACTOR, Job
@@ -12,6 +13,9 @@ from .runner import FLOOD_FACTOR, Job
 ROOM_FOR_FEW_KEYS = 100
 
 FLOOR = Job("floor")
+
+# A clock-aligned window of this length does not end today, and so not during a run.
+LONG_PERIOD = "366d" if int(time.time()) // 86400 % 366 < 365 else "365d"
 
 
 def policy_text(settings: str, region: str = "region = private") -> str:
@@ -43,15 +47,15 @@ class Algorithm:
         if keys > 1:
             return replace(job, repeats=max((self.entries - 1) // sharers, 1), refund=True)
         if self is SLIDING_LOG:
-            # With these pauses, its window never holds more than two stretches.
+            # With these pauses, its window never holds more than two intervals.
             return replace(job, repeats=7500 // sharers, pause_us=510)
         return replace(job, fill=0, repeats=8, refund=True)
 
     def denied(self, keys: int) -> Job:
         return replace(self._job(self.once, keys), denied=True)
 
-    def newcomers(self, keys: int) -> Job:
-        """Each finds a slot that has expired."""
+    def new_keys(self, keys: int) -> Job:
+        """Each new key finds an expired slot."""
         return replace(self._job(self.briefly, keys), fill=0)
 
     def flooded(self, keys: int) -> Job:
@@ -101,14 +105,13 @@ CONCURRENCY = Algorithm(
     entries=8,
 )
 
-# Windows that follow the clock are a year long, so that a run hardly ever meets the end of one.
 ALGORITHMS = [
     TOKEN_BUCKET,
     _bucket("leaky-bucket", "queue"),
-    _window("fixed-window", "algorithm = fixed-window", "366d"),
+    _window("fixed-window", "algorithm = fixed-window", LONG_PERIOD),
     _window("first-request", "algorithm = fixed-window\nalign = first-request", "d"),
     SLIDING_LOG,
-    _window("sliding-counter", "algorithm = sliding-counter", "366d"),
+    _window("sliding-counter", "algorithm = sliding-counter", LONG_PERIOD),
     CONCURRENCY,
 ]
 

@@ -1,7 +1,7 @@
 """What one limit adds to a request in nginx: ratemap's module beside limit_req.
 
-Each row has an nginx of its own, in which nginx/stopwatch.c times the stretches where a limiter
-works. The same stretches in an nginx with no limit, and without ratemap's module, are taken off.
+Each row has an nginx of its own, in which nginx/stopwatch.c times the intervals where a limiter
+works. The same intervals in an nginx with no limit, and without ratemap's module, are taken off.
 So a row includes what is paid once for a request, and not only what a further directive would add.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from .case import Case, Failed, Group, Meter, Skipped, Stage
+from .case import Case, Failed, Fixtures, Group, Meter, Skipped
 from .jobs import ROOM_FOR_FEW_KEYS, TOKEN_BUCKET, policy_text
 from .peer_servers import limit_req, limit_req_zone, reply_to, serving_nginx
 from .programs import on_path, scratch_folder
@@ -45,14 +45,14 @@ class Limited:
         return text + (ROUTE.format(key=self.route_key) if self.route_key else "")
 
     @contextmanager
-    def open(self, stage: Stage) -> Iterator[Job]:
+    def open(self, fixtures: Fixtures) -> Iterator[Job]:
         on_path("nginx")
-        built = stage.options.build / "adapters/nginx"
+        built = fixtures.options.build / "adapters/nginx"
         module, stopwatch = built / "ngx_http_ratemap_module.so", built / "stopwatch.so"
         if not (module.exists() and stopwatch.exists()):
             raise Skipped("built without the nginx module")
 
-        keys = stage.options.scaled(self.keys)
+        keys = fixtures.options.scaled(self.keys)
         http, directive, status, modules = "", "", "PASSED", [stopwatch]
         with scratch_folder() as folder:
             if self.zone_key:
@@ -73,28 +73,28 @@ def _read_stopwatch(job: Job) -> float:
         return float(reply.read().rpartition(b"\n")[2])
 
 
-def _meter(stage: Stage, nginx: Limited) -> Meter:
-    """The time in the stretches, and the worker's CPU time, for a request."""
-    job = stage.get(nginx)
-    send_requests = TIMING.meter(stage, job)
+def _meter(fixtures: Fixtures, nginx: Limited) -> Meter:
+    """The time in the intervals, and the worker's CPU time, for a request."""
+    job = fixtures.get(nginx)
+    send_requests = TIMING.meter(fixtures, job)
 
     def both() -> list[float]:
         _read_stopwatch(job)
         (whole_ns,) = send_requests()
-        if not (stretches_ns := _read_stopwatch(job)):
+        if not (intervals_ns := _read_stopwatch(job)):
             raise Failed("nginx's stopwatch timed no request")
-        return [stretches_ns, whole_ns]
+        return [intervals_ns, whole_ns]
 
     return both
 
 
 def _case(row: str, nginx: Limited) -> Case:
-    def prepare(stage: Stage) -> Meter:
-        unlimited, limited = _meter(stage, Limited()), _meter(stage, nginx)
+    def prepare(fixtures: Fixtures) -> Meter:
+        unlimited, limited = _meter(fixtures, Limited()), _meter(fixtures, nginx)
 
         def difference() -> list[float]:
-            (base_ns, _), (stretches_ns, whole_ns) = unlimited(), limited()
-            return [stretches_ns - base_ns, whole_ns]
+            (base_ns, _), (intervals_ns, whole_ns) = unlimited(), limited()
+            return [intervals_ns - base_ns, whole_ns]
 
         return difference
 

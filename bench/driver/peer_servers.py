@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from .case import Case, Failed, Meter, Stage
+from .case import Case, Failed, Fixtures, Meter
 from .programs import Command, Process, finish, on_path, scratch_folder, started
 from .runner import Job, Timing, program_for
 
@@ -51,14 +51,14 @@ def serving_redis(path: Path) -> AbstractContextManager[Process]:
 
 @dataclass(frozen=True)
 class Redis:
-    """A server for one job. Opens as that job, pointed at the server."""
+    """A server for one job. Opening it yields that job, pointed at the server."""
 
     job: Job
 
     @contextmanager
-    def open(self, stage: Stage) -> Iterator[Job]:
+    def open(self, fixtures: Fixtures) -> Iterator[Job]:
         on_path("redis-server")
-        program_for(self.job.subject, stage.options)
+        program_for(self.job.subject, fixtures.options)
         with scratch_folder() as folder:
             path = folder / "socket"
             with serving_redis(path):
@@ -75,7 +75,7 @@ class Redis:
         return hashlib.sha1(script, usedforsecurity=False).hexdigest()
 
     def case(self, row: str, column: str, timing: Timing) -> Case:
-        return Case(row, [column], lambda stage: timing.meter(stage, stage.get(self)))
+        return Case(row, [column], lambda fixtures: timing.meter(fixtures, fixtures.get(self)))
 
 
 # `return` would answer before limit_req runs. Without a master, the process is the worker.
@@ -133,9 +133,9 @@ class Nginx:
     keys: int
     zones: int
 
-    def open(self, stage: Stage) -> AbstractContextManager[Job]:
+    def open(self, fixtures: Fixtures) -> AbstractContextManager[Job]:
         names = [f"z{number}" for number in range(self.zones)]
-        keys = stage.options.scaled(self.keys)
+        keys = fixtures.options.scaled(self.keys)
         return serving_nginx(
             self.keys,
             " ".join(limit_req_zone(name, "$args", keys) for name in names),
@@ -145,10 +145,10 @@ class Nginx:
         )
 
     def case(self, row: str, column: str, timing: Timing) -> Case:
-        def prepare(stage: Stage) -> Meter:
-            job = stage.get(self)
-            stacked = timing.meter(stage, replace(job, resource="/all"))
-            single = timing.meter(stage, replace(job, resource="/one", fill=0))
+        def prepare(fixtures: Fixtures) -> Meter:
+            job = fixtures.get(self)
+            stacked = timing.meter(fixtures, replace(job, resource="/all"))
+            single = timing.meter(fixtures, replace(job, resource="/one", fill=0))
 
             def slope() -> list[float]:
                 # In this order, whatever the first warms for the second is in nginx's favour.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .case import Case, Group, Meter, Skipped, Stage
+from .case import Case, Fixtures, Group, Meter, Skipped
 from .programs import Command, Process, answer_of, started
 
 SUBJECT = Path(__file__).parent.parent / "subjects/python_checks.py"
@@ -35,20 +35,20 @@ class Subject:
     keys: int
 
     @contextmanager
-    def open(self, stage: Stage) -> Iterator[Process]:
-        folder = stage.options.build.resolve() / "adapters/python"
+    def open(self, fixtures: Fixtures) -> Iterator[Process]:
+        folder = fixtures.options.build.resolve() / "adapters/python"
         if not any(folder.glob("ratemap/_native*.so")):
             raise Skipped("built without -Dpython=enabled")
         python = (folder / "interpreter").read_text().strip()
         command: Command = ["/usr/bin/env", f"PYTHONPATH={folder}", python, "-B", SUBJECT]
-        keys = str(stage.options.scaled(self.keys))
+        keys = str(fixtures.options.scaled(self.keys))
         with started([*command, self.package, self.algorithm, keys]) as process:
             yield process
 
-    def meter(self, stage: Stage) -> Meter:
-        process = stage.get(self)
-        trial_ns = _time(process, stage.options.scaled(TRIAL_CHECKS))
-        checks = stage.options.scaled(round(ROUND_NS / trial_ns) + 1)
+    def meter(self, fixtures: Fixtures) -> Meter:
+        process = fixtures.get(self)
+        trial_ns = _time(process, fixtures.options.scaled(TRIAL_CHECKS))
+        checks = fixtures.options.scaled(round(ROUND_NS / trial_ns) + 1)
         return lambda: [_time(process, checks)]
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .case import Failed, Stage
+from .case import Failed, Fixtures
 from .peer_servers import reply_to, serving_redis
 from .programs import on_path, output_of, scratch_folder
 
@@ -17,12 +17,12 @@ WITHIN_SCRIPTS = {"del", "hdel", "hget", "hgetall", "hmget", "hset", "pexpire", 
 
 @dataclass(frozen=True)
 class ClusterSupport:
-    """Opens as the load program, or skips the case."""
+    """Returns the load program, or skips the case."""
 
     @contextmanager
-    def open(self, stage: Stage) -> Iterator[Path]:
+    def open(self, fixtures: Fixtures) -> Iterator[Path]:
         on_path("redis-server")
-        program = stage.options.build / "bench/bench-cluster"
+        program = fixtures.options.build / "bench/bench-cluster"
         output_of([program, "probe"])
         yield program
 
@@ -48,7 +48,7 @@ class RedisServer(ExitStack):
         return f"[redis]\nurl = unix://{self.socket}\nhosts = {hosts}\ntimeout = {timeout_ms}ms\n"
 
     def calls(self) -> int:
-        """All that its clients have sent it, by its own count, but for this question."""
+        """Redis's own count of its clients' commands, excluding this query."""
         with reply_to(b"INFO commandstats\r\n", self.socket) as reply:
             heading = reply.readline()
             if not heading.startswith(b"$"):

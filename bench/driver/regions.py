@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from .case import Case, Failed, Group, Meter, Stage
+from .case import Case, Failed, Fixtures, Group, Meter
 from .jobs import ALGORITHMS, SLIDING_LOG, TOKEN_BUCKET, Algorithm, policy_text
 from .programs import output_of, scratch_folder
 
@@ -14,8 +14,8 @@ MEMORY_SIZES = [10_001, 12_345, 100_000, 131_073, 1_000_000]
 START_SIZES = {"10k": 10**4, "1M": 10**6}
 
 
-def _sample(stage: Stage, *arguments: str) -> dict[str, float]:
-    return dict(json.loads(output_of([stage.options.build / "bench/bench-region", *arguments])))
+def _sample(fixtures: Fixtures, *arguments: str) -> dict[str, float]:
+    return dict(json.loads(output_of([fixtures.options.build / "bench/bench-region", *arguments])))
 
 
 @contextmanager
@@ -24,15 +24,17 @@ def _region_file() -> Iterator[Path]:
         yield folder / "region"
 
 
-def _start(stage: Stage, algorithm: Algorithm, keys: int, file: Path) -> dict[str, float]:
+def _start(fixtures: Fixtures, algorithm: Algorithm, keys: int, file: Path) -> dict[str, float]:
     settings = algorithm.settings(f"{algorithm.many_keys}\nkeys = {keys}")
-    return _sample(stage, "start", policy_text(settings, f"region = {file}"))
+    return _sample(fixtures, "start", policy_text(settings, f"region = {file}"))
 
 
-def _cold_start(algorithm: Algorithm, keys: int, stage: Stage) -> Meter:
+def _cold_start(algorithm: Algorithm, keys: int, fixtures: Fixtures) -> Meter:
     def create_and_attach() -> list[float]:
         with _region_file() as file:
-            starts = [_start(stage, algorithm, stage.options.scaled(keys), file) for _ in range(2)]
+            starts = [
+                _start(fixtures, algorithm, fixtures.options.scaled(keys), file) for _ in range(2)
+            ]
         if [start["used"] for start in starts] != [1, 2]:
             raise Failed(f"{algorithm.name}: two processes did not share a count: {starts}")
         return [start["ns"] / 1000 for start in starts]
@@ -41,30 +43,33 @@ def _cold_start(algorithm: Algorithm, keys: int, stage: Stage) -> Meter:
     return create_and_attach
 
 
-def _bytes_per_key(stage: Stage, algorithm: Algorithm, keys: int) -> float:
-    """What the file system has given to the region, but for what is outside any table."""
+def _bytes_per_key(fixtures: Fixtures, algorithm: Algorithm, keys: int) -> float:
+    """The bytes that the file system has allocated to the region's tables."""
     with _region_file() as file:
-        table_bytes = _start(stage, algorithm, 1, file)["table_bytes"]
+        table_bytes = _start(fixtures, algorithm, 1, file)["table_bytes"]
         header_bytes = file.stat().st_blocks * 512 - table_bytes
     with _region_file() as file:
-        _start(stage, algorithm, keys, file)
+        _start(fixtures, algorithm, keys, file)
         return (file.stat().st_blocks * 512 - header_bytes) / keys
 
 
-def _memory(algorithm: Algorithm, keys: int, stage: Stage) -> Meter:
-    found = _bytes_per_key(stage, algorithm, stage.options.scaled(keys))
+def _memory(algorithm: Algorithm, keys: int, fixtures: Fixtures) -> Meter:
+    found = _bytes_per_key(fixtures, algorithm, fixtures.options.scaled(keys))
     return lambda: [found]
 
 
-def _log_entry(keys: int, stage: Stage) -> Meter:
-    (log,), (bucket,) = _memory(SLIDING_LOG, keys, stage)(), _memory(TOKEN_BUCKET, keys, stage)()
+def _log_entry(keys: int, fixtures: Fixtures) -> Meter:
+    (log,), (bucket,) = (
+        _memory(SLIDING_LOG, keys, fixtures)(),
+        _memory(TOKEN_BUCKET, keys, fixtures)(),
+    )
     return lambda: [(log - bucket) / SLIDING_LOG.entries]
 
 
-def _upkeep(stage: Stage) -> Meter:
-    keys = stage.options.scaled(10**6)
+def _reconfigure(fixtures: Fixtures) -> Meter:
+    keys = fixtures.options.scaled(10**6)
     policies = [policy_text(f"limit = {limit}/d\nkeys = {keys}") for limit in (1, 2)]
-    return lambda: list(_sample(stage, "upkeep", *policies).values())
+    return lambda: list(_sample(fixtures, "reconfigure", *policies).values())
 
 
 def groups() -> list[Group]:
@@ -81,9 +86,9 @@ def groups() -> list[Group]:
         Case("a log's entry", [str(keys)], partial(_log_entry, keys)) for keys in MEMORY_SIZES
     ]
 
-    upkeep = [Case(TOKEN_BUCKET.name, ["apply", "stats"], _upkeep)]
+    reconfigure = [Case(TOKEN_BUCKET.name, ["apply", "stats"], _reconfigure)]
     return [
-        Group("upkeep", "ns for each of 1M live keys", upkeep, rounds=7),
+        Group("reconfigure", "ns for each of 1M live keys", reconfigure, rounds=7),
         Group("cold-start", "µs from opening to the first decision, by `keys`", starts, rounds=7),
         Group("memory", "bytes for each key, by `keys`", sizes, rounds=1, is_exact=True),
     ]

@@ -14,7 +14,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from .case import Case, Failed, Group, Meter, Stage
+from .case import Case, Failed, Fixtures, Group, Meter
 from .programs import Command, on_path, output_of, scratch_folder
 
 LINES = 1_000_000
@@ -108,11 +108,11 @@ class Log:
     is_gzipped: bool = False
 
     @contextmanager
-    def open(self, stage: Stage) -> Iterator[Path]:
+    def open(self, fixtures: Fixtures) -> Iterator[Path]:
         with scratch_folder() as folder:
             log = folder / "access.log"
             with gzip.open(log, "wt", 6) if self.is_gzipped else log.open("w") as file:
-                file.writelines(map(self.line_of, _visits(stage.options.scaled(LINES))))
+                file.writelines(map(self.line_of, _visits(fixtures.options.scaled(LINES))))
             log.with_name("policies.ini").write_text(POLICIES)
             yield log
 
@@ -123,10 +123,10 @@ def _lines_a_second(lines: int, command: Command) -> float:
     return lines / (time.perf_counter() - start)
 
 
-def _meter(source: Log, stage: Stage) -> Meter:
+def _meter(source: Log, fixtures: Fixtures) -> Meter:
     reader = [on_path("zcat")] if source.is_gzipped else [on_path("wc"), "-l"]
-    log, lines = stage.get(source), stage.options.scaled(LINES)
-    cli = stage.options.build / "tools/cli/ratemap"
+    log, lines = fixtures.get(source), fixtures.options.scaled(LINES)
+    cli = fixtures.options.build / "tools/cli/ratemap"
     replay: Command = [cli, "replay", "-c", log.with_name("policies.ini"), log]
 
     summary = json.loads(output_of([*replay, "--json"]))

@@ -1,4 +1,4 @@
-"""What a run found. Tables, targets and charts are made from this alone."""
+"""A run's results. Tables, targets and charts are made from this alone."""
 
 import json
 import statistics
@@ -21,7 +21,7 @@ class Summary(NamedTuple):
 
 
 def ratios(numerators: Sequence[float], denominators: Sequence[float]) -> list[float]:
-    """Round by round, so that a slow spell of the machine touches both sides."""
+    """Round by round, so that a slow period of the machine affects both sides."""
     return [top / bottom for top, bottom in zip(numerators, denominators, strict=True)]
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from .case import Case, Meter, Options, Skipped, Stage
+from .case import Case, Fixtures, Meter, Options, Skipped
 from .programs import Process, answer_of, finish, started
 
 TRIAL_CHECKS = 2000
@@ -78,11 +78,11 @@ class Job:
         ]
 
     @contextmanager
-    def open(self, stage: Stage) -> Iterator[Runner]:
-        program = program_for(self.subject, stage.options)
+    def open(self, fixtures: Fixtures) -> Iterator[Runner]:
+        program = program_for(self.subject, fixtures.options)
         # folly's jemalloc takes huge pages for the tuned maps, where the system gives them.
         prefix = ["env", "MALLOC_CONF=thp:always"] if self.subject.endswith("-tuned") else []
-        with started([*prefix, program, *self._arguments(stage.options)]) as process:
+        with started([*prefix, program, *self._arguments(fixtures.options)]) as process:
             yield Runner(process)
             finish(process)
 
@@ -96,17 +96,17 @@ class Timing:
     milliseconds: float = 10
     has_percentiles: bool = False
 
-    def meter(self, stage: Stage, job: Job) -> Meter:
-        runner = stage.get(job)
+    def meter(self, fixtures: Fixtures, job: Job) -> Meter:
+        runner = fixtures.get(job)
         checks = runner.checks_lasting(
-            self.milliseconds / job.processes, self.usage, self.order, stage.options.scale
+            self.milliseconds / job.processes, self.usage, self.order, fixtures.options.scale
         )
         figures = "percentiles" if self.has_percentiles else "mean"
         return lambda: list(runner.time(self.usage, self.order, figures, checks).values())
 
     def case(self, row: str, column: str, job: Job) -> Case:
-        return Case(row, [column], lambda stage: self.meter(stage, job))
+        return Case(row, [column], lambda fixtures: self.meter(fixtures, job))
 
     def percentile_case(self, row: str, job: Job) -> Case:
         timing = replace(self, has_percentiles=True)
-        return Case(row, PERCENTILES, lambda stage: timing.meter(stage, job))
+        return Case(row, PERCENTILES, lambda fixtures: timing.meter(fixtures, job))

@@ -43,7 +43,7 @@ class Target:
     def patterns(self) -> list[str]:
         return [self.top, self.bottom] if self.bottom else [self.top]
 
-    def judge(self, results: Results) -> Outcome:
+    def evaluate(self, results: Results) -> Outcome:
         target = f"{'≤' if self.is_ceiling else '≥'} {self.bound:g}"
         candidates = _found(results, self.top)
         if self.bottom:
@@ -139,4 +139,4 @@ TARGETS = [*_targets(), *_server_targets(), *_cluster_targets()]
 
 
 def outcomes(results: Results) -> list[Outcome]:
-    return [target.judge(results) for target in TARGETS]
+    return [target.evaluate(results) for target in TARGETS]

@@ -1,14 +1,13 @@
-/* Times, inside nginx, the two stretches of a request in which a limiter does its work: from the
- * first rewrite phase to the end of the preaccess phase, and ratemap's place among the header
- * filters. Load it after ratemap's module. $stopwatch gives the mean since it was last read.
- */
+/* An nginx module that times the two parts of a request in which a limiter works: from the first
+ * rewrite phase to the end of the preaccess phase, and ratemap's header filter. Load it after
+ * ratemap's module. $stopwatch is the mean since it was last read. */
 #include <ngx_config.h>
 #include <ngx_core.h>
 #include <ngx_http.h>
 
 #include "runner/timer.h"
 
-/* A request that took longer lost its CPU. */
+/* A request that took longer was preempted. */
 #define PLAUSIBLE_NS 20000
 
 #define KEY_DIGITS 9
@@ -17,7 +16,7 @@ static ngx_http_output_header_filter_pt after_outer, after_inner;
 static int64_t started_ns, phases_ns;
 static int64_t total_ns, requests;
 
-/* One connection stands in for as many clients as there are keys. */
+/* Lets one connection simulate a client for each key. */
 static void take_address_from_key(ngx_http_request_t *r)
 {
     static struct sockaddr_in address = {.sin_family = AF_INET};

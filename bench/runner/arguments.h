@@ -1,4 +1,4 @@
-/* A command line of NAME=VALUE. */
+/* Parses NAME=VALUE arguments. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,6 +12,6 @@ struct field {
     bool *flag;
 };
 
-/* `fields` ends with a NULL name, and `header` is where they are explained. Exits on a bad
+/* `fields` ends with a NULL name, and `header` names the file that documents them. Exits on a bad
  * argument. */
 void fields_parse(const struct field *fields, const char *header, int argc, char **argv);

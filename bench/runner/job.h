@@ -1,4 +1,4 @@
-/* What a runner is started to measure: its command line. */
+/* The runner's arguments, which describe what to measure. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@ struct job {
     const char *subject;
     uint64_t keys;
     uint64_t fill;      /* checks of each key before the first round, all to be admitted */
-    uint64_t repeats;   /* the most that a process may use one key in a stretch; 0 for no bound */
+    uint64_t repeats;   /* maximum uses of one key by a process in an interval; 0 for any */
     uint64_t processes; /* each on a CPU of its own */
     bool own_keys;      /* each process has `keys` keys that no other uses */
     bool denied;        /* every check after the fill must be denied, rather than admitted */
@@ -17,8 +17,8 @@ struct job {
     const char *policy; /* the text of a policy file with [policy bench] */
     bool syncs;         /* it is a cluster policy, for one process that also runs the syncer */
     bool floods;        /* the policy has too little room for the keys, on purpose */
-    bool refund;        /* after each stretch, its checks are taken back */
-    uint64_t pause_us;  /* after each stretch */
+    bool refund;        /* refund the checks after each interval */
+    uint64_t pause_us;  /* after each interval */
 
     /* The peers' token buckets */
     uint64_t interval_us; /* between two tokens */
@@ -27,7 +27,7 @@ struct job {
     /* Servers */
     const char *socket;
     const char *resource; /* nginx's location, or the digest of Redis's script */
-    uint64_t server_pid;  /* if set, a stretch takes the CPU time that this process spent on it */
+    uint64_t server_pid;  /* if set, measure this process's CPU time instead */
 };
 
 /* Exits on a bad option. */

@@ -1,5 +1,5 @@
-/* A runner holds one subject, and times a round of it for each line of its input. The driver keeps
- * many runners waiting and gives them turns, which is how their rounds are interleaved.
+/* A runner holds one subject, and times one round for each line of its input. The driver keeps many
+ * runners waiting and calls them in turn, which interleaves their rounds.
  *
  *   arguments   NAME=VALUE for the fields of job.h
  *   input       USAGE uniform|zipf|in-turn|new mean|percentiles CHECKS
@@ -99,19 +99,19 @@ int main(int argc, char **argv)
     if (subject->open)
         subject->open(&job);
     round_fill(&runner);
-    runner.source.process = crew_start(job.processes);
+    runner.source.process = group_start(job.processes);
 
     bool is_leader = runner.source.process == 0;
     if (is_leader)
         puts("{}");
     for (;;) {
         struct request request = is_leader ? read_request(subject) : (struct request){0};
-        crew_broadcast(&request, sizeof request);
+        group_broadcast(&request, sizeof request);
         if (!request.round.usage)
             break;
         serve(&runner, request);
     }
-    crew_finish();
+    group_finish();
     if (subject->close)
         subject->close(runner.seen);
     return EXIT_SUCCESS;

@@ -15,7 +15,7 @@ static inline void sort_times(int64_t *times, size_t count)
     qsort(times, count, sizeof *times, compare_times);
 }
 
-/* The least time that `per_mille` thousandths of the times do not exceed. */
+/* Returns the smallest time that at least `per_mille` thousandths of the times do not exceed. */
 static inline int64_t percentile(const int64_t *sorted, size_t count, size_t per_mille)
 {
     return sorted[(count * per_mille + 999) / 1000 - 1];

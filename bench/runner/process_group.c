@@ -21,10 +21,10 @@ static struct {
     pthread_barrier_t barrier;
     unsigned char message[128];
     alignas(128) _Atomic uint64_t arrivals;
-    alignas(128) struct lap laps[];
+    alignas(128) struct timing laps[];
 } * shared;
 
-static uint64_t crew_size, own_number, line_ups;
+static uint64_t group_size, own_number, line_ups;
 
 static void pin_to_nth_cpu(const cpu_set_t *allowed, uint64_t nth)
 {
@@ -51,7 +51,7 @@ static void fork_followers(void)
     pid_t leader = getpid();
 
     sigaction(SIGCHLD, &on_death, NULL);
-    for (uint64_t number = 1; number < crew_size; number++) {
+    for (uint64_t number = 1; number < group_size; number++) {
         pid_t child = fork();
         if (child < 0)
             err(EXIT_FAILURE, "fork");
@@ -65,7 +65,7 @@ static void fork_followers(void)
     }
 }
 
-uint64_t crew_start(uint64_t processes)
+uint64_t group_start(uint64_t processes)
 {
     pthread_barrierattr_t between_processes;
     cpu_set_t allowed;
@@ -75,7 +75,7 @@ uint64_t crew_start(uint64_t processes)
     if (processes > (uint64_t)CPU_COUNT(&allowed))
         errx(EXIT_SKIPPED, "needs a CPU for each process");
 
-    crew_size = processes;
+    group_size = processes;
     shared = allocate_shared(sizeof *shared + processes * sizeof *shared->laps);
     pthread_barrierattr_init(&between_processes);
     pthread_barrierattr_setpshared(&between_processes, PTHREAD_PROCESS_SHARED);
@@ -86,19 +86,19 @@ uint64_t crew_start(uint64_t processes)
     return own_number;
 }
 
-void crew_broadcast(void *message, size_t size)
+void group_broadcast(void *message, size_t size)
 {
     assert(size <= sizeof shared->message);
     if (own_number == 0)
         memcpy(shared->message, message, size);
     pthread_barrier_wait(&shared->barrier);
     memcpy(message, shared->message, size);
-    crew_line_up();
+    group_barrier();
 }
 
-void crew_line_up(void)
+void group_barrier(void)
 {
-    uint64_t everybody = ++line_ups * crew_size;
+    uint64_t everybody = ++line_ups * group_size;
 
     atomic_fetch_add(&shared->arrivals, 1);
     for (uint64_t spins = 0; atomic_load(&shared->arrivals) < everybody; spins++) {
@@ -107,13 +107,13 @@ void crew_line_up(void)
     }
 }
 
-struct lap crew_join_laps(struct lap own)
+struct timing group_merge_timings(struct timing own)
 {
-    struct lap all = {.start_ns = own.start_ns, .end_ns = own.end_ns};
+    struct timing all = {.start_ns = own.start_ns, .end_ns = own.end_ns};
 
     shared->laps[own_number] = own;
-    crew_line_up();
-    for (const struct lap *lap = shared->laps; lap < shared->laps + crew_size; lap++) {
+    group_barrier();
+    for (const struct timing *lap = shared->laps; lap < shared->laps + group_size; lap++) {
         all.start_ns = lap->start_ns < all.start_ns ? lap->start_ns : all.start_ns;
         all.end_ns = lap->end_ns > all.end_ns ? lap->end_ns : all.end_ns;
         all.tally.admitted += lap->tally.admitted;
@@ -122,10 +122,10 @@ struct lap crew_join_laps(struct lap own)
     return all;
 }
 
-void crew_finish(void)
+void group_finish(void)
 {
     signal(SIGCHLD, SIG_DFL);
-    crew_line_up();
+    group_barrier();
     if (own_number != 0)
         _exit(EXIT_SUCCESS);
     while (wait(NULL) > 0)

@@ -1,4 +1,4 @@
-/* The processes of a job, each pinned to its own CPU. If one dies, all do. */
+/* The processes of a job, each pinned to its own CPU. If one dies, all exit. */
 #pragma once
 
 #include <stddef.h>
@@ -6,26 +6,27 @@
 
 #include "runner/subject.h"
 
-/* What the processes did together in one stretch. */
-struct lap {
+/* The processes' combined result for one timed interval. */
+struct timing {
     int64_t start_ns;
     int64_t end_ns;
     struct tally tally;
 };
 
 /* Forks, and returns each process's number. The caller is 0, the leader. */
-uint64_t crew_start(uint64_t processes);
+uint64_t group_start(uint64_t processes);
 
-/* Everybody calls each of the rest. */
+/* Every process must call each of the following. */
 
-/* Copies the leader's message to the others, who sleep until it comes. */
-void crew_broadcast(void *message, size_t size);
+/* Copies the leader's message to the others, which sleep until it arrives. */
+void group_broadcast(void *message, size_t size);
 
-/* Spins until all have arrived, so that all leave within a cache miss of each other. */
-void crew_line_up(void);
+/* A spinning barrier, so that all processes leave within a cache miss of each other. */
+void group_barrier(void);
 
-/* From the first start to the last end, with the tallies summed. Line up before the next call. */
-struct lap crew_join_laps(struct lap own);
+/* Combines the intervals, from the first start to the last end. Pass the barrier before the next
+ * call. */
+struct timing group_merge_timings(struct timing own);
 
 /* Returns only in the leader. */
-void crew_finish(void);
+void group_finish(void);

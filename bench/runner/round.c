@@ -4,12 +4,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "runner/process_group.h"
 #include "runner/percentile.h"
+#include "runner/process_group.h"
 #include "runner/support.h"
 #include "runner/timer.h"
 
-#define FILL_STRETCH  1024
+#define FILL_INTERVAL 1024
 #define TIMER_SAMPLES 1000
 
 static void account(struct runner *runner, struct tally tally, bool must_deny)
@@ -28,9 +28,9 @@ void round_fill(struct runner *runner)
     uint64_t key_count = job_total_keys(runner->job), checks = key_count * runner->job->fill;
 
     for (uint64_t done = 0; done < checks;) {
-        struct key keys[FILL_STRETCH];
+        struct key keys[FILL_INTERVAL];
         size_t count = 0;
-        while (count < FILL_STRETCH && done < checks)
+        while (count < FILL_INTERVAL && done < checks)
             keys[count++] = key_numbered(done++ % key_count);
 
         size_t admitted = runner->subject->usages->check(keys, count);
@@ -38,7 +38,7 @@ void round_fill(struct runner *runner)
     }
 }
 
-/* What an empty stretch takes. It matters where stretches are a few checks long. */
+/* The timer's overhead. It matters when an interval has only a few checks. */
 static int64_t timer_cost_ns(clockid_t clock)
 {
     int64_t times[TIMER_SAMPLES], sum = 0;
@@ -67,29 +67,29 @@ static size_t check_one_by_one(const struct usage *usage, const struct key *keys
     return admitted;
 }
 
-/* Returns the time of all stretches. `times`, if given, gets that of each check. */
+/* Returns the total time of all intervals. If `times` is given, it receives each check's time. */
 static int64_t run(struct runner *runner, const struct usage *usage, struct traffic traffic,
                    int64_t *times)
 {
     int64_t total_ns = 0;
 
-    for (size_t stretch = 0, done = 0; stretch < traffic.stretches; stretch++) {
+    for (size_t interval = 0, done = 0; interval < traffic.intervals; interval++) {
         const struct key *keys = traffic.keys + done;
-        size_t count = traffic.stretch_lengths[stretch];
+        size_t count = traffic.interval_lengths[interval];
 
         if (usage->prepare)
             usage->prepare(keys, count);
-        crew_line_up();
+        group_barrier();
         int64_t start_ns = clock_ns(runner->clock);
         size_t admitted =
             times ? check_one_by_one(usage, keys, count, times + done) : usage->check(keys, count);
         int64_t end_ns = clock_ns(runner->clock);
 
-        struct lap lap =
-            crew_join_laps((struct lap){start_ns, end_ns, {admitted, count - admitted}});
+        struct timing lap =
+            group_merge_timings((struct timing){start_ns, end_ns, {admitted, count - admitted}});
         account(runner, lap.tally, runner->job->denied);
-        if (runner->subject->tidy)
-            runner->subject->tidy(keys, count);
+        if (runner->subject->clean_up)
+            runner->subject->clean_up(keys, count);
         total_ns += lap.end_ns - lap.start_ns;
         done += count;
     }
@@ -103,7 +103,7 @@ double round_mean_ns(struct runner *runner, struct round round)
 
     run(runner, round.usage, warm_up, NULL);
     int64_t total_ns = run(runner, round.usage, timed, NULL);
-    total_ns -= timer_cost_ns(runner->clock) * (int64_t)timed.stretches;
+    total_ns -= timer_cost_ns(runner->clock) * (int64_t)timed.intervals;
 
     traffic_free(warm_up);
     traffic_free(timed);

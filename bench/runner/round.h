@@ -1,4 +1,4 @@
-/* Timing a subject. Every call here exits unless just the right number of checks was admitted. */
+/* Times a subject. Each function exits unless exactly the expected number of checks is admitted. */
 #pragma once
 
 #include <time.h>
@@ -27,8 +27,8 @@ struct percentiles {
 /* Before the fork: checks every key job->fill times. */
 void round_fill(struct runner *runner);
 
-/* The time that passed, over the checks of all processes. As many go first, to warm the caches. */
+/* Returns the elapsed time divided by the checks of all processes, after an equal warm-up. */
 double round_mean_ns(struct runner *runner, struct round round);
 
-/* Of checks timed one by one, with the timer's own cost left in. */
+/* Times each check separately. The result includes the timer's overhead. */
 struct percentiles round_percentiles(struct runner *runner, struct round round);

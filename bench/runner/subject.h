@@ -1,4 +1,5 @@
-/* A thing to be timed: ratemap, a peer or the floor. A runner opens one, so its state is static. */
+/* The interface of what is timed: ratemap, a peer or the floor. A runner opens only one, so its
+ * state is static. */
 #pragma once
 
 #include "runner/job.h"
@@ -11,7 +12,7 @@ struct usage {
     /* The timed loop: checks each key, and returns how many were admitted. Exits on an error. */
     size_t (*check)(const struct key *keys, size_t count);
 
-    /* Optional and untimed, before each stretch. */
+    /* Optional and untimed, before each interval. */
     void (*prepare)(const struct key *keys, size_t count);
 };
 
@@ -27,8 +28,8 @@ struct subject {
     /* The rest are optional. `open` runs before any fork. */
     void (*open)(const struct job *job);
 
-    /* Untimed, after each stretch. */
-    void (*tidy)(const struct key *keys, size_t count);
+    /* Untimed, after each interval. */
+    void (*clean_up)(const struct key *keys, size_t count);
 
     /* Exits if the subject's own records contradict what its callers saw. */
     void (*close)(struct tally seen);

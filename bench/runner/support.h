@@ -1,4 +1,4 @@
-/* What every program of the benchmark needs. These exit on failure. */
+/* Allocation and exit codes for the benchmark's programs. These functions exit on failure. */
 #pragma once
 
 #include <stddef.h>
@@ -10,10 +10,10 @@
 
 uint64_t parse_count(const char *name, const char *text);
 
-/* These give zeros. What is shared is shared with forked children. */
+/* These return zeroed memory. Shared memory is shared with forked children. */
 void *allocate(size_t count, size_t size);
 void *allocate_shared(size_t bytes);
 void *allocate_shared_huge(size_t bytes); /* on huge pages, where the system gives them */
 
-/* Skips the case, rather than have the kernel kill something. */
+/* Skips the case if it could trigger the OOM killer. */
 void require_memory(uint64_t bytes);

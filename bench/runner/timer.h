@@ -1,3 +1,4 @@
+/* The benchmark's timer. */
 #pragma once
 
 #include <stdint.h>

@@ -15,18 +15,18 @@ struct key key_numbered(uint64_t number)
 }
 
 /* The high bits of Knuth's 64-bit congruential generator. */
-double draw_fraction(uint64_t *random)
+double random_fraction(uint64_t *random)
 {
     *random = *random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
     return (double)(*random >> 11) * 0x1p-53;
 }
 
 /* A log-uniform draw gives rank k the weight ln(1 + 1/k), and rejection corrects that to 1/k. */
-uint64_t draw_zipf(uint64_t *random, uint64_t count)
+uint64_t random_zipf(uint64_t *random, uint64_t count)
 {
     for (;;) {
-        double rank = floor(pow((double)count + 1, draw_fraction(random)));
-        if (rank <= (double)count && draw_fraction(random) * rank * log1p(1 / rank) < M_LN2)
+        double rank = floor(pow((double)count + 1, random_fraction(random)));
+        if (rank <= (double)count && random_fraction(random) * rank * log1p(1 / rank) < M_LN2)
             return (uint64_t)rank - 1;
     }
 }
@@ -36,11 +36,11 @@ static uint64_t draw_index(struct source *source, enum order order)
     uint64_t keys = source->job->keys;
 
     if (order == ORDER_UNIFORM)
-        return (uint64_t)(draw_fraction(&source->random) * (double)keys);
-    return order == ORDER_ZIPF ? draw_zipf(&source->random, keys) : source->drawn % keys;
+        return (uint64_t)(random_fraction(&source->random) * (double)keys);
+    return order == ORDER_ZIPF ? random_zipf(&source->random, keys) : source->drawn % keys;
 }
 
-/* Processes that share keys are spread over them, or they would meet on each one. */
+/* Processes that share keys start at different offsets, or they would contend on each key. */
 static uint64_t number_for(const struct source *source, uint64_t index)
 {
     const struct job *job = source->job;
@@ -50,20 +50,20 @@ static uint64_t number_for(const struct source *source, uint64_t index)
     return (index + source->process * job->keys / job->processes) % job->keys;
 }
 
-/* How often a stretch has used a key. Keys that collide here share a count, which at worst ends a
- * stretch early; a count for every key would push the subject's table out of the caches. */
+/* Counts each key's uses in an interval. Colliding keys share a count, which at worst ends an
+ * interval early. A count for every key would evict the subject's table from the caches. */
 #define USE_COUNTS 65536
 
 struct use_count {
-    uint32_t stretch;
+    uint32_t interval;
     uint32_t uses;
 };
 
-static bool stretch_takes(const struct traffic *traffic, struct use_count *count, uint64_t repeats)
+static bool interval_takes(const struct traffic *traffic, struct use_count *count, uint64_t repeats)
 {
-    if (count->stretch != traffic->stretches)
-        *count = (struct use_count){(uint32_t)traffic->stretches, 0};
-    return traffic->stretch_lengths[traffic->stretches - 1] < BOUNDED_STRETCH_MAX &&
+    if (count->interval != traffic->intervals)
+        *count = (struct use_count){(uint32_t)traffic->intervals, 0};
+    return traffic->interval_lengths[traffic->intervals - 1] < BOUNDED_INTERVAL_MAX &&
            count->uses++ < repeats;
 }
 
@@ -73,17 +73,17 @@ struct traffic traffic_draw(struct source *source, enum order order, size_t coun
     struct use_count *counts = allocate(USE_COUNTS, sizeof *counts);
     struct traffic traffic = {
         .keys = allocate(count, sizeof *traffic.keys),
-        .stretch_lengths = allocate(job->repeats ? count : 1, sizeof *traffic.stretch_lengths),
-        .stretches = 1,
+        .interval_lengths = allocate(job->repeats ? count : 1, sizeof *traffic.interval_lengths),
+        .intervals = 1,
     };
 
     for (size_t i = 0; i < count; i++, source->drawn++) {
         bool is_new = order == ORDER_NEW;
         uint64_t index = is_new ? job->keys + source->drawn : draw_index(source, order);
 
-        while (job->repeats && !stretch_takes(&traffic, &counts[index % USE_COUNTS], job->repeats))
-            traffic.stretches++;
-        traffic.stretch_lengths[traffic.stretches - 1]++;
+        while (job->repeats && !interval_takes(&traffic, &counts[index % USE_COUNTS], job->repeats))
+            traffic.intervals++;
+        traffic.interval_lengths[traffic.intervals - 1]++;
         traffic.keys[i] = key_numbered(is_new ? index : number_for(source, index));
     }
     free(counts);
@@ -93,5 +93,5 @@ struct traffic traffic_draw(struct source *source, enum order order, size_t coun
 void traffic_free(struct traffic traffic)
 {
     free(traffic.keys);
-    free(traffic.stretch_lengths);
+    free(traffic.interval_lengths);
 }

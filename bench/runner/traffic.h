@@ -1,4 +1,4 @@
-/* The keys that a round checks. They are written out beforehand, in the order of their use. */
+/* The keys that a round checks. They are generated in advance, in order of use. */
 #pragma once
 
 #include <stddef.h>
@@ -8,8 +8,8 @@
 
 #define KEY_BYTES 12
 
-/* The longest stretch of a job that bounds `repeats`. */
-#define BOUNDED_STRETCH_MAX 8192
+/* The longest interval of a job that sets `repeats`. */
+#define BOUNDED_INTERVAL_MAX 8192
 
 struct key {
     char bytes[KEY_BYTES];
@@ -22,7 +22,7 @@ enum order {
     ORDER_NEW, /* keys that have not been seen; for one process */
 };
 
-/* Every process of a job draws the same numbers, so their stretches have the same lengths. */
+/* Every process of a job uses the same random numbers, so their intervals have equal lengths. */
 struct source {
     const struct job *job;
     uint64_t process;
@@ -30,21 +30,21 @@ struct source {
     uint64_t drawn;
 };
 
-/* A stretch is a run of keys that is timed without a break. */
+/* An interval is a run of keys that is timed without a break. */
 struct traffic {
     struct key *keys;
-    size_t *stretch_lengths;
-    size_t stretches;
+    size_t *interval_lengths;
+    size_t intervals;
 };
 
 /* "id:000000042" */
 struct key key_numbered(uint64_t number);
 
 /* In [0, 1). */
-double draw_fraction(uint64_t *random);
+double random_fraction(uint64_t *random);
 
 /* From 0 to count - 1. */
-uint64_t draw_zipf(uint64_t *random, uint64_t count);
+uint64_t random_zipf(uint64_t *random, uint64_t count);
 
 struct traffic traffic_draw(struct source *source, enum order order, size_t count);
 void traffic_free(struct traffic traffic);

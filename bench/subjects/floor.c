@@ -1,4 +1,4 @@
-/* Yardsticks: what the machine gives to work that is not a limiter's. */
+/* Baselines: the cost of work that involves no limiter. */
 #define XXH_INLINE_ALL
 #include <stdatomic.h>
 #include <xxhash.h>
@@ -6,8 +6,8 @@
 #include "runner/timer.h"
 #include "subjects/built_in.h"
 
-/* The least that a limiter on the system's clock must do. */
-static size_t read_clock_and_swap(const struct key *keys, size_t count)
+/* The floor: one clock read and one CAS, the least that a limiter on the system clock must do. */
+static size_t read_clock_and_cas(const struct key *keys, size_t count)
 {
     static _Atomic int64_t word; /* each process has its own */
     size_t swapped = 0;
@@ -20,7 +20,7 @@ static size_t read_clock_and_swap(const struct key *keys, size_t count)
     return swapped;
 }
 
-/* Keeps a core busy and shares nothing, so it shows when two CPUs are threads of one core. */
+/* CPU-bound work that shares nothing. It shows whether two CPUs are hyperthreads of one core. */
 static size_t hash_many_ways(const struct key *keys, size_t count)
 {
     static volatile uint64_t sink;
@@ -41,7 +41,7 @@ static size_t do_nothing(const struct key *keys, size_t count)
 }
 
 static const struct usage usages[] = {
-    {"verdict", .check = read_clock_and_swap},
+    {"verdict", .check = read_clock_and_cas},
     {"hashing", .check = hash_many_ways},
     {"nothing", .check = do_nothing},
     {0},

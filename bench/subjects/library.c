@@ -13,7 +13,7 @@
 static const struct job *job;
 static ratemap *map;
 static ratemap_policy *policy;
-static ratemap_permit permits[BOUNDED_STRETCH_MAX];
+static ratemap_permit permits[BOUNDED_INTERVAL_MAX];
 
 static bool is_ok(int status)
 {
@@ -42,7 +42,7 @@ static size_t check_for_decisions(const struct key *keys, size_t count)
     return check_each(keys, count, &decision);
 }
 
-/* Writing the requests is part of the price. A batch with any denial counts as all denied. */
+/* Filling in the requests is timed too. A batch with any denial counts as all denied. */
 static size_t check_batches(const struct key *keys, size_t count, ratemap_decision *out)
 {
     ratemap_request requests[BATCH];
@@ -88,7 +88,7 @@ static size_t take_and_release(const struct key *keys, size_t count)
 
 static void take_all(const struct key *keys, size_t count)
 {
-    if (count > BOUNDED_STRETCH_MAX)
+    if (count > BOUNDED_INTERVAL_MAX)
         errx(EXIT_USAGE, "timing releases needs a bound on repeats");
     for (size_t i = 0; i < count; i++)
         permits[i] = take(&keys[i]);
@@ -148,7 +148,7 @@ static void open_library(const struct job *given)
         start_syncer();
 }
 
-/* Shows that the counters were on, and that the table was as full as the job says. */
+/* Verifies that the counters were updated, and that the table was as full as the job says. */
 static void audit_and_close(struct tally seen)
 {
     ratemap_stats stats = {.size = sizeof stats};

@@ -1,7 +1,7 @@
-/* The plain way to share limits: token buckets in a shared hash table, behind one mutex.
+/* The conventional design: token buckets in a shared hash table, behind one mutex.
  *
- * It is made as cheap as it can be. The hash and the clock are outside the lock, the mutex is not
- * robust, and keys have one size and never leave.
+ * It is as cheap as possible. Hashing and the clock read are outside the lock, the mutex is not
+ * robust, and keys have a fixed size and are never removed.
  */
 #define XXH_INLINE_ALL
 #include <pthread.h>

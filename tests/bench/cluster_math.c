@@ -48,7 +48,7 @@ Test(cluster, a_skewed_load_gives_one_host_its_share)
                         .rate = 10000,
                         .milliseconds = 1000,
                         .hot_percent = 90};
-    const struct schedule *schedule = load_draw(&load);
+    const struct schedule *schedule = load_generate(&load);
     int counts[4] = {0};
 
     for (size_t i = 0; i < schedule->count; i++)
@@ -64,7 +64,7 @@ Test(cluster, a_moving_load_visits_the_hosts_in_turn)
 
     load.hot_percent = 100;
     load.move_ms = 300;
-    const struct schedule *schedule = load_draw(&load);
+    const struct schedule *schedule = load_generate(&load);
     cr_assert_eq(schedule->count, 900);
     for (size_t i = 0; i < schedule->count; i++) {
         int64_t due_ms = schedule->attempts[i].due_ns / NS_PER_MS;

@@ -35,7 +35,7 @@ Test(bench, zipf_draws_each_rank_in_proportion_to_its_inverse)
     uint64_t random = 0, counts[10] = {0};
 
     for (int i = 0; i < draws; i++) {
-        uint64_t index = draw_zipf(&random, 10);
+        uint64_t index = random_zipf(&random, 10);
         cr_assert_lt(index, 10);
         counts[index]++;
     }
@@ -62,17 +62,17 @@ Test(bench, uniform_traffic_uses_only_its_own_keys_and_all_alike)
     traffic_free(traffic);
 }
 
-Test(bench, a_stretch_ends_just_before_a_key_would_repeat_too_often)
+Test(bench, a_interval_ends_just_before_a_key_would_repeat_too_often)
 {
     struct job job = {.keys = 100, .processes = 1, .repeats = 3};
     struct traffic traffic = traffic_draw(&(struct source){.job = &job}, ORDER_ZIPF, 1000);
     const struct key *keys = traffic.keys;
 
-    for (size_t stretch = 0; stretch < traffic.stretches; stretch++) {
-        size_t length = traffic.stretch_lengths[stretch];
+    for (size_t interval = 0; interval < traffic.intervals; interval++) {
+        size_t length = traffic.interval_lengths[interval];
         for (size_t i = 0; i < length; i++)
             cr_assert_leq(uses_of(keys[i], keys, length), 3);
-        if (stretch + 1 < traffic.stretches)
+        if (interval + 1 < traffic.intervals)
             cr_assert_eq(uses_of(keys[length], keys, length), 3);
         keys += length;
     }

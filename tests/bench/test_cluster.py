@@ -8,15 +8,16 @@ import unittest
 from pathlib import Path
 
 from bench.driver import cluster
-from bench.driver.case import Options, Skipped, Stage
+from bench.driver.case import Fixtures, Options, Skipped
 from bench.driver.cluster_load import Load, Traffic
+from bench.driver.jobs import LONG_PERIOD
 from bench.driver.redis_server import ClusterSupport, calls_in
 
 BUILD = Path(os.environ["BUILD"])
 
 # 200 requests, at a limit that gives back nothing while they last.
 BRIEF = Traffic(2000, hosts=2, milliseconds=100)
-LIMIT = "20/366d"
+LIMIT = f"20/{LONG_PERIOD}"
 
 
 class Counting(unittest.TestCase):
@@ -28,20 +29,20 @@ class Counting(unittest.TestCase):
 
 class WithRedis(unittest.TestCase):
     def setUp(self) -> None:
-        self.stage = self.enterContext(Stage(Options(BUILD, scale=1)))
+        self.fixtures = self.enterContext(Fixtures(Options(BUILD, scale=1)))
         try:
-            self.stage.get(ClusterSupport())
+            self.fixtures.get(ClusterSupport())
         except Skipped as reason:
             self.skipTest(str(reason))
 
     def test_hosts_that_share_nothing_show_as_overshoot(self) -> None:
         for algorithm in cluster.LEASED:
-            found = Load(BRIEF, f"algorithm = {algorithm}\nlimit = {LIMIT}").run(self.stage, 1)
+            found = Load(BRIEF, f"algorithm = {algorithm}\nlimit = {LIMIT}").run(self.fixtures, 1)
             self.assertEqual((found.quota, found.admitted, found.overshoot), (20, 40, 20))
 
     def test_without_leases_the_quota_is_met_exactly_and_each_admission_is_a_call(self) -> None:
         policy = cluster.cluster_policy("token-bucket", LIMIT, "lease = off")
-        found = Load(BRIEF, policy, timeout_ms=10_000).run(self.stage, 1)
+        found = Load(BRIEF, policy, timeout_ms=10_000).run(self.fixtures, 1)
         self.assertEqual((found.offered, found.admitted, found.overshoot), (200, 20, 0))
         self.assertGreaterEqual(found.calls, 20)
 

@@ -70,7 +70,7 @@ if scdoc.found()
   subdir('man')
 endif
 
-# A module carries its own copy of the library, and exports none of it.
+# An adapter links its own copy of the library, and exports none of it.
 module_dep = declare_dependency(
   dependencies: ratemap_static_dep,
   link_args: '-Wl,--exclude-libs,ALL',

@@ -18,7 +18,7 @@ subdir('faults')
 subdir('release')
 subdir('cluster/simulation')
 
-# A sanitizer cannot follow its stacks or its heap.
+# Sanitizers do not support the scheduler's own stacks and heap.
 if sanitizer == 'none'
   subdir('concurrency/scheduler')
 endif

@@ -7,7 +7,7 @@ if sanitizer == 'thread'
   )
 endif
 
-# Name, and how many rounds to run where each is slow.
+# Each test's name, and its smaller number of rounds for slow builds.
 foreach name, fewer : {'corruption': '200', 'stop_and_kill': '1000', 'threads': '100'}
   test(
     name,

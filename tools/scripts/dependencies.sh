@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What the tasks of tools/dev need, and how they get it.
+# The dependencies of the tasks of tools/dev, and functions that install them.
 
 # Each is DEBIAN-PACKAGE:PROBE, where the probe is a program, a path, a library or NAME.pc.
 build_needs=(
@@ -37,6 +37,7 @@ server_needs=(
     python3-limits:"$debian_python/limits" mypy:mypy
     libacl1:libacl.so.1 libapparmor1:libapparmor.so.1 libsystemd0:libsystemd.so.0
 )
+bare_debian_needs=(debootstrap:debootstrap git:git iproute2:ip python3:python3)
 lint_needs=(
     "${test_needs[@]}" "${adapter_needs[@]}" clang:clang clang-format:clang-format
     clang-tidy:clang-tidy mypy:mypy shellcheck:shellcheck
@@ -107,7 +108,7 @@ unpack_files() {
 }
 
 # unpack PROGRAM PACKAGE:PATH...
-# Off Debian, the program has to be on PATH.
+# On systems other than Debian, the program must already be on PATH.
 unpack() {
     PATH=$PATH:$PWD/build/$1/usr/bin:$PWD/build/$1/usr/sbin
     command -v "$1" >/dev/null || ! is_debian || unpack_files "$@"
@@ -125,6 +126,21 @@ need_nginx_source() {
     nginx_options=(-Dnginx=enabled -Dnginx_source="$nginx_dev$source")
 }
 
+# Sets adapter_options, the Meson options that build every adapter.
+need_adapter_options() {
+    need_nginx_source
+    adapter_options=("${nginx_options[@]}" -Dapache=enabled -Dphp=enabled -Dpython=enabled)
+}
+
+need_servers() {
+    need "${server_needs[@]}"
+    need_redis_server
+    unpack nginx nginx:/usr/sbin/nginx
+    unpack php-fpm8.2 php8.2-fpm:/usr/sbin/php-fpm8.2
+    unpack caddy caddy:/usr/bin/caddy
+    need_adapter_options
+}
+
 package_profile=pkg.ratemap.unpacked-nginx
 
 need_package_tools() {
@@ -137,13 +153,13 @@ need_package_tools() {
     need_nginx_source
 }
 
-# The least of Debian 12 that has apt, in build/debian.
+# Creates a minimal Debian 12 in build/debian.
 need_bare_debian() {
     local log
-    ((EUID == 0)) || die "the tests of installing mount file systems, and so need root"
-    need debootstrap:debootstrap git:git iproute2:ip python3:python3
+    ((EUID == 0)) || die "the packaging tests mount file systems; run them as root"
+    need "${bare_debian_needs[@]}"
     [[ -e build/debian/etc/apt/sources.list && ! -e build/debian/debootstrap ]] && return 0
-    echo "tools/dev: making a bare Debian in build/debian"
+    echo "tools/dev: creating a bare Debian in build/debian"
     rm -rf build/debian
     mkdir -p build
     log=$(unshare --mount debootstrap --variant=minbase bookworm build/debian 2>&1) || die "$log"
@@ -157,7 +173,7 @@ need_redis_server() {
 # from_conda_forge NAME PACKAGE FILE
 from_conda_forge() {
     [[ -e build/$1/$3 ]] && return 0
-    command -v micromamba >/dev/null || die "micromamba is not on PATH; it installs $2"
+    command -v micromamba >/dev/null || die "cannot install $2: micromamba is not on PATH"
     echo "tools/dev: installing $2 in build/$1"
     micromamba create --quiet --yes --prefix "$PWD/build/$1" --channel conda-forge "$2"
 }
@@ -192,7 +208,7 @@ need_arm64_libraries() {
             -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Dir::State::Status=/dev/null
             -o "APT::Sandbox::User=$(id -un)"
         )
-        "${apt[@]}" update 2>/dev/null || true # a list that Debian needs is missed on the next line
+        "${apt[@]}" update 2>/dev/null || true # if a needed list is missing, the download fails
         "${apt[@]}" download "${packages[@]}"
         for package in *.deb; do
             dpkg-deb --extract "$package" "$root"
@@ -222,5 +238,7 @@ END
 }
 
 need_ruff() {
-    command -v ruff >/dev/null || die "ruff is not on PATH; conda-forge has it"
+    command -v ruff >/dev/null && return 0
+    from_conda_forge ruff ruff bin/ruff
+    PATH=$PATH:$PWD/build/ruff/bin
 }

@@ -1,12 +1,12 @@
-"""Faults to put in the library. Each has the schedules that find it, and its edits under lib/."""
+"""Bugs to insert: the schedules that find each, its file in lib, and pairs of old and new text."""
 
 SEEDS = "seeded 200000"
 CLOCK = "clock 200000"
 LEASES = "leases 200000"
-ERRANDS = "mailbox 200000"
+MAILBOX = "mailbox 200000"
 
-BREAKS = {
-    "the swap is split into a comparison and two stores": (
+MUTATIONS = {
+    "the CAS is split into a comparison and two stores": (
         "explore 10000 last-token",
         "base/atomic.h",
         "    before_cas128(&pair->tag, expected.tag == desired.tag);",
@@ -14,7 +14,7 @@ BREAKS = {
         "shared_store(&pair->state, desired.state); shared_store(&pair->tag, desired.tag);"
         "return true;",
     ),
-    "a counter is raised by a load and a store": (
+    "a counter is incremented by a load and a store": (
         SEEDS,
         "base/atomic.h",
         "    return shared_add(word, 1);",
@@ -26,13 +26,13 @@ BREAKS = {
         "        if (slot == claim.slot)",
         "if (slot)",
     ),
-    "a claim leaves its rival standing": (
+    "a claim does not cancel its duplicate": (
         SEEDS,
         "table/insert.c",
         "        if (is_rival && !slot_clear(other))",
         "if (false)",
     ),
-    "a newcomer waits for a twin's claim": (
+    "an insertion waits for a duplicate claim": (
         "explore 10000 duplicate-insert",
         "engine/slot_alloc.c",
         "        return pick(alloc, twin, false);",
@@ -84,19 +84,19 @@ BREAKS = {
         "unlikely(!pair_is_unchanged(place.slot, place.seen))",
         "false",
     ),
-    "a record is judged before it is settled": (
+    "a record is evaluated before it is settled": (
         SEEDS,
         "engine/attempt.h",
         "    if (unlikely(!was_settled(algorithm, view, place)))",
         "if (false)",
     ),
-    "a log's cell is written without a second look at the slot": (
+    "a log's cell is written without rechecking the slot": (
         SEEDS,
         "algorithm/log_ring.h",
         "    if ((old & 1) != ring.parity && pair_is_unchanged(slot, seen))",
         "if ((old & 1) != ring.parity)",
     ),
-    "a permit's seat is written without a second look at the slot": (
+    "a permit's entry is written without rechecking the slot": (
         SEEDS,
         "algorithm/permit_array.h",
         " != array.parity && pair_is_unchanged(slot, seen))",
@@ -120,37 +120,37 @@ BREAKS = {
         "    return view_is_current(view) ? ALLOC_OK : ALLOC_STALE;",
         "return ALLOC_OK;",
     ),
-    "a move leaves claims standing in the old table": (
+    "a migration leaves claims in the old table": (
         SEEDS,
         "engine/migrate.c",
         "        return slot_clear(*place); /* (B) */",
         "return true;",
     ),
-    "a mover does not check that the key is still frozen": (
+    "a migration does not check that the key is still frozen": (
         SEEDS,
         "engine/migrate.c",
         "    if (pair_is_unchanged(source.slot, source.seen)) /* (C) */",
         "if (true)",
     ),
-    "an expired key's claim is left for a stalled mover": (
+    "an expired key's claim is left for a stalled migration": (
         "explore 10000 migrate-stalled",
         "engine/migrate.c",
         "            if (leave_behind(view, alloc.fingerprint))",
         "if (true)",
     ),
-    "a line starts before the last has ended": (
+    "a clock segment starts before the last has ended": (
         CLOCK,
         "region/clock_calibration.h",
         "calibration_floor(line, now.ns)",
         "0",
     ),
-    "the kernel's time is used without a second look at the calibration": (
+    "the kernel's time is used without rechecking the calibration": (
         CLOCK,
         "region/clock.c",
         "    if (!pair_is_unchanged(&shared->calibration, calibration)) /* (C) */",
         "if (false)",
     ),
-    "the first line after a trial is used as it was drawn": (
+    "the first segment after calibration is used at once": (
         CLOCK,
         "region/clock_calibration.h",
         "now.cycles - SEGMENT_CYCLES,",
@@ -194,16 +194,19 @@ BREAKS = {
         "before < 0 && edit->granted > 0",
         "false",
     ),
-    "a message is believed without its seal": (
-        ERRANDS,
+    "a message is accepted without its checksum": (
+        MAILBOX,
         "cluster/mailbox/mailbox.c",
         "message.words[MESSAGE_WORDS - 1] == seal_of(message, serial)",
         "serial",
     ),
-    "a withdrawal ignores an answer that has just come": (
-        ERRANDS,
+    "a withdrawal ignores a reply that has just arrived": (
+        MAILBOX,
         "cluster/mailbox/sync_request.c",
         "if (was_answered && ",
         "if (!was_answered && ",
     ),
 }
+
+# One for the table and one for leases. Both are in .c files, so little is compiled again.
+QUICK = ["an insertion drops its second scan", "credit is renewed for a key that has no room"]

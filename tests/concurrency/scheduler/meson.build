@@ -1,4 +1,4 @@
-# The library again, with a call to the scheduler before each access to shared memory.
+# A second build of the library, with a call to the scheduler before each access to shared memory.
 # With _FILE_OFFSET_BITS, glibc renames the calls that are wrapped below.
 scheduled_arguments = lib_arguments + ['-DRATEMAP_SCHEDULED', '-U_FILE_OFFSET_BITS']
 scheduled = static_library(

@@ -1,9 +1,9 @@
 # bash completion for ratemap(1).
 #
-# Policies come from `ratemap validate`, which opens no region. Nothing on the line is evaluated,
-# which rules out _filedir: it runs a word such as '$(command).
+# Policies come from `ratemap validate`, which opens no region. The command line is never evaluated,
+# so _filedir is not used: it executes a word such as '$(command).
 
-# Prints a word without its quotes and backslashes, and with ~/ spelled out.
+# Prints a word without its quotes and backslashes, and with ~/ expanded.
 _ratemap_unquoted() {
     local word=${1/#\~\//"$HOME/"}
     # shellcheck disable=SC2162 # read is here to drop the backslashes
@@ -11,7 +11,7 @@ _ratemap_unquoted() {
     printf %s "$word"
 }
 
-# PROGRAM FILE HEAD WORD: offers the policies that complete WORD after its HEAD.
+# Arguments: PROGRAM FILE PREFIX WORD. Offers each PREFIX + policy name that completes WORD.
 _ratemap_policies() {
     local file name
     file=$(_ratemap_unquoted "$2")
@@ -31,7 +31,7 @@ _ratemap() {
     local takes_value='-c|--config|--cost|--html|--idle-timeout|--interval|--listen|--policy'
     takes_value+='|--workers'
 
-    # `option` is the one whose value is being written. The file may be named after the cursor.
+    # `option` is the option whose value is being typed. The file can appear after the cursor.
     local config=${RATEMAP_CONFIG-} operands=() option='' dashes=${#words[@]} i
     for ((i = 1; i < ${#words[@]}; i++)); do
         if ((i == cword)); then

@@ -1,11 +1,11 @@
 # fish completion for ratemap(1).
 #
-# Policies come from `ratemap validate`, which opens no region. Nothing on the line is evaluated.
+# Policies come from `ratemap validate`, which opens no region. The command line is never evaluated.
 
-# Prints the command and its arguments, as far as they stand before the cursor.
+# Prints the command and its arguments that come before the cursor.
 function __ratemap_operands
     set -l words (commandline -opc)
-    # The last - is the value of an option that has none yet.
+    # The final - is a placeholder value for an option that has none yet.
     argparse -i c/config= cost= html= idle-timeout= interval= listen= policy= workers= \
         -- $words[2..] - 2>/dev/null
     and string match -v -- '-*' $argv
@@ -19,7 +19,7 @@ function __ratemap_wants_policy_of
     contains -- "$(__ratemap_operands)" $argv
 end
 
-# Prints each policy after the text `head`. The file may be named after the cursor.
+# Prints each policy with the prefix `head`. The file can appear after the cursor.
 function __ratemap_policies -a head
     set -l words (commandline -op | string replace -r '^~/' ~/)
     set -l file $RATEMAP_CONFIG
@@ -52,38 +52,38 @@ complete -c ratemap -s h -l help -d 'Print help'
 
 set -l first -c ratemap -n '__ratemap_command_is ""'
 complete $first -l version -d 'Print the version'
-complete $first -a validate -d 'Check a policy file and say what it means'
-complete $first -a apply -d 'Make the live region match the file'
-complete $first -a check -d 'Admit and charge one request, or deny it'
-complete $first -a peek -d 'Look at one key without charging it'
-complete $first -a charge -d 'Charge a cost that is already spent, even into debt'
-complete $first -a refund -d "Take back a key's newest charges"
-complete $first -a reset -d 'Forget one key'
+complete $first -a validate -d 'Validate a policy file and describe its policies'
+complete $first -a apply -d 'Apply the policy file to the live region'
+complete $first -a check -d 'Check one request, and charge it if admitted'
+complete $first -a peek -d "Show a key's remaining quota without charging it"
+complete $first -a charge -d 'Charge a key even if that exceeds its limit'
+complete $first -a refund -d "Refund a key's most recent charges"
+complete $first -a reset -d "Clear a key's usage"
 complete $first -a stats -d "Print each policy's counters"
-complete $first -a top -d 'Watch the policies, and who they deny'
-complete $first -a replay -d 'Try the policies on an access log, or on recorded events'
-complete $first -a serve -d 'Answer checks over HTTP'
-complete $first -a sync -d 'Keep the leases of cluster policies filled'
-complete $first -a verify -d 'Look for damage in the live region'
-complete $first -a destroy -d 'Remove the region, with all its counts'
+complete $first -a top -d 'Show live request rates and the most denied keys'
+complete $first -a replay -d 'Simulate the policies on access logs or recorded events'
+complete $first -a serve -d 'Serve checks over HTTP'
+complete $first -a sync -d 'Run the syncer for cluster policies'
+complete $first -a verify -d 'Check the live region for corruption'
+complete $first -a destroy -d 'Remove the region and all its state'
 
 complete -c ratemap -n '__ratemap_wants_policy_of check' -a '(__ratemap_policy_list)'
 complete -c ratemap -n '__ratemap_wants_policy_of peek charge refund reset' \
     -a '(__ratemap_policies)'
 complete -c ratemap -n '__ratemap_command_is check peek charge refund' \
-    -l cost -x -d "The request's cost"
+    -l cost -x -d "Cost of the request"
 complete -c ratemap -n '__ratemap_command_is check' -l wait -d 'If denied, sleep until admitted'
-complete -c ratemap -n '__ratemap_command_is apply' -l dry-run -d 'Print the changes, but make none'
-complete -c ratemap -n '__ratemap_command_is stats' -l prometheus -d "Print Prometheus's format"
-complete -c ratemap -n '__ratemap_command_is top' -l interval -x -d 'Seconds between two readings'
+complete -c ratemap -n '__ratemap_command_is apply' -l dry-run -d 'Print the changes only'
+complete -c ratemap -n '__ratemap_command_is stats' -l prometheus -d "Print Prometheus metrics"
+complete -c ratemap -n '__ratemap_command_is top' -l interval -x -d 'Refresh interval in seconds'
 
 set -l replay -c ratemap -n '__ratemap_command_is replay'
 complete $replay -F
 complete $replay -l decisions -d 'Print each decision as a line of JSON'
-complete $replay -l html -rF -d 'Also write the report as a page with charts'
-complete $replay -l policy -xa '(__ratemap_policy_list)' -d 'Use these in place of the routes'
+complete $replay -l html -rF -d 'Also write an HTML report with charts'
+complete $replay -l policy -xa '(__ratemap_policy_list)' -d 'Use these instead of the routes'
 
 set -l serve -c ratemap -n '__ratemap_command_is serve'
-complete $serve -l idle-timeout -x -d 'Close a connection that is silent for so many seconds'
-complete $serve -l listen -x -d 'The address and port to listen on'
-complete $serve -l workers -x -d 'How many worker processes'
+complete $serve -l idle-timeout -x -d 'Close connections idle for this many seconds'
+complete $serve -l listen -x -d 'Listen address and port'
+complete $serve -l workers -x -d 'Number of worker processes'

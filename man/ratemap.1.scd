@@ -2,7 +2,7 @@ ratemap(1) "ratemap"
 
 # NAME
 
-ratemap - check, change and watch rate limits that processes share
+ratemap - check, configure and monitor rate limits shared between processes
 
 # SYNOPSIS
 
@@ -12,28 +12,31 @@ ratemap - check, change and watch rate limits that processes share
 
 # DESCRIPTION
 
-A policy file, *ratemap.ini*(5), lists rate limits, or _policies_, and names a
-_region_: the shared memory that holds what each _key_ has used. *ratemap* works
-on that region, beside the servers and other programs that have it open.
+A policy file, described in *ratemap.ini*(5), defines rate limits called
+_policies_. It also names a _region_, the shared memory that stores the usage of
+each _key_. *ratemap* operates on that region while servers and other programs
+are using it.
 
-*apply*, *check*, *charge*, *serve* and *sync* make the region if it is missing.
-Only *apply*, *serve*, and *sync* on SIGHUP change its policies. The rest use
-the live ones, and all but *verify* say on standard error if the file differs.
+*apply*, *check*, *charge*, *serve* and *sync* create the region if it does not
+exist. Only *apply*, *serve*, and *sync* on SIGHUP change the policies of an
+existing region. The other commands use the live policies. Except for *verify*,
+they print a note on standard error if the file differs from them.
 
-A key is any text of 1 to 4,096 bytes. Put *--* before one that starts with *-*.
+A key is any string of 1 to 4,096 bytes. Put *--* before a key that starts with
+*-*.
 
 # OPTIONS
 
-These go with any command. Options may stand before or after its name.
+Every command accepts these options, before or after the command name.
 
 *-c*, *--config* _FILE_
 	The policy file. The default is *$RATEMAP_CONFIG*.
 
 *--json*
-	Print JSON, with times in seconds.
+	Print JSON. Times are in seconds.
 
 *-h*, *--help*
-	List the commands, or describe one.
+	List the commands, or describe one command.
 
 *--version*
 	Print the version.
@@ -43,168 +46,174 @@ These go with any command. Options may stand before or after its name.
 ## Policies
 
 *validate*
-	Check the file. Print each policy in plain words with the memory that it
-	needs, and each route. No region is opened or made.
+	Validate the policy file, and describe each policy, its memory use and each
+	route. Does not open or create a region.
 
 *apply* [*--dry-run*]
-	Add, change and remove policies and routes until the region matches the
-	file, and print what changed. Its users go on checking meanwhile, and what
-	each key has used carries over. A bad file, or too little memory, changes
-	nothing.
+	Add, change and remove policies and routes so that the region matches the
+	file, and print the changes. Checks are not interrupted, and each key keeps
+	its usage. If the file is invalid or memory is short, nothing changes.
 
 	*--dry-run*
-		Print the changes and look for the memory, but change nothing.
+		Print the changes and verify that there is enough memory, without
+		applying them.
 
 *replay* [_LOG_...] [*--policy* _P_] [*--html* _FILE_] [*--decisions*]
-	Send access logs through the routes, in order of time. Report what would be
-	denied, who would be hit, and the smallest limits that would spare 99% and
-	100% of clients. No live region and no Redis is touched.
+	Run access logs through the routes in time order. Report the denials, the
+	affected clients, and the smallest limits that leave 99% and 100% of clients
+	unaffected. Does not use the live region or Redis.
 
-	A _LOG_ is in the Common, Combined or JSON-lines format, and may be gzipped.
-	With none, or *-*, standard input is read. Lines that cannot be read are
-	skipped and counted. A file may instead hold events, which run in the order
-	given, with _SECONDS_ in Unix time:
+	Each _LOG_ is in Common, Combined or JSON-lines format, and may be gzipped.
+	If _LOG_ is *-* or absent, standard input is read. Invalid lines are skipped
+	and counted. A file may contain events instead of a log. Events run in input
+	order and have this form, where _SECONDS_ is Unix time:
 
 		_SECONDS_ _POLICY_[,_POLICY_...] _KEY_ [_COST_]
 
 	*--policy* _P_[,_P_...]
-		Limit each address by _P_, in place of the routes; or send every event
-		through _P_.
+		Use policy _P_ instead of the routes, with the client address as the
+		key. For events, use _P_ instead of each event's policy.
 
 	*--html* _FILE_
-		Also write the report as one page with charts. _FILE_ is replaced only
-		if it is empty or a page.
+		Also write an HTML report with charts. An existing _FILE_ is
+		overwritten only if it is empty or HTML.
 
 	*--decisions*
-		Print each decision as a line of JSON, in place of the report.
+		Print each decision as a line of JSON instead of the report.
 
 ## Keys
 
-In these, *--cost* _C_ is a number from 0 up, and 1 by default. It counts in
-thousandths, rounded up.
+The cost _C_ is a non-negative number, and is 1 by default. It is rounded up to
+thousandths.
 
 *check* _POLICY_[,_POLICY_...] _KEY_ [*--cost* _C_] [*--wait*]
-	Admit and charge one request, or deny it and charge nothing. With several
-	policies, all are charged or none. A leaky bucket's delay is waited out.
+	Check one request, and charge it if it is admitted. With several policies,
+	either all are charged or none is. If a leaky bucket delays the request,
+	sleep for that delay.
 
 	*--wait*
-		If denied, sleep until admitted, unless the cost can never fit. Those
-		who wait are admitted in no particular order.
+		If the request is denied, sleep until it is admitted, unless its cost
+		can never be admitted. Waiting commands are admitted in no particular
+		order.
 
 *peek* _POLICY_ _KEY_ [*--cost* _C_]
-	Say what the key has left, and exit as *check* would. Charge nothing.
+	Show the key's remaining quota without charging it. The exit status is the
+	one that *check* would have.
 
 *charge* _POLICY_ _KEY_ [*--cost* _C_]
-	Charge the key whatever it has left, even into debt. That is denied only if
-	the table has no room for the key and *when_full* is *deny*.
+	Charge the key even if that puts it in debt. The charge is denied only if
+	the table is full and *when_full* is *deny*.
 
 *refund* _POLICY_ _KEY_ [*--cost* _C_]
-	Take back up to _C_ of the key's newest charges that still count.
+	Refund up to _C_ of the key's unexpired charges, most recent first.
 
 *reset* _POLICY_ _KEY_
-	Forget all that the key has used under the policy.
+	Clear the key's usage under the policy.
 
-## Watching
+## Monitoring
 
 *stats* [*--prometheus*]
-	Print each policy's and route's counters, the live keys, and how long a
-	check takes. For cluster policies, add the leases and how Redis is doing.
+	Print the counters of each policy and route, the number of live keys, and
+	check latency. Cluster policies also show lease and Redis statistics.
 
 	*--prometheus*
-		Print Prometheus's text format. Not with *--json*.
+		Print in the Prometheus text format. Cannot be used with *--json*.
 
 *top* [*--interval* _SECONDS_]
-	Show each policy's rates, how full its table is, and the keys that are
-	denied most, until *q* is pressed. Without a terminal, or with *--json*,
-	measure for one interval and print once.
+	Show each policy's request rates and table usage, and the most denied keys.
+	Press *q* to quit. Without a terminal, or with *--json*, measure one
+	interval and print once.
 
 	*--interval* _SECONDS_
-		The time between two readings. The default is 1.
+		The refresh interval, from 0.05 to 3600. The default is 1.
 
 ## Services
 
-Both stay in the foreground. On SIGHUP they apply the file again. On SIGTERM or
-SIGINT they give back unused leases, and exit with 0.
+Both services run in the foreground. SIGHUP applies the policy file again. On
+SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 
 *serve* [*--listen* _ADDR_:_PORT_] [*--workers* _N_] [*--idle-timeout* _SECONDS_]
-	Answer checks over HTTP, from worker processes that are replaced if they
-	die. There is no TLS or authentication, and whoever can connect can spend
-	any key's quota.
+	Serve checks over HTTP. A worker process that dies is restarted. There is no
+	TLS and no authentication, so anyone who can connect can use up the quota of
+	any key.
 
 	*/check/*_POLICY_[,_POLICY_...]*?key=*_KEY_*&cost=*_C_
-		200 or 429. The key defaults to the client's address.
+		Responds with 200 or 429. The default key is the client address.
 
 	*/auth*
-		A proxy's forward-auth call, decided by the routes.
+		The forward-auth endpoint for reverse proxies. It uses the routes.
 
 	*/metrics*, */healthz*
-		The counters for Prometheus, and whether the region is usable.
+		Prometheus metrics, and a health check of the region.
 
 	*--listen* _ADDR_:_PORT_
-		The default is 127.0.0.1:8080. Port 0 picks a free one.
+		The listen address. The default is 127.0.0.1:8080. Port 0 selects a
+		free port.
 
 	*--workers* _N_
-		The default is one for each CPU.
+		The number of worker processes. The default is one per CPU.
 
 	*--idle-timeout* _SECONDS_
-		Close a connection that is silent for so long. The default is 30.
+		Close a connection that has been idle for this long. The default is 30.
 
 *sync*
-	Make this host's calls to Redis. A policy with *scope = cluster* needs one
-	such syncer on each host, and *serve* has its own. Any number may run: one
-	works, and another takes over if it is killed or stopped.
+	Run the syncer, which makes this host's calls to Redis. A policy with
+	*scope = cluster* needs a syncer on each host; *serve* includes one. You can
+	run several. One is active, and another takes over if it is killed or
+	stopped.
 
-## The region
+## Maintenance
 
 *verify*
-	Read the whole region while its users go on checking, and list any damage
-	and duplicate keys. Change nothing.
+	Scan the whole region, and list any corruption and duplicate keys. Does not
+	change the region or interrupt checks.
 
 *destroy*
-	Remove the region, with all its counts. Its users get an error until they
-	open it again. A file that is not a region is left alone.
+	Remove the region and all its state. Processes that have it open get errors
+	until they reopen it. A file that is not a ratemap region is never removed.
 
 # EXIT STATUS
 
 *0*
-	Done, or admitted.
+	Success, or the request was admitted.
 
 *1*
-	Denied.
+	The request was denied.
 
 *2*
-	An error, which is one line on standard error; or *verify* found a fault.
+	An error, reported as one line on standard error, or *verify* found a fault.
 
-Where a cluster policy has no syncer or no Redis, *on_unreachable* decides
-between 0 and 1, and *reset* exits with 2.
+If a cluster policy has no syncer or cannot reach Redis, *on_unreachable*
+decides between 0 and 1, and *reset* exits with 2.
 
 # ENVIRONMENT
 
 *RATEMAP_CONFIG*
-	The policy file, unless *-c* names one.
+	The policy file, if *-c* is not given.
 
 *TERM*, *LC_CTYPE*
-	What *top* can draw with.
+	The terminal type and character set that *top* uses.
 
-A syncer also reads any variable that the policy file names for a password.
+If the policy file names an environment variable for the Redis password, the
+syncer reads that too.
 
 # FILES
 
 */dev/shm/ratemap.*_NAME_
-	The region of a policy file with *region =* _NAME_. It lasts until *ratemap
-	destroy* or a reboot.
+	The region of a policy file that has *region =* _NAME_. It exists until
+	*ratemap destroy* or a reboot.
 
 # EXAMPLES
 
-These use the first example of *ratemap.ini*(5), saved as _limits.ini_. See what
-it means, and whom it would have denied:
+These examples use the first policy file in *ratemap.ini*(5), saved as
+_limits.ini_. Validate it, and see which clients it would have denied:
 
 ```
 ratemap validate -c limits.ini
 ratemap replay -c limits.ini access.log --html report.html
 ```
 
-Put it in force, or an edit of it:
+Preview the changes to the live region, then apply them:
 
 ```
 export RATEMAP_CONFIG=limits.ini
@@ -212,21 +221,21 @@ ratemap apply --dry-run
 ratemap apply
 ```
 
-Keep to somebody else's limit, from any number of scripts:
+Throttle calls to a third-party API, across any number of scripts:
 
 ```
 ratemap check --wait api partner && fetch_page
 ```
 
-Count only failed logins. The charge comes first, so that parallel guesses
-cannot slip through:
+Count only failed logins. Charge first and refund on success, so that parallel
+attempts cannot bypass the limit:
 
 ```
 ratemap check login -- "$user" && try_login "$user" &&
     ratemap refund login -- "$user"
 ```
 
-Let a client back in, and look at the counters:
+Unblock a client, and print the counters:
 
 ```
 ratemap reset login 2001:db8:1:2::/64
@@ -237,5 +246,5 @@ ratemap stats
 
 *ratemap*(3), *ratemap.ini*(5)
 
-The manual, which Debian installs in _/usr/share/doc/ratemap/_, has the guides,
-the JSON fields and the metrics.
+The manual has how-to guides and documents the JSON fields and the metrics. On
+Debian it is installed in _/usr/share/doc/ratemap/_.

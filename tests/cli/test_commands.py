@@ -249,4 +249,4 @@ class Keys(Case):
         done = self.ratemap("check", "p", "k")
         self.assertEqual(done.returncode, 0)
         self.assertIn(b"its state is lost when this command exits", done.stderr)
-        self.fails_with("a private region cannot be reached", "peek", "p", "k")
+        self.fails_with("cannot attach to a private region from another process", "peek", "p", "k")

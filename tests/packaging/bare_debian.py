@@ -2,7 +2,7 @@
 
 import unittest
 
-from follow import follow
+from manual_steps import follow
 from machine import Machine
 
 

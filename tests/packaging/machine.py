@@ -56,11 +56,11 @@ class Machine:
     def run(self, *steps):
         """Runs the steps in one shell, which starts in the checkout. Returns all its output."""
         self.path(CHECKOUT).mkdir(exist_ok=True)
-        script = [(HERE / "reader.sh").read_text(), f"cd {CHECKOUT}", *steps]
+        script = [(HERE / "prelude.sh").read_text(), f"cd {CHECKOUT}", *steps]
         self.path("script").write_text("\n".join(script) + "\n")
         namespaces = ["unshare", "--mount", "--ipc", "--pid", "--fork", "--kill-child"]
         done = subprocess.run(
-            [*namespaces, HERE / "enter.sh", ":".join(map(str, self.layers)), self.folder],
+            [*namespaces, HERE / "run_in_overlay.sh", ":".join(map(str, self.layers)), self.folder],
             cwd=self.folder,
             env=ENVIRONMENT,
             stdin=subprocess.DEVNULL,

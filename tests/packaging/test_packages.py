@@ -3,7 +3,7 @@
 import shutil
 import unittest
 
-from follow import (
+from manual_steps import (
     LEAVE_CHECKOUT,
     README_INSTALL,
     README_USE,

@@ -2,7 +2,7 @@
 
 import unittest
 
-from follow import (
+from manual_steps import (
     LEAVE_CHECKOUT,
     README_USE,
     RUN_PROGRAM,

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: enter.sh LOWER-LAYERS FOLDER, as the first process of new mount and pid namespaces.
+# Usage: run_in_overlay.sh LOWER-LAYERS FOLDER, as the first process of new mount and pid namespaces.
 # Runs /script in a root that is FOLDER/files over those layers. It has only a loopback network, so
 # its servers are free to take port 80, and they all end when the script does.
 set -euo pipefail

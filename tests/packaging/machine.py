@@ -1,4 +1,4 @@
-"""Throwaway Debian systems, each a layer over debootstrap's or over another."""
+"""Disposable Debian systems. Each is an overlay on a debootstrap base or on another system."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 BASE = Path(os.environ.get("RATEMAP_DEBIAN", SOURCE / "build/debian"))
 CHECKOUT = "/srv/ratemap"
+PRELUDE = (HERE / "prelude.sh").read_text()
 
 ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -26,7 +27,7 @@ def git(folder, *arguments):
 
 
 class Machine:
-    """Its files last from one script to the next; its processes and /dev/shm do not."""
+    """A system whose files persist between scripts. Its processes and /dev/shm do not."""
 
     def __init__(self, parent=None):
         self.folder = Path(tempfile.mkdtemp(prefix="machine-", dir=BASE.parent))
@@ -41,7 +42,7 @@ class Machine:
         return path
 
     def clone(self):
-        """By a git URL, from a repository of the source as it stands, committed or not."""
+        """Clones the working tree, including uncommitted changes, through a git URL."""
         origin = self.folder / "origin"
         for name in git(SOURCE, "ls-files", "-zco", "--exclude-standard").split("\0"):
             if (SOURCE / name).is_file():
@@ -56,7 +57,7 @@ class Machine:
     def run(self, *steps):
         """Runs the steps in one shell, which starts in the checkout. Returns all its output."""
         self.path(CHECKOUT).mkdir(exist_ok=True)
-        script = [(HERE / "prelude.sh").read_text(), f"cd {CHECKOUT}", *steps]
+        script = [PRELUDE, f"cd {CHECKOUT}", *steps]
         self.path("script").write_text("\n".join(script) + "\n")
         namespaces = ["unshare", "--mount", "--ipc", "--pid", "--fork", "--kill-child"]
         done = subprocess.run(

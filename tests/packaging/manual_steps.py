@@ -1,10 +1,10 @@
-"""Turns a section of the manual into the shell commands of somebody who follows it."""
+"""Converts sections of the manual into the shell commands that a reader would run."""
 
 import re
 import shlex
 import sys
 
-from machine import SOURCE
+from machine import CHECKOUT, PRELUDE, SOURCE
 
 sys.path.append(str(SOURCE / "tests/docs/manual"))
 import pages
@@ -25,15 +25,14 @@ def step_of(block):
     if block.language == "sh":
         return block.text
     if block.language == "console":
-        exchanges = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block.text, re.MULTILINE)
-        return "\n".join(prints(command, output) for command, output in exchanges)
+        return "\n".join(prints(command, output) for command, output in pages.commands(block.text))
     if name := re.search(r"[Ww]rite `([^`]+)`", block.before):
         return write(name[1], block.text)
-    raise AssertionError(f"{block}: the page does not say which file this goes in")
+    raise AssertionError(f'{block}: the block has no file name; put "Write `NAME`" above it')
 
 
-def follow(page, heading):
-    """A step for each block."""
+def steps_of(page, heading):
+    """Returns one shell step for each code block under the heading."""
     blocks = pages.blocks(page, heading)
     assert blocks, f"{page} has no example under {heading}"
     return [step_of(block) for block in blocks]
@@ -44,18 +43,28 @@ def ends_in_429(steps):
     return steps
 
 
-def quick_start(server):
-    """Its first step installs the packages."""
-    return ends_in_429(follow(f"docs/how-to/{server}.md", "Quick start"))
+def quick_start(page):
+    """Returns the quick start of a how-to page. The first step installs the packages."""
+    return ends_in_429(steps_of(f"docs/how-to/{page}.md", "Quick start"))
 
 
-def installing(heading):
-    return follow("docs/getting-started/install.md", heading)
+def install_steps(heading):
+    return steps_of("docs/getting-started/install.md", heading)
+
+
+def without_root(*steps):
+    """Returns one step that runs the given steps as a new user, who owns the checkout."""
+    script = "\n".join([PRELUDE, 'test "$(id -u)" != 0', *steps])
+    return (
+        f"useradd --create-home --user-group reader\nchown -R reader: {CHECKOUT}\n"
+        "setpriv --reuid reader --regid reader --init-groups --reset-env "
+        f"env LANG=C.UTF-8 bash -e -o pipefail -c {shlex.quote(script)}"
+    )
 
 
 LEAVE_CHECKOUT = 'cd "$(mktemp -d)"'
-README_INSTALL, *README_USE = ends_in_429(follow("README.md", "Use"))
-WRITE_POLICIES, WRITE_PROGRAM, RUN_PROGRAM = README_USE[:3]
+C_INSTALL, *C_EXAMPLE = quick_start("c-library")
+WRITE_POLICIES, WRITE_PROGRAM, RUN_PROGRAM = C_EXAMPLE[:3]
 
 FORKING_PYTHON = """\
 import os, ratemap

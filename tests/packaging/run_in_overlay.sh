@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: run_in_overlay.sh LOWER-LAYERS FOLDER, as the first process of new mount and pid namespaces.
-# Runs /script in a root that is FOLDER/files over those layers. It has only a loopback network, so
-# its servers are free to take port 80, and they all end when the script does.
+# Usage: run_in_overlay.sh LOWER-LAYERS FOLDER, as PID 1 of new mount and PID namespaces.
+# Runs /script chrooted in an overlay of FOLDER/files on those layers. The script has a private
+# loopback network, so its servers can use port 80. They are killed when the script exits.
 set -euo pipefail
 lower=$1 root=$2/root
 
@@ -17,7 +17,7 @@ cp -a /dev/{null,zero,full,random,urandom,tty,fd,stdin,stdout,stderr} "$root/dev
 ln -s pts/ptmx "$root/dev/ptmx"
 cp -L /etc/hosts /etc/resolv.conf "$root/etc"
 
-# apt's downloads alone use the host's network. apt also answers yes, and does not wait for the disk.
+# Only apt's downloads use the host's network. apt is also set to skip prompts and fsync.
 touch "$root/run/host-network"
 mount --bind /proc/self/ns/net "$root/run/host-network"
 printf '#!/bin/sh\nexec nsenter --net=/run/host-network /usr/lib/apt/methods/http\n' \

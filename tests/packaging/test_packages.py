@@ -1,18 +1,18 @@
-"""The Debian packages: built on one bare system, and each page followed on another."""
+"""Builds the Debian packages on one bare system, and runs each quick start on another."""
 
 import shutil
 import unittest
 
+from machine import CHECKOUT, Machine
 from manual_steps import (
+    C_EXAMPLE,
+    C_INSTALL,
     LEAVE_CHECKOUT,
-    README_INSTALL,
-    README_USE,
-    installing,
+    install_steps,
     prints,
     python_limits_across_forks,
     quick_start,
 )
-from machine import CHECKOUT, Machine
 
 PACKAGES = f"{CHECKOUT}/build/packages"
 
@@ -20,29 +20,28 @@ PACKAGES = f"{CHECKOUT}/build/packages"
 class Packages(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        (cls.build,) = installing("Debian packages")
+        (build,) = install_steps("Debian packages")
         cls.builder = Machine().clone()
-        cls.builder.run(cls.build)
+        cls.builder.run(build)
 
     def host(self):
-        """A bare system that has been given the packages, so their Depends must be complete."""
+        """Returns a bare system with only the package files, so their Depends must be complete."""
         host = Machine()
         shutil.copytree(self.builder.path(PACKAGES), host.path(PACKAGES))
         return host
 
-    def test_building_them_installs_no_server_and_lintian_finds_nothing(self):
+    def test_the_build_installs_no_server_and_passes_lintian(self):
         Machine(self.builder).run(
             "test ! -e /usr/sbin/nginx -a ! -e /usr/sbin/apache2",
             "apt-get install --no-install-recommends lintian",
             "lintian --allow-root --fail-on error,warning build/packages/*.changes",
         )
 
-    def test_the_readme_ends_in_a_429_and_the_manuals_are_there(self):
-        self.assertTrue(README_INSTALL.startswith(self.build))
+    def test_the_c_quick_start_ends_in_a_429_and_the_manuals_are_installed(self):
         self.host().run(
-            README_INSTALL.removeprefix(self.build),
+            C_INSTALL,
             LEAVE_CHECKOUT,
-            *README_USE,
+            *C_EXAMPLE,
             "cc login.c -l:libratemap.a $(pkg-config --static --libs ratemap) -o static",
             prints("ldd static | grep -c libratemap || true", "0\n"),
             prints("./static | uniq -c", "     20 denied\n"),
@@ -52,7 +51,7 @@ class Packages(unittest.TestCase):
             "ls zsh/vendor-completions/_ratemap fish/vendor_completions.d/ratemap.fish",
         )
 
-    def follows_and_survives_removal(self, server, package, config_test):
+    def check_quick_start_and_removal(self, server, package, config_test):
         self.host().run(
             *quick_start(server),
             "ratemap reset -c /etc/ratemap/limits.ini site 127.0.0.1",
@@ -61,17 +60,17 @@ class Packages(unittest.TestCase):
             config_test,
         )
 
-    def test_the_nginx_page_ends_in_a_429(self):
+    def test_the_nginx_quick_start_ends_in_a_429(self):
         test = "rm /etc/nginx/conf.d/ratemap.conf; nginx -t"
-        self.follows_and_survives_removal("nginx", "libnginx-mod-http-ratemap", test)
+        self.check_quick_start_and_removal("nginx", "libnginx-mod-http-ratemap", test)
 
-    def test_the_apache_page_ends_in_a_429(self):
+    def test_the_apache_quick_start_ends_in_a_429(self):
         test = "a2disconf ratemap; apache2ctl -t"
-        self.follows_and_survives_removal("apache", "libapache2-mod-ratemap", test)
+        self.check_quick_start_and_removal("apache", "libapache2-mod-ratemap", test)
 
-    def test_the_php_page_ends_in_a_429(self):
+    def test_the_php_quick_start_ends_in_a_429(self):
         test = prints("php -r 'echo \"no warning\\n\";' 2>&1", "no warning\n")
-        self.follows_and_survives_removal("php", "php-ratemap", test)
+        self.check_quick_start_and_removal("php", "php-ratemap", test)
 
-    def test_the_python_page_ends_in_a_429(self):
+    def test_the_python_quick_start_ends_in_a_429(self):
         self.host().run(*quick_start("python"), *python_limits_across_forks("python3"))

@@ -1,20 +1,22 @@
-"""docs/getting-started/install.md's ways of building, each from a clone on a bare system."""
+"""Runs each documented way to build from source, in a clone on a bare system."""
 
 import unittest
 
+from machine import CHECKOUT, Machine
 from manual_steps import (
+    C_EXAMPLE,
     LEAVE_CHECKOUT,
-    README_USE,
     RUN_PROGRAM,
     TEN_OF_TWENTY,
     WRITE_POLICIES,
     WRITE_PROGRAM,
-    installing,
+    install_steps,
     prints,
     python_limits_across_forks,
     quick_start,
+    steps_of,
+    without_root,
 )
-from machine import CHECKOUT, Machine
 
 CURL = "apt-get install --no-install-recommends curl"
 
@@ -22,12 +24,17 @@ CURL = "apt-get install --no-install-recommends curl"
 class Source(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        (library,) = installing("The library alone")
+        (library,) = install_steps("Library only")
         dependencies, cls.build_library = library.split("\n", 1)
         cls.core = Machine().clone()
         cls.core.run(dependencies)
 
-    def test_the_library_alone_needs_only_liburcu_and_runs_the_readmes_program(self):
+    def test_the_readme_quick_start_needs_root_only_to_install_dependencies(self):
+        dependencies, *rest = steps_of("README.md", "Quick start")
+        self.assertTrue(rest[-1].endswith(" denied\n'"), rest[-1])
+        Machine().clone().run(dependencies, without_root(*rest))
+
+    def test_the_library_only_build_needs_only_liburcu_and_runs_the_c_example(self):
         linked = "readelf -d /usr/local/lib/*/libratemap.so | grep -oP 'NEEDED.*\\[\\Klib[\\w-]+'"
         Machine(self.core).run(
             self.build_library,
@@ -38,7 +45,7 @@ class Source(unittest.TestCase):
             RUN_PROGRAM,
         )
 
-    def test_a_subproject_gives_the_shared_and_the_static_library_whatever_the_outer_options(self):
+    def test_a_subproject_links_shared_and_static_with_lto_and_unity_builds(self):
         run = [prints("out/login | sort | uniq -c", TEN_OF_TWENTY), "rm /dev/shm/ratemap.demo"]
         uses_shared = "ldd out/login | grep -c libratemap || true"
         Machine(self.core).run(
@@ -46,7 +53,7 @@ class Source(unittest.TestCase):
             f"mkdir subprojects; cp -r {CHECKOUT} subprojects/ratemap",
             WRITE_POLICIES,
             WRITE_PROGRAM,
-            *installing("As a Meson subproject"),
+            *install_steps("Meson subproject"),
             "meson setup out -Db_lto=true --unity=on; ninja -C out",
             *run,
             prints(uses_shared, "1\n"),
@@ -55,10 +62,10 @@ class Source(unittest.TestCase):
             prints(uses_shared, "0\n"),
         )
 
-    def test_installed_from_source_the_readme_and_each_servers_page_end_in_a_429(self):
+    def test_every_quick_start_ends_in_a_429_after_a_source_install(self):
         built = Machine(self.core)
-        built.run(*installing("Everything from source"), CURL, LEAVE_CHECKOUT, *README_USE)
-        built.run(*installing("Adapters from source"))
+        built.run(*install_steps("Build from source"), CURL, LEAVE_CHECKOUT, *C_EXAMPLE)
+        built.run(*install_steps("Adapters from source"))
         built.run("apt-get install --no-install-recommends gunicorn")
         for server in "nginx", "apache", "php", "python":
             with self.subTest(server):
@@ -66,7 +73,7 @@ class Source(unittest.TestCase):
                 Machine(built).run(install.partition("\n")[2], *rest)
 
     def test_pip_installs_from_a_git_url_and_from_a_wheel_into_fresh_environments(self):
-        from_git, from_wheel = installing("pip")
+        from_git, from_wheel = install_steps("pip")
         machine = Machine(self.core)
         machine.run(
             "apt-get install --no-install-recommends python3-mesonpy",

@@ -1,4 +1,4 @@
-"""Packs Debian's meson-python and what it imports as wheels, to stand in for a package index."""
+"""Repacks Debian's meson-python and its dependencies as wheels, so that pip works offline."""
 
 import sys
 import zipfile

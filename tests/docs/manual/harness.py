@@ -1,4 +1,4 @@
-"""Runs what the pages show, in a scratch folder. RATEMAP_BUILD is Meson's folder."""
+"""Runs the manual's examples in a temporary folder. RATEMAP_BUILD is the Meson build folder."""
 
 import functools
 import json
@@ -24,14 +24,17 @@ __all__ = ["PATIENCE", "free_port", "wait_until"]
 BUILD = Path(os.environ["RATEMAP_BUILD"]).resolve()
 RATEMAP = BUILD / "tools/cli/ratemap"
 
-# The blocks that some test runs.
-CLAIMED = set()
+# The code blocks that have a test.
+TESTED_BLOCKS = set()
 
 
 def runs(page, heading, language):
-    """Hands a test the text of each such block as an argument, so that one more block fails it."""
-    blocks = pages.blocks(f"docs/{page}", heading, language)
-    CLAIMED.update(blocks)
+    """Passes each matching code block as an argument, so adding or removing one fails the test.
+
+    The page's path is relative to docs/.
+    """
+    blocks = pages.blocks(os.path.normpath(f"docs/{page}"), heading, language)
+    TESTED_BLOCKS.update(blocks)
 
     def decorator(test):
         @functools.wraps(test)
@@ -67,7 +70,7 @@ class Case(unittest.TestCase):
         (self.folder / name).write_text(text)
 
     def configure(self, text, name="limits.ini"):
-        """The folder stands in for /dev/shm, so that no test meets a region of this host's."""
+        """Writes a policy file with its region in the test's folder, so no real region is used."""
         if "[ratemap]" not in text:
             text = f"[ratemap]\n{text}"
         if not re.search(r"(?m)^region *=", text):
@@ -75,7 +78,7 @@ class Case(unittest.TestCase):
         self.write(name, re.sub(r"(?m)^region *= *", f"region = {self.folder}/ratemap.", text))
 
     def run_program(self, *command, statuses=(0,), **options):
-        """Returns all that it printed."""
+        """Returns its standard output and standard error."""
         done = subprocess.run(
             command,
             **{"cwd": self.folder, "env": self.environment, "input": ""} | options,
@@ -103,11 +106,13 @@ class Case(unittest.TestCase):
     def shell(self, script, **options):
         return self.run_program("bash", "-o", "pipefail", "-c", script, **options)
 
-    def play(self, session):
-        """Runs each command of a console block, which must print what stands below it."""
-        steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", session)
-        played = "".join(f"$ {command}\n{self.shell(command)}" for command, _ in steps)
-        self.assertEqual(played, session)
+    def run_session(self, session, **options):
+        """Runs each command of a console block and compares its output with the block."""
+        actual = "".join(
+            f"$ {command}\n{self.shell(command, **options)}"
+            for command, _ in pages.commands(session)
+        )
+        self.assertEqual(actual, session)
 
     def start(self, *command, **options):
         process = subprocess.Popen(
@@ -126,13 +131,13 @@ class Case(unittest.TestCase):
                 os.killpg(process.pid, signal.SIGKILL)
 
     def start_logging(self, *command):
-        """Returns a function that gives all that it has printed so far."""
+        """Starts a program, and returns a function that reads its output so far."""
         with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as log:
             self.start(*command, stdout=log, stderr=log)
         return Path(log.name).read_text
 
     def compile(self, source, fragment=""):
-        """The fragment takes the place of the line EXAMPLE."""
+        """Compiles the source, with its EXAMPLE line replaced by the fragment."""
         self.write("example.c", source.replace("    EXAMPLE\n", textwrap.indent(fragment, "    ")))
         self.run_program(
             *["cc", "-std=gnu11", "-Wall", "-Wextra", "-Werror", "example.c", "-o", "example"],

@@ -1,4 +1,4 @@
-"""Reads the manual's pages: their fenced blocks, headings and links. Needs no build."""
+"""Parses the manual's code blocks, headings and links. Needs no build."""
 
 import re
 from collections import Counter
@@ -13,10 +13,10 @@ FENCE = re.compile(r"( *)(`{3,}|~{3,})\s*(\S*)")
 
 @dataclass(frozen=True)
 class Block:
-    page: str  # from the top of the tree: "docs/how-to/http-service.md"
+    page: str  # relative to the source root: "docs/how-to/http-service.md"
     line: int  # of the opening fence
-    heading: str  # the nearest above it, without the #s
-    before: str  # the paragraph of prose above it, on one line
+    heading: str  # the nearest heading above the block
+    before: str  # the paragraph above the block, joined into one line
     language: str
     text: str
 
@@ -28,11 +28,12 @@ class Block:
 class Page:
     blocks: list[Block] = field(default_factory=list)
     headings: list[str] = field(default_factory=list)
-    prose: str = ""  # all that is outside the fences
+    prose: str = ""  # all text outside code blocks
 
 
 def names() -> list[str]:
-    return ["README.md", *sorted(str(f.relative_to(SOURCE)) for f in SOURCE.glob("docs/**/*.md"))]
+    files = [*SOURCE.glob("*.md"), *SOURCE.glob("docs/**/*.md")]
+    return sorted(str(file.relative_to(SOURCE)) for file in files)
 
 
 def parse(name: str, text: str) -> Page:
@@ -70,7 +71,7 @@ def read(name: str) -> Page:
 
 
 def blocks(name: str, heading: str | None = None, language: str | None = None) -> list[Block]:
-    """A page's blocks in order: all, or those with the given heading and language."""
+    """Returns a page's code blocks in order, optionally filtered by heading and language."""
     return [
         block
         for block in read(name).blocks
@@ -78,8 +79,13 @@ def blocks(name: str, heading: str | None = None, language: str | None = None) -
     ]
 
 
+def commands(session: str) -> list[tuple[str, str]]:
+    """Splits a console block into commands and their expected output."""
+    return re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", session)
+
+
 def anchors(page: Page) -> set[str]:
-    """As GitHub makes them from the headings."""
+    """Returns the anchors that GitHub generates for the headings."""
     seen: Counter[str] = Counter()
     found = set()
     for heading in page.headings:
@@ -91,6 +97,6 @@ def anchors(page: Page) -> set[str]:
 
 
 def links(prose: str) -> list[str]:
-    """The targets of the links and images that stay within the tree."""
+    """Returns the targets of relative links and images."""
     without_code = re.sub(r"`[^`\n]*`", "", prose)
     return [link for link in re.findall(r"\]\(([^)\s]+)\)", without_code) if "://" not in link]

@@ -1,4 +1,4 @@
-"""The benchmark's command lines. Their arguments are checked here; tests/bench runs the cases."""
+"""Checks the arguments of the documented benchmark commands. tests/bench runs the benchmarks."""
 
 import gzip
 import shlex
@@ -9,7 +9,7 @@ from pages import EXAMPLES, SOURCE
 
 
 class Benchmarks(Case):
-    def selection(self, line):
+    def selected_cases(self, line):
         words = shlex.split(line, comments=True)
         self.assertEqual(words[:2], ["tools/dev", "bench"])
         driver = sys.executable, "-B", "-m", "bench.driver"
@@ -19,10 +19,10 @@ class Benchmarks(Case):
     @runs("reference/performance.md", "Running the benchmark", "sh")
     def test_every_command_line_is_accepted_and_selects_something(self, lines):
         for line in lines.splitlines():
-            self.assertIn("1-key/token-bucket/verdict", self.selection(line))
+            self.assertIn("1-key/token-bucket/verdict", self.selected_cases(line))
 
-    @runs("reference/accuracy.md", "Figures", "sh")
-    def test_a_log_of_one_s_own_joins_the_comparison_of_windows(self, line):
+    @runs("reference/algorithms.md", "Window accuracy", "sh")
+    def test_a_custom_log_is_added_to_the_accuracy_benchmark(self, line):
         log = (EXAMPLES / "access.log").read_bytes()
         (self.folder / "access.log.gz").write_bytes(gzip.compress(log))
-        self.assertIn("accuracy/access at 10, sliding-log", self.selection(line))
+        self.assertIn("accuracy/access at 10, sliding-log", self.selected_cases(line))

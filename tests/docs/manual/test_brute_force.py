@@ -1,7 +1,7 @@
-"""The examples of docs/how-to/brute-force.md, with a process for each attempt.
+"""Runs the examples of docs/how-to/brute-force.md, with one process per login attempt.
 
-A process says "ready" and waits for a line. If it reaches the password check, it says "checking"
-and waits for another. So all the checks of a volley overlap, which is the worst case for a limit.
+A process prints "ready" and waits for a line of input. If it reaches the password check, it prints
+"checking" and waits again. All password checks therefore overlap, which is the worst case.
 """
 
 import subprocess
@@ -11,7 +11,7 @@ from collections import Counter
 from harness import BUILD, Case, program, runs
 from pages import EXAMPLES
 
-PATTERN = "Charge first, refund on success"
+HEADING = "Charge first, refund on success"
 BY_ADDRESS, BY_ACCOUNT = 10, 20
 
 C_MAIN = r"""
@@ -79,34 +79,34 @@ try {
 
 
 class Attempts(Case):
-    def volley(self, attempts, when_ready=lambda: None):
-        """Counts what becomes of attempts that are made at once. Each is a process's arguments."""
+    def run_parallel(self, attempts, when_ready=lambda: None):
+        """Runs one process per argument list, all in parallel, and counts the results."""
 
-        def hear(processes):
+        def read_lines(processes):
             return [process.stdout.readline().strip() for process in processes]
 
-        def release(processes):
+        def resume(processes):
             for process in processes:
                 print(file=process.stdin, flush=True)
 
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         processes = [self.start(*self.command, *attempt, **pipes) for attempt in attempts]
-        self.assertEqual(set(hear(processes)), {"ready"})
+        self.assertEqual(set(read_lines(processes)), {"ready"})
         when_ready()
-        release(processes)
-        said = hear(processes)
-        checking = [each for each, word in zip(processes, said, strict=True) if word == "checking"]
-        release(checking)
+        resume(processes)
+        lines = read_lines(processes)
+        checking = [each for each, word in zip(processes, lines, strict=True) if word == "checking"]
+        resume(checking)
         return Counter(
-            [word for word in said if word != "checking"]
-            + [f"checked, {word}" for word in hear(checking)]
+            [word for word in lines if word != "checking"]
+            + [f"checked, {word}" for word in read_lines(checking)]
         )
 
 
 class Login:
-    """What must hold in every language."""
+    """Tests that run for the example in each language."""
 
-    @runs("how-to/brute-force.md", "Guarding a login", "ini")
+    @runs("how-to/brute-force.md", "Brute force protection", "ini")
     def setUp(self, policies):
         super().setUp()
         self.configure(policies, "login.ini")
@@ -114,48 +114,52 @@ class Login:
         self.ratemap("apply")
         self.command = self.prepare()
 
-    def test_exactly_the_limit_of_one_address_s_guesses_reaches_the_password_check(self):
+    def test_parallel_guesses_from_one_address_stop_exactly_at_the_limit(self):
         guesses = [(f"2001:db8::{host}", f"user{host}", "wrong") for host in range(1, 17)]
-        self.assertEqual(self.volley(guesses), {"checked, 401": BY_ADDRESS, "429": 6})
+        self.assertEqual(self.run_parallel(guesses), {"checked, 401": BY_ADDRESS, "429": 6})
         self.assertEqual(self.remaining("login.address", "2001:db8::/64"), 0)
         self.assertEqual(self.json_of("stats")["policies"]["login.account"]["allowed"], BY_ADDRESS)
 
-    def test_exactly_the_limit_of_guesses_at_one_account_reaches_the_password_check(self):
+    def test_parallel_guesses_at_one_account_stop_exactly_at_the_limit(self):
         spellings = "alice", "Alice", "ALICE"
         guesses = [(f"192.0.2.{host}", spellings[host % 3], "wrong") for host in range(26)]
-        self.assertEqual(self.volley(guesses), {"checked, 401": BY_ACCOUNT, "429": 6})
-        self.assertEqual(self.volley([("198.51.100.1", "alice", "right")]), {"429": 1})
+        self.assertEqual(self.run_parallel(guesses), {"checked, 401": BY_ACCOUNT, "429": 6})
+        self.assertEqual(self.run_parallel([("198.51.100.1", "alice", "right")]), {"429": 1})
         self.assertEqual(self.remaining("login.address", "198.51.100.1"), BY_ADDRESS)
         self.assertEqual(self.json_of("stats")["policies"]["login.account"]["denied_keys"], [])
 
-    def test_a_success_is_free_and_leaves_the_failures_counted(self):
-        self.assertEqual(self.volley([("192.0.2.7", "alice", "wrong")] * 2), {"checked, 401": 2})
+    def test_a_successful_login_is_refunded_and_failures_stay_counted(self):
+        self.assertEqual(
+            self.run_parallel([("192.0.2.7", "alice", "wrong")] * 2), {"checked, 401": 2}
+        )
         good = "::ffff:192.0.2.7", "Alice", "right"
-        self.assertEqual(self.volley([good] * 3), {"checked, 200": 3})
+        self.assertEqual(self.run_parallel([good] * 3), {"checked, 200": 3})
         self.assertEqual(self.remaining("login.address", "192.0.2.7"), BY_ADDRESS - 2)
         self.assertEqual(self.remaining("login.account", "alice"), BY_ACCOUNT - 2)
 
-    def test_a_mapped_address_is_charged_as_the_ipv4_one(self):
-        self.volley([("::ffff:192.0.2.7", "alice", "wrong")])
+    def test_an_ipv4_mapped_address_is_charged_as_ipv4(self):
+        self.run_parallel([("::ffff:192.0.2.7", "alice", "wrong")])
         self.assertEqual(self.remaining("login.address", "192.0.2.7"), BY_ADDRESS - 1)
 
     def test_an_empty_or_overlong_name_is_refused(self):
         attempts = [("192.0.2.7", "a" * length, "wrong") for length in (0, 254, 255, 5000)]
-        self.assertEqual(self.volley(attempts), {"400": 3, "checked, 401": 1})
+        self.assertEqual(self.run_parallel(attempts), {"400": 3, "checked, 401": 1})
 
     def test_no_password_is_checked_while_the_limiter_fails(self):
-        outcome = self.volley([("192.0.2.7", "alice", "right")], lambda: self.ratemap("destroy"))
+        outcome = self.run_parallel(
+            [("192.0.2.7", "alice", "right")], lambda: self.ratemap("destroy")
+        )
         self.assertEqual(outcome, {"503": 1})
 
 
 class InC(Login, Attempts):
-    @runs("how-to/brute-force.md", PATTERN, "c")
+    @runs("how-to/brute-force.md", HEADING, "c")
     def prepare(self, example):
         return [self.compile(example + C_MAIN)]
 
 
 class InPython(Login, Attempts):
-    @runs("how-to/brute-force.md", PATTERN, "python")
+    @runs("how-to/brute-force.md", HEADING, "python")
     def prepare(self, example):
         self.write("login.py", example)
         self.write("accounts.py", PYTHON_ACCOUNTS)
@@ -189,28 +193,28 @@ class InShell(Attempts):
     @runs("reference/command-line.md", "In scripts", "sh")
     def test_the_script_counts_only_failures_and_lets_no_extra_guess_through(self, _, line):
         self.use(line)
-        self.assertEqual(self.volley([("-alice", "right")] * 3), {"checked, 0": 3})
-        self.assertEqual(self.volley([("-alice", "wrong")] * 8), {"checked, 1": 3, "1": 5})
+        self.assertEqual(self.run_parallel([("-alice", "right")] * 3), {"checked, 0": 3})
+        self.assertEqual(self.run_parallel([("-alice", "wrong")] * 8), {"checked, 1": 3, "1": 5})
 
     def test_peeking_first_lets_every_parallel_guess_through(self):
         self.use('ratemap peek login "$user" && { try_login || ratemap charge login "$user"; }')
-        self.assertEqual(self.volley([("alice", "wrong")] * 8), {"checked, 0": 8})
+        self.assertEqual(self.run_parallel([("alice", "wrong")] * 8), {"checked, 0": 8})
 
 
 class Flood(Case):
-    @runs("how-to/brute-force.md", "Guarding a login", "ini")
-    def flood(self, when_full, guesses_a_name, policies):
-        """Whether a locked account, and then a new one, get a guess after a flood of names."""
+    @runs("how-to/brute-force.md", "Brute force protection", "ini")
+    def flood(self, when_full, guesses_per_name, policies):
+        """Returns whether a locked account and a new one are admitted after a flood of names."""
         self.configure(policies.replace("50k", f"10\nwhen_full = {when_full}"))
-        names = [f"name{n}" for n in range(3000) for _ in range(guesses_a_name)]
+        names = [f"name{n}" for n in range(3000) for _ in range(guesses_per_name)]
         events = "1 login.account alice\n" * BY_ACCOUNT
         events += "".join(f"2 login.account {name}\n" for name in [*names, "alice", "bob"])
         return [decision["allowed"] for decision in self.replay(events)[-2:]]
 
-    def test_under_evict_only_a_flood_of_locked_names_frees_a_locked_account(self):
+    def test_under_evict_only_a_flood_of_locked_names_unlocks_an_account(self):
         self.assertEqual(self.flood("evict", 1), [False, True])
         self.assertEqual(self.flood("evict", BY_ACCOUNT), [True, True])
 
-    def test_under_deny_a_flood_frees_nothing_and_keeps_newcomers_out(self):
+    def test_under_deny_a_flood_unlocks_nothing_and_blocks_new_accounts(self):
         self.assertEqual(self.flood("deny", 1), [False, False])
         self.assertEqual(self.flood("deny", BY_ACCOUNT), [False, False])

@@ -1,4 +1,4 @@
-"""The examples of docs/how-to/cluster.md and docs/reference/redis.md, on a real Redis."""
+"""Runs the manual's cluster and Redis examples against a real Redis."""
 
 import json
 import socket
@@ -37,7 +37,7 @@ class Cluster(Case):
     def setUp(self, text):
         super().setUp()
         self.port = free_port(self)
-        # No stall of the machine may count as an outage.
+        # Use a long timeout, so that a stalled machine does not look like a Redis outage.
         self.text = text.replace(":6379/0", f":{self.port}/0\ntimeout = 10s") + EXACT
         self.configure(self.text)
 
@@ -51,28 +51,28 @@ class Cluster(Case):
         wait_until(lambda: "Redis is reachable" in log())
 
     def call(self, *arguments):
-        """Tries until Redis decides it: a syncer that is starved of CPU counts as absent."""
+        """Retries until Redis answers, because a syncer starved of CPU looks absent."""
         answer = partial(self.ratemap, *arguments, "--json", statuses=(0, 2))
         wait_until(lambda: "ratemap:" not in answer())
 
     def redis(self, command):
-        """The first line of the reply."""
+        """Sends a command to Redis and returns the first line of the reply."""
         with socket.create_connection(("127.0.0.1", self.port), PATIENCE) as connection:
             connection.sendall(command.strip().encode() + b"\r\n")
             with connection.makefile() as reply:
                 return reply.readline().strip()
 
-    @runs("how-to/cluster.md", "In Redis", "console")
-    def test_a_key_is_in_redis_under_the_name_that_is_shown(self, session):
+    @runs("how-to/cluster.md", "Redis keys", "console")
+    def test_a_redis_key_has_the_documented_name(self, session):
         self.start_redis()
         self.start_syncer()
-        self.play(session)
+        self.run_session(session)
         # A debt of a day's refill keeps the key from expiring.
         self.call("charge", "api.tenant", "acme", "--cost", "864000000")
         wait_until(lambda: self.redis(f"TYPE {session.splitlines()[-1]}") == "+hash")
 
-    @runs("how-to/cluster.md", "Event loops", "c")
-    def test_an_event_loop_works_on_until_redis_has_answered(self, example):
+    @runs("how-to/c-library.md", "Non-blocking checks", "c")
+    def test_an_event_loop_keeps_running_until_redis_answers(self, example):
         loop = self.compile(EVENT_LOOP, example)
         self.start_redis()
         self.start_syncer()
@@ -87,13 +87,13 @@ class Cluster(Case):
 
         self.assertRegex(wait_until(decided_by_redis), r"\A(pending\n)+0 ok\n\Z")
 
-    @runs("reference/redis.md", "Connecting to Redis", "ini")
+    @runs("reference/redis.md", "Redis connection", "ini")
     def test_the_section_with_tls_and_a_password_file_is_valid(self, section):
         self.configure(section + EXACT)
         self.assertEqual(self.json_of("validate")["policies"]["exact"]["scope"], "cluster")
 
-    @runs("reference/redis.md", "Passwords", "text")
-    def test_the_least_rights_are_enough_for_every_call(self, rule):
+    @runs("reference/redis.md", "Authentication", "text")
+    def test_the_minimal_acl_allows_every_operation(self, rule):
         self.start_redis()
         self.assertEqual(self.redis(rule), "+OK")
         self.assertEqual(self.redis("ACL SETUSER default off"), "+OK")
@@ -106,8 +106,8 @@ class Cluster(Case):
         self.assertGreaterEqual(counts["calls"], 5)
         self.assertEqual(counts["errors"], 0)
 
-    @runs("reference/redis.md", "Faults", "text")
-    def test_the_syncer_reports_an_outage_in_the_lines_that_are_shown(self, shown):
+    @runs("reference/redis.md", "Failure handling", "text")
+    def test_the_syncer_logs_the_documented_outage_messages(self, shown):
         log = self.start_logging(RATEMAP, "sync", "--json")
         wait_until(lambda: "Redis is unreachable" in log())
         self.start_redis()

@@ -1,4 +1,4 @@
-"""The sizes, recipes and messages of docs/how-to/operations.md."""
+"""Checks the sizes, permissions and error messages in operations.md and troubleshooting.md."""
 
 import os
 import resource
@@ -15,11 +15,11 @@ SERVICE, OTHER, STRANGER, GROUP = 60001, 60002, 60003, 60010
 
 class Sizing(Case):
     @runs("how-to/operations.md", "Sizing", "console")
-    def test_validate_prints_the_sizes_that_are_shown(self, session):
+    def test_validate_prints_the_documented_sizes(self, session):
         self.configure((EXAMPLES / "api.ini").read_text(), "api.ini")
-        self.play(session)
+        self.run_session(session)
 
-    def test_a_key_takes_what_the_table_says(self):
+    def test_each_key_uses_the_documented_amount_of_memory(self):
         for settings, size in [
             ("limit = 10/s", 32),
             ("algorithm = sliding-log\nlimit = 10/s", 32 + 16 * 10),
@@ -30,25 +30,25 @@ class Sizing(Case):
             self.assertAlmostEqual(taken / 1e6, size, delta=0.01)
 
 
-class Trouble(Case):
+class RegionCase(Case):
     def setUp(self):
         super().setUp()
         self.configure(POLICY)
         self.region = self.folder / "ratemap.test"
 
     def fails_with(self, words, *arguments, **options):
-        self.assertIn(f"`{words}`", pages.read("docs/how-to/operations.md").prose)
+        self.assertIn(f"`{words}`", pages.read("docs/how-to/troubleshooting.md").prose)
         self.assertIn(words, self.ratemap(*arguments, statuses=(2,), **options))
 
 
-class Messages(Trouble):
+class ErrorMessages(RegionCase):
     def test_a_region_that_does_not_fit_is_refused(self):
-        def leave_little_room():
+        def limit_file_size():
             resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
 
-        self.fails_with("there is room for only", "apply", preexec_fn=leave_little_room)
+        self.fails_with("not enough space", "apply", preexec_fn=limit_file_size)
 
-    def test_a_newer_format_is_refused_and_left_alone(self):
+    def test_a_newer_format_is_rejected_and_not_modified(self):
         self.ratemap("apply")
         with self.region.open("r+b") as region:
             region.seek(8)
@@ -65,7 +65,7 @@ class Messages(Trouble):
             self.fails_with("is not a ratemap region", command)
         self.assertEqual(self.region.read_text(), "precious")
 
-    def test_destroy_mends_a_truncated_region(self):
+    def test_destroy_recovers_from_a_truncated_region(self):
         self.ratemap("apply")
         os.truncate(self.region, 8192)
         self.fails_with("is truncated", "check", "api", "alice")
@@ -74,7 +74,7 @@ class Messages(Trouble):
 
 
 @unittest.skipUnless(os.geteuid() == 0, "only root can act as several users")
-class Permissions(Trouble):
+class Permissions(RegionCase):
     def setUp(self):
         super().setUp()
         self.folder.chmod(0o1777)
@@ -86,13 +86,13 @@ class Permissions(Trouble):
         identity = {"user": user, "group": user, "extra_groups": groups}
         return self.run_program(self.copy, *arguments, **identity, **options)
 
-    def test_root_uses_a_service_s_region_once_the_file_names_its_owner(self):
+    def test_root_can_use_a_service_account_region_only_if_owner_is_set(self):
         self.ratemap("check", "api", "alice", user=SERVICE)
-        self.fails_with("belongs to user", "stats")
+        self.fails_with("which is not the caller", "stats")
         self.configure(f"owner = {SERVICE}\n{POLICY}")
         self.assertEqual(self.json_of("stats")["policies"]["api"]["allowed"], 1)
 
-    def test_the_users_of_a_group_share_a_region_and_others_are_kept_out(self):
+    def test_group_members_share_a_region_and_other_users_are_rejected(self):
         self.configure(f"owner = {SERVICE}\ngroup = {GROUP}\nmode = 0660\n{POLICY}")
         self.ratemap("apply", user=SERVICE, groups=[GROUP])
         for user in SERVICE, OTHER:

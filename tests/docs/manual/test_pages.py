@@ -1,4 +1,4 @@
-"""What holds for the manual as a whole: every example is run, and every link leads somewhere."""
+"""Checks the whole manual: examples have tests, links resolve, and common terms can be found."""
 
 import importlib
 import re
@@ -8,12 +8,36 @@ from pathlib import Path
 import harness
 import pages
 
-# Pages whose blocks are run by tests/packaging and tests/adapters/servers.
-RUN_ELSEWHERE = {"README.md"} | {
-    f"docs/{name}.md" for name in ["install", "nginx", "apache", "php", "python"]
+# tests/packaging and tests/adapters/servers run the code blocks of these pages and sections.
+PAGES_TESTED_ELSEWHERE = {"docs/getting-started/install.md"} | {
+    f"docs/how-to/{name}.md" for name in ["nginx", "apache", "php", "python"]
 }
-# Pages whose blocks are diagrams, or the commands that run the tests.
-FOR_MAINTAINERS = {f"docs/{name}.md" for name in ["testing", "compatibility", "architecture"]}
+SECTIONS_TESTED_ELSEWHERE = {
+    ("README.md", "Quick start"),
+    ("README.md", "Demo and tests"),
+    ("docs/how-to/c-library.md", "Quick start"),
+}
+# The code blocks of these pages are diagrams, or commands that run the tests.
+MAINTAINER_PAGES = {"CONTRIBUTING.md", "docs/architecture.md", "docs/internals/testing.md"}
+
+# Terms that users search for, and the page that explains each.
+SEARCH_TERMS = {
+    "CAS": "architecture.md",
+    "mmap": "architecture.md",
+    "hash table": "architecture.md",
+    "fast path": "architecture.md",
+    "GCRA": "reference/algorithms.md",
+    "linearizable": "reference/guarantees.md",
+    "CIDR": "reference/routes.md",
+    "allowlist": "reference/routes.md",
+    "throttle": "getting-started/choosing-an-algorithm.md",
+    "leader": "how-to/cluster.md",
+    "brute force": "how-to/brute-force.md",
+    "fail open": "how-to/troubleshooting.md",
+    "fail closed": "how-to/troubleshooting.md",
+    "timed out": "how-to/troubleshooting.md",
+    "troubleshooting": "how-to/troubleshooting.md",
+}
 
 
 def all_blocks():
@@ -36,18 +60,20 @@ class Examples(unittest.TestCase):
     def test_every_block_is_run_by_a_test(self):
         for module in Path(__file__).parent.glob("test_*.py"):
             importlib.import_module(module.stem)
-        idle = [
+        untested = [
             str(block)
             for block in all_blocks()
-            if block not in harness.CLAIMED and block.page not in RUN_ELSEWHERE | FOR_MAINTAINERS
+            if block not in harness.TESTED_BLOCKS
+            and block.page not in PAGES_TESTED_ELSEWHERE | MAINTAINER_PAGES
+            and (block.page, block.heading) not in SECTIONS_TESTED_ELSEWHERE
         ]
-        self.assertEqual(idle, [], "give each a test here, marked with @runs")
+        self.assertEqual(untested, [], "add a test with @runs for each of these blocks")
 
     def test_every_example_file_is_used_by_a_test(self):
         tests = [file.read_text() for file in pages.SOURCE.glob("tests/**/*.py")]
         users = "".join(text for text in tests if "EXAMPLES" in text)
-        idle = [file.name for file in pages.EXAMPLES.iterdir() if f'"{file.name}"' not in users]
-        self.assertEqual(idle, [])
+        untested = [file.name for file in pages.EXAMPLES.iterdir() if f'"{file.name}"' not in users]
+        self.assertEqual(untested, [])
 
 
 class Links(unittest.TestCase):
@@ -66,15 +92,27 @@ class Links(unittest.TestCase):
         self.assertTrue(is_broken("README.md", "policy-file.md"))
         self.assertTrue(is_broken("docs/how-to/http-service.md", "#keys-and-when_full"))
 
-    def test_the_tests_that_are_said_to_hold_each_promise_exist(self):
-        rows = re.findall(r"(?m)^\| \*\*.*\|(.*)\|$", pages.read("docs/reference/guarantees.md").prose)
+    def test_the_tests_cited_for_each_guarantee_exist(self):
+        rows = re.findall(
+            r"(?m)^\| \*\*.*\|(.*)\|$", pages.read("docs/reference/guarantees.md").prose
+        )
         names = re.findall("`(.*?)`", "".join(rows))
-        files = [name if "/" in name else f"library/{name}.c" for name in names]
+        files = [name if "/" in name else f"unit/{name}.c" for name in names]
         self.assertTrue(files)
         self.assertEqual(
             [file for file in files if not (pages.SOURCE / "tests" / file).exists()], []
         )
 
-    def test_the_readme_has_every_page_in_its_table(self):
-        table = re.search(r"(?m)^\| page \|.*\n(\|.*\n)+", pages.read("README.md").prose)
+    def test_the_readme_lists_every_page(self):
+        table = re.search(r"(?m)^\| Page \|.*\n(\|.*\n)+", pages.read("README.md").prose)
         self.assertEqual(set(pages.names()) - set(pages.links(table[0])), {"README.md"})
+
+
+class Search(unittest.TestCase):
+    def test_each_search_term_appears_on_the_page_that_explains_it(self):
+        missing = [
+            f"{page}: {term}"
+            for term, page in SEARCH_TERMS.items()
+            if not re.search(rf"(?i)\b{term}\b", pages.read(f"docs/{page}").prose)
+        ]
+        self.assertEqual(missing, [])

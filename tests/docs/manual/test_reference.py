@@ -1,4 +1,4 @@
-"""The examples on the pages about one host's policies and commands."""
+"""Runs the manual's examples of policy files, routes, commands and replay."""
 
 import json
 import re
@@ -57,46 +57,46 @@ API_READ = "[policy api.read]\nlimit = 2/s\nburst = 120\n"
 
 
 def columns(screen):
-    """The words of each heading in what `top` shows."""
+    """Returns the column headings of each table in the output of `top`."""
     return [line.split() for line in screen.splitlines() if line.startswith("POLICY")]
 
 
 class PolicyFile(Case):
-    @runs("reference/policy-file.md", "The policy file", "ini")
-    def test_the_first_example_is_a_whole_file(self, text):
+    @runs("reference/policy-file.md", "Policy file", "ini")
+    def test_the_first_example_is_a_complete_policy_file(self, text):
         self.configure(text)
         self.assertIn("api.read: 2 per second, up to 120 at once", self.ratemap("validate"))
 
     @runs("reference/policy-file.md", "Syntax", "text")
-    def test_a_limit_without_a_unit_gets_the_error_that_is_shown(self, error):
+    def test_a_limit_without_a_unit_gives_the_documented_error(self, error):
         self.write("api.ini", "\n" * 10 + "[policy login]\nlimit = 10/15\n")
         printed = self.ratemap("validate", "-c", "api.ini", statuses=(2,))
         self.assertEqual(printed.removeprefix("ratemap: "), error)
 
-    def test_every_policy_file_among_the_examples_is_valid(self):
+    def test_every_example_policy_file_is_valid(self):
         files = list(EXAMPLES.glob("*.ini"))
         self.assertTrue(files)
         for file in files:
             self.assertTrue(self.json_of("validate", "-c", file)["policies"])
 
-    @runs("internals/clock.md", "The clock", "ini")
-    def test_a_region_can_be_kept_on_the_system_s_clock(self, text):
+    @runs("internals/clock.md", "Clock", "ini")
+    def test_clock_system_selects_the_kernel_clock(self, text):
         self.configure(text + API_READ)
         self.ratemap("apply")
         self.assertEqual(self.json_of("stats")["clock"], "system")
 
-    @runs("how-to/live-changes.md", "Changing limits", "console")
-    def test_apply_prints_the_changes_that_are_shown(self, session):
+    @runs("how-to/operations.md", "Changing limits", "console")
+    def test_apply_prints_the_documented_changes(self, session):
         self.configure(f"{API_READ}[policy legacy]\nlimit = 1/s")
         self.ratemap("apply")
         self.configure(
             "[policy api.read]\nlimit = 5/s\nburst = 200\n"
             "[policy uploads]\nalgorithm = concurrency\nlimit = 4\nhold = 30s"
         )
-        self.play(session)
+        self.run_session(session)
 
     @runs("reference/algorithms.md", "Permits", "c")
-    def test_a_permit_is_held_during_the_work_and_no_longer(self, example):
+    def test_a_permit_is_held_during_the_work_and_released_afterwards(self, example):
         self.configure("[policy uploads]\nalgorithm = concurrency\nlimit = 4\nhold = 1h")
         printed = self.run_program(self.compile(PERMITS, example))
         self.assertEqual(printed, "3 4 ")
@@ -109,7 +109,7 @@ class Routes(Case):
         names = "login", "login.total", "api.pro"
         self.configure(routes + "".join(f"[policy {name}]\nlimit = 50/d\n" for name in names))
 
-    def test_the_routes_exempt_and_pick_a_tier_as_they_say(self):
+    def test_the_example_routes_apply_their_allowlist_and_tier(self):
         def line(address, request, **headers):
             return json.dumps({"time": 1e9, "remote_addr": address, "request": request} | headers)
 
@@ -130,7 +130,7 @@ class Routes(Case):
             [("login", None), (None, None)],
         )
 
-    @runs("reference/routes.md", "In C", "c")
+    @runs("how-to/c-library.md", "Routes", "c")
     def test_a_request_is_matched_and_charged_from_c(self, example):
         printed = self.run_program(self.compile(ROUTES, example))
         self.assertEqual(printed, "0 login 49")
@@ -138,7 +138,7 @@ class Routes(Case):
 
 class Commands(Case):
     @runs("reference/command-line.md", "In scripts", "sh")
-    def test_scripts_that_wait_all_get_their_turn(self, line, _):
+    def test_every_script_that_waits_is_eventually_admitted(self, line, _):
         self.configure("[policy partner.api]\nlimit = 20/s\nburst = 1")
         script = (
             f"call_partner() {{ echo called; }}; for _ in 1 2 3 4; do {{ {line} }} & done; wait"
@@ -147,7 +147,7 @@ class Commands(Case):
         self.assertEqual(self.json_of("stats")["policies"]["partner.api"]["allowed"], 4)
 
     @runs("reference/command-line.md", "Decisions in JSON", "json")
-    def test_a_decision_is_printed_as_it_is_shown(self, shown):
+    def test_a_decision_is_printed_as_documented(self, shown):
         self.configure(API_READ)
         printed = self.ratemap("replay", "--decisions", input="1 api.read a 120\n1.2 api.read a")
         self.assertEqual(printed.splitlines()[1], shown.strip())
@@ -162,7 +162,7 @@ class Commands(Case):
             self.assertEqual(json.load(answer)["remaining"], 119)
 
     @runs("how-to/monitoring.md", "`top`", "text")
-    def test_top_has_the_columns_that_are_shown(self, for_a_host, for_a_cluster):
+    def test_top_has_the_documented_columns(self, for_a_host, for_a_cluster):
         self.configure(
             "[policy closed]\nlimit = 0/s\n[policy shared]\nlimit = 1/s\nscope = cluster\n"
             f"[redis]\nurl = unix://{self.folder}/absent"
@@ -175,14 +175,14 @@ class Commands(Case):
 
 
 class Replay(Case):
-    @runs("how-to/replay.md", "Trying a policy on a log", "console")
-    def test_the_report_is_the_one_that_is_shown(self, session):
+    @runs("how-to/replay.md", "Test a policy against an access log", "console")
+    def test_replay_prints_the_documented_report(self, session):
         for name in "replay.ini", "access.log":
             shutil.copy(EXAMPLES / name, self.folder)
-        self.play(session)
+        self.run_session(session)
 
     @runs("how-to/replay.md", "Common and Combined", "text")
-    def test_the_log_s_form_is_read_with_and_without_its_optional_parts(self, form):
+    def test_the_log_format_is_parsed_with_and_without_its_optional_fields(self, form):
         self.configure(
             f"{API_READ}[http]\ntrusted_proxies = 10.0.0.1\n[route r]\nmatch = /\napply = api.read"
         )
@@ -200,6 +200,6 @@ class Replay(Case):
         self.assertEqual([each["key"] for each in self.replay(log)], ["192.0.2.7", "10.0.0.1"])
 
     @runs("how-to/replay.md", "Events", "text")
-    def test_the_events_are_charged_their_costs(self, events):
+    def test_each_event_is_charged_its_cost(self, events):
         self.configure(API_READ)
         self.assertEqual([each["remaining"] for each in self.replay(events)], [119, 117.5])

@@ -1,0 +1,36 @@
+"""Runs the README's examples. tests/packaging also runs its build commands, on a bare Debian."""
+
+import json
+import os
+import shutil
+
+from harness import RATEMAP, Case, runs
+
+NOBODY = 65534
+
+
+class Readme(Case):
+    @runs("../README.md", "Quick start", "ini")
+    def setUp(self, policies):
+        super().setUp()
+        self.policies = policies
+        self.configure(policies)
+
+    @runs("../README.md", "Quick start", "console")
+    def test_the_quick_start_reaches_a_denial_without_root(self, session):
+        # The unprivileged user may not be able to read the build folder.
+        shutil.copy(RATEMAP, self.folder)
+        for name, mode in (".", 0o1777), ("ratemap", 0o755), ("limits.ini", 0o644):
+            (self.folder / name).chmod(mode)
+        identity = {} if os.geteuid() else {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+        self.run_session(session, env={"PATH": f"{self.folder}:{os.defpath}"}, **identity)
+        self.assertRegex(session, r"\d+ denied\n\Z")
+        self.assertNotEqual((self.folder / "ratemap.demo").stat().st_uid, 0)
+
+    @runs("../README.md", "Use it in a server", "ini")
+    def test_the_route_applies_the_login_policy(self, route):
+        self.configure(self.policies + route)
+        request = {"time": 1e9, "remote_addr": "192.0.2.7", "request": "POST /auth/login HTTP/1.1"}
+        decisions = self.replay(f"{json.dumps(request)}\n" * 11)
+        self.assertEqual([each["allowed"] for each in decisions], [True] * 10 + [False])

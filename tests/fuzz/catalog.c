@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t bytes = catalog_bytes(catalog) - offsetof(struct catalog, headers);
     for (size_t i = 0; i < min_u64(size, bytes); i++)
         ((uint8_t *)catalog)[offsetof(struct catalog, headers) + i] ^= data[i];
-    if (catalog->route_count > 1 || catalog->text_bytes > text_bytes) { /* more than is there */
+    if (catalog->route_count > 1 || catalog->text_bytes > text_bytes) { /* beyond the allocation */
         catalog->route_count = 1;
         catalog->text_bytes = text_bytes;
     }

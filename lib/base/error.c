@@ -143,52 +143,39 @@ struct formatted format_bytes(uint64_t bytes)
 
 const char *ratemap_strerror(int code)
 {
-    switch (code) {
-    case RATEMAP_OK:
-        return "admitted";
-    case RATEMAP_DENIED:
-        return "denied";
-    case RATEMAP_PENDING:
-        return "pending";
-    case RATEMAP_ERR_ARGUMENT:
-        return "a policy or another argument is NULL or invalid";
-    case RATEMAP_ERR_KEY:
-        return "a key must be 1 to 4096 bytes long";
-    case RATEMAP_ERR_COST:
-        return "a cost must be a finite number, 0 or more";
-    case RATEMAP_ERR_TIME:
-        return "the time is negative, or more than a second ahead of the region's clock";
-    case RATEMAP_ERR_CONFIG:
-        return "the policy file is unreadable or invalid";
-    case RATEMAP_ERR_NO_REGION:
-        return "the region does not exist";
-    case RATEMAP_ERR_PERMISSION:
-        return "permission denied for the region's file";
-    case RATEMAP_ERR_DAMAGED:
-        return "the file is not a ratemap region, or is damaged";
-    case RATEMAP_ERR_VERSION:
-        return "the region was written by a newer version; upgrade ratemap";
-    case RATEMAP_ERR_MISMATCH:
-        return "the policy file names a different region";
-    case RATEMAP_ERR_MEMORY:
-        return "not enough memory, or not enough space for the region";
-    case RATEMAP_ERR_DESTROYED:
-        return "the region was destroyed";
-    case RATEMAP_ERR_SYSTEM:
-        return "the operating system reported an error";
-    case RATEMAP_ERR_REMOVED:
-        return "the policy has been removed from the region";
-    case RATEMAP_ERR_BUSY:
-        return "another process is reconfiguring the region; try again";
-    case RATEMAP_ERR_SPLIT:
-        return "the region's file was removed or replaced; restart to use the current one";
-    case RATEMAP_ERR_UNREACHABLE:
-        return "Redis or this host's syncer did not respond";
-    case RATEMAP_ERR_UNSUPPORTED:
-        return "this ratemap was built without Redis, or without TLS";
-    case RATEMAP_ERR_TICKET:
-        return "the ticket is unknown, already decided or cancelled";
-    default:
-        return "unknown result";
+    static const struct {
+        int code;
+        const char *text;
+    } results[] = {
+        {RATEMAP_OK, "admitted"},
+        {RATEMAP_DENIED, "denied"},
+        {RATEMAP_PENDING, "pending"},
+        {RATEMAP_ERR_ARGUMENT, "a policy or another argument is NULL or invalid"},
+        {RATEMAP_ERR_KEY, "a key must be 1 to 4096 bytes long"},
+        {RATEMAP_ERR_COST, "a cost must be a finite number, 0 or more"},
+        {RATEMAP_ERR_TIME,
+         "the time is negative, or more than a second ahead of the region's clock"},
+        {RATEMAP_ERR_CONFIG, "the policy file is unreadable or invalid"},
+        {RATEMAP_ERR_NO_REGION, "the region does not exist"},
+        {RATEMAP_ERR_PERMISSION, "permission denied for the region's file"},
+        {RATEMAP_ERR_DAMAGED, "the file is not a ratemap region, or is damaged"},
+        {RATEMAP_ERR_VERSION, "the region was written by a newer version; upgrade ratemap"},
+        {RATEMAP_ERR_MISMATCH, "the policy file names a different region"},
+        {RATEMAP_ERR_MEMORY, "not enough memory, or not enough space for the region"},
+        {RATEMAP_ERR_DESTROYED, "the region was destroyed"},
+        {RATEMAP_ERR_SYSTEM, "the operating system reported an error"},
+        {RATEMAP_ERR_REMOVED, "the policy has been removed from the region"},
+        {RATEMAP_ERR_BUSY, "another process is reconfiguring the region; try again"},
+        {RATEMAP_ERR_SPLIT,
+         "the region's file was removed or replaced; restart to use the current one"},
+        {RATEMAP_ERR_UNREACHABLE, "Redis or this host's syncer did not respond"},
+        {RATEMAP_ERR_UNSUPPORTED, "this ratemap was built without Redis, or without TLS"},
+        {RATEMAP_ERR_TICKET, "the ticket is unknown, already decided or cancelled"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        if (results[i].code == code)
+            return results[i].text;
     }
+    return "unknown result";
 }

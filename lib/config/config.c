@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "config/route.h"
-#include "config/sections.h"
+#include "config/string_stream.h"
 
 struct reader {
     struct ini ini;
@@ -15,31 +15,39 @@ struct reader {
     unsigned redis_line;
     unsigned policy_lines[POLICIES_MAX];
     unsigned route_lines[ROUTES_MAX];
-    enum flag record_keys; /* under [ratemap], which may come last */
     enum flag policy_record_keys[POLICIES_MAX];
 };
 
-bool is_name(struct span text)
+/* The line on which the policy is defined, or 0. */
+static unsigned policy_line(const struct reader *reader, struct span name)
 {
-    return text.length >= 1 && text.length <= RATEMAP_NAME_MAX && span_is_made_of(text, "._-");
+    for (size_t i = 0; i < reader->config->policy_count; i++) {
+        const char *other = reader->config->policies[i].name;
+        if (strlen(other) == name.length && memcmp(other, name.start, name.length) == 0)
+            return reader->policy_lines[i];
+    }
+    return 0;
+}
+
+static bool check_name(const struct source *source, const struct section *section, const char *kind,
+                       unsigned earlier_line)
+{
+    if (!is_name(section->name))
+        return fail_at(source, section->line, "%s is not a %s name; use " NAME_RULE,
+                       format_quoted(section->name).text, kind);
+    return earlier_line == 0 ||
+           fail_at(source, section->line,
+                   "%s %.*s is already defined on line %u; rename or remove one", kind,
+                   (int)section->name.length, section->name.start, earlier_line);
 }
 
 static bool add_policy(struct reader *reader, const struct section *section)
 {
     const struct source *source = reader->ini.source;
     struct config *config = reader->config;
-    struct span name = section->name;
 
-    if (!is_name(name))
-        return fail_at(source, section->line, "%s is not a policy name; use " NAME_RULE,
-                       format_quoted(name).text);
-    for (size_t i = 0; i < config->policy_count; i++) {
-        const char *other = config->policies[i].name;
-        if (strlen(other) == name.length && memcmp(other, name.start, name.length) == 0)
-            return fail_at(source, section->line,
-                           "policy %s is already defined on line %u; rename or remove one", other,
-                           reader->policy_lines[i]);
-    }
+    if (!check_name(source, section, "policy", policy_line(reader, section->name)))
+        return false;
     if (config->policy_count == POLICIES_MAX)
         return fail_at(source, section->line, "too many policies; the maximum is %d", POLICIES_MAX);
 
@@ -54,22 +62,37 @@ static bool add_policy(struct reader *reader, const struct section *section)
                                &reader->policy_record_keys[index]);
 }
 
+static bool read_route_text(struct reader *reader, unsigned line, char **text)
+{
+    const struct source *source = reader->ini.source;
+    struct route route;
+    bool ok = route_read(&reader->ini, line, &route);
+
+    for (size_t i = 0; ok && i < route.limit_count; i++) {
+        const char *name = route.limits[i].policy;
+        if (policy_line(reader, span_of(name)) == 0)
+            ok = fail_at(source, route.apply_line,
+                         "there is no policy %s; add [policy %s], or apply another", name, name);
+    }
+    ok = ok && print_to_string(route_print, &route, text, source->error);
+    route_free(&route);
+    return ok;
+}
+
 static bool add_route(struct reader *reader, const struct section *section)
 {
     const struct source *source = reader->ini.source;
     struct config *config = reader->config;
     struct named_route route = {"", NULL};
+    unsigned earlier_line = 0;
 
-    if (!is_name(section->name))
-        return fail_at(source, section->line, "%s is not a route name; use " NAME_RULE,
-                       format_quoted(section->name).text);
     span_copy(route.name, sizeof route.name, section->name);
     for (size_t i = 0; i < config->route_count; i++) {
         if (strcmp(config->routes[i].name, route.name) == 0)
-            return fail_at(source, section->line,
-                           "route %s is already defined on line %u; rename or remove one",
-                           route.name, reader->route_lines[i]);
+            earlier_line = reader->route_lines[i];
     }
+    if (!check_name(source, section, "route", earlier_line))
+        return false;
     if (config->route_count == ROUTES_MAX)
         return fail_at(source, section->line, "too many routes; the maximum is %d", ROUTES_MAX);
 
@@ -81,7 +104,7 @@ static bool add_route(struct reader *reader, const struct section *section)
     size_t index = config->route_count++;
     reader->route_lines[index] = section->line;
     grown[index] = route;
-    return read_route_section(&reader->ini, section, config, &grown[index].text);
+    return read_route_text(reader, section->line, &grown[index].text);
 }
 
 /* In a second pass, as a route may name a policy that comes after it. */
@@ -121,11 +144,12 @@ static bool read_section(struct reader *reader, const struct section *section)
     }
     if (span_is(section->kind, "ratemap"))
         return check_single(source, section, "ratemap", &reader->ratemap_line) &&
-               read_ratemap_section(&reader->ini, reader->use, reader->config,
-                                    &reader->record_keys);
+               read_ratemap_section(&reader->ini, reader->use != REGION_IGNORED,
+                                    &reader->config->region);
     if (span_is(section->kind, "http"))
         return check_single(source, section, "http", &reader->http_line) &&
-               read_http_section(&reader->ini, reader->config);
+               read_http_section(&reader->ini, &reader->config->http,
+                                 &reader->config->trusted_proxies);
     if (span_is(section->kind, "redis"))
         return check_single(source, section, "redis", &reader->redis_line) &&
                read_redis_section(&reader->ini, section, &reader->config->redis);
@@ -135,21 +159,17 @@ static bool read_section(struct reader *reader, const struct section *section)
                    format_quoted(section->kind).text);
 }
 
-static void resolve_record_keys(const struct reader *reader)
-{
-    for (size_t i = 0; i < reader->config->policy_count; i++) {
-        enum flag own = reader->policy_record_keys[i];
-        reader->config->policies[i].record_keys =
-            (own != FLAG_UNSTATED ? own : reader->record_keys) != FLAG_FALSE;
-    }
-}
-
-static bool resolve_scopes(const struct reader *reader)
+/* Completes the policies from [ratemap] and [redis], which may come after them in the file. */
+static bool resolve_policies(const struct reader *reader)
 {
     struct config *config = reader->config;
 
     for (size_t i = 0; i < config->policy_count; i++) {
         struct policy *policy = &config->policies[i];
+        enum flag own = reader->policy_record_keys[i];
+
+        policy->record_keys =
+            (own != FLAG_UNSTATED ? own : config->region.record_keys) != FLAG_FALSE;
         if (sharing_is_cluster(&policy->sharing) && reader->redis_line == 0)
             return fail_at(reader->ini.source, reader->policy_lines[i],
                            "policy %s has scope = cluster, but there is no [redis]; add that "
@@ -183,8 +203,7 @@ static bool read_sections(struct config *config, const struct source *source, en
     if (use == REGION_IGNORED)
         config->region.kind = REGION_PRIVATE;
     config->has_http = reader.http_line != 0;
-    resolve_record_keys(&reader);
-    return resolve_scopes(&reader) && add_routes(&reader);
+    return resolve_policies(&reader) && add_routes(&reader);
 }
 
 static struct config defaults(enum region_kind kind)
@@ -231,7 +250,6 @@ bool config_salvage(struct config *config, const char *path)
     ratemap_error unwanted;
     struct source source;
     struct section section;
-    enum flag record_keys;
 
     *config = defaults(REGION_UNSTATED);
     if (source_from_file(&source, path, &unwanted)) {
@@ -240,7 +258,7 @@ bool config_salvage(struct config *config, const char *path)
 
         struct ini ini = start;
         if (ini_seek_section(&ini, "ratemap", &section))
-            read_ratemap_section(&ini, REGION_REQUIRED, config, &record_keys);
+            read_ratemap_section(&ini, true, &config->region);
         ini = start;
         config->has_redis = ini_seek_section(&ini, "redis", &section) &&
                             read_redis_section(&ini, &section, &config->redis);

@@ -1,7 +1,10 @@
+#include "config/http_section.h"
+
+#include <stdlib.h>
+
 #include "config/networks.h"
-#include "config/string_stream.h"
 #include "config/quantity.h"
-#include "config/sections.h"
+#include "config/string_stream.h"
 
 enum { KEY_HEADERS, KEY_IPV6_PREFIX, KEY_TRUSTED_PROXIES };
 
@@ -15,18 +18,15 @@ const char *const header_set_names[] = {
 static bool read_proxies(const struct source *source, const struct entry *entry, char **text)
 {
     struct networks proxies;
-    struct printed printed;
-    bool ok = entry_networks(source, entry, &proxies) && printed_begin(&printed, source->error);
+    bool ok = entry_networks(source, entry, &proxies) &&
+              print_to_string(networks_print, &proxies, text, source->error);
 
-    if (ok)
-        networks_print(printed.file, &proxies);
     free(proxies.list);
-    return ok && printed_end(&printed, text, source->error);
+    return ok;
 }
 
-bool read_http_section(struct ini *ini, struct config *config)
+bool read_http_section(struct ini *ini, struct http_settings *http, char **trusted_proxies)
 {
-    struct http_settings *http = &config->http;
     size_t headers = http->headers;
     uint64_t prefix = http->ipv6_prefix;
     struct entry entries[] = {
@@ -39,7 +39,7 @@ bool read_http_section(struct ini *ini, struct config *config)
         !entry_choose(ini->source, &entries[KEY_HEADERS], header_set_names,
                       COUNT_OF(header_set_names), &headers) ||
         !entry_count(ini->source, &entries[KEY_IPV6_PREFIX], IPV6_BITS, &prefix) ||
-        !read_proxies(ini->source, &entries[KEY_TRUSTED_PROXIES], &config->trusted_proxies))
+        !read_proxies(ini->source, &entries[KEY_TRUSTED_PROXIES], trusted_proxies))
         return false;
     *http = (struct http_settings){(unsigned)headers, (unsigned)prefix};
     return true;

@@ -54,6 +54,11 @@ bool fail_entry(const struct source *source, const struct entry *entry, const ch
                    show_or(entry->value, "on this line").text, what);
 }
 
+bool is_name(struct span text)
+{
+    return text.length >= 1 && text.length <= RATEMAP_NAME_MAX && span_is_made_of(text, "._-");
+}
+
 struct ini ini_start(const struct source *source)
 {
     return (struct ini){source, source->text, 0, false};

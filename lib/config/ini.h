@@ -24,6 +24,11 @@ struct entry {
     unsigned line; /* 0 if the section lacks it */
 };
 
+#define NAME_RULE "1 to 63 characters from A-Z a-z 0-9 . _ -"
+
+/* Whether it follows NAME_RULE, as the name of a policy, route or region must. */
+bool is_name(struct span text);
+
 struct ini ini_start(const struct source *source);
 bool ini_read_section(struct ini *ini, struct section *section);
 void ini_skip_entries(struct ini *ini);

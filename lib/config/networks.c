@@ -91,11 +91,13 @@ bool networks_contain(const struct networks *networks, const struct address *add
     return low > 0 && contains(&networks->list[low - 1], address);
 }
 
-void networks_print(FILE *out, const struct networks *networks)
+void networks_print(FILE *out, const void *networks)
 {
-    for (size_t i = 0; i < networks->count; i++) {
+    const struct networks *set = networks;
+
+    for (size_t i = 0; i < set->count; i++) {
         char text[RATEMAP_ADDRESS_KEY_SIZE];
-        *address_put(text, &networks->list[i].first, networks->list[i].bits) = '\0';
+        *address_put(text, &set->list[i].first, set->list[i].bits) = '\0';
         fprintf(out, "%s%s", i > 0 ? ", " : "", text);
     }
 }

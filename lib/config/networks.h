@@ -24,4 +24,4 @@ bool entry_networks(const struct source *source, const struct entry *entry,
 bool networks_contain(const struct networks *networks, const struct address *address);
 
 /* As entry_networks reads them. */
-void networks_print(FILE *out, const struct networks *networks);
+void networks_print(FILE *out, const void *networks);

@@ -1,9 +1,10 @@
+#include "config/policy.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "algorithm/registry.h"
 #include "config/quantity.h"
-#include "config/sections.h"
 
 #define KEYS_MAX               (THOUSAND * MILLION)
 #define BUCKET_RATE_MAX_PER_NS 10

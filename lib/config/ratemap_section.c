@@ -1,10 +1,10 @@
+#include "config/ratemap_section.h"
+
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "config/sections.h"
 
 #define NAMED_REGION_PREFIX "/dev/shm/ratemap."
 
@@ -13,7 +13,8 @@
 
 enum { KEY_REGION, KEY_MODE, KEY_OWNER, KEY_GROUP, KEY_RECORD_KEYS, KEY_CLOCK };
 
-const char *const clock_choice_names[] = {[CHOICE_AUTO] = "auto", [CHOICE_SYSTEM] = "system"};
+const char *const clock_choice_names[] = {
+    [CLOCK_CHOICE_AUTO] = "auto", [CLOCK_CHOICE_SYSTEM] = "system"};
 
 static bool read_region(const struct source *source, const struct entry *entry,
                         struct region_settings *region)
@@ -97,12 +98,10 @@ static bool read_account(const struct source *source, const struct entry *entry,
            fail_entry(source, entry, "is unknown on this host; write an existing name or a number");
 }
 
-bool read_ratemap_section(struct ini *ini, enum region_use use, struct config *config,
-                          enum flag *record_keys)
+bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_settings *region)
 {
     const struct source *source = ini->source;
-    struct region_settings *region = &config->region;
-    size_t clock = CHOICE_AUTO;
+    size_t clock = CLOCK_CHOICE_AUTO;
     struct entry entries[] = {
         [KEY_REGION] = {.key = "region"},
         [KEY_MODE] = {.key = "mode"},
@@ -114,16 +113,16 @@ bool read_ratemap_section(struct ini *ini, enum region_use use, struct config *c
 
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
         !read_region(source, &entries[KEY_REGION], region) ||
-        (use != REGION_IGNORED &&
+        (reads_accounts &&
          (!read_account(source, &entries[KEY_OWNER], find_user, &region->owner) ||
           !read_account(source, &entries[KEY_GROUP], find_group, &region->group))) ||
         !read_mode(source, &entries[KEY_MODE], &region->mode) ||
-        !entry_flag(source, &entries[KEY_RECORD_KEYS], record_keys) ||
+        !entry_flag(source, &entries[KEY_RECORD_KEYS], &region->record_keys) ||
         !entry_choose(source, &entries[KEY_CLOCK], clock_choice_names, COUNT_OF(clock_choice_names),
                       &clock))
         return false;
-    config->clock = (enum clock_choice)clock;
-    config->has_clock = entries[KEY_CLOCK].line != 0;
+    region->clock = (enum clock_choice)clock;
+    region->has_clock = entries[KEY_CLOCK].line != 0;
     region->has_mode = entries[KEY_MODE].line != 0;
     return true;
 }

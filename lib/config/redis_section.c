@@ -1,7 +1,6 @@
 /* A password may have strayed into any value here, so this file's errors quote none. */
-#include <string.h>
+#include "config/redis_section.h"
 
-#include "base/hash.h"
 #include "config/quantity.h"
 #include "config/redis_url.h"
 
@@ -197,40 +196,4 @@ bool read_redis_section(struct ini *ini, const struct section *section,
            read_login(source, entries, settings) &&
            read_sentinel_login(source, entries, settings) &&
            read_tls(source, entries, &settings->tls);
-}
-
-static uint64_t mix(uint64_t sum, const char *text, uint64_t number)
-{
-    uint64_t parts[] = {sum, hash_checksum(text, strlen(text)), number};
-    return hash_checksum(parts, sizeof parts);
-}
-
-static uint64_t mix_secret(uint64_t sum, const struct redis_secret *secret)
-{
-    return mix(sum, secret->source == SECRET_GIVEN ? "" : secret->text, secret->source);
-}
-
-uint64_t redis_settings_checksum(const struct redis_settings *settings)
-{
-    const struct redis_tls_settings *tls = &settings->tls;
-    uint64_t sum = mix(0, settings->prefix, settings->layout);
-
-    for (size_t i = 0; i < settings->address_count; i++)
-        sum = mix(sum, settings->addresses[i].host, settings->addresses[i].port);
-    sum = mix(sum, settings->primary_name, settings->database);
-    sum = mix(sum, settings->user, tls->is_on);
-    sum = mix_secret(sum, &settings->password);
-    sum = mix_secret(sum, &settings->sentinel_password);
-
-    const char *tls_texts[] = {tls->ca_file, tls->cert_file, tls->key_file, tls->name};
-    for (size_t i = 0; i < COUNT_OF(tls_texts); i++)
-        sum = mix(sum, tls_texts[i], 0);
-    return sum | 1;
-}
-
-bool redis_settings_connect_alike(const struct redis_settings *a, const struct redis_settings *b)
-{
-    return redis_settings_checksum(a) == redis_settings_checksum(b) &&
-           a->timeout_ns == b->timeout_ns && strcmp(a->password.text, b->password.text) == 0 &&
-           strcmp(a->sentinel_password.text, b->sentinel_password.text) == 0;
 }

@@ -1,14 +1,187 @@
+#include "config/route.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/url.h"
 #include "config/quantity.h"
-#include "config/route.h"
-#include "config/sections.h"
-#include "config/string_stream.h"
 
-#define COST_MAX (MILLION * MILLION)
+#define COST_MAX      (MILLION * MILLION)
+#define MATCH_EXAMPLE "write it like POST /auth/login or /api/*"
 
 enum { KEY_MATCH, KEY_WHEN, KEY_APPLY, KEY_COST, KEY_EXEMPT };
+
+static bool add_method(const struct source *source, const struct entry *entry, struct span method,
+                       struct pattern *pattern)
+{
+    size_t used = strlen(pattern->methods);
+
+    if (method.start[0] == '/')
+        return fail_entry(source, entry, "has more than one path; write a separate route for each");
+    if (!span_is_made_of(method, "-_"))
+        return fail_entry(source, entry, "has a bad method; " MATCH_EXAMPLE);
+    if (!span_copy_lower(pattern->methods + used, sizeof pattern->methods - used - 1, method))
+        return fail_entry(source, entry, "has too many methods; leave them out to match any");
+    pattern->methods[used + method.length] = ' ';
+    return true;
+}
+
+/* The star is tidied as part of its segment, or one after a dot would stand for everything. */
+static bool read_path(const struct source *source, const struct entry *entry, struct span raw,
+                      struct pattern *pattern)
+{
+    size_t star = span_find(raw, '*');
+    struct path path;
+
+    if (raw.start[0] != '/' && !span_is(raw, "*"))
+        return fail_entry(source, entry, "must end with a path that starts with /; " MATCH_EXAMPLE);
+    if (star + 1 < raw.length)
+        return fail_entry(source, entry, "may have * only at its end; " MATCH_EXAMPLE);
+    if (span_find(raw, '?') < raw.length || span_find(raw, '#') < raw.length)
+        return fail_entry(source, entry, "has a query or a fragment; give only the path");
+
+    path_normalize(raw, &path);
+    if (path.length > sizeof pattern->path)
+        return fail_entry(source, entry, "is too long; a path has at most %d bytes",
+                          PATTERN_BYTES_MAX);
+    pattern->length = path.length;
+    if (star < raw.length) {
+        pattern->reach = path.text[path.length - 2] == '/' ? REACH_BELOW : REACH_PREFIX;
+        pattern->length -= pattern->reach == REACH_BELOW ? 2 : 1;
+    }
+    memcpy(pattern->path, path.text, pattern->length);
+    return true;
+}
+
+/* match = [METHOD...] PATH */
+static bool entry_pattern(const struct source *source, const struct entry *entry,
+                          struct pattern *pattern)
+{
+    struct span rest = entry->value, word = span_word(&rest, "");
+
+    for (struct span next; (next = span_word(&rest, "")).length > 0; word = next) {
+        for (struct span method; (method = span_word(&word, ",|")).length > 0;) {
+            if (!add_method(source, entry, method, pattern))
+                return false;
+        }
+    }
+    return read_path(source, entry, word, pattern);
+}
+
+static void pattern_print(FILE *out, const struct pattern *pattern)
+{
+    for (const char *at = pattern->methods; *at; at++)
+        fputc(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at, out);
+    for (size_t i = 0; i < pattern->length; i++) {
+        bool is_plain = span_is_made_of((struct span){&pattern->path[i], 1}, "/-._~:@!$&()+,=");
+        fprintf(out, is_plain ? "%c" : "%%%02X", (unsigned char)pattern->path[i]);
+    }
+    if (pattern->length == 0 || pattern->reach == REACH_BELOW)
+        fputc('/', out);
+    if (pattern->reach != REACH_EXACT)
+        fputc('*', out);
+}
+
+static const char *const part_names[] = {
+    [PART_IP] = "ip",         [PART_PATH] = "path",     [PART_ALL] = "all",
+    [PART_HEADER] = "header", [PART_COOKIE] = "cookie", [PART_QUERY] = "query",
+};
+
+static bool takes_name(size_t kind)
+{
+    return kind >= PART_HEADER;
+}
+
+static bool key_part_read(struct span text, struct key_part *part)
+{
+    bool has_name = span_find(text, ':') < text.length;
+    struct span word = span_trim(span_cut(&text, ':')), name = span_trim(text);
+    size_t kind = 0;
+
+    while (kind < COUNT_OF(part_names) && !span_is(word, part_names[kind]))
+        kind++;
+    if (kind == COUNT_OF(part_names) || has_name != takes_name(kind) ||
+        (has_name && (name.length == 0 || !span_is_made_of(name, "._-[]$!~"))))
+        return false;
+    part->kind = (enum part_kind)kind;
+    return (kind == PART_HEADER ? span_copy_lower : span_copy)(part->name, sizeof part->name, name);
+}
+
+static size_t count_pieces(struct span text, char separator)
+{
+    size_t count = 1;
+
+    for (size_t i = 0; i < text.length; i++)
+        count += text.start[i] == separator;
+    return count;
+}
+
+static bool read_key(const struct source *source, const struct entry *entry, struct span key,
+                     struct route_limit *application)
+{
+    application->part_count = count_pieces(key, '+');
+    if (application->part_count > KEY_PARTS_MAX)
+        return fail_entry(source, entry, "joins too many parts; the maximum is %d", KEY_PARTS_MAX);
+    for (size_t i = 0; i < application->part_count; i++) {
+        if (!key_part_read(span_cut(&key, '+'), &application->parts[i]))
+            return fail_entry(source, entry,
+                              "has an unknown key; write ip, header:NAME, cookie:NAME, query:NAME, "
+                              "path or all, or join several with +");
+    }
+    return true;
+}
+
+static bool read_application(const struct source *source, struct entry entry,
+                             struct route_limit *application)
+{
+    struct span rest = entry.value, policy = span_word(&rest, ""), by = span_word(&rest, "");
+
+    if (!is_name(policy) || (by.length > 0 && !span_is(by, "by")))
+        return fail_entry(source, &entry,
+                          "is not POLICY by KEY; write it like login by ip, total by all");
+    span_copy(application->policy, sizeof application->policy, policy);
+    return read_key(source, &entry, by.length > 0 ? rest : span_of("ip"), application);
+}
+
+/* apply = POLICY [by PART[+PART...]][, ...], or none */
+static bool entry_route_limits(const struct source *source, const struct entry *entry,
+                               struct route *route)
+{
+    struct span rest = entry->value;
+    size_t count = count_pieces(rest, ',');
+
+    if (span_is(rest, "none"))
+        return true;
+    if (count > RATEMAP_ROUTE_POLICIES_MAX)
+        return fail_entry(source, entry, "has too many policies; the maximum is %d",
+                          RATEMAP_ROUTE_POLICIES_MAX);
+
+    route->limits = calloc(count, sizeof *route->limits);
+    if (!route->limits)
+        return fail_out_of_memory(source->error);
+    for (; route->limit_count < count; route->limit_count++) {
+        struct entry piece = {entry->key, span_trim(span_cut(&rest, ',')), entry->line};
+        if (!read_application(source, piece, &route->limits[route->limit_count]))
+            return false;
+    }
+    return true;
+}
+
+static void route_limits_print(FILE *out, const struct route *route)
+{
+    if (route->limit_count == 0)
+        fputs("none", out);
+    for (size_t i = 0; i < route->limit_count; i++) {
+        const struct route_limit *application = &route->limits[i];
+
+        fprintf(out, "%s%s by ", i > 0 ? ", " : "", application->policy);
+        for (size_t k = 0; k < application->part_count; k++) {
+            const struct key_part *part = &application->parts[k];
+            fprintf(out, "%s%s%s%s", k > 0 ? "+" : "", part_names[part->kind],
+                    takes_name(part->kind) ? ":" : "", part->name);
+        }
+    }
+}
 
 static bool is_printable(struct span text)
 {
@@ -20,6 +193,7 @@ static bool is_printable(struct span text)
     return true;
 }
 
+/* when = header:NAME VALUE */
 static bool entry_condition(const struct source *source, const struct entry *entry,
                             struct condition *when)
 {
@@ -71,8 +245,10 @@ void route_free(struct route *route)
     free(route->exempt.list);
 }
 
-static void route_print(FILE *out, const struct route *route)
+void route_print(FILE *out, const void *value)
 {
+    const struct route *route = value;
+
     fputs("match = ", out);
     pattern_print(out, &route->pattern);
     if (route->when.header.name[0])
@@ -85,35 +261,4 @@ static void route_print(FILE *out, const struct route *route)
         fputs("\nexempt = ", out);
         networks_print(out, &route->exempt);
     }
-}
-
-static bool check_policies(const struct source *source, const struct route *route,
-                           const struct config *config)
-{
-    for (size_t i = 0; i < route->limit_count; i++) {
-        const char *name = route->limits[i].policy;
-        size_t at = 0;
-
-        while (at < config->policy_count && strcmp(config->policies[at].name, name) != 0)
-            at++;
-        if (at == config->policy_count)
-            return fail_at(source, route->apply_line,
-                           "there is no policy %s; add [policy %s], or apply another", name, name);
-    }
-    return true;
-}
-
-bool read_route_section(struct ini *ini, const struct section *section, const struct config *config,
-                        char **text)
-{
-    ratemap_error *error = ini->source->error;
-    struct printed printed;
-    struct route route;
-    bool ok = route_read(ini, section->line, &route) &&
-              check_policies(ini->source, &route, config) && printed_begin(&printed, error);
-
-    if (ok)
-        route_print(printed.file, &route);
-    route_free(&route);
-    return ok && printed_end(&printed, text, error);
 }

@@ -58,12 +58,5 @@ struct route {
 bool route_read(struct ini *ini, unsigned line, struct route *route);
 void route_free(struct route *route);
 
-/* The entries, each in a file of its own. */
-bool entry_pattern(const struct source *source, const struct entry *entry, struct pattern *pattern);
-void pattern_print(FILE *out, const struct pattern *pattern);
-
-bool entry_route_limits(const struct source *source, const struct entry *entry,
-                        struct route *route);
-void route_limits_print(FILE *out, const struct route *route);
-
-bool key_part_read(struct span text, struct key_part *part);
+/* Prints a `struct route` in its normal form, which is part of the region format. */
+void route_print(FILE *out, const void *value);

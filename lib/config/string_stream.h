@@ -1,30 +1,21 @@
-/* Collecting what is printed as a string. */
+/* Capturing the output of a print function as a string. */
 #pragma once
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/error.h"
 
-struct printed {
-    FILE *file;
-    char *text;
+/* The caller frees `text`, even after a failure. */
+static inline bool print_to_string(void (*print)(FILE *, const void *), const void *value,
+                                   char **text, ratemap_error *error)
+{
     size_t length;
-};
+    FILE *file = open_memstream(text, &length);
 
-static inline bool printed_begin(struct printed *printed, ratemap_error *error)
-{
-    printed->text = NULL;
-    printed->file = open_memstream(&printed->text, &printed->length);
-    return printed->file || fail_out_of_memory(error);
-}
+    if (!file)
+        return fail_out_of_memory(error);
+    print(file, value);
 
-/* The caller frees `text`, also after a failure. */
-static inline bool printed_end(struct printed *printed, char **text, ratemap_error *error)
-{
-    bool is_whole = !ferror(printed->file);
-
-    is_whole &= fclose(printed->file) == 0;
-    *text = printed->text;
-    return (is_whole && *text) || fail_out_of_memory(error);
+    bool ok = !ferror(file);
+    return (fclose(file) == 0 && ok && *text) || fail_out_of_memory(error);
 }

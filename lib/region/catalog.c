@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "region/catalog_routes.h"
-
 /* Those that a move does not double. */
 static uint64_t lasting_bytes(const struct catalog *catalog)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "region/format.h"
+#include "region/catalog_routes.h"
 #include "region/space.h"
 
 /* A private copy of a catalog, for its owner to free, and the generation that names it. No entry
@@ -16,13 +16,6 @@ static inline uint64_t catalog_bytes(const struct catalog *catalog)
 {
     return sizeof *catalog + catalog->count * sizeof(struct catalog_entry) +
            catalog->route_count * sizeof(struct catalog_route) + catalog->text_bytes;
-}
-
-/* Lays out a part at `end`. Returns its offset. */
-static inline uint64_t allocate_offset(uint64_t *end, uint64_t bytes)
-{
-    *end += bytes;
-    return *end - bytes;
 }
 
 static inline uint64_t whole_pages(uint64_t bytes)

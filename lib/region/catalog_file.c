@@ -11,9 +11,11 @@
 
 #include "base/error.h"
 #include "config/route.h"
-#include "region/catalog_routes.h"
 #include "region/catalog_validate.h"
 #include "region/file.h"
+
+/* Escapes and spaces can make a stored text a few times as long as the file's. */
+#define CATALOG_TEXT_BYTES_MAX (8 * SOURCE_BYTES_MAX)
 
 static uint64_t catalog_checksum(const struct catalog *catalog)
 {

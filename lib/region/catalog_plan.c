@@ -5,7 +5,13 @@
 
 #include "algorithm/registry.h"
 #include "base/error.h"
-#include "region/catalog_routes.h"
+
+/* Lays out a part at `end`. Returns its offset. */
+static uint64_t allocate_offset(uint64_t *end, uint64_t bytes)
+{
+    *end += bytes;
+    return *end - bytes;
+}
 
 static struct stored_table table_for(const struct policy *policy)
 {
@@ -110,13 +116,75 @@ static void plan_settings(struct catalog *next, const struct catalog *live, stru
         next->headers = config->http.headers;
         next->ipv6_prefix = config->http.ipv6_prefix;
     }
-    if (plan.removes || config->has_clock)
-        next->clock = config->clock;
+    if (plan.removes || config->region.has_clock)
+        next->clock = config->region.clock;
     if (config->has_redis) {
         next->hosts = (uint32_t)config->redis.hosts;
         next->timeout_ns = config->redis.timeout_ns;
         next->redis_checksum = redis_settings_checksum(&config->redis);
     }
+}
+
+/* Their order is their meaning, so they cannot be merged: they are all the file's, or all kept. */
+struct route_source {
+    const struct config *config; /* NULL to keep the live ones */
+    const struct catalog *live;
+};
+
+static const char *name_at(struct route_source from, size_t index)
+{
+    return from.config ? from.config->routes[index].name : catalog_routes(from.live)[index].name;
+}
+
+static const char *text_at(struct route_source from, size_t index)
+{
+    return from.config ? from.config->routes[index].text
+                       : catalog_text(from.live, catalog_routes(from.live)[index].text_offset);
+}
+
+static void copy_routes(struct catalog *next, struct route_source from, const char *proxies,
+                        uint64_t *end)
+{
+    struct catalog_route *routes = (struct catalog_route *)&next->entries[next->count];
+    char *start = (char *)&routes[next->route_count], *text = stpcpy(start, proxies) + 1;
+
+    for (size_t i = 0; i < next->route_count; i++) {
+        const struct catalog_route *old = catalog_find_route(from.live, name_at(from, i));
+
+        routes[i] = (struct catalog_route){
+            .block_offset =
+                old ? old->block_offset : allocate_offset(end, sizeof(struct route_block)),
+            .text_offset = (uint32_t)(text - start),
+        };
+        span_copy(routes[i].name, sizeof routes[i].name, span_of(name_at(from, i)));
+        text = stpcpy(text, text_at(from, i)) + 1;
+    }
+}
+
+/* Appends the routes and texts to `next`, and returns the reallocated catalog. If memory runs out,
+ * it frees `next` and returns NULL. */
+static struct catalog *plan_routes(struct catalog *next, const struct catalog *live,
+                                   const struct config *config, bool removes, uint64_t *end)
+{
+    struct route_source from = {removes || config->route_count > 0 ? config : NULL, live};
+    const char *stated = config->trusted_proxies ? config->trusted_proxies : "";
+    const char *proxies = removes || config->has_http ? stated : catalog_proxies(live);
+
+    next->route_count = from.config ? (uint32_t)config->route_count : live->route_count;
+    next->text_bytes = 0;
+    if (next->route_count == 0 && proxies[0] == '\0')
+        return next;
+
+    next->text_bytes = (uint32_t)strlen(proxies) + 1;
+    for (size_t i = 0; i < next->route_count; i++)
+        next->text_bytes += (uint32_t)strlen(text_at(from, i)) + 1;
+
+    struct catalog *whole = realloc(next, catalog_bytes(next));
+    if (whole)
+        copy_routes(whole, from, proxies, end);
+    else
+        free(next);
+    return whole;
 }
 
 static bool moves_keys(const struct catalog *catalog)
@@ -189,5 +257,7 @@ bool plan_differs(struct revision live, struct revision next)
             memcmp(entry, &new->entries[i], offsetof(struct catalog_entry, previous)) != 0)
             return true;
     }
-    return catalog_routes_differ(old, new);
+    /* The first comparison has shown that the counts and sizes are equal. */
+    return memcmp(catalog_routes(old), catalog_routes(new),
+                  new->route_count * sizeof(struct catalog_route) + new->text_bytes) != 0;
 }

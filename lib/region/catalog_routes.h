@@ -1,10 +1,10 @@
 /* The end of a catalog: its routes, and the texts of those and of `trusted_proxies`. */
 #pragma once
 
-#include "region/catalog.h"
+#include <string.h>
 
-/* Escapes and spaces can make a stored text a few times as long as the file's. */
-#define CATALOG_TEXT_BYTES_MAX (8 * SOURCE_BYTES_MAX)
+#include "region/extent.h"
+#include "region/format.h"
 
 static inline const struct catalog_route *catalog_routes(const struct catalog *catalog)
 {
@@ -27,14 +27,14 @@ static inline struct extent route_extent(const struct catalog_route *route)
 }
 
 /* NULL if there is none. */
-const struct catalog_route *catalog_find_route(const struct catalog *catalog, const char *name);
+static inline const struct catalog_route *catalog_find_route(const struct catalog *catalog,
+                                                             const char *name)
+{
+    const struct catalog_route *routes = catalog_routes(catalog);
 
-/* Whether the names and texts are whole. What the texts say is for their reader to judge. */
-bool catalog_routes_are_valid(const struct catalog *catalog);
-
-/* Adds this part to a catalog whose entries are complete. Returns the larger catalog; or frees it,
- * and returns NULL, for want of memory. New blocks are laid out from `end` on. */
-struct catalog *plan_routes(struct catalog *next, const struct catalog *live,
-                            const struct config *config, bool removes, uint64_t *end);
-
-bool catalog_routes_differ(const struct catalog *a, const struct catalog *b);
+    for (uint32_t i = 0; i < catalog->route_count; i++) {
+        if (strcmp(routes[i].name, name) == 0)
+            return &routes[i];
+    }
+    return NULL;
+}

@@ -1,11 +1,11 @@
 #include "region/catalog_validate.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "algorithm/registry.h"
 #include "base/address.h"
 #include "base/error.h"
-#include "region/catalog_routes.h"
 #include "region/file.h"
 
 static bool are_zero(const uint64_t *words, size_t count)
@@ -88,6 +88,39 @@ static bool redis_is_valid(const struct catalog *catalog, uint64_t end)
                                              catalog->timeout_ns <= REDIS_TIMEOUT_MAX_NS);
 }
 
+static bool texts_are_printable(const struct catalog *catalog)
+{
+    const unsigned char *text = (const unsigned char *)catalog_text(catalog, 0);
+
+    for (uint32_t i = 0; i < catalog->text_bytes; i++) {
+        if (text[i] > '~' || (text[i] < ' ' && text[i] != '\n' && text[i] != '\0'))
+            return false;
+    }
+    return text[catalog->text_bytes - 1] == '\0';
+}
+
+/* Checks names and offsets only. The route parser checks what the texts say. */
+static bool routes_are_valid(const struct catalog *catalog)
+{
+    const struct catalog_route *routes = catalog_routes(catalog);
+
+    if (catalog->text_bytes == 0)
+        return catalog->route_count == 0;
+    if (!texts_are_printable(catalog))
+        return false;
+
+    size_t used = strlen(catalog_proxies(catalog)) + 1;
+    for (const struct catalog_route *route = routes; route < routes + catalog->route_count;
+         route++) {
+        if (route->text_offset != used || used == catalog->text_bytes ||
+            !is_name((struct span){route->name, strnlen(route->name, sizeof route->name)}) ||
+            catalog_find_route(catalog, route->name) != route)
+            return false;
+        used += strlen(catalog_text(catalog, route->text_offset)) + 1;
+    }
+    return used == catalog->text_bytes;
+}
+
 static bool revision_is_valid(struct revision revision)
 {
     const struct catalog *catalog = revision.catalog;
@@ -105,7 +138,7 @@ static bool revision_is_valid(struct revision revision)
         if (!extent_lies_before(route_extent(&catalog_routes(catalog)[i]), end))
             return false;
     }
-    return catalog_routes_are_valid(catalog) && catalog->ipv6_prefix <= IPV6_BITS &&
+    return routes_are_valid(catalog) && catalog->ipv6_prefix <= IPV6_BITS &&
            redis_is_valid(catalog, end);
 }
 

@@ -1,6 +1,7 @@
 #include "region/huge_pages.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "region/space.h"
+#include "region/extent.h"
 
 /* Maps part of a file so that its huge pages can be used. The offset is a multiple of the system's
  * page size. MAP_FAILED and errno as from mmap. */

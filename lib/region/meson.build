@@ -3,7 +3,6 @@ lib_sources += files(
   'catalog_file.c',
   'catalog_plan.c',
   'catalog_publish.c',
-  'catalog_routes.c',
   'catalog_validate.c',
   'clock.c',
   'create.c',

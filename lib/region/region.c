@@ -120,7 +120,7 @@ bool region_destroy(const struct region_settings *settings, ratemap_error *error
 
 void region_choose_clock(const struct region *region, const struct catalog *catalog)
 {
-    if (catalog->clock == CHOICE_SYSTEM || region->tsc_trust == DISTRUSTED)
+    if (catalog->clock == CLOCK_CHOICE_SYSTEM || region->tsc_trust == DISTRUSTED)
         clock_forbid_cycles(&region->clock);
     else if (region->tsc_trust == TRUSTED)
         clock_allow_cycles(&region->clock);

@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "region/huge_pages.h"
 
 #define UNKNOWN UINT64_MAX

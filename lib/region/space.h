@@ -3,13 +3,7 @@
 
 #include <ratemap.h>
 
-#include "base/integer.h"
-
-/* A part of the file. */
-struct extent {
-    uint64_t offset;
-    uint64_t bytes;
-};
+#include "region/extent.h"
 
 /* Whether space_reserve would find the room. */
 bool space_check(int fd, struct extent extent, const char *path, ratemap_error *error);

@@ -1,0 +1,32 @@
+/* The [ratemap] section: where the region is, who may use it, and its defaults. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "config/ini.h"
+
+#define NO_OWNER ((uid_t)-1)
+#define NO_GROUP ((gid_t)-1)
+
+enum region_kind { REGION_UNSTATED, REGION_PRIVATE, REGION_NAMED };
+
+/* These numbers are stored in regions. */
+enum clock_choice { CLOCK_CHOICE_AUTO = 0, CLOCK_CHOICE_SYSTEM = 1 };
+
+extern const char *const clock_choice_names[2];
+
+struct region_settings {
+    enum region_kind kind;
+    char path[PATH_MAX];
+    mode_t mode;
+    uid_t owner;
+    gid_t group;
+    bool has_mode;
+    enum clock_choice clock;
+    bool has_clock;
+    enum flag record_keys; /* the default for policies */
+};
+
+/* `owner` and `group` are ignored unless `reads_accounts` is set. */
+bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_settings *region);

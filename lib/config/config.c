@@ -107,7 +107,7 @@ static bool add_route(struct reader *reader, const struct section *section)
     return read_route_text(reader, section->line, &grown[index].text);
 }
 
-/* In a second pass, as a route may name a policy that comes after it. */
+/* Routes are read in a second pass, because one may apply a policy that is defined after it. */
 static bool add_routes(struct reader *reader)
 {
     struct section section;
@@ -120,8 +120,8 @@ static bool add_routes(struct reader *reader)
     return true;
 }
 
-static bool check_single(const struct source *source, const struct section *section,
-                         const char *kind, unsigned *first_line)
+static bool check_unique_section(const struct source *source, const struct section *section,
+                                 const char *kind, unsigned *first_line)
 {
     if (section->name.length > 0)
         return fail_at(source, section->line, "this section takes no name; write [%s]", kind);
@@ -143,15 +143,15 @@ static bool read_section(struct reader *reader, const struct section *section)
         return true;
     }
     if (span_is(section->kind, "ratemap"))
-        return check_single(source, section, "ratemap", &reader->ratemap_line) &&
+        return check_unique_section(source, section, "ratemap", &reader->ratemap_line) &&
                read_ratemap_section(&reader->ini, reader->use != REGION_IGNORED,
                                     &reader->config->region);
     if (span_is(section->kind, "http"))
-        return check_single(source, section, "http", &reader->http_line) &&
+        return check_unique_section(source, section, "http", &reader->http_line) &&
                read_http_section(&reader->ini, &reader->config->http,
                                  &reader->config->trusted_proxies);
     if (span_is(section->kind, "redis"))
-        return check_single(source, section, "redis", &reader->redis_line) &&
+        return check_unique_section(source, section, "redis", &reader->redis_line) &&
                read_redis_section(&reader->ini, section, &reader->config->redis);
     return fail_at(source, section->line,
                    "unknown section %s; write [ratemap], [http], [redis], [policy NAME] or "
@@ -168,8 +168,7 @@ static bool resolve_policies(const struct reader *reader)
         struct policy *policy = &config->policies[i];
         enum flag own = reader->policy_record_keys[i];
 
-        policy->record_keys =
-            (own != FLAG_UNSTATED ? own : config->region.record_keys) != FLAG_FALSE;
+        policy->record_keys = (own != FLAG_UNSET ? own : config->region.record_keys) != FLAG_FALSE;
         if (sharing_is_cluster(&policy->sharing) && reader->redis_line == 0)
             return fail_at(reader->ini.source, reader->policy_lines[i],
                            "policy %s has scope = cluster, but there is no [redis]; add that "
@@ -247,12 +246,12 @@ bool config_read_text(struct config *config, const char *text, enum region_use u
 
 bool config_salvage(struct config *config, const char *path)
 {
-    ratemap_error unwanted;
+    ratemap_error ignored;
     struct source source;
     struct section section;
 
     *config = defaults(REGION_UNSTATED);
-    if (source_from_file(&source, path, &unwanted)) {
+    if (source_from_file(&source, path, &ignored)) {
         struct ini start = ini_start(&source);
         start.skips_bad_lines = true;
 

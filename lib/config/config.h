@@ -1,4 +1,4 @@
-/* A policy file, read and validated. */
+/* A parsed and validated policy file. */
 #pragma once
 
 #include "config/http_section.h"
@@ -6,7 +6,7 @@
 #include "config/ratemap_section.h"
 #include "config/redis_section.h"
 
-/* `text` is its entries in their normal form, a line for each. */
+/* `text` holds the route's entries in their normal form, one per line. */
 struct named_route {
     char name[RATEMAP_NAME_MAX + 1];
     char *text;
@@ -25,21 +25,21 @@ struct config {
     size_t route_count;
 };
 
-/* What becomes of the [ratemap] section. */
+/* How the reader treats `region` in [ratemap]. */
 enum region_use {
-    REGION_REQUIRED, /* `region` must be there */
-    REGION_OPTIONAL, /* it may be left out, and is then unstated even in text */
-    REGION_IGNORED,  /* private whatever it says, with no accounts to look up and no cluster */
+    REGION_REQUIRED, /* it must be set */
+    REGION_OPTIONAL, /* if it is missing, the kind is REGION_UNSTATED, even for policy text */
+    REGION_IGNORED,  /* always private: no owner or group lookup, and no cluster scope */
 };
 
-/* After success, free the result with config_free. */
+/* On success, free the result with config_free. */
 bool config_read_file(struct config *config, const char *path, enum region_use use,
                       ratemap_error *error);
 bool config_read_text(struct config *config, const char *text, enum region_use use,
                       ratemap_error *error);
 
-/* Of a file that may be bad, reads only what attaching takes: [ratemap] and [redis], as far as they
- * can be read. False unless that names a region. */
+/* Reads only what is needed to attach, [ratemap] and [redis], from a file that may have errors.
+ * Returns false unless it finds a named region. */
 bool config_salvage(struct config *config, const char *path);
 
 void config_free(struct config *config);

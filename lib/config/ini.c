@@ -11,36 +11,35 @@ struct word_list {
 static void list_word(struct word_list *list, const char *word, size_t index, size_t count)
 {
     size_t used = strlen(list->text);
-    const char *last_multi_check = index + 1 == count ? " or " : ", ";
-    snprintf(list->text + used, sizeof list->text - used, "%s%s", index ? last_multi_check : "",
-             word);
+    const char *separator = index + 1 == count ? " or " : ", ";
+    snprintf(list->text + used, sizeof list->text - used, "%s%s", index ? separator : "", word);
 }
 
-/* Lines meant for [redis] can turn up anywhere, if its title is missing or mistyped. */
+/* If the [redis] header is missing or mistyped, its passwords can end up in any section. */
 static bool may_hold_password(struct span text)
 {
-    static const char *const signs[] = {"://", "@", "pass", "pwd", "secret"};
+    static const char *const markers[] = {"://", "@", "pass", "pwd", "secret"};
 
     for (size_t at = 0; at < text.length; at++) {
-        for (size_t i = 0; i < COUNT_OF(signs); i++) {
-            size_t length = strlen(signs[i]);
+        for (size_t i = 0; i < COUNT_OF(markers); i++) {
+            size_t length = strlen(markers[i]);
             if (length <= text.length - at &&
-                span_is(span_head(span_tail(text, at), length), signs[i]))
+                span_is(span_head(span_tail(text, at), length), markers[i]))
                 return true;
         }
     }
     return false;
 }
 
-/* The text in quotes, if that is safe. */
-static struct formatted show_or(struct span text, const char *stand_in)
+/* The quoted text, or `placeholder` if the text may contain a password. */
+static struct formatted quote_unless_secret(struct span text, const char *placeholder)
 {
-    struct formatted shown;
+    struct formatted out;
 
     if (!may_hold_password(text))
         return format_quoted(text);
-    snprintf(shown.text, sizeof shown.text, "%s", stand_in);
-    return shown;
+    snprintf(out.text, sizeof out.text, "%s", placeholder);
+    return out;
 }
 
 bool fail_entry(const struct source *source, const struct entry *entry, const char *format, ...)
@@ -51,7 +50,7 @@ bool fail_entry(const struct source *source, const struct entry *entry, const ch
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
     return fail_at(source, entry->line, "%s %s %s", entry->key,
-                   show_or(entry->value, "on this line").text, what);
+                   quote_unless_secret(entry->value, "on this line").text, what);
 }
 
 bool is_name(struct span text)
@@ -61,7 +60,7 @@ bool is_name(struct span text)
 
 struct ini ini_start(const struct source *source)
 {
-    return (struct ini){source, source->text, 0, false};
+    return (struct ini){.source = source, .rest = source->text};
 }
 
 /* A line ends with LF, CRLF or CR. */
@@ -94,7 +93,7 @@ static struct span without_comment(struct span line)
     return line;
 }
 
-/* The next line with something on it; empty at the end of the text. */
+/* Reads the next line that is not blank or a comment. `line` is empty at the end of the text. */
 static bool read_line(struct ini *ini, struct span *line)
 {
     *line = span_head(ini->rest, 0);
@@ -119,23 +118,23 @@ bool ini_read_section(struct ini *ini, struct section *section)
     if (line.start[0] != '[')
         return fail_at(ini->source, ini->line,
                        "%s is outside any section; put [ratemap] or [policy NAME] above it",
-                       show_or(line, "this line").text);
+                       quote_unless_secret(line, "this line").text);
     if (line.start[line.length - 1] != ']')
         return fail_at(ini->source, ini->line,
                        "%s does not end with ]; write [policy NAME] alone on its line",
-                       show_or(line, "this line").text);
+                       quote_unless_secret(line, "this line").text);
 
-    struct span title = span_trim(span_tail(span_head(line, line.length - 1), 1));
-    if (span_find(title, '=') < title.length && may_hold_password(title))
+    struct span header = span_trim(span_tail(span_head(line, line.length - 1), 1));
+    if (span_find(header, '=') < header.length && may_hold_password(header))
         return fail_at(
             ini->source, ini->line,
             "this section header contains a key; put each KEY = VALUE on a line of its own");
 
     size_t kind = 0;
-    while (kind < title.length && span_space(span_tail(title, kind)) == 0)
+    while (kind < header.length && span_space(span_tail(header, kind)) == 0)
         kind++;
     *section =
-        (struct section){span_head(title, kind), span_trim(span_tail(title, kind)), ini->line};
+        (struct section){span_head(header, kind), span_trim(span_tail(header, kind)), ini->line};
     return true;
 }
 
@@ -158,29 +157,32 @@ bool ini_seek_section(struct ini *ini, const char *kind, struct section *section
 }
 
 static bool fail_unknown_key(const struct ini *ini, struct span key, const struct entry *entries,
-                             size_t count, bool is_secret)
+                             size_t count)
 {
     struct word_list known = {""};
     for (size_t i = 0; i < count; i++)
         list_word(&known, entries[i].key, i, count);
     return fail_at(ini->source, ini->line, "unknown key %s; this section takes %s",
-                   is_secret ? "on this line" : show_or(key, "on this line").text, known.text);
+                   ini->hides_lines ? "on this line"
+                                    : quote_unless_secret(key, "on this line").text,
+                   known.text);
 }
 
 static bool store_entry(const struct ini *ini, struct span line, struct entry *entries,
-                        size_t count, bool is_secret)
+                        size_t count)
 {
     size_t equals = span_find(line, '=');
     if (equals == line.length)
         return fail_at(ini->source, ini->line, "%s has no =; write KEY = VALUE",
-                       is_secret ? "this line" : show_or(line, "this line").text);
+                       ini->hides_lines ? "this line"
+                                        : quote_unless_secret(line, "this line").text);
 
     struct span key = span_trim(span_head(line, equals));
     struct entry *entry = entries;
     while (entry < entries + count && !span_is(key, entry->key))
         entry++;
     if (entry == entries + count)
-        return fail_unknown_key(ini, key, entries, count, is_secret);
+        return fail_unknown_key(ini, key, entries, count);
     if (entry->line != 0)
         return fail_at(ini->source, ini->line, "%s is already set on line %u; keep one of them",
                        entry->key, entry->line);
@@ -193,7 +195,7 @@ static bool store_entry(const struct ini *ini, struct span line, struct entry *e
     return true;
 }
 
-static bool read_entries(struct ini *ini, struct entry *entries, size_t count, bool is_secret)
+bool ini_read_entries(struct ini *ini, struct entry *entries, size_t count)
 {
     for (;;) {
         struct ini ahead = *ini;
@@ -203,19 +205,9 @@ static bool read_entries(struct ini *ini, struct entry *entries, size_t count, b
         if (line.length == 0 || line.start[0] == '[')
             return true;
         *ini = ahead;
-        if (!store_entry(ini, line, entries, count, is_secret) && !ini->skips_bad_lines)
+        if (!store_entry(ini, line, entries, count) && !ini->skips_bad_lines)
             return false;
     }
-}
-
-bool ini_read_entries(struct ini *ini, struct entry *entries, size_t count)
-{
-    return read_entries(ini, entries, count, false);
-}
-
-bool ini_read_secret_entries(struct ini *ini, struct entry *entries, size_t count)
-{
-    return read_entries(ini, entries, count, true);
 }
 
 bool entry_choose(const struct source *source, const struct entry *entry,
@@ -240,7 +232,7 @@ bool entry_flag(const struct source *source, const struct entry *entry, enum fla
     struct span value = entry->value;
 
     if (entry->line == 0)
-        *flag = FLAG_UNSTATED;
+        *flag = FLAG_UNSET;
     else if (span_is(value, "true") || span_is(value, "yes") || span_is(value, "on"))
         *flag = FLAG_TRUE;
     else if (span_is(value, "false") || span_is(value, "no") || span_is(value, "off"))

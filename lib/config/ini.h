@@ -1,4 +1,4 @@
-/* INI syntax: lines, comments, sections and their entries. */
+/* The INI parser: lines, comments, sections and their entries. */
 #pragma once
 
 #include "config/source.h"
@@ -7,7 +7,8 @@ struct ini {
     const struct source *source;
     struct span rest;
     unsigned line;
-    bool skips_bad_lines; /* within a section */
+    bool skips_bad_lines; /* ignore invalid entries instead of failing */
+    bool hides_lines;     /* errors quote no part of a line, as it may hold a password */
 };
 
 /* "[kind name]" */
@@ -21,7 +22,7 @@ struct section {
 struct entry {
     const char *key;
     struct span value;
-    unsigned line; /* 0 if the section lacks it */
+    unsigned line; /* 0 if the key is absent */
 };
 
 #define NAME_RULE "1 to 63 characters from A-Z a-z 0-9 . _ -"
@@ -33,28 +34,22 @@ struct ini ini_start(const struct source *source);
 bool ini_read_section(struct ini *ini, struct section *section);
 void ini_skip_entries(struct ini *ini);
 
-/* Goes on to the next section of this kind, whatever is wrong on the way. False if there is none.
- */
+/* Advances to the next section of this kind, ignoring errors. Returns false if there is none. */
 bool ini_seek_section(struct ini *ini, const char *kind, struct section *section);
 
-/* Fills in the given entries from the section's lines. Any other key, or one given twice, is an
- * error. */
+/* Fills `entries` from the current section. An unknown or repeated key is an error. */
 bool ini_read_entries(struct ini *ini, struct entry *entries, size_t count);
 
-/* The same for a section with passwords in it: no error quotes any of a line. */
-bool ini_read_secret_entries(struct ini *ini, struct entry *entries, size_t count);
-
-/* Sets `chosen` to the index of the entry's value in `choices`, and leaves it alone if the entry is
- * absent. */
+/* Sets `chosen` to the index of the value in `choices`. An absent entry leaves it unchanged. */
 bool entry_choose(const struct source *source, const struct entry *entry,
                   const char *const *choices, size_t count, size_t *chosen);
 
-enum flag { FLAG_UNSTATED, FLAG_FALSE, FLAG_TRUE };
+enum flag { FLAG_UNSET, FLAG_FALSE, FLAG_TRUE };
 
-/* "true" or "false"; also "yes", "no", "on" and "off". */
+/* Accepts "true", "yes", "on", "false", "no" and "off". */
 bool entry_flag(const struct source *source, const struct entry *entry, enum flag *flag);
 
-/* Reports `KEY "VALUE" ...` at the entry's line, and returns false. A value that looks like a URL
- * or a password is left out. */
+/* Reports `KEY "VALUE" ...` at the entry's line and returns false. A value that looks like a URL or
+ * a password is left out. */
 PRINTF_LIKE(3, 4)
 bool fail_entry(const struct source *source, const struct entry *entry, const char *format, ...);

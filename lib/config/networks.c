@@ -18,10 +18,10 @@ static bool read_network(struct span text, struct network *network)
         (slash < text.length && !span_read_number(span_tail(text, slash + 1), written_bits, &bits)))
         return false;
 
-    unsigned mapping_bits = written_bits - address_bits(&address);
-    if (bits < mapping_bits)
+    unsigned mapped_prefix_bits = written_bits - address_bits(&address);
+    if (bits < mapped_prefix_bits)
         return false;
-    network->bits = (uint8_t)(bits - mapping_bits);
+    network->bits = (uint8_t)(bits - mapped_prefix_bits);
     network->first = address_masked(address, network->bits);
     return true;
 }
@@ -32,13 +32,13 @@ static bool contains(const struct network *network, const struct address *addres
     return memcmp(&masked, &network->first, sizeof masked) == 0;
 }
 
-/* By address, and then the wider first. */
+/* Orders by address, then by prefix length, so a range comes before those that it contains. */
 static int compare(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct network));
 }
 
-static void put_in_order(struct networks *networks)
+static void sort_and_merge(struct networks *networks)
 {
     size_t kept = 0;
 
@@ -73,7 +73,7 @@ bool entry_networks(const struct source *source, const struct entry *entry,
                               "is not an IP address or CIDR range; write 192.0.2.7, 10.0.0.0/8, "
                               "2001:db8::/32 or unix");
     }
-    put_in_order(networks);
+    sort_and_merge(networks);
     return true;
 }
 

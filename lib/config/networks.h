@@ -1,4 +1,4 @@
-/* A set of addresses, as `trusted_proxies` and `exempt` list them. */
+/* A set of IP addresses and CIDR ranges, for `trusted_proxies` and `exempt`. */
 #pragma once
 
 #include <stdio.h>
@@ -11,17 +11,17 @@ struct network {
     uint8_t bits;
 };
 
-/* In order, and none within another. */
+/* Sorted by address. No range contains another, so lookup is a binary search. */
 struct networks {
     struct network *list;
     size_t count;
 };
 
-/* "10.0.0.0/8, ::1, unix", or "none". The caller frees `list`, also after a failure. */
+/* Parses "10.0.0.0/8, ::1, unix" or "none". The caller frees `list`, even after a failure. */
 bool entry_networks(const struct source *source, const struct entry *entry,
                     struct networks *networks);
 
 bool networks_contain(const struct networks *networks, const struct address *address);
 
-/* As entry_networks reads them. */
+/* Prints a `struct networks` in its normal form, which is part of the region format. */
 void networks_print(FILE *out, const void *networks);

@@ -33,9 +33,10 @@ const char *const when_full_names[] = {
     [WHEN_FULL_DENY] = "deny",
 };
 
-/* Picks a row by its name, or, given `name`, one of that name's rows by its alignment. */
-static bool choose_row(const struct source *source, const struct entry *entry, const char *name,
-                       uint32_t *row)
+/* Picks an algorithm by the name in `entry`. If `name` is given, `entry` is `align` instead, and
+ * picks among the variants of that algorithm. */
+static bool choose_algorithm(const struct source *source, const struct entry *entry,
+                             const char *name, uint32_t *row)
 {
     const char *choices[ALGORITHM_COUNT];
     uint32_t rows[ALGORITHM_COUNT];
@@ -55,8 +56,8 @@ static bool choose_row(const struct source *source, const struct entry *entry, c
     return true;
 }
 
-static bool check_taken(const struct source *source, const struct entry *entry,
-                        const struct algorithm *algorithm, unsigned key)
+static bool check_key_applies(const struct source *source, const struct entry *entry,
+                              const struct algorithm *algorithm, unsigned key)
 {
     if (entry->line == 0 || (algorithm->takes & key))
         return true;
@@ -66,15 +67,15 @@ static bool check_taken(const struct source *source, const struct entry *entry,
 
 static bool read_algorithm(const struct source *source, const struct entry *entries, uint32_t *row)
 {
-    if (!choose_row(source, &entries[KEY_ALGORITHM], NULL, row))
+    if (!choose_algorithm(source, &entries[KEY_ALGORITHM], NULL, row))
         return false;
 
     const struct algorithm *algorithm = algorithms[*row];
-    return check_taken(source, &entries[KEY_BURST], algorithm, TAKES_BURST) &&
-           check_taken(source, &entries[KEY_QUEUE], algorithm, TAKES_QUEUE) &&
-           check_taken(source, &entries[KEY_ALIGN], algorithm, TAKES_ALIGN) &&
-           check_taken(source, &entries[KEY_HOLD], algorithm, TAKES_HOLD) &&
-           choose_row(source, &entries[KEY_ALIGN], algorithm->name, row);
+    return check_key_applies(source, &entries[KEY_BURST], algorithm, TAKES_BURST) &&
+           check_key_applies(source, &entries[KEY_QUEUE], algorithm, TAKES_QUEUE) &&
+           check_key_applies(source, &entries[KEY_ALIGN], algorithm, TAKES_ALIGN) &&
+           check_key_applies(source, &entries[KEY_HOLD], algorithm, TAKES_HOLD) &&
+           choose_algorithm(source, &entries[KEY_ALIGN], algorithm->name, row);
 }
 
 static bool is_too_fast(const struct limit *limit)
@@ -127,7 +128,7 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
                          enum flag *record_keys)
 {
     const struct source *source = ini->source;
-    enum flag dry_run = FLAG_UNSTATED;
+    enum flag dry_run = FLAG_UNSET;
     size_t when_full = WHEN_FULL_EVICT;
     struct entry entries[] = {
         [KEY_ALGORITHM] = {.key = "algorithm"}, [KEY_LIMIT] = {.key = "limit"},
@@ -173,12 +174,12 @@ bool policy_is_valid(const struct policy *policy)
     if (policy->algorithm >= ALGORITHM_COUNT)
         return false;
 
-    uint64_t most = algorithms[policy->algorithm]->count_max;
+    uint64_t max = algorithms[policy->algorithm]->count_max;
     return is_name((struct span){policy->name, strnlen(policy->name, sizeof policy->name)}) &&
            (size_t)policy->when_full < COUNT_OF(when_full_names) && policy->keys >= 1 &&
            policy->keys <= KEYS_MAX && limit->period_ns >= PERIOD_MIN_NS &&
-           limit->period_ns <= PERIOD_MAX_NS && limit->count_micro <= most * MILLION &&
-           limit->burst_milli <= most * THOUSAND && limit->queue_milli <= most * THOUSAND &&
+           limit->period_ns <= PERIOD_MAX_NS && limit->count_micro <= max * MILLION &&
+           limit->burst_milli <= max * THOUSAND && limit->queue_milli <= max * THOUSAND &&
            !((algorithms[policy->algorithm]->takes & TAKES_BURST) && is_too_fast(limit)) &&
            sharing_is_valid(&policy->sharing, algorithms[policy->algorithm], limit);
 }

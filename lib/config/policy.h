@@ -16,7 +16,7 @@ extern const char *const when_full_names[3];
 
 struct policy {
     char name[RATEMAP_NAME_MAX + 1];
-    uint32_t algorithm; /* a row of `algorithms` */
+    uint32_t algorithm; /* an index into `algorithms` */
     enum when_full when_full;
     struct limit limit;
     uint64_t keys;
@@ -25,7 +25,7 @@ struct policy {
     struct sharing sharing;
 };
 
-/* Whether the reader could have produced it. */
+/* Whether the parser could have produced it. This guards against a damaged catalog. */
 bool policy_is_valid(const struct policy *policy);
 
 /* `record_keys` is returned separately, because its default comes from [ratemap]. */

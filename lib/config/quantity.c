@@ -5,7 +5,7 @@
 
 #define BILLION (THOUSAND * MILLION)
 
-/* Longest first. The first name is the one that we write; all but a symbol may take an "s". */
+/* Longest unit first. Output uses the first name. On input, either name may end in "s". */
 static const struct time_unit {
     uint64_t ns;
     const char *symbol;
@@ -17,7 +17,7 @@ static const struct time_unit {
 };
 
 struct decimal {
-    uint64_t whole; /* saturates, far above every limit */
+    uint64_t whole; /* saturates at 10^18, far above any limit */
     uint64_t billionths;
     bool has_more_places;
 };
@@ -31,7 +31,7 @@ static bool take_digit(struct span *text, uint64_t *digit)
     return true;
 }
 
-/* Drops the number, and any space after it, from the front of `text`. */
+/* Consumes a number, and any space after it, from the front of `text`. */
 static bool take_decimal(struct span *text, struct decimal *number)
 {
     struct decimal read = {0};
@@ -54,7 +54,7 @@ static bool take_decimal(struct span *text, struct decimal *number)
     return true;
 }
 
-/* Saturates. Fails if the product is not whole. */
+/* The product saturates. Returns false if it is not an integer. */
 static bool decimal_times(struct decimal number, uint64_t scale, uint64_t *product)
 {
     uint128 fraction = (uint128)number.billionths * scale;
@@ -145,7 +145,7 @@ bool entry_permits(const struct source *source, const struct entry *entry, struc
         "must be a plain whole number for concurrency, like 20; `hold` sets the time");
 }
 
-bool entry_amount(const struct source *source, const struct entry *entry, uint64_t most,
+bool entry_amount(const struct source *source, const struct entry *entry, uint64_t max,
                   uint64_t *milli)
 {
     struct span text = entry->value;
@@ -157,8 +157,8 @@ bool entry_amount(const struct source *source, const struct entry *entry, uint64
         return fail_entry(source, entry, "is not a plain number; write it like 120 or 2.5");
     if (!decimal_times(number, THOUSAND, milli))
         return fail_entry(source, entry, "has more than 3 decimal places; round it to thousandths");
-    if (*milli > most * THOUSAND)
-        return fail_entry(source, entry, "is too large; the maximum is %" PRIu64, most);
+    if (*milli > max * THOUSAND)
+        return fail_entry(source, entry, "is too large; the maximum is %" PRIu64, max);
     return true;
 }
 
@@ -169,7 +169,7 @@ static uint64_t take_multiplier(struct span *text)
     return span_take(text, "m") ? MILLION : 1;
 }
 
-bool entry_count(const struct source *source, const struct entry *entry, uint64_t most,
+bool entry_count(const struct source *source, const struct entry *entry, uint64_t max,
                  uint64_t *count)
 {
     struct span text = entry->value;
@@ -178,24 +178,24 @@ bool entry_count(const struct source *source, const struct entry *entry, uint64_
     if (entry->line == 0)
         return true;
     if (take_decimal(&text, &number) && decimal_times(number, take_multiplier(&text), count) &&
-        text.length == 0 && *count >= 1 && *count <= most)
+        text.length == 0 && *count >= 1 && *count <= max)
         return true;
-    return fail_entry(source, entry, "must be a whole number from 1 to %" PRIu64 "%s", most,
-                      most > MILLION ? ", such as 5000, 100k or 10M" : "");
+    return fail_entry(source, entry, "must be a whole number from 1 to %" PRIu64 "%s", max,
+                      max > MILLION ? ", such as 5000, 100k or 10M" : "");
 }
 
 struct formatted format_decimal(uint64_t value, uint64_t scale)
 {
-    struct formatted shown;
-    int used = snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", value / scale,
+    struct formatted out;
+    int used = snprintf(out.text, sizeof out.text, "%" PRIu64 "%s", value / scale,
                         value % scale ? "." : "");
 
     for (value %= scale; value > 0; value %= scale) {
         value *= 10;
-        shown.text[used++] = (char)('0' + value / scale);
+        out.text[used++] = (char)('0' + value / scale);
     }
-    shown.text[used] = '\0';
-    return shown;
+    out.text[used] = '\0';
+    return out;
 }
 
 static const struct time_unit *time_unit_for(uint64_t ns)
@@ -210,19 +210,19 @@ static const struct time_unit *time_unit_for(uint64_t ns)
 struct formatted format_duration(uint64_t ns)
 {
     const struct time_unit *unit = time_unit_for(ns);
-    struct formatted shown;
+    struct formatted out;
 
-    snprintf(shown.text, sizeof shown.text, "%.40s %s%s", format_decimal(ns, unit->ns).text,
+    snprintf(out.text, sizeof out.text, "%.40s %s%s", format_decimal(ns, unit->ns).text,
              unit->names[0], ns == unit->ns ? "" : "s");
-    return shown;
+    return out;
 }
 
 struct formatted format_period(uint64_t period_ns)
 {
     const struct time_unit *unit = time_unit_for(period_ns);
-    struct formatted shown = format_duration(period_ns);
+    struct formatted out = format_duration(period_ns);
 
     if (period_ns == unit->ns)
-        snprintf(shown.text, sizeof shown.text, "%s", unit->names[0]);
-    return shown;
+        snprintf(out.text, sizeof out.text, "%s", unit->names[0]);
+    return out;
 }

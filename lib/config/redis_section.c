@@ -1,10 +1,9 @@
-/* A password may have strayed into any value here, so this file's errors quote none. */
 #include "config/redis_section.h"
 
 #include "config/quantity.h"
 #include "config/redis_url.h"
 
-/* The three keys of a password are in the order of enum secret_source. */
+/* The three keys of each password are in the order of enum secret_source. */
 enum {
     KEY_URL,
     KEY_PREFIX,
@@ -23,17 +22,17 @@ enum {
     KEY_TLS_NAME,
 };
 
-static bool refuse(const struct source *source, const struct entry *entry, const char *why)
+static bool fail_key(const struct source *source, const struct entry *entry, const char *why)
 {
     return fail_at(source, entry->line, "%s %s", entry->key, why);
 }
 
-static bool refuse_any(const struct source *source, const struct entry *first,
-                       const struct entry *last, const char *why)
+static bool fail_if_any_set(const struct source *source, const struct entry *first,
+                            const struct entry *last, const char *why)
 {
     for (const struct entry *entry = first; entry <= last; entry++) {
         if (entry->line != 0)
-            return refuse(source, entry, why);
+            return fail_key(source, entry, why);
     }
     return true;
 }
@@ -50,7 +49,7 @@ static bool read_path(const struct source *source, const struct entry *entry,
                       char to[REDIS_TEXT_MAX + 1])
 {
     if (entry->line != 0 && entry->value.start[0] != '/')
-        return refuse(source, entry, "must be a file's absolute path; start it with /");
+        return fail_key(source, entry, "must be a file's absolute path; start it with /");
     return read_text(source, entry, to, REDIS_TEXT_MAX + 1);
 }
 
@@ -60,16 +59,16 @@ static bool read_url(const struct source *source, const struct section *section,
     if (entry->line == 0)
         return fail_at(source, section->line, "[redis] has no url; add url = redis://HOST:PORT");
 
-    const char *wrong = redis_url_read(entry->value, settings);
-    return !wrong || refuse(source, entry, wrong);
+    const char *problem = redis_url_read(entry->value, settings);
+    return !problem || fail_key(source, entry, problem);
 }
 
-/* Braces would put every key in one slot of a cluster, and * ? [ would upset an ACL's pattern. */
+/* Braces would put every key in one Redis Cluster slot, and * ? [ are wildcards in ACL patterns. */
 static bool read_prefix(const struct source *source, const struct entry *entry,
                         struct redis_settings *settings)
 {
     if (!span_is_made_of(entry->value, "._-:/"))
-        return refuse(source, entry, "has a bad character; use only A-Z a-z 0-9 . _ - : /");
+        return fail_key(source, entry, "has a bad character; use only A-Z a-z 0-9 . _ - : /");
     return read_text(source, entry, settings->prefix, sizeof settings->prefix);
 }
 
@@ -78,15 +77,15 @@ static bool read_timeout(const struct source *source, const struct entry *entry,
     if (entry_duration(source, entry, ns) && *ns >= REDIS_TIMEOUT_MIN_NS &&
         *ns <= REDIS_TIMEOUT_MAX_NS)
         return true;
-    return refuse(source, entry, "must be from 1ms to 10s, with its unit; write it like 50ms");
+    return fail_key(source, entry, "must be from 1ms to 10s, with its unit; write it like 50ms");
 }
 
 static bool read_hosts(const struct source *source, const struct entry *entry, uint64_t *hosts)
 {
     return entry_count(source, entry, REDIS_HOSTS_MAX, hosts) ||
-           refuse(source, entry,
-                  "must be the number of hosts that share the limits; write a number from 1 to "
-                  "1000000");
+           fail_key(source, entry,
+                    "must be the number of hosts that share the limits; write a number from 1 to "
+                    "1000000");
 }
 
 static bool read_secret_from(const struct source *source, const struct entry *entry,
@@ -95,18 +94,18 @@ static bool read_secret_from(const struct source *source, const struct entry *en
     if (secret->source == SECRET_IN_FILE)
         return read_path(source, entry, secret->text);
     if (secret->source == SECRET_IN_VARIABLE && !span_is_made_of(entry->value, "_"))
-        return refuse(source, entry, "must be a variable's name; write it like REDIS_PASSWORD");
+        return fail_key(source, entry, "must be a variable's name; write it like REDIS_PASSWORD");
     return read_text(source, entry, secret->text, sizeof secret->text);
 }
 
-/* `ways` are its three keys. The URL may have given it already. */
-static bool read_secret(const struct source *source, const struct entry *ways,
+/* `keys` points to the password's three entries. The URL may already have set the password. */
+static bool read_secret(const struct source *source, const struct entry *keys,
                         struct redis_secret *secret)
 {
     const char *given_by = secret->source == SECRET_NONE ? NULL : "url";
 
-    for (enum secret_source way = SECRET_GIVEN; way <= SECRET_IN_VARIABLE; way++) {
-        const struct entry *entry = &ways[way - SECRET_GIVEN];
+    for (enum secret_source kind = SECRET_GIVEN; kind <= SECRET_IN_VARIABLE; kind++) {
+        const struct entry *entry = &keys[kind - SECRET_GIVEN];
 
         if (entry->line == 0)
             continue;
@@ -114,7 +113,7 @@ static bool read_secret(const struct source *source, const struct entry *ways,
             return fail_at(source, entry->line, "%s and %s both give a password; keep one of them",
                            given_by, entry->key);
         given_by = entry->key;
-        secret->source = way;
+        secret->source = kind;
         if (!read_secret_from(source, entry, secret))
             return false;
     }
@@ -127,7 +126,7 @@ static bool read_login(const struct source *source, const struct entry *entries,
     const struct entry *user = &entries[KEY_USER];
 
     if (user->line != 0 && settings->user[0])
-        return refuse(source, user, "is also in url; keep one of them");
+        return fail_key(source, user, "is also in url; keep one of them");
     if (!read_text(source, user, settings->user, sizeof settings->user) ||
         !read_secret(source, &entries[KEY_PASSWORD], &settings->password))
         return false;
@@ -142,8 +141,9 @@ static bool read_sentinel_login(const struct source *source, const struct entry 
 {
     if (settings->layout == REDIS_SENTINEL)
         return read_secret(source, &entries[KEY_SENTINEL_PASSWORD], &settings->sentinel_password);
-    return refuse_any(source, &entries[KEY_SENTINEL_PASSWORD], &entries[KEY_SENTINEL_PASSWORD_ENV],
-                      "is for sentinels; remove it, or start url with redis+sentinel://");
+    return fail_if_any_set(source, &entries[KEY_SENTINEL_PASSWORD],
+                           &entries[KEY_SENTINEL_PASSWORD_ENV],
+                           "is for sentinels; remove it, or start url with redis+sentinel://");
 }
 
 static bool read_tls(const struct source *source, const struct entry *entries,
@@ -152,12 +152,12 @@ static bool read_tls(const struct source *source, const struct entry *entries,
     const struct entry *key = &entries[KEY_KEY_FILE], *name = &entries[KEY_TLS_NAME];
 
     if (!tls->is_on)
-        return refuse_any(source, &entries[KEY_CA_FILE], name,
-                          "is for TLS; remove it, or start url with rediss");
+        return fail_if_any_set(source, &entries[KEY_CA_FILE], name,
+                               "is for TLS; remove it, or start url with rediss");
     if (key->line != 0 && entries[KEY_CERT_FILE].line == 0)
-        return refuse(source, key, "has no certificate; add cert_file");
+        return fail_key(source, key, "has no certificate; add cert_file");
     if (name->line != 0 && !redis_is_host(name->value))
-        return refuse(source, name, "must be a host's name or address; write it without a port");
+        return fail_key(source, name, "must be a host's name or address; write it without a port");
     return read_path(source, &entries[KEY_CA_FILE], tls->ca_file) &&
            read_path(source, &entries[KEY_CERT_FILE], tls->cert_file) &&
            read_path(source, key, tls->key_file) &&
@@ -188,8 +188,10 @@ bool read_redis_section(struct ini *ini, const struct section *section,
 
     *settings =
         (struct redis_settings){.prefix = "ratemap", .timeout_ns = 50 * NS_PER_MS, .hosts = 1};
-    return ini_read_secret_entries(ini, entries, COUNT_OF(entries)) &&
-           read_url(source, section, &entries[KEY_URL], settings) &&
+    ini->hides_lines = true;
+    bool ok = ini_read_entries(ini, entries, COUNT_OF(entries));
+    ini->hides_lines = false;
+    return ok && read_url(source, section, &entries[KEY_URL], settings) &&
            read_prefix(source, &entries[KEY_PREFIX], settings) &&
            read_timeout(source, &entries[KEY_TIMEOUT], &settings->timeout_ns) &&
            read_hosts(source, &entries[KEY_HOSTS], &settings->hosts) &&

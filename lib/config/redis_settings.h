@@ -1,4 +1,4 @@
-/* The [redis] section. Only `hosts`, `timeout_ns` and the checksum ever reach a region. */
+/* The settings of [redis]. Only `hosts`, `timeout_ns` and the checksum are stored in a region. */
 #pragma once
 
 #include "config/ini.h"
@@ -13,7 +13,7 @@
 #define REDIS_NAME_MAX      127
 #define REDIS_TEXT_MAX      511 /* a path, or a password in the policy file */
 
-/* These numbers go into the checksum. */
+/* These numbers are part of the checksum. */
 enum redis_layout { REDIS_SINGLE = 0, REDIS_SENTINEL = 1, REDIS_CLUSTER = 2 };
 
 struct redis_address {
@@ -21,7 +21,7 @@ struct redis_address {
     uint16_t port;                 /* 0 for a socket */
 };
 
-/* And so do these. */
+/* These numbers are part of the checksum too. */
 enum secret_source {
     SECRET_NONE = 0,
     SECRET_GIVEN = 1,
@@ -34,7 +34,7 @@ struct redis_secret {
     char text[REDIS_TEXT_MAX + 1]; /* the password, the file's path or the variable's name */
 };
 
-/* Each text is empty if it is not set. */
+/* A string that is not set is empty. */
 struct redis_tls_settings {
     bool is_on;
     char ca_file[REDIS_TEXT_MAX + 1];
@@ -43,7 +43,7 @@ struct redis_tls_settings {
     char name[REDIS_HOST_MAX + 1];
 };
 
-/* A plain value, which owns no memory. */
+/* It owns no memory, so it can be copied by assignment. */
 struct redis_settings {
     char prefix[REDIS_PREFIX_MAX + 1];
     uint64_t timeout_ns;
@@ -51,8 +51,8 @@ struct redis_settings {
 
     enum redis_layout layout;
     size_t address_count;
-    struct redis_address addresses[REDIS_ADDRESSES_MAX]; /* a server, sentinels, or some nodes */
-    char primary_name[REDIS_NAME_MAX + 1];               /* as the sentinels know it */
+    struct redis_address addresses[REDIS_ADDRESSES_MAX]; /* the server, sentinels or seed nodes */
+    char primary_name[REDIS_NAME_MAX + 1];               /* its name in Sentinel */
     uint32_t database;
 
     char user[REDIS_NAME_MAX + 1];
@@ -61,13 +61,12 @@ struct redis_settings {
     struct redis_tls_settings tls;
 };
 
-/* Reads the entries of the section whose title has just been read, and fills in every field. */
 bool read_redis_section(struct ini *ini, const struct section *section,
                         struct redis_settings *settings);
 
-/* Of all that says where and how to connect, `prefix` included, but of no password. Never 0. It
- * leaves out `hosts` and `timeout_ns`. It is stored in regions, so a new setting may change it only
- * where it is used. */
+/* A nonzero checksum of `prefix` and the connection settings, without passwords, `hosts` or
+ * `timeout_ns`. Regions store it, so a new setting must not change it unless that setting is
+ * used. */
 uint64_t redis_settings_checksum(const struct redis_settings *settings);
 
 bool redis_settings_connect_alike(const struct redis_settings *a, const struct redis_settings *b);

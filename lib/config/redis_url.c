@@ -22,7 +22,7 @@ static const struct scheme {
     {"rediss+cluster://", REDIS_CLUSTER, true},
 };
 
-/* Perhaps with a zone, as in fe80::1%eth0. */
+/* The address may have a zone, as in fe80::1%eth0. */
 static bool is_ipv6(struct span host)
 {
     char text[INET6_ADDRSTRLEN];
@@ -46,7 +46,7 @@ bool redis_address_set(struct redis_address *address, struct span host, uint64_t
            span_copy(address->host, sizeof address->host, host);
 }
 
-static bool holds(struct span text, char mark)
+static bool contains(struct span text, char mark)
 {
     return span_find(text, mark) < text.length;
 }
@@ -68,7 +68,7 @@ static const char *decode(char *to, size_t capacity, struct span text)
     return NULL;
 }
 
-/* They end at the last @, so that no part of a password is ever taken for a host. */
+/* Credentials end at the last @, so that no part of a password is mistaken for a host. */
 static const char *take_credentials(struct span *rest, struct redis_settings *settings)
 {
     const char *end = memrchr(rest->start, '@', rest->length);
@@ -77,18 +77,18 @@ static const char *take_credentials(struct span *rest, struct redis_settings *se
 
     struct span password = span_head(*rest, (size_t)(end - rest->start));
     *rest = span_tail(*rest, password.length + 1);
-    if (!holds(password, ':'))
+    if (!contains(password, ':'))
         return "has no : before its @; write :PASSWORD@ or USER:PASSWORD@";
 
-    const char *wrong = decode(settings->user, sizeof settings->user, span_cut(&password, ':'));
+    const char *problem = decode(settings->user, sizeof settings->user, span_cut(&password, ':'));
     settings->password.source = password.length > 0 ? SECRET_GIVEN : SECRET_NONE;
-    return wrong ? wrong
-                 : decode(settings->password.text, sizeof settings->password.text, password);
+    return problem ? problem
+                   : decode(settings->password.text, sizeof settings->password.text, password);
 }
 
 static const char *read_address(struct span text, uint64_t port, struct redis_address *address)
 {
-    bool has_brackets = holds(text, ']') && span_take(&text, "[");
+    bool has_brackets = contains(text, ']') && span_take(&text, "[");
     struct span host = span_head(text, span_find(text, has_brackets ? ']' : ':'));
     struct span rest = span_tail(text, host.length + has_brackets);
 
@@ -103,19 +103,19 @@ static const char *read_address(struct span text, uint64_t port, struct redis_ad
 
 static const char *read_addresses(struct span list, struct redis_settings *settings)
 {
-    uint64_t usual_port = settings->layout == REDIS_SENTINEL ? SENTINEL_PORT : REDIS_PORT;
+    uint64_t default_port = settings->layout == REDIS_SENTINEL ? SENTINEL_PORT : REDIS_PORT;
 
-    if (settings->layout == REDIS_SINGLE && holds(list, ','))
+    if (settings->layout == REDIS_SINGLE && contains(list, ','))
         return "has several hosts; write one, or use redis+sentinel:// or redis+cluster://";
     for (bool has_more = true; has_more;) {
         if (settings->address_count == REDIS_ADDRESSES_MAX)
             return "has too many hosts; list at most 9";
-        has_more = holds(list, ',');
+        has_more = contains(list, ',');
 
-        const char *wrong = read_address(span_trim(span_cut(&list, ',')), usual_port,
-                                         &settings->addresses[settings->address_count++]);
-        if (wrong)
-            return wrong;
+        const char *problem = read_address(span_trim(span_cut(&list, ',')), default_port,
+                                           &settings->addresses[settings->address_count++]);
+        if (problem)
+            return problem;
     }
     return NULL;
 }
@@ -145,15 +145,15 @@ static const char *take_primary_name(struct span *rest, struct redis_settings *s
 
 static const char *read_network_url(struct span rest, struct redis_settings *settings)
 {
-    const char *wrong = take_credentials(&rest, settings);
+    const char *problem = take_credentials(&rest, settings);
 
-    if (!wrong && holds(rest, '?'))
-        wrong = "takes no ?options; write the database as /N, and the rest as keys of [redis]";
-    if (!wrong)
-        wrong = read_addresses(span_cut(&rest, '/'), settings);
-    if (!wrong && settings->layout == REDIS_SENTINEL)
-        wrong = take_primary_name(&rest, settings);
-    return wrong ? wrong : read_database(rest, settings);
+    if (!problem && contains(rest, '?'))
+        problem = "takes no ?options; write the database as /N, and the rest as keys of [redis]";
+    if (!problem)
+        problem = read_addresses(span_cut(&rest, '/'), settings);
+    if (!problem && settings->layout == REDIS_SENTINEL)
+        problem = take_primary_name(&rest, settings);
+    return problem ? problem : read_database(rest, settings);
 }
 
 static const char *read_socket_url(struct span rest, struct redis_settings *settings)

@@ -26,7 +26,7 @@ static bool add_method(const struct source *source, const struct entry *entry, s
     return true;
 }
 
-/* The star is tidied as part of its segment, or one after a dot would stand for everything. */
+/* The star is normalized with the rest of its segment. Otherwise "/.*" would match every path. */
 static bool read_path(const struct source *source, const struct entry *entry, struct span raw,
                       struct pattern *pattern)
 {
@@ -73,8 +73,8 @@ static void pattern_print(FILE *out, const struct pattern *pattern)
     for (const char *at = pattern->methods; *at; at++)
         fputc(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at, out);
     for (size_t i = 0; i < pattern->length; i++) {
-        bool is_plain = span_is_made_of((struct span){&pattern->path[i], 1}, "/-._~:@!$&()+,=");
-        fprintf(out, is_plain ? "%c" : "%%%02X", (unsigned char)pattern->path[i]);
+        bool is_literal = span_is_made_of((struct span){&pattern->path[i], 1}, "/-._~:@!$&()+,=");
+        fprintf(out, is_literal ? "%c" : "%%%02X", (unsigned char)pattern->path[i]);
     }
     if (pattern->length == 0 || pattern->reach == REACH_BELOW)
         fputc('/', out);
@@ -117,13 +117,13 @@ static size_t count_pieces(struct span text, char separator)
 }
 
 static bool read_key(const struct source *source, const struct entry *entry, struct span key,
-                     struct route_limit *application)
+                     struct route_limit *limit)
 {
-    application->part_count = count_pieces(key, '+');
-    if (application->part_count > KEY_PARTS_MAX)
+    limit->part_count = count_pieces(key, '+');
+    if (limit->part_count > KEY_PARTS_MAX)
         return fail_entry(source, entry, "joins too many parts; the maximum is %d", KEY_PARTS_MAX);
-    for (size_t i = 0; i < application->part_count; i++) {
-        if (!key_part_read(span_cut(&key, '+'), &application->parts[i]))
+    for (size_t i = 0; i < limit->part_count; i++) {
+        if (!key_part_read(span_cut(&key, '+'), &limit->parts[i]))
             return fail_entry(source, entry,
                               "has an unknown key; write ip, header:NAME, cookie:NAME, query:NAME, "
                               "path or all, or join several with +");
@@ -131,16 +131,15 @@ static bool read_key(const struct source *source, const struct entry *entry, str
     return true;
 }
 
-static bool read_application(const struct source *source, struct entry entry,
-                             struct route_limit *application)
+static bool read_limit(const struct source *source, struct entry entry, struct route_limit *limit)
 {
     struct span rest = entry.value, policy = span_word(&rest, ""), by = span_word(&rest, "");
 
     if (!is_name(policy) || (by.length > 0 && !span_is(by, "by")))
         return fail_entry(source, &entry,
                           "is not POLICY by KEY; write it like login by ip, total by all");
-    span_copy(application->policy, sizeof application->policy, policy);
-    return read_key(source, &entry, by.length > 0 ? rest : span_of("ip"), application);
+    span_copy(limit->policy, sizeof limit->policy, policy);
+    return read_key(source, &entry, by.length > 0 ? rest : span_of("ip"), limit);
 }
 
 /* apply = POLICY [by PART[+PART...]][, ...], or none */
@@ -161,7 +160,7 @@ static bool entry_route_limits(const struct source *source, const struct entry *
         return fail_out_of_memory(source->error);
     for (; route->limit_count < count; route->limit_count++) {
         struct entry piece = {entry->key, span_trim(span_cut(&rest, ',')), entry->line};
-        if (!read_application(source, piece, &route->limits[route->limit_count]))
+        if (!read_limit(source, piece, &route->limits[route->limit_count]))
             return false;
     }
     return true;
@@ -172,11 +171,11 @@ static void route_limits_print(FILE *out, const struct route *route)
     if (route->limit_count == 0)
         fputs("none", out);
     for (size_t i = 0; i < route->limit_count; i++) {
-        const struct route_limit *application = &route->limits[i];
+        const struct route_limit *limit = &route->limits[i];
 
-        fprintf(out, "%s%s by ", i > 0 ? ", " : "", application->policy);
-        for (size_t k = 0; k < application->part_count; k++) {
-            const struct key_part *part = &application->parts[k];
+        fprintf(out, "%s%s by ", i > 0 ? ", " : "", limit->policy);
+        for (size_t k = 0; k < limit->part_count; k++) {
+            const struct key_part *part = &limit->parts[k];
             fprintf(out, "%s%s%s%s", k > 0 ? "+" : "", part_names[part->kind],
                     takes_name(part->kind) ? ":" : "", part->name);
         }

@@ -1,8 +1,8 @@
-/* A route, as its section states it.
+/* A route, and the [route NAME] section that defines it.
  *
- * A region stores a route as its entries in a normal form, and each process reads those with the
- * policy file's own reader. So there is one definition of a valid route, and spacing or letter case
- * is no change.
+ * A region stores a route as text in a normal form, and each process parses that text with the
+ * policy file's parser. So there is one definition of a valid route, and a change of spacing or
+ * letter case is not a reconfiguration.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 
 enum pattern_reach {
     REACH_EXACT,  /* /api */
-    REACH_BELOW,  /* the same and all under it, if the star follows a slash */
+    REACH_BELOW,  /* a star after a slash: the path and everything below it */
     REACH_PREFIX, /* /api* */
 };
 
@@ -22,14 +22,14 @@ struct pattern {
     char methods[128]; /* in lower case, each followed by a space; empty for any */
     enum pattern_reach reach;
     size_t length;
-    char path[PATTERN_BYTES_MAX]; /* tidy, as in base/url.h */
+    char path[PATTERN_BYTES_MAX]; /* normalized by path_normalize */
 };
 
 enum part_kind { PART_IP, PART_PATH, PART_ALL, PART_HEADER, PART_COOKIE, PART_QUERY };
 
 struct key_part {
     enum part_kind kind;
-    char name[RATEMAP_NAME_MAX + 1]; /* a header's is in lower case */
+    char name[RATEMAP_NAME_MAX + 1]; /* lower case for a header */
 };
 
 /* "POLICY by PART+PART" */
@@ -40,7 +40,7 @@ struct route_limit {
 };
 
 struct condition {
-    struct key_part header; /* with no name if there is no condition */
+    struct key_part header; /* its name is empty if there is no condition */
     char value[256];
 };
 
@@ -54,7 +54,7 @@ struct route {
     unsigned apply_line;
 };
 
-/* Reads the entries that follow a title on `line`. Call route_free afterwards, also on failure. */
+/* Parses the section whose header is on `line`. Call route_free afterwards, even on failure. */
 bool route_read(struct ini *ini, unsigned line, struct route *route);
 void route_free(struct route *route);
 

@@ -23,8 +23,8 @@ const char *scope_name(const struct sharing *sharing)
     return scope_names[sharing_is_cluster(sharing) ? SCOPE_CLUSTER : SCOPE_HOST];
 }
 
-/* A script's numbers are doubles, which hold no finer units exactly. */
-static bool suits_redis(const struct limit *limit)
+/* The Redis script computes with doubles, which cannot represent finer units exactly. */
+static bool fits_redis_precision(const struct limit *limit)
 {
     return limit->count_micro % THOUSAND == 0 && limit->period_ns % NS_PER_US == 0;
 }
@@ -32,8 +32,8 @@ static bool suits_redis(const struct limit *limit)
 static bool check_unused(const struct source *source, const struct entry *entry)
 {
     return entry->line == 0 ||
-           fail_at(source, entry->line, "only a cluster policy uses %s; remove it, or add %s",
-                   entry->key, "scope = cluster");
+           fail_at(source, entry->line,
+                   "only a cluster policy uses %s; remove it, or add scope = cluster", entry->key);
 }
 
 static bool read_lease(const struct source *source, const struct entry *entry,
@@ -55,8 +55,8 @@ static bool read_lease(const struct source *source, const struct entry *entry,
            fail_entry(source, entry, "must be auto, off, or a number of tokens above 0");
 }
 
-static bool check_pairing(const struct source *source, struct sharing_entries entries,
-                          const struct algorithm *algorithm, const struct sharing *sharing)
+static bool check_compatible(const struct source *source, struct sharing_entries entries,
+                             const struct algorithm *algorithm, const struct sharing *sharing)
 {
     if (!(algorithm->takes & TAKES_CLUSTER))
         return fail_at(source, entries.scope->line,
@@ -91,12 +91,13 @@ bool read_sharing(const struct source *source, struct sharing_entries entries,
         !entry_amount(source, entries.overdraft, LEASE_TOKENS_MAX, &sharing->overdraft_milli) ||
         !entry_choose(source, entries.on_unreachable, fallback_names, COUNT_OF(fallback_names),
                       &fallback) ||
-        !check_pairing(source, entries, algorithm, sharing))
+        !check_compatible(source, entries, algorithm, sharing))
         return false;
     sharing->fallback = (uint32_t)fallback;
-    return suits_redis(limit) || fail_entry(source, entries.limit,
-                                            "is too precise for scope = cluster; give N at most 3 "
-                                            "decimal places, and the period in whole microseconds");
+    return fits_redis_precision(limit) ||
+           fail_entry(source, entries.limit,
+                      "is too precise for scope = cluster; give N at most 3 "
+                      "decimal places, and the period in whole microseconds");
 }
 
 bool sharing_is_valid(const struct sharing *sharing, const struct algorithm *algorithm,
@@ -108,11 +109,11 @@ bool sharing_is_valid(const struct sharing *sharing, const struct algorithm *alg
            sharing->lease_milli <= LEASE_TOKENS_MAX * THOUSAND &&
            sharing->overdraft_milli <= LEASE_TOKENS_MAX * THOUSAND &&
            (!sharing_is_cluster(sharing) ||
-            ((algorithm->takes & needs) == needs && suits_redis(limit)));
+            ((algorithm->takes & needs) == needs && fits_redis_precision(limit)));
 }
 
-/* Rounded down to a multiple of `step`, but never to less than `least` or to nothing. */
-static uint64_t part_of(uint64_t whole, uint64_t hosts, uint64_t step, uint64_t least)
+/* The share is rounded down to a multiple of `step`, but is at least min(`whole`, `least`). */
+static uint64_t share_of(uint64_t whole, uint64_t hosts, uint64_t step, uint64_t least)
 {
     return max_u64(whole / hosts / step * step, min_u64(whole, least));
 }
@@ -121,10 +122,10 @@ struct limit limit_share(const struct algorithm *algorithm, const struct limit *
                          uint64_t hosts)
 {
     uint64_t step = algorithm->takes & TAKES_BURST ? 1 : MILLION;
-    uint64_t burst_milli = part_of(limit->burst_milli, hosts, 1, THOUSAND);
+    uint64_t burst_milli = share_of(limit->burst_milli, hosts, 1, THOUSAND);
 
     return (struct limit){
-        .count_micro = part_of(limit->count_micro, hosts, step, step),
+        .count_micro = share_of(limit->count_micro, hosts, step, step),
         .period_ns = limit->period_ns,
         .burst_milli = burst_milli,
         .queue_milli =

@@ -1,4 +1,4 @@
-/* How a policy's quota is shared between hosts: `scope` and the keys that go with it. */
+/* How a policy's limit is shared between hosts: `scope`, `lease`, `overdraft`, `on_unreachable`. */
 #pragma once
 
 #include "algorithm/algorithm.h"
@@ -15,7 +15,7 @@ enum lease_kind {
     LEASE_OFF = 3,
 };
 
-/* And so are these. */
+/* The value of `on_unreachable`. These numbers are stored in regions. */
 enum fallback {
     FALLBACK_LOCAL = 0,
     FALLBACK_ALLOW = 1,
@@ -25,7 +25,7 @@ enum fallback {
 extern const char *const lease_names[4];
 extern const char *const fallback_names[3];
 
-/* Stored in regions as it is. All zeros for a host's own policy. */
+/* This struct is part of the region format. It is all zeros for scope = host. */
 struct sharing {
     uint32_t lease;
     uint32_t fallback;
@@ -53,10 +53,10 @@ bool read_sharing(const struct source *source, struct sharing_entries entries,
                   const struct algorithm *algorithm, const struct limit *limit,
                   struct sharing *sharing);
 
-/* Whether the reader could have produced it. */
+/* Whether the parser could have produced it. This guards against a damaged catalog. */
 bool sharing_is_valid(const struct sharing *sharing, const struct algorithm *algorithm,
                       const struct limit *limit);
 
-/* One host's part of a limit, for `on_unreachable = local`. */
+/* One host's share of a limit, for `on_unreachable = local`. */
 struct limit limit_share(const struct algorithm *algorithm, const struct limit *limit,
                          uint64_t hosts);

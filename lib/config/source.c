@@ -17,7 +17,7 @@ bool fail_at(const struct source *source, unsigned line, const char *format, ...
                 line, what);
 }
 
-/* What Windows PowerShell's `>` and Notepad's "Unicode" write. */
+/* Windows PowerShell's `>` and Notepad's "Unicode" option write UTF-16. */
 static bool decode_utf16(struct source *source)
 {
     size_t in_left = source->text.length;
@@ -29,14 +29,14 @@ static bool decode_utf16(struct source *source)
     char *in = source->storage, *out = decoded;
     iconv_t decoder = iconv_open("UTF-8", "UTF-16");
     bool has_decoder = (intptr_t)decoder != -1;
-    bool whole = has_decoder && iconv(decoder, &in, &in_left, &out, &out_left) != (size_t)-1;
+    bool ok = has_decoder && iconv(decoder, &in, &in_left, &out, &out_left) != (size_t)-1;
     if (has_decoder)
         iconv_close(decoder);
 
     free(source->storage);
     source->storage = decoded;
     source->text = (struct span){decoded, (size_t)(out - decoded)};
-    return whole || fail_at(source, 1, "cannot read this file as UTF-16; save it as UTF-8");
+    return ok || fail_at(source, 1, "cannot read this file as UTF-16; save it as UTF-8");
 }
 
 static bool starts_with(const struct source *source, const char *mark)
@@ -45,7 +45,7 @@ static bool starts_with(const struct source *source, const char *mark)
            memcmp(source->text.start, mark, strlen(mark)) == 0;
 }
 
-static bool accept_text(struct source *source)
+static bool prepare_text(struct source *source)
 {
     if (source->text.length > SOURCE_BYTES_MAX)
         return fail_at(source, 1, "the policy text is over the limit of 1 MiB; shorten it");
@@ -65,8 +65,8 @@ bool source_from_file(struct source *source, const char *path, ratemap_error *er
 
     FILE *file = fopen(path, "re");
     size_t length = file ? fread(source->storage, 1, SOURCE_BYTES_MAX + 1, file) : 0;
-    bool whole = file && !ferror(file);
-    if (!whole) {
+    bool ok = file && !ferror(file);
+    if (!ok) {
         fail_errno(error, "read the policy file", path);
         error->code = RATEMAP_ERR_CONFIG;
     }
@@ -74,13 +74,13 @@ bool source_from_file(struct source *source, const char *path, ratemap_error *er
         fclose(file);
 
     source->text = (struct span){source->storage, length};
-    return whole && accept_text(source);
+    return ok && prepare_text(source);
 }
 
 bool source_from_text(struct source *source, const char *text, ratemap_error *error)
 {
     *source = (struct source){"<text>", {text, strnlen(text, SOURCE_BYTES_MAX + 1)}, NULL, error};
-    return accept_text(source);
+    return prepare_text(source);
 }
 
 void source_free(struct source *source)

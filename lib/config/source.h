@@ -1,4 +1,4 @@
-/* Policy text, and errors that point into it. */
+/* Loading policy text, and reporting errors by file name and line. */
 #pragma once
 
 #include "base/error.h"
@@ -12,7 +12,7 @@ struct source {
     ratemap_error *error;
 };
 
-/* Call source_free afterwards, also on failure. */
+/* Call source_free afterwards, even on failure. */
 bool source_from_file(struct source *source, const char *path, ratemap_error *error);
 bool source_from_text(struct source *source, const char *text, ratemap_error *error);
 void source_free(struct source *source);

@@ -10,42 +10,42 @@ struct formatted format_limit(const struct policy *policy)
 {
     const struct algorithm *algorithm = algorithms[policy->algorithm];
     const struct limit *limit = &policy->limit;
-    struct formatted count = format_decimal(limit->count_micro, MILLION), shown;
-    size_t size = sizeof shown.text;
+    struct formatted count = format_decimal(limit->count_micro, MILLION), out;
+    size_t size = sizeof out.text;
 
     if (limit->count_micro == 0)
         return (struct formatted){"denies everything"};
     if (algorithm->takes & TAKES_HOLD) {
-        snprintf(shown.text, size, "%.20s at once, each held for at most %.30s", count.text,
+        snprintf(out.text, size, "%.20s at once, each held for at most %.30s", count.text,
                  format_duration(limit->period_ns).text);
-        return shown;
+        return out;
     }
 
-    size_t used = (size_t)snprintf(shown.text, size, "%.20s per %.32s%.60s", count.text,
+    size_t used = (size_t)snprintf(out.text, size, "%.20s per %.32s%.60s", count.text,
                                    format_period(limit->period_ns).text, algorithm->description);
     if (algorithm->takes & TAKES_BURST)
-        used += (size_t)snprintf(shown.text + used, size - used, ", up to %.20s at once",
+        used += (size_t)snprintf(out.text + used, size - used, ", up to %.20s at once",
                                  format_decimal(limit->burst_milli, THOUSAND).text);
     if (algorithm->takes & TAKES_QUEUE)
-        snprintf(shown.text + used, size - used, " and %.20s waiting",
+        snprintf(out.text + used, size - used, " and %.20s waiting",
                  format_decimal(limit->queue_milli, THOUSAND).text);
-    return shown;
+    return out;
 }
 
 struct formatted format_lease(const struct sharing *sharing)
 {
-    struct formatted shown;
+    struct formatted out;
 
     if (sharing->lease == LEASE_FIXED)
         return format_decimal(sharing->lease_milli, THOUSAND);
-    snprintf(shown.text, sizeof shown.text, "%s", lease_names[sharing->lease]);
-    return shown;
+    snprintf(out.text, sizeof out.text, "%s", lease_names[sharing->lease]);
+    return out;
 }
 
-struct formatted format_sharing(const struct sharing *sharing, const struct policy *local_part)
+struct formatted format_sharing(const struct sharing *sharing, const struct policy *local_share)
 {
     char how[40] = "asking Redis each time", overdraft[40] = "";
-    struct formatted fallback = {"denies everything"}, shown;
+    struct formatted fallback = {"denies everything"}, out;
 
     if (sharing_is_leased(sharing))
         snprintf(how, sizeof how, "in leases %s%.14s",
@@ -55,12 +55,11 @@ struct formatted format_sharing(const struct sharing *sharing, const struct poli
         snprintf(overdraft, sizeof overdraft, ", overdraft %.14s",
                  format_decimal(sharing->overdraft_milli, THOUSAND).text);
     if (sharing->fallback != FALLBACK_DENY)
-        fallback = sharing->fallback == FALLBACK_LOCAL ? format_limit(local_part)
+        fallback = sharing->fallback == FALLBACK_LOCAL ? format_limit(local_share)
                                                        : (struct formatted){"admits everything"};
-    snprintf(shown.text, sizeof shown.text,
-             "shared by the cluster, %.28s%.26s; without Redis, %.104s", how, overdraft,
-             fallback.text);
-    return shown;
+    snprintf(out.text, sizeof out.text, "shared by the cluster, %.28s%.26s; without Redis, %.104s",
+             how, overdraft, fallback.text);
+    return out;
 }
 
 void summarize_lines(char *summary, size_t size, const char *lines)

@@ -1,4 +1,4 @@
-/* Settings in plain words. */
+/* Human-readable summaries of policies and routes. */
 #pragma once
 
 #include "base/error.h"
@@ -8,9 +8,9 @@
 struct formatted format_limit(const struct policy *policy);
 
 /* "shared by the cluster, in leases of 50; without Redis, denies everything" */
-struct formatted format_sharing(const struct sharing *sharing, const struct policy *local_part);
+struct formatted format_sharing(const struct sharing *sharing, const struct policy *local_share);
 
-/* Stored entries on one line: "match /login; apply api by ip". What does not fit is cut. */
+/* Joins stored entries into one line, truncated to fit: "match /login; apply api by ip". */
 void summarize_lines(char *summary, size_t size, const char *lines);
 
 /* "auto", "off" or "50". */

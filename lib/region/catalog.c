@@ -3,35 +3,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Those that a move does not double. */
-static uint64_t lasting_bytes(const struct catalog *catalog)
+/* At its peak, a reconfiguration has two catalogs, and two tables for each policy. */
+static uint64_t total_bytes(struct revision revision, bool at_peak)
 {
-    return sizeof(struct region_header) + mailbox_extent(catalog).bytes +
-           catalog->route_count * sizeof(struct route_block);
+    const struct catalog *catalog = revision.catalog;
+    uint64_t bytes = sizeof(struct region_header) + mailbox_extent(catalog).bytes +
+                     catalog->route_count * sizeof(struct route_block) +
+                     (at_peak ? 2 : 1) * catalog_extent(revision).bytes;
+
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        const struct catalog_entry *entry = &catalog->entries[i];
+        bytes += block_extent(entry).bytes + table_extent(&entry->table).bytes +
+                 table_extent(&entry->leases).bytes +
+                 table_extent(at_peak ? &entry->table : &entry->previous).bytes;
+    }
+    return bytes;
 }
 
 uint64_t revision_bytes(struct revision revision)
 {
-    uint64_t bytes = lasting_bytes(revision.catalog) + catalog_extent(revision).bytes;
-
-    for (uint64_t i = 0; i < revision.catalog->count; i++) {
-        const struct catalog_entry *entry = &revision.catalog->entries[i];
-        bytes += block_extent(entry).bytes + table_extent(&entry->table).bytes +
-                 table_extent(&entry->leases).bytes + table_extent(&entry->previous).bytes;
-    }
-    return bytes;
+    return total_bytes(revision, false);
 }
 
 uint64_t revision_peak_bytes(struct revision revision)
 {
-    uint64_t bytes = lasting_bytes(revision.catalog) + 2 * catalog_extent(revision).bytes;
-
-    for (uint64_t i = 0; i < revision.catalog->count; i++) {
-        const struct catalog_entry *entry = &revision.catalog->entries[i];
-        bytes += block_extent(entry).bytes + 2 * table_extent(&entry->table).bytes +
-                 table_extent(&entry->leases).bytes;
-    }
-    return bytes;
+    return total_bytes(revision, true);
 }
 
 static int compare_extents(const void *a, const void *b)

@@ -1,12 +1,12 @@
-/* The list of a region's policies and of where their state lies. */
+/* The catalog: a region's list of policies and routes, and where their state is in the file. */
 #pragma once
 
 #include "config/config.h"
 #include "region/catalog_routes.h"
 #include "region/space.h"
 
-/* A private copy of a catalog, for its owner to free, and the generation that names it. No entry
- * has a previous table unless that generation is moving. */
+/* A heap copy of a catalog, which its owner frees, and the generation that points to it. Entries
+ * have a `previous` table only if the generation has GENERATION_MOVING. */
 struct revision {
     uint64_t generation;
     struct catalog *catalog;
@@ -23,7 +23,7 @@ static inline uint64_t whole_pages(uint64_t bytes)
     return divide_up(bytes, REGION_PAGE_BYTES) * REGION_PAGE_BYTES;
 }
 
-/* Also that it starts on a page after the header. */
+/* Whether the extent is page-aligned, starts after the header and ends by `end`. */
 static inline bool extent_lies_before(struct extent extent, uint64_t end)
 {
     return extent.offset % REGION_PAGE_BYTES == 0 && extent.offset > 0 && extent.offset <= end &&
@@ -48,44 +48,45 @@ static inline struct extent table_extent(const struct stored_table *table)
                            whole_pages(table_bytes(table->groups, table->cells_per_slot))};
 }
 
-/* Empty if there is none. */
+/* Empty if there is no mailbox. */
 static inline struct extent mailbox_extent(const struct catalog *catalog)
 {
     return (struct extent){catalog->mailbox_offset,
                            catalog->mailbox_offset ? sizeof(struct mailbox_area) : 0};
 }
 
-/* The table that has the policy as its file stated it. */
+/* The table that holds the policy as configured, rather than this host's share of it. */
 static inline const struct stored_table *entry_configured_table(const struct catalog_entry *entry)
 {
     return sharing_is_cluster(&entry->sharing) ? &entry->leases : &entry->table;
 }
 
-/* Everything that a catalog names lies before it. */
+/* The end of the file in use. A catalog comes after everything that it refers to. */
 static inline uint64_t revision_end(struct revision revision)
 {
     return catalog_extent(revision).offset + catalog_extent(revision).bytes;
 }
 
-/* What `next` appends to the file. */
+/* The range that `next` appends to the file. */
 static inline struct extent revision_growth(struct revision live, struct revision next)
 {
     return (struct extent){revision_end(live), revision_end(next) - revision_end(live)};
 }
 
-/* The memory that a region takes: its header, the catalog and all that this names. */
+/* The region's size: its header, the catalog and everything that the catalog refers to. */
 uint64_t revision_bytes(struct revision revision);
 
-/* The same with a second catalog, and a second table for each policy. */
+/* Its largest size during a reconfiguration. */
 uint64_t revision_peak_bytes(struct revision revision);
 
-/* The catalog and all that it names, in the file's order, for the caller to free; or NULL. */
+/* The catalog's extent and all that it refers to, by offset. The caller frees the array. Returns
+ * NULL if memory runs out. */
 struct extent *revision_extents(struct revision revision, size_t *count);
 
-/* The policy whose states one of the entry's tables holds. */
+/* The policy that `table`, one of the entry's tables, was created for. */
 struct policy entry_policy(const struct catalog_entry *entry, const struct stored_table *table);
 
 bool catalog_has_cluster(const struct catalog *catalog);
 
-/* NULL if there is none. */
+/* Returns NULL if no policy has that name. */
 const struct catalog_entry *catalog_find(const struct catalog *catalog, const char *name);

@@ -1,7 +1,6 @@
-/* A catalog is whole before the generation names it, and becomes a hole only after the generation
- * has moved on. So a copy is good if the generation was the same before and after it was read. The
- * system call that reads it keeps the two loads on either side.
- */
+/* A catalog is complete before the generation points to it, and its hole is punched only after the
+ * generation has changed. So, as with a seqlock, a copy is valid if the generation was the same
+ * before and after the read. The read is a system call, which orders it between the two loads. */
 #include "region/catalog_file.h"
 
 #include <stdlib.h>
@@ -14,7 +13,7 @@
 #include "region/catalog_validate.h"
 #include "region/file.h"
 
-/* Escapes and spaces can make a stored text a few times as long as the file's. */
+/* Escapes and spaces can make the normal form several times longer than the policy file. */
 #define CATALOG_TEXT_BYTES_MAX (8 * SOURCE_BYTES_MAX)
 
 static uint64_t catalog_checksum(const struct catalog *catalog)
@@ -33,7 +32,7 @@ bool catalog_store(int fd, struct revision revision, const char *path, ratemap_e
            fail_errno(error, "write region", path);
 }
 
-static void forget_finished_moves(struct revision revision)
+static void clear_finished_migrations(struct revision revision)
 {
     for (uint64_t i = 0; i < revision.catalog->count; i++) {
         struct stored_table *previous = &revision.catalog->entries[i].previous;
@@ -45,7 +44,7 @@ static void forget_finished_moves(struct revision revision)
 static bool read_revision(int fd, const char *path, struct revision *revision, ratemap_error *error)
 {
     uint64_t offset = revision->generation & ~GENERATION_MOVING;
-    struct catalog front;
+    struct catalog head;
     struct stat status;
 
     if (revision->generation == GENERATION_DESTROYED)
@@ -55,22 +54,22 @@ static bool read_revision(int fd, const char *path, struct revision *revision, r
         return fail_errno(error, "stat region", path);
     if (!extent_lies_before((struct extent){offset, REGION_PAGE_BYTES}, (uint64_t)status.st_size))
         return fail_damaged(path, "is truncated, or has its catalog out of bounds", error);
-    if (!file_read(fd, (struct extent){offset, sizeof front}, &front, path, error))
+    if (!file_read(fd, (struct extent){offset, sizeof head}, &head, path, error))
         return false;
-    if (front.count == 0 || front.count > POLICIES_MAX || front.route_count > ROUTES_MAX ||
-        front.text_bytes > CATALOG_TEXT_BYTES_MAX)
+    if (head.count == 0 || head.count > POLICIES_MAX || head.route_count > ROUTES_MAX ||
+        head.text_bytes > CATALOG_TEXT_BYTES_MAX)
         return fail_damaged(path, "has a damaged catalog", error);
 
-    revision->catalog = malloc(catalog_bytes(&front));
+    revision->catalog = malloc(catalog_bytes(&head));
     if (!revision->catalog)
         return fail_out_of_memory(error);
-    if (!file_read(fd, (struct extent){offset, catalog_bytes(&front)}, revision->catalog, path,
+    if (!file_read(fd, (struct extent){offset, catalog_bytes(&head)}, revision->catalog, path,
                    error))
         return false;
-    if (memcmp(revision->catalog, &front, sizeof front) != 0 ||
-        front.checksum != catalog_checksum(revision->catalog))
+    if (memcmp(revision->catalog, &head, sizeof head) != 0 ||
+        head.checksum != catalog_checksum(revision->catalog))
         return fail_damaged(path, "has a damaged catalog", error);
-    forget_finished_moves(*revision);
+    clear_finished_migrations(*revision);
     return revision_validate(*revision, path, error);
 }
 
@@ -80,10 +79,10 @@ bool catalog_load(const struct region_header *header, int fd, const char *path,
     for (;;) {
         struct revision revision = {shared_load(&header->generation), NULL};
         ratemap_error fault;
-        bool is_whole = read_revision(fd, path, &revision, &fault);
+        bool is_valid = read_revision(fd, path, &revision, &fault);
         bool is_live = shared_load(&header->generation) == revision.generation;
 
-        if (is_whole && is_live) {
+        if (is_valid && is_live) {
             *live = revision;
             return true;
         }

@@ -6,7 +6,7 @@
 #include "algorithm/registry.h"
 #include "base/error.h"
 
-/* Lays out a part at `end`. Returns its offset. */
+/* Appends `bytes` to the layout, and returns their offset. */
 static uint64_t allocate_offset(uint64_t *end, uint64_t bytes)
 {
     *end += bytes;
@@ -24,8 +24,8 @@ static struct stored_table table_for(const struct policy *policy)
     };
 }
 
-/* What a host enforces by itself. */
-static struct policy local_part(struct policy policy, uint64_t hosts)
+/* The policy that this host enforces without Redis. */
+static struct policy local_share(struct policy policy, uint64_t hosts)
 {
     if (!sharing_is_cluster(&policy.sharing))
         return policy;
@@ -36,8 +36,10 @@ static struct policy local_part(struct policy policy, uint64_t hosts)
     return policy;
 }
 
-/* Permits keep their seats when they move, so a lower limit cannot have fewer of them at once. */
-static void keep_seats(struct stored_table *table, const struct stored_table *old, bool may_trim)
+/* A permit keeps its index when its key migrates, so a lower limit cannot shrink the permit array
+ * until the extra entries are unused. */
+static void keep_permit_entries(struct stored_table *table, const struct stored_table *old,
+                                bool may_trim)
 {
     if (table->algorithm != old->algorithm || !algorithms[table->algorithm]->permits)
         return;
@@ -47,7 +49,7 @@ static void keep_seats(struct stored_table *table, const struct stored_table *ol
     table->cells_per_slot = (uint32_t)max_u64(table->cells_per_slot, in_use);
 }
 
-/* Leases count in thousandths under any limit, so their table outlasts all but a change of size. */
+/* Leases count in thousandths whatever the limit, so their table is reused unless it is resized. */
 static struct stored_table plan_leases(const struct policy *policy, const struct catalog_entry *old,
                                        uint64_t *end)
 {
@@ -70,7 +72,7 @@ static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hos
                                        const struct catalog_entry *old, bool may_trim,
                                        uint64_t *end)
 {
-    struct policy local = local_part(*policy, hosts);
+    struct policy local = local_share(*policy, hosts);
     struct catalog_entry entry = {
         .when_full = policy->when_full,
         .flags =
@@ -83,7 +85,7 @@ static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hos
     entry.leases = plan_leases(policy, old, end);
     memcpy(entry.name, policy->name, sizeof entry.name);
     if (old) {
-        keep_seats(&entry.table, &old->table, may_trim);
+        keep_permit_entries(&entry.table, &old->table, may_trim);
         entry.table.offset = old->table.offset;
         if (memcmp(&entry.table, &old->table, sizeof entry.table) == 0)
             return entry;
@@ -93,8 +95,9 @@ static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hos
     return entry;
 }
 
-/* They are planned again, as `hosts` may have changed. */
-static void keep_unnamed(struct catalog *next, const struct catalog *live, uint64_t *end)
+/* Keeps the policies that the config does not mention. They are planned again, because `hosts` may
+ * have changed. */
+static void keep_unmentioned(struct catalog *next, const struct catalog *live, uint64_t *end)
 {
     for (const struct catalog_entry *old = live->entries; old < live->entries + live->count;
          old++) {
@@ -108,15 +111,15 @@ static void plan_settings(struct catalog *next, const struct catalog *live, stru
 {
     const struct config *config = plan.config;
 
-    if (!plan.removes)
+    if (!plan.removes_missing)
         memcpy(next, live, sizeof *next);
     next->count = 0;
     next->mailbox_offset = live->mailbox_offset;
-    if (plan.removes || config->has_http) {
+    if (plan.removes_missing || config->has_http) {
         next->headers = config->http.headers;
         next->ipv6_prefix = config->http.ipv6_prefix;
     }
-    if (plan.removes || config->region.has_clock)
+    if (plan.removes_missing || config->region.has_clock)
         next->clock = config->region.clock;
     if (config->has_redis) {
         next->hosts = (uint32_t)config->redis.hosts;
@@ -125,7 +128,7 @@ static void plan_settings(struct catalog *next, const struct catalog *live, stru
     }
 }
 
-/* Their order is their meaning, so they cannot be merged: they are all the file's, or all kept. */
+/* Routes match in order, so two lists cannot be merged: either all are replaced or all are kept. */
 struct route_source {
     const struct config *config; /* NULL to keep the live ones */
     const struct catalog *live;
@@ -164,11 +167,11 @@ static void copy_routes(struct catalog *next, struct route_source from, const ch
 /* Appends the routes and texts to `next`, and returns the reallocated catalog. If memory runs out,
  * it frees `next` and returns NULL. */
 static struct catalog *plan_routes(struct catalog *next, const struct catalog *live,
-                                   const struct config *config, bool removes, uint64_t *end)
+                                   const struct config *config, bool removes_missing, uint64_t *end)
 {
-    struct route_source from = {removes || config->route_count > 0 ? config : NULL, live};
-    const char *stated = config->trusted_proxies ? config->trusted_proxies : "";
-    const char *proxies = removes || config->has_http ? stated : catalog_proxies(live);
+    struct route_source from = {removes_missing || config->route_count > 0 ? config : NULL, live};
+    const char *configured = config->trusted_proxies ? config->trusted_proxies : "";
+    const char *proxies = removes_missing || config->has_http ? configured : catalog_proxies(live);
 
     next->route_count = from.config ? (uint32_t)config->route_count : live->route_count;
     next->text_bytes = 0;
@@ -187,7 +190,7 @@ static struct catalog *plan_routes(struct catalog *next, const struct catalog *l
     return whole;
 }
 
-static bool moves_keys(const struct catalog *catalog)
+static bool has_migration(const struct catalog *catalog)
 {
     for (uint64_t i = 0; i < catalog->count; i++) {
         if (catalog->entries[i].previous.offset != 0)
@@ -214,8 +217,8 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
 
         catalog->entries[catalog->count] = plan_entry(policy, catalog->hosts, old, may_trim, &end);
     }
-    if (!plan.removes)
-        keep_unnamed(catalog, live, &end);
+    if (!plan.removes_missing)
+        keep_unmentioned(catalog, live, &end);
     if (catalog->mailbox_offset == 0 && catalog_has_cluster(catalog))
         catalog->mailbox_offset = allocate_offset(&end, sizeof(struct mailbox_area));
     if (catalog->count > POLICIES_MAX) {
@@ -225,10 +228,10 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
                     "those that are no longer in the file",
                     POLICIES_MAX);
     }
-    catalog = plan_routes(catalog, live, config, plan.removes, &end);
+    catalog = plan_routes(catalog, live, config, plan.removes_missing, &end);
     if (!catalog)
         return fail_out_of_memory(error);
-    *next = (struct revision){end | (moves_keys(catalog) ? GENERATION_MOVING : 0), catalog};
+    *next = (struct revision){end | (has_migration(catalog) ? GENERATION_MOVING : 0), catalog};
     return true;
 }
 

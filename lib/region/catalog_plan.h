@@ -1,21 +1,21 @@
-/* Working out the catalog that a policy file calls for. Nothing here touches a region. */
+/* Computing the catalog that a policy file requires. Nothing here reads or writes a region. */
 #pragma once
 
 #include "region/catalog.h"
 
 struct plan {
     const struct config *config;
-    bool removes; /* whatever the config leaves out */
+    bool removes_missing; /* remove whatever the config does not mention */
 
-    /* Optional, for each live entry: no key needs the cells that it kept from a higher limit. */
+    /* Optional, one per live entry: true if no key uses the extra cells left by a higher limit. */
     const bool *may_trim;
 };
 
-/* What follows `live`, whose own move counts as done. New parts are laid out after it. */
+/* Plans the revision after `live`, whose migration must be complete. New parts are appended. */
 bool plan_next(struct revision live, struct plan plan, struct revision *next, ratemap_error *error);
 
-/* The catalog of a new region. */
+/* Plans the catalog of a new region. */
 bool plan_first(const struct config *config, struct revision *first, ratemap_error *error);
 
-/* Whether publishing `next` would change anything. The order of policies does not count. */
+/* Whether publishing `next` would change anything. The order of policies is ignored. */
 bool plan_differs(struct revision live, struct revision next);

@@ -1,13 +1,13 @@
-/* A change takes four steps, and its maker may die between any two.
+/* A reconfiguration has four steps, and its process may die between any two.
  *
- *   1. Append. Nobody can reach these bytes, and the next maker cuts them off.
- *   2. Store the new generation. From here on checks follow the new catalog, and move their own
- *      keys (engine/migrate.c).
- *   3. Once every key has moved, store the generation without GENERATION_MOVING.
- *   4. Make holes of everything else. This is harmless to repeat, as no offset is used twice.
+ *   1. Append the new parts. Nothing refers to them yet, and the next attempt truncates them.
+ *   2. Store the new generation. From now on checks use the new catalog, and each migrates its own
+ *      key (engine/migrate.c).
+ *   3. When every key has migrated, store the generation without GENERATION_MOVING.
+ *   4. Punch holes in all unused ranges. This is idempotent, because no offset is reused.
  *
- * Checks see a catalog only through the generation, so its store must release what came before.
- * Each step reaches the disk before the next begins, for a region that has to outlive a crash.
+ * Checks reach a catalog only through the generation, so storing it needs release order. Each step
+ * is flushed before the next begins, so that a region on disk survives a crash.
  */
 #include "region/catalog_publish.h"
 
@@ -16,7 +16,7 @@
 
 #include "base/error.h"
 
-static bool cut_off_after(const struct region *region, struct revision live)
+static bool truncate_after(const struct region *region, struct revision live)
 {
     return ftruncate(region->fd, (off_t)revision_end(live)) == 0;
 }
@@ -29,19 +29,19 @@ static bool flush(const struct region *region, ratemap_error *error)
 bool publish_revision(const struct region *region, struct revision live, struct revision next,
                       ratemap_error *error)
 {
-    if (!cut_off_after(region, live))
+    if (!truncate_after(region, live))
         return fail_errno(error, "write region", region->name);
     if (!space_reserve(region->fd, revision_growth(live, next), region->name, error) ||
         !catalog_store(region->fd, next, region->name, error) || !flush(region, error)) {
-        cut_off_after(region, live);
+        truncate_after(region, live);
         return false;
     }
     shared_store(&region->header->generation, next.generation);
     return true;
 }
 
-static bool give_back_unused(const struct region *region, struct revision live,
-                             ratemap_error *error)
+static bool free_unused_space(const struct region *region, struct revision live,
+                              ratemap_error *error)
 {
     size_t count;
     struct extent *kept = revision_extents(live, &count);
@@ -55,7 +55,7 @@ static bool give_back_unused(const struct region *region, struct revision live,
         from = max_u64(from, kept[i].offset + kept[i].bytes);
     }
     free(kept);
-    return cut_off_after(region, live) || fail_errno(error, "write region", region->name);
+    return truncate_after(region, live) || fail_errno(error, "write region", region->name);
 }
 
 bool publish_completion(const struct region *region, struct revision live, ratemap_error *error)
@@ -66,5 +66,5 @@ bool publish_completion(const struct region *region, struct revision live, ratem
         live.generation &= ~GENERATION_MOVING;
         shared_store(&region->header->generation, live.generation);
     }
-    return flush(region, error) && give_back_unused(region, live, error);
+    return flush(region, error) && free_unused_space(region, live, error);
 }

@@ -3,9 +3,9 @@
 
 #include "region/region.h"
 
-/* Reserves the new parts of `next` and makes it live. After a failure nothing has changed. */
+/* Allocates the new parts of `next` and makes it live. On failure the region is unchanged. */
 bool publish_revision(const struct region *region, struct revision live, struct revision next,
                       ratemap_error *error);
 
-/* Says that every key has moved, and gives back all that `live` no longer needs. */
+/* Marks the migration as complete, and frees all space that `live` no longer uses. */
 bool publish_completion(const struct region *region, struct revision live, ratemap_error *error);

@@ -1,4 +1,4 @@
-/* The end of a catalog: its routes, and the texts of those and of `trusted_proxies`. */
+/* Accessors for what follows a catalog's entries: the routes, their texts and `trusted_proxies`. */
 #pragma once
 
 #include <string.h>
@@ -26,7 +26,7 @@ static inline struct extent route_extent(const struct catalog_route *route)
     return (struct extent){route->block_offset, sizeof(struct route_block)};
 }
 
-/* NULL if there is none. */
+/* Returns NULL if no route has that name. */
 static inline const struct catalog_route *catalog_find_route(const struct catalog *catalog,
                                                              const char *name)
 {

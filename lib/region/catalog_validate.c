@@ -43,7 +43,7 @@ static bool catalog_is_known(const struct catalog *catalog)
            are_zero(catalog->reserved, COUNT_OF(catalog->reserved));
 }
 
-static bool has_room_before(const struct stored_table *table, uint64_t end)
+static bool table_fits_before(const struct stored_table *table, uint64_t end)
 {
     return table->groups >= 2 && table->groups <= UINT32_MAX &&
            extent_lies_before(table_extent(table), end);
@@ -64,7 +64,7 @@ static bool table_is_valid(const struct catalog_entry *entry, const struct store
 
     return table->cells_per_slot >= cells_min && table->cells_per_slot <= cells_max &&
            (!algorithm->permits || table->cells_per_slot % WORDS_PER_ENTRY == 0) &&
-           has_room_before(table, end);
+           table_fits_before(table, end);
 }
 
 static bool leases_are_valid(const struct catalog_entry *entry, uint64_t end)
@@ -76,7 +76,7 @@ static bool leases_are_valid(const struct catalog_entry *entry, uint64_t end)
         return false;
     if (!sharing_is_leased(&entry->sharing))
         return leases->offset == 0 && leases->groups == 0;
-    return leases->cells_per_slot == LEASE_RECORD_WORDS && has_room_before(leases, end);
+    return leases->cells_per_slot == LEASE_RECORD_WORDS && table_fits_before(leases, end);
 }
 
 static bool redis_is_valid(const struct catalog *catalog, uint64_t end)
@@ -142,18 +142,18 @@ static bool revision_is_valid(struct revision revision)
            redis_is_valid(catalog, end);
 }
 
-/* Where two parts shared a word, a call could undo its own work for ever. */
-static bool check_parts_are_apart(struct revision revision, const char *path, ratemap_error *error)
+/* If two parts overlapped, a check could keep overwriting its own update and never finish. */
+static bool check_no_overlap(struct revision revision, const char *path, ratemap_error *error)
 {
-    size_t count, apart = 1;
+    size_t count, disjoint = 1;
     struct extent *parts = revision_extents(revision, &count);
 
     if (!parts)
         return fail_out_of_memory(error);
-    while (apart < count && extent_lies_before(parts[apart - 1], parts[apart].offset))
-        apart++;
+    while (disjoint < count && extent_lies_before(parts[disjoint - 1], parts[disjoint].offset))
+        disjoint++;
     free(parts);
-    return apart == count || fail_damaged(path, "has a damaged catalog", error);
+    return disjoint == count || fail_damaged(path, "has a damaged catalog", error);
 }
 
 bool revision_validate(struct revision revision, const char *path, ratemap_error *error)
@@ -162,5 +162,5 @@ bool revision_validate(struct revision revision, const char *path, ratemap_error
         return fail_newer(path, "a policy or a setting", error);
     if (!revision_is_valid(revision))
         return fail_damaged(path, "has a damaged catalog", error);
-    return check_parts_are_apart(revision, path, error);
+    return check_no_overlap(revision, path, error);
 }

@@ -1,25 +1,25 @@
 #include "region/clock.h"
 
-/* About a microsecond. A kernel that has left the counter mostly takes longer to tell the time. */
-#define SHARP_CYCLES_MAX 2048
+/* About a microsecond. If the kernel has stopped using the counter, its clock is usually slower. */
+#define SAMPLE_CYCLES_MAX 2048
 
-/* The first may wait for cold caches, and another for an interrupt. */
-#define READING_TRIES 4
+/* The first try may be slowed by cold caches, and a later one by an interrupt. */
+#define SAMPLE_TRIES 4
 
-static struct reading read_both_clocks(void)
+static struct clock_sample sample_clocks(void)
 {
-    struct reading reading = {0};
+    struct clock_sample sample = {0};
 
-    for (int i = 0; i < READING_TRIES && !reading.is_precise; i++) {
+    for (int i = 0; i < SAMPLE_TRIES && !sample.is_precise; i++) {
         uint64_t before = cpu_cycles();
         uint64_t ns = host_clock();
         uint64_t taken = cpu_cycles() - before;
-        reading = (struct reading){before + taken / 2, ns, taken <= SHARP_CYCLES_MAX};
+        sample = (struct clock_sample){before + taken / 2, ns, taken <= SAMPLE_CYCLES_MAX};
     }
-    return reading;
+    return sample;
 }
 
-/* False if another has replaced `old` first. */
+/* Returns false if another caller replaced `old` first. */
 static bool recalibrate(struct shared_clock *shared, struct pair old, struct pair next)
 {
     if (!cas128(&shared->calibration, old, next)) /* (B) */
@@ -29,20 +29,20 @@ static bool recalibrate(struct shared_clock *shared, struct pair old, struct pai
     return true;
 }
 
-/* Each of these is false if the calibration has changed. */
+/* The next two functions return false if the calibration changed, and the caller must retry. */
 
-static bool time_by_cycles(struct shared_clock *shared, struct pair line, uint64_t *ns)
+static bool time_by_cycles(struct shared_clock *shared, struct pair segment, uint64_t *ns)
 {
     uint64_t cycles = cpu_cycles();
-    if (likely(segment_holds(line, cycles))) {
-        *ns = segment_time(line, cycles);
-        return shared_load(&shared->calibration.tag) == line.tag;
+    if (likely(segment_contains(segment, cycles))) {
+        *ns = segment_time(segment, cycles);
+        return shared_load(&shared->calibration.tag) == segment.tag;
     }
 
-    struct reading now = read_both_clocks();
-    struct pair next = calibration_after_segment(line, now);
+    struct clock_sample now = sample_clocks();
+    struct pair next = calibration_after_segment(segment, now);
     *ns = segment_time(next, now.cycles);
-    return recalibrate(shared, line, next) && calibration_is_counting(next);
+    return recalibrate(shared, segment, next) && calibration_is_counting(next);
 }
 
 static bool time_by_kernel(struct shared_clock *shared, struct pair calibration, uint64_t *ns)
@@ -54,8 +54,7 @@ static bool time_by_kernel(struct shared_clock *shared, struct pair calibration,
         return false;
     if (CPU_COUNTS_CYCLES && unlikely(calibration_mode(calibration) == MODE_CALIBRATING) &&
         calibration_is_complete(calibration, kernel_ns, shared_load(&shared->mismatches)))
-        recalibrate(shared, calibration,
-                    calibration_first_segment(calibration, read_both_clocks()));
+        recalibrate(shared, calibration, calibration_first_segment(calibration, sample_clocks()));
     return true;
 }
 
@@ -82,7 +81,7 @@ uint64_t clock_ceiling(const struct region_clock *clock)
 
 bool clock_is_counting(const struct region_clock *clock)
 {
-    clock_now(clock); /* which ends a trial that is due to */
+    clock_now(clock); /* this finishes calibrating, if that is due */
     return calibration_is_counting(pair_load(&clock->shared->calibration));
 }
 
@@ -92,7 +91,7 @@ void clock_allow_cycles(const struct region_clock *clock)
 
     for (struct pair old; calibration_mode(old = pair_load(&shared->calibration)) == MODE_OFF;) {
         shared_store(&shared->mismatches, 0);
-        cas128(&shared->calibration, old, calibration_restart(old, read_both_clocks()));
+        cas128(&shared->calibration, old, calibration_restart(old, sample_clocks()));
     }
 }
 

@@ -1,14 +1,15 @@
-/* The region's clock: the CPU's counter while that agrees with the kernel's clock, or else that.
+/* The region's clock. It reads the CPU's cycle counter while that agrees with the kernel's clock,
+ * and the kernel's clock otherwise.
  *
- *   (A) Time never goes back, from any process to any other. All read it by the one calibration in
- *       the header, and each calibration starts at or after the end of the one that it replaces.
- *   (B) A calibration is replaced by one swap, by whoever finds it outdated. Nobody waits for that
- *       caller, and one that was stopped fails its swap or leaves a line that has already run out.
- *   (C) The kernel's time is used only if the calibration was the same before and after it was
- * read. The first line after a trial is drawn later than that, so (A) holds there too.
+ *   (A) Time never goes backwards, even across processes. All of them use the one calibration in
+ *       the header, and each calibration starts at or after the end of the one it replaces.
+ *   (B) Whoever finds the calibration outdated replaces it with one CAS, so nobody waits. A caller
+ *       that was paused either fails its CAS or installs a segment that has already ended.
+ *   (C) A kernel time is used only if the calibration was the same before and after it was read.
+ *       The first usable segment is sampled after that, so (A) also holds across a mode switch.
  *
- * Each needs only that a caller's loads and its reading of a clock stay in order. Acquire loads
- * give that, with the fence that the kernel's clock and cpu_cycles both have.
+ * All three need only that a caller's loads and its clock read stay in program order. Acquire loads
+ * ensure that, together with the fence in the kernel's clock and in cpu_cycles.
  */
 #pragma once
 
@@ -22,39 +23,40 @@ struct region_clock {
     uint64_t offset;
 };
 
-/* Never steps, agrees across processes, counts time spent suspended, and is read after the loads
- * that precede it. */
+/* Monotonic, the same in all processes, and includes time spent suspended. The read is ordered
+ * after the caller's earlier loads. */
 uint64_t clock_now(const struct region_clock *clock);
 
-/* The same for half the price, but it may be early; and false when clock_now must be asked. */
+/* Costs about half as much as clock_now, but the CPU may read the counter before earlier loads, so
+ * the time may be slightly early. Returns false if the caller must use clock_now instead. */
 #ifdef RATEMAP_SCHEDULED
 #define UNFENCED_EARLY_MAX_NS (6 * NS_PER_SECOND)
 
 bool clock_now_unfenced(const struct region_clock *clock, uint64_t *now);
 #else
-/* A thousand times what the CPU waits for a load from memory. */
+/* About a thousand times the latency of a load from memory. */
 #define UNFENCED_EARLY_MAX_NS (100 * NS_PER_US)
-static_assert(UNFENCED_EARLY_MAX_NS < PERIOD_MIN_NS, "a glance could be two windows early");
+static_assert(UNFENCED_EARLY_MAX_NS < PERIOD_MIN_NS, "an unfenced read could be two windows early");
 
 static ALWAYS_INLINE bool clock_now_unfenced(const struct region_clock *clock, uint64_t *now)
 {
     const struct shared_pair *calibration = &clock->shared->calibration;
-    struct pair line = pair_load(calibration);
-    if (!CPU_COUNTS_CYCLES || unlikely(!calibration_is_counting(line)))
+    struct pair segment = pair_load(calibration);
+    if (!CPU_COUNTS_CYCLES || unlikely(!calibration_is_counting(segment)))
         return false;
 
     uint64_t cycles = cpu_cycles_unfenced();
-    *now = segment_time(line, cycles) + clock->offset;
-    return likely(segment_holds(line, cycles)) &&
-           likely(shared_load(&calibration->tag) == line.tag);
+    *now = segment_time(segment, cycles) + clock->offset;
+    return likely(segment_contains(segment, cycles)) &&
+           likely(shared_load(&calibration->tag) == segment.tag);
 }
 #endif
 
-/* No time that has been told so far is later. Unlike clock_now, it writes nothing. */
+/* An upper bound on every time returned so far. Unlike clock_now, it writes nothing. */
 uint64_t clock_ceiling(const struct region_clock *clock);
 
 bool clock_is_counting(const struct region_clock *clock);
 
-/* Each does nothing if it has been done. */
+/* These switch the use of the cycle counter on and off. Both are idempotent. */
 void clock_allow_cycles(const struct region_clock *clock);
 void clock_forbid_cycles(const struct region_clock *clock);

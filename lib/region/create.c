@@ -1,7 +1,6 @@
-/* A region is built without a name and then linked into place. A link never replaces a file, so of
- * racing makers one wins, everybody sees all of a region or none, and a maker that dies leaves
- * nothing behind.
- */
+/* A region is built in an unnamed file and then linked into place. link() never replaces a file, so
+ * exactly one of several racing creators wins, nobody sees a partial region, and a creator that
+ * dies leaves nothing behind. */
 #include "region/create.h"
 
 #include <errno.h>
@@ -34,7 +33,7 @@ static bool write_header(int fd, uint64_t generation, const char *path, ratemap_
     header.secret_checksum = hash_checksum(header.secret, sizeof header.secret);
     reboot_init_clock(&header, 0);
 
-    /* On a disk, the name must not survive a crash that the header does not. */
+    /* On a disk, the header must be durable before the file gets its name. */
     return (pwrite(fd, &header, sizeof header, 0) == (ssize_t)sizeof header && fsync(fd) == 0) ||
            fail_errno(error, "write region", path);
 }
@@ -68,41 +67,41 @@ int create_private(const struct config *config, ratemap_error *error)
     return fd;
 }
 
-/* A file that is not yet the region. */
-struct draft {
+/* The file in which a region is built. */
+struct temp_file {
     int fd;
-    bool is_visible;
-    char path[PATH_MAX + 32]; /* what to link from */
+    bool has_name;
+    char path[PATH_MAX + 32]; /* the source of the link */
 };
 
-/* Without O_TMPFILE or /proc, the draft needs a name of its own for a moment. */
-static bool draft_open(struct draft *draft, const char *directory)
+/* Without O_TMPFILE or /proc, the file needs a temporary name. */
+static bool temp_file_open(struct temp_file *temp, const char *directory)
 {
-    draft->fd = above_stdio(open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-    snprintf(draft->path, sizeof draft->path, "/proc/self/fd/%d", draft->fd);
-    draft->is_visible = draft->fd < 0 || access(draft->path, F_OK) != 0;
-    if (!draft->is_visible)
+    temp->fd = above_stdio(open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    snprintf(temp->path, sizeof temp->path, "/proc/self/fd/%d", temp->fd);
+    temp->has_name = temp->fd < 0 || access(temp->path, F_OK) != 0;
+    if (!temp->has_name)
         return true;
 
-    if (draft->fd >= 0)
-        close(draft->fd);
-    snprintf(draft->path, sizeof draft->path, "%s/.ratemap-XXXXXX", directory);
-    draft->fd = above_stdio(mkostemp(draft->path, O_CLOEXEC));
-    return draft->fd >= 0;
+    if (temp->fd >= 0)
+        close(temp->fd);
+    snprintf(temp->path, sizeof temp->path, "%s/.ratemap-XXXXXX", directory);
+    temp->fd = above_stdio(mkostemp(temp->path, O_CLOEXEC));
+    return temp->fd >= 0;
 }
 
-static bool draft_publish(const struct draft *draft, const struct config *config,
-                          ratemap_error *error)
+static bool temp_file_publish(const struct temp_file *temp, const struct config *config,
+                              ratemap_error *error)
 {
     const struct region_settings *settings = &config->region;
 
-    if (fchmod(draft->fd, settings->mode) != 0)
+    if (fchmod(temp->fd, settings->mode) != 0)
         return fail_errno(error, "set the mode of region", settings->path);
-    if (fchown(draft->fd, settings->owner, settings->group) != 0)
+    if (fchown(temp->fd, settings->owner, settings->group) != 0)
         return fail_errno(error, "set the owner and group of region", settings->path);
-    if (!write_contents(draft->fd, config, settings->path, error))
+    if (!write_contents(temp->fd, config, settings->path, error))
         return false;
-    if (linkat(AT_FDCWD, draft->path, AT_FDCWD, settings->path, AT_SYMLINK_FOLLOW) != 0 &&
+    if (linkat(AT_FDCWD, temp->path, AT_FDCWD, settings->path, AT_SYMLINK_FOLLOW) != 0 &&
         errno != EEXIST)
         return fail_errno(error, "create region", settings->path);
     return true;
@@ -110,14 +109,14 @@ static bool draft_publish(const struct draft *draft, const struct config *config
 
 static bool build_in(const char *directory, const struct config *config, ratemap_error *error)
 {
-    struct draft draft;
-    if (!draft_open(&draft, directory))
+    struct temp_file temp;
+    if (!temp_file_open(&temp, directory))
         return fail_errno(error, "create region", config->region.path);
 
-    bool ok = draft_publish(&draft, config, error);
-    if (draft.is_visible)
-        unlink(draft.path);
-    close(draft.fd);
+    bool ok = temp_file_publish(&temp, config, error);
+    if (temp.has_name)
+        unlink(temp.path);
+    close(temp.fd);
     return ok;
 }
 
@@ -127,20 +126,21 @@ static bool exists(const char *path)
     return lstat(path, &status) == 0;
 }
 
-/* Makers take turns by a lock on the directory, so that twenty workers starting together do not
- * need room for twenty regions. Nothing else depends on it: anybody may hold it for ever. */
+/* Creators lock the directory, so that twenty workers that start together do not need space for
+ * twenty regions. Correctness does not depend on the lock, since any process can hold it
+ * forever. */
 bool create_named(const struct config *config, ratemap_error *error)
 {
     const char *path = config->region.path;
     struct directory directory = file_directory(path);
-    int turn = open(directory.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int lock = open(directory.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    if (turn >= 0)
-        file_lock(turn, LOCK_TIMEOUT_NS);
+    if (lock >= 0)
+        file_lock(lock, LOCK_TIMEOUT_NS);
     bool ok = exists(path) || build_in(directory.path, config, error) || exists(path);
-    if (turn >= 0) {
-        file_unlock(turn);
-        close(turn);
+    if (lock >= 0) {
+        file_unlock(lock);
+        close(lock);
     }
     return ok;
 }

@@ -1,4 +1,4 @@
-/* Making a region, with all its memory reserved. */
+/* Creating a region, with all its memory allocated in advance. */
 #pragma once
 
 #include "config/config.h"
@@ -6,5 +6,5 @@
 /* Returns a descriptor, or -1. */
 int create_private(const struct config *config, ratemap_error *error);
 
-/* True if the path then exists, whoever made it. */
+/* Succeeds if the path exists afterwards, even if another process created it. */
 bool create_named(const struct config *config, ratemap_error *error);

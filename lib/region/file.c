@@ -37,7 +37,7 @@ bool fail_newer(const char *path, const char *what, ratemap_error *error)
                 format_path(path).text, what);
 }
 
-static bool fail_foreign(const char *path, const char *what, ratemap_error *error)
+static bool fail_not_a_region(const char *path, const char *what, ratemap_error *error)
 {
     return fail(error, RATEMAP_ERR_DAMAGED,
                 "%s is %s; it was not modified. Set `region` to another name or path",
@@ -65,9 +65,9 @@ static void explain_failed_open(const char *path, ratemap_error *error)
         fail(error, RATEMAP_ERR_NO_REGION,
              "there is no region at %s; create it with `ratemap apply`", format_path(path).text);
     else if (errno == ELOOP)
-        fail_foreign(path, "a symbolic link, not a ratemap region", error);
+        fail_not_a_region(path, "a symbolic link, not a ratemap region", error);
     else if (errno == EISDIR)
-        fail_foreign(path, "a directory, not a ratemap region", error);
+        fail_not_a_region(path, "a directory, not a ratemap region", error);
     else if (errno == EACCES)
         fail_no_access(path, error);
     else
@@ -82,9 +82,9 @@ static bool check_file(int fd, const struct region_settings *settings, ratemap_e
     if (fstat(fd, &status) != 0)
         return fail_errno(error, "stat region", path);
     if (!S_ISREG(status.st_mode))
-        return fail_foreign(path, "a special file, not a ratemap region", error);
+        return fail_not_a_region(path, "a special file, not a ratemap region", error);
 
-    /* Anybody can make a file in /dev/shm, and its maker would control our limits. */
+    /* Any user can create a file in /dev/shm, and its owner could then control our limits. */
     if (status.st_uid != geteuid() && status.st_uid != 0 && status.st_uid != settings->owner)
         return fail(error, RATEMAP_ERR_PERMISSION,
                     "permission denied: %s is owned by uid %u, which is not the caller, root or "
@@ -95,7 +95,7 @@ static bool check_file(int fd, const struct region_settings *settings, ratemap_e
     if (pread(fd, &header, offsetof(struct region_header, boot_id), 0) < 0)
         return fail_errno(error, "read region", path);
     if (memcmp(header.magic, REGION_MAGIC, sizeof header.magic) != 0)
-        return fail_foreign(
+        return fail_not_a_region(
             path, status.st_size ? "not a ratemap region" : "empty, not a ratemap region", error);
     if (header.version > REGION_VERSION)
         return fail(
@@ -134,27 +134,27 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* /proc reaches a file that has no name; the name serves where there is no /proc. */
+/* /proc works even for an unlinked file. The path is the fallback if /proc is not mounted. */
 int file_reopen(int fd, const char *path, ratemap_error *error)
 {
     char link[32];
     struct stat ours, other;
 
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    int again = above_stdio(open(link, OPEN_FLAGS));
-    if (again < 0 && errno == ENOENT && path[0] == '/')
-        again = above_stdio(open(path, OPEN_FLAGS | O_NOFOLLOW));
-    if (again < 0) {
+    int reopened = above_stdio(open(link, OPEN_FLAGS));
+    if (reopened < 0 && errno == ENOENT && path[0] == '/')
+        reopened = above_stdio(open(path, OPEN_FLAGS | O_NOFOLLOW));
+    if (reopened < 0) {
         fail_errno(error, "reopen region", path);
         return -1;
     }
-    if (fstat(fd, &ours) != 0 || fstat(again, &other) != 0 || !is_same_file(&ours, &other)) {
+    if (fstat(fd, &ours) != 0 || fstat(reopened, &other) != 0 || !is_same_file(&ours, &other)) {
         fail(error, RATEMAP_ERR_DESTROYED, "region %s was replaced; open it again",
              format_path(path).text);
-        close(again);
+        close(reopened);
         return -1;
     }
-    return again;
+    return reopened;
 }
 
 bool file_lock(int fd, uint64_t timeout_ns)
@@ -169,7 +169,7 @@ bool file_lock(int fd, uint64_t timeout_ns)
     return true;
 }
 
-/* Closing is not enough: a child forked meanwhile shares the lock. */
+/* close() is not enough, because a child forked in the meantime shares the lock. */
 void file_unlock(int fd)
 {
     flock(fd, LOCK_UN);
@@ -184,8 +184,8 @@ struct directory file_directory(const char *path)
     return directory;
 }
 
-/* A worker that has changed its root or its user may be unable to see a name that is still there.
- * So a missing one counts only in a directory on the file's own file system. */
+/* After chroot or setuid, a worker may not see a path that still exists. So a missing path counts
+ * only if its directory is on the same file system as the open file. */
 bool file_is_unlinked(int fd, const char *path)
 {
     struct stat ours, other;
@@ -198,8 +198,8 @@ bool file_is_unlinked(int fd, const char *path)
            other.st_dev == ours.st_dev;
 }
 
-/* A member of the region's group may write to it and yet be unable to remove it. That has to be
- * known before its users are told that it is gone. */
+/* A member of the region's group may be able to write the file but not to unlink it. We must find
+ * that out before marking the region as destroyed. */
 static bool may_unlink(const char *path, const struct stat *file, ratemap_error *error)
 {
     struct directory directory = file_directory(path);
@@ -217,9 +217,8 @@ static bool may_unlink(const char *path, const struct stat *file, ratemap_error 
     return true;
 }
 
-/* The mark comes first. If the process dies between the two steps, users have been told, and the
- * next to open the region finishes the job. The lock keeps two removers from unlinking the region
- * that replaces this one. */
+/* Mark first: if the process dies before the unlink, users already get an error, and the next
+ * opener finishes the removal. The lock stops a second remover from unlinking a new region. */
 static bool mark_and_unlink(int fd, const char *path, ratemap_error *error)
 {
     struct stat ours, named;

@@ -5,37 +5,37 @@
 #include "region/format.h"
 #include "region/space.h"
 
-/* Returns a descriptor of a file that is ours to use and starts like a region of this format, or
- * -1. A missing file is RATEMAP_ERR_NO_REGION. */
+/* Opens the file, and checks its type, owner, magic number and version. Returns a descriptor or -1.
+ * A missing file is RATEMAP_ERR_NO_REGION. */
 int file_open(const struct region_settings *settings, ratemap_error *error);
 
-/* All the bytes, or an error that tells a short file from a failed read. */
+/* Reads the whole extent. A short file is RATEMAP_ERR_DAMAGED. */
 bool file_read(int fd, struct extent extent, void *to, const char *path, ratemap_error *error);
 
 struct directory {
     char path[PATH_MAX];
 };
 
-/* `path` is absolute. */
+/* The directory of `path`, which must be absolute. */
 struct directory file_directory(const char *path);
 
-/* Another descriptor of the same file that shares no lock with `fd`, as a forked child's would; or
- * -1. */
+/* Returns a new descriptor for the same file, or -1. Unlike a duplicated or inherited one, it does
+ * not share locks with `fd`. */
 int file_reopen(int fd, const char *path, ratemap_error *error);
 
-/* Whether `path` is known to lead elsewhere, or nowhere. */
+/* Whether `path` is known to be missing or to name another file. */
 bool file_is_unlinked(int fd, const char *path);
 
 #define LOCK_TIMEOUT_NS (3 * NS_PER_SECOND)
 
-/* The wait is bounded, as the holder may be stopped. The kernel unlocks on death. */
+/* The wait has a timeout, because the holder may be stopped. The kernel unlocks if it dies. */
 bool file_lock(int fd, uint64_t timeout_ns);
 void file_unlock(int fd);
 
-/* Tells the region's users that it is gone, and removes its name if that still leads to it. */
+/* Marks the region as destroyed and unlinks it, if `path` still names this file. */
 bool file_destroy(int fd, const char *path, ratemap_error *error);
 
-/* After file_lock has failed. */
+/* Call fail_lock directly after a failed file_lock, because it reads errno. */
 bool fail_lock(const char *path, ratemap_error *error);
 bool fail_damaged(const char *path, const char *how, ratemap_error *error);
 bool fail_newer(const char *path, const char *what, ratemap_error *error);

@@ -1,19 +1,19 @@
-/* The region's format, version 1. Little-endian; offsets count from the start of the file.
+/* The region format, version 1. It is little-endian, and offsets are from the start of the file.
  *
  *   header | blocks and tables | catalog | blocks and tables | catalog | ...
  *
- * Each part starts on a multiple of 4 KiB. A change of policies appends the blocks and tables that
- * it needs and then a catalog, and makes holes of whatever that catalog does not name. An offset is
- * never used twice, so a process that wakes long after a change can write only into a hole.
+ * Each part is aligned to 4 KiB. A reconfiguration appends its new blocks and tables, then a new
+ * catalog, and punches holes in all that the catalog does not refer to. No offset is reused, so a
+ * process that resumes long after a reconfiguration can only write into a hole. The mailbox is
+ * appended with the first cluster policy and is never removed.
  *
- * The first cluster policy also brings the exchange, which then stays for good.
+ * A table is an array of slots (table/table.h) followed by their side records. Plain fields, which
+ * include the whole catalog, are written once by the process that creates or reconfigures the
+ * region, before they become reachable. For each shared field, a comment names the writer.
  *
- * A table is its slots (table/table.h), then their side records. Unless a field says otherwise, it
- * is written once, before anybody can reach it.
- *
- * Reserved fields are written as zeros. A catalog with one that is not, or with a flag or a number
- * that the reader does not know, is refused as newer (region/catalog_validate.c). Elsewhere they
- * are never read, so a later release may use them for what older ones can do without.
+ * Reserved fields are written as zeros. A catalog with a nonzero reserved field, or an unknown flag
+ * or number, is refused as newer (region/catalog_validate.c). Other reserved fields are never read,
+ * so a later release may use them for data that older releases can ignore.
  */
 #pragma once
 
@@ -29,14 +29,14 @@
 #define REGION_PAGE_BYTES 4096
 #define BOOT_ID_BYTES     40
 
-/* A generation is the offset of the live catalog, plus this while keys are changing tables. */
+/* A generation is the offset of the live catalog, plus this flag while keys are being migrated. */
 #define GENERATION_MOVING    UINT64_C(1)
 #define GENERATION_DESTROYED 0
 
-/* clock.h has the protocol. Any check may write either field. */
+/* Written by any caller that reads the clock and finds it outdated. See region/clock.h. */
 struct shared_clock {
     struct shared_pair calibration;
-    shared_word mismatches; /* how often the CPU's counter has been found wrong */
+    shared_word mismatches; /* how often the cycle counter has disagreed with the kernel */
     uint64_t reserved;
 };
 
@@ -46,16 +46,16 @@ struct latency_histogram {
     uint64_t reserved[7];
 };
 
-/* cluster/mailbox/leader.h has the protocol. */
+/* Leader election among the host's syncers. See cluster/mailbox/leader.h. */
 struct leader_state {
-    struct shared_pair post;     /* by syncers: the term, and its holder's last sign of life */
-    shared_word suspected_ns;    /* by a check whose wait has run out */
-    shared_word standby_wakeups; /* raised by anybody, to wake the standbys */
+    struct shared_pair post;     /* the term and its last heartbeat; syncers CAS it */
+    shared_word suspected_ns;    /* set by a check that times out waiting for the leader */
+    shared_word standby_wakeups; /* futex; incremented by anyone to wake the standbys */
     uint64_t reserved_1[4];
 
-    shared_word wakeups;   /* raised by anybody, to wake the syncer */
-    shared_word is_asleep; /* this and the rest by the syncer */
-    shared_word calls;
+    shared_word wakeups;   /* futex; incremented by anyone to wake the leader */
+    shared_word is_asleep; /* set by the leader while it waits on `wakeups` */
+    shared_word calls;     /* this and the rest: Redis statistics, updated by the leader */
     shared_word errors;
     shared_word reconnects;
     uint64_t reserved_2[3];
@@ -67,12 +67,12 @@ struct region_header {
     uint32_t version;
     uint32_t reserved_1[3];
 
-    /* The boot that clock_offset and clock belong to. The first to attach after another boot
-     * rewrites all three under the file lock, this one last. */
+    /* The boot that `clock_offset` and `clock` belong to. The first process to attach after a
+     * reboot rewrites all three under the file lock, and writes this field last. */
     char boot_id[BOOT_ID_BYTES];
 
     shared_word generation;   /* read by every check; written under the file lock */
-    shared_word clock_offset; /* from the host's clock to the region's */
+    shared_word clock_offset; /* region time minus host time */
     struct shared_clock clock;
     uint64_t reserved_2[2];
 
@@ -83,7 +83,7 @@ struct region_header {
     uint64_t reserved_4[400];
 };
 
-/* A table, and what gives its states their meaning. */
+/* A table's location, and the policy that is needed to interpret its slots. */
 struct stored_table {
     uint32_t algorithm;
     uint32_t cells_per_slot;
@@ -102,24 +102,24 @@ struct catalog_entry {
     char name[RATEMAP_NAME_MAX + 1]; /* padded with NULs */
     uint32_t when_full;
     uint32_t flags;
-    uint64_t block_offset; /* the same for as long as the policy lives */
+    uint64_t block_offset; /* constant for the life of the policy */
     struct sharing sharing;
     uint64_t reserved[3];
 
-    /* For a cluster policy, `table` has this host's part, for `on_unreachable = local`; and
-     * `leases` has the policy as it was stated, with a table unless lease = off. */
+    /* For a cluster policy, `table` holds this host's share for `on_unreachable = local`, and
+     * `leases` holds the policy as configured. `leases` has no slots if lease = off. */
     struct stored_table table;
     struct stored_table leases;
-    struct stored_table previous; /* the one that keys are leaving, while the generation says so */
+    struct stored_table previous; /* the table that keys migrate from, if GENERATION_MOVING */
 };
 
 struct catalog {
     uint64_t checksum; /* XXH3 of everything after this field */
     uint64_t count;
-    uint32_t headers; /* [http], as in config/config.h */
+    uint32_t headers; /* this and the next: see config/http_section.h */
     uint32_t ipv6_prefix;
-    uint32_t clock; /* [ratemap], as there too */
-    uint32_t hosts; /* [redis], or zeros if there is none */
+    uint32_t clock; /* enum clock_choice */
+    uint32_t hosts; /* this and the next two come from [redis], and are 0 without it */
     uint64_t timeout_ns;
     uint64_t redis_checksum;
     uint64_t mailbox_offset; /* 0 if there is none */
@@ -127,25 +127,26 @@ struct catalog {
     uint32_t text_bytes; /* 0 if there is no route and no trusted proxy */
     uint64_t reserved[8];
 
-    /* After these come the routes, in order, and then the texts, each ended by a NUL: first the
-     * value of `trusted_proxies`, then each route's entries, as in a policy file. */
+    /* The entries are followed by the routes, in order, and then by NUL-terminated texts: the value
+     * of `trusted_proxies`, then each route in its normal form (config/route.h). */
     struct catalog_entry entries[];
 };
 
 struct catalog_route {
     char name[RATEMAP_NAME_MAX + 1]; /* padded with NULs */
-    uint64_t block_offset;           /* the same for as long as the route lives */
+    uint64_t block_offset;           /* constant for the life of the route */
     uint32_t text_offset;            /* from the first text */
     uint32_t reserved;
 };
 
-/* engine/policy_clock.h has the protocol. */
+/* A check raises these before it writes a slot. See engine/policy_clock.h. */
 struct policy_times {
-    shared_word latest_given_ns;
-    shared_word clock_bound_ns;
+    shared_word latest_given_ns; /* the latest time that a caller has supplied */
+    shared_word clock_bound_ns;  /* later than any clock time stored in a slot */
 };
 
-/* A counter's value is its sum over the shards. */
+/* Counters are sharded by CPU, and a value is the sum over all shards. Checks increment them after
+ * each decision, and the syncer increments `ran_dry` for cluster policies. */
 #define COUNTER_SHARDS 64
 
 struct counter_shard {
@@ -159,7 +160,7 @@ struct counter_shard {
     shared_word fallback;
 };
 
-/* Any check by the route may raise either. */
+/* Incremented by each check of the route. */
 struct route_shard {
     alignas(64) shared_word allowed;
     shared_word denied;
@@ -171,16 +172,16 @@ struct route_block {
 };
 
 struct lease_counters {
-    shared_word waited;
-    shared_word overdrawn_milli;
-    shared_word leases;
+    shared_word waited;          /* incremented by a check that asks the syncer */
+    shared_word overdrawn_milli; /* added to by a check that takes credit */
+    shared_word leases;          /* this and the next two: added to by the syncer */
     shared_word leased_milli;
     shared_word returned_milli;
-    shared_word drain_until_ns; /* by a change: cluster/syncer/drain_leases.h */
+    shared_word drain_until_ns; /* set by a reconfiguration; see cluster/syncer/drain_leases.h */
     uint64_t reserved[2];
 };
 
-/* counters/denied_keys.c has the protocol. */
+/* The most denied keys, written by denied checks. See counters/denied_keys.c. */
 #define DENIED_NAME_WORDS (RATEMAP_DENIED_KEY_BYTES / sizeof(uint64_t))
 
 struct denied_name {
@@ -190,49 +191,50 @@ struct denied_name {
 };
 
 struct denied_keys {
-    struct shared_pair tallies[RATEMAP_DENIED_KEYS_MAX];
+    struct shared_pair tallies[RATEMAP_DENIED_KEYS_MAX]; /* a key and its count, updated by CAS */
     struct denied_name names[RATEMAP_DENIED_KEYS_MAX];
 };
 
-/* What a policy's checks share besides its table. Any check may write any field. */
+/* A policy's shared state other than its tables. It survives reconfigurations. */
 struct policy_block {
-    struct policy_times times; /* read by every check, so nothing busy shares its cache line */
+    struct policy_times times; /* read by every check, so it has a cache line to itself */
     uint64_t reserved_1[30];
-    struct latency_histogram latency;
+    struct latency_histogram latency; /* updated by the checks that are timed */
     struct lease_counters leases;
     uint64_t reserved_2[56];
-    struct claim_counter claim_counters[CLAIM_COUNTERS];
+    struct claim_counter claim_counters[CLAIM_COUNTERS]; /* incremented by each insertion */
     uint64_t reserved_3[128];
     struct counter_shard shards[COUNTER_SHARDS];
     struct denied_keys denied;
 };
 
-/* The side record of a slot in a table of leases. cluster/lease/lease.h has the protocol. */
+/* The side record of a slot in a lease table. See cluster/lease/lease.h. The syncer writes the
+ * first five fields as it renews the lease. */
 struct lease_record {
-    shared_word expires_ns; /* by the syncer, as are the next four */
-    shared_word look_again_ns;
-    shared_word spare;
-    shared_word mirror;
-    shared_word skew_ns;
-    shared_word name[3]; /* by a check that takes credit */
+    shared_word expires_ns;    /* when the leased tokens expire */
+    shared_word look_again_ns; /* until then, checks deny without asking Redis again */
+    shared_word spare;         /* the tokens left in Redis, and the shape of the quota */
+    shared_word mirror;        /* a copy of the key's state in Redis */
+    shared_word skew_ns;       /* Redis time minus region time */
+    shared_word name[3];       /* key hash and checksum; set by a check that takes credit */
 };
 
 #define LEASE_RECORD_WORDS (sizeof(struct lease_record) / sizeof(shared_word))
 
-/* cluster/mailbox/mailbox.c has the protocol. */
+/* Requests from checks to the syncer, and its replies. See cluster/mailbox/mailbox.c. */
 #define MAILBOX_CELLS 4096
 #define MESSAGE_WORDS 11
 
 struct mailbox_cell {
-    struct shared_pair claim;
-    shared_word request[MESSAGE_WORDS]; /* by whoever has claimed the cell */
-    shared_word answer[MESSAGE_WORDS];  /* by the syncer */
+    struct shared_pair claim; /* phase, serial and expiry; CAS by the check or the syncer */
+    shared_word request[MESSAGE_WORDS]; /* written by the check, before it posts the cell */
+    shared_word answer[MESSAGE_WORDS];  /* written by the syncer, before it marks it answered */
 };
 
 struct mailbox_area {
-    shared_word serials; /* raised by each claim */
+    shared_word serials; /* incremented by each check that claims a cell */
     uint64_t reserved_1[63];
-    shared_word posted[MAILBOX_CELLS / 64]; /* set by checks, and cleared by the syncer */
+    shared_word posted[MAILBOX_CELLS / 64]; /* one bit per cell; checks set, the syncer clears */
     uint64_t reserved_2[384];
     struct mailbox_cell cells[MAILBOX_CELLS];
 };

@@ -9,7 +9,7 @@
 
 #define HUGE_PAGE_BYTES (UINT64_C(2) << 20)
 
-/* Linux 5.14 and 6.1 have these, and the C library may be older. */
+/* These were added in Linux 5.14 and 6.1, and the C library's headers may be older. */
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
@@ -23,8 +23,8 @@ static void *map_at(void *address, int fd, struct extent extent)
                 MAP_SHARED | (address ? MAP_FIXED : 0), fd, (off_t)extent.offset);
 }
 
-/* An address must be as far into a huge page as its offset is. So more is set aside than is needed,
- * and the rest is given back. */
+/* The address and the file offset must be equal modulo the huge page size. So reserve an extra huge
+ * page of address space, and unmap what is left over. */
 void *huge_map(int fd, struct extent extent)
 {
     if (extent.bytes < HUGE_PAGE_BYTES)
@@ -32,44 +32,45 @@ void *huge_map(int fd, struct extent extent)
 
     uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t bytes = divide_up(extent.bytes, page_bytes) * page_bytes;
-    char *room = mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED)
+    char *reserved =
+        mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (reserved == MAP_FAILED)
         return MAP_FAILED;
 
-    uint64_t before = (extent.offset - (uintptr_t)room) % HUGE_PAGE_BYTES;
-    if (map_at(room + before, fd, extent) == MAP_FAILED) {
+    uint64_t before = (extent.offset - (uintptr_t)reserved) % HUGE_PAGE_BYTES;
+    if (map_at(reserved + before, fd, extent) == MAP_FAILED) {
         int cause = errno;
-        munmap(room, bytes + HUGE_PAGE_BYTES);
+        munmap(reserved, bytes + HUGE_PAGE_BYTES);
         errno = cause;
         return MAP_FAILED;
     }
     if (before > 0)
-        munmap(room, before);
-    munmap(room + before + bytes, HUGE_PAGE_BYTES - before);
-    return room + before;
+        munmap(reserved, before);
+    munmap(reserved + before + bytes, HUGE_PAGE_BYTES - before);
+    return reserved + before;
 }
 
-/* Where tmpfs follows advice, the first touch brings a huge page. Elsewhere it brings a small one,
- * which is then collapsed: that is several times quicker than reserving small pages, let alone
- * copying them. After one refusal, collapsing is not tried again. */
+/* If tmpfs honours MADV_HUGEPAGE, the first touch allocates a huge page. Otherwise it allocates one
+ * small page, which we collapse into a huge one. That is several times faster than allocating all
+ * the small pages, and nothing is copied. We stop collapsing after the first failure. */
 void huge_fill(int fd, struct extent extent)
 {
     uint64_t first = divide_up(extent.offset, HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES;
     uint64_t end = (extent.offset + extent.bytes) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-    struct extent whole = {first, subtract_or_zero(end, first)};
+    struct extent aligned = {first, subtract_or_zero(end, first)};
 
-    if (whole.bytes == 0 || ftruncate(fd, (off_t)end) != 0)
+    if (aligned.bytes == 0 || ftruncate(fd, (off_t)end) != 0)
         return;
 
-    char *start = huge_map(fd, whole);
+    char *start = huge_map(fd, aligned);
     if (start == MAP_FAILED)
         return;
 
     bool may_collapse = true;
-    madvise(start, whole.bytes, MADV_HUGEPAGE);
+    madvise(start, aligned.bytes, MADV_HUGEPAGE);
     for (char *page = start;
-         page < start + whole.bytes && madvise(page, 1, MADV_POPULATE_WRITE) == 0;
+         page < start + aligned.bytes && madvise(page, 1, MADV_POPULATE_WRITE) == 0;
          page += HUGE_PAGE_BYTES)
         may_collapse = may_collapse && madvise(page, HUGE_PAGE_BYTES, MADV_COLLAPSE) == 0;
-    munmap(start, whole.bytes);
+    munmap(start, aligned.bytes);
 }

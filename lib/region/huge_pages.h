@@ -1,13 +1,12 @@
-/* Huge pages, where the system gives them. They spare each process a page fault for every 4 KiB of
- * a table, and a check its walk through the page tables. Nothing fails without them.
- */
+/* Optional transparent huge pages. They save each process a page fault per 4 KiB of a table, and
+ * save checks most TLB misses. Everything works without them. */
 #pragma once
 
 #include "region/extent.h"
 
-/* Maps part of a file so that its huge pages can be used. The offset is a multiple of the system's
- * page size. MAP_FAILED and errno as from mmap. */
+/* Like mmap, but aligned so that the file's huge pages can be used. The offset must be a multiple
+ * of the system's page size. */
 void *huge_map(int fd, struct extent extent);
 
-/* Asks that the end of a file in memory be made of them. It must be new, and there must be room. */
+/* Tries to back the new end of a tmpfs file with huge pages. The caller has checked for space. */
 void huge_fill(int fd, struct extent extent);

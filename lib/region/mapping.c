@@ -8,7 +8,7 @@
 #include "region/huge_pages.h"
 
 /* The system's pages may be larger than the format's. */
-static uint64_t lead_bytes(struct extent extent)
+static uint64_t offset_in_page(struct extent extent)
 {
     return extent.offset % (uint64_t)sysconf(_SC_PAGESIZE);
 }
@@ -18,7 +18,7 @@ struct mapping *mapping_acquire(struct mapping **list, const struct region *regi
 {
     for (struct mapping *mapping = *list; mapping; mapping = mapping->next) {
         if (mapping->extent.offset == extent.offset && mapping->extent.bytes == extent.bytes) {
-            mapping->users++;
+            mapping->references++;
             return mapping;
         }
     }
@@ -29,7 +29,7 @@ struct mapping *mapping_acquire(struct mapping **list, const struct region *regi
         return NULL;
     }
 
-    uint64_t lead = lead_bytes(extent);
+    uint64_t lead = offset_in_page(extent);
     char *start = huge_map(region->fd, (struct extent){extent.offset - lead, lead + extent.bytes});
     if (start == MAP_FAILED) {
         fail_errno(error, "map region", region->name);
@@ -44,10 +44,10 @@ struct mapping *mapping_acquire(struct mapping **list, const struct region *regi
 void mapping_release(struct mapping **list, const struct region *region, struct mapping *mapping,
                      bool is_obsolete)
 {
-    if (--mapping->users > 0)
+    if (--mapping->references > 0)
         return;
 
-    uint64_t lead = lead_bytes(mapping->extent);
+    uint64_t lead = offset_in_page(mapping->extent);
     munmap((char *)mapping->address - lead, lead + mapping->extent.bytes);
     if (is_obsolete)
         space_punch_hole(region->fd, mapping->extent);

@@ -1,6 +1,5 @@
-/* The blocks and tables that a process has mapped. One stays where it is for as long as it has a
- * user, so a change of one policy costs the others no page faults. The caller keeps threads apart.
- */
+/* Reference-counted mappings of a region's blocks and tables. A mapping keeps its address while in
+ * use, so reconfiguring one policy causes no page faults for the others. Not thread-safe. */
 #pragma once
 
 #include "region/region.h"
@@ -9,14 +8,14 @@ struct mapping {
     struct mapping *next;
     struct extent extent;
     void *address;
-    size_t users;
+    size_t references;
 };
 
-/* Adds a user, mapping the extent if `list` lacks it. NULL on failure. */
+/* Takes a reference, and maps the extent if it is not in `list`. Returns NULL on failure. */
 struct mapping *mapping_acquire(struct mapping **list, const struct region *region,
                                 struct extent extent, ratemap_error *error);
 
-/* The last user says whether the region is done with the extent. If so it is made a hole once more:
- * a check that was overtaken by the change may have touched it since, and so brought pages back. */
+/* Drops a reference. If it is the last and `is_obsolete` is set, the hole is punched again: a check
+ * that raced with the reconfiguration may have touched the extent and allocated pages. */
 void mapping_release(struct mapping **list, const struct region *region, struct mapping *mapping,
                      bool is_obsolete);

@@ -26,10 +26,11 @@ bool access_plan(const struct region *region, const struct region_settings *want
              "mode, owner and group %04o %u:%u -> %04o %u:%u", live_mode, live.st_uid, live.st_gid,
              change->mode, change->owner, change->group);
 
-    bool may = geteuid() == 0 || (geteuid() == live.st_uid && change->owner == live.st_uid &&
-                                  (change->group == live.st_gid || change->group == getegid() ||
-                                   group_member(change->group)));
-    return may ||
+    bool is_permitted =
+        geteuid() == 0 || (geteuid() == live.st_uid && change->owner == live.st_uid &&
+                           (change->group == live.st_gid || change->group == getegid() ||
+                            group_member(change->group)));
+    return is_permitted ||
            fail(error, RATEMAP_ERR_PERMISSION,
                 "permission denied: uid %u cannot change region %s (%s); apply the file as root",
                 geteuid(), format_path(region->name).text, change->summary.text);

@@ -1,10 +1,10 @@
-/* Bringing a live region's mode, owner and group up to date. What the file leaves out stays. */
+/* Updating a live region's mode, owner and group. What the policy file omits is left unchanged. */
 #pragma once
 
 #include "base/error.h"
 #include "region/region.h"
 
-/* All zeros changes nothing. */
+/* A zeroed struct changes nothing. */
 struct access_change {
     bool sets_mode;
     bool sets_accounts;
@@ -14,7 +14,7 @@ struct access_change {
     struct formatted summary;
 };
 
-/* Refuses a change that the caller plainly may not make. */
+/* Fails early if the caller is clearly not permitted to make the change. */
 bool access_plan(const struct region *region, const struct region_settings *wanted,
                  struct access_change *change, ratemap_error *error);
 bool access_change(const struct region *region, const struct access_change *change,

@@ -1,7 +1,6 @@
-/* The header names this boot only once its clock is right for it: the clock is written
- * first, by sequentially consistent stores, and a reader loads it last. Until the name is whole
- * nobody attaches, so a writer that dies leaves work that the next simply repeats.
- */
+/* The header gets this boot's id only after its clock has been reset: the writer stores the clock
+ * first (seq_cst), and a reader loads the clock after the id. Nobody attaches until the id is
+ * complete, so if a writer dies, the next opener repeats the work. */
 #include "region/reboot.h"
 
 #include <stdlib.h>
@@ -14,41 +13,37 @@
 #include "region/clock_calibration.h"
 #include "region/file.h"
 
-struct boot_id {
-    char text[BOOT_ID_BYTES];
-};
-
-static struct boot_id boot_id_read(void)
-{
-    struct boot_id id;
-
-    host_read("/proc/sys/kernel/random/boot_id", id.text, sizeof id.text);
-    return id;
-}
+#define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
 
 void reboot_init_clock(struct region_header *header, uint64_t earliest_ns)
 {
+    char id[BOOT_ID_BYTES];
+
+    host_read(BOOT_ID_PATH, id, sizeof id);
     shared_store(&header->clock.calibration.tag, MODE_OFF);
     shared_store(&header->clock.calibration.state, 0);
     shared_store(&header->clock_offset, max_u64(clock_wall(), earliest_ns) - host_clock());
     atomic_thread_fence(memory_order_release);
-    memcpy(header->boot_id, boot_id_read().text, sizeof header->boot_id);
+    memcpy(header->boot_id, id, sizeof header->boot_id);
 }
 
-/* An unknown boot counts as this one: moving the clock under running users would be worse. */
-static bool is_of_this_boot(const struct region_header *header)
+/* An unknown boot id counts as this boot, because resetting a clock that is in use is worse. */
+static bool is_from_this_boot(const struct region_header *header)
 {
-    struct boot_id id = boot_id_read();
-    bool same = id.text[0] == '\0' || header->boot_id[0] == '\0' ||
-                memcmp(header->boot_id, id.text, sizeof id.text) == 0;
+    char id[BOOT_ID_BYTES];
+
+    host_read(BOOT_ID_PATH, id, sizeof id);
+    bool same =
+        id[0] == '\0' || header->boot_id[0] == '\0' || memcmp(header->boot_id, id, sizeof id) == 0;
 
     atomic_thread_fence(memory_order_acquire);
     return same;
 }
 
-/* A host may boot with its wall clock far behind. Stored windows would then read as expired, and
- * buckets as deep in debt, so time goes on from the last that the region knew. */
-static bool restamp(struct region_header *header, int fd, const char *path, ratemap_error *error)
+/* A host may boot with its wall clock far behind. Stored windows would then look expired, and
+ * buckets deep in debt. So the clock resumes from the latest time that the region recorded. */
+static bool reset_clock(struct region_header *header, int fd, const char *path,
+                        ratemap_error *error)
 {
     struct revision live;
     uint64_t latest_ns = 0;
@@ -69,12 +64,12 @@ static bool restamp(struct region_header *header, int fd, const char *path, rate
 bool reboot_recover_clock(struct region_header *header, int fd, const char *path,
                           ratemap_error *error)
 {
-    if (is_of_this_boot(header))
+    if (is_from_this_boot(header))
         return true;
     if (!file_lock(fd, LOCK_TIMEOUT_NS))
-        return is_of_this_boot(header) || fail_lock(path, error);
+        return is_from_this_boot(header) || fail_lock(path, error);
 
-    bool ok = is_of_this_boot(header) || restamp(header, fd, path, error);
+    bool ok = is_from_this_boot(header) || reset_clock(header, fd, path, error);
     file_unlock(fd);
     return ok;
 }

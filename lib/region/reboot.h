@@ -1,12 +1,12 @@
-/* Tying a region's time to the wall clock, once for each boot. */
+/* Setting a region's clock from the wall clock, once per boot. */
 #pragma once
 
 #include "region/format.h"
 
-/* For a header that nobody else uses yet. Its time becomes the wall clock's, or `earliest_ns` if
- * that is later. */
+/* Sets the clock to the later of the wall clock and `earliest_ns`. The header must not be in
+ * use. */
 void reboot_init_clock(struct region_header *header, uint64_t earliest_ns);
 
-/* For a region that may have been left on disk by an earlier boot. */
+/* Resets the clock if the region was left on disk by an earlier boot. */
 bool reboot_recover_clock(struct region_header *header, int fd, const char *path,
                           ratemap_error *error);

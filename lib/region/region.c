@@ -10,10 +10,10 @@
 #include "region/file.h"
 #include "region/reboot.h"
 
-/* Each round after the second means that somebody has destroyed the region once more. */
-#define OPEN_ROUNDS 8
+/* A third or later attempt is needed only if the region has been destroyed again. */
+#define OPEN_ATTEMPTS 8
 
-/* With a damaged secret, a newcomer would count every key apart from the other users. */
+/* With a corrupt secret, this process would hash keys differently and not share their counts. */
 static bool copy_header(const struct region *region, struct region_header *header,
                         ratemap_error *error)
 {
@@ -54,7 +54,7 @@ static bool read_header(struct region *region, ratemap_error *error)
     return true;
 }
 
-/* Takes over `fd`. If that is -1, `error` already says why. */
+/* Takes ownership of `fd`. If it is -1, `error` is already set. */
 static bool attach(struct region *region, int fd, ratemap_error *error)
 {
     if (fd < 0)
@@ -85,8 +85,8 @@ bool region_open(struct region *region, const struct config *config, bool may_cr
         return attach(region, create_private(config, error), error);
     }
 
-    for (int round = 1; !attach(region, file_open(&config->region, error), error); round++) {
-        if (error->code != RATEMAP_ERR_NO_REGION || !may_create || round == OPEN_ROUNDS ||
+    for (int attempt = 1; !attach(region, file_open(&config->region, error), error); attempt++) {
+        if (error->code != RATEMAP_ERR_NO_REGION || !may_create || attempt == OPEN_ATTEMPTS ||
             !create_named(config, error))
             return false;
     }

@@ -4,10 +4,10 @@
 #include "region/catalog_file.h"
 #include "region/clock.h"
 
-/* Apart from `header`, these are private copies. */
+/* Only `header` and `clock.shared` point into shared memory. The rest is this process's own. */
 struct region {
     struct region_header *header; /* NULL when detached */
-    int fd; /* kept, as a worker that has dropped its privileges could not open the file again */
+    int fd; /* kept open, because a worker that drops its privileges cannot reopen the file */
     const char *name; /* for messages: the path, or "private" */
     bool is_named;
     struct region_clock clock;
@@ -15,23 +15,24 @@ struct region {
     uint8_t secret[HASH_SECRET_BYTES];
 };
 
-/* `region` starts as zeros, and must not outlive `config`. */
+/* `region` must be zeroed, and must not outlive `config`. */
 bool region_open(struct region *region, const struct config *config, bool may_create,
                  ratemap_error *error);
 void region_close(struct region *region);
 bool region_destroy(const struct region_settings *settings, ratemap_error *error);
 
-/* Sets the clock as a catalog and the kernel would have it. A caller that a change overtakes may
- * set the wrong one of two clocks that agree; the next to open the region puts that right. */
+/* Selects the cycle counter or the kernel's clock, by the catalog and the kernel's clock source. A
+ * race with a reconfiguration may select the wrong one. That is harmless, because the two agree,
+ * and the next opener corrects it. */
 void region_choose_clock(const struct region *region, const struct catalog *catalog);
 
-/* Reads the header and the catalog again, and checks them. */
+/* Rereads and validates the header and the catalog. */
 bool region_verify(const struct region *region, ratemap_error *error);
 
-/* Whether an opener would now get another region, or none. */
+/* Detects split brain: a new opener would get a different region, or none. */
 bool region_is_split(const struct region *region);
 
-/* Excludes every other changer, in this process too. Returns what to unlock, or -1. */
+/* Locks out other reconfigurations, even in this process. Returns a descriptor to unlock, or -1. */
 int region_lock(const struct region *region, uint64_t timeout_ns, ratemap_error *error);
 void region_unlock(int lock);
 

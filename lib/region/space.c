@@ -15,7 +15,7 @@
 
 #define UNKNOWN UINT64_MAX
 
-/* A tmpfs may promise more than the machine has, and filling it would wake the OOM killer. */
+/* A tmpfs may be larger than the machine's memory, and filling it would trigger the OOM killer. */
 static uint64_t memory_available(void)
 {
     FILE *file = fopen("/proc/meminfo", "re");
@@ -32,49 +32,51 @@ static uint64_t memory_available(void)
     return kibibytes > 0 ? kibibytes * 1024 : UNKNOWN;
 }
 
-/* Going past this limit raises a signal. */
+/* Exceeding this limit raises SIGXFSZ. */
 static uint64_t file_size_limit(void)
 {
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UNKNOWN;
 }
 
-static bool check_room(uint64_t bytes, uint64_t room, const char *where, const char *path,
+static bool check_fits(uint64_t bytes, uint64_t available, const char *where, const char *path,
                        ratemap_error *error)
 {
-    return bytes <= room ||
+    return bytes <= available ||
            fail(error, RATEMAP_ERR_MEMORY,
                 "not enough space: region %s needs %s, but only %s is available %s; lower `keys` "
                 "or free some space",
-                format_path(path).text, format_bytes(bytes).text, format_bytes(room).text, where);
+                format_path(path).text, format_bytes(bytes).text, format_bytes(available).text,
+                where);
 }
 
-static bool find_room(int fd, struct extent extent, bool *is_in_memory, const char *path,
-                      ratemap_error *error)
+static bool check_available(int fd, struct extent extent, bool *is_in_memory, const char *path,
+                            ratemap_error *error)
 {
     struct statfs system;
     if (fstatfs(fd, &system) != 0)
         return fail_errno(error, "stat the file system of region", path);
 
     *is_in_memory = system.f_type == TMPFS_MAGIC;
-    uint64_t on_system = system.f_blocks ? system.f_bavail * (uint64_t)system.f_bsize : UNKNOWN;
+    uint64_t on_file_system =
+        system.f_blocks ? system.f_bavail * (uint64_t)system.f_bsize : UNKNOWN;
     uint64_t in_memory = *is_in_memory ? memory_available() : UNKNOWN;
-    return check_room(extent.bytes, on_system, "on its file system", path, error) &&
-           check_room(extent.bytes, in_memory, "in memory", path, error) &&
-           check_room(extent.bytes, subtract_or_zero(file_size_limit(), extent.offset),
+    return check_fits(extent.bytes, on_file_system, "on its file system", path, error) &&
+           check_fits(extent.bytes, in_memory, "in memory", path, error) &&
+           check_fits(extent.bytes, subtract_or_zero(file_size_limit(), extent.offset),
                       "under the file size limit (ulimit -f)", path, error);
 }
 
 bool space_check(int fd, struct extent extent, const char *path, ratemap_error *error)
 {
-    return find_room(fd, extent, &(bool){false}, path, error);
+    return check_available(fd, extent, &(bool){false}, path, error);
 }
 
 bool space_reserve(int fd, struct extent extent, const char *path, ratemap_error *error)
 {
     bool is_in_memory = false;
 
-    if (!find_room(fd, extent, &is_in_memory, path, error))
+    if (!check_available(fd, extent, &is_in_memory, path, error))
         return false;
     if (is_in_memory)
         huge_fill(fd, extent);

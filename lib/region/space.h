@@ -1,15 +1,16 @@
-/* The memory, or disk, behind a region's file. */
+/* Allocating and freeing the memory or disk space behind a region's file. */
 #pragma once
 
 #include <ratemap.h>
 
 #include "region/extent.h"
 
-/* Whether space_reserve would find the room. */
+/* Checks that there is enough space for the extent, without allocating it. */
 bool space_check(int fd, struct extent extent, const char *path, ratemap_error *error);
 
-/* Backs an extent, so that a shortage is an error now and not a SIGBUS in some later check. */
+/* Allocates the extent, so that a shortage is an error now rather than a SIGBUS in a later
+ * check. */
 bool space_reserve(int fd, struct extent extent, const char *path, ratemap_error *error);
 
-/* The extent then reads as zeros. A file system that cannot make holes leaves it as it is. */
+/* Frees the extent, which then reads as zeros. It does nothing on a file system without holes. */
 void space_punch_hole(int fd, struct extent extent);

@@ -14,6 +14,7 @@ subdir('check')
 subdir('cluster')
 subdir('admin')
 subdir('http')
+subdir('worker')
 
 lib_dependencies = [urcu, xxhash, dependency('threads')] + redis_dependencies
 lib_includes = [public_includes, include_directories('.')]

@@ -1,7 +1,7 @@
 /* Putting a request to the routes. */
 #include <string.h>
 
-#include "cluster/check/tickets.h"
+#include "check/tickets.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
 #include "http/key.h"

@@ -1,0 +1,386 @@
+/* Checking a request, by the routes or by a server's rules. */
+#include <stdlib.h>
+
+#include "base/sized_struct.h"
+#include "worker/request_state.h"
+
+#define REQUEST_SIZE_1_1 SIZE_THROUGH(ratemap_worker_request, ref)
+#define BEGIN_FLAGS      ((uint32_t)(RATEMAP_BEGIN_FAIL_CLOSED | RATEMAP_BEGIN_NO_PREPARE))
+#define RULE_FLAGS       (2 * (uint64_t)RATEMAP_RULE_RAW_KEY - 1)
+#define EVALUATED_PARTS  (RATEMAP_RULE_POLICY | RATEMAP_RULE_KEY | RATEMAP_RULE_COST)
+
+/* The words of a rule's `opaque`. The policy is stored before the epoch and loaded after it, so a
+ * thread that sees the present epoch sees a policy whose map is open. */
+enum { CACHED_EPOCH, CACHED_POLICY, HAS_LOGGED };
+
+/* One pass over a request. A function that returns an error has filled `cause`. */
+struct pass {
+    ratemap_worker *worker;
+    const ratemap_worker_request *request;
+    const ratemap_worker_ref *ref;
+    uint64_t epoch;
+    struct request_state *state; /* NULL until it is allocated */
+    bool logs;                   /* the caller gave no `error` */
+    bool is_reported;            /* `cause` has been logged, or must not be */
+    bool is_out_of_memory;
+    ratemap_error cause;
+};
+
+int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, ratemap_text name,
+                        ratemap_policy **policy, ratemap_error *error)
+{
+    struct span text = {name.start ? name.start : "", name.start ? name.length : 0};
+    char copy[RATEMAP_NAME_MAX + 1];
+    ratemap_error unwanted;
+
+    bool is_name = span_copy(copy, sizeof copy, text) && strlen(copy) == text.length;
+    *policy = is_name ? ratemap_find(ref->map, copy) : NULL;
+    if (likely(*policy))
+        return RATEMAP_OK;
+
+    /* The policy may be in a new region that has replaced this one. */
+    error = error ? error : &unwanted;
+    if (!map_refresh(ref->map, error) && error->code == RATEMAP_ERR_DESTROYED)
+        return ratemap_worker_explain(worker, ref, NULL, RATEMAP_ERR_DESTROYED, error);
+    fail(error, RATEMAP_ERR_REMOVED, "%s: there is no policy %s; add it and run ratemap apply",
+         worker_file(worker).text, format_quoted(text).text);
+    return RATEMAP_ERR_REMOVED;
+}
+
+static int explain(struct pass *pass, const ratemap_policy *policy, int status)
+{
+    if (likely(status >= 0))
+        return status;
+    pass->is_reported = false;
+    return ratemap_worker_explain(pass->worker, pass->ref, policy, status, &pass->cause);
+}
+
+/* Nothing is cleared: the caller sets the result, and the check fills in the decisions. */
+static ALWAYS_INLINE bool create_state(struct pass *pass, const ratemap_request *requests,
+                                       size_t count)
+{
+    const ratemap_worker_request *request = pass->request;
+    size_t decisions = count > 1 ? count : 0;
+    size_t bytes = sizeof(struct request_state) + decisions * sizeof(ratemap_decision);
+
+    for (size_t i = 0; i < count; i++)
+        bytes += sizeof *requests + requests[i].key_len + 1;
+    struct request_state *state =
+        request->allocate ? request->allocate(request->context, bytes) : malloc(bytes);
+    pass->state = state;
+    if (unlikely(!state)) {
+        pass->is_out_of_memory = true;
+        return false;
+    }
+
+    ratemap_request *copies = (ratemap_request *)(state + 1);
+    ratemap_decision *each = (ratemap_decision *)(copies + count);
+    char *key = (char *)(each + decisions);
+    for (size_t i = 0; i < count; i++) {
+        copies[i] = requests[i];
+        copies[i].key = memcpy(key, requests[i].key, requests[i].key_len);
+        key += requests[i].key_len;
+        *key++ = '\0';
+    }
+    state->check.route = NULL;
+    state->check.count = count;
+    state->check.requests = copies;
+    state->check.each = decisions ? each : &state->check.decision;
+    state->worker = pass->worker;
+    state->ref = pass->ref;
+    state->epoch = pass->epoch;
+    state->context = request->context;
+    state->denial_status = request->denial_status;
+    state->fails_closed = request->flags & RATEMAP_BEGIN_FAIL_CLOSED;
+    state->is_refunded = false;
+    return true;
+}
+
+static NEVER_INLINE int check_routes(struct pass *pass)
+{
+    ratemap_match match; /* too large to clear */
+    int status = ratemap_route_match(pass->ref->map, pass->request->http, &match);
+
+    if (status == RATEMAP_ERR_KEY) {
+        fail(&pass->cause, status,
+             "a part of the key is too long, or is given twice with different values");
+        return status;
+    }
+    if (status < 0 || !match.route || !create_state(pass, match.requests, match.count))
+        return explain(pass, NULL, status);
+
+    ratemap_worker_check *check = &pass->state->check;
+    check->route = match.route;
+    status = ratemap_route_check(&match, &check->decision, match.count > 1 ? check->each : NULL);
+    return explain(pass, NULL, status);
+}
+
+/* ---- Rules ---- */
+
+static ALWAYS_INLINE ratemap_policy *cached_policy(const struct pass *pass,
+                                                   const ratemap_worker_rule *rule)
+{
+    if (__atomic_load_n(&rule->opaque[CACHED_EPOCH], __ATOMIC_ACQUIRE) != pass->epoch ||
+        pass->epoch == 0)
+        return NULL;
+
+    uintptr_t address = __atomic_load_n(&rule->opaque[CACHED_POLICY], __ATOMIC_ACQUIRE);
+    ratemap_policy *policy = (ratemap_policy *)address; /* NOLINT(performance-no-int-to-ptr) */
+    return policy->map == pass->ref->map && atomic_load(&policy->view) ? policy : NULL;
+}
+
+/* Leaves `value` alone if the part is not an evaluated one. */
+static ALWAYS_INLINE bool evaluate(struct pass *pass, const ratemap_worker_rule *rule,
+                                   unsigned part, ratemap_text *value)
+{
+    const ratemap_worker_request *request = pass->request;
+
+    if (!(rule->flags & part) || likely(request->evaluate(request->context, rule, part, value)))
+        return true;
+    pass->is_reported = true;
+    return fail(&pass->cause, RATEMAP_ERR_REMOVED, "cannot evaluate a rule");
+}
+
+/* Sets `policy` to NULL for a rule that is skipped. */
+static int find_policy(struct pass *pass, ratemap_worker_rule *rule, ratemap_policy **policy)
+{
+    ratemap_text name = rule->policy;
+
+    *policy = NULL;
+    if ((rule->flags & ~RULE_FLAGS) ||
+        ((rule->flags & EVALUATED_PARTS) && !pass->request->evaluate))
+        return RATEMAP_ERR_ARGUMENT;
+    if (!evaluate(pass, rule, RATEMAP_RULE_POLICY, &name))
+        return RATEMAP_ERR_REMOVED;
+    if (name.length == 0 && (rule->flags & RATEMAP_RULE_POLICY))
+        return RATEMAP_OK;
+    if (!pass->ref)
+        return worker_failure(pass->worker, &pass->cause);
+    *policy = cached_policy(pass, rule);
+    if (*policy)
+        return RATEMAP_OK;
+
+    int status = ratemap_worker_find(pass->worker, pass->ref, name, policy, &pass->cause);
+    pass->is_reported = status == RATEMAP_ERR_REMOVED;
+    if (status == RATEMAP_OK && pass->epoch && !(rule->flags & RATEMAP_RULE_POLICY)) {
+        __atomic_store_n(&rule->opaque[CACHED_POLICY], (uintptr_t)*policy, __ATOMIC_RELEASE);
+        __atomic_store_n(&rule->opaque[CACHED_EPOCH], pass->epoch, __ATOMIC_RELEASE);
+    } else if (status == RATEMAP_ERR_REMOVED && pass->logs &&
+               !__atomic_exchange_n(&rule->opaque[HAS_LOGGED], 1, __ATOMIC_RELAXED)) {
+        worker_log(pass->worker, RATEMAP_LOG_ERROR, pass->request->context, "%s%s%s",
+                   rule->origin ? rule->origin : "", rule->origin ? ": " : "", pass->cause.message);
+    }
+    return status;
+}
+
+/* Fills `out`, and writes its key to `key`. RATEMAP_ERR_REMOVED skips only this rule. */
+static ALWAYS_INLINE int build_request(struct pass *pass, const ratemap_worker_rule *rule,
+                                       ratemap_policy *policy, char key[RATEMAP_KEY_MAX],
+                                       ratemap_request *out)
+{
+    const ratemap_http_request *http = pass->request->http;
+    ratemap_text text = {NULL, 0};
+    double cost = rule->cost;
+
+    if (!evaluate(pass, rule, RATEMAP_RULE_COST, &text))
+        return RATEMAP_ERR_REMOVED;
+    if (unlikely(text.length > 0) && !ratemap_parse_cost(text, &cost))
+        return explain(pass, NULL, RATEMAP_ERR_COST);
+    text = rule->key;
+    if (!evaluate(pass, rule, RATEMAP_RULE_KEY, &text))
+        return RATEMAP_ERR_REMOVED;
+
+    int length = RATEMAP_ERR_KEY;
+    if (likely(!(rule->flags & RATEMAP_RULE_RAW_KEY))) {
+        length = ratemap_http_key(pass->ref->map, http, text, key);
+    } else if (text.start && text.length <= RATEMAP_KEY_MAX) {
+        memcpy(key, text.start, text.length);
+        length = (int)text.length;
+    }
+    if (unlikely(length < 0))
+        return explain(pass, NULL, length);
+    *out = (ratemap_request){policy, key, (size_t)length, cost, http->flags, http->now_ns, {0}};
+    return RATEMAP_OK;
+}
+
+static ALWAYS_INLINE int check_requests(struct pass *pass, const ratemap_request *requests,
+                                        size_t count)
+{
+    if (!create_state(pass, requests, count))
+        return RATEMAP_OK;
+
+    ratemap_worker_check *check = &pass->state->check;
+    int status =
+        ratemap_check_all(requests, count, &check->decision, count > 1 ? check->each : NULL);
+    return explain(pass, check->decision.policy, status);
+}
+
+/* The keys of a few rules fit on the stack, and so do those of many unless they are long. */
+struct key_space {
+    char *next, *end;
+    char *heap;
+    char stack[RATEMAP_ROUTE_POLICIES_MAX * RATEMAP_KEY_MAX];
+};
+
+static bool reserve_key(struct key_space *keys, size_t rules_left)
+{
+    if (keys->end - keys->next >= RATEMAP_KEY_MAX)
+        return true;
+    keys->next = keys->heap = malloc(rules_left * RATEMAP_KEY_MAX);
+    if (keys->heap)
+        keys->end = keys->heap + rules_left * RATEMAP_KEY_MAX;
+    return keys->heap;
+}
+
+static int check_rules_in(struct pass *pass, struct key_space *keys)
+{
+    const ratemap_worker_request *request = pass->request;
+    ratemap_request requests[RATEMAP_REQUESTS_MAX];
+    bool lacks_policy = false;
+    size_t count = 0;
+
+    for (size_t i = 0; i < request->rule_count; i++) {
+        ratemap_policy *policy;
+        int status = find_policy(pass, &request->rules[i], &policy);
+
+        pass->is_out_of_memory = policy && !reserve_key(keys, request->rule_count - i);
+        if (pass->is_out_of_memory)
+            return RATEMAP_OK;
+        if (policy)
+            status = build_request(pass, &request->rules[i], policy, keys->next, &requests[count]);
+        if (status == RATEMAP_ERR_REMOVED)
+            lacks_policy = true;
+        else if (status < 0)
+            return status;
+        else if (policy)
+            keys->next += requests[count++].key_len;
+    }
+    if (lacks_policy && (count == 0 || (request->flags & RATEMAP_BEGIN_FAIL_CLOSED))) {
+        pass->is_reported = true;
+        return RATEMAP_ERR_REMOVED;
+    }
+    return count > 0 ? check_requests(pass, requests, count) : RATEMAP_OK;
+}
+
+static NEVER_INLINE int check_rules(struct pass *pass)
+{
+    struct key_space keys; /* too large to clear */
+
+    keys.next = keys.stack;
+    keys.end = keys.stack + sizeof keys.stack;
+    keys.heap = NULL;
+    int status = check_rules_in(pass, &keys);
+    free(keys.heap);
+    return status;
+}
+
+/* ---- The whole call ---- */
+
+/* The usual case takes a few loads, and no call. */
+static ALWAYS_INLINE void prepare(struct pass *pass)
+{
+    ratemap_worker *worker = pass->worker;
+    const ratemap_worker_ref *given = pass->request->ref;
+    const ratemap_worker_ref *ref = given ? given : (const ratemap_worker_ref *)worker->current;
+
+    if (likely(ref && map_is_current(ref->map) && !atomic_load(&ref->map->cached.has_cluster)))
+        return;
+    if (ratemap_worker_needs(worker, given) & ~(unsigned)RATEMAP_NEEDS_REF)
+        ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER,
+                               pass->logs ? NULL : &pass->cause);
+}
+
+static ALWAYS_INLINE int run_pass(struct pass *pass)
+{
+    const ratemap_worker_request *request = pass->request;
+    ratemap_worker *worker = pass->worker;
+    const ratemap_worker_rule *rule = request->rules;
+
+    if (!(request->flags & RATEMAP_BEGIN_NO_PREPARE))
+        prepare(pass);
+    pass->ref = request->ref ? request->ref : (const ratemap_worker_ref *)worker->current;
+    pass->epoch = request->ref ? 0 : worker->epoch;
+    pass->state = NULL;
+    pass->is_reported = pass->is_out_of_memory = false;
+    if (!rule)
+        return pass->ref ? check_routes(pass) : worker_failure(worker, &pass->cause);
+
+    /* The fast path: one rule with a cached policy and a fixed cost, as most locations have. */
+    bool is_simple = request->rule_count == 1 && pass->ref &&
+                     (rule->flags == 0 || (rule->flags == RATEMAP_RULE_KEY && request->evaluate));
+    ratemap_policy *policy = is_simple ? cached_policy(pass, rule) : NULL;
+    if (unlikely(!policy))
+        return check_rules(pass);
+
+    char key[RATEMAP_KEY_MAX];
+    ratemap_request one;
+    int status = build_request(pass, rule, policy, key, &one);
+    return status < 0 ? status : check_requests(pass, &one, 1);
+}
+
+static void discard_state(struct pass *pass)
+{
+    if (!pass->request->allocate)
+        free(pass->state);
+    pass->state = NULL;
+}
+
+/* A policy that is removed in the middle of a pass must not disable the other rules. */
+static bool is_worth_retrying(const struct pass *pass, int status)
+{
+    if (status == RATEMAP_ERR_REMOVED)
+        return pass->state;
+    return status == RATEMAP_ERR_DESTROYED && pass->ref && !pass->request->ref &&
+           (pass->worker->options.flags & RATEMAP_WORKER_RETRY);
+}
+
+static NEVER_INLINE int handle_error(struct pass *pass, int status, ratemap_error *error)
+{
+    if (is_worth_retrying(pass, status)) {
+        discard_state(pass);
+        status = run_pass(pass);
+    }
+    if (status == RATEMAP_ERR_ARGUMENT)
+        discard_state(pass);
+    else if (status < 0 && (pass->state || create_state(pass, NULL, 0)))
+        request_set_error(pass->state, &pass->cause,
+                          !error && pass->is_reported ? &(ratemap_error){0} : error);
+    return status;
+}
+
+static bool is_valid(const ratemap_worker_request *request)
+{
+    bool is_readable = likely(request && request->size == sizeof *request) ||
+                       (sized_is_valid(request, REQUEST_SIZE_1_1) &&
+                        sized_is_understood(request, sizeof *request));
+
+    return is_readable && request->http && !(request->flags & ~BEGIN_FLAGS) &&
+           request->rule_count <= RATEMAP_REQUESTS_MAX;
+}
+
+int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worker_request *request,
+                         ratemap_worker_check **check, ratemap_error *error)
+{
+    struct pass pass; /* `cause` is too large to clear */
+
+    if (check)
+        *check = NULL;
+    if (unlikely(!worker || !check || !is_valid(request)))
+        return RATEMAP_ERR_ARGUMENT;
+
+    pass.worker = worker;
+    pass.request = request;
+    pass.logs = !error;
+    int status = run_pass(&pass);
+    if (unlikely(status < 0))
+        status = handle_error(&pass, status, error);
+    if (unlikely(!pass.state)) {
+        if (pass.is_out_of_memory)
+            return RATEMAP_ERR_MEMORY;
+        return status == RATEMAP_ERR_ARGUMENT ? status : RATEMAP_OK;
+    }
+    if (likely(status >= 0))
+        request_set_result(pass.state, status);
+    *check = &pass.state->check;
+    return RATEMAP_OK;
+}

@@ -1,0 +1,462 @@
+#include "worker/lifecycle.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/sized_struct.h"
+#include "worker/log_queue.h"
+
+#define RETRY_INTERVAL_NS NS_PER_SECOND
+#define OPTIONS_SIZE_1_1  SIZE_THROUGH(ratemap_worker_options, context)
+#define KNOWN_FLAGS       (2 * (uint64_t)RATEMAP_WORKER_RETRY - 1)
+
+static _Atomic uint64_t last_epoch;
+
+/* ---- Logging ---- */
+
+void worker_log(ratemap_worker *worker, ratemap_log_level level, void *request, const char *format,
+                ...)
+{
+    const ratemap_worker_options *options = &worker->options;
+    ratemap_log_line line;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line.message, sizeof line.message, format, arguments);
+    va_end(arguments);
+    if (options->queue && (!options->log || level == RATEMAP_LOG_SYNCER))
+        log_queue_push(options->queue, level, line.message);
+    else if (options->log)
+        options->log(level, line.message, request, options->context);
+}
+
+/* A repeat only reads the set, so failing threads do not contend. A queue drops repeats itself. */
+static bool is_first_report(ratemap_worker *worker, int code)
+{
+    uint64_t bit = UINT64_C(1) << (-code & 63);
+
+    return !worker->options.log ||
+           (!(worker->logged_codes & bit) && !(atomic_fetch_or(&worker->logged_codes, bit) & bit));
+}
+
+void worker_log_failure(ratemap_worker *worker, void *request, const char *prefix,
+                        const ratemap_error *error)
+{
+    if (is_first_report(worker, error->code))
+        worker_log(worker, RATEMAP_LOG_ERROR, request, "%s: %s", prefix, error->message);
+}
+
+struct formatted worker_file(const ratemap_worker *worker)
+{
+    return format_path(worker->options.policy_file ? worker->options.policy_file : "the limiter");
+}
+
+/* ---- References ---- */
+
+ratemap_worker_ref *ratemap_worker_ref_retain(ratemap_worker_ref *ref)
+{
+    if (ref)
+        ((struct map_ref *)ref)->references++;
+    return ref;
+}
+
+void ratemap_worker_ref_release(ratemap_worker_ref *ref)
+{
+    if (ref && --((struct map_ref *)ref)->references == 0) {
+        ratemap_close(ref->map);
+        free(ref);
+    }
+}
+
+ratemap_worker_ref *ratemap_worker_acquire(ratemap_worker *worker, ratemap_error *error)
+{
+    rcu_writer_lock();
+    ratemap_worker_ref *ref = ratemap_worker_ref_retain((ratemap_worker_ref *)worker->current);
+    if (!ref && error)
+        *error = worker->failure;
+    rcu_writer_unlock();
+    return ref;
+}
+
+int worker_failure(ratemap_worker *worker, ratemap_error *error)
+{
+    rcu_writer_lock();
+    *error = worker->failure;
+    rcu_writer_unlock();
+    return error->code;
+}
+
+static void set_failure(ratemap_worker *worker, const ratemap_error *error)
+{
+    rcu_writer_lock();
+    worker->failure = *error;
+    rcu_writer_unlock();
+}
+
+static struct map_ref *ref_create(ratemap *map)
+{
+    struct map_ref *ref = map ? malloc(sizeof *ref) : NULL;
+
+    if (ref)
+        *ref = (struct map_ref){.public = {map}, .references = 1};
+    return ref;
+}
+
+/* ---- Opening and dropping maps ---- */
+
+static ratemap *open_file(const ratemap_worker *worker, uint64_t flags, ratemap_error *error)
+{
+    ratemap_options options = {sizeof options, worker->options.policy_file, .flags = flags};
+
+    return ratemap_open_with(&options, error);
+}
+
+static struct map_ref *open_ref(const ratemap_worker *worker, uint64_t flags, ratemap_error *error)
+{
+    ratemap *map = open_file(worker, flags, error);
+    struct map_ref *ref = ref_create(map);
+
+    if (map && !ref) {
+        ratemap_close(map);
+        fail_out_of_memory(error);
+    }
+    return ref;
+}
+
+/* Does nothing unless `map` is still current: several threads may find it destroyed. */
+static void drop_map(ratemap_worker *worker, const ratemap *map, const ratemap_error *reason)
+{
+    rcu_writer_lock();
+    struct map_ref *ref = worker->current;
+    if (ref && ref->public.map == map) {
+        worker->current = NULL;
+        worker->failure = *reason;
+        worker->was_destroyed = reason->code == RATEMAP_ERR_DESTROYED;
+        ref->next = worker->dropped;
+        worker->dropped = ref;
+    }
+    rcu_writer_unlock();
+}
+
+/* The syncers stop even if a map has other references, because they report to this worker. */
+static void stop_dropped(ratemap_worker *worker, bool closes)
+{
+    rcu_writer_lock();
+    struct map_ref *ref = worker->dropped;
+    if (ref && closes) {
+        worker->dropped = NULL;
+        worker->epoch = ++last_epoch; /* (C) */
+    }
+    rcu_writer_unlock();
+
+    for (struct map_ref *next; ref; ref = next) {
+        next = ref->next;
+        ratemap_sync_stop(ref->public.map);
+        if (closes)
+            ratemap_worker_ref_release(&ref->public);
+    }
+}
+
+static void close_maps(ratemap_worker *worker, const ratemap_error *reason)
+{
+    struct map_ref *ref = worker->current;
+
+    if (ref)
+        drop_map(worker, ref->public.map, reason);
+    stop_dropped(worker, true);
+    worker->failure = *reason;
+}
+
+static bool is_destroyed(const struct map_ref *ref)
+{
+    return ref && ratemap_health(ref->public.map, NULL) == RATEMAP_ERR_DESTROYED;
+}
+
+static void describe_destroyed(const ratemap_worker *worker, ratemap_error *error)
+{
+    fail(error, RATEMAP_ERR_DESTROYED,
+         "%s: the region was destroyed; run ratemap apply to create it again",
+         worker_file(worker).text);
+}
+
+int ratemap_worker_explain(ratemap_worker *worker, const ratemap_worker_ref *ref,
+                           const ratemap_policy *policy, int status, ratemap_error *error)
+{
+    ratemap_error unwanted;
+    const char *cause = ratemap_strerror(status);
+
+    error = error ? error : &unwanted;
+    if (status == RATEMAP_ERR_DESTROYED) {
+        describe_destroyed(worker, error);
+        if (worker->options.policy_file)
+            drop_map(worker, ref->map, error);
+    } else if (RATEMAP_IS_CLIENT_ERROR(status)) {
+        fail(error, status, "%s", cause);
+    } else if (policy) {
+        fail(error, status, "%s: policy \"%s\": %s", worker_file(worker).text, policy->name, cause);
+    } else if (status < 0) {
+        fail(error, status, "%s: %s", worker_file(worker).text, cause);
+    }
+    return status;
+}
+
+/* ---- Reattaching, and starting the syncer ---- */
+
+/* The master would refuse a region that another user had created, and a new private region would
+ * not be shared with the other workers. */
+static uint64_t reopen_flags(const ratemap_worker *worker)
+{
+    bool may_recreate = (worker->options.flags & RATEMAP_WORKER_RECREATE) && !worker->is_private &&
+                        geteuid() == worker->region_owner;
+
+    return worker->is_first_open || may_recreate ? RATEMAP_OPEN_OR_ATTACH
+                                                 : RATEMAP_OPEN_ATTACH_ONLY;
+}
+
+/* False if another thread's open, which took more than a second, has finished first. */
+static bool install(ratemap_worker *worker, struct map_ref *ref)
+{
+    rcu_writer_lock();
+    bool is_vacant = !worker->current;
+    if (is_vacant)
+        worker->current = ref;
+    rcu_writer_unlock();
+    if (!is_vacant)
+        ratemap_worker_ref_release(&ref->public);
+    return is_vacant;
+}
+
+static void reopen(ratemap_worker *worker, bool logs_failure)
+{
+    uint64_t due_ns = worker->next_open_ns, now_ns = clock_steady(0);
+    ratemap_error error;
+
+    /* One thread wins the CAS in each interval. */
+    if (now_ns < due_ns ||
+        !atomic_compare_exchange_strong(&worker->next_open_ns, &due_ns, now_ns + RETRY_INTERVAL_NS))
+        return;
+    stop_dropped(worker, worker->options.flags & RATEMAP_WORKER_CLOSE_EARLY);
+
+    struct map_ref *ref = open_ref(worker, reopen_flags(worker), &error);
+    if (!ref) {
+        if (logs_failure)
+            worker_log_failure(worker, NULL, "cannot open the limiter", &error);
+        if (error.code == RATEMAP_ERR_NO_REGION && worker->was_destroyed)
+            describe_destroyed(worker, &error);
+        set_failure(worker, &error);
+        worker->next_open_ns = clock_steady(RETRY_INTERVAL_NS);
+        return;
+    }
+
+    worker->is_first_open = false;
+    if (!install(worker, ref))
+        return;
+    worker->next_open_ns = 0;
+    bool has_logged_failure = atomic_exchange(&worker->logged_codes, 0);
+    if (error.code != RATEMAP_OK)
+        worker_log_failure(worker, NULL, "keeping the live policies", &error);
+    if (has_logged_failure)
+        worker_log(worker, RATEMAP_LOG_NOTICE, NULL, "the limiter works again");
+}
+
+static void report_from_syncer(const char *message, void *worker)
+{
+    worker_log(worker, RATEMAP_LOG_SYNCER, NULL, "%s", message);
+}
+
+/* While another thread waits for the first connection, a check would fall back needlessly. */
+static bool needs_syncer(const ratemap_worker *worker, ratemap *map)
+{
+    return (ratemap_sync_is_wanted(map) || worker->syncer_starter == process_serial()) &&
+           !worker->is_stopped && clock_steady(0) >= worker->next_sync_ns;
+}
+
+static void start_syncer(ratemap_worker *worker, struct map_ref *ref)
+{
+    const ratemap_worker_options *own = &worker->options;
+    uint64_t flags = own->flags & RATEMAP_WORKER_SYNC_NOWAIT ? RATEMAP_SYNC_NOWAIT : 0;
+    ratemap_sync_options options = {sizeof options, report_from_syncer, worker, flags};
+    const char *refusal = own->before_sync ? own->before_sync(own->context) : NULL;
+    ratemap_error error;
+
+    if (refusal) {
+        fail(&error, RATEMAP_ERR_SYSTEM, "%s", refusal);
+    } else {
+        worker->syncer_starter = process_serial();
+        ratemap_sync_start(ref->public.map, &options, &error);
+        worker->syncer_starter = 0;
+    }
+    if (error.code != RATEMAP_OK) {
+        worker->next_sync_ns = clock_steady(RETRY_INTERVAL_NS);
+        worker_log_failure(worker, NULL, "cannot start a syncer", &error);
+    } else if (worker->is_stopped || worker->current != ref) {
+        ratemap_sync_stop(ref->public.map); /* another thread's stop may have come too early */
+    }
+}
+
+static bool needs_open(const ratemap_worker *worker)
+{
+    return !worker->current && worker->options.policy_file &&
+           clock_steady(0) >= worker->next_open_ns;
+}
+
+unsigned ratemap_worker_needs(ratemap_worker *worker, const ratemap_worker_ref *ref)
+{
+    const ratemap_worker_ref *current = (const ratemap_worker_ref *)worker->current;
+
+    if (unlikely(!current || (ref && ref != current)))
+        return (needs_open(worker) ? RATEMAP_NEEDS_OPEN : 0) | (ref ? RATEMAP_NEEDS_REF : 0);
+    return needs_syncer(worker, current->map) ? RATEMAP_NEEDS_SYNCER : 0;
+}
+
+int ratemap_worker_prepare(ratemap_worker *worker, unsigned tasks, ratemap_error *error)
+{
+    ratemap_error unwanted, *failure = error ? error : &unwanted;
+
+    if ((tasks & RATEMAP_NEEDS_OPEN) && needs_open(worker))
+        reopen(worker, !error);
+
+    ratemap_worker_ref *ref = ratemap_worker_acquire(worker, failure);
+    if (!ref)
+        return failure->code;
+    if ((tasks & RATEMAP_NEEDS_SYNCER) && needs_syncer(worker, ref->map))
+        start_syncer(worker, (struct map_ref *)ref);
+    ratemap_worker_ref_release(ref);
+    return RATEMAP_OK;
+}
+
+/* ---- Creating, reloading and closing ---- */
+
+static bool set_file(ratemap_worker *worker, const char *policy_file)
+{
+    char *copy = policy_file ? strdup(policy_file) : NULL;
+
+    if (policy_file && !copy)
+        return false;
+    free((char *)worker->options.policy_file);
+    worker->options.policy_file = copy;
+    return true;
+}
+
+ratemap_worker *ratemap_worker_create(const ratemap_worker_options *options)
+{
+    ratemap_error error;
+
+    if (!sized_check_options(options, OPTIONS_SIZE_1_1, sizeof *options, &error) ||
+        (options->flags & ~KNOWN_FLAGS) || !rcu_prepare())
+        return NULL;
+
+    ratemap_worker *worker = calloc(1, sizeof *worker);
+    struct map_ref *ref = ref_create(options->map);
+    if (!worker || (options->map && !ref) || !set_file(worker, options->policy_file)) {
+        free(ref);
+        free(worker);
+        return NULL;
+    }
+
+    const char *copy = worker->options.policy_file;
+    worker->options = *options;
+    worker->options.policy_file = copy;
+    worker->current = ref;
+    worker->epoch = ++last_epoch;
+    worker->references = 1;
+    worker->is_first_open = !ref;
+    worker->region_owner = geteuid();
+    fail(&worker->failure, RATEMAP_ERR_NO_REGION, "%s is not open yet", worker_file(worker).text);
+    return worker;
+}
+
+ratemap_worker *ratemap_worker_retain(ratemap_worker *worker)
+{
+    worker->references++;
+    return worker;
+}
+
+void ratemap_worker_close(ratemap_worker *worker)
+{
+    if (!worker || --worker->references > 0)
+        return;
+    close_maps(worker, &(ratemap_error){0});
+    set_file(worker, NULL);
+    free(worker);
+}
+
+/* A private region has no name by which to find its counts again, so its map must be kept. */
+static void load_file(ratemap_worker *worker, ratemap_error *error)
+{
+    struct map_ref *old = worker->current;
+    ratemap *validated = open_file(worker, RATEMAP_OPEN_VALIDATE_ONLY, NULL);
+
+    worker->is_private = validated && !ratemap_region_path(validated);
+    ratemap_close(validated);
+    if (worker->is_private && old && !ratemap_region_path(old->public.map)) {
+        ratemap_apply(old->public.map, worker->options.policy_file, error);
+        return;
+    }
+
+    struct map_ref *ref = open_ref(worker, RATEMAP_OPEN_OR_ATTACH, error);
+    if (!ref && old && (worker->options.flags & RATEMAP_WORKER_KEEP_MAP) && !is_destroyed(old))
+        return;
+    close_maps(worker, error);
+    worker->current = ref;
+}
+
+int ratemap_worker_reload(ratemap_worker *worker, const char *policy_file, ratemap_error *error)
+{
+    ratemap_error result = {0};
+    struct stat region;
+
+    worker->is_first_open = false;
+    worker->logged_codes = worker->next_sync_ns = 0;
+    if (!set_file(worker, policy_file))
+        fail_out_of_memory(&result);
+    else if (policy_file)
+        load_file(worker, &result);
+    else
+        close_maps(worker, &(ratemap_error){RATEMAP_ERR_NO_REGION, "there is no policy file"});
+
+    struct map_ref *ref = worker->current;
+    const char *path = ref ? ratemap_region_path(ref->public.map) : NULL;
+    worker->region_owner = path && stat(path, &region) == 0 ? region.st_uid : geteuid();
+    worker->next_open_ns = ref ? 0 : clock_steady(RETRY_INTERVAL_NS);
+    if (error)
+        *error = result;
+    else if (result.code != RATEMAP_OK)
+        worker_log_failure(worker, NULL,
+                           ref ? "keeping the live policies" : "cannot open the limiter", &result);
+    return result.code;
+}
+
+/* A child does not need the file, and may have no permission to read it. But it is better to learn
+ * of an invalid file now than when the server next starts. */
+void ratemap_worker_start(ratemap_worker *worker)
+{
+    struct map_ref *ref = worker->current;
+    const char *file = worker->options.policy_file;
+    ratemap_error error;
+
+    if (is_destroyed(ref)) {
+        ratemap_worker_explain(worker, &ref->public, NULL, RATEMAP_ERR_DESTROYED, NULL);
+    } else if (ref && file && access(file, R_OK) == 0) {
+        ratemap_close(open_file(worker, RATEMAP_OPEN_VALIDATE_ONLY, &error));
+        if (error.code == RATEMAP_ERR_CONFIG)
+            worker_log(worker, RATEMAP_LOG_WARNING, NULL, "keeping the live policies: %s",
+                       error.message);
+    }
+    ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER, NULL);
+}
+
+void ratemap_worker_stop(ratemap_worker *worker)
+{
+    worker->is_stopped = true;
+    stop_dropped(worker, worker->options.flags & RATEMAP_WORKER_CLOSE_EARLY);
+
+    ratemap_worker_ref *ref = ratemap_worker_acquire(worker, NULL);
+    if (ref)
+        ratemap_sync_stop(ref->map);
+    ratemap_worker_ref_release(ref);
+}

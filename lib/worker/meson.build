@@ -1,0 +1,8 @@
+lib_sources += files(
+  'begin.c',
+  'decision_helpers.c',
+  'lifecycle.c',
+  'log_queue.c',
+  'request_state.c',
+  'variables.c',
+)

@@ -1,0 +1,53 @@
+/* A request from its check to its end: the outcome, polling, headers, permits and refunds. */
+#pragma once
+
+#include "worker/lifecycle.h"
+
+/* One allocation holds this, the requests, their decisions if there are several, and the keys. */
+struct request_state {
+    ratemap_worker_check check;
+    ratemap_worker *worker;
+    const ratemap_worker_ref *ref; /* NULL if the worker had no map */
+    uint64_t epoch;                /* the worker's; 0 if the caller keeps the map open */
+    void *context;
+    int denial_status;
+    bool fails_closed;
+    bool is_refunded;
+};
+
+/* Whether the map, and so the policies, the route and the ticket, can still be used. */
+static inline bool request_has_map(const struct request_state *state)
+{
+    return state->epoch == 0 || state->epoch == state->worker->epoch;
+}
+
+/* Sets the outcome from a check's `status`, which is not an error. */
+static inline void request_set_result(struct request_state *state, int status)
+{
+    ratemap_worker_check *check = &state->check;
+    const ratemap_decision *decision = &check->decision;
+
+    check->status = status;
+    check->http_status = 0;
+    check->has_decision = status != RATEMAP_PENDING && check->count > 0;
+    check->needs_end = status == RATEMAP_PENDING;
+    check->wait_ns = 0;
+    if (unlikely(status == RATEMAP_PENDING)) {
+        check->outcome = RATEMAP_OUTCOME_PENDING;
+        check->wait_ns = decision->retry_after_ns;
+    } else if (status == RATEMAP_DENIED) {
+        check->outcome = RATEMAP_OUTCOME_REJECTED;
+        check->http_status = state->denial_status ? state->denial_status : 429;
+    } else if (unlikely(check->count == 0)) {
+        check->outcome = RATEMAP_OUTCOME_EXEMPT;
+    } else {
+        check->outcome = decision->delay_ns > 0 ? RATEMAP_OUTCOME_DELAYED : RATEMAP_OUTCOME_PASSED;
+        check->wait_ns = decision->delay_ns;
+        for (size_t i = 0; i < check->count; i++)
+            check->needs_end |= check->each[i].permit.opaque[0] || check->each[i].permit.opaque[1];
+    }
+}
+
+/* Sets the outcome from an error. `cause` is copied to `error`, or logged if that is NULL. */
+void request_set_error(struct request_state *state, const ratemap_error *cause,
+                       ratemap_error *error);

@@ -1,4 +1,4 @@
-/* In place of key_name.c, in a build without Redis. No name is ever asked for. */
+/* Replaces key_digest.c in a build without Redis, where key_digest_of is never called. */
 #include "cluster/lease/key_digest.h"
 
 const bool key_digest_is_available = false;

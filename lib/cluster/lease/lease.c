@@ -33,8 +33,7 @@ uint64_t lease_wait(const struct quota *quota, struct lease_snapshot seen, uint6
     return max_u64(pause, quota->algorithm->wait(params, global.record, global.now, units));
 }
 
-/* No key is ever evicted, and a claim is never robbed: the syncer clears away those that are left.
- */
+/* Never evicts a key or steals a claim. The syncer clears abandoned claims. */
 struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerprint)
 {
     for (;;) {
@@ -63,8 +62,8 @@ static uint64_t checksum_of(struct slot_ref place, struct key_digest name)
            ~fingerprint_of(place.seen.tag);
 }
 
-/* Each word is swapped from what it was while the slot was still this key's, so a caller that was
- * stopped does not write over the next key's name. */
+/* Each CAS expects a value that was read while the slot still held this key, so a caller that was
+ * descheduled cannot overwrite the digest of the slot's next key. */
 void lease_write_digest(const struct table *table, struct slot_ref place, struct key_digest name)
 {
     struct lease_record *record = lease_record_of(table, place.slot);

@@ -1,47 +1,45 @@
-/* A leased key as checks see it. Its slot holds a balance: tokens that Redis has granted and nobody
- * has spent, or, below 0, credit that Redis has yet to confirm.
+/* A leased key as checks see it. Its slot holds a balance. Above 0, these are unspent tokens that
+ * Redis has granted. Below 0, it is credit: tokens spent that Redis has not confirmed yet.
  *
- *   (A) Every admission is one swap that lowers the balance, and never below -overdraft. Only a
- *       grant, a confirmed report or an undo raises it. A death can lose tokens but not make them.
+ *   (A) Every admission is one CAS that lowers the balance, never below -overdraft. Only a grant, a
+ *       confirmed report or an undo raises it. A crash can lose tokens but cannot create them.
  *   (B) Tokens are spent only before expires_ns. The syncer empties the balance before it moves
- *       that time into another window, and credits afterwards. A check reads the slot, then that
- *       time, then the clock; so if its swap succeeds, it has taken a token of a lease that was
- *       still good during the call.
- *   (C) A report that leaves the key with no room bars further credit, until Redis has room again.
- *       So a host is never more than one overdraft beyond the limit.
- *   (D) Only the syncer empties a slot, and not while it has credit to report. A key that finds no
- *       slot is not leased, and asks Redis each time.
+ *       that time into another window, and adds tokens afterwards. A check reads the slot, then
+ *       that time, then the clock. If its CAS succeeds, the lease was valid during the call.
+ *   (C) A report that leaves the key with no quota bars further credit until Redis has quota again.
+ *       So a host never exceeds the limit by more than one overdraft.
+ *   (D) Only the syncer frees a slot, and never while the slot has unreported credit. A key that
+ *       finds no slot is not leased, and asks Redis every time.
  *
- * (B) needs the syncer's stores and a check's loads each to stay in order, which release and
- * acquire give. The rest of the side record is what Redis last said. It may tear, and admits
- * nothing. Tokens that are on their way to or from Redis count there as used.
- */
+ *   (B) needs the syncer's stores and a check's loads to stay in order, which release and acquire
+ *       guarantee. The rest of the side record caches Redis's last reply. It may be torn, so it
+ *       never admits a request. It counts tokens in transit to or from Redis as used. */
 #pragma once
 
 #include "cluster/lease/key_digest.h"
 #include "cluster/lease/quota.h"
 #include "region/format.h"
 
-/* A state, from the high bits down: 46 of balance, 8 of term, 6 of low-water mark, 4 of flags. */
+/* The state word, from high to low bits: balance (46), term (8), low-water mark (6), flags (4). */
 #define LEASE_BALANCE_SHIFT 18
 #define LEASE_TERM_SHIFT    10
 #define LEASE_LOW_SHIFT     4
 #define LEASE_TERMS         255
 
-/* In thousandths. The field has room for several times this. */
+/* In thousandths of a token. The field can hold several times this value. */
 #define LEASE_BALANCE_MAX (INT64_C(1) << 43)
 
 /* These numbers are stored in regions. */
 enum {
-    LEASE_ASKED = 1,  /* the syncer has been told to look at it */
-    LEASE_KNOWN = 2,  /* the side record is of this key */
+    LEASE_ASKED = 1,  /* the syncer has been notified */
+    LEASE_KNOWN = 2,  /* the side record describes this key */
     LEASE_BARRED = 4, /* (C) */
 };
 
 struct lease {
     int64_t balance;
-    unsigned term;     /* of the syncer that looks after it; 0 for none */
-    unsigned low_bits; /* a balance that fits in fewer wants more */
+    unsigned term;     /* of the syncer that manages the key; 0 for none */
+    unsigned low_bits; /* the low-water mark is 2^low_bits - 1 */
     unsigned flags;
 };
 
@@ -76,7 +74,7 @@ static inline bool lease_is_low(uint64_t state)
     return lease_balance(state) < (int64_t)low_bits(UINT64_MAX, lease_unpack(state).low_bits);
 }
 
-/* Whether whoever stores this state must tell the syncer. */
+/* Whether the check that stores this state must notify the syncer. */
 static inline bool lease_needs_refill(uint64_t state)
 {
     return lease_is_low(state) && !(state & LEASE_ASKED);
@@ -88,7 +86,7 @@ static inline struct lease_record *lease_record_of(const struct table *table,
     return (struct lease_record *)table->cells + (slot - table->slots);
 }
 
-/* A slot's state and side record, read in that order, and then the time. */
+/* A slot's state, its expiry and the current time, read in that order. */
 struct lease_snapshot {
     uint64_t state;
     const struct lease_record *record; /* NULL for a key with no slot */
@@ -102,7 +100,7 @@ static inline struct lease_snapshot lease_read(const struct table *table, struct
     return (struct lease_snapshot){place.seen.state, record, shared_load(&record->expires_ns), 0};
 }
 
-/* (B) */
+/* The balance, without any tokens that have expired. (B) */
 static inline int64_t lease_available(struct lease_snapshot seen)
 {
     int64_t balance = lease_balance(seen.state);
@@ -133,17 +131,15 @@ static inline bool lease_is_known(const struct quota *quota, struct lease_snapsh
 enum spend_result {
     SPEND_OK,
     SPEND_ON_CREDIT,
-    SPEND_DENIED, /* Redis has lately had too little, and is not to be asked again yet */
+    SPEND_DENIED, /* Redis recently had too little quota, and that answer is still cached */
     SPEND_UNKNOWN,
 };
 
-/* What becomes of a cost. If it is admitted, sets the state to store. */
+/* Decides a request with up to `credit` of overdraft. If it admits, commit `state`. */
 enum spend_result lease_spend(const struct quota *quota, struct lease_snapshot seen, uint64_t cost,
                               uint64_t credit, uint64_t *state);
 
-/* The key in the whole cluster as far as this host knows, with the tokens at hand counted as
- * unused.
- */
+/* This host's estimate of the key's cluster-wide state. Available tokens count as unused. */
 struct global_estimate {
     struct record record; /* of the quota's algorithm */
     uint64_t now;         /* by Redis's clock */
@@ -170,14 +166,13 @@ static ALWAYS_INLINE struct global_estimate lease_global_estimate(const struct a
     return (struct global_estimate){record, now};
 }
 
-/* After SPEND_DENIED. */
+/* How long to wait after SPEND_DENIED. */
 uint64_t lease_wait(const struct quota *quota, struct lease_snapshot seen, uint64_t cost);
 
-/* Finds the key's slot, or gives it one. The slot is NULL if there is no room. */
+/* Finds or allocates the key's slot. The slot is NULL if there is no room. */
 struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerprint);
 
-/* Credit must not be taken before the key's name is in the record: the syncer may have nothing else
- * to report it by. A name is sealed with its fingerprint, so one that is torn or stale reads as
- * none. */
+/* Write the digest before taking credit, because the syncer needs it for the report. Its checksum
+ * covers the fingerprint, so a torn or stale digest reads as missing. */
 void lease_write_digest(const struct table *table, struct slot_ref place, struct key_digest name);
 bool lease_read_digest(const struct table *table, struct slot_ref place, struct key_digest *name);

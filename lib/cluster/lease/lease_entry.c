@@ -29,15 +29,15 @@ static bool take_snapshot(const struct lease_entry *entry, struct lease_snapshot
     return is_ours(entry, place.seen);
 }
 
-/* Decided beforehand, so that the swap can get in between those of a busy key's checks. */
+/* An update is computed in advance, so that its CAS can succeed between a busy key's checks. */
 struct lease_update {
-    int64_t keep; /* of the balance, at most */
+    int64_t keep; /* the most of the balance to keep */
     int64_t confirmed;
-    int64_t granted; /* unless its window has ended */
+    int64_t granted; /* dropped if its window has ended */
     unsigned set, clear;
-    bool wants_refill; /* when the balance runs low */
+    bool wants_refill; /* sets a low-water mark */
 
-    int64_t taken; /* the results */
+    int64_t taken; /* this and `balance` are outputs */
     int64_t balance;
 };
 
@@ -58,14 +58,14 @@ static bool apply_update(struct lease_entry *entry, struct lease_update *update)
             before - update->taken + update->confirmed + update->granted;
         lease.low_bits = update->wants_refill ? lease_low_bits(lease.balance) : 0;
         lease.flags = (lease.flags | update->set) & ~update->clear;
-        if (cas128(entry->slot, seen, (struct pair){seen.tag, lease_pack(lease)})) {
+        if (lease_commit((struct slot_ref){entry->slot, seen}, lease_pack(lease))) {
             entry->baseline += lease.balance - before;
             return true;
         }
     }
 }
 
-/* The margin lets the syncer give tokens back before they lapse. */
+/* The extra horizon gives the syncer time to return tokens before they expire. */
 static void extend_expiry(const struct lease_entry *entry)
 {
     const struct quota *quota = entry->owner->quota;
@@ -84,7 +84,7 @@ bool lease_entry_adopt(struct lease_entry *entry, struct lease_owner *owner, str
     for (struct pair seen = place.seen; seen.tag == place.seen.tag; seen = pair_load(place.slot)) {
         struct lease lease = lease_unpack(seen.state);
         lease.term = owner->term;
-        if (!cas128(place.slot, seen, (struct pair){seen.tag, lease_pack(lease)}))
+        if (!lease_commit((struct slot_ref){place.slot, seen}, lease_pack(lease)))
             continue;
 
         *entry = (struct lease_entry){
@@ -128,7 +128,7 @@ static uint64_t sample_ends_at(const struct lease_entry *entry)
     return entry->sample_start_ns + demand_sample_ns(entry->owner->quota, &entry->demand);
 }
 
-/* Demand is halved by a slump, and not forgotten, as it may only come in batches. */
+/* A drop only halves the estimated demand, because the traffic may come in bursts. */
 static int64_t tokens_to_keep(struct lease_entry *entry, struct lease_snapshot seen)
 {
     uint64_t spent = entry->sample_spent, elapsed_ns = seen.now - entry->sample_start_ns;
@@ -161,7 +161,7 @@ static void request_lease(const struct lease_entry *entry, struct script_args *a
     args->hosts = (int64_t)quota->hosts;
 }
 
-/* Tokens leave the slot before Redis hears of them, so they cannot be both spent and given back. */
+/* Tokens leave the slot before Redis is told, so they cannot be both spent and returned. */
 static enum next_step prepare_send(struct lease_entry *entry, struct script_args *args,
                                    int64_t keep)
 {
@@ -183,7 +183,7 @@ static enum next_step prepare_send(struct lease_entry *entry, struct script_args
     return NEXT_SEND;
 }
 
-/* An empty slot bars nothing, so a barred key keeps its own until Redis has room for it. */
+/* Freeing the slot would lift the bar on credit, so a barred key stays until it has quota again. */
 static uint64_t release_at(const struct lease_entry *entry, struct lease_snapshot seen)
 {
     const struct quota *quota = entry->owner->quota;
@@ -247,7 +247,7 @@ enum next_step lease_entry_review(struct lease_entry *entry, struct script_args 
     if ((uint64_t)args->most < max_u64(entry->demand.step, held / 2))
         args->least = args->most = 0;
 
-    bool gives_back = balance > keep && (quota->trickles || seen.now < entry->ends_ns);
+    bool gives_back = balance > keep && (quota->is_gradual || seen.now < entry->ends_ns);
     if (args->most > 0 || gives_back || balance < 0 || entry->owed > 0)
         return prepare_send(entry, args, keep);
     return wait_or_release(entry, seen, keep);
@@ -278,14 +278,14 @@ enum spend_result lease_entry_spend(struct lease_entry *entry, enum sync_op op, 
     }
 }
 
-/* Or a key that was busy would at once lease much of its new quota, and starve the other hosts. */
+/* Without this, a busy key would at once lease much of its new quota and starve other hosts. */
 static void reset_demand(struct lease_entry *entry)
 {
     entry->demand.amount = 0;
     entry->exhausted_until_ns = 0;
 }
 
-/* Whatever is at hand goes back with it, so that Redis decides on the whole picture. */
+/* All available tokens are returned with the request, so Redis decides on the true usage. */
 enum next_step lease_entry_prepare_request(struct lease_entry *entry, struct script_args *args,
                                            uint64_t queued)
 {
@@ -341,7 +341,7 @@ static uint64_t next_denial_ttl_ns(struct lease_entry *entry, struct record glob
                          now - entry->exhausted_since_ns, subtract_or_zero(entry->ends_ns, now));
 }
 
-/* Redis's time is taken to be that of the reply's arrival, so that a wait errs on the long side. */
+/* Treats Redis's timestamp as the reply's arrival time, so that waits are never too short. */
 static void cache_reply(struct lease_entry *entry, const struct script_reply *reply,
                         bool is_exhausted, uint64_t now)
 {
@@ -363,11 +363,11 @@ void lease_entry_on_reply(struct lease_entry *entry, const struct script_reply *
 {
     bool is_new_window = reply->ends_us && reply->leased_us != entry->leased_us;
     bool is_exhausted = reply->spare < (int64_t)entry->demand.step;
+    struct lease_update drop_old_tokens = {.keep = is_new_window ? 0 : KEEP_ALL};
     uint64_t now = now_of(entry);
 
     entry->due_ns = now;
-    if (!apply_update(entry,
-                      &(struct lease_update){.keep = is_new_window ? 0 : KEEP_ALL})) /* (B) */
+    if (!apply_update(entry, &drop_old_tokens)) /* (B) */
         return;
     entry->leased_us = reply->leased_us;
     entry->ends_ns = reply->ends_us
@@ -375,7 +375,7 @@ void lease_entry_on_reply(struct lease_entry *entry, const struct script_reply *
                          : UINT64_MAX;
     extend_expiry(entry);
 
-    /* The credit that is confirmed must not be free again before the bar is up. */
+    /* Confirm the credit and set the bar in one CAS, so that the credit cannot be spent twice. */
     struct lease_update update = {
         .keep = KEEP_ALL,
         .confirmed = entry->owed,

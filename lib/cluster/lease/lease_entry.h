@@ -1,22 +1,21 @@
-/* A leased key as the syncer sees it: what to send to Redis, and what to make of the reply. There
- * is at most one order out for a key. lease.h has the invariants.
+/* A leased key as the syncer sees it: what to send to Redis and how to apply the reply. Each key
+ * has at most one call in flight. The invariants are in lease.h.
  *
- * A slot names the term of the syncer that looks after it, and every swap here requires that term.
- * So a syncer that has been replaced cannot credit what its successor has credited.
- */
+ * A slot records the term of the syncer that manages it, and every CAS here requires that term. So
+ * a replaced syncer cannot add tokens that its successor has already added. */
 #pragma once
 
 #include "cluster/lease/script_args.h"
 #include "cluster/lease/sizing.h"
 
-/* What all the keys of a policy share. */
+/* The syncer's state that all lease entries of one policy share. */
 struct lease_owner {
     const struct quota *quota;
     const struct table *table;
     unsigned term; /* 1 to LEASE_TERMS */
-    int64_t host;  /* with `reports`, names a report in Redis */
+    int64_t host;  /* with a report number, identifies a report in Redis */
     int64_t reports;
-    bool is_draining; /* it takes no more leases */
+    bool is_draining; /* request no more leases */
     uint64_t (*now)(const void *clock);
     const void *clock;
 };
@@ -25,41 +24,40 @@ struct lease_entry {
     struct lease_owner *owner;
     struct shared_pair *slot;
     uint64_t tag;
-    uint64_t due_ns; /* for lease_entry_review */
-    bool must_drain; /* the limit has changed, or the syncer is stopping */
+    uint64_t due_ns; /* when to call lease_entry_review */
+    bool must_drain; /* return the tokens: the limit changed or the syncer is stopping */
 
     struct demand demand;
-    int64_t baseline; /* what the balance would be if nothing had been spent since the measure */
-    uint64_t sample_start_ns; /* for a slump */
+    int64_t baseline;         /* the balance, ignoring spending since the last measurement */
+    uint64_t sample_start_ns; /* of the sample that detects a drop in demand */
     uint64_t sample_spent;
 
-    int64_t owed; /* reported, but not confirmed: it is sent again under the same number */
+    int64_t owed; /* credit reported but not confirmed; resent under the same report number */
     int64_t report;
     int64_t leased_us;
-    uint64_t ends_ns; /* of the window, at the earliest */
+    uint64_t ends_ns; /* the earliest time at which the window can end */
     uint64_t sent_ns;
     uint64_t exhausted_since_ns;
     uint64_t exhausted_until_ns;
 };
 
-/* False if the slot has changed hands. */
+/* Takes over a slot for this term. False if the slot now holds another key. */
 bool lease_entry_adopt(struct lease_entry *entry, struct lease_owner *owner, struct slot_ref place);
 
 enum next_step {
     NEXT_WAIT, /* until due_ns */
-    NEXT_SEND, /* the order; and then call one of the last three below */
-    NEXT_GONE, /* the slot is no longer this holding's */
+    NEXT_SEND, /* send `args`, then call one of the lease_entry_on_ functions */
+    NEXT_GONE, /* the slot no longer belongs to this entry */
 };
 
-/* Call it when it is due, and when a check has given notice. */
+/* Refills, returns or reports tokens. Call it at due_ns and after a check's refill notice. */
 enum next_step lease_entry_review(struct lease_entry *entry, struct script_args *args);
 
-/* Decides a request as a check would, but with no credit. `seen` is the key afterwards. */
+/* Decides a request as a check would, but without credit. `seen` receives the resulting state. */
 enum spend_result lease_entry_spend(struct lease_entry *entry, enum sync_op op, uint64_t cost,
                                     struct lease_snapshot *seen);
 
-/* For a request that Redis must decide. `queued` is the cost of those that are waiting behind it.
- */
+/* Prepares a request that Redis must decide. `queued` is the cost of those waiting behind it. */
 enum next_step lease_entry_prepare_request(struct lease_entry *entry, struct script_args *args,
                                            uint64_t queued);
 

@@ -13,7 +13,7 @@ struct quota quota_of(const struct policy *policy, uint64_t hosts)
         .sharing = policy->sharing,
         .hosts = hosts,
         .has_windows = !(algorithm->takes & TAKES_BURST),
-        .trickles = !(algorithm->takes & TAKES_ALIGN),
+        .is_gradual = !(algorithm->takes & TAKES_ALIGN),
         .row = policy->algorithm,
         .algorithm = algorithm,
         .limit = *limit,

@@ -1,22 +1,22 @@
-/* A cluster policy, with all that follows from it. */
+/* A cluster policy's limit, with the values derived from it. */
 #pragma once
 
 #include "algorithm/cost.h"
 #include "config/config.h"
 
-/* A lease is for about this much of a key's demand, or for a window if that is shorter. */
+/* A lease covers about this much time of a key's demand, or one window if that is shorter. */
 #define LEASE_HORIZON_NS NS_PER_SECOND
 
 #define QUOTA_SHAPE_BITS 16
 
 struct quota {
     uint64_t capacity_milli;
-    uint64_t shape; /* tells what was learnt under this limit from what was under another */
+    uint64_t shape; /* a hash of the limit, which detects replies cached under another limit */
     struct sharing sharing;
     uint64_t hosts;
     uint64_t horizon_ns;
     bool has_windows;
-    bool trickles; /* room comes back bit by bit, and not all at the end of a window */
+    bool is_gradual; /* quota returns gradually, not all at the end of a window */
     uint32_t row;
     const struct algorithm *algorithm;
     struct limit limit;
@@ -25,7 +25,7 @@ struct quota {
 
 struct quota quota_of(const struct policy *policy, uint64_t hosts);
 
-/* As the policy counts it. */
+/* Rounds a cost up to the policy's granularity. */
 static inline uint64_t quota_cost(const struct quota *quota, uint64_t milli)
 {
     uint64_t grain = quota->params.grain_milli;

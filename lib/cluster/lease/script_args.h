@@ -1,18 +1,16 @@
-/* What the script in Redis takes and returns: each a list of numbers, in the order of these fields.
- * Amounts are in thousandths, and times in microseconds by Redis's clock.
- */
+/* The arguments and the reply of the Redis script. Each is a list of numbers in field order.
+ * Amounts are in thousandths of a token, and times in microseconds on Redis's clock. */
 #pragma once
 
 #include "cluster/lease/quota.h"
 
-/* Part of every key's name. It changes whenever a record in Redis changes its meaning. A script is
- * called by its digest, so hosts of two releases each run their own on the records that they share.
- */
+/* Part of every Redis key. Change it when a record in Redis changes its meaning. Scripts are called
+ * by digest, so hosts of different releases each run their own on the shared records. */
 #define REDIS_KEY_VERSION "v1"
 
 extern const char redis_script[];
 
-/* The script has these numbers, and they are stored in regions. */
+/* The script uses the same numbers, and they are stored in regions. */
 enum sync_op {
     SYNC_LEASE = 0, /* no request is waiting */
     SYNC_CHECK = 1,
@@ -26,25 +24,25 @@ enum sync_op {
 struct script_args {
     int64_t kind, period_us, count, capacity, burst;
     int64_t op, cost;
-    int64_t charged_us; /* of what is to be undone */
+    int64_t charged_us; /* when the request to undo was charged */
 
-    /* The rest is left out unless the key is leased. */
+    /* The remaining fields are sent only for a leased key. */
     int64_t returned, leased_us;
-    int64_t owed, host, report; /* charged only if the host has sent no such report yet */
+    int64_t owed, host, report; /* `owed` is charged once for each host and report number */
 
-    /* The lease is up to `most`, in multiples of `step`. Beyond `least`, it takes no more than half
-     * of a host's share of what is spare. */
+    /* The grant is a multiple of `step`, up to `most`. It exceeds `least` only up to half of one
+     * host's share of the spare quota. */
     int64_t least, most, step, hosts;
 };
 
 struct script_reply {
-    /* The decision, before any lease. A bucket has used `part` ÷ period_us less than `used`. */
+    /* The decision, before any grant. A bucket's exact usage is used - part / period_us. */
     int64_t is_admitted, now_us, used, part, retry_us, reset_us, more_us, delay_us;
 
-    int64_t spare_before; /* any charge of this call's */
-    int64_t spare;        /* after them all; below 0 for a debt */
+    int64_t spare_before; /* the spare quota before this call's charges */
+    int64_t spare;        /* and after them; negative for a debt */
     int64_t granted;
-    int64_t leased_us; /* to give it back by; the same for all leases of one window */
+    int64_t leased_us; /* identifies the lease when it is returned; equal within a window */
     int64_t ends_us;   /* of the window; 0 for a bucket */
     int64_t previous, current;
 };

@@ -1,18 +1,17 @@
-/* How much to lease, and how often to ask. Nothing here bears on how much can be admitted: it
- * trades calls to Redis against tokens that lie unused. Amounts are in thousandths.
- */
+/* How much to lease and how often to ask. These heuristics trade calls to Redis against unused
+ * tokens, and cannot cause over-admission. Amounts are in thousandths of a token. */
 #pragma once
 
 #include "cluster/lease/lease.h"
 
-/* A slump is judged by at least this many requests, so that chance is seldom taken for one. */
+/* A demand sample covers at least this many expected requests, to make false drops rare. */
 #define DEMAND_SAMPLE_REQUESTS 16
 
-/* A host that has been refused would like to find room for this many when it next asks. */
+/* A denied host tries to wait until quota for this many requests has accumulated. */
 #define REFILL_BATCH_REQUESTS 128
 
 struct demand {
-    uint64_t amount; /* spent in about the last horizon; a burst counts for no more than it was */
+    uint64_t amount; /* spent in about the last horizon; a burst is not extrapolated */
     uint64_t step;   /* the latest cost */
     uint64_t measured_ns;
     uint64_t active_ns;
@@ -23,7 +22,7 @@ static inline uint64_t scale_by(uint64_t amount, uint64_t times, uint64_t over)
     return divide_wide((uint128)amount * times, over);
 }
 
-/* `spent` is since the last measure. At a steady rate, `amount` tends to rate × horizon. */
+/* Adds what was spent since the last call. At a steady rate, `amount` tends to rate × horizon. */
 static inline void demand_measure(struct demand *demand, const struct quota *quota, uint64_t spent,
                                   uint64_t now)
 {
@@ -36,19 +35,19 @@ static inline void demand_measure(struct demand *demand, const struct quota *quo
         demand->active_ns = now;
 }
 
-/* How long tokens are kept for a key that spends none. */
+/* How long a key keeps its tokens while it spends none. */
 static inline uint64_t lease_idle_timeout_ns(const struct quota *quota)
 {
     return max_u64(2 * quota->horizon_ns, 100 * NS_PER_MS);
 }
 
 struct lease_size {
-    uint64_t least; /* even where that is more than the host's share: it will soon be spent */
+    uint64_t least; /* granted even beyond the host's share, because it will soon be spent */
     uint64_t most;
 };
 
-/* A key that has been seen once gets none. `left_ns` is of the window, or anything longer than the
- * horizon. */
+/* A key seen only once gets no lease. `left_ns` is the time left in the window, or any value beyond
+ * the horizon if there is no window. */
 static inline struct lease_size lease_size(const struct quota *quota, const struct demand *demand,
                                            uint64_t available, uint64_t left_ns)
 {
@@ -62,13 +61,13 @@ static inline struct lease_size lease_size(const struct quota *quota, const stru
     return (struct lease_size){min_u64(min_u64(demand->amount / 4, usable), most), most};
 }
 
-/* More is asked for when a quarter to a half is left. */
+/* A refill is requested when a quarter to a half of the balance is left. */
 static inline unsigned lease_low_bits(int64_t balance)
 {
     return balance >= 4 ? bits_for((uint64_t)balance) - 2 : 0;
 }
 
-/* How long it takes to tell that demand has slumped. */
+/* How long to sample before deciding that demand has dropped. */
 static inline uint64_t demand_sample_ns(const struct quota *quota, const struct demand *demand)
 {
     uint64_t needed_ns = scale_by(demand->step, DEMAND_SAMPLE_REQUESTS * quota->horizon_ns,
@@ -83,9 +82,9 @@ static inline bool demand_has_dropped(const struct quota *quota, const struct de
     return spent < scale_by(demand->amount, elapsed_ns, quota->horizon_ns) / 4;
 }
 
-/* How long a refusal is believed. Room may come early, by a reset or from another host's lease, so
- * it is at first short, and grows with the drought. Where room trickles in fast it outlasts
- * `wait_ns`, or Redis would be asked for each token. */
+/* How long a denial is cached. A reset or a returned lease can free quota early, so the time starts
+ * short and grows while the key stays exhausted. If quota returns quickly, the time exceeds
+ * `wait_ns`, because otherwise Redis would be asked for every token. */
 static inline uint64_t denial_ttl_ns(const struct quota *quota, uint64_t step, uint64_t wait_ns,
                                      uint64_t exhausted_ns, uint64_t left_ns)
 {
@@ -99,5 +98,5 @@ static inline uint64_t denial_ttl_ns(const struct quota *quota, uint64_t step, u
                                      ? horizon_ns
                                      : min_u64(max_u64(batch_ns, horizon_ns / 16), horizon_ns / 8));
     pause_ns = min_u64(pause_ns, max_u64(left_ns / 2, horizon_ns / 128));
-    return quota->trickles && step_ns < horizon_ns / 32 ? pause_ns : min_u64(pause_ns, wait_ns);
+    return quota->is_gradual && step_ns < horizon_ns / 32 ? pause_ns : min_u64(pause_ns, wait_ns);
 }

@@ -1,14 +1,12 @@
-/* Which syncer is at work, and whether Redis can be reached through it.
+/* Leader election among a region's syncers. The heartbeat also says whether Redis is reachable.
  *
- *   (A) A term begins with one swap of the leadership, and its holder beats by swapping it again.
- * So a syncer that has been replaced finds out at its next beat, and cannot speak for the new one.
- *       A file lock would not do: a stopped syncer would keep it, and so would a forked child.
- *   (B) A check whose wait has run out doubts the syncer, and nobody waits again until its next
- *       beat.
- *   (C) A syncer says that it is asleep and then sleeps only if `rings` is unchanged; a ringer
- *       raises that and then looks. Both are sequentially consistent, or each could miss the other.
- *       A ringer that dies half way delays only its own request.
- */
+ *   (A) A term begins with one CAS of the leadership pair, and each heartbeat is another. So a
+ *       replaced leader finds out at its next heartbeat and cannot overwrite its successor's. A
+ *       file lock would not work, because a stopped syncer or a forked child would keep it.
+ *   (B) A check that times out suspects the leader. No check waits again until the next heartbeat.
+ *   (C) The leader sets `is_asleep` and then sleeps only if `wakeups` is unchanged. A waker raises
+ *       `wakeups` and then reads `is_asleep`. Both are sequentially consistent, or each could miss
+ *       the other. A waker that dies halfway delays only its own request. */
 #pragma once
 
 #include "base/futex.h"
@@ -17,15 +15,16 @@
 #define HEARTBEAT_INTERVAL_NS (100 * NS_PER_MS)
 #define HEARTBEAT_TIMEOUT_NS  (400 * NS_PER_MS)
 
-/* Stored as the low bits of a beat's time. A beat of 0 means that the leadership is vacant. */
+/* Stored in the low bits of the heartbeat's time. A heartbeat of 0 means that there is no
+ * leader. */
 enum link {
     LINK_DOWN = 0,
-    LINK_UNSURE = 1, /* being made, or up for some keys */
+    LINK_UNSURE = 1, /* still connecting, or up for only some keys */
     LINK_UP = 2,
     LINK_MASK = 3,
 };
 
-/* A beat may be a little later than `now`, if that was read first. */
+/* The heartbeat may be slightly later than `now` if the caller read the clock first. */
 static inline bool heartbeat_is_fresh(uint64_t heartbeat, uint64_t now)
 {
     return heartbeat != 0 && now - heartbeat + HEARTBEAT_TIMEOUT_NS < 2 * HEARTBEAT_TIMEOUT_NS;
@@ -62,7 +61,7 @@ static inline void leader_suspect(struct leader_state *leader_state, uint64_t no
     leader_wake(leader_state);
 }
 
-/* Makes every syncer look again at the leadership and at the policies. */
+/* Makes every syncer recheck the leadership and the policies. */
 static inline void leader_wake_standbys(struct leader_state *leader_state)
 {
     shared_increment(&leader_state->standby_wakeups);
@@ -70,7 +69,7 @@ static inline void leader_wake_standbys(struct leader_state *leader_state)
     leader_wake(leader_state);
 }
 
-/* `rings` was read before the caller last looked for work. */
+/* The caller must have read `wakeups` before it last looked for work. */
 static inline void leader_sleep(struct leader_state *leader_state, uint64_t wakeups,
                                 uint64_t timeout_ns)
 {
@@ -79,7 +78,7 @@ static inline void leader_sleep(struct leader_state *leader_state, uint64_t wake
     shared_store(&leader_state->is_asleep, 0);
 }
 
-/* In these three, `leadership` is the caller's copy: its tag is the term. */
+/* In the next three functions, `leadership` is the caller's copy. Its tag is the term. */
 
 static inline bool leader_try_acquire(struct leader_state *leader_state, struct pair *leadership,
                                       uint64_t now)
@@ -91,7 +90,7 @@ static inline bool leader_try_acquire(struct leader_state *leader_state, struct 
            cas128(&leader_state->post, seen, *leadership); /* (A) */
 }
 
-/* False if the leadership has been taken. */
+/* False if another syncer has become leader. */
 static inline bool leader_heartbeat(struct leader_state *leader_state, struct pair *leadership,
                                     enum link link, uint64_t now)
 {
@@ -101,7 +100,7 @@ static inline bool leader_heartbeat(struct leader_state *leader_state, struct pa
     return cas128(&leader_state->post, last, *leadership); /* (A) */
 }
 
-/* After a failure nobody is summoned, or syncers that all fail would take turns without a pause. */
+/* Do not wake the standbys after a failure, or failing syncers would take turns in a busy loop. */
 static inline void leader_resign(struct leader_state *leader_state, struct pair leadership,
                                  bool wake_standbys)
 {

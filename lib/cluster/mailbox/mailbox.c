@@ -1,16 +1,14 @@
-/* A cell goes from free through filling, posted, taken and answered, and is then free again. Each
- * step is a swap of its claim, whose tag has the phase and the request's serial.
+/* A cell goes from FREE through FILLING, POSTED, TAKEN and ANSWERED back to FREE. Each step is a
+ * CAS of its claim, whose tag holds the phase and the request's serial number.
  *
- *   (A) No serial is used twice, so a party that was stopped fails its next swap.
- *   (B) Withdrawing and answering are both swaps, so one of them wins. The loser takes back
- *       whatever was charged, and a request is charged once or not at all.
- *   (C) A claim lapses, and then anybody may have the cell. So nobody waits for a dead party.
- *   (D) A stopped one may yet wake and write into a cell that is another's. A message is therefore
- *       sealed with its serial, and one that is spoilt counts as unanswered.
+ *   (A) Serial numbers are never reused, so a process that lost its cell fails its next CAS.
+ *   (B) Withdrawing and answering are both a CAS, so exactly one wins. The loser undoes any charge,
+ *       so a request is charged once or not at all.
+ *   (C) A claim expires, and then anyone may take the cell. So nobody waits for a dead process.
+ *   (D) A stopped process may resume and write into a cell that it has lost. So each message has a
+ *       checksum that covers its serial number, and a corrupt message counts as unanswered.
  *
- * A message is written before the swap that announces it and read after, which needs release and
- * acquire.
- */
+ * A message is written before the CAS that announces it (release) and read after it (acquire). */
 #include "cluster/mailbox/mailbox.h"
 
 #include <stdlib.h>
@@ -23,15 +21,13 @@
 /* These numbers are stored in regions. */
 enum phase { FREE = 0, FILLING = 1, POSTED = 2, TAKEN = 3, ANSWERED = 4 };
 
-/* The last word is the seal. */
+/* The last word is the checksum. */
 struct message {
     uint64_t words[MESSAGE_WORDS];
 };
 
-static_assert(sizeof(struct mailbox_request) < sizeof(struct message),
-              "a request leaves no room to seal");
-static_assert(sizeof(struct mailbox_reply) < sizeof(struct message),
-              "an answer leaves no room to seal");
+static_assert(sizeof(struct mailbox_request) < sizeof(struct message), "no room for a checksum");
+static_assert(sizeof(struct mailbox_reply) < sizeof(struct message), "no room for a checksum");
 
 static uint64_t checksum_of(struct message message, uint64_t serial)
 {
@@ -184,7 +180,7 @@ bool mailbox_take(const struct mailbox *mailbox, uint64_t serial, struct mailbox
            is_intact;
 }
 
-bool mailbox_is_wanted(const struct mailbox *mailbox, uint64_t serial)
+bool mailbox_is_awaited(const struct mailbox *mailbox, uint64_t serial)
 {
     return shared_load(&cell_of(mailbox, serial)->claim.tag) == tag_of(serial, TAKEN);
 }
@@ -194,7 +190,7 @@ bool mailbox_answer(const struct mailbox *mailbox, uint64_t serial,
 {
     struct mailbox_cell *cell = cell_of(mailbox, serial);
 
-    if (!mailbox_is_wanted(mailbox, serial))
+    if (!mailbox_is_awaited(mailbox, serial))
         return false;
     write_message(cell->answer, serial, answer, sizeof *answer);
     if (!advance(cell, serial, TAKEN, ANSWERED)) /* (B) */

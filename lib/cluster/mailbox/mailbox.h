@@ -1,4 +1,4 @@
-/* How a check asks the syncer, and gets its answer. */
+/* The shared-memory mailbox that carries requests from checks to the syncer, and replies back. */
 #pragma once
 
 #include "cluster/lease/key_digest.h"
@@ -6,27 +6,27 @@
 #include "cluster/mailbox/leader.h"
 #include "region/clock.h"
 
-/* A process's view of the region's exchange. */
+/* A process's view of the region's mailbox. */
 struct mailbox {
     struct mailbox_area *area; /* NULL until the region has one */
     struct leader_state *leader_state;
     struct region_clock clock;
 };
 
-/* Both travel as words, so their layout and their numbers are part of the region's format. One with
- * a purpose or a verdict that its reader does not know counts as unanswered. */
+/* Requests and replies are stored in the region, so their layout and numbers are part of its
+ * format. A message with an unknown op or verdict counts as unanswered. */
 struct mailbox_request {
-    uint64_t policy; /* its block's offset */
+    uint64_t policy; /* the offset of the policy's block */
     uint64_t op;
     uint64_t cost; /* in thousandths */
     uint64_t fingerprint;
     struct key_digest name;
-    uint64_t charged_us; /* for an undo, as its answer gave it */
+    uint64_t charged_us; /* for an undo: copied from the original reply */
 };
 
 enum reply_status {
     REPLY_UNREACHABLE = 0,
-    REPLY_ADMITTED = 1, /* or done */
+    REPLY_ADMITTED = 1, /* also means success for other operations */
     REPLY_DENIED = 2,
 };
 
@@ -36,7 +36,7 @@ struct mailbox_reply {
     double debt;
     int64_t retry_after_ns, reset_after_ns, more_after_ns, delay_ns;
     uint64_t charged_us;  /* by Redis's clock */
-    uint64_t answered_ns; /* by the region's */
+    uint64_t answered_ns; /* by the region's clock */
 };
 
 ASSERT_OFFSET(mailbox_request, op, 8);
@@ -61,29 +61,29 @@ static inline bool request_is_awaited(const struct mailbox_request *request)
     return request->op != SYNC_LEASE && request->op != SYNC_UNDO;
 }
 
-/* A request is known by a serial other than 0. Later ones have higher serials. */
+/* Each request has a non-zero serial number. Later requests have higher numbers. */
 
-/* Returns 0 if there is no room. `deadline_ns` is when the caller will stop waiting. */
+/* Returns the serial number, or 0 if the mailbox is full. The caller waits until `deadline_ns`. */
 uint64_t mailbox_post(const struct mailbox *mailbox, const struct mailbox_request *request,
                       uint64_t deadline_ns);
 
-/* False while there is no answer. Otherwise the request is over. */
+/* False if there is no reply yet. Otherwise the request is finished. */
 bool mailbox_collect(const struct mailbox *mailbox, uint64_t serial, struct mailbox_reply *answer);
 
-/* Ends the request. True if it had been answered after all. */
+/* Finishes the request. True if it had already been answered. */
 bool mailbox_withdraw(const struct mailbox *mailbox, uint64_t serial, struct mailbox_reply *answer);
 
-/* May end early. */
+/* Sleeps until the reply arrives or the timeout passes. It may return early. */
 void mailbox_await(const struct mailbox *mailbox, uint64_t serial, uint64_t timeout_ns);
 
-/* The rest is for the syncer. */
+/* The remaining functions are for the syncer. */
 
-/* Writes the serials of the requests that are new, the oldest first, and returns how many. With
- * `scan_all` it also finds those that a dead process has left half announced. */
+/* Lists the new requests, oldest first, and returns their count. `scan_all` also finds requests
+ * whose sender died before setting the `posted` bit. */
 size_t mailbox_list(const struct mailbox *mailbox, bool scan_all, uint64_t serials[MAILBOX_CELLS]);
 
-/* False if it has been withdrawn. */
+/* False if the request has been withdrawn. */
 bool mailbox_take(const struct mailbox *mailbox, uint64_t serial, struct mailbox_request *request);
-bool mailbox_is_wanted(const struct mailbox *mailbox, uint64_t serial);
+bool mailbox_is_awaited(const struct mailbox *mailbox, uint64_t serial);
 bool mailbox_answer(const struct mailbox *mailbox, uint64_t serial,
                     const struct mailbox_reply *answer);

@@ -1,9 +1,9 @@
 #include "cluster/mailbox/sync_request.h"
 
-/* Waking takes time too. */
+/* The wait ends this much before the timeout at most, because waking up takes time too. */
 #define WAKEUP_MARGIN_MAX_NS (2 * NS_PER_MS)
 
-/* About a round trip on one machine. */
+/* About one round trip to a Redis on the same machine. */
 #define PAUSE_MIN_NS (100 * NS_PER_US)
 
 bool sync_request_send(struct sync_request *sync_request, const struct mailbox *mailbox,

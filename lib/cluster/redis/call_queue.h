@@ -1,15 +1,15 @@
-/* Calls in order, linked through themselves. A zeroed queue is empty. */
+/* An intrusive FIFO queue of calls. A zeroed queue is empty. */
 #pragma once
 
 #include "cluster/redis/client_types.h"
 
-/* For a call's own.flags. */
+/* The bits of redis_call.internal.flags. */
 enum {
     CALL_STALLED = 1,
-    CALL_ASKING = 2,        /* it goes to a node that is importing its slot */
-    CALL_AWAITS_ASKING = 4, /* the reply to ASKING comes before its own */
+    CALL_ASKING = 2,        /* sent to a node that is importing its slot */
+    CALL_AWAITS_ASKING = 4, /* the next reply belongs to its ASKING prefix */
     CALL_MISSED_SCRIPT = 8,
-    CALL_WITH_SCRIPT = 16, /* EVAL, not EVALSHA */
+    CALL_WITH_SCRIPT = 16, /* sent with EVAL instead of EVALSHA */
 };
 
 struct call_queue {
@@ -26,7 +26,7 @@ static inline void call_queue_push(struct call_queue *queue, struct redis_call *
     queue->last = call;
 }
 
-/* NULL if it is empty. */
+/* Returns NULL if the queue is empty. */
 static inline struct redis_call *call_queue_pop(struct call_queue *queue)
 {
     struct redis_call *call = queue->first;
@@ -36,7 +36,7 @@ static inline struct redis_call *call_queue_pop(struct call_queue *queue)
     return call;
 }
 
-/* Empties it, so that callbacks may add to it while the old calls are gone through. */
+/* Moves the calls to a new queue, so that callbacks can push while the caller iterates. */
 static inline struct call_queue call_queue_take(struct call_queue *queue)
 {
     struct call_queue taken = *queue;

@@ -135,8 +135,8 @@ bool redis_client_send(struct redis_client *client, struct redis_call *call)
     return topology_send(&client->topology, call);
 }
 
-/* Returns a time by which nothing had come that `polled` does not show. The clock after the poll is
- * no such time: the thread may have been stopped in between. */
+/* Returns a time up to which `polled` shows every event. The time after the poll would be wrong,
+ * because the thread may have been descheduled in between. */
 static uint64_t poll_sockets(struct redis_client *client, size_t node_count, uint64_t timeout_ns)
 {
     client->polled[0] = connection_poll_entry(&client->discovery.connection);
@@ -162,7 +162,7 @@ void redis_client_work(struct redis_client *client, uint64_t timeout_ns)
     for (size_t i = 0; i < topology->node_count; i++)
         node_prepare_poll(topology->nodes[i]);
 
-    /* Replies can add nodes, at the end; only topology_expire removes any. */
+    /* Replies may append nodes, but only topology_expire removes any. */
     size_t node_count = topology->node_count;
     uint64_t polled_ns =
         poll_sockets(client, node_count, client->context.has_events ? 0 : timeout_ns);

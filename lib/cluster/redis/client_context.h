@@ -12,26 +12,26 @@
 
 struct client_context {
     struct redis_settings settings;
-    struct redis_client_options options; /* its texts are copies */
+    struct redis_client_options options; /* its strings are owned copies */
     struct span script;
     char digest[SHA1_DIGEST_STRING_LENGTH];
     struct tls_context tls;
 
     uint64_t now_ns;      /* read before and after each poll */
     uint64_t jitter_seed; /* for backoff_ns */
-    bool has_events;      /* for the caller, who should not be kept waiting */
+    bool has_events;      /* a call ended or the health may have changed, so do not block */
 
-    /* When a refused call was last noted, and why. */
+    /* When a rejected call was last logged, and a checksum of the message. */
     uint64_t rejection_logged_ns, logged_rejection;
 };
 
-/* How long connecting and logging in may take. */
+/* The time allowed for connecting and authenticating. */
 static inline uint64_t connect_timeout_ns(const struct client_context *context)
 {
     return max_u64(NS_PER_SECOND, context->settings.timeout_ns);
 }
 
-/* From 25 ms, doubling up to 1 s, less a random part so that hosts do not all return at once. */
+/* Exponential backoff from 25 ms to 1 s, with jitter so that hosts do not reconnect together. */
 static inline uint64_t backoff_ns(struct client_context *context, unsigned failures)
 {
     uint64_t most = min_u64(25 * NS_PER_MS << min_u64(failures, 6), NS_PER_SECOND);

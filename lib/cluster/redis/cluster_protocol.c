@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* CRC-16/XMODEM, a byte at a time: its polynomial is x^16 + x^12 + x^5 + 1. */
+/* CRC-16/XMODEM, one byte at a time. Its polynomial is x^16 + x^12 + x^5 + 1. */
 unsigned cluster_slot(const char *key)
 {
     unsigned crc = 0;
@@ -69,7 +69,7 @@ bool cluster_read_range(const redisReply *entry, const struct redis_address *sen
                         sender);
 }
 
-/* "MOVED 3999 HOST:PORT", where an IPv6 host has colons of its own. */
+/* Parses "MOVED 3999 HOST:PORT". An IPv6 host contains colons too. */
 bool cluster_read_redirect(const redisReply *reply, const struct redis_address *sender,
                            struct redirect *redirect)
 {

@@ -1,4 +1,4 @@
-/* What is particular to Redis Cluster: slots, their map, and redirects. */
+/* The Redis Cluster protocol: hash slots, the CLUSTER SLOTS reply, and redirects. */
 #pragma once
 
 #include "cluster/redis/reply_reader.h"
@@ -6,7 +6,7 @@
 
 #define CLUSTER_SLOTS 16384
 
-/* The key must have no braces. */
+/* The key must contain no braces, because hash tags are not implemented. */
 unsigned cluster_slot(const char *key);
 
 /* Whether the reply is a well-formed answer to CLUSTER SLOTS. */
@@ -23,7 +23,7 @@ bool cluster_read_range(const redisReply *entry, const struct redis_address *sen
                         struct slot_range *range);
 
 struct redirect {
-    bool is_moved; /* MOVED, not ASK */
+    bool is_moved; /* MOVED rather than ASK */
     unsigned slot;
     struct redis_address address;
 };

@@ -6,7 +6,7 @@
 
 #include "base/append.h"
 
-/* So that the password, which comes first, is never left behind by realloc. */
+/* Large enough that realloc never leaves a copy of the password, which is the first command. */
 #define INITIAL_CAPACITY 16384
 
 #define DIGITS_MAX 20 /* with a sign */
@@ -93,7 +93,7 @@ void command_buffer_consume(struct command_buffer *commands, size_t count)
 {
     commands->start += count;
 
-    /* Moving only the smaller part keeps the cost of a long backlog linear. */
+    /* Compact only when at least half is consumed, so that a long backlog costs linear time. */
     size_t left = command_buffer_length(commands);
     if (left <= commands->start) {
         memmove(commands->bytes, commands->bytes + commands->start, left);

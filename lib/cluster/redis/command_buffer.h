@@ -1,5 +1,5 @@
-/* Commands that wait to be written. Each word carries its length, so any bytes are safe in it.
- * hiredis would allocate twice for each command. */
+/* An output buffer of RESP commands. It replaces hiredis's formatter, which allocates twice per
+ * command. Arguments are length-prefixed, so they may contain any bytes. */
 #pragma once
 
 #include <stdint.h>
@@ -9,13 +9,13 @@
 struct command_buffer {
     char *bytes;
     size_t start, end, capacity;
-    bool is_incomplete; /* memory ran out, and something is missing */
+    bool is_incomplete; /* an allocation failed, so some bytes are missing */
 };
 
-/* A whole command, of words that end with NULL. */
+/* Appends a whole command. The argument list ends with NULL. */
 __attribute__((sentinel)) void command_add(struct command_buffer *commands, const char *first, ...);
 
-/* Or one in parts: `count` words and numbers must follow. */
+/* Appends a command in parts. Exactly `count` strings and numbers must follow. */
 void command_begin(struct command_buffer *commands, size_t count);
 void command_add_string(struct command_buffer *commands, struct span word);
 void command_add_number(struct command_buffer *commands, int64_t number);

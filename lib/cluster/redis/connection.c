@@ -1,11 +1,11 @@
 #include "cluster/redis/connection.h"
 
-/* A server that never stops talking must not keep the thread. */
+/* Bounds the reads, so that a server that never stops sending cannot monopolize the thread. */
 #define READS_PER_POLL 64
 
 #define ERROR_TEXT_MAX 240
 
-/* In the order in which they are sent. */
+/* The setup commands, in the order in which they are sent. */
 enum { SETUP_AUTH = 1, SETUP_SELECT = 2, SETUP_ROLE = 4 };
 
 bool connection_fail(struct connection *connection, const char *reason)
@@ -73,7 +73,7 @@ static bool set_up_server(struct connection *connection, const struct redis_sett
         connection->pending_setup |= SETUP_SELECT;
     }
 
-    /* A sentinel can be out of date, and a replica can be set to take writes. */
+    /* Check the role, because a sentinel may be out of date and a replica may accept writes. */
     if (settings->layout == REDIS_SENTINEL) {
         command_add(&connection->commands, "ROLE", NULL);
         connection->pending_setup |= SETUP_ROLE;
@@ -149,7 +149,7 @@ static bool read_more(struct connection *connection)
     size_t length = sizeof bytes;
     enum io_status status = stream_read(&connection->stream, bytes, &length, &connection->fault);
 
-    /* Without TLS, a short read shows that there is no more, and saves a system call. */
+    /* Without TLS, a short read means that the socket is empty, which saves a system call. */
     bool is_drained = status != IO_DONE || (length < sizeof bytes && !connection->stream.session);
     connection->reads_left = is_drained ? 0 : connection->reads_left - 1;
     if (status != IO_DONE)
@@ -170,7 +170,7 @@ static bool next_raw_reply(struct connection *connection, redisReply **reply)
     }
 }
 
-/* Redis can quote any part of a command that it refuses, so none of its words are passed on. */
+/* Redis may quote a rejected command, including the password, so its text is never logged. */
 static bool fail_to_log_in(struct connection *connection, const redisReply *reply)
 {
     struct span text = reply_text(reply);

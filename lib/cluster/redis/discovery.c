@@ -3,11 +3,11 @@
 #include "cluster/redis/log.h"
 #include "config/redis_url.h"
 
-/* A resharding hurries the scout with every slot. */
+/* Limits the query rate during resharding, where every moved slot asks for a refresh. */
 #define MIN_INTERVAL_NS (100 * NS_PER_MS)
 
-/* Sentinel leaves a replaced primary taking writes for some seconds, so it is asked often. A sound
- * cluster tells of a change by itself, with MOVED. */
+/* A replaced primary accepts writes for some seconds, so sentinels are polled often. A healthy
+ * cluster announces changes itself, with MOVED. */
 #define SHORT_INTERVAL_NS NS_PER_SECOND
 #define LONG_INTERVAL_NS  (30 * NS_PER_SECOND)
 
@@ -44,10 +44,10 @@ void discovery_suspect(struct discovery *discovery)
     discovery_refresh_soon(discovery);
 }
 
-/* For the reason in the connection's fault. A known node's faults are noted by the node. */
+/* The connection's fault holds the cause. A known node logs its own faults. */
 static void fail_source(struct discovery *discovery)
 {
-    count_error(discovery->context);
+    shared_increment(discovery->context->options.errors);
     if (discovery->source < discovery->context->settings.address_count)
         log_fault(discovery->context, uses_sentinel(discovery) ? "Sentinel" : "Redis",
                   &discovery->address, &discovery->connection.fault,
@@ -64,7 +64,7 @@ static void fail_source(struct discovery *discovery)
     topology_stop_waiting(discovery->topology);
 }
 
-/* A node that is known to work is asked first, as a hung one would cost a second. */
+/* Query a working node first, because one that hangs costs a one-second timeout. */
 static void prefer_healthy_node(struct discovery *discovery)
 {
     const struct topology *topology = discovery->topology;
@@ -209,7 +209,7 @@ void discovery_receive(struct discovery *discovery)
     struct connection *connection = &discovery->connection;
     redisReply *reply = NULL;
 
-    /* Unasked, a sentinel can only be hanging up. */
+    /* With no query pending, the event can only be a sentinel closing the connection. */
     if (discovery->state == DISCOVERY_IDLE)
         connection_close(connection);
     else if (!connection_on_ready(connection) || !connection_next_reply(connection, &reply) ||

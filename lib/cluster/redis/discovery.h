@@ -1,5 +1,5 @@
-/* Asks where the servers are: the sentinels, or a cluster's nodes, one after another until one
- * answers. It has a connection of its own, so that it never waits behind calls or holds them up. */
+/* Finds the servers by querying the sentinels or the cluster nodes in turn until one answers. It
+ * has its own connection, so queries and calls never delay each other. */
 #pragma once
 
 #include "cluster/redis/topology.h"
@@ -8,29 +8,29 @@ enum discovery_state { DISCOVERY_IDLE, DISCOVERY_CONNECTING, DISCOVERY_QUERYING 
 
 struct discovery {
     struct client_context *context;
-    struct topology *topology; /* which it updates */
+    struct topology *topology; /* updated from each answer */
     enum discovery_state state;
     struct connection connection;
     struct redis_address address;
-    size_t source;          /* the URL's addresses come first, and then the known nodes */
-    size_t failed_sources;  /* sources that have failed in this round */
-    unsigned failed_rounds; /* in a row, in which all have */
+    size_t source;          /* whom to query: the URL's addresses, then the known nodes */
+    size_t failed_sources;  /* in this round */
+    unsigned failed_rounds; /* consecutive rounds in which every source failed */
     bool is_source_suspected;
     bool is_urgent;
     uint64_t queried_ns;
-    uint64_t due_ns; /* to ask, or to give up on the answer */
+    uint64_t due_ns; /* when to query, or when the query times out */
     uint64_t logged_fault[REDIS_ADDRESSES_MAX];
 };
 
 void discovery_init(struct discovery *discovery, struct topology *topology);
 
-/* Has it ask again soon. */
+/* Schedules the next query early. */
 void discovery_refresh_soon(struct discovery *discovery);
 
-/* The same, and another source, as the last one's answer led to a server that fails. */
+/* Also switches to another source, because the last answer named a server that is failing. */
 void discovery_suspect(struct discovery *discovery);
 
-/* As for a node. */
+/* These work like their counterparts in node.h. */
 void discovery_prepare_poll(struct discovery *discovery);
 void discovery_receive(struct discovery *discovery);
 void discovery_expire(struct discovery *discovery, uint64_t polled_ns);

@@ -1,4 +1,4 @@
-/* What plain sockets and TLS report alike. */
+/* The result of non-blocking I/O, common to plain sockets and TLS. */
 #pragma once
 
 #include "base/error.h"
@@ -6,8 +6,8 @@
 /* The error code of a timeout. It is private, because faults are only logged. */
 #define FAULT_TIMEOUT 1
 
-/* How a step on a non-blocking socket went. After IO_FAILED, a fault says why. */
+/* After IO_FAILED, the caller's `fault` holds the cause. */
 enum io_status { IO_DONE, IO_WANTS_READ, IO_WANTS_WRITE, IO_FAILED };
 
-/* Reports errno's `number`; 0 means that the server hung up. */
+/* Sets `fault` from an errno value, where 0 means that the server closed the connection. */
 enum io_status io_fail(ratemap_error *fault, int number);

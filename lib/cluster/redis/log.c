@@ -7,18 +7,6 @@
 
 #define REJECTION_LOG_INTERVAL_NS (10 * NS_PER_SECOND)
 
-void count_error(struct client_context *context)
-{
-    if (context->options.count_error)
-        context->options.count_error(context->options.context);
-}
-
-void count_reconnect(struct client_context *context)
-{
-    if (context->options.count_reconnect)
-        context->options.count_reconnect(context->options.context);
-}
-
 void log_message(struct client_context *context, const char *message)
 {
     if (context->options.log)
@@ -44,6 +32,7 @@ void log_event(struct client_context *context, const char *kind,
     log_with_cause(context, kind, address, what, "");
 }
 
+/* All timeouts count as one cause, whatever their length. */
 static bool is_new(const ratemap_error *fault, uint64_t *logged_fault)
 {
     uint64_t before = *logged_fault;

@@ -45,13 +45,13 @@ void node_free(struct node *node)
     free(node);
 }
 
-/* For the reason in the connection's fault. */
+/* The connection's fault holds the cause. */
 static void open_breaker(struct node *node)
 {
     struct client_context *context = node->context;
 
     node->breaker = BREAKER_OPEN;
-    count_error(context);
+    shared_increment(context->options.errors);
     log_fault(context, "Redis", &node->address, &node->connection.fault, &node->logged_fault);
     node->callbacks->on_breaker_change(node->callbacks->owner, node);
     lose_calls(node, &node->waiting);
@@ -103,7 +103,7 @@ static void transmit(struct node *node, struct redis_call *call)
         call->internal.flags |= CALL_AWAITS_ASKING;
     }
 
-    /* A node that is importing its first slot has no key to be probed on. */
+    /* A node that is importing its first slot has no key to probe. */
     if (call == &node->probe && !call->key[0])
         command_add(&node->connection.commands, "PING", NULL);
     else
@@ -146,7 +146,7 @@ static void close_breaker(struct node *node)
     struct client_context *context = node->context;
 
     if (node->is_new_connection && node->was_usable)
-        count_reconnect(context);
+        shared_increment(context->options.reconnects);
     if (node->logged_fault && context->settings.layout == REDIS_CLUSTER)
         log_event(context, "Redis", &node->address, "can be used again");
     node->breaker = BREAKER_CLOSED;
@@ -173,13 +173,13 @@ static void pass_probe(struct node *node)
     } else if (node->failures > 0) {
         back_off(node);
     } else {
-        /* It may only have sat out a hiccup, which the next one will show. */
+        /* The delay may have been a single pause, so probe again at once. */
         node->failures++;
         node->next_try_ns = 0;
     }
 }
 
-/* Only a new connection finds a name that has moved, or a password that has changed. */
+/* Reconnects, because only a new connection picks up a changed DNS record or password. */
 static void fail_probe(struct node *node)
 {
     node->is_probing = false;
@@ -200,7 +200,7 @@ static void start_connecting(struct node *node)
         drop_connection(node);
 }
 
-/* A call's time runs from here, so that the server is not blamed for this thread's delays. */
+/* A call's timeout starts here, so that this thread's own delays do not count against it. */
 static void flush(struct node *node)
 {
     if (!connection_flush(&node->connection)) {
@@ -238,8 +238,8 @@ static bool read_numbers(struct redis_call *call, const redisReply *reply)
     return true;
 }
 
-/* One EVAL loads the script for the whole pipeline behind it. A call that misses it even so carries
- * its own, so that no number of SCRIPT FLUSHes can fail it. */
+/* One EVAL loads the script for the whole pipeline behind it. A call that misses the script twice
+ * sends its own EVAL, so repeated SCRIPT FLUSH commands cannot make it fail. */
 static bool resend_for_script(struct node *node, struct redis_call *call, const redisReply *reply)
 {
     if (!reply_is_error(reply, "NOSCRIPT") || call->internal.flags & CALL_WITH_SCRIPT)
@@ -268,7 +268,7 @@ static void complete_probe(struct node *node, const redisReply *reply)
 static void reject_call(struct node *node, struct redis_call *call, const redisReply *reply)
 {
     connection_fail_reply(&node->connection, reply);
-    count_error(node->context);
+    shared_increment(node->context->options.errors);
     log_rejection(node->context, &node->address, &node->connection.fault);
     start_probe(node);
     end_call(node->context, call, REDIS_REJECTED);

@@ -1,9 +1,8 @@
-/* One server: its connection, the calls on it, and its circuit breaker.
+/* One server: its connection, the calls in flight on it, and its circuit breaker.
  *
- *   (A) `sent` holds a call for each command on the connection, in the same order.
- *   (B) A call is sent again only after a reply which says that it did not run.
- *   (C) The breaker opens before any call is stalled or lost, so a callback cannot add another.
- */
+ *   (A) `sent` holds one call for each command on the connection, in the same order.
+ *   (B) A call is resent only after a reply that proves that it did not run.
+ *   (C) The breaker opens before any call is stalled or lost, so a callback cannot add another. */
 #pragma once
 
 #include "cluster/redis/call_queue.h"
@@ -28,47 +27,47 @@ struct node {
     struct client_context *context;
     const struct node_callbacks *callbacks;
     struct redis_address address;
-    unsigned slot_count;    /* how many slots are its own */
-    uint64_t keep_until_ns; /* with no slots, it is kept this long */
+    unsigned slot_count;    /* the slots that it owns */
+    uint64_t keep_until_ns; /* a node without slots is kept until then */
 
     enum breaker breaker;
     unsigned failures;     /* since the breaker was last closed */
     uint64_t logged_fault; /* for log_fault */
-    bool was_usable;
+    bool was_usable;       /* the breaker has been closed before */
 
     struct connection connection;
     uint64_t opened_ns;
-    uint64_t next_try_ns;   /* to connect, or to probe */
+    uint64_t next_try_ns;   /* when to connect or to probe */
     bool is_new_connection; /* no probe has passed on this connection */
-    bool is_draining;       /* the connection is to be dropped, once its calls are answered */
-    bool is_loading_script; /* an EVAL is on its way */
+    bool is_draining;       /* close the connection once its calls are answered */
+    bool is_loading_script; /* an EVAL is in flight */
 
-    struct call_queue waiting; /* for the first probe to pass */
+    struct call_queue waiting; /* held until the first probe passes */
     struct call_queue sent;
-    struct redis_call *unwritten; /* the first of `sent` that came after the last flush */
+    struct redis_call *unwritten; /* the first call in `sent` that was added since the last flush */
 
     struct redis_call probe;
     unsigned probe_number;
     bool is_probing;
 };
 
-/* It connects at the next node_prepare_poll. */
+/* The node connects at the next node_prepare_poll. */
 struct node *node_new(struct client_context *context, const struct node_callbacks *callbacks,
                       const struct redis_address *address);
 
-/* Ends its calls as lost. */
+/* Ends the node's calls with REDIS_LOST. */
 void node_free(struct node *node);
 
 /* False if the breaker is open. */
 bool node_send(struct node *node, struct redis_call *call);
 
-/* Connects or probes if that is due, and writes what is queued. */
+/* Connects or probes if that is due, and writes the queued commands. */
 void node_prepare_poll(struct node *node);
 
-/* Deals with whatever poll has reported. */
+/* Handles the events that poll reported. */
 void node_receive(struct node *node);
 
-/* Gives up on what is overdue. Everything that came by `polled_ns` has been received. */
+/* Times out overdue calls. Every reply that arrived by `polled_ns` must have been received. */
 void node_expire(struct node *node, uint64_t polled_ns);
 
 bool node_has_calls(const struct node *node);

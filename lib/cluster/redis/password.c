@@ -46,7 +46,7 @@ static bool fetch_from_file(struct password *password, const char *path, ratemap
     return ok;
 }
 
-/* The name is not shown, in case it is the password itself under the wrong key. */
+/* The error omits the variable's name, which might be the password itself entered by mistake. */
 static bool fetch_from_variable(struct password *password, const char *name, const char *key,
                                 ratemap_error *fault)
 {

@@ -1,20 +1,20 @@
-/* Passwords, fetched from where the settings say that they are. */
+/* Reads a password from the settings, a file or an environment variable. */
 #pragma once
 
 #include "config/redis_settings.h"
 
-/* A cloud's access token can be this long. */
+/* Long enough for a cloud provider's access token. */
 #define PASSWORD_MAX 4096
 
 struct password {
     char text[PASSWORD_MAX + 1];
 };
 
-/* `key` is the secret's name in the policy file. With no secret, the password is empty. */
+/* `key` names the setting in errors. If no secret is configured, the password is empty. */
 bool password_fetch(struct password *password, const struct redis_secret *secret, const char *key,
                     ratemap_error *fault);
 
 void password_erase(struct password *password);
 
-/* Whether `text` has the password in it, even cut short. */
+/* Whether `text` contains the password, even in truncated form. */
 bool password_appears_in(const struct password *password, struct span text);

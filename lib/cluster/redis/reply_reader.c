@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* The greatest reply is CLUSTER SLOTS, with a range for each slot. */
+/* The largest valid reply is CLUSTER SLOTS with one range per slot. */
 #define ARRAY_LENGTH_MAX 16384
 #define ARRAY_DEPTH_MAX  6
 #define REPLY_BYTES_MAX  ((size_t)16 * 1024 * 1024)

@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 
-/* A forked child's copy would keep the connection up; but the child must not end its parent's. */
+/* shutdown() disconnects even if a forked child holds a copy, so only the opener may call it. */
 static void close_socket(struct stream *stream)
 {
     if (stream->fd < 0)

@@ -1,11 +1,11 @@
-/* Bytes to and from one server, without blocking: over TCP, TLS or a Unix socket. */
+/* A non-blocking byte stream to one server, over TCP, TLS or a Unix socket. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "cluster/redis/tls.h"
 
-/* A read with this much room takes a whole TLS record, and so leaves nothing that poll misses. */
+/* A read of this size consumes a whole TLS record, so no buffered data is hidden from poll. */
 #define STREAM_READ_BYTES 16384
 
 enum stream_state { STREAM_CLOSED, STREAM_CONNECTING, STREAM_HANDSHAKING, STREAM_OPEN };
@@ -13,26 +13,26 @@ enum stream_state { STREAM_CLOSED, STREAM_CONNECTING, STREAM_HANDSHAKING, STREAM
 struct stream {
     enum stream_state state;
     int fd;
-    short poll_events; /* the poll events that opening waits for */
+    short poll_events; /* what to wait for while opening */
     pid_t owner_pid;
     struct redis_address address;
-    struct tls_context *tls; /* NULL for none */
+    struct tls_context *tls; /* NULL without TLS */
     struct ssl_st *session;
 
-    /* What the host's name resolved to. */
+    /* The addresses that the host name resolved to. */
     struct addrinfo *candidates;
     unsigned candidate_count, attempt, tried;
 };
 
-/* Starts with the host's address number `turn`, so that retries get past one that never answers.
- * Call stream_close afterwards, also on failure. */
+/* `attempt` selects the first resolved address to try, so that retries get past one that never
+ * answers. Call stream_close afterwards, even on failure. */
 bool stream_open(struct stream *stream, const struct redis_address *address,
                  struct tls_context *tls, unsigned attempt, ratemap_error *fault);
 
-/* Goes on opening, once poll has reported something. */
+/* Continues opening the stream after poll has reported an event. */
 bool stream_advance(struct stream *stream, ratemap_error *fault);
 
-/* `length` is how many bytes to try, and then how many were done. */
+/* `length` is the buffer's size on entry and the number of bytes transferred on success. */
 enum io_status stream_read(struct stream *stream, char *bytes, size_t *length,
                            ratemap_error *fault);
 enum io_status stream_write(struct stream *stream, const char *bytes, size_t *length,

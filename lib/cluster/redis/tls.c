@@ -11,7 +11,7 @@
 
 const bool tls_is_built = true;
 
-/* Empties the thread's queue of errors, which the host program may use too. */
+/* Also clears the thread's error queue, which the host program may use too. */
 static const char *take_error_reason(void)
 {
     const char *reason = ERR_reason_error_string(ERR_peek_error());
@@ -30,7 +30,7 @@ static bool fail_to_load(ratemap_error *fault, const char *key, const char *path
                 format_path(path).text, key, reason);
 }
 
-/* OpenSSL would otherwise ask on the terminal. */
+/* OpenSSL would otherwise prompt on the terminal. */
 static int refuse_passphrase(char *passphrase, int capacity, int is_writing, void *context)
 {
     (void)passphrase, (void)capacity, (void)is_writing, (void)context;
@@ -121,7 +121,7 @@ static bool refresh(struct tls_context *context, ratemap_error *fault)
     return context->loaded != NULL;
 }
 
-/* An address may not be sent as the server's name (RFC 6066, section 3). */
+/* An IP address must not be sent as the SNI name (RFC 6066, section 3). */
 static bool expect_name(SSL *session, const char *name)
 {
     if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name) == 1)
@@ -186,7 +186,7 @@ static enum io_status status_of(const SSL *session, int result, ratemap_error *f
     }
 }
 
-/* `outcome` would take an earlier error for this step's. */
+/* Otherwise status_of could mistake an earlier error for this operation's. */
 static void clear_errors(void)
 {
     ERR_clear_error();

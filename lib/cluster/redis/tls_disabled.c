@@ -1,4 +1,4 @@
-/* In place of tls.c, in a build without OpenSSL. No client is made that would need it. */
+/* Replaces tls.c in a build without OpenSSL, where redis_client_new rejects TLS settings. */
 #include "cluster/redis/tls.h"
 
 #include <errno.h>

@@ -7,7 +7,7 @@
 
 #define RETRY_DELAY_NS (5 * NS_PER_MS)
 
-/* A node that is importing its first slot is needed again and again, though it owns none. */
+/* A node that is importing its first slot owns none, but ASK redirects keep pointing to it. */
 #define SLOTLESS_NODE_TTL_NS (5 * NS_PER_SECOND)
 
 /* Enough candidate keys to hit any given slot many times. */
@@ -39,7 +39,7 @@ static void send_deferred(struct topology *topology)
 
 void topology_close(struct topology *topology)
 {
-    /* From here on, a callback can send nothing. */
+    /* From here on, callbacks cannot send new calls. */
     topology->awaits_discovery = false;
     topology->health = REDIS_DOWN;
     topology_assign(topology, 0, topology->slot_count - 1, NULL);
@@ -114,7 +114,7 @@ static enum redis_health current_health(const struct topology *topology)
     for (size_t i = 0; i < topology->node_count; i++)
         slots[topology->nodes[i]->breaker] += topology->nodes[i]->slot_count;
 
-    /* A node that is being tried is no news either way. */
+    /* A node on its first connection attempt does not change the health. */
     if (topology->awaits_discovery ||
         (slots[BREAKER_INITIAL] && (topology->health == REDIS_STARTING || !slots[BREAKER_CLOSED])))
         return topology->health;
@@ -191,7 +191,7 @@ void topology_expire(struct topology *topology, uint64_t polled_ns)
 {
     if (polled_ns >= deferred_until_ns(topology)) {
         if (topology->awaits_discovery) {
-            count_error(topology->context);
+            shared_increment(topology->context->options.errors);
             topology_stop_waiting(topology);
         } else {
             send_deferred(topology);

@@ -1,9 +1,9 @@
--- The token bucket and the leaky bucket. The debt at `at` is used - part / period.
+-- The token bucket and the leaky bucket. The exact usage at time `at` is used - part / period.
 
-function ledgers.bucket(record, now)
-    local ledger = {}
+function algorithms.bucket(record, now)
+    local limiter = {}
 
-    function ledger.refund(amount)
+    function limiter.refund(amount)
         record.used = max(record.used - amount, 0)
         if record.used == 0 then
             record.part = 0
@@ -15,7 +15,7 @@ function ledgers.bucket(record, now)
     if record.part >= record.period then
         drained, record.part = drained + 1, record.part - record.period
     end
-    ledger.refund(drained)
+    limiter.refund(drained)
 
     local function wait_for_debt(target)
         if record.used <= target then
@@ -27,30 +27,30 @@ function ledgers.bucket(record, now)
         return min(wait + math.ceil((rest - record.part) / record.count), LARGEST)
     end
 
-    function ledger.used()
+    function limiter.used()
         return record.used
     end
 
-    ledger.wait = wait_for_debt
+    limiter.wait = wait_for_debt
 
-    function ledger.reset()
+    function limiter.reset()
         return wait_for_debt(0)
     end
 
-    function ledger.delay(cost, burst)
+    function limiter.delay(cost, burst)
         return wait_for_debt(burst - cost)
     end
 
-    function ledger.charge(amount)
+    function limiter.charge(amount)
         record.used = min(record.used + amount, LARGEST)
     end
 
-    ledger.give_back = ledger.refund
+    limiter.give_back = limiter.refund
 
-    -- The refill since may have paid for this very request.
-    function ledger.undo(amount, at)
-        ledger.refund(max(amount - scale(max(now - at, 0), record.count, record.period), 0))
+    -- The refill since the charge may already have repaid it, so only the rest is refunded.
+    function limiter.undo(amount, at)
+        limiter.refund(max(amount - scale(max(now - at, 0), record.count, record.period), 0))
     end
 
-    return ledger
+    return limiter
 end

@@ -1,29 +1,29 @@
--- The files of this folder are joined into one script, which is every call on a key in Redis.
--- cluster/lease/script_args.h says what it takes and returns.
+-- Constants and arithmetic. The files of this folder are concatenated into the one script that
+-- ratemap runs in Redis. cluster/lease/script_args.h describes its arguments and reply.
 --
--- Amounts are in thousandths and times in microseconds. All are whole and below 2^53, so the doubles
--- that hold them are exact.
+-- Amounts are in thousandths of a token and times in microseconds. All are integers below 2^53, so
+-- Lua's doubles hold them exactly.
 
 local TOKEN = 1000
 local LARGEST = 4e15
 local min, max, fmod = math.min, math.max, math.fmod
 local key = KEYS[1]
 
--- Each takes a key's record, brings it up to `now`, and returns the functions that read and charge
--- it: used, wait, reset, charge, refund and give_back; and perhaps undo, delay and trim.
--- `wait` takes what `used` must fall to.
-local ledgers = {}
+-- Each algorithm advances a key's record to `now` and returns a limiter: a table with the functions
+-- used, wait, reset, charge, refund and give_back, and optionally undo, delay and trim.
+-- wait(target) returns the time until used() falls to `target`.
+local algorithms = {}
 
 local function round_down(amount, step)
     return amount - fmod(amount, step)
 end
 
--- Redis would write some round numbers with an exponent.
+-- Formats an integer. Redis would otherwise write some round numbers with an exponent.
 local function digits(number)
     return string.format('%d', number)
 end
 
--- The quotient and remainder of a * b / c, also where the product is too large for a double.
+-- The quotient and remainder of a * b / c, even if the product is too large for a double.
 local function scale(a, b, c)
     if a * b < 2 ^ 53 then
         local rest = fmod(a * b, c)

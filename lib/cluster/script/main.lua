@@ -1,4 +1,4 @@
--- One call: settle the host's account, do what a request asks, and then grant a lease.
+-- The entry point: take back returned tokens, charge credit, run the request, then grant a lease.
 
 local CHECK, PEEK, CHARGE, REFUND, RESET, UNDO = 1, 2, 3, 4, 5, 6
 
@@ -28,59 +28,59 @@ local clock = redis.call('TIME')
 local now = clock[1] * 1e6 + clock[2]
 local record, stored = read_record(limit, now)
 
--- A clock that steps back, as in a failover, must not roll a window back.
+-- If the clock steps back, as it can in a failover, an old window must not reopen.
 now = max(now, record.at)
 
-local ledger, writes = open_ledger(record, now), false
+local limiter, writes = open_limiter(record, now), false
 if returned > 0 and leased_at >= record.born then
-    ledger.give_back(returned, leased_at)
+    limiter.give_back(returned, leased_at)
     writes = true
 end
 if record.kind ~= limit.kind or record.period ~= limit.period or record.count ~= limit.count then
-    record, stored, ledger = carry_over(record, stored, ledger, limit, now)
+    record, stored, limiter = migrate_record(record, stored, limiter, limit, now)
     writes = true
 end
 
-local spare_before = capacity - ledger.used()
-if owed > 0 and note_report(host, report, now) then
-    ledger.charge(owed)
-    record.kept, writes = now + REPORT_MEMORY, true
+local spare_before = capacity - limiter.used()
+if owed > 0 and record_report(host, report, now) then
+    limiter.charge(owed)
+    record.kept, writes = now + REPORT_TTL, true
 end
 
-local asks = action == CHECK or action == PEEK
-local is_admitted = not asks or cost == 0 or ledger.used() + cost <= capacity
+local is_decision = action == CHECK or action == PEEK
+local is_admitted = not is_decision or cost == 0 or limiter.used() + cost <= capacity
 local retry, delay = 0, 0
 if not is_admitted then
-    retry = cost <= capacity and ledger.wait(capacity - cost) or -1
-elseif asks and ledger.delay and burst < capacity then
-    delay = ledger.delay(cost, burst)
+    retry = cost <= capacity and limiter.wait(capacity - cost) or -1
+elseif is_decision and limiter.delay and burst < capacity then
+    delay = limiter.delay(cost, burst)
 end
 
 if cost > 0 and is_admitted and action ~= PEEK then
     if action == CHECK or action == CHARGE then
-        ledger.charge(cost)
+        limiter.charge(cost)
     elseif action == REFUND then
-        ledger.refund(cost)
+        limiter.refund(cost)
     elseif action == UNDO and charged_at >= record.born then
-        (ledger.undo or ledger.give_back)(cost, charged_at)
+        (limiter.undo or limiter.give_back)(cost, charged_at)
     end
     writes = true
 end
 
-local used, part, reset = ledger.used(), record.part, ledger.reset()
+local used, part, reset = limiter.used(), record.part, limiter.reset()
 local spare = capacity - used
 local next_token = min(round_down(max(spare, 0), TOKEN) + TOKEN, capacity)
-local more = next_token > max(spare, 0) and ledger.wait(capacity - next_token) or 0
+local more = next_token > max(spare, 0) and limiter.wait(capacity - next_token) or 0
 
 local granted = 0
 if most > 0 and spare > 0 then
     granted = round_down(min(most, spare, max(least, math.floor(spare / (2 * hosts)))), step)
-    ledger.charge(granted)
+    limiter.charge(granted)
     spare, writes = spare - granted, writes or granted > 0
 end
 
 if writes then
-    write_record(record, stored, ledger, now)
+    write_record(record, stored, limiter, now)
 end
 return {
     is_admitted and 1 or 0, now, used, part, retry, reset, more, delay,

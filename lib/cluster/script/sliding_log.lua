@@ -1,9 +1,9 @@
--- The sliding log. Its entries are the fields from `head` to before `tail`, so those of one instant
--- stay apart. Each has its time and the running total before it; `used` is the total after the last.
+-- The sliding log. Entries are the hash fields `head` to `tail` - 1, so equal times stay distinct.
+-- Each holds its time and the running total before it. `used` is the total after the last entry.
 
-function ledgers.log(record, now)
+function algorithms.log(record, now)
     local WRAP = 2 ^ 52
-    local ledger, seen = {}, {}
+    local limiter, seen = {}, {}
 
     local function entry(index)
         if not seen[index] then
@@ -22,7 +22,7 @@ function ledgers.log(record, now)
         return index < record.tail and (record.used - entry(index).before) % WRAP or 0
     end
 
-    -- The first entry from `low` on that passes, or `tail`. It is usually near, so the strides double.
+    -- Galloping search for the first entry from `low` that passes, or `tail`. It is usually close.
     local function search(low, passes)
         local high, stride = record.tail, 0
         while low < high do
@@ -44,17 +44,17 @@ function ledgers.log(record, now)
         return time_left(index) > 0
     end)
 
-    function ledger.used()
+    function limiter.used()
         return used_from(first)
     end
 
-    function ledger.wait(room)
+    function limiter.wait(room)
         return time_left(search(first, function(index)
             return used_from(index) <= room
         end) - 1)
     end
 
-    function ledger.reset()
+    function limiter.reset()
         return first < record.tail and time_left(record.tail - 1) or 0
     end
 
@@ -72,11 +72,11 @@ function ledgers.log(record, now)
         return at, amount
     end
 
-    function ledger.charge(amount)
-        append(now, min(round_down(amount + TOKEN - 1, TOKEN), LARGEST - ledger.used()))
+    function limiter.charge(amount)
+        append(now, min(round_down(amount + TOKEN - 1, TOKEN), LARGEST - limiter.used()))
     end
 
-    function ledger.refund(amount)
+    function limiter.refund(amount)
         while amount > 0 and first < record.tail do
             local at, had = remove_newest()
             append(at, had - amount)
@@ -85,25 +85,25 @@ function ledgers.log(record, now)
     end
 
     -- Later entries keep their times.
-    function ledger.give_back(amount, at)
+    function limiter.give_back(amount, at)
         local later = {}
         while first < record.tail and entry(record.tail - 1).at > at do
             later[#later + 1] = { remove_newest() }
         end
         if first < record.tail and entry(record.tail - 1).at == at then
-            ledger.refund(amount)
+            limiter.refund(amount)
         end
         for i = #later, 1, -1 do
             append(unpack(later[i]))
         end
     end
 
-    function ledger.trim()
+    function limiter.trim()
         for index = record.head, first - 1 do
             redis.call('HDEL', key, digits(index))
         end
         record.head = first
     end
 
-    return ledger
+    return limiter
 end

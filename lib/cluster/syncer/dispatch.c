@@ -1,6 +1,3 @@
-/* A leased key has one call out at a time. Requests that come meanwhile queue behind it, and are
- * then mostly served from the lease that it brings, or refused by what it has learnt.
- */
 #include "cluster/syncer/dispatch.h"
 
 #include <stdlib.h>
@@ -8,17 +5,17 @@
 #include "cluster/check/from_lease.h"
 #include "counters/counters.h"
 
-/* Many keys may fall due at once. Their calls must not make a waiting request miss its timeout. */
+/* Many keys may be due at once, and their calls must not make a waiting request time out. */
 #define REVIEWS_IN_FLIGHT_MAX 128
 #define REVIEWS_PER_PASS      256
 
 struct job {
-    struct redis_call call; /* first, so that it leads to the job */
+    struct redis_call call; /* first, so that a call can be cast to its job */
     struct dispatcher *dispatcher;
     struct leased_key *key;
     struct job *next;
     struct mailbox_request request;
-    uint64_t serial; /* 0 if nobody is waiting for it, or is any more */
+    uint64_t serial; /* 0 if no caller is waiting for the reply */
     bool is_stalled;
     struct script_args args;
     uint64_t sent_ns;
@@ -56,7 +53,7 @@ static void reroute(struct job *job)
     job->dispatcher->unrouted = job;
 }
 
-/* A check that was admitted too late for its caller is taken back. */
+/* If a check is admitted after its caller has stopped waiting, the charge is undone. */
 static void finish(struct job *job, struct mailbox_reply answer)
 {
     if (deliver(job, answer) || answer.verdict != REPLY_ADMITTED || job->request.op != SYNC_CHECK) {
@@ -215,7 +212,7 @@ static bool serve_from_lease(struct job *job, struct leased_key *key)
 static void serve_queue(struct dispatcher *dispatcher, struct leased_key *key)
 {
     for (struct job *job; !key->job && (job = dequeue(key));) {
-        if (job->serial != 0 && !mailbox_is_wanted(mailbox_of(dispatcher), job->serial)) {
+        if (job->serial != 0 && !mailbox_is_awaited(mailbox_of(dispatcher), job->serial)) {
             free(job);
             continue;
         }
@@ -270,7 +267,7 @@ static void route_unrouted(struct dispatcher *dispatcher)
     }
 }
 
-/* Without memory a request is left unanswered, and its caller falls back. */
+/* If allocation fails, the request stays unanswered and its caller falls back. */
 void dispatcher_handle_requests(struct dispatcher *dispatcher, const uint64_t *serials,
                                 size_t count)
 {

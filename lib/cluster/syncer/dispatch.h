@@ -1,6 +1,6 @@
-/* The syncer's work: each request from the exchange, and each leased key that is due, becomes at
- * most one call to Redis.
- */
+/* Turns each mailbox request, and each leased key that is due, into at most one call to Redis. A
+ * leased key has one call in flight at a time. Later requests queue behind it, and most are then
+ * admitted from the lease that it brings or denied from its cached reply. */
 #pragma once
 
 #include "cluster/syncer/lease_registry.h"
@@ -11,16 +11,16 @@ struct dispatcher {
     struct redis_client *client;
     struct key_prefix prefix;
     size_t reviews_in_flight;
-    struct job *unrouted; /* they were queued for a key that has been forgotten */
+    struct job *unrouted; /* jobs to route again: undos, and those whose key was removed */
 };
 
 void dispatcher_open(struct dispatcher *dispatcher, ratemap *map, uint64_t term, int64_t host);
 
-/* The client must have been freed. */
+/* Free the Redis client first. */
 void dispatcher_close(struct dispatcher *dispatcher);
 
 void dispatcher_handle_requests(struct dispatcher *dispatcher, const uint64_t *serials,
                                 size_t count);
 
-/* Does some of what is due. Returns when to call it again, unless a reply comes first. */
+/* Reviews some of the keys that are due. Returns when to call again, unless a reply comes first. */
 uint64_t dispatcher_run_timers(struct dispatcher *dispatcher, uint64_t now);

@@ -1,7 +1,7 @@
 #include "cluster/syncer/drain_leases.h"
 
-#include "admin/count_keys.h"
 #include "cluster/lease/lease.h"
+#include "engine/count_keys.h"
 
 #define DRAIN_TIMEOUT_NS (500 * NS_PER_MS)
 #define DRAIN_EXPIRY_NS  (5 * NS_PER_SECOND)

@@ -1,11 +1,11 @@
-/* Getting the leases out of tables that a change is about to drop. */
+/* Returns leases to Redis before a reconfiguration drops their tables. */
 #pragma once
 
 #include "handle/map.h"
 
-/* Has the syncer give them back and take no more, and waits a moment for that. What is still out
- * afterwards is lost. */
+/* Tells the syncer to return the leases and take no more, and waits briefly. Tokens that have not
+ * been returned by then are lost. */
 void drain_leases_begin(ratemap *map, const struct catalog *next);
 
-/* Lets leasing go on. If the caller dies first, that happens by itself in a few seconds. */
+/* Resumes leasing. If the caller dies first, leasing resumes by itself after a few seconds. */
 void drain_leases_end(ratemap *map);

@@ -17,12 +17,12 @@ struct leader_loop {
     struct pair leadership;
     struct dispatcher dispatcher;
     struct redis_settings settings;
-    bool settings_differ; /* the region has other settings */
+    bool settings_differ; /* from those that the region was configured with */
     uint64_t reread_ns;
     uint64_t standby_wakeups;
     uint64_t connected_ns;
     uint64_t swept_ns;
-    uint64_t stop_deadline_ns; /* 0 until it is told to stop */
+    uint64_t stop_deadline_ns; /* 0 until the syncer is told to stop */
     uint64_t serials[MAILBOX_CELLS];
 };
 
@@ -38,7 +38,7 @@ static bool read_settings(const ratemap *map, const struct catalog *catalog,
         return fail(error, RATEMAP_ERR_CONFIG,
                     "the region has cluster policies, but this process's policy file has no "
                     "[redis] section; add one");
-    settings->timeout_ns = catalog->timeout_ns; /* which the checks go by */
+    settings->timeout_ns = catalog->timeout_ns; /* the timeout that checks use */
     return redis_is_supported(settings, error);
 }
 
@@ -65,16 +65,6 @@ static void log_message(void *loop, const char *message)
     syncer_log(((struct leader_loop *)loop)->syncer, "%s", message);
 }
 
-static void count_error(void *loop)
-{
-    shared_increment(&((struct leader_loop *)loop)->leader_state->errors);
-}
-
-static void count_reconnect(void *loop)
-{
-    shared_increment(&((struct leader_loop *)loop)->leader_state->reconnects);
-}
-
 static void disconnect(struct leader_loop *loop)
 {
     struct redis_client *client = loop->dispatcher.client;
@@ -86,19 +76,22 @@ static void disconnect(struct leader_loop *loop)
 static bool reconnect(struct leader_loop *loop, const struct redis_settings *settings,
                       ratemap_error *error)
 {
+    struct redis_client_options options = {redis_script,
+                                           loop->dispatcher.prefix.text,
+                                           &loop->leader_state->errors,
+                                           &loop->leader_state->reconnects,
+                                           log_message,
+                                           loop};
+
     disconnect(loop);
     loop->settings = *settings;
     loop->dispatcher.prefix = key_prefix_of(settings);
     loop->connected_ns = now_of(loop);
-    loop->dispatcher.client = redis_client_new(
-        settings,
-        (struct redis_client_options){redis_script, loop->dispatcher.prefix.text, loop, log_message,
-                                      count_error, count_reconnect},
-        error);
+    loop->dispatcher.client = redis_client_new(settings, options, error);
     return loop->dispatcher.client;
 }
 
-/* Also while Redis is down, as the password in the file may have been put right. */
+/* Also rereads the settings while Redis is down, because the password may have been corrected. */
 static bool refresh_settings(struct leader_loop *loop, bool has_changed, ratemap_error *error)
 {
     const struct catalog *catalog = loop->dispatcher.registry.region_view->revision.catalog;
@@ -122,7 +115,7 @@ static bool refresh_settings(struct leader_loop *loop, bool has_changed, ratemap
            reconnect(loop, &settings, error);
 }
 
-/* False once there is nothing to sync. */
+/* False if there is nothing left to sync. */
 static bool refresh_policies(struct leader_loop *loop)
 {
     struct lease_registry *registry = &loop->dispatcher.registry;
@@ -137,7 +130,7 @@ static bool refresh_policies(struct leader_loop *loop)
 
     loop->standby_wakeups = standby_wakeups;
     if (has_changed)
-        loop->swept_ns = 0; /* it may be a recall */
+        loop->swept_ns = 0; /* check for a drain request at once */
     ok = ok && refresh_settings(loop, has_changed, &error);
 
     if (!ok && error.code != 0)
@@ -145,7 +138,7 @@ static bool refresh_policies(struct leader_loop *loop)
     return ok;
 }
 
-/* A server that hangs from the start must not cost each request a timeout either. */
+/* A server that hangs on the first connection must not cost every request a timeout. */
 static enum link link_of(const struct leader_loop *loop, uint64_t now)
 {
     switch (redis_client_health(loop->dispatcher.client)) {
@@ -184,6 +177,8 @@ static bool is_shutdown_complete(struct leader_loop *loop, uint64_t due_ns, uint
             (due_ns > now && !redis_client_is_busy(loop->dispatcher.client)));
 }
 
+/* The thread cannot wait on sockets and on a futex at once. While a reply is due, it polls the
+ * sockets in short slices so that new requests join the pipeline. Otherwise it sleeps. */
 static void wait_for_work(struct leader_loop *loop, uint64_t wakeups, uint64_t due_ns)
 {
     struct redis_client *client = loop->dispatcher.client;
@@ -208,7 +203,7 @@ static void wait_for_work(struct leader_loop *loop, uint64_t wakeups, uint64_t d
         redis_client_work(client, 0);
 }
 
-/* Requests are listed before the policies are followed, so that none is newer than they are. */
+/* Lists requests before refreshing the policies, so that no request names an unknown policy. */
 static bool run_once(struct leader_loop *loop, bool is_first)
 {
     uint64_t wakeups = shared_load(&loop->leader_state->wakeups), due_ns = UINT64_MAX;
@@ -234,7 +229,7 @@ static bool run_once(struct leader_loop *loop, bool is_first)
     return true;
 }
 
-/* Each term reports under a number of its own, so it need not know how far the last had got. */
+/* Each term uses a new random host id, so it need not know its predecessor's report numbers. */
 void leader_loop_run(struct syncer_context *syncer, struct pair leadership)
 {
     struct leader_state *leader_state = &syncer->map->region.header->leader_state;

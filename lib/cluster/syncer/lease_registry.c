@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Half a megabyte at each beat: a table for 100,000 keys is gone round in under a second. */
+/* Half a megabyte per heartbeat, which scans a table for 100,000 keys in under a second. */
 #define SWEEP_SLOTS 32768
 
 static uint64_t read_clock(const void *clock)
@@ -74,35 +74,24 @@ static struct cluster_policy *open_policy(struct lease_registry *registry, const
     return NULL;
 }
 
-static struct cluster_policy **lower_bound(const struct lease_registry *registry,
-                                           uint64_t block_offset)
+struct cluster_policy *registry_find_policy(const struct lease_registry *registry,
+                                            uint64_t block_offset)
 {
-    size_t low = 0, high = registry->count;
-
-    while (low < high) {
+    for (size_t low = 0, high = registry->count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (registry->policies[middle]->view->block_offset < block_offset)
+        uint64_t offset = registry->policies[middle]->view->block_offset;
+
+        if (offset == block_offset)
+            return registry->policies[middle];
+        if (offset < block_offset)
             low = middle + 1;
         else
             high = middle;
     }
-    return &registry->policies[low];
+    return NULL;
 }
 
-struct cluster_policy *registry_find_policy(const struct lease_registry *registry,
-                                            uint64_t block_offset)
-{
-    if (registry->count == 0)
-        return NULL;
-
-    struct cluster_policy **place = lower_bound(registry, block_offset);
-    return place < registry->policies + registry->count &&
-                   (*place)->view->block_offset == block_offset
-               ? *place
-               : NULL;
-}
-
-/* Both snapshots are pinned, so a table that has stayed is at the same address. */
+/* Both region views are pinned, so a table that was kept has the same address in both. */
 static struct cluster_policy *policy_for(struct lease_registry *registry, const struct view *view)
 {
     struct cluster_policy *policy = registry_find_policy(registry, view->block_offset);
@@ -110,10 +99,10 @@ static struct cluster_policy *policy_for(struct lease_registry *registry, const 
     if (!policy || policy->view->table.slots != view->table.slots)
         return open_policy(registry, view);
 
-    const struct quota *old = &policy->view->quota, *new = &view->quota;
-    bool is_same =
-        old->row == new->row &&memcmp(&old->limit, &new->limit, sizeof new->limit) == 0 &&
-        memcmp(&old->sharing, &new->sharing, sizeof new->sharing) == 0;
+    const struct quota *old = &policy->view->quota, *next = &view->quota;
+    bool is_same = old->row == next->row &&
+                   memcmp(&old->limit, &next->limit, sizeof next->limit) == 0 &&
+                   memcmp(&old->sharing, &next->sharing, sizeof next->sharing) == 0;
     set_policy_view(policy, view);
     if (!is_same)
         drain_keys(registry, policy);
@@ -127,7 +116,7 @@ static int compare_policies(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* Closes those that do not point into `next`. */
+/* Closes the old policies that are not in the new list. */
 static void replace_policies(struct lease_registry *registry, struct region_view *next,
                              struct cluster_policy **policies, size_t count)
 {
@@ -209,7 +198,7 @@ struct leased_key *registry_find_key(struct lease_registry *registry, struct clu
     return place.slot ? key_at(registry, policy, place, request->name) : NULL;
 }
 
-/* A slot with no name has taken no credit, and its maker will find another. */
+/* A slot without a digest has taken no credit, and its creator will allocate another. */
 static void sweep_slot(struct lease_registry *registry, struct cluster_policy *policy,
                        uint64_t index)
 {

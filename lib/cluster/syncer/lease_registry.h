@@ -1,6 +1,4 @@
-/* What one term of a syncer knows of the cluster policies and their leased keys. All of it is
- * private, and a successor does without it.
- */
+/* The leader's private index of cluster policies and leased keys. A new leader rebuilds it. */
 #pragma once
 
 #include "cluster/lease/lease_entry.h"
@@ -22,39 +20,38 @@ struct leased_key {
 struct cluster_policy {
     const struct view *view;
     struct lease_owner owner;
-    struct leased_key **keys; /* one for each slot; NULL with lease = off */
-    uint64_t next_sweep_slot; /* the next slot to look at */
+    struct leased_key **keys; /* indexed by slot; NULL with lease = off */
+    uint64_t next_sweep_slot;
 };
 
-/* Start it as zeros, with the first four set. */
+/* Initialize the first four fields and zero the rest. */
 struct lease_registry {
     ratemap *map;
     uint64_t term;
-    int64_t host; /* the next account's, as each numbers its reports from 1 */
-    void (*on_remove)(struct leased_key *); /* to detach its jobs */
+    int64_t host; /* the next policy's host id; each policy numbers its reports from 1 */
+    void (*on_remove)(struct leased_key *); /* detaches the key's jobs */
 
     struct region_view *region_view;  /* pinned */
-    struct cluster_policy **policies; /* by their blocks' offsets */
+    struct cluster_policy **policies; /* sorted by block offset */
     size_t count;
     struct timer_heap timers;
 };
 
-/* Brings the accounts up to the map's snapshot. False if there is no memory. */
+/* Updates the policies from the map's current region view. False if out of memory. */
 bool registry_refresh(struct lease_registry *registry);
 void registry_close(struct lease_registry *registry);
 
-/* NULL if there is none. */
+/* Returns NULL if there is no such cluster policy. */
 struct cluster_policy *registry_find_policy(const struct lease_registry *registry,
                                             uint64_t block_offset);
 
-/* NULL if the key is not leased, and may not or cannot be. */
+/* Returns NULL if the key has no slot and none may or can be added. */
 struct leased_key *registry_find_key(struct lease_registry *registry, struct cluster_policy *policy,
                                      const struct mailbox_request *request, bool may_add);
 void registry_remove_key(struct lease_registry *registry, struct leased_key *key);
 
-/* Looks at some more slots for keys that no notice has announced, as after a death. */
+/* Scans the next batch of slots for keys whose notice was lost, for example in a crash. */
 void registry_sweep(struct lease_registry *registry);
 
-/* Where a change asks for it, or everywhere, has the keys give back what they hold and take no
- * more. */
+/* Drains the policies that a reconfiguration has marked, or all of them if `is_stopping`. */
 void registry_update_draining(struct lease_registry *registry, bool is_stopping, uint64_t now);

@@ -3,15 +3,15 @@
 #include <stdio.h>
 #include <string.h>
 
-/* No number of the script's is larger. */
+/* Lua numbers are doubles, which are exact up to this value. */
 #define EXACT_MAX (INT64_C(1) << 53)
 
 #define DIGEST_DIGITS (2 * sizeof(struct key_digest))
 
 static_assert(sizeof(struct script_args) <= REDIS_NUMBERS_MAX * sizeof(int64_t),
-              "an order must fit");
+              "too many numbers");
 static_assert(sizeof(struct key_prefix) + RATEMAP_NAME_MAX + DIGEST_DIGITS <= REDIS_KEY_MAX,
-              "a key must fit");
+              "the key is too long");
 
 struct key_prefix key_prefix_of(const struct redis_settings *settings)
 {

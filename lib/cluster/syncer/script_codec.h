@@ -1,4 +1,4 @@
-/* Between the syncer's terms and those of Redis and of the exchange. */
+/* Encodes script calls for Redis, and converts their results into mailbox replies. */
 #pragma once
 
 #include "cluster/mailbox/mailbox.h"
@@ -10,11 +10,11 @@ struct key_prefix {
 
 struct key_prefix key_prefix_of(const struct redis_settings *settings);
 
-/* The key is PREFIX:v1:POLICY:NAME, with the name in hexadecimal. */
+/* The Redis key is PREFIX:v1:POLICY:DIGEST, with the digest in hexadecimal. */
 void script_encode_call(struct redis_call *call, const struct key_prefix *prefix,
                         const char *policy, struct key_digest name, const struct script_args *args);
 
-/* False unless it is a reply that the script could have given to this order. */
+/* False unless the script could have given this reply to these arguments. */
 bool script_decode_reply(const struct redis_call *call, const struct script_args *args,
                          struct script_reply *reply);
 

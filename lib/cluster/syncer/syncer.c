@@ -12,7 +12,7 @@
 
 #define READY_TIMEOUT_NS NS_PER_SECOND
 
-/* In case whoever changed the policies died before it could summon anybody. */
+/* Poll anyway, in case a process changed the policies and died before waking the syncers. */
 #define IDLE_POLL_NS NS_PER_SECOND
 
 struct syncer {
@@ -27,7 +27,7 @@ static uint64_t try_to_lead(struct syncer_context *syncer)
     struct pair leadership;
 
     if (leader_is_alive(&region->header->leader_state, clock_now(&region->clock))) {
-        map_refresh(syncer->map, &(ratemap_error){0}); /* to let go of old tables */
+        map_refresh(syncer->map, &(ratemap_error){0}); /* releases old tables */
         return HEARTBEAT_INTERVAL_NS;
     }
     if (!leader_loop_can_run(syncer))
@@ -51,8 +51,7 @@ static void *run(void *argument)
     return NULL;
 }
 
-/* The program's signals must not be taken by a thread that it knows nothing of, and SIGPIPE by
- * none. */
+/* Blocks all signals, so that this thread never receives the program's signals or a SIGPIPE. */
 static bool start_thread(struct syncer *syncer, ratemap_error *error)
 {
     sigset_t all, before;

@@ -1,4 +1,4 @@
-/* A thread that stands by for a region's post, and works in it when it gets it. */
+/* The state and logging that the syncer thread shares with its leader loop. */
 #pragma once
 
 #include "handle/map.h"
@@ -7,7 +7,7 @@ struct syncer_context {
     ratemap *map;
     ratemap_sync_options options;
     shared_word is_stopping;
-    ratemap_error last_error; /* the last, which is not repeated */
+    ratemap_error last_error; /* an error is not logged twice in a row */
 };
 
 PRINTF_LIKE(2, 3) void syncer_log(const struct syncer_context *syncer, const char *format, ...);

@@ -1,4 +1,4 @@
-/* In place of the syncer, in a build without Redis. */
+/* Replaces the syncer in a build without Redis. */
 #include "base/error.h"
 
 int ratemap_sync_start(ratemap *map, const ratemap_sync_options *options, ratemap_error *error)

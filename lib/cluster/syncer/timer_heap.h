@@ -1,4 +1,4 @@
-/* Leased keys in the order in which they are due: a binary heap. */
+/* An intrusive binary min-heap of timers, ordered by due time. */
 #pragma once
 
 #include <stddef.h>
@@ -16,7 +16,7 @@ struct timer_heap {
     size_t capacity;
 };
 
-/* False if there is no memory. */
+/* False if out of memory. */
 bool timer_heap_add(struct timer_heap *timers, struct timer *timer, uint64_t due_ns);
 void timer_heap_update(struct timer_heap *timers, struct timer *timer, uint64_t due_ns);
 void timer_heap_remove(struct timer_heap *timers, struct timer *timer);

@@ -50,22 +50,10 @@ static void keep_note(void *context, const char *message)
     driver.note_count++;
 }
 
-static void keep_error(void *context)
-{
-    (void)context;
-    driver.errors++;
-}
-
-static void keep_reconnect(void *context)
-{
-    (void)context;
-    driver.reconnects++;
-}
-
 void open_client(const char *body, ...)
 {
-    struct redis_client_options options = {script,    "test:",    NULL,
-                                           keep_note, keep_error, keep_reconnect};
+    struct redis_client_options options = {script,    "test:", &driver.errors, &driver.reconnects,
+                                           keep_note, NULL};
     struct redis_settings settings;
     ratemap_error error = {0};
     char text[2048];

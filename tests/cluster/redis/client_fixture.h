@@ -29,7 +29,8 @@ void driver_clean_up(void);
 struct driver {
     struct redis_client *client;
     char notes[16384]; /* a line for each */
-    int note_count, errors, reconnects;
+    int note_count;
+    shared_word errors, reconnects;
     int unended; /* calls */
 };
 

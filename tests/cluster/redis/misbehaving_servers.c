@@ -81,7 +81,7 @@ Test(odd_servers, garbage_loses_the_call_and_the_connection)
         await_health(REDIS_UP);
         to_call = garbage[i];
         cr_assert_eq(ending_of_add("key"), REDIS_LOST, "number %zu", i);
-        cr_assert_eq(driver.reconnects, (int)i);
+        cr_assert_eq(driver.reconnects, i);
     }
     cr_assert_null(strstr(driver.notes, "timed out"));
 }

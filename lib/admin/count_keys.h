@@ -1,1 +1,0 @@
-#include "engine/count_keys.h"

@@ -2,29 +2,30 @@
 
 #include "algorithm/registry.h"
 
-struct store store_open(const struct quota *quota, uint64_t now)
+struct lease_store lease_store_open(const struct quota *quota, uint64_t now)
 {
-    return (struct store){quota, {quota->algorithm->initial_state(&quota->params, now, 0), NULL}};
+    return (struct lease_store){quota,
+                                {quota->algorithm->initial_state(&quota->params, now, 0), NULL}};
 }
 
-static uint64_t units_of(const struct store *store, int64_t milli)
+static uint64_t units_of(const struct lease_store *store, int64_t milli)
 {
     return cost_units(&store->quota->params, (uint64_t)milli);
 }
 
-static int64_t milli_of(const struct store *store, uint64_t units)
+static int64_t milli_of(const struct lease_store *store, uint64_t units)
 {
     return (int64_t)convert_units(&store->quota->params,
                                   &(struct params){.units_per_token = THOUSAND}, units);
 }
 
-static int64_t used_of(const struct store *store, uint64_t now)
+static int64_t used_of(const struct lease_store *store, uint64_t now)
 {
     const struct quota *quota = store->quota;
     return milli_of(store, quota->algorithm->usage(&quota->params, store->record, now).used);
 }
 
-static void charge(struct store *store, int64_t milli, uint64_t now)
+static void charge(struct lease_store *store, int64_t milli, uint64_t now)
 {
     const struct quota *quota = store->quota;
 
@@ -33,7 +34,7 @@ static void charge(struct store *store, int64_t milli, uint64_t now)
             quota->algorithm->charge(&quota->params, store->record, now, units_of(store, milli));
 }
 
-static void give_back(struct store *store, const struct script_args *args, uint64_t now)
+static void give_back(struct lease_store *store, const struct script_args *args, uint64_t now)
 {
     const struct quota *quota = store->quota;
     struct receipt lease = {units_of(store, args->returned), (uint64_t)args->leased_us * NS_PER_US,
@@ -56,8 +57,8 @@ static int64_t grant_for(const struct script_args *args, int64_t spare)
            args->step;
 }
 
-struct script_reply store_run(struct store *store, const struct script_args *args,
-                              int64_t *last_report, uint64_t now)
+struct script_reply lease_store_run(struct lease_store *store, const struct script_args *args,
+                                    int64_t *last_report, uint64_t now)
 {
     const struct quota *quota = store->quota;
     struct script_reply reply = {.now_us = (int64_t)(now / NS_PER_US), .leased_us = 1};

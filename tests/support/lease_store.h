@@ -1,15 +1,16 @@
-/* What the script in Redis does for a leased key, by the library's own algorithms. */
+/* An in-memory stand-in for the Redis script on one leased key, built on the library's
+ * algorithms. */
 #pragma once
 
 #include "cluster/lease/script_args.h"
 
-struct store {
+struct lease_store {
     const struct quota *quota;
     struct record record;
 };
 
-struct store store_open(const struct quota *quota, uint64_t now);
+struct lease_store lease_store_open(const struct quota *quota, uint64_t now);
 
-/* `last_report` is the sender's. */
-struct script_reply store_run(struct store *store, const struct script_args *args,
-                              int64_t *last_report, uint64_t now);
+/* Runs one call. `last_report` holds the number of the calling host's previous report. */
+struct script_reply lease_store_run(struct lease_store *store, const struct script_args *args,
+                                    int64_t *last_report, uint64_t now);

@@ -11,6 +11,8 @@ criterion_support = declare_dependency(
   include_directories: test_includes,
 )
 
+retry_on_stall = find_program('retry_on_stall.py')
+
 if has_redis
   redis_servers_dep = declare_dependency(
     sources: files('redis_groups.c', 'redis_servers.c', 'scratch.c'),

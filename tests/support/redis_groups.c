@@ -1,10 +1,10 @@
-/* The Sentinel group and the Cluster of redis_servers.h. */
+/* Implements the Sentinel group and the Redis Cluster of redis_servers.h. */
 #include "support/redis_process.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A node's name is 40 hex digits; here, those of its index plus one. */
+/* A node id has 40 hex digits. Here it is the node's index plus one. */
 #define NODE_NAME_FORMAT "%040d"
 
 static const char *scheme_of(const struct test_redis *server)
@@ -37,7 +37,7 @@ static struct test_redis *start_sentinel(const struct test_redis *primary)
                          primary->options.password);
     test_redis_restart(sentinel);
     for (int tries = 0; !knows_a_replica(sentinel);)
-        test_redis_be_patient(sentinel, &tries, "a replica");
+        test_redis_sleep_or_fail(sentinel, &tries, "a replica");
     return sentinel;
 }
 
@@ -59,11 +59,11 @@ static bool names_the_replica(const struct test_sentinel *group)
 {
     redisReply *reply =
         test_redis_command(group->sentinel, "SENTINEL GET-MASTER-ADDR-BY-NAME " TEST_SENTINEL_NAME);
-    bool does =
+    bool is_named =
         reply->elements == 2 && strtol(reply->element[1]->str, NULL, 10) == group->replica->port;
 
     freeReplyObject(reply);
-    return does;
+    return is_named;
 }
 
 void test_sentinel_await_failover(struct test_sentinel *group)
@@ -71,7 +71,7 @@ void test_sentinel_await_failover(struct test_sentinel *group)
     struct test_redis *promoted = group->replica;
 
     for (int tries = 0; !names_the_replica(group);)
-        test_redis_be_patient(group->sentinel, &tries, "a failover");
+        test_redis_sleep_or_fail(group->sentinel, &tries, "a failover");
     group->replica = group->primary;
     group->primary = promoted;
 }
@@ -87,7 +87,7 @@ static int first_slot(int node)
     return node * TEST_CLUSTER_SLOTS / TEST_CLUSTER_NODES;
 }
 
-/* Nodes that start with this file need not meet each other first. */
+/* Nodes that start from this file already know each other, so they need no CLUSTER MEET. */
 static void write_membership(const struct test_cluster *cluster, int self)
 {
     const struct test_redis *server = cluster->nodes[self];
@@ -181,7 +181,7 @@ void test_cluster_end_move(struct test_cluster *cluster, int first, int last, in
         if (cluster->owners[slot] == to)
             continue;
 
-        /* The new owner first, or the two would send a client to and fro. */
+        /* Tell the new owner first, or the two nodes would redirect a client back and forth. */
         for (int i = 0; i < TEST_CLUSTER_NODES; i++)
             set_slot(cluster->nodes[(to + i) % TEST_CLUSTER_NODES], slot, "NODE", to);
         cluster->owners[slot] = (unsigned char)to;

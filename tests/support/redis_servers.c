@@ -1,3 +1,4 @@
+/* Implements the single servers of redis_servers.h. */
 #include "support/redis_process.h"
 
 #include <arpa/inet.h>
@@ -20,7 +21,7 @@
 #define SERVERS_MAX 32
 #define PORTS_MAX   64
 
-/* With their bus ports these stay below 32768, where outgoing connections start to take ports. */
+/* These ports and their bus ports stay below 32768, where the ephemeral range begins. */
 #define FIRST_PORT 12000
 #define PORT_COUNT 10000
 
@@ -56,11 +57,11 @@ static void show_log(const struct test_redis *server)
     fclose(log);
 }
 
-void test_redis_be_patient(const struct test_redis *server, int *tries, const char *awaited)
+void test_redis_sleep_or_fail(const struct test_redis *server, int *tries, const char *awaited)
 {
     if (++*tries > PAUSES_MAX) {
         show_log(server);
-        errx(EXIT_FAILURE, "%s: waited in vain for %s", server->url, awaited);
+        errx(EXIT_FAILURE, "%s: timed out waiting for %s", server->url, awaited);
     }
     usleep(PAUSE_US);
 }
@@ -87,7 +88,7 @@ static bool is_free(int port)
     return fd >= 0 && close(fd) == 0;
 }
 
-/* An abstract socket's name keeps other tests off the port, even while its server is killed. */
+/* Binding an abstract socket reserves the port among tests, even while its server is down. */
 static int claim(int port)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
@@ -160,7 +161,7 @@ struct test_redis *test_redis_prepare(const struct test_redis_options *options)
     return &servers[server_count++];
 }
 
-static _Noreturn void become_server(const struct test_redis *server, pid_t parent)
+static _Noreturn void exec_server(const struct test_redis *server, pid_t parent)
 {
     int log = open(path_in(server, "log").text, O_WRONLY | O_CREAT | O_APPEND, 0600);
     sigset_t none;
@@ -205,7 +206,7 @@ static void require_running(struct test_redis *server)
         errx(EXIT_FAILURE, "cannot run %s; put it on PATH, or run the tests with tools/dev test",
              PROGRAM);
     show_log(server);
-    errx(EXIT_FAILURE, "%s ended as it started", PROGRAM);
+    errx(EXIT_FAILURE, "%s exited during startup", PROGRAM);
 }
 
 void test_redis_restart(struct test_redis *server)
@@ -219,11 +220,11 @@ void test_redis_restart(struct test_redis *server)
     if (server->pid < 0)
         err(EXIT_FAILURE, "fork");
     if (server->pid == 0)
-        become_server(server, parent);
+        exec_server(server, parent);
 
     for (int tries = 0; !(context = try_to_connect(server));) {
         require_running(server);
-        test_redis_be_patient(server, &tries, "its start");
+        test_redis_sleep_or_fail(server, &tries, "its start");
     }
     redisFree(context);
     freeReplyObject(test_redis_command(server, "PING"));
@@ -273,7 +274,8 @@ void test_redis_clean_up(void)
         close(port_claims[--port_count]);
 }
 
-static redisReply *mailbox(const struct test_redis *server, const char *format, va_list arguments)
+static redisReply *run_command(const struct test_redis *server, const char *format,
+                               va_list arguments)
 {
     redisContext *context = try_to_connect(server);
 
@@ -303,7 +305,7 @@ redisReply *test_redis_command(const struct test_redis *server, const char *form
 {
     va_list arguments;
     va_start(arguments, format);
-    redisReply *reply = mailbox(server, format, arguments);
+    redisReply *reply = run_command(server, format, arguments);
     va_end(arguments);
     return reply;
 }
@@ -312,7 +314,7 @@ void test_redis_run(const struct test_redis *server, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    number_from(server, format, mailbox(server, format, arguments));
+    number_from(server, format, run_command(server, format, arguments));
     va_end(arguments);
 }
 
@@ -320,7 +322,7 @@ long long test_redis_number(const struct test_redis *server, const char *format,
 {
     va_list arguments;
     va_start(arguments, format);
-    long long number = number_from(server, format, mailbox(server, format, arguments));
+    long long number = number_from(server, format, run_command(server, format, arguments));
     va_end(arguments);
     return number;
 }
@@ -337,7 +339,7 @@ long long test_redis_info(const struct test_redis *server, const char *label)
 
 void test_redis_await(const struct test_redis *server, const char *command, const char *text)
 {
-    for (int tries = 0;; test_redis_be_patient(server, &tries, text)) {
+    for (int tries = 0;; test_redis_sleep_or_fail(server, &tries, text)) {
         redisReply *reply = test_redis_command(server, command);
         bool is_there = reply->str && strstr(reply->str, text);
 

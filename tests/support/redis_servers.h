@@ -1,6 +1,5 @@
-/* Real Redis servers on free loopback ports, which keep nothing on disk. Any failure ends the
- * program with errx. A server dies with the thread that started it. It is the redis-server on PATH.
- */
+/* Runs the redis-server on PATH on free loopback ports, without persistence. Any failure ends the
+ * program with errx. A server dies with the thread that started it. */
 #pragma once
 
 #include <hiredis.h>
@@ -11,7 +10,7 @@
 #define TEST_CLUSTER_NODES 3
 #define TEST_CLUSTER_SLOTS 16384
 
-/* Each is optional, and must last as long as the server. */
+/* Every field is optional. The strings must outlive the server. */
 struct test_redis_options {
     const char *config;   /* more lines of redis.conf */
     const char *password; /* the default user's; it is not put in `url` */
@@ -39,18 +38,18 @@ void test_redis_clean_up(void);
 
 void test_redis_kill(struct test_redis *server);
 
-/* Kills it if need be, and starts it again on the same port, empty. */
+/* Kills the server if it is running, and starts it again on the same port with no data. */
 void test_redis_restart(struct test_redis *server);
 
 void test_redis_pause(struct test_redis *server);
 void test_redis_resume(struct test_redis *server);
 
-/* These take the format of redisCommand, and make a connection for each command. The first returns
- * any reply, for freeReplyObject; for the others an error reply is a failure. */
+/* These take a redisCommand format and open a new connection for each command. The first returns
+ * any reply, to be freed with freeReplyObject. The others fail on an error reply. */
 redisReply *test_redis_command(const struct test_redis *server, const char *format, ...);
 void test_redis_run(const struct test_redis *server, const char *format, ...);
 
-/* The reply as a number, be it an integer or a string; 0 for nil. */
+/* Converts an integer or string reply to a number. Nil gives 0. */
 long long test_redis_number(const struct test_redis *server, const char *format, ...);
 
 /* The number after `label` in INFO, such as "cmdstat_evalsha:calls="; 0 if there is none. */
@@ -70,11 +69,11 @@ struct test_sentinel {
 /* The options are for the primary and the replica; with TLS, `config` is for the sentinel too. */
 struct test_sentinel test_sentinel_start(const struct test_redis_options *options);
 
-/* Returns when the sentinel names the replica, with `primary` and `replica` swapped. The old
- * primary takes writes for some seconds more. */
+/* Forces a failover, waits for it, and swaps `primary` and `replica`. The old primary accepts
+ * writes for some more seconds. */
 void test_sentinel_fail_over(struct test_sentinel *group);
 
-/* The same for a failover that the sentinel starts by itself, once the primary is killed. */
+/* Waits for the failover that the sentinel starts by itself after the primary is killed. */
 void test_sentinel_await_failover(struct test_sentinel *group);
 
 struct test_cluster {
@@ -83,13 +82,13 @@ struct test_cluster {
     unsigned char owners[TEST_CLUSTER_SLOTS]; /* indexes of `nodes`; at first, equal ranges */
 };
 
-/* Takes 2 s, for which a new node refuses writes. A dead node leaves the others in service. */
+/* Takes 2 s, because a new node rejects writes that long. A dead node does not stop the others. */
 struct test_cluster test_cluster_start(const struct test_redis_options *options);
 
 int test_cluster_slot(const struct test_cluster *cluster, const char *key);
 
-/* Moving the slots `first` to `last` to node `to`. After the first step their owners answer ASK for
- * new keys, after the second for all keys, and after the third MOVED. */
+/* The steps that move slots `first` to `last` to node `to`. The old owner answers ASK for new keys
+ * after the first step, ASK for all keys after the second, and MOVED after the third. */
 void test_cluster_begin_move(struct test_cluster *cluster, int first, int last, int to);
 void test_cluster_move_keys(struct test_cluster *cluster, int first, int last, int to);
 void test_cluster_end_move(struct test_cluster *cluster, int first, int last, int to);

@@ -1,13 +1,13 @@
-/* Damage to what a region keeps for the cluster, under load. */
+/* Random corruption of the region's cluster state under load. */
 #include <signal.h>
 #include <unistd.h>
 
 #include "cluster/multi_host/load_generator.h"
 #include "handle/map.h"
 
-SITE_SUITE(scribble);
+DEPLOYMENT_SUITE(corruption);
 
-static struct extent pick_part(const ratemap *map, uint64_t *seed)
+static struct extent pick_extent(const ratemap *map, uint64_t *seed)
 {
     const struct catalog *catalog = map->region_view->revision.catalog;
     const struct stored_table *leases = &catalog->entries[0].leases;
@@ -26,34 +26,33 @@ static struct extent pick_part(const ratemap *map, uint64_t *seed)
     }
 }
 
-/* Any answer will do meanwhile. Nothing may crash or hang, and the syncers must stop in good order.
- */
-Test(scribble, random_words_in_the_leases_the_mailbox_and_the_leader_crash_nothing)
+/* Any decision is acceptable. Nothing may crash or hang, and the syncers must stop cleanly. */
+Test(corruption, corrupt_leases_mailbox_and_leader_state_cause_no_crash)
 {
-    struct site site =
-        site_start(HOSTS, "timeout = 20ms",
-                   "algorithm = sliding-counter\nlimit = 50/20ms\noverdraft = 2\nkeys = 4");
-    struct load *load = load_start(&site, 12, 50, NO_BUDGET, 0);
+    struct deployment deployment =
+        deployment_start(HOSTS, "timeout = 20ms",
+                         "algorithm = sliding-counter\nlimit = 50/20ms\noverdraft = 2\nkeys = 4");
+    struct load *load = load_start(&deployment, 12, 50, NO_BUDGET, 0);
     uint64_t seed = 0;
 
     for (int round = 0; round < 20000 || load->admitted <= 1000; round++) {
-        const ratemap *map = site.maps[round % HOSTS];
-        struct extent part = pick_part(map, &seed);
+        const ratemap *map = deployment.maps[round % HOSTS];
+        struct extent part = pick_extent(map, &seed);
         off_t at = (off_t)(part.offset + random_below(&seed, part.bytes / 8) * 8);
-        uint64_t word, manner = random_below(&seed, 4);
+        uint64_t word, mutation = random_below(&seed, 4);
 
         cr_assert_eq(pread(map->region.fd, &word, sizeof word, at), 8);
-        word = manner == 0   ? random_below(&seed, UINT64_MAX)
-               : manner == 1 ? UINT64_MAX >> random_below(&seed, 3)
-                             : word ^ UINT64_C(1) << random_below(&seed, 64);
+        word = mutation == 0   ? random_below(&seed, UINT64_MAX)
+               : mutation == 1 ? UINT64_MAX >> random_below(&seed, 3)
+                               : word ^ UINT64_C(1) << random_below(&seed, 64);
         cr_assert_eq(pwrite(map->region.fd, &word, sizeof word, at), 8);
         if (round % 10 == 0)
             pause_ms(1);
     }
     load_stop(load);
     for (int host = 0; host < HOSTS; host++) {
-        AWAIT(peek(site.p[host], "fresh", 1).reason == RATEMAP_REASON_OK);
-        end_syncer(site.syncers[host], SIGTERM);
+        AWAIT(peek(deployment.p[host], "fresh", 1).reason == RATEMAP_REASON_OK);
+        end_syncer(deployment.syncers[host], SIGTERM);
     }
-    expect_every_key_to_expire(site.redis);
+    expect_every_key_to_expire(deployment.redis);
 }

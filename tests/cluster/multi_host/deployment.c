@@ -80,7 +80,7 @@ void end_syncer(pid_t syncer, int signal)
                  status);
 }
 
-void clean_up_site(void)
+void deployment_clean_up(void)
 {
     for (size_t i = 0; i < syncer_count; i++) {
         if (syncers[i])
@@ -90,41 +90,64 @@ void clean_up_site(void)
     test_redis_clean_up();
 }
 
-struct site site_on(const char *url, int hosts, const char *redis_keys, const char *policy)
+/* Windows are aligned to the wall clock, so one of 366 days does end on some dates. Windows of 365
+ * days end at least a day earlier or later, until the year 2335. The answer is computed once, so
+ * that the period stays the same during a test. */
+static bool is_near_window_boundary(void)
 {
-    struct site site = {0};
+    static uint64_t start_ns;
 
-    snprintf(site.header, sizeof site.header, "[redis]\nurl = %s\nhosts = %d\n%s\n", url, hosts,
-             redis_keys);
-    for (int host = 0; host < hosts; host++) {
-        site.maps[host] = open_text("%s[policy p]\nscope = cluster\n%s", site.header, policy);
-        site.p[host] = ratemap_find(site.maps[host], "p");
-        site.syncers[host] = start_syncer(site.maps[host]);
-        AWAIT(sync_stats_of(site.maps[host]).is_reachable);
-    }
-    return site;
+    if (start_ns == 0)
+        start_ns = clock_wall();
+    return (start_ns + NS_PER_HOUR) % (366 * NS_PER_DAY) < 2 * NS_PER_HOUR;
 }
 
-struct site site_start(int hosts, const char *redis_keys, const char *policy)
+struct policy_file policy_file_text(const struct deployment *deployment, const char *policy)
+{
+    struct policy_file file;
+
+    snprintf(file.text, sizeof file.text, "%s[policy p]\nscope = cluster\n%s",
+             deployment->redis_section, policy);
+    for (char *at = file.text; is_near_window_boundary() && (at = strstr(at, LONG_PERIOD));)
+        at[2] = '5'; /* 366d becomes 365d */
+    return file;
+}
+
+struct deployment deployment_start_on(const char *url, int hosts, const char *redis_keys,
+                                      const char *policy)
+{
+    struct deployment deployment = {0};
+
+    snprintf(deployment.redis_section, sizeof deployment.redis_section,
+             "[redis]\nurl = %s\nhosts = %d\n%s\n", url, hosts, redis_keys);
+    for (int host = 0; host < hosts; host++) {
+        deployment.maps[host] = open_text("%s", policy_file_text(&deployment, policy).text);
+        deployment.p[host] = ratemap_find(deployment.maps[host], "p");
+        deployment.syncers[host] = start_syncer(deployment.maps[host]);
+        AWAIT(sync_stats_of(deployment.maps[host]).is_reachable);
+    }
+    return deployment;
+}
+
+struct deployment deployment_start(int hosts, const char *redis_keys, const char *policy)
 {
     struct test_redis *redis = test_redis_start(NULL);
-    struct site site = site_on(redis->url, hosts, redis_keys, policy);
+    struct deployment deployment = deployment_start_on(redis->url, hosts, redis_keys, policy);
 
-    site.redis = redis;
-    return site;
+    deployment.redis = redis;
+    return deployment;
 }
 
-void site_apply(const struct site *site, int host, const char *policy)
+void deployment_apply(const struct deployment *deployment, int host, const char *policy)
 {
-    char text[1024];
+    struct policy_file file = policy_file_text(deployment, policy);
     ratemap_error error;
 
-    snprintf(text, sizeof text, "%s[policy p]\nscope = cluster\n%s", site->header, policy);
-    cr_assert_eq(ratemap_apply_text(site->maps[host], text, &error), RATEMAP_OK, "%s",
+    cr_assert_eq(ratemap_apply_text(deployment->maps[host], file.text, &error), RATEMAP_OK, "%s",
                  error.message);
 }
 
-static struct test_redis *start_stopped_redis(int64_t now_ns)
+static struct test_redis *start_redis_with_fake_clock(int64_t now_ns)
 {
     static char variable[192];
     int64_t now_us = now_ns / 1000;
@@ -134,19 +157,19 @@ static struct test_redis *start_stopped_redis(int64_t now_ns)
     redis_now_us = mmap(NULL, sizeof now_us, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     cr_assert_neq((void *)redis_now_us, MAP_FAILED);
     close(fd);
-    snprintf(variable, sizeof variable, "STOPPED_CLOCK_FILE=%s", path);
-    cr_assert_not_null(getenv("STOPPED_CLOCK"), "STOPPED_CLOCK must name the module");
+    snprintf(variable, sizeof variable, "FAKE_CLOCK_FILE=%s", path);
+    cr_assert_not_null(getenv("FAKE_CLOCK"), "FAKE_CLOCK must name the module");
     return test_redis_start(
-        &(struct test_redis_options){.preload = getenv("STOPPED_CLOCK"), .variable = variable});
+        &(struct test_redis_options){.preload = getenv("FAKE_CLOCK"), .variable = variable});
 }
 
-struct site site_start_stopped(int64_t now_ns, const char *policy)
+struct deployment deployment_start_with_fake_clock(int64_t now_ns, const char *policy)
 {
-    struct test_redis *redis = start_stopped_redis(now_ns);
-    struct site site = site_on(redis->url, 1, PATIENT, policy);
+    struct test_redis *redis = start_redis_with_fake_clock(now_ns);
+    struct deployment deployment = deployment_start_on(redis->url, 1, LONG_TIMEOUT, policy);
 
-    site.redis = redis;
-    return site;
+    deployment.redis = redis;
+    return deployment;
 }
 
 void set_redis_clock(int64_t now_ns)
@@ -204,12 +227,12 @@ void expect_every_key_to_expire(const struct test_redis *server)
     freeReplyObject(keys);
 }
 
-ratemap_request flagged_request(ratemap_policy *policy, const char *key, uint32_t flags)
+ratemap_request request_with_flags(ratemap_policy *policy, const char *key, uint32_t flags)
 {
     return (ratemap_request){policy, key, strlen(key), 1, .flags = flags};
 }
 
-ratemap_decision see_through(ratemap_decision decision, ratemap_decision *each)
+ratemap_decision poll_until_decided(ratemap_decision decision, ratemap_decision *each)
 {
     while (decision.status == RATEMAP_PENDING) {
         nanosleep(&(struct timespec){0, decision.retry_after_ns % SECONDS(1)}, NULL);

@@ -1,4 +1,5 @@
-/* Several hosts that share one Redis. Each is a region, with a syncer in a process of its own. */
+/* The test fixture: several hosts that share one Redis. Each host is a region with its own syncer
+ * process. */
 #pragma once
 
 #include "support/redis_servers.h"
@@ -6,48 +7,57 @@
 
 #define HOSTS 4
 
-/* So that a busy machine is not taken for an outage. A syncer must still beat in
- * HEARTBEAT_TIMEOUT_NS. */
-#define PATIENT "timeout = 10s"
+/* Keeps a busy machine from looking like a Redis outage. The heartbeat timeout cannot be
+ * configured, so support/retry_on_stall.py reruns a test that fails during a stall. */
+#define LONG_TIMEOUT "timeout = 10s"
 
-/* No window ends in a test, and no bucket refills by a thousandth. */
-#define ENDLESS "366d"
+/* No bucket refills by a thousandth of a token during a test. No window ends either, because
+ * policy_file_text changes this period when the date is close to a window boundary. */
+#define LONG_PERIOD "366d"
 
-/* The bodies of policies that admit `count` in a test. */
-#define WINDOW(count)   "algorithm = fixed-window\nlimit = " #count "/" ENDLESS "\n"
+/* Policy bodies that admit `count` requests during a test. */
+#define WINDOW(count)   "algorithm = fixed-window\nlimit = " #count "/" LONG_PERIOD "\n"
 #define UNLEASED(count) "lease = off\n" WINDOW(count)
 
-/* Where a stopped clock starts: a whole hour. */
+/* The start time of the fake clock, which is a whole hour. */
 #define EPOCH SECONDS(1800000000)
 
-struct site {
-    struct test_redis *redis; /* NULL unless the site started it */
-    char header[256];         /* its [redis] section */
+struct deployment {
+    struct test_redis *redis; /* NULL unless the deployment started the server */
+    char redis_section[256];
     ratemap *maps[HOSTS];
     ratemap_policy *p[HOSTS]; /* each host's policy p */
     pid_t syncers[HOSTS];
 };
 
-void clean_up_site(void);
+struct policy_file {
+    char text[1024];
+};
 
-#define SITE_SUITE(name) TestSuite(name, .fini = clean_up_site, .timeout = 120)
+/* The whole policy file of a host. See deployment_start_on for `policy`. */
+struct policy_file policy_file_text(const struct deployment *deployment, const char *policy);
 
-/* `policy` is the body of [policy p], less its scope; more sections may follow it. */
-struct site site_on(const char *url, int hosts, const char *redis_keys, const char *policy);
-struct site site_start(int hosts, const char *redis_keys, const char *policy);
-void site_apply(const struct site *site, int host, const char *policy);
+void deployment_clean_up(void);
 
-/* One host, on a server whose clock moves only by set_redis_clock. */
-struct site site_start_stopped(int64_t now_ns, const char *policy);
+#define DEPLOYMENT_SUITE(name) TestSuite(name, .fini = deployment_clean_up, .timeout = 120)
+
+/* `policy` is the body of [policy p] without its scope. More sections may follow it. */
+struct deployment deployment_start_on(const char *url, int hosts, const char *redis_keys,
+                                      const char *policy);
+struct deployment deployment_start(int hosts, const char *redis_keys, const char *policy);
+void deployment_apply(const struct deployment *deployment, int host, const char *policy);
+
+/* Starts one host, and a Redis whose clock changes only through set_redis_clock. */
+struct deployment deployment_start_with_fake_clock(int64_t now_ns, const char *policy);
 void set_redis_clock(int64_t now_ns);
 
-/* Returns when it is at work or standing by. */
+/* Starts a syncer process, and returns once it is the leader or a standby. */
 pid_t start_syncer(ratemap *map);
 
-/* Returns when it has stopped. */
+/* Sends SIGSTOP, and returns once the process has stopped. */
 void pause_syncer(pid_t syncer);
 
-/* SIGTERM stops it in good order. */
+/* Signals the syncer and waits for it to exit. SIGTERM stops it gracefully. */
 void end_syncer(pid_t syncer, int signal);
 
 /* These fail the test on an error. */
@@ -55,13 +65,13 @@ ratemap_decision check(ratemap_policy *policy, const char *key, double cost);
 ratemap_decision peek(ratemap_policy *policy, const char *key, double cost);
 ratemap_sync_stats sync_stats_of(ratemap *map);
 
-/* Of cost 1. */
-ratemap_request flagged_request(ratemap_policy *policy, const char *key, uint32_t flags);
+/* A request of cost 1. */
+ratemap_request request_with_flags(ratemap_policy *policy, const char *key, uint32_t flags);
 
-/* Polls until it is no longer pending. */
-ratemap_decision see_through(ratemap_decision decision, ratemap_decision *each);
+/* Polls until the decision is no longer pending. */
+ratemap_decision poll_until_decided(ratemap_decision decision, ratemap_decision *each);
 
-/* What Redis holds as used of a key of policy p. */
+/* The usage that Redis has recorded for a key of policy p. */
 double used_in_redis(const struct test_redis *server, const char *key);
 struct settings redis_key_of(const char *key);
 
@@ -71,4 +81,4 @@ void pause_ms(int ms);
 
 #define AWAIT(condition)                                                                           \
     for (int waited_ms = 0; !(condition); waited_ms += 2, pause_ms(2))                             \
-    cr_assert_lt(waited_ms, 30000, "never so: %s", #condition)
+    cr_assert_lt(waited_ms, 30000, "timed out waiting for %s", #condition)

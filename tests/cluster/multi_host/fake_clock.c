@@ -1,6 +1,5 @@
-/* Loaded into Redis, it makes the wall clock what the test has written in a file: microseconds
- * since 1970. The script's time and the keys' expiry then both follow the test.
- */
+/* Preloaded into Redis, this replaces the wall clock with a value that the test writes to a file,
+ * in microseconds since 1970. The test then controls the script's time and key expiry. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -18,7 +17,7 @@ int gettimeofday(struct timeval *restrict time, void *restrict zone)
 
     (void)zone;
     if (!now_us) {
-        const char *path = getenv("STOPPED_CLOCK_FILE");
+        const char *path = getenv("FAKE_CLOCK_FILE");
         int fd = path ? open(path, O_RDONLY) : -1;
         now_us = mmap(NULL, sizeof *now_us, PROT_READ, MAP_SHARED, fd, 0);
         if (now_us == MAP_FAILED)
@@ -31,7 +30,7 @@ int gettimeofday(struct timeval *restrict time, void *restrict zone)
     return 0;
 }
 
-/* Valkey runs its clock on by the CPU's counter between readings, unless this file is missing. */
+/* Valkey extrapolates its clock from the CPU's counter, unless it cannot read /proc/cpuinfo. */
 FILE *fopen64(const char *restrict path, const char *restrict mode)
 {
     FILE *(*next)(const char *, const char *);

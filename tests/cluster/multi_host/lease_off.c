@@ -1,13 +1,13 @@
-/* lease = off. */
+/* Policies with lease = off, where Redis decides every request. */
 #include <pthread.h>
 #include <stdio.h>
 
 #include "cluster/multi_host/deployment.h"
 #include "support/trial.h"
 
-SITE_SUITE(exact);
+DEPLOYMENT_SUITE(lease_off);
 
-static struct settings off(const char *settings)
+static struct settings without_leases(const char *settings)
 {
     struct settings text;
 
@@ -31,9 +31,9 @@ static void *call(void *argument)
     return NULL;
 }
 
-Test(exact, fifty_parallel_requests_over_the_hosts_admit_ten)
+Test(lease_off, fifty_parallel_requests_over_the_hosts_admit_ten)
 {
-    struct site site = site_start(HOSTS, PATIENT, "limit = 1/s");
+    struct deployment deployment = deployment_start(HOSTS, LONG_TIMEOUT, "limit = 1/s");
 
     FOR_ALGORITHMS (algorithm) {
         if (!(algorithms[algorithm]->takes & TAKES_CLUSTER))
@@ -43,12 +43,14 @@ Test(exact, fifty_parallel_requests_over_the_hosts_admit_ten)
         pthread_barrier_t start;
         int admitted = 0, limited = 0;
 
-        test_redis_run(site.redis, "FLUSHALL");
+        test_redis_run(deployment.redis, "FLUSHALL");
         for (int host = 0; host < HOSTS; host++)
-            site_apply(&site, host, off(algorithm_settings(algorithm, 10, ENDLESS).text).text);
+            deployment_apply(
+                &deployment, host,
+                without_leases(algorithm_settings(algorithm, 10, LONG_PERIOD).text).text);
         pthread_barrier_init(&start, NULL, COUNT_OF(callers));
         for (size_t i = 0; i < COUNT_OF(callers); i++) {
-            callers[i] = (struct caller){&start, .policy = site.p[i % HOSTS]};
+            callers[i] = (struct caller){&start, .policy = deployment.p[i % HOSTS]};
             cr_assert_eq(pthread_create(&callers[i].thread, NULL, call, &callers[i]), 0);
         }
         for (size_t i = 0; i < COUNT_OF(callers); i++) {
@@ -59,31 +61,32 @@ Test(exact, fifty_parallel_requests_over_the_hosts_admit_ten)
         }
         cr_expect(admitted == 10 && limited == 40, "algorithm %zu: %d and %d", algorithm, admitted,
                   limited);
-        expect_every_key_to_expire(site.redis);
+        expect_every_key_to_expire(deployment.redis);
     }
 }
 
-static struct site on_trial;
+static struct deployment model_deployment;
 
 static void resize(ratemap_policy *policy, const char *settings, int keys)
 {
     char text[300];
 
     (void)policy;
-    snprintf(text, sizeof text, "%s\nkeys = %d", off(settings).text, keys);
-    site_apply(&on_trial, 0, text);
+    snprintf(text, sizeof text, "%s\nkeys = %d", without_leases(settings).text, keys);
+    deployment_apply(&model_deployment, 0, text);
 }
 
-/* Redis's clock has microseconds, and waits are rounded up to them. */
+/* Redis's clock counts microseconds, so waits are rounded up to a microsecond. */
 static void run_trials(const struct trial *trials, size_t count)
 {
-    on_trial = site_start_stopped(EPOCH, "limit = 1/s");
+    model_deployment = deployment_start_with_fake_clock(EPOCH, "limit = 1/s");
     for (size_t i = 0; i < count; i++) {
         resize(NULL, settings_for(&trials[i].limit).text, 4);
-        test_redis_run(on_trial.redis, "FLUSHALL");
+        test_redis_run(model_deployment.redis, "FLUSHALL");
         run_trial(&trials[i],
-                  (struct defendant){on_trial.p[0], 1500, EPOCH, set_redis_clock, resize}, i);
-        expect_every_key_to_expire(on_trial.redis);
+                  (struct defendant){model_deployment.p[0], 1500, EPOCH, set_redis_clock, resize},
+                  i);
+        expect_every_key_to_expire(model_deployment.redis);
     }
 }
 
@@ -93,7 +96,7 @@ static void run_trials(const struct trial *trials, size_t count)
         run_trials(trials, COUNT_OF(trials));                                                      \
     } while (0)
 
-Test(exact, buckets_match_the_model)
+Test(lease_off, buckets_match_the_model)
 {
     RUN_TRIALS({{TOKEN, 3000, SECONDS(1), 3000, 0}, US, US - 1, 1},
                {{TOKEN, 7000, SECONDS(60), 2500, 0}, US, US - 1, 1},
@@ -105,7 +108,7 @@ Test(exact, buckets_match_the_model)
                {{LEAKY, 3000, SECONDS(7), 2000, 0}, US, US - 1, 1});
 }
 
-Test(exact, fixed_windows_match_the_model)
+Test(lease_off, fixed_windows_match_the_model)
 {
     RUN_TRIALS({{FIXED, 1000, MS, 0, 0}, US, 0, 1}, {{FIXED, 10000, SECONDS(7), 0, 0}, US, 0, 1},
                {{FIXED, 1000000000000000, SECONDS(60), 0, 0}, US, 0, 10},
@@ -113,7 +116,7 @@ Test(exact, fixed_windows_match_the_model)
                {{FIRST_REQUEST, 4000000, DAYS(1), 0, 0}, US, 0, 1});
 }
 
-Test(exact, sliding_windows_match_the_model)
+Test(lease_off, sliding_windows_match_the_model)
 {
     RUN_TRIALS({{LOG, 1000, MS, 0, 0}, US, 0, 1}, {{LOG, 7000, SECONDS(10), 0, 0}, US, 0, 1},
                {{LOG, 200000, DAYS(1), 0, 0}, US, 0, 1},
@@ -122,100 +125,108 @@ Test(exact, sliding_windows_match_the_model)
                {{COUNTER, 16000000000, SECONDS(60), 0, 0}, US, US - 1, 1000});
 }
 
-Test(exact, a_key_lives_until_its_bucket_is_full)
+Test(lease_off, a_key_lives_until_its_bucket_is_full)
 {
-    struct site site = site_start_stopped(EPOCH, "lease = off\nlimit = 1/20s\nburst = 3");
+    struct deployment deployment =
+        deployment_start_with_fake_clock(EPOCH, "lease = off\nlimit = 1/20s\nburst = 3");
 
-    cr_assert(check(site.p[0], "key", 3).allowed);
+    cr_assert(check(deployment.p[0], "key", 3).allowed);
     set_redis_clock(EPOCH + SECONDS(30));
-    cr_expect_eq(check(site.p[0], "key", 2).retry_after_ns, SECONDS(10));
-    cr_expect_eq(test_redis_number(site.redis, "EXISTS %s", redis_key_of("key").text), 1);
+    cr_expect_eq(check(deployment.p[0], "key", 2).retry_after_ns, SECONDS(10));
+    cr_expect_eq(test_redis_number(deployment.redis, "EXISTS %s", redis_key_of("key").text), 1);
     set_redis_clock(EPOCH + SECONDS(61));
-    cr_expect_eq(test_redis_number(site.redis, "EXISTS %s", redis_key_of("key").text), 0);
+    cr_expect_eq(test_redis_number(deployment.redis, "EXISTS %s", redis_key_of("key").text), 0);
 }
 
-Test(exact, log_entries_of_one_instant_are_kept_apart_and_dropped_when_they_leave)
+Test(lease_off, log_entries_with_equal_times_are_distinct_and_deleted_on_expiry)
 {
-    struct site site =
-        site_start_stopped(EPOCH, "lease = off\nalgorithm = sliding-log\nlimit = 200/m");
+    struct deployment deployment = deployment_start_with_fake_clock(
+        EPOCH, "lease = off\nalgorithm = sliding-log\nlimit = 200/m");
 
-    cr_expect_eq(admitted_of(site.p[0], "key", 199), 199);
+    cr_expect_eq(admitted_of(deployment.p[0], "key", 199), 199);
     set_redis_clock(EPOCH + SECONDS(30));
-    cr_expect_eq(admitted_of(site.p[0], "key", 5), 1);
+    cr_expect_eq(admitted_of(deployment.p[0], "key", 5), 1);
     set_redis_clock(EPOCH + SECONDS(60));
-    cr_expect_eq(check(site.p[0], "key", 1).remaining, 198);
-    cr_expect_lt(test_redis_number(site.redis, "HLEN %s", redis_key_of("key").text), 15);
+    cr_expect_eq(check(deployment.p[0], "key", 1).remaining, 198);
+    cr_expect_lt(test_redis_number(deployment.redis, "HLEN %s", redis_key_of("key").text), 15);
 }
 
-Test(exact, a_clock_that_steps_back_opens_no_window_again)
+Test(lease_off, a_clock_that_steps_back_does_not_reopen_a_window)
 {
-    struct site site = site_start_stopped(EPOCH + SECONDS(1),
-                                          "lease = off\nalgorithm = fixed-window\nlimit = 2/m");
+    struct deployment deployment = deployment_start_with_fake_clock(
+        EPOCH + SECONDS(1), "lease = off\nalgorithm = fixed-window\nlimit = 2/m");
 
-    cr_expect_eq(admitted_of(site.p[0], "key", 3), 2);
+    cr_expect_eq(admitted_of(deployment.p[0], "key", 3), 2);
     set_redis_clock(EPOCH - SECONDS(1));
-    cr_expect_eq(admitted_of(site.p[0], "key", 3), 0);
+    cr_expect_eq(admitted_of(deployment.p[0], "key", 3), 0);
 }
 
-Test(exact, a_denial_and_a_peek_write_nothing)
+Test(lease_off, a_denial_and_a_peek_write_nothing)
 {
-    struct site site = site_start(1, PATIENT, "lease = off\nlimit = 1/" ENDLESS);
+    struct deployment deployment =
+        deployment_start(1, LONG_TIMEOUT, "lease = off\nlimit = 1/" LONG_PERIOD);
 
-    cr_assert(check(site.p[0], "key", 1).allowed);
-    long long at = test_redis_number(site.redis, "HGET %s at", redis_key_of("key").text);
-    cr_expect(!check(site.p[0], "key", 1).allowed && peek(site.p[0], "other", 1).allowed);
-    cr_expect_eq(test_redis_number(site.redis, "HGET %s at", redis_key_of("key").text), at);
-    cr_expect_eq(test_redis_number(site.redis, "EXISTS %s", redis_key_of("other").text), 0);
-    cr_expect_eq(stats_of(site.p[0]).ran_dry, 1);
-    cr_expect_eq(stats_of(site.p[0]).waited, 2);
+    cr_assert(check(deployment.p[0], "key", 1).allowed);
+    long long at = test_redis_number(deployment.redis, "HGET %s at", redis_key_of("key").text);
+    cr_expect(!check(deployment.p[0], "key", 1).allowed &&
+              peek(deployment.p[0], "other", 1).allowed);
+    cr_expect_eq(test_redis_number(deployment.redis, "HGET %s at", redis_key_of("key").text), at);
+    cr_expect_eq(test_redis_number(deployment.redis, "EXISTS %s", redis_key_of("other").text), 0);
+    cr_expect_eq(stats_of(deployment.p[0]).ran_dry, 1);
+    cr_expect_eq(stats_of(deployment.p[0]).waited, 2);
 }
 
-Test(exact, a_key_is_named_by_its_sha_256_under_the_prefix)
+Test(lease_off, a_key_is_named_by_its_sha_256_under_the_prefix)
 {
-    struct site site =
-        site_start(1, PATIENT "\nprefix = shop:eu", "lease = off\nlimit = 1/" ENDLESS);
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT "\nprefix = shop:eu",
+                                                    "lease = off\nlimit = 1/" LONG_PERIOD);
 
-    cr_assert(check(site.p[0], "abc", 1).allowed);
+    cr_assert(check(deployment.p[0], "abc", 1).allowed);
     cr_expect_eq(
-        test_redis_number(site.redis, "EXISTS shop:eu:v1:p:ba7816bf8f01cfea414140de5dae2223"), 1);
+        test_redis_number(deployment.redis, "EXISTS shop:eu:v1:p:ba7816bf8f01cfea414140de5dae2223"),
+        1);
 }
 
-Test(exact, keys_with_braces_are_separate_quotas_spread_over_a_cluster)
+Test(lease_off, keys_with_braces_are_separate_quotas_spread_over_a_cluster)
 {
     struct test_cluster cluster = test_cluster_start(NULL);
-    struct site site = site_on(cluster.url, 2, PATIENT, "lease = off\nlimit = 2/" ENDLESS);
+    struct deployment deployment =
+        deployment_start_on(cluster.url, 2, LONG_TIMEOUT, "lease = off\nlimit = 2/" LONG_PERIOD);
     const char *const keys[] = {"}b",   "{}",     "a{b}c", "{b}",   "x{b}",
                                 "{b}y", "a\r\nb", "%s",    "{b}{b}"};
     int on_node[TEST_CLUSTER_NODES] = {0};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        cr_expect_eq(admitted_of(site.p[0], keys[i], 1) + admitted_of(site.p[1], keys[i], 3), 2,
-                     "%s", keys[i]);
+        cr_expect_eq(admitted_of(deployment.p[0], keys[i], 1) +
+                         admitted_of(deployment.p[1], keys[i], 3),
+                     2, "%s", keys[i]);
         int node = cluster.owners[test_cluster_slot(&cluster, redis_key_of(keys[i]).text)];
         on_node[node] += used_in_redis(cluster.nodes[node], keys[i]) > 1.9;
     }
     cr_expect(on_node[0] > 0 && on_node[1] > 0 && on_node[2] > 0);
     cr_expect_eq(on_node[0] + on_node[1] + on_node[2], COUNT_OF(keys));
-    cr_expect_eq(sync_stats_of(site.maps[0]).errors + sync_stats_of(site.maps[1]).errors, 0);
+    cr_expect_eq(
+        sync_stats_of(deployment.maps[0]).errors + sync_stats_of(deployment.maps[1]).errors, 0);
 }
 
-Test(exact, a_key_that_holds_something_else_fails_alone)
+Test(lease_off, a_redis_key_of_the_wrong_type_fails_only_its_own_checks)
 {
-    struct site site =
-        site_start(1, PATIENT, "lease = off\nlimit = 5/" ENDLESS "\non_unreachable = deny");
+    struct deployment deployment = deployment_start(
+        1, LONG_TIMEOUT, "lease = off\nlimit = 5/" LONG_PERIOD "\non_unreachable = deny");
 
-    test_redis_run(site.redis, "SET %s junk", redis_key_of("key").text);
-    cr_expect_eq(check(site.p[0], "key", 1).reason, RATEMAP_REASON_UNREACHABLE);
-    cr_expect_eq(admitted_of(site.p[0], "other", 9), 5);
-    cr_expect_eq(ratemap_reset(site.p[0], "key", 3), RATEMAP_OK);
-    cr_expect_eq(admitted_of(site.p[0], "key", 9), 5);
+    test_redis_run(deployment.redis, "SET %s junk", redis_key_of("key").text);
+    cr_expect_eq(check(deployment.p[0], "key", 1).reason, RATEMAP_REASON_UNREACHABLE);
+    cr_expect_eq(admitted_of(deployment.p[0], "other", 9), 5);
+    cr_expect_eq(ratemap_reset(deployment.p[0], "key", 3), RATEMAP_OK);
+    cr_expect_eq(admitted_of(deployment.p[0], "key", 9), 5);
 }
 
-Test(exact, a_dry_run_admits_what_redis_denies)
+Test(lease_off, a_dry_run_admits_what_redis_denies)
 {
-    struct site site = site_start(1, PATIENT, "lease = off\nlimit = 2/" ENDLESS "\ndry_run = true");
+    struct deployment deployment =
+        deployment_start(1, LONG_TIMEOUT, "lease = off\nlimit = 2/" LONG_PERIOD "\ndry_run = true");
 
-    cr_expect_eq(admitted_of(site.p[0], "key", 5), 5);
-    cr_expect_eq(check(site.p[0], "key", 1).reason, RATEMAP_REASON_DRY_RUN);
-    cr_expect_eq(stats_of(site.p[0]).would_deny, 4);
+    cr_expect_eq(admitted_of(deployment.p[0], "key", 5), 5);
+    cr_expect_eq(check(deployment.p[0], "key", 1).reason, RATEMAP_REASON_DRY_RUN);
+    cr_expect_eq(stats_of(deployment.p[0]).would_deny, 4);
 }

@@ -8,14 +8,14 @@
 
 #include "support/require.h"
 
-static bool take_turn(struct load *load, int host)
+static bool reserve_check(struct load *load, int host)
 {
-    uint64_t begun = load->begun;
+    uint64_t started = load->started;
     int busy_host = load->busy_host;
 
-    if (begun >= load->budget || (busy_host >= 0 && (begun % 10 == 0) == (host == busy_host)))
+    if (started >= load->budget || (busy_host >= 0 && (started % 10 == 0) == (host == busy_host)))
         return false;
-    return atomic_compare_exchange_strong(&load->begun, &begun, begun + 1);
+    return atomic_compare_exchange_strong(&load->started, &started, started + 1);
 }
 
 static void check_once(struct load *load, ratemap_policy *policy, int host, uint64_t *seed)
@@ -32,10 +32,10 @@ static void check_once(struct load *load, ratemap_policy *policy, int host, uint
     if (status < 0) {
         load->failed++;
     } else if (decision.reason == RATEMAP_REASON_UNREACHABLE) {
-        load->regular[host] = 0;
-        ++*(decision.allowed ? &load->admitted_anyway : &load->denied_anyway);
+        load->since_fallback[host] = 0;
+        ++*(decision.allowed ? &load->fallback_admitted : &load->fallback_denied);
     } else {
-        load->regular[host]++;
+        load->since_fallback[host]++;
         ++*(decision.allowed ? &load->admitted : &load->denied);
     }
     load->done++;
@@ -46,18 +46,18 @@ static void run(struct load *load, ratemap_policy *policy, int index)
     uint64_t seed = (uint64_t)index << 32;
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    while (!load->is_over) {
-        bool has_turn = take_turn(load, index / 2);
-        if (has_turn)
+    while (!load->is_stopping) {
+        bool may_check = reserve_check(load, index / 2);
+        if (may_check)
             check_once(load, policy, index / 2, &seed);
-        if (!has_turn || load->pause_us > 0)
-            usleep(has_turn ? (useconds_t)load->pause_us : 200);
+        if (!may_check || load->pause_us > 0)
+            usleep(may_check ? (useconds_t)load->pause_us : 200);
     }
     _exit(0);
 }
 
-struct load *load_start(const struct site *site, int keys, int pause_us, uint64_t budget,
-                        int64_t slow_ns)
+struct load *load_start(const struct deployment *deployment, int keys, int pause_us,
+                        uint64_t budget, int64_t slow_ns)
 {
     struct load *load = shared_memory(sizeof *load);
 
@@ -65,14 +65,14 @@ struct load *load_start(const struct site *site, int keys, int pause_us, uint64_
     for (int i = 0; i < LOAD_PROCESSES; i++) {
         pid_t child = fork();
         if (child == 0)
-            run(load, site->p[i / 2], i);
+            run(load, deployment->p[i / 2], i);
         cr_assert_gt(child, 0);
         load->processes[i] = child;
     }
     return load;
 }
 
-void load_spend(struct load *load, uint64_t checks)
+void load_run_checks(struct load *load, uint64_t checks)
 {
     load->budget += checks;
     AWAIT(load->done == load->budget);
@@ -82,7 +82,7 @@ void load_stop(struct load *load)
 {
     int status;
 
-    load->is_over = true;
+    load->is_stopping = true;
     for (int i = 0; i < LOAD_PROCESSES; i++) {
         cr_assert_eq(waitpid(load->processes[i], &status, 0), load->processes[i]);
         cr_assert_eq(status, 0);

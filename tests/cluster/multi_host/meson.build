@@ -1,6 +1,6 @@
-# Redis is not built with a sanitizer, so neither may what is loaded into it be.
-stopped_clock = shared_module(
-  'stopped-clock',
+# Redis is built without sanitizers, so a library preloaded into it must be too.
+fake_clock = shared_module(
+  'fake-clock',
   'fake_clock.c',
   c_args: '-fno-sanitize=all',
   link_args: '-fno-sanitize=all',
@@ -23,10 +23,10 @@ cluster_tests = executable(
 )
 test(
   'cluster',
-  cluster_tests,
-  args: '--jobs=3',
-  env: environment + {'STOPPED_CLOCK': stopped_clock.full_path()},
-  depends: stopped_clock,
+  retry_on_stall,
+  args: ['--criterion-jobs=3', cluster_tests],
+  env: environment + {'FAKE_CLOCK': fake_clock.full_path()},
+  depends: fake_clock,
   suite: 'redis',
   timeout: 900,
   is_parallel: false,
@@ -40,4 +40,11 @@ without_redis = executable(
   c_args: get_option('b_coverage') ? '-DRATEMAP_COVERED' : [],
   dependencies: [criterion_support, dependency('criterion'), redis_servers_dep],
 )
-test('checks without Redis', without_redis, env: environment, suite: 'redis', timeout: 300)
+test(
+  'checks without Redis',
+  retry_on_stall,
+  args: ['--criterion-jobs=2', without_redis],
+  env: environment,
+  suite: 'redis',
+  timeout: 300,
+)

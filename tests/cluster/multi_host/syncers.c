@@ -1,3 +1,4 @@
+/* The syncer's life cycle: starting, stopping, leader election and failover. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -8,7 +9,7 @@
 #include "handle/map.h"
 #include "support/race.h"
 
-SITE_SUITE(syncers);
+DEPLOYMENT_SUITE(syncers);
 
 #define POLICY WINDOW(1000)
 
@@ -22,79 +23,79 @@ static long long connections_to(const struct test_redis *redis)
     return test_redis_info(redis, "connected_clients:") - 1;
 }
 
-Test(syncers, one_of_several_works_on_one_connection)
+Test(syncers, only_the_leader_connects_to_redis)
 {
-    struct site site = site_start(1, PATIENT, POLICY);
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, POLICY);
 
-    start_syncer(site.maps[0]);
-    start_syncer(site.maps[0]);
-    cr_expect_eq(admitted_of(site.p[0], "key", 1100), 1000);
-    AWAIT(connections_to(site.redis) == 1);
+    start_syncer(deployment.maps[0]);
+    start_syncer(deployment.maps[0]);
+    cr_expect_eq(admitted_of(deployment.p[0], "key", 1100), 1000);
+    AWAIT(connections_to(deployment.redis) == 1);
 }
 
-Test(syncers, one_that_is_stopped_in_good_order_gives_back_its_leases_and_hands_over)
+Test(syncers, a_graceful_stop_returns_the_leases_and_hands_over_to_a_standby)
 {
-    struct site site = site_start(1, PATIENT, POLICY "lease = 50");
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, POLICY "lease = 50");
 
-    start_syncer(site.maps[0]);
-    cr_assert(check(site.p[0], "key", 1).allowed);
-    end_syncer(site.syncers[0], SIGTERM);
-    cr_expect_eq(used_in_redis(site.redis, "key"), 1);
-    AWAIT(sync_stats_of(site.maps[0]).is_reachable);
-    cr_expect_eq(admitted_of(site.p[0], "key", 1100), 999);
+    start_syncer(deployment.maps[0]);
+    cr_assert(check(deployment.p[0], "key", 1).allowed);
+    end_syncer(deployment.syncers[0], SIGTERM);
+    cr_expect_eq(used_in_redis(deployment.redis, "key"), 1);
+    AWAIT(sync_stats_of(deployment.maps[0]).is_reachable);
+    cr_expect_eq(admitted_of(deployment.p[0], "key", 1100), 999);
 }
 
-Test(syncers, credit_that_a_dead_syncer_never_heard_of_is_reported_by_the_next)
+Test(syncers, credit_whose_notice_was_lost_is_reported_by_the_next_leader)
 {
-    struct site site = site_start(1, PATIENT, POLICY "overdraft = 5");
-    struct mailbox_area *area = site.maps[0]->mailbox.area;
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, POLICY "overdraft = 5");
+    struct mailbox_area *area = deployment.maps[0]->mailbox.area;
     ratemap_decision decision;
 
     do {
-        AWAIT(sync_stats_of(site.maps[0]).is_reachable);
-        pause_syncer(site.syncers[0]);
-        decision = check(site.p[0], "key", 3);
-    } while (decision.reason != RATEMAP_REASON_OK && kill(site.syncers[0], SIGCONT) == 0);
-    end_syncer(site.syncers[0], SIGKILL);
+        AWAIT(sync_stats_of(deployment.maps[0]).is_reachable);
+        pause_syncer(deployment.syncers[0]);
+        decision = check(deployment.p[0], "key", 3);
+    } while (decision.reason != RATEMAP_REASON_OK && kill(deployment.syncers[0], SIGCONT) == 0);
+    end_syncer(deployment.syncers[0], SIGKILL);
     memset(area->cells, 0, sizeof area->cells);
 
-    start_syncer(site.maps[0]);
-    AWAIT(used_in_redis(site.redis, "key") > 0 && stats_of(site.p[0]).live_keys == 0);
-    cr_expect_eq(used_in_redis(site.redis, "key"), 3);
+    start_syncer(deployment.maps[0]);
+    AWAIT(used_in_redis(deployment.redis, "key") > 0 && stats_of(deployment.p[0]).live_keys == 0);
+    cr_expect_eq(used_in_redis(deployment.redis, "key"), 3);
 }
 
-/* Each wakes with replies in hand, for keys that another has taken over. */
-Test(syncers, syncers_that_are_paused_in_turn_make_no_tokens)
+/* A paused syncer resumes with replies for keys that another syncer has taken over. */
+Test(syncers, pausing_syncers_in_turn_creates_no_tokens)
 {
-    struct site site = site_start(HOSTS, "timeout = 200ms",
-                                  WINDOW(150) "lease = 2\noverdraft = 2\non_unreachable = deny");
+    struct deployment deployment = deployment_start(
+        HOSTS, "timeout = 200ms", WINDOW(150) "lease = 2\noverdraft = 2\non_unreachable = deny");
     pid_t standbys[HOSTS];
 
     for (int host = 0; host < HOSTS; host++)
-        standbys[host] = start_syncer(site.maps[host]);
-    struct load *load = load_start(&site, 10, 500, 0, 0);
-    for (int round = 0; round < 4 || term_of(site.maps[0]) <= 2; round++) {
-        const pid_t *paused = round % 2 ? standbys : site.syncers;
-        uint64_t term = term_of(site.maps[0]);
+        standbys[host] = start_syncer(deployment.maps[host]);
+    struct load *load = load_start(&deployment, 10, 500, 0, 0);
+    for (int round = 0; round < 4 || term_of(deployment.maps[0]) <= 2; round++) {
+        const pid_t *paused = round % 2 ? standbys : deployment.syncers;
+        uint64_t term = term_of(deployment.maps[0]);
 
         load->budget += 600;
         AWAIT(load->done >= load->budget - 300);
         for (int host = 0; host < HOSTS; host++)
             kill(paused[host], SIGSTOP);
-        /* There is no new term if it was the standby that was paused. */
+        /* If the standby was paused, there is no new term. */
         uint64_t enough_ns = clock_steady(0) + NS_PER_SECOND;
-        AWAIT(sync_stats_of(site.maps[0]).is_reachable &&
-              (term_of(site.maps[0]) > term || clock_steady(0) > enough_ns));
+        AWAIT(sync_stats_of(deployment.maps[0]).is_reachable &&
+              (term_of(deployment.maps[0]) > term || clock_steady(0) > enough_ns));
         for (int host = 0; host < HOSTS; host++)
             kill(paused[host], SIGCONT);
     }
-    load_spend(load, 3000);
-    AWAIT((load_spend(load, 100), load->admitted > 1000));
+    load_run_checks(load, 3000);
+    AWAIT((load_run_checks(load, 100), load->admitted > 1000));
     load_stop(load);
     cr_expect_leq(load->admitted, (uint64_t)10 * (150 + HOSTS * 2), "%d", (int)load->admitted);
 }
 
-static void keep_report(const char *message, void *reports)
+static void append_report(const char *message, void *reports)
 {
     snprintf((char *)reports + strlen(reports), 200, "%s\n", message);
 }
@@ -106,13 +107,13 @@ static int64_t close_in_child(void *map, int index)
     return 0;
 }
 
-Test(syncers, a_thread_is_started_once_reports_and_is_left_alone_by_a_forked_child)
+Test(syncers, a_syncer_starts_once_logs_and_is_not_stopped_by_a_forked_child)
 {
     static char reports[8192];
     struct test_redis *redis = test_redis_start(NULL);
-    ratemap *map = open_text("[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" POLICY,
-                             redis->url);
-    ratemap_sync_options options = {sizeof options, keep_report, reports, 0};
+    ratemap *map = open_text(
+        "[redis]\nurl = %s\n" LONG_TIMEOUT "\n[policy p]\nscope = cluster\n" POLICY, redis->url);
+    ratemap_sync_options options = {sizeof options, append_report, reports, 0};
 
     cr_assert_eq(ratemap_sync_start(map, &options, NULL), RATEMAP_OK);
     cr_assert_eq(ratemap_sync_start(map, NULL, NULL), RATEMAP_OK);
@@ -139,11 +140,11 @@ static void *start_and_stop(void *map)
     return map;
 }
 
-Test(syncers, threads_may_start_and_stop_one_together)
+Test(syncers, several_threads_may_start_and_stop_a_syncer_concurrently)
 {
     struct test_redis *redis = test_redis_start(NULL);
-    ratemap *map = open_text("[redis]\nurl = %s\n" PATIENT "\n[policy p]\nscope = cluster\n" POLICY,
-                             redis->url);
+    ratemap *map = open_text(
+        "[redis]\nurl = %s\n" LONG_TIMEOUT "\n[policy p]\nscope = cluster\n" POLICY, redis->url);
     pthread_t threads[4];
     void *result;
 
@@ -155,12 +156,12 @@ Test(syncers, threads_may_start_and_stop_one_together)
     AWAIT(connections_to(redis) == 0);
 }
 
-Test(syncers, one_without_a_redis_section_says_so_and_leaves_the_post_to_others)
+Test(syncers, a_syncer_without_a_redis_section_logs_it_and_does_not_lead)
 {
     static char reports[8192];
     ratemap *plain =
         open_text("[ratemap]\nregion = %s\n[policy h]\nlimit = 1/s", scratch_path("region"));
-    ratemap_sync_options options = {sizeof options, keep_report, reports, 0};
+    ratemap_sync_options options = {sizeof options, append_report, reports, 0};
     ratemap_error error;
 
     open_text(
@@ -176,11 +177,11 @@ Test(syncers, one_without_a_redis_section_says_so_and_leaves_the_post_to_others)
     cr_expect_eq(ratemap_sync_start(plain, &(ratemap_sync_options){0}, NULL), RATEMAP_ERR_ARGUMENT);
 }
 
-Test(syncers, one_is_wanted_in_each_process_that_has_a_cluster_policy_and_has_started_none)
+Test(syncers, a_process_with_a_cluster_policy_wants_a_syncer_until_it_starts_one)
 {
-    struct site site = site_start(1, PATIENT, "limit = 10/s");
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, "limit = 10/s");
     ratemap_sync_options options = {sizeof options, .flags = RATEMAP_SYNC_NOWAIT << 1};
-    ratemap *map = site.maps[0];
+    ratemap *map = deployment.maps[0];
     int status;
 
     cr_expect_not(ratemap_sync_is_wanted(open_text("[policy p]\nlimit = 1/s")));
@@ -190,7 +191,7 @@ Test(syncers, one_is_wanted_in_each_process_that_has_a_cluster_policy_and_has_st
     options.flags = RATEMAP_SYNC_NOWAIT;
     cr_assert_eq(ratemap_sync_start(map, &options, NULL), RATEMAP_OK);
     cr_expect_not(ratemap_sync_is_wanted(map));
-    AWAIT(shared_load(&map->is_syncer_ready)); /* no thread may be starting at a fork */
+    AWAIT(shared_load(&map->is_syncer_ready)); /* do not fork while a thread is starting */
 
     pid_t child = fork();
     if (child == 0)

@@ -1,4 +1,4 @@
-/* RATEMAP_NOWAIT. */
+/* Non-blocking checks with RATEMAP_NOWAIT, and their tickets. */
 #include <signal.h>
 #include <stdio.h>
 
@@ -6,11 +6,11 @@
 #include "handle/map.h"
 #include "support/race.h"
 
-SITE_SUITE(tickets);
+DEPLOYMENT_SUITE(tickets);
 
-static ratemap_decision begin(ratemap_policy *policy)
+static ratemap_decision start_pending(ratemap_policy *policy)
 {
-    ratemap_request request = flagged_request(policy, "key", RATEMAP_NOWAIT);
+    ratemap_request request = request_with_flags(policy, "key", RATEMAP_NOWAIT);
     ratemap_decision decision;
 
     cr_assert_eq(ratemap_check_batch(&request, 1, &decision), RATEMAP_PENDING);
@@ -21,113 +21,118 @@ static ratemap_decision begin(ratemap_policy *policy)
 
 Test(tickets, a_pending_request_is_charged_and_counted_once_however_often_it_is_polled)
 {
-    struct site site = site_start(1, PATIENT, UNLEASED(10));
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, UNLEASED(10));
     ratemap_header headers[RATEMAP_HEADERS_MAX];
 
-    test_redis_pause(site.redis);
-    ratemap_decision pending = begin(site.p[0]);
+    test_redis_pause(deployment.redis);
+    ratemap_decision pending = start_pending(deployment.p[0]);
     for (int i = 0; i < 100; i++)
         cr_assert_eq(ratemap_poll(pending.ticket, NULL, NULL), RATEMAP_PENDING);
     cr_expect_eq(ratemap_headers(&pending, headers, COUNT_OF(headers)), 0);
-    test_redis_resume(site.redis);
+    test_redis_resume(deployment.redis);
 
-    ratemap_decision decision = see_through(pending, NULL);
+    ratemap_decision decision = poll_until_decided(pending, NULL);
     cr_expect(decision.allowed && decision.remaining == 9 && decision.ticket.opaque == 0);
     cr_expect_eq(ratemap_poll(pending.ticket, &decision, NULL), RATEMAP_ERR_TICKET);
     cr_expect_eq(decision.status, RATEMAP_ERR_TICKET);
     cr_expect_eq(ratemap_cancel(pending.ticket), RATEMAP_ERR_TICKET);
     cr_expect_eq(ratemap_cancel((ratemap_ticket){0}), RATEMAP_ERR_TICKET);
-    cr_expect(used_in_redis(site.redis, "key") == 1 && stats_of(site.p[0]).allowed == 1);
+    cr_expect(used_in_redis(deployment.redis, "key") == 1 &&
+              stats_of(deployment.p[0]).allowed == 1);
 }
 
 Test(tickets, a_route_counts_a_pending_request_when_it_is_decided_and_a_cancelled_one_never)
 {
     static ratemap_match match;
-    struct site site = site_start(1, PATIENT, UNLEASED(1) "[route r]\nmatch = *\napply = p");
+    struct deployment deployment =
+        deployment_start(1, LONG_TIMEOUT, UNLEASED(1) "[route r]\nmatch = *\napply = p");
     ratemap_http_request request = {sizeof request, .flags = RATEMAP_NOWAIT};
     ratemap_route_info info = {.size = sizeof info};
     ratemap_decision pending[3];
 
-    test_redis_pause(site.redis);
-    cr_assert_eq(ratemap_route_match(site.maps[0], &request, &match), RATEMAP_OK);
+    test_redis_pause(deployment.redis);
+    cr_assert_eq(ratemap_route_match(deployment.maps[0], &request, &match), RATEMAP_OK);
     for (size_t i = 0; i < COUNT_OF(pending); i++)
         cr_assert_eq(ratemap_route_check(&match, &pending[i], NULL), RATEMAP_PENDING);
-    test_redis_resume(site.redis);
-    see_through(pending[0], NULL);
-    see_through(pending[1], NULL);
+    test_redis_resume(deployment.redis);
+    poll_until_decided(pending[0], NULL);
+    poll_until_decided(pending[1], NULL);
     ratemap_cancel(pending[2].ticket);
 
     ratemap_route_describe(match.route, &info);
     cr_expect_eq(info.allowed + info.denied, 2);
 }
 
-Test(tickets, a_cancelled_request_is_not_charged_at_whatever_stage)
+Test(tickets, a_request_cancelled_at_any_stage_is_not_charged)
 {
-    struct site site = site_start(1, PATIENT, UNLEASED(10));
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, UNLEASED(10));
 
-    cr_assert(check(site.p[0], "key", 1).allowed);
-    ratemap_decision answered = begin(site.p[0]);
-    AWAIT(used_in_redis(site.redis, "key") == 2);
-    test_redis_pause(site.redis);
-    ratemap_decision sent = begin(site.p[0]);
-    AWAIT(sync_stats_of(site.maps[0]).calls == 3);
-    pause_syncer(site.syncers[0]);
-    ratemap_decision posted = begin(site.p[0]);
+    cr_assert(check(deployment.p[0], "key", 1).allowed);
+    ratemap_decision answered = start_pending(deployment.p[0]);
+    AWAIT(used_in_redis(deployment.redis, "key") == 2);
+    test_redis_pause(deployment.redis);
+    ratemap_decision sent = start_pending(deployment.p[0]);
+    AWAIT(sync_stats_of(deployment.maps[0]).calls == 3);
+    pause_syncer(deployment.syncers[0]);
+    ratemap_decision posted = start_pending(deployment.p[0]);
 
     cr_expect_eq(ratemap_cancel(answered.ticket), RATEMAP_OK);
     cr_expect_eq(ratemap_cancel(sent.ticket), RATEMAP_OK);
     cr_expect_eq(ratemap_cancel(posted.ticket), RATEMAP_OK);
-    kill(site.syncers[0], SIGCONT);
-    test_redis_resume(site.redis);
-    AWAIT(sync_stats_of(site.maps[0]).calls >= 5 && used_in_redis(site.redis, "key") == 1);
-    cr_expect_eq(stats_of(site.p[0]).allowed, 1);
+    kill(deployment.syncers[0], SIGCONT);
+    test_redis_resume(deployment.redis);
+    AWAIT(sync_stats_of(deployment.maps[0]).calls >= 5 &&
+          used_in_redis(deployment.redis, "key") == 1);
+    cr_expect_eq(stats_of(deployment.p[0]).allowed, 1);
 }
 
-Test(tickets, a_ticket_that_runs_out_of_time_falls_back)
+Test(tickets, a_ticket_that_times_out_falls_back)
 {
-    struct site site = site_start(1, "timeout = 300ms", UNLEASED(10) "on_unreachable = deny");
+    struct deployment deployment =
+        deployment_start(1, "timeout = 300ms", UNLEASED(10) "on_unreachable = deny");
 
-    test_redis_pause(site.redis);
-    ratemap_decision decision = see_through(begin(site.p[0]), NULL);
+    test_redis_pause(deployment.redis);
+    ratemap_decision decision = poll_until_decided(start_pending(deployment.p[0]), NULL);
     cr_expect(decision.status == RATEMAP_DENIED && decision.reason == RATEMAP_REASON_UNREACHABLE);
-    test_redis_resume(site.redis);
-    AWAIT(sync_stats_of(site.maps[0]).is_reachable && peek(site.p[0], "key", 1).remaining == 10);
+    test_redis_resume(deployment.redis);
+    AWAIT(sync_stats_of(deployment.maps[0]).is_reachable &&
+          peek(deployment.p[0], "key", 1).remaining == 10);
 }
 
-Test(tickets, a_crowd_on_a_cold_key_is_served_by_a_few_calls)
+Test(tickets, a_burst_on_a_cold_key_is_served_by_a_few_calls)
 {
     static ratemap_request requests[500];
     static ratemap_decision decisions[COUNT_OF(requests)];
-    struct site site = site_start(1, PATIENT, WINDOW(300));
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, WINDOW(300));
     int admitted = 0;
 
     for (size_t i = 0; i < COUNT_OF(requests); i++)
-        requests[i] = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
-    test_redis_pause(site.redis);
+        requests[i] = request_with_flags(deployment.p[0], "key", RATEMAP_NOWAIT);
+    test_redis_pause(deployment.redis);
     cr_assert_eq(ratemap_check_batch(requests, COUNT_OF(requests), decisions), RATEMAP_PENDING);
-    test_redis_resume(site.redis);
+    test_redis_resume(deployment.redis);
     for (size_t i = 0; i < COUNT_OF(requests); i++)
-        admitted += see_through(decisions[i], NULL).allowed;
+        admitted += poll_until_decided(decisions[i], NULL).allowed;
     cr_expect_eq(admitted, 300);
-    cr_expect_lt(sync_stats_of(site.maps[0]).calls, 20);
+    cr_expect_lt(sync_stats_of(deployment.maps[0]).calls, 20);
 }
 
 Test(tickets, more_requests_than_the_mailbox_holds_fall_back)
 {
     static ratemap_request requests[5000];
     static ratemap_decision decisions[COUNT_OF(requests)];
-    struct site site = site_start(1, PATIENT, UNLEASED(10000));
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, UNLEASED(10000));
     int pending = 0;
 
     for (size_t i = 0; i < COUNT_OF(requests); i++)
-        requests[i] = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
+        requests[i] = request_with_flags(deployment.p[0], "key", RATEMAP_NOWAIT);
     ratemap_check_batch(requests, COUNT_OF(requests), decisions);
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         pending += decisions[i].status == RATEMAP_PENDING;
-        cr_assert(see_through(decisions[i], NULL).allowed);
+        cr_assert(poll_until_decided(decisions[i], NULL).allowed);
     }
-    cr_expect(pending == 4096 && stats_of(site.p[0]).fallback == 904);
-    cr_expect_eq(used_in_redis(site.redis, "key"), 4096);
+    cr_expect(pending == 4096 && stats_of(deployment.p[0]).fallback == 904);
+    cr_expect_eq(used_in_redis(deployment.redis, "key"), 4096);
 }
 
 static int64_t poll_and_close(void *context, int index)
@@ -140,30 +145,30 @@ static int64_t poll_and_close(void *context, int index)
     return status;
 }
 
-Test(tickets, a_ticket_is_not_a_forked_childs_but_ends_when_its_map_is_closed)
+Test(tickets, a_ticket_is_invalid_in_a_forked_child_and_cancelled_by_close)
 {
-    struct site site = site_start(1, PATIENT, UNLEASED(10));
-    ratemap_decision pending = begin(site.p[0]);
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, UNLEASED(10));
+    ratemap_decision pending = start_pending(deployment.p[0]);
 
     cr_expect_eq(in_child(poll_and_close, &pending), RATEMAP_ERR_TICKET);
-    cr_expect_eq(see_through(pending, NULL).remaining, 9);
+    cr_expect_eq(poll_until_decided(pending, NULL).remaining, 9);
 
-    char text[512];
-    snprintf(text, sizeof text, "%s[policy p]\nscope = cluster\n" UNLEASED(10), site.header);
-    ratemap *map = ratemap_open_text(text, NULL);
+    ratemap *map = ratemap_open_text(policy_file_text(&deployment, UNLEASED(10)).text, NULL);
     cr_assert_eq(ratemap_sync_start(map, NULL, NULL), RATEMAP_OK);
-    pending = begin(ratemap_find(map, "p"));
-    AWAIT(used_in_redis(site.redis, "key") == 2);
+    pending = start_pending(ratemap_find(map, "p"));
+    AWAIT(used_in_redis(deployment.redis, "key") == 2);
     ratemap_close(map);
     cr_expect_eq(ratemap_cancel(pending.ticket), RATEMAP_ERR_TICKET);
-    cr_expect_eq(used_in_redis(site.redis, "key"), 1);
+    cr_expect_eq(used_in_redis(deployment.redis, "key"), 1);
 }
 
-Test(tickets, only_a_cluster_policy_needs_out_with_the_flag)
+Test(tickets, nowait_requires_a_decision_only_for_a_cluster_policy)
 {
-    struct site site = site_start(1, PATIENT, UNLEASED(10) "[policy h]\nlimit = 5/s");
-    ratemap_request cluster = flagged_request(site.p[0], "key", RATEMAP_NOWAIT);
-    ratemap_request host = flagged_request(ratemap_find(site.maps[0], "h"), "key", RATEMAP_NOWAIT);
+    struct deployment deployment =
+        deployment_start(1, LONG_TIMEOUT, UNLEASED(10) "[policy h]\nlimit = 5/s");
+    ratemap_request cluster = request_with_flags(deployment.p[0], "key", RATEMAP_NOWAIT);
+    ratemap_request host =
+        request_with_flags(ratemap_find(deployment.maps[0], "h"), "key", RATEMAP_NOWAIT);
 
     cr_expect_eq(ratemap_check_batch(&cluster, 1, NULL), RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(ratemap_check_batch(&host, 1, NULL), RATEMAP_OK);
@@ -171,10 +176,11 @@ Test(tickets, only_a_cluster_policy_needs_out_with_the_flag)
 
 Test(tickets, a_policy_that_is_removed_meanwhile_gives_an_error)
 {
-    struct site site = site_start(1, PATIENT, UNLEASED(10));
-    ratemap_decision pending = begin(site.p[0]), each;
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, UNLEASED(10));
+    ratemap_decision pending = start_pending(deployment.p[0]), each;
 
-    cr_assert_eq(ratemap_apply_text(site.maps[0], "[policy h]\nlimit = 5/s", NULL), RATEMAP_OK);
-    cr_expect_eq(see_through(pending, &each).status, RATEMAP_ERR_REMOVED);
+    cr_assert_eq(ratemap_apply_text(deployment.maps[0], "[policy h]\nlimit = 5/s", NULL),
+                 RATEMAP_OK);
+    cr_expect_eq(poll_until_decided(pending, &each).status, RATEMAP_ERR_REMOVED);
     cr_expect_eq(each.status, RATEMAP_ERR_REMOVED);
 }

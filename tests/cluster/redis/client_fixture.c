@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-struct driver driver;
+struct fixture fixture;
 
-/* After the sum it returns the rest of its arguments. */
+/* Adds its first argument to the key. Returns the sum, followed by its other arguments. */
 static const char script[] =
     "if ARGV[1] == '0' then return 'text' end\n"
     "local sum = (redis.call('HGET', KEYS[1], 'sum') or 0) + (ARGV[1] or 0)\n"
@@ -15,10 +15,10 @@ static const char script[] =
     "for i = 2, #ARGV do result[i] = tonumber(ARGV[i]) end\n"
     "return result\n";
 
-void driver_clean_up(void)
+void fixture_clean_up(void)
 {
-    redis_client_free(driver.client);
-    driver.client = NULL;
+    redis_client_free(fixture.client);
+    fixture.client = NULL;
     test_redis_clean_up();
     scratch_remove();
 }
@@ -36,24 +36,24 @@ static bool read_settings(const char *body, struct redis_settings *settings, rat
     return ini_read_section(&ini, &section) && read_redis_section(&ini, &section, settings);
 }
 
-static void keep_note(void *context, const char *message)
+static void record_log(void *context, const char *message)
 {
-    size_t used = strlen(driver.notes);
+    size_t used = strlen(fixture.log);
 
     (void)context;
     for (const char *at = message; *at; at++) {
         if (*at < ' ' || *at > '~')
-            cr_assert_fail("a note is not printable");
+            cr_assert_fail("a log line is not printable");
     }
     cr_log_info("%s", message);
-    snprintf(driver.notes + used, sizeof driver.notes - used, "%s\n", message);
-    driver.note_count++;
+    snprintf(fixture.log + used, sizeof fixture.log - used, "%s\n", message);
+    fixture.log_lines++;
 }
 
 void open_client(const char *body, ...)
 {
-    struct redis_client_options options = {script,    "test:", &driver.errors, &driver.reconnects,
-                                           keep_note, NULL};
+    struct redis_client_options options = {
+        script, "test:", &fixture.errors, &fixture.reconnects, record_log, NULL};
     struct redis_settings settings;
     ratemap_error error = {0};
     char text[2048];
@@ -67,9 +67,9 @@ void open_client(const char *body, ...)
         settings.timeout_ns = REDIS_TIMEOUT_MAX_NS;
 
     signal(SIGPIPE, SIG_IGN);
-    redis_client_free(driver.client);
-    driver = (struct driver){.client = redis_client_new(&settings, options, &error)};
-    cr_assert(driver.client, "%s", error.message);
+    redis_client_free(fixture.client);
+    fixture = (struct fixture){.client = redis_client_new(&settings, options, &error)};
+    cr_assert(fixture.client, "%s", error.message);
 }
 
 struct test_redis *connect_to_a_server(const char *more)
@@ -83,17 +83,17 @@ struct test_redis *connect_to_a_server(const char *more)
 
 void await_health(enum redis_health health)
 {
-    WORK_UNTIL(redis_client_health(driver.client) == health);
+    WORK_UNTIL(redis_client_health(fixture.client) == health);
 }
 
-void await_note(const char *part)
+void await_log(const char *part)
 {
-    WORK_UNTIL(strstr(driver.notes, part));
+    WORK_UNTIL(strstr(fixture.log, part));
 }
 
 void await_calls(void)
 {
-    WORK_UNTIL(driver.unended == 0);
+    WORK_UNTIL(fixture.in_flight == 0);
 }
 
 void work_for(uint64_t ns)
@@ -103,28 +103,29 @@ void work_for(uint64_t ns)
     WORK_UNTIL(clock_steady(0) >= end_ns);
 }
 
-static void keep_stall(struct redis_call *call)
+static void record_stall(struct redis_call *call)
 {
     ((struct test_call *)call)->stalls++;
 }
 
-static void keep_ending(struct redis_call *call, enum redis_result result)
+static void record_result(struct redis_call *call, enum redis_result result)
 {
-    struct test_call *whole = (struct test_call *)call;
+    struct test_call *test_call = (struct test_call *)call;
 
-    whole->ends++;
-    whole->result = result;
-    driver.unended--;
+    test_call->ends++;
+    test_call->result = result;
+    fixture.in_flight--;
 }
 
 bool send_add(struct test_call *call, const char *key, int64_t amount)
 {
     *call = (struct test_call){
-        .call = {.numbers = {amount}, .count = 1, .on_stall = keep_stall, .on_end = keep_ending}};
+        .call = {
+            .numbers = {amount}, .count = 1, .on_stall = record_stall, .on_end = record_result}};
     snprintf(call->call.key, sizeof call->call.key, "%s", key);
 
-    bool is_sent = redis_client_send(driver.client, &call->call);
-    driver.unended += is_sent;
+    bool is_sent = redis_client_send(fixture.client, &call->call);
+    fixture.in_flight += is_sent;
     return is_sent;
 }
 
@@ -132,7 +133,7 @@ static struct test_call add_one(const char *key)
 {
     struct test_call call;
 
-    cr_assert(send_add(&call, key, 1), "%s cannot be sent:\n%s", key, driver.notes);
+    cr_assert(send_add(&call, key, 1), "%s cannot be sent:\n%s", key, fixture.log);
     WORK_UNTIL(call.ends > 0);
     return call;
 }
@@ -141,11 +142,11 @@ int64_t must_add(const char *key)
 {
     struct test_call call = add_one(key);
 
-    cr_assert(call.result == REDIS_ANSWERED && call.call.count == 1, "%s", driver.notes);
+    cr_assert(call.result == REDIS_ANSWERED && call.call.count == 1, "%s", fixture.log);
     return call.call.numbers[0];
 }
 
-enum redis_result ending_of_add(const char *key)
+enum redis_result result_of_add(const char *key)
 {
     return add_one(key).result;
 }

@@ -1,3 +1,4 @@
+/* The client against a real Redis Cluster: routing, resharding and node failures. */
 #include <stdio.h>
 
 #include "client_fixture.h"
@@ -31,16 +32,16 @@ static struct key key_on(int node)
     return key_number(number);
 }
 
-/* As a user with the fewest rights that will do. */
+/* Logs in as a user with only the permissions that the client needs. */
 static void connect_to_a_cluster(void)
 {
     cluster = test_cluster_start(&(struct test_redis_options){
-        .password = "word", .config = LEAST_USER " +cluster|slots +asking +ping"});
-    open_client("url = %s\n" LEAST_LOGIN, cluster.url);
+        .password = "word", .config = MINIMAL_USER " +cluster|slots +asking +ping"});
+    open_client("url = %s\n" MINIMAL_LOGIN, cluster.url);
     await_health(REDIS_UP);
 }
 
-static long long refusals_by(int node, const char *code)
+static long long error_count(int node, const char *code)
 {
     char label[64];
 
@@ -62,7 +63,7 @@ Test(cluster, keys_and_probes_go_straight_to_their_nodes)
     }
     for (int node = 0; node < TEST_CLUSTER_NODES; node++) {
         cr_assert_gt(test_redis_number(cluster.nodes[node], "DBSIZE"), KEYS / 6);
-        cr_assert_eq(refusals_by(node, "MOVED"), 0);
+        cr_assert_eq(error_count(node, "MOVED"), 0);
     }
 }
 
@@ -80,14 +81,14 @@ Test(cluster, a_key_keeps_its_count_through_each_step_of_a_move)
     cr_assert_eq(must_add(key.text), 3);
     test_redis_run(cluster.nodes[1], "SCRIPT FLUSH");
     cr_assert_eq(must_add(key.text), 4);
-    cr_assert_eq(refusals_by(0, "ASK"), 2);
-    cr_assert_eq(refusals_by(1, "MOVED"), 0, "ASKING goes before the EVAL too");
+    cr_assert_eq(error_count(0, "ASK"), 2);
+    cr_assert_eq(error_count(1, "MOVED"), 0, "ASKING goes before the EVAL too");
 
     test_cluster_end_move(&cluster, slot, slot, 1);
     cr_assert_eq(must_add(key.text), 5);
     cr_assert_eq(must_add(key.text), 6);
-    cr_assert_eq(refusals_by(0, "MOVED"), 1);
-    cr_assert_eq(driver.errors, 0, "%s", driver.notes);
+    cr_assert_eq(error_count(0, "MOVED"), 1);
+    cr_assert_eq(fixture.errors, 0, "%s", fixture.log);
 }
 
 Test(cluster, one_redirect_brings_the_whole_new_map)
@@ -102,9 +103,9 @@ Test(cluster, one_redirect_brings_the_whole_new_map)
     }
     cr_assert_eq(must_add(first.text), 1);
     work_for(200 * NS_PER_MS);
-    WORK_UNTIL(!redis_client_is_busy(driver.client));
+    WORK_UNTIL(!redis_client_is_busy(fixture.client));
     cr_assert_eq(must_add(second.text), 1);
-    cr_assert_eq(refusals_by(1, "MOVED"), 0);
+    cr_assert_eq(error_count(1, "MOVED"), 0);
 }
 
 Test(cluster, a_dead_node_leaves_the_others_usable)
@@ -115,7 +116,7 @@ Test(cluster, a_dead_node_leaves_the_others_usable)
     cr_assert_not(send_add(&calls[0], key_on(0).text, 1));
     cr_assert_eq(must_add(key_on(1).text), 1);
 
-    /* It is also the first in the URL. */
+    /* The dead node is also the first in the URL. */
     open_client("url = %s\npassword = word", cluster.url);
     await_health(REDIS_PARTLY_UP);
     cr_assert_eq(must_add(key_on(2).text), 1);
@@ -131,14 +132,14 @@ Test(cluster, clusterdown_opens_the_breaker_of_the_node_that_says_it)
     test_redis_run(cluster.nodes[0], "CONFIG SET cluster-require-full-coverage yes");
     test_redis_run(cluster.nodes[0], "CLUSTER DELSLOTS 0");
     test_redis_await(cluster.nodes[0], "CLUSTER INFO", "cluster_state:fail");
-    await_note("cannot be used: CLUSTERDOWN");
+    await_log("cannot be used: CLUSTERDOWN");
     cr_assert_not(send_add(&calls[0], key_on(0).text, 1));
     cr_assert_eq(must_add(key_on(1).text), 1);
 }
 
-Test(cluster, a_server_that_is_no_cluster_is_explained)
+Test(cluster, a_server_without_cluster_support_is_logged)
 {
     open_client("url = redis+cluster://127.0.0.1:%d", test_redis_start(NULL)->port);
-    cr_assert_eq(ending_of_add("key"), REDIS_LOST);
-    cr_assert(strstr(driver.notes, "cluster support disabled"), "%s", driver.notes);
+    cr_assert_eq(result_of_add("key"), REDIS_LOST);
+    cr_assert(strstr(fixture.log, "cluster support disabled"), "%s", fixture.log);
 }

@@ -1,11 +1,11 @@
-/* The [redis] section, which is read with or without hiredis. */
+/* Parsing the [redis] section, which works with or without hiredis. */
 #include <criterion/criterion.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "config/config.h"
 
-TestSuite(section, .timeout = 120);
+TestSuite(config_section, .timeout = 120);
 
 #define URL "url = redis://host\n"
 
@@ -39,7 +39,7 @@ static void expect_address(const struct redis_address *address, const char *host
     cr_assert_eq(address->port, port);
 }
 
-Test(section, a_url_alone_gets_the_defaults)
+Test(config_section, a_url_alone_gets_the_defaults)
 {
     struct redis_settings settings = settings_of(URL);
 
@@ -50,7 +50,7 @@ Test(section, a_url_alone_gets_the_defaults)
     cr_assert_eq(settings.password.source, SECRET_NONE);
 }
 
-Test(section, each_part_of_a_url_is_read)
+Test(config_section, each_part_of_a_url_is_read)
 {
     struct redis_settings settings = settings_of("url = REDISS://a%3Ab:p@s/s:%2c#?@[::1]:7000/12");
 
@@ -74,7 +74,7 @@ Test(section, each_part_of_a_url_is_read)
     cr_assert_eq(settings.database, 2);
 }
 
-Test(section, no_file_or_variable_is_read_with_the_section)
+Test(config_section, no_file_or_variable_is_read_with_the_section)
 {
     struct redis_settings settings =
         settings_of("url = rediss+sentinel://app:@one/main\npassword_file = /no/such\n"
@@ -87,7 +87,7 @@ Test(section, no_file_or_variable_is_read_with_the_section)
     cr_assert_str_eq(settings.prefix, "shop:eu");
 }
 
-Test(section, an_error_names_the_line_and_the_remedy)
+Test(config_section, an_error_names_the_line_and_the_remedy)
 {
     const char *cases[][2] = {
         {"hosts = 2", ":1: [redis] has no url; add"},
@@ -136,7 +136,7 @@ Test(section, an_error_names_the_line_and_the_remedy)
     }
 }
 
-Test(section, no_text_overruns_its_field)
+Test(config_section, no_text_overruns_its_field)
 {
     const char *forms[][2] = {{"url = redis://", ""},         {"url = redis://:", "@host"},
                               {"url = redis://", ":a@host"},  {"url = redis+sentinel://host/", ""},
@@ -159,7 +159,7 @@ static void expect_no_password(const char *start, const char *rest)
     cr_expect_null(strstr(error.message, "s3same"), "%s", error.message);
 }
 
-Test(section, no_error_in_the_section_shows_a_password)
+Test(config_section, no_error_in_the_section_shows_a_password)
 {
     const char *bodies[] = {
         "url = redis://:s3same@host:x",
@@ -182,7 +182,7 @@ Test(section, no_error_in_the_section_shows_a_password)
         expect_no_password("[redis]\n", bodies[i]);
 }
 
-Test(section, no_error_shows_a_password_under_a_wrong_or_missing_title)
+Test(config_section, no_error_shows_a_password_under_a_wrong_or_missing_title)
 {
     const char *titles[] = {"",
                             "[redis]\n",
@@ -215,7 +215,7 @@ static uint64_t checksum_of(const char *body)
     return redis_settings_checksum(&settings);
 }
 
-Test(section, the_checksum_tells_servers_apart_but_not_passwords)
+Test(config_section, the_checksum_tells_servers_apart_but_not_passwords)
 {
     const char *bodies[] = {
         URL,

@@ -17,11 +17,13 @@ if has_tls
   redis_test_sources += files('tls.c')
 endif
 
-# They spend their time waiting, so more run at once than there may be cores.
+redis_tests = executable('redis-tests', redis_test_sources, dependencies: redis_test_dependencies)
+
+# These tests mostly wait, so it pays to run more at once than there are cores.
 test(
   'redis client',
-  executable('redis-tests', redis_test_sources, dependencies: redis_test_dependencies),
-  args: '--jobs=4',
+  retry_on_stall,
+  args: ['--criterion-jobs=4', redis_tests],
   env: environment,
   suite: 'redis',
   timeout: 900,

@@ -1,4 +1,4 @@
-/* What real servers do seldom or never, played by a mock. */
+/* Replies that real servers send rarely or never, produced by a mock server. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -6,31 +6,31 @@
 #include "client_fixture.h"
 #include "mock_server.h"
 
-SUITE(odd_servers);
+SUITE(misbehaving_servers);
 
 #define ANSWER       "*1\r\n:42\r\n"
 #define PROBE_PASSED "*0\r\n"
 
-/* What the mock says to a call, to a probe and to a question about servers. */
-static const char *_Atomic to_call = ANSWER;
-static const char *_Atomic to_probe = PROBE_PASSED;
-static const char *_Atomic to_question;
+/* The mock's replies to a call, to a probe and to a discovery query. */
+static const char *_Atomic call_reply = ANSWER;
+static const char *_Atomic probe_reply = PROBE_PASSED;
+static const char *_Atomic discovery_reply;
 static atomic_int call_count, probe_count;
 static atomic_uint delay_us;
 
-static const char *play(const redisReply *command)
+static const char *scripted_reply(const redisReply *command)
 {
     usleep(delay_us);
     if (IS_COMMAND(command, "CLUSTER") || IS_COMMAND(command, "SENTINEL"))
-        return to_question;
+        return discovery_reply;
     if (IS_COMMAND(command, "AUTH") || IS_COMMAND(command, "ASKING"))
         return "+OK\r\n";
     if (IS_PROBE(command)) {
         probe_count++;
-        return to_probe;
+        return probe_reply;
     }
     call_count++;
-    return to_call;
+    return call_reply;
 }
 
 static const char *repeated(const char *start, const char *part, size_t times)
@@ -56,13 +56,13 @@ static PRINTF_LIKE(1, 2) const char *text_of(const char *format, ...)
     return texts[used++];
 }
 
-/* One node has every slot. `endpoint` is a whole reply. */
+/* A slot map in which one node owns every slot. `endpoint` is its host, encoded as RESP. */
 static const char *map_of(const char *endpoint, int port)
 {
     return text_of("*1\r\n*3\r\n:0\r\n:16383\r\n*2\r\n%s\r\n:%d\r\n", endpoint, port);
 }
 
-Test(odd_servers, garbage_loses_the_call_and_the_connection)
+Test(misbehaving_servers, garbage_loses_the_call_and_the_connection)
 {
     const char *garbage[] = {
         NULL,
@@ -76,17 +76,17 @@ Test(odd_servers, garbage_loses_the_call_and_the_connection)
         repeated("$2000000000\r\n", "endless ", 50000),
     };
 
-    open_client("url = redis://127.0.0.1:%d", mock_start("127.0.0.1", play));
+    open_client("url = redis://127.0.0.1:%d", mock_start("127.0.0.1", scripted_reply));
     for (size_t i = 0; i < COUNT_OF(garbage); i++) {
         await_health(REDIS_UP);
-        to_call = garbage[i];
-        cr_assert_eq(ending_of_add("key"), REDIS_LOST, "number %zu", i);
-        cr_assert_eq(driver.reconnects, i);
+        call_reply = garbage[i];
+        cr_assert_eq(result_of_add("key"), REDIS_LOST, "number %zu", i);
+        cr_assert_eq(fixture.reconnects, i);
     }
-    cr_assert_null(strstr(driver.notes, "timed out"));
+    cr_assert_null(strstr(fixture.log, "timed out"));
 }
 
-Test(odd_servers, a_reply_of_the_wrong_form_refuses_only_its_call)
+Test(misbehaving_servers, a_malformed_reply_rejects_only_its_call)
 {
     const char *replies[] = {
         ":1\r\n",
@@ -100,60 +100,61 @@ Test(odd_servers, a_reply_of_the_wrong_form_refuses_only_its_call)
         "-MOVED 1 127.0.0.1:1\r\n",
         repeated("*21\r\n", ":1\r\n", 21),
     };
-    int port = mock_start("127.0.0.1", play);
+    int port = mock_start("127.0.0.1", scripted_reply);
 
     for (size_t i = 0; i < COUNT_OF(replies); i++) {
         open_client("url = redis://127.0.0.1:%d", port);
-        to_call = replies[i];
-        cr_assert_eq(ending_of_add("key"), REDIS_REJECTED, "number %zu", i);
-        to_call = ANSWER;
+        call_reply = replies[i];
+        cr_assert_eq(result_of_add("key"), REDIS_REJECTED, "number %zu", i);
+        call_reply = ANSWER;
         cr_assert_eq(must_add("key"), 42);
     }
 }
 
-Test(odd_servers, a_reply_that_nothing_asked_for_drops_the_connection)
+Test(misbehaving_servers, an_unsolicited_reply_drops_the_connection)
 {
-    to_call = ANSWER ANSWER;
-    open_client("url = redis://127.0.0.1:%d", mock_start("127.0.0.1", play));
+    call_reply = ANSWER ANSWER;
+    open_client("url = redis://127.0.0.1:%d", mock_start("127.0.0.1", scripted_reply));
     cr_assert_eq(must_add("key"), 42);
-    WORK_UNTIL(driver.reconnects == 1);
+    WORK_UNTIL(fixture.reconnects == 1);
 }
 
-Test(odd_servers, an_error_that_repeats_the_password_is_not_shown)
+Test(misbehaving_servers, an_error_that_repeats_the_password_is_not_shown)
 {
-    to_probe = "-ERR you said 'open-s3sa...'\r\n";
-    open_client("url = redis://:open-s3same@127.0.0.1:%d", mock_start("127.0.0.1", play));
+    probe_reply = "-ERR you said 'open-s3sa...'\r\n";
+    open_client("url = redis://:open-s3same@127.0.0.1:%d", mock_start("127.0.0.1", scripted_reply));
     await_health(REDIS_DOWN);
-    cr_assert(strstr(driver.notes, "contains the password") && !strstr(driver.notes, "s3sa"));
+    cr_assert(strstr(fixture.log, "contains the password") && !strstr(fixture.log, "s3sa"));
 }
 
-Test(odd_servers, a_server_that_is_loading_opens_the_breaker)
+Test(misbehaving_servers, a_server_that_is_loading_opens_the_breaker)
 {
-    open_client("url = redis://127.0.0.1:%d", mock_start("127.0.0.1", play));
+    open_client("url = redis://127.0.0.1:%d", mock_start("127.0.0.1", scripted_reply));
     await_health(REDIS_UP);
-    to_call = to_probe = "-LOADING Redis is loading the dataset in memory\r\n";
-    cr_assert_eq(ending_of_add("key"), REDIS_REJECTED);
+    call_reply = probe_reply = "-LOADING Redis is loading the dataset in memory\r\n";
+    cr_assert_eq(result_of_add("key"), REDIS_REJECTED);
     await_health(REDIS_DOWN);
-    to_probe = PROBE_PASSED;
+    probe_reply = PROBE_PASSED;
     await_health(REDIS_UP);
 }
 
-Test(odd_servers, a_server_that_is_always_too_slow_does_not_flap)
+Test(misbehaving_servers, a_server_that_is_always_too_slow_does_not_flap)
 {
     delay_us = 200000;
-    open_client("url = redis://127.0.0.1:%d\ntimeout = 20ms", mock_start("127.0.0.1", play));
+    open_client("url = redis://127.0.0.1:%d\ntimeout = 20ms",
+                mock_start("127.0.0.1", scripted_reply));
     await_health(REDIS_DOWN);
 
-    int notes_before = driver.note_count;
+    int lines_before = fixture.log_lines;
     WORK_UNTIL(probe_count >= 4);
-    cr_assert_eq(driver.note_count, notes_before, "%s", driver.notes);
+    cr_assert_eq(fixture.log_lines, lines_before, "%s", fixture.log);
     delay_us = 0;
     await_health(REDIS_UP);
 }
 
-Test(odd_servers, a_malformed_map_is_not_believed)
+Test(misbehaving_servers, a_malformed_slot_map_is_ignored)
 {
-    int port = mock_start("127.0.0.1", play);
+    int port = mock_start("127.0.0.1", scripted_reply);
     const char *node = text_of("*2\r\n$9\r\n127.0.0.1\r\n:%d\r\n", port);
     const char *maps[] = {
         ":1\r\n",
@@ -171,38 +172,38 @@ Test(odd_servers, a_malformed_map_is_not_believed)
     };
 
     for (size_t i = 0; i < COUNT_OF(maps); i++) {
-        to_question = maps[i];
+        discovery_reply = maps[i];
         open_client("url = redis+cluster://127.0.0.1:%d", port);
-        cr_assert_eq(ending_of_add("key"), REDIS_LOST, "number %zu", i);
+        cr_assert_eq(result_of_add("key"), REDIS_LOST, "number %zu", i);
     }
     cr_assert_eq(probe_count, 0);
 }
 
-Test(odd_servers, a_malformed_primary_is_not_believed)
+Test(misbehaving_servers, a_malformed_sentinel_reply_is_ignored)
 {
     const char *answers[] = {":1\r\n", "*1\r\n$1\r\na\r\n", "*2\r\n:1\r\n:2\r\n",
                              "*2\r\n$9\r\n127.0.0.1\r\n$1\r\n0\r\n",
                              "*2\r\n$3\r\na b\r\n$1\r\n1\r\n"};
-    int port = mock_start("127.0.0.1", play);
+    int port = mock_start("127.0.0.1", scripted_reply);
 
     for (size_t i = 0; i < COUNT_OF(answers); i++) {
-        to_question = answers[i];
+        discovery_reply = answers[i];
         open_client("url = redis+sentinel://127.0.0.1:%d/name", port);
         await_health(REDIS_DOWN);
-        cr_assert(strstr(driver.notes, "unexpected reply format"), "%s", driver.notes);
+        cr_assert(strstr(fixture.log, "unexpected reply format"), "%s", fixture.log);
     }
 }
 
-static const char *play_newcomer(const redisReply *command)
+static const char *new_node_reply(const redisReply *command)
 {
     if (IS_COMMAND(command, "PING") || IS_COMMAND(command, "ASKING"))
         return "+OK\r\n";
-    return IS_COMMAND(command, "CLUSTER") ? to_question : "*1\r\n:7\r\n";
+    return IS_COMMAND(command, "CLUSTER") ? discovery_reply : "*1\r\n:7\r\n";
 }
 
 static void expect_redirects_to_work(const char *host, const char *url_host)
 {
-    int port = mock_start(host, play), other = mock_start(host, play_newcomer);
+    int port = mock_start(host, scripted_reply), other = mock_start(host, new_node_reply);
     if (port == 0)
         cr_skip_test("there is no IPv6");
 
@@ -212,29 +213,29 @@ static void expect_redirects_to_work(const char *host, const char *url_host)
                                text_of("-ASK 12539 %s:%d\r\n", host, other),
                                text_of("-MOVED 12539 %s:%d\r\n", url_host, other)};
     for (size_t i = 0; i < COUNT_OF(maps); i++) {
-        to_question = maps[i];
-        to_call = redirects[i];
+        discovery_reply = maps[i];
+        call_reply = redirects[i];
         open_client("url = redis+cluster://%s:%d", url_host, port);
         cr_assert_eq(must_add("key"), 7);
     }
 }
 
-Test(odd_servers, an_empty_endpoint_means_the_host_that_sent_it)
+Test(misbehaving_servers, an_empty_endpoint_means_the_host_that_sent_it)
 {
     expect_redirects_to_work("127.0.0.1", "127.0.0.1");
 }
 
-Test(odd_servers, a_cluster_may_be_on_ipv6)
+Test(misbehaving_servers, a_cluster_may_be_on_ipv6)
 {
     expect_redirects_to_work("::1", "[::1]");
 }
 
-Test(odd_servers, endless_and_malformed_redirects_end_in_a_refusal)
+Test(misbehaving_servers, endless_and_malformed_redirects_reject_the_call)
 {
-    int port = mock_start("127.0.0.1", play);
+    int port = mock_start("127.0.0.1", scripted_reply);
     const struct {
         const char *reply;
-        int sendings;
+        int attempts;
     } cases[] = {
         {text_of("-MOVED 12539 :%d\r\n", port), 16},
         {text_of("-ASK 12539 :%d\r\n", port), 16},
@@ -245,35 +246,35 @@ Test(odd_servers, endless_and_malformed_redirects_end_in_a_refusal)
         {"-ASK \r\n", 1},
     };
 
-    to_question = map_of("$-1", port);
+    discovery_reply = map_of("$-1", port);
     open_client("url = redis+cluster://127.0.0.1:%d", port);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         call_count = 0;
-        to_call = cases[i].reply;
-        cr_assert_eq(ending_of_add("key"), REDIS_REJECTED, "number %zu", i);
-        cr_assert_eq(call_count, cases[i].sendings, "number %zu", i);
+        call_reply = cases[i].reply;
+        cr_assert_eq(result_of_add("key"), REDIS_REJECTED, "number %zu", i);
+        cr_assert_eq(call_count, cases[i].attempts, "number %zu", i);
     }
 }
 
-Test(odd_servers, the_slots_of_a_dead_node_are_followed_to_its_heir)
+Test(misbehaving_servers, the_slots_of_a_dead_node_are_followed_to_their_new_owner)
 {
-    int port = mock_start("127.0.0.1", play);
+    int port = mock_start("127.0.0.1", scripted_reply);
 
-    to_question = map_of("$-1", test_redis_reserve_port());
+    discovery_reply = map_of("$-1", test_redis_reserve_port());
     open_client("url = redis+cluster://127.0.0.1:%d", port);
     await_health(REDIS_DOWN);
-    to_question = map_of("$-1", port);
+    discovery_reply = map_of("$-1", port);
     await_health(REDIS_UP);
     cr_assert_eq(must_add("key"), 42);
 }
 
-Test(odd_servers, a_redirected_probe_is_no_fault)
+Test(misbehaving_servers, a_redirected_probe_is_not_an_error)
 {
-    int port = mock_start("127.0.0.1", play);
+    int port = mock_start("127.0.0.1", scripted_reply);
 
-    to_question = map_of("$-1", port);
-    to_probe = text_of("-ASK 1 :%d\r\n", port);
+    discovery_reply = map_of("$-1", port);
+    probe_reply = text_of("-ASK 1 :%d\r\n", port);
     open_client("url = redis+cluster://127.0.0.1:%d", port);
     cr_assert_eq(must_add("key"), 42);
-    cr_assert_eq(driver.errors, 0);
+    cr_assert_eq(fixture.errors, 0);
 }

@@ -11,31 +11,31 @@
 
 #include "support/redis_servers.h"
 
-struct post {
+struct listener {
     int fd;
     mock_answer *answer;
 };
 
 static void start_thread(void *(*run)(void *), int fd, mock_answer *answer)
 {
-    struct post *post = malloc(sizeof *post);
+    struct listener *listener = malloc(sizeof *listener);
     pthread_t thread;
 
-    if (!post)
+    if (!listener)
         err(EXIT_FAILURE, "malloc");
-    *post = (struct post){fd, answer};
-    if (pthread_create(&thread, NULL, run, post) != 0)
+    *listener = (struct listener){fd, answer};
+    if (pthread_create(&thread, NULL, run, listener) != 0)
         errx(EXIT_FAILURE, "cannot start a thread");
     pthread_detach(thread);
 }
 
-static bool answer_all(const struct post *post, redisReader *reader)
+static bool answer_all(const struct listener *listener, redisReader *reader)
 {
     for (void *command; redisReaderGetReply(reader, &command) == REDIS_OK && command;) {
-        const char *bytes = post->answer(command);
+        const char *bytes = listener->answer(command);
 
         freeReplyObject(command);
-        if (!bytes || send(post->fd, bytes, strlen(bytes), MSG_NOSIGNAL) < 0)
+        if (!bytes || send(listener->fd, bytes, strlen(bytes), MSG_NOSIGNAL) < 0)
             return false;
     }
     return true;
@@ -43,27 +43,28 @@ static bool answer_all(const struct post *post, redisReader *reader)
 
 static void *serve(void *argument)
 {
-    struct post *post = argument;
+    struct listener *listener = argument;
     redisReader *reader = redisReaderCreate();
     char bytes[4096];
 
-    for (ssize_t length; (length = read(post->fd, bytes, sizeof bytes)) > 0;) {
-        if (redisReaderFeed(reader, bytes, (size_t)length) != REDIS_OK || !answer_all(post, reader))
+    for (ssize_t length; (length = read(listener->fd, bytes, sizeof bytes)) > 0;) {
+        if (redisReaderFeed(reader, bytes, (size_t)length) != REDIS_OK ||
+            !answer_all(listener, reader))
             break;
     }
     redisReaderFree(reader);
-    close(post->fd);
-    free(post);
+    close(listener->fd);
+    free(listener);
     return NULL;
 }
 
 static void *accept_all(void *argument)
 {
-    struct post *post = argument;
+    struct listener *listener = argument;
 
-    for (int fd; (fd = accept4(post->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
-        start_thread(serve, fd, post->answer);
-    free(post);
+    for (int fd; (fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+        start_thread(serve, fd, listener->answer);
+    free(listener);
     return NULL;
 }
 

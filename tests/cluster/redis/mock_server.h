@@ -1,15 +1,16 @@
-/* A server on a loopback port that says whatever a test likes. It runs on threads of its own. */
+/* A mock Redis server on a loopback port, whose replies the test chooses. It has its own
+ * threads. */
 #pragma once
 
 #include <hiredis.h>
 
-/* Returns the bytes to send for a command, which is a list of words; or NULL to hang up. */
+/* Returns the bytes to send in reply to a command, or NULL to close the connection. */
 typedef const char *mock_answer(const redisReply *command);
 
-/* Returns the port; or 0, if `host` is ::1 and there is no IPv6. */
+/* Returns the port, or 0 if `host` is ::1 and IPv6 is unavailable. */
 int mock_start(const char *host, mock_answer *answer);
 
-/* Whether it is EVALSHA or EVAL with a key and nothing more. */
+/* Whether the command is EVALSHA or EVAL with a key and no arguments. */
 #define IS_PROBE(command) ((command)->elements == 4)
 
 #define IS_COMMAND(command, name) (strcmp((command)->element[0]->str, name) == 0)

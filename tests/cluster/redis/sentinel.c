@@ -1,3 +1,4 @@
+/* Finding the primary through Sentinel, and following failovers. */
 #include "client_fixture.h"
 
 SUITE(sentinel);
@@ -6,7 +7,7 @@ static void add_until_it_reaches(const struct test_redis *server, const char *ke
 {
     while (sum_in(server, key) == 0) {
         await_health(REDIS_UP);
-        ending_of_add(key);
+        result_of_add(key);
         work_for(20 * NS_PER_MS);
     }
 }
@@ -19,21 +20,21 @@ Test(sentinel, a_failover_is_followed_while_the_old_primary_still_takes_writes)
     cr_assert_eq(must_add("before"), 1);
     cr_assert_eq(sum_in(group.primary, "before"), 1);
 
-    /* So that the sentinel cannot demote it, and only asking can show the change. */
+    /* Keeps the sentinel from demoting it, so that only a query can reveal the failover. */
     test_redis_run(group.primary, "ACL SETUSER default -slaveof -replicaof");
     test_sentinel_fail_over(&group);
     add_until_it_reaches(group.primary, "after");
-    cr_assert(strstr(driver.notes, "is the new primary"));
-    cr_assert_eq(driver.errors, 0, "%s", driver.notes);
-    cr_assert_eq(driver.reconnects, 1);
+    cr_assert(strstr(fixture.log, "is the new primary"));
+    cr_assert_eq(fixture.errors, 0, "%s", fixture.log);
+    cr_assert_eq(fixture.reconnects, 1);
 }
 
 Test(sentinel, a_killed_primary_is_replaced)
 {
     struct test_sentinel group = test_sentinel_start(
-        &(struct test_redis_options){.password = "word", .config = LEAST_USER " +role"});
+        &(struct test_redis_options){.password = "word", .config = MINIMAL_USER " +role"});
 
-    open_client("url = %s\n" LEAST_LOGIN, group.url);
+    open_client("url = %s\n" MINIMAL_LOGIN, group.url);
     cr_assert_eq(must_add("before"), 1);
     test_redis_kill(group.primary);
     await_health(REDIS_DOWN);
@@ -48,12 +49,12 @@ Test(sentinel, readonly_on_an_open_connection_leads_to_the_new_primary)
     open_client("url = %s", group.url);
     await_health(REDIS_UP);
 
-    /* Sentinel's own way of demoting would close the connection. */
+    /* Keeps the sentinel from closing the connection when it demotes the server. */
     test_redis_run(group.primary, "ACL SETUSER default -client");
     test_sentinel_fail_over(&group);
     test_redis_run(group.replica, "REPLICAOF 127.0.0.1 %d", group.primary->port);
-    cr_assert_eq(ending_of_add("key"), REDIS_REJECTED);
-    cr_assert(strstr(driver.notes, "READONLY"));
+    cr_assert_eq(result_of_add("key"), REDIS_REJECTED);
+    cr_assert(strstr(fixture.log, "READONLY"));
     add_until_it_reaches(group.primary, "key");
 }
 
@@ -64,11 +65,11 @@ Test(sentinel, a_replica_is_refused_even_if_it_takes_writes)
 
     test_redis_run(group.primary, "REPLICAOF 127.0.0.1 %d", test_redis_reserve_port());
     open_client("url = %s", group.url);
-    cr_assert_eq(ending_of_add("key"), REDIS_LOST);
-    cr_assert(strstr(driver.notes, "the server is not a primary"), "%s", driver.notes);
+    cr_assert_eq(result_of_add("key"), REDIS_LOST);
+    cr_assert(strstr(fixture.log, "the server is not a primary"), "%s", fixture.log);
 }
 
-Test(sentinel, dead_and_hung_sentinels_are_passed_over)
+Test(sentinel, dead_and_hung_sentinels_are_skipped)
 {
     struct test_sentinel group = test_sentinel_start(NULL);
     struct test_redis *hung = test_redis_start(NULL);
@@ -76,9 +77,9 @@ Test(sentinel, dead_and_hung_sentinels_are_passed_over)
     test_redis_pause(hung);
     open_client("url = redis+sentinel://127.0.0.1:%d,127.0.0.1:%d,127.0.0.1:%d/%s\ntimeout = 500ms",
                 test_redis_reserve_port(), hung->port, group.sentinel->port, TEST_SENTINEL_NAME);
-    cr_assert_eq(ending_of_add("key"), REDIS_LOST);
+    cr_assert_eq(result_of_add("key"), REDIS_LOST);
     await_health(REDIS_UP);
-    cr_assert(strstr(driver.notes, "refused") && strstr(driver.notes, "timed out after 1000 ms"));
+    cr_assert(strstr(fixture.log, "refused") && strstr(fixture.log, "timed out after 1000 ms"));
 }
 
 Test(sentinel, the_primary_is_kept_when_no_sentinel_is_left)
@@ -88,21 +89,21 @@ Test(sentinel, the_primary_is_kept_when_no_sentinel_is_left)
     open_client("url = %s", group.url);
     await_health(REDIS_UP);
     test_redis_kill(group.sentinel);
-    await_note("Sentinel at");
+    await_log("Sentinel at");
     cr_assert_eq(must_add("key"), 1);
 }
 
-Test(sentinel, a_wrong_name_and_a_password_of_its_own_are_explained)
+Test(sentinel, a_wrong_primary_name_and_a_missing_sentinel_password_are_logged)
 {
     struct test_sentinel group = test_sentinel_start(NULL);
 
     open_client("url = %s-typo", group.url);
-    await_note("no primary is named " TEST_SENTINEL_NAME "-typo");
+    await_log("no primary is named " TEST_SENTINEL_NAME "-typo");
     await_health(REDIS_DOWN);
 
     test_redis_run(group.sentinel, "ACL SETUSER default >word");
     open_client("url = %s", group.url);
-    await_note("NOAUTH");
+    await_log("NOAUTH");
     open_client("url = %s/2\nsentinel_password = word", group.url);
     cr_assert_eq(must_add("key"), 1);
     cr_assert_eq(sum_in(group.primary, "key"), 0);

@@ -1,3 +1,4 @@
+/* TLS connections, with certificates that the openssl command creates for each test. */
 #include <stdio.h>
 
 #include "client_fixture.h"
@@ -14,7 +15,7 @@ static void run_in_scratch(const char *commands)
     cr_assert_eq(system(line), 0, "this needs the openssl command: %s", commands);
 }
 
-static void make_authority(const char *name)
+static void create_authority(const char *name)
 {
     char command[256];
 
@@ -23,24 +24,24 @@ static void make_authority(const char *name)
     run_in_scratch(command);
 }
 
-static void make_certificate(const char *name, const char *good_for)
+static void create_certificate(const char *name, const char *alt_names)
 {
     char command[512];
 
     snprintf(command, sizeof command,
              NEW_KEY " -CA ca.crt -CAkey ca.key -subj /CN=%s -keyout %s.key -out %s.crt"
                      " -addext subjectAltName=%s -addext basicConstraints=CA:FALSE",
-             name, name, name, good_for);
+             name, name, name, alt_names);
     run_in_scratch(command);
 }
 
-static struct test_redis_options tls_options(const char *good_for, bool checks_clients,
+static struct test_redis_options tls_options(const char *alt_names, bool checks_clients,
                                              const char *more)
 {
     static char config[512];
 
-    make_authority("ca");
-    make_certificate("server", good_for);
+    create_authority("ca");
+    create_certificate("server", alt_names);
     snprintf(config, sizeof config,
              "tls-cert-file %s\ntls-key-file %s\ntls-ca-cert-file %s\ntls-auth-clients %s\n%s",
              scratch_path("server.crt"), scratch_path("server.key"), scratch_path("ca.crt"),
@@ -48,20 +49,20 @@ static struct test_redis_options tls_options(const char *good_for, bool checks_c
     return (struct test_redis_options){.config = config, .is_tls = true};
 }
 
-static struct test_redis *start_server(const char *good_for, bool checks_clients)
+static struct test_redis *start_server(const char *alt_names, bool checks_clients)
 {
-    struct test_redis_options options = tls_options(good_for, checks_clients, "");
+    struct test_redis_options options = tls_options(alt_names, checks_clients, "");
 
     return test_redis_start(&options);
 }
 
-static void expect_refusal(const char *cause)
+static void expect_connection_failure(const char *cause)
 {
-    cr_assert_eq(ending_of_add("key"), REDIS_LOST);
-    cr_assert(strstr(driver.notes, cause), "%s", driver.notes);
+    cr_assert_eq(result_of_add("key"), REDIS_LOST);
+    cr_assert(strstr(fixture.log, cause), "%s", fixture.log);
 }
 
-Test(tls, a_long_pipeline_passes_and_a_restart_heals)
+Test(tls, a_long_pipeline_works_and_the_client_reconnects_after_a_restart)
 {
     static struct test_call calls[20000];
     struct test_redis *server = start_server("IP:127.0.0.1", false);
@@ -70,20 +71,20 @@ Test(tls, a_long_pipeline_passes_and_a_restart_heals)
     open_client("url = %s\nca_file = %s", server->url, scratch_path("ca.crt"));
     await_health(REDIS_UP);
 
-    /* More than the socket holds, so that writes are cut short. */
+    /* Send more than the socket buffer holds, to cause partial writes. */
     memset(key, 'k', REDIS_KEY_MAX);
     test_redis_pause(server);
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         send_add(&calls[i], key, 1);
         if (i % 1000 == 0)
-            redis_client_work(driver.client, 0);
+            redis_client_work(fixture.client, 0);
     }
     test_redis_resume(server);
     await_calls();
     cr_assert_eq(calls[COUNT_OF(calls) - 1].call.numbers[0], (int64_t)COUNT_OF(calls));
 
     test_redis_restart(server);
-    WORK_UNTIL(driver.reconnects == 1);
+    WORK_UNTIL(fixture.reconnects == 1);
     cr_assert_eq(must_add("key"), 1);
 }
 
@@ -98,10 +99,10 @@ Test(tls, the_certificate_must_be_for_the_host_or_for_tls_name)
     cr_assert_eq(must_add("key"), 2);
 
     open_client("url = %s\nca_file = %s", server->url, authority);
-    expect_refusal("IP address mismatch");
+    expect_connection_failure("IP address mismatch");
     open_client("url = rediss://localhost:%d\nca_file = %s\ntls_name = other.test", server->port,
                 authority);
-    expect_refusal("name mismatch");
+    expect_connection_failure("name mismatch");
 }
 
 Test(tls, an_unknown_authority_is_refused_until_its_file_is_replaced)
@@ -109,22 +110,22 @@ Test(tls, an_unknown_authority_is_refused_until_its_file_is_replaced)
     struct test_redis *server = start_server("IP:127.0.0.1", false);
 
     open_client("url = %s", server->url);
-    expect_refusal("check ca_file");
-    make_authority("other");
+    expect_connection_failure("check ca_file");
+    create_authority("other");
     open_client("url = %s\nca_file = %s", server->url, scratch_path("other.crt"));
-    expect_refusal("check ca_file");
+    expect_connection_failure("check ca_file");
     run_in_scratch("mv ca.crt other.crt");
     await_health(REDIS_UP);
 }
 
-Test(tls, a_client_certificate_is_shown)
+Test(tls, a_client_certificate_is_presented)
 {
     struct test_redis *server = start_server("IP:127.0.0.1", true);
     const char *authority = scratch_path("ca.crt");
 
     open_client("url = %s\nca_file = %s", server->url, authority);
-    expect_refusal("cannot be used");
-    make_certificate("client", "DNS:client.test");
+    expect_connection_failure("cannot be used");
+    create_certificate("client", "DNS:client.test");
     open_client("url = %s\nca_file = %s\ncert_file = %s\nkey_file = %s", server->url, authority,
                 scratch_path("client.crt"), scratch_path("client.key"));
     cr_assert_eq(must_add("key"), 1);
@@ -134,7 +135,7 @@ Test(tls, a_client_certificate_is_shown)
     cr_assert_eq(must_add("key"), 2);
 }
 
-Test(tls, sentinels_speak_it_too)
+Test(tls, sentinels_can_use_tls)
 {
     struct test_redis_options options = tls_options("IP:127.0.0.1", false, "tls-replication yes");
     struct test_sentinel group = test_sentinel_start(&options);
@@ -159,22 +160,22 @@ Test(tls, a_file_that_cannot_be_used_is_named)
     struct test_redis *server = start_server("IP:127.0.0.1", false);
 
     open_client("url = %s\nca_file = %s", server->url, scratch_path("missing.crt"));
-    expect_refusal("missing.crt: No such file");
+    expect_connection_failure("missing.crt: No such file");
     run_in_scratch("openssl pkey -in server.key -aes128 -passout pass:word -out locked.key");
     open_client("url = %s\nca_file = %s\ncert_file = %s\nkey_file = %s", server->url,
                 scratch_path("ca.crt"), scratch_path("server.crt"), scratch_path("locked.key"));
-    expect_refusal("locked.key as key_file");
+    expect_connection_failure("locked.key as key_file");
 }
 
-Test(tls, a_handshake_that_hangs_is_slept_through_and_given_up)
+Test(tls, a_hung_handshake_times_out_without_busy_waiting)
 {
     struct test_redis *server = start_server("IP:127.0.0.1", false);
     int rounds = 0;
 
     test_redis_pause(server);
     open_client("url = %s\nca_file = %s\ntimeout = 50ms", server->url, scratch_path("ca.crt"));
-    for (; redis_client_health(driver.client) == REDIS_STARTING; rounds++)
-        redis_client_work(driver.client, NS_PER_MINUTE);
+    for (; redis_client_health(fixture.client) == REDIS_STARTING; rounds++)
+        redis_client_work(fixture.client, NS_PER_MINUTE);
     cr_assert_lt(rounds, 10);
-    cr_assert(strstr(driver.notes, "timed out after 1000 ms"));
+    cr_assert(strstr(fixture.log, "timed out after 1000 ms"));
 }

@@ -1,6 +1,6 @@
-/* simulation table HOSTS LIMIT   prints how a cluster of that size fares, as Markdown
- * simulation seeded COUNT        requires the bound of small random clusters that suffer faults
- * simulation targets             requires the benchmark's targets of four simulated hosts
+/* simulation table HOSTS LIMIT   prints a Markdown table of results for a cluster of that size
+ * simulation seeded COUNT        checks the admission bound on small random clusters with faults
+ * simulation targets             checks the benchmark's targets on four simulated hosts
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,7 +10,7 @@
 
 #define RUN_SECONDS 10
 
-/* Not a divisor of the window, so that moves fall at every point of one. */
+/* Does not divide the window, so the traffic moves at many different points of a window. */
 #define STAY_NS (730 * NS_PER_MS)
 
 static const uint32_t rows[] = {ALGORITHM_token_bucket, ALGORITHM_fixed_window,
@@ -23,20 +23,20 @@ static double percent(uint64_t part, uint64_t whole)
     return 100 * (double)part / (double)whole;
 }
 
-struct outcome_of_loads {
+struct load_results {
     struct result triple, half;
 };
 
-static struct outcome_of_loads try_loads(struct setting setting)
+static struct load_results run_both_loads(struct scenario scenario)
 {
-    struct outcome_of_loads both;
+    struct load_results both;
 
-    setting.seconds = RUN_SECONDS;
-    setting.stay_ns = STAY_NS;
-    setting.offered = 3 * setting.limit;
-    both.triple = simulate(&setting);
-    setting.offered = setting.limit / 2;
-    both.half = simulate(&setting);
+    scenario.seconds = RUN_SECONDS;
+    scenario.stay_ns = STAY_NS;
+    scenario.offered = 3 * scenario.limit;
+    both.triple = simulate(&scenario);
+    scenario.offered = scenario.limit / 2;
+    both.half = simulate(&scenario);
     return both;
 }
 
@@ -46,8 +46,8 @@ static void print_table(uint64_t hosts, uint64_t limit)
          "waited | calls a check |\n|---|---|--:|--:|--:|--:|--:|--:|");
     for (size_t row = 0; row < COUNT_OF(rows); row++) {
         for (enum shape shape = EVEN; shape <= MOVING; shape++) {
-            struct outcome_of_loads both =
-                try_loads((struct setting){rows[row], hosts, limit, .shape = shape});
+            struct load_results both =
+                run_both_loads((struct scenario){rows[row], hosts, limit, .shape = shape});
             struct result triple = both.triple, half = both.half;
 
             printf("| %s | %s | %.1f%% | %" PRIu64 " | %.4f | %.3f%% | %.2f%% | %.4f |\n",
@@ -63,8 +63,8 @@ static void require_targets(void)
 {
     for (size_t row = 0; row < COUNT_OF(rows); row++) {
         for (enum shape shape = EVEN; shape <= MOVING; shape++) {
-            struct outcome_of_loads both =
-                try_loads((struct setting){rows[row], 4, 10000, .shape = shape});
+            struct load_results both =
+                run_both_loads((struct scenario){rows[row], 4, 10000, .shape = shape});
 
             REQUIRE(both.triple.overshoot == 0 &&
                     percent(both.triple.admitted, both.triple.quota) >= 97);
@@ -82,24 +82,24 @@ static void require_the_bound(uint64_t count)
     for (uint64_t number = 0; number < count; number++) {
         uint64_t seed = number << 32,
                  limit = 1 + random_below(&seed, 2U << random_below(&seed, 10));
-        struct setting setting = {.algorithm = rows[number % COUNT_OF(rows)],
-                                  .limit = limit,
-                                  .seconds = 4,
-                                  .seed = number};
+        struct scenario scenario = {.algorithm = rows[number % COUNT_OF(rows)],
+                                    .limit = limit,
+                                    .seconds = 4,
+                                    .seed = number};
 
-        setting.hosts = 1 + random_below(&seed, 8);
-        setting.overdraft = random_below(&seed, 8);
-        setting.lease = random_below(&seed, 2) ? 1 + random_below(&seed, 50) : 0;
-        setting.shape = (enum shape)random_below(&seed, COUNT_OF(shape_names));
-        setting.stay_ns = 1 + random_below(&seed, NS_PER_SECOND);
-        setting.offered = limit + random_below(&seed, 5000);
-        setting.fault_odds = random_below(&seed, 2) ? 3 + random_below(&seed, 30) : 0;
+        scenario.hosts = 1 + random_below(&seed, 8);
+        scenario.overdraft = random_below(&seed, 8);
+        scenario.lease = random_below(&seed, 2) ? 1 + random_below(&seed, 50) : 0;
+        scenario.shape = (enum shape)random_below(&seed, COUNT_OF(shape_names));
+        scenario.stay_ns = 1 + random_below(&seed, NS_PER_SECOND);
+        scenario.offered = limit + random_below(&seed, 5000);
+        scenario.fault_odds = random_below(&seed, 2) ? 3 + random_below(&seed, 30) : 0;
 
-        uint64_t overshoot = simulate(&setting).overshoot;
-        if (overshoot > setting.hosts * setting.overdraft)
+        uint64_t overshoot = simulate(&scenario).overshoot;
+        if (overshoot > scenario.hosts * scenario.overdraft)
             errx(EXIT_FAILURE,
                  "seed %" PRIu64 ": %" PRIu64 " beyond the limit, of %" PRIu64 " allowed", number,
-                 overshoot, setting.hosts * setting.overdraft);
+                 overshoot, scenario.hosts * scenario.overdraft);
         overshot += overshoot > 0;
     }
     REQUIRE(count < 100 || overshot > count / 10);

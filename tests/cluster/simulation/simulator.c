@@ -11,7 +11,7 @@
 #define FINGERPRINT UINT64_C(0x100)
 #define SLOTS       (2 * GROUP_SLOTS)
 
-enum phase { IDLE, ORDER_ON_ITS_WAY, REPLY_ON_ITS_WAY };
+enum phase { IDLE, CALL_IN_FLIGHT, REPLY_IN_FLIGHT };
 
 struct host {
     struct shared_pair slots[SLOTS];
@@ -29,17 +29,17 @@ struct host {
 };
 
 static struct {
-    const struct setting *setting;
+    const struct scenario *scenario;
     uint64_t seed;
     uint64_t now;
     struct quota quota;
-    struct store redis, exact;
-    struct claim_counter tickets[CLAIM_COUNTERS];
+    struct lease_store redis, exact;
+    struct claim_counter claim_counters[CLAIM_COUNTERS];
     struct host *hosts;
-    uint64_t *due_ns; /* apart from the hosts, as every tick reads them all */
+    uint64_t *due_ns; /* kept outside `hosts` for speed, because every tick reads them all */
     uint64_t window, admitted_in_window;
     struct result result;
-} world;
+} sim;
 
 static uint64_t read_clock(const void *clock)
 {
@@ -48,26 +48,26 @@ static uint64_t read_clock(const void *clock)
 
 static bool is_faulty(void)
 {
-    return world.setting->fault_odds && random_below(&world.seed, world.setting->fault_odds) == 0;
+    return sim.scenario->fault_odds && random_below(&sim.seed, sim.scenario->fault_odds) == 0;
 }
 
 static void admit(void)
 {
-    uint64_t limit = world.setting->limit, window = world.now / NS_PER_SECOND;
-    uint64_t minted = limit + scale_by(limit, world.now - EPOCH_NS, NS_PER_SECOND);
+    uint64_t limit = sim.scenario->limit, window = sim.now / NS_PER_SECOND;
+    uint64_t allowance = limit + scale_by(limit, sim.now - EPOCH_NS, NS_PER_SECOND);
 
-    world.admitted_in_window = window == world.window ? world.admitted_in_window + 1 : 1;
-    world.window = window;
-    world.result.admitted++;
-    world.result.overshoot =
-        max_u64(world.result.overshoot, world.quota.has_windows
-                                            ? subtract_or_zero(world.admitted_in_window, limit)
-                                            : subtract_or_zero(world.result.admitted, minted));
+    sim.admitted_in_window = window == sim.window ? sim.admitted_in_window + 1 : 1;
+    sim.window = window;
+    sim.result.admitted++;
+    sim.result.overshoot =
+        max_u64(sim.result.overshoot, sim.quota.has_windows
+                                          ? subtract_or_zero(sim.admitted_in_window, limit)
+                                          : subtract_or_zero(sim.result.admitted, allowance));
 }
 
 static void set_due(const struct host *host, uint64_t due_ns)
 {
-    world.due_ns[host - world.hosts] = due_ns;
+    sim.due_ns[host - sim.hosts] = due_ns;
 }
 
 static void adopt(struct host *host)
@@ -77,12 +77,12 @@ static void adopt(struct host *host)
                                             lease_find_or_insert(&host->table, FINGERPRINT));
 }
 
-static void follow(struct host *host, enum next_step next)
+static void apply_next_step(struct host *host, enum next_step next)
 {
     host->has_entry = next != NEXT_GONE;
-    host->phase = next == NEXT_SEND ? ORDER_ON_ITS_WAY : IDLE;
-    world.result.calls += next == NEXT_SEND;
-    set_due(host, next == NEXT_SEND   ? world.now + ONE_WAY_NS
+    host->phase = next == NEXT_SEND ? CALL_IN_FLIGHT : IDLE;
+    sim.result.calls += next == NEXT_SEND;
+    set_due(host, next == NEXT_SEND   ? sim.now + ONE_WAY_NS
                   : next == NEXT_WAIT ? host->entry.due_ns
                                       : UINT64_MAX);
 }
@@ -97,12 +97,12 @@ static void serve_queue(struct host *host)
         enum spend_result result = lease_entry_spend(&host->entry, SYNC_CHECK, THOUSAND, &seen);
         if (result == SPEND_OK)
             admit();
-        world.result.denied += result == SPEND_DENIED;
+        sim.result.denied += result == SPEND_DENIED;
         if (result != SPEND_UNKNOWN)
             continue;
-        host->args = script_args_for(&world.quota, SYNC_CHECK, THOUSAND);
-        follow(host,
-               lease_entry_prepare_request(&host->entry, &host->args, host->queued * THOUSAND));
+        host->args = script_args_for(&sim.quota, SYNC_CHECK, THOUSAND);
+        apply_next_step(
+            host, lease_entry_prepare_request(&host->entry, &host->args, host->queued * THOUSAND));
     }
 }
 
@@ -112,12 +112,12 @@ static void check(struct host *host)
     struct lease_snapshot seen = lease_read(&host->table, place);
     uint64_t state;
 
-    seen.now = world.now;
+    seen.now = sim.now;
     enum spend_result result =
-        lease_spend(&world.quota, seen, THOUSAND, world.quota.sharing.overdraft_milli, &state);
-    world.result.denied += result == SPEND_DENIED;
+        lease_spend(&sim.quota, seen, THOUSAND, sim.quota.sharing.overdraft_milli, &state);
+    sim.result.denied += result == SPEND_DENIED;
     if (result == SPEND_UNKNOWN) {
-        world.result.waited++;
+        sim.result.waited++;
         host->queued++;
         serve_queue(host);
     }
@@ -128,7 +128,7 @@ static void check(struct host *host)
     place.slot->state = notifies ? state | LEASE_ASKED : state;
     admit();
     if (notifies && host->phase == IDLE)
-        set_due(host, world.now);
+        set_due(host, sim.now);
 }
 
 static void replace_syncer(struct host *host)
@@ -138,18 +138,18 @@ static void replace_syncer(struct host *host)
     adopt(host);
 }
 
-static void run_order(struct host *host)
+static void run_script(struct host *host)
 {
     if (is_faulty()) {
         host->reply.now_us = 0;
     } else {
-        host->reply = store_run(&world.redis, &host->args, &host->last_report, world.now);
+        host->reply = lease_store_run(&sim.redis, &host->args, &host->last_report, sim.now);
         if (host->reply.is_admitted)
             admit();
-        world.result.denied += host->args.cost > 0 && !host->reply.is_admitted;
+        sim.result.denied += host->args.cost > 0 && !host->reply.is_admitted;
     }
-    host->phase = REPLY_ON_ITS_WAY;
-    set_due(host, world.now + ONE_WAY_NS);
+    host->phase = REPLY_IN_FLIGHT;
+    set_due(host, sim.now + ONE_WAY_NS);
 }
 
 static void take_reply(struct host *host)
@@ -160,82 +160,82 @@ static void take_reply(struct host *host)
         replace_syncer(host);
     else
         lease_entry_on_reply(&host->entry, &host->reply);
-    follow(host, NEXT_WAIT);
+    apply_next_step(host, NEXT_WAIT);
     serve_queue(host);
 }
 
 static void wake(struct host *host)
 {
-    if (host->phase == ORDER_ON_ITS_WAY) {
-        run_order(host);
-    } else if (host->phase == REPLY_ON_ITS_WAY) {
+    if (host->phase == CALL_IN_FLIGHT) {
+        run_script(host);
+    } else if (host->phase == REPLY_IN_FLIGHT) {
         take_reply(host);
     } else {
         adopt(host);
-        follow(host, lease_entry_review(&host->entry, &host->args));
+        apply_next_step(host, lease_entry_review(&host->entry, &host->args));
     }
 }
 
 static struct host *pick_host(void)
 {
-    const struct setting *setting = world.setting;
+    const struct scenario *scenario = sim.scenario;
 
-    if (setting->shape == MOVING)
-        return &world.hosts[(world.now - EPOCH_NS) / setting->stay_ns % setting->hosts];
-    if (setting->shape == SKEWED && random_below(&world.seed, 10) > 0)
-        return &world.hosts[0];
-    return &world.hosts[random_below(&world.seed, setting->hosts)];
+    if (scenario->shape == MOVING)
+        return &sim.hosts[(sim.now - EPOCH_NS) / scenario->stay_ns % scenario->hosts];
+    if (scenario->shape == SKEWED && random_below(&sim.seed, 10) > 0)
+        return &sim.hosts[0];
+    return &sim.hosts[random_below(&sim.seed, scenario->hosts)];
 }
 
 static void tick(void)
 {
-    struct script_args one = script_args_for(&world.quota, SYNC_CHECK, THOUSAND);
-    uint64_t due = scale_by(world.setting->offered, world.now - EPOCH_NS, NS_PER_SECOND);
+    struct script_args one = script_args_for(&sim.quota, SYNC_CHECK, THOUSAND);
+    uint64_t due = scale_by(sim.scenario->offered, sim.now - EPOCH_NS, NS_PER_SECOND);
 
-    for (; world.result.offered < due; world.result.offered++) {
-        world.result.quota += (uint64_t)store_run(&world.exact, &one, NULL, world.now).is_admitted;
+    for (; sim.result.offered < due; sim.result.offered++) {
+        sim.result.quota += (uint64_t)lease_store_run(&sim.exact, &one, NULL, sim.now).is_admitted;
         check(pick_host());
     }
-    for (uint64_t i = 0; i < world.setting->hosts; i++) {
-        if (world.due_ns[i] <= world.now)
-            wake(&world.hosts[i]);
+    for (uint64_t i = 0; i < sim.scenario->hosts; i++) {
+        if (sim.due_ns[i] <= sim.now)
+            wake(&sim.hosts[i]);
     }
 }
 
-static struct quota quota_for(const struct setting *setting)
+static struct quota quota_for(const struct scenario *scenario)
 {
     struct policy policy = {
-        .algorithm = setting->algorithm,
-        .limit = {setting->limit * MILLION, NS_PER_SECOND, setting->limit * THOUSAND, 0},
-        .sharing = {setting->lease ? LEASE_FIXED : LEASE_AUTO, FALLBACK_DENY,
-                    setting->lease * THOUSAND, setting->overdraft * THOUSAND},
+        .algorithm = scenario->algorithm,
+        .limit = {scenario->limit * MILLION, NS_PER_SECOND, scenario->limit * THOUSAND, 0},
+        .sharing = {scenario->lease ? LEASE_FIXED : LEASE_AUTO, FALLBACK_DENY,
+                    scenario->lease * THOUSAND, scenario->overdraft * THOUSAND},
     };
-    return quota_of(&policy, setting->hosts);
+    return quota_of(&policy, scenario->hosts);
 }
 
-struct result simulate(const struct setting *setting)
+struct result simulate(const struct scenario *scenario)
 {
-    world.setting = setting;
-    world.seed = setting->seed << 32;
-    world.now = EPOCH_NS;
-    world.quota = quota_for(setting);
-    world.redis = world.exact = store_open(&world.quota, world.now);
-    world.hosts = calloc(setting->hosts, sizeof *world.hosts);
-    world.due_ns = calloc(setting->hosts, sizeof *world.due_ns);
-    world.window = 0;
-    world.result = (struct result){0};
-    if (!world.hosts || !world.due_ns)
+    sim.scenario = scenario;
+    sim.seed = scenario->seed << 32;
+    sim.now = EPOCH_NS;
+    sim.quota = quota_for(scenario);
+    sim.redis = sim.exact = lease_store_open(&sim.quota, sim.now);
+    sim.hosts = calloc(scenario->hosts, sizeof *sim.hosts);
+    sim.due_ns = calloc(scenario->hosts, sizeof *sim.due_ns);
+    sim.window = 0;
+    sim.result = (struct result){0};
+    if (!sim.hosts || !sim.due_ns)
         errx(EXIT_FAILURE, "out of memory");
 
-    for (struct host *host = world.hosts; host < world.hosts + setting->hosts; host++) {
-        host->table = table_at(host->slots, 2, LEASE_RECORD_WORDS, world.tickets);
-        host->owner = (struct lease_owner){&world.quota,      &host->table,       1, 1,
-                                           .now = read_clock, .clock = &world.now};
+    for (struct host *host = sim.hosts; host < sim.hosts + scenario->hosts; host++) {
+        host->table = table_at(host->slots, 2, LEASE_RECORD_WORDS, sim.claim_counters);
+        host->owner = (struct lease_owner){&sim.quota, &host->table,      1,
+                                           1,          .now = read_clock, .clock = &sim.now};
         set_due(host, UINT64_MAX);
     }
-    for (; world.now < EPOCH_NS + setting->seconds * NS_PER_SECOND; world.now += TICK_NS)
+    for (; sim.now < EPOCH_NS + scenario->seconds * NS_PER_SECOND; sim.now += TICK_NS)
         tick();
-    free(world.due_ns);
-    free(world.hosts);
-    return world.result;
+    free(sim.due_ns);
+    free(sim.hosts);
+    return sim.result;
 }

@@ -1,9 +1,8 @@
-/* cluster/lease/lease.h under seeded schedules: the library's checks, and two syncers that take one
- * key from each other, any of which may die at any step. Redis is support/lease_store.h.
+/* Tests cluster/lease/lease.h under seeded schedules. Checks run against two syncers that take one
+ * key from each other, and any of them may die at any step. support/lease_store.h replaces Redis.
  *
- * A check's admission counts in any window that it was under way in. It must be possible to count
- * them so that no window has more than the limit and one overdraft.
- */
+ * An admission may be assigned to any window that its check overlapped. There must be an assignment
+ * in which no window exceeds the limit plus one overdraft. */
 #include <err.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -30,14 +29,14 @@ static struct {
 static struct {
     struct view view;
     struct mailbox mailbox;
-    struct store redis;
+    struct lease_store redis;
     unsigned term;
-    int admitted[WINDOWS_MAX][WINDOWS_MAX]; /* by the windows in which they began and ended */
-} world;
+    int admitted[WINDOWS_MAX][WINDOWS_MAX]; /* indexed by the start and end windows of a check */
+} sim;
 
 static uint64_t admissions, admissions_on_credit;
 
-/* The one key needs no name of its own, so credit is tried even in a build without Redis. */
+/* A fixed digest is enough for one key, and lets a build without Redis test credit too. */
 const bool key_digest_is_available = true;
 
 struct key_digest key_digest_of(const void *key, size_t length)
@@ -46,7 +45,7 @@ struct key_digest key_digest_of(const void *key, size_t length)
     return (struct key_digest){{1, 2}};
 }
 
-/* The syncers here look without being told. */
+/* The syncers here poll, so they need no refill notices. */
 struct mailbox_request cluster_make_request(const struct view *view, const struct call *call,
                                             enum sync_op op, uint64_t cost)
 {
@@ -66,7 +65,7 @@ static uint64_t window_now(void)
     return (harness.now - HARNESS_EPOCH_NS) / NS_PER_SECOND;
 }
 
-static void pass_time(void)
+static void advance_clock(void)
 {
     scheduler_await(WRITES, CLOCK_AT, 1);
     if (harness_below(20) == 0)
@@ -79,20 +78,20 @@ static void check(void)
     struct call call = {
         .action = ACTION_CHECK, .key = "key", .key_len = 3, .fingerprint = FINGERPRINT};
     uint64_t began = window_now();
-    struct check_result outcome = lease_decide(&world.view, &call, THOUSAND, NULL);
+    struct check_result outcome = lease_decide(&sim.view, &call, THOUSAND, NULL);
 
     if (outcome.flags != RESULT_FROM_LEASE)
         return;
-    world.admitted[began][window_now()]++;
+    sim.admitted[began][window_now()]++;
     admissions++;
     admissions_on_credit += outcome.now == 0;
 }
 
-/* By a syncer too, so that some fall between its steps. */
+/* Syncers call this too, so that some checks run between a syncer's steps. */
 static void check_some(void)
 {
     for (uint64_t count = harness_below(4); count > 0; count--) {
-        pass_time();
+        advance_clock();
         check();
     }
 }
@@ -102,17 +101,16 @@ static uint64_t read_clock(const void *unused)
     return clock_now(unused);
 }
 
-static enum next_step next_order(struct lease_entry *entry, struct script_args *args)
+static enum next_step next_call(struct lease_entry *entry, struct script_args *args)
 {
-    *args = script_args_for(&world.view.quota, SYNC_CHECK, THOUSAND);
+    *args = script_args_for(&sim.view.quota, SYNC_CHECK, THOUSAND);
     return harness_below(2) ? lease_entry_prepare_request(entry, args, 0)
                             : lease_entry_review(entry, args);
 }
 
-static void keep(void)
+static void run_syncer(void)
 {
-    struct lease_owner owner = {&world.view.quota, &world.view.table, ++world.term, 1,
-                                .now = read_clock};
+    struct lease_owner owner = {&sim.view.quota, &sim.view.table, ++sim.term, 1, .now = read_clock};
     struct lease_entry entry;
     struct script_args args;
     int64_t last_report = 0;
@@ -120,15 +118,15 @@ static void keep(void)
     if (!lease_entry_adopt(&entry, &owner, lease_find_or_insert(owner.table, FINGERPRINT)))
         return;
     for (int round = 0; round < ROUNDS; round++) {
-        enum next_step next = next_order(&entry, &args);
+        enum next_step next = next_call(&entry, &args);
         if (next == NEXT_GONE)
             return;
         if (next == NEXT_WAIT)
             continue;
 
-        pass_time();
-        struct script_reply reply = store_run(&world.redis, &args, &last_report, harness.now);
-        world.admitted[window_now()][window_now()] += reply.is_admitted != 0;
+        advance_clock();
+        struct script_reply reply = lease_store_run(&sim.redis, &args, &last_report, harness.now);
+        sim.admitted[window_now()][window_now()] += reply.is_admitted != 0;
         check_some();
         if (harness_below(8) == 0)
             lease_entry_on_no_reply(&entry);
@@ -138,32 +136,32 @@ static void keep(void)
     }
 }
 
-static void act(int caller)
+static void run_thread(int caller)
 {
     if (caller < SYNCERS)
-        keep();
+        run_syncer();
     for (int i = 0; caller >= SYNCERS && i < ROUNDS; i++)
         check_some();
 }
 
-/* Hall's condition, which for intervals needs only the runs of windows. */
-static void judge(void)
+/* Checks Hall's condition. For intervals it is enough to check each run of consecutive windows. */
+static void verify_bound(void)
 {
-    const struct quota *quota = &world.view.quota;
+    const struct quota *quota = &sim.view.quota;
     uint64_t each = (quota->capacity_milli + quota->sharing.overdraft_milli) / THOUSAND;
 
     for (uint64_t first = 0; first <= window_now(); first++) {
         uint64_t within = 0;
         for (uint64_t last = first; last <= window_now(); last++) {
             for (uint64_t began = first; began <= last; began++)
-                within += (uint64_t)world.admitted[began][last];
+                within += (uint64_t)sim.admitted[began][last];
             if (within > each * (last - first + 1))
                 harness_fail("more were admitted than the limit and the overdraft");
         }
     }
 }
 
-static void play(void)
+static void run_schedule(void)
 {
     uint64_t limit = 1 + harness_below(8), overdraft = harness_below(3),
              lease = 1 + harness_below(3);
@@ -174,23 +172,23 @@ static void play(void)
     };
 
     memset(&shared, 0, sizeof shared);
-    memset(&world, 0, sizeof world);
-    world.mailbox.leader_state = &shared.leader_state;
-    world.view = (struct view){
+    memset(&sim, 0, sizeof sim);
+    sim.mailbox.leader_state = &shared.leader_state;
+    sim.view = (struct view){
         .live_generation = &shared.generation,
         .block = &shared.block,
         .table = table_at(shared.slots, 2, LEASE_RECORD_WORDS, shared.block.claim_counters),
-        .mailbox = &world.mailbox,
+        .mailbox = &sim.mailbox,
         .quota = quota_of(&policy, 1),
     };
-    world.redis = store_open(&world.view.quota, harness.now);
-    harness_run(SYNCERS + 1 + (int)harness_below(2), act);
-    judge();
+    sim.redis = lease_store_open(&sim.view.quota, harness.now);
+    harness_run(SYNCERS + 1 + (int)harness_below(2), run_thread);
+    verify_bound();
 }
 
 int main(int argc, char **argv)
 {
-    uint64_t count = harness_run_seeds(argc, argv, play);
+    uint64_t count = harness_run_seeds(argc, argv, run_schedule);
 
     if (count >= 100 &&
         (admissions_on_credit < count / 2 || admissions - admissions_on_credit < count / 2))

@@ -1,9 +1,8 @@
-/* cluster/mailbox/mailbox.c under seeded schedules: callers that give up, run out of time or are
- * stopped until their claims lapse, and one or two syncers, all on the same few cells.
+/* Tests cluster/mailbox/mailbox.c under seeded schedules. One or two syncers share a few cells with
+ * callers that cancel, time out, or are stopped until their claims expire.
  *
- * A caller must get no answer but its own, and be charged if it was told so. It must be charged
- * only then, unless somebody has died or slept past a lapse, or two syncers are at work.
- */
+ * A caller must receive only its own reply, and must be charged if it was admitted. It must not be
+ * charged otherwise, unless a process died, a claim expired or two syncers were running. */
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,18 +21,18 @@ static const struct mailbox mailbox = {&area, &leader_state, {0}};
 static struct {
     int syncers;
     bool has_long_pauses;
-    int takings[REQUESTS];
+    int times_taken[REQUESTS];
     int charged[REQUESTS];
-    bool was_told[REQUESTS];
-} world;
+    bool was_admitted[REQUESTS];
+} sim;
 
-static uint64_t told, undone;
+static uint64_t admissions_reported, undone;
 
-static void pass_time(void)
+static void advance_clock(void)
 {
     scheduler_await(WRITES, CLOCK_AT, 1);
-    harness.now += world.has_long_pauses && harness_below(4) == 0 ? NS_PER_MINUTE
-                                                                  : harness_below(TIMEOUT_NS / 4);
+    harness.now += sim.has_long_pauses && harness_below(4) == 0 ? NS_PER_MINUTE
+                                                                : harness_below(TIMEOUT_NS / 4);
     leader_state.post.state = harness.now | LINK_UP;
     leader_state.suspected_ns = 0;
     if (area.serials % MAILBOX_CELLS >= 2)
@@ -46,11 +45,11 @@ static void ask(uint64_t number)
         .request = {number, SYNC_CHECK, number, number, {{number, number}}, 0}};
     struct mailbox_reply answer;
 
-    pass_time();
+    advance_clock();
     if (!sync_request_send(&sync_request, &mailbox, TIMEOUT_NS))
         return;
     do {
-        pass_time();
+        advance_clock();
         if (harness_below(8) == 0) {
             sync_request_cancel(&sync_request);
             return;
@@ -61,8 +60,8 @@ static void ask(uint64_t number)
         return;
     if (answer.charged_us != number || answer.remaining != (double)number)
         harness_fail("a caller got another's answer");
-    world.was_told[number] = true;
-    told++;
+    sim.was_admitted[number] = true;
+    admissions_reported++;
 }
 
 static void serve(uint64_t serial)
@@ -76,19 +75,19 @@ static void serve(uint64_t serial)
     if (request.cost != number || request.name.words[1] != number)
         harness_fail("a syncer took a mixture of two requests");
     if (request.op == SYNC_UNDO) {
-        world.charged[number]--;
+        sim.charged[number]--;
         undone++;
         return;
     }
-    if (++world.takings[number] > 1)
+    if (++sim.times_taken[number] > 1)
         harness_fail("a request was taken twice");
 
     struct mailbox_reply answer = {REPLY_ADMITTED, (double)number, .charged_us = number,
                                    harness.now};
-    world.charged[number] += mailbox_answer(&mailbox, serial, &answer);
+    sim.charged[number] += mailbox_answer(&mailbox, serial, &answer);
 }
 
-/* Looks at the cells themselves, as reading the whole list of them would take most of the steps. */
+/* Reads the cells directly, because mailbox_list would use up most of the schedule's steps. */
 static void serve_all(void)
 {
     for (size_t cell = 0; cell < 16; cell++) {
@@ -97,40 +96,40 @@ static void serve_all(void)
     }
 }
 
-static void act(int caller)
+static void run_thread(int caller)
 {
-    for (int i = 0; caller < world.syncers && i < 6; i++) {
-        pass_time();
+    for (int i = 0; caller < sim.syncers && i < 6; i++) {
+        advance_clock();
         serve_all();
     }
-    for (int i = 0; caller >= world.syncers && i < CALLS_EACH; i++)
+    for (int i = 0; caller >= sim.syncers && i < CALLS_EACH; i++)
         ask((uint64_t)caller * CALLS_EACH + (uint64_t)i);
 }
 
-static void play(void)
+static void run_schedule(void)
 {
-    memset(&world, 0, sizeof world);
+    memset(&sim, 0, sizeof sim);
     memset(area.cells, 0, 32 * sizeof *area.cells);
     area.serials = 0;
-    world.syncers = 1 + (int)harness_below(2);
-    world.has_long_pauses = harness_below(2);
+    sim.syncers = 1 + (int)harness_below(2);
+    sim.has_long_pauses = harness_below(2);
 
-    bool has_deaths = harness_run(world.syncers + 2 + (int)harness_below(3), act);
-    bool is_calm = !has_deaths && !world.has_long_pauses && world.syncers == 1;
+    bool has_deaths = harness_run(sim.syncers + 2 + (int)harness_below(3), run_thread);
+    bool is_fault_free = !has_deaths && !sim.has_long_pauses && sim.syncers == 1;
 
     serve_all();
     for (int i = 0; i < REQUESTS; i++) {
-        if (world.charged[i] < world.was_told[i] ||
-            (world.charged[i] > world.was_told[i] && is_calm))
+        if (sim.charged[i] < sim.was_admitted[i] ||
+            (sim.charged[i] > sim.was_admitted[i] && is_fault_free))
             harness_fail("a request's charge is not what its caller was told");
     }
 }
 
 int main(int argc, char **argv)
 {
-    uint64_t count = harness_run_seeds(argc, argv, play);
+    uint64_t count = harness_run_seeds(argc, argv, run_schedule);
 
-    if (count >= 1000 && (told < count / 10 || undone < count / 100))
+    if (count >= 1000 && (admissions_reported < count / 10 || undone < count / 100))
         errx(EXIT_FAILURE, "hardly any request was answered, or undone");
     return EXIT_SUCCESS;
 }

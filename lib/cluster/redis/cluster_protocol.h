@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cluster/redis/reply_reader.h"
-#include "config/redis_settings.h"
+#include "config/redis_url.h"
 
 #define CLUSTER_SLOTS 16384
 

@@ -1,6 +1,7 @@
 /* An intrusive binary min-heap of timers, ordered by due time. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/integer.h"

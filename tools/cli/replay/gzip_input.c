@@ -31,11 +31,9 @@ static size_t read_raw(struct input *input, void *bytes, size_t capacity)
 {
     ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, bytes, capacity));
 
-    if (got < 0) {
+    if (got < 0)
         input->error = strerror(errno);
-        return 0;
-    }
-    return (size_t)got;
+    return got < 0 ? 0 : (size_t)got;
 }
 
 static void detect_compression(struct input *input)

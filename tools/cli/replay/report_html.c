@@ -123,8 +123,7 @@ static void write_policy(FILE *file, const struct replay_policy *policy)
                 "<dd><code>%s</code></dd>\n",
                 i, unaffected_percents[i], format_recommendation(policy, i).text);
 
-    fputs("</dl><figure><figcaption>Affected clients at each limit, ignoring other policies"
-          "</figcaption>",
+    fputs("</dl><figure><figcaption>Clients affected by this policy alone, by limit</figcaption>",
           file);
     chart_affected_clients(file, policy);
     fputs("</figure></div></section>\n", file);

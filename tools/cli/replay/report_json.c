@@ -88,9 +88,8 @@ void report_print_json(const struct report *report)
     json_object *routes = json_add_object(summary, "routes");
     for (size_t i = 0; i < traffic->route_count; i++)
         add_counts(json_add_object(routes, traffic->routes[i].name), traffic->routes[i].counts);
-    json_add_count(summary, "unrouted",
-                   traffic->is_by_address ? 0
-                                          : traffic->routes[traffic->route_count].counts.requests);
+    uint64_t unrouted = traffic->routes[traffic->route_count].counts.requests;
+    json_add_count(summary, "unrouted", traffic->is_by_address ? 0 : unrouted);
 
     json_object_object_add(summary, "most_denied", list_clients(report));
     json_object_object_add(summary, "notes", list_notes(report));

@@ -1,7 +1,7 @@
 /* Errors, and the exceptions that they become. */
 #pragma once
 
-#include "module.h"
+#include "php_ratemap.h"
 
 void failure_register_classes(void);
 

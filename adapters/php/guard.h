@@ -1,7 +1,7 @@
 /* Answering the current request. */
 #pragma once
 
-#include "module.h"
+#include "php_ratemap.h"
 
 /* Waits out the delay and sends the headers; on a denial, answers and ends the script. */
 void guard_enforce(zend_object *decision);

@@ -4,7 +4,7 @@
 #include "failure.h"
 #include "guard.h"
 #include "judge.h"
-#include "limiter_signatures.h"
+#include "limiter_arginfo.h"
 
 static zend_object_handlers handlers;
 

@@ -1,7 +1,7 @@
 /* Lines for PHP's error log. They are never PHP warnings, which frameworks turn into exceptions. */
 #pragma once
 
-#include "module.h"
+#include "php_ratemap.h"
 
 /* Logs a message unless this process has logged it before. */
 void logging_once(const char *message);

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "module.h"
+#include "php_ratemap.h"
 
 /* A map, which is closed when its last reference is dropped. */
 struct shared_map {

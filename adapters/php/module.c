@@ -1,4 +1,4 @@
-#include "module.h"
+#include "php_ratemap.h"
 
 #include <ext/standard/info.h>
 

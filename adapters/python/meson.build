@@ -7,11 +7,11 @@ configure_file(output: 'interpreter', command: ['echo', python.full_path()], cap
 native_sources = files(
   'native/arguments.c',
   'native/checks.c',
-  'native/core.c',
+  'native/limiter.c',
   'native/decision.c',
   'native/errors.c',
   'native/module.c',
-  'native/request.c',
+  'native/http.c',
   'native/upkeep.c',
 )
 subdir('ratemap')

@@ -1,7 +1,7 @@
 /* From Python's values to the library's. False and NULL come with an exception. */
 #pragma once
 
-#include "core.h"
+#include "native.h"
 
 enum { ARGUMENT_POLICY, ARGUMENT_KEY, ARGUMENT_COST, ARGUMENT_COUNT };
 

@@ -1,7 +1,7 @@
 /* The limiter's calls on keys. */
 #pragma once
 
-#include "core.h"
+#include "native.h"
 
 typedef PyObject *key_method(struct core *core, PyObject *const *values, Py_ssize_t positional,
                              PyObject *keywords);

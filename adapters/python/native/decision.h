@@ -1,7 +1,7 @@
 /* ratemap.Decision: the library's struct as it is. An attribute is made only when it is read. */
 #pragma once
 
-#include "core.h"
+#include "native.h"
 
 /* A pending one owns its ticket. Users never see those. */
 struct decision {

@@ -1,7 +1,7 @@
 /* An HTTP request's check, for the middleware. */
 #pragma once
 
-#include "core.h"
+#include "native.h"
 
 /* Takes (method, target, peer, headers), and for one policy in place of the routes also (policy,
  * key, cost). `headers` is WSGI's environ or ASGI's list. Returns a decision that may be pending,

@@ -1,7 +1,7 @@
 /* The limiter's calls on whole policies. The dicts hold the fields of _records.py. */
 #pragma once
 
-#include "core.h"
+#include "native.h"
 
 PyObject *upkeep_apply(struct core *core, PyObject *arguments);
 PyObject *upkeep_policies(struct core *core, PyObject *nothing);

@@ -18,7 +18,7 @@ from ._limiter import Limiter
 from ._native import VERSION as _VERSION
 from ._native import Decision
 from ._permit import Permit
-from ._records import Key, PolicyInfo, Request, Stats
+from ._types import Key, PolicyInfo, Request, Stats
 
 __version__ = _VERSION
 __all__ = [

@@ -7,7 +7,7 @@ from . import _native, _syncer, _waiting
 from ._errors import ConfigError
 from ._native import Decision
 from ._permit import Permit, decorate
-from ._records import Key, PolicyInfo, Request, Stats
+from ._types import Key, PolicyInfo, Request, Stats
 
 File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 OpenMode: TypeAlias = Literal["apply-or-attach", "apply", "attach", "private"]

@@ -1,7 +1,7 @@
 from socket import socket
 from typing import Any, Literal, final
 
-from ._records import Key, Request
+from ._types import Key, Request
 
 VERSION: str
 RATEMAP_REQUESTS_MAX: int

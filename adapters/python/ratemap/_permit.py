@@ -6,7 +6,7 @@ from typing import Any
 from . import _waiting
 from ._errors import RateLimited
 from ._native import Core, Decision
-from ._records import Request
+from ._types import Request
 
 
 class Permit:

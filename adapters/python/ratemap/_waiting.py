@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from . import _syncer
 from ._native import Core, Decision
-from ._records import Key, Request
+from ._types import Key, Request
 
 Result = TypeVar("Result")
 Step: TypeAlias = float | Callable[[], None]

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from . import _waiting
 from ._errors import Error
-from ._gate import DECISION, CostSource, Gate, KeySource, OnError, Refusal, headers_of
+from ._middleware import DECISION, CostSource, Gate, KeySource, OnError, Refusal, headers_of
 from ._limiter import File, Limiter
 from ._native import Decision
 

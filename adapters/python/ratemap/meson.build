@@ -1,11 +1,11 @@
 package_files = [
   '__init__.py',
   '_errors.py',
-  '_gate.py',
+  '_middleware.py',
   '_limiter.py',
   '_native.pyi',
   '_permit.py',
-  '_records.py',
+  '_types.py',
   '_syncer.py',
   '_waiting.py',
   'asgi.py',

@@ -8,7 +8,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from . import _waiting
 from ._errors import Error
-from ._gate import DECISION, CostSource, Gate, KeySource, OnError, Refusal, headers_of
+from ._middleware import DECISION, CostSource, Gate, KeySource, OnError, Refusal, headers_of
 from ._limiter import File, Limiter
 from ._native import Decision
 

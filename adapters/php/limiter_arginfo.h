@@ -1,7 +1,7 @@
 /* The types of Ratemap\Limiter's methods. A test holds them to ratemap.stub.php. */
 #pragma once
 
-#include "module.h"
+#include "php_ratemap.h"
 
 /* clang-format off */
 ZEND_BEGIN_ARG_INFO_EX(construct_signature, 0, 0, 0)

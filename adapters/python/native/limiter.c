@@ -1,4 +1,4 @@
-#include "core.h"
+#include "native.h"
 
 #include <sys/socket.h>
 

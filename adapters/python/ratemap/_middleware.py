@@ -11,7 +11,7 @@ from . import _syncer
 from ._errors import Error, InvalidCostError, InvalidKeyError, RegionError
 from ._limiter import File, Limiter
 from ._native import Decision
-from ._records import Key
+from ._types import Key
 
 # Each is given WSGI's environ or ASGI's scope.
 KeySource: TypeAlias = Key | Callable[[Any], Key | None] | None

@@ -1,12 +1,22 @@
-#include "decision.h"
+/* The class Ratemap\Decision, and the permits that the current request holds. */
+#include "php_ratemap.h"
 
-#include "../../tools/common/decision.h"
-#include "permits.h"
+/* The permits of one decision. They belong to the request, because a script may discard the
+ * Decision as soon as it has read `allowed`. The set uses persistent memory: in request memory,
+ * memory_limit could abort the request before the permits are recorded (B). */
+struct permit_set {
+    struct permit_set *next;
+    uint64_t id;
+    pid_t owner;
+    ratemap_worker_ref *ref;
+    size_t count;
+    ratemap_decision each[];
+};
 
 struct decision {
     ratemap_decision value;
-    struct shared_map *shared; /* keeps `value.policy` valid */
-    uint64_t holder;
+    ratemap_worker_ref *ref; /* keeps `value.policy` valid */
+    uint64_t permit_set_id;
     zend_object object;
 };
 
@@ -30,17 +40,54 @@ static const struct {
 static zend_class_entry *decision_class;
 static zend_object_handlers handlers;
 
+uint64_t permits_hold(ratemap_worker_ref *ref, const ratemap_decision *each, size_t count)
+{
+    if (ratemap_count_permits(each, count) == 0)
+        return 0;
+
+    struct permit_set *set = pemalloc(sizeof *set + count * sizeof *each, true);
+    *set = (struct permit_set){RATEMAP_G(permits), ++RATEMAP_G(last_permit_set_id), getpid(),
+                               ratemap_worker_ref_retain(ref), count};
+    memcpy(set->each, each, count * sizeof *each);
+    RATEMAP_G(permits) = set;
+    return set->id;
+}
+
+/* Returns the list link that points to the set, or NULL. */
+static struct permit_set **find_permit_set(uint64_t id)
+{
+    struct permit_set **link = &RATEMAP_G(permits);
+
+    while (id && *link && (*link)->id > id)
+        link = &(*link)->next;
+    return *link && (*link)->id == id ? link : NULL;
+}
+
+/* Returns whether the permits were released and all were still held. */
+static bool remove_permit_set(struct permit_set **link, bool release)
+{
+    struct permit_set *set = *link;
+    bool were_held = release && ratemap_release_all(set->each, set->count) == RATEMAP_OK;
+
+    *link = set->next;
+    ratemap_worker_ref_release(set->ref);
+    pefree(set, true);
+    return were_held;
+}
+
+/* A forked child must not release the permits that it inherited from its parent. */
+void permits_end_request(void)
+{
+    while (RATEMAP_G(permits))
+        remove_permit_set(&RATEMAP_G(permits), RATEMAP_G(permits)->owner == getpid());
+}
+
 static struct decision *from_object(zend_object *object)
 {
     return (struct decision *)((char *)object - offsetof(struct decision, object));
 }
 
-const ratemap_decision *decision_of(zend_object *object)
-{
-    return &from_object(object)->value;
-}
-
-static zend_object *create_decision(zend_class_entry *entry)
+static zend_object *create_object(zend_class_entry *entry)
 {
     struct decision *decision = zend_object_alloc(sizeof *decision, entry);
 
@@ -50,12 +97,13 @@ static zend_object *create_decision(zend_class_entry *entry)
     return &decision->object;
 }
 
-static void free_decision(zend_object *object)
+static void free_object(zend_object *object)
 {
-    maps_drop(from_object(object)->shared);
+    ratemap_worker_ref_release(from_object(object)->ref);
     zend_object_std_dtor(object);
 }
 
+/* Marks a readonly property as initialized, and returns its slot. */
 static zval *initialize(zend_object *object, enum property property)
 {
     zval *slot = OBJ_PROP_NUM(object, property);
@@ -64,13 +112,15 @@ static zval *initialize(zend_object *object, enum property property)
     return slot;
 }
 
-static double seconds(int64_t ns)
+void decision_create(zval *result, ratemap_worker_ref *ref, const ratemap_decision *value,
+                     uint64_t permit_set_id)
 {
-    return (double)ns / NS_PER_SECOND;
-}
+    zend_object *object = create_object(decision_class);
 
-static void fill_properties(zend_object *object, const ratemap_decision *value)
-{
+    from_object(object)->value = *value;
+    from_object(object)->ref = ratemap_worker_ref_retain(ref);
+    from_object(object)->permit_set_id = permit_set_id;
+
     ZVAL_STRING(initialize(object, POLICY), ratemap_policy_name(value->policy));
     ZVAL_BOOL(initialize(object, ALLOWED), value->allowed);
     ZVAL_STRING(initialize(object, REASON), ratemap_reason_name(value->reason));
@@ -80,37 +130,25 @@ static void fill_properties(zend_object *object, const ratemap_decision *value)
     if (value->retry_after_ns == RATEMAP_NEVER)
         ZVAL_NULL(initialize(object, RETRY_AFTER));
     else
-        ZVAL_DOUBLE(initialize(object, RETRY_AFTER), seconds(value->retry_after_ns));
-    ZVAL_DOUBLE(initialize(object, RESET_AFTER), seconds(value->reset_after_ns));
-    ZVAL_DOUBLE(initialize(object, DELAY), seconds(value->delay_ns));
+        ZVAL_DOUBLE(initialize(object, RETRY_AFTER), (double)value->retry_after_ns / 1e9);
+    ZVAL_DOUBLE(initialize(object, RESET_AFTER), (double)value->reset_after_ns / 1e9);
+    ZVAL_DOUBLE(initialize(object, DELAY), (double)value->delay_ns / 1e9);
+    ZVAL_OBJ(result, object);
 }
 
-void decision_make(zval *object, struct shared_map *shared, const ratemap_decision *value,
-                   const ratemap_decision *each, size_t count)
-{
-    uint64_t holder = permits_hold(shared, each, count); /* before anything can bail out (B) */
-    struct decision *decision = from_object(create_decision(decision_class));
-
-    decision->value = *value;
-    decision->shared = maps_keep(shared);
-    decision->holder = holder;
-    fill_properties(&decision->object, value);
-    ZVAL_OBJ(object, &decision->object);
-}
-
-void decision_wait(zend_object *object)
+const ratemap_decision *decision_wait(zend_object *object)
 {
     ratemap_decision *value = &from_object(object)->value;
 
-    pause_for(value->delay_ns);
-    decision_age(value, value->delay_ns);
+    ratemap_decision_wait(value);
     value->delay_ns = 0;
+    return value;
 }
 
 static ZEND_METHOD(Decision, __construct)
 {
     ZEND_PARSE_PARAMETERS_NONE();
-    zend_throw_error(NULL, "Only a Ratemap\\Limiter can make a Ratemap\\Decision");
+    zend_throw_error(NULL, "Only a Ratemap\\Limiter can create a Ratemap\\Decision");
     RETURN_THROWS();
 }
 
@@ -119,7 +157,8 @@ static ZEND_METHOD(Decision, headers)
     ratemap_header headers[RATEMAP_HEADERS_MAX];
 
     ZEND_PARSE_PARAMETERS_NONE();
-    size_t count = ratemap_headers(decision_of(Z_OBJ_P(ZEND_THIS)), headers, RATEMAP_HEADERS_MAX);
+    size_t count =
+        ratemap_headers(&from_object(Z_OBJ_P(ZEND_THIS))->value, headers, RATEMAP_HEADERS_MAX);
     array_init(return_value);
     for (size_t i = 0; i < count; i++)
         add_assoc_string(return_value, headers[i].name, headers[i].value);
@@ -135,34 +174,36 @@ static ZEND_METHOD(Decision, wait)
 static ZEND_METHOD(Decision, release)
 {
     ZEND_PARSE_PARAMETERS_NONE();
-    RETURN_BOOL(permits_release(from_object(Z_OBJ_P(ZEND_THIS))->holder));
+    struct permit_set **link = find_permit_set(from_object(Z_OBJ_P(ZEND_THIS))->permit_set_id);
+    RETURN_BOOL(link && remove_permit_set(link, true));
 }
 
 static ZEND_METHOD(Decision, renew)
 {
     ZEND_PARSE_PARAMETERS_NONE();
-    RETURN_BOOL(permits_renew(from_object(Z_OBJ_P(ZEND_THIS))->holder));
+    struct permit_set **link = find_permit_set(from_object(Z_OBJ_P(ZEND_THIS))->permit_set_id);
+    RETURN_BOOL(link && ratemap_renew_all((*link)->each, (*link)->count) == RATEMAP_OK);
 }
 
 /* clang-format off */
-ZEND_BEGIN_ARG_INFO_EX(construct_signature, 0, 0, 0)
+ZEND_BEGIN_ARG_INFO_EX(construct_arginfo, 0, 0, 0)
 ZEND_END_ARG_INFO()
 
-ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(headers_signature, 0, 0, IS_ARRAY, 0)
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(headers_arginfo, 0, 0, IS_ARRAY, 0)
 ZEND_END_ARG_INFO()
 
-ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(wait_signature, 0, 0, IS_VOID, 0)
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(wait_arginfo, 0, 0, IS_VOID, 0)
 ZEND_END_ARG_INFO()
 
-ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(permit_signature, 0, 0, _IS_BOOL, 0)
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(permit_arginfo, 0, 0, _IS_BOOL, 0)
 ZEND_END_ARG_INFO()
 
 static const zend_function_entry methods[] = {
-    ZEND_ME(Decision, __construct, construct_signature, ZEND_ACC_PRIVATE)
-    ZEND_ME(Decision, headers, headers_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Decision, wait, wait_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Decision, release, permit_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Decision, renew, permit_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Decision, __construct, construct_arginfo, ZEND_ACC_PRIVATE)
+    ZEND_ME(Decision, headers, headers_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Decision, wait, wait_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Decision, release, permit_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Decision, renew, permit_arginfo, ZEND_ACC_PUBLIC)
     ZEND_FE_END
 };
 /* clang-format on */
@@ -176,7 +217,7 @@ void decision_register_class(void)
     decision_class = zend_register_internal_class(&entry);
     decision_class->ce_flags |= ZEND_ACC_FINAL | ZEND_ACC_READONLY_CLASS |
                                 ZEND_ACC_NO_DYNAMIC_PROPERTIES | ZEND_ACC_NOT_SERIALIZABLE;
-    decision_class->create_object = create_decision;
+    decision_class->create_object = create_object;
 
     ZVAL_UNDEF(&undefined);
     for (size_t i = 0; i < sizeof properties / sizeof *properties; i++) {
@@ -190,6 +231,6 @@ void decision_register_class(void)
 
     handlers = std_object_handlers;
     handlers.offset = offsetof(struct decision, object);
-    handlers.free_obj = free_decision;
+    handlers.free_obj = free_object;
     handlers.clone_obj = NULL;
 }

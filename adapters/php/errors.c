@@ -1,14 +1,40 @@
-#include "failure.h"
+/* Reports errors as exceptions or in the error log. It never raises a PHP warning, because
+ * frameworks turn those into exceptions. */
+#include "php_ratemap.h"
 
 #include <ext/spl/spl_exceptions.h>
+#include <syslog.h>
 #include <zend_exceptions.h>
 
-#include "../../tools/common/errors.h"
+ratemap_worker_log *log_queue; /* the library cannot call PHP's logger itself (A) */
+static zend_class_entry *input_exception, *limiter_exception;
 
-static zend_class_entry *input_exception;
-static zend_class_entry *limiter_exception;
+void log_flush(void)
+{
+    ratemap_log_line line;
+    char text[sizeof "ratemap: " + sizeof line.message];
 
-void failure_register_classes(void)
+    while (ratemap_worker_log_next(log_queue, &line)) {
+        snprintf(text, sizeof text, "ratemap: %s", line.message);
+        if (line.level != RATEMAP_LOG_NOTICE)
+            php_log_err_with_severity(text,
+                                      line.level == RATEMAP_LOG_SYNCER ? LOG_NOTICE : LOG_ERR);
+    }
+}
+
+void log_once(const char *format, ...)
+{
+    ratemap_log_line line;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line.message, sizeof line.message, format, arguments);
+    va_end(arguments);
+    ratemap_worker_log_once(log_queue, line.message);
+    log_flush();
+}
+
+void errors_register_classes(void)
 {
     zend_class_entry entry;
 
@@ -18,7 +44,7 @@ void failure_register_classes(void)
     limiter_exception = zend_register_internal_class_ex(&entry, spl_ce_RuntimeException);
 }
 
-int failure_set(ratemap_error *error, int code, const char *format, ...)
+bool error_set(ratemap_error *error, int code, const char *format, ...)
 {
     va_list arguments;
 
@@ -26,11 +52,11 @@ int failure_set(ratemap_error *error, int code, const char *format, ...)
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     error->code = code;
-    return code;
+    return false;
 }
 
-void failure_throw(const ratemap_error *error)
+void error_throw(const ratemap_error *error)
 {
-    zend_throw_exception(is_clients_fault(error->code) ? input_exception : limiter_exception,
+    zend_throw_exception(RATEMAP_IS_CLIENT_ERROR(error->code) ? input_exception : limiter_exception,
                          error->message, error->code);
 }

@@ -1,14 +1,19 @@
-#include "limiter.h"
-
-#include "arguments.h"
-#include "failure.h"
-#include "guard.h"
-#include "judge.h"
+/* The class Ratemap\Limiter: parses the arguments of each method and calls the library. */
 #include "limiter_arginfo.h"
+
+#include <math.h>
+
+typedef int key_call(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                     ratemap_decision *out);
 
 static zend_object_handlers handlers;
 
-static zend_object *create_limiter(zend_class_entry *entry)
+static struct limiter *from_object(zend_object *object)
+{
+    return (struct limiter *)((char *)object - offsetof(struct limiter, object));
+}
+
+static zend_object *create_object(zend_class_entry *entry)
 {
     struct limiter *limiter = zend_object_alloc(sizeof *limiter, entry);
 
@@ -21,21 +26,21 @@ static void clear_limiter(struct limiter *limiter)
 {
     if (limiter->file)
         zend_string_release(limiter->file);
-    maps_drop(limiter->shared);
-    limiter->file = NULL;
-    limiter->shared = NULL;
+    ratemap_worker_ref_release(limiter->ref);
+    ratemap_worker_close(limiter->worker);
+    memset(limiter, 0, offsetof(struct limiter, object));
 }
 
-static void free_limiter(zend_object *object)
+static void free_object(zend_object *object)
 {
-    clear_limiter(limiter_of(object));
+    clear_limiter(from_object(object));
     zend_object_std_dtor(object);
 }
 
-/* Opens nothing, so that it is guard() that meets a failure, and can admit. */
+/* Opens nothing, so that any failure happens in guard(), which can fail open. */
 static ZEND_METHOD(Limiter, __construct)
 {
-    struct limiter *limiter = limiter_of(Z_OBJ_P(ZEND_THIS));
+    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
     zend_string *file = NULL;
     char absolute[MAXPATHLEN];
 
@@ -57,122 +62,279 @@ static ZEND_METHOD(Limiter, __construct)
     }
 }
 
-static void decide(INTERNAL_FUNCTION_PARAMETERS, key_call *call)
+static ratemap_text text_of(const zend_string *string)
 {
-    struct question question = {.cost = 1};
+    return string ? (ratemap_text){ZSTR_VAL(string), ZSTR_LEN(string)} : (ratemap_text){"", 0};
+}
+
+/* The next three throw an exception if they return false or NULL. */
+
+static bool prepare(struct limiter *limiter)
+{
+    ratemap_error error;
+    bool is_ready = worker_prepare(limiter, &error);
+
+    if (!is_ready)
+        error_throw(&error);
+    return is_ready;
+}
+
+static ratemap_policy *find_policy(struct limiter *limiter, const zend_string *name)
+{
+    ratemap_policy *policy;
     ratemap_error error;
 
-    ZEND_PARSE_PARAMETERS_START(2, 3)
-        Z_PARAM_STR(question.policy)
-        Z_PARAM_STR(question.key)
+    if (ratemap_worker_find(limiter->worker, limiter->ref, text_of(name), &policy, &error) >= 0)
+        return policy;
+    error_throw(&error);
+    return NULL;
+}
+
+static bool succeeded(struct limiter *limiter, const ratemap_policy *policy, int status)
+{
+    ratemap_error error;
+
+    if (EXPECTED(status >= 0))
+        return true;
+    ratemap_worker_explain(limiter->worker, limiter->ref, policy, status, &error);
+    error_throw(&error);
+    return false;
+}
+
+/* A NULL `call` means reset(), which takes no cost and returns no decision. */
+static void call_on_key(INTERNAL_FUNCTION_PARAMETERS, key_call *call)
+{
+    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    zend_string *name, *key;
+    double cost = 1;
+    ratemap_decision decision;
+
+    ZEND_PARSE_PARAMETERS_START(2, call ? 3 : 2)
+        Z_PARAM_STR(name)
+        Z_PARAM_STR(key)
         Z_PARAM_OPTIONAL
-        Z_PARAM_DOUBLE(question.cost)
+        Z_PARAM_DOUBLE(cost)
     ZEND_PARSE_PARAMETERS_END();
 
-    if (judge_key(limiter_of(Z_OBJ_P(ZEND_THIS)), &question, call, return_value, &error) < 0)
-        failure_throw(&error);
+    ratemap_policy *policy = prepare(limiter) ? find_policy(limiter, name) : NULL;
+    if (!policy)
+        RETURN_THROWS();
+
+    int status = call ? call(policy, ZSTR_VAL(key), ZSTR_LEN(key), cost, &decision)
+                      : ratemap_reset(policy, ZSTR_VAL(key), ZSTR_LEN(key));
+    if (succeeded(limiter, policy, status) && call)
+        decision_create(return_value, limiter->ref, &decision,
+                        permits_hold(limiter->ref, &decision, 1));
 }
 
-static ZEND_METHOD(Limiter, check)
+#define DEFINE_KEY_METHOD(name, call)                                                              \
+    static ZEND_METHOD(Limiter, name)                                                              \
+    {                                                                                              \
+        call_on_key(INTERNAL_FUNCTION_PARAM_PASSTHRU, call);                                       \
+    }
+
+DEFINE_KEY_METHOD(check, ratemap_check)
+DEFINE_KEY_METHOD(peek, ratemap_peek)
+DEFINE_KEY_METHOD(charge, ratemap_charge)
+DEFINE_KEY_METHOD(refund, ratemap_refund)
+DEFINE_KEY_METHOD(reset, NULL)
+
+/* Parses [policy, key] or [policy, key, cost]. Returns the policy's name, or NULL if invalid. */
+static zend_string *parse_limit(zval *limit, ratemap_request *request)
 {
-    decide(INTERNAL_FUNCTION_PARAM_PASSTHRU, ratemap_check);
-}
+    ZVAL_DEREF(limit);
+    if (Z_TYPE_P(limit) != IS_ARRAY)
+        return NULL;
 
-static ZEND_METHOD(Limiter, peek)
-{
-    decide(INTERNAL_FUNCTION_PARAM_PASSTHRU, ratemap_peek);
-}
+    zval *policy = zend_hash_index_find_deref(Z_ARRVAL_P(limit), 0);
+    zval *key = zend_hash_index_find_deref(Z_ARRVAL_P(limit), 1);
+    zval *cost = zend_hash_index_find_deref(Z_ARRVAL_P(limit), 2);
+    if (!policy || Z_TYPE_P(policy) != IS_STRING || !key || Z_TYPE_P(key) != IS_STRING ||
+        (cost && Z_TYPE_P(cost) != IS_LONG && Z_TYPE_P(cost) != IS_DOUBLE) ||
+        zend_hash_num_elements(Z_ARRVAL_P(limit)) != (cost ? 3 : 2))
+        return NULL;
 
-static ZEND_METHOD(Limiter, charge)
-{
-    decide(INTERNAL_FUNCTION_PARAM_PASSTHRU, ratemap_charge);
-}
-
-static ZEND_METHOD(Limiter, refund)
-{
-    decide(INTERNAL_FUNCTION_PARAM_PASSTHRU, ratemap_refund);
-}
-
-static ZEND_METHOD(Limiter, reset)
-{
-    struct question question = {0};
-    ratemap_error error;
-
-    ZEND_PARSE_PARAMETERS_START(2, 2)
-        Z_PARAM_STR(question.policy)
-        Z_PARAM_STR(question.key)
-    ZEND_PARSE_PARAMETERS_END();
-
-    if (judge_reset(limiter_of(Z_OBJ_P(ZEND_THIS)), &question, &error) < 0)
-        failure_throw(&error);
-    RETURN_NULL();
+    *request = (ratemap_request){.key = Z_STRVAL_P(key),
+                                 .key_len = Z_STRLEN_P(key),
+                                 .cost = cost ? zval_get_double(cost) : 1};
+    return Z_STR_P(policy);
 }
 
 static ZEND_METHOD(Limiter, checkAll)
 {
+    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    zend_string *names[RATEMAP_REQUESTS_MAX];
+    ratemap_request requests[RATEMAP_REQUESTS_MAX];
+    ratemap_decision decision, each[RATEMAP_REQUESTS_MAX];
+    size_t count = 0;
     HashTable *limits;
-    struct question questions[RATEMAP_REQUESTS_MAX];
-    ratemap_error error;
+    zval *limit;
 
     ZEND_PARSE_PARAMETERS_START(1, 1)
         Z_PARAM_ARRAY_HT(limits)
     ZEND_PARSE_PARAMETERS_END();
 
-    if (arguments_read_limits(limits, questions) &&
-        judge_all(limiter_of(Z_OBJ_P(ZEND_THIS)), questions, zend_hash_num_elements(limits),
-                  return_value, &error) < 0)
-        failure_throw(&error);
+    if (!zend_hash_num_elements(limits) || zend_hash_num_elements(limits) > RATEMAP_REQUESTS_MAX) {
+        zend_argument_value_error(1, "must have 1 to %d limits", RATEMAP_REQUESTS_MAX);
+        RETURN_THROWS();
+    }
+    ZEND_HASH_FOREACH_VAL (limits, limit) {
+        names[count] = parse_limit(limit, &requests[count]);
+        if (!names[count++]) {
+            zend_argument_type_error(1, "must contain only [string $policy, string $key] and "
+                                        "[string $policy, string $key, float $cost]");
+            RETURN_THROWS();
+        }
+    }
+    ZEND_HASH_FOREACH_END();
+
+    if (!prepare(limiter))
+        RETURN_THROWS();
+    for (size_t i = 0; i < count; i++) {
+        if (!(requests[i].policy = find_policy(limiter, names[i])))
+            RETURN_THROWS();
+    }
+
+    int status = ratemap_check_all(requests, count, &decision, each);
+    if (succeeded(limiter, decision.policy, status))
+        decision_create(return_value, limiter->ref, &decision,
+                        permits_hold(limiter->ref, each, count));
+}
+
+/* Accepts a string, so that a cost can come straight from the client. A cast would turn invalid
+ * text into 0 and make the request free. Here it becomes NaN, which the library rejects. */
+static bool parse_cost(zval *argument, uint32_t position, double *cost)
+{
+    bool is_null;
+
+    if (Z_TYPE_P(argument) == IS_STRING) {
+        bool is_number =
+            is_numeric_string(Z_STRVAL_P(argument), Z_STRLEN_P(argument), NULL, NULL, false);
+
+        *cost = is_number ? zval_get_double(argument) : NAN;
+        return true;
+    }
+    if (Z_TYPE_P(argument) > IS_TRUE &&
+        zend_parse_arg_double(argument, cost, &is_null, false, position))
+        return true;
+    zend_argument_type_error(position, "must be of type string|float, %s given",
+                             zend_zval_type_name(argument));
+    return false;
+}
+
+/* Checks the current request against `rule`, or against the routes if that is NULL. Stores a
+ * Decision in `result` if a limit applies. */
+static bool check_request(struct limiter *limiter, ratemap_worker_rule *rule, zval *result,
+                          ratemap_error *error)
+{
+    ratemap_http_request http;
+    ratemap_worker_check *check;
+
+    if (!http_read_request(&http))
+        return true;
+    if (!rule && http.target.length == 0)
+        return error_set(error, RATEMAP_ERR_ARGUMENT,
+                         "routes need REQUEST_URI; configure the web server to pass it");
+    if (!worker_prepare(limiter, error))
+        return false;
+
+    ratemap_worker_request request = {sizeof request,
+                                      &http,
+                                      rule,
+                                      .rule_count = rule ? 1 : 0,
+                                      .flags = RATEMAP_BEGIN_NO_PREPARE,
+                                      .ref = limiter->ref};
+    int status = ratemap_worker_begin(limiter->worker, &request, &check, error);
+    if (!check || !check->has_decision) {
+        status = check ? check->status : status;
+        free(check);
+        return status >= 0;
+    }
+
+    /* The request takes over the permits, so the check is freed before Zend allocates (B). */
+    ratemap_decision decision = check->decision;
+    uint64_t permit_set_id = permits_hold(limiter->ref, check->each, check->count);
+    free(check);
+    decision_create(result, limiter->ref, &decision, permit_set_id);
+    return true;
+}
+
+/* checkRequest() only reports the result. guard() also enforces it. */
+static void call_on_request(INTERNAL_FUNCTION_PARAMETERS, bool enforce)
+{
+    zend_string *policy = NULL, *key = NULL;
+    zval *cost = NULL;
+    ratemap_error error;
+
+    ZEND_PARSE_PARAMETERS_START(0, 3)
+        Z_PARAM_OPTIONAL
+        Z_PARAM_STR_OR_NULL(policy)
+        Z_PARAM_STR_OR_NULL(key)
+        Z_PARAM_ZVAL(cost)
+    ZEND_PARSE_PARAMETERS_END();
+
+    ratemap_worker_rule rule = {.policy = text_of(policy), .key = text_of(key), .cost = 1};
+    if (cost && !parse_cost(cost, 3, &rule.cost))
+        RETURN_THROWS();
+    if (!policy && (key || rule.cost != 1)) {
+        zend_argument_value_error(1, "must be given with a key or a cost; routes set their own");
+        RETURN_THROWS();
+    }
+
+    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    if (!check_request(limiter, policy ? &rule : NULL, return_value, &error))
+        (enforce ? http_handle_error : error_throw)(&error);
+    else if (enforce && Z_TYPE_P(return_value) == IS_OBJECT)
+        http_enforce_decision(decision_wait(Z_OBJ_P(return_value)));
 }
 
 static ZEND_METHOD(Limiter, checkRequest)
 {
-    struct question question;
-    ratemap_error error;
-
-    if (arguments_read_question(execute_data, &question) &&
-        judge_request(limiter_of(Z_OBJ_P(ZEND_THIS)), &question, return_value, &error) < 0)
-        failure_throw(&error);
+    call_on_request(INTERNAL_FUNCTION_PARAM_PASSTHRU, false);
 }
 
 static ZEND_METHOD(Limiter, guard)
 {
-    struct question question;
-    ratemap_error error;
-
-    if (!arguments_read_question(execute_data, &question))
-        RETURN_THROWS();
-    if (judge_request(limiter_of(Z_OBJ_P(ZEND_THIS)), &question, return_value, &error) < 0)
-        guard_fail(&error);
-    else if (Z_TYPE_P(return_value) == IS_OBJECT)
-        guard_enforce(Z_OBJ_P(return_value));
+    call_on_request(INTERNAL_FUNCTION_PARAM_PASSTHRU, true);
 }
 
 static ZEND_METHOD(Limiter, requestKey)
 {
+    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    ratemap_http_request http = {.size = sizeof http};
     zend_string *value = NULL;
-    ratemap_error error;
+    char key[RATEMAP_KEY_MAX];
 
     ZEND_PARSE_PARAMETERS_START(0, 1)
         Z_PARAM_OPTIONAL
         Z_PARAM_STR_OR_NULL(value)
     ZEND_PARSE_PARAMETERS_END();
 
-    if (judge_request_key(limiter_of(Z_OBJ_P(ZEND_THIS)), value, return_value, &error) < 0)
-        failure_throw(&error);
+    if (!prepare(limiter))
+        RETURN_THROWS();
+    if (!http_read_request(&http) && text_of(value).length == 0) {
+        error_throw(&(ratemap_error){
+            RATEMAP_ERR_KEY, "there is no HTTP request to take an address from; pass a value"});
+        RETURN_THROWS();
+    }
+
+    int length = ratemap_http_key(limiter->ref->map, &http, text_of(value), key);
+    if (succeeded(limiter, NULL, length))
+        RETURN_STRINGL(key, (size_t)length);
 }
 
 /* clang-format off */
 static const zend_function_entry methods[] = {
-    ZEND_ME(Limiter, __construct, construct_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, guard, request_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, checkRequest, request_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, requestKey, request_key_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, check, key_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, checkAll, all_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, peek, key_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, charge, key_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, refund, key_signature, ZEND_ACC_PUBLIC)
-    ZEND_ME(Limiter, reset, reset_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, __construct, construct_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, guard, request_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, checkRequest, request_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, requestKey, request_key_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, check, key_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, checkAll, all_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, peek, key_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, charge, key_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, refund, key_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, reset, reset_arginfo, ZEND_ACC_PUBLIC)
     ZEND_FE_END
 };
 /* clang-format on */
@@ -185,11 +347,11 @@ void limiter_register_class(void)
     zend_class_entry *registered = zend_register_internal_class(&entry);
     registered->ce_flags |=
         ZEND_ACC_FINAL | ZEND_ACC_NO_DYNAMIC_PROPERTIES | ZEND_ACC_NOT_SERIALIZABLE;
-    registered->create_object = create_limiter;
+    registered->create_object = create_object;
 
     handlers = std_object_handlers;
     handlers.offset = offsetof(struct limiter, object);
-    handlers.free_obj = free_limiter;
+    handlers.free_obj = free_object;
     handlers.clone_obj = NULL;
     handlers.compare = zend_objects_not_comparable;
 }

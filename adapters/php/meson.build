@@ -1,7 +1,7 @@
 php_config = find_program('php-config')
 php_version = run_command(php_config, '--version', check: true).stdout().strip()
 if php_version.version_compare('<8.2')
-  error('the extension needs PHP 8.2 or later, and php-config is of ' + php_version)
+  error('the extension needs PHP 8.2 or later, but php-config reports ' + php_version)
 endif
 
 php_arguments = [
@@ -14,17 +14,7 @@ endforeach
 
 php_extension = shared_module(
   'ratemap',
-  'arguments.c',
-  'decision.c',
-  'errors.c',
-  'guard.c',
-  'judge.c',
-  'limiter.c',
-  'logging.c',
-  'workers.c',
-  'module.c',
-  'permits.c',
-  'http.c',
+  files('decision.c', 'errors.c', 'http.c', 'limiter.c', 'module.c', 'workers.c'),
   name_prefix: '',
   c_args: php_arguments,
   dependencies: module_dep,

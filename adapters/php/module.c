@@ -1,25 +1,19 @@
+/* The extension's entry point, php.ini settings and life cycle hooks. */
 #include "php_ratemap.h"
 
 #include <ext/standard/info.h>
 
-#include "decision.h"
-#include "failure.h"
-#include "limiter.h"
-#include "logging.h"
-#include "maps.h"
-#include "permits.h"
-
 ZEND_DECLARE_MODULE_GLOBALS(ratemap)
 
-/* PHP would drop a wrong value without a word. */
-static int refuse_setting(const zend_ini_entry *entry, const zend_string *value, const char *remedy)
+/* Warns about an invalid value, which PHP would otherwise ignore silently. */
+static int reject_setting(const zend_ini_entry *entry, const zend_string *value, const char *fix)
 {
     zend_error(E_WARNING, "%s cannot be \"%s\"; write %s", ZSTR_VAL(entry->name),
-               value ? ZSTR_VAL(value) : "", remedy);
+               value ? ZSTR_VAL(value) : "", fix);
     return FAILURE;
 }
 
-/* PHP's macros choose the parameters. */
+/* PHP's macros declare parameters that are unused or that shadow a global. */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wshadow"
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -30,8 +24,8 @@ static PHP_INI_MH(set_on_error)
     bool denies = new_value && zend_string_equals_literal_ci(new_value, "deny");
 
     if (!denies && !(new_value && zend_string_equals_literal_ci(new_value, "allow")))
-        return refuse_setting(entry, new_value, "allow or deny");
-    RATEMAP_G(denies_on_error) = denies;
+        return reject_setting(entry, new_value, "allow or deny");
+    RATEMAP_G(fails_closed) = denies;
     return SUCCESS;
 }
 
@@ -43,12 +37,12 @@ static PHP_INI_MH(set_status)
         is_numeric_string(ZSTR_VAL(new_value), ZSTR_LEN(new_value), &status, NULL, false) !=
             IS_LONG ||
         status < 400 || status > 599)
-        return refuse_setting(entry, new_value, "a status from 400 to 599");
+        return reject_setting(entry, new_value, "a status from 400 to 599");
     RATEMAP_G(denial_status) = (int)status;
     return SUCCESS;
 }
 
-/* Only the administrator sets ratemap.config, which is why open_basedir does not bind it. */
+/* Only the administrator can set ratemap.config, so open_basedir does not apply to it. */
 PHP_INI_BEGIN()
     STD_PHP_INI_ENTRY("ratemap.config", "", PHP_INI_SYSTEM, OnUpdateString, config,
                       zend_ratemap_globals, ratemap_globals)
@@ -67,32 +61,34 @@ static PHP_GINIT_FUNCTION(ratemap)
 /* Opens nothing: this runs in FPM's master, as root, before any pool's settings apply. */
 static PHP_MINIT_FUNCTION(ratemap)
 {
+    if (!(log_queue = ratemap_worker_log_create()))
+        return FAILURE;
     REGISTER_INI_ENTRIES();
-    failure_register_classes();
+    errors_register_classes();
     decision_register_class();
     limiter_register_class();
     return SUCCESS;
 }
 
-/* The extension is never unloaded, so a second start in this process finds what is left here. */
+/* The extension is never unloaded, so a restart in this process would see any leftover state. */
 static PHP_MSHUTDOWN_FUNCTION(ratemap)
 {
-    maps_close_all();
-    logging_forget();
+    workers_close_all();
+    ratemap_worker_log_close(log_queue);
     UNREGISTER_INI_ENTRIES();
     return SUCCESS;
 }
 
 static PHP_RSHUTDOWN_FUNCTION(ratemap)
 {
-    logging_flush();
+    log_flush();
     return SUCCESS;
 }
 
 /* NOLINTEND(misc-unused-parameters) */
 #pragma GCC diagnostic pop
 
-/* Later than RSHUTDOWN, after which a session handler may still run and take a permit. */
+/* RSHUTDOWN is too early: a session handler may run after it and acquire a permit. */
 static ZEND_MODULE_POST_ZEND_DEACTIVATE_D(ratemap)
 {
     permits_end_request();

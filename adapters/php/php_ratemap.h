@@ -1,10 +1,11 @@
-/* The PHP extension.
+/* Declarations that the files of the PHP extension share.
  *
- * Zend ends a request by longjmp, from any call that allocates, logs or writes. So:
+ * Zend can abort a request with longjmp (a "bailout") in any call that allocates, logs or writes.
+ * Therefore:
  *
- *   (A) No such call is made under a lock, from the library's callbacks, or on the syncer's thread.
- *   (B) Whatever must be given back is first handed to a PHP object or to the request's list of
- *       permits, which Zend has us clear however the request ends.
+ *   (A) No such call is made under a lock, in a library callback, or on the syncer's thread.
+ *   (B) Before such a call, every resource belongs to a PHP object or to the request's permit list.
+ *       Zend runs the cleanup for both, however the request ends.
  */
 #pragma once
 
@@ -12,18 +13,13 @@
 
 #include <ratemap.h>
 
-struct held_permit;
-struct posted;
-
-/* One for each thread. */
+/* Each thread has its own copy. */
 ZEND_BEGIN_MODULE_GLOBALS(ratemap)
     char *config;
-    bool denies_on_error;
+    bool fails_closed;
     int denial_status;
-
-    struct held_permit *permits;
-    uint64_t last_holder;
-    struct posted *unlogged; /* the oldest first */
+    struct permit_set *permits; /* those that the request holds, newest first */
+    uint64_t last_permit_set_id;
 ZEND_END_MODULE_GLOBALS(ratemap)
 
 ZEND_EXTERN_MODULE_GLOBALS(ratemap)
@@ -32,3 +28,41 @@ ZEND_EXTERN_MODULE_GLOBALS(ratemap)
 #ifdef ZTS
 ZEND_TSRMLS_CACHE_EXTERN()
 #endif
+
+struct limiter {
+    zend_string *file;       /* an absolute path, or NULL for ratemap.config */
+    ratemap_worker *worker;  /* NULL until first use */
+    ratemap_worker_ref *ref; /* NULL while no region is open */
+    zend_object object;
+};
+
+/* limiter.c */
+void limiter_register_class(void);
+
+/* workers.c. Preparing gives the limiter a usable `worker` and `ref`, or fills `error`. */
+bool worker_prepare(struct limiter *limiter, ratemap_error *error);
+void workers_close_all(void);
+
+/* decision.c. Holding returns an id for decision_create, which is 0 if there are no permits. */
+uint64_t permits_hold(ratemap_worker_ref *ref, const ratemap_decision *each, size_t count);
+void permits_end_request(void);
+void decision_register_class(void);
+void decision_create(zval *result, ratemap_worker_ref *ref, const ratemap_decision *value,
+                     uint64_t permit_set_id);
+
+/* Sleeps for the delay if that has not been done yet, and returns the updated decision. */
+const ratemap_decision *decision_wait(zend_object *object);
+
+/* http.c. Reading returns false if there is no HTTP request. Its texts last until PHP code runs. */
+bool http_read_request(ratemap_http_request *request);
+void http_enforce_decision(const ratemap_decision *decision);
+void http_handle_error(const ratemap_error *error);
+
+/* errors.c. error_set always returns false. */
+extern ratemap_worker_log *log_queue;
+void log_flush(void);
+void log_once(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void errors_register_classes(void);
+bool error_set(ratemap_error *error, int code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void error_throw(const ratemap_error *error);

@@ -4,7 +4,7 @@
 
 namespace Ratemap;
 
-/** The key is empty or too long, or the cost is no number from 0 up. */
+/** The key is empty or too long, or the cost is negative or not a finite number. */
 class InputException extends \InvalidArgumentException {}
 
 /** The file cannot be opened, the policy is missing, or the region has been destroyed. */
@@ -17,10 +17,10 @@ final class Limiter
     public function __construct(?string $config = null) {}
 
     /**
-     * Limits the current request: waits out a delay, sends the headers, and on a denial answers and
-     * exits. A bad key or cost is answered with 400. A failure follows ratemap.on_error.
+     * Limits the current request: sleeps for any delay, sets the headers, and on a denial responds
+     * and exits. An invalid key or cost gets 400. ratemap.on_error selects fail open or closed.
      *
-     * @param ?string $policy null to go by the routes
+     * @param ?string $policy null to use the routes
      * @param ?string $key null or empty for the client's address
      * @return ?Decision null if no limit applies, or the limiter has failed
      */
@@ -31,7 +31,7 @@ final class Limiter
     ): ?Decision {}
 
     /**
-     * Decides and charges as guard() does, and leaves waiting and answering to the caller.
+     * Decides and charges as guard() does, but does not sleep, set headers or exit.
      *
      * @return ?Decision null if no limit applies
      * @throws InputException|LimiterException
@@ -43,7 +43,7 @@ final class Limiter
     ): ?Decision {}
 
     /**
-     * The key that guard() uses for a value: the client's address if it is null or empty.
+     * Returns the key that guard() uses for a value: the client's address if it is null or empty.
      *
      * @throws InputException|LimiterException
      */
@@ -66,7 +66,7 @@ final class Limiter
     public function checkAll(array $limits): Decision {}
 
     /**
-     * Whether a check would be admitted. Charges nothing.
+     * Tells whether a check would be admitted. Charges nothing.
      *
      * @throws InputException|LimiterException
      */
@@ -80,14 +80,14 @@ final class Limiter
     public function charge(string $policy, string $key, float $cost = 1.0): Decision {}
 
     /**
-     * Takes back up to $cost of the key's newest charges.
+     * Refunds up to $cost of the key's newest charges.
      *
      * @throws InputException|LimiterException
      */
     public function refund(string $policy, string $key, float $cost = 1.0): Decision {}
 
     /**
-     * Forgets a key.
+     * Clears a key's state.
      *
      * @throws InputException|LimiterException
      */
@@ -97,7 +97,7 @@ final class Limiter
 /** The state after a decision. Times are in seconds. */
 final readonly class Decision
 {
-    /** The one that decided. */
+    /** The policy that decided. */
     public string $policy;
 
     public bool $allowed;
@@ -112,13 +112,13 @@ final readonly class Decision
     /** What the key has used beyond the limit. */
     public float $debt;
 
-    /** 0 if allowed; null if the cost can never fit. */
+    /** 0 if allowed; null if the cost can never be admitted. */
     public ?float $retryAfter;
 
-    /** Until nothing is charged. */
+    /** The time until the full limit is available again. */
     public float $resetAfter;
 
-    /** A leaky bucket's wait before the work may start. */
+    /** How long a leaky bucket requires you to wait before the work starts. */
     public float $delay;
 
     private function __construct() {}
@@ -126,12 +126,12 @@ final readonly class Decision
     /** @return array<string, string> the response headers, by name */
     public function headers(): array {}
 
-    /** Sleeps for the delay, unless that has been done. headers() then counts from now. */
+    /** Sleeps for the delay, only the first time. The times in headers() then count from now. */
     public function wait(): void {}
 
-    /** Frees its permits before the request ends. False if it had none, or one had lapsed. */
+    /** Releases its permits early. Returns false if it had none, or one had expired. */
     public function release(): bool {}
 
-    /** Makes its permits last for another `hold`. False if it had none, or one had lapsed. */
+    /** Extends its permits by another `hold`. Returns false if it had none, or one had expired. */
     public function renew(): bool {}
 }

@@ -114,7 +114,7 @@ class Guard(Site):
         server = PhpServer(self, on_error="deny")
         server.fastcgi_params = FASTCGI_PARAMS.replace("REQUEST_URI", "OTHER")
         self.assertEqual(server.start().ask("/ten").status, 503)
-        self.assertIn("routes need REQUEST_URI; have the front server pass it", server.log())
+        self.assertIn("routes need REQUEST_URI; configure the web server to pass it", server.log())
 
     def test_check_request_charges_and_leaves_the_response_to_the_script(self):
         script = "report((new Ratemap\\Limiter())->checkRequest()?->allowed, headers_list());"

@@ -94,7 +94,7 @@ class Calls(Script):
         self.assertLessEqual(int(after["X-RateLimit-Reset"]), time.time() + 2)
 
     def test_bad_arguments_throw_and_say_what_is_wrong(self):
-        limits = r"^TypeError: .*must hold only \[string \$policy, string \$key\]"
+        limits = r"^TypeError: .*must contain only \[string \$policy, string \$key\]"
         count = "^ValueError: .*must have 1 to 256 limits"
         self.assert_outcomes(
             {

@@ -86,7 +86,7 @@ class Workers(Site):
         self.config.write_text("[ratemap]\nregion = private\n" + TEN)
         server = PhpServer(self).start()
         server.ask()
-        self.assertIn("each worker has a private region to itself", server.log())
+        self.assertIn("the region is private, so each worker counts separately", server.log())
 
     def test_the_pools_file_works_outside_open_basedir_and_scripts_cannot_change_it(self):
         script = """

@@ -238,12 +238,8 @@ static bool check_request(struct limiter *limiter, ratemap_worker_rule *rule, zv
     if (!worker_prepare(limiter, error))
         return false;
 
-    ratemap_worker_request request = {sizeof request,
-                                      &http,
-                                      rule,
-                                      .rule_count = rule ? 1 : 0,
-                                      .flags = RATEMAP_BEGIN_NO_PREPARE,
-                                      .ref = limiter->ref};
+    ratemap_worker_request request = {
+        sizeof request, &http, rule, rule ? 1 : 0, RATEMAP_BEGIN_NO_PREPARE, .ref = limiter->ref};
     int status = ratemap_worker_begin(limiter->worker, &request, &check, error);
     if (!check || !check->has_decision) {
         status = check ? check->status : status;

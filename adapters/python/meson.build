@@ -1,17 +1,11 @@
-# Meson's own interpreter, unless a native file names another, as pip's does.
+# Uses Meson's own interpreter, unless a native file (such as pip's) names another.
 python = import('python').find_installation(pure: false)
 
-# For the tests and the benchmark.
+# Tells the tests and the benchmark which interpreter to run.
 configure_file(output: 'interpreter', command: ['echo', python.full_path()], capture: true)
 
-native_sources = files(
-  'native/arguments.c',
-  'native/checks.c',
-  'native/limiter.c',
-  'native/decision.c',
-  'native/errors.c',
-  'native/module.c',
-  'native/http.c',
-  'native/upkeep.c',
-)
+native_sources = []
+foreach name : ['checks', 'decision', 'errors', 'http', 'limiter', 'module']
+  native_sources += files(f'native/@name@.c')
+endforeach
 subdir('ratemap')

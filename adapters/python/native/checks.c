@@ -1,153 +1,214 @@
-#include "checks.h"
+/* The limiter's calls on keys: check, peek, refund, charge, reset and the multi-check. */
+#include "native.h"
 
-#include "arguments.h"
-#include "decision.h"
+enum { POLICY, KEY, COST, PARAMETER_COUNT };
 
 typedef int key_call(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                      ratemap_decision *out);
 
-static bool may_wait(const struct core *core, const ratemap_policy *policy)
+/* Puts vectorcall arguments in parameter order. The function takes the first `limit` parameters. */
+static bool bind_arguments(const char *function, PyObject *const *values, Py_ssize_t count,
+                           PyObject *keywords, Py_ssize_t limit, PyObject *bound[PARAMETER_COUNT])
 {
-    ratemap_policy_info info = {.size = sizeof info};
+    static const char *const names[PARAMETER_COUNT] = {"policy", "key", "cost"};
 
-    return core->has_met_cluster && ratemap_policy_describe(policy, &info) == RATEMAP_OK &&
-           strcmp(info.scope, "cluster") == 0;
+    for (Py_ssize_t i = 0; i < PARAMETER_COUNT; i++)
+        bound[i] = i < count ? values[i] : NULL;
+    if (count > limit)
+        return PyErr_Format(PyExc_TypeError, "%s() takes at most %zd arguments", function, limit);
+
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
+        PyObject *keyword = PyTuple_GET_ITEM(keywords, i);
+        Py_ssize_t index = limit - 1;
+
+        while (index >= 0 && PyUnicode_CompareWithASCIIString(keyword, names[index]) != 0)
+            index--;
+        if (index < 0)
+            return PyErr_Format(PyExc_TypeError, "%s() has no argument %R", function, keyword);
+        if (bound[index])
+            return PyErr_Format(PyExc_TypeError, "%s() got %R twice", function, keyword);
+        bound[index] = values[count + i];
+    }
+    return (bound[POLICY] && bound[KEY]) ||
+           PyErr_Format(PyExc_TypeError, "%s() needs a policy and a key", function);
 }
 
-/* Giving up the GIL can cost a whole switch interval, so a host's policy keeps it. */
-static void run_blocking(const struct core *core, key_call *action, const ratemap_request *request,
-                         ratemap_decision *out)
+/* surrogateescape reverses os.fsdecode, so the key has the same bytes as on the command line. */
+static PyObject *encode_key(PyObject *key)
 {
-    PyThreadState *thread = may_wait(core, request->policy) ? PyEval_SaveThread() : NULL;
+    if (!PyUnicode_Check(key))
+        return PyErr_Format(PyExc_TypeError, "the key must be a str or bytes, not %.80s",
+                            Py_TYPE(key)->tp_name);
+    if (PyUnicode_GET_LENGTH(key) > RATEMAP_KEY_MAX)
+        return raise_code(RATEMAP_ERR_KEY, NULL);
 
-    action(request->policy, request->key, request->key_len, request->cost, out);
+    PyObject *encoded = PyUnicode_AsEncodedString(key, "utf-8", "surrogateescape");
+    if (encoded || !PyErr_ExceptionMatches(PyExc_UnicodeEncodeError))
+        return encoded;
+    PyErr_Clear();
+    return raise_code(RATEMAP_ERR_KEY, "the key contains a lone surrogate; pass it as bytes");
+}
+
+PyObject *parse_key(PyObject *key, ratemap_text *bytes)
+{
+    if (PyUnicode_Check(key) && PyUnicode_IS_COMPACT_ASCII(key)) {
+        *bytes = (ratemap_text){PyUnicode_DATA(key), (size_t)PyUnicode_GET_LENGTH(key)};
+        return Py_NewRef(key);
+    }
+
+    PyObject *owner = PyBytes_Check(key) ? Py_NewRef(key) : encode_key(key);
+    if (owner)
+        *bytes = (ratemap_text){PyBytes_AS_STRING(owner), (size_t)PyBytes_GET_SIZE(owner)};
+    return owner;
+}
+
+bool parse_cost(PyObject *cost, double *number)
+{
+    *number = PyLong_CheckExact(cost) ? PyLong_AsDouble(cost) : PyFloat_AsDouble(cost);
+    if (*number != -1 || !PyErr_Occurred())
+        return true;
+    if (PyErr_ExceptionMatches(PyExc_TypeError))
+        return PyErr_Format(PyExc_TypeError, "the cost must be a number, not %.80s",
+                            Py_TYPE(cost)->tp_name);
+    if (!PyErr_ExceptionMatches(PyExc_OverflowError))
+        return false;
+    PyErr_Clear();
+    return raise_code(RATEMAP_ERR_COST, NULL);
+}
+
+/* Fills a non-blocking request. Returns a new reference to the owner of the key's bytes. */
+static PyObject *parse_request(struct limiter *self, PyObject *const bound[PARAMETER_COUNT],
+                               ratemap_request *request)
+{
+    ratemap_policy *policy = limiter_find(self, bound[POLICY]);
+    ratemap_text key = {0};
+    double cost = 1;
+
+    if (!policy || (bound[COST] && !parse_cost(bound[COST], &cost)))
+        return NULL;
+
+    PyObject *owner = parse_key(bound[KEY], &key);
+    *request = (ratemap_request){policy, key.start, key.length, cost, .flags = RATEMAP_NOWAIT};
+    return owner;
+}
+
+/* Takes over the reference to `decision`, which may be NULL. */
+static inline PyObject *decision_or_error(struct decision *decision)
+{
+    if (!decision || decision->value.status >= 0)
+        return (PyObject *)decision;
+    raise_status(decision->limiter, decision->value.policy, decision->value.status);
+    Py_DECREF(decision);
+    return NULL;
+}
+
+/* Python code starts the syncer, which may wait for Redis without the GIL. */
+static inline bool start_syncer_if_needed(struct limiter *self)
+{
+    if (!ratemap_worker_needs(self->worker, NULL))
+        return true;
+
+    PyObject *result = PyObject_CallMethod((PyObject *)self, "_start_syncer", NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+/* Releasing the GIL can cost a whole switch interval, so only a cluster policy does it. */
+static void call_blocking(const struct limiter *self, key_call *call,
+                          const ratemap_request *request, ratemap_decision *out)
+{
+    ratemap_policy_info info = {.size = sizeof info};
+    bool may_block = self->has_cluster_policy &&
+                     ratemap_policy_describe(request->policy, &info) == RATEMAP_OK &&
+                     strcmp(info.scope, "cluster") == 0;
+    PyThreadState *thread = may_block ? PyEval_SaveThread() : NULL;
+
+    call(request->policy, request->key, request->key_len, request->cost, out);
     if (thread)
         PyEval_RestoreThread(thread);
 }
 
-/* With no `action`, a check that may be left pending. */
-static inline PyObject *run(struct core *core, const char *name, struct call call, Py_ssize_t count,
-                            key_call *action)
-{
-    PyObject *sorted[ARGUMENT_COUNT];
-    ratemap_request request;
-
-    if (!arguments_sort(name, call, count, sorted) || !core_enter(core))
-        return NULL;
-
-    PyObject *key = arguments_request(core, sorted, &request);
-    struct decision *decision = key && core_tend_syncer(core) ? decision_new(core, 0) : NULL;
-    if (decision && action)
-        run_blocking(core, action, &request, &decision->outcome);
-    else if (decision)
-        ratemap_check_all(&request, 1, &decision->outcome, NULL);
-
-    PyObject *result = decision_or_error(decision);
-    Py_XDECREF(key);
-    core_leave(core);
-    return result;
-}
-
-PyObject *checks_check(struct core *core, PyObject *const *values, Py_ssize_t positional,
-                       PyObject *keywords)
-{
-    PyObject *decision =
-        run(core, "check", (struct call){values, positional, keywords}, ARGUMENT_COUNT, NULL);
-
-    if (decision && ((struct decision *)decision)->outcome.status == RATEMAP_PENDING)
-        Py_SETREF(decision, PyObject_CallMethod((PyObject *)core, "_settle", "O", decision));
-    return decision;
-}
-
-PyObject *checks_peek(struct core *core, PyObject *const *values, Py_ssize_t positional,
-                      PyObject *keywords)
-{
-    struct call call = {values, positional, keywords};
-
-    return run(core, "peek", call, ARGUMENT_COUNT, ratemap_peek);
-}
-
-PyObject *checks_refund(struct core *core, PyObject *const *values, Py_ssize_t positional,
-                        PyObject *keywords)
-{
-    struct call call = {values, positional, keywords};
-
-    return run(core, "refund", call, ARGUMENT_COUNT, ratemap_refund);
-}
-
-PyObject *checks_charge(struct core *core, PyObject *const *values, Py_ssize_t positional,
-                        PyObject *keywords)
-{
-    struct call call = {values, positional, keywords};
-
-    return run(core, "charge", call, ARGUMENT_COUNT, ratemap_charge);
-}
-
-static int reset(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+static int reset(ratemap_policy *policy, const void *key, size_t key_len, double Py_UNUSED(cost),
                  ratemap_decision *out)
 {
-    (void)cost;
     *out = (ratemap_decision){.status = ratemap_reset(policy, key, key_len), .policy = policy};
     return out->status;
 }
 
-PyObject *checks_reset(struct core *core, PyObject *const *values, Py_ssize_t positional,
-                       PyObject *keywords)
+/* A NULL `call` means a check. Python code waits for a pending one, so that signals are handled. */
+static inline PyObject *call_on_key(struct limiter *self, PyObject *const *values, Py_ssize_t count,
+                                    PyObject *keywords, const char *name, key_call *call)
 {
-    struct call call = {values, positional, keywords};
-    PyObject *decision = run(core, "reset", call, ARGUMENT_COST, reset);
+    PyObject *bound[PARAMETER_COUNT];
+    ratemap_request request;
 
-    if (!decision)
+    if (!bind_arguments(name, values, count, keywords, call == reset ? COST : PARAMETER_COUNT,
+                        bound) ||
+        !limiter_enter(self))
         return NULL;
-    Py_DECREF(decision);
-    Py_RETURN_NONE;
+
+    PyObject *key = parse_request(self, bound, &request);
+    struct decision *decision = key && start_syncer_if_needed(self) ? decision_new(self, 1) : NULL;
+    if (decision && call)
+        call_blocking(self, call, &request, &decision->value);
+    else if (decision)
+        ratemap_check_all(&request, 1, &decision->value, NULL);
+    Py_XDECREF(key);
+
+    PyObject *result = limiter_leave(self, decision_or_error(decision));
+    if (result && call == reset)
+        Py_SETREF(result, Py_NewRef(Py_None));
+    else if (result && decision->value.status == RATEMAP_PENDING)
+        Py_SETREF(result, PyObject_CallMethod((PyObject *)self, "_resolve", "O", result));
+    return result;
 }
 
-static PyObject *read_request(struct core *core, PyObject *tuple, ratemap_request *request)
+#define DEFINE_KEY_METHOD(name, call)                                                              \
+    PyObject *limiter_##name(struct limiter *self, PyObject *const *values, Py_ssize_t count,      \
+                             PyObject *keywords)                                                   \
+    {                                                                                              \
+        return call_on_key(self, values, count, keywords, #name, call);                            \
+    }
+
+DEFINE_KEY_METHOD(check, NULL)
+DEFINE_KEY_METHOD(peek, ratemap_peek)
+DEFINE_KEY_METHOD(refund, ratemap_refund)
+DEFINE_KEY_METHOD(charge, ratemap_charge)
+DEFINE_KEY_METHOD(reset, reset)
+
+static PyObject *parse_tuple(struct limiter *self, PyObject *tuple, ratemap_request *request)
 {
     Py_ssize_t size = PyTuple_Check(tuple) ? PyTuple_GET_SIZE(tuple) : 0;
-    PyObject *sorted[ARGUMENT_COUNT] = {0};
+    PyObject *bound[PARAMETER_COUNT] = {0};
 
-    if (size < ARGUMENT_COST || size > ARGUMENT_COUNT)
+    if (size < COST || size > PARAMETER_COUNT)
         return PyErr_Format(PyExc_TypeError,
-                            "a request is (policy, key) or (policy, key, cost), not %.80R", tuple);
+                            "a request must be (policy, key) or (policy, key, cost), not %.80R",
+                            tuple);
     for (Py_ssize_t i = 0; i < size; i++)
-        sorted[i] = PyTuple_GET_ITEM(tuple, i);
-    return arguments_request(core, sorted, request);
+        bound[i] = PyTuple_GET_ITEM(tuple, i);
+    return parse_request(self, bound, request);
 }
 
-static PyObject *check_tuples(struct core *core, PyObject *tuples, Py_ssize_t count)
+/* Checks a tuple of requests, all or nothing. It never blocks, so the decision may be pending. */
+PyObject *limiter_begin(struct limiter *self, PyObject *tuples)
 {
     ratemap_request requests[RATEMAP_REQUESTS_MAX];
     PyObject *keys[RATEMAP_REQUESTS_MAX];
-    Py_ssize_t done = 0;
+    size_t count = PyTuple_Check(tuples) ? (size_t)PyTuple_GET_SIZE(tuples) : 0, parsed = 0;
 
-    for (; done < count; done++) {
-        keys[done] = read_request(core, PyTuple_GET_ITEM(tuples, done), &requests[done]);
-        if (!keys[done])
-            break;
-    }
-
-    struct decision *decision = done == count ? decision_new(core, count) : NULL;
-    if (decision)
-        ratemap_check_all(requests, (size_t)count, &decision->outcome, decision_each(decision));
-    while (done-- > 0)
-        Py_DECREF(keys[done]);
-    return decision_or_error(decision);
-}
-
-PyObject *checks_begin(struct core *core, PyObject *requests)
-{
-    if (!PyTuple_Check(requests))
-        return PyErr_Format(PyExc_TypeError, "the requests must be in a tuple");
-
-    Py_ssize_t count = PyTuple_GET_SIZE(requests);
     if (count < 1 || count > RATEMAP_REQUESTS_MAX)
-        return PyErr_Format(PyExc_ValueError, "give 1 to %d requests", RATEMAP_REQUESTS_MAX);
-    if (!core_enter(core))
+        return PyErr_Format(PyExc_ValueError, "pass 1 to %d requests", RATEMAP_REQUESTS_MAX);
+    if (!limiter_enter(self))
         return NULL;
+    while (parsed < count &&
+           (keys[parsed] = parse_tuple(self, PyTuple_GET_ITEM(tuples, parsed), &requests[parsed])))
+        parsed++;
 
-    PyObject *result = check_tuples(core, requests, count);
-    core_leave(core);
-    return result;
+    struct decision *decision = parsed == count ? decision_new(self, count) : NULL;
+    if (decision)
+        ratemap_check_all(requests, count, &decision->value, count > 1 ? decision->each : NULL);
+    while (parsed-- > 0)
+        Py_DECREF(keys[parsed]);
+    return limiter_leave(self, decision_or_error(decision));
 }

@@ -1,74 +1,48 @@
-#include "errors.h"
+/* Raises the exceptions of _errors.py for the library's error codes. */
+#include "native.h"
 
-/* A class of _errors.py. */
-static const char *class_for(int code)
-{
-    switch (code) {
-    case RATEMAP_ERR_KEY:
-        return "InvalidKeyError";
-    case RATEMAP_ERR_COST:
-        return "InvalidCostError";
-    case RATEMAP_ERR_REMOVED:
-        return "UnknownPolicyError";
-    case RATEMAP_ERR_UNREACHABLE:
-        return "UnreachableError";
-    case RATEMAP_ERR_CONFIG:
-    case RATEMAP_ERR_MISMATCH:
-    case RATEMAP_ERR_UNSUPPORTED:
-        return "ConfigError";
-    case RATEMAP_ERR_NO_REGION:
-    case RATEMAP_ERR_PERMISSION:
-    case RATEMAP_ERR_DAMAGED:
-    case RATEMAP_ERR_VERSION:
-    case RATEMAP_ERR_MEMORY:
-    case RATEMAP_ERR_DESTROYED:
-    case RATEMAP_ERR_SYSTEM:
-    case RATEMAP_ERR_BUSY:
-    case RATEMAP_ERR_SPLIT:
-        return "RegionError";
-    default:
-        return "Error";
-    }
-}
+/* Every other code is a RegionError. */
+static const char *const class_names[] = {
+    [-RATEMAP_ERR_KEY] = "InvalidKeyError",
+    [-RATEMAP_ERR_COST] = "InvalidCostError",
+    [-RATEMAP_ERR_REMOVED] = "UnknownPolicyError",
+    [-RATEMAP_ERR_UNREACHABLE] = "UnreachableError",
+    [-RATEMAP_ERR_CONFIG] = "ConfigError",
+    [-RATEMAP_ERR_MISMATCH] = "ConfigError",
+    [-RATEMAP_ERR_UNSUPPORTED] = "ConfigError",
+    [-RATEMAP_ERR_ARGUMENT] = "Error",
+    [-RATEMAP_ERR_TIME] = "Error",
+    [-RATEMAP_ERR_TICKET] = "Error",
+};
 
-/* Takes the reference to `message`, which may be NULL. */
-static PyObject *raise_class(const char *name, PyObject *message)
+static PyObject *raise_class(const char *name, const char *message)
 {
-    PyObject *errors = message ? PyImport_ImportModule("ratemap._errors") : NULL;
+    PyObject *errors = PyImport_ImportModule("ratemap._errors");
     PyObject *class = errors ? PyObject_GetAttrString(errors, name) : NULL;
 
     if (class)
-        PyErr_SetObject(class, message);
+        PyErr_Format(class, "%s", message); /* this tolerates invalid UTF-8 */
     Py_XDECREF(class);
     Py_XDECREF(errors);
-    Py_XDECREF(message);
     return NULL;
 }
 
-PyObject *raise_as(int code, const char *format, ...)
+PyObject *raise_code(int code, const char *message)
 {
-    va_list arguments;
+    const char *name = (size_t)-code < Py_ARRAY_LENGTH(class_names) ? class_names[-code] : NULL;
 
-    va_start(arguments, format);
-    PyObject *message = PyUnicode_FromFormatV(format, arguments);
-    va_end(arguments);
-    return raise_class(class_for(code), message);
+    return raise_class(name ? name : "RegionError", message ? message : ratemap_strerror(code));
 }
 
-PyObject *raise_error(const ratemap_error *error)
+PyObject *raise_status(struct limiter *self, const ratemap_policy *policy, int status)
 {
-    return raise_as(error->code, "%s", error->message);
-}
+    ratemap_error error;
 
-PyObject *raise_status(int status, const ratemap_policy *policy)
-{
-    if (status == RATEMAP_ERR_REMOVED && policy)
-        return raise_as(status, "the policy '%s' has been removed from the region",
-                        ratemap_policy_name(policy));
-    return raise_as(status, "%s", ratemap_strerror(status));
+    ratemap_worker_explain(self->worker, self->ref, policy, status, &error);
+    return raise_code(status, error.message);
 }
 
 PyObject *raise_closed(void)
 {
-    return raise_class("ClosedError", PyUnicode_FromString("the limiter is closed"));
+    return raise_class("ClosedError", "the limiter is closed");
 }

@@ -1,12 +1,10 @@
-/* The library asks for headers inside a read-side section. So the callbacks only walk what is
- * there: an allocation, a hash or a comparison could run Python code, and so let go of the GIL.
- */
-#include "request.h"
+/* Checks a WSGI or ASGI request for the middleware.
+ *
+ * The library reads headers inside an RCU read-side section, so the callbacks only scan existing
+ * objects. An allocation, hash or comparison could run Python code and release the GIL. */
+#include "native.h"
 
-#include "arguments.h"
-#include "decision.h"
-
-/* WSGI keeps a request's bytes as Latin-1, which is how CPython stores such a str. */
+/* WSGI decodes a request's bytes as Latin-1, and CPython stores such a str as those same bytes. */
 static bool read_text(PyObject *object, ratemap_text *text)
 {
     if (PyBytes_Check(object))
@@ -19,15 +17,7 @@ static bool read_text(PyObject *object, ratemap_text *text)
     return true;
 }
 
-static int convert_text(PyObject *object, void *text)
-{
-    if (read_text(object, text))
-        return true;
-    PyErr_Format(PyExc_TypeError, "the server gave %.80R as a request's method, target or client",
-                 object);
-    return false;
-}
-
+/* Whether `variable` is the CGI name of the header `name`, such as HTTP_X_KEY for x-key. */
 static bool is_variable_for(ratemap_text variable, const char *name, size_t length)
 {
     static const char prefix[] = "HTTP_";
@@ -68,8 +58,7 @@ static bool next_in_list(void *context, const char *name, size_t *cursor, ratema
     ratemap_text found;
 
     while (*cursor < (size_t)PyList_GET_SIZE(list)) {
-        PyObject *pair = PyList_GET_ITEM(list, (Py_ssize_t)*cursor);
-        ++*cursor;
+        PyObject *pair = PyList_GET_ITEM(list, (Py_ssize_t)(*cursor)++);
         if ((!PyTuple_Check(pair) && !PyList_Check(pair)) || Py_SIZE(pair) != 2)
             continue;
 
@@ -81,76 +70,80 @@ static bool next_in_list(void *context, const char *name, size_t *cursor, ratema
     return false;
 }
 
-static PyObject *check_by_routes(struct core *core, const ratemap_http_request *request)
+/* Returns a Decision, which takes over the ticket and permits; or None if no policy applies. */
+static PyObject *to_decision(struct limiter *self, ratemap_worker_check *check)
 {
-    ratemap_match match;
-    int status = ratemap_route_match(core->map, request, &match);
-
-    if (status == RATEMAP_ERR_KEY)
-        return raise_as(status, "a part of the key is too long, or is given twice");
-    if (status < 0)
-        return raise_status(status, NULL);
-    if (match.count == 0) {
-        ratemap_route_check(&match, &(ratemap_decision){0}, NULL); /* for the route's counter */
+    if (!check || check->outcome == RATEMAP_OUTCOME_EXEMPT)
         Py_RETURN_NONE;
-    }
-    for (size_t i = 0; i < match.count; i++) {
-        if (!core_remember_name(core, match.requests[i].policy))
-            return NULL;
+
+    bool has_names =
+        !check->route || limiter_save_name(self, check->route, ratemap_route_name(check->route));
+    for (size_t i = 0; has_names && i < check->count; i++) {
+        ratemap_policy *policy = check->requests[i].policy;
+        has_names = limiter_save_name(self, policy, ratemap_policy_name(policy));
     }
 
-    PyObject *route = PyUnicode_FromString(ratemap_route_name(match.route));
-    struct decision *decision = route ? decision_new(core, (Py_ssize_t)match.count) : NULL;
-    if (decision) {
-        decision->route = Py_NewRef(route);
-        ratemap_route_check(&match, &decision->outcome, decision_each(decision));
+    struct decision *decision = has_names ? decision_new(self, check->count) : NULL;
+    if (!decision) {
+        ratemap_worker_end(check, NULL);
+        return NULL;
     }
-    Py_XDECREF(route);
-    return decision_or_error(decision);
+    decision->ref = self->reattaches ? ratemap_worker_ref_retain(self->ref) : NULL;
+    decision->route = check->route;
+    decision->value = check->decision;
+    memcpy(decision->each, check->each, (size_t)Py_SIZE(decision) * sizeof *check->each);
+    return (PyObject *)decision;
 }
 
-static PyObject *check_by_policy(struct core *core, const ratemap_http_request *http,
-                                 PyObject *const sorted[ARGUMENT_COUNT])
+static PyObject *begin(struct limiter *self, ratemap_http_request *http, ratemap_worker_rule *rule)
 {
-    ratemap_request request;
-    PyObject *holder = arguments_request(core, sorted, &request);
-    char key[RATEMAP_KEY_MAX];
+    ratemap_worker_check *check;
+    ratemap_error error;
 
-    if (!holder)
-        return NULL;
+    if (!self->ref || ratemap_worker_needs(self->worker, self->ref) & RATEMAP_NEEDS_REF) {
+        ratemap_worker_ref_release(self->ref);
+        if (!(self->ref = ratemap_worker_acquire(self->worker, &error)))
+            return raise_code(error.code, error.message);
+    }
 
-    int length =
-        ratemap_http_key(core->map, http, (ratemap_text){request.key, request.key_len}, key);
-    Py_DECREF(holder);
-    if (length < 0)
-        return raise_status(length, NULL);
-    request.key = key;
-    request.key_len = (size_t)length;
+    ratemap_worker_request request = {
+        sizeof request, http, rule, rule ? 1 : 0, RATEMAP_BEGIN_NO_PREPARE, .ref = self->ref};
+    int status = ratemap_worker_begin(self->worker, &request, &check, &error);
+    status = check ? check->status : status;
 
-    struct decision *decision = decision_new(core, 1);
-    if (decision)
-        ratemap_check_all(&request, 1, &decision->outcome, NULL);
-    return decision_or_error(decision);
+    /* Also reattach if the region is unusable for another reason, such as corruption. */
+    if (status < 0 && !RATEMAP_IS_CLIENT_ERROR(status) && status != RATEMAP_ERR_REMOVED &&
+        ratemap_health(request.ref->map, NULL) < 0)
+        ratemap_worker_explain(self->worker, request.ref, NULL, RATEMAP_ERR_DESTROYED, NULL);
+
+    PyObject *result = status < 0 ? raise_code(status, error.message) : to_decision(self, check);
+    free(check);
+    return result;
 }
 
-PyObject *request_begin(struct core *core, PyObject *arguments)
+/* See _native.pyi for the arguments. Returns a decision that may be pending, or None. */
+PyObject *limiter_begin_request(struct limiter *self, PyObject *arguments)
 {
-    ratemap_http_request request = {.size = sizeof request, .flags = RATEMAP_NOWAIT};
-    PyObject *headers, *sorted[ARGUMENT_COUNT] = {0};
+    ratemap_http_request http = {.size = sizeof http, .flags = RATEMAP_NOWAIT};
+    ratemap_worker_rule rule = {0};
+    PyObject *method, *target, *peer, *headers, *policy = NULL, *key = NULL, *cost = NULL;
 
-    if (!PyArg_ParseTuple(arguments, "O&O&O&O|OOO", convert_text, &request.method, convert_text,
-                          &request.target, convert_text, &request.peer_text, &headers,
-                          &sorted[ARGUMENT_POLICY], &sorted[ARGUMENT_KEY], &sorted[ARGUMENT_COST]))
+    if (!PyArg_ParseTuple(arguments, "OOOO|(OOO)", &method, &target, &peer, &headers, &policy, &key,
+                          &cost))
         return NULL;
+    if (!read_text(method, &http.method) || !read_text(target, &http.target) ||
+        !read_text(peer, &http.peer_text))
+        return PyErr_Format(PyExc_TypeError, "the method, target and client must be str or bytes");
     if (!PyDict_Check(headers) && !PyList_Check(headers))
         return PyErr_Format(PyExc_TypeError, "the headers must be in a dict or a list");
-    request.next_header = PyDict_Check(headers) ? next_in_environ : next_in_list;
-    request.context = headers;
-    if (!core_enter(core))
+    http.next_header = PyDict_Check(headers) ? next_in_environ : next_in_list;
+    http.context = headers;
+    if (policy && (!parse_policy_name(policy, &rule.policy) || !parse_cost(cost, &rule.cost) ||
+                   !(key = parse_key(key, &rule.key))))
         return NULL;
 
-    PyObject *result = sorted[ARGUMENT_KEY] ? check_by_policy(core, &request, sorted)
-                                            : check_by_routes(core, &request);
-    core_leave(core);
+    PyObject *result =
+        limiter_enter(self) ? limiter_leave(self, begin(self, &http, policy ? &rule : NULL)) : NULL;
+    Py_XDECREF(key);
     return result;
 }

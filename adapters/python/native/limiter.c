@@ -1,240 +1,257 @@
+/* The type ratemap._native.Core: opening, closing, the syncer, and calls on whole policies. */
 #include "native.h"
 
-#include <sys/socket.h>
-
-#include "../../../tools/common/clock.h"
-#include "checks.h"
-#include "request.h"
-#include "upkeep.h"
-
-/* ---- Opening and closing ---- */
-
-/* Returns why it fell back on the live policies, or None. */
-static PyObject *core_open(struct core *core, PyObject *arguments)
+/* Returns the reason for falling back to the live policies, or an empty string. With `reattaches`,
+ * the limiter is usable even if this raises, because the worker retries the open. */
+static PyObject *limiter_open(struct limiter *self, PyObject *arguments)
 {
     ratemap_options options = {.size = sizeof options};
-    ratemap_error error = {0};
+    ratemap_worker_options worker = {sizeof worker, .flags = RATEMAP_WORKER_CLOSE_EARLY,
+                                     .queue = log_queue};
+    ratemap_error error;
     const char *source;
-    int is_text, flags;
+    int is_text, reattaches;
 
-    if (!PyArg_ParseTuple(arguments, "ypi", &source, &is_text, &flags))
+    if (!PyArg_ParseTuple(arguments, "ypKp", &source, &is_text, &options.flags, &reattaches))
         return NULL;
-    if (core->handles)
-        return raise_as(RATEMAP_ERR_ARGUMENT, "a limiter is opened once; make another");
-    if (!(core->handles = PyDict_New()) || !(core->names = PyDict_New()))
+    if (self->policies)
+        return raise_code(RATEMAP_ERR_ARGUMENT, "a limiter cannot be reopened; create a new one");
+    if (!(self->policies = PyDict_New()) || !(self->names = PyDict_New()))
         return NULL;
     *(is_text ? &options.policy_text : &options.policy_file) = source;
-    options.flags = (uint64_t)flags;
+    worker.policy_file = reattaches ? source : NULL;
 
     PyThreadState *thread = PyEval_SaveThread();
-    ratemap *map = ratemap_open_with(&options, &error);
+    worker.map = ratemap_open_with(&options, &error);
     PyEval_RestoreThread(thread);
-    if (!map)
-        return raise_error(&error);
-    core->map = map;
-    core->is_open = true;
-    return error.code ? PyUnicode_FromFormat("%s", error.message) : Py_NewRef(Py_None);
-}
-
-void core_detach(struct core *core)
-{
-    ratemap *map = core->map;
-
-    core->map = NULL;
-    if (map) {
-        PyThreadState *thread = PyEval_SaveThread();
-        ratemap_close(map);
-        PyEval_RestoreThread(thread);
+    if (!(self->worker = ratemap_worker_create(&worker))) {
+        ratemap_close(worker.map);
+        return PyErr_NoMemory();
     }
+    self->ref = ratemap_worker_acquire(self->worker, NULL);
+    self->reattaches = reattaches;
+    self->is_open = worker.map || reattaches;
+    if (!worker.map)
+        return raise_code(error.code, error.message);
+    return PyUnicode_FromFormat("%s", error.code ? error.message : "");
 }
 
-static PyObject *core_close(struct core *core, PyObject *Py_UNUSED(nothing))
+void limiter_detach(struct limiter *self)
 {
-    core->is_open = false;
-    if (core->users == 0)
-        core_detach(core);
+    ratemap_worker *worker = self->worker;
+    ratemap_worker_ref *ref = self->ref;
+
+    self->worker = NULL;
+    self->ref = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    ratemap_worker_close(worker);
+    ratemap_worker_ref_release(ref);
+    PyEval_RestoreThread(thread);
+}
+
+static PyObject *limiter_close(struct limiter *self, PyObject *Py_UNUSED(unused))
+{
+    self->is_open = false;
+    if (self->active_calls == 0)
+        limiter_detach(self);
     Py_RETURN_NONE;
 }
 
-static PyObject *core_get_closed(struct core *core, void *Py_UNUSED(nothing))
+static PyObject *get_closed(struct limiter *self, void *Py_UNUSED(unused))
 {
-    return PyBool_FromLong(!core->is_open);
+    return PyBool_FromLong(!self->is_open);
 }
 
-static void core_dealloc(struct core *core)
+static void limiter_dealloc(struct limiter *self)
 {
-    core_detach(core);
-    Py_XDECREF(core->handles);
-    Py_XDECREF(core->names);
-    Py_TYPE(core)->tp_free(core);
+    limiter_detach(self);
+    Py_XDECREF(self->policies);
+    Py_XDECREF(self->names);
+    Py_TYPE(self)->tp_free(self);
 }
 
-/* ---- Policies by name ---- */
-
-bool core_remember_name(struct core *core, ratemap_policy *policy)
+static PyObject *get_needs_preparing(struct limiter *self, void *Py_UNUSED(unused))
 {
-    PyObject *handle = PyLong_FromVoidPtr(policy);
-    int found = handle ? PyDict_Contains(core->names, handle) : -1;
+    return PyBool_FromLong(self->is_open && ratemap_worker_needs(self->worker, NULL));
+}
 
-    if (found == 0) {
-        PyObject *name = PyUnicode_InternFromString(ratemap_policy_name(policy));
-        if (!name || PyDict_SetItem(core->names, handle, name) < 0 ||
-            PyDict_SetItem(core->handles, name, handle) < 0)
-            found = -1;
+/* Reopens the file and starts the syncer if those are due; or, with `is_exiting`, stops the syncer
+ * for good. It may block. It raises no error, because the next check reports that. */
+static PyObject *limiter_prepare(struct limiter *self, PyObject *is_exiting)
+{
+    if (!self->is_open || !limiter_enter(self))
+        Py_RETURN_NONE;
+    self->has_cluster_policy = true;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    if (Py_IsTrue(is_exiting))
+        ratemap_worker_stop(self->worker);
+    else
+        ratemap_worker_prepare(self->worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER,
+                               &(ratemap_error){0});
+    PyEval_RestoreThread(thread);
+    return limiter_leave(self, Py_NewRef(Py_None));
+}
+
+/* ---- Policies ---- */
+
+bool limiter_save_name(struct limiter *self, void *address, const char *name)
+{
+    PyObject *key = PyLong_FromVoidPtr(address);
+    PyObject *value = key ? PyUnicode_FromString(name) : NULL;
+    bool is_saved = value && PyDict_SetItem(self->names, key, value) == 0;
+
+    Py_XDECREF(key);
+    Py_XDECREF(value);
+    return is_saved;
+}
+
+bool parse_policy_name(PyObject *name, ratemap_text *text)
+{
+    Py_ssize_t length;
+
+    if (!PyUnicode_Check(name))
+        return PyErr_Format(PyExc_TypeError, "the policy name must be a str, not %.80s",
+                            Py_TYPE(name)->tp_name);
+    text->start = PyUnicode_AsUTF8AndSize(name, &length);
+    if (!text->start) {
+        PyErr_Clear();
+        return raise_code(RATEMAP_ERR_REMOVED, "there is no policy with a surrogate in its name");
+    }
+    text->length = (size_t)length;
+    return true;
+}
+
+ratemap_policy *limiter_find(struct limiter *self, PyObject *name)
+{
+    PyObject *address =
+        PyUnicode_CheckExact(name) ? PyDict_GetItemWithError(self->policies, name) : NULL;
+    ratemap_policy *policy;
+    ratemap_error error;
+    ratemap_text text;
+
+    if (address)
+        return PyLong_AsVoidPtr(address);
+    if (!parse_policy_name(name, &text))
+        return NULL;
+    if (ratemap_worker_find(self->worker, self->ref, text, &policy, &error) < 0)
+        return (void *)raise_code(error.code, error.message);
+
+    address = limiter_save_name(self, policy, text.start) ? PyLong_FromVoidPtr(policy) : NULL;
+    bool is_cached = address && PyDict_SetItemString(self->policies, text.start, address) == 0;
+    Py_XDECREF(address);
+    return is_cached ? policy : NULL;
+}
+
+static PyObject *limiter_apply(struct limiter *self, PyObject *arguments)
+{
+    ratemap_error error;
+    const char *source;
+    int is_text;
+
+    if (!PyArg_ParseTuple(arguments, "yp", &source, &is_text) || !limiter_enter(self))
+        return NULL;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    int status = (is_text ? ratemap_apply_text : ratemap_apply)(self->ref->map, source, &error);
+    PyEval_RestoreThread(thread);
+    return limiter_leave(self, status < 0 ? raise_code(status, error.message) : Py_NewRef(Py_None));
+}
+
+static PyObject *limiter_policies(struct limiter *self, PyObject *Py_UNUSED(unused))
+{
+    if (!limiter_enter(self))
+        return NULL;
+
+    PyObject *names = PyList_New(0);
+    ratemap_policy *policy;
+    for (size_t i = 0; names && (policy = ratemap_policy_at(self->ref->map, i)); i++) {
+        PyObject *name = PyUnicode_FromString(ratemap_policy_name(policy));
+        if (!name || PyList_Append(names, name) < 0)
+            Py_CLEAR(names);
         Py_XDECREF(name);
     }
-    Py_XDECREF(handle);
-    return found >= 0;
+    return limiter_leave(self, names);
 }
 
-static ratemap_policy *find_in_region(struct core *core, PyObject *name)
+#define COUNTER(name) #name, (unsigned long long)stats.name
+
+static PyObject *read_stats(struct limiter *self, ratemap_policy *policy)
 {
-    if (!PyUnicode_Check(name)) {
-        PyErr_Format(PyExc_TypeError, "a policy is named by a str, not by %.80s",
-                     Py_TYPE(name)->tp_name);
-        return NULL;
-    }
+    ratemap_stats stats = {.size = sizeof stats};
 
-    Py_ssize_t length;
-    const char *text = PyUnicode_AsUTF8AndSize(name, &length);
-    if (!text)
-        PyErr_Clear(); /* no policy's name has a surrogate */
-
-    bool is_whole = text && strlen(text) == (size_t)length;
-    ratemap_policy *policy = is_whole ? ratemap_find(core->map, text) : NULL;
-    if (policy)
-        return core_remember_name(core, policy) ? policy : NULL;
-
-    ratemap_error error;
-    if (ratemap_health(core->map, &error) < 0 && error.code != RATEMAP_ERR_SPLIT)
-        raise_error(&error);
-    else
-        raise_as(RATEMAP_ERR_REMOVED, "there is no policy %.80R; add it to the file and apply that",
-                 name);
-    return NULL;
-}
-
-ratemap_policy *core_find(struct core *core, PyObject *name)
-{
-    PyObject *handle =
-        PyUnicode_CheckExact(name) ? PyDict_GetItemWithError(core->handles, name) : NULL;
-
-    return handle ? PyLong_AsVoidPtr(handle) : find_in_region(core, name);
-}
-
-/* ---- The syncer ---- */
-
-/* Also while another thread is starting it, as a check would fall back for want of it. */
-static bool needs_syncer(const struct core *core)
-{
-    return (ratemap_sync_is_wanted(core->map) || core->is_starting_syncer) &&
-           steady_ns() >= core->no_syncer_until_ns;
-}
-
-bool core_tend_syncer(struct core *core)
-{
-    if (!needs_syncer(core))
-        return true;
-
-    PyObject *result = PyObject_CallMethod((PyObject *)core, "_start_syncer", NULL);
-    Py_XDECREF(result);
-    return result != NULL;
-}
-
-static PyObject *core_needs_syncer(struct core *core, PyObject *Py_UNUSED(nothing))
-{
-    return PyBool_FromLong(core->is_open && needs_syncer(core));
-}
-
-/* On the syncer's thread, which must never wait for the GIL: whoever has that may be forking, or
- * ending the interpreter. */
-static void send_report(const char *message, void *context)
-{
-    send((int)(intptr_t)context, message, strlen(message), MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-static PyObject *core_sync_start(struct core *core, PyObject *socket)
-{
-    int descriptor = PyObject_AsFileDescriptor(socket);
-    ratemap_sync_options options = {
-        .size = sizeof options,
-        .report = send_report,
-        .context = (void *)(intptr_t)descriptor, /* NOLINT(performance-no-int-to-ptr) */
-    };
-    ratemap_error error;
-
-    if (descriptor < 0 || !core_enter(core))
-        return NULL;
-    core->has_met_cluster = core->is_starting_syncer = true;
-    PyThreadState *thread = PyEval_SaveThread();
-    int status = ratemap_sync_start(core->map, &options, &error);
+    PyThreadState *thread = PyEval_SaveThread(); /* it reads the whole table */
+    int status = ratemap_policy_stats(policy, &stats);
     PyEval_RestoreThread(thread);
-    core->is_starting_syncer = false;
-    core_leave(core);
-    return status < 0 ? raise_error(&error) : Py_NewRef(Py_None);
+    if (status < 0)
+        return raise_status(self, policy, status);
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsK}", COUNTER(allowed), COUNTER(denied),
+                         COUNTER(delayed), COUNTER(would_deny), COUNTER(ran_dry), COUNTER(evicted),
+                         COUNTER(table_full), COUNTER(live_keys), COUNTER(capacity),
+                         COUNTER(fallback), COUNTER(waited));
 }
 
-static PyObject *core_sync_put_off(struct core *core, PyObject *Py_UNUSED(nothing))
+static PyObject *read_info(struct limiter *self, ratemap_policy *policy)
 {
-    core->no_syncer_until_ns = steady_ns() + NS_PER_SECOND;
-    Py_RETURN_NONE;
+    ratemap_policy_info info = {.size = sizeof info};
+    int status = ratemap_policy_describe(policy, &info);
+
+    if (status < 0)
+        return raise_status(self, policy, status);
+    return Py_BuildValue("{sssdsdsssOss}", "algorithm", info.algorithm, "limit", info.limit,
+                         "cost_unit", info.cost_unit, "scope", info.scope, "dry_run",
+                         info.dry_run ? Py_True : Py_False, "summary", info.summary);
 }
 
-static PyObject *core_sync_stop(struct core *core, PyObject *Py_UNUSED(nothing))
+/* Returns a dict with the fields of Stats or of PolicyInfo. */
+static PyObject *limiter_read_policy(struct limiter *self, PyObject *arguments)
 {
-    core->no_syncer_until_ns = INT64_MAX;
-    if (core->is_open && core_enter(core)) {
-        PyThreadState *thread = PyEval_SaveThread();
-        ratemap_sync_stop(core->map);
-        PyEval_RestoreThread(thread);
-        core_leave(core);
-    }
-    Py_RETURN_NONE;
+    PyObject *name;
+    int stats = false;
+
+    if (!PyArg_ParseTuple(arguments, "O|p", &name, &stats) || !limiter_enter(self))
+        return NULL;
+
+    ratemap_policy *policy = limiter_find(self, name);
+    return limiter_leave(self, policy ? (stats ? read_stats : read_info)(self, policy) : NULL);
 }
 
 /* ---- The type ---- */
 
-#define KEY_METHOD(name, function, text)                                                           \
-    {                                                                                              \
-        name, AS_METHOD(function), METH_FASTCALL | METH_KEYWORDS,                                  \
-            name "($self, /, policy, key, cost=1)\n--\n\n" text                                    \
-    }
+#define KEY_METHOD(name, cost, text)                                                               \
+#name, AS_METHOD(limiter_##name), METH_FASTCALL | METH_KEYWORDS,                               \
+        #name "($self, /, policy, key" cost ")\n--\n\n" text
 
 static PyMethodDef methods[] = {
-    KEY_METHOD("check", checks_check, "Admits and charges, or denies and charges nothing."),
-    KEY_METHOD("peek", checks_peek, "Whether a check would be admitted. Charges nothing."),
-    KEY_METHOD("refund", checks_refund, "Takes back up to `cost` of the key's newest charges."),
-    KEY_METHOD("charge", checks_charge, "Charges what has been spent, even into debt."),
-    {"reset", AS_METHOD(checks_reset), METH_FASTCALL | METH_KEYWORDS,
-     "reset($self, /, policy, key)\n--\n\nForgets a key."},
-    {"policies", AS_METHOD(upkeep_policies), METH_NOARGS,
-     "policies($self, /)\n--\n\nThe names of the live policies."},
-    {"close", AS_METHOD(core_close), METH_NOARGS,
+    {KEY_METHOD(check, ", cost=1", "Admits and charges, or denies and charges nothing.")},
+    {KEY_METHOD(peek, ", cost=1", "Tells whether a check would be admitted. Charges nothing.")},
+    {KEY_METHOD(refund, ", cost=1", "Refunds up to `cost` of the key's newest charges.")},
+    {KEY_METHOD(charge, ", cost=1", "Charges the cost even if that exceeds the limit.")},
+    {KEY_METHOD(reset, "", "Clears a key's state.")},
+    {"policies", AS_METHOD(limiter_policies), METH_NOARGS,
+     "policies($self, /)\n--\n\nReturns the names of the live policies."},
+    {"close", AS_METHOD(limiter_close), METH_NOARGS,
      "close($self, /)\n--\n\nStops the syncer and detaches. A named region keeps its state."},
-
-    {"_open", AS_METHOD(core_open), METH_VARARGS, NULL},
-    {"_begin", AS_METHOD(checks_begin), METH_O, NULL},
-    {"_begin_request", AS_METHOD(request_begin), METH_VARARGS, NULL},
-    {"_apply", AS_METHOD(upkeep_apply), METH_VARARGS, NULL},
-    {"_stats", AS_METHOD(upkeep_stats), METH_O, NULL},
-    {"_describe", AS_METHOD(upkeep_describe), METH_O, NULL},
-    {"_needs_syncer", AS_METHOD(core_needs_syncer), METH_NOARGS, NULL},
-    {"_sync_start", AS_METHOD(core_sync_start), METH_O, NULL},
-    {"_sync_put_off", AS_METHOD(core_sync_put_off), METH_NOARGS, NULL},
-    {"_sync_stop", AS_METHOD(core_sync_stop), METH_NOARGS, NULL},
+    {"_open", AS_METHOD(limiter_open), METH_VARARGS, NULL},
+    {"_prepare", AS_METHOD(limiter_prepare), METH_O, NULL},
+    {"_begin", AS_METHOD(limiter_begin), METH_O, NULL},
+    {"_begin_request", AS_METHOD(limiter_begin_request), METH_VARARGS, NULL},
+    {"_apply", AS_METHOD(limiter_apply), METH_VARARGS, NULL},
+    {"_read_policy", AS_METHOD(limiter_read_policy), METH_VARARGS, NULL},
     {0},
 };
 
 static PyGetSetDef attributes[] = {
-    {"closed", (getter)core_get_closed, NULL, "Whether close() has been called.", NULL},
+    {"closed", (getter)get_closed, NULL, "Whether close() has been called.", NULL},
+    {"_needs_preparing", (getter)get_needs_preparing, NULL, NULL, NULL},
     {0},
 };
 
-PyTypeObject core_type = {.tp_name = "ratemap._native.Core",
-                          .tp_basicsize = sizeof(struct core),
-                          .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-                          .tp_new = PyType_GenericNew,
-                          .tp_dealloc = (destructor)core_dealloc,
-                          .tp_methods = methods,
-                          .tp_getset = attributes,
-                          .ob_base = PyVarObject_HEAD_INIT(NULL, 0)};
+PyTypeObject limiter_type = {.tp_name = "ratemap._native.Core",
+                             .tp_basicsize = sizeof(struct limiter),
+                             .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                             .tp_new = PyType_GenericNew,
+                             .tp_dealloc = (destructor)limiter_dealloc,
+                             .tp_methods = methods,
+                             .tp_getset = attributes,
+                             .ob_base = PyVarObject_HEAD_INIT(NULL, 0)};

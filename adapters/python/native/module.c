@@ -1,25 +1,61 @@
-#include "decision.h"
+/* The module's entry point, and access to the log queue that all the process's limiters share. */
+#include "native.h"
 
-static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT,
-    .m_name = "ratemap._native",
-    .m_doc = "The library's calls. Nothing here sleeps: the package does that.",
-    .m_size = -1,
+ratemap_worker_log *log_queue;
+
+static PyObject *log_once(PyObject *Py_UNUSED(module), PyObject *message)
+{
+    const char *text = PyUnicode_AsUTF8(message);
+
+    if (!text)
+        return NULL;
+    ratemap_worker_log_once(log_queue, text);
+    Py_RETURN_NONE;
+}
+
+static PyObject *log_next(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    ratemap_log_line line;
+
+    if (!ratemap_worker_log_next(log_queue, &line))
+        Py_RETURN_NONE;
+    return Py_BuildValue("iN", line.level, PyUnicode_FromFormat("%s", line.message));
+}
+
+static PyObject *log_fd(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    int fd = ratemap_worker_log_fd(log_queue);
+
+    return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
+static PyMethodDef functions[] = {
+    {"log_once", log_once, METH_O, NULL},
+    {"log_next", log_next, METH_NOARGS, NULL},
+    {"log_fd", log_fd, METH_NOARGS, NULL},
+    {0},
 };
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ratemap._native", .m_size = -1,
+                                 .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    PyObject *module = PyModule_Create(&definition);
+    if (!log_queue && !(log_queue = ratemap_worker_log_create()))
+        return PyErr_NoMemory();
 
-    if (module &&
-        (PyModule_AddType(module, &core_type) < 0 || PyModule_AddType(module, &decision_type) < 0 ||
-         PyModule_AddStringConstant(module, "VERSION", ratemap_version()) < 0 ||
-         PyModule_AddIntMacro(module, RATEMAP_REQUESTS_MAX) < 0 ||
-         PyModule_AddIntMacro(module, RATEMAP_OPEN_ATTACH_ONLY) < 0 ||
-         PyModule_AddIntMacro(module, RATEMAP_OPEN_PRIVATE) < 0 ||
-         PyModule_AddIntMacro(module, RATEMAP_OPEN_OR_ATTACH) < 0))
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (PyModule_AddType(module, &limiter_type) < 0 ||
+                   PyModule_AddType(module, &decision_type) < 0 ||
+                   PyModule_AddStringConstant(module, "VERSION", ratemap_version()) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_REQUESTS_MAX) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_OPEN_ATTACH_ONLY) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_OPEN_PRIVATE) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_OPEN_OR_ATTACH) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_LOG_NOTICE) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_LOG_SYNCER) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -1,49 +1,94 @@
-/* The base of ratemap.Limiter: a map, and the policies that have been looked up in it.
- *
- * The GIL guards every field. The map is used only between core_enter and core_leave, so whatever
- * runs meanwhile may call close(): the last to leave then does the closing.
- */
+/* Declarations that the files of the extension ratemap._native share. A function that returns NULL
+ * or false has set an exception. */
 #pragma once
 
-#include "errors.h"
+#include <Python.h>
 
-struct core {
+#include <ratemap.h>
+
+/* The base class of ratemap.Limiter.
+ *
+ * The GIL protects every field. The map is used only between limiter_enter and limiter_leave. Other
+ * code may call close() in that time, and then the last call to leave closes the map. */
+struct limiter {
     PyObject ob_base;
-    ratemap *map;
+    ratemap_worker *worker;
+    ratemap_worker_ref *ref; /* without `reattaches`, it is set once and never NULL */
+    bool reattaches;         /* only for a limiter that the middleware opened from a file */
     bool is_open;
-    size_t users;
-    PyObject *handles; /* by name, each a policy's address */
-    PyObject *names;   /* by address; they outlast the map, for the decisions that do */
-
-    bool has_met_cluster;
-    bool is_starting_syncer;
-    int64_t no_syncer_until_ns; /* by steady_ns */
+    bool has_cluster_policy;
+    size_t active_calls;
+    PyObject *policies; /* name -> address */
+    PyObject *names;    /* address of a policy or route -> name, which decisions need after close */
 };
 
-extern PyTypeObject core_type;
+/* ratemap.Decision. A pending one owns its ticket, and is never returned to the user. */
+struct decision {
+    PyVarObject ob_base;
+    struct limiter *limiter;
+    ratemap_worker_ref *ref; /* keeps the map open if the limiter reattaches; else NULL */
+    ratemap_route *route;
+    ratemap_decision value;
+    ratemap_decision each[]; /* empty for a single request */
+};
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
-static inline bool core_enter(struct core *core)
+/* errors.c. All return NULL. A NULL `message` means the code's standard text. */
+PyObject *raise_code(int code, const char *message);
+PyObject *raise_status(struct limiter *self, const ratemap_policy *policy, int status);
+PyObject *raise_closed(void);
+
+/* module.c */
+extern ratemap_worker_log *log_queue;
+
+/* limiter.c. limiter_save_name records the name of a policy or route in `names`. */
+extern PyTypeObject limiter_type;
+void limiter_detach(struct limiter *self);
+bool limiter_save_name(struct limiter *self, void *address, const char *name);
+ratemap_policy *limiter_find(struct limiter *self, PyObject *name);
+bool parse_policy_name(PyObject *name, ratemap_text *text);
+
+/* checks.c. parse_key returns a new reference to the object that owns the key's bytes. */
+typedef PyObject *key_method(struct limiter *self, PyObject *const *values, Py_ssize_t count,
+                             PyObject *keywords);
+key_method limiter_check, limiter_peek, limiter_refund, limiter_charge, limiter_reset;
+PyObject *limiter_begin(struct limiter *self, PyObject *requests);
+PyObject *parse_key(PyObject *key, ratemap_text *bytes);
+bool parse_cost(PyObject *cost, double *number);
+
+/* http.c */
+PyObject *limiter_begin_request(struct limiter *self, PyObject *arguments);
+
+/* decision.c */
+extern PyTypeObject decision_type;
+
+/* The caller fills in `value`, and `each` if `count` is over 1. */
+static inline struct decision *decision_new(struct limiter *limiter, size_t count)
 {
-    if (!core->is_open)
+    struct decision *self =
+        PyObject_NewVar(struct decision, &decision_type, count > 1 ? (Py_ssize_t)count : 0);
+
+    if (self) {
+        self->limiter = (struct limiter *)Py_NewRef(limiter);
+        self->ref = NULL;
+        self->route = NULL;
+    }
+    return self;
+}
+
+static inline bool limiter_enter(struct limiter *self)
+{
+    if (!self->is_open)
         return raise_closed();
-    core->users++;
+    self->active_calls++;
     return true;
 }
 
-void core_detach(struct core *core);
-
-static inline void core_leave(struct core *core)
+/* Returns `result`, for use in a return statement. */
+static inline PyObject *limiter_leave(struct limiter *self, PyObject *result)
 {
-    if (--core->users == 0 && !core->is_open)
-        core_detach(core);
+    if (--self->active_calls == 0 && !self->is_open)
+        limiter_detach(self);
+    return result;
 }
-
-/* The rest is for those that have entered. NULL and false come with an exception. */
-
-ratemap_policy *core_find(struct core *core, PyObject *name);
-bool core_remember_name(struct core *core, ratemap_policy *policy);
-
-/* Starts the syncer if one is wanted. That may wait, without the GIL, for a first connection. */
-bool core_tend_syncer(struct core *core);

@@ -1,4 +1,4 @@
-"""The exceptions. native/errors.c picks among them by name."""
+"""The exceptions. native/errors.c looks them up by name."""
 
 import math
 from typing import Self
@@ -7,23 +7,23 @@ from ._native import Decision
 
 
 class Error(Exception):
-    """A call failed. A denial is no failure."""
+    """A call failed. A denial is not an error."""
 
 
 class ConfigError(Error):
-    """The policy file is unreadable or wrong, or names another region."""
+    """The policy file is unreadable or invalid, or names a different region."""
 
 
 class RegionError(Error):
-    """The region is missing, destroyed, damaged, busy, too large, or not ours to open."""
+    """The region is missing, destroyed, corrupt, busy or too large, or permission was denied."""
 
 
 class UnknownPolicyError(Error, LookupError):
-    """The region has no such policy, or no longer has it."""
+    """The policy does not exist, or has been removed."""
 
 
 class InvalidKeyError(Error, ValueError):
-    """The key is empty, or over 4,096 bytes."""
+    """The key is empty or longer than 4,096 bytes."""
 
 
 class InvalidCostError(Error, ValueError):
@@ -39,7 +39,7 @@ class ClosedError(Error):
 
 
 class RateLimited(Exception):
-    """A permit or a decorated call was denied. A pickled one leaves its `decision` behind."""
+    """A permit or a decorated call was denied. Pickling drops its `decision`."""
 
     decision: Decision
 
@@ -48,16 +48,10 @@ class RateLimited(Exception):
         self.policy = policy
         self.retry_after = retry_after
 
-    @classmethod
-    def _of(cls, decision: Decision) -> Self:
-        denial = cls(decision.policy, decision.retry_after)
-        denial.decision = decision
-        return denial
-
     def __reduce__(self) -> tuple[type[Self], tuple[str, float]]:
         return type(self), (self.policy, self.retry_after)
 
     def __str__(self) -> str:
         if math.isinf(self.retry_after):
-            return f"denied by {self.policy}: the cost can never fit"
+            return f"denied by {self.policy}: the cost can never be admitted"
         return f"denied by {self.policy}: retry in {self.retry_after:.6g} s"

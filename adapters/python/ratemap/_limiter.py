@@ -1,12 +1,15 @@
+"""The classes Limiter and Permit."""
+
+import functools
+import inspect
 import os
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any, Literal, NoReturn, Self, TypeAlias, TypeVar
+from typing import Any, Literal, NoReturn, Self, TypeAlias, TypeVar, cast
 
-from . import _native, _syncer, _waiting
-from ._errors import ConfigError
+from . import _native, _process, _waiting
+from ._errors import ConfigError, RateLimited
 from ._native import Decision
-from ._permit import Permit, decorate
 from ._types import Key, PolicyInfo, Request, Stats
 
 File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -23,36 +26,73 @@ _OPEN_FLAGS = {
 
 def _encode(text: str) -> bytes:
     if not isinstance(text, str):
-        raise TypeError(f"policy text is a str, not {type(text).__name__}")
+        raise TypeError(f"policy text must be a str, not {type(text).__name__}")
     if "\0" in text:
-        raise ConfigError("the policy text holds a NUL character")
+        raise ConfigError("the policy text contains a NUL character")
     return text.encode(errors="surrogateescape")
 
 
 def _bounded(requests: Iterable[Request]) -> tuple[Request, ...]:
-    """Just enough of too many for the check to refuse them."""
+    """Stops one past the maximum, so that even an endless iterable is rejected."""
     return tuple(islice(requests, _native.RATEMAP_REQUESTS_MAX + 1))
 
 
+class Permit:
+    """A single-use context manager, sync or async. It waits for admission or raises RateLimited,
+    and releases any concurrency permits when the block ends."""
+
+    __slots__ = ("_decision", "_steps")
+
+    def __init__(
+        self, limiter: _native.Core, requests: tuple[Request, ...], timeout: float | None
+    ) -> None:
+        self._steps = [_waiting.wait(limiter, requests, timeout)]
+
+    def _take_steps(self) -> _waiting.Steps[Decision]:
+        try:
+            return self._steps.pop()
+        except IndexError:
+            raise RuntimeError("a Permit is for one block; call permit() again") from None
+
+    def _hold(self, decision: Decision) -> Decision:
+        if not decision:
+            denial = RateLimited(decision.policy, decision.retry_after)
+            denial.decision = decision
+            raise denial
+        self._decision = decision
+        return decision
+
+    def __enter__(self) -> Decision:
+        return self._hold(_waiting.run(self._take_steps()))
+
+    def __exit__(self, *_: object) -> None:
+        self._decision.release()
+
+    async def __aenter__(self) -> Decision:
+        return self._hold(await _waiting.run_async(self._take_steps()))
+
+    async def __aexit__(self, *_: object) -> None:
+        self._decision.release()
+
+
 class Limiter(_native.Core):
-    """A policy file, and the region that holds its state. Safe to share between threads, and with
-    forked children."""
+    """A policy file and its region. Threads and forked children may share one limiter."""
 
     def __init__(self, config: File, *, open_mode: OpenMode = "apply-or-attach") -> None:
-        self._open_as(os.fsencode(config), False, open_mode)
+        self._load(os.fsencode(config), False, open_mode)
 
     @classmethod
     def from_text(cls, text: str, *, open_mode: OpenMode = "apply") -> Self:
         """Opens policy text, in which `region` defaults to `private`."""
         limiter = cls.__new__(cls)
-        limiter._open_as(_encode(text), True, open_mode)
+        limiter._load(_encode(text), True, open_mode)
         return limiter
 
-    def _open_as(self, source: bytes, is_text: bool, open_mode: OpenMode) -> None:
-        if open_mode not in _OPEN_FLAGS:
-            raise ValueError(f"open_mode is one of {', '.join(_OPEN_FLAGS)}; not {open_mode!r}")
-        if why := self._open(source, is_text, _OPEN_FLAGS[open_mode]):
-            _syncer.log.error("ratemap: keeping the live policies: %s", why)
+    def _load(self, source: bytes, is_text: bool, mode: OpenMode, reattach: bool = False) -> None:
+        if mode not in _OPEN_FLAGS:
+            raise ValueError(f"open_mode must be one of {', '.join(_OPEN_FLAGS)}: got {mode!r}")
+        if reason := self._open(source, is_text, _OPEN_FLAGS[mode], reattach):
+            _process.log.error("ratemap: keeping the live policies: %s", reason)
 
     def __enter__(self) -> Self:
         return self
@@ -63,38 +103,38 @@ class Limiter(_native.Core):
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Limiter cannot be pickled or copied; open the file in each process")
 
-    # The extension calls these two.
+    # The C extension calls the next two methods.
 
     def _start_syncer(self) -> None:
-        _syncer.start(self)
+        _process.prepare(self)
 
-    def _settle(self, decision: Decision) -> Decision:
-        return _waiting.run(_waiting.settle(decision, waits_out_delay=False))
+    def _resolve(self, decision: Decision) -> Decision:
+        return _waiting.run(_waiting.resolve(decision, with_delay=False))
 
     def check_all(self, requests: Iterable[Request]) -> Decision:
         """Admits and charges every (policy, key) or (policy, key, cost), or charges none."""
-        if self._needs_syncer():
+        if self._needs_preparing:
             self._start_syncer()
         decision = self._begin(_bounded(requests))
-        return self._settle(decision) if decision._is_pending else decision
+        return self._resolve(decision) if decision._is_pending else decision
 
     async def check_async(self, policy: str, key: Key, cost: float = 1) -> Decision:
-        """check(), which lets the loop run while Redis is asked."""
+        """Like check(), but does not block the event loop while it waits for Redis."""
         return await self.check_all_async(((policy, key, cost),))
 
     async def check_all_async(self, requests: Iterable[Request]) -> Decision:
-        if self._needs_syncer():
-            await _waiting.run_async(_waiting.tend_syncer(self))
+        if self._needs_preparing:
+            await _waiting.run_async(_waiting.start_syncer(self))
         decision = self._begin(_bounded(requests))
         if decision._is_pending:
-            await _waiting.run_async(_waiting.settle(decision, waits_out_delay=False))
+            await _waiting.run_async(_waiting.resolve(decision, with_delay=False))
         return decision
 
     def wait(
         self, policy: str, key: Key, cost: float = 1, *, timeout: float | None = None
     ) -> Decision:
-        """Sleeps until admitted, and then for any delay. Returns a denial as soon as it is plain
-        that there will be no room within `timeout` seconds."""
+        """Sleeps until admitted, and then for any delay. Returns a denial as soon as it is clear
+        that the request cannot be admitted within `timeout` seconds."""
         return self.wait_all(((policy, key, cost),), timeout=timeout)
 
     def wait_all(self, requests: Iterable[Request], *, timeout: float | None = None) -> Decision:
@@ -113,8 +153,7 @@ class Limiter(_native.Core):
     def permit(
         self, policy: str, key: Key, cost: float = 1, *, timeout: float | None = 0
     ) -> Permit:
-        """wait() for a `with` or `async with` block: raises RateLimited if denied, and frees a
-        concurrency permit when the block ends."""
+        """Like wait(), but returns a Permit for a `with` or `async with` block."""
         return Permit(self, ((policy, key, cost),), timeout)
 
     def permit_all(self, requests: Iterable[Request], *, timeout: float | None = 0) -> Permit:
@@ -132,7 +171,7 @@ class Limiter(_native.Core):
         `cost` may be functions of the call's arguments."""
         if not isinstance(policy, str):
             raise TypeError('name a policy: @limiter.limit("NAME")')
-        _waiting.seconds_in(timeout)
+        _waiting.timeout_seconds(timeout)
 
         def permit_for(*arguments: Any, **keywords: Any) -> Permit:
             return self.permit(
@@ -143,21 +182,35 @@ class Limiter(_native.Core):
             )
 
         def decorator(function: Function) -> Function:
-            limited: Function = decorate(function, permit_for)
-            return limited
+            if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+                raise TypeError(
+                    f"{function!r} is a generator, so its work continues after the call; "
+                    "use `with limiter.permit(...)` inside it"
+                )
+
+            def limited(*arguments: Any, **keywords: Any) -> Any:
+                with permit_for(*arguments, **keywords):
+                    return function(*arguments, **keywords)
+
+            async def limited_async(*arguments: Any, **keywords: Any) -> Any:
+                async with permit_for(*arguments, **keywords):
+                    return await function(*arguments, **keywords)
+
+            is_async = any(map(inspect.iscoroutinefunction, [function, type(function).__call__]))
+            return cast(Function, functools.wraps(function)(limited_async if is_async else limited))
 
         return decorator
 
     def apply(self, config: File) -> None:
-        """Makes the region match a policy file, for all its users. Counts carry over."""
+        """Applies a policy file to the region, for all its users. Counts are kept."""
         self._apply(os.fsencode(config), False)
 
     def apply_text(self, text: str) -> None:
         self._apply(_encode(text), True)
 
     def describe(self, policy: str) -> PolicyInfo:
-        return PolicyInfo(**self._describe(policy))
+        return PolicyInfo(**self._read_policy(policy))
 
     def stats(self, policy: str) -> Stats:
-        """Reads the policy's whole table, to count its live keys."""
-        return Stats(**self._stats(policy))
+        """Returns the counters. It reads the policy's whole table to count the live keys."""
+        return Stats(**self._read_policy(policy, True))

@@ -1,29 +1,23 @@
-"""What the WSGI and ASGI middleware do alike."""
+"""The base class of the WSGI and ASGI middleware."""
 
 import math
 import os
-import time
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Any, Literal, TypeAlias
+from typing import Any, Generic, Literal, TypeVar
 
-from . import _syncer
-from ._errors import Error, InvalidCostError, InvalidKeyError, RegionError
+from . import _process
+from ._errors import Error, InvalidCostError, InvalidKeyError
 from ._limiter import File, Limiter
-from ._native import Decision
-from ._types import Key
+from ._native import Decision, log_once
+from ._types import Key, Request
 
-# Each is given WSGI's environ or ASGI's scope.
-KeySource: TypeAlias = Key | Callable[[Any], Key | None] | None
-CostSource: TypeAlias = float | Callable[[Any], float]
-OnError: TypeAlias = Literal["allow", "deny"]
-
+App = TypeVar("App")
 DECISION = "ratemap.decision"
-REOPEN_SECONDS = 1
 
 
-class Refusal(Exception):
-    """An answer that is not the application's."""
+class ErrorResponse(Exception):
+    """A plain text response that the middleware sends instead of calling the application."""
 
     def __init__(self, status: int, detail: str = "") -> None:
         try:
@@ -39,114 +33,76 @@ class Refusal(Exception):
         ]
 
 
-class Gate:
+class Middleware(Generic[App]):
     def __init__(
         self,
+        app: App,
         limiter: Limiter | File,
-        policy: str | None,
-        key: KeySource,
-        cost: CostSource,
-        status: int,
-        on_error: OnError,
+        *,
+        policy: str | None = None,
+        key: Key | Callable[[Any], Key | None] | None = None,
+        cost: float | Callable[[Any], float] = 1,
+        status: int = 429,
+        denied: App | None = None,
+        on_error: Literal["allow", "deny"] = "allow",
     ) -> None:
+        """`limiter` is a Limiter or a policy file. `key` and `cost` may be functions of the environ
+        or scope, and a key of None means the client's address. `denied` is an application that
+        handles denied HTTP requests. `on_error` fails open ("allow") or closed with 503 ("deny").
+        """
         if not isinstance(policy, str | None):
-            raise TypeError(f"policy is a name, or None for the routes; not {policy!r}")
+            raise TypeError(f"policy must be a name, or None for the routes, not {policy!r}")
         if policy is None and (key is not None or cost != 1):
-            raise ValueError("key and cost need a policy; a route has its own")
+            raise ValueError("key and cost need a policy; a route sets its own")
         if not callable(key) and not isinstance(key, str | bytes | None):
-            raise TypeError(f"key is a str, bytes or a function of the request; not {key!r}")
+            raise TypeError(f"key must be a str, bytes or a function of the request, not {key!r}")
         if not callable(cost) and not 0 <= cost < math.inf:
-            raise ValueError(f"cost is a number from 0 up, or a function; not {cost!r}")
+            raise ValueError(f"cost must be a finite number, 0 or more, or a function: {cost!r}")
         if not isinstance(status, int) or not 400 <= status <= 599:
-            raise ValueError(f"status is from 400 to 599; not {status!r}")
+            raise ValueError(f"status must be from 400 to 599, not {status!r}")
         if on_error not in ("allow", "deny"):
-            raise ValueError(f'on_error is "allow" or "deny"; not {on_error!r}')
+            raise ValueError(f'on_error must be "allow" or "deny", not {on_error!r}')
 
-        self.denial = Refusal(int(status))
+        self.app, self._denied, self._denial = app, denied, ErrorResponse(int(status))
         self._policy, self._key, self._cost, self._on_error = policy, key, cost, on_error
-        self.limiter: Limiter | None = None
-        self._file: str | bytes | None = None
-        self._has_lost_region = False
         if isinstance(limiter, Limiter):
-            self.limiter = limiter
-        else:
-            self._file = os.path.abspath(limiter)  # noqa: PTH100 (it may be bytes)
-            self._open(self._file)
-
-    def _open(self, file: str | bytes) -> None:
-        """Whoever destroyed a region meant it, so that is not made again, but only looked for."""
-        self._reopen_at = time.monotonic() + REOPEN_SECONDS  # first, so that no other thread tries
-        lost = self.limiter
-        try:
-            self.limiter = Limiter(file) if lost is None else Limiter(file, open_mode="attach")
-        except Error as error:
-            if lost is None:
-                self._complain(error)
+            self._limiter = limiter
             return
-        self._has_lost_region = False
-        if lost is not None:
-            lost.close()
+        self._limiter = Limiter.__new__(Limiter)
+        file = os.path.abspath(os.fsencode(limiter))  # noqa: PTH100 (it is bytes)
+        try:
+            self._limiter._load(file, False, "apply-or-attach", reattach=True)
+        except Error as error:
+            self._log_failure(error)
 
-    def _complain(self, error: Error) -> None:
-        self._failure = error.with_traceback(None)
-        verb = "admitting" if self._on_error == "allow" else "refusing"
-        _syncer.complain(f"{verb} requests unchecked: {error}")
+    def _log_failure(self, error: Error) -> None:
+        mode = "open" if self._on_error == "allow" else "closed"
+        log_once(f"failing {mode}: {error}")
+        _process.flush_log()
 
-    def fail(self, error: Error) -> None:
-        """The limiter's own failure: returns if the request is to be admitted."""
-        self._complain(error)
-        if isinstance(error, RegionError) and self._file:
-            self._has_lost_region = True
+    def _fail(self, error: Error) -> None:
+        """Handles a failure of the limiter. Returns to fail open, or raises to fail closed."""
+        self._log_failure(error)
         if self._on_error == "deny":
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE.value)
+            raise ErrorResponse(503)
 
-    def _needs_opening(self) -> bool:
-        is_shut = self.limiter is None or self._has_lost_region
-        return is_shut and time.monotonic() >= self._reopen_at
-
-    def needs_preparing(self) -> bool:
-        return self._needs_opening() or (self.limiter is not None and self.limiter._needs_syncer())
-
-    def prepare(self) -> None:
-        """What may block: opening the file again, and starting the syncer."""
-        if self._file and self._needs_opening():
-            self._open(self._file)
-        if self.limiter is not None and self.limiter._needs_syncer():
-            self.limiter._start_syncer()
-
-    def _terms(self, policy: str, request: object) -> tuple[str, Key, float]:
+    def _rule(self, policy: str, request: object) -> Request:
         key = self._key(request) if callable(self._key) else self._key
         try:
             cost = self._cost(request) if callable(self._cost) else self._cost
         except ValueError:
-            raise Refusal(HTTPStatus.BAD_REQUEST.value, "the cost is not a number") from None
+            raise ErrorResponse(400, "the cost is not a number") from None
         return policy, b"" if key is None else key, cost
 
-    def begin(
-        self,
-        request: object,
-        method: str,
-        target: str | bytes,
-        peer: str,
-        headers: dict[str, Any] | list[Any],
+    def _begin(
+        self, request: object, method: str, target: Key, peer: str, headers: object
     ) -> Decision | None:
-        """Never waits. Returns None for a request that goes on unchecked, or raises Refusal."""
-        if self.limiter is None:
-            self.fail(self._failure)
-            return None
-        terms: tuple[Any, ...] = () if self._policy is None else self._terms(self._policy, request)
+        """Never blocks. Returns None if the request goes on unchecked, or raises ErrorResponse."""
+        rule = () if self._policy is None else (self._rule(self._policy, request),)
         try:
-            return self.limiter._begin_request(method, target, peer, headers, *terms)
+            return self._limiter._begin_request(method, target, peer, headers, *rule)
         except (InvalidKeyError, InvalidCostError) as error:
-            raise Refusal(HTTPStatus.BAD_REQUEST.value, str(error)) from None
+            raise ErrorResponse(400, str(error)) from None
         except Error as error:
-            self.fail(error)
+            self._fail(error)
             return None
-
-
-def headers_of(decision: Decision, render: Callable[[Decision], list[Any]]) -> list[Any]:
-    """Empty if the limiter has been closed under the request."""
-    try:
-        return render(decision)
-    except Error:
-        return []

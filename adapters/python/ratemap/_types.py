@@ -1,15 +1,15 @@
+"""Public type aliases and result records."""
+
 from dataclasses import dataclass
 from typing import TypeAlias
 
 Key: TypeAlias = str | bytes
-
-# A policy, a key and perhaps a cost.
-Request: TypeAlias = tuple[str, Key] | tuple[str, Key, float]
+Request: TypeAlias = tuple[str, Key] | tuple[str, Key, float]  # policy, key and cost
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stats:
-    """A policy's counters, over all the region's users."""
+    """A policy's counters, summed over all processes that use the region."""
 
     allowed: int
     denied: int
@@ -26,7 +26,7 @@ class Stats:
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyInfo:
-    """A live policy. `algorithm` and `scope` are as the policy file spells them."""
+    """A live policy. `algorithm` and `scope` are spelled as in the policy file."""
 
     algorithm: str
     limit: float

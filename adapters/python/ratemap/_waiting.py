@@ -1,27 +1,27 @@
-"""Every wait, written once as steps that a thread or an event loop can take.
+"""The waits, written once as generators that either a thread or an event loop can run.
 
-A step is a number of seconds to sleep, or a call that blocks. Whoever gives up closes the steps,
-and that cancels the ticket and frees the permits.
+Each step is a number of seconds to sleep, or a blocking call. Closing a generator early cancels
+its ticket and releases its permits.
 """
 
 import math
 import time
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from . import _syncer
+from . import _process
 from ._native import Core, Decision
-from ._types import Key, Request
+from ._types import Request
 
 Result = TypeVar("Result")
 Step: TypeAlias = float | Callable[[], None]
 Steps: TypeAlias = Generator[Step, None, Result]
 
-# A release, a reset or a new limit can end a wait early. Each look is twice as late as the last.
-FIRST_LOOK = 0.001
-LATEST_LOOK = 0.05
-LONGEST_SLEEP = 3600
+# A release, a reset or a new limit can end a wait early, so waits poll with exponential backoff.
+MIN_POLL = 0.001
+MAX_POLL = 0.05
+MAX_SLEEP = 3600
 
 
 def run(steps: Steps[Result]) -> Result:
@@ -39,9 +39,12 @@ def run(steps: Steps[Result]) -> Result:
 
 
 async def run_async(steps: Steps[Result]) -> Result:
+    import asyncio  # slow to import, and most programs do not need it
+
     try:
         while True:
-            await _as_awaitable(next(steps))
+            step = next(steps)
+            await (asyncio.to_thread(step) if callable(step) else asyncio.sleep(step))
     except StopIteration as end:
         result: Result = end.value
         return result
@@ -49,94 +52,85 @@ async def run_async(steps: Steps[Result]) -> Result:
         steps.close()
 
 
-def _as_awaitable(step: Step) -> Awaitable[None]:
-    import asyncio  # slow to import, and most programs never get here
-
-    return asyncio.to_thread(step) if callable(step) else asyncio.sleep(step)
-
-
-def tend_syncer(limiter: Core) -> Steps[None]:
-    if limiter._needs_syncer():
-        yield partial(_syncer.start, limiter)
+def start_syncer(limiter: Core) -> Steps[None]:
+    if limiter._needs_preparing:
+        yield partial(_process.prepare, limiter)
 
 
-def settle(decision: Decision, *, waits_out_delay: bool) -> Steps[Decision]:
+def resolve(decision: Decision, *, with_delay: bool) -> Steps[Decision]:
+    """Polls a pending decision until Redis replies, and optionally sleeps for its delay."""
     try:
         while decision._is_pending:
             yield decision.retry_after
-            decision._poll()
-        if waits_out_delay and decision.delay:
+            decision._resume()
+        if with_delay and decision.delay:
             yield decision.delay
-            decision._end_delay()
+            decision._resume()
     except BaseException:
-        decision._abandon()
+        decision.release()
         raise
     return decision
 
 
-def seconds_in(timeout: float | None) -> float:
+def timeout_seconds(timeout: float | None) -> float:
     if timeout is None:
         return math.inf
     if not timeout >= 0:
-        raise ValueError(f"a timeout is seconds from 0 up, or None; not {timeout!r}")
+        raise ValueError(f"timeout must be 0 or more seconds, or None, not {timeout!r}")
     return timeout
 
 
-def _next_look(policy: dict[str, Any], wait: float, left: float, look: float) -> float | None:
-    """None if there will be no room in the seconds that are `left`."""
+def _sleep_time(policy: dict[str, Any], wait: float, left: float, interval: float) -> float | None:
+    """Returns None if the request cannot be admitted in the seconds that are `left`."""
     if math.isinf(wait) or left <= 0:
         return None
     if policy["algorithm"] == "concurrency":
-        return min(wait, left, look)
+        return min(wait, left, interval)
     if wait > left:
         return None
-    return min(wait, LONGEST_SLEEP if policy["scope"] == "cluster" else LATEST_LOOK)
+    return min(wait, MAX_SLEEP if policy["scope"] == "cluster" else MAX_POLL)
 
 
-def _await_room(
+def _wait_for_capacity(
     limiter: Core, denials: list[tuple[Request, Decision]], deadline: float
 ) -> Steps[bool]:
-    """By peeks, so that waiting does not count as being denied again and again."""
-    look = FIRST_LOOK
+    """Polls with peek(), so that one wait counts as only one denial."""
+    interval = MIN_POLL
     while denials:
         left, pause, on_host = deadline - time.monotonic(), 0.0, []
         for request, denial in denials:
-            policy = limiter._describe(request[0])
-            seconds = _next_look(policy, denial.retry_after, left, look)
+            policy = limiter._read_policy(request[0])
+            seconds = _sleep_time(policy, denial.retry_after, left, interval)
             if seconds is None:
                 return False
             pause = max(pause, seconds)
             if policy["scope"] == "host":  # any other peek may be a call to Redis
                 on_host.append(request)
         yield pause
-        yield from tend_syncer(limiter)
-        look = min(2 * look, LATEST_LOOK)
+        yield from start_syncer(limiter)
+        interval = min(2 * interval, MAX_POLL)
         denials = [(request, seen) for request in on_host if not (seen := limiter.peek(*request))]
     return True
-
-
-def _cost_of(_policy: str, _key: Key, cost: float = 1) -> float:
-    return float(cost)
 
 
 def _denials(
     limiter: Core, requests: tuple[Request, ...], decision: Decision
 ) -> list[tuple[Request, Decision]]:
-    """What to peek at. A policy and key that were given twice need room for both costs, each of
-    which is rounded up by itself."""
-    alike: dict[tuple[str, bytes], list[tuple[Request, Decision]]] = {}
+    """Returns the denied requests. A repeated policy and key becomes one request for the sum of
+    the costs, each of which is rounded up separately."""
+    groups: dict[tuple[str, bytes], list[tuple[Request, Decision]]] = {}
     for request, part in zip(requests, decision.each, strict=True):
         if not part:
             policy, key = request[:2]
             key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
-            alike.setdefault((policy, key), []).append((request, part))
+            groups.setdefault((policy, key), []).append((request, part))
 
     denials = []
-    for (policy, key), parts in alike.items():
+    for (policy, key), parts in groups.items():
         request, part = parts[0]
         if len(parts) > 1:
-            unit = limiter._describe(policy)["cost_unit"]
-            costs = [_cost_of(*given) for given, _ in parts]
+            unit = limiter._read_policy(policy)["cost_unit"]
+            costs = [float((*given, 1)[2]) for given, _ in parts]  # the cost defaults to 1
             units = sum(math.ceil(round(cost / unit, 6)) for cost in costs)
             request = policy, key, round(units * unit, 3)
         denials.append((request, part))
@@ -144,11 +138,13 @@ def _denials(
 
 
 def wait(limiter: Core, requests: tuple[Request, ...], timeout: float | None) -> Steps[Decision]:
-    deadline = time.monotonic() + seconds_in(timeout)
+    deadline = time.monotonic() + timeout_seconds(timeout)
     while True:
-        yield from tend_syncer(limiter)
-        decision = yield from settle(limiter._begin(requests), waits_out_delay=True)
+        yield from start_syncer(limiter)
+        decision = yield from resolve(limiter._begin(requests), with_delay=True)
         if decision or time.monotonic() >= deadline:
             return decision
-        if not (yield from _await_room(limiter, _denials(limiter, requests, decision), deadline)):
+        if not (
+            yield from _wait_for_capacity(limiter, _denials(limiter, requests, decision), deadline)
+        ):
             return decision

@@ -1,4 +1,4 @@
-"""Rate limits for an ASGI application."""
+"""Rate limiting middleware for an ASGI application."""
 
 import asyncio
 from collections import deque
@@ -8,10 +8,9 @@ from functools import partial
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
-from . import _waiting
+from . import _process, _waiting
 from ._errors import Error
-from ._middleware import DECISION, CostSource, Gate, KeySource, OnError, Refusal, headers_of
-from ._limiter import File, Limiter
+from ._middleware import DECISION, ErrorResponse, Middleware
 from ._native import Decision
 
 __all__ = ["RateLimitMiddleware"]
@@ -21,7 +20,7 @@ Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
 
-# Frameworks differ in how they spell the three arguments' types.
+# Each framework declares different types for the three arguments.
 Application: TypeAlias = Callable[[Any, Any, Any], Awaitable[None]]
 
 _WITH_HEADERS = {"http.response.start", "websocket.accept", "websocket.http.response.start"}
@@ -31,43 +30,38 @@ _READ_AHEAD_MESSAGES = 1024
 
 
 def _target(scope: Scope) -> bytes:
-    """The target as it was sent; or else what the server made of it, encoded again."""
+    """Returns the raw request target, or else encodes the server's decoded path again."""
     path = scope.get("raw_path") or quote(scope["path"], errors="replace")
-    if isinstance(path, str):  # as some WebSocket servers give it
+    if isinstance(path, str):  # some WebSocket servers give a str
         path = path.encode(errors="replace")
     return b"%b?%b" % (path.partition(b"?")[0], scope.get("query_string", b""))
 
 
-def _can_answer(scope: Scope) -> bool:
-    return scope["type"] == "http" or "websocket.http.response" in (scope.get("extensions") or ())
-
-
-async def _refuse(refusal: Refusal, scope: Scope, receive: Receive, send: Send) -> None:
+async def _respond(response: ErrorResponse, scope: Scope, receive: Receive, send: Send) -> None:
     kind = "http.response"
     if scope["type"] == "websocket":
         kind = "websocket.http.response"
         if (await receive())["type"] != "websocket.connect":
             return
-    if not _can_answer(scope):
-        await send({"type": "websocket.close"})  # the server answers 403
-        return
+        if kind not in (scope.get("extensions") or ()):
+            return await send({"type": "websocket.close"})  # the server responds with 403
 
-    headers = [(name.lower().encode(), value.encode()) for name, value in refusal.headers]
-    body = b"" if scope.get("method") == "HEAD" else refusal.body
-    await send({"type": f"{kind}.start", "status": refusal.status, "headers": headers})
+    headers = [(name.lower().encode(), value.encode()) for name, value in response.headers]
+    body = b"" if scope.get("method") == "HEAD" else response.body
+    await send({"type": f"{kind}.start", "status": response.status, "headers": headers})
     await send({"type": f"{kind}.body", "body": body})
 
 
-class _Inbox:
-    """Listens for a hang-up while a request waits, and keeps what else comes for the application.
-    A read is never cancelled while the request lives, as that could lose a message."""
+class _ReadAhead:
+    """Detects a disconnect while a request waits, and buffers other messages for the application.
+    It never cancels a read before the request ends, because that could lose a message."""
 
     def __init__(self, receive: Receive) -> None:
         self._receive = receive
         self._messages: deque[Message] = deque()
         self._reading: asyncio.Future[Message] | None = None
 
-    async def lasts_through(self, waiting: asyncio.Future[Any]) -> bool:
+    async def stays_connected(self, waiting: asyncio.Future[Any]) -> bool:
         room = _READ_AHEAD_BYTES
         while not waiting.done() and room > 0 and len(self._messages) < _READ_AHEAD_MESSAGES:
             reading = self._reading = asyncio.ensure_future(self._receive())
@@ -95,36 +89,14 @@ class _Inbox:
             self._reading.cancel()
 
 
-class RateLimitMiddleware:
-    """Limits `app` by the policy file's routes, or else by one `policy`.
-
-    `limiter` is a Limiter or a policy file. `key` and `cost` may be functions of the scope; a key
-    of None is the client's address. `denied` is an application that answers HTTP requests in place
-    of the plain `status`. If the limiter itself fails, `on_error` admits or answers 503.
-    """
-
-    def __init__(
-        self,
-        app: Application,
-        limiter: Limiter | File,
-        *,
-        policy: str | None = None,
-        key: KeySource = None,
-        cost: CostSource = 1,
-        status: int = 429,
-        denied: Application | None = None,
-        on_error: OnError = "allow",
-    ) -> None:
-        self.app = app
-        self._gate = Gate(limiter, policy, key, cost, status, on_error)
-        self._refuse: Application = partial(_refuse, self._gate.denial)
-        self._denied: Application = denied or self._refuse
+class RateLimitMiddleware(Middleware[Application]):
+    """Limits an ASGI application by the policy file's routes, or by one `policy`."""
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] not in ("http", "websocket"):
             return await self.app(scope, receive, send)
-        if self._gate.needs_preparing():
-            await asyncio.to_thread(self._gate.prepare)
+        if self._limiter._needs_preparing:
+            await asyncio.to_thread(_process.prepare, self._limiter)
 
         headers = scope.get("headers", [])
         if not isinstance(headers, list):
@@ -132,46 +104,46 @@ class RateLimitMiddleware:
             scope = {**scope, "headers": headers}
         method, peer = scope.get("method", "GET"), next(iter(scope.get("client") or ()), None) or ""
         try:
-            decision = self._gate.begin(scope, method, _target(scope), peer, headers)
-        except Refusal as refusal:
-            return await _refuse(refusal, scope, receive, send)
+            decision = self._begin(scope, method, _target(scope), peer, headers)
+        except ErrorResponse as response:
+            return await _respond(response, scope, receive, send)
         if decision is None:
             return await self.app(scope, receive, send)
 
         try:
             must_wait = decision._is_pending or decision.delay
-            await (self._wait if must_wait else self._answer)(decision, scope, receive, send)
+            await (self._wait if must_wait else self._call_app)(decision, scope, receive, send)
         finally:
-            decision._abandon()
+            decision.release()
 
     async def _wait(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
-        app: Application = partial(self._answer, decision)
-        steps = _waiting.settle(decision, waits_out_delay=True)
+        app: Application = partial(self._call_app, decision)
+        steps = _waiting.resolve(decision, with_delay=True)
         waiting = asyncio.create_task(_waiting.run_async(steps))
-        with closing(_Inbox(receive)) as inbox:
+        with closing(_ReadAhead(receive)) as reader:
             try:
-                if not await inbox.lasts_through(waiting):
+                if not await reader.stays_connected(waiting):
                     return
             except Error as error:
-                app = self._app_after(error)
+                try:
+                    self._fail(error)
+                    app = self.app
+                except ErrorResponse as response:
+                    app = partial(_respond, response)
             finally:
                 waiting.cancel()
-            await app(scope, inbox.receive, send)
+            await app(scope, reader.receive, send)
 
-    def _app_after(self, failure: Error) -> Application:
-        try:
-            self._gate.fail(failure)
-        except Refusal as refusal:
-            return partial(_refuse, refusal)
-        return self.app
-
-    async def _answer(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
-        added = headers_of(decision, Decision._asgi_headers)
+    async def _call_app(
+        self, decision: Decision, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        added = decision._response_headers(True)
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] in _WITH_HEADERS:
                 message = {**message, "headers": [*message.get("headers", ()), *added]}
             await send(message)
 
-        app = self.app if decision else self._denied if scope["type"] == "http" else self._refuse
+        denied = self._denied if scope["type"] == "http" else None
+        app = self.app if decision else denied or partial(_respond, self._denial)
         await app({**scope, DECISION: decision}, receive, send_with_headers)

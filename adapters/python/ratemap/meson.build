@@ -1,17 +1,7 @@
-package_files = [
-  '__init__.py',
-  '_errors.py',
-  '_middleware.py',
-  '_limiter.py',
-  '_native.pyi',
-  '_permit.py',
-  '_types.py',
-  '_syncer.py',
-  '_waiting.py',
-  'asgi.py',
-  'py.typed',
-  'wsgi.py',
-]
+package_files = ['__init__.py', 'asgi.py', 'wsgi.py', 'py.typed', '_native.pyi']
+foreach name : ['errors', 'limiter', 'middleware', 'process', 'types', 'waiting']
+  package_files += f'_@name@.py'
+endforeach
 python.install_sources(package_files, subdir: 'ratemap')
 
 # The copies make the package importable from the build folder.

@@ -1,4 +1,4 @@
-"""Rate limits for a WSGI application."""
+"""Rate limiting middleware for a WSGI application."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -6,21 +6,20 @@ from typing import Any
 from urllib.parse import quote
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from . import _waiting
+from . import _process, _waiting
 from ._errors import Error
-from ._middleware import DECISION, CostSource, Gate, KeySource, OnError, Refusal, headers_of
-from ._limiter import File, Limiter
+from ._middleware import DECISION, ErrorResponse, Middleware
 from ._native import Decision
 
 __all__ = ["RateLimitMiddleware"]
 
 
 def _target(environ: WSGIEnvironment) -> str:
-    """The target as it was sent; or else what the server made of it, encoded again."""
+    """Returns the raw request target, or else encodes the server's decoded path again."""
     raw: str = environ.get("RAW_URI") or environ.get("REQUEST_URI") or ""
     path = environ.get("PATH_INFO", "")
 
-    # gunicorn before 22 lets a client's SCRIPT_NAME header cut any prefix off the path.
+    # gunicorn before 22 lets a client's SCRIPT_NAME header remove any prefix from the path.
     if "HTTP_SCRIPT_NAME" not in environ:
         if raw.startswith("/"):
             return raw
@@ -29,17 +28,18 @@ def _target(environ: WSGIEnvironment) -> str:
     return f"/{path.removeprefix('/')}?{environ.get('QUERY_STRING', '')}"
 
 
-def _refuse(refusal: Refusal, environ: WSGIEnvironment, start: StartResponse) -> list[bytes]:
-    start(refusal.status_line, refusal.headers.copy())
-    return [] if environ.get("REQUEST_METHOD") == "HEAD" else [refusal.body]
+def _respond(
+    response: ErrorResponse, environ: WSGIEnvironment, start: StartResponse
+) -> list[bytes]:
+    start(response.status_line, response.headers.copy())
+    return [] if environ.get("REQUEST_METHOD") == "HEAD" else [response.body]
 
 
-class _Holding:
+class _PermitResponse:
     """A response that holds its request's permits until the server closes it."""
 
     def __init__(self, response: Iterable[bytes], decision: Decision) -> None:
-        self._response = response
-        self._decision = decision
+        self._response, self._decision = response, decision
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._response)
@@ -52,50 +52,27 @@ class _Holding:
             self._decision.release()
 
 
-class RateLimitMiddleware:
-    """Limits `app` by the policy file's routes, or else by one `policy`.
-
-    `limiter` is a Limiter or a policy file. `key` and `cost` may be functions of the environ; a key
-    of None is the client's address. `denied` is an application that answers in place of the plain
-    `status`. If the limiter itself fails, `on_error` admits or answers 503.
-    """
-
-    def __init__(
-        self,
-        app: WSGIApplication,
-        limiter: Limiter | File,
-        *,
-        policy: str | None = None,
-        key: KeySource = None,
-        cost: CostSource = 1,
-        status: int = 429,
-        denied: WSGIApplication | None = None,
-        on_error: OnError = "allow",
-    ) -> None:
-        self.app = app
-        self._gate = Gate(limiter, policy, key, cost, status, on_error)
-        self._denied = denied or partial(_refuse, self._gate.denial)
+class RateLimitMiddleware(Middleware[WSGIApplication]):
+    """Limits a WSGI application by the policy file's routes, or by one `policy`."""
 
     def _decide(self, environ: WSGIEnvironment) -> Decision | None:
-        gate = self._gate
-        if gate.needs_preparing():
-            gate.prepare()
-
+        if self._limiter._needs_preparing:
+            _process.prepare(self._limiter)
         method, peer = environ.get("REQUEST_METHOD", "GET"), environ.get("REMOTE_ADDR") or ""
-        decision = gate.begin(environ, method, _target(environ), peer, environ)
+        decision = self._begin(environ, method, _target(environ), peer, environ)
         if decision is not None and (decision._is_pending or decision.delay):
             try:
-                _waiting.run(_waiting.settle(decision, waits_out_delay=True))
+                _waiting.run(_waiting.resolve(decision, with_delay=True))
             except Error as error:
-                gate.fail(error)
+                self._fail(error)
                 return None
         return decision
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         try:
             decision = self._decide(environ)
-        except Refusal as refusal:
-            return _refuse(refusal, environ, start_response)
+        except ErrorResponse as error:
+            return _respond(error, environ, start_response)
         if decision is None:
             return self.app(environ, start_response)
 
@@ -105,10 +82,11 @@ class RateLimitMiddleware:
             return start_response(status, [*headers, *added], exc_info)
 
         try:
-            added = headers_of(decision, Decision.headers)
+            added = decision._response_headers(False)
             environ[DECISION] = decision
-            response = (self.app if decision else self._denied)(environ, start)
-            return _Holding(response, decision) if decision._has_permit else response
+            app = self.app if decision else self._denied or partial(_respond, self._denial)
+            response = app(environ, start)
+            return _PermitResponse(response, decision) if decision._has_permit else response
         except BaseException:
             decision.release()
             raise

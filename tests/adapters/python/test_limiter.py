@@ -136,12 +136,12 @@ class Arguments(Case):
                 (("ten", "a", cost), ratemap.InvalidCostError, "finite number, 0 or more")
                 for cost in (-1, math.nan, math.inf, 10**400)
             ],
-            (("ten", "a", "1"), TypeError, "a cost is a number, not str"),
+            (("ten", "a", "1"), TypeError, "the cost must be a number, not str"),
             *[
                 ((name, "a"), ratemap.UnknownPolicyError, "there is no policy")
                 for name in ("other", "", "ten\0", "\ud800")
             ],
-            ((b"ten", "a"), TypeError, "named by a str"),
+            ((b"ten", "a"), TypeError, "policy name must be a str"),
         ]:
             for call in calls:
                 with self.subTest(ascii(request)[:40]), self.assertRaisesRegex(kind, words):
@@ -155,7 +155,7 @@ class Arguments(Case):
             (lambda: limiter.check("many", "a", 1, 1), TypeError, "at most 3"),
             (lambda: limiter.check("many", "a", key="b"), TypeError, "'key' twice"),
             (lambda: limiter.reset("many", "a", cost=1), TypeError, "no argument 'cost'"),
-            (lambda: limiter.check_all(("many", "a")), TypeError, "a request is"),
+            (lambda: limiter.check_all(("many", "a")), TypeError, "a request must be"),
             (lambda: limiter.check_all([]), ValueError, "1 to 256"),
             (lambda: limiter.check_all(itertools.repeat(("many", "a"))), ValueError, "1 to 256"),
             (lambda: pickle.dumps(limiter), TypeError, "open the file in each process"),
@@ -196,7 +196,7 @@ class Opening(Case):
             with ratemap.Limiter(self.config, open_mode=mode) as other:
                 self.assertEqual(other.check("ten", "a").remaining, remaining)
         self.assertEqual(live.peek("ten", "a").remaining, 9)
-        with self.assertRaisesRegex(ValueError, "open_mode is one of"):
+        with self.assertRaisesRegex(ValueError, "open_mode must be one of"):
             ratemap.Limiter(self.config, open_mode="create")
 
     def test_apply_changes_adds_and_removes_policies(self):

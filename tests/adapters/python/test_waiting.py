@@ -83,7 +83,7 @@ class Waits:
     def test_a_negative_timeout_raises(self):
         limiter = self.limiter(ONE)
         for timeout in -1, math.nan:
-            with self.assertRaisesRegex(ValueError, "seconds from 0 up"):
+            with self.assertRaisesRegex(ValueError, "0 or more seconds"):
                 self.wait(limiter, "one", "a", timeout=timeout)
         self.assertTrue(limiter.peek("one", "a"))
 

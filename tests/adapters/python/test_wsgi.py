@@ -118,9 +118,9 @@ class NamedPolicy(Case):
     def test_invalid_settings_raise_in_the_constructor(self):
         for settings, kind, words in [
             ({"key": "a"}, ValueError, "need a policy"),
-            ({"policy": ["ten"]}, TypeError, "policy is a name"),
-            ({"policy": "ten", "key": 1}, TypeError, "key is a str"),
-            ({"policy": "ten", "cost": -1}, ValueError, "from 0 up"),
+            ({"policy": ["ten"]}, TypeError, "policy must be a name"),
+            ({"policy": "ten", "key": 1}, TypeError, "key must be a str"),
+            ({"policy": "ten", "cost": -1}, ValueError, "finite number, 0 or more"),
             ({"status": 200}, ValueError, "400 to 599"),
             ({"on_error": "ignore"}, ValueError, '"allow" or "deny"'),
         ]:
@@ -151,7 +151,7 @@ class Failures(Case):
             app = RateLimitMiddleware(hello, limiter, policy="absent", on_error=on_error)
             with self.assertLogs("ratemap") as log:
                 self.assertEqual([status_of(app) for _ in range(3)], [status] * 3)
-            self.assertEqual(["no policy 'absent'" in line for line in log.output], [True])
+            self.assertEqual(['no policy "absent"' in line for line in log.output], [True])
 
     def test_a_failed_open_is_retried_after_a_second(self):
         start = time.monotonic()

@@ -68,7 +68,7 @@ class Manual(Site):
 
     def test_the_wheel_contains_only_the_package_and_the_examples_run_and_pass_mypy(self):
         checkout, venv = self.folder / "checkout", self.folder / "venv"
-        for name in "include", "lib", "tools/common", "adapters/python", "docs":
+        for name in "include", "lib", "adapters/python", "docs":
             copytree(SOURCE / name, checkout / name)
         for name in "pyproject.toml", "meson.build", "meson_options.txt", "LICENSE":
             copy(SOURCE / name, checkout)

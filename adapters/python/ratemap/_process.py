@@ -1,0 +1,72 @@
+"""Per-process state: starts and stops the syncers, and passes the library's log to `logging`.
+
+A syncer's thread must never wait for the GIL, whose holder may be forking or exiting. It therefore
+writes to a queue, which a Python thread reads.
+"""
+
+import atexit
+import logging
+import os
+import select
+import threading
+from contextlib import suppress
+from weakref import WeakSet
+
+from . import _native
+
+log = logging.getLogger("ratemap")
+
+
+class _State:
+    def __init__(self) -> None:
+        self.lock, self.log_lock = threading.RLock(), threading.RLock()
+        self.limiters: WeakSet[_native.Core] = WeakSet()
+        self.has_log_thread = self.is_exiting = False
+
+
+_state = _State()
+os.register_at_fork(after_in_child=lambda: _State.__init__(_state))
+
+
+def flush_log() -> None:
+    """Also waits for a line that another thread is logging, unless its handler is stuck."""
+    if (lock := _state.log_lock).acquire(timeout=1):
+        try:
+            for level, message in iter(_native.log_next, None):
+                if level == _native.RATEMAP_LOG_SYNCER:
+                    log.warning("ratemap syncer: %s", message)
+                elif level < _native.RATEMAP_LOG_NOTICE:
+                    log.error("ratemap: %s", message)
+        finally:
+            lock.release()
+
+
+def _forward_log(fd: int) -> None:
+    poll = select.poll()
+    poll.register(fd, select.POLLIN)
+    while poll.poll()[0][1] == select.POLLIN:
+        flush_log()
+
+
+def prepare(limiter: _native.Core) -> None:
+    """Reopens the file and starts the syncer, if those are due. Waits up to a second for Redis."""
+    # If the log thread cannot start, the messages stay queued until the next flush.
+    with _state.lock, suppress(OSError, RuntimeError):
+        _state.limiters.add(limiter)
+        if not _state.has_log_thread and not _state.is_exiting:
+            fd = _native.log_fd()
+            threading.Thread(None, _forward_log, "ratemap-log", [fd], daemon=True).start()
+            _state.has_log_thread = True
+    limiter._prepare(_state.is_exiting)
+    flush_log()
+
+
+@atexit.register
+def _stop_syncers() -> None:
+    """Returns the unused leases to Redis."""
+    with _state.lock:
+        _state.is_exiting = True
+        limiters = list(_state.limiters)
+    for limiter in limiters:
+        limiter._prepare(True)
+    flush_log()

@@ -68,5 +68,5 @@ def _stop_syncers() -> None:
         _state.is_exiting = True
         limiters = list(_state.limiters)
     for limiter in limiters:
-        limiter._prepare(True)
+        limiter._prepare(_state.is_exiting)
     flush_log()

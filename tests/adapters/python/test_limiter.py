@@ -206,7 +206,9 @@ class Opening(Case):
         limiter.apply(self.config)
         self.assertEqual(limiter.policies(), ["ten", "one"])
         self.assertEqual(limiter.peek("ten", "a").remaining, 5)
-        with self.assertRaisesRegex(ratemap.UnknownPolicyError, "'old' has been removed"):
+        with self.assertRaisesRegex(
+            ratemap.UnknownPolicyError, '"old": the policy has been removed'
+        ):
             limiter.check("old", "a")
         with self.assertRaises(ratemap.ConfigError):
             limiter.apply_text("[policy ten]")

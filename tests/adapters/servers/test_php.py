@@ -72,7 +72,7 @@ class Guard(Site):
     def test_a_missing_policy_fails_open_and_is_logged_once_on_one_line(self):
         server = self.serve(hourly("ten"), script=NAMED, workers=1)
         self.assertEqual(server.statuses(5, "/?policy=a%0Ab%25s"), {200: 5})
-        self.assertEqual(server.log().count('there is no policy "a?b%s"'), 1, server.log())
+        self.assertEqual(server.log().count(r'there is no policy "a\x0ab%s"'), 1, server.log())
 
     def test_policy_names_from_clients_cannot_flood_the_log(self):
         script = 'for ($i = 0; $i < 1000; $i++) (new Ratemap\\Limiter())->guard("plan$i");'

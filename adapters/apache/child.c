@@ -11,7 +11,7 @@
 #include "../../tools/common/errors.h"
 #include "../../tools/common/policy_file.h"
 #include "directives.h"
-#include "parent.h"
+#include "lifecycle.h"
 
 static _Atomic(ratemap *) current;
 static _Atomic int64_t next_attach_ns, next_sync_ns;

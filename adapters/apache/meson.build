@@ -13,15 +13,15 @@ endforeach
 shared_module(
   'mod_ratemap',
   files(
-    'answer.c',
+    'response.c',
     'charge.c',
     'child.c',
     'delay.c',
     'directives.c',
     'mod_ratemap.c',
-    'parent.c',
+    'lifecycle.c',
     'request.c',
-    'terms.c',
+    'check.c',
   ),
   name_prefix: '',
   dependencies: [module_dep, apr],

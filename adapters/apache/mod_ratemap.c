@@ -7,10 +7,10 @@
  */
 #include "module.h"
 
-#include "answer.h"
+#include "response.h"
 #include "child.h"
 #include "directives.h"
-#include "parent.h"
+#include "lifecycle.h"
 #include "request.h"
 
 static void register_hooks(apr_pool_t *pool)

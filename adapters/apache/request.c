@@ -1,7 +1,7 @@
 #include "request.h"
 
 #include "../../tools/common/errors.h"
-#include "answer.h"
+#include "response.h"
 #include "child.h"
 #include "delay.h"
 #include "terms.h"

@@ -4,11 +4,11 @@
 #include "module.h"
 
 #include "../../tools/common/policy_file.h"
-#include "check.h"
-#include "filter.h"
-#include "limiter.h"
+#include "request.h"
+#include "response.h"
+#include "lifecycle.h"
 #include "return.h"
-#include "rule.h"
+#include "directives.h"
 #include "variables.h"
 #include "verdict.h"
 

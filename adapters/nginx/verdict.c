@@ -1,6 +1,6 @@
 #include "verdict.h"
 
-#include "wait.h"
+#include "suspend.h"
 
 ngx_uint_t verdict_slot;
 

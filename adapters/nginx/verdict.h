@@ -7,7 +7,7 @@
 
 #include "../../tools/common/decision.h"
 #include "../../tools/common/outcome.h"
-#include "limiter.h"
+#include "lifecycle.h"
 
 struct verdict {
     enum outcome outcome;

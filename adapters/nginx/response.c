@@ -1,4 +1,4 @@
-#include "filter.h"
+#include "response.h"
 
 #include "return.h"
 #include "verdict.h"

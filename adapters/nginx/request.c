@@ -1,6 +1,6 @@
-#include "check.h"
+#include "request.h"
 
-#include "rule.h"
+#include "directives.h"
 #include "verdict.h"
 
 #define SHOWN_NAME_MAX ((size_t)RATEMAP_NAME_MAX + 1)

@@ -1,4 +1,4 @@
-#include "rule.h"
+#include "directives.h"
 
 #include "../../tools/common/cost.h"
 

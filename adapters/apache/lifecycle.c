@@ -5,7 +5,7 @@
  *   (B) Only `-t` fails in check_config, so that a bad file does not keep `-k stop` from working.
  *   (C) Nothing fails in a restart, because the server would exit.
  */
-#include "parent.h"
+#include "lifecycle.h"
 
 #include "../../tools/common/policy_file.h"
 #include "directives.h"

@@ -4,7 +4,7 @@
  */
 #include "return.h"
 
-#include "check.h"
+#include "request.h"
 
 /* Stands for NGX_DONE on that way, and is no status that `return` can give. */
 #define SUSPENDED 1000

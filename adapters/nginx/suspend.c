@@ -1,7 +1,7 @@
 /* The timer is that of the connection's write event, which HTTP/2 has for each stream. nginx itself
  * removes it if the request ends, and clears `delayed` when it fires.
  */
-#include "wait.h"
+#include "suspend.h"
 
 ngx_int_t wait_start(ngx_http_request_t *r, int64_t wait_ms, ngx_http_event_handler_pt on_event)
 {

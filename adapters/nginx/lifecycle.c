@@ -1,4 +1,4 @@
-#include "limiter.h"
+#include "lifecycle.h"
 
 #include "../../tools/common/errors.h"
 #include "../../tools/common/policy_file.h"

@@ -1,4 +1,4 @@
-#include "answer.h"
+#include "response.h"
 
 #include "../../tools/common/decision.h"
 #include "../../tools/common/errors.h"

@@ -1,35 +1,35 @@
-#include "delay.h"
+/* Blocks a request's thread for a leaky bucket's delay. */
+#include "module.h"
 
 #include <apr_portable.h>
 #include <poll.h>
 
-#include "../../tools/common/clock.h"
-#include "../../tools/common/decision.h"
+/* Nothing wakes the thread when a stream is reset or a stopping server closes the socket. */
+#define POLL_INTERVAL_NS INT64_C(50000000)
 
-/* Nothing wakes us when a stream is reset, or a server that is stopping closes our socket. */
-#define SLICE_NS (NS_PER_SECOND / 20)
-
-/* An HTTP/2 stream has no socket of its own: mod_http2 reads the shared one, and sets `aborted`. */
-static bool client_stays(conn_rec *connection, int64_t wait_ns)
+static int64_t monotonic_ns(void)
 {
-    struct pollfd watch = {.fd = -1, .events = POLLRDHUP};
-    apr_socket_t *socket = connection->master ? NULL : ap_get_conn_socket(connection);
+    struct timespec now;
 
-    if (socket && (apr_os_sock_get(&watch.fd, socket) != APR_SUCCESS || watch.fd < 0))
-        return false;
-    return ppoll(&watch, 1, &(struct timespec){.tv_nsec = wait_ns}, NULL) <= 0 &&
-           !connection->aborted;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-bool delay_wait_out(conn_rec *connection, ratemap_decision *decision)
+bool delay_wait(conn_rec *connection, int64_t delay_ns)
 {
-    int64_t start_ns = steady_ns(), left_ns = decision->delay_ns;
+    /* An HTTP/2 stream has no socket. mod_http2 reads the shared one and sets `aborted`. */
+    apr_socket_t *socket = connection->master ? NULL : ap_get_conn_socket(connection);
+    struct pollfd watch = {.fd = -1, .events = POLLRDHUP};
+    int64_t start_ns = monotonic_ns();
 
-    while (left_ns > 0) {
-        if (!client_stays(connection, left_ns < SLICE_NS ? left_ns : SLICE_NS))
+    for (int64_t left_ns = delay_ns; left_ns > 0;
+         left_ns = delay_ns - (monotonic_ns() - start_ns)) {
+        struct timespec timeout = {0, left_ns < POLL_INTERVAL_NS ? left_ns : POLL_INTERVAL_NS};
+
+        if (socket && (apr_os_sock_get(&watch.fd, socket) != APR_SUCCESS || watch.fd < 0))
             return false;
-        left_ns = decision->delay_ns - (steady_ns() - start_ns);
+        if (ppoll(&watch, 1, &timeout, NULL) > 0 || connection->aborted)
+            return false;
     }
-    decision_age(decision, decision->delay_ns);
     return true;
 }

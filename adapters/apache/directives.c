@@ -1,71 +1,38 @@
-#include "directives.h"
-
-#include "../../tools/common/cost.h"
+/* Parses the module's directives. As usual in Apache, a parser returns an error message or NULL. */
+#include "module.h"
 
 #define USAGE "POLICY [key=EXPR] [cost=EXPR] [after=auth], or routes, or off"
 
 struct settings settings;
 
-/* The module is never unloaded, so its statics outlive the configuration that they point into. */
-int directives_begin(apr_pool_t *config_pool, apr_pool_t *log_pool, apr_pool_t *scratch)
-{
-    (void)log_pool, (void)scratch;
-    settings = (struct settings){.limits = apr_array_make(config_pool, 8, sizeof(struct limit *))};
-    return OK;
-}
-
-void *scope_create(apr_pool_t *pool, char *path)
-{
-    (void)path;
-    return apr_pcalloc(pool, sizeof(struct scope));
-}
-
-void *scope_merge(apr_pool_t *pool, void *outer, void *inner)
-{
-    struct scope *merged = apr_pmemdup(pool, outer, sizeof *merged);
-    const struct scope *own = inner;
-
-    if (own->rules) {
-        merged->rules = own->rules;
-        merged->is_off = own->is_off;
-    }
-    if (own->denial_status)
-        merged->denial_status = own->denial_status;
-    if (own->on_error)
-        merged->on_error = own->on_error;
-    return merged;
-}
-
-static const char *place_of(const cmd_parms *cmd)
-{
-    return apr_psprintf(cmd->pool, "%s:%d", cmd->directive->filename, cmd->directive->line_num);
-}
+struct options {
+    const char *key, *cost, *after;
+};
 
 static bool is_literal(const char *expression)
 {
     return !strpbrk(expression, "%$\\");
 }
 
-/* A header that picks a key does not change what a cache may store, and so stays out of Vary. */
+/* Unless `text` is literal or NULL, compiles it and adds `part` to the rule's flags. */
 static const char *parse_expression(cmd_parms *cmd, const char *what, const char *text,
+                                    ratemap_worker_rule *rule, unsigned part,
                                     ap_expr_info_t **expression)
 {
+    /* A header that selects a key does not affect the content, so it must not be added to Vary. */
     unsigned flags = AP_EXPR_FLAG_STRING_RESULT | AP_EXPR_FLAG_DONT_VARY;
-    const char *fault = NULL;
+    const char *error = NULL;
 
-    if (!text)
-        return NULL;
-    if (!*text)
+    if (text && !*text)
         return apr_psprintf(cmd->pool, "Ratemap has an empty %s; write " USAGE, what);
-    *expression = ap_expr_parse_cmd(cmd, text, flags, &fault, NULL);
-    return fault ? apr_psprintf(cmd->pool, "Ratemap cannot parse the %s \"%s\": %s", what, text,
-                                fault)
+    if (!text || is_literal(text))
+        return NULL;
+    rule->flags |= part;
+    *expression = ap_expr_parse_cmd(cmd, text, flags, &error, NULL);
+    return error ? apr_psprintf(cmd->pool, "Ratemap cannot parse the %s \"%s\": %s", what, text,
+                                error)
                  : NULL;
 }
-
-struct options {
-    const char *key, *cost, *after;
-};
 
 static const char **option_for(struct options *options, const char *word)
 {
@@ -82,72 +49,76 @@ static const char *parse_options(cmd_parms *cmd, int count, char *const words[],
     for (int i = 0; i < count; i++) {
         const char **option = option_for(options, words[i]);
         if (!option)
-            return apr_psprintf(cmd->pool, "Ratemap does not know \"%s\"; write " USAGE, words[i]);
+            return apr_psprintf(cmd->pool, "Ratemap has no option \"%s\"; write " USAGE, words[i]);
         if (*option)
-            return apr_psprintf(cmd->pool, "Ratemap's \"%s\" repeats an option; give each once",
+            return apr_psprintf(cmd->pool, "Ratemap \"%s\" repeats an option; give each once",
                                 words[i]);
         *option = strchr(words[i], '=') + 1;
     }
     if (options->after && strcasecmp(options->after, "auth") != 0)
-        return "Ratemap's after= can only be after=auth";
+        return "Ratemap after= has an invalid value; write after=auth";
     if (options->key && is_literal(options->key) && strlen(options->key) >= RATEMAP_KEY_MAX)
-        return apr_psprintf(cmd->pool, "Ratemap's key is too long; keep it under %d bytes",
+        return apr_psprintf(cmd->pool, "Ratemap key is too long; keep it under %d bytes",
                             RATEMAP_KEY_MAX);
     return NULL;
 }
 
-static const char *parse_limit(cmd_parms *cmd, const char *policy, const struct options *options,
-                               struct limit *limit)
+static const char *parse_rule(cmd_parms *cmd, const char *policy, const struct options *options,
+                              ratemap_worker_rule *rule)
 {
-    const char *fault = parse_expression(cmd, "policy", policy, &limit->policy);
+    struct expressions *compiled = rule->data = apr_pcalloc(cmd->pool, sizeof *compiled);
+    const char *key = options->key, *cost = options->cost;
 
-    limit->place = place_of(cmd);
-    limit->literal_policy = is_literal(policy) ? apr_pstrdup(cmd->pool, policy) : NULL;
-    limit->fixed_cost = 1;
-    fault = fault ? fault : parse_expression(cmd, "key", options->key, &limit->key);
-    if (fault || !options->cost)
-        return fault;
-    if (!is_literal(options->cost))
-        return parse_expression(cmd, "cost", options->cost, &limit->cost);
-    if (parse_cost(options->cost, &limit->fixed_cost))
-        return NULL;
-    return apr_psprintf(cmd->pool, "Ratemap's cost \"%s\" is not a number from 0 up, such as 0.5",
-                        options->cost);
+    rule->policy = (ratemap_text){apr_pstrdup(cmd->pool, policy), strlen(policy)};
+    rule->key = (ratemap_text){apr_pstrdup(cmd->pool, key), key ? strlen(key) : 0};
+    rule->cost = 1;
+
+    const char *error =
+        parse_expression(cmd, "policy", policy, rule, RATEMAP_RULE_POLICY, &compiled->policy);
+    error =
+        error ? error : parse_expression(cmd, "key", key, rule, RATEMAP_RULE_KEY, &compiled->key);
+    if (error || !cost)
+        return error;
+    if (!is_literal(cost))
+        return parse_expression(cmd, "cost", cost, rule, RATEMAP_RULE_COST, &compiled->cost);
+    if (!ratemap_parse_cost((ratemap_text){cost, strlen(cost)}, &rule->cost))
+        return apr_psprintf(cmd->pool, "Ratemap cost \"%s\" is not a non-negative number", cost);
+    return NULL;
 }
 
-static bool names_user(const char *expression)
+static bool mentions_user(const char *expression)
 {
     return expression && ap_strcasestr(expression, "%{REMOTE_USER}");
 }
 
-static const char *add_limit(cmd_parms *cmd, struct rule *rules, int count, char *const words[])
+static const char *add_rule(cmd_parms *cmd, struct section *section, const char *origin, int count,
+                            char *const words[])
 {
-    struct limit *limit = apr_pcalloc(cmd->pool, sizeof *limit);
     struct options options = {0};
-    const char *fault = parse_options(cmd, count - 1, words + 1, &options);
+    const char *error = parse_options(cmd, count - 1, words + 1, &options);
+    if (error)
+        return error;
 
-    fault = fault ? fault : parse_limit(cmd, words[0], &options, limit);
-    if (fault)
-        return fault;
+    bool needs_auth = options.after || mentions_user(words[0]) || mentions_user(options.key) ||
+                      mentions_user(options.cost);
+    struct rule_set *set = &section->steps[needs_auth ? AFTER_AUTH : BEFORE_AUTH];
+    if (set->count == RULES_MAX)
+        return apr_psprintf(cmd->pool, "Ratemap allows at most %d policies here", RULES_MAX);
 
-    bool is_late = options.after || names_user(words[0]) || names_user(options.key) ||
-                   names_user(options.cost);
-    struct rule *rule = &rules[is_late ? AFTER_AUTH : BEFORE_AUTH];
-    if (rule->count == LIMITS_MAX)
-        return apr_psprintf(cmd->pool, "Ratemap names too many policies here; keep to %d",
-                            LIMITS_MAX);
-    rule->limits[rule->count++] = limit;
-    APR_ARRAY_PUSH(settings.limits, struct limit *) = limit;
-    return NULL;
+    ratemap_worker_rule *rule = &set->rules[set->count++];
+    rule->origin = origin;
+    APR_ARRAY_PUSH(settings.rules, ratemap_worker_rule *) = rule;
+    return parse_rule(cmd, words[0], &options, rule);
 }
 
-static const char *find_conflict(const struct scope *scope)
+static const char *find_conflict(const struct section *section)
 {
-    const struct rule *early = &scope->rules[BEFORE_AUTH], *late = &scope->rules[AFTER_AUTH];
+    const struct rule_set *early = &section->steps[BEFORE_AUTH],
+                          *late = &section->steps[AFTER_AUTH];
 
-    if (scope->is_off && (early->is_by_routes || early->count || late->count))
-        return "Ratemap off contradicts another Ratemap in this section; remove one";
-    if (early->is_by_routes && early->count)
+    if (section->is_off && (early->uses_routes || early->count || late->count))
+        return "Ratemap off conflicts with another Ratemap in this section; remove one";
+    if (early->uses_routes && early->count)
         return "Ratemap routes cannot share a section with Ratemap POLICY, unless that has "
                "after=auth; add the policy to the routes instead";
     return NULL;
@@ -155,42 +126,44 @@ static const char *find_conflict(const struct scope *scope)
 
 static const char *set_ratemap(cmd_parms *cmd, void *config, int count, char *const words[])
 {
-    struct scope *scope = config;
-    const char *fault = NULL;
+    struct section *section = config;
+    const char *origin =
+        apr_psprintf(cmd->pool, "%s:%d", cmd->directive->filename, cmd->directive->line_num);
+    const char *error = NULL;
 
     if (count == 0)
         return "Ratemap takes " USAGE;
-    if (!scope->rules)
-        scope->rules = apr_pcalloc(cmd->pool, STEPS * sizeof *scope->rules);
+    if (!section->steps)
+        section->steps = apr_pcalloc(cmd->pool, STEPS * sizeof *section->steps);
 
     bool is_off = strcasecmp(words[0], "off") == 0;
-    bool is_by_routes = strcasecmp(words[0], "routes") == 0;
-    if (!is_off && !is_by_routes)
-        fault = add_limit(cmd, scope->rules, count, words);
+    bool uses_routes = strcasecmp(words[0], "routes") == 0;
+    if (!is_off && !uses_routes)
+        error = add_rule(cmd, section, origin, count, words);
     else if (count > 1)
-        fault = apr_psprintf(cmd->pool, "Ratemap %s takes nothing more", words[0]);
+        error = apr_psprintf(cmd->pool, "Ratemap %s takes no options", words[0]);
 
-    scope->is_off |= is_off;
-    scope->rules[BEFORE_AUTH].is_by_routes |= is_by_routes;
+    section->is_off |= is_off;
+    section->steps[BEFORE_AUTH].uses_routes |= uses_routes;
     if (!is_off && !settings.first_use)
-        settings.first_use = place_of(cmd);
-    return fault ? fault : find_conflict(scope);
+        settings.first_use = origin;
+    return error ? error : find_conflict(section);
 }
 
 static const char *set_policy_file(cmd_parms *cmd, void *config, const char *file)
 {
-    const char *fault = ap_check_cmd_context(cmd, GLOBAL_ONLY);
+    const char *error = ap_check_cmd_context(cmd, GLOBAL_ONLY);
 
     (void)config;
-    if (fault)
-        return fault;
+    if (error)
+        return error;
     if (settings.policy_file)
         return "RatemapConfig is given twice; a server has one policy file";
     settings.policy_file = ap_server_root_relative(cmd->pool, file);
     return settings.policy_file ? NULL : "RatemapConfig needs the path of a policy file";
 }
 
-/* Apache sends 500 in place of a status that it does not know. */
+/* Apache sends 500 instead of a status that it does not know. */
 static bool is_known_status(int status)
 {
     return status == HTTP_INTERNAL_SERVER_ERROR ||
@@ -199,7 +172,7 @@ static bool is_known_status(int status)
 
 static const char *set_status(cmd_parms *cmd, void *config, const char *text)
 {
-    struct scope *scope = config;
+    struct section *section = config;
     char *end;
     long status = strtol(text, &end, 10);
 
@@ -208,25 +181,25 @@ static const char *set_status(cmd_parms *cmd, void *config, const char *text)
                             "RatemapStatus \"%s\" is not an error status that Apache knows; write "
                             "one such as 429 or 503",
                             text);
-    scope->denial_status = (int)status;
+    section->denial_status = (int)status;
     return NULL;
 }
 
 static const char *set_on_error(cmd_parms *cmd, void *config, const char *text)
 {
-    struct scope *scope = config;
+    struct section *section = config;
 
     if (strcasecmp(text, "allow") == 0)
-        scope->on_error = ON_ERROR_ALLOW;
+        section->on_error = ON_ERROR_ALLOW;
     else if (strcasecmp(text, "deny") == 0)
-        scope->on_error = ON_ERROR_DENY;
+        section->on_error = ON_ERROR_DENY;
     else
-        return apr_psprintf(cmd->pool, "RatemapOnError does not know \"%s\"; write allow or deny",
+        return apr_psprintf(cmd->pool, "RatemapOnError \"%s\" is invalid; write allow or deny",
                             text);
     return NULL;
 }
 
-/* Not in .htaccess, whose author could spend any key's quota in any policy. */
+/* This excludes .htaccess, whose author could otherwise spend any key's quota in any policy. */
 #define ANY_SECTION (RSRC_CONF | ACCESS_CONF)
 
 const command_rec directives[] = {
@@ -234,6 +207,6 @@ const command_rec directives[] = {
     AP_INIT_TAKE_ARGV("Ratemap", set_ratemap, NULL, ANY_SECTION, USAGE),
     AP_INIT_TAKE1("RatemapStatus", set_status, NULL, ANY_SECTION, "the status of a denial"),
     AP_INIT_TAKE1("RatemapOnError", set_on_error, NULL, ANY_SECTION,
-                  "allow or deny, for when the limiter itself fails"),
+                  "allow to fail open, or deny to fail closed"),
     {0},
 };

@@ -1,137 +1,131 @@
-/* The parent opens the region, with its privileges, and children inherit the map.
+/* Starts, restarts and logging. The privileged parent opens the region, and children inherit it.
  *
- *   (A) Only a real start or restart changes the region. `-t`, and the process that only signals
- *       for `-k`, run check_config and never post_config.
- *   (B) Only `-t` fails in check_config, so that a bad file does not keep `-k stop` from working.
- *   (C) Nothing fails in a restart, because the server would exit.
+ *   (A) Only a real start or restart changes the region. `-t`, and the process that sends the
+ *       signal for `-k`, run check_config but never post_config.
+ *   (B) check_config fails only for `-t`, so that `-k stop` works with an invalid policy file.
+ *   (C) A restart never fails, because the server would exit.
+ *   (D) A child never creates a region. The child's user would own it, and root would reject it.
  */
-#include "lifecycle.h"
+#include "module.h"
 
-#include "../../tools/common/policy_file.h"
-#include "directives.h"
+/* The module is never unloaded, so the worker survives restarts. */
+ratemap_worker *worker;
 
-/* Outlives restarts, as the module is never unloaded. It is closed once it has a successor. */
-static ratemap *held;
-
-ratemap *parent_map(void)
+/* The syncer's thread calls this too. That is safe, because logging for a server uses no pool. */
+static void log_message(ratemap_log_level level, const char *message, void *r, void *unused)
 {
-    return held;
+    static const int levels[] = {
+        [RATEMAP_LOG_ERROR] = APLOG_ERR,     [RATEMAP_LOG_WARNING] = APLOG_WARNING,
+        [RATEMAP_LOG_NOTICE] = APLOG_NOTICE, [RATEMAP_LOG_INFO] = APLOG_INFO,
+        [RATEMAP_LOG_SYNCER] = APLOG_NOTICE,
+    };
+
+    (void)unused;
+    if (r)
+        ap_log_rerror(APLOG_MARK, levels[level], 0, (request_rec *)r, "%s", message);
+    else
+        ap_log_error(APLOG_MARK, levels[level], 0, ap_server_conf, "%s", message);
 }
 
-static bool is_first_reading(void)
+/* Apache parses its configuration twice when it starts, and once for each restart. */
+static bool is_first_pass(void)
 {
     return ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG;
 }
 
-static const char *find_unknown_policy(ratemap *map, apr_pool_t *pool)
+/* Returns the first error in the directives, or NULL. An error in the file goes to `file_error`. */
+static const char *validate(apr_pool_t *pool, ratemap_error *file_error)
 {
-    for (int i = 0; i < settings.limits->nelts; i++) {
-        const struct limit *limit = APR_ARRAY_IDX(settings.limits, i, struct limit *);
-        if (limit->literal_policy && !ratemap_find(map, limit->literal_policy))
-            return apr_psprintf(pool, "%s: there is no [policy %s] in %s; add it, or name another",
-                                limit->place, limit->literal_policy, settings.policy_file);
+    if (!settings.policy_file && settings.first_use)
+        return apr_psprintf(pool, "%s: Ratemap has no policy file; add RatemapConfig FILE",
+                            settings.first_use);
+
+    ratemap_options options = {sizeof options, settings.policy_file,
+                               .flags = RATEMAP_OPEN_VALIDATE_ONLY};
+    ratemap *map = settings.policy_file ? ratemap_open_with(&options, file_error) : NULL;
+    const char *error = NULL;
+
+    for (int i = 0; map && !error && i < settings.rules->nelts; i++) {
+        const ratemap_worker_rule *rule = APR_ARRAY_IDX(settings.rules, i, ratemap_worker_rule *);
+        if (!(rule->flags & RATEMAP_RULE_POLICY) && !ratemap_find(map, rule->policy.start))
+            error = apr_psprintf(pool, "%s: there is no [policy %s] in %s; add it, or fix the name",
+                                 rule->origin, rule->policy.start, settings.policy_file);
     }
-    return NULL;
-}
-
-struct review {
-    const char *fault; /* NULL if there is none */
-    bool is_in_directives;
-};
-
-static struct review review_configuration(apr_pool_t *pool)
-{
-    ratemap_error error;
-
-    if (!settings.policy_file && !settings.first_use)
-        return (struct review){0};
-    if (!settings.policy_file)
-        return (struct review){apr_psprintf(pool, "%s: Ratemap has no policy file; add %s",
-                                            settings.first_use, "RatemapConfig FILE"),
-                               true};
-
-    ratemap *map = policy_file_open(settings.policy_file, RATEMAP_OPEN_VALIDATE_ONLY, &error);
-    if (!map)
-        return (struct review){apr_pstrdup(pool, error.message), false};
-
-    const char *fault = find_unknown_policy(map, pool);
     ratemap_close(map);
-    return (struct review){fault, fault != NULL};
+    return error;
 }
 
-/* No log is open yet, so this reaches the terminal. */
-int parent_check_config(apr_pool_t *config_pool, apr_pool_t *log_pool, apr_pool_t *scratch,
-                        server_rec *server)
+/* `settings` points into the previous configuration's pool, which has been cleared. */
+static int pre_config(apr_pool_t *pool, apr_pool_t *logs, apr_pool_t *temp)
 {
-    (void)config_pool, (void)log_pool, (void)server;
+    (void)logs, (void)temp;
+    settings = (struct settings){.rules = apr_array_make(pool, 8, sizeof(ratemap_worker_rule *))};
+    return OK;
+}
 
-    const char *fault = is_first_reading() ? review_configuration(scratch).fault : NULL;
-    if (!fault)
+/* No log is open yet, so the message goes to the terminal. */
+static int check_config(apr_pool_t *pool, apr_pool_t *logs, apr_pool_t *temp, server_rec *server)
+{
+    ratemap_error file_error = {0};
+    const char *error = is_first_pass() ? validate(temp, &file_error) : NULL;
+
+    (void)pool, (void)logs, (void)server;
+    if (!error && !file_error.code)
         return OK;
-    ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_ERR, 0, NULL, "mod_ratemap: %s", fault);
+    ap_log_error(APLOG_MARK, APLOG_STARTUP | APLOG_ERR, 0, NULL, "mod_ratemap: %s",
+                 error ? error : file_error.message);
     return ap_state_query(AP_SQ_RUN_MODE) == AP_SQ_RM_CONFIG_TEST ? !OK : OK; /* (B) */
 }
 
-static void hold(ratemap *map)
+static int post_config(apr_pool_t *pool, apr_pool_t *logs, apr_pool_t *temp, server_rec *server)
 {
-    ratemap_close(held);
-    held = map;
-}
+    ratemap_worker_options options = {sizeof options,
+                                      .flags = RATEMAP_WORKER_KEEP_MAP | RATEMAP_WORKER_RETRY,
+                                      .log = log_message};
+    const char *directive_error = validate(temp, NULL);
+    ratemap_error error;
 
-static bool is_private(const ratemap *map)
-{
-    return map && !ratemap_region_path(map);
-}
+    (void)pool, (void)logs;
+    if (directive_error)
+        ap_log_error(APLOG_MARK, APLOG_ERR, 0, server, "%s", directive_error);
+    worker = worker ? worker : ratemap_worker_create(&options);
+    if (!worker || (directive_error && is_first_pass()))
+        return !OK;
+    if (ratemap_worker_reload(worker, settings.policy_file, &error) == RATEMAP_OK)
+        return OK;
 
-/* Nothing but the map leads to a private region, so its counts last only if the map does. */
-static bool keeps_private_region(void)
-{
-    ratemap *next = is_private(held)
-                        ? policy_file_open(settings.policy_file, RATEMAP_OPEN_VALIDATE_ONLY, NULL)
-                        : NULL;
-    bool keeps = is_private(next);
-
-    ratemap_close(next);
-    return keeps;
-}
-
-static void follow_file(ratemap_error *error)
-{
-    if (keeps_private_region()) {
-        ratemap_apply(held, settings.policy_file, error);
-        return;
-    }
-
-    ratemap *map = policy_file_open(settings.policy_file, RATEMAP_OPEN_OR_ATTACH, error);
-    if (map || (held && ratemap_health(held, NULL) == RATEMAP_ERR_DESTROYED))
-        hold(map);
-}
-
-int parent_post_config(apr_pool_t *config_pool, apr_pool_t *log_pool, apr_pool_t *scratch,
-                       server_rec *server)
-{
-    struct review review = review_configuration(scratch);
-    ratemap_error error = {0};
-
-    (void)config_pool, (void)log_pool;
-    if (review.is_in_directives) {
-        ap_log_error(APLOG_MARK, APLOG_ERR, 0, server, "%s", review.fault);
-        if (is_first_reading())
-            return !OK;
-    }
-
-    if (settings.policy_file)
-        follow_file(&error);
-    else
-        hold(NULL);
-
-    if (error.code != 0 && !held) {
+    ratemap_worker_ref *live = ratemap_worker_acquire(worker, NULL);
+    if (!live) {
         ap_log_error(APLOG_MARK, APLOG_CRIT, 0, server, "there are no policies to enforce: %s",
                      error.message);
-        return is_first_reading() ? !OK : OK; /* (C) */
+        return is_first_pass() ? !OK : OK; /* (C) */
     }
-    if (error.code != 0 && !is_first_reading()) /* a start reads the configuration twice */
+    ratemap_worker_ref_release(live);
+    if (!is_first_pass())
         ap_log_error(APLOG_MARK, APLOG_ERR, 0, server, "keeping the live policies: %s",
                      error.message);
     return OK;
+}
+
+/* The worker stays open, because other threads may still be checking requests. */
+static apr_status_t stop_syncer(void *unused)
+{
+    (void)unused;
+    ratemap_worker_stop(worker);
+    return APR_SUCCESS;
+}
+
+static void child_init(apr_pool_t *pool, server_rec *server)
+{
+    (void)server;
+    ratemap_worker_start(worker);
+    apr_pool_cleanup_register(pool, NULL, stop_syncer, apr_pool_cleanup_null);
+}
+
+void lifecycle_register_hooks(void)
+{
+    ap_hook_pre_config(pre_config, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_check_config(check_config, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_child_init(child_init, NULL, NULL, APR_HOOK_MIDDLE);
 }

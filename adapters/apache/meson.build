@@ -4,7 +4,7 @@ apache_includes = include_directories(
   is_system: true,
 )
 
-# Apache itself supplies APR to the modules that it loads.
+# Do not link APR, because Apache has already loaded it.
 apr = []
 foreach name : ['apr-1', 'apr-util-1']
   apr += dependency(name, include_type: 'system').partial_dependency(compile_args: true)
@@ -13,15 +13,13 @@ endforeach
 shared_module(
   'mod_ratemap',
   files(
-    'response.c',
-    'charge.c',
-    'child.c',
+    'check.c',
     'delay.c',
     'directives.c',
-    'mod_ratemap.c',
     'lifecycle.c',
+    'mod_ratemap.c',
     'request.c',
-    'check.c',
+    'response.c',
   ),
   name_prefix: '',
   dependencies: [module_dep, apr],

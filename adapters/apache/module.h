@@ -1,8 +1,9 @@
-/* What every file of the module needs of Apache, whose other headers rely on httpd.h. */
+/* The types and functions that the module's files share. */
 #pragma once
 
-#include <httpd.h>
+#include <httpd.h> /* Apache's other headers need it first */
 
+#include <ap_expr.h>
 #include <apr_strings.h>
 #include <http_config.h>
 #include <http_core.h>
@@ -12,7 +13,68 @@
 #include <http_request.h>
 
 #include <ratemap.h>
+#include <stdatomic.h>
 
 __attribute__((visibility("default"))) extern module ratemap_module;
 
 APLOG_USE_MODULE(ratemap);
+
+#define RULES_MAX 16
+
+enum step { BEFORE_AUTH, AFTER_AUTH, STEPS };
+enum on_error { ON_ERROR_UNSET, ON_ERROR_ALLOW, ON_ERROR_DENY };
+
+/* The `data` of a rule. An expression is NULL if its argument is literal or omitted. */
+struct expressions {
+    ap_expr_info_t *policy, *key, *cost;
+    atomic_bool has_logged_error;
+};
+
+/* What one step checks: the routes, or one rule for each `Ratemap POLICY` line, or nothing. */
+struct rule_set {
+    bool uses_routes;
+    size_t count;
+    ratemap_worker_rule rules[RULES_MAX];
+};
+
+/* The configuration of a server or a section. A field that is zero is inherited. */
+struct section {
+    struct rule_set *steps;
+    bool is_off;
+    int denial_status;
+    enum on_error on_error;
+};
+
+/* The global settings of the configuration that was parsed last. */
+extern struct settings {
+    const char *policy_file;
+    const char *first_use;     /* FILE:LINE of the first directive that needs the file, or NULL */
+    apr_array_header_t *rules; /* a pointer to every rule */
+} settings;
+
+/* What the client, scripts and logs are told about a check. */
+struct response {
+    const char *variables[RATEMAP_FIELD_COUNT]; /* NULL if unset */
+    size_t header_count;
+    ratemap_header headers[RATEMAP_HEADERS_MAX];
+};
+
+extern const command_rec directives[];
+extern ratemap_worker *worker;
+
+/* Each of these registers the hooks of the file that it is named after. */
+void lifecycle_register_hooks(void);
+void request_register_hooks(void);
+void response_register_filter(void);
+
+/* Sets `check` to NULL if nothing applies. Permits are released with the request's pool. */
+int check_begin(request_rec *r, const struct section *section, struct rule_set *set,
+                ratemap_worker_check **check);
+
+/* Blocks for `delay_ns`. Returns false as soon as the client disconnects. */
+bool delay_wait(conn_rec *connection, int64_t delay_ns);
+
+void response_update(struct response *response, const ratemap_worker_check *check,
+                     apr_pool_t *pool);
+void response_set_variables(const struct response *response, request_rec *r);
+void response_insert_filter(struct response *response, request_rec *r);

@@ -1,177 +1,164 @@
-#include "request.h"
+/* Decides when a request is checked, and follows it through internal redirects.
+ *
+ * There are two steps, before and after authentication, and each charges a request at most once.
+ * Apache runs header_parser before access checks, and again after an internal redirect. However,
+ * MultiViews (in type_checker), DirectoryIndex and FallbackResource (in fixups) move a request to
+ * other sections without running it. So the first and the last fixups hook check again.
+ */
+#include "module.h"
 
-#include "../../tools/common/errors.h"
-#include "response.h"
-#include "child.h"
-#include "delay.h"
-#include "terms.h"
+/* This is only logged. It is nginx's status for a disconnect, which log tools recognise. */
+#define STATUS_CLIENT_CLOSED 499
 
-/* Only ever logged. nginx's number for it is the one that log readers know. */
-#define STATUS_CLIENT_GONE 499
-
-/* Shared by a request and those that it is redirected to. Subrequests have none. */
-struct progress {
-    struct charge *charges[STEPS];    /* NULL until a rule has applied */
-    const request_rec *payers[STEPS]; /* to which it applied */
-    const struct rule *seen[STEPS];   /* tried since the last redirect, and did not apply */
-    const struct charge *shown;       /* in `answer` */
+/* Shared by a request and its internal redirects. Subrequests have none. */
+struct state {
+    ratemap_worker_check *checks[STEPS];  /* NULL until a limit applies */
+    const request_rec *charged[STEPS];    /* the request that each check was made for */
+    const struct rule_set *tried[STEPS];  /* since the last redirect */
+    const ratemap_worker_check *reported; /* the check that `response` describes */
     bool is_refused;
-    struct answer answer;
+    struct response response;
 };
 
-static struct progress *progress_of(const request_rec *r)
+static struct state *state_of(const request_rec *r)
 {
-    return ap_get_module_config(r->request_config, &ratemap_module);
+    return r ? ap_get_module_config(r->request_config, &ratemap_module) : NULL;
 }
 
-static struct progress *progress_begin(request_rec *r)
+static struct state *create_state(request_rec *r)
 {
-    struct progress *progress = apr_palloc(r->pool, sizeof *progress);
+    struct state *state = apr_palloc(r->pool, sizeof *state);
 
-    memset(progress, 0, offsetof(struct progress, answer.headers));
+    memset(state, 0, offsetof(struct state, response.headers));
 
-    /* An earlier request answers for a later one whose ErrorDocument fails. */
+    /* If an ErrorDocument fails, Apache responds from an earlier request in the chain. */
     for (; r; r = r->prev)
-        ap_set_module_config(r->request_config, &ratemap_module, progress);
-    return progress;
+        ap_set_module_config(r->request_config, &ratemap_module, state);
+    return state;
 }
 
-static int refusal_for(request_rec *r, const struct scope *scope, const struct charge *charge)
+static void end_check(ratemap_worker_check *check, bool refunds)
 {
-    if (charge->status == RATEMAP_OK)
-        return DECLINED;
-    if (charge->status == RATEMAP_DENIED) {
-        ap_log_rerror(APLOG_MARK, APLOG_INFO, 0, r, "denied by policy %s: %s",
-                      ratemap_policy_name(charge->decision.policy),
-                      ratemap_reason_name(charge->decision.reason));
-        return scope->denial_status ? scope->denial_status : HTTP_TOO_MANY_REQUESTS;
-    }
-    if (is_clients_fault(charge->status)) {
-        ap_log_rerror(APLOG_MARK, APLOG_INFO, 0, r, "bad request: %s",
-                      ratemap_strerror(charge->status));
-        return HTTP_BAD_REQUEST;
-    }
-    if (charge->status != TERMS_ERR_LOGGED)
-        child_complain(r, charge->status);
-    return scope->on_error == ON_ERROR_DENY ? HTTP_SERVICE_UNAVAILABLE : DECLINED;
+    ratemap_worker_response end = {sizeof end, refunds ? RATEMAP_END_REFUND : 0};
+
+    ratemap_worker_end(check, &end);
 }
 
-/* Of two steps that admit, the client hears of the one with the least remaining. */
-static bool is_tighter(const struct charge *charge, const struct charge *shown)
+/* If both steps admit the request, the client is told about the one with less remaining. */
+static bool is_tighter(const ratemap_worker_check *check, const ratemap_worker_check *other)
 {
-    if (!shown || !charge_decider(shown))
+    if (!other || !other->has_decision)
         return true;
-    return charge_decider(charge) && charge->decision.remaining < shown->decision.remaining;
+    return check->has_decision && check->decision.remaining < other->decision.remaining;
 }
 
-static void show(request_rec *r, struct progress *progress, const struct charge *charge)
+static int handle_outcome(request_rec *r, struct state *state, const ratemap_worker_check *check)
 {
-    const char *route = progress->answer.variables[VAR_ROUTE];
+    bool has_disconnected =
+        check->outcome == RATEMAP_OUTCOME_DELAYED && !delay_wait(r->connection, check->wait_ns);
 
-    progress->shown = charge;
-    answer_compose(&progress->answer, charge, r->pool);
-    if (!charge->route)
-        progress->answer.variables[VAR_ROUTE] = route;
-    answer_set_variables(&progress->answer, r);
-}
+    if (check->outcome == RATEMAP_OUTCOME_REJECTED)
+        ap_log_rerror(APLOG_MARK, APLOG_INFO, 0, r, "denied by policy %s: %s",
+                      ratemap_policy_name(check->decision.policy),
+                      ratemap_reason_name(check->decision.reason));
 
-static int abandon(request_rec *r)
-{
-    r->connection->aborted = 1;
-    r->connection->keepalive = AP_CONN_CLOSE;
-    r->status = STATUS_CLIENT_GONE;
-    return DONE;
-}
-
-static int settle(request_rec *r, const struct scope *scope, enum step step, struct charge *charge)
-{
-    struct progress *progress = progress_of(r);
-    int refusal = refusal_for(r, scope, charge);
-    bool is_gone = charge->status == RATEMAP_OK && charge->decision.delay_ns > 0 &&
-                   !delay_wait_out(r->connection, &charge->decision);
-
-    progress->charges[step] = charge;
-    progress->payers[step] = r;
-    progress->is_refused = is_gone || refusal != DECLINED;
-    if (progress->is_refused || is_tighter(charge, progress->shown))
-        show(r, progress, charge);
-    if (!progress->is_refused)
+    state->is_refused = has_disconnected || check->http_status;
+    if (state->is_refused || is_tighter(check, state->reported)) {
+        state->reported = check;
+        response_update(&state->response, check, r->pool);
+        response_set_variables(&state->response, r);
+    }
+    if (!state->is_refused)
         return DECLINED;
 
-    /* A charge from before a redirect may have paid for work, such as trying a wrong password. */
+    /* Keep a charge from before a redirect. It may have paid for work, such as a password check. */
     for (size_t i = 0; i < STEPS; i++)
-        charge_give_back(progress->charges[i], !is_gone && progress->payers[i] == r);
+        end_check(state->checks[i], !has_disconnected && state->charged[i] == r);
 
-    /* Otherwise Apache would take this for a failure of the ErrorDocument, and hide it. */
-    r->status = HTTP_OK;
-    return is_gone ? abandon(r) : refusal;
+    if (has_disconnected) {
+        r->connection->aborted = 1;
+        r->connection->keepalive = AP_CONN_CLOSE;
+        r->status = STATUS_CLIENT_CLOSED;
+        return DONE;
+    }
+    r->status =
+        HTTP_OK; /* or Apache would treat the refusal as a failed ErrorDocument and hide it */
+    return check->http_status;
 }
 
-static int take_step(request_rec *r, enum step step)
+static int run_step(request_rec *r, enum step step)
 {
-    const struct scope *scope = ap_get_module_config(r->per_dir_config, &ratemap_module);
-    const struct rule *rule = scope->rules ? &scope->rules[step] : NULL;
+    const struct section *section = ap_get_module_config(r->per_dir_config, &ratemap_module);
+    struct rule_set *set = section->steps ? &section->steps[step] : NULL;
 
-    if (!rule || r->main || (!rule->is_by_routes && rule->count == 0))
+    if (!set || r->main || (!set->uses_routes && set->count == 0))
         return DECLINED;
 
-    struct progress *progress = progress_of(r) ? progress_of(r) : progress_begin(r);
-    if (progress->is_refused || progress->charges[step] || progress->seen[step] == rule)
+    struct state *state = state_of(r) ? state_of(r) : create_state(r);
+    if (state->is_refused || state->checks[step] || state->tried[step] == set)
         return DECLINED;
-    progress->seen[step] = rule;
 
-    struct charge *charge = charge_take(r, rule, scope->on_error == ON_ERROR_DENY);
-    return charge ? settle(r, scope, step, charge) : DECLINED;
+    state->tried[step] = set;
+    state->charged[step] = r;
+    if (check_begin(r, section, set, &state->checks[step]) != RATEMAP_OK)
+        return HTTP_INTERNAL_SERVER_ERROR;
+    return state->checks[step] ? handle_outcome(r, state, state->checks[step]) : DECLINED;
 }
 
-int request_check_early(request_rec *r)
+static int check_before_auth(request_rec *r)
 {
-    return take_step(r, BEFORE_AUTH);
+    return run_step(r, BEFORE_AUTH);
 }
 
-/* An ErrorDocument can inherit the name that came with a wrong password. Charging that would let
- * anybody spend any user's quota. */
-static bool has_unproven_user(const request_rec *r)
+static int check_after_auth(request_rec *r)
 {
-    return r->status != HTTP_OK && r->user && r->prev && r->user == r->prev->user;
+    int status = run_step(r, BEFORE_AUTH);
+
+    /* An ErrorDocument can inherit the user name that came with a wrong password. Charging that
+     * name would let anyone spend any user's quota. */
+    bool is_user_unverified =
+        r->status != HTTP_OK && r->user && r->prev && r->user == r->prev->user;
+    return status != DECLINED || is_user_unverified ? status : run_step(r, AFTER_AUTH);
 }
 
-int request_check_late(request_rec *r)
+static int follow_redirect(request_rec *r)
 {
-    int status = take_step(r, BEFORE_AUTH);
-    return status != DECLINED || has_unproven_user(r) ? status : take_step(r, AFTER_AUTH);
-}
+    struct state *state = state_of(r->prev);
 
-/* Apache has just renamed the variables to REDIRECT_RATEMAP_*. */
-int request_follow_redirect(request_rec *r)
-{
-    struct progress *progress = r->prev ? progress_of(r->prev) : NULL;
-
-    if (progress) {
-        ap_set_module_config(r->request_config, &ratemap_module, progress);
-        memset(progress->seen, 0, sizeof progress->seen);
-        answer_set_variables(&progress->answer, r);
+    if (state) {
+        ap_set_module_config(r->request_config, &ratemap_module, state);
+        memset(state->tried, 0, sizeof state->tried);
+        response_set_variables(&state->response, r); /* Apache renamed them to REDIRECT_* */
     }
     return DECLINED;
 }
 
-/* After `Upgrade: h2c` the request starts again as a stream, and is charged there, while this one
- * lasts as long as the connection. After a redirect the stream is for another target. */
-int request_switch_protocol(conn_rec *connection, request_rec *r, server_rec *server,
-                            const char *protocol)
+/* After `Upgrade: h2c`, the request starts again as a stream and is charged again, while this one
+ * lasts as long as the connection. After a redirect the stream has another target: do not refund.
+ */
+static int switch_protocol(conn_rec *c, request_rec *r, server_rec *server, const char *protocol)
 {
-    struct progress *progress = r ? progress_of(r) : NULL;
+    struct state *state = state_of(r);
 
-    (void)connection, (void)server, (void)protocol;
-    for (size_t i = 0; progress && i < STEPS; i++)
-        charge_give_back(progress->charges[i], !r->prev);
+    (void)c, (void)server, (void)protocol;
+    for (size_t i = 0; state && i < STEPS; i++)
+        end_check(state->checks[i], !r->prev);
     return DECLINED;
 }
 
-void request_insert_filter(request_rec *r)
+static void insert_filter(request_rec *r)
 {
-    struct progress *progress = progress_of(r);
+    if (state_of(r))
+        response_insert_filter(&state_of(r)->response, r);
+}
 
-    if (progress)
-        answer_insert_filter(&progress->answer, r);
+void request_register_hooks(void)
+{
+    ap_hook_header_parser(check_before_auth, NULL, NULL, APR_HOOK_LAST); /* after SetEnvIf */
+    ap_hook_fixups(check_after_auth, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_fixups(check_after_auth, NULL, NULL, APR_HOOK_REALLY_LAST);
+    ap_hook_post_read_request(follow_redirect, NULL, NULL, APR_HOOK_FIRST);
+    ap_hook_protocol_switch(switch_protocol, NULL, NULL, APR_HOOK_FIRST);
+    ap_hook_insert_filter(insert_filter, NULL, NULL, APR_HOOK_MIDDLE);
+    ap_hook_insert_error_filter(insert_filter, NULL, NULL, APR_HOOK_MIDDLE);
 }

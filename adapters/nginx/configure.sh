@@ -1,11 +1,11 @@
 #!/bin/bash
 # Usage: configure.sh SOURCE COPY
-# Runs nginx's configure in a copy of its source, for the headers that it writes.
+# Runs nginx's configure in a copy of its source, to generate the headers that the module needs.
 set -euo pipefail
 source=$1 copy=$2
 
 if [[ ! -f $source/configure || ! -f $source/src/core/nginx.h ]]; then
-    echo "$source holds no nginx source; install nginx-dev, or set -Dnginx_source" >&2
+    echo "$source contains no nginx source; install nginx-dev, or set -Dnginx_source" >&2
     exit 1
 fi
 
@@ -18,7 +18,7 @@ fi
 stamp=$(cat "$0" "$source"/src/*/*.h - <<<"${NGX_CONF_FLAGS[*]}" | cksum)
 [[ ! -f $copy/stamp || $(<"$copy/stamp") != "$stamp" ]] || exit 0
 
-# TLS would need OpenSSL's headers, and under --with-compat it changes no structure.
+# Leave out TLS, which needs OpenSSL's headers. With --with-compat, that changes no struct layout.
 flags=()
 for flag in "${NGX_CONF_FLAGS[@]}"; do
     [[ $flag == --with-http_ssl_module && " ${NGX_CONF_FLAGS[*]} " == *" --with-compat "* ]] ||

@@ -1,38 +1,127 @@
-#include "directives.h"
+/* Parses and validates the module's directives. */
+#include "module.h"
 
-#include "../../tools/common/cost.h"
+#include <ctype.h>
 
-#define COST_LENGTH_MAX 63
+/* Logs an error in the current directive, and evaluates to what its handler must return. */
+#define REJECT(cf, ...) (ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, __VA_ARGS__), conf_error())
 
-static bool copy_text(char *to, size_t length_max, ngx_str_t text)
+static char *conf_error(void)
 {
-    if (text.len > length_max || memchr(text.data, '\0', text.len))
-        return false;
-    *ngx_cpymem(to, text.data, text.len) = '\0';
+    return NGX_CONF_ERROR; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static ratemap *open_policy_file(const struct main_conf *conf, uint64_t flags, ratemap_error *error)
+{
+    ratemap_options options = {sizeof options, (const char *)conf->file.data, .flags = flags};
+
+    return ratemap_open_with(&options, error);
+}
+
+static void close_validated(void *argument)
+{
+    struct main_conf *conf = argument;
+
+    ratemap_close(conf->validated);
+    conf->validated = NULL;
+}
+
+static char *parse_config_directive(ngx_conf_t *cf, ngx_command_t *command, void *argument)
+{
+    struct main_conf *conf = argument;
+    ratemap_error error;
+
+    (void)command;
+    if (conf->file.data)
+        return REJECT(cf, "\"ratemap_config\" is given twice; put all policies in one file");
+
+    conf->file = ((ngx_str_t *)cf->args->elts)[1];
+    ngx_pool_cleanup_t *cleanup = ngx_pool_cleanup_add(cf->temp_pool, 0);
+    if (!cleanup || ngx_conf_full_name(cf->cycle, &conf->file, 1) != NGX_OK)
+        return conf_error();
+    cleanup->handler = close_validated;
+    cleanup->data = conf;
+
+    conf->validated = open_policy_file(conf, RATEMAP_OPEN_VALIDATE_ONLY, &error);
+    if (!conf->validated)
+        return REJECT(cf, "ratemap: %s", error.message);
+
+    /* Validation accepts a file without a `region` setting, but attaching does not. */
+    if (!ratemap_region_path(conf->validated)) {
+        ratemap_close(open_policy_file(conf, RATEMAP_OPEN_ATTACH_ONLY, &error));
+        if (error.code == RATEMAP_ERR_CONFIG)
+            return REJECT(cf, "ratemap: %s", error.message);
+    }
+    return NGX_CONF_OK;
+}
+
+static bool add_reference(ngx_conf_t *cf, ngx_str_t policy)
+{
+    struct main_conf *conf = ngx_http_conf_get_module_main_conf(cf, ngx_http_ratemap_module);
+    struct reference *reference = ngx_array_push(&conf->references);
+
+    if (reference)
+        *reference = (struct reference){policy, cf->conf_file->file.name, cf->conf_file->line};
+    return reference;
+}
+
+bool directives_check_references(ngx_conf_t *cf, const struct main_conf *conf)
+{
+    for (ngx_uint_t i = 0; i < conf->references.nelts; i++) {
+        const struct reference *reference = (struct reference *)conf->references.elts + i;
+        const char *name = (const char *)reference->policy.data; /* nginx adds a NUL */
+
+        if (!conf->validated) {
+            ngx_log_error(NGX_LOG_EMERG, cf->log, 0,
+                          "\"ratemap\" needs \"ratemap_config FILE;\" in the http block in %V:%ui",
+                          &reference->file, reference->line);
+            return false;
+        }
+        if (name &&
+            (strlen(name) != reference->policy.len || !ratemap_find(conf->validated, name))) {
+            ngx_log_error(NGX_LOG_EMERG, cf->log, 0,
+                          "%V has no [policy %V]; add it, or correct the name in %V:%ui",
+                          &conf->file, &reference->policy, &reference->file, reference->line);
+            return false;
+        }
+    }
     return true;
 }
 
-ratemap_policy *policy_named(ratemap *map, ngx_str_t name)
+/* "$1" is a regular expression's capture, not a variable. */
+static bool is_lone_variable(ngx_str_t text)
 {
-    char text[RATEMAP_NAME_MAX + 1];
-
-    return copy_text(text, RATEMAP_NAME_MAX, name) ? ratemap_find(map, text) : NULL;
+    if (text.len < 2 || text.data[0] != '$' || isdigit(text.data[1]))
+        return false;
+    for (size_t i = 1; i < text.len; i++) {
+        if (!isalnum(text.data[i]) && text.data[i] != '_')
+            return false;
+    }
+    return true;
 }
 
-bool cost_parse(ngx_str_t text, double *cost)
+/* If `text` contains variables, compiles it and adds `part` to the rule's flags. */
+static bool compile_argument(ngx_conf_t *cf, ngx_str_t text, ratemap_worker_rule *rule,
+                             unsigned part, struct argument *argument)
 {
-    char digits[COST_LENGTH_MAX + 1];
+    if (ngx_http_script_variables_count(&text) == 0)
+        return true;
 
-    *cost = 1;
-    return text.len == 0 || (copy_text(digits, COST_LENGTH_MAX, text) && parse_cost(digits, cost));
+    rule->flags |= part;
+    if (is_lone_variable(text)) {
+        ngx_int_t index =
+            ngx_http_get_variable_index(cf, &(ngx_str_t){text.len - 1, text.data + 1});
+        argument->variable_index = (ngx_uint_t)index;
+        return index != NGX_ERROR;
+    }
+
+    argument->script = ngx_palloc(cf->pool, sizeof *argument->script);
+    ngx_http_compile_complex_value_t job = {
+        .cf = cf, .value = &text, .complex_value = argument->script};
+    return argument->script && ngx_http_compile_complex_value(&job) == NGX_OK;
 }
 
-static bool is_word(ngx_str_t text, const char *word)
-{
-    return text.len == strlen(word) && memcmp(text.data, word, text.len) == 0;
-}
-
-static bool take_prefix(ngx_str_t *text, const char *prefix)
+static bool strip_prefix(ngx_str_t *text, const char *prefix)
 {
     size_t length = strlen(prefix);
 
@@ -42,76 +131,60 @@ static bool take_prefix(ngx_str_t *text, const char *prefix)
     return true;
 }
 
-static bool note_mention(ngx_conf_t *cf, ngx_str_t policy)
-{
-    struct main_conf *conf = ngx_http_conf_get_module_main_conf(cf, ngx_http_ratemap_module);
-    struct mention *mention = ngx_array_push(&conf->mentions);
-
-    if (mention)
-        *mention = (struct mention){policy, cf->conf_file->file.name, cf->conf_file->line};
-    return mention;
-}
-
-bool mentions_are_known(ngx_conf_t *cf, const struct main_conf *conf)
-{
-    for (ngx_uint_t i = 0; i < conf->mentions.nelts; i++) {
-        const struct mention *mention = (struct mention *)conf->mentions.elts + i;
-
-        if (!conf->validated) {
-            ngx_log_error(NGX_LOG_EMERG, cf->log, 0,
-                          "\"ratemap\" needs \"ratemap_config FILE;\" in the http block in %V:%ui",
-                          &mention->file, mention->line);
-            return false;
-        }
-        if (mention->policy.len && !policy_named(conf->validated, mention->policy)) {
-            ngx_log_error(NGX_LOG_EMERG, cf->log, 0,
-                          "%V has no [policy %V]; add it, or correct the name in %V:%ui",
-                          &conf->file, &mention->policy, &mention->file, mention->line);
-            return false;
-        }
-    }
-    return true;
-}
-
-static char *read_parameter(ngx_conf_t *cf, ngx_str_t parameter, struct rule *rule)
+static char *parse_parameter(ngx_conf_t *cf, ngx_str_t parameter, ngx_str_t *key, ngx_str_t *cost)
 {
     ngx_str_t text = parameter;
-    struct value *value = take_prefix(&text, "key=")    ? &rule->key
-                          : take_prefix(&text, "cost=") ? &rule->cost
-                                                        : NULL;
+    ngx_str_t *value = strip_prefix(&text, "key=")    ? key
+                       : strip_prefix(&text, "cost=") ? cost
+                                                      : NULL;
+
     if (!value)
-        return REFUSE(cf, "unknown parameter \"%V\"; write key=... or cost=...", &parameter);
-    if (value->text.len)
-        return REFUSE(cf, "\"%V\" repeats a parameter; give it once", &parameter);
+        return REJECT(cf, "unknown parameter \"%V\"; write key=... or cost=...", &parameter);
+    if (value->len)
+        return REJECT(cf, "\"%V\" repeats a parameter; give it once", &parameter);
     if (text.len == 0)
-        return REFUSE(cf, "\"%V\" has no value; give one, or leave it out", &parameter);
-    return value_compile(cf, text, value) ? NGX_CONF_OK : conf_error();
-}
-
-static char *read_rule(ngx_conf_t *cf, struct rule *rule)
-{
-    const ngx_str_t *words = cf->args->elts;
-
-    *rule = (struct rule){0};
-    if (words[1].len == 0 || ngx_strchr(words[1].data, '='))
-        return REFUSE(cf, "\"%V\" is no policy; write \"ratemap POLICY [key=...] [cost=...];\"",
-                      &words[1]);
-    if (!value_compile(cf, words[1], &rule->policy) ||
-        !note_mention(cf, rule->policy.kind == VALUE_LITERAL ? words[1] : (ngx_str_t){0}))
-        return conf_error();
-
-    for (ngx_uint_t i = 2; i < cf->args->nelts; i++) {
-        if (read_parameter(cf, words[i], rule) != NGX_CONF_OK)
-            return conf_error();
-    }
-    if (rule->cost.kind == VALUE_LITERAL && !cost_parse(rule->cost.text, &rule->literal_cost))
-        return REFUSE(cf, "cost \"%V\" is not a number from 0 up", &rule->cost.text);
-    if (rule->key.kind == VALUE_LITERAL && rule->key.text.len >= RATEMAP_KEY_MAX)
-        return REFUSE(cf, "the key is too long; keep it under %d bytes", RATEMAP_KEY_MAX);
+        return REJECT(cf, "\"%V\" has no value; add one, or remove the parameter", &parameter);
+    *value = text;
     return NGX_CONF_OK;
 }
 
-char *rule_read(ngx_conf_t *cf, ngx_command_t *command, void *location)
+static char *parse_rule(ngx_conf_t *cf, ratemap_worker_rule *rule)
+{
+    const ngx_str_t *words = cf->args->elts;
+    ngx_str_t policy = words[1], key = {0}, cost = {0};
+
+    if (policy.len == 0 || ngx_strchr(policy.data, '='))
+        return REJECT(cf,
+                      "\"%V\" is not a policy name; write \"ratemap POLICY [key=...] [cost=...];\"",
+                      &policy);
+    for (ngx_uint_t i = 2; i < cf->args->nelts; i++) {
+        if (parse_parameter(cf, words[i], &key, &cost) != NGX_CONF_OK)
+            return conf_error();
+    }
+
+    struct arguments *arguments = ngx_pcalloc(cf->pool, sizeof *arguments);
+    *rule = (ratemap_worker_rule){text_of(policy), text_of(key), .cost = 1, .data = arguments};
+    if (!arguments ||
+        !compile_argument(cf, policy, rule, RATEMAP_RULE_POLICY, &arguments->policy) ||
+        !compile_argument(cf, key, rule, RATEMAP_RULE_KEY, &arguments->key) ||
+        !compile_argument(cf, cost, rule, RATEMAP_RULE_COST, &arguments->cost) ||
+        !add_reference(cf, rule->flags & RATEMAP_RULE_POLICY ? (ngx_str_t){0} : policy))
+        return conf_error();
+
+    if (!(rule->flags & RATEMAP_RULE_COST) && cost.len > 0 &&
+        (cost.len > COST_LENGTH_MAX || !ratemap_parse_cost(text_of(cost), &rule->cost)))
+        return REJECT(cf, "cost \"%V\" is not a non-negative number", &cost);
+    if (!(rule->flags & RATEMAP_RULE_KEY) && key.len >= RATEMAP_KEY_MAX)
+        return REJECT(cf, "the key is too long; keep it under %d bytes", RATEMAP_KEY_MAX);
+    return NGX_CONF_OK;
+}
+
+static bool is_word(ngx_str_t text, const char *word)
+{
+    return text.len == strlen(word) && memcmp(text.data, word, text.len) == 0;
+}
+
+static char *parse_ratemap_directive(ngx_conf_t *cf, ngx_command_t *command, void *location)
 {
     struct location_conf *conf = location;
     const ngx_str_t *first = (ngx_str_t *)cf->args->elts + 1;
@@ -120,22 +193,54 @@ char *rule_read(ngx_conf_t *cf, ngx_command_t *command, void *location)
                                                  : MODE_RULES;
     (void)command;
     if (conf->mode != MODE_INHERITED && (mode != MODE_RULES || conf->mode != MODE_RULES))
-        return REFUSE(cf,
+        return REJECT(cf,
                       "\"ratemap off\" or \"ratemap routes\" must be a block's only \"ratemap\"");
     if (mode != MODE_RULES && cf->args->nelts > 2)
-        return REFUSE(cf, "\"ratemap %V\" takes no parameters", first);
+        return REJECT(cf, "\"ratemap %V\" takes no parameters", first);
 
     conf->mode = mode;
     if (mode != MODE_RULES)
-        return mode == MODE_OFF || note_mention(cf, (ngx_str_t){0}) ? NGX_CONF_OK : conf_error();
+        return mode == MODE_OFF || add_reference(cf, (ngx_str_t){0}) ? NGX_CONF_OK : conf_error();
 
     if (conf->rules.nelts == RATEMAP_REQUESTS_MAX)
-        return REFUSE(cf, "a block may have at most %d \"ratemap\" directives",
+        return REJECT(cf, "a block may have at most %d \"ratemap\" directives",
                       RATEMAP_REQUESTS_MAX);
     if (!conf->rules.elts &&
-        ngx_array_init(&conf->rules, cf->pool, 1, sizeof(struct rule)) != NGX_OK)
+        ngx_array_init(&conf->rules, cf->pool, 1, sizeof(ratemap_worker_rule)) != NGX_OK)
         return conf_error();
 
-    struct rule *rule = ngx_array_push(&conf->rules);
-    return rule ? read_rule(cf, rule) : conf_error();
+    ratemap_worker_rule *rule = ngx_array_push(&conf->rules);
+    return rule ? parse_rule(cf, rule) : conf_error();
 }
+
+static ngx_conf_num_bounds_t denial_statuses = {ngx_conf_check_num_bounds, 400, 599};
+
+static ngx_conf_enum_t error_choices[] = {
+    {ngx_string("allow"), 0},
+    {ngx_string("deny"), RATEMAP_BEGIN_FAIL_CLOSED},
+    {ngx_null_string, 0},
+};
+
+static ngx_conf_enum_t log_levels[] = {
+    {ngx_string("info"), NGX_LOG_INFO},
+    {ngx_string("notice"), NGX_LOG_NOTICE},
+    {ngx_string("warn"), NGX_LOG_WARN},
+    {ngx_string("error"), NGX_LOG_ERR},
+    {ngx_null_string, 0},
+};
+
+#define ANY_BLOCK (NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF)
+
+ngx_command_t directives[] = {
+    {ngx_string("ratemap_config"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, parse_config_directive,
+     NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL},
+    {ngx_string("ratemap"), ANY_BLOCK | NGX_CONF_1MORE, parse_ratemap_directive,
+     NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
+    {ngx_string("ratemap_status"), ANY_BLOCK | NGX_CONF_TAKE1, ngx_conf_set_num_slot,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, denial_status), &denial_statuses},
+    {ngx_string("ratemap_on_error"), ANY_BLOCK | NGX_CONF_TAKE1, ngx_conf_set_enum_slot,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, on_error), error_choices},
+    {ngx_string("ratemap_log_level"), ANY_BLOCK | NGX_CONF_TAKE1, ngx_conf_set_enum_slot,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, log_level), log_levels},
+    ngx_null_command,
+};

@@ -1,4 +1,5 @@
-/* What load_module looks for. nginx's own build writes this file for itself. */
+/* The symbols that load_module looks for. Only Meson uses this file: nginx's build generates them.
+ */
 #include "module.h"
 
 ngx_module_t *ngx_modules[] = {&ngx_http_ratemap_module, NULL};

@@ -1,125 +1,109 @@
-#include "lifecycle.h"
+/* Connects the library's worker to nginx's processes and error log.
+ *
+ * Parsing a configuration has no side effects, because it may be only a test or may fail later.
+ * It takes effect in init_module, which nginx calls once a start or reload can no longer be undone.
+ *
+ * The master opens the region and the workers inherit it, so they need no access to the region or
+ * to the policy file.
+ */
+#include "request.h"
 
-#include "../../tools/common/errors.h"
-#include "../../tools/common/policy_file.h"
-#include "syncer.h"
+#include <ngx_channel.h>
 
-#define RETRY_MS 1000
+ratemap_worker *worker;
 
-struct limiter limiter;
+/* During a reload, ngx_cycle->log is still the previous configuration's log. */
+static ngx_log_t *error_log;
 
-static const struct main_conf *current;
-static bool is_private;
-static uid_t region_owner;
+/* nginx's logs are not thread-safe: the event loop reopens their files and keeps syslog's state.
+ * So the syncer's thread queues its messages, and the event loop logs them. */
+static ratemap_worker_log *syncer_queue;
 
-static bool has_failed;
-static ngx_msec_t failed_at_ms;
-static error_set logged_causes;
-
-static const char *policy_file(void)
+static void log_message(ratemap_log_level level, const char *message, void *request, void *unused)
 {
-    return (const char *)current->file.data;
+    static const ngx_uint_t levels[] = {
+        [RATEMAP_LOG_ERROR] = NGX_LOG_ERR,     [RATEMAP_LOG_WARNING] = NGX_LOG_ERR,
+        [RATEMAP_LOG_NOTICE] = NGX_LOG_NOTICE, [RATEMAP_LOG_INFO] = NGX_LOG_INFO,
+        [RATEMAP_LOG_SYNCER] = NGX_LOG_WARN,
+    };
+    const ngx_http_request_t *r = request;
+    ngx_log_t *log = r ? r->connection->log : error_log;
+
+    (void)unused;
+    ngx_log_error(levels[level], log, 0, "ratemap: %s", message);
 }
 
-static void start_pause(void)
+static void drain_syncer_queue(ngx_event_t *unused)
 {
-    has_failed = true;
-    failed_at_ms = ngx_current_msec;
+    ratemap_log_line line;
+
+    (void)unused;
+    while (ratemap_worker_log_next(syncer_queue, &line))
+        log_message(line.level, line.message, NULL, NULL);
 }
 
-void limiter_close(void)
+/* Watching the queue uses one of worker_connections, so it waits until a syncer is needed. */
+static const char *watch_syncer_queue(void *unused)
 {
-    if (!limiter.map)
-        return;
-    syncer_stop(limiter.map);
-    ratemap_close(limiter.map);
-    limiter = (struct limiter){NULL, limiter.era + 1};
-}
+    static bool is_watching;
 
-static void replace_map(uint64_t flags, ngx_log_t *log)
-{
-    ratemap_error error;
-    ratemap *map = policy_file_open(policy_file(), flags, &error);
-
-    limiter_close();
-    limiter = (struct limiter){map, limiter.era + 1};
-    if (map)
-        logged_causes = 0;
-    else
-        start_pause();
-    if (error.code && error_is_news(&logged_causes, error.code))
-        ngx_log_error(NGX_LOG_ERR, log, 0, "ratemap: %s: %s",
-                      map ? "keeping the live policies" : "cannot open the limiter", error.message);
-}
-
-void limiter_configure(const struct main_conf *conf, ngx_log_t *log)
-{
-    bool keeps_map = conf && conf->is_private && is_private && limiter.map;
-    ratemap_error error;
-    struct stat region;
-
-    current = conf;
-    is_private = conf && conf->is_private;
-    has_failed = false;
-    logged_causes = 0;
-
-    /* A private region has no name by which to find its counts again. */
-    if (!conf)
-        limiter_close();
-    else if (!keeps_map)
-        replace_map(RATEMAP_OPEN_OR_ATTACH, log);
-    else if (ratemap_apply(limiter.map, policy_file(), &error) != RATEMAP_OK)
-        ngx_log_error(NGX_LOG_ERR, log, 0, "ratemap: keeping the live policies: %s", error.message);
-
-    const char *path = limiter.map ? ratemap_region_path(limiter.map) : NULL;
-    region_owner = path && stat(path, &region) == 0 ? region.st_uid : geteuid();
-}
-
-/* The master would refuse a region that a worker had made for another owner, and a private one
- * would be that worker's alone. */
-static uint64_t flags_for_worker(void)
-{
-    return geteuid() == region_owner && !is_private ? RATEMAP_OPEN_OR_ATTACH
-                                                    : RATEMAP_OPEN_ATTACH_ONLY;
-}
-
-void limiter_prepare(void)
-{
-    ratemap_error error;
-
-    if (!current || (has_failed && ngx_current_msec - failed_at_ms < RETRY_MS))
-        return;
-
-    if (!limiter.map) {
-        replace_map(flags_for_worker(), ngx_cycle->log);
-        if (limiter.map)
-            ngx_log_error(NGX_LOG_NOTICE, ngx_cycle->log, 0, "ratemap: the limiter works again");
+    (void)unused;
+    if (!is_watching) {
+        int fd = ratemap_worker_log_fd(syncer_queue);
+        is_watching = fd >= 0 && ngx_add_channel_event((ngx_cycle_t *)ngx_cycle, fd, NGX_READ_EVENT,
+                                                       drain_syncer_queue) == NGX_OK;
     }
-    if (limiter.map && ratemap_sync_is_wanted(limiter.map) && !syncer_start(limiter.map, &error)) {
-        start_pause();
-        if (error_is_news(&logged_causes, error.code))
-            ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "ratemap: cannot start a syncer: %s",
-                          error.message);
+    return is_watching
+               ? NULL
+               : "no file descriptor is free; raise worker_connections or worker_rlimit_nofile";
+}
+
+static bool create_worker(void)
+{
+    syncer_queue = ratemap_worker_log_create();
+    ratemap_worker_options options = {
+        .size = sizeof options,
+        .flags = RATEMAP_WORKER_SYNC_NOWAIT | RATEMAP_WORKER_CLOSE_EARLY | RATEMAP_WORKER_RECREATE,
+        .log = log_message,
+        .queue = syncer_queue,
+        .before_sync = watch_syncer_queue,
+    };
+
+    worker = syncer_queue ? ratemap_worker_create(&options) : NULL;
+    return worker;
+}
+
+ngx_int_t lifecycle_init_module(ngx_cycle_t *cycle)
+{
+    if (ngx_test_config || ngx_process == NGX_PROCESS_SIGNALLER)
+        return NGX_OK;
+
+    error_log = cycle->log;
+    if (!worker && !create_worker()) {
+        ngx_log_error(NGX_LOG_EMERG, error_log, 0, "ratemap: out of memory");
+        return NGX_ERROR;
     }
+
+    struct main_conf *conf = ngx_http_cycle_get_module_main_conf(cycle, ngx_http_ratemap_module);
+    if (conf)
+        state_index = conf->state_index;
+    ratemap_worker_reload(worker, conf ? (const char *)conf->file.data : NULL, NULL);
+    return NGX_OK;
 }
 
-/* The master does not look at its map between reloads. */
-void limiter_inherit(void)
+ngx_int_t lifecycle_init_process(ngx_cycle_t *cycle)
 {
-    ratemap_error error;
-
-    if (limiter.map && ratemap_health(limiter.map, NULL) == RATEMAP_ERR_DESTROYED)
-        limiter_close();
-    if (limiter.map && policy_file_is_bad(policy_file(), &error))
-        ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "ratemap: keeping the live policies: %s",
-                      error.message);
-    limiter_prepare();
+    (void)cycle;
+    if (ngx_process != NGX_PROCESS_HELPER)
+        ratemap_worker_start(worker);
+    return NGX_OK;
 }
 
-void limiter_fail(int error, ngx_log_t *log)
+/* nginx runs no request cleanup after this, so no check can use the closed worker. */
+void lifecycle_exit_process(ngx_cycle_t *cycle)
 {
-    if (error_is_news(&logged_causes, error))
-        ngx_log_error(NGX_LOG_ERR, log, 0, "ratemap: cannot check: %s", ratemap_strerror(error));
-    if (error == RATEMAP_ERR_DESTROYED)
-        limiter_close();
+    (void)cycle;
+    ratemap_worker_close(worker);
+    worker = NULL;
+    drain_syncer_queue(NULL);
 }

@@ -1,4 +1,4 @@
-/* The directives, as nginx has read them. */
+/* The module's configuration, and the functions that set the module up. */
 #pragma once
 
 #include <ngx_config.h>
@@ -7,37 +7,67 @@
 
 #include <ratemap.h>
 
-/* nginx puts every module's symbols in one namespace. */
+/* nginx loads all modules into one symbol namespace. */
 #define INTERNAL __attribute__((visibility("hidden")))
 
-/* Keeps a rare case's registers and stack out of the usual one. */
+/* Keeps a rare case from adding register saves and stack space to the fast path. */
 #define NEVER_INLINE __attribute__((noinline))
 
+#define NS_PER_MS       INT64_C(1000000)
+#define COST_LENGTH_MAX 63
+
 struct main_conf {
-    ngx_str_t file;     /* absolute and NUL-terminated; empty without ratemap_config */
-    ratemap *validated; /* only while the configuration is being read */
-    bool is_private;
-    ngx_array_t mentions; /* of struct mention */
-    ngx_uint_t verdict_slot;
+    ngx_str_t file;         /* absolute and NUL-terminated; empty without ratemap_config */
+    ratemap *validated;     /* open only while the configuration is being parsed */
+    ngx_array_t references; /* of struct reference */
+    ngx_uint_t state_index; /* see request.h */
+};
+
+/* A directive that needs the policy file. ratemap_config may come later, so it is checked last. */
+struct reference {
+    ngx_str_t policy; /* empty unless the name is literal */
+    ngx_str_t file;
+    ngx_uint_t line;
 };
 
 enum mode { MODE_INHERITED, MODE_OFF, MODE_ROUTES, MODE_RULES };
-enum on_error { ON_ERROR_ALLOW, ON_ERROR_DENY };
 
 struct location_conf {
     enum mode mode;
-    ngx_array_t rules; /* of struct rule */
+    ngx_array_t rules; /* of ratemap_worker_rule, whose `data` is a struct arguments */
     ngx_uint_t denial_status;
-    ngx_uint_t on_error;
+    ngx_uint_t on_error; /* 0 or RATEMAP_BEGIN_FAIL_CLOSED */
     ngx_uint_t log_level;
+};
+
+/* An argument that contains variables. A lone variable has an index instead of a script, so that
+ * its value can be read without an allocation and a copy. */
+struct argument {
+    ngx_http_complex_value_t *script;
+    ngx_uint_t variable_index;
+};
+
+struct arguments {
+    struct argument policy, key, cost;
 };
 
 extern ngx_module_t ngx_http_ratemap_module;
 
-static inline const struct location_conf *location_of(const ngx_http_request_t *r)
-{
-    return ngx_http_get_module_loc_conf(r, ngx_http_ratemap_module);
-}
+/* directives.c */
+INTERNAL extern ngx_command_t directives[];
+INTERNAL bool directives_check_references(ngx_conf_t *cf, const struct main_conf *conf);
+
+/* lifecycle.c */
+INTERNAL extern ratemap_worker *worker;
+INTERNAL ngx_int_t lifecycle_init_module(ngx_cycle_t *cycle);
+INTERNAL ngx_int_t lifecycle_init_process(ngx_cycle_t *cycle);
+INTERNAL void lifecycle_exit_process(ngx_cycle_t *cycle);
+
+/* Each of these registers the handlers of the file that it is named after. */
+INTERNAL ngx_int_t request_install(ngx_conf_t *cf);
+INTERNAL void response_install(void);
+INTERNAL void return_directive_install(ngx_conf_t *cf);
+INTERNAL ngx_int_t variables_install(ngx_conf_t *cf);
 
 static inline ratemap_text text_of(ngx_str_t string)
 {
@@ -47,12 +77,4 @@ static inline ratemap_text text_of(ngx_str_t string)
 static inline ngx_str_t string_of(const char *text)
 {
     return (ngx_str_t){strlen(text), (u_char *)text};
-}
-
-/* Logs why the directive in hand is wrong, and gives what its handler must return. */
-#define REFUSE(cf, ...) (ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, __VA_ARGS__), conf_error())
-
-static inline char *conf_error(void)
-{
-    return NGX_CONF_ERROR; /* NOLINT(performance-no-int-to-ptr) */
 }

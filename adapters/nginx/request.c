@@ -1,11 +1,17 @@
+/* Translates an nginx request for the library, and acts on the outcome of the check. */
 #include "request.h"
 
-#include "directives.h"
-#include "verdict.h"
+ngx_uint_t state_index;
 
-#define SHOWN_NAME_MAX ((size_t)RATEMAP_NAME_MAX + 1)
+/* Set if nginx runs out of memory while it evaluates an argument. */
+static bool has_evaluation_failed;
 
-/* The cursor counts the lines that have been passed. */
+static const struct location_conf *location_of(const ngx_http_request_t *r)
+{
+    return ngx_http_get_module_loc_conf(r, ngx_http_ratemap_module);
+}
+
+/* `cursor` is the number of header lines that have already been examined. */
 static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
 {
     const ngx_http_request_t *r = context;
@@ -26,10 +32,112 @@ static bool next_header(void *context, const char *name, size_t *cursor, ratemap
     return false;
 }
 
-static ratemap_http_request describe(ngx_http_request_t *r)
+static bool evaluate(void *r, const ratemap_worker_rule *rule, unsigned part, ratemap_text *value)
 {
-    return (ratemap_http_request){
-        .size = sizeof(ratemap_http_request),
+    const struct arguments *arguments = rule->data;
+    const struct argument *argument = part == RATEMAP_RULE_KEY    ? &arguments->key
+                                      : part == RATEMAP_RULE_COST ? &arguments->cost
+                                                                  : &arguments->policy;
+    ngx_str_t text = {0};
+
+    if (!argument->script) {
+        ngx_http_variable_value_t *found =
+            ngx_http_get_flushed_variable(r, argument->variable_index);
+        if (found && !found->not_found)
+            text = (ngx_str_t){found->len, found->data};
+    } else if (ngx_http_complex_value(r, argument->script, &text) != NGX_OK) {
+        has_evaluation_failed = true;
+        return false;
+    }
+
+    /* The library accepts a cost of any length, so replace a long one with text that it rejects. */
+    if (part == RATEMAP_RULE_COST && text.len > COST_LENGTH_MAX)
+        text = string_of("too long");
+    *value = text_of(text);
+    return true;
+}
+
+/* One allocation holds both the state and the library's check. */
+static void *allocate_state(void *context, size_t size)
+{
+    ngx_http_request_t *r = context;
+    struct request_state *state = ngx_palloc(r->pool, sizeof *state + size);
+
+    r->variables[state_index].data = (u_char *)state;
+    if (!state)
+        return NULL;
+    state->check = NULL;
+    return state + 1;
+}
+
+static void end_check(void *check)
+{
+    ratemap_worker_end(check, NULL);
+}
+
+/* nginx destroys the pool however the request ends, so permits are always released. */
+static bool end_with_request(ngx_http_request_t *r, ratemap_worker_check *check)
+{
+    ngx_pool_cleanup_t *cleanup = ngx_pool_cleanup_add(r->pool, 0);
+
+    if (!cleanup) {
+        end_check(check);
+        return false;
+    }
+    cleanup->handler = end_check;
+    cleanup->data = check;
+    return true;
+}
+
+static ngx_int_t handle_outcome(ngx_http_request_t *r, const ratemap_worker_check *check);
+
+static ngx_int_t poll_check(ngx_http_request_t *r)
+{
+    struct request_state *state = state_of(r);
+
+    ratemap_worker_poll(state->check, NULL);
+    state->decided_at_ms = ngx_current_msec;
+    return handle_outcome(r, state->check);
+}
+
+static void resume_polling(ngx_http_request_t *r)
+{
+    suspend_resume(r, poll_check);
+}
+
+static void resume_after_delay(ngx_http_request_t *r)
+{
+    suspend_resume(r, NULL);
+}
+
+static NEVER_INLINE ngx_int_t handle_outcome(ngx_http_request_t *r,
+                                             const ratemap_worker_check *check)
+{
+    const ratemap_decision *decision = &check->decision;
+    ngx_uint_t log_level = location_of(r)->log_level;
+    int64_t wait_ms = check->wait_ns / NS_PER_MS + (check->wait_ns % NS_PER_MS > 0);
+
+    if (check->outcome == RATEMAP_OUTCOME_PENDING)
+        return suspend_request(r, wait_ms, resume_polling);
+
+    /* The key is not logged, because it may be a secret. */
+    if (check->has_decision && (!decision->allowed || decision->reason == RATEMAP_REASON_DRY_RUN))
+        ngx_log_error(log_level, r->connection->log, 0,
+                      "ratemap: limiting requests by policy \"%s\", reason: %s",
+                      ratemap_policy_name(decision->policy), ratemap_reason_name(decision->reason));
+    if (check->outcome != RATEMAP_OUTCOME_DELAYED)
+        return check->http_status ? check->http_status : NGX_DECLINED;
+
+    ngx_log_error(ngx_min(log_level + 1, NGX_LOG_INFO), r->connection->log, 0,
+                  "ratemap: delaying request for %L ms", wait_ms);
+    return suspend_request(r, wait_ms + 1, resume_after_delay); /* nginx rounds its clock down */
+}
+
+static int begin_check(ngx_http_request_t *r, const struct location_conf *conf,
+                       ratemap_worker_check **check)
+{
+    ratemap_http_request http = {
+        .size = sizeof http,
         .method = text_of(r->method_name),
         .target = text_of(r->unparsed_uri),
         .peer = r->connection->sockaddr,
@@ -37,190 +145,56 @@ static ratemap_http_request describe(ngx_http_request_t *r)
         .context = r,
         .flags = RATEMAP_NOWAIT,
     };
+    ratemap_worker_request request = {
+        .size = sizeof request,
+        .http = &http,
+        .rules = conf->rules.elts, /* NULL for `ratemap routes` */
+        .rule_count = conf->rules.nelts,
+        .flags = (uint32_t)conf->on_error,
+        .denial_status = (int)conf->denial_status,
+        .evaluate = evaluate,
+        .allocate = allocate_state,
+        .context = r,
+    };
+
+    return ratemap_worker_begin(worker, &request, check, NULL);
 }
 
-static NEVER_INLINE ngx_int_t check_routes(ngx_http_request_t *r)
-{
-    static ratemap_match match;
-
-    if (verdict_note_routes_tried(r))
-        return NGX_DECLINED;
-    if (!limiter.map)
-        return verdict_on_failure(r);
-
-    ratemap_http_request request = describe(r);
-    int status = ratemap_route_match(limiter.map, &request, &match);
-    if (status < 0)
-        return verdict_on_error(r, status);
-    if (!match.route)
-        return NGX_DECLINED;
-
-    struct verdict *verdict = verdict_begin(r, match.requests, match.count);
-    if (!verdict)
-        return NGX_HTTP_INTERNAL_SERVER_ERROR;
-    verdict->route = match.route;
-    status = ratemap_route_check(&match, &verdict->decision, verdict->each);
-    if (status != RATEMAP_OK || match.count > 0)
-        return verdict_settle(r, verdict, status);
-    verdict->outcome = OUTCOME_EXEMPT;
-    return NGX_DECLINED;
-}
-
-/* A client may have chosen the name. */
-static void complain_of_policy(ngx_http_request_t *r, struct rule *rule, ngx_str_t name)
-{
-    u_char shown[SHOWN_NAME_MAX];
-    size_t length = ngx_min(name.len, sizeof shown);
-
-    if (rule->has_complained)
-        return;
-    rule->has_complained = true;
-    for (size_t i = 0; i < length; i++)
-        shown[i] = name.data[i] >= ' ' && name.data[i] <= '~' ? name.data[i] : '?';
-    ngx_log_error(NGX_LOG_ERR, r->connection->log, 0,
-                  "ratemap: the region has no policy \"%*s\"; add it to the file, and apply that",
-                  length, shown);
-}
-
-static ratemap_policy *find_policy(ngx_http_request_t *r, struct rule *rule, ngx_str_t name)
-{
-    if (rule->era == limiter.era)
-        return rule->handle;
-
-    ratemap_policy *policy = policy_named(limiter.map, name);
-    if (!policy) {
-        complain_of_policy(r, rule, name);
-    } else if (rule->policy.kind == VALUE_LITERAL) {
-        rule->handle = policy;
-        rule->era = limiter.era;
-    }
-    return policy;
-}
-
-/* What a location's rules come to, for one request. A worker gathers one at a time. */
-static struct {
-    size_t count;
-    bool lacks_policy;
-    ratemap_request requests[RATEMAP_REQUESTS_MAX];
-    char keys[RATEMAP_REQUESTS_MAX * RATEMAP_KEY_MAX]; /* touched only as far as it is used */
-} gathered;
-
-/* Returns NGX_OK, or else as check_request does. A missing policy takes no other with it. */
-static ngx_int_t gather(ngx_http_request_t *r, const ngx_array_t *rules)
-{
-    ratemap_http_request request = describe(r);
-    char *key = gathered.keys;
-
-    gathered.count = 0;
-    gathered.lacks_policy = false;
-    for (struct rule *rule = rules->elts, *end = rule + rules->nelts; rule < end; rule++) {
-        ngx_str_t name, value;
-        double cost = rule->literal_cost;
-
-        if (!value_get(r, &rule->policy, &name))
-            return NGX_HTTP_INTERNAL_SERVER_ERROR;
-        if (name.len == 0)
-            continue;
-
-        ratemap_policy *policy = limiter.map ? find_policy(r, rule, name) : NULL;
-        gathered.lacks_policy |= !policy;
-        if (!policy)
-            continue;
-
-        if (rule->cost.kind != VALUE_LITERAL) {
-            if (!value_get(r, &rule->cost, &value))
-                return NGX_HTTP_INTERNAL_SERVER_ERROR;
-            if (!cost_parse(value, &cost))
-                return verdict_on_bad_request(r, "the cost is not a number from 0 up");
-        }
-
-        if (!value_get(r, &rule->key, &value))
-            return NGX_HTTP_INTERNAL_SERVER_ERROR;
-        int length = ratemap_http_key(limiter.map, &request, text_of(value), key);
-        if (length < 0)
-            return verdict_on_error(r, length);
-
-        gathered.requests[gathered.count++] =
-            (ratemap_request){policy, key, (size_t)length, cost, .flags = RATEMAP_NOWAIT};
-        key += length;
-    }
-    return NGX_OK;
-}
-
-static void forget_handles(const ngx_array_t *rules)
-{
-    for (ngx_uint_t i = 0; i < rules->nelts; i++)
-        ((struct rule *)rules->elts)[i].era = 0;
-}
-
-static NEVER_INLINE ngx_int_t check_rules(ngx_http_request_t *r, const struct location_conf *conf)
-{
-    for (bool may_retry = true;; may_retry = false) {
-        ngx_int_t answer = gather(r, &conf->rules);
-        if (answer != NGX_OK)
-            return answer;
-        if (gathered.lacks_policy && (gathered.count == 0 || conf->on_error == ON_ERROR_DENY))
-            return verdict_on_failure(r);
-        if (gathered.count == 0)
-            return NGX_DECLINED;
-
-        struct verdict *verdict = verdict_begin(r, gathered.requests, gathered.count);
-        if (!verdict)
-            return NGX_HTTP_INTERNAL_SERVER_ERROR;
-        int status =
-            ratemap_check_all(gathered.requests, gathered.count, &verdict->decision, verdict->each);
-        if (status != RATEMAP_ERR_REMOVED || !may_retry)
-            return verdict_settle(r, verdict, status);
-        forget_handles(&conf->rules);
-    }
-}
-
-/* One directive, whose policy is at hand and whose cost is literal: what most locations have. */
-static bool is_plain(const struct location_conf *conf)
-{
-    const struct rule *rule = conf->rules.elts;
-
-    return conf->rules.nelts == 1 && rule->era == limiter.era && rule->cost.kind == VALUE_LITERAL;
-}
-
-static ngx_int_t check_plain(ngx_http_request_t *r, const struct location_conf *conf)
-{
-    const struct rule *rule = conf->rules.elts;
-    ngx_str_t value;
-
-    if (!value_get(r, &rule->key, &value))
-        return NGX_HTTP_INTERNAL_SERVER_ERROR;
-
-    ratemap_http_request request = describe(r);
-    int length = ratemap_http_key(limiter.map, &request, text_of(value), gathered.keys);
-    if (length < 0)
-        return verdict_on_error(r, length);
-
-    ratemap_request one = {rule->handle, gathered.keys, (size_t)length, rule->literal_cost,
-                           .flags = RATEMAP_NOWAIT};
-    struct verdict *verdict = verdict_begin(r, &one, 1);
-    if (!verdict)
-        return NGX_HTTP_INTERNAL_SERVER_ERROR;
-
-    int status = ratemap_check_all(&one, 1, &verdict->decision, NULL);
-    return status == RATEMAP_ERR_REMOVED ? check_rules(r, conf)
-                                         : verdict_settle_one(r, verdict, status);
-}
-
-ngx_int_t check_request(ngx_http_request_t *r)
+ngx_int_t request_check(ngx_http_request_t *r)
 {
     const struct location_conf *conf = location_of(r);
+    ratemap_worker_check *check;
 
-    if (conf->mode <= MODE_OFF || r != r->main || verdict_of(r))
+    if (conf->mode <= MODE_OFF || r != r->main || state_of(r))
         return NGX_DECLINED;
-    limiter_keep_ready();
-    if (is_plain(conf))
-        return check_plain(r, conf);
-    return conf->mode == MODE_RULES ? check_rules(r, conf) : check_routes(r);
+
+    /* Match routes only once, because an error page changes the method to GET, which could match a
+     * route that the original request did not. The hidden variable's length records this. */
+    ngx_http_variable_value_t *variable = &r->variables[state_index];
+    if (conf->mode == MODE_ROUTES) {
+        if (variable->len)
+            return NGX_DECLINED;
+        variable->len = 1;
+    }
+
+    has_evaluation_failed = false;
+    bool has_failed = begin_check(r, conf, &check) != RATEMAP_OK || has_evaluation_failed;
+    if (!check) {
+        variable->data = NULL; /* a later location may still check the request */
+        return has_failed ? NGX_HTTP_INTERNAL_SERVER_ERROR : NGX_DECLINED;
+    }
+
+    *state_of(r) = (struct request_state){check, ngx_current_msec};
+    if ((check->needs_end && !end_with_request(r, check)) || has_failed)
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    if (check->outcome == RATEMAP_OUTCOME_PASSED && check->decision.reason == RATEMAP_REASON_OK)
+        return NGX_DECLINED;
+    return handle_outcome(r, check);
 }
 
-/* A phase's handlers run from last to first, and ours must follow realip's. */
-ngx_int_t check_install(ngx_conf_t *cf)
+/* nginx runs a phase's handlers from last to first. Ours goes first in the array, so that it runs
+ * after the realip module's. */
+ngx_int_t request_install(ngx_conf_t *cf)
 {
     ngx_http_core_main_conf_t *core = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
     ngx_array_t *phase = &core->phases[NGX_HTTP_PREACCESS_PHASE].handlers;
@@ -230,6 +204,6 @@ ngx_int_t check_install(ngx_conf_t *cf)
 
     ngx_http_handler_pt *handlers = phase->elts;
     memmove(handlers + 1, handlers, (phase->nelts - 1) * sizeof *handlers);
-    handlers[0] = check_request;
+    handlers[0] = request_check;
     return NGX_OK;
 }

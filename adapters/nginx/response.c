@@ -1,12 +1,10 @@
-#include "response.h"
-
-#include "return.h"
-#include "verdict.h"
+/* The header filter, which adds the rate limit headers to any response to a checked request. */
+#include "request.h"
 
 static ngx_http_output_header_filter_pt next_filter;
 
-/* Two lines of one name would read as a list, which these headers cannot be. */
-static void hide_namesakes(ngx_list_t *lines, const ngx_str_t *names, size_t count)
+/* A client would read two lines with the same name as a list, and these headers are not lists. */
+static void remove_lines(ngx_list_t *lines, const ngx_str_t *names, size_t count)
 {
     for (ngx_list_part_t *part = &lines->part; part; part = part->next) {
         for (ngx_table_elt_t *line = part->elts, *end = line + part->nelts; line < end; line++) {
@@ -26,7 +24,7 @@ static NEVER_INLINE bool add_lines(ngx_http_request_t *r, const ratemap_header *
 
     for (size_t i = 0; i < count; i++)
         names[i] = string_of(headers[i].name);
-    hide_namesakes(&r->headers_out.headers, names, count);
+    remove_lines(&r->headers_out.headers, names, count);
 
     for (size_t i = 0; i < count; i++) {
         ngx_str_t value = string_of(headers[i].value);
@@ -40,43 +38,32 @@ static NEVER_INLINE bool add_lines(ngx_http_request_t *r, const ratemap_header *
     return true;
 }
 
-/* Headers count from the answer, which a delay or an upstream may have held up. A denial's wait is
- * left alone, as nginx's clock is too coarse to shorten it and keep it true. */
-static void count_from_now(struct verdict *verdict)
-{
-    ratemap_decision *decision = &verdict->decision;
-    int64_t passed_ns = (int64_t)(ngx_current_msec - verdict->decided_at_ms) * NS_PER_MS;
-
-    if (passed_ns == 0 || !decision->allowed)
-        return;
-    decision_age(decision, passed_ns);
-    verdict->decided_at_ms = ngx_current_msec;
-}
-
-static bool add_headers(ngx_http_request_t *r, struct verdict *verdict)
+static bool add_headers(ngx_http_request_t *r, const struct request_state *state)
 {
     ratemap_header headers[RATEMAP_HEADERS_MAX];
 
-    count_from_now(verdict);
-    size_t count = ratemap_headers(&verdict->decision, headers, RATEMAP_HEADERS_MAX);
+    /* A delay or a slow upstream may have separated the response from the decision. */
+    int64_t elapsed_ns = (int64_t)(ngx_current_msec - state->decided_at_ms) * NS_PER_MS;
+    size_t count = ratemap_worker_headers(state->check, elapsed_ns, headers, RATEMAP_HEADERS_MAX);
+
     return count == 0 || add_lines(r, headers, count);
 }
 
 static ngx_int_t filter_header(ngx_http_request_t *r)
 {
-    if (r == return_candidate) {
-        ngx_int_t status = return_intercept(r);
+    if (r == rewriting_request) {
+        ngx_int_t status = return_directive_intercept(r);
         if (status != NGX_OK)
             return status;
     }
 
-    struct verdict *verdict = verdict_of(r);
-    if (verdict_has_decision(verdict) && r == r->main && !add_headers(r, verdict))
+    const struct request_state *state = state_of(r);
+    if (state && r == r->main && !add_headers(r, state))
         return NGX_ERROR;
     return next_filter(r);
 }
 
-void filter_install(void)
+void response_install(void)
 {
     next_filter = ngx_http_top_header_filter;
     ngx_http_top_header_filter = filter_header;

@@ -118,7 +118,7 @@ class Directives(ApacheSite):
         self.ratemap("apply")
         self.assertEqual(server.statuses(20), {200: 20})
         self.assertEqual(server.ask("/strict").status, 503)
-        self.assertIn(server.log().count('has no policy "gone"'), range(1, 5))
+        self.assertIn(server.log().count('there is no policy "gone"'), range(1, 5))
         self.assertEqual({line["status"] for line in server.accesses(21)}, {"ERROR"})
 
     def test_a_key_falls_back_to_the_address_and_cannot_impersonate_one(self):

@@ -1,6 +1,7 @@
 """Apache restarts and limiter failures, under both MPMs."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -76,7 +77,8 @@ class Restarts:
 
         self.config.unlink()
         server.restart()
-        self.assertEqual(server.log().count("keeping the live policies"), 2)
+        errors = re.findall(r"\[ratemap:error\].* keeping the live policies", server.log())
+        self.assertEqual(len(errors), 2)
         self.assertEqual(server.statuses(8), {200: 2, 429: 6})
 
     def test_a_graceful_restart_with_an_unknown_policy_stays_up_and_applies_the_others(self):
@@ -164,4 +166,4 @@ class UnderEvent(Restarts, Site):
         self.ratemap("apply")
         wait_until(lambda: server.ask().status == 200, server.log)
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 9)
-        self.assertIn("checking requests again", server.log())
+        self.assertIn("the limiter works again", server.log())

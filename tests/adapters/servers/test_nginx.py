@@ -132,7 +132,7 @@ class Directives(NginxSite):
             "location /strict { ratemap $uri; ratemap_on_error deny; }",
         )
         self.assertEqual(server.statuses(20, "/a%0Ab"), {200: 2, 429: 18})
-        self.assertIn(server.log().count('has no policy "/a?b"'), range(1, 5))
+        self.assertIn(server.log().count(r'there is no policy "/a\x0ab"'), range(1, 5))
         self.assertEqual(server.ask("/strict").status, 503)
         self.assert_logged(server, "/strict", status="ERROR")
 
@@ -153,7 +153,7 @@ class Directives(NginxSite):
         self.configure(hourly("second", 30))
         self.ratemap("apply")
         self.assertEqual(server.statuses(20), {200: 10, 429: 10})
-        self.assertIn('has no policy "first"', server.log())
+        self.assertIn('there is no policy "first"', server.log())
         self.configure(hourly("first", 3) + hourly("second", 1000))
         self.ratemap("apply")
         self.assertEqual(server.statuses(20), {200: 3, 429: 17})
@@ -163,12 +163,12 @@ class Directives(NginxSite):
         server = Nginx(self)
         for directives, message in [
             ("ratemap eleven;", "has no [policy eleven]; add it"),
-            ("ratemap key=$host;", "is no policy; write"),
-            ('ratemap "";', "is no policy; write"),
+            ("ratemap key=$host;", "is not a policy name; write"),
+            ('ratemap "";', "is not a policy name; write"),
             ("ratemap ten burst=5;", 'unknown parameter "burst=5"; write key='),
             ("ratemap ten key=a key=b;", "repeats a parameter"),
             ("ratemap ten key=;", "has no value"),
-            ("ratemap ten cost=-1;", 'cost "-1" is not a number from 0 up'),
+            ("ratemap ten cost=-1;", 'cost "-1" is not a non-negative number'),
             ("ratemap routes cost=2;", "takes no parameters"),
             ("ratemap routes; ratemap ten;", "a block's only"),
             ("ratemap ten; ratemap off;", "a block's only"),

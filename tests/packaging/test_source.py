@@ -31,7 +31,7 @@ class Source(unittest.TestCase):
 
     def test_the_readme_quick_start_needs_root_only_to_install_dependencies(self):
         dependencies, *rest = steps_of("README.md", "Quick start")
-        self.assertTrue(rest[-1].endswith(" denied\n'"), rest[-1])
+        self.assertTrue(rest[-1].endswith(" denied (limit)\n'"), rest[-1])
         Machine().clone().run(dependencies, without_root(*rest))
 
     def test_the_library_only_build_needs_only_liburcu_and_runs_the_c_example(self):

@@ -25,7 +25,7 @@ class Readme(Case):
         identity = {} if os.geteuid() else {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
         self.run_session(session, env={"PATH": f"{self.folder}:{os.defpath}"}, **identity)
-        self.assertRegex(session, r"\d+ denied\n\Z")
+        self.assertRegex(session, r"\d+ denied \(limit\)\n\Z")
         self.assertNotEqual((self.folder / "ratemap.demo").stat().st_uid, 0)
 
     @runs("../README.md", "Use it in a server", "ini")

@@ -30,7 +30,7 @@ constants() {
 # abidiff is told to let some structs grow, and then overlooks much else in them. So each field of
 # each struct is also listed, as NAME.FIELD BIT-OFFSET TYPE.
 fields() {
-    python3 -B "$here/fields.py" "$1"
+    python3 -B "$here/abi_fields.py" "$1"
 }
 
 # keeps OLD-DESCRIPTION OLD-CONSTANTS

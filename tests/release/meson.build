@@ -9,8 +9,8 @@ test(
 
 stored_region = executable(
   'stored-region',
-  'history.c',
-  'report.c',
+  'traffic.c',
+  'region_dump.c',
   'stored_region.c',
   dependencies: [plain_support, cc.find_library('m')],
   link_args: '-Wl,--wrap=clock_gettime',

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/host_clock.h"
-#include "release/history.h"
-#include "release/report.h"
+#include "release/traffic.h"
+#include "release/region_dump.h"
 #include "support/plain.h"
 
 #define REGION "region"

@@ -8,7 +8,7 @@
 #include "engine/decide.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
-#include "support/visit.h"
+#include "support/named_region.h"
 
 SUITE(apply);
 

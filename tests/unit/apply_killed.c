@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/visit.h"
+#include "support/named_region.h"
 
 SUITE(apply_killed);
 

@@ -1,4 +1,4 @@
-#include "support/rows.h"
+#include "support/expected_decisions.h"
 
 SUITE(token_bucket);
 SUITE(leaky_bucket);

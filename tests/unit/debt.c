@@ -1,7 +1,7 @@
 /* Forced charges. */
 #include <math.h>
 
-#include "support/rows.h"
+#include "support/expected_decisions.h"
 
 SUITE(debt);
 

@@ -1,5 +1,5 @@
 /* What a change of policy makes of what a key has used. */
-#include "support/rows.h"
+#include "support/expected_decisions.h"
 #include "table/insert.h"
 
 SUITE(carry);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "handle/map.h"
-#include "support/visit.h"
+#include "support/named_region.h"
 
 SUITE(reboot);
 

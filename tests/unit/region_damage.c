@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "handle/map.h"
-#include "support/visit.h"
+#include "support/named_region.h"
 
 SUITE(region_damage);
 

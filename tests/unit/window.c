@@ -1,4 +1,4 @@
-#include "support/rows.h"
+#include "support/expected_decisions.h"
 
 SUITE(fixed_window);
 SUITE(sliding_log);

@@ -1,9 +1,9 @@
-#include "release/report.h"
+#include "release/region_dump.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "release/history.h"
+#include "release/traffic.h"
 #include "support/plain.h"
 
 static void print_decision(FILE *out, const ratemap_decision *d)

@@ -6,7 +6,7 @@
 
 #include "handle/map.h"
 #include "support/race.h"
-#include "support/rows.h"
+#include "support/expected_decisions.h"
 
 SUITE(concurrency);
 

@@ -1,4 +1,4 @@
-#include "support/rows.h"
+#include "support/expected_decisions.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "support/visit.h"
+#include "support/named_region.h"
 
 SUITE(region_split);
 

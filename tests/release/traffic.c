@@ -1,4 +1,4 @@
-#include "release/history.h"
+#include "release/traffic.h"
 
 #include <time.h>
 

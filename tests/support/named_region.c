@@ -1,4 +1,4 @@
-#include "support/visit.h"
+#include "support/named_region.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Callers that die or stall between two steps of a protocol. The test plays that caller by hand. */
 #include "handle/map.h"
-#include "support/rows.h"
+#include "support/expected_decisions.h"
 #include "table/insert.h"
 
 SUITE(interrupted);

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "algorithm/cost.h"
-#include "support/rows.h"
+#include "support/expected_decisions.h"
 
 SUITE(calls);
 

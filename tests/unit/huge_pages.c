@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "region/huge_pages.h"
-#include "support/visit.h"
+#include "support/named_region.h"
 
 SUITE(huge);
 

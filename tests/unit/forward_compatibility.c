@@ -3,7 +3,7 @@
 
 #include "base/sized_struct.h"
 #include "handle/map.h"
-#include "support/visit.h"
+#include "support/named_region.h"
 
 SUITE(other_releases);
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: abi.sh write|check LIBRARY FOLDER
-# Describes a release's ABI in FOLDER, or requires that the library has only added to it.
+# `write` saves the library's ABI in FOLDER. `check` requires that the library only adds to it.
 set -euo pipefail
 task=$1 library=$2 folder=$3
 here=$(dirname "${BASH_SOURCE[0]}")
@@ -14,7 +14,7 @@ describe() {
         --no-parameter-names --type-id-style hash "$library"
 }
 
-# Programs have these compiled in, and they leave no trace in the library.
+# Constants are compiled into programs, so abidw cannot find them in the library.
 constants() {
     {
         echo '#include <ratemap.h>'
@@ -27,25 +27,25 @@ constants() {
     "$scratch/constants" | LC_ALL=C sort
 }
 
-# abidiff is told to let some structs grow, and then overlooks much else in them. So each field of
-# each struct is also listed, as NAME.FIELD BIT-OFFSET TYPE.
+# When abidiff lets a struct grow, it also misses other changes to that struct. So each field of
+# each struct is compared separately, as NAME.FIELD BIT-OFFSET TYPE.
 fields() {
     python3 -B "$here/abi_fields.py" "$1"
 }
 
-# keeps OLD-DESCRIPTION OLD-CONSTANTS
-keeps() {
+# is_compatible OLD-DESCRIPTION OLD-CONSTANTS
+is_compatible() {
     abidiff --no-added-syms --suppressions "$here/growth.abignore" "$1" "$scratch/now.abi" || return
     fields "$1" >"$scratch/fields" || return
     ! cat "$scratch/fields" "$2" | grep -vxFf "$scratch/now.txt" | sed 's/^/lost: /' | grep .
 }
 
-# notices SED-SCRIPT: if the release had differed in this way, the check would fail.
-notices() {
+# must_detect SED-SCRIPT: tests the check itself, which must fail on a baseline edited this way.
+must_detect() {
     sed "$1" "$folder/libratemap.abi" >"$scratch/other.abi"
     sed "$1" "$folder/constants.txt" >"$scratch/other.txt"
-    if keeps "$scratch/other.abi" "$scratch/other.txt" >/dev/null; then
-        echo "the check overlooks $1" >&2
+    if is_compatible "$scratch/other.abi" "$scratch/other.txt" >/dev/null; then
+        echo "the check does not detect $1" >&2
         exit 1
     fi
 }
@@ -61,10 +61,10 @@ describe >"$scratch/now.abi"
     fields "$scratch/now.abi"
     constants
 } >"$scratch/now.txt"
-keeps "$folder/libratemap.abi" "$folder/constants.txt"
+is_compatible "$folder/libratemap.abi" "$folder/constants.txt"
 
-notices 's/ratemap_reset/ratemap_forget/g'
-notices "s/name='double' size-in-bits='64'/name='float' size-in-bits='32'/"
-notices "s/name='ratemap_decision' size-in-bits='1024'/name='ratemap_decision' size-in-bits='960'/"
-notices "s/name='would_deny'/name='spared'/"
-notices 's/RATEMAP_NOWAIT 2/RATEMAP_NOWAIT 4/'
+must_detect 's/ratemap_reset/ratemap_forget/g'
+must_detect "s/name='double' size-in-bits='64'/name='float' size-in-bits='32'/"
+must_detect "s/name='ratemap_decision' size-in-bits='1024'/name='ratemap_decision' size-in-bits='960'/"
+must_detect "s/name='would_deny'/name='spared'/"
+must_detect 's/RATEMAP_NOWAIT 2/RATEMAP_NOWAIT 4/'

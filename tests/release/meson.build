@@ -1,4 +1,4 @@
-# A folder for each release that has added to the ABI or to what a region stores.
+# There is a folder for each release that extended the ABI or the region format.
 releases = {'1.0': has_redis ? ['host', 'cluster'] : ['host']}
 
 test(
@@ -16,7 +16,7 @@ stored_region = executable(
   link_args: '-Wl,--wrap=clock_gettime',
 )
 
-# Another compiler, or a sanitizer, describes the same types in other words.
+# Another compiler, or a sanitizer, describes the same types differently.
 can_compare_abi = cc.get_id() == 'gcc' and get_option('debug') and not is_slow
 abidiff = find_program('abidiff', required: false)
 

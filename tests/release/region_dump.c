@@ -35,9 +35,9 @@ static void print_keys(FILE *out, ratemap_policy *policy)
         fprintf(out, "%s, %s:", ratemap_policy_name(policy), names[i]);
         print_key(out, policy, names[i], strlen(names[i]));
     }
-    for (size_t i = 0; i < HISTORY_CROWD; i++) {
+    for (size_t i = 0; i < TRAFFIC_KEYS; i++) {
         fprintf(out, "%s, key %zu:", ratemap_policy_name(policy), i);
-        print_key(out, policy, history_key(i).start, history_key(i).length);
+        print_key(out, policy, traffic_key(i).start, traffic_key(i).length);
     }
 }
 
@@ -71,7 +71,7 @@ static void print_route(FILE *out, const ratemap_route *route)
             info.allowed, info.denied);
 }
 
-char *report_on(ratemap *map)
+char *region_dump(ratemap *map)
 {
     static const int minutes[] = {71, 111, 125, 200};
     char *text;
@@ -87,9 +87,9 @@ char *report_on(ratemap *map)
     for (size_t step = 0; step < COUNT_OF(minutes); step++) {
         ratemap_decision decision;
 
-        history_set_minute(minutes[step]);
+        traffic_set_minute(minutes[step]);
         fprintf(out, "minute %d, route:", minutes[step]);
-        REQUIRE(history_visit(map, &decision) >= 0);
+        REQUIRE(traffic_check_route(map, &decision) >= 0);
         print_decision(out, &decision);
         for (size_t i = 0; ratemap_policy_at(map, i); i++)
             print_keys(out, ratemap_policy_at(map, i));

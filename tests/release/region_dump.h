@@ -1,7 +1,8 @@
+/* A text dump of a region, for comparing two regions. */
 #pragma once
 
 #include <ratemap.h>
 
-/* Text that holds all that the public calls can tell of a region that has seen the history, and
- * what it then decides over the next hours. The caller frees it. */
-char *report_on(ratemap *map);
+/* Returns all that the public API reports about a region after traffic_replay, followed by its
+ * decisions over the next hours. The caller frees the text. */
+char *region_dump(ratemap *map);

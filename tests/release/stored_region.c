@@ -1,10 +1,11 @@
-/* A region that a release stored opens whole, in the same boot and in a later one: it tells and
- * decides just what a region does that this build has made and shown the same traffic.
+/* A region written by an earlier release must still open, in the same boot and in a later one. It
+ * must report and decide exactly like a region that this build created and sent the same traffic.
  *
  *   stored-region check POLICY-FILE REGION
  *   stored-region write POLICY-FILE REGION
  *
- * The policy file names "region" in the working directory. In a stored file, a permit follows it.
+ * The policy file names "region" in the working directory. A stored file holds the region followed
+ * by one permit.
  */
 #include <math.h>
 #include <stdio.h>
@@ -12,13 +13,13 @@
 #include <unistd.h>
 
 #include "base/host_clock.h"
-#include "release/traffic.h"
 #include "release/region_dump.h"
+#include "release/traffic.h"
 #include "support/plain.h"
 
 #define REGION "region"
 
-/* In format 1. */
+/* The position of the boot id in format version 1. */
 #define BOOT_ID_OFFSET 24
 #define BOOT_ID_BYTES  40
 
@@ -46,7 +47,7 @@ static void store(const char *path, ratemap_permit permit)
     REQUIRE(fwrite(&permit, sizeof permit, 1, to) == 1 && fclose(to) == 0 && fclose(from) == 0);
 }
 
-/* Its boot id is replaced, so that the test is the same on every host. */
+/* Replaces the boot id, so that the test behaves the same on every host. */
 static ratemap_permit restore(const char *path, const char boot_id[BOOT_ID_BYTES])
 {
     ratemap_permit permit;
@@ -70,18 +71,19 @@ static ratemap *open_file(const char *policy_file, uint64_t flags)
     return map;
 }
 
-/* The region starts with another policy, so that it has been through a change and has holes. */
-static ratemap_permit make_region(const char *policy_file)
+/* Starts with a different policy, so that the region has been reconfigured and has punched
+ * holes. */
+static ratemap_permit create_region(const char *policy_file)
 {
     ratemap_error error;
 
-    history_set_minute(0);
+    traffic_set_minute(0);
     ratemap *map = must_open("[ratemap]\nregion = /proc/self/cwd/" REGION "\nclock = system\n"
                              "[policy gone]\nlimit = 1/s\nkeys = 64");
     if (ratemap_apply(map, policy_file, &error) != RATEMAP_OK)
         errx(EXIT_FAILURE, "%s", error.message);
 
-    ratemap_permit permit = history_play(map);
+    ratemap_permit permit = traffic_replay(map);
     ratemap_close(map);
     return permit;
 }
@@ -118,12 +120,12 @@ static void require_known_counts(ratemap *map)
     }
 }
 
-static char *examine(const char *policy_file, ratemap_permit permit)
+static char *verify_and_dump(const char *policy_file, ratemap_permit permit)
 {
-    history_set_minute(71);
+    traffic_set_minute(71);
     ratemap *attached = open_file(policy_file, RATEMAP_OPEN_ATTACH_ONLY);
     must_verify(attached);
-    REQUIRE(!ratemap_differs(attached)); /* the file still means what it meant */
+    REQUIRE(!ratemap_differs(attached)); /* the policy file is still parsed the same way */
     ratemap_close(attached);
 
     ratemap *map = open_file(policy_file, 0);
@@ -135,7 +137,7 @@ static char *examine(const char *policy_file, ratemap_permit permit)
         REQUIRE(remaining(permits, "holder") == 10);
     }
 
-    char *report = report_on(map);
+    char *report = region_dump(map);
     must_verify(map);
     ratemap_close(map);
     REQUIRE(unlink(REGION) == 0);
@@ -163,15 +165,15 @@ int main(int argc, char **argv)
     REQUIRE(mkdtemp(folder) && chdir(folder) == 0);
 
     const char *policy_file = argv[2], *path = argv[3];
-    ratemap_permit permit = make_region(policy_file);
+    ratemap_permit permit = create_region(policy_file);
     if (strcmp(argv[1], "write") == 0)
         store(path, permit);
 
-    char *fresh = examine(policy_file, permit);
+    char *fresh = verify_and_dump(policy_file, permit);
     char boots[2][BOOT_ID_BYTES] = {"an earlier boot"};
     host_read("/proc/sys/kernel/random/boot_id", boots[1], sizeof boots[1]);
     for (size_t i = 0; i < COUNT_OF(boots); i++) {
-        char *stored = examine(policy_file, restore(path, boots[i]));
+        char *stored = verify_and_dump(policy_file, restore(path, boots[i]));
         require_same_lines(stored, fresh);
         free(stored);
     }

@@ -5,7 +5,7 @@
 #include "support/plain.h"
 #include "support/wrap.h"
 
-/* What the wall clock and the others show at minute 0, in seconds. */
+/* The wall clock and the other clocks at minute 0, in seconds. */
 #define START  1893456000
 #define UPTIME 1000
 
@@ -17,14 +17,14 @@ WRAP(int, clock_gettime, clockid_t clock, struct timespec *time)
     return 0;
 }
 
-void history_set_minute(int minute)
+void traffic_set_minute(int minute)
 {
     seconds = (time_t)minute * 60;
 }
 
-ratemap_text history_key(size_t index)
+ratemap_text traffic_key(size_t index)
 {
-    static const char bytes[8 * HISTORY_CROWD] = "any \0\xff bytes";
+    static const char bytes[8 * TRAFFIC_KEYS] = "any \0\xff bytes";
 
     return (ratemap_text){bytes, 1 + 8 * index};
 }
@@ -34,7 +34,7 @@ static void check(ratemap_policy *policy, const char *key, double cost)
     REQUIRE(ratemap_check(policy, key, strlen(key), cost, NULL) >= 0);
 }
 
-static void begin(ratemap_policy *policy)
+static void first_phase(ratemap_policy *policy)
 {
     check(policy, "steady", 3);
     for (int i = 0; i < 12; i++)
@@ -42,16 +42,16 @@ static void begin(ratemap_policy *policy)
     check(policy, "fraction", 0.125);
 }
 
-static void go_on(ratemap_policy *policy)
+static void second_phase(ratemap_policy *policy)
 {
     check(policy, "steady", 4);
-    for (size_t i = 0; i < HISTORY_CROWD; i++) {
-        ratemap_text key = history_key(i);
+    for (size_t i = 0; i < TRAFFIC_KEYS; i++) {
+        ratemap_text key = traffic_key(i);
         REQUIRE(ratemap_check(policy, key.start, key.length, (double)(1 + i % 9), NULL) >= 0);
     }
 }
 
-static void end(ratemap_policy *policy)
+static void third_phase(ratemap_policy *policy)
 {
     check(policy, "refunded", 5);
     REQUIRE(ratemap_refund(policy, "refunded", 8, 2, NULL) >= 0);
@@ -62,7 +62,7 @@ static void on_each_policy(ratemap *map, int minute, void (*act)(ratemap_policy 
 {
     ratemap_policy *policy;
 
-    history_set_minute(minute);
+    traffic_set_minute(minute);
     for (size_t i = 0; (policy = ratemap_policy_at(map, i)); i++)
         act(policy);
 }
@@ -86,7 +86,7 @@ static bool next_header(void *context, const char *name, size_t *cursor, ratemap
     return false;
 }
 
-int history_visit(ratemap *map, ratemap_decision *decision)
+int traffic_check_route(ratemap *map, ratemap_decision *decision)
 {
     static ratemap_match match;
     ratemap_http_request request = {
@@ -101,15 +101,15 @@ int history_visit(ratemap *map, ratemap_decision *decision)
     return ratemap_route_check(&match, decision, NULL);
 }
 
-ratemap_permit history_play(ratemap *map)
+ratemap_permit traffic_replay(ratemap *map)
 {
     ratemap_decision held = {0};
 
-    on_each_policy(map, 50, begin);
-    on_each_policy(map, 62, go_on);
-    on_each_policy(map, 70, end);
+    on_each_policy(map, 50, first_phase);
+    on_each_policy(map, 62, second_phase);
+    on_each_policy(map, 70, third_phase);
     for (int i = 0; i < 6; i++)
-        REQUIRE(history_visit(map, NULL) >= 0);
+        REQUIRE(traffic_check_route(map, NULL) >= 0);
     if (ratemap_find(map, "permits"))
         REQUIRE(ratemap_check(ratemap_find(map, "permits"), "holder", 6, 2, &held) == RATEMAP_OK);
     return held.permit;

@@ -1,21 +1,20 @@
-/* The traffic that the stored regions have seen, on a clock that only the test moves. Stored
- * regions are compared with a replay of it, so it never changes.
- */
+/* The traffic that was sent to the stored regions, on a fake clock. The test compares those regions
+ * with a replay of this traffic, so it must never change. */
 #pragma once
 
 #include <ratemap.h>
 
-#define HISTORY_CROWD 40
+#define TRAFFIC_KEYS 40
 
-/* One of the crowd. Their lengths take every path through the hash. */
-ratemap_text history_key(size_t index);
+/* One of TRAFFIC_KEYS generated keys. Their lengths cover every code path of the hash function. */
+ratemap_text traffic_key(size_t index);
 
-/* Sets the clock to so many minutes after 2030-01-01 00:00 UTC. */
-void history_set_minute(int minute);
+/* Sets the fake clock to `minute` minutes after 2030-01-01 00:00 UTC. */
+void traffic_set_minute(int minute);
 
-/* From minute 50 to minute 70, so across the end of an hour. Returns the permit that "holder" has
- * of the policy "permits", if there is one. */
-ratemap_permit history_play(ratemap *map);
+/* Sends the traffic from minute 50 to minute 70, which crosses an hour boundary. Returns the permit
+ * of the key "holder" in the policy "permits", if that policy exists. */
+ratemap_permit traffic_replay(ratemap *map);
 
 /* Checks a request that the route "tier" matches. */
-int history_visit(ratemap *map, ratemap_decision *decision);
+int traffic_check_route(ratemap *map, ratemap_decision *decision);

@@ -1,4 +1,4 @@
-/* Plays a changer that dies once its change is live, before it has moved any key. */
+/* Simulates an apply that dies after publishing its catalog, before it has migrated any key. */
 #pragma once
 
 #include "admin/reconfigure.h"

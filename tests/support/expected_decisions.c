@@ -15,10 +15,10 @@ static void expect_time(size_t row, const char *name, int64_t got_ns, double sec
                  got_ns, seconds);
 }
 
-void expect_rows(ratemap_policy *policy, const struct row *rows, size_t count)
+void expect_decisions(ratemap_policy *policy, const struct expected_decision *rows, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        const struct row *row = &rows[i];
+        const struct expected_decision *row = &rows[i];
         ratemap_decision got = check_at(policy, "key", row->cost, to_ns(row->at));
         ratemap_reason denial =
             row->retry_after < 0 ? RATEMAP_REASON_TOO_COSTLY : RATEMAP_REASON_LIMIT;

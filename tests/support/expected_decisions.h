@@ -1,10 +1,10 @@
-/* Worked examples: checks of the key "key", each with the decision that it must get. */
+/* Table-driven tests: a list of checks of the key "key", each with its expected decision. */
 #pragma once
 
 #include "support/support.h"
 
 /* One check, and its decision. Times are in seconds. */
-struct row {
+struct expected_decision {
     double at;
     double cost;
     double remaining;
@@ -13,16 +13,16 @@ struct row {
     double delay;
 };
 
-void expect_rows(ratemap_policy *policy, const struct row *rows, size_t count);
+void expect_decisions(ratemap_policy *policy, const struct expected_decision *rows, size_t count);
 
-#define EXPECT_ROWS(policy, ...)                                                                   \
+#define EXPECT_DECISIONS(policy, ...)                                                              \
     do {                                                                                           \
-        const struct row rows[] = {__VA_ARGS__};                                                   \
-        expect_rows(policy, rows, COUNT_OF(rows));                                                 \
+        const struct expected_decision rows[] = {__VA_ARGS__};                                     \
+        expect_decisions(policy, rows, COUNT_OF(rows));                                            \
     } while (0)
 
-#define ROW(...) ((struct row){__VA_ARGS__})
+#define DECISION(...) ((struct expected_decision){__VA_ARGS__})
 
-#define ADMIT(at, cost, remaining, reset)        ROW(at, cost, remaining, 0, reset, 0)
-#define DELAY(at, cost, remaining, reset, delay) ROW(at, cost, remaining, 0, reset, delay)
-#define DENY(at, cost, remaining, retry, reset)  ROW(at, cost, remaining, retry, reset, 0)
+#define ADMIT(at, cost, remaining, reset)        DECISION(at, cost, remaining, 0, reset, 0)
+#define DELAY(at, cost, remaining, reset, delay) DECISION(at, cost, remaining, 0, reset, delay)
+#define DENY(at, cost, remaining, retry, reset)  DECISION(at, cost, remaining, retry, reset, 0)

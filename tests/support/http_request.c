@@ -6,11 +6,11 @@
 
 static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
 {
-    const struct sent *sent = context;
+    const struct request_spec *spec = context;
     size_t length = strlen(name);
 
-    while (*cursor < COUNT_OF(sent->headers) && sent->headers[*cursor]) {
-        const char *line = sent->headers[(*cursor)++];
+    while (*cursor < COUNT_OF(spec->headers) && spec->headers[*cursor]) {
+        const char *line = spec->headers[(*cursor)++];
         if (strncmp(line, name, length) == 0 && line[length] == ':') {
             *value = (ratemap_text){line + length + 1, strlen(line + length + 1)};
             return true;
@@ -25,36 +25,36 @@ static ratemap_text text_or(const char *text, const char *otherwise)
     return (ratemap_text){text, strlen(text)};
 }
 
-ratemap_http_request request_of(const struct sent *sent)
+ratemap_http_request request_of(const struct request_spec *spec)
 {
     return (ratemap_http_request){
         .size = sizeof(ratemap_http_request),
-        .method = text_or(sent->method, "GET"),
-        .target = text_or(sent->target, "/"),
-        .peer_text = text_or(sent->peer, "192.0.2.7"),
+        .method = text_or(spec->method, "GET"),
+        .target = text_or(spec->target, "/"),
+        .peer_text = text_or(spec->peer, "192.0.2.7"),
         .next_header = next_header,
-        .context = (void *)sent,
+        .context = (void *)spec,
     };
 }
 
 static ratemap_match match;
 
-static int match_sent(ratemap *map, const struct sent *sent)
+static int match_request(ratemap *map, const struct request_spec *spec)
 {
-    ratemap_http_request request = request_of(sent);
+    ratemap_http_request request = request_of(spec);
     return ratemap_route_match(map, &request, &match);
 }
 
-const char *route_for(ratemap *map, struct sent sent)
+const char *route_for(ratemap *map, struct request_spec spec)
 {
-    cr_assert_eq(match_sent(map, &sent), RATEMAP_OK);
+    cr_assert_eq(match_request(map, &spec), RATEMAP_OK);
     return match.route ? ratemap_route_name(match.route) : "";
 }
 
-const char *keys_for(ratemap *map, struct sent sent)
+const char *keys_for(ratemap *map, struct request_spec spec)
 {
     static char keys[sizeof match.keys + RATEMAP_ROUTE_POLICIES_MAX];
-    int status = match_sent(map, &sent);
+    int status = match_request(map, &spec);
     char *end = keys;
 
     if (status == RATEMAP_ERR_KEY)
@@ -69,8 +69,8 @@ const char *keys_for(ratemap *map, struct sent sent)
     return keys;
 }
 
-int check_sent(ratemap *map, struct sent sent, ratemap_decision *out)
+int check_request(ratemap *map, struct request_spec spec, ratemap_decision *out)
 {
-    int status = match_sent(map, &sent);
+    int status = match_request(map, &spec);
     return status == RATEMAP_OK ? ratemap_route_check(&match, out, NULL) : status;
 }

@@ -1,26 +1,26 @@
-/* Requests to put to the routes. */
+/* Building HTTP requests, and matching them against a map's routes. */
 #pragma once
 
 #include <ratemap.h>
 
-/* Whatever is left out is GET, /, 192.0.2.7 and no header. */
-struct sent {
+/* The defaults are GET, /, 192.0.2.7 and no headers. */
+struct request_spec {
     const char *method;
     const char *target;
     const char *peer;
     const char *headers[4]; /* "name: value", with the name in lower case */
 };
 
-/* It points into `sent`. */
-ratemap_http_request request_of(const struct sent *sent);
+/* The result points into `spec`. */
+ratemap_http_request request_of(const struct request_spec *spec);
 
 /* The name of the route that matches; "" if none does. Fails the test on an error. */
-const char *route_for(ratemap *map, struct sent sent);
+const char *route_for(ratemap *map, struct request_spec spec);
 
-/* The keys of the route that matches, parted by spaces; or "refused". Valid until the next call. */
-const char *keys_for(ratemap *map, struct sent sent);
+/* The matching route's keys, separated by spaces, or "refused". Valid until the next call. */
+const char *keys_for(ratemap *map, struct request_spec spec);
 
-/* Matches and checks. */
-int check_sent(ratemap *map, struct sent sent, ratemap_decision *out);
+/* Matches the request to a route, and checks that route's policies. */
+int check_request(ratemap *map, struct request_spec spec, ratemap_decision *out);
 
-#define SENT(...) ((struct sent){__VA_ARGS__})
+#define REQUEST(...) ((struct request_spec){__VA_ARGS__})

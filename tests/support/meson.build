@@ -4,7 +4,7 @@ plain_support = declare_dependency(
   include_directories: test_includes,
 )
 
-# Its users add Criterion, which a build of only the plain tests need not have.
+# Each user adds the Criterion dependency, so that the other tests can be built without it.
 criterion_support = declare_dependency(
   sources: files('model.c', 'race.c', 'scratch.c', 'settings.c', 'support.c', 'trial.c'),
   dependencies: [internal_dep, cc.find_library('m')],

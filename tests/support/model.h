@@ -1,6 +1,5 @@
-/* A reference for one key, written from the definitions and sharing no code with the library. It
- * keeps every charge, uses exact fractions, and finds each wait by search.
- */
+/* The reference model of one key. It follows the algorithms' definitions and shares no code with
+ * the library. It stores every charge, uses exact fractions, and finds waits by binary search. */
 #pragma once
 
 #include <ratemap.h>
@@ -30,11 +29,11 @@ struct model {
     struct model_charge {
         int64_t at;
         int64_t milli;
-        int permit;               /* negative if it has no name */
+        int permit;               /* the permit's id, or negative if it has none */
     } charges[MODEL_CHARGES_MAX]; /* windows and permits: oldest first */
 };
 
-/* Much quicker than an assignment. */
+/* Much faster than an assignment, because it copies only the charges in use. */
 void model_copy(struct model *to, const struct model *from);
 
 int64_t model_capacity_milli(const struct model_limit *limit);
@@ -45,14 +44,14 @@ ratemap_decision model_charge(struct model *model, int64_t now, int64_t cost_mil
 ratemap_decision model_refund(struct model *model, int64_t now, int64_t cost_milli);
 void model_forget(struct model *model);
 
-/* To a limit of the same period. */
+/* Changes the limit. The period must stay the same. */
 void model_change(struct model *model, int64_t now, struct model_limit limit);
 
 /* Starts a first-request window, if none is open, without charging it. */
 void model_open_window(struct model *model, int64_t now);
 
-/* A permit is known by the number that it is given just after its charge. The other two say whether
- * it was still held. */
+/* model_name_newest gives the latest charge a permit id. model_release and model_renew return
+ * whether that permit was still held. */
 void model_name_newest(struct model *model, int permit);
 bool model_release(struct model *model, int64_t now, int permit);
 bool model_renew(struct model *model, int64_t now, int permit);

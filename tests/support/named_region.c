@@ -9,14 +9,14 @@
 
 #include "base/hash.h"
 
-struct text named(const char *path, const char *rest)
+struct text region_text(const char *path, const char *rest)
 {
     struct text text;
     snprintf(text.text, sizeof text.text, "[ratemap]\nregion = %s\n%s", path, rest);
     return text;
 }
 
-int visit(const char *text)
+int open_and_check(const char *text)
 {
     ratemap_error error;
     ratemap *map = ratemap_open_text(text, &error);
@@ -26,18 +26,18 @@ int visit(const char *text)
     return status;
 }
 
-int64_t visit_as_racer(void *text, int index)
+int64_t open_and_check_racer(void *text, int index)
 {
     (void)index;
-    int status = visit(text);
+    int status = open_and_check(text);
     return status < 0 ? RACER_FAILED : status == RATEMAP_OK;
 }
 
-const char *used_up_region(void)
+const char *exhausted_region(void)
 {
     const char *path = scratch_path("region");
     for (int i = 0; i < 3; i++)
-        cr_assert_eq(visit(named(path, POLICY).text), RATEMAP_OK);
+        cr_assert_eq(open_and_check(region_text(path, POLICY).text), RATEMAP_OK);
     return path;
 }
 
@@ -56,7 +56,7 @@ void expect_refused(const char *path, const char *rest, int code, const char *me
     uint64_t before = checksum_of(path);
     ratemap_error error;
 
-    cr_expect_null(ratemap_open_text(named(path, rest).text, &error));
+    cr_expect_null(ratemap_open_text(region_text(path, rest).text, &error));
     cr_expect_eq(error.code, code, "%s", error.message);
     cr_expect(strstr(error.message, message), "got: %s\nnot: %s", error.message, message);
     cr_expect_eq(checksum_of(path), before, "%s was changed", path);
@@ -79,7 +79,7 @@ void overwrite(const char *path, size_t offset, const void *bytes, size_t length
 
 int destroy(const char *path)
 {
-    struct text text = named(path, "[policy other]\nlimit = 1/s");
+    struct text text = region_text(path, "[policy other]\nlimit = 1/s");
     return ratemap_destroy(write_text("destroy.ini", text.text), NULL);
 }
 

@@ -1,4 +1,4 @@
-/* Using named regions as separate programs would. */
+/* Helpers that use a named region the way separate programs would. */
 #pragma once
 
 #include "support/race.h"
@@ -11,21 +11,21 @@ struct text {
 };
 
 /* Policy text for the region at `path`. */
-struct text named(const char *path, const char *rest);
+struct text region_text(const char *path, const char *rest);
 
-/* Opens, checks one key of policy p, and closes. Returns the result, or the error's code. */
-int visit(const char *text);
+/* Opens the region, checks "key" in policy p, and closes it. Returns the result or error code. */
+int open_and_check(const char *text);
 
-/* Returns 1 if admitted. */
-racer visit_as_racer;
+/* The same as a racer. Returns 1 if admitted. */
+racer open_and_check_racer;
 
-/* The path of a region of POLICY whose key has nothing left. */
-const char *used_up_region(void);
+/* Creates a region of POLICY in which "key" has used its whole limit, and returns its path. */
+const char *exhausted_region(void);
 
-/* The open must fail in this way, and leave the file as it was. */
+/* Expects the open to fail with this code and message, and to leave the file unchanged. */
 void expect_refused(const char *path, const char *rest, int code, const char *message);
 
-/* What the file takes of its file system. */
+/* The space that the file occupies on its file system. */
 uint64_t allocated_bytes(const char *path);
 
 void overwrite(const char *path, size_t offset, const void *bytes, size_t length);

@@ -16,11 +16,6 @@ struct policies_text every_algorithm(const char *region, int count, const char *
     return all;
 }
 
-const char *endless_period(void)
-{
-    return clock_wall() / NS_PER_DAY % 366 < 365 ? "366d" : "365d";
-}
-
 ratemap *must_open(const char *text)
 {
     ratemap_error error;

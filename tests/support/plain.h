@@ -1,4 +1,4 @@
-/* What the tests that run without Criterion share. */
+/* Helpers for the test programs that do not use Criterion. They exit on any error. */
 #pragma once
 
 #include <ratemap.h>
@@ -11,18 +11,15 @@ struct policies_text {
     char text[2048];
 };
 
-/* A policy for each row of `algorithms`, in that order. */
+/* Policy text with one policy per entry of `algorithms`, in that order. */
 struct policies_text every_algorithm(const char *region, int count, const char *period, int keys);
-
-/* So long that nothing expires in a test, and such that no clock-aligned window ends in one. */
-const char *endless_period(void);
 
 ratemap *must_open(const char *text);
 void must_apply(ratemap *map, const char *text);
 void must_verify(ratemap *map);
 
-/* What a key has used, to the nearest whole. */
+/* A key's usage, rounded to the nearest integer. */
 int used_by(ratemap_policy *policy, uint64_t key);
 
-/* The program's one optional argument, or `usual`. */
+/* The program's optional COUNT argument, or `usual` if there is none. */
 int count_argument(int argc, char **argv, int usual);

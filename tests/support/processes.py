@@ -1,4 +1,4 @@
-"""Watching the processes that a test starts, and giving them ports."""
+"""Helpers for tests that start processes: polling, free ports and the process tree."""
 
 import socket
 import time
@@ -18,8 +18,8 @@ def wait_until(condition, what="the condition"):
 
 
 def free_port(case):
-    """A socket stays bound to it while the test lasts, so that the kernel gives it to nobody else.
-    A server that sets SO_REUSEADDR can still listen there."""
+    """Returns a port and keeps it bound until the test ends, so that nobody else is given it.
+    A server that sets SO_REUSEADDR can still listen on it."""
     holder = case.enterContext(socket.socket())
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
@@ -27,7 +27,7 @@ def free_port(case):
 
 
 def parent_of(pid):
-    """None once the process has ended."""
+    """Returns the parent's pid, or None if the process has exited."""
     try:
         state, parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[:2]
     except (OSError, ValueError):

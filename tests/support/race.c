@@ -11,80 +11,81 @@
 
 #include "support/support.h"
 
-struct lane {
+struct racer_state {
     racer *run;
     void *context;
     int index;
-    atomic_int *missing;
+    atomic_int *not_ready;
     int64_t result;
     pid_t process;
     pthread_t thread;
 };
 
-struct track {
-    atomic_int missing;
-    struct lane lanes[RACERS];
+struct race_state {
+    atomic_int not_ready;
+    struct racer_state racers[RACERS];
 };
 
-static void *run_lane(void *argument)
+static void *run_racer(void *argument)
 {
-    struct lane *lane = argument;
+    struct racer_state *self = argument;
 
-    atomic_fetch_sub(lane->missing, 1);
-    while (atomic_load(lane->missing) > 0)
+    atomic_fetch_sub(self->not_ready, 1);
+    while (atomic_load(self->not_ready) > 0)
         sched_yield();
-    lane->result = lane->run(lane->context, lane->index);
+    self->result = self->run(self->context, self->index);
     return NULL;
 }
 
-static void start_lane(enum racer_kind kind, struct lane *lane)
+static void start_racer(enum racer_kind kind, struct racer_state *self)
 {
     if (kind == THREADS) {
-        cr_assert_eq(pthread_create(&lane->thread, NULL, run_lane, lane), 0);
+        cr_assert_eq(pthread_create(&self->thread, NULL, run_racer, self), 0);
         return;
     }
 
     pid_t child = fork();
     if (child == 0) {
-        run_lane(lane);
+        run_racer(self);
         _exit(0);
     }
     cr_assert_gt(child, 0);
-    lane->process = child;
+    self->process = child;
 }
 
-static int64_t run_track(enum racer_kind kind, int count, racer *run, void *context)
+static int64_t run_race(enum racer_kind kind, int count, racer *run, void *context)
 {
-    struct track *track = shared_memory(sizeof *track);
+    struct race_state *state = shared_memory(sizeof *state);
     int64_t sum = 0;
 
-    atomic_store(&track->missing, count);
+    atomic_store(&state->not_ready, count);
     for (int i = 0; i < count; i++) {
-        track->lanes[i] = (struct lane){run, context, i, &track->missing, RACER_FAILED, 0, 0};
-        start_lane(kind, &track->lanes[i]);
+        state->racers[i] =
+            (struct racer_state){run, context, i, &state->not_ready, RACER_FAILED, 0, 0};
+        start_racer(kind, &state->racers[i]);
     }
     for (int i = 0; i < count; i++) {
         if (kind == THREADS)
-            pthread_join(track->lanes[i].thread, NULL);
+            pthread_join(state->racers[i].thread, NULL);
         else
-            waitpid(track->lanes[i].process, NULL, 0);
+            waitpid(state->racers[i].process, NULL, 0);
     }
     for (int i = 0; i < count; i++) {
-        cr_assert_neq(track->lanes[i].result, RACER_FAILED, "racer %d failed or crashed", i);
-        sum += track->lanes[i].result;
+        cr_assert_neq(state->racers[i].result, RACER_FAILED, "racer %d failed or crashed", i);
+        sum += state->racers[i].result;
     }
-    munmap(track, sizeof *track);
+    munmap(state, sizeof *state);
     return sum;
 }
 
 int64_t race(enum racer_kind kind, racer *run, void *context)
 {
-    return run_track(kind, RACERS, run, context);
+    return run_race(kind, RACERS, run, context);
 }
 
 int64_t in_child(racer *run, void *context)
 {
-    return run_track(PROCESSES, 1, run, context);
+    return run_race(PROCESSES, 1, run, context);
 }
 
 pid_t start_traced(racer *run, void *context)

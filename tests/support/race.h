@@ -11,18 +11,18 @@
 
 enum racer_kind { PROCESSES, THREADS };
 
-/* Must not assert, since Criterion hangs if a forked child does. It returns RACER_FAILED instead.
- */
+/* A racer must not assert, because Criterion hangs if a forked child does. It returns RACER_FAILED
+ * instead. */
 typedef int64_t racer(void *context, int index);
 
 #define RACER_FAILED INT64_MIN
 
-/* Starts RACERS of them together, and returns the sum of their results. */
+/* Starts RACERS racers together, and returns the sum of their results. */
 int64_t race(enum racer_kind kind, racer *run, void *context);
 
-/* Runs one in a child process, and returns its result. */
+/* Runs one racer in a child process, and returns its result. */
 int64_t in_child(racer *run, void *context);
 
-/* Starts one in a child that is stopped under ptrace; or skips the test. The child exits with 0
- * unless it fails. */
+/* Starts a racer in a child that is stopped under ptrace, or skips the test if ptrace is not
+ * allowed. The child exits with 0 unless the racer fails. */
 pid_t start_traced(racer *run, void *context);

@@ -1,4 +1,4 @@
-/* What ends the program on a failure, and so needs no test framework. */
+/* Assertions and helpers that exit on failure, so that they need no test framework. */
 #pragma once
 
 #include <err.h>
@@ -8,8 +8,9 @@
 #include <sys/wait.h>
 
 #define REQUIRE(condition)                                                                         \
-    ((condition) ? (void)0                                                                         \
-                 : errx(EXIT_FAILURE, "%s:%d: not so: %s", __FILE__, __LINE__, #condition))
+    ((condition)                                                                                   \
+         ? (void)0                                                                                 \
+         : errx(EXIT_FAILURE, "%s:%d: requirement failed: %s", __FILE__, __LINE__, #condition))
 
 /* Zeroed memory that forked children share. */
 static inline void *shared_memory(size_t bytes)
@@ -20,7 +21,7 @@ static inline void *shared_memory(size_t bytes)
     return memory;
 }
 
-/* Waits for a child, and requires that it ended well. */
+/* Waits for a child, and requires that it exited with 0. */
 static inline void must_finish(pid_t child)
 {
     int status;

@@ -1,12 +1,12 @@
-/* A directory of the test's own, which is made when it is first needed. */
+/* A temporary directory for one test, created on first use. */
 #pragma once
 
 #include <stddef.h>
 
-/* Puts it somewhere other than /tmp. Call it before the rest. */
+/* Creates it under `parent` instead of /tmp. Call this before the other functions. */
 void scratch_under(const char *parent);
 
-/* These give a path in it, which is valid until the test ends. */
+/* These return a path in the directory. The string is valid until the test ends. */
 const char *scratch_path(const char *name);
 const char *scratch_numbered(size_t number);
 const char *write_file(const char *name, const void *bytes, size_t length);
@@ -14,5 +14,5 @@ const char *write_text(const char *name, const char *text);
 
 void scratch_remove(void);
 
-/* The same for any directory. */
+/* Removes any directory and its contents. */
 void remove_tree(const char *path);

@@ -1,7 +1,35 @@
 #include "support/settings.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <stdio.h>
+
+static int period_days;
+static char period_text[16];
+
+static void choose_period(void)
+{
+    int today = (int)(clock_wall() / NS_PER_DAY);
+
+    period_days = 366;
+    while (today % period_days == period_days - 1)
+        period_days--;
+    snprintf(period_text, sizeof period_text, "%dd", period_days);
+}
+
+int endless_period_days(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, choose_period);
+    return period_days;
+}
+
+const char *endless_period(void)
+{
+    endless_period_days();
+    return period_text;
+}
 
 struct settings algorithm_settings(size_t algorithm, int count, const char *period)
 {

@@ -8,12 +8,19 @@
 
 #define FOR_ALGORITHMS(index) for (size_t index = 0; (index) < ALGORITHM_COUNT; (index)++)
 
+/* A period of about a year whose current clock-aligned window has more than a day left, whatever
+ * the date. So nothing expires during a test. A process always gets the same period. */
+int endless_period_days(void);
+
+/* The same period as text, such as "366d". */
+const char *endless_period(void);
+
 struct settings {
     char text[256];
 };
 
-/* A policy of a row of `algorithms` that admits `count` at once. */
+/* The body of a policy that uses algorithms[`algorithm`] and admits `count` at once. */
 struct settings algorithm_settings(size_t algorithm, int count, const char *period);
 
-/* The same as a whole [policy p] section. */
+/* The same with a [policy p] header before it and `more` after it. */
 struct settings policy_text(size_t algorithm, int count, const char *period, const char *more);

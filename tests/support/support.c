@@ -90,7 +90,7 @@ static ratemap_decision call_at(timed_call *call, ratemap_policy *policy, const 
     ratemap_decision decision;
     int status = call(policy, key, strlen(key), cost, now_ns, &decision);
 
-    /* Even a passing assertion costs a message to Criterion's runner. */
+    /* Assert only on failure: even a passing assertion sends a message to Criterion's runner. */
     if (status < 0 || status != decision.status || decision.allowed != (status == RATEMAP_OK))
         cr_assert_fail("returned %d with status %d: %s", status, decision.status,
                        ratemap_strerror(status));

@@ -1,5 +1,5 @@
-/* For the Criterion suites: maps that close themselves, and calls that fail the test on an error.
- */
+/* Helpers for Criterion tests: maps that are closed automatically, and calls that assert
+ * success. */
 #pragma once
 
 #include <criterion/criterion.h>
@@ -22,10 +22,10 @@ PRINTF_LIKE(1, 2) ratemap *open_text(const char *format, ...);
 /* The same for the body of one [policy p] section. */
 PRINTF_LIKE(1, 2) ratemap_policy *open_policy(const char *format, ...);
 
-/* The same for policy_text. */
+/* The same for the text that policy_text builds. */
 ratemap_policy *open_algorithm(size_t algorithm, int count, const char *period, const char *more);
 
-/* Gives the only policy of a map, p, another body; or fails the test. */
+/* Replaces the body of a map's only policy, p, or fails the test. */
 PRINTF_LIKE(2, 3) void apply_policy(ratemap_policy *policy, const char *format, ...);
 
 ratemap_stats stats_of(ratemap_policy *policy);
@@ -37,13 +37,13 @@ ratemap_decision peek_at(ratemap_policy *policy, const char *key, double cost, i
 ratemap_decision refund_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns);
 ratemap_decision charge_at(ratemap_policy *policy, const char *key, double cost, int64_t now_ns);
 
-/* What the key "key" has left. */
+/* The remaining quota of the key "key". */
 double remaining_at(ratemap_policy *policy, int64_t now_ns);
 
-/* Checks the key made from a number. */
+/* Checks the key that consists of the bytes of `number`. */
 int check_number(ratemap_policy *policy, uint64_t number, int64_t now_ns, ratemap_decision *out);
 
-/* How many of that many checks, by the clock, are admitted. */
+/* Makes `count` checks with the real clock, and returns how many were admitted. */
 int admitted_of(ratemap_policy *policy, const char *key, int count);
 
 ratemap_request request_for(ratemap_policy *policy, const char *key, double cost);

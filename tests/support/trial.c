@@ -27,8 +27,8 @@ struct settings settings_for(const struct model_limit *limit)
     return settings;
 }
 
-/* A window rounds a debt, and a log forgets the times of one, so those are forced only as far as
- * they stay exact. */
+/* A window rounds its debt and a log drops the times of its debt, so a charge is forced only if the
+ * result stays exact. */
 static bool stays_exact(const struct model *model, int64_t now, int64_t milli)
 {
     static struct model copy;
@@ -51,7 +51,7 @@ static int64_t random_cost_milli(uint64_t *seed, const struct trial *trial)
     return (int64_t)random_below(seed, bounds[pick]) * trial->grain_milli;
 }
 
-/* Often lands on the instant that the last decision named, or just before it. */
+/* The pause often ends exactly at, or just before, a time that the last decision reported. */
 static int64_t random_pause(uint64_t *seed, const struct trial *trial, const ratemap_decision *last)
 {
     int64_t period = trial->limit.period_ns;

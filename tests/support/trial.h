@@ -1,4 +1,4 @@
-/* Seeded random sequences, in which every field of every decision must match the reference. */
+/* Runs a random sequence of calls, and requires every decision to match the reference model. */
 #pragma once
 
 #include "support/model.h"
@@ -9,21 +9,21 @@
 
 struct trial {
     struct model_limit limit;
-    int64_t grid_ns;  /* times are multiples of this: the tick that the policy may round to */
-    int64_t slack_ns; /* for a rate that mints no whole unit in a nanosecond */
+    int64_t grid_ns;  /* times are multiples of this, the tick that the policy may round to */
+    int64_t slack_ns; /* allowed error, for a rate that is not a whole number of units per ns */
     int64_t grain_milli;
 };
 
-/* The policy that is on trial. */
+/* The policy under test. */
 struct defendant {
     ratemap_policy *policy;
     int steps;
     int64_t first_ns;
 
-    /* Optional: for one that does not go by the times that it is given. */
+    /* Optional, for a policy that ignores the time passed to each call. */
     void (*set_clock)(int64_t now_ns);
 
-    /* Gives it another number of keys, which must not show. */
+    /* Changes the policy's `keys`, which must not affect any decision. */
     void (*resize)(ratemap_policy *policy, const char *settings, int keys);
 };
 

@@ -1,7 +1,8 @@
+/* Replacing a function at link time. */
 #pragma once
 
-/* Defines what calls of `name` reach in a program that is linked with --wrap=name. The original is
- * real_name. */
+/* Defines the replacement for `name` in a program linked with --wrap=name. The original function is
+ * available as real_name. */
 #define WRAP(type, name, ...)                                                                      \
     type real_##name(__VA_ARGS__) __asm__("__real_" #name);                                        \
     type wrapped_##name(__VA_ARGS__) __asm__("__wrap_" #name);                                     \

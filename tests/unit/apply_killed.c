@@ -1,6 +1,5 @@
-/* A change is run one instruction at a time. Whenever the region's bytes are new, they are copied:
- * the copy is what a kill at that instruction would have left.
- */
+/* Killing an apply at every instruction. The test single-steps it and copies the region each time
+ * its bytes change. Each copy is what a kill at that instruction would have left. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -26,12 +25,12 @@ struct change {
     const char *copy;
 };
 
-/* Key n has used n + 1, of 4 before the change and of 5 after. */
-static struct text version(const char *path, const struct change *change, bool is_new)
+/* Key n has used n + 1. The limit is 4 before the apply and 5 after it. */
+static struct text policy_version(const char *path, const struct change *change, bool is_new)
 {
-    return named(
-        path,
-        policy_text(is_new ? change->to : change->from, is_new ? 5 : 4, "366d", "keys = 1").text);
+    return region_text(path, policy_text(is_new ? change->to : change->from, is_new ? 5 : 4,
+                                         endless_period(), "keys = 1")
+                                 .text);
 }
 
 static int keys_with_wrong_counts(ratemap *map, const struct change *change, int extra)
@@ -46,10 +45,10 @@ static int keys_with_wrong_counts(ratemap *map, const struct change *change, int
     return wrong;
 }
 
-/* With `is_used`, checks meet the half-done change before the next caller does. */
+/* If `is_used` is set, checks run on the half-applied region before the next apply completes it. */
 static bool recovers(const struct image *image, const struct change *change, bool is_used)
 {
-    struct text text = version(change->copy, change, true);
+    struct text text = policy_version(change->copy, change, true);
     ratemap_options options = {sizeof options, NULL, text.text, RATEMAP_OPEN_ATTACH_ONLY};
     int fd = open(change->copy, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     bool ok = write(fd, image->bytes, (size_t)image->length) == image->length;
@@ -67,27 +66,25 @@ static bool recovers(const struct image *image, const struct change *change, boo
     return ok;
 }
 
-struct route_limit {
+struct apply_job {
     ratemap *map;
     struct text text;
 };
 
 static int64_t apply(void *context, int index)
 {
-    const struct route_limit *application = context;
+    const struct apply_job *job = context;
 
     (void)index;
-    return ratemap_apply_text(application->map, application->text.text, NULL) == RATEMAP_OK
-               ? 0
-               : RACER_FAILED;
+    return ratemap_apply_text(job->map, job->text.text, NULL) == RATEMAP_OK ? 0 : RACER_FAILED;
 }
 
-static void kill_everywhere(size_t from, size_t to)
+static void kill_at_every_step(size_t from, size_t to)
 {
     static struct image seen, next;
     struct change change = {from, to, 0, scratch_path("copy")};
     const char *path = scratch_numbered(from * ALGORITHM_COUNT + to);
-    ratemap *map = open_text("%s", version(path, &change, false).text);
+    ratemap *map = open_text("%s", policy_version(path, &change, false).text);
     int fd = open(path, O_RDONLY), status = 0, states = 0, failures = 0;
 
     change.now_ns = ratemap_now(map);
@@ -96,7 +93,8 @@ static void kill_everywhere(size_t from, size_t to)
             check_number(ratemap_find(map, "p"), key, change.now_ns, NULL);
     }
 
-    pid_t child = start_traced(apply, &(struct route_limit){map, version(path, &change, true)});
+    pid_t child =
+        start_traced(apply, &(struct apply_job){map, policy_version(path, &change, true)});
 
     /* Until the file has grown, only a system call can change it. */
     seen.length = pread(fd, seen.bytes, sizeof seen.bytes, 0);
@@ -115,14 +113,14 @@ static void kill_everywhere(size_t from, size_t to)
     cr_expect_eq(failures, 0, "%d of %d, from %zu to %zu", failures, 2 * states, from, to);
 }
 
-/* One change for each way in which a key's first state is made. */
-Test(apply_killed, at_any_instruction_it_leaves_a_working_region_and_the_next_finishes_the_job)
+/* There is one case for each way in which a migrated key's state is initialized. */
+Test(apply_killed, a_kill_at_any_instruction_leaves_a_working_region_that_the_next_apply_completes)
 {
 #ifdef RATEMAP_SANITIZED
     skip_test("a sanitizer adds too many instructions");
 #endif
     scratch_under("/dev/shm");
-    kill_everywhere(ALGORITHM_token_bucket, ALGORITHM_sliding_log);
-    kill_everywhere(ALGORITHM_sliding_log, ALGORITHM_sliding_log);
-    kill_everywhere(ALGORITHM_concurrency, ALGORITHM_concurrency);
+    kill_at_every_step(ALGORITHM_token_bucket, ALGORITHM_sliding_log);
+    kill_at_every_step(ALGORITHM_sliding_log, ALGORITHM_sliding_log);
+    kill_at_every_step(ALGORITHM_concurrency, ALGORITHM_concurrency);
 }

@@ -1,4 +1,4 @@
-/* Policies that change under checking processes, each with threads. */
+/* Applies that race with checks from several multi-threaded processes. */
 
 #include <pthread.h>
 #include <signal.h>
@@ -13,21 +13,20 @@
 
 SUITE(apply_races);
 
-#define CHECKERS     4
-#define THREADS_IN   2
-#define KEYS_AT_ONCE 3
-#define KEYS_MAX     4000
-#define LIMIT_MAX    12
+#define CHECKERS            4
+#define THREADS_PER_CHECKER 2
+#define KEYS_AT_ONCE        3
+#define KEYS_MAX            4000
+#define LIMIT_MAX           12
 
-/* Time stands still, so all that a key is ever admitted must fit its highest limit. Each change
- * brings new keys into play, so that there are always some being inserted and some being charged.
- */
+/* The time is fixed, so a key's total admissions must fit its highest limit. Each apply activates
+ * new keys, so that inserts and charges are always both in progress. */
 struct load {
     const char *path;
     ratemap *map;
     int64_t now_ns;
     _Atomic uint64_t first_key;
-    _Atomic bool is_over;
+    _Atomic bool is_done;
     _Atomic int errors;
     _Atomic uint64_t allowed;
     _Atomic uint64_t denied;
@@ -35,24 +34,24 @@ struct load {
     pid_t checkers[CHECKERS];
 };
 
-static struct text version(const struct load *load, size_t algorithm, int limit, int keys)
+static struct text policy_version(const struct load *load, size_t algorithm, int limit, int keys)
 {
     char more[32];
 
     snprintf(more, sizeof more, "keys = %d", keys);
-    return named(load->path, policy_text(algorithm, limit, "366d", more).text);
+    return region_text(load->path, policy_text(algorithm, limit, endless_period(), more).text);
 }
 
 static struct text first_version(const struct load *load)
 {
-    return version(load, ALGORITHM_token_bucket, LIMIT_MAX, KEYS_MAX);
+    return policy_version(load, ALGORITHM_token_bucket, LIMIT_MAX, KEYS_MAX);
 }
 
 static struct text random_version(const struct load *load, uint64_t *seed)
 {
     size_t algorithm = random_below(seed, ALGORITHM_COUNT);
     int limit = 1 + (int)random_below(seed, LIMIT_MAX);
-    return version(load, algorithm, limit, KEYS_MAX + (int)random_below(seed, KEYS_MAX));
+    return policy_version(load, algorithm, limit, KEYS_MAX + (int)random_below(seed, KEYS_MAX));
 }
 
 static void check_key(struct load *load, ratemap_policy *policy, uint64_t key)
@@ -71,7 +70,7 @@ static void *keep_checking(void *context)
     ratemap_policy *policy = ratemap_find(load->map, "p");
     uint64_t seed = (uint64_t)gettid() << 32;
 
-    for (int i = 0; !load->is_over; i++) {
+    for (int i = 0; !load->is_done; i++) {
         uint64_t end = load->first_key + KEYS_AT_ONCE;
         check_key(load, policy, end - 1 - random_below(&seed, i % 2 ? end : KEYS_AT_ONCE));
         if (i % 16 == 0)
@@ -98,13 +97,13 @@ static uint64_t mapped_bytes(const char *path)
 static bool run_checker(struct load *load)
 {
     uint64_t mapped = mapped_bytes(load->path);
-    pthread_t threads[THREADS_IN];
+    pthread_t threads[THREADS_PER_CHECKER];
 
-    for (int i = 0; i < THREADS_IN; i++) {
+    for (int i = 0; i < THREADS_PER_CHECKER; i++) {
         if (pthread_create(&threads[i], NULL, keep_checking, load) != 0)
             return false;
     }
-    for (int i = 0; i < THREADS_IN; i++)
+    for (int i = 0; i < THREADS_PER_CHECKER; i++)
         pthread_join(threads[i], NULL);
     check_key(load, ratemap_find(load->map, "p"), 0);
     return mapped > 0 && mapped_bytes(load->path) == mapped;
@@ -128,14 +127,14 @@ static struct load *start_load(void)
     return load;
 }
 
-/* Goes back to the first version. Every key must then get exactly what it has not had yet. */
+/* Restores the first policy. Each key must then be admitted exactly the rest of its limit. */
 static void finish_load(struct load *load, uint64_t first_bytes)
 {
     ratemap_policy *policy = ratemap_find(load->map, "p");
     int status, wrong = 0;
 
     cr_expect_eq(ratemap_apply_text(NULL, first_version(load).text, NULL), RATEMAP_OK);
-    load->is_over = true;
+    load->is_done = true;
     for (int i = 0; i < CHECKERS; i++)
         cr_expect(waitpid(load->checkers[i], &status, 0) > 0 && status == 0,
                   "a checker crashed, or kept a mapping");
@@ -153,14 +152,14 @@ static void finish_load(struct load *load, uint64_t first_bytes)
     cr_expect(stats.allowed == load->allowed && stats.denied == load->denied && !stats.evicted);
 }
 
-/* A busy machine must not leave the changes with no checks between them. */
+/* Ensures that checks run between the applies, even on a busy machine. */
 static void await_checks(const struct load *load, uint64_t count)
 {
     for (uint64_t end = load->allowed + load->denied + count; load->allowed + load->denied < end;)
         usleep(100);
 }
 
-Test(apply_races, a_thousand_changes_lose_no_count_and_leave_no_memory_behind)
+Test(apply_races, a_thousand_applies_lose_no_count_and_leak_no_memory)
 {
     struct load *load = start_load();
     uint64_t bytes = allocated_bytes(load->path), seed = 0;
@@ -178,30 +177,30 @@ Test(apply_races, a_thousand_changes_lose_no_count_and_leave_no_memory_behind)
     finish_load(load, bytes);
 }
 
-static _Noreturn void keep_changing(struct load *load, uint64_t seed)
+static _Noreturn void keep_applying(struct load *load, uint64_t seed)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (;;)
         load->errors += ratemap_apply_text(load->map, random_version(load, &seed).text, NULL) != 0;
 }
 
-Test(apply_races, changers_that_are_stopped_and_killed_do_no_harm)
+Test(apply_races, applies_that_are_stopped_and_killed_lose_no_count)
 {
     struct load *load = start_load();
     uint64_t bytes = allocated_bytes(load->path), seed = 0;
 
     for (int i = 0; i < 200; i++) {
-        pid_t changer = fork();
-        if (changer == 0)
-            keep_changing(load, (uint64_t)i << 32);
-        cr_assert_gt(changer, 0);
+        pid_t applier = fork();
+        if (applier == 0)
+            keep_applying(load, (uint64_t)i << 32);
+        cr_assert_gt(applier, 0);
         usleep((useconds_t)random_below(&seed, 15000));
-        kill(changer, SIGSTOP);
+        kill(applier, SIGSTOP);
         load->first_key += UINT64_C(6) * KEYS_AT_ONCE;
         for (uint64_t before = load->denied; load->denied < before + 100 && !load->errors;)
             usleep(100);
-        kill(changer, SIGKILL);
-        waitpid(changer, NULL, 0);
+        kill(applier, SIGKILL);
+        waitpid(applier, NULL, 0);
     }
     finish_load(load, bytes);
 }

@@ -1,3 +1,4 @@
+/* ratemap_check_batch: many independent checks in one call. */
 #include <math.h>
 
 #include "support/support.h"
@@ -6,7 +7,7 @@ SUITE(batch);
 
 #define REQUESTS_MAX 100
 
-static bool are_alike(const ratemap_decision *a, const ratemap_decision *b)
+static bool decisions_equal(const ratemap_decision *a, const ratemap_decision *b)
 {
     return a->status == b->status && a->reason == b->reason && a->limit == b->limit &&
            a->remaining == b->remaining && a->retry_after_ns == b->retry_after_ns &&
@@ -14,7 +15,7 @@ static bool are_alike(const ratemap_decision *a, const ratemap_decision *b)
            a->more_after_ns == b->more_after_ns;
 }
 
-Test(batch, of_any_length_it_decides_as_the_same_checks_made_one_by_one)
+Test(batch, a_batch_of_any_length_decides_like_the_same_checks_one_by_one)
 {
     static const char *const keys[] = {"a", "b", "c", "a key that is longer than sixteen bytes"};
     ratemap_policy *batched[ALGORITHM_COUNT], *single[ALGORITHM_COUNT];
@@ -42,17 +43,17 @@ Test(batch, of_any_length_it_decides_as_the_same_checks_made_one_by_one)
         }
         cr_assert_eq(ratemap_check_batch(requests, count, decisions), worst);
         for (size_t i = 0; i < count; i++)
-            cr_assert(are_alike(&decisions[i], &expected[i]) &&
+            cr_assert(decisions_equal(&decisions[i], &expected[i]) &&
                           decisions[i].policy == requests[i].policy,
                       "%zu of %zu", i, count);
     }
     cr_expect_gt(denials, 100);
 }
 
-Test(batch, by_the_clock_one_key_is_charged_in_order_and_counted)
+Test(batch, requests_for_one_key_are_charged_in_order_and_counted)
 {
     FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy = open_algorithm(algorithm, 40, "366d", "keys = 2000");
+        ratemap_policy *policy = open_algorithm(algorithm, 40, endless_period(), "keys = 2000");
         ratemap_request requests[30];
         ratemap_decision decisions[COUNT_OF(requests)];
 
@@ -69,7 +70,7 @@ Test(batch, by_the_clock_one_key_is_charged_in_order_and_counted)
     }
 }
 
-Test(batch, a_bad_request_gets_its_own_error_and_the_others_go_ahead)
+Test(batch, a_bad_request_gets_its_own_error_and_the_others_are_decided)
 {
     ratemap *map = open_text("[policy p]\nlimit = 2/d\n[policy gone]\nlimit = 2/d");
     ratemap_policy *policy = ratemap_find(map, "p");
@@ -103,7 +104,7 @@ Test(batch, a_bad_request_gets_its_own_error_and_the_others_go_ahead)
     cr_expect_eq(ratemap_check_batch(requests + 2, 1, NULL), RATEMAP_ERR_COST);
 }
 
-Test(batch, missing_requests_are_an_error_unless_there_are_none)
+Test(batch, a_null_array_is_an_error_unless_the_count_is_zero)
 {
     ratemap_decision decisions[2] = {{.allowed = true}, {.allowed = true}};
 

@@ -1,3 +1,4 @@
+/* ratemap_check_all: several limits that are all charged, or none. */
 #include <math.h>
 #include <string.h>
 
@@ -27,7 +28,7 @@ static ratemap_decision check_all(const ratemap_request *requests, size_t count)
 #define CHECK_ALL(...)                                                                             \
     check_all((ratemap_request[]){__VA_ARGS__}, COUNT_OF(((ratemap_request[]){__VA_ARGS__})))
 
-Test(check_all, a_user_who_is_denied_uses_none_of_everybodys_limit)
+Test(check_all, a_denied_user_consumes_none_of_the_global_limit)
 {
     static const char *const users[] = {"a", "a", "a", "b", "c"};
     ratemap *map = open_text("[policy second]\nlimit = 1/m\n[policy all]\nlimit = 3/m");
@@ -42,16 +43,16 @@ Test(check_all, a_user_who_is_denied_uses_none_of_everybodys_limit)
     cr_expect(stats_of(by_user).allowed == 3 && stats_of(by_user).denied == 2);
 }
 
-Test(check_all, a_denial_is_the_one_with_the_longest_wait)
+Test(check_all, a_denial_reports_the_policy_with_the_longest_wait)
 {
-    ratemap_policy *second = open_policy("limit = 1/s"), *twin = open_policy("limit = 1/s");
+    ratemap_policy *second = open_policy("limit = 1/s"), *duplicate = open_policy("limit = 1/s");
     ratemap_policy *minute = open_policy("limit = 1/m"), *roomy = open_policy("limit = 9/m");
 
-    cr_expect(CHECK_ALL(request_at(second, "k", 1, 0), request_at(twin, "k", 1, 0),
+    cr_expect(CHECK_ALL(request_at(second, "k", 1, 0), request_at(duplicate, "k", 1, 0),
                         request_at(minute, "k", 1, 0))
                   .allowed);
-    cr_expect_eq(CHECK_ALL(request_at(twin, "k", 1, 0), request_at(second, "k", 1, 0)).policy,
-                 twin);
+    cr_expect_eq(CHECK_ALL(request_at(duplicate, "k", 1, 0), request_at(second, "k", 1, 0)).policy,
+                 duplicate);
     cr_expect_eq(CHECK_ALL(request_at(minute, "k", 1, 0), request_at(second, "k", 2, 0)).policy,
                  second);
 
@@ -64,9 +65,9 @@ Test(check_all, a_denial_is_the_one_with_the_longest_wait)
 Test(check_all, an_admission_has_the_least_remaining_and_the_greatest_delay)
 {
     ratemap_policy *leaky = open_policy("algorithm = leaky-bucket\nlimit = 1/s\nqueue = 50");
-    ratemap_policy *tight = open_policy("limit = 5/s"), *twin = open_policy("limit = 5/s");
+    ratemap_policy *tight = open_policy("limit = 5/s"), *duplicate = open_policy("limit = 5/s");
     ratemap_decision out = CHECK_ALL(request_at(leaky, "k", 3, 0), request_at(tight, "k", 1, 0),
-                                     request_at(twin, "k", 1, 0));
+                                     request_at(duplicate, "k", 1, 0));
 
     cr_expect(out.policy == tight && out.remaining == 4 && out.delay_ns == SECONDS(2));
     cr_expect(each[0].remaining == 48 && each[1].delay_ns == 0);
@@ -91,15 +92,15 @@ Test(check_all, a_policy_and_key_given_twice_are_charged_both_costs)
     }
 }
 
-Test(check_all, a_dry_run_stops_nothing_and_each_has_the_permits)
+Test(check_all, a_dry_run_policy_denies_nothing_and_permits_are_returned_per_request)
 {
-    ratemap_policy *trial = open_policy("limit = 0/s\ndry_run = true");
-    ratemap_policy *gate = open_policy("algorithm = concurrency\nlimit = 1");
+    ratemap_policy *dry_run = open_policy("limit = 0/s\ndry_run = true");
+    ratemap_policy *permits = open_policy("algorithm = concurrency\nlimit = 1");
 
-    cr_expect(CHECK_ALL(request_at(trial, "k", 1, 0), request_at(gate, "k", 1, 0)).allowed);
+    cr_expect(CHECK_ALL(request_at(dry_run, "k", 1, 0), request_at(permits, "k", 1, 0)).allowed);
     cr_expect_eq(each[0].reason, RATEMAP_REASON_DRY_RUN);
-    cr_expect_eq(ratemap_release(gate, each[1].permit), RATEMAP_OK);
-    cr_expect_eq(stats_of(trial).would_deny, 1);
+    cr_expect_eq(ratemap_release(permits, each[1].permit), RATEMAP_OK);
+    cr_expect_eq(stats_of(dry_run).would_deny, 1);
 }
 
 Test(check_all, a_bad_request_is_an_error_and_nothing_is_charged)
@@ -131,16 +132,16 @@ Test(check_all, a_bad_request_is_an_error_and_nothing_is_charged)
 struct pair_of_limits {
     ratemap_policy *a;
     ratemap_policy *b;
-    _Atomic uint64_t turn;
+    _Atomic uint64_t next_check;
     _Atomic int admitted[RACE_KEYS];
 };
 
-/* Racers take turns from one counter, so that several are on each key when its B runs out. */
+/* Racers share one key counter, so that several are checking a key when its limit B runs out. */
 static int64_t check_both(void *context, int index)
 {
     struct pair_of_limits *limits = context;
 
-    for (uint64_t key; (key = limits->turn++ / 4) < RACE_KEYS;) {
+    for (uint64_t key; (key = limits->next_check++ / 4) < RACE_KEYS;) {
         ratemap_request requests[2] = {{limits->a, &key, sizeof key, 1, RATEMAP_AT, 0, {0}}};
 
         requests[1] = requests[0];
@@ -153,7 +154,7 @@ static int64_t check_both(void *context, int index)
     return 0;
 }
 
-Test(check_all, racers_exceed_neither_limit_and_those_denied_by_one_use_none_of_the_other)
+Test(check_all, racing_checks_exceed_neither_limit_and_a_denial_charges_neither)
 {
     FOR_ALGORITHMS (algorithm) {
         struct pair_of_limits *limits = shared_memory(sizeof *limits);
@@ -173,8 +174,8 @@ Test(check_all, racers_exceed_neither_limit_and_those_denied_by_one_use_none_of_
     }
 }
 
-/* Plays a caller that has charged one request, and stalls before it takes the charge back. */
-static struct call charge_and_stall(ratemap_policy *policy, int64_t now_ns)
+/* Simulates a caller that has charged one request, and pauses before it undoes the charge. */
+static struct call charge_and_pause(ratemap_policy *policy, int64_t now_ns)
 {
     ratemap_decision decision = check_at(policy, "key", 1, now_ns);
     struct call undo = {.action = ACTION_UNDO, .timing = AS_LATEST};
@@ -186,7 +187,7 @@ static struct call charge_and_stall(ratemap_policy *policy, int64_t now_ns)
     return undo;
 }
 
-Test(check_all, a_late_undo_leaves_what_there_would_have_been_without_the_request)
+Test(check_all, a_late_undo_leaves_the_same_state_as_no_request)
 {
     static const int others_at[] = {1, 9, 12, 25};
 
@@ -194,14 +195,14 @@ Test(check_all, a_late_undo_leaves_what_there_would_have_been_without_the_reques
         for (size_t i = 0; i < COUNT_OF(others_at); i++) {
             ratemap_policy *policy = open_algorithm(algorithm, 4, "10s", "keys = 1");
             ratemap_policy *without = open_algorithm(algorithm, 4, "10s", "keys = 1");
-            struct call undo = charge_and_stall(policy, 0);
+            struct call undo = charge_and_pause(policy, 0);
             int64_t now = SECONDS(others_at[i]);
 
             check_at(policy, "key", 2, now);
             check_at(without, "key", 2, now);
             cr_assert_eq(result_status(call_run(&undo, NULL)), RATEMAP_OK);
 
-            /* A window that the request opened stays open, and so ends sooner. */
+            /* A window that the undone request opened stays open, and so ends earlier. */
             int64_t end = now + (algorithm == ALGORITHM_anchored_window ? 1 : SECONDS(20));
             for (; now < end; now += SECONDS(1) / 2)
                 cr_expect_eq(peek_at(policy, "key", 0, now).remaining,
@@ -210,11 +211,11 @@ Test(check_all, a_late_undo_leaves_what_there_would_have_been_without_the_reques
     }
 }
 
-Test(check_all, an_undo_frees_no_later_charge_after_another_undo_has_gone_before_it)
+Test(check_all, a_second_undo_does_not_refund_a_later_charge)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 4, "12s", "keys = 1");
-        struct call first = charge_and_stall(policy, 0), second = charge_and_stall(policy, 0);
+        struct call first = charge_and_pause(policy, 0), second = charge_and_pause(policy, 0);
 
         call_run(&first, NULL);
         check_at(policy, "key", 2, SECONDS(3));
@@ -223,11 +224,11 @@ Test(check_all, an_undo_frees_no_later_charge_after_another_undo_has_gone_before
     }
 }
 
-Test(check_all, an_undo_takes_back_its_own_charge_across_a_change_of_rate)
+Test(check_all, an_undo_refunds_its_own_charge_after_the_rate_has_changed)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 8, "12s", "keys = 1");
-        struct call undo = charge_and_stall(policy, 0);
+        struct call undo = charge_and_pause(policy, 0);
 
         apply_policy(policy, "%skeys = 1", algorithm_settings(algorithm, 4, "12s").text);
         call_run(&undo, NULL);

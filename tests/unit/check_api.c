@@ -1,12 +1,12 @@
-/* Keys, costs and times: what every algorithm does alike. */
+/* How the check calls treat keys, costs and times, for every algorithm. */
 #include <math.h>
 
 #include "algorithm/cost.h"
 #include "support/expected_decisions.h"
 
-SUITE(calls);
+SUITE(check_api);
 
-Test(calls, keys_that_differ_in_any_byte_are_apart)
+Test(check_api, keys_that_differ_in_any_byte_are_counted_separately)
 {
     static char longest[RATEMAP_KEY_MAX];
     ratemap_policy *policy = open_policy("limit = 1/d");
@@ -25,7 +25,7 @@ Test(calls, keys_that_differ_in_any_byte_are_apart)
     }
 }
 
-Test(calls, policies_do_not_share_a_keys_use)
+Test(check_api, policies_count_the_same_key_separately)
 {
     ratemap *map = open_text("[policy a]\nlimit = 1/d\n[policy b]\nlimit = 1/d");
 
@@ -35,7 +35,7 @@ Test(calls, policies_do_not_share_a_keys_use)
     cr_expect_null(ratemap_find(map, "A"));
 }
 
-Test(calls, bad_arguments_are_errors_and_charge_nothing)
+Test(check_api, bad_arguments_are_errors_and_charge_nothing)
 {
     static const char too_long[RATEMAP_KEY_MAX + 1];
     static const double bad_costs[] = {-1, -1e-300, NAN, INFINITY, -INFINITY};
@@ -56,7 +56,7 @@ Test(calls, bad_arguments_are_errors_and_charge_nothing)
     cr_expect_eq(ratemap_check(policy, "k", 1, 1, NULL), RATEMAP_OK);
 }
 
-Test(calls, every_result_has_a_sentence_of_its_own)
+Test(check_api, every_result_code_has_a_distinct_message)
 {
     for (int code = RATEMAP_ERR_TICKET; code <= RATEMAP_PENDING; code++) {
         for (int other = RATEMAP_ERR_TICKET - 1; other < code; other++)
@@ -64,7 +64,7 @@ Test(calls, every_result_has_a_sentence_of_its_own)
     }
 }
 
-Test(calls, ten_tenths_are_exactly_one)
+Test(check_api, ten_tenths_are_exactly_one)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 1, "m", "");
@@ -79,7 +79,7 @@ Test(calls, ten_tenths_are_exactly_one)
     }
 }
 
-Test(calls, the_nearest_double_is_a_thousandth_and_any_other_rounds_up)
+Test(check_api, a_cost_rounds_up_unless_it_is_the_nearest_double_to_a_thousandth)
 {
     uint64_t seed = 0;
     int wrong = 0;
@@ -94,7 +94,7 @@ Test(calls, the_nearest_double_is_a_thousandth_and_any_other_rounds_up)
     cr_expect_eq(wrong, 0);
 }
 
-Test(calls, a_cost_that_can_never_fit_has_no_retry_time)
+Test(check_api, a_cost_that_can_never_fit_has_no_retry_time)
 {
     static const double costs[] = {5.001, 1e13, 1.9e19, 1.7e308};
 
@@ -109,18 +109,18 @@ Test(calls, a_cost_that_can_never_fit_has_no_retry_time)
     }
 }
 
-Test(calls, a_limit_of_zero_denies_all)
+Test(check_api, a_limit_of_zero_denies_all)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 0, "s", "keys = 1");
-        EXPECT_ROWS(policy, DENY(5, 1, 0, RATEMAP_NEVER, 0), ADMIT(5, 0, 0, 0));
+        EXPECT_DECISIONS(policy, DENY(5, 1, 0, RATEMAP_NEVER, 0), ADMIT(5, 0, 0, 0));
     }
 }
 
-Test(calls, peek_refund_and_reset_work_by_the_clock)
+Test(check_api, peek_refund_and_reset_work_with_the_real_clock)
 {
     FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy = open_algorithm(algorithm, 3, "366d", "");
+        ratemap_policy *policy = open_algorithm(algorithm, 3, endless_period(), "");
         ratemap_decision decision;
 
         cr_expect_eq(ratemap_check(policy, "k", 1, 3, NULL), RATEMAP_OK);
@@ -134,7 +134,7 @@ Test(calls, peek_refund_and_reset_work_by_the_clock)
     }
 }
 
-Test(calls, an_earlier_time_counts_as_the_latest_given)
+Test(check_api, an_earlier_time_is_clamped_to_the_latest_time_given)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 2, "2s", "");
@@ -149,7 +149,7 @@ Test(calls, an_earlier_time_counts_as_the_latest_given)
     }
 }
 
-Test(calls, a_private_region_takes_any_time)
+Test(check_api, a_private_region_accepts_any_time)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 1, "366d", "");
@@ -160,7 +160,7 @@ Test(calls, a_private_region_takes_any_time)
     }
 }
 
-Test(calls, a_small_n_leaves_the_time_room_not_to_wrap)
+Test(check_api, with_a_small_limit_the_stored_time_does_not_wrap)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 2, "1s", "keys = 1");
@@ -174,7 +174,7 @@ Test(calls, a_small_n_leaves_the_time_room_not_to_wrap)
     }
 }
 
-Test(calls, a_named_region_refuses_a_time_over_a_second_ahead)
+Test(check_api, a_named_region_refuses_a_time_over_a_second_ahead)
 {
     ratemap *map = open_text("[ratemap]\nregion = %s\n[policy p]\nlimit = 1/m", scratch_path("r"));
     ratemap_policy *policy = ratemap_find(map, "p");
@@ -185,10 +185,11 @@ Test(calls, a_named_region_refuses_a_time_over_a_second_ahead)
     cr_expect_eq(check_at(policy, "k", 1, now + SECONDS(1)).retry_after_ns, SECONDS(59));
 }
 
-Test(calls, a_lagging_given_time_does_not_undo_a_check_by_the_clock)
+Test(check_api, a_lagging_given_time_does_not_undo_a_check_by_the_clock)
 {
     FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy = open_algorithm(algorithm, 2, "366d", "keys = 1\nwhen_full = deny");
+        ratemap_policy *policy =
+            open_algorithm(algorithm, 2, endless_period(), "keys = 1\nwhen_full = deny");
         int64_t long_ago = (int64_t)clock_wall() - DAYS(4 * 366);
 
         cr_expect_eq(ratemap_check(policy, "key", 3, 2, NULL), RATEMAP_OK);
@@ -199,7 +200,7 @@ Test(calls, a_lagging_given_time_does_not_undo_a_check_by_the_clock)
     }
 }
 
-Test(calls, the_clock_does_not_undo_a_check_given_a_time_ahead_of_it)
+Test(check_api, the_clock_does_not_undo_a_check_given_a_time_ahead_of_it)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 1, "1ms", "");
@@ -209,7 +210,7 @@ Test(calls, the_clock_does_not_undo_a_check_given_a_time_ahead_of_it)
     }
 }
 
-Test(calls, the_regions_time_is_the_wall_clock)
+Test(check_api, the_regions_time_is_the_wall_clock)
 {
     uint64_t before = clock_wall();
     uint64_t now = (uint64_t)ratemap_now(open_text("[policy p]\nlimit = 1/s"));
@@ -217,7 +218,7 @@ Test(calls, the_regions_time_is_the_wall_clock)
     cr_expect(now + NS_PER_SECOND > before && now < clock_wall() + NS_PER_SECOND);
 }
 
-Test(calls, a_dry_run_admits_what_it_would_deny_with_no_charge_and_no_wait)
+Test(check_api, a_dry_run_admits_what_it_would_deny_with_no_charge_and_no_wait)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 3, "m", "dry_run = true");

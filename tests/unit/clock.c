@@ -1,4 +1,4 @@
-/* The region's clock on this machine's own counter. schedules/clock.c has the protocol's races. */
+/* The region's clock on real hardware. tests/concurrency/scheduler/clock.c tests its races. */
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -17,8 +17,8 @@ SUITE(clock);
 /* Longer than any segment. */
 #define SLACK_NS (20 * NS_PER_MS)
 
-/* A busy machine can fail a few trials. */
-static bool comes_to_count(ratemap *map)
+/* On a busy machine, calibration can fail a few times. */
+static bool wait_for_counter(ratemap *map)
 {
     for (int i = 0; i < 10000 && strcmp(ratemap_clock_name(map), "cpu") != 0; i++)
         usleep(1000);
@@ -37,71 +37,71 @@ static ratemap *open_counting(const char *text)
         skip_test("the kernel does not keep time by the CPU's counter");
 
     ratemap *map = open_text("%s", text);
-    cr_assert(comes_to_count(map));
+    cr_assert(wait_for_counter(map));
     return map;
 }
 
-static bool is_on_time(ratemap *map)
+static bool matches_kernel_clock(ratemap *map)
 {
     uint64_t before = host_clock();
     uint64_t now = (uint64_t)ratemap_now(map) - map->region.clock.offset;
     return now + SLACK_NS >= before && now <= host_clock() + SLACK_NS;
 }
 
-Test(clock, the_counter_keeps_to_the_kernels_time)
+Test(clock, the_cycle_counter_tracks_the_kernels_clock)
 {
     ratemap *map = open_counting(POLICY);
 
     for (uint64_t end = host_clock() + 5 * SLACK_NS; host_clock() < end;)
-        cr_assert(is_on_time(map));
-    cr_expect(comes_to_count(map));
+        cr_assert(matches_kernel_clock(map));
+    cr_expect(wait_for_counter(map));
 }
 
-static void note_summary(const ratemap_change *change, void *text)
+static void record_summary(const ratemap_change *change, void *text)
 {
     snprintf(text, sizeof(struct text), "%s", change->summary);
 }
 
-Test(clock, system_turns_the_counter_off_for_everybody_until_a_file_says_otherwise)
+Test(clock, clock_system_disables_the_counter_for_all_processes_until_an_apply_enables_it)
 {
     const char *path = scratch_path("region");
-    struct text plain = named(path, POLICY), said = {""};
-    ratemap *first = open_counting(plain.text);
+    struct text no_clock = region_text(path, POLICY), summary = {""};
+    ratemap *first = open_counting(no_clock.text);
 
-    ratemap *second = open_text("%s", named(path, "clock = System\n" POLICY).text);
+    ratemap *second = open_text("%s", region_text(path, "clock = System\n" POLICY).text);
     cr_expect(is_off(first) && is_off(second));
     cr_expect(ratemap_differs(first) && !ratemap_differs(second));
-    cr_expect_eq(visit(plain.text), RATEMAP_OK);
+    cr_expect_eq(open_and_check(no_clock.text), RATEMAP_OK);
     cr_expect(is_off(first), "an open that names no clock has changed it");
 
-    ratemap_apply_options options = {sizeof options, .policy_text = plain.text,
-                                     .report = note_summary, .context = &said};
+    ratemap_apply_options options = {sizeof options, .policy_text = no_clock.text,
+                                     .report = record_summary, .context = &summary};
     cr_assert_eq(ratemap_apply_with(first, &options, NULL), RATEMAP_OK);
-    cr_expect_str_eq(said.text, "clock system -> auto");
-    cr_expect(comes_to_count(second));
+    cr_expect_str_eq(summary.text, "clock system -> auto");
+    cr_expect(wait_for_counter(second));
 }
 
-Test(clock, another_name_is_refused)
+Test(clock, an_unknown_clock_name_is_refused)
 {
     expect_refused("private", "clock = tsc\n" POLICY, RATEMAP_ERR_CONFIG,
                    "clock \"tsc\" is unknown; write auto or system");
     cr_expect_str_eq(ratemap_clock_name(NULL), "system");
 }
 
-Test(clock, after_a_suspension_the_kernel_tells_the_time_until_the_counter_has_proved_itself)
+Test(clock, after_a_suspend_the_kernels_clock_is_used_until_the_counter_is_recalibrated)
 {
     ratemap *map = open_counting(POLICY);
     struct shared_clock *shared = map->region.clock.shared;
 
-    shared->mismatches = 8; /* for a trial that is long enough to be seen */
+    shared->mismatches = 8; /* makes calibration last long enough to observe */
 
-    /* To the line, it is as if the kernel's clock had run on for a second by itself. */
+    /* Simulates a suspend: the kernel's clock gains a second on the counter. */
     shared->calibration.state -= NS_PER_SECOND;
     usleep(SLACK_NS / NS_PER_US);
-    cr_expect(is_on_time(map));
+    cr_expect(matches_kernel_clock(map));
     cr_expect_eq(shared->mismatches, 9);
     cr_expect_eq(calibration_mode(pair_load(&shared->calibration)), MODE_CALIBRATING);
-    cr_expect(comes_to_count(map) && is_on_time(map));
+    cr_expect(wait_for_counter(map) && matches_kernel_clock(map));
 }
 
 Test(clock, a_damaged_calibration_does_not_move_the_time)
@@ -114,74 +114,75 @@ Test(clock, a_damaged_calibration_does_not_move_the_time)
         shared->calibration.tag = random_below(&seed, UINT64_MAX);
         shared->calibration.state = random_below(&seed, UINT64_MAX);
         shared->mismatches = random_below(&seed, UINT64_MAX);
-        cr_assert(is_on_time(map));
+        cr_assert(matches_kernel_clock(map));
     }
 }
 
-struct relay {
+struct clock_race {
     ratemap *map;
     shared_word latest;
-    _Atomic bool is_over;
+    _Atomic bool is_done;
 };
 
-static int64_t keep_changing_the_clock(struct relay *relay)
+static int64_t keep_switching_clock(struct clock_race *shared)
 {
     int failures = 0;
 
     for (int i = 0; i < 10; i++) {
         const char *text = i % 2 ? POLICY : "[ratemap]\nclock = system\n" POLICY;
-        failures += ratemap_apply_text(relay->map, text, NULL) != RATEMAP_OK;
+        failures += ratemap_apply_text(shared->map, text, NULL) != RATEMAP_OK;
         usleep(i % 2 ? 20000 : 1000);
     }
-    relay->is_over = true;
+    shared->is_done = true;
     return failures > 0 ? RACER_FAILED : 0;
 }
 
-/* Returns how often time went back, for as long as the first racer changes the clock. */
-static int64_t pass_the_time_on(void *context, int index)
+/* Returns how often time went backwards while racer 0 was switching the clock. */
+static int64_t count_backward_steps(void *context, int index)
 {
-    struct relay *relay = context;
+    struct clock_race *shared = context;
     int64_t steps_back = 0;
 
     if (index == 0)
-        return keep_changing_the_clock(relay);
+        return keep_switching_clock(shared);
     do {
-        uint64_t told = shared_load(&relay->latest), now = (uint64_t)ratemap_now(relay->map);
-        steps_back += now < told;
-        shared_store_max(&relay->latest, now);
-    } while (!relay->is_over);
+        uint64_t published = shared_load(&shared->latest), now = (uint64_t)ratemap_now(shared->map);
+        steps_back += now < published;
+        shared_store_max(&shared->latest, now);
+    } while (!shared->is_done);
     return steps_back;
 }
 
-Test(clock, time_never_goes_back_from_one_process_to_another)
+Test(clock, time_is_monotonic_across_processes)
 {
-    struct relay *relay = shared_memory(sizeof *relay);
+    struct clock_race *shared = shared_memory(sizeof *shared);
 
-    relay->map = open_text(POLICY);
-    cr_expect_eq(race(PROCESSES, pass_the_time_on, relay), 0);
-    cr_expect_gt(shared_load(&relay->latest), 0);
+    shared->map = open_text(POLICY);
+    cr_expect_eq(race(PROCESSES, count_backward_steps, shared), 0);
+    cr_expect_gt(shared_load(&shared->latest), 0);
 }
 
-Test(clock, the_counter_is_used_only_on_the_kernels_word)
+Test(clock, the_counter_is_used_only_if_it_is_the_kernels_clock_source)
 {
-    struct text text = named(scratch_path("region"), POLICY);
+    struct text text = region_text(scratch_path("region"), POLICY);
     ratemap *running = open_counting(text.text);
 
     if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, NULL) != 0 ||
         mount("empty", SOURCE, "tmpfs", 0, NULL) != 0)
         skip_test("needs a mount of its own");
 
-    /* As in a chroot: it neither starts the counter, nor stops one that others have started. */
+    /* With the clock source hidden, as in a chroot, an open neither enables nor disables the
+     * counter. */
     cr_expect(is_off(open_text(POLICY)));
-    cr_expect(comes_to_count(open_text("%s", text.text)));
+    cr_expect(wait_for_counter(open_text("%s", text.text)));
 
     FILE *source = fopen(SOURCE "/current_clocksource", "we");
     cr_assert(source && fputs("hpet\n", source) >= 0 && fclose(source) == 0);
-    cr_expect_eq(visit(text.text), RATEMAP_OK);
+    cr_expect_eq(open_and_check(text.text), RATEMAP_OK);
     cr_expect(is_off(running));
 }
 
-enum { AGREES = 1, CANNOT_TRY };
+enum { AGREES = 1, UNSUPPORTED };
 
 struct container {
     struct text text;
@@ -201,7 +202,7 @@ static int64_t use_inside(void *context, int index)
     const struct container *container = context;
 
     (void)index;
-    usleep(SLACK_NS / NS_PER_US); /* so that this process has to draw the next line */
+    usleep(SLACK_NS / NS_PER_US); /* so that this process has to calibrate the next segment */
     return agrees(container->map, container->outside_ns) &&
            agrees(ratemap_open_text(container->text.text, NULL), container->outside_ns);
 }
@@ -212,7 +213,7 @@ static int64_t enter_namespace(void *context, int index)
     int fd = unshare(CLONE_NEWTIME) == 0 ? open("/proc/self/timens_offsets", O_WRONLY) : -1;
 
     if (fd < 0 || write(fd, container->offset, strlen(container->offset)) < 0)
-        return CANNOT_TRY;
+        return UNSUPPORTED;
 
     /* This process is still outside, though /proc now shows it the offset. */
     if (!use_inside(context, index))
@@ -225,14 +226,14 @@ static int64_t enter_namespace(void *context, int index)
     return waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
 }
 
-Test(clock, processes_in_other_time_namespaces_share_it)
+Test(clock, processes_in_other_time_namespaces_see_the_same_time)
 {
     static const char *const offsets[] = {"boottime 864000 5", "boottime -2 500000000"};
     static const char *const clocks[] = {"clock = auto\n" POLICY, "clock = system\n" POLICY};
 
     for (size_t i = 0; i < COUNT_OF(offsets) * COUNT_OF(clocks); i++) {
         const char *path = scratch_numbered(i);
-        struct container container = {named(path, clocks[i % 2]), .offset = offsets[i / 2]};
+        struct container container = {region_text(path, clocks[i % 2]), .offset = offsets[i / 2]};
 
         container.map = open_text("%s", container.text.text);
         cr_assert_eq(ratemap_check(ratemap_find(container.map, "p"), "key", 3, 3, NULL),
@@ -240,9 +241,9 @@ Test(clock, processes_in_other_time_namespaces_share_it)
         container.outside_ns = ratemap_now(container.map);
 
         int64_t result = in_child(enter_namespace, &container);
-        if (result == CANNOT_TRY)
+        if (result == UNSUPPORTED)
             skip_test("needs a time namespace of its own");
         cr_expect_eq(result, AGREES, "%s, %s", container.offset, clocks[i % 2]);
-        cr_expect(is_on_time(container.map));
+        cr_expect(matches_kernel_clock(container.map));
     }
 }

@@ -1,10 +1,10 @@
-/* Cluster policies as far as they go without Redis: the policy file, and `on_unreachable`. */
+/* The parts of cluster policies that need no Redis: parsing, and `on_unreachable`. */
 #include <stdio.h>
 #include <string.h>
 
 #include "support/support.h"
 
-SUITE(sharing);
+SUITE(cluster_policy);
 
 #define REDIS   "[redis]\nurl = unix:///nowhere\nhosts = 4\n"
 #define CLUSTER REDIS "[policy p]\nscope = cluster\n"
@@ -22,7 +22,7 @@ static ratemap_policy_info describe(const ratemap_policy *policy)
     return info;
 }
 
-Test(sharing, what_cannot_be_shared_is_refused_with_the_reason)
+Test(cluster_policy, what_cannot_be_shared_is_refused_with_the_reason)
 {
     const char *const cases[][2] = {
         {CLUSTER "algorithm = concurrency\nlimit = 5",
@@ -58,7 +58,7 @@ Test(sharing, what_cannot_be_shared_is_refused_with_the_reason)
     }
 }
 
-Test(sharing, a_policy_says_how_it_is_shared)
+Test(cluster_policy, the_description_reports_how_a_policy_is_shared)
 {
     ratemap_policy_info fixed = describe(open_cluster("limit = 100/s\nLEASE = 2.5\noverdraft = 5"));
     ratemap_policy_info off =
@@ -77,23 +77,23 @@ Test(sharing, a_policy_says_how_it_is_shared)
     cr_expect(fixed.bytes > 5 * host.bytes && fixed.bytes < 7 * host.bytes && off.bytes == 4096);
 }
 
-Test(sharing, without_a_syncer_local_enforces_the_hosts_part_and_at_least_one)
+Test(cluster_policy, without_a_syncer_local_enforces_the_hosts_share_and_at_least_one)
 {
     FOR_ALGORITHMS (algorithm) {
         if (!(algorithms[algorithm]->takes & TAKES_CLUSTER))
             continue;
 
-        const int parts[][2] = {{43, 10}, {4, 1}, {1, 1}, {0, 0}};
-        for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const int shares[][2] = {{43, 10}, {4, 1}, {1, 1}, {0, 0}};
+        for (size_t i = 0; i < COUNT_OF(shares); i++) {
             char text[300];
             snprintf(text, sizeof text, "lease = off\nkeys = 4\n%s",
-                     algorithm_settings(algorithm, parts[i][0], "366d").text);
-            cr_expect_eq(admitted_of(open_cluster(text), "key", 50), parts[i][1], "%s", text);
+                     algorithm_settings(algorithm, shares[i][0], endless_period()).text);
+            cr_expect_eq(admitted_of(open_cluster(text), "key", 50), shares[i][1], "%s", text);
         }
     }
 }
 
-Test(sharing, a_fallback_says_so_and_is_counted)
+Test(cluster_policy, a_fallback_decision_has_the_reason_unreachable_and_is_counted)
 {
     ratemap_policy *policy = open_cluster("limit = 8/h\noverdraft = 5");
     ratemap_decision first, last, large;
@@ -116,7 +116,7 @@ Test(sharing, a_fallback_says_so_and_is_counted)
     cr_expect_eq(admitted_of(policy, "key", 3), 2);
 }
 
-Test(sharing, allow_and_deny_do_as_they_say_but_for_a_cost_of_nothing_or_too_much)
+Test(cluster_policy, allow_fails_open_and_deny_fails_closed_except_for_zero_or_excessive_costs)
 {
     ratemap_policy *allow = open_cluster("limit = 8/h\nlease = off\non_unreachable = allow");
     ratemap_policy *deny = open_cluster("limit = 8/h\noverdraft = 5\non_unreachable = deny");
@@ -132,7 +132,7 @@ Test(sharing, allow_and_deny_do_as_they_say_but_for_a_cost_of_nothing_or_too_muc
               decision.retry_after_ns == RATEMAP_NEVER);
 }
 
-Test(sharing, a_region_that_is_forced_to_be_private_has_the_whole_limit_to_itself)
+Test(cluster_policy, a_region_that_is_forced_to_be_private_has_the_whole_limit_to_itself)
 {
     ratemap_options options = {sizeof options, NULL, CLUSTER "limit = 8/h", RATEMAP_OPEN_PRIVATE};
     ratemap *map = ratemap_open_with(&options, NULL);
@@ -142,7 +142,7 @@ Test(sharing, a_region_that_is_forced_to_be_private_has_the_whole_limit_to_itsel
     ratemap_close(map);
 }
 
-Test(sharing, an_open_that_changes_hosts_changes_the_part_of_policies_that_it_leaves_out)
+Test(cluster_policy, an_open_that_changes_hosts_updates_the_share_of_policies_that_it_omits)
 {
     const char *path = scratch_path("region");
     ratemap_policy *policy =
@@ -156,7 +156,7 @@ Test(sharing, an_open_that_changes_hosts_changes_the_part_of_policies_that_it_le
     cr_expect_eq(admitted_of(policy, "key", 20), 6);
 }
 
-static void keep_change(const ratemap_change *change, void *text)
+static void record_change(const ratemap_change *change, void *text)
 {
     snprintf((char *)text + strlen(text), 400, "%s: %s (%s)\n", change->action, change->summary,
              change->usage);
@@ -165,19 +165,19 @@ static void keep_change(const ratemap_change *change, void *text)
 static void expect_changes(ratemap *map, const char *policies, const char *expected)
 {
     char text[2048] = "";
-    ratemap_apply_options options = {sizeof options, NULL, policies, 0, keep_change, text};
+    ratemap_apply_options options = {sizeof options, NULL, policies, 0, record_change, text};
 
     cr_assert_eq(ratemap_apply_with(map, &options, NULL), RATEMAP_OK);
     cr_expect_str_eq(text, expected);
 }
 
-Test(sharing, apply_names_each_change)
+Test(cluster_policy, apply_reports_each_change)
 {
     ratemap *map = open_text("[policy p]\nlimit = 8/h");
 
     expect_changes(map, CLUSTER "limit = 8/h",
-                   "changed: scope host -> cluster (what keys have used does not carry over "
-                   "between the host and Redis)\nchanged: [redis] added ()\n");
+                   "changed: scope host -> cluster (usage is not transferred between the host and "
+                   "Redis)\nchanged: [redis] added ()\n");
     expect_changes(map, CLUSTER "limit = 8/h\nlease = 5\noverdraft = 1\non_unreachable = deny",
                    "changed: lease auto -> 5; overdraft 0 -> 1; on_unreachable local -> deny ()\n");
     expect_changes(
@@ -185,6 +185,6 @@ Test(sharing, apply_names_each_change)
         "[redis]\nurl = unix:///elsewhere\ntimeout = 1s\n[policy q]\nscope = cluster\nlimit = 0/s",
         "added: denies everything, for the whole cluster ()\n"
         "removed: 8 per hour, up to 8 at once, for the whole cluster ()\n"
-        "changed: the connection to Redis, or its prefix; timeout 50 milliseconds -> 1 second; "
+        "changed: Redis connection settings or prefix; timeout 50 milliseconds -> 1 second; "
         "hosts 4 -> 1 ()\n");
 }

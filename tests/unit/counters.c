@@ -1,3 +1,4 @@
+/* A policy's statistics, and its list of the most denied keys. */
 #include <stdio.h>
 #include <string.h>
 
@@ -7,7 +8,7 @@
 
 SUITE(counters);
 
-struct tally {
+struct totals {
     ratemap_policy *policy;
     _Atomic uint64_t allowed, denied, delayed, would_deny, ran_dry, table_full;
 };
@@ -16,40 +17,41 @@ struct tally {
 
 static int64_t check_and_count(void *context, int index)
 {
-    struct tally *tally = context;
+    struct totals *totals = context;
     uint64_t seed = (uint64_t)index << 32;
 
     for (uint64_t i = 0; i < 20000; i++) {
         ratemap_decision decision;
-        int status = check_number(tally->policy, random_below(&seed, 1 + i / 20), 0, &decision);
+        int status = check_number(totals->policy, random_below(&seed, 1 + i / 20), 0, &decision);
 
-        tally->allowed += status == RATEMAP_OK;
-        tally->denied += status == RATEMAP_DENIED;
-        tally->delayed += decision.delay_ns > 0;
-        tally->would_deny += decision.reason == RATEMAP_REASON_DRY_RUN;
-        tally->ran_dry += decision.reason == RATEMAP_REASON_OK && decision.remaining < 1;
-        tally->table_full += decision.reason == RATEMAP_REASON_TABLE_FULL;
+        totals->allowed += status == RATEMAP_OK;
+        totals->denied += status == RATEMAP_DENIED;
+        totals->delayed += decision.delay_ns > 0;
+        totals->would_deny += decision.reason == RATEMAP_REASON_DRY_RUN;
+        totals->ran_dry += decision.reason == RATEMAP_REASON_OK && decision.remaining < 1;
+        totals->table_full += decision.reason == RATEMAP_REASON_TABLE_FULL;
     }
     return 0;
 }
 
-Test(counters, they_equal_what_racing_callers_counted_and_outlast_a_change)
+Test(counters, counters_match_the_racing_callers_totals_and_survive_an_apply)
 {
-    struct tally *tally = shared_memory(sizeof *tally);
+    struct totals *totals = shared_memory(sizeof *totals);
 
-    tally->policy = open_policy(LEAKY);
-    race(PROCESSES, check_and_count, tally);
-    cr_expect_eq(stats_of(tally->policy).table_full, tally->table_full);
-    apply_policy(tally->policy, "limit = 60/d\nkeys = 2000\ndry_run = true");
-    race(THREADS, check_and_count, tally);
+    totals->policy = open_policy(LEAKY);
+    race(PROCESSES, check_and_count, totals);
+    cr_expect_eq(stats_of(totals->policy).table_full, totals->table_full);
+    apply_policy(totals->policy, "limit = 60/d\nkeys = 2000\ndry_run = true");
+    race(THREADS, check_and_count, totals);
 
-    ratemap_stats stats = stats_of(tally->policy);
+    ratemap_stats stats = stats_of(totals->policy);
     cr_expect_eq(stats.allowed + stats.denied, UINT64_C(2) * RACERS * 20000);
-    cr_expect(stats.allowed == tally->allowed && stats.denied == tally->denied && stats.denied > 0);
-    cr_expect(stats.delayed == tally->delayed && stats.delayed > 0);
-    cr_expect(stats.would_deny == tally->would_deny && stats.would_deny > 0);
-    cr_expect(stats.ran_dry == tally->ran_dry && stats.ran_dry > 0);
-    cr_expect(stats.table_full == tally->table_full && stats.table_full > 0);
+    cr_expect(stats.allowed == totals->allowed && stats.denied == totals->denied &&
+              stats.denied > 0);
+    cr_expect(stats.delayed == totals->delayed && stats.delayed > 0);
+    cr_expect(stats.would_deny == totals->would_deny && stats.would_deny > 0);
+    cr_expect(stats.ran_dry == totals->ran_dry && stats.ran_dry > 0);
+    cr_expect(stats.table_full == totals->table_full && stats.table_full > 0);
     cr_expect_eq(stats.capacity, 2000);
 }
 
@@ -144,7 +146,7 @@ Test(counters, denied_keys_are_listed_by_name_with_the_worst_first)
     cr_expect_eq(ratemap_denied_keys(policy, listed, 1), 1);
 }
 
-Test(counters, a_persistent_key_stands_out_of_a_flood_and_gives_way_when_it_goes_quiet)
+Test(counters, a_persistent_key_ranks_first_in_a_flood_until_it_goes_quiet)
 {
     ratemap_policy *policy = open_policy("limit = 1/d");
 
@@ -172,7 +174,7 @@ Test(counters, a_key_under_attack_has_its_denials_estimated)
     cr_expect(is_listed(0, "key", 1800000, 2200000));
 }
 
-static bool region_holds(const ratemap_policy *policy, const char *text)
+static bool block_contains(const ratemap_policy *policy, const char *text)
 {
     return memmem(policy->view->block, sizeof(struct policy_block), text, strlen(text));
 }
@@ -183,18 +185,19 @@ Test(counters, with_record_keys_off_no_name_is_kept)
 
     check_at(policy, "only admitted", 1, 0);
     deny(policy, "alice@example.org", 1, 0);
-    cr_expect(region_holds(policy, "alice@example.org") && !region_holds(policy, "only admitted"));
+    cr_expect(block_contains(policy, "alice@example.org") &&
+              !block_contains(policy, "only admitted"));
 
     apply_policy(policy, "limit = 1/d\n[ratemap]\nrecord_keys = false");
     deny(policy, "bob@example.org", 1, 0);
-    cr_expect(list_denied(policy) == 0 && !region_holds(policy, "example.org"));
+    cr_expect(list_denied(policy) == 0 && !block_contains(policy, "example.org"));
 
     apply_policy(policy, "limit = 1/d\nrecord_keys = true\n[ratemap]\nrecord_keys = false");
     deny(policy, "carol", 1, 0);
     cr_expect(list_denied(policy) == 1 && is_listed(0, "carol", 1, 1));
 }
 
-Test(counters, a_half_written_name_is_not_shown_and_is_mended)
+Test(counters, a_half_written_name_is_hidden_until_the_next_denial_repairs_it)
 {
     ratemap_policy *policy = open_policy("limit = 1/d");
 

@@ -1,4 +1,4 @@
-/* Forced charges. */
+/* ratemap_charge, which is never denied and can put a key into debt. */
 #include <math.h>
 
 #include "support/expected_decisions.h"
@@ -21,7 +21,7 @@ Test(debt, a_charge_is_never_refused_and_a_refund_pays_it_off)
     }
 }
 
-Test(debt, retry_after_is_true_for_a_debt_of_any_size)
+Test(debt, retry_after_is_exact_for_a_debt_of_any_size)
 {
     static const double costs[] = {10, 11, 25.5, 4321, 1e9, 1e300};
 
@@ -43,10 +43,11 @@ Test(debt, a_bucket_pays_its_debt_off_at_its_rate)
     ratemap_policy *policy = open_policy("limit = 1/s\nburst = 10");
 
     charge_at(policy, "key", 100, 0);
-    EXPECT_ROWS(policy, DENY(0, 1, 0, 91, 100), DENY(90.5, 1, 0.5, 0.5, 9.5), ADMIT(91, 1, 0, 10));
+    EXPECT_DECISIONS(policy, DENY(0, 1, 0, 91, 100), DENY(90.5, 1, 0.5, 0.5, 9.5),
+                     ADMIT(91, 1, 0, 10));
 }
 
-Test(debt, a_buckets_debt_can_be_ten_years_deep_and_its_rest_twenty_years_long)
+Test(debt, a_bucket_handles_ten_years_of_debt_and_twenty_idle_years)
 {
     static const char *const limits[] = {"1/366d", "13/s", "14/ms", "9999/s", "10000000000/s"};
 
@@ -64,14 +65,14 @@ Test(debt, a_buckets_debt_can_be_ten_years_deep_and_its_rest_twenty_years_long)
     }
 }
 
-Test(debt, a_windows_debt_ends_with_it_but_weighs_on_a_sliding_counters_next)
+Test(debt, debt_ends_with_a_fixed_window_but_counts_in_a_sliding_counters_next_window)
 {
     ratemap_policy *fixed = open_policy("algorithm = fixed-window\nlimit = 10/m");
     ratemap_policy *counter = open_policy("algorithm = sliding-counter\nlimit = 10/m");
 
     charge_at(fixed, "key", 40, 0);
     charge_at(counter, "key", 40, 0);
-    EXPECT_ROWS(fixed, DENY(59, 1, 0, 1, 1), ADMIT(60, 10, 0, 60));
+    EXPECT_DECISIONS(fixed, DENY(59, 1, 0, 1, 1), ADMIT(60, 10, 0, 60));
     cr_expect_eq(peek_at(counter, "key", 1, SECONDS(90)).debt, 10);
     cr_expect_eq(peek_at(counter, "key", 1, SECONDS(114)).remaining, 6);
 }
@@ -104,10 +105,10 @@ Test(debt, a_log_in_debt_waits_for_its_newest_entries)
 
     for (int second = 0; second < 5; second++)
         charge_at(policy, "key", 1, SECONDS(second));
-    EXPECT_ROWS(policy, DENY(5, 1, 0, 7, 9), DENY(5, 2, 0, 8, 9), ADMIT(12, 1, 0, 10));
+    EXPECT_DECISIONS(policy, DENY(5, 1, 0, 7, 9), DENY(5, 2, 0, 8, 9), ADMIT(12, 1, 0, 10));
 }
 
-Test(debt, a_charge_that_finds_no_slot_says_so)
+Test(debt, a_charge_that_finds_no_slot_reports_table_full)
 {
     ratemap_policy *policy = open_policy("limit = 1/m\nkeys = 1\nwhen_full = deny");
 

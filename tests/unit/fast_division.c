@@ -1,14 +1,14 @@
-/* The multiplications that stand in for a division in a check. */
+/* The multiplications that replace divisions in a check. */
 #include "support/support.h"
 
-SUITE(ratio);
+SUITE(fast_division);
 
 static uint64_t random_bits(uint64_t *seed, unsigned most)
 {
     return 1 + random_below(seed, UINT64_MAX >> (64 - most + random_below(seed, most)));
 }
 
-Test(ratio, multiplying_by_the_fraction_equals_dividing)
+Test(fast_division, multiplying_by_the_fraction_equals_dividing)
 {
     uint64_t seed = 0;
     int wrong = 0;
@@ -26,7 +26,7 @@ Test(ratio, multiplying_by_the_fraction_equals_dividing)
     cr_expect_eq(wrong, 0);
 }
 
-Test(ratio, multiplying_by_a_divisors_factor_equals_dividing)
+Test(fast_division, multiplying_by_a_divisors_factor_equals_dividing)
 {
     uint64_t seed = 0;
     int wrong = 0;

@@ -1,4 +1,4 @@
-/* What the short way through a check guesses must never change its answer. */
+/* The fast path's shortcuts must never change a decision. */
 #include <stdio.h>
 
 #include "check/fast_path.h"
@@ -43,10 +43,10 @@ Test(fast_path, the_scan_finds_a_key_in_each_of_its_slots)
     }
 }
 
-Test(fast_path, the_copy_for_another_algorithm_gives_the_same_answers)
+Test(fast_path, the_fast_path_of_the_wrong_algorithm_gives_the_same_decisions)
 {
     FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy = open_algorithm(algorithm, 5, "366d", "keys = 1");
+        ratemap_policy *policy = open_algorithm(algorithm, 5, endless_period(), "keys = 1");
 
         cr_expect_eq(admitted_of(policy, "key", 2), 2);
         policy->fast_path[false] =
@@ -55,7 +55,7 @@ Test(fast_path, the_copy_for_another_algorithm_gives_the_same_answers)
     }
 }
 
-Test(fast_path, a_callers_own_read_side_section_is_left_as_it_was)
+Test(fast_path, the_callers_own_rcu_read_lock_is_preserved)
 {
     ratemap_policy *policy = open_policy("limit = 5/366d");
 

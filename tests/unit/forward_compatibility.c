@@ -1,15 +1,15 @@
-/* Callers that were built with a later header, and regions that a later library has changed. */
+/* Callers built with a newer header, and regions that a newer library has modified. */
 #include <stdlib.h>
 
 #include "base/sized_struct.h"
 #include "handle/map.h"
 #include "support/named_region.h"
 
-SUITE(other_releases);
+SUITE(forward_compatibility);
 
 #define ROUTED POLICY "[http]\ntrusted_proxies = ::1\n[route r]\nmatch = /a\napply = p\ncost = 0\n"
 
-/* Room for any struct that starts with its size, and for fields after it. */
+/* Large enough for any struct that starts with its size, plus fields from a later release. */
 union sized {
     size_t size;
     ratemap_options options;
@@ -53,7 +53,7 @@ static int check_route(ratemap *map, union sized *sized)
     return status == RATEMAP_OK ? ratemap_route_check(&match, NULL, NULL) : status;
 }
 
-static int make_key(ratemap *map, union sized *sized)
+static int build_key(ratemap *map, union sized *sized)
 {
     char key[RATEMAP_KEY_MAX];
     int length = ratemap_http_key(map, &sized->request, (ratemap_text){"k", 1}, key);
@@ -81,17 +81,17 @@ static int describe_route(ratemap *map, union sized *sized)
     return ratemap_route_describe(ratemap_route_at(map, 0), &sized->route_info);
 }
 
-/* The first sizes are numbers, so that they stay as they are when a struct grows. */
-static const struct use {
+/* `first_size` is the size in release 1.0. It is a literal, so it stays when a struct grows. */
+static const struct sized_call {
     int (*call)(ratemap *, union sized *);
     size_t first_size;
     size_t size;
-    bool is_filled;
-} uses[] = {
+    bool is_output;
+} sized_calls[] = {
     {open_with, 32, sizeof(ratemap_options), false},
     {apply_with, 48, sizeof(ratemap_apply_options), false},
     {check_route, 96, sizeof(ratemap_http_request), false},
-    {make_key, 96, sizeof(ratemap_http_request), false},
+    {build_key, 96, sizeof(ratemap_http_request), false},
     {read_stats, 336, sizeof(ratemap_stats), true},
     {read_sync_stats, 240, sizeof(ratemap_sync_stats), true},
     {describe_policy, 656, sizeof(ratemap_policy_info), true},
@@ -99,51 +99,54 @@ static const struct use {
     {start_syncer, 32, sizeof(ratemap_sync_options), false},
 };
 
-/* A build without Redis refuses the last, whatever its options. */
-#define USES_END (uses + COUNT_OF(uses) - !key_digest_is_available)
+/* A build without Redis always refuses the last call, so that one is skipped. */
+#define SIZED_CALLS_END (sized_calls + COUNT_OF(sized_calls) - !key_digest_is_available)
 
-static int call_with_size(const struct use *use, ratemap *map, size_t size)
+static int call_with_size(const struct sized_call *entry, ratemap *map, size_t size)
 {
     union sized sized = {.bytes = {0}};
 
     sized.size = size;
-    return use->call(map, &sized);
+    return entry->call(map, &sized);
 }
 
-Test(other_releases, a_size_below_the_first_releases_or_beyond_reason_is_refused)
+Test(forward_compatibility, a_size_below_that_of_the_first_release_or_above_the_maximum_is_refused)
 {
     ratemap *map = open_text(ROUTED);
 
-    for (const struct use *use = uses; use < USES_END; use++) {
-        cr_expect_eq(call_with_size(use, map, use->first_size), RATEMAP_OK, "%td", use - uses);
-        cr_expect_eq(call_with_size(use, map, SIZED_BYTES_MAX), RATEMAP_OK, "%td", use - uses);
+    for (const struct sized_call *entry = sized_calls; entry < SIZED_CALLS_END; entry++) {
+        cr_expect_eq(call_with_size(entry, map, entry->first_size), RATEMAP_OK, "%td",
+                     entry - sized_calls);
+        cr_expect_eq(call_with_size(entry, map, SIZED_BYTES_MAX), RATEMAP_OK, "%td",
+                     entry - sized_calls);
 
-        const size_t wrong[] = {0, use->first_size - 1, SIZED_BYTES_MAX + 1, SIZE_MAX};
+        const size_t wrong[] = {0, entry->first_size - 1, SIZED_BYTES_MAX + 1, SIZE_MAX};
         for (size_t i = 0; i < COUNT_OF(wrong); i++)
-            cr_expect_eq(call_with_size(use, map, wrong[i]), RATEMAP_ERR_ARGUMENT, "%td, size %zu",
-                         use - uses, wrong[i]);
+            cr_expect_eq(call_with_size(entry, map, wrong[i]), RATEMAP_ERR_ARGUMENT,
+                         "%td, size %zu", entry - sized_calls, wrong[i]);
     }
 }
 
-Test(other_releases, an_unknown_field_is_refused_if_it_is_read_and_left_alone_if_it_is_filled)
+Test(forward_compatibility, an_unknown_field_is_refused_in_an_input_and_untouched_in_an_output)
 {
     ratemap *map = open_text(ROUTED);
 
-    for (const struct use *use = uses; use < USES_END; use++) {
-        for (size_t at = use->size; at < use->size + 8; at++) {
+    for (const struct sized_call *entry = sized_calls; entry < SIZED_CALLS_END; entry++) {
+        for (size_t at = entry->size; at < entry->size + 8; at++) {
             union sized sized = {.bytes = {0}};
 
-            sized.size = use->size + 8;
+            sized.size = entry->size + 8;
             sized.bytes[at] = 7;
-            cr_expect_eq(use->call(map, &sized), use->is_filled ? RATEMAP_OK : RATEMAP_ERR_ARGUMENT,
-                         "%td", use - uses);
+            cr_expect_eq(entry->call(map, &sized),
+                         entry->is_output ? RATEMAP_OK : RATEMAP_ERR_ARGUMENT, "%td",
+                         entry - sized_calls);
             cr_expect_eq(sized.bytes[at], 7);
-            cr_expect_eq(sized.size, use->is_filled ? use->size : use->size + 8);
+            cr_expect_eq(sized.size, entry->is_output ? entry->size : entry->size + 8);
         }
     }
 }
 
-Test(other_releases, an_unknown_flag_is_refused)
+Test(forward_compatibility, an_unknown_flag_is_refused)
 {
     ratemap *map = open_text(ROUTED);
 
@@ -160,7 +163,7 @@ Test(other_releases, an_unknown_flag_is_refused)
         RATEMAP_ERR_ARGUMENT);
 }
 
-Test(other_releases, a_requests_unknown_flag_is_refused_though_no_policy_would_see_it)
+Test(forward_compatibility, an_unknown_request_flag_is_refused_even_if_no_route_matches)
 {
     static ratemap_match match;
     ratemap *map = open_text(ROUTED);
@@ -173,7 +176,7 @@ Test(other_releases, a_requests_unknown_flag_is_refused_though_no_policy_would_s
 
         cr_expect_eq(ratemap_route_match(map, &sized.request, &match), expected, "bit %u", bit);
         cr_expect_null(match.route);
-        cr_expect_eq(make_key(map, &sized), expected, "bit %u", bit);
+        cr_expect_eq(build_key(map, &sized), expected, "bit %u", bit);
     }
 }
 
@@ -182,11 +185,11 @@ Test(other_releases, a_requests_unknown_flag_is_refused_though_no_policy_would_s
     (sizeof(struct catalog) + sizeof(struct catalog_entry) + offsetof(struct catalog_route, field))
 #define IN_TEXT(at) (IN_ROUTE(name) + sizeof(struct catalog_route) + (at))
 
-/* Each is one byte of ROUTED's catalog. */
+/* Each row sets one byte of ROUTED's catalog to a value that this release does not know. */
 static const struct {
     size_t offset;
     uint8_t value;
-} novelties[] = {
+} unknown_values[] = {
     {offsetof(struct catalog, headers), COUNT_OF(header_set_names)},
     {offsetof(struct catalog, clock), COUNT_OF(clock_choice_names)},
     {offsetof(struct catalog, reserved[0]), 1},
@@ -205,18 +208,18 @@ static const struct {
     {IN_TEXT(sizeof "::1"), 'c'}, /* the key `catch` */
 };
 
-Test(other_releases, a_catalog_with_anything_unknown_asks_for_an_upgrade_and_is_left_as_it_is)
+Test(forward_compatibility, a_catalog_with_an_unknown_value_needs_an_upgrade_and_is_not_modified)
 {
     const char *path = scratch_path("region");
-    const struct region *region = &open_text("%s", named(path, ROUTED).text)->region;
+    const struct region *region = &open_text("%s", region_text(path, ROUTED).text)->region;
     struct revision live;
     ratemap_error error;
 
     cr_assert(region_load(region, &live, &error));
-    for (size_t i = 0; i < COUNT_OF(novelties); i++) {
-        uint8_t *byte = (uint8_t *)live.catalog + novelties[i].offset, known = *byte;
+    for (size_t i = 0; i < COUNT_OF(unknown_values); i++) {
+        uint8_t *byte = (uint8_t *)live.catalog + unknown_values[i].offset, known = *byte;
 
-        *byte = novelties[i].value;
+        *byte = unknown_values[i].value;
         cr_assert(catalog_store(region->fd, live, path, &error));
         expect_refused(path, ROUTED, RATEMAP_ERR_VERSION, "upgrade ratemap");
         *byte = known;
@@ -225,7 +228,7 @@ Test(other_releases, a_catalog_with_anything_unknown_asks_for_an_upgrade_and_is_
     free(live.catalog);
 }
 
-Test(other_releases, a_running_check_that_meets_such_a_catalog_fails_until_it_is_replaced)
+Test(forward_compatibility, checks_fail_while_the_live_catalog_is_from_a_newer_release)
 {
     ratemap *map = open_text(POLICY);
     ratemap_policy *policy = ratemap_find(map, "p");

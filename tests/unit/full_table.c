@@ -1,3 +1,4 @@
+/* A full table: eviction, `when_full`, and how many keys fit. */
 #include "handle/map.h"
 #include "support/race.h"
 #include "support/support.h"
@@ -27,7 +28,7 @@ Test(full_table, a_flood_does_not_evict_a_key_that_has_used_its_limit)
     }
 }
 
-Test(full_table, a_flood_on_one_policy_leaves_another_alone)
+Test(full_table, a_flood_on_one_policy_does_not_affect_another)
 {
     ratemap *map =
         open_text("[policy a]\nlimit = 1/d\nkeys = 1\n[policy b]\nlimit = 1/d\nkeys = 1");
@@ -38,7 +39,7 @@ Test(full_table, a_flood_on_one_policy_leaves_another_alone)
     cr_expect(!check_at(ratemap_find(map, "b"), "key", 1, 0).allowed);
 }
 
-Test(full_table, the_key_that_evicts_starts_with_nothing_charged)
+Test(full_table, a_key_that_evicts_another_starts_with_nothing_charged)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 3, "d", "keys = 1");
@@ -70,7 +71,7 @@ Test(full_table, deny_lasts_exactly_until_a_candidate_expires)
     }
 }
 
-Test(full_table, allow_admits_newcomers_and_still_limits_the_rest)
+Test(full_table, allow_admits_new_keys_and_still_limits_existing_ones)
 {
     ratemap_policy *policy = open_policy("limit = 1/m\nkeys = 1\nwhen_full = allow");
 
@@ -94,7 +95,7 @@ Test(full_table, a_reset_frees_the_slot)
 }
 
 /* One key arrives and one expires each millisecond, so exactly `keys` are live throughout. */
-Test(full_table, as_many_keys_as_were_reserved_always_find_room)
+Test(full_table, the_configured_number_of_keys_always_fits)
 {
     static const int sizes[] = {1, 16, 17, 40, 100, 300, 1000, 10000, 20000};
 
@@ -131,8 +132,8 @@ static int nearly_full_groups(const ratemap_policy *policy)
     return groups;
 }
 
-/* Random arrivals leave about 116 such groups, give or take 11. */
-Test(full_table, moves_leave_the_groups_as_even_as_random_arrivals_do)
+/* Random inserts leave about 116 nearly full groups, give or take 11. */
+Test(full_table, migration_fills_the_groups_as_evenly_as_random_inserts)
 {
     ratemap_policy *policy = open_policy("limit = 1/d\nkeys = 100k");
 

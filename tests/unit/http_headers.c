@@ -1,4 +1,4 @@
-/* Response headers, and an address's key. */
+/* HTTP response headers, and the key for a client address. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,14 +7,14 @@
 #include "base/append.h"
 #include "support/support.h"
 
-SUITE(http);
+SUITE(http_headers);
 
 struct lines {
     char text[1024];
     uint64_t reset;
 };
 
-/* X-RateLimit-Reset moves with the wall clock, so it is kept apart. */
+/* X-RateLimit-Reset depends on the wall clock, so it is returned separately. */
 static struct lines headers_of(ratemap_decision decision)
 {
     ratemap_header headers[RATEMAP_HEADERS_MAX];
@@ -31,7 +31,7 @@ static struct lines headers_of(ratemap_decision decision)
     return lines;
 }
 
-Test(http, an_admission_tells_the_time_to_more_quota_and_to_full)
+Test(http_headers, an_admission_reports_the_time_until_more_quota_and_until_full)
 {
     ratemap_policy *policy = open_policy("limit = 2/s\nburst = 120");
     uint64_t before = clock_wall();
@@ -43,7 +43,7 @@ Test(http, an_admission_tells_the_time_to_more_quota_and_to_full)
     cr_expect_lt(lines.reset * NS_PER_SECOND, clock_wall() + 57250 * NS_PER_MS);
 }
 
-Test(http, a_denial_rounds_its_wait_up_and_repeats_it_as_t)
+Test(http_headers, a_denial_rounds_its_wait_up_and_repeats_it_as_t)
 {
     ratemap_policy *policy = open_policy("limit = 1/2.1s\nburst = 4\n[http]\nheaders = ietf");
 
@@ -54,14 +54,14 @@ Test(http, a_denial_rounds_its_wait_up_and_repeats_it_as_t)
                      "Retry-After: 1\nRateLimit-Policy: \"p\";q=4;w=9\nRateLimit: \"p\";r=1;t=1\n");
 }
 
-Test(http, never_has_no_retry_after)
+Test(http_headers, a_request_that_can_never_fit_gets_no_retry_after)
 {
     ratemap_policy *policy = open_policy("limit = 0/1ms\n[http]\nheaders = ietf");
     cr_expect_str_eq(headers_of(check_at(policy, "key", 1, 0)).text,
                      "RateLimit-Policy: \"p\";q=0;w=1\nRateLimit: \"p\";r=0\n");
 }
 
-Test(http, rounding_to_a_tick_does_not_lengthen_a_new_window)
+Test(http_headers, rounding_to_a_tick_does_not_lengthen_a_new_window)
 {
     static const size_t rounded[] = {ALGORITHM_sliding_log, ALGORITHM_anchored_window};
 
@@ -72,7 +72,7 @@ Test(http, rounding_to_a_tick_does_not_lengthen_a_new_window)
     }
 }
 
-Test(http, the_headers_can_be_chosen)
+Test(http_headers, the_headers_can_be_chosen)
 {
     ratemap_policy *legacy = open_policy("limit = 1/s\n[http]\nheaders = x-ratelimit");
     ratemap_policy *none = open_policy("limit = 1/s\n[http]\nheaders = none");
@@ -102,7 +102,7 @@ static void expect_key(const ratemap *map, const char *address, const char *expe
     cr_expect_str_eq(key, expected);
 }
 
-Test(http, an_address_becomes_its_usual_text)
+Test(http_headers, an_address_key_is_the_canonical_text_of_the_address)
 {
     ratemap *usual = open_text("[policy p]\nlimit = 1/s");
     ratemap *wider = open_text("[policy p]\nlimit = 1/s\n[http]\nipv6_prefix = 44");
@@ -118,7 +118,7 @@ Test(http, an_address_becomes_its_usual_text)
                  RATEMAP_ERR_ARGUMENT);
 }
 
-Test(http, a_number_of_any_length_is_written_as_printf_writes_it)
+Test(http_headers, a_number_of_any_length_is_written_as_printf_writes_it)
 {
     for (uint64_t power = 1; power != 0; power = power > UINT64_MAX / 10 ? 0 : power * 10) {
         const uint64_t numbers[] = {power - 1, power, power + power / 3, UINT64_MAX / power};

@@ -9,7 +9,7 @@
 #include "region/huge_pages.h"
 #include "support/named_region.h"
 
-SUITE(huge);
+SUITE(huge_pages);
 
 #define MIB (UINT64_C(1) << 20)
 
@@ -35,7 +35,7 @@ static void use_every_page(ratemap *map)
         cr_assert_eq(check_number(ratemap_find(map, "p"), key, 0, NULL), RATEMAP_OK);
 }
 
-Test(huge, a_mapping_lines_up_with_its_file_and_takes_no_more_than_it_needs)
+Test(huge_pages, a_mapping_is_aligned_like_its_file_offset_and_no_larger_than_needed)
 {
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
     int fd = memfd_create("file", 0);
@@ -55,8 +55,8 @@ Test(huge, a_mapping_lines_up_with_its_file_and_takes_no_more_than_it_needs)
     cr_expect_eq(huge_map(fd, (struct extent){0, 3 * MIB}), MAP_FAILED);
 }
 
-/* The same request that the library makes, but on the test's own file. */
-static bool system_gives_huge_pages(void)
+/* Makes the same request as the library, on a file of the test's own. */
+static bool has_huge_pages(void)
 {
     enum { COLLAPSE = 25 };
     int fd = memfd_create("probe", 0);
@@ -65,34 +65,34 @@ static bool system_gives_huge_pages(void)
 
     cr_assert_neq(start, MAP_FAILED);
     start[0] = 1;
-    bool is_given = madvise(start, 2 * MIB, COLLAPSE) == 0;
+    bool is_available = madvise(start, 2 * MIB, COLLAPSE) == 0;
     munmap(start, 2 * MIB);
     close(fd);
-    return is_given;
+    return is_available;
 }
 
-Test(huge, a_large_table_is_mapped_by_huge_pages_where_the_system_gives_them)
+Test(huge_pages, a_large_table_uses_huge_pages_if_they_are_available)
 {
-    if (!system_gives_huge_pages())
+    if (!has_huge_pages())
         skip_test("this system gives no huge pages");
     use_every_page(open_text(LARGE));
     cr_expect_gt(kibibytes_in("/proc/self/smaps_rollup", "ShmemPmdMapped:"), 0);
 }
 
-Test(huge, with_huge_pages_or_without_all_is_reserved_and_a_change_gives_it_back)
+Test(huge_pages, with_or_without_huge_pages_memory_is_preallocated_and_an_apply_frees_it)
 {
     scratch_under("/dev/shm");
     for (int is_forbidden = 0; is_forbidden <= 1; is_forbidden++) {
         const char *path = scratch_path(is_forbidden ? "without" : "with");
         cr_assert_eq(prctl(PR_SET_THP_DISABLE, is_forbidden, 0, 0, 0), 0);
-        ratemap *map = open_text("%s", named(path, LARGE).text);
+        ratemap *map = open_text("%s", region_text(path, LARGE).text);
 
         cr_expect_eq(allocated_bytes(path), ratemap_region_bytes(map));
         cr_expect_eq(ratemap_check(ratemap_find(map, "p"), "key", 3, 1, NULL), RATEMAP_OK);
         apply_policy(ratemap_find(map, "p"), "limit = 1/d\nkeys = 200k");
         cr_expect_eq(ratemap_check(ratemap_find(map, "p"), "key", 3, 1, NULL), RATEMAP_DENIED);
 
-        /* The kernel may fail to split a huge page at either end of a hole, and only clear it. */
+        /* If the kernel cannot split a huge page at the edge of a hole, it only zeroes it. */
         cr_expect_geq(allocated_bytes(path), ratemap_region_bytes(map));
         cr_expect_leq(allocated_bytes(path), ratemap_region_bytes(map) + 4 * MIB);
     }

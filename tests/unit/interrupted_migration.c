@@ -1,28 +1,27 @@
-/* Callers that a change of policies overtakes. To stall one in the middle of an insert, the test
- * gives it a view whose algorithm lets the others run when it is first asked whether a key is live.
- */
+/* Checks that race with a migration. To pause a check in the middle of an insert, the test gives it
+ * a view whose is_live function first runs the competing calls. */
 #include "engine/decide.h"
 #include "engine/migrate.h"
 #include "support/dead_changer.h"
 #include "support/support.h"
 #include "table/insert.h"
 
-SUITE(interrupted_move);
+SUITE(interrupted_migration);
 
 static ratemap_policy *policy;
-static struct region_view *first_snapshot;
+static struct region_view *first_view;
 
 /* With `keys = 1` every slot is a candidate for every key. */
 static const struct view *start(void)
 {
     policy = open_policy("limit = 1/d\nkeys = 1");
-    first_snapshot = map_pin(policy->map);
+    first_view = map_pin(policy->map);
     return policy->view;
 }
 
 static void finish(void)
 {
-    map_unpin(policy->map, first_snapshot);
+    map_unpin(policy->map, first_view);
 }
 
 static void publish_change(void)
@@ -30,35 +29,35 @@ static void publish_change(void)
     leave_moving(policy->map, "[policy p]\nlimit = 1/2d\nkeys = 1");
 }
 
-static void (*meanwhile)(void);
+static void (*while_paused)(void);
 
-static bool stall_then_is_live(const struct params *params, struct record record, uint64_t now)
+static bool pause_then_is_live(const struct params *params, struct record record, uint64_t now)
 {
-    void (*others)(void) = meanwhile;
+    void (*others)(void) = while_paused;
 
-    meanwhile = NULL;
+    while_paused = NULL;
     if (others)
         others();
     return bucket_is_live(params, record, now);
 }
 
-static struct view stalling(const struct view *view, void (*others)(void))
+static struct view pausing_view(const struct view *view, void (*others)(void))
 {
     static struct algorithm algorithm;
     struct view copy = *view;
 
     algorithm = token_bucket;
-    algorithm.is_live = stall_then_is_live;
+    algorithm.is_live = pause_then_is_live;
     copy.algorithm = &algorithm;
-    meanwhile = others;
+    while_paused = others;
     return copy;
 }
 
 static uint32_t check_with(const struct view *view, const char *key)
 {
-    struct operation question = {
+    struct operation operation = {
         ACTION_CHECK, AS_GIVEN, fingerprint(policy, key), {.cost = view->cost_of_one}};
-    return view->decide(view, &question, NULL).flags;
+    return view->decide(view, &operation, NULL).flags;
 }
 
 static void change_and_admit(void)
@@ -67,16 +66,16 @@ static void change_and_admit(void)
     cr_expect(check_at(policy, "key", 1, 0).allowed);
 }
 
-Test(interrupted_move, a_claim_made_after_the_change_is_never_filled, .fini = finish)
+Test(interrupted_migration, a_claim_made_after_the_change_is_never_filled, .fini = finish)
 {
-    struct view old = stalling(start(), change_and_admit);
+    struct view old = pausing_view(start(), change_and_admit);
 
     check_at(policy, "neighbour", 1, 0);
     cr_expect_eq(check_with(&old, "key"), RESULT_UNFINISHED);
-    cr_expect_null(meanwhile);
+    cr_expect_null(while_paused);
 }
 
-Test(interrupted_move, a_claim_made_before_the_change_is_cancelled, .fini = finish)
+Test(interrupted_migration, a_claim_made_before_the_change_is_cancelled, .fini = finish)
 {
     const struct view *old = start();
     struct slot_ref claim = table_slot_ref(&old->table, 3);
@@ -86,7 +85,7 @@ Test(interrupted_move, a_claim_made_before_the_change_is_cancelled, .fini = fini
     cr_expect(!cas128(claim.slot, claim.seen, slot_with_state(claim, 0)));
 }
 
-Test(interrupted_move, a_frozen_key_keeps_its_slot_from_a_late_insert, .fini = finish)
+Test(interrupted_migration, a_frozen_key_keeps_its_slot_from_a_late_insert, .fini = finish)
 {
     const struct view *old = start();
 
@@ -102,8 +101,9 @@ Test(interrupted_move, a_frozen_key_keeps_its_slot_from_a_late_insert, .fini = f
         cr_expect_eq(check_number(policy, key, 0, NULL), RATEMAP_DENIED);
 }
 
-/* Leaves the table as if the key had passed through a slot that the stalled mover will not pick. */
-static void move_and_reset(void)
+/* Leaves the table as if the key had migrated into, and been reset from, a slot that the paused
+ * caller will not pick. */
+static void migrate_and_reset(void)
 {
     struct slot_ref before[CANDIDATES];
     const struct table *table = &policy->view->table;
@@ -115,21 +115,22 @@ static void move_and_reset(void)
         cas128(before[index].slot, pair_load(before[index].slot), before[index].seen);
 }
 
-Test(interrupted_move, a_late_mover_does_not_bring_back_a_key_that_was_reset, .fini = finish)
+Test(interrupted_migration, a_late_migration_does_not_restore_a_key_that_was_reset, .fini = finish)
 {
     start();
     check_at(policy, "key", 1, 0);
     publish_change();
     check_at(policy, "neighbour", 1, 0);
 
-    struct view mover = stalling(policy->view, move_and_reset);
-    cr_expect(migrate_key(&mover, fingerprint(policy, "key")));
-    cr_expect_null(meanwhile);
+    struct view paused = pausing_view(policy->view, migrate_and_reset);
+    cr_expect(migrate_key(&paused, fingerprint(policy, "key")));
+    cr_expect_null(while_paused);
     cr_expect(check_at(policy, "key", 1, 0).allowed);
 }
 
-/* Left frozen, it could be carried a second time once its new slot had gone to another key. */
-Test(interrupted_move, any_call_finishes_the_move_of_a_key_that_has_arrived, .fini = finish)
+/* If it stayed frozen, it could be migrated again after another key had taken its new slot. */
+Test(interrupted_migration, any_call_completes_the_migration_of_a_key_that_is_already_copied,
+     .fini = finish)
 {
     __typeof__(ratemap_check) *const calls[] = {ratemap_check, ratemap_peek, ratemap_refund};
     const struct view *old = start();
@@ -140,9 +141,9 @@ Test(interrupted_move, any_call_finishes_the_move_of_a_key_that_has_arrived, .fi
     cr_assert(migrate_key(policy->view, fingerprint(policy, "key")));
 
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        /* A caller that dies just before its last step leaves the old slot frozen. */
         source.seen = pair_load(source.slot);
-        cr_assert(
-            slot_set_kind(&source, SLOT_FROZEN)); /* as a mover that dies at the end leaves it */
+        cr_assert(slot_set_kind(&source, SLOT_FROZEN));
         cr_expect_geq(calls[i](policy, "key", 3, 1, NULL), 0);
         cr_expect_eq(tag_kind(pair_load(source.slot).tag), SLOT_MOVED, "call %zu", i);
     }

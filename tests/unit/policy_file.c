@@ -1,3 +1,4 @@
+/* Parsing the policy file: accepted spellings, size limits and error messages. */
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Many processes or threads that check at once must be admitted exactly the limit. */
 #include <inttypes.h>
 
 #include "support/race.h"
@@ -9,25 +10,26 @@ TestSuite(races, .fini = clean_up, .timeout = 600);
 #define ONE_KEY_LIMIT 16000
 #define FRESH_KEYS    100000
 
-struct course {
+struct workload {
     ratemap_policy *policy;
     uint64_t first_key;
-    int64_t now_ns; /* negative: by the clock */
+    int64_t now_ns; /* negative to use the clock */
     uint64_t keys;
     uint64_t checks;
 };
 
-/* All take the keys in one order, so that whoever catches up meets the leader on the same key. */
-static int64_t run_course(void *context, int index)
+/* All racers check the keys in the same order, so a faster one catches up and contends on a key. */
+static int64_t run_workload(void *context, int index)
 {
-    const struct course *course = context;
+    const struct workload *workload = context;
     int64_t admitted = 0;
 
-    for (uint64_t i = 0; i < course->checks; i++) {
+    for (uint64_t i = 0; i < workload->checks; i++) {
         ratemap_decision decision, *out = index % 2 ? &decision : NULL;
-        uint64_t key = course->first_key + i % course->keys;
-        int status = course->now_ns < 0 ? ratemap_check(course->policy, &key, sizeof key, 1, out)
-                                        : check_number(course->policy, key, course->now_ns, out);
+        uint64_t key = workload->first_key + i % workload->keys;
+        int status = workload->now_ns < 0
+                         ? ratemap_check(workload->policy, &key, sizeof key, 1, out)
+                         : check_number(workload->policy, key, workload->now_ns, out);
         if (status < 0)
             return RACER_FAILED;
         admitted += status == RATEMAP_OK;
@@ -35,10 +37,10 @@ static int64_t run_course(void *context, int index)
     return admitted;
 }
 
-static void expect_admitted(enum racer_kind kind, size_t algorithm, struct course course,
+static void expect_admitted(enum racer_kind kind, size_t algorithm, struct workload workload,
                             int64_t expected)
 {
-    int64_t admitted = race(kind, run_course, &course);
+    int64_t admitted = race(kind, run_workload, &workload);
     cr_expect_eq(admitted, expected, "%s admitted %" PRId64, algorithms[algorithm]->name, admitted);
 }
 
@@ -47,9 +49,9 @@ static void race_on_one_key(enum racer_kind kind)
     FOR_ALGORITHMS (algorithm) {
         /* A check reads every permit that is held. */
         int limit = algorithms[algorithm]->permits ? ONE_KEY_LIMIT / 8 : ONE_KEY_LIMIT;
-        ratemap_policy *policy = open_algorithm(algorithm, limit, "366d", "keys = 1");
+        ratemap_policy *policy = open_algorithm(algorithm, limit, endless_period(), "keys = 1");
         for (uint64_t key = 0; key < 8; key++)
-            expect_admitted(kind, algorithm, (struct course){policy, key, -1, 1, (uint64_t)limit},
+            expect_admitted(kind, algorithm, (struct workload){policy, key, -1, 1, (uint64_t)limit},
                             limit);
     }
 }
@@ -57,21 +59,21 @@ static void race_on_one_key(enum racer_kind kind)
 static void race_on_fresh_keys(enum racer_kind kind)
 {
     FOR_ALGORITHMS (algorithm) {
-        ratemap_policy *policy = open_algorithm(algorithm, 1, "366d", "keys = 100k");
-        expect_admitted(kind, algorithm, (struct course){policy, 0, -1, FRESH_KEYS, FRESH_KEYS},
+        ratemap_policy *policy = open_algorithm(algorithm, 1, endless_period(), "keys = 100k");
+        expect_admitted(kind, algorithm, (struct workload){policy, 0, -1, FRESH_KEYS, FRESH_KEYS},
                         FRESH_KEYS);
     }
 }
 
-/* After two rounds no slot is vacant. Each round's keys are half new, and half expired. */
+/* After two rounds no slot is empty. In each round half the keys are new and half have expired. */
 static void race_on_expired_slots(enum racer_kind kind)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 1, "m", "keys = 100k");
         for (uint64_t round = 0; round < 6; round++) {
-            struct course course = {policy, round * FRESH_KEYS / 2, DAYS(round), FRESH_KEYS,
-                                    FRESH_KEYS};
-            expect_admitted(kind, algorithm, course, FRESH_KEYS);
+            struct workload workload = {policy, round * FRESH_KEYS / 2, DAYS(round), FRESH_KEYS,
+                                        FRESH_KEYS};
+            expect_admitted(kind, algorithm, workload, FRESH_KEYS);
         }
     }
 }
@@ -136,9 +138,9 @@ Test(races, charges_and_refunds_add_up)
     }
 }
 
-#define LAP_LIMIT     23
-#define LAP_WINDOW_NS ((int64_t)NS_PER_MS)
-#define LAP_ADMITS    400
+#define WRAP_LIMIT     23
+#define WRAP_WINDOW_NS ((int64_t)NS_PER_MS)
+#define WRAP_ADMITS    400
 
 struct admission {
     int64_t began_ns;
@@ -146,43 +148,43 @@ struct admission {
     int64_t cost;
 };
 
-struct laps {
+struct admission_log {
     ratemap *map;
-    struct admission admissions[RACERS * LAP_ADMITS];
+    struct admission admissions[RACERS * WRAP_ADMITS];
 };
 
-static int64_t lap_the_ring(void *context, int index)
+static int64_t record_admissions(void *context, int index)
 {
-    struct laps *laps = context;
-    ratemap_policy *policy = ratemap_find(laps->map, "p");
+    struct admission_log *log = context;
+    ratemap_policy *policy = ratemap_find(log->map, "p");
 
-    for (int i = 0; i < LAP_ADMITS;) {
-        struct admission admission = {.began_ns = ratemap_now(laps->map), .cost = 1 + i % 3};
+    for (int i = 0; i < WRAP_ADMITS;) {
+        struct admission admission = {.began_ns = ratemap_now(log->map), .cost = 1 + i % 3};
         int status = ratemap_check(policy, "key", 3, (double)admission.cost, NULL);
-        admission.ended_ns = ratemap_now(laps->map);
+        admission.ended_ns = ratemap_now(log->map);
         if (status == RATEMAP_OK)
-            laps->admissions[index * LAP_ADMITS + i++] = admission;
+            log->admissions[index * WRAP_ADMITS + i++] = admission;
     }
     return 0;
 }
 
-/* Counts only calls that lie wholly inside a window, so the verdict does not depend on speed. */
-Test(races, a_log_that_is_lapped_by_the_clock_never_holds_more_than_n)
+/* Counts only calls that lie entirely inside a window, so the result does not depend on speed. */
+Test(races, a_log_whose_ring_wraps_many_times_never_admits_more_than_its_limit)
 {
-    struct laps *laps = shared_memory(sizeof *laps);
-    const struct admission *all = laps->admissions, *end = all + COUNT_OF(laps->admissions);
+    struct admission_log *log = shared_memory(sizeof *log);
+    const struct admission *all = log->admissions, *end = all + COUNT_OF(log->admissions);
     int64_t most = 0;
 
-    laps->map = open_text("[policy p]\nalgorithm = sliding-log\nlimit = %d/1ms", LAP_LIMIT);
-    race(PROCESSES, lap_the_ring, laps);
+    log->map = open_text("[policy p]\nalgorithm = sliding-log\nlimit = %d/1ms", WRAP_LIMIT);
+    race(PROCESSES, record_admissions, log);
     for (const struct admission *first = all; first < end; first++) {
         int64_t inside = 0;
         for (const struct admission *other = all; other < end; other++) {
             if (other->began_ns >= first->began_ns &&
-                other->ended_ns < first->began_ns + LAP_WINDOW_NS)
+                other->ended_ns < first->began_ns + WRAP_WINDOW_NS)
                 inside += other->cost;
         }
         most = inside > most ? inside : most;
     }
-    cr_expect(most > 0 && most <= LAP_LIMIT, "%" PRId64, most);
+    cr_expect(most > 0 && most <= WRAP_LIMIT, "%" PRId64, most);
 }

@@ -1,4 +1,4 @@
-/* Makers that race, stop or die. */
+/* Processes that race, pause or die while they create a region. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
@@ -8,34 +8,34 @@
 
 #include "support/named_region.h"
 
-SUITE(region_making);
+SUITE(region_creation);
 
-Test(region_making, racing_makers_all_get_the_same_one)
+Test(region_creation, racing_creators_all_get_the_same_region)
 {
     const char *path = scratch_path("region");
 
     for (int round = 0; round < 20; round++) {
-        struct text text = named(path, POLICY);
-        cr_expect_eq(race(round % 2 ? THREADS : PROCESSES, visit_as_racer, text.text), 3);
+        struct text text = region_text(path, POLICY);
+        cr_expect_eq(race(round % 2 ? THREADS : PROCESSES, open_and_check_racer, text.text), 3);
         cr_expect_eq(unlink(path), 0);
     }
     cr_expect_eq(files_in_scratch(), 0);
 }
 
-Test(region_making, makers_race_safely_while_a_stranger_holds_the_directorys_lock)
+Test(region_creation, creators_race_safely_while_another_process_holds_the_directory_lock)
 {
     int directory = open(scratch_path(""), O_RDONLY);
-    struct text text = named(scratch_path("region"), POLICY);
+    struct text text = region_text(scratch_path("region"), POLICY);
 
     cr_assert_eq(flock(directory, LOCK_EX), 0);
-    cr_expect_eq(race(PROCESSES, visit_as_racer, text.text), 3);
+    cr_expect_eq(race(PROCESSES, open_and_check_racer, text.text), 3);
     close(directory);
 }
 
-/* Only a system call can leave anything behind. False if the maker finishes in fewer. */
-static bool kill_maker_after(int stops, char *text)
+/* Only a system call can leave anything behind. Returns false if the creator finishes first. */
+static bool kill_creator_after(int stops, char *text)
 {
-    pid_t child = start_traced(visit_as_racer, text);
+    pid_t child = start_traced(open_and_check_racer, text);
     int status = 0;
 
     for (int i = 0; i < stops; i++) {
@@ -47,22 +47,22 @@ static bool kill_maker_after(int stops, char *text)
     return true;
 }
 
-Test(region_making, a_maker_killed_at_any_system_call_leaves_a_whole_region_or_nothing)
+Test(region_creation, a_creator_killed_at_any_system_call_leaves_a_complete_region_or_nothing)
 {
     scratch_under("/dev/shm");
 
     const char *path = scratch_path("region");
-    struct text text = named(path, POLICY);
+    struct text text = region_text(path, POLICY);
     int outcomes[2] = {0};
 
-    for (int stops = 0; kill_maker_after(stops, text.text); stops++) {
-        bool was_made = access(path, F_OK) == 0;
-        int64_t admitted = race(PROCESSES, visit_as_racer, text.text);
+    for (int stops = 0; kill_creator_after(stops, text.text); stops++) {
+        bool was_created = access(path, F_OK) == 0;
+        int64_t admitted = race(PROCESSES, open_and_check_racer, text.text);
 
-        cr_expect(admitted == 3 || (was_made && admitted == 2), "after %d", stops);
+        cr_expect(admitted == 3 || (was_created && admitted == 2), "after %d", stops);
         cr_expect_eq(files_in_scratch(), 1);
         cr_assert_eq(unlink(path), 0);
-        outcomes[was_made]++;
+        outcomes[was_created]++;
     }
     cr_expect(outcomes[false] > 10 && outcomes[true] > 10);
 }

@@ -1,3 +1,4 @@
+/* Files that are not regions, and regions that are truncated or corrupt. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -16,7 +17,7 @@ Test(region_damage, a_foreign_file_is_never_overwritten_or_removed)
                               "special file", "directory"};
     struct stat status;
 
-    cr_assert(symlink(used_up_region(), paths[2]) == 0 && mkfifo(paths[3], 0600) == 0 &&
+    cr_assert(symlink(exhausted_region(), paths[2]) == 0 && mkfifo(paths[3], 0600) == 0 &&
               mkdir(paths[4], 0700) == 0);
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         expect_refused(paths[i], POLICY, RATEMAP_ERR_DAMAGED, messages[i]);
@@ -25,10 +26,10 @@ Test(region_damage, a_foreign_file_is_never_overwritten_or_removed)
     }
 }
 
-Test(region_damage, a_truncated_one_is_refused_and_can_be_destroyed)
+Test(region_damage, a_truncated_region_is_refused_and_can_be_destroyed)
 {
     static const off_t lengths[] = {28672, 8192, 4096, 100, 8};
-    const char *path = used_up_region();
+    const char *path = exhausted_region();
 
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         cr_assert_eq(truncate(path, lengths[i]), 0);
@@ -39,7 +40,7 @@ Test(region_damage, a_truncated_one_is_refused_and_can_be_destroyed)
 
 Test(region_damage, a_newer_format_is_refused)
 {
-    const char *path = used_up_region();
+    const char *path = exhausted_region();
 
     overwrite(path, offsetof(struct region_header, version), &(uint32_t){REGION_VERSION + 1}, 4);
     expect_refused(path, POLICY, RATEMAP_ERR_VERSION, "upgrade ratemap");
@@ -48,9 +49,9 @@ Test(region_damage, a_newer_format_is_refused)
 
 Test(region_damage, a_damaged_catalog_is_refused)
 {
-    const char *path = used_up_region();
+    const char *path = exhausted_region();
     size_t entry =
-        shared_load(&open_text("%s", named(path, POLICY).text)->region.header->generation) +
+        shared_load(&open_text("%s", region_text(path, POLICY).text)->region.header->generation) +
         sizeof(struct catalog);
 
     overwrite(path, entry + offsetof(struct catalog_entry, table.groups), "\xff\xff", 2);
@@ -61,8 +62,8 @@ Test(region_damage, a_damaged_catalog_is_refused)
 
 Test(region_damage, a_catalog_with_a_good_checksum_is_still_not_trusted)
 {
-    const char *path = used_up_region();
-    const struct region *region = &open_text("%s", named(path, POLICY).text)->region;
+    const char *path = exhausted_region();
+    const struct region *region = &open_text("%s", region_text(path, POLICY).text)->region;
     struct revision live;
     ratemap_error error;
 
@@ -86,19 +87,19 @@ Test(region_damage, a_catalog_with_a_good_checksum_is_still_not_trusted)
     free(live.catalog);
 }
 
-struct flicker {
+struct toggler {
     struct region_header header;
     uint64_t good_generation;
-    shared_word is_over;
+    shared_word is_done;
 };
 
-static void *flick_generation(void *argument)
+static void *toggle_generation(void *argument)
 {
-    struct flicker *flicker = argument;
+    struct toggler *toggler = argument;
 
-    while (!shared_load(&flicker->is_over)) {
-        shared_store(&flicker->header.generation, flicker->good_generation + 2);
-        shared_store(&flicker->header.generation, flicker->good_generation);
+    while (!shared_load(&toggler->is_done)) {
+        shared_store(&toggler->header.generation, toggler->good_generation + 2);
+        shared_store(&toggler->header.generation, toggler->good_generation);
     }
     return NULL;
 }
@@ -106,27 +107,27 @@ static void *flick_generation(void *argument)
 Test(region_damage, a_catalog_that_is_replaced_while_it_is_read_leaves_no_error_behind)
 {
     const struct region *region = &open_text(POLICY)->region;
-    struct flicker flicker = {.good_generation = shared_load(&region->header->generation)};
+    struct toggler toggler = {.good_generation = shared_load(&region->header->generation)};
     pthread_t thread;
     int stale = 0;
 
-    cr_assert_eq(pthread_create(&thread, NULL, flick_generation, &flicker), 0);
+    cr_assert_eq(pthread_create(&thread, NULL, toggle_generation, &toggler), 0);
     for (int loads = 0; loads < 20000;) {
         ratemap_error error = {0};
         struct revision live;
 
-        if (catalog_load(&flicker.header, region->fd, "", &live, &error)) {
+        if (catalog_load(&toggler.header, region->fd, "", &live, &error)) {
             free(live.catalog);
             stale += error.code != 0;
             loads++;
         }
     }
-    shared_store(&flicker.is_over, 1);
+    shared_store(&toggler.is_done, 1);
     pthread_join(thread, NULL);
     cr_expect_eq(stale, 0);
 }
 
-Test(region_damage, scribbled_states_give_answers_and_no_crash)
+Test(region_damage, corrupt_slots_cause_no_error_and_no_crash)
 {
     uint64_t seed = 0;
     int errors = 0;
@@ -165,8 +166,8 @@ static int64_t print_with_no_streams(void *text, int index)
     return map && write(STDIN_FILENO, "oops", 4) < 0 && write(STDOUT_FILENO, "oops", 4) < 0;
 }
 
-Test(region_damage, a_daemons_stray_print_cannot_land_in_it)
+Test(region_damage, a_write_to_a_closed_standard_stream_cannot_reach_the_region)
 {
-    struct text text = named(scratch_path("region"), POLICY);
+    struct text text = region_text(scratch_path("region"), POLICY);
     cr_expect_eq(in_child(print_with_no_streams, text.text), 1);
 }

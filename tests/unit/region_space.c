@@ -1,3 +1,4 @@
+/* Allocating a region's memory, and running out of space. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -10,10 +11,10 @@
 
 SUITE(region_space);
 
-Test(region_space, all_its_memory_is_reserved_when_it_is_made)
+Test(region_space, all_memory_is_allocated_when_a_region_is_created)
 {
     const char *path = scratch_path("region");
-    ratemap *map = open_text("%s", named(path, "[policy p]\nlimit = 1/s").text);
+    ratemap *map = open_text("%s", region_text(path, "[policy p]\nlimit = 1/s").text);
     struct stat status;
 
     cr_assert_eq(stat(path, &status), 0);
@@ -22,20 +23,21 @@ Test(region_space, all_its_memory_is_reserved_when_it_is_made)
     cr_expect_eq(status.st_mode & 07777, 0600);
 }
 
-static int64_t visit_with_small_files(void *text, int index)
+static int64_t open_with_file_size_limit(void *text, int index)
 {
     (void)index;
-    return setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}) == 0 ? visit(text) : RACER_FAILED;
+    return setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}) == 0 ? open_and_check(text)
+                                                                      : RACER_FAILED;
 }
 
-Test(region_space, one_that_does_not_fit_is_an_error_and_leaves_nothing)
+Test(region_space, a_region_that_does_not_fit_is_an_error_and_leaves_no_file)
 {
     const char *huge = "[policy p]\nalgorithm = sliding-log\nlimit = 16000/s\nkeys = 1000M";
-    struct text small = named(scratch_path("region"), POLICY);
+    struct text small = region_text(scratch_path("region"), POLICY);
 
     expect_refused(scratch_path("region"), huge, RATEMAP_ERR_MEMORY, "needs 233 TiB");
     expect_refused("private", huge, RATEMAP_ERR_MEMORY, "lower `keys`");
-    cr_expect_eq(in_child(visit_with_small_files, small.text), RATEMAP_ERR_MEMORY);
+    cr_expect_eq(in_child(open_with_file_size_limit, small.text), RATEMAP_ERR_MEMORY);
     cr_expect_eq(files_in_scratch(), 0);
 }
 
@@ -46,18 +48,19 @@ static void mount_small(const char *directory)
         skip_test("needs a mount of its own");
 }
 
-Test(region_space, racing_makers_need_room_for_only_one)
+Test(region_space, racing_creators_need_space_for_only_one_region)
 {
     const char *directory = scratch_path("");
-    struct text text = named(scratch_path("region"), "[policy p]\nlimit = 3/d\nkeys = 200k");
-    struct text larger = named(scratch_path("region"), "[policy p]\nlimit = 4/d\nkeys = 200k");
+    struct text text = region_text(scratch_path("region"), "[policy p]\nlimit = 3/d\nkeys = 200k");
+    struct text larger =
+        region_text(scratch_path("region"), "[policy p]\nlimit = 4/d\nkeys = 200k");
 
     mount_small(directory);
-    cr_expect_eq(race(PROCESSES, visit_as_racer, text.text), 3);
+    cr_expect_eq(race(PROCESSES, open_and_check_racer, text.text), 3);
     expect_refused(scratch_path("second"), "[policy p]\nlimit = 1/s", RATEMAP_ERR_MEMORY,
                    "on its file system");
     cr_expect_eq(ratemap_apply_text(NULL, larger.text, NULL), RATEMAP_ERR_MEMORY);
-    cr_expect_eq(visit(text.text), RATEMAP_DENIED);
+    cr_expect_eq(open_and_check(text.text), RATEMAP_DENIED);
     cr_expect_eq(umount(directory), 0);
 }
 
@@ -72,17 +75,17 @@ static void fill_file_system(const char *path)
     close(fd);
 }
 
-Test(region_space, on_a_file_system_that_fills_up_checks_go_on_and_a_change_is_refused)
+Test(region_space, on_a_full_file_system_checks_work_and_an_apply_is_refused)
 {
     const char *directory = scratch_path(""), *path = scratch_path("region");
-    const char *ballast = scratch_path("ballast");
+    const char *filler = scratch_path("ballast");
 
     mount_small(directory);
     FOR_ALGORITHMS (algorithm) {
-        struct text text = named(path, policy_text(algorithm, 2, "h", "keys = 2000").text);
-        struct text larger = named(path, policy_text(algorithm, 3, "h", "keys = 2000").text);
+        struct text text = region_text(path, policy_text(algorithm, 2, "h", "keys = 2000").text);
+        struct text larger = region_text(path, policy_text(algorithm, 3, "h", "keys = 2000").text);
         ratemap_close(ratemap_open_text(text.text, NULL));
-        fill_file_system(ballast);
+        fill_file_system(filler);
 
         ratemap *map = ratemap_open_text(text.text, NULL);
         int64_t now = ratemap_now(map);
@@ -93,7 +96,7 @@ Test(region_space, on_a_file_system_that_fills_up_checks_go_on_and_a_change_is_r
         cr_expect_eq(ratemap_apply_text(map, larger.text, NULL), RATEMAP_ERR_MEMORY);
         cr_expect_eq(ratemap_verify(map, NULL, NULL, NULL), RATEMAP_OK);
 
-        cr_assert_eq(unlink(ballast), 0);
+        cr_assert_eq(unlink(filler), 0);
         cr_expect_eq(ratemap_apply_text(map, larger.text, NULL), RATEMAP_OK);
         cr_expect_eq(check_number(ratemap_find(map, "p"), 0, now, NULL), RATEMAP_OK);
         cr_expect_eq(check_number(ratemap_find(map, "p"), 0, now, NULL), RATEMAP_DENIED);

@@ -70,7 +70,7 @@ Test(route_file, a_bad_route_is_refused_with_its_line_and_a_remedy)
     }
 }
 
-Test(route_file, the_stated_limits_are_met_and_not_passed)
+Test(route_file, the_documented_maximums_are_accepted_and_larger_values_are_refused)
 {
     static char text[1 << 16] = POLICY;
     char *end = text + strlen(text);
@@ -81,7 +81,7 @@ Test(route_file, the_stated_limits_are_met_and_not_passed)
 
     ratemap *map = ratemap_open_text(text, &error);
     cr_assert(map, "%s", error.message);
-    cr_expect_str_eq(route_for(map, SENT(.target = "/1023")), "r1023");
+    cr_expect_str_eq(route_for(map, REQUEST(.target = "/1023")), "r1023");
     ratemap_close(map);
     stpcpy(end, ROUTE);
     cr_expect_null(ratemap_open_text(text, &error));
@@ -116,21 +116,21 @@ Test(route_file, spacing_and_letter_case_are_no_change)
     cr_expect_not(ratemap_differs(map));
 }
 
-static void note_change(const ratemap_change *change, void *notes)
+static void record_change(const ratemap_change *change, void *log)
 {
-    sprintf((char *)notes + strlen(notes), "%s %s: %s\n", change->action,
+    sprintf((char *)log + strlen(log), "%s %s: %s\n", change->action,
             change->route ? change->route : "-", change->summary);
 }
 
 static const char *apply(ratemap *map, const char *text)
 {
-    static char notes[1024];
-    ratemap_apply_options options = {sizeof options, NULL, text, 0, note_change, notes};
+    static char log[1024];
+    ratemap_apply_options options = {sizeof options, NULL, text, 0, record_change, log};
 
-    notes[0] = '\0';
+    log[0] = '\0';
     cr_assert_eq(ratemap_apply_with(map, &options, NULL), RATEMAP_OK);
     cr_expect_eq(ratemap_verify(map, NULL, NULL, NULL), RATEMAP_OK);
-    return notes;
+    return log;
 }
 
 #define A "[route a]\nmatch = /*\napply = p\n"
@@ -143,12 +143,12 @@ Test(route_file, apply_changes_routes_and_keeps_their_counts)
     ratemap_route_info info = {.size = sizeof info};
     uint64_t bytes = ratemap_region_bytes(map);
 
-    check_sent(map, SENT(0), NULL);
+    check_request(map, REQUEST(0), NULL);
     cr_expect_str_eq(apply(map, POLICY A B), "added b: match /*; apply none\n");
     cr_expect_str_eq(apply(map, POLICY B A "cost = 2\n[http]\ntrusted_proxies = ::1"),
                      "changed a: match /*; apply p by ip; cost 2\n"
-                     "changed -: trusted_proxies none -> ::1; the order of the routes\n");
-    cr_expect_str_eq(route_for(map, SENT(0)), "b");
+                     "changed -: trusted_proxies none -> ::1; route order\n");
+    cr_expect_str_eq(route_for(map, REQUEST(0)), "b");
     cr_expect_eq(describe(a).allowed, 1);
 
     cr_expect_str_eq(apply(map, POLICY B), "removed a: match /*; apply p by ip; cost 2\n"
@@ -165,12 +165,12 @@ Test(route_file, an_opener_keeps_the_routes_unless_it_has_its_own)
 {
     const char *region = scratch_path("region");
     ratemap *map = open_text(NAMED POLICY A "[http]\ntrusted_proxies = ::1", region);
-    struct sent sent = {.peer = "::1", .headers = {"x-forwarded-for: 10.0.0.1"}};
+    struct request_spec spec = {.peer = "::1", .headers = {"x-forwarded-for: 10.0.0.1"}};
 
     open_text(NAMED "[policy other]\nlimit = 1/s\nkeys = 1", region);
-    cr_expect_str_eq(keys_for(map, sent), "10.0.0.1");
+    cr_expect_str_eq(keys_for(map, spec), "10.0.0.1");
     open_text(NAMED POLICY B, region);
-    cr_expect_str_eq(route_for(map, sent), "b");
+    cr_expect_str_eq(route_for(map, spec), "b");
     cr_expect_null(ratemap_route_at(map, 1));
 }
 
@@ -184,7 +184,7 @@ static ratemap *open_or_attach(const char *before, const char *after, ratemap_er
     return ratemap_open_with(&options, error);
 }
 
-Test(route_file, a_worker_that_finds_the_file_bad_gets_the_live_region_and_the_reason)
+Test(route_file, with_an_invalid_file_a_worker_attaches_to_the_live_region_and_gets_the_error)
 {
     const char *const bad[][2] = {
         {"", "[policy p]\nlimit = plenty"},
@@ -204,7 +204,7 @@ Test(route_file, a_worker_that_finds_the_file_bad_gets_the_live_region_and_the_r
         ratemap *map = open_or_attach(bad[i][0], bad[i][1], &error);
         cr_assert(map, "%s", error.message);
         cr_expect(error.code == RATEMAP_ERR_CONFIG && strstr(error.message, "limits.ini:"));
-        cr_expect_eq(check_sent(map, SENT(0), NULL), i < 2 ? RATEMAP_OK : RATEMAP_DENIED);
+        cr_expect_eq(check_request(map, REQUEST(0), NULL), i < 2 ? RATEMAP_OK : RATEMAP_DENIED);
         ratemap_close(map);
     }
     ratemap_close(first);
@@ -219,6 +219,6 @@ Test(route_file, a_destroyed_region_matches_nothing)
     snprintf(text, sizeof text, NAMED POLICY, region);
 
     cr_assert_eq(ratemap_destroy(write_text("limits.ini", text), NULL), RATEMAP_OK);
-    cr_expect_eq(check_sent(map, SENT(0), NULL), RATEMAP_ERR_DESTROYED);
+    cr_expect_eq(check_request(map, REQUEST(0), NULL), RATEMAP_ERR_DESTROYED);
     cr_expect_eq(ratemap_route_describe(ratemap_route_at(map, 0), &info), RATEMAP_ERR_DESTROYED);
 }

@@ -1,3 +1,4 @@
+/* The keys that routes build from a request, and finding the client behind trusted proxies. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,10 +18,10 @@ static ratemap *keyed_by(const char *key, const char *http)
                      http, key);
 }
 
-static const char *http_key(ratemap *map, struct sent sent, const char *value)
+static const char *http_key(ratemap *map, struct request_spec spec, const char *value)
 {
     static char key[RATEMAP_KEY_MAX + 1];
-    ratemap_http_request request = request_of(&sent);
+    ratemap_http_request request = request_of(&spec);
     int length = ratemap_http_key(map, &request, (ratemap_text){value, strlen(value)}, key);
 
     if (length < 0)
@@ -64,9 +65,9 @@ Test(route_keys, the_client_is_the_rightmost_hop_that_is_not_trusted)
     };
 
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct sent sent = {.peer = rows[i][1], .headers = {rows[i][2], rows[i][3]}};
-        cr_expect_str_eq(keys_for(map, sent), rows[i][0], "row %zu", i);
-        cr_expect_str_eq(http_key(map, sent, ""), rows[i][0], "row %zu", i);
+        struct request_spec spec = {.peer = rows[i][1], .headers = {rows[i][2], rows[i][3]}};
+        cr_expect_str_eq(keys_for(map, spec), rows[i][0], "row %zu", i);
+        cr_expect_str_eq(http_key(map, spec, ""), rows[i][0], "row %zu", i);
     }
 }
 
@@ -74,9 +75,9 @@ Test(route_keys, no_proxy_is_trusted_by_default)
 {
     ratemap *map = keyed_by("ip", "");
 
-    cr_expect_str_eq(keys_for(map, SENT(.peer = "127.0.0.1", .headers = {XFF CLIENT})),
+    cr_expect_str_eq(keys_for(map, REQUEST(.peer = "127.0.0.1", .headers = {XFF CLIENT})),
                      "127.0.0.1");
-    cr_expect_str_eq(http_key(map, SENT(.peer = "", .headers = {XFF CLIENT}), ""), "unix");
+    cr_expect_str_eq(http_key(map, REQUEST(.peer = "", .headers = {XFF CLIENT}), ""), "unix");
 }
 
 static bool trusts(const char *proxies, const char *peer)
@@ -84,11 +85,11 @@ static bool trusts(const char *proxies, const char *peer)
     char http[128];
 
     snprintf(http, sizeof http, "trusted_proxies = %s", proxies);
-    return strcmp(keys_for(keyed_by("ip", http), SENT(.peer = peer, .headers = {XFF CLIENT})),
+    return strcmp(keys_for(keyed_by("ip", http), REQUEST(.peer = peer, .headers = {XFF CLIENT})),
                   CLIENT) == 0;
 }
 
-Test(route_keys, a_network_holds_its_own_addresses_and_no_others)
+Test(route_keys, a_cidr_range_contains_its_own_addresses_and_no_others)
 {
     cr_expect(trusts("172.16.0.0/12", "172.31.255.255") && !trusts("172.16.0.0/12", "172.32.0.0"));
     cr_expect(trusts("10.1.0.0/16 10.0.0.0/8 10.2.0.0/16 9.0.0.1", "10.3.0.0"));
@@ -99,7 +100,7 @@ Test(route_keys, a_network_holds_its_own_addresses_and_no_others)
     cr_expect_not(trusts("none", "10.0.0.1"));
 }
 
-Test(route_keys, an_address_is_written_as_the_system_writes_it)
+Test(route_keys, an_address_is_formatted_like_inet_ntop)
 {
     ratemap *map = keyed_by("ip", "ipv6_prefix = 128");
 
@@ -117,7 +118,7 @@ Test(route_keys, an_address_is_written_as_the_system_writes_it)
             cr_expect_str_eq(ours, theirs);
         ratemap_address_key(map, (struct sockaddr *)&four, ours);
         cr_expect_str_eq(ours, inet_ntop(AF_INET, &four.sin_addr, theirs, sizeof theirs));
-        cr_expect_str_eq(http_key(map, SENT(.peer = theirs), ""), theirs);
+        cr_expect_str_eq(http_key(map, REQUEST(.peer = theirs), ""), theirs);
 
         ratemap_http_request request = {sizeof request, .peer = (struct sockaddr *)&four};
         char key[RATEMAP_KEY_MAX];
@@ -131,13 +132,13 @@ Test(route_keys, each_kind_of_key_is_its_plain_value)
     ratemap *map = keyed_by("header:X-Key, p by cookie:sid, p by query:user[id], p by path, "
                             "p by all, p by ip + query:user[id]",
                             "");
-    struct sent sent = {
+    struct request_spec spec = {
         .target = "/a//%62/?x&user%5Bid%5D=c+d%2b&users=e",
         .headers = {"x-key:  a+%41 ", "cookie: xsid=1;SID=2", "cookie: b=c; sid = \"%62+\""},
     };
 
-    cr_expect_str_eq(keys_for(map, sent), "a+%41 b+ c d+ /a/b all " CLIENT "+c d%2B");
-    cr_expect_str_eq(keys_for(keyed_by("path", ""), SENT(0)), "/");
+    cr_expect_str_eq(keys_for(map, spec), "a+%41 b+ c d+ /a/b all " CLIENT "+c d%2B");
+    cr_expect_str_eq(keys_for(keyed_by("path", ""), REQUEST(0)), "/");
 }
 
 Test(route_keys, a_request_that_lacks_a_part_is_keyed_by_its_address)
@@ -145,8 +146,8 @@ Test(route_keys, a_request_that_lacks_a_part_is_keyed_by_its_address)
     ratemap *map = keyed_by("header:A, p by cookie:b, p by query:c, p by path+header:A", "");
     const char *expected = CLIENT " " CLIENT " " CLIENT " " CLIENT;
 
-    cr_expect_str_eq(keys_for(map, SENT(0)), expected);
-    cr_expect_str_eq(keys_for(map, SENT(.target = "/?c=", .headers = {"a: ", "cookie: b="})),
+    cr_expect_str_eq(keys_for(map, REQUEST(0)), expected);
+    cr_expect_str_eq(keys_for(map, REQUEST(.target = "/?c=", .headers = {"a: ", "cookie: b="})),
                      expected);
 }
 
@@ -159,7 +160,7 @@ Test(route_keys, different_values_never_join_to_one_key)
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         snprintf(a, sizeof a, "a: %s", values[i / COUNT_OF(values)]);
         snprintf(b, sizeof b, "b: %s", values[i % COUNT_OF(values)]);
-        snprintf(keys[i], sizeof keys[i], "%s", keys_for(map, SENT(.headers = {a, b})));
+        snprintf(keys[i], sizeof keys[i], "%s", keys_for(map, REQUEST(.headers = {a, b})));
         for (size_t k = 0; k < i; k++)
             cr_expect_str_neq(keys[i], keys[k]);
     }
@@ -183,20 +184,20 @@ Test(route_keys, no_value_spends_the_quota_of_another_address)
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         char line[32];
         snprintf(line, sizeof line, "a: %s", rows[i][0]);
-        cr_expect_str_eq(keys_for(map, SENT(.headers = {line})), rows[i][1]);
-        cr_expect_str_eq(http_key(map, SENT(0), rows[i][0]), rows[i][1]);
+        cr_expect_str_eq(keys_for(map, REQUEST(.headers = {line})), rows[i][1]);
+        cr_expect_str_eq(http_key(map, REQUEST(0), rows[i][0]), rows[i][1]);
     }
 }
 
-Test(route_keys, two_values_for_one_part_are_no_way_round)
+Test(route_keys, sending_two_values_for_one_part_does_not_bypass_the_limit)
 {
     ratemap *map = keyed_by("header:A, p by query:b, p by cookie:c", "");
 
-    cr_expect_str_eq(keys_for(map, SENT(.headers = {"a: 1", "a: 2"})), "refused");
-    cr_expect_str_eq(keys_for(map, SENT(.target = "/?b=1&%62=2")), "refused");
-    cr_expect_str_eq(keys_for(map, SENT(.target = "/?b=1&b=")), "refused");
-    cr_expect_str_eq(keys_for(map, SENT(.target = "/?b=2&b=%32",
-                                        .headers = {"a: 1", "a: 1", "cookie: c=3; c=4"})),
+    cr_expect_str_eq(keys_for(map, REQUEST(.headers = {"a: 1", "a: 2"})), "refused");
+    cr_expect_str_eq(keys_for(map, REQUEST(.target = "/?b=1&%62=2")), "refused");
+    cr_expect_str_eq(keys_for(map, REQUEST(.target = "/?b=1&b=")), "refused");
+    cr_expect_str_eq(keys_for(map, REQUEST(.target = "/?b=2&b=%32",
+                                           .headers = {"a: 1", "a: 1", "cookie: c=3; c=4"})),
                      "1 2 " CLIENT);
 }
 
@@ -206,16 +207,16 @@ Test(route_keys, a_value_that_is_too_long_is_refused)
     char *value = memset(line + 2, 'k', RATEMAP_KEY_MAX);
     ratemap *map = keyed_by("header:A", "");
 
-    cr_expect_str_eq(keys_for(map, SENT(.headers = {line})), value);
-    cr_expect_str_eq(http_key(map, SENT(0), value), value);
-    cr_expect_str_eq(keys_for(keyed_by("header:A+header:B", ""), SENT(.headers = {line})),
+    cr_expect_str_eq(keys_for(map, REQUEST(.headers = {line})), value);
+    cr_expect_str_eq(http_key(map, REQUEST(0), value), value);
+    cr_expect_str_eq(keys_for(keyed_by("header:A+header:B", ""), REQUEST(.headers = {line})),
                      "refused");
-    cr_expect_str_eq(keys_for(keyed_by("path", ""), SENT(.target = value)), "refused");
+    cr_expect_str_eq(keys_for(keyed_by("path", ""), REQUEST(.target = value)), "refused");
 
     value[0] = '=';
-    cr_expect_str_eq(keys_for(map, SENT(.headers = {line})), "refused");
+    cr_expect_str_eq(keys_for(map, REQUEST(.headers = {line})), "refused");
     value[0] = value[RATEMAP_KEY_MAX] = 'k';
-    cr_expect_str_eq(keys_for(map, SENT(.headers = {line})), "refused");
-    cr_expect_str_eq(http_key(map, SENT(0), value), "refused");
-    cr_expect_str_eq(http_key(map, SENT(.peer = value), ""), "refused");
+    cr_expect_str_eq(keys_for(map, REQUEST(.headers = {line})), "refused");
+    cr_expect_str_eq(http_key(map, REQUEST(0), value), "refused");
+    cr_expect_str_eq(http_key(map, REQUEST(.peer = value), ""), "refused");
 }

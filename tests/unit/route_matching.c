@@ -1,3 +1,4 @@
+/* Which route matches a request, and how its policies are then checked. */
 #include <string.h>
 
 #include "support/http_request.h"
@@ -14,7 +15,7 @@ static ratemap *matching(const char *pattern)
 
 static bool matches(ratemap *map, const char *method, const char *target)
 {
-    return route_for(map, SENT(.method = method, .target = target))[0] != '\0';
+    return route_for(map, REQUEST(.method = method, .target = target))[0] != '\0';
 }
 
 static void expect_targets(ratemap *map, const char *method, const char *targets, bool expected)
@@ -45,7 +46,7 @@ Test(route_matching, no_spelling_of_a_path_escapes_its_route)
                    false);
 }
 
-Test(route_matching, a_path_of_any_length_can_climb_back_to_a_route)
+Test(route_matching, dot_segments_in_a_path_of_any_length_are_resolved)
 {
     static char target[30000];
     ratemap *map = matching("/a/b");
@@ -87,22 +88,23 @@ Test(route_matching, get_covers_head_and_a_methods_letter_case_is_ignored)
     cr_expect_not(matches(matching("HEAD /"), "GET", "/"));
 }
 
-Test(route_matching, a_tier_is_believed_only_as_a_trusted_proxy_sets_it)
+Test(route_matching, a_when_header_counts_only_if_a_trusted_proxy_sets_it)
 {
     ratemap *map = open_text(POLICY "[http]\ntrusted_proxies = ::1\n"
                                     "[route pro]\nmatch = /\nwhen = header:X-Plan pro\napply = p\n"
                                     "[route free]\nmatch = /\napply = p");
 
-    cr_expect_str_eq(route_for(map, SENT(.peer = "::1", .headers = {"x-plan: pro"})), "pro");
-    cr_expect_str_eq(route_for(map, SENT(.peer = "::1", .headers = {"x-plan: a, pro"})), "pro");
-    cr_expect_str_eq(route_for(map, SENT(.peer = "::2", .headers = {"x-plan: pro"})), "free");
-    cr_expect_str_eq(route_for(map, SENT(.peer = "::1")), "free");
+    cr_expect_str_eq(route_for(map, REQUEST(.peer = "::1", .headers = {"x-plan: pro"})), "pro");
+    cr_expect_str_eq(route_for(map, REQUEST(.peer = "::1", .headers = {"x-plan: a, pro"})), "pro");
+    cr_expect_str_eq(route_for(map, REQUEST(.peer = "::2", .headers = {"x-plan: pro"})), "free");
+    cr_expect_str_eq(route_for(map, REQUEST(.peer = "::1")), "free");
 
     const char *others[][2] = {
         {"x-plan: pro", "x-plan: free"}, {"x-plan: pro, free"}, {"x-plan: not pro"}, {"x-plan: o"}};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         cr_expect_str_eq(
-            route_for(map, SENT(.peer = "::1", .headers = {others[i][0], others[i][1]})), "free");
+            route_for(map, REQUEST(.peer = "::1", .headers = {others[i][0], others[i][1]})),
+            "free");
 }
 
 static ratemap_route_info info_of(ratemap *map, size_t index)
@@ -121,12 +123,13 @@ Test(route_matching, the_first_route_decides_all_or_nothing_and_counts)
                          "[route rest]\nmatch = /*\napply = p by ip");
     ratemap_decision decision;
 
-    cr_expect_eq(check_sent(map, SENT(.target = "/a"), &decision), RATEMAP_OK);
-    cr_expect_eq(check_sent(map, SENT(.target = "/a"), &decision), RATEMAP_DENIED);
-    cr_expect_eq(check_sent(map, SENT(.target = "/a", .peer = "::1"), NULL), RATEMAP_OK);
-    cr_expect_eq(check_sent(map, SENT(.target = "/a", .peer = "1::"), &decision), RATEMAP_DENIED);
+    cr_expect_eq(check_request(map, REQUEST(.target = "/a"), &decision), RATEMAP_OK);
+    cr_expect_eq(check_request(map, REQUEST(.target = "/a"), &decision), RATEMAP_DENIED);
+    cr_expect_eq(check_request(map, REQUEST(.target = "/a", .peer = "::1"), NULL), RATEMAP_OK);
+    cr_expect_eq(check_request(map, REQUEST(.target = "/a", .peer = "1::"), &decision),
+                 RATEMAP_DENIED);
     cr_expect_str_eq(ratemap_policy_name(decision.policy), "total");
-    cr_expect_eq(check_sent(map, SENT(.peer = "1::"), &decision), RATEMAP_OK);
+    cr_expect_eq(check_request(map, REQUEST(.peer = "1::"), &decision), RATEMAP_OK);
     cr_expect_eq((int)decision.remaining, 1);
 
     cr_expect(info_of(map, 0).allowed == 2 && info_of(map, 0).denied == 2);
@@ -140,7 +143,7 @@ Test(route_matching, a_request_with_no_limit_is_admitted_without_headers)
                              "[route open]\nmatch = /a/open\napply = none\n"
                              "[route a]\nmatch = /a/*\napply = p\nexempt = 10.0.0.0/8, ::1\n"
                              "[route again]\nmatch = /a/*\napply = p");
-    const struct sent unlimited[] = {
+    const struct request_spec unlimited[] = {
         {.target = "/b"},
         {.target = "/a/open"},
         {.target = "/a", .peer = "10.1.1.1"},
@@ -150,23 +153,23 @@ Test(route_matching, a_request_with_no_limit_is_admitted_without_headers)
     ratemap_decision decision;
 
     for (size_t i = 0; i < COUNT_OF(unlimited); i++) {
-        cr_expect_eq(check_sent(map, unlimited[i], &decision), RATEMAP_OK);
+        cr_expect_eq(check_request(map, unlimited[i], &decision), RATEMAP_OK);
         cr_expect(decision.allowed);
         cr_expect_eq(ratemap_headers(&decision, headers, COUNT_OF(headers)), 0);
     }
     cr_expect_eq(info_of(map, 1).allowed, 2);
 
-    struct sent claimed = {.target = "/a", .headers = {"x-forwarded-for: 10.1.1.1"}};
-    struct sent proxied = {"GET", "/a", "::1", {"x-forwarded-for: 10.1.1.1, 192.0.2.7"}};
-    cr_expect_eq(check_sent(map, claimed, NULL), RATEMAP_DENIED);
-    cr_expect_eq(check_sent(map, proxied, NULL), RATEMAP_DENIED);
+    struct request_spec claimed = {.target = "/a", .headers = {"x-forwarded-for: 10.1.1.1"}};
+    struct request_spec proxied = {"GET", "/a", "::1", {"x-forwarded-for: 10.1.1.1, 192.0.2.7"}};
+    cr_expect_eq(check_request(map, claimed, NULL), RATEMAP_DENIED);
+    cr_expect_eq(check_request(map, proxied, NULL), RATEMAP_DENIED);
 }
 
-Test(route_matching, a_given_time_reaches_the_policies)
+Test(route_matching, a_given_time_is_passed_to_the_policies)
 {
     static ratemap_match match;
     ratemap *map = matching("/");
-    ratemap_http_request request = request_of(&SENT(0));
+    ratemap_http_request request = request_of(&REQUEST(0));
     const int64_t hours[] = {0, 0, 0, 1};
 
     request.flags = RATEMAP_AT;
@@ -181,7 +184,7 @@ Test(route_matching, missing_arguments_are_errors)
 {
     static ratemap_match match;
     ratemap *map = matching("/");
-    ratemap_http_request request = request_of(&SENT(0)), unsized = {0};
+    ratemap_http_request request = request_of(&REQUEST(0)), unsized = {0};
     ratemap_route_info info = {0};
     ratemap_decision decision;
     char key[RATEMAP_KEY_MAX];

@@ -1,3 +1,4 @@
+/* Parsing numbers from a span. */
 #include "base/span.h"
 #include "support/support.h"
 

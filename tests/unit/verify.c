@@ -1,3 +1,4 @@
+/* ratemap_verify finds each kind of corruption, and reports none in a healthy region. */
 #include <stdio.h>
 #include <string.h>
 
@@ -24,7 +25,7 @@ static void expect_faults(const ratemap_policy *policy, const char *expected)
     cr_expect_eq(status, *expected ? RATEMAP_ERR_DAMAGED : RATEMAP_OK);
 }
 
-static struct slot_ref charged_place(ratemap_policy *policy)
+static struct slot_ref charged_slot(ratemap_policy *policy)
 {
     charge_at(policy, "key", 1, SECONDS(1));
     charge_at(policy, "key", 1, SECONDS(2));
@@ -36,7 +37,7 @@ static void put(struct shared_pair *slot, struct pair pair)
     cr_assert(cas128(slot, pair_load(slot), pair));
 }
 
-Test(verify, whatever_calls_leave_behind_is_sound)
+Test(verify, random_calls_leave_a_consistent_table)
 {
     FOR_ALGORITHMS (algorithm) {
         ratemap_policy *policy = open_algorithm(algorithm, 3, "s", "keys = 4");
@@ -63,7 +64,7 @@ Test(verify, whatever_calls_leave_behind_is_sound)
 Test(verify, it_finds_a_key_with_a_second_slot)
 {
     ratemap_policy *policy = open_policy("limit = 3/d\nkeys = 1000");
-    struct slot_ref place = charged_place(policy);
+    struct slot_ref place = charged_slot(policy);
 
     put(table_alternate_group(&policy->view->table, fingerprint_of(place.seen.tag)), place.seen);
     expect_faults(policy, "p duplicate-key 1;");
@@ -75,7 +76,7 @@ Test(verify, it_finds_a_key_outside_its_groups)
 {
     ratemap_policy *policy = open_policy("limit = 3/d\nkeys = 1000");
     const struct table *table = &policy->view->table;
-    struct slot_ref place = charged_place(policy);
+    struct slot_ref place = charged_slot(policy);
     struct shared_pair *group = table->slots;
 
     while (group == place.slot ||
@@ -85,7 +86,7 @@ Test(verify, it_finds_a_key_outside_its_groups)
     expect_faults(policy, "p misplaced-key 1;");
 }
 
-Test(verify, it_finds_slots_that_no_call_writes)
+Test(verify, it_finds_slots_with_invalid_values)
 {
     ratemap_policy *policy = open_policy("limit = 3/d\nkeys = 1");
     struct shared_pair *slots = policy->view->table.slots;
@@ -97,13 +98,13 @@ Test(verify, it_finds_slots_that_no_call_writes)
     expect_faults(policy, "p slot 4;");
 }
 
-Test(verify, it_finds_entries_and_permits_that_cannot_be_right)
+Test(verify, it_finds_inconsistent_log_entries_and_permits)
 {
     static const size_t rows[] = {ALGORITHM_sliding_log, ALGORITHM_concurrency};
 
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         ratemap_policy *policy = open_algorithm(rows[i], 5, "m", "keys = 1");
-        struct slot_ref place = charged_place(policy);
+        struct slot_ref place = charged_slot(policy);
         shared_word *cell = view_record(policy->view, place).cells + i;
         uint64_t good = shared_load(cell);
 
@@ -116,7 +117,7 @@ Test(verify, it_finds_entries_and_permits_that_cannot_be_right)
 
 Test(verify, it_finds_a_time_that_is_ahead_of_the_clock)
 {
-    ratemap *map = open_text("%s", named(scratch_path("region"), POLICY).text);
+    ratemap *map = open_text("%s", region_text(scratch_path("region"), POLICY).text);
     ratemap_policy *policy = ratemap_find(map, "p");
 
     check_at(policy, "key", 1, ratemap_now(map) + SECONDS(1));
@@ -125,10 +126,10 @@ Test(verify, it_finds_a_time_that_is_ahead_of_the_clock)
     expect_faults(policy, "p time 1;");
 }
 
-Test(verify, it_finds_damage_to_the_header_and_catalog_that_came_after_the_open)
+Test(verify, it_finds_a_header_or_catalog_that_was_damaged_after_the_open)
 {
-    const char *path = used_up_region();
-    ratemap *map = open_text("%s", named(path, POLICY).text);
+    const char *path = exhausted_region();
+    ratemap *map = open_text("%s", region_text(path, POLICY).text);
     uint8_t *header = (uint8_t *)map->region.header;
     const size_t offsets[] = {
         0, offsetof(struct region_header, version), offsetof(struct region_header, generation),

@@ -1,3 +1,4 @@
+/* Worked examples for the fixed window, the sliding log and the sliding counter. */
 #include "support/expected_decisions.h"
 
 SUITE(fixed_window);
@@ -11,21 +12,21 @@ SUITE(sliding_counter);
 
 Test(fixed_window, a_large_denial_leaves_room_for_a_small_request)
 {
-    EXPECT_ROWS(open_policy(FIXED "limit = 6/20s"), ADMIT(2, 4, 2, 18), DENY(3, 3, 2, 17, 17),
-                ADMIT(4, 2, 0, 16));
+    EXPECT_DECISIONS(open_policy(FIXED "limit = 6/20s"), ADMIT(2, 4, 2, 18), DENY(3, 3, 2, 17, 17),
+                     ADMIT(4, 2, 0, 16));
 }
 
-Test(fixed_window, the_wait_is_the_rest_of_the_window_and_then_all_is_new)
+Test(fixed_window, the_wait_is_the_rest_of_the_window_and_then_the_count_resets)
 {
-    EXPECT_ROWS(open_policy(FIXED "limit = 2/h"), ADMIT(3599, 2, 0, 1),
-                DENY(3599.75, 1, 0, 0.25, 0.25), ADMIT(3600, 2, 0, 3600));
+    EXPECT_DECISIONS(open_policy(FIXED "limit = 2/h"), ADMIT(3599, 2, 0, 1),
+                     DENY(3599.75, 1, 0, 0.25, 0.25), ADMIT(3600, 2, 0, 3600));
 }
 
 Test(fixed_window, only_an_admitted_request_opens_a_first_request_window)
 {
-    EXPECT_ROWS(open_policy(FIRST_REQUEST "limit = 3/30s"), DENY(1, 4, 3, RATEMAP_NEVER, 0),
-                ADMIT(2, 0, 3, 0), ADMIT(11, 1, 2, 30), ADMIT(35, 2, 0, 6), DENY(40, 1, 0, 1, 1),
-                ADMIT(41, 1, 2, 30));
+    EXPECT_DECISIONS(open_policy(FIRST_REQUEST "limit = 3/30s"), DENY(1, 4, 3, RATEMAP_NEVER, 0),
+                     ADMIT(2, 0, 3, 0), ADMIT(11, 1, 2, 30), ADMIT(35, 2, 0, 6),
+                     DENY(40, 1, 0, 1, 1), ADMIT(41, 1, 2, 30));
 }
 
 Test(fixed_window, a_first_request_window_is_rounded_against_the_caller)
@@ -40,12 +41,12 @@ Test(fixed_window, a_first_request_window_is_rounded_against_the_caller)
 
 Test(fixed_window, the_largest_n_is_counted_exactly)
 {
-    EXPECT_ROWS(open_policy(FIXED "limit = 1000000000000/m"), ADMIT(0, 1e12 - 1, 1, 60),
-                ADMIT(0, 1, 0, 60), DENY(0, 1, 0, 60, 60));
+    EXPECT_DECISIONS(open_policy(FIXED "limit = 1000000000000/m"), ADMIT(0, 1e12 - 1, 1, 60),
+                     ADMIT(0, 1, 0, 60), DENY(0, 1, 0, 60, 60));
 }
 
-/* With N this large, the window number has its least width of 16 bits. */
-Test(sliding_counter, a_wrapped_count_is_met_only_where_it_would_have_counted)
+/* With a limit this large, the window number has its minimum width of 16 bits. */
+Test(sliding_counter, an_old_count_reappears_only_when_the_window_number_wraps_to_it)
 {
     static const struct {
         int64_t windows_later;
@@ -61,68 +62,69 @@ Test(sliding_counter, a_wrapped_count_is_met_only_where_it_would_have_counted)
     }
 }
 
-Test(sliding_log, nothing_doubles_at_a_boundary)
+Test(sliding_log, there_is_no_double_burst_at_a_window_boundary)
 {
-    EXPECT_ROWS(open_policy(LOG "limit = 2/h"), ADMIT(3598, 1, 1, 3600), ADMIT(3599, 1, 0, 3600),
-                DENY(3601, 1, 0, 3597, 3598), DENY(7197.5, 1, 0, 0.5, 1.5), ADMIT(7198, 1, 0, 3600),
-                DENY(7198, 1, 0, 1, 3600));
+    EXPECT_DECISIONS(open_policy(LOG "limit = 2/h"), ADMIT(3598, 1, 1, 3600),
+                     ADMIT(3599, 1, 0, 3600), DENY(3601, 1, 0, 3597, 3598),
+                     DENY(7197.5, 1, 0, 0.5, 1.5), ADMIT(7198, 1, 0, 3600),
+                     DENY(7198, 1, 0, 1, 3600));
 }
 
-Test(sliding_log, retrying_never_pushes_the_wait_back)
+Test(sliding_log, retrying_never_extends_the_wait)
 {
-    EXPECT_ROWS(open_policy(LOG "limit = 1/8s"), ADMIT(1, 1, 0, 8), DENY(3, 1, 0, 6, 6),
-                DENY(8, 1, 0, 1, 1), ADMIT(9, 1, 0, 8));
+    EXPECT_DECISIONS(open_policy(LOG "limit = 1/8s"), ADMIT(1, 1, 0, 8), DENY(3, 1, 0, 6, 6),
+                     DENY(8, 1, 0, 1, 1), ADMIT(9, 1, 0, 8));
 }
 
-Test(sliding_log, a_cost_waits_for_that_many_entries_to_leave)
+Test(sliding_log, a_cost_waits_for_that_many_entries_to_expire)
 {
-    EXPECT_ROWS(open_policy(LOG "limit = 5/20s"), ADMIT(0, 2, 3, 20), ADMIT(3, 1, 2, 20),
-                ADMIT(7, 2, 0, 20), DENY(8, 2, 0, 12, 19), DENY(8, 3, 0, 15, 19),
-                DENY(21, 4, 2, 6, 6), DENY(21, 6, 2, RATEMAP_NEVER, 6), ADMIT(23, 3, 0, 20));
+    EXPECT_DECISIONS(open_policy(LOG "limit = 5/20s"), ADMIT(0, 2, 3, 20), ADMIT(3, 1, 2, 20),
+                     ADMIT(7, 2, 0, 20), DENY(8, 2, 0, 12, 19), DENY(8, 3, 0, 15, 19),
+                     DENY(21, 4, 2, 6, 6), DENY(21, 6, 2, RATEMAP_NEVER, 6), ADMIT(23, 3, 0, 20));
 }
 
 Test(sliding_log, a_fraction_costs_a_whole_entry)
 {
-    EXPECT_ROWS(open_policy(LOG "limit = 3/s"), ADMIT(0, 0.001, 2, 1), ADMIT(0, 1.2, 0, 1));
+    EXPECT_DECISIONS(open_policy(LOG "limit = 3/s"), ADMIT(0, 0.001, 2, 1), ADMIT(0, 1.2, 0, 1));
 }
 
 Test(sliding_log, an_entry_is_rounded_against_the_caller)
 {
-    EXPECT_ROWS(open_policy(LOG "limit = 1/s"), ADMIT(1e-9, 1, 0, 1.000000999),
-                DENY(1.000000999, 1, 0, 1e-9, 1e-9), ADMIT(1.000001, 1, 0, 1));
+    EXPECT_DECISIONS(open_policy(LOG "limit = 1/s"), ADMIT(1e-9, 1, 0, 1.000000999),
+                     DENY(1.000000999, 1, 0, 1e-9, 1e-9), ADMIT(1.000001, 1, 0, 1));
 }
 
 Test(sliding_log, the_largest_n_fills_and_drains)
 {
-    EXPECT_ROWS(open_policy(LOG "limit = 16000/m\nkeys = 1"), ADMIT(0, 9000, 7000, 60),
-                ADMIT(30, 7000, 0, 60), DENY(59, 1, 0, 1, 31), ADMIT(60, 9000, 0, 60),
-                DENY(60, 7001, 0, 60, 60), ADMIT(120, 16000, 0, 60));
+    EXPECT_DECISIONS(open_policy(LOG "limit = 16000/m\nkeys = 1"), ADMIT(0, 9000, 7000, 60),
+                     ADMIT(30, 7000, 0, 60), DENY(59, 1, 0, 1, 31), ADMIT(60, 9000, 0, 60),
+                     DENY(60, 7001, 0, 60, 60), ADMIT(120, 16000, 0, 60));
 }
 
-Test(sliding_counter, the_last_window_weighs_what_is_left_of_this_one)
+Test(sliding_counter, the_previous_window_is_weighted_by_the_rest_of_the_current_one)
 {
-    EXPECT_ROWS(open_policy(COUNTER "limit = 50/100s"), ADMIT(10, 40, 10, 190),
-                ADMIT(160, 34, 0, 140), DENY(160, 1, 0, 1e-9, 140), ADMIT(161, 1, 0, 139));
+    EXPECT_DECISIONS(open_policy(COUNTER "limit = 50/100s"), ADMIT(10, 40, 10, 190),
+                     ADMIT(160, 34, 0, 140), DENY(160, 1, 0, 1e-9, 140), ADMIT(161, 1, 0, 139));
 }
 
 Test(sliding_counter, a_wait_may_end_inside_the_next_window)
 {
-    EXPECT_ROWS(open_policy(COUNTER "limit = 8/40s"), ADMIT(30, 8, 0, 50),
-                DENY(35, 3, 0, 15.000000001, 45), DENY(50, 3, 2, 1e-9, 30),
-                ADMIT(50.000000001, 3, 0, 69.999999999));
+    EXPECT_DECISIONS(open_policy(COUNTER "limit = 8/40s"), ADMIT(30, 8, 0, 50),
+                     DENY(35, 3, 0, 15.000000001, 45), DENY(50, 3, 2, 1e-9, 30),
+                     ADMIT(50.000000001, 3, 0, 69.999999999));
 }
 
-Test(sliding_counter, two_quiet_windows_forget_all)
+Test(sliding_counter, two_idle_windows_clear_the_count)
 {
-    EXPECT_ROWS(open_policy(COUNTER "limit = 8/40s"), ADMIT(39, 8, 0, 41), ADMIT(80, 8, 0, 80),
-                ADMIT(40000000, 8, 0, 80));
+    EXPECT_DECISIONS(open_policy(COUNTER "limit = 8/40s"), ADMIT(39, 8, 0, 41), ADMIT(80, 8, 0, 80),
+                     ADMIT(40000000, 8, 0, 80));
 }
 
-Test(sliding_counter, a_refund_reaches_into_the_last_window)
+Test(sliding_counter, a_refund_extends_into_the_previous_window)
 {
     ratemap_policy *policy = open_policy(COUNTER "limit = 8/40s");
 
-    EXPECT_ROWS(policy, ADMIT(0, 8, 0, 80), ADMIT(79, 8, 0, 41));
+    EXPECT_DECISIONS(policy, ADMIT(0, 8, 0, 80), ADMIT(79, 8, 0, 41));
     cr_expect_eq(refund_at(policy, "key", 15, SECONDS(79)).reset_after_ns, SECONDS(1));
     cr_expect_eq(refund_at(policy, "key", 1e300, SECONDS(79)).reset_after_ns, 0);
 }

@@ -69,7 +69,7 @@ def run_with_retries(command: list[str], watchdog: Watchdog) -> int:
 
 def criterion_tests(program: list[str]) -> list[str]:
     """Lists the tests as SUITE/NAME."""
-    listing = subprocess.check_output([*program, "--list", "--ascii"], text=True)
+    listing = subprocess.check_output([*program, "--list"], encoding="utf-8")
     names, suite = [], ""
     for line in listing.splitlines():
         if ":" in line:

@@ -11,9 +11,9 @@
  *   (D) Only the syncer frees a slot, and never while the slot has unreported credit. A key that
  *       finds no slot is not leased, and asks Redis every time.
  *
- *   (B) needs the syncer's stores and a check's loads to stay in order, which release and acquire
- *       guarantee. The rest of the side record caches Redis's last reply. It may be torn, so it
- *       never admits a request. It counts tokens in transit to or from Redis as used. */
+ * (B) needs the syncer's stores and a check's loads to stay in order, which release and acquire
+ * guarantee. The rest of the side record caches Redis's last reply. It may be torn, so it never
+ * admits a request. It counts tokens in transit to or from Redis as used. */
 #pragma once
 
 #include "cluster/lease/key_digest.h"

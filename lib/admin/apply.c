@@ -5,23 +5,19 @@
 #include "admin/options.h"
 #include "admin/reconfigure.h"
 #include "base/sized_struct.h"
+#include "check/fast_path.h"
 #include "region/catalog_plan.h"
 #include "region/permissions.h"
 
-static struct reporter reporter_of(const ratemap_apply_options *options)
-{
-    return (struct reporter){options->report, options->context};
-}
-
-static bool rehearse(ratemap *map, const struct config *config, struct reconfiguration *change,
-                     ratemap_error *error)
+static bool dry_run(ratemap *map, const struct config *config, struct reconfiguration *change,
+                    ratemap_error *error)
 {
     return reconfigure_plan(map, config, change, error) &&
            (!plan_differs(change->before, change->after) ||
             reconfigure_check_space(map, change, error));
 }
 
-/* Access changes last, as it is the one step that nothing depends on. */
+/* The file's permissions change last, because no other step depends on them. */
 static bool apply_to(ratemap *map, const struct config *config,
                      const ratemap_apply_options *options, ratemap_error *error)
 {
@@ -31,9 +27,9 @@ static bool apply_to(ratemap *map, const struct config *config,
 
     bool ok =
         (!map->region.is_named || access_plan(&map->region, &config->region, &access, error)) &&
-        (is_dry ? rehearse(map, config, &change, error) : reconfigure(map, config, &change, error));
+        (is_dry ? dry_run(map, config, &change, error) : reconfigure(map, config, &change, error));
     if (ok)
-        changes_report(reporter_of(options), change.before.catalog, change.after.catalog);
+        changes_report(options, change.before.catalog, change.after.catalog);
     reconfiguration_free(&change);
 
     ok = ok && (is_dry || access_change(&map->region, &access, error));
@@ -43,8 +39,8 @@ static bool apply_to(ratemap *map, const struct config *config,
     return ok;
 }
 
-static bool names_region_of(const ratemap *map, const struct region_settings *stated,
-                            ratemap_error *error)
+static bool check_same_region(const ratemap *map, const struct region_settings *stated,
+                              ratemap_error *error)
 {
     const struct region_settings *own = &map->config.region;
 
@@ -58,7 +54,8 @@ static bool names_region_of(const ratemap *map, const struct region_settings *st
                 format_path(map->region.name).text);
 }
 
-static bool apply_through(ratemap *map, const ratemap_apply_options *options, ratemap_error *error)
+static bool apply_to_open_map(ratemap *map, const ratemap_apply_options *options,
+                              ratemap_error *error)
 {
     enum region_use use = map->ignores_region_settings ? REGION_IGNORED : REGION_OPTIONAL;
     struct config config;
@@ -67,9 +64,10 @@ static bool apply_through(ratemap *map, const ratemap_apply_options *options, ra
         !options_read_config(&config, options->policy_file, options->policy_text, use, error))
         return false;
 
-    bool ok = names_region_of(map, &config.region, error) && apply_to(map, &config, options, error);
+    bool ok =
+        check_same_region(map, &config.region, error) && apply_to(map, &config, options, error);
     if (ok && !(options->flags & RATEMAP_APPLY_DRY_RUN)) {
-        ok = redis_config_note(&map->redis_config, &config, options->policy_file, error);
+        ok = redis_config_set(&map->redis_config, &config, options->policy_file, error);
         if (config.has_redis)
             leader_wake_standbys(&map->region.header->leader_state);
     }
@@ -77,8 +75,8 @@ static bool apply_through(ratemap *map, const ratemap_apply_options *options, ra
     return ok;
 }
 
-/* Another may make the region first, so the file is applied to it all the same. */
-static bool apply_to_missing(ratemap *map, const ratemap_apply_options *options,
+/* Another process may create the region first, so the policies are applied after opening it. */
+static bool create_and_apply(ratemap *map, const ratemap_apply_options *options,
                              ratemap_error *error)
 {
     struct reconfiguration first = {0}, later = {0};
@@ -88,7 +86,7 @@ static bool apply_to_missing(ratemap *map, const ratemap_apply_options *options,
                 reconfigure(map, &map->config, &later, error)));
 
     if (ok)
-        changes_report(reporter_of(options), NULL, first.after.catalog);
+        changes_report(options, NULL, first.after.catalog);
     reconfiguration_free(&first);
     reconfiguration_free(&later);
     return ok;
@@ -101,27 +99,27 @@ static bool apply_by_name(const ratemap_apply_options *options, ratemap_error *e
                              error))
         return false;
 
-    ratemap *map = map_new(&config, error);
+    ratemap *map = map_new(&config, fast_path_for, error);
     bool ok = map && region_open(&map->region, &map->config, false, error);
     if (ok)
         ok = apply_to(map, &map->config, options, error);
     else if (map && error->code == RATEMAP_ERR_NO_REGION && map->region.is_named)
-        ok = apply_to_missing(map, options, error);
+        ok = create_and_apply(map, options, error);
     ratemap_close(map);
     return ok;
 }
 
 int ratemap_apply_with(ratemap *map, const ratemap_apply_options *options, ratemap_error *error)
 {
-    ratemap_error unwanted;
-    error = error ? error : &unwanted;
+    ratemap_error ignored;
+    error = error ? error : &ignored;
 
     if (!sized_check_options(options, APPLY_OPTIONS_SIZE_MIN, sizeof *options, error))
         return error->code;
     if (options->flags & ~(uint64_t)RATEMAP_APPLY_DRY_RUN)
         fail(error, RATEMAP_ERR_ARGUMENT,
              "unknown bit in options.flags; use only RATEMAP_APPLY_ flags");
-    else if (map ? apply_through(map, options, error) : apply_by_name(options, error))
+    else if (map ? apply_to_open_map(map, options, error) : apply_by_name(options, error))
         *error = (ratemap_error){0};
     return error->code;
 }
@@ -141,9 +139,9 @@ int ratemap_apply_text(ratemap *map, const char *policy_text, ratemap_error *err
 bool ratemap_differs(ratemap *map)
 {
     struct reconfiguration change = {0};
-    ratemap_error unwanted;
+    ratemap_error ignored;
     bool differs = map && map->region.header &&
-                   reconfigure_plan(map, &map->config, &change, &unwanted) &&
+                   reconfigure_plan(map, &map->config, &change, &ignored) &&
                    plan_differs(change.before, change.after);
 
     reconfiguration_free(&change);

@@ -10,33 +10,33 @@
 #include "config/summary.h"
 #include "region/catalog_routes.h"
 
-/* Clauses, joined by semicolons. */
-struct sentence {
+/* A line of text whose clauses are joined by semicolons. */
+struct clauses {
     char text[768];
 };
 
-PRINTF_LIKE(2, 3) static void say(struct sentence *sentence, const char *format, ...)
+PRINTF_LIKE(2, 3) static void add_clause(struct clauses *clauses, const char *format, ...)
 {
-    size_t used = strlen(sentence->text);
+    size_t used = strlen(clauses->text);
     va_list arguments;
 
-    if (used > 0 && used + sizeof "; " < sizeof sentence->text)
-        used += (size_t)snprintf(sentence->text + used, sizeof "; ", "; ");
+    if (used > 0 && used + sizeof "; " < sizeof clauses->text)
+        used += (size_t)snprintf(clauses->text + used, sizeof "; ", "; ");
     va_start(arguments, format);
-    vsnprintf(sentence->text + used, sizeof sentence->text - used, format, arguments);
+    vsnprintf(clauses->text + used, sizeof clauses->text - used, format, arguments);
     va_end(arguments);
 }
 
-static void say_if_changed(struct sentence *sentence, const char *key, const char *was,
+static void add_if_changed(struct clauses *clauses, const char *key, const char *was,
                            const char *is)
 {
     if (strcmp(was, is) != 0)
-        say(sentence, "%s %s -> %s", key, was, is);
+        add_clause(clauses, "%s %s -> %s", key, was, is);
 }
 
-static const char *show_flag(bool flag)
+static void add_if_toggled(struct clauses *clauses, const char *key, bool was, bool is)
 {
-    return flag ? "true" : "false";
+    add_if_changed(clauses, key, was ? "true" : "false", is ? "true" : "false");
 }
 
 static bool has_same_limit(const struct policy *was, const struct policy *is)
@@ -45,40 +45,39 @@ static bool has_same_limit(const struct policy *was, const struct policy *is)
            memcmp(&was->limit, &is->limit, sizeof is->limit) == 0;
 }
 
-static void compare_sharing(struct sentence *sentence, const struct sharing *was,
+static void compare_sharing(struct clauses *clauses, const struct sharing *was,
                             const struct sharing *is)
 {
-    say_if_changed(sentence, "lease", format_lease(was).text, format_lease(is).text);
-    say_if_changed(sentence, "overdraft", format_decimal(was->overdraft_milli, THOUSAND).text,
+    add_if_changed(clauses, "lease", format_lease(was).text, format_lease(is).text);
+    add_if_changed(clauses, "overdraft", format_decimal(was->overdraft_milli, THOUSAND).text,
                    format_decimal(is->overdraft_milli, THOUSAND).text);
-    say_if_changed(sentence, "on_unreachable", fallback_names[was->fallback],
+    add_if_changed(clauses, "on_unreachable", fallback_names[was->fallback],
                    fallback_names[is->fallback]);
 }
 
-static struct sentence compare(const struct policy *was, const struct policy *is)
+static struct clauses compare_policies(const struct policy *was, const struct policy *is)
 {
-    struct sentence sentence = {""};
+    struct clauses clauses = {""};
 
-    say_if_changed(&sentence, "algorithm", algorithms[was->algorithm]->name,
+    add_if_changed(&clauses, "algorithm", algorithms[was->algorithm]->name,
                    algorithms[is->algorithm]->name);
     if (!has_same_limit(was, is))
-        say(&sentence, "%s -> %s", format_limit(was).text, format_limit(is).text);
+        add_clause(&clauses, "%s -> %s", format_limit(was).text, format_limit(is).text);
     if (was->keys != is->keys)
-        say(&sentence, "keys %" PRIu64 " -> %" PRIu64, was->keys, is->keys);
-    say_if_changed(&sentence, "when_full", when_full_names[was->when_full],
+        add_clause(&clauses, "keys %" PRIu64 " -> %" PRIu64, was->keys, is->keys);
+    add_if_changed(&clauses, "when_full", when_full_names[was->when_full],
                    when_full_names[is->when_full]);
-    say_if_changed(&sentence, "dry_run", show_flag(was->dry_run), show_flag(is->dry_run));
-    say_if_changed(&sentence, "record_keys", show_flag(was->record_keys),
-                   show_flag(is->record_keys));
-    say_if_changed(&sentence, "scope", scope_name(&was->sharing), scope_name(&is->sharing));
+    add_if_toggled(&clauses, "dry_run", was->dry_run, is->dry_run);
+    add_if_toggled(&clauses, "record_keys", was->record_keys, is->record_keys);
+    add_if_changed(&clauses, "scope", scope_name(&was->sharing), scope_name(&is->sharing));
     if (sharing_is_cluster(&was->sharing) && sharing_is_cluster(&is->sharing))
-        compare_sharing(&sentence, &was->sharing, &is->sharing);
-    return sentence;
+        compare_sharing(&clauses, &was->sharing, &is->sharing);
+    return clauses;
 }
 
-/* A bucket's state is one amount, and cells hold their own times; but windows of two lengths do not
- * line up. */
-static bool carries_as_it_is(const struct policy *was, const struct policy *is)
+/* A bucket's state is a single amount, and cells store their own times, so both migrate exactly.
+ * Windows of different lengths do not line up. */
+static bool migrates_exactly(const struct policy *was, const struct policy *is)
 {
     const struct algorithm *old = algorithms[was->algorithm], *new = algorithms[is->algorithm];
 
@@ -87,76 +86,78 @@ static bool carries_as_it_is(const struct policy *was, const struct policy *is)
     return old == new && (new->copy || was->limit.period_ns == is->limit.period_ns);
 }
 
-static struct sentence explain_move(const struct policy *was, const struct policy *is)
+static struct clauses describe_migration(const struct policy *was, const struct policy *is)
 {
-    struct sentence sentence = {""};
+    struct clauses clauses = {""};
 
     if (sharing_is_cluster(&was->sharing) != sharing_is_cluster(&is->sharing))
-        return (struct sentence){"usage is not transferred between the host and Redis"};
+        return (struct clauses){"usage is not transferred between the host and Redis"};
     if (has_same_limit(was, is) && was->keys == is->keys)
-        return sentence;
-    say(&sentence, carries_as_it_is(was, is) ? "each key's usage is preserved"
-                                             : "each key's usage is preserved as if charged now");
+        return clauses;
+    add_clause(&clauses, migrates_exactly(was, is)
+                             ? "each key's usage is preserved"
+                             : "each key's usage is preserved as if charged now");
     if (algorithms[was->algorithm]->permits && !algorithms[is->algorithm]->permits)
-        say(&sentence, "permits that are held can no longer be released");
+        add_clause(&clauses, "permits that are held can no longer be released");
     if (is->keys < was->keys)
-        say(&sentence, "if more than %" PRIu64 " keys are live, the least used may be evicted",
-            is->keys);
-    return sentence;
+        add_clause(&clauses,
+                   "if more than %" PRIu64 " keys are live, the least used may be evicted",
+                   is->keys);
+    return clauses;
 }
 
-static void report_whole(struct reporter reporter, const char *action,
-                         const struct catalog_entry *entry)
+static void report_policy(const ratemap_apply_options *options, const char *action,
+                          const struct catalog_entry *entry)
 {
     struct policy policy = entry_policy(entry, entry_configured_table(entry));
-    struct sentence summary = {""};
+    struct clauses summary = {""};
 
-    say(&summary, "%s%s%s", format_limit(&policy).text,
-        sharing_is_cluster(&policy.sharing) ? ", for the whole cluster" : "",
-        policy.dry_run ? " (dry run)" : "");
-    reporter.report(&(ratemap_change){action, entry->name, summary.text, "", NULL},
-                    reporter.context);
+    add_clause(&summary, "%s%s%s", format_limit(&policy).text,
+               sharing_is_cluster(&policy.sharing) ? ", for the whole cluster" : "",
+               policy.dry_run ? " (dry run)" : "");
+    options->report(&(ratemap_change){action, entry->name, summary.text, "", NULL},
+                    options->context);
 }
 
-static void report_changed(struct reporter reporter, const struct catalog_entry *old,
+static void report_changed(const ratemap_apply_options *options, const struct catalog_entry *old,
                            const struct catalog_entry *new)
 {
     struct policy was = entry_policy(old, entry_configured_table(old)),
                   is = entry_policy(new, entry_configured_table(new));
-    struct sentence summary = compare(&was, &is), usage = explain_move(&was, &is);
+    struct clauses summary = compare_policies(&was, &is), usage = describe_migration(&was, &is);
 
     if (summary.text[0])
-        reporter.report(&(ratemap_change){"changed", new->name, summary.text, usage.text, NULL},
-                        reporter.context);
+        options->report(&(ratemap_change){"changed", new->name, summary.text, usage.text, NULL},
+                        options->context);
 }
 
-static void compare_redis(struct sentence *sentence, const struct catalog *was,
+static void compare_redis(struct clauses *clauses, const struct catalog *was,
                           const struct catalog *is)
 {
     if (!was->redis_checksum || !is->redis_checksum) {
         if (was->redis_checksum != is->redis_checksum)
-            say(sentence, "[redis] %s", is->redis_checksum ? "added" : "removed");
+            add_clause(clauses, "[redis] %s", is->redis_checksum ? "added" : "removed");
         return;
     }
     if (was->redis_checksum != is->redis_checksum)
-        say(sentence, "Redis connection settings or prefix");
-    say_if_changed(sentence, "timeout", format_duration(was->timeout_ns).text,
+        add_clause(clauses, "Redis connection settings or prefix");
+    add_if_changed(clauses, "timeout", format_duration(was->timeout_ns).text,
                    format_duration(is->timeout_ns).text);
     if (was->hosts != is->hosts)
-        say(sentence, "hosts %u -> %u", was->hosts, is->hosts);
+        add_clause(clauses, "hosts %u -> %u", was->hosts, is->hosts);
 }
 
-static struct formatted show_proxies(const struct catalog *catalog)
+static struct formatted format_proxies(const struct catalog *catalog)
 {
-    struct formatted shown;
+    struct formatted formatted;
 
-    summarize_lines(shown.text, sizeof shown.text,
+    summarize_lines(formatted.text, sizeof formatted.text,
                     catalog_proxies(catalog)[0] ? catalog_proxies(catalog) : "none");
-    return shown;
+    return formatted;
 }
 
-/* Among the routes that both have. */
-static bool has_other_order(const struct catalog *was, const struct catalog *is)
+/* Compares only the routes that both catalogs have. */
+static bool has_reordered_routes(const struct catalog *was, const struct catalog *is)
 {
     const struct catalog_route *last = NULL;
 
@@ -169,68 +170,70 @@ static bool has_other_order(const struct catalog *was, const struct catalog *is)
     return false;
 }
 
-/* Those of `catalog` that `other` lacks, or with `tells_changed` has otherwise. */
-static void report_routes(struct reporter reporter, const char *action,
+/* Reports the routes that `other` lacks and, with `reports_changes`, those that differ in it. */
+static void report_routes(const ratemap_apply_options *options, const char *action,
                           const struct catalog *catalog, const struct catalog *other,
-                          bool tells_changed)
+                          bool reports_changes)
 {
     for (uint32_t i = 0; i < catalog->route_count; i++) {
         const struct catalog_route *route = &catalog_routes(catalog)[i];
-        const struct catalog_route *twin = other ? catalog_find_route(other, route->name) : NULL;
+        const struct catalog_route *match = other ? catalog_find_route(other, route->name) : NULL;
         const char *text = catalog_text(catalog, route->text_offset);
-        struct sentence summary;
+        struct clauses summary;
 
-        if (twin && (!tells_changed || strcmp(text, catalog_text(other, twin->text_offset)) == 0))
+        if (match &&
+            (!reports_changes || strcmp(text, catalog_text(other, match->text_offset)) == 0))
             continue;
         summarize_lines(summary.text, sizeof summary.text, text);
-        reporter.report(
-            &(ratemap_change){twin ? "changed" : action, NULL, summary.text, "", route->name},
-            reporter.context);
+        options->report(
+            &(ratemap_change){match ? "changed" : action, NULL, summary.text, "", route->name},
+            options->context);
     }
 }
 
-static void report_settings(struct reporter reporter, const struct catalog *was,
+static void report_settings(const ratemap_apply_options *options, const struct catalog *was,
                             const struct catalog *is)
 {
-    struct sentence summary = {""};
+    struct clauses summary = {""};
 
-    say_if_changed(&summary, "clock", clock_choice_names[was->clock],
+    add_if_changed(&summary, "clock", clock_choice_names[was->clock],
                    clock_choice_names[is->clock]);
-    say_if_changed(&summary, "headers", header_set_names[was->headers],
+    add_if_changed(&summary, "headers", header_set_names[was->headers],
                    header_set_names[is->headers]);
     if (was->ipv6_prefix != is->ipv6_prefix)
-        say(&summary, "ipv6_prefix %u -> %u", was->ipv6_prefix, is->ipv6_prefix);
+        add_clause(&summary, "ipv6_prefix %u -> %u", was->ipv6_prefix, is->ipv6_prefix);
     if (strcmp(catalog_proxies(was), catalog_proxies(is)) != 0)
-        say(&summary, "trusted_proxies %s -> %s", show_proxies(was).text, show_proxies(is).text);
-    if (has_other_order(was, is))
-        say(&summary, "route order");
+        add_clause(&summary, "trusted_proxies %s -> %s", format_proxies(was).text,
+                   format_proxies(is).text);
+    if (has_reordered_routes(was, is))
+        add_clause(&summary, "route order");
     compare_redis(&summary, was, is);
     if (summary.text[0])
-        reporter.report(&(ratemap_change){"changed", NULL, summary.text, "", NULL},
-                        reporter.context);
+        options->report(&(ratemap_change){"changed", NULL, summary.text, "", NULL},
+                        options->context);
 }
 
-void changes_report(struct reporter reporter, const struct catalog *before,
+void changes_report(const ratemap_apply_options *options, const struct catalog *before,
                     const struct catalog *after)
 {
-    if (!reporter.report)
+    if (!options->report)
         return;
 
     for (uint64_t i = 0; i < after->count; i++) {
         const struct catalog_entry *new = &after->entries[i];
         const struct catalog_entry *old = before ? catalog_find(before, new->name) : NULL;
         if (old)
-            report_changed(reporter, old, new);
+            report_changed(options, old, new);
         else
-            report_whole(reporter, "added", new);
+            report_policy(options, "added", new);
     }
-    report_routes(reporter, "added", after, before, true);
+    report_routes(options, "added", after, before, true);
     if (!before)
         return;
-    report_routes(reporter, "removed", before, after, false);
+    report_routes(options, "removed", before, after, false);
     for (uint64_t i = 0; i < before->count; i++) {
         if (!catalog_find(after, before->entries[i].name))
-            report_whole(reporter, "removed", &before->entries[i]);
+            report_policy(options, "removed", &before->entries[i]);
     }
-    report_settings(reporter, before, after);
+    report_settings(options, before, after);
 }

@@ -1,13 +1,8 @@
-/* A change of policies in plain words. */
+/* Describes the differences between two catalogs, for the report of ratemap_apply_with. */
 #pragma once
 
 #include "region/catalog.h"
 
-struct reporter {
-    void (*report)(const ratemap_change *change, void *context);
-    void *context;
-};
-
 /* `before` is NULL for a new region. */
-void changes_report(struct reporter reporter, const struct catalog *before,
+void changes_report(const ratemap_apply_options *options, const struct catalog *before,
                     const struct catalog *after);

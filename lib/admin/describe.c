@@ -1,4 +1,4 @@
-/* The public calls that say what a map and its policies are. */
+/* The public calls that describe a map and its policies. */
 #include <stdio.h>
 
 #include "base/sized_struct.h"
@@ -29,7 +29,7 @@ const char *ratemap_policy_name(const ratemap_policy *policy)
     return policy ? policy->name : NULL;
 }
 
-/* If that cannot be had, what was last known is described. */
+/* If the refresh fails, this returns the last known view. */
 static struct region_view *pin_latest(const ratemap *map)
 {
     map_refresh_if_stale(map);
@@ -40,7 +40,7 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
                      ratemap_policy_info *info)
 {
     const struct sharing *sharing = &view->policy.sharing;
-    ratemap_policy_info whole = {
+    ratemap_policy_info filled = {
         .algorithm = view->algorithm->name,
         .when_full = when_full_names[view->policy.when_full],
         .limit = units_to_tokens(&view->params, view->params.capacity),
@@ -61,10 +61,10 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
         .align = view->algorithm->align,
     };
     if (view->local)
-        snprintf(whole.sharing, sizeof whole.sharing, "%s",
+        snprintf(filled.sharing, sizeof filled.sharing, "%s",
                  format_sharing(sharing, &view->local->policy).text);
-    snprintf(whole.summary, sizeof whole.summary, "%s", format_limit(&view->policy).text);
-    sized_fill(info, &whole, sizeof whole);
+    snprintf(filled.summary, sizeof filled.summary, "%s", format_limit(&view->policy).text);
+    sized_fill(info, &filled, sizeof filled);
 }
 
 int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *info)

@@ -6,5 +6,4 @@ lib_sources += files(
   'reconfigure.c',
   'stats.c',
   'verify.c',
-  'verify_table.c',
 )

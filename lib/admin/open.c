@@ -2,6 +2,7 @@
 #include "admin/options.h"
 #include "admin/reconfigure.h"
 #include "base/sized_struct.h"
+#include "check/fast_path.h"
 #include "check/tickets.h"
 
 static bool check_flags(uint64_t flags, ratemap_error *error)
@@ -27,13 +28,13 @@ static bool attach(ratemap *map, uint64_t flags, ratemap_error *error)
            (flags != 0 || reconfigure_on_open(map, error)) && map_refresh(map, error);
 }
 
-/* Takes over `config`. */
+/* Takes ownership of `config`. */
 static ratemap *open_config(struct config *config, const char *file, uint64_t flags,
                             ratemap_error *error)
 {
-    ratemap *map = map_new(config, error);
+    ratemap *map = map_new(config, fast_path_for, error);
 
-    if (map && redis_config_note(&map->redis_config, &map->config, file, error) &&
+    if (map && redis_config_set(&map->redis_config, &map->config, file, error) &&
         attach(map, flags, error))
         return map;
     ratemap_close(map);
@@ -42,10 +43,10 @@ static ratemap *open_config(struct config *config, const char *file, uint64_t fl
 
 ratemap *ratemap_open_with(const ratemap_options *options, ratemap_error *error)
 {
-    ratemap_error unwanted;
+    ratemap_error ignored;
     struct config config;
 
-    error = error ? error : &unwanted;
+    error = error ? error : &ignored;
     if (!sized_check_options(options, OPTIONS_SIZE_MIN, sizeof *options, error) ||
         !check_flags(options->flags, error))
         return NULL;
@@ -89,10 +90,10 @@ void ratemap_close(ratemap *map)
 
 int ratemap_destroy(const char *policy_file, ratemap_error *error)
 {
-    ratemap_error unwanted;
+    ratemap_error ignored;
     struct config config;
 
-    error = error ? error : &unwanted;
+    error = error ? error : &ignored;
     if (!policy_file) {
         fail(error, RATEMAP_ERR_ARGUMENT, "policy_file is NULL; pass the path of a policy file");
     } else if (config_read_file(&config, policy_file, REGION_REQUIRED, error)) {

@@ -1,4 +1,4 @@
-/* Reading the policies that a public struct of options names. */
+/* Reads the policy file or policy text that a public options struct names. */
 #pragma once
 
 #include "base/error.h"

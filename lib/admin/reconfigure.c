@@ -1,6 +1,6 @@
-/* region/catalog_publish.c has the steps of a change, and engine/migrate.c the move between them.
- * Only the holder of the region's lock changes the generation, so here a snapshot stays current
- * once it is.
+/* region/catalog_publish.c publishes a revision and its completion, and engine/migrate.c migrates
+ * the keys in between. Only the holder of the region's lock changes the generation, so a region
+ * view that is current here stays current.
  */
 #include "admin/reconfigure.h"
 
@@ -14,8 +14,8 @@
 #include "region/catalog_publish.h"
 #include "region/file.h"
 
-/* Long enough for another caller to move ten million keys. */
-#define TURN_TIMEOUT_NS (10 * NS_PER_SECOND)
+/* Long enough for another process to migrate ten million keys. */
+#define RECONFIGURE_TIMEOUT_NS (10 * NS_PER_SECOND)
 
 void reconfiguration_free(struct reconfiguration *change)
 {
@@ -37,7 +37,7 @@ bool reconfigure_plan(ratemap *map, const struct config *config, struct reconfig
     return plan_with(map, (struct plan){config, true, NULL}, change, error);
 }
 
-static bool complete(ratemap *map, ratemap_error *error)
+static bool finish_migration(ratemap *map, ratemap_error *error)
 {
     if (!map_refresh(map, error))
         return false;
@@ -56,7 +56,7 @@ static bool complete(ratemap *map, ratemap_error *error)
     return ok && map_refresh(map, error);
 }
 
-/* Tables that a process cannot map would otherwise be live before that was known. */
+/* Mapping the new tables first keeps tables that cannot be mapped from going live. */
 bool reconfigure_check_space(ratemap *map, const struct reconfiguration *change,
                              ratemap_error *error)
 {
@@ -80,15 +80,15 @@ static bool publish(ratemap *map, const struct reconfiguration *change, ratemap_
     return ok;
 }
 
-static bool carry_out(ratemap *map, struct plan plan, struct reconfiguration *change,
-                      ratemap_error *error)
+static bool execute_plan(ratemap *map, struct plan plan, struct reconfiguration *change,
+                         ratemap_error *error)
 {
     if (!plan_with(map, plan, change, error))
         return false;
     if (!plan_differs(change->before, change->after))
         return true;
     return reconfigure_check_space(map, change, error) && publish(map, change, error) &&
-           complete(map, error);
+           finish_migration(map, error);
 }
 
 static bool needs_more_cells(const struct view *view, struct record record, uint64_t now)
@@ -104,8 +104,8 @@ static bool may_trim(const struct view *view)
            count_keys(view, needs_more_cells, &keys_in_need) && keys_in_need == 0;
 }
 
-/* A second move, to give back the seats that a lowered limit on permits has kept. It only saves
- * memory, so if it fails the first still stands. */
+/* Migrates again to shrink the permit arrays of a concurrency policy whose limit was lowered. This
+ * only saves memory, so a failure is ignored. */
 static void trim(ratemap *map, struct plan plan)
 {
     struct region_view *region_view = map_pin(map);
@@ -118,21 +118,21 @@ static void trim(ratemap *map, struct plan plan)
     map_unpin(map, region_view);
     if (any) {
         struct reconfiguration second = {0};
-        ratemap_error unwanted;
+        ratemap_error ignored;
         plan.may_trim = trims;
-        carry_out(map, plan, &second, &unwanted);
+        execute_plan(map, plan, &second, &ignored);
         reconfiguration_free(&second);
     }
 }
 
-static bool reform_in_turn(ratemap *map, struct plan plan, uint64_t timeout_ns,
-                           struct reconfiguration *change, ratemap_error *error)
+static bool reconfigure_with_lock(ratemap *map, struct plan plan, uint64_t timeout_ns,
+                                  struct reconfiguration *change, ratemap_error *error)
 {
     int lock = region_lock(&map->region, timeout_ns, error);
     if (lock < 0)
         return false;
 
-    bool ok = complete(map, error) && carry_out(map, plan, change, error);
+    bool ok = finish_migration(map, error) && execute_plan(map, plan, change, error);
     if (ok)
         trim(map, plan);
     region_unlock(lock);
@@ -142,27 +142,28 @@ static bool reform_in_turn(ratemap *map, struct plan plan, uint64_t timeout_ns,
 bool reconfigure(ratemap *map, const struct config *config, struct reconfiguration *change,
                  ratemap_error *error)
 {
-    return reform_in_turn(map, (struct plan){config, true, NULL}, TURN_TIMEOUT_NS, change, error);
+    return reconfigure_with_lock(map, (struct plan){config, true, NULL}, RECONFIGURE_TIMEOUT_NS,
+                                 change, error);
 }
 
-/* Workers that start together all bring the same change. One makes it, and the rest go ahead as
- * soon as it is live, without waiting for the keys to move. */
+/* Workers that start together all bring the same change. One of them applies it, and the others
+ * continue as soon as it is published, without waiting for the migration. */
 bool reconfigure_on_open(ratemap *map, ratemap_error *error)
 {
     struct plan plan = {&map->config, false, NULL};
-    uint64_t deadline = clock_steady(TURN_TIMEOUT_NS);
+    uint64_t deadline = clock_steady(RECONFIGURE_TIMEOUT_NS);
 
     for (;;) {
         struct reconfiguration change = {0};
         bool ok = plan_with(map, plan, &change, error);
         bool differs = ok && plan_differs(change.before, change.after);
-        bool is_moving = change.before.generation & GENERATION_MOVING;
+        bool is_migrating = change.before.generation & GENERATION_MOVING;
 
         reconfiguration_free(&change);
-        if (!ok || !(differs || is_moving))
+        if (!ok || !(differs || is_migrating))
             return ok;
 
-        ok = reform_in_turn(map, plan, differs ? 20 * NS_PER_MS : 0, &change, error);
+        ok = reconfigure_with_lock(map, plan, differs ? 20 * NS_PER_MS : 0, &change, error);
         reconfiguration_free(&change);
         if (ok || !differs)
             return true;

@@ -1,28 +1,28 @@
-/* Making a live region match a policy file. */
+/* Reconfigures a live region to match a policy file. */
 #pragma once
 
 #include "handle/map.h"
 
-/* The catalogs on either side of a change, for the caller to free. */
+/* The catalogs before and after a reconfiguration. The caller frees them. */
 struct reconfiguration {
     struct revision before;
     struct revision after;
 };
 
-/* Plans what reconfigure would do, and does none of it. */
+/* Plans a reconfiguration without changing the region. */
 bool reconfigure_plan(ratemap *map, const struct config *config, struct reconfiguration *change,
                       ratemap_error *error);
 
-/* Whether there is room for the change. */
+/* Checks that the new tables can be allocated and mapped. */
 bool reconfigure_check_space(ratemap *map, const struct reconfiguration *change,
                              ratemap_error *error);
 
-/* Removes what the file leaves out, and finishes whatever an earlier caller left undone. */
+/* Removes the policies that the file omits, and finishes any interrupted reconfiguration. */
 bool reconfigure(ratemap *map, const struct config *config, struct reconfiguration *change,
                  ratemap_error *error);
 
-/* For an opener: removes nothing, and waits for nobody if there is nothing to change. */
+/* For ratemap_open. It removes nothing, and does not wait if there is nothing to change. */
 bool reconfigure_on_open(ratemap *map, ratemap_error *error);
 
-/* `reform` may be all zeros. */
+/* `change` may be all zeros. */
 void reconfiguration_free(struct reconfiguration *change);

@@ -1,4 +1,4 @@
-/* The public calls that say what a policy has been doing. */
+/* The public calls that read counters and denied keys. */
 #include <string.h>
 
 #include "base/sized_struct.h"
@@ -18,15 +18,15 @@ static bool read_stats(const struct view *view, void *result)
 
 int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats)
 {
-    ratemap_stats whole;
+    ratemap_stats filled;
 
     if (!policy || !sized_is_valid(stats, STATS_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
 
-    int status = policy_read(policy, read_stats, &whole);
+    int status = policy_read(policy, read_stats, &filled);
     if (status == RATEMAP_OK) {
-        whole.is_split = region_is_split(&policy->map->region);
-        sized_fill(stats, &whole, sizeof whole);
+        filled.is_split = region_is_split(&policy->map->region);
+        sized_fill(stats, &filled, sizeof filled);
     }
     return status;
 }
@@ -43,7 +43,7 @@ int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stats)
     const struct leader_state *leader_state = &map->region.header->leader_state;
     struct region_view *region_view = map_pin(map);
     uint64_t now = clock_now(&map->region.clock);
-    ratemap_sync_stats whole = {
+    ratemap_sync_stats filled = {
         .is_needed = catalog_has_cluster(region_view->revision.catalog),
         .has_syncer = leader_is_alive(leader_state, now),
         .is_reachable = leader_link(leader_state, now) == LINK_UP,
@@ -52,8 +52,8 @@ int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stats)
         .reconnects = shared_load(&leader_state->reconnects),
     };
     map_unpin(map, region_view);
-    histogram_read(&leader_state->latency, whole.latency, &whole.latency_sum_ns);
-    sized_fill(stats, &whole, sizeof whole);
+    histogram_read(&leader_state->latency, filled.latency, &filled.latency_sum_ns);
+    sized_fill(stats, &filled, sizeof filled);
     return RATEMAP_OK;
 }
 

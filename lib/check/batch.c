@@ -1,11 +1,11 @@
-/* Independent checks. Each is an ordinary one, but its key's home group is asked of memory some
- * checks ahead, so that their cache misses overlap. Memory then sets the pace, and asking for the
- * other group too would cost more than the few keys that are there would save.
+/* ratemap_check_batch: independent checks whose cache misses overlap, because each key's primary
+ * group is prefetched several checks ahead. Memory bandwidth is then the limit, so prefetching the
+ * alternate group too would cost more than it saves for the few keys that live there.
  */
 #include "check/call.h"
-#include "engine/fill_decision.h"
+#include "check/fast_path.h"
 
-#define AHEAD 16
+#define LOOKAHEAD 16
 
 struct prepared {
     int status;
@@ -32,13 +32,13 @@ static ALWAYS_INLINE int run(const struct prepared *prepared, const ratemap_requ
     if (request->flags & RATEMAP_AT)
         return ratemap_check_at(request->policy, request->key, request->key_len, request->cost,
                                 request->now_ns, out);
-    return call_fast_path(&prepared->call, out);
+    return fast_path_run(&prepared->call, 0, out);
 }
 
 FLATTEN int ratemap_check_batch(const ratemap_request *requests, size_t count,
                                 ratemap_decision *out)
 {
-    struct prepared ring[AHEAD];
+    struct prepared ring[LOOKAHEAD];
     int result = RATEMAP_OK;
 
     if (!requests && count > 0) {
@@ -46,13 +46,13 @@ FLATTEN int ratemap_check_batch(const ratemap_request *requests, size_t count,
             decision_set_error(NULL, RATEMAP_ERR_ARGUMENT, &out[i]);
         return RATEMAP_ERR_ARGUMENT;
     }
-    for (size_t i = 0; i < count && i < AHEAD; i++)
+    for (size_t i = 0; i < count && i < LOOKAHEAD; i++)
         prepare(&ring[i], &requests[i]);
     for (size_t i = 0; i < count; i++) {
-        int status = run(&ring[i % AHEAD], &requests[i], out ? &out[i] : NULL);
+        int status = run(&ring[i % LOOKAHEAD], &requests[i], out ? &out[i] : NULL);
         result = result < 0 || (status >= 0 && status < result) ? result : status;
-        if (i + AHEAD < count)
-            prepare(&ring[i % AHEAD], &requests[i + AHEAD]);
+        if (i + LOOKAHEAD < count)
+            prepare(&ring[i % LOOKAHEAD], &requests[i + LOOKAHEAD]);
     }
     return result;
 }

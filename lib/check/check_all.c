@@ -1,21 +1,21 @@
-/* All or nothing: peek at every request, then charge each in turn, and undo the charges if another
- * caller has got to one of them first.
+/* ratemap_check_all, which charges all of its requests or none. It peeks at every request, charges
+ * each in turn, and rolls back if another caller has used up one of the limits in between.
  *
- * Each charge is an ordinary check, so no limit is exceeded, and an undo takes back no more than
- * time can have left of its own. A state has no room to say whose charges it holds, so an undo
- * cannot tell if a reset or a refund has been there first. A request that is plainly denied never
- * gets as far as charging. As soon as a part turns out to need Redis, affair.c starts over.
+ * Each charge is an ordinary check, so no limit is exceeded. An undo takes back only the part of
+ * its own charge that can still count. A state does not record whose charges it holds, so an undo
+ * cannot tell whether a reset or a refund came first. A request that the peek denies is never
+ * charged. As soon as a part needs Redis, the check starts again in pending_check.c.
  */
+#include "check/fast_path.h"
 #include "check/tickets.h"
-#include "engine/fill_decision.h"
 
-static uint64_t rounded_cost(ratemap_policy *policy, uint64_t milli)
+static uint64_t add_rounded_costs(ratemap_policy *policy, uint64_t a_milli, uint64_t b_milli)
 {
     urcu_bp_read_lock();
     const struct view *view = atomic_load(&policy->view);
     uint64_t grain = view ? view->params.grain_milli : 1;
     urcu_bp_read_unlock();
-    return divide_up(milli, grain) * grain;
+    return (divide_up(a_milli, grain) + divide_up(b_milli, grain)) * grain;
 }
 
 static int prepare_part(struct multi_check *multi, size_t index)
@@ -29,14 +29,13 @@ static int prepare_part(struct multi_check *multi, size_t index)
         return status;
 
     *part = (struct part){.fingerprint = call.fingerprint, .receipt.cost = call.terms.cost};
-    while (multi->requests[part->leader].policy != request->policy ||
-           multi->parts[part->leader].fingerprint != part->fingerprint)
-        part->leader++;
-    if (part->leader != index) {
-        uint64_t *total = &multi->parts[part->leader].receipt.cost;
-        *total =
-            rounded_cost(request->policy, *total) + rounded_cost(request->policy, call.terms.cost);
-    }
+    while (multi->requests[part->first].policy != request->policy ||
+           multi->parts[part->first].fingerprint != part->fingerprint)
+        part->first++;
+
+    uint64_t *total = &multi->parts[part->first].receipt.cost;
+    if (part->first != index)
+        *total = add_rounded_costs(request->policy, *total, call.terms.cost);
     return RATEMAP_OK;
 }
 
@@ -56,8 +55,8 @@ static int run_part(struct multi_check *multi, size_t index, enum action action)
     return status;
 }
 
-/* Peeks at all but `skipped`. A follower is peeked at too, as it may bring a time of its own. Redis
- * is spared a request that is denied anyway. */
+/* Peeks at every part except `skipped`, including duplicates, which may give a time of their own.
+ * If any part denies, Redis is not asked. */
 static int peek_all(struct multi_check *multi, size_t skipped)
 {
     bool needs_redis = false;
@@ -71,19 +70,13 @@ static int peek_all(struct multi_check *multi, size_t skipped)
     return needs_redis && multi->chosen.allowed ? RATEMAP_PENDING : multi->chosen.status;
 }
 
-static void undo_before(const struct multi_check *multi, size_t end)
-{
-    for (size_t i = 0; i < end; i++)
-        multi_check_undo_part(multi, i);
-}
-
 static int charge_all(struct multi_check *multi)
 {
     multi_check_restart(multi);
     for (size_t i = 0; i < multi->count; i++) {
-        int status = multi->parts[i].leader == i ? run_part(multi, i, ACTION_CHECK) : RATEMAP_OK;
+        int status = multi->parts[i].first == i ? run_part(multi, i, ACTION_CHECK) : RATEMAP_OK;
         if (status != RATEMAP_OK) {
-            undo_before(multi, i);
+            multi_check_roll_back(multi);
             return status == RATEMAP_DENIED ? peek_all(multi, i) : status;
         }
     }
@@ -119,17 +112,18 @@ static NEVER_INLINE int check_with_redis(struct multi_check *multi)
     return status;
 }
 
-/* Nobody could poll the ticket. It is refused at once, and not only when a lease has run out. */
-static bool lacks_out(const ratemap_request *request, bool has_out)
+/* Without `out`, the caller could not receive a ticket. That is rejected on every call, so that the
+ * mistake does not stay hidden until a lease runs out. */
+static bool cannot_return_ticket(const ratemap_request *request, bool has_out)
 {
     return !has_out && (request->flags & RATEMAP_NOWAIT) && policy_is_cluster(request->policy);
 }
 
-static int check_jointly(struct multi_check *multi, bool has_out)
+static int check_all_or_nothing(struct multi_check *multi, bool has_out)
 {
     for (size_t i = 0; i < multi->count; i++) {
         int status = prepare_part(multi, i);
-        if (status < 0 || lacks_out(&multi->requests[i], has_out))
+        if (status < 0 || cannot_return_ticket(&multi->requests[i], has_out))
             return fail_part(multi, i, status < 0 ? status : RATEMAP_ERR_ARGUMENT);
     }
 
@@ -151,16 +145,13 @@ static NEVER_INLINE int check_several(const ratemap_request *requests, size_t co
     struct multi_check multi = {
         requests, count, parts, NULL, each, {.status = RATEMAP_ERR_ARGUMENT}, count, 0};
     bool is_valid = requests && count >= 1 && count <= RATEMAP_REQUESTS_MAX;
-    int status = is_valid ? check_jointly(&multi, out != NULL) : RATEMAP_ERR_ARGUMENT;
+    int status = is_valid ? check_all_or_nothing(&multi, out != NULL) : RATEMAP_ERR_ARGUMENT;
 
-    for (size_t i = 0; status < 0 && each && requests && i < count; i++)
-        decision_set_error(requests[i].policy, status, &each[i]);
-    if (out)
-        *out = multi.chosen;
+    multi_check_report(&multi, status, out, each);
     return status;
 }
 
-/* A server's usual request has one policy, and is then a plain check unless it needs Redis. */
+/* Most requests have one policy. They take the fast path unless they need Redis. */
 FLATTEN int ratemap_check_all(const ratemap_request *requests, size_t count, ratemap_decision *out,
                               ratemap_decision *each)
 {
@@ -171,8 +162,7 @@ FLATTEN int ratemap_check_all(const ratemap_request *requests, size_t count, rat
         return check_several(requests, count, out, each);
 
     table_hint_prefetch(&call.policy->table, call.fingerprint, BOTH_GROUPS);
-    call.key_len |= FAST_PATH_NOWAIT;
-    int status = call_fast_path(&call, out);
+    int status = fast_path_run(&call, RATEMAP_NOWAIT, out);
     if (unlikely(status == RATEMAP_PENDING))
         return check_several(requests, count, out, each);
     if (each)

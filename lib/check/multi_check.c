@@ -1,17 +1,15 @@
 #include "check/multi_check.h"
 
-#include "engine/fill_decision.h"
-
 static struct call call_for(const struct multi_check *multi, size_t index, enum action action)
 {
     const ratemap_request *request = &multi->requests[index];
-    const struct part *part = &multi->parts[multi->parts[index].leader];
+    const struct part *part = &multi->parts[multi->parts[index].first];
     enum timing timing = request->flags & RATEMAP_AT ? AS_GIVEN : BY_CLOCK;
     struct call call =
         call_init(action, action == ACTION_UNDO || action == ACTION_RETURN ? AS_LATEST : timing);
 
     call.policy = request->policy;
-    call.is_trial = true;
+    call.precedes_check = true;
     call.key = request->key;
     call.key_len = request->key_len;
     call.fingerprint = part->fingerprint;
@@ -21,17 +19,13 @@ static struct call call_for(const struct multi_check *multi, size_t index, enum 
     return call;
 }
 
-/* Never is the longest. */
-static uint64_t wait_of(const ratemap_decision *decision)
-{
-    return (uint64_t)decision->retry_after_ns;
-}
-
-static bool outranks(const ratemap_decision *a, const ratemap_decision *b)
+/* As an unsigned number, RATEMAP_NEVER is the longest wait. */
+static bool is_more_restrictive(const ratemap_decision *a, const ratemap_decision *b)
 {
     if (a->allowed != b->allowed)
         return b->allowed;
-    return a->allowed ? a->remaining < b->remaining : wait_of(a) > wait_of(b);
+    return a->allowed ? a->remaining < b->remaining
+                      : (uint64_t)a->retry_after_ns > (uint64_t)b->retry_after_ns;
 }
 
 void multi_check_restart(struct multi_check *multi)
@@ -42,8 +36,8 @@ void multi_check_restart(struct multi_check *multi)
 
 void multi_check_consider(struct multi_check *multi, size_t index, const ratemap_decision *decision)
 {
-    if (multi->chosen_at == multi->count || outranks(decision, &multi->chosen) ||
-        (index < multi->chosen_at && !outranks(&multi->chosen, decision))) {
+    if (multi->chosen_at == multi->count || is_more_restrictive(decision, &multi->chosen) ||
+        (index < multi->chosen_at && !is_more_restrictive(&multi->chosen, decision))) {
         multi->chosen = *decision;
         multi->chosen_at = index;
     }
@@ -59,26 +53,26 @@ int multi_check_run_part(struct multi_check *multi, size_t index, enum action ac
     struct part *part = &multi->parts[index];
     struct call call = call_for(multi, index, action);
 
-    part->outcome = call_start(&call, decision);
-    if (part->outcome.error)
-        decision_set_error(call.policy, part->outcome.error, &multi->chosen);
-    if (part->outcome.error || (part->outcome.flags & RESULT_PENDING))
-        return result_status(part->outcome);
+    part->result = call_start(&call, decision);
+    if (part->result.error)
+        decision_set_error(call.policy, part->result.error, &multi->chosen);
+    if (part->result.error || (part->result.flags & RESULT_PENDING))
+        return result_status(part->result);
 
-    part->receipt.at = part->outcome.now;
-    part->receipt.until =
-        min_u64(part->outcome.now + (uint64_t)decision->reset_after_ns, INT64_MAX);
+    part->is_charged = action == ACTION_CHECK && decision->status == RATEMAP_OK;
+    part->receipt.at = part->result.now;
+    part->receipt.until = min_u64(part->result.now + (uint64_t)decision->reset_after_ns, INT64_MAX);
     part->receipt.permit = decision->permit.opaque[PERMIT_NUMBER];
     return decision->status;
 }
 
-void multi_check_undo_part(const struct multi_check *multi, size_t index)
+static void undo_part(const struct multi_check *multi, size_t index)
 {
-    uint32_t flags = multi->parts[index].outcome.flags;
+    uint32_t flags = multi->parts[index].result.flags;
     struct call call =
         call_for(multi, index, flags & RESULT_FROM_LEASE ? ACTION_RETURN : ACTION_UNDO);
 
-    if (multi->parts[index].leader != index || (flags & (RESULT_WOULD_DENY | RESULT_TABLE_FULL)))
+    if (flags & (RESULT_WOULD_DENY | RESULT_TABLE_FULL)) /* admitted without a charge */
         return;
     if (call.sync_request && (flags & RESULT_FROM_SYNCER))
         sync_request_undo(call.sync_request);
@@ -86,18 +80,29 @@ void multi_check_undo_part(const struct multi_check *multi, size_t index)
         call_start(&call, NULL);
 }
 
-/* After a denial only those that denied have decided anything. */
+void multi_check_roll_back(const struct multi_check *multi)
+{
+    for (size_t i = 0; i < multi->count; i++) {
+        if (multi->sync_requests)
+            sync_request_cancel(&multi->sync_requests[i]);
+        if (multi->parts[i].is_charged)
+            undo_part(multi, i);
+        multi->parts[i].is_charged = false;
+    }
+}
+
+/* After a denial, only the parts that denied are counted. */
 static void count_part(const struct multi_check *multi, size_t index, int status)
 {
-    struct check_result outcome = multi->parts[index].outcome;
+    struct check_result result = multi->parts[index].result;
     struct call call = call_for(multi, index, ACTION_CHECK);
 
-    if (multi->parts[index].leader != index || result_status(outcome) != status)
+    if (multi->parts[index].first != index || result_status(result) != status)
         return;
     urcu_bp_read_lock();
     const struct view *view = atomic_load(&call.policy->view);
     if (view)
-        call_count(view, &call, outcome);
+        call_count(view, &call, result);
     urcu_bp_read_unlock();
 }
 
@@ -106,8 +111,17 @@ void multi_check_finish(struct multi_check *multi, int status)
     for (size_t i = 0; i < multi->count; i++) {
         count_part(multi, i, status);
         if (multi->each)
-            multi->each[i] = multi->each[multi->parts[i].leader];
+            multi->each[i] = multi->each[multi->parts[i].first];
     }
     if (status == RATEMAP_OK)
         multi->chosen.delay_ns = multi->delay_ns;
+}
+
+void multi_check_report(const struct multi_check *multi, int status, ratemap_decision *out,
+                        ratemap_decision *each)
+{
+    for (size_t i = 0; status < 0 && each && multi->requests && i < multi->count; i++)
+        decision_set_error(multi->requests[i].policy, status, &each[i]);
+    if (out)
+        *out = multi->chosen;
 }

@@ -1,5 +1,5 @@
-/* A check over one policy or several, of which some must be put to Redis. It is kept on the heap
- * with all that it needs, so that it can be left and taken up again.
+/* A multi-check that needs a reply from Redis. It lives on the heap with a copy of its requests, so
+ * the caller can return to its event loop and resume it later.
  */
 #pragma once
 
@@ -7,17 +7,17 @@
 
 struct pending_check;
 
-/* The parts are prepared, and none is charged. NULL if there is no memory. */
+/* The parts must be prepared and not charged. Returns NULL if out of memory. */
 struct pending_check *pending_check_begin(const struct multi_check *multi);
 
-/* Never waits. Returns a status; unless that is RATEMAP_PENDING, it must not be called again. */
+/* Never blocks. Call it again only if it returns RATEMAP_PENDING. */
 int pending_check_advance(struct pending_check *pending);
 
-/* While it is pending. */
+/* Call these only while the check is pending. */
 void pending_check_await(const struct pending_check *pending);
 void pending_check_cancel(struct pending_check *pending);
 
-/* After pending_check_advance, with its status. Either may be NULL. */
+/* Reports the status that pending_check_advance returned. `out` and `each` may be NULL. */
 void pending_check_report(const struct pending_check *pending, int status, ratemap_ticket ticket,
                           ratemap_decision *out, ratemap_decision *each);
 

@@ -1,6 +1,5 @@
-/* The public calls on one key. */
+/* The public calls on one key, apart from ratemap_check, which is in fast_path.c. */
 #include "check/call.h"
-#include "engine/fill_decision.h"
 
 static ALWAYS_INLINE int run(struct call call, ratemap_policy *policy, const void *key,
                              size_t key_len, double cost, ratemap_decision *out)
@@ -15,48 +14,12 @@ static ALWAYS_INLINE int run(struct call call, ratemap_policy *policy, const voi
     return status;
 }
 
-static ALWAYS_INLINE struct call by_clock(enum action action)
-{
-    return call_init(action, BY_CLOCK);
-}
-
 static ALWAYS_INLINE struct call as_given(enum action action, int64_t now_ns)
 {
     struct call call = call_init(action, AS_GIVEN);
 
     call.given_ns = now_ns;
     return call;
-}
-
-static ALWAYS_INLINE int check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
-                               ratemap_decision *out)
-{
-    struct call call;
-    int status = call_prepare(&call, policy, key, key_len, cost);
-
-    if (likely(status == RATEMAP_OK)) {
-        /* So early that it overlaps even the end of the check before. */
-        table_hint_prefetch(&policy->table, call.fingerprint, BOTH_GROUPS);
-        return call_fast_path(&call, out);
-    }
-    if (out)
-        decision_set_error(policy, status, out);
-    return status;
-}
-
-static NEVER_INLINE int check_any(ratemap_policy *policy, const void *key, size_t key_len,
-                                  double cost, ratemap_decision *out)
-{
-    return check(policy, key, key_len, cost, out);
-}
-
-/* The copy for a short key hashes it without a call, and so has few registers to save. */
-FLATTEN int ratemap_check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
-                          ratemap_decision *out)
-{
-    if (unlikely(!policy || !key || key_len - 1 >= HASH_SHORT_BYTES || !cost_is_one(cost)))
-        return check_any(policy, key, key_len, cost, out);
-    return check(policy, key, key_len, 1, out);
 }
 
 int ratemap_check_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
@@ -68,7 +31,7 @@ int ratemap_check_at(ratemap_policy *policy, const void *key, size_t key_len, do
 int ratemap_peek(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                  ratemap_decision *out)
 {
-    return run(by_clock(ACTION_PEEK), policy, key, key_len, cost, out);
+    return run(call_init(ACTION_PEEK, BY_CLOCK), policy, key, key_len, cost, out);
 }
 
 int ratemap_peek_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
@@ -80,7 +43,7 @@ int ratemap_peek_at(ratemap_policy *policy, const void *key, size_t key_len, dou
 int ratemap_refund(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                    ratemap_decision *out)
 {
-    return run(by_clock(ACTION_REFUND), policy, key, key_len, cost, out);
+    return run(call_init(ACTION_REFUND, BY_CLOCK), policy, key, key_len, cost, out);
 }
 
 int ratemap_refund_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
@@ -92,7 +55,7 @@ int ratemap_refund_at(ratemap_policy *policy, const void *key, size_t key_len, d
 int ratemap_charge(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                    ratemap_decision *out)
 {
-    return run(by_clock(ACTION_CHARGE), policy, key, key_len, cost, out);
+    return run(call_init(ACTION_CHARGE, BY_CLOCK), policy, key, key_len, cost, out);
 }
 
 int ratemap_charge_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
@@ -103,7 +66,7 @@ int ratemap_charge_at(ratemap_policy *policy, const void *key, size_t key_len, d
 
 int ratemap_reset(ratemap_policy *policy, const void *key, size_t key_len)
 {
-    return run(by_clock(ACTION_RESET), policy, key, key_len, 0, NULL);
+    return run(call_init(ACTION_RESET, BY_CLOCK), policy, key, key_len, 0, NULL);
 }
 
 static int run_on_permit(enum action action, ratemap_policy *policy, ratemap_permit permit)

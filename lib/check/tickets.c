@@ -1,42 +1,42 @@
-/* A ticket is a place in the rack, and a number that no other has had. The rack is guarded by
- * rcu_writer_lock, which is never held while an affair is worked on.
+/* A ticket is an index in the table plus a serial number that is never reused. rcu_writer_lock
+ * guards the table, and is never held while a pending check is advanced or cancelled.
  */
 #include "check/tickets.h"
 
 #include <stdlib.h>
 
-#include "engine/fill_decision.h"
+#define INDEX_BITS 20
+#define NO_INDEX   (UINT32_C(1) << INDEX_BITS)
 
-#define PLACE_BITS 20
-#define NO_PLACE   (UINT32_C(1) << PLACE_BITS)
-
-struct stub {
-    uint64_t ticket;               /* 0 if the place is free */
-    struct pending_check *pending; /* NULL while a thread has it out */
-    ratemap_route *route;          /* which is to count it; or NULL */
-    uint64_t process;              /* a forked child must leave its parent's requests alone */
+struct ticket_entry {
+    uint64_t ticket;               /* 0 if the entry is free */
+    struct pending_check *pending; /* NULL while a thread is using it */
+    ratemap_route *route;          /* counts the check; may be NULL */
+    uint64_t process;              /* a forked child must not touch its parent's requests */
     uint32_t next_free;
 };
 
 static struct {
-    struct stub *stubs;
+    struct ticket_entry *entries;
     uint32_t size;
     uint32_t first_free;
     uint64_t issued;
-} rack = {.first_free = NO_PLACE};
+} tickets = {.first_free = NO_INDEX};
 
 static bool grow(void)
 {
-    uint32_t size = rack.size ? 2 * rack.size : 64;
-    struct stub *stubs = size <= NO_PLACE ? realloc(rack.stubs, size * sizeof *stubs) : NULL;
+    uint32_t size = tickets.size ? 2 * tickets.size : 64;
+    struct ticket_entry *entries =
+        size <= NO_INDEX ? realloc(tickets.entries, size * sizeof *entries) : NULL;
 
-    if (!stubs)
+    if (!entries)
         return false;
-    for (uint32_t place = rack.size; place < size; place++)
-        stubs[place] = (struct stub){.next_free = place + 1 < size ? place + 1 : NO_PLACE};
-    rack.first_free = rack.size;
-    rack.stubs = stubs;
-    rack.size = size;
+    for (uint32_t index = tickets.size; index < size; index++)
+        entries[index] =
+            (struct ticket_entry){.next_free = index + 1 < size ? index + 1 : NO_INDEX};
+    tickets.first_free = tickets.size;
+    tickets.entries = entries;
+    tickets.size = size;
     return true;
 }
 
@@ -45,11 +45,12 @@ ratemap_ticket tickets_issue(struct pending_check *pending)
     ratemap_ticket ticket = {0};
 
     rcu_writer_lock();
-    if (rack.first_free != NO_PLACE || grow()) {
-        uint32_t place = rack.first_free;
-        ticket.opaque = ++rack.issued << PLACE_BITS | place;
-        rack.first_free = rack.stubs[place].next_free;
-        rack.stubs[place] = (struct stub){ticket.opaque, pending, NULL, process_serial(), NO_PLACE};
+    if (tickets.first_free != NO_INDEX || grow()) {
+        uint32_t index = tickets.first_free;
+        ticket.opaque = ++tickets.issued << INDEX_BITS | index;
+        tickets.first_free = tickets.entries[index].next_free;
+        tickets.entries[index] =
+            (struct ticket_entry){ticket.opaque, pending, NULL, process_serial(), NO_INDEX};
     }
     rcu_writer_unlock();
     if (!ticket.opaque) {
@@ -59,50 +60,45 @@ ratemap_ticket tickets_issue(struct pending_check *pending)
     return ticket;
 }
 
-static uint32_t place_of(ratemap_ticket ticket)
+static uint32_t index_of(ratemap_ticket ticket)
 {
-    return (uint32_t)low_bits(ticket.opaque, PLACE_BITS);
+    return (uint32_t)low_bits(ticket.opaque, INDEX_BITS);
 }
 
 void tickets_attribute(ratemap_ticket ticket, ratemap_route *route)
 {
     rcu_writer_lock();
-    rack.stubs[place_of(ticket)].route = route;
+    tickets.entries[index_of(ticket)].route = route;
     rcu_writer_unlock();
 }
 
-static struct pending_check *take_out(ratemap_ticket ticket)
+/* Takes the check out of its entry, so that only one thread can use it. */
+static struct pending_check *acquire(ratemap_ticket ticket)
 {
     struct pending_check *pending = NULL;
 
     rcu_writer_lock();
-    struct stub *stub = place_of(ticket) < rack.size ? &rack.stubs[place_of(ticket)] : NULL;
-    if (stub && stub->ticket == ticket.opaque && stub->process == process_serial()) {
-        pending = stub->pending;
-        stub->pending = NULL;
+    struct ticket_entry *entry =
+        index_of(ticket) < tickets.size ? &tickets.entries[index_of(ticket)] : NULL;
+    if (entry && entry->ticket == ticket.opaque && entry->process == process_serial()) {
+        pending = entry->pending;
+        entry->pending = NULL;
     }
     rcu_writer_unlock();
     return pending;
 }
 
-static void put_back(ratemap_ticket ticket, struct pending_check *pending)
+static void free_entry(uint32_t index)
 {
-    rcu_writer_lock();
-    rack.stubs[place_of(ticket)].pending = pending;
-    rcu_writer_unlock();
+    tickets.entries[index] = (struct ticket_entry){.next_free = tickets.first_free};
+    tickets.first_free = index;
 }
 
-static void free_place(uint32_t place)
-{
-    rack.stubs[place] = (struct stub){.next_free = rack.first_free};
-    rack.first_free = place;
-}
-
-static void end(ratemap_ticket ticket, struct pending_check *pending, int status)
+static void close_ticket(ratemap_ticket ticket, struct pending_check *pending, int status)
 {
     rcu_writer_lock();
-    ratemap_route *route = rack.stubs[place_of(ticket)].route;
-    free_place(place_of(ticket));
+    ratemap_route *route = tickets.entries[index_of(ticket)].route;
+    free_entry(index_of(ticket));
     rcu_writer_unlock();
     route_count(route, status);
     pending_check_free(pending);
@@ -110,7 +106,7 @@ static void end(ratemap_ticket ticket, struct pending_check *pending, int status
 
 int ratemap_poll(ratemap_ticket ticket, ratemap_decision *out, ratemap_decision *each)
 {
-    struct pending_check *pending = take_out(ticket);
+    struct pending_check *pending = acquire(ticket);
 
     if (!pending) {
         if (out)
@@ -120,37 +116,40 @@ int ratemap_poll(ratemap_ticket ticket, ratemap_decision *out, ratemap_decision 
 
     int status = pending_check_advance(pending);
     pending_check_report(pending, status, ticket, out, each);
-    if (status == RATEMAP_PENDING)
-        put_back(ticket, pending);
-    else
-        end(ticket, pending, status);
+    if (status != RATEMAP_PENDING) {
+        close_ticket(ticket, pending, status);
+        return status;
+    }
+    rcu_writer_lock();
+    tickets.entries[index_of(ticket)].pending = pending;
+    rcu_writer_unlock();
     return status;
 }
 
 int ratemap_cancel(ratemap_ticket ticket)
 {
-    struct pending_check *pending = take_out(ticket);
+    struct pending_check *pending = acquire(ticket);
 
     if (!pending)
         return RATEMAP_ERR_TICKET;
     pending_check_cancel(pending);
-    end(ticket, pending, RATEMAP_PENDING);
+    close_ticket(ticket, pending, RATEMAP_PENDING);
     return RATEMAP_OK;
 }
 
 void tickets_cancel_for(const ratemap *map)
 {
     rcu_writer_lock();
-    for (uint32_t place = 0; place < rack.size; place++) {
-        struct stub stub = rack.stubs[place];
-        if (!stub.pending || !pending_check_uses_map(stub.pending, map))
+    for (uint32_t index = 0; index < tickets.size; index++) {
+        struct ticket_entry entry = tickets.entries[index];
+        if (!entry.pending || !pending_check_uses_map(entry.pending, map))
             continue;
 
-        free_place(place);
+        free_entry(index);
         rcu_writer_unlock();
-        if (stub.process == process_serial())
-            pending_check_cancel(stub.pending);
-        pending_check_free(stub.pending);
+        if (entry.process == process_serial())
+            pending_check_cancel(entry.pending);
+        pending_check_free(entry.pending);
         rcu_writer_lock();
     }
     rcu_writer_unlock();

@@ -1,12 +1,12 @@
-/* The checks of this process that are waiting for Redis, and have been left for now. */
+/* The process's pending checks, which ratemap_poll and ratemap_cancel look up by ticket. */
 #pragma once
 
 #include "check/pending_check.h"
 
-/* Takes over a pending affair. If there is no memory it is cancelled, and the ticket is 0. */
+/* Takes ownership of `pending`. If out of memory, it cancels the check and returns ticket 0. */
 ratemap_ticket tickets_issue(struct pending_check *pending);
 
-/* For a ticket that has just been issued. */
+/* Sets the route that counts the check. The ticket must have just been issued. */
 void tickets_attribute(ratemap_ticket ticket, ratemap_route *route);
 
 void tickets_cancel_for(const ratemap *map);

@@ -1,6 +1,7 @@
 lib_sources += files(
   'check/decide.c',
   'check/from_lease.c',
+  'check/from_syncer.c',
   'lease/lease.c',
   'lease/lease_entry.c',
   'lease/quota.c',

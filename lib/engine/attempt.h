@@ -1,34 +1,133 @@
-/* One attempt on a key that holds a slot: read it, ask the algorithm, and swap.
+/* One attempt on a key that has a slot: read the slot, evaluate the algorithm, and CAS.
  *
- *   (A) A change takes effect at one swap, which succeeds only if the slot still holds the key and
- *       the state that were judged. Dying before it changes nothing; dying after it leaves one
- *       request charged.
- *   (B) A decision that changes nothing writes nothing. It stands only if the slot was the same
+ *   (A) A change takes effect at one CAS, which succeeds only if the slot still holds the key and
+ *       the state that were evaluated. A process that dies before the CAS changes nothing. One that
+ *       dies after it leaves one request charged.
+ *   (B) A decision that changes nothing writes nothing. It is valid only if the slot was the same
  *       before and after the time was read.
- *   (C) A check's first attempt may have a time that is a moment older than the record. Its verdict
- *       stands only if the record's own time would give the same. What is used only falls with
- *       time, so a denial does if it outlasts that moment; and an admission does, but for the
- *       records that the algorithm's may_be_newer picks out.
+ *   (C) A check's first attempt reads the clock without a fence, so its time may be slightly older
+ *       than the record. Its result is valid only if the record's own time would give the same one.
+ *       Usage only falls with time, so a denial is valid if it still holds UNFENCED_EARLY_MAX_NS
+ *       later. An admission is valid unless the algorithm's may_be_newer says otherwise.
  *
- * All that (A) and (B) compare is in the slot, so they ask no more of the memory order than that
- * the loads stay in order. timeline.h says why the time is read after the slot.
+ * (A) and (B) compare only the slot, so they require only that the loads stay in order.
+ * policy_clock.h explains why the time is read after the slot.
  */
 #pragma once
 
-#include "engine/evaluate.h"
+#include "engine/fill_decision.h"
 #include "engine/settle.h"
 
-/* In calls of cpu_relax: from about a third of a microsecond. */
+/* In calls of cpu_relax. The first pause is about a third of a microsecond. */
 #define BACK_OFF_FIRST     UINT64_C(16)
 #define BACK_OFF_DOUBLINGS 2
 
-#define AGAIN      ((struct check_result){.flags = RESULT_RETRY})
-#define UNFINISHED ((struct check_result){.flags = RESULT_UNFINISHED})
+/* What an operation would do to a record. Computing it writes nothing to the region. */
+struct evaluation {
+    uint32_t flags; /* for the check_result */
+    bool writes;
+    uint64_t state;
+    uint64_t cost_left; /* of a refund that needs more than one CAS */
+};
 
-/* A lagging given time must not take for expired what was charged by the clock since. */
-static ALWAYS_INLINE uint64_t time_to_judge(const struct algorithm *algorithm,
-                                            const struct view *view, struct record record,
-                                            enum timing timing)
+static ALWAYS_INLINE struct step step_for_action(const struct algorithm *algorithm,
+                                                 const struct params *params, struct record record,
+                                                 uint64_t now, const struct operation *op)
+{
+    const struct permit_calls *permits = algorithm->permits;
+    struct receipt receipt = op->receipt;
+
+    switch (op->action) {
+    case ACTION_CHECK:
+    case ACTION_PEEK:
+        return algorithm->step(params, record, now, receipt.cost);
+    case ACTION_CHARGE:
+        return (struct step){true, .state = algorithm->charge(params, record, now, receipt.cost)};
+    case ACTION_REFUND:
+        return (struct step){true, .state = algorithm->refund(params, record, now, receipt.cost)};
+    case ACTION_UNDO:
+        return (struct step){true, .state = algorithm->undo(params, record, now, receipt)};
+    case ACTION_RELEASE:
+        return permits ? permits->release(params, record, now, receipt.permit) : (struct step){0};
+    case ACTION_RENEW:
+        return permits ? permits->renew(params, record, now, receipt.permit) : (struct step){0};
+    default:
+        return (struct step){true, .state = record.state};
+    }
+}
+
+/* Whether the key has a whole token before the charge, and less than one after it. */
+static ALWAYS_INLINE bool runs_dry(const struct algorithm *algorithm, const struct view *view,
+                                   struct record record, uint64_t now, uint64_t cost)
+{
+    const struct params *params = &view->params;
+    uint64_t one = view->cost_of_one;
+
+    return unlikely(
+               !algorithm->step(params, record, now, min_u64(cost + one, INT64_MAX)).admitted) &&
+           algorithm->step(params, record, now, one).admitted;
+}
+
+static ALWAYS_INLINE bool charges(const struct operation *op)
+{
+    return op->receipt.cost > 0 && (op->action == ACTION_CHECK || op->action == ACTION_CHARGE);
+}
+
+static ALWAYS_INLINE struct evaluation evaluate(const struct algorithm *algorithm,
+                                                const struct view *view, struct record record,
+                                                uint64_t now, const struct operation *op)
+{
+    const struct params *params = &view->params;
+    enum action action = op->action;
+    uint64_t cost = op->receipt.cost;
+    struct step step = {true, .state = record.state};
+
+    if (likely(cost > 0))
+        step = step_for_action(algorithm, params, record, now, op);
+    if (unlikely(!step.admitted))
+        return (struct evaluation){.flags = RESULT_DENIED};
+
+    struct evaluation eval = {.writes = cost > 0 && action != ACTION_PEEK, .state = step.state};
+
+    if (charges(op) && unlikely(!step.has_spare_token) &&
+        runs_dry(algorithm, view, record, now, cost))
+        eval.flags |= RESULT_RAN_DRY;
+    if (algorithm->delay && is_check_or_peek(action) &&
+        algorithm->is_delayed(params, (struct record){step.state, record.cells}, now))
+        eval.flags |= RESULT_DELAYED;
+    if (algorithm->permits && action == ACTION_REFUND) {
+        uint64_t taken = algorithm->permits->refundable(params, record, now);
+        eval.cost_left = taken > 0 ? subtract_or_zero(cost, taken) : 0;
+    }
+    return eval;
+}
+
+/* `record` is the one that was evaluated, not the new one. */
+static ALWAYS_INLINE void fill_decision(const struct algorithm *algorithm, const struct view *view,
+                                        struct record record, uint64_t now,
+                                        const struct operation *op, struct evaluation eval,
+                                        ratemap_decision *out)
+{
+    const struct params *params = &view->params;
+    struct record after = {eval.state, record.cells};
+
+    if (unlikely(eval.flags & RESULT_DENIED)) {
+        decision_set_denied(algorithm, view, record, now, op->receipt.cost, out);
+        return;
+    }
+    decision_set_usage(algorithm, view, op->action == ACTION_PEEK ? record : after, now,
+                       RATEMAP_REASON_OK, out);
+    if (algorithm->delay && (eval.flags & RESULT_DELAYED))
+        out->delay_ns = clamp_wait(algorithm->delay(params, after, now));
+    if (algorithm->permits && charges(op))
+        out->permit = permit_pack(op->fingerprint, algorithm->permits->newest(params, after));
+}
+
+/* A given time may lag the clock. A record that was charged by the clock since then must not be
+ * mistaken for an expired one. */
+static ALWAYS_INLINE uint64_t evaluation_time(const struct algorithm *algorithm,
+                                              const struct view *view, struct record record,
+                                              enum timing timing)
 {
     if (likely(timing == BY_CLOCK || timing == BY_UNFENCED_CLOCK))
         return policy_clock_now(&view->policy_clock);
@@ -42,71 +141,69 @@ static ALWAYS_INLINE uint64_t time_to_judge(const struct algorithm *algorithm,
                                                                                     : given;
 }
 
-static ALWAYS_INLINE bool glance(const struct algorithm *algorithm, const struct view *view,
-                                 struct record record, uint64_t *now)
+/* Returns false if the clock must be read with a fence instead. */
+static ALWAYS_INLINE bool unfenced_time(const struct algorithm *algorithm, const struct view *view,
+                                        struct record record, uint64_t *now)
 {
     return policy_clock_unfenced(&view->policy_clock, now) &&
            !(algorithm->may_be_newer && algorithm->may_be_newer(&view->params, record, *now));
 }
 
-static inline enum timing timing_of_retry(enum timing timing)
-{
-    return timing == BY_UNFENCED_CLOCK ? BY_CLOCK : timing;
-}
-
 static ALWAYS_INLINE bool commit(const struct algorithm *algorithm, const struct view *view,
-                                 struct slot_ref place, struct pair stored, uint64_t now)
+                                 struct slot_ref ref, struct pair stored, uint64_t now)
 {
     policy_clock_raise_bound(&view->policy_clock, now);
-    if (unlikely(!cas128(place.slot, place.seen, stored))) /* (A) */
+    if (unlikely(!cas128(ref.slot, ref.seen, stored))) /* (A) */
         return false;
     if (algorithm->settle)
-        algorithm->settle(&view->params, place.slot, stored, table_cells(&view->table, place.slot),
+        algorithm->settle(&view->params, ref.slot, stored, table_cells(&view->table, ref.slot),
                           now);
     return true;
 }
 
-static ALWAYS_INLINE struct check_result
-decide_existing(const struct algorithm *algorithm, const struct view *view, struct slot_ref place,
-                struct operation *question, ratemap_decision *out)
+static ALWAYS_INLINE struct check_result decide_existing(const struct algorithm *algorithm,
+                                                         const struct view *view,
+                                                         struct slot_ref ref, struct operation *op,
+                                                         ratemap_decision *out)
 {
-    if (unlikely(!was_settled(algorithm, view, place)))
-        return AGAIN;
+    if (unlikely(!was_settled(algorithm, view, ref)))
+        return RETRY;
 
-    struct record record = view_record(view, place);
+    struct record record = view_record(view, ref);
     uint64_t now;
-    bool is_early = question->timing == BY_UNFENCED_CLOCK && glance(algorithm, view, record, &now);
-    if (unlikely(!is_early))
-        now = time_to_judge(algorithm, view, record, question->timing);
+    bool is_unfenced =
+        op->timing == BY_UNFENCED_CLOCK && unfenced_time(algorithm, view, record, &now);
+    if (unlikely(!is_unfenced))
+        now = evaluation_time(algorithm, view, record, op->timing);
 
-    struct verdict verdict = judge(algorithm, view, record, now, question);
-    if (is_early && unlikely(verdict.flags & RESULT_DENIED) &&
-        algorithm->step(&view->params, record, now + UNFENCED_EARLY_MAX_NS, question->terms.cost)
+    struct evaluation eval = evaluate(algorithm, view, record, now, op);
+    if (is_unfenced && unlikely(eval.flags & RESULT_DENIED) &&
+        algorithm->step(&view->params, record, now + UNFENCED_EARLY_MAX_NS, op->receipt.cost)
             .admitted) /* (C) */
-        return AGAIN;
+        return RETRY;
 
-    /* Cells are believed only if they were read before the swap. Without any, the decision is
-     * worked out after it, where the swap does not have to wait for that. */
+    /* The CAS validates only the cells that were read before it. An algorithm without cells fills
+     * in the decision afterwards, so that the CAS does not wait for that work. */
     if (out && algorithm->settle)
-        explain(algorithm, view, record, now, question, verdict, out);
-    if (verdict.writes) {
-        struct pair stored = {place.seen.tag, verdict.state};
-        if (unlikely(!commit(algorithm, view, place, stored, now)))
+        fill_decision(algorithm, view, record, now, op, eval, out);
+    if (eval.writes) {
+        struct pair stored = {ref.seen.tag, eval.state};
+        if (unlikely(!commit(algorithm, view, ref, stored, now)))
             return (struct check_result){.flags = RESULT_RETRY | RESULT_CAS_FAILED};
-    } else if (unlikely(!pair_is_unchanged(place.slot, place.seen))) { /* (B) */
-        return AGAIN;
+    } else if (unlikely(!pair_is_unchanged(ref.slot, ref.seen))) { /* (B) */
+        return RETRY;
     }
     if (out && !algorithm->settle)
-        explain(algorithm, view, record, now, question, verdict, out);
+        fill_decision(algorithm, view, record, now, op, eval, out);
 
-    if (verdict.cost_left == 0)
-        return (struct check_result){.flags = verdict.flags, .now = now};
-    question->terms.cost = verdict.cost_left;
+    if (eval.cost_left == 0)
+        return (struct check_result){.flags = eval.flags, .now = now};
+    op->receipt.cost = eval.cost_left;
     return UNFINISHED;
 }
 
-/* Lets the winner of a race keep the cache line for a run of checks, where trying again at once
- * would send it to and fro for each. The pause ends whatever others do. */
+/* Lets the winner of a race keep the cache line for several checks. An immediate retry would move
+ * the line between cores on every check. The pause is bounded, so checks stay lock-free. */
 static inline void back_off(unsigned failures)
 {
     for (uint64_t i = BACK_OFF_FIRST << min_u64(failures, BACK_OFF_DOUBLINGS); i > 0; i--)

@@ -2,9 +2,10 @@
 
 #define SLOTS_PER_PAGE (REGION_PAGE_BYTES / sizeof(struct shared_pair))
 
-/* A page is read before the time, as engine/policy_clock.h requires. The generation is read as
- * often, since reading on through a table that has become a hole would fill it with pages again. */
-bool count_keys(const struct view *view, key_test *passes, uint64_t *count)
+/* Each page is read before the time, as policy_clock.h requires. The generation is checked for each
+ * page too, because reading a table that has become a punched hole would allocate its pages again.
+ */
+bool count_keys(const struct view *view, key_predicate *matches, uint64_t *count)
 {
     uint64_t slots = table_slot_count(&view->table);
 
@@ -22,7 +23,7 @@ bool count_keys(const struct view *view, key_test *passes, uint64_t *count)
         uint64_t now = view->policy_clock.is_named ? policy_clock_now(&view->policy_clock)
                                                    : policy_clock_latest(&view->policy_clock);
         for (size_t i = 0; i < found; i++)
-            *count += passes(view, view_record(view, keys[i]), now);
+            *count += matches(view, view_record(view, keys[i]), now);
     }
     return view_is_current(view);
 }
@@ -38,15 +39,15 @@ static bool is_any(const struct view *view, struct record record, uint64_t now)
     return true;
 }
 
-/* A key of a cluster policy may be in both its tables, and each has room for `keys`. */
+/* A cluster policy's key may be in both of its tables, and each table has room for `keys`. */
 bool count_live_keys(const struct view *view, uint64_t *count)
 {
     const struct view *local = view_local(view);
-    uint64_t waiting = 0, leased = 0;
+    uint64_t unmigrated = 0, leased = 0;
 
-    if ((local->previous && !count_keys(local->previous, is_live, &waiting)) ||
+    if ((local->previous && !count_keys(local->previous, is_live, &unmigrated)) ||
         (view->local && !count_keys(view, is_any, &leased)) || !count_keys(local, is_live, count))
         return false;
-    *count = max_u64(*count + waiting, leased);
+    *count = max_u64(*count + unmigrated, leased);
     return true;
 }

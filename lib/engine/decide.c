@@ -1,6 +1,6 @@
-/* The loop that puts a question to a key's slot, or finds the key one. A caller goes round again
- * only because another's swap has succeeded, or once for a better time. carry.c says what a change
- * of policies adds.
+/* The retry loop around attempt.h, which also allocates a slot for a new key. A caller retries only
+ * because another caller's CAS succeeded, or once to read the clock with a fence. migrate.c
+ * describes what a reconfiguration adds.
  */
 #include "engine/decide.h"
 
@@ -10,23 +10,23 @@
 #include "engine/slot_alloc.h"
 #include "table/fast_lookup.h"
 
-/* Judges a key that has nothing charged, and stores the result if it has a claim. */
-static struct check_result decide_blank(const struct view *view, const struct slot_ref *claim,
-                                        const struct operation *question, ratemap_decision *out)
+/* Evaluates a key that has no usage, and stores the result in `claim` unless that is NULL. */
+static struct check_result decide_new_key(const struct view *view, const struct slot_ref *claim,
+                                          const struct operation *op, ratemap_decision *out)
 {
     const struct algorithm *algorithm = view->algorithm;
-    uint64_t now = policy_clock_read(&view->policy_clock, question->timing);
+    uint64_t now = policy_clock_read(&view->policy_clock, op->timing);
     struct record record = {
         algorithm->initial_state(&view->params, now, claim ? claim->seen.state : 0),
         table_cells(&view->table, claim ? claim->slot : view->table.slots),
     };
-    struct verdict verdict = judge(algorithm, view, record, now, question);
+    struct evaluation eval = evaluate(algorithm, view, record, now, op);
 
     if (out)
-        explain(algorithm, view, record, now, question, verdict, out);
-    if (claim && !commit(algorithm, view, *claim, slot_with_state(*claim, verdict.state), now))
-        return AGAIN;
-    return (struct check_result){.flags = verdict.flags, .now = now};
+        fill_decision(algorithm, view, record, now, op, eval, out);
+    if (claim && !commit(algorithm, view, *claim, slot_with_state(*claim, eval.state), now))
+        return RETRY;
+    return (struct check_result){.flags = eval.flags, .now = now};
 }
 
 static struct check_result decide_full(const struct view *view, const struct slot_alloc *alloc,
@@ -45,93 +45,98 @@ static struct check_result decide_full(const struct view *view, const struct slo
                                  .now = policy_clock_read(&view->policy_clock, alloc->timing)};
 }
 
-static bool needs_slot(const struct view *view, const struct operation *question)
+static bool needs_slot(const struct view *view, const struct operation *op)
 {
-    uint64_t cost = question->terms.cost;
+    uint64_t cost = op->receipt.cost;
 
-    if (question->action == ACTION_CHECK || question->action == ACTION_PEEK)
+    if (is_check_or_peek(op->action))
         return cost > 0 && cost <= view->params.capacity;
-    return question->action == ACTION_CHARGE && cost > 0;
+    return op->action == ACTION_CHARGE && cost > 0;
 }
 
 static struct check_result decide_absent(const struct view *view, struct slot_alloc *alloc,
-                                         const struct operation *question, ratemap_decision *out)
+                                         const struct operation *op, ratemap_decision *out)
 {
-    bool claims = question->action != ACTION_PEEK;
+    bool claims = op->action != ACTION_PEEK;
 
-    if (!needs_slot(view, question))
-        return view_is_current(view) ? decide_blank(view, NULL, question, out) : UNFINISHED;
+    if (!needs_slot(view, op))
+        return view_is_current(view) ? decide_new_key(view, NULL, op, out) : UNFINISHED;
 
     switch (claims ? slot_alloc_claim(alloc, view) : slot_alloc_choose(alloc, view)) {
     case ALLOC_OK:
-        return decide_blank(view, claims ? &alloc->place : NULL, question, out);
+        return decide_new_key(view, claims ? &alloc->ref : NULL, op, out);
     case ALLOC_FULL:
         return decide_full(view, alloc, out);
     case ALLOC_STALE:
         return UNFINISHED;
     default:
-        return AGAIN;
+        return RETRY;
     }
 }
 
-static struct check_result forget(const struct view *view, struct slot_ref place)
+static struct check_result reset_key(const struct view *view, struct slot_ref ref)
 {
-    bool is_gone = was_settled(view->algorithm, view, place) && slot_clear(place);
-    return is_gone ? (struct check_result){0} : AGAIN;
+    bool is_gone = was_settled(view->algorithm, view, ref) && slot_clear(ref);
+    return is_gone ? (struct check_result){0} : RETRY;
 }
 
-static NEVER_INLINE struct check_result
-decide_any(const struct view *view, struct operation *question, ratemap_decision *out)
+static NEVER_INLINE struct check_result decide_general(const struct view *view,
+                                                       struct operation *op, ratemap_decision *out)
 {
     struct slot_alloc alloc = {
-        .fingerprint = question->fingerprint,
-        .timing = question->timing,
-        .weight = view->policy.when_full == WHEN_FULL_EVICT ? UINT64_MAX : 0,
+        .fingerprint = op->fingerprint,
+        .timing = op->timing,
+        .evict_below = view->policy.when_full == WHEN_FULL_EVICT ? UINT64_MAX : 0,
     };
-    struct check_result outcome;
+    struct check_result result;
 
-    if (view->previous && !migrate_key(view, question->fingerprint))
+    if (view->previous && !migrate_key(view, op->fingerprint))
         return UNFINISHED;
     do {
-        struct slot_ref place = table_find(&view->table, question->fingerprint);
-        if (!place.slot)
-            outcome = decide_absent(view, &alloc, question, out);
-        else if (question->action == ACTION_RESET)
-            outcome = forget(view, place);
+        struct slot_ref ref = table_find(&view->table, op->fingerprint);
+        if (!ref.slot)
+            result = decide_absent(view, &alloc, op, out);
+        else if (op->action == ACTION_RESET)
+            result = reset_key(view, ref);
         else
-            outcome = decide_existing(view->algorithm, view, place, question, out);
-    } while (outcome.flags & RESULT_RETRY);
-    return outcome;
+            result = decide_existing(view->algorithm, view, ref, op, out);
+    } while (result.flags & RESULT_RETRY);
+    return result;
 }
 
-/* The compiler makes a copy of this for each algorithm, with no indirect call left in it. */
-static ALWAYS_INLINE struct check_result decide_known(const struct algorithm *algorithm,
-                                                      const struct view *view,
-                                                      struct operation *question,
-                                                      ratemap_decision *out)
+static enum timing with_fence(enum timing timing)
+{
+    return timing == BY_UNFENCED_CLOCK ? BY_CLOCK : timing;
+}
+
+/* The compiler makes a copy of this for each algorithm, so no indirect calls remain in it. */
+static ALWAYS_INLINE struct check_result decide_specialized(const struct algorithm *algorithm,
+                                                            const struct view *view,
+                                                            struct operation *op,
+                                                            ratemap_decision *out)
 {
     for (unsigned failures = 0; likely(!view->previous); failures++) {
-        struct slot_ref place;
-        if (unlikely(!table_find_fast(&view->table, question->fingerprint, &place) ||
-                     question->action == ACTION_RESET))
+        struct slot_ref ref;
+        if (unlikely(!table_find_fast(&view->table, op->fingerprint, &ref) ||
+                     op->action == ACTION_RESET))
             break;
 
-        struct check_result outcome = decide_existing(algorithm, view, place, question, out);
-        if (likely(!(outcome.flags & RESULT_RETRY)))
-            return outcome;
-        question->timing = timing_of_retry(question->timing);
-        if (outcome.flags & RESULT_CAS_FAILED)
+        struct check_result result = decide_existing(algorithm, view, ref, op, out);
+        if (likely(!(result.flags & RESULT_RETRY)))
+            return result;
+        op->timing = with_fence(op->timing);
+        if (result.flags & RESULT_CAS_FAILED)
             back_off(failures);
     }
-    question->timing = timing_of_retry(question->timing);
-    return decide_any(view, question, out);
+    op->timing = with_fence(op->timing);
+    return decide_general(view, op, out);
 }
 
 #define DEFINE_DECIDER(name, number)                                                               \
-    static FLATTEN struct check_result decide_##name(                                              \
-        const struct view *view, struct operation *question, ratemap_decision *out)                \
+    static FLATTEN struct check_result decide_##name(const struct view *view,                      \
+                                                     struct operation *op, ratemap_decision *out)  \
     {                                                                                              \
-        return decide_known(&(name), view, question, out);                                         \
+        return decide_specialized(&(name), view, op, out);                                         \
     }
 FOR_EACH_ALGORITHM(DEFINE_DECIDER)
 

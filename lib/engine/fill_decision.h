@@ -1,4 +1,4 @@
-/* Filling in a decision. All the divisions of a check are here. */
+/* Fills in a public ratemap_decision. All of the divisions in a check are here. */
 #pragma once
 
 #include <string.h>
@@ -15,11 +15,11 @@ static inline double units_to_tokens(const struct params *params, uint64_t units
     return (double)(int64_t)units / (double)(int64_t)params->units_per_token;
 }
 
-/* A decision with nothing remaining and no waits. */
+/* Starts a decision with nothing remaining and no waiting times. */
 static inline void decision_init(const struct view *view, bool allowed, ratemap_reason reason,
                                  ratemap_decision *out)
 {
-    /* Field by field: gcc clears a whole struct with `rep stos`, which is slow to start. */
+    /* Set each field, because gcc clears a whole struct with `rep stos`, which starts slowly. */
     out->status = allowed ? RATEMAP_OK : RATEMAP_DENIED;
     out->allowed = allowed;
     out->reason = reason;
@@ -34,7 +34,7 @@ static inline void decision_init(const struct view *view, bool allowed, ratemap_
     memset(out->reserved, 0, sizeof out->reserved);
 }
 
-/* Until what remains reaches its next whole token, or the capacity. */
+/* Returns the time until the remaining amount reaches the next whole token, or the capacity. */
 static ALWAYS_INLINE uint64_t wait_for_more(const struct algorithm *algorithm,
                                             const struct params *params, struct record record,
                                             uint64_t now, struct usage usage)
@@ -48,7 +48,7 @@ static ALWAYS_INLINE uint64_t wait_for_more(const struct algorithm *algorithm,
     return more > remaining ? algorithm->wait(params, record, now, more) : 0;
 }
 
-/* `out` is written last: as far as the compiler knows, it could overlap the parameters. */
+/* `out` is written last, because the compiler must assume that it aliases the parameters. */
 static ALWAYS_INLINE void decision_set_usage(const struct algorithm *algorithm,
                                              const struct view *view, struct record record,
                                              uint64_t now, ratemap_reason reason,

@@ -1,28 +1,28 @@
-/* A policy's time, which comes from the clock or from its callers.
+/* A policy's time, which comes from the clock or is given by its callers.
  *
- *   (A) A record is judged at a time read after the record. Its writer read its own time before its
- *       swap, so a caller that was stopped for however long never meets a newer record than its
- *       time in hand. It cannot refill a bucket, roll a window back or take a live key for expired.
- *       policy_clock_unfenced alone falls a moment short of this.
- *   (B) latest_given_ns only rises, and a caller raises it before it writes a record. Everybody
- *       reads it, so (A) holds for given times too.
- *   (C) clock_bound_ns is raised before a record is written by the clock, to beyond that time. So
- *       it is 0 only if no record is, and it tells the next boot where time had got to. A given
- *       time may lag the clock, and policy_clock_latest then bounds what a record's time can be.
+ *   (A) A record is evaluated at a time that was read after the record, and its writer read the
+ *       time before its CAS. So even a caller that was suspended never sees a record newer than its
+ *       own time, and cannot refill a bucket, roll a window back or treat a live key as expired.
+ *       The one exception is policy_clock_unfenced, which may be slightly early.
+ *   (B) latest_given_ns only increases, and a caller raises it before writing a record. Every
+ *       caller reads it, so (A) also holds for given times.
+ *   (C) Before a record is written at a clock time, clock_bound_ns is raised past that time. It is
+ *       therefore 0 only if no such record exists, and tells the next boot how far time had run. A
+ *       given time may lag the clock; policy_clock_latest then bounds the time of any record.
  *
- * Each needs a store before a swap on one side and two ordered loads on the other, which release
- * and acquire give.
+ * Each invariant needs a store before a CAS on one side, and two ordered loads on the other.
+ * Release and acquire ordering is enough for that.
  */
 #pragma once
 
 #include "region/clock.h"
 
-/* Whose time a call is judged at. */
+/* The source of the time at which a call is evaluated. */
 enum timing {
     BY_CLOCK,
-    BY_UNFENCED_CLOCK, /* the clock's too, but a first attempt may read it early: held.h (C) */
+    BY_UNFENCED_CLOCK, /* the same, but a first attempt may read it early: attempt.h (C) */
     AS_GIVEN,
-    AS_LATEST, /* the clock's if the policy has been charged by it, or else the latest given */
+    AS_LATEST, /* the clock if it was ever used for a charge, otherwise the latest given time */
 };
 
 struct policy_clock {
@@ -31,7 +31,7 @@ struct policy_clock {
     bool is_named;
 };
 
-/* The mask keeps a scribbled time within what the algorithms expect. */
+/* The mask keeps a corrupt time within the range that the algorithms expect. */
 static inline uint64_t policy_clock_given(const struct policy_clock *policy_clock)
 {
     return shared_load(&policy_clock->times->latest_given_ns) & INT64_MAX;
@@ -43,7 +43,7 @@ static inline uint64_t policy_clock_now(const struct policy_clock *policy_clock)
     return max_u64(now, policy_clock_given(policy_clock));
 }
 
-/* False unless the CPU's counter can tell the time at once. */
+/* Returns false if the CPU counter cannot give the time directly. */
 static ALWAYS_INLINE bool policy_clock_unfenced(const struct policy_clock *policy_clock,
                                                 uint64_t *now)
 {
@@ -58,7 +58,7 @@ static inline uint64_t policy_clock_latest(const struct policy_clock *policy_clo
                                                              : policy_clock_given(policy_clock);
 }
 
-/* The same, or a little later, for a caller that must write nothing. */
+/* Like policy_clock_latest, but it writes nothing and may be slightly later. */
 static inline uint64_t policy_clock_ceiling(const struct policy_clock *policy_clock)
 {
     bool has_used_clock = shared_load(&policy_clock->times->clock_bound_ns);
@@ -74,7 +74,7 @@ static inline uint64_t policy_clock_read(const struct policy_clock *policy_clock
     return timing == AS_GIVEN ? policy_clock_given(policy_clock) : policy_clock_now(policy_clock);
 }
 
-/* Call it before storing a record made at `now`. It writes at most once a second. */
+/* Call it before storing a record that was computed at `now`. It writes at most once a second. */
 static inline void policy_clock_raise_bound(const struct policy_clock *policy_clock, uint64_t now)
 {
     shared_word *bound = &policy_clock->times->clock_bound_ns;
@@ -83,7 +83,7 @@ static inline void policy_clock_raise_bound(const struct policy_clock *policy_cl
         shared_store_max(bound, now + NS_PER_SECOND); /* (C) */
 }
 
-/* False if the time is not one that a caller may give. */
+/* Returns false for a negative time, or one that is over a second ahead of a named region. */
 static inline bool policy_clock_set_given(const struct policy_clock *policy_clock, int64_t now_ns)
 {
     shared_word *latest = &policy_clock->times->latest_given_ns;

@@ -2,31 +2,31 @@
 
 #include "table/insert.h"
 
-/* Without one, as in a damaged region, the key starts afresh. */
-static struct migration_source origin_of(const struct view *view, uint64_t fingerprint)
+/* If the old table lacks the key, as it may in a damaged region, the key starts with no usage. */
+static struct migration_source find_source(const struct view *view, uint64_t fingerprint)
 {
     const struct view *old = view->previous;
     struct probe probe;
 
     if (old && old->algorithm == view->algorithm) {
         probe_read(&probe, &old->table, fingerprint);
-        const struct slot_ref *place = probe_find(&probe, fingerprint, SLOT_FROZEN);
-        place = place ? place : probe_find(&probe, fingerprint, SLOT_MOVED);
-        if (place)
-            return (struct migration_source){&old->params, view_record(old, *place), 0};
+        const struct slot_ref *ref = probe_find(&probe, fingerprint, SLOT_FROZEN);
+        ref = ref ? ref : probe_find(&probe, fingerprint, SLOT_MOVED);
+        if (ref)
+            return (struct migration_source){&old->params, view_record(old, *ref), 0};
     }
     return (struct migration_source){&view->params, {0, NULL}, 0};
 }
 
-void settle(const struct view *view, struct slot_ref place)
+void settle(const struct view *view, struct slot_ref ref)
 {
     const struct algorithm *algorithm = view->algorithm;
-    shared_word *cells = table_cells(&view->table, place.slot);
+    shared_word *cells = table_cells(&view->table, ref.slot);
 
-    if (algorithm->is_copying(&view->params, place.seen.state))
-        algorithm->copy(&view->params, place.slot, place.seen, cells,
-                        origin_of(view, fingerprint_of(place.seen.tag)));
+    if (algorithm->is_copying(&view->params, ref.seen.state))
+        algorithm->copy(&view->params, ref.slot, ref.seen, cells,
+                        find_source(view, fingerprint_of(ref.seen.tag)));
     else
-        algorithm->settle(&view->params, place.slot, place.seen, cells,
+        algorithm->settle(&view->params, ref.slot, ref.seen, cells,
                           policy_clock_latest(&view->policy_clock));
 }

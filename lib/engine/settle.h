@@ -1,18 +1,18 @@
-/* Finishing the writes to a side record that its last caller has yet to make. */
+/* Settles a key: completes the writes to its side record that must follow the last CAS. */
 #pragma once
 
 #include "engine/view.h"
 
-void settle(const struct view *view, struct slot_ref place);
+void settle(const struct view *view, struct slot_ref ref);
 
-/* Whether a held place may be judged or replaced. If not, this settles it, and the slot must be
- * read again. */
+/* Whether an occupied slot may be evaluated or replaced. If not, this settles it, and the caller
+ * must read the slot again. */
 static ALWAYS_INLINE bool was_settled(const struct algorithm *algorithm, const struct view *view,
-                                      struct slot_ref place)
+                                      struct slot_ref ref)
 {
     if (!algorithm->is_settled ||
-        likely(algorithm->is_settled(&view->params, view_record(view, place))))
+        likely(algorithm->is_settled(&view->params, view_record(view, ref))))
         return true;
-    settle(view, place);
+    settle(view, ref);
     return false;
 }

@@ -1,15 +1,14 @@
-/* A process replaces its snapshot when it first notices a new generation. Threads that are in the
- * middle of a call go on with the old one, which is unmapped only after they have all finished.
+/* A process replaces its region view when it first notices a new generation. Threads that are in
+ * the middle of a call continue with the old view, which is unmapped after an RCU grace period.
  */
 #include "handle/map.h"
 
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "handle/rcu.h"
 #include "region/catalog_plan.h"
 
-ratemap *map_new(struct config *config, ratemap_error *error)
+ratemap *map_new(struct config *config, fast_path_selector *select_fast_path, ratemap_error *error)
 {
     ratemap *map = rcu_prepare() && host_clock_prepare() ? calloc(1, sizeof *map) : NULL;
 
@@ -19,6 +18,8 @@ ratemap *map_new(struct config *config, ratemap_error *error)
         return NULL;
     }
     map->config = *config;
+    map->handles.map = map;
+    map->select_fast_path = select_fast_path;
     return map;
 }
 
@@ -31,33 +32,16 @@ bool map_has_region(const ratemap *map, ratemap_error *error)
                 "the map has no region; open it without RATEMAP_OPEN_VALIDATE_ONLY");
 }
 
-const struct view *region_view_find(const struct region_view *region_view,
-                                    const ratemap_policy *policy)
+/* Decisions depend only on the view. Other fields that are out of date only slow a check. */
+static void update_policy_handle(ratemap_policy *handle, const struct view *view)
 {
-    for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
-        if (region_view->views[i].handle == policy)
-            return &region_view->views[i];
-    }
-    return NULL;
-}
+    uint32_t row = view ? view->fast_path_row : FAST_PATH_NONE;
 
-/* Only the view decides anything: a check that finds the rest out of step is just slower. */
-static void handle_point(ratemap_policy *handle, const struct view *view)
-{
     atomic_store(&handle->view, view);
     for (int has_out = 0; has_out <= 1; has_out++)
-        atomic_store(&handle->fast_path[has_out],
-                     fast_path_for(view ? view->fast_path_row : FAST_PATH_NONE, has_out));
+        atomic_store(&handle->fast_path[has_out], handle->map->select_fast_path(row, has_out));
     if (view)
         table_hint_set(&handle->table, &view->table);
-}
-
-static void point_routes(ratemap *map, const struct routing *routing)
-{
-    for (ratemap_route *handle = map->route_handles; handle; handle = handle->next) {
-        const struct route_view *view = routing_view_of(routing, handle);
-        atomic_store(&handle->block, view ? view->block : NULL);
-    }
 }
 
 static void cached_settings_set(struct cached_settings *cached,
@@ -72,18 +56,41 @@ static void cached_settings_set(struct cached_settings *cached,
     atomic_store(&cached->generation, region_view->revision.generation);
 }
 
-/* The handles go first, so that whoever sees the new snapshot sees them too. */
+/* The mailbox stays mapped for the life of the map, so that a check can sleep on it. */
+static bool map_mailbox(ratemap *map, const struct catalog *catalog, ratemap_error *error)
+{
+    const struct region *region = &map->region;
+
+    if (map->mailbox_mapping || !region->header || catalog->mailbox_offset == 0)
+        return true;
+    map->mailbox_mapping = mapping_acquire(&map->mappings, region, mailbox_extent(catalog), error);
+    if (map->mailbox_mapping)
+        map->mailbox = (struct mailbox){map->mailbox_mapping->address,
+                                        &region->header->leader_state, region->clock};
+    return map->mailbox_mapping;
+}
+
+/* The handles are updated first, so a thread that sees the new region view also sees them. */
 static bool install(ratemap *map, struct revision revision, ratemap_error *error)
 {
-    struct region_view *region_view = region_view_new(map, revision, error);
+    if (!map_mailbox(map, revision.catalog, error)) {
+        free(revision.catalog);
+        return false;
+    }
+
+    struct view_context context = {&map->region, &map->mappings, &map->handles, &map->mailbox};
+    struct region_view *region_view = region_view_new(context, revision, error);
     if (!region_view)
         return false;
 
     if (map->region.header)
         region_choose_clock(&map->region, revision.catalog);
-    for (ratemap_policy *handle = map->handles; handle; handle = handle->next)
-        handle_point(handle, region_view_find(region_view, handle));
-    point_routes(map, &region_view->routing);
+    for (ratemap_policy *handle = map->handles.policies; handle; handle = handle->next)
+        update_policy_handle(handle, region_view_find(region_view, handle));
+    for (ratemap_route *handle = map->handles.routes; handle; handle = handle->next) {
+        const struct route_view *view = routing_view_of(&region_view->routing, handle);
+        atomic_store(&handle->block, view ? view->block : NULL);
+    }
     if (map->region_view) {
         map->region_view->next = map->retired;
         map->retired = map->region_view;
@@ -93,16 +100,16 @@ static bool install(ratemap *map, struct revision revision, ratemap_error *error
     return true;
 }
 
-static void release_all(ratemap *map, struct region_view *list)
+static void release_all(struct region_view *list)
 {
     for (struct region_view *next; list; list = next) {
         next = list->next;
-        region_view_release(map, list, true);
+        region_view_release(list, true);
     }
 }
 
-/* A program that uses liburcu itself may call us from a read-side section, and would wait for
- * itself. Its old snapshots then wait for a later call. */
+/* A program that uses liburcu itself may call us inside its own read-side section, where waiting
+ * for a grace period would deadlock. The retired views are then left for a later call. */
 static void reclaim(ratemap *map)
 {
     if (urcu_bp_read_ongoing())
@@ -117,12 +124,12 @@ static void reclaim(ratemap *map)
 
     urcu_bp_synchronize_rcu();
     rcu_writer_lock();
-    release_all(map, retired);
+    release_all(retired);
     rcu_writer_unlock();
 }
 
-/* Before the first snapshot, the outline's generation would pass for that of a destroyed region. */
-static bool has_followed(const ratemap *map)
+/* Before the first view, the cached generation would match that of a destroyed region. */
+static bool has_current_view(const ratemap *map)
 {
     return atomic_load(&map->region_view) && map_is_current(map);
 }
@@ -131,12 +138,12 @@ bool map_refresh(ratemap *map, ratemap_error *error)
 {
     struct revision live;
 
-    if (has_followed(map))
+    if (has_current_view(map))
         return true;
 
     rcu_writer_lock();
-    bool ok =
-        has_followed(map) || (region_load(&map->region, &live, error) && install(map, live, error));
+    bool ok = has_current_view(map) ||
+              (region_load(&map->region, &live, error) && install(map, live, error));
     rcu_writer_unlock();
     reclaim(map);
     return ok;
@@ -184,11 +191,10 @@ struct region_view *map_pin(ratemap *map)
     return region_view;
 }
 
-/* If this was its last user, a newer snapshot has taken its place. */
 void map_unpin(ratemap *map, struct region_view *region_view)
 {
     rcu_writer_lock();
-    region_view_release(map, region_view, true);
+    region_view_release(region_view, region_view != map->region_view);
     rcu_writer_unlock();
 }
 
@@ -210,9 +216,9 @@ int policy_read(ratemap_policy *policy, view_reader *read, void *result)
 
 void map_refresh_ignoring_errors(const ratemap *map)
 {
-    ratemap_error unwanted;
+    ratemap_error ignored;
 
-    map_refresh((ratemap *)map, &unwanted);
+    map_refresh((ratemap *)map, &ignored);
 }
 
 const struct region_view *map_read_lock(const ratemap *map)
@@ -257,19 +263,12 @@ ratemap_policy *ratemap_find(ratemap *map, const char *name)
 
 void map_free(ratemap *map)
 {
-    release_all(map, map->retired);
+    release_all(map->retired);
     if (map->mailbox_mapping)
         mapping_release(&map->mappings, &map->region, map->mailbox_mapping, false);
     if (map->region_view)
-        region_view_release(map, map->region_view, false);
-    for (ratemap_policy *handle = map->handles, *next; handle; handle = next) {
-        next = handle->next;
-        free(handle);
-    }
-    for (ratemap_route *handle = map->route_handles, *next; handle; handle = next) {
-        next = handle->next;
-        free(handle);
-    }
+        region_view_release(map->region_view, false);
+    handles_free(&map->handles);
     region_close(&map->region);
     redis_config_free(&map->redis_config);
     config_free(&map->config);

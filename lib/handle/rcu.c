@@ -1,7 +1,6 @@
-/* liburcu's fork hooks take its locks, so they must run once for a fork, however many copies of
- * this library the process has loaded. The copies share nothing but liburcu. The one that runs the
- * hooks therefore stays in a read-side section until the fork is over, and the others, seeing that,
- * stand aside.
+/* liburcu's fork hooks take its locks, so they must run exactly once per fork, even if the process
+ * has loaded several copies of this library. The copies share only liburcu. So the copy that runs
+ * the hooks stays in a read-side section during the fork, and the others see that and skip them.
  */
 #include "handle/rcu.h"
 

@@ -8,7 +8,7 @@
 
 #include "handle/rcu.h"
 
-/* Links are not resolved, as a new file may be put in place by changing one. */
+/* Symbolic links are not resolved, because a deployment may replace the file by changing one. */
 static void make_absolute(const char *file, char path[PATH_MAX])
 {
     size_t used = file[0] != '/' && getcwd(path, PATH_MAX) ? strlen(path) : 0;
@@ -16,8 +16,8 @@ static void make_absolute(const char *file, char path[PATH_MAX])
     snprintf(path + used, PATH_MAX - used, "%s%s", used ? "/" : "", file);
 }
 
-bool redis_config_note(struct redis_config *origin, const struct config *config, const char *file,
-                       ratemap_error *error)
+bool redis_config_set(struct redis_config *stored, const struct config *config, const char *file,
+                      ratemap_error *error)
 {
     struct redis_config next = {0};
     char path[PATH_MAX];
@@ -38,47 +38,47 @@ bool redis_config_note(struct redis_config *origin, const struct config *config,
         memcpy(next.settings, &config->redis, sizeof *next.settings);
 
     rcu_writer_lock();
-    struct redis_config last = *origin;
-    *origin = next;
+    struct redis_config previous = *stored;
+    *stored = next;
     rcu_writer_unlock();
-    redis_config_free(&last);
+    redis_config_free(&previous);
     return true;
 }
 
-/* A pipe has been read to its end, and opening it again could block. */
-static bool read_again(const char *path, uint64_t checksum, struct redis_settings *settings)
+/* Only a regular file is read again. A pipe has been consumed, and reopening it could block. */
+static bool reread_file(const char *path, uint64_t checksum, struct redis_settings *settings)
 {
     struct config config;
     struct stat status;
-    ratemap_error unwanted;
+    ratemap_error ignored;
 
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        !config_read_file(&config, path, REGION_OPTIONAL, &unwanted))
+        !config_read_file(&config, path, REGION_OPTIONAL, &ignored))
         return false;
 
-    bool is_live = config.has_redis && redis_settings_checksum(&config.redis) == checksum;
-    if (is_live)
+    bool matches = config.has_redis && redis_settings_checksum(&config.redis) == checksum;
+    if (matches)
         memcpy(settings, &config.redis, sizeof *settings);
     config_free(&config);
-    return is_live;
+    return matches;
 }
 
-bool redis_config_read(const struct redis_config *origin, uint64_t checksum,
+bool redis_config_read(const struct redis_config *stored, uint64_t checksum,
                        struct redis_settings *settings)
 {
     char path[PATH_MAX];
 
     rcu_writer_lock();
-    bool has_settings = origin->settings;
-    snprintf(path, sizeof path, "%s", origin->file ? origin->file : "");
+    bool has_settings = stored->settings;
+    snprintf(path, sizeof path, "%s", stored->file ? stored->file : "");
     if (has_settings)
-        memcpy(settings, origin->settings, sizeof *settings);
+        memcpy(settings, stored->settings, sizeof *settings);
     rcu_writer_unlock();
-    return read_again(path, checksum, settings) || has_settings;
+    return reread_file(path, checksum, settings) || has_settings;
 }
 
-void redis_config_free(struct redis_config *origin)
+void redis_config_free(struct redis_config *stored)
 {
-    free(origin->file);
-    free(origin->settings);
+    free(stored->file);
+    free(stored->settings);
 }

@@ -1,38 +1,22 @@
 #include "handle/region_view.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "algorithm/cost.h"
-#include "algorithm/registry.h"
 #include "base/error.h"
 #include "engine/decide.h"
 #include "engine/fill_decision.h"
-#include "handle/map.h"
+#include "region/catalog_routes.h"
+#include "region/file.h"
 
-/* A block and a table for each of its views. */
+/* A policy has up to three views (main, previous and local), and each maps a block and a table. */
 #define VIEWS_PER_POLICY    3
 #define MAPPINGS_PER_POLICY (UINT64_C(2) * VIEWS_PER_POLICY)
 
-static ratemap_policy *handle_for(ratemap *map, const char *name)
+/* Maps an extent for the life of the region view. */
+static void *map_extent(struct region_view *region_view, struct extent extent, ratemap_error *error)
 {
-    ratemap_policy *handle = map->handles;
-
-    while (handle && strcmp(handle->name, name) != 0)
-        handle = handle->next;
-    if (handle || !(handle = malloc(sizeof *handle)))
-        return handle;
-
-    *handle = (ratemap_policy){.map = map, .next = map->handles};
-    memcpy(handle->name, name, sizeof handle->name);
-    map->handles = handle;
-    return handle;
-}
-
-void *region_view_map(ratemap *map, struct region_view *region_view, struct extent extent,
-                      ratemap_error *error)
-{
-    struct mapping *mapping = mapping_acquire(&map->mappings, &map->region, extent, error);
+    struct view_context context = region_view->context;
+    struct mapping *mapping = mapping_acquire(context.mappings, context.region, extent, error);
 
     if (!mapping)
         return NULL;
@@ -40,12 +24,12 @@ void *region_view_map(ratemap *map, struct region_view *region_view, struct exte
     return mapping->address;
 }
 
-static bool view_prepare(struct view *view, ratemap *map, struct region_view *region_view,
+static bool prepare_view(struct view *view, struct region_view *region_view,
                          const struct catalog_entry *entry, const struct stored_table *table,
                          ratemap_error *error)
 {
     static const shared_word never_current = GENERATION_DESTROYED;
-    const struct region *region = &map->region;
+    const struct region *region = region_view->context.region;
 
     *view = (struct view){
         .decide = decider_for(table->algorithm),
@@ -53,7 +37,7 @@ static bool view_prepare(struct view *view, ratemap *map, struct region_view *re
         .generation = region_view->revision.generation,
         .fast_path_row = entry->previous.offset == 0 ? table->algorithm : FAST_PATH_NONE,
         .algorithm = algorithms[table->algorithm],
-        .handle = handle_for(map, entry->name),
+        .handle = handles_get_policy(region_view->context.handles, entry->name),
         .policy = entry_policy(entry, table),
     };
     view->algorithm->prepare(&table->limit, &view->params);
@@ -67,7 +51,7 @@ static bool view_prepare(struct view *view, ratemap *map, struct region_view *re
     if (!region->header)
         return true;
 
-    view->block = region_view_map(map, region_view, block_extent(entry), error);
+    view->block = map_extent(region_view, block_extent(entry), error);
     if (!view->block)
         return false;
     view->policy_clock =
@@ -75,47 +59,33 @@ static bool view_prepare(struct view *view, ratemap *map, struct region_view *re
     if (table->offset == 0)
         return true;
 
-    void *slots = region_view_map(map, region_view, table_extent(table), error);
+    void *slots = map_extent(region_view, table_extent(table), error);
     if (slots)
         view->table =
             table_at(slots, table->groups, table->cells_per_slot, view->block->claim_counters);
     return slots;
 }
 
-/* It is mapped for as long as the map lasts, so that a check may sleep on it. */
-static bool map_mailbox(ratemap *map, const struct catalog *catalog, ratemap_error *error)
-{
-    const struct region *region = &map->region;
-
-    if (map->mailbox_mapping || !region->header || catalog->mailbox_offset == 0)
-        return true;
-    map->mailbox_mapping = mapping_acquire(&map->mappings, region, mailbox_extent(catalog), error);
-    if (map->mailbox_mapping)
-        map->mailbox = (struct mailbox){map->mailbox_mapping->address,
-                                        &region->header->leader_state, region->clock};
-    return map->mailbox_mapping;
-}
-
-static bool prepare_cluster(struct view *view, const struct view *local, ratemap *map,
+static bool prepare_cluster(struct view *view, const struct view *local,
                             struct region_view *region_view, const struct catalog_entry *entry,
                             ratemap_error *error)
 {
     const struct catalog *catalog = region_view->revision.catalog;
 
-    if (!view_prepare(view, map, region_view, entry, &entry->leases, error))
+    if (!prepare_view(view, region_view, entry, &entry->leases, error))
         return false;
     view->fast_path_row = sharing_is_leased(&entry->sharing)
                               ? FAST_PATH_LEASED + entry->leases.algorithm
                               : FAST_PATH_NONE;
     view->local = local;
-    view->mailbox = &map->mailbox;
+    view->mailbox = region_view->context.mailbox;
     view->block_offset = entry->block_offset;
     view->timeout_ns = catalog->timeout_ns;
     view->quota = quota_of(&view->policy, catalog->hosts);
     return true;
 }
 
-static bool prepare_views(ratemap *map, struct region_view *region_view, ratemap_error *error)
+static bool prepare_views(struct region_view *region_view, ratemap_error *error)
 {
     const struct catalog *catalog = region_view->revision.catalog;
 
@@ -131,19 +101,86 @@ static bool prepare_views(ratemap *map, struct region_view *region_view, ratemap
         bool is_cluster = sharing_is_cluster(&entry->sharing);
         struct view *local = is_cluster ? previous + catalog->count : view;
 
-        if (!view_prepare(local, map, region_view, entry, &entry->table, error) ||
-            (is_cluster && !prepare_cluster(view, local, map, region_view, entry, error)))
+        if (!prepare_view(local, region_view, entry, &entry->table, error) ||
+            (is_cluster && !prepare_cluster(view, local, region_view, entry, error)))
             return false;
         if (entry->previous.offset == 0)
             continue;
-        if (!view_prepare(previous, map, region_view, entry, &entry->previous, error))
+        if (!prepare_view(previous, region_view, entry, &entry->previous, error))
             return false;
         local->previous = previous;
     }
     return true;
 }
 
-struct region_view *region_view_new(ratemap *map, struct revision revision, ratemap_error *error)
+/* The text has passed its checksum, so if it does not parse, a later release wrote it. */
+static bool fail_unreadable(const struct region_view *region_view, const char *what,
+                            ratemap_error *error)
+{
+    return error->code == RATEMAP_ERR_CONFIG &&
+           fail_newer(region_view->context.region->name, what, error);
+}
+
+static bool find_policies(const struct region_view *region_view, struct route_view *view,
+                          ratemap_error *error)
+{
+    const struct catalog *catalog = region_view->revision.catalog;
+
+    for (size_t i = 0; i < view->route.limit_count; i++) {
+        const struct catalog_entry *entry = catalog_find(catalog, view->route.limits[i].policy);
+        if (!entry)
+            return fail_damaged(region_view->context.region->name,
+                                "has a route to an undefined policy", error);
+        view->policies[i] = region_view->views[entry - catalog->entries].handle;
+    }
+    return true;
+}
+
+static bool prepare_route(struct region_view *region_view, const struct catalog_route *stored,
+                          struct route_view *view, ratemap_error *error)
+{
+    const char *text = catalog_text(region_view->revision.catalog, stored->text_offset);
+    struct source source = {stored->name, span_of(text), NULL, error};
+    struct ini ini = ini_start(&source);
+
+    if (!route_read(&ini, 1, &view->route))
+        return fail_unreadable(region_view, "a route", error);
+    if (!find_policies(region_view, view, error))
+        return false;
+    view->handle = handles_get_route(region_view->context.handles, stored->name);
+    if (!view->handle)
+        return fail_out_of_memory(error);
+    if (!region_view->context.region->header)
+        return true;
+    view->block = map_extent(region_view, route_extent(stored), error);
+    return view->block;
+}
+
+static bool prepare_routing(struct region_view *region_view, ratemap_error *error)
+{
+    const struct catalog *catalog = region_view->revision.catalog;
+    struct routing *routing = &region_view->routing;
+    struct span text = span_of(catalog_proxies(catalog));
+    struct source source = {"", text, NULL, error};
+
+    if (!entry_networks(&source, &(struct entry){"", text, text.length > 0}, &routing->proxies))
+        return fail_unreadable(region_view, "a trusted proxy", error);
+    if (catalog->route_count == 0)
+        return true;
+
+    routing->routes = calloc(catalog->route_count, sizeof *routing->routes);
+    if (!routing->routes)
+        return fail_out_of_memory(error);
+    routing->count = catalog->route_count;
+    for (size_t i = 0; i < routing->count; i++) {
+        if (!prepare_route(region_view, &catalog_routes(catalog)[i], &routing->routes[i], error))
+            return false;
+    }
+    return true;
+}
+
+struct region_view *region_view_new(struct view_context context, struct revision revision,
+                                    ratemap_error *error)
 {
     struct region_view *region_view = malloc(sizeof *region_view);
 
@@ -152,23 +189,46 @@ struct region_view *region_view_new(ratemap *map, struct revision revision, rate
         fail_out_of_memory(error);
         return NULL;
     }
-    *region_view = (struct region_view){.revision = revision, .users = 1};
-    if (map_mailbox(map, revision.catalog, error) && prepare_views(map, region_view, error) &&
-        routing_prepare(map, region_view, error))
+    *region_view = (struct region_view){.revision = revision, .context = context, .users = 1};
+    if (prepare_views(region_view, error) && prepare_routing(region_view, error))
         return region_view;
-    region_view_release(map, region_view, false);
+    region_view_release(region_view, false);
     return NULL;
 }
 
-void region_view_release(ratemap *map, struct region_view *region_view, bool is_obsolete)
+void region_view_release(struct region_view *region_view, bool is_obsolete)
 {
+    struct view_context context = region_view->context;
+
     if (--region_view->users > 0)
         return;
     for (size_t i = 0; i < region_view->mapping_count; i++)
-        mapping_release(&map->mappings, &map->region, region_view->mappings[i], is_obsolete);
-    routing_free(&region_view->routing);
+        mapping_release(context.mappings, context.region, region_view->mappings[i], is_obsolete);
+    for (size_t i = 0; i < region_view->routing.count; i++)
+        route_free(&region_view->routing.routes[i].route);
+    free(region_view->routing.routes);
+    free(region_view->routing.proxies.list);
     free(region_view->mappings);
     free(region_view->views);
     free(region_view->revision.catalog);
     free(region_view);
+}
+
+const struct view *region_view_find(const struct region_view *region_view,
+                                    const ratemap_policy *policy)
+{
+    for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
+        if (region_view->views[i].handle == policy)
+            return &region_view->views[i];
+    }
+    return NULL;
+}
+
+const struct route_view *routing_view_of(const struct routing *routing, const ratemap_route *route)
+{
+    for (size_t i = 0; i < routing->count; i++) {
+        if (routing->routes[i].handle == route)
+            return &routing->routes[i];
+    }
+    return NULL;
 }

@@ -1,29 +1,53 @@
-/* One generation of a region as a process sees it: the catalog, and a view of each policy. Apart
- * from `users` it never changes. The caller of each function here holds rcu_writer_lock.
+/* One generation of a region as a process sees it: the catalog, and a view of each policy and
+ * route. Only `users` and `next` change after it is created.
  */
 #pragma once
 
-#include "engine/view.h"
-#include "handle/routing.h"
+#include "config/route.h"
+#include "handle/handles.h"
 #include "region/mapping.h"
+
+/* The parts of a map that all its region views share. */
+struct view_context {
+    const struct region *region;
+    struct mapping **mappings;
+    struct handles *handles;
+    const struct mailbox *mailbox;
+};
+
+struct route_view {
+    struct route route;
+    ratemap_route *handle;
+    struct route_block *block; /* NULL if the map has no region */
+    ratemap_policy *policies[RATEMAP_ROUTE_POLICIES_MAX];
+};
+
+struct routing {
+    struct networks proxies;
+    struct route_view *routes;
+    size_t count;
+};
 
 struct region_view {
     struct revision revision;
-    struct view *views; /* one for each entry, in order; then the previous, then the local ones */
+    struct view *views; /* one per catalog entry, then their previous views, then the local ones */
     struct routing routing;
+    struct view_context context;
     struct mapping **mappings;
     size_t mapping_count;
     size_t users;
-    struct region_view *next; /* among those that are waiting for their readers to finish */
+    struct region_view *next; /* in the map's list of retired views */
 };
 
-/* Takes over the edition's catalog, and makes any handle that is missing. The result has one user.
- * Where the map has no region, its views have no tables and are never current. */
-struct region_view *region_view_new(ratemap *map, struct revision revision, ratemap_error *error);
+/* Takes ownership of the catalog, and creates any missing handles. The result has one user. If the
+ * map has no region, the views have no tables and are never current. Hold rcu_writer_lock. */
+struct region_view *region_view_new(struct view_context context, struct revision revision,
+                                    ratemap_error *error);
 
-/* While it is being made: maps a part for as long as the snapshot lasts. */
-void *region_view_map(ratemap *map, struct region_view *region_view, struct extent extent,
-                      ratemap_error *error);
+/* Drops one user. `is_obsolete` is passed to mapping_release. Hold rcu_writer_lock. */
+void region_view_release(struct region_view *region_view, bool is_obsolete);
 
-/* `is_obsolete` as for mapping_release. */
-void region_view_release(ratemap *map, struct region_view *region_view, bool is_obsolete);
+/* These return NULL if this generation does not have the policy or route. */
+const struct view *region_view_find(const struct region_view *region_view,
+                                    const ratemap_policy *policy);
+const struct route_view *routing_view_of(const struct routing *routing, const ratemap_route *route);

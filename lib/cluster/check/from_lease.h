@@ -1,44 +1,50 @@
-/* Deciding for a cluster policy's key by what this host holds of it. cluster/lease/lease.h has the
- * protocol.
- */
+/* Decides for a cluster policy's key from this host's lease. lease.h describes the protocol. */
 #pragma once
 
+#include "cluster/check/from_syncer.h"
 #include "cluster/lease/lease.h"
-#include "engine/fill_decision.h"
+#include "engine/attempt.h"
 
-/* `seen` is the key after the decision. */
-static inline void lease_fill_decision(const struct view *view, struct lease_snapshot seen,
-                                       uint64_t cost, bool is_admitted, ratemap_decision *out)
-{
-    const struct quota *quota = &view->quota;
-    struct global_estimate mirror = lease_global_estimate(view->algorithm, quota, seen);
-    bool can_fit = cost <= quota->capacity_milli;
-
-    decision_set_usage(view->algorithm, view, mirror.record, mirror.now,
-                       is_admitted ? RATEMAP_REASON_OK
-                       : can_fit   ? RATEMAP_REASON_LIMIT
-                                   : RATEMAP_REASON_TOO_COSTLY,
-                       out);
-    if (is_admitted || !can_fit) {
-        out->retry_after_ns = is_admitted ? 0 : RATEMAP_NEVER;
-        return;
-    }
-
-    /* What has come in since Redis was asked cannot be had yet. */
-    int64_t spare = lease_available(seen) + lease_balance(shared_load(&seen.record->spare));
-    out->retry_after_ns = clamp_wait(max_u64(lease_wait(quota, seen, cost), 1));
-    if (out->remaining * 1000 >= (double)cost) {
-        out->remaining = spare > 0 ? (double)spare / 1000 : 0;
-        out->more_after_ns = out->retry_after_ns;
-    }
-}
-
-struct call;
-
-/* RESULT_PENDING if only Redis can say. */
+/* Returns RESULT_PENDING if only Redis can decide. */
 struct check_result lease_decide(const struct view *view, const struct call *call, uint64_t cost,
                                  ratemap_decision *out);
 
-/* Puts back what an admission has drawn. */
+/* Returns the tokens of an admitted check. `until` is when the lease that paid for it expires. */
 void lease_return_tokens(const struct view *view, uint64_t fingerprint, uint64_t cost,
                          uint64_t until);
+
+/* `seen` is the lease after the decision. */
+static ALWAYS_INLINE void lease_set_usage(const struct algorithm *algorithm,
+                                          const struct view *view, struct lease_snapshot seen,
+                                          ratemap_reason reason, ratemap_decision *out)
+{
+    struct global_estimate estimate = lease_global_estimate(algorithm, &view->quota, seen);
+    decision_set_usage(algorithm, view, estimate.record, estimate.now, reason, out);
+}
+
+void lease_fill_decision(const struct view *view, struct lease_snapshot seen, uint64_t cost,
+                         bool is_admitted, ratemap_decision *out);
+
+/* The fast path's part of lease_decide. It admits a check only if the lease needs no refill and is
+ * unexpired even if the unfenced clock read was early. Otherwise it charges nothing. */
+static ALWAYS_INLINE bool lease_try_fast(const struct algorithm *algorithm, const struct view *view,
+                                         struct slot_ref ref, uint64_t cost, ratemap_decision *out)
+{
+    struct lease_snapshot seen = lease_read(&view->table, ref);
+    if (unlikely(!clock_now_unfenced(&view->policy_clock.clock, &seen.now)))
+        seen.now = clock_now(&view->policy_clock.clock);
+
+    /* Testing the expiry first lets the compiler drop that branch from lease_debit. */
+    struct lease_snapshot latest = seen;
+    latest.now += UNFENCED_EARLY_MAX_NS;
+    if (unlikely(latest.now >= latest.expires_ns || !lease_debit(latest, cost, &seen.state) ||
+                 cost - 1 >= view->quota.capacity_milli || lease_needs_refill(seen.state)))
+        return false;
+    if (unlikely(!lease_commit(ref, seen.state))) {
+        back_off(0);
+        return false;
+    }
+    if (out)
+        lease_set_usage(algorithm, view, seen, RATEMAP_REASON_OK, out);
+    return true;
+}

@@ -1,0 +1,90 @@
+/* What can be asked of a key, and the result that comes back. */
+#pragma once
+
+#include <ratemap.h>
+
+#include "algorithm/algorithm.h"
+#include "engine/policy_clock.h"
+
+enum action {
+    ACTION_CHECK,
+    ACTION_PEEK,
+    ACTION_CHARGE,
+    ACTION_REFUND,
+    ACTION_UNDO,
+    ACTION_RELEASE,
+    ACTION_RENEW,
+    ACTION_RESET,
+    ACTION_RETURN, /* undoes a charge that a lease paid for */
+};
+
+/* A validated call on one key. It does not depend on a view, so it survives a reconfiguration. */
+struct call {
+    ratemap_policy *policy;
+    enum action action;
+    enum timing timing;
+    bool is_counted;
+    bool precedes_check; /* a peek of a multi-check, which may use a lease's overdraft */
+    const void *key;     /* for the list of denied keys, and for the key's name in Redis */
+    size_t key_len;
+    uint64_t fingerprint;
+    int64_t given_ns;
+    struct receipt terms;              /* its cost is in thousandths */
+    struct sync_request *sync_request; /* NULL if Redis must not be asked */
+};
+
+/* A call in the units of one view's algorithm. */
+struct operation {
+    enum action action;
+    enum timing timing;
+    uint64_t fingerprint;
+
+    /* Every action uses the cost. The other fields identify an earlier request. An unfinished
+     * refund sets the cost to the amount that is still to be refunded. */
+    struct receipt receipt;
+};
+
+/* A plain admission has no flags. */
+enum {
+    RESULT_DENIED = 1,
+    RESULT_WOULD_DENY = 2,
+    RESULT_DELAYED = 4,
+    RESULT_RAN_DRY = 8,
+    RESULT_TABLE_FULL = 16,
+
+    /* These mean that there is no decision yet. */
+    RESULT_RETRY = 32,       /* the slot has changed, or the clock was read too early */
+    RESULT_UNFINISHED = 64,  /* the view is stale, or a refund needs another CAS */
+    RESULT_CAS_FAILED = 128, /* with RESULT_RETRY */
+    RESULT_PENDING = 256,    /* with RESULT_UNFINISHED: a reply from Redis is needed */
+
+    /* These say where a cluster policy's decision came from. */
+    RESULT_FROM_LEASE = 512, /* `now` is then the lease's expiry time, or 0 for credit */
+    RESULT_FROM_SYNCER = 1024,
+    RESULT_FALLBACK = 2048, /* from `on_unreachable` */
+};
+
+/* It is small enough to be returned in registers. */
+struct check_result {
+    uint32_t flags;
+    int32_t error; /* 0, or a public error code */
+    uint64_t now;  /* the time at which the key was evaluated */
+};
+
+#define RETRY      ((struct check_result){.flags = RESULT_RETRY})
+#define UNFINISHED ((struct check_result){.flags = RESULT_UNFINISHED})
+#define PENDING    ((struct check_result){.flags = RESULT_UNFINISHED | RESULT_PENDING})
+
+static inline bool is_check_or_peek(enum action action)
+{
+    return action == ACTION_CHECK || action == ACTION_PEEK;
+}
+
+/* A public permit contains its key's fingerprint, so releasing it needs no key. */
+enum { PERMIT_FINGERPRINT, PERMIT_NUMBER };
+
+static inline ratemap_permit permit_pack(uint64_t fingerprint, uint64_t number)
+{
+    return (ratemap_permit){
+        {[PERMIT_FINGERPRINT] = number ? fingerprint : 0, [PERMIT_NUMBER] = number}};
+}

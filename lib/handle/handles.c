@@ -1,0 +1,62 @@
+#include "handle/handles.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "handle/rcu.h"
+
+ratemap_policy *handles_get_policy(struct handles *handles, const char *name)
+{
+    ratemap_policy *handle = handles->policies;
+
+    while (handle && strcmp(handle->name, name) != 0)
+        handle = handle->next;
+    if (handle || !(handle = malloc(sizeof *handle)))
+        return handle;
+
+    *handle = (ratemap_policy){.map = handles->map, .next = handles->policies};
+    memcpy(handle->name, name, sizeof handle->name);
+    handles->policies = handle;
+    return handle;
+}
+
+ratemap_route *handles_get_route(struct handles *handles, const char *name)
+{
+    ratemap_route *handle = handles->routes;
+
+    while (handle && strcmp(handle->name, name) != 0)
+        handle = handle->next;
+    if (handle || !(handle = malloc(sizeof *handle)))
+        return handle;
+
+    *handle = (ratemap_route){.map = handles->map, .next = handles->routes};
+    memcpy(handle->name, name, sizeof handle->name);
+    handles->routes = handle;
+    return handle;
+}
+
+void handles_free(struct handles *handles)
+{
+    for (ratemap_policy *handle = handles->policies, *next; handle; handle = next) {
+        next = handle->next;
+        free(handle);
+    }
+    for (ratemap_route *handle = handles->routes, *next; handle; handle = next) {
+        next = handle->next;
+        free(handle);
+    }
+}
+
+void route_count(ratemap_route *route, int status)
+{
+    if (!route || (status != RATEMAP_OK && status != RATEMAP_DENIED))
+        return;
+
+    urcu_bp_read_lock();
+    struct route_block *block = atomic_load(&route->block);
+    if (block) {
+        struct route_shard *shard = &block->shards[cpu_number() % COUNTER_SHARDS];
+        shared_increment(status == RATEMAP_OK ? &shard->allowed : &shard->denied);
+    }
+    urcu_bp_read_unlock();
+}

@@ -1,0 +1,55 @@
+/* The public handles of policies and routes. A handle lives as long as its map. After each
+ * reconfiguration, map.c points it at the new view of the same name.
+ */
+#pragma once
+
+#include "algorithm/registry.h"
+#include "engine/view.h"
+#include "table/fast_lookup.h"
+
+/* A fast path's row is its algorithm's number, plus FAST_PATH_LEASED for a leased policy. */
+enum { FAST_PATH_LEASED = ALGORITHM_COUNT, FAST_PATH_NONE = 2 * ALGORITHM_COUNT };
+
+/* These share a register, so that all the arguments of a fast path fit in the six of x86-64. */
+struct packed_args {
+    uint32_t key_len;
+    uint32_t flags; /* RATEMAP_NOWAIT or 0 */
+};
+
+/* The arguments have been validated. With RATEMAP_NOWAIT, a check that needs Redis charges nothing
+ * and returns RATEMAP_PENDING without a ticket. */
+typedef int fast_path_check(ratemap_policy *policy, const void *key, struct packed_args packed,
+                            ratemap_decision *out, uint64_t fingerprint, uint64_t cost_milli);
+
+typedef fast_path_check *fast_path_selector(uint32_t row, bool has_out);
+
+struct ratemap_policy {
+    const struct view *_Atomic view;       /* read under RCU; NULL while the policy is removed */
+    fast_path_check *_Atomic fast_path[2]; /* indexed by `out != NULL` */
+    struct table_hint table;
+    ratemap *map;
+    ratemap_policy *next;
+    char name[RATEMAP_NAME_MAX + 1];
+};
+
+struct ratemap_route {
+    struct route_block *_Atomic block; /* read under RCU; NULL while the route is removed */
+    ratemap *map;
+    ratemap_route *next;
+    char name[RATEMAP_NAME_MAX + 1];
+};
+
+/* One handle for every name that a map has seen. The lists change under rcu_writer_lock. */
+struct handles {
+    ratemap *map;
+    ratemap_policy *policies;
+    ratemap_route *routes;
+};
+
+/* Each finds or creates the handle for a name in a catalog. They return NULL if out of memory. */
+ratemap_policy *handles_get_policy(struct handles *handles, const char *name);
+ratemap_route *handles_get_route(struct handles *handles, const char *name);
+void handles_free(struct handles *handles);
+
+/* Counts an admitted or denied check, unless `route` is NULL. No decision depends on the count. */
+void route_count(ratemap_route *route, int status);

@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "config/redis_section.h"
+
 struct fixture fixture;
 
 /* Adds its first argument to the key. Returns the sum, followed by its other arguments. */

@@ -90,26 +90,16 @@ void deployment_clean_up(void)
     test_redis_clean_up();
 }
 
-/* Windows are aligned to the wall clock, so one of 366 days does end on some dates. Windows of 365
- * days end at least a day earlier or later, until the year 2335. The answer is computed once, so
- * that the period stays the same during a test. */
-static bool is_near_window_boundary(void)
-{
-    static uint64_t start_ns;
-
-    if (start_ns == 0)
-        start_ns = clock_wall();
-    return (start_ns + NS_PER_HOUR) % (366 * NS_PER_DAY) < 2 * NS_PER_HOUR;
-}
-
 struct policy_file policy_file_text(const struct deployment *deployment, const char *policy)
 {
+    size_t length = strlen(LONG_PERIOD);
     struct policy_file file;
 
     snprintf(file.text, sizeof file.text, "%s[policy p]\nscope = cluster\n%s",
              deployment->redis_section, policy);
-    for (char *at = file.text; is_near_window_boundary() && (at = strstr(at, LONG_PERIOD));)
-        at[2] = '5'; /* 366d becomes 365d */
+    cr_assert_eq(strlen(endless_period()), length);
+    for (char *at = file.text; (at = strstr(at, LONG_PERIOD)); at += length)
+        memcpy(at, endless_period(), length);
     return file;
 }
 

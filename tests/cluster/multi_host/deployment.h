@@ -11,8 +11,8 @@
  * configured, so support/retry_on_stall.py reruns a test that fails during a stall. */
 #define LONG_TIMEOUT "timeout = 10s"
 
-/* No bucket refills by a thousandth of a token during a test. No window ends either, because
- * policy_file_text changes this period when the date is close to a window boundary. */
+/* No bucket refills by a thousandth of a token during a test. No window ends either, whatever the
+ * date, because policy_file_text replaces this text with endless_period(). */
 #define LONG_PERIOD "366d"
 
 /* Policy bodies that admit `count` requests during a test. */

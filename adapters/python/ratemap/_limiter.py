@@ -9,7 +9,7 @@ from typing import Any, Literal, NoReturn, Self, TypeAlias, TypeVar, cast
 
 from . import _native, _process, _waiting
 from ._errors import ConfigError, RateLimited
-from ._native import Decision
+from ._native import Core, Decision
 from ._types import Key, PolicyInfo, Request, Stats
 
 File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -43,9 +43,7 @@ class Permit:
 
     __slots__ = ("_decision", "_steps")
 
-    def __init__(
-        self, limiter: _native.Core, requests: tuple[Request, ...], timeout: float | None
-    ) -> None:
+    def __init__(self, limiter: Core, requests: tuple[Request, ...], timeout: float | None) -> None:
         self._steps = [_waiting.wait(limiter, requests, timeout)]
 
     def _take_steps(self) -> _waiting.Steps[Decision]:
@@ -75,7 +73,7 @@ class Permit:
         self._decision.release()
 
 
-class Limiter(_native.Core):
+class Limiter(Core):
     """A policy file and its region. Threads and forked children may share one limiter."""
 
     def __init__(self, config: File, *, open_mode: OpenMode = "apply-or-attach") -> None:
@@ -90,7 +88,7 @@ class Limiter(_native.Core):
 
     def _load(self, source: bytes, is_text: bool, mode: OpenMode, reattach: bool = False) -> None:
         if mode not in _OPEN_FLAGS:
-            raise ValueError(f"open_mode must be one of {', '.join(_OPEN_FLAGS)}: got {mode!r}")
+            raise ValueError(f"open_mode must be one of {', '.join(_OPEN_FLAGS)}, not {mode!r}")
         if reason := self._open(source, is_text, _OPEN_FLAGS[mode], reattach):
             _process.log.error("ratemap: keeping the live policies: %s", reason)
 

@@ -57,7 +57,7 @@ class Middleware(Generic[App]):
         if not callable(key) and not isinstance(key, str | bytes | None):
             raise TypeError(f"key must be a str, bytes or a function of the request, not {key!r}")
         if not callable(cost) and not 0 <= cost < math.inf:
-            raise ValueError(f"cost must be a finite number, 0 or more, or a function: {cost!r}")
+            raise ValueError(f"cost must be a function or a finite number, 0 or more, not {cost!r}")
         if not isinstance(status, int) or not 400 <= status <= 599:
             raise ValueError(f"status must be from 400 to 599, not {status!r}")
         if on_error not in ("allow", "deny"):

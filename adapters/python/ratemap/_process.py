@@ -18,6 +18,8 @@ log = logging.getLogger("ratemap")
 
 
 class _State:
+    """A forked child starts again with new locks, no log thread and no syncers."""
+
     def __init__(self) -> None:
         self.lock, self.log_lock = threading.RLock(), threading.RLock()
         self.limiters: WeakSet[_native.Core] = WeakSet()

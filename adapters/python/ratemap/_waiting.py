@@ -144,7 +144,6 @@ def wait(limiter: Core, requests: tuple[Request, ...], timeout: float | None) ->
         decision = yield from resolve(limiter._begin(requests), with_delay=True)
         if decision or time.monotonic() >= deadline:
             return decision
-        if not (
-            yield from _wait_for_capacity(limiter, _denials(limiter, requests, decision), deadline)
-        ):
+        denials = _denials(limiter, requests, decision)
+        if not (yield from _wait_for_capacity(limiter, denials, deadline)):
             return decision

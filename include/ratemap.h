@@ -860,7 +860,7 @@ typedef struct {
  *
  * Sets `check` to the result, or to NULL if no route or rule applies. A failure of the limiter is a
  * result too, and its cause goes to `error` or to the log. Returns RATEMAP_OK, or else
- * RATEMAP_ERR_ARGUMENT or _MEMORY with `check` set to NULL.
+ * RATEMAP_ERR_ARGUMENT or _MEMORY with `check` set to NULL; those two are never logged.
  *
  * The calls below need the worker, unless the request had a `ref`: then only polling does. If
  * RATEMAP_WORKER_CLOSE_EARLY or a reload closes a check's map, the check's policies and route

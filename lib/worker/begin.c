@@ -42,8 +42,8 @@ int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, r
     error = error ? error : &unwanted;
     if (!map_refresh(ref->map, error) && error->code == RATEMAP_ERR_DESTROYED)
         return ratemap_worker_explain(worker, ref, NULL, RATEMAP_ERR_DESTROYED, error);
-    fail(error, RATEMAP_ERR_REMOVED, "%s: there is no policy %s; add it and run ratemap apply",
-         worker_file(worker).text, format_quoted(text).text);
+    worker_fail(worker, error, RATEMAP_ERR_REMOVED,
+                "there is no policy %s; add it and run ratemap apply", format_quoted(text).text);
     return RATEMAP_ERR_REMOVED;
 }
 
@@ -358,6 +358,13 @@ static bool is_valid(const ratemap_worker_request *request)
            request->rule_count <= RATEMAP_REQUESTS_MAX;
 }
 
+static NEVER_INLINE int fail_begin(int code, ratemap_error *error)
+{
+    if (error)
+        fail(error, code, "cannot check the request: %s", ratemap_strerror(code));
+    return code;
+}
+
 int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worker_request *request,
                          ratemap_worker_check **check, ratemap_error *error)
 {
@@ -366,7 +373,7 @@ int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worker_request *r
     if (check)
         *check = NULL;
     if (unlikely(!worker || !check || !is_valid(request)))
-        return RATEMAP_ERR_ARGUMENT;
+        return fail_begin(RATEMAP_ERR_ARGUMENT, error);
 
     pass.worker = worker;
     pass.request = request;
@@ -376,8 +383,8 @@ int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worker_request *r
         status = handle_error(&pass, status, error);
     if (unlikely(!pass.state)) {
         if (pass.is_out_of_memory)
-            return RATEMAP_ERR_MEMORY;
-        return status == RATEMAP_ERR_ARGUMENT ? status : RATEMAP_OK;
+            return fail_begin(RATEMAP_ERR_MEMORY, error);
+        return status == RATEMAP_ERR_ARGUMENT ? fail_begin(status, error) : RATEMAP_OK;
     }
     if (likely(status >= 0))
         request_set_result(pass.state, status);

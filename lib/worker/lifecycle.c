@@ -50,9 +50,17 @@ void worker_log_failure(ratemap_worker *worker, void *request, const char *prefi
         worker_log(worker, RATEMAP_LOG_ERROR, request, "%s: %s", prefix, error->message);
 }
 
-struct formatted worker_file(const ratemap_worker *worker)
+void worker_fail(const ratemap_worker *worker, ratemap_error *error, int code, const char *format,
+                 ...)
 {
-    return format_path(worker->options.policy_file ? worker->options.policy_file : "the limiter");
+    const char *file = worker->options.policy_file;
+    char cause[sizeof error->message];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    fail(error, code, "%s%s%s", file ? format_path(file).text : "", file ? ": " : "", cause);
 }
 
 /* ---- References ---- */
@@ -178,9 +186,8 @@ static bool is_destroyed(const struct map_ref *ref)
 
 static void describe_destroyed(const ratemap_worker *worker, ratemap_error *error)
 {
-    fail(error, RATEMAP_ERR_DESTROYED,
-         "%s: the region was destroyed; run ratemap apply to create it again",
-         worker_file(worker).text);
+    worker_fail(worker, error, RATEMAP_ERR_DESTROYED,
+                "the region was destroyed; run ratemap apply to create it again");
 }
 
 int ratemap_worker_explain(ratemap_worker *worker, const ratemap_worker_ref *ref,
@@ -190,16 +197,15 @@ int ratemap_worker_explain(ratemap_worker *worker, const ratemap_worker_ref *ref
     const char *cause = ratemap_strerror(status);
 
     error = error ? error : &unwanted;
-    if (status == RATEMAP_ERR_DESTROYED) {
+    if (status == RATEMAP_ERR_DESTROYED && worker->options.policy_file) {
         describe_destroyed(worker, error);
-        if (worker->options.policy_file)
-            drop_map(worker, ref->map, error);
+        drop_map(worker, ref->map, error);
     } else if (RATEMAP_IS_CLIENT_ERROR(status)) {
         fail(error, status, "%s", cause);
-    } else if (policy) {
-        fail(error, status, "%s: policy \"%s\": %s", worker_file(worker).text, policy->name, cause);
+    } else if (status < 0 && policy && status != RATEMAP_ERR_DESTROYED) {
+        worker_fail(worker, error, status, "policy \"%s\": %s", policy->name, cause);
     } else if (status < 0) {
-        fail(error, status, "%s: %s", worker_file(worker).text, cause);
+        worker_fail(worker, error, status, "%s", cause);
     }
     return status;
 }
@@ -366,7 +372,7 @@ ratemap_worker *ratemap_worker_create(const ratemap_worker_options *options)
     worker->references = 1;
     worker->is_first_open = !ref;
     worker->region_owner = geteuid();
-    fail(&worker->failure, RATEMAP_ERR_NO_REGION, "%s is not open yet", worker_file(worker).text);
+    worker_fail(worker, &worker->failure, RATEMAP_ERR_NO_REGION, "the limiter is not open yet");
     return worker;
 }
 

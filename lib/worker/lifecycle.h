@@ -50,5 +50,7 @@ void worker_log_failure(ratemap_worker *worker, void *request, const char *prefi
 /* Copies the reason why the worker has no map, and returns its code. */
 int worker_failure(ratemap_worker *worker, ratemap_error *error);
 
-/* The policy file's name for a message. */
-struct formatted worker_file(const ratemap_worker *worker);
+/* Like fail, with the name of the policy file in front if there is one. */
+PRINTF_LIKE(4, 5)
+void worker_fail(const ratemap_worker *worker, ratemap_error *error, int code, const char *format,
+                 ...);

@@ -4,6 +4,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <ratemap.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,16 @@ static bool read_integer(const char **text, int64_t max, int64_t *number)
             return false;
     }
     return *text > start;
+}
+
+bool parse_cost(const char *text, double *cost)
+{
+    return ratemap_parse_cost((ratemap_text){text, strlen(text)}, cost);
+}
+
+void pause_for(int64_t ns)
+{
+    ratemap_decision_wait(&(ratemap_decision){.delay_ns = ns});
 }
 
 bool parse_whole(const char *text, int max, int *number)

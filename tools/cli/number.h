@@ -4,11 +4,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "../common/clock.h"
-#include "../common/cost.h"
+#define NS_PER_SECOND INT64_C(1000000000)
+#define NS_PER_MS     INT64_C(1000000)
 
 #define COST_RULE "must be a decimal number, 0 or more"
 
+bool parse_cost(const char *text, double *cost);
 bool parse_whole(const char *text, int max, int *number);
 
 /* Parses decimal seconds exactly. Digits after the ninth decimal place are ignored. */
@@ -17,6 +18,9 @@ bool parse_seconds(const char *text, int64_t *ns);
 /* Converts a cost to thousandths, rounded like a policy whose `cost_unit` is `unit`. A cost above
  * every possible limit is capped at a value that is still above every limit. */
 uint64_t cost_in_thousandths(double cost, double unit);
+
+/* Sleeps for the whole time, even if signals arrive. */
+void pause_for(int64_t ns);
 
 struct number_text {
     char text[32];

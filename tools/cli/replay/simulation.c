@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "../../common/decision.h"
 #include "json.h"
 #include "number.h"
 #include "replay/alloc.h"
@@ -140,7 +139,7 @@ static ratemap_text deciding_key(const struct run *run, const struct request *re
     if (request->charge_count == 0)
         return TEXT_OF("");
 
-    size_t source = decision_source(decision, run->each, request->charge_count);
+    size_t source = ratemap_decision_source(decision, run->each, request->charge_count);
     return client_key(clients,
                       &clients->all[run->traffic->charges[request->first_charge + source]]);
 }

@@ -1,20 +1,20 @@
+/* Parses the --listen address and opens the listening sockets. */
 #pragma once
 
 #include <stdbool.h>
 
 struct endpoint {
-    char host[64]; /* numeric; an IPv6 address has its brackets */
+    char url[96]; /* with the numeric address and the actual port */
     int port;
 };
 
 struct endpoint_text {
     char host[256];   /* a name or an address, without brackets */
-    const char *port; /* within the text */
+    const char *port; /* points into the parsed text */
 };
 
-/* Splits ADDR:PORT, and looks nothing up. */
+/* Splits ADDR:PORT, without resolving the name. */
 bool endpoint_parse(const char *text, struct endpoint_text *parts);
 
-/* Opens `count` sockets on one address, among which the kernel spreads connections. Says why on
- * stderr if it fails. */
+/* Opens `count` sockets that share the connections to one address, or prints an error. */
 bool listen_on(const char *text, int *sockets, int count, struct endpoint *bound);

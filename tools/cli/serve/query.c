@@ -4,17 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct parameter decode(const char *start, size_t length)
-{
-    struct parameter parameter = {0};
-    char *encoded = strndup(start, length);
-
-    if (encoded)
-        parameter.value = evhttp_uridecode(encoded, 1, &parameter.length);
-    free(encoded);
-    return parameter;
-}
-
 bool query_get(const char *query, const char *name, struct parameter *parameter)
 {
     size_t name_length = strlen(name);
@@ -26,7 +15,9 @@ bool query_get(const char *query, const char *name, struct parameter *parameter)
             size_t skipped = name_length + (length > name_length);
             if (parameter->value)
                 return false;
-            *parameter = decode(query + skipped, length - skipped);
+            char *encoded = strndup(query + skipped, length - skipped);
+            parameter->value = encoded ? evhttp_uridecode(encoded, 1, &parameter->length) : NULL;
+            free(encoded);
         }
         query += length + (query[length] == '&');
     }

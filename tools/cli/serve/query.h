@@ -1,4 +1,4 @@
-/* A URL's query. libevent's own reader cuts a value at a NUL, which would merge different keys. */
+/* Parses a query string. libevent's parser ends a value at a NUL, which would merge keys. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,0 +1,61 @@
+/* One worker process of the server: its event loop, requests and replies. */
+#pragma once
+
+#include <event2/event.h>
+#include <event2/http.h>
+#include <signal.h>
+#include <sys/queue.h>
+
+#include "json.h"
+#include "text.h"
+
+/* How long waiting requests get to finish after the worker is told to stop. */
+#define WORKER_GRACE_SECONDS 3
+
+struct server {
+    ratemap *map;
+    ratemap_worker *limiter; /* owns `map` */
+    int number;
+    const sigset_t *stop_signals; /* blocked until the loop is ready, so that none is lost */
+    bool is_stopping;
+    struct event_base *base;
+    struct evhttp *http;
+    struct evhttp_bound_socket *listener;
+    LIST_HEAD(, waiting) waiting;
+};
+
+static inline void free_event(struct event *event)
+{
+    if (event)
+        event_free(event);
+}
+
+/* Needs the first four fields. Prints an error and returns false on failure. */
+bool event_loop_run(struct server *server, int socket, int idle_seconds);
+
+/* Chooses the endpoint by the path. `server` is a struct server. */
+void handle_request(struct evhttp_request *request, void *server);
+
+struct handler {
+    /* `check` is NULL if no route matched. */
+    void (*reply)(struct server *, struct evhttp_request *, const ratemap_worker_check *check);
+    bool logs_failures;
+};
+
+/* The result has no method or target. Its header values are NUL-terminated. */
+ratemap_http_request request_describe(struct evhttp_request *request);
+
+/* Calls the handler now or later, unless the client hangs up first. */
+void request_check(struct server *server, struct evhttp_request *request,
+                   const ratemap_worker_request *terms, const struct handler *handler);
+
+/* Answers all waiting requests with 503, because an early 200 would exceed the limit. */
+void request_abort_all(struct server *server);
+
+/* These free `body`. reply_check adds the headers of `check`, which may be NULL. */
+void reply_text(const struct server *server, struct evhttp_request *request, int status,
+                const char *type, struct text_buffer *body);
+void reply_check(const struct server *server, struct evhttp_request *request, int status,
+                 const ratemap_worker_check *check, json_object *body);
+void reply_error(const struct server *server, struct evhttp_request *request, int status,
+                 const char *message);

@@ -265,7 +265,7 @@ static void reopen(ratemap_worker *worker, bool logs_failure)
     bool has_logged_failure = atomic_exchange(&worker->logged_codes, 0);
     if (error.code != RATEMAP_OK)
         worker_log_failure(worker, NULL, "keeping the live policies", &error);
-    if (has_logged_failure)
+    if (worker->options.log && (has_logged_failure || worker->was_destroyed))
         worker_log(worker, RATEMAP_LOG_NOTICE, NULL, "the limiter works again");
 }
 

@@ -61,9 +61,6 @@ struct redis_settings {
     struct redis_tls_settings tls;
 };
 
-bool read_redis_section(struct ini *ini, const struct section *section,
-                        struct redis_settings *settings);
-
 /* A nonzero checksum of `prefix` and the connection settings, without passwords, `hosts` or
  * `timeout_ns`. Regions store it, so a new setting must not change it unless that setting is
  * used. */

@@ -182,12 +182,12 @@ static struct catalog *plan_routes(struct catalog *next, const struct catalog *l
     for (size_t i = 0; i < next->route_count; i++)
         next->text_bytes += (uint32_t)strlen(text_at(from, i)) + 1;
 
-    struct catalog *whole = realloc(next, catalog_bytes(next));
-    if (whole)
-        copy_routes(whole, from, proxies, end);
+    struct catalog *grown = realloc(next, catalog_bytes(next));
+    if (grown)
+        copy_routes(grown, from, proxies, end);
     else
         free(next);
-    return whole;
+    return grown;
 }
 
 static bool has_migration(const struct catalog *catalog)

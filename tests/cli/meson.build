@@ -1,16 +1,24 @@
 python = find_program('python3')
+settings = {
+  'workdir': meson.current_source_dir(),
+  'env': environment + {'PYTHONDONTWRITEBYTECODE': '1', 'RATEMAP': cli.full_path()},
+  'depends': cli,
+  'timeout': 300,
+}
+
 names = ['apply', 'commands', 'routes', 'serve', 'stats', 'top', 'verify']
 names += ['replay', 'replay_formats', 'replay_simulation']
-names += has_redis ? 'cluster' : 'without_redis'
+names += has_redis ? [] : 'without_redis'
 foreach name : names
-  test(
-    name == 'cluster' ? 'cluster commands' : name,
-    python,
-    args: ['-m', 'unittest', 'test_' + name],
-    workdir: meson.current_source_dir(),
-    env: environment + {'PYTHONDONTWRITEBYTECODE': '1', 'RATEMAP': cli.full_path()},
-    depends: cli,
-    suite: name == 'cluster' ? ['cli', 'redis'] : ['cli'],
-    timeout: 300,
-  )
+  test(name, python, args: ['-m', 'unittest', 'test_' + name], suite: 'cli', kwargs: settings)
 endforeach
+
+if has_redis
+  test(
+    'cluster commands',
+    retry_on_stall,
+    args: [python.full_path(), '-m', 'unittest', 'test_cluster'],
+    suite: ['cli', 'redis'],
+    kwargs: settings,
+  )
+endif

@@ -50,6 +50,13 @@ def program(name):
     return found
 
 
+def exported_symbols(path):
+    """AddressSanitizer adds a marker for each exported variable, which is left out."""
+    command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", path]
+    names = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    return [name for name in names if not (PRELOAD and name.startswith("__odr_asan."))]
+
+
 def hourly(name, limit=10, extra=""):
     """Returns a policy whose quota does not refill during a test."""
     return (

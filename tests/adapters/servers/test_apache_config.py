@@ -1,10 +1,9 @@
 """How `apache2 -t` and a server start handle valid and invalid configurations."""
 
 import json
-import subprocess
 
 from apache_server import MODULE, STOCK_MODULES, Event
-from harness import BUILD, Site, hourly
+from harness import BUILD, Site, exported_symbols, hourly
 
 BAD_FILE = "[policy ten]\nlimit = plenty"
 
@@ -121,8 +120,6 @@ class Configuration(Site):
         self.assertIn("Ratemap not allowed here", self.server.log())
 
     def test_the_module_exports_one_name_and_installs_in_the_apache_module_folder(self):
-        command = ["nm", "-D", "--defined-only", "--format=just-symbols", MODULE]
-        names = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        self.assertEqual(names.split(), ["ratemap_module"])
+        self.assertEqual(exported_symbols(MODULE), ["ratemap_module"])
         installed = json.loads((BUILD / "meson-info/intro-installed.json").read_text())
         self.assertEqual(installed[str(MODULE)], f"{STOCK_MODULES}/mod_ratemap.so")

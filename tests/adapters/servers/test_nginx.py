@@ -1,10 +1,9 @@
 """The nginx module: the conformance tests, its directives and its documentation."""
 
 import re
-import subprocess
 
 from conformance import TEN, Conformance
-from harness import EXAMPLES, PATIENCE, SOURCE, Site, hourly, wait_until
+from harness import EXAMPLES, SOURCE, Site, exported_symbols, hourly, wait_until
 from nginx_server import MODULE, PROCESSES, TEMPORARY_PATHS, Nginx, NginxSite
 
 ANSWER = "location / { empty_gif; }"
@@ -247,9 +246,7 @@ class Documentation(NginxSite):
         self.assertLessEqual(set(map(str.strip, shown)), set(map(str.strip, example)))
 
     def test_the_module_exports_only_what_nginx_looks_for(self):
-        command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", MODULE]
-        listed = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
         self.assertCountEqual(
-            listed.stdout.split(),
+            exported_symbols(MODULE),
             ["ngx_http_ratemap_module", "ngx_modules", "ngx_module_names", "ngx_module_order"],
         )

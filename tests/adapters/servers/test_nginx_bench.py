@@ -4,7 +4,7 @@ import sys
 import unittest
 from importlib import import_module
 
-from harness import BUILD, SOURCE
+from harness import BUILD, PRELOAD, SOURCE
 
 sys.path.insert(0, str(SOURCE))
 Options = import_module("bench.driver.case").Options
@@ -12,6 +12,7 @@ GROUPS = import_module("bench.driver.nginx_module").groups()
 
 
 class Benchmark(unittest.TestCase):
+    @unittest.skipIf(PRELOAD, "the benchmark starts nginx without the sanitizer's runtime")
     def test_every_row_is_measured_on_requests_that_its_limiter_has_admitted(self):
         for group in GROUPS:
             table = group.measure(Options(BUILD, 0.0005), rounds=1)

@@ -141,10 +141,10 @@ void run_trial(const struct trial *trial, struct defendant defendant, uint64_t f
         if (!agree(&got, &want, trial->slack_ns)) {
             show("library", &got);
             show("model", &want);
-            cr_assert_fail("trial %" PRIu64 ", step %d, action %" PRIu64 ", cost %" PRId64,
+            cr_assert_fail("case %" PRIu64 ", step %d, action %" PRIu64 ", cost %" PRId64,
                            first_seed, step, action, milli);
         }
     }
     cr_expect(denials > defendant.steps / 100 && denials < defendant.steps * 9 / 10,
-              "trial %" PRIu64 " denied %d", first_seed, denials);
+              "case %" PRIu64 " denied %d", first_seed, denials);
 }

@@ -118,9 +118,7 @@ static ALWAYS_INLINE int fast_path_leased(const struct algorithm *algorithm, uin
 
     const struct view *view = context.view;
     uint64_t cost = quota_cost(&view->quota, cost_milli);
-    struct slot_ref ref;
-    bool is_spent = likely(table_find_fast(&view->table, fingerprint, &ref)) &&
-                    lease_try_fast(algorithm, view, ref, cost, out);
+    bool is_spent = lease_try_fast(algorithm, view, fingerprint, cost, out);
     if (likely(is_spent))
         shared_increment(&context.shard->allowed);
     rcu_leave(context.section);

@@ -5,8 +5,6 @@
 
 #include "check/multi_check.h"
 
-struct pending_check;
-
 /* The parts must be prepared and not charged. Returns NULL if out of memory. */
 struct pending_check *pending_check_begin(const struct multi_check *multi);
 

@@ -1,6 +1,4 @@
-/* Decides for a key of a cluster policy: from its lease if possible, otherwise in Redis, and by
- * `on_unreachable` if that fails.
- */
+/* Decides for a cluster policy's key: from its lease, else in Redis, else by `on_unreachable`. */
 #pragma once
 
 #include "engine/view.h"

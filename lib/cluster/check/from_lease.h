@@ -4,6 +4,7 @@
 #include "cluster/check/from_syncer.h"
 #include "cluster/lease/lease.h"
 #include "engine/attempt.h"
+#include "table/fast_lookup.h"
 
 /* Returns RESULT_PENDING if only Redis can decide. */
 struct check_result lease_decide(const struct view *view, const struct call *call, uint64_t cost,
@@ -28,17 +29,21 @@ void lease_fill_decision(const struct view *view, struct lease_snapshot seen, ui
 /* The fast path's part of lease_decide. It admits a check only if the lease needs no refill and is
  * unexpired even if the unfenced clock read was early. Otherwise it charges nothing. */
 static ALWAYS_INLINE bool lease_try_fast(const struct algorithm *algorithm, const struct view *view,
-                                         struct slot_ref ref, uint64_t cost, ratemap_decision *out)
+                                         uint64_t fingerprint, uint64_t cost, ratemap_decision *out)
 {
+    struct slot_ref ref;
+    if (unlikely(!table_find_fast(&view->table, fingerprint, &ref)))
+        return false;
+
     struct lease_snapshot seen = lease_read(&view->table, ref);
     if (unlikely(!clock_now_unfenced(&view->policy_clock.clock, &seen.now)))
         seen.now = clock_now(&view->policy_clock.clock);
 
-    /* Testing the expiry first lets the compiler drop that branch from lease_debit. */
-    struct lease_snapshot latest = seen;
-    latest.now += UNFENCED_EARLY_MAX_NS;
-    if (unlikely(latest.now >= latest.expires_ns || !lease_debit(latest, cost, &seen.state) ||
-                 cost - 1 >= view->quota.capacity_milli || lease_needs_refill(seen.state)))
+    /* The expiry is tested below with a margin, so lease_debit need not test it. */
+    struct lease_snapshot unexpired = {.state = seen.state, .expires_ns = UINT64_MAX};
+    if (unlikely(
+            !lease_debit(unexpired, cost, &seen.state) || cost - 1 >= view->quota.capacity_milli ||
+            seen.now + UNFENCED_EARLY_MAX_NS >= seen.expires_ns || lease_needs_refill(seen.state)))
         return false;
     if (unlikely(!lease_commit(ref, seen.state))) {
         back_off(0);

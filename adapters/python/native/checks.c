@@ -15,7 +15,7 @@ static bool bind_arguments(const char *function, PyObject *const *values, Py_ssi
     for (Py_ssize_t i = 0; i < PARAMETER_COUNT; i++)
         bound[i] = i < count ? values[i] : NULL;
     if (count > limit)
-        return PyErr_Format(PyExc_TypeError, "%s() takes at most %zd arguments", function, limit);
+        return TYPE_ERROR("%s() takes at most %zd arguments", function, limit);
 
     for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
         PyObject *keyword = PyTuple_GET_ITEM(keywords, i);
@@ -24,21 +24,19 @@ static bool bind_arguments(const char *function, PyObject *const *values, Py_ssi
         while (index >= 0 && PyUnicode_CompareWithASCIIString(keyword, names[index]) != 0)
             index--;
         if (index < 0)
-            return PyErr_Format(PyExc_TypeError, "%s() has no argument %R", function, keyword);
+            return TYPE_ERROR("%s() has no argument %R", function, keyword);
         if (bound[index])
-            return PyErr_Format(PyExc_TypeError, "%s() got %R twice", function, keyword);
+            return TYPE_ERROR("%s() got %R twice", function, keyword);
         bound[index] = values[count + i];
     }
-    return (bound[POLICY] && bound[KEY]) ||
-           PyErr_Format(PyExc_TypeError, "%s() needs a policy and a key", function);
+    return (bound[POLICY] && bound[KEY]) || TYPE_ERROR("%s() needs a policy and a key", function);
 }
 
 /* surrogateescape reverses os.fsdecode, so the key has the same bytes as on the command line. */
 static PyObject *encode_key(PyObject *key)
 {
     if (!PyUnicode_Check(key))
-        return PyErr_Format(PyExc_TypeError, "the key must be a str or bytes, not %.80s",
-                            Py_TYPE(key)->tp_name);
+        return TYPE_ERROR("the key must be a str or bytes, not %.80s", Py_TYPE(key)->tp_name);
     if (PyUnicode_GET_LENGTH(key) > RATEMAP_KEY_MAX)
         return raise_code(RATEMAP_ERR_KEY, NULL);
 
@@ -68,8 +66,7 @@ bool parse_cost(PyObject *cost, double *number)
     if (*number != -1 || !PyErr_Occurred())
         return true;
     if (PyErr_ExceptionMatches(PyExc_TypeError))
-        return PyErr_Format(PyExc_TypeError, "the cost must be a number, not %.80s",
-                            Py_TYPE(cost)->tp_name);
+        return TYPE_ERROR("the cost must be a number, not %.80s", Py_TYPE(cost)->tp_name);
     if (!PyErr_ExceptionMatches(PyExc_OverflowError))
         return false;
     PyErr_Clear();
@@ -182,9 +179,8 @@ static PyObject *parse_tuple(struct limiter *self, PyObject *tuple, ratemap_requ
     PyObject *bound[PARAMETER_COUNT] = {0};
 
     if (size < COST || size > PARAMETER_COUNT)
-        return PyErr_Format(PyExc_TypeError,
-                            "a request must be (policy, key) or (policy, key, cost), not %.80R",
-                            tuple);
+        return TYPE_ERROR("a request must be (policy, key) or (policy, key, cost), not %.80R",
+                          tuple);
     for (Py_ssize_t i = 0; i < size; i++)
         bound[i] = PyTuple_GET_ITEM(tuple, i);
     return parse_request(self, bound, request);

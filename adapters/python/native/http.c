@@ -133,9 +133,9 @@ PyObject *limiter_begin_request(struct limiter *self, PyObject *arguments)
         return NULL;
     if (!read_text(method, &http.method) || !read_text(target, &http.target) ||
         !read_text(peer, &http.peer_text))
-        return PyErr_Format(PyExc_TypeError, "the method, target and client must be str or bytes");
+        return TYPE_ERROR("the method, target and client must be str or bytes");
     if (!PyDict_Check(headers) && !PyList_Check(headers))
-        return PyErr_Format(PyExc_TypeError, "the headers must be in a dict or a list");
+        return TYPE_ERROR("the headers must be in a dict or a list");
     http.next_header = PyDict_Check(headers) ? next_in_environ : next_in_list;
     http.context = headers;
     if (policy && (!parse_policy_name(policy, &rule.policy) || !parse_cost(cost, &rule.cost) ||

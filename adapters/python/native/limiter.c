@@ -111,8 +111,7 @@ bool parse_policy_name(PyObject *name, ratemap_text *text)
     Py_ssize_t length;
 
     if (!PyUnicode_Check(name))
-        return PyErr_Format(PyExc_TypeError, "the policy name must be a str, not %.80s",
-                            Py_TYPE(name)->tp_name);
+        return TYPE_ERROR("the policy name must be a str, not %.80s", Py_TYPE(name)->tp_name);
     text->start = PyUnicode_AsUTF8AndSize(name, &length);
     if (!text->start) {
         PyErr_Clear();
@@ -128,7 +127,7 @@ ratemap_policy *limiter_find(struct limiter *self, PyObject *name)
         PyUnicode_CheckExact(name) ? PyDict_GetItemWithError(self->policies, name) : NULL;
     ratemap_policy *policy;
     ratemap_error error;
-    ratemap_text text;
+    ratemap_text text = {0};
 
     if (address)
         return PyLong_AsVoidPtr(address);

@@ -33,6 +33,7 @@ struct decision {
 };
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define TYPE_ERROR(...)     (PyErr_Format(PyExc_TypeError, __VA_ARGS__), NULL)
 
 /* errors.c. All return NULL. A NULL `message` means the code's standard text. */
 PyObject *raise_code(int code, const char *message);

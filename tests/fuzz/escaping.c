@@ -5,7 +5,7 @@
 
 #include "fuzz.h"
 #include "json.h"
-#include "text.h"
+#include "output.h"
 
 static void require_safe(const char *text, size_t length)
 {

@@ -5,15 +5,15 @@ entry_sources = ['replay/log_combined.c', 'replay/log_entry.c', 'replay/log_json
 
 # Each target lists the files of tools/cli that it needs.
 targets = {
-  'arguments': ['arguments.c', 'number.c', 'serve/listen.c', 'text.c'],
+  'arguments': ['arguments.c', 'number.c', 'serve/listen.c', 'output.c'],
   'catalog': [],
-  'escaping': ['json.c', 'number.c', 'text.c'],
+  'escaping': ['json.c', 'number.c', 'output.c'],
   'event_lines': line_sources + ['number.c', 'replay/event_line.c'],
   'json_scan': ['replay/quoted_string.c'],
   'log_lines': line_sources + entry_sources + ['replay/timestamp.c'],
   'numbers': ['number.c'],
   'policy_file': [],
-  'query': ['policies.c', 'serve/query.c', 'text.c'],
+  'query': ['policy_list.c', 'serve/query.c', 'output.c'],
   'route_match': [],
 }
 foreach name, needs : targets

@@ -3,7 +3,7 @@
 #include <event2/http.h>
 
 #include "fuzz.h"
-#include "policies.h"
+#include "policy_list.h"
 #include "serve/query.h"
 
 static void read_policies(const char *names)

@@ -3,7 +3,7 @@
 
 #include "arguments.h"
 #include "json.h"
-#include "text.h"
+#include "output.h"
 
 struct changes {
     size_t count;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "number.h"
-#include "text.h"
+#include "output.h"
 
 #define COMMON_OPTIONS (TAKES(OPTION_CONFIG) | TAKES(OPTION_JSON) | TAKES(OPTION_HELP))
 

@@ -1,7 +1,7 @@
 /* `ratemap destroy`: removes the region. */
 #include "arguments.h"
 #include "json.h"
-#include "text.h"
+#include "output.h"
 
 static int destroy(const struct arguments *arguments)
 {

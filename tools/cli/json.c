@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "number.h"
-#include "text.h"
+#include "output.h"
 
 #define REPLACEMENT       "\xef\xbf\xbd"
 #define REPLACEMENT_BYTES (sizeof REPLACEMENT - 1)

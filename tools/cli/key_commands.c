@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "arguments.h"
-#include "cluster.h"
-#include "config.h"
+#include "cluster_status.h"
 #include "json.h"
 #include "number.h"
-#include "policies.h"
-#include "text.h"
+#include "output.h"
+#include "policy_file.h"
+#include "policy_list.h"
 
 /* `check --wait` polls, because a release, a reset or a new limit can end the wait early. */
 #define POLL_INTERVAL_NS (50 * NS_PER_MS)

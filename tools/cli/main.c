@@ -5,7 +5,7 @@
 
 #include "arguments.h"
 #include "json.h"
-#include "text.h"
+#include "output.h"
 
 static const struct command *const commands[] = {
     &validate_command, &apply_command, &check_command,  &peek_command,    &charge_command,

@@ -1,6 +1,6 @@
 #include "reload.h"
 
-#include "text.h"
+#include "output.h"
 
 static void log_change(const ratemap_change *change, void *count)
 {

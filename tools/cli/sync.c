@@ -4,12 +4,12 @@
 #include <signal.h>
 
 #include "arguments.h"
-#include "cluster.h"
-#include "config.h"
+#include "cluster_status.h"
 #include "json.h"
 #include "number.h"
+#include "output.h"
+#include "policy_file.h"
 #include "reload.h"
-#include "text.h"
 
 #define HEALTH_CHECK_INTERVAL_NS (250 * NS_PER_MS)
 

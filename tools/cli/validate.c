@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "arguments.h"
-#include "cluster.h"
-#include "config.h"
+#include "cluster_status.h"
 #include "json.h"
 #include "number.h"
-#include "text.h"
+#include "output.h"
+#include "policy_file.h"
 
 static ratemap_policy_info describe(const ratemap_policy *policy)
 {

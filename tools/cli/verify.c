@@ -4,7 +4,7 @@
 
 #include "arguments.h"
 #include "json.h"
-#include "text.h"
+#include "output.h"
 
 static void print_fault(const ratemap_fault *fault, void *unused)
 {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "cluster.h"
+#include "cluster_status.h"
 
 const struct policy_snapshot *snapshot_find_policy(const struct reading *snapshot, const char *name)
 {

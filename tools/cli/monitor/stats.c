@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "arguments.h"
-#include "config.h"
 #include "metrics/latency.h"
 #include "metrics/policy_metrics.h"
 #include "metrics/prometheus.h"
 #include "monitor/stats_json.h"
-#include "text.h"
+#include "output.h"
+#include "policy_file.h"
 
 #define LATENCY_WIDTH      7
 #define CALL_LATENCY_WIDTH 9

@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include "arguments.h"
-#include "config.h"
 #include "monitor/stats_json.h"
 #include "monitor/top_layout.h"
 #include "number.h"
-#include "text.h"
+#include "output.h"
+#include "policy_file.h"
 
 #define INTERVAL_MIN_NS (50 * NS_PER_MS)
 #define INTERVAL_MAX_NS (3600 * NS_PER_SECOND)

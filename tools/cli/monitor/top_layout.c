@@ -6,7 +6,7 @@
 #include "metrics/latency.h"
 #include "metrics/policy_metrics.h"
 #include "number.h"
-#include "text.h"
+#include "output.h"
 
 #define DRY_RUN_MARK " (dry run)"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "arguments.h"
-#include "text.h"
+#include "output.h"
 
 static void *or_exit(void *memory)
 {

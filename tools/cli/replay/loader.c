@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "json.h"
+#include "output.h"
 #include "replay/event_line.h"
 #include "replay/progress.h"
 #include "replay/quoted_string.h"
-#include "text.h"
 
 #define SKIPS_REPORTED 5
 #define FORMATS        "a Common, Combined or JSON-lines access log, or event lines"

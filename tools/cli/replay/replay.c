@@ -2,14 +2,14 @@
 #include <stdlib.h>
 
 #include "arguments.h"
-#include "config.h"
 #include "json.h"
+#include "output.h"
+#include "policy_file.h"
 #include "replay/alloc.h"
 #include "replay/loader.h"
 #include "replay/progress.h"
 #include "replay/report_html.h"
 #include "replay/required_limit.h"
-#include "text.h"
 
 struct files {
     char *const *paths;

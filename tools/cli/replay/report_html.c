@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "output.h"
 #include "replay/report_charts.h"
 #include "replay/report_css.h"
 #include "replay/timestamp.h"
-#include "text.h"
 
 #define DOCTYPE         "<!DOCTYPE html>"
 #define CLIENTS_SHOWN   25

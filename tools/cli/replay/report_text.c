@@ -1,7 +1,7 @@
 /* Prints the replay report as text tables. */
+#include "output.h"
 #include "replay/report.h"
 #include "replay/timestamp.h"
-#include "text.h"
 
 #define CLIENTS_SHOWN   10
 #define KEY_BYTES_SHOWN 120

@@ -9,9 +9,9 @@
 
 #include "json.h"
 #include "number.h"
+#include "output.h"
 #include "replay/alloc.h"
 #include "replay/progress.h"
-#include "text.h"
 
 #define TABLE_GROWTH 4
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "output.h"
 #include "replay/alloc.h"
-#include "text.h"
 
 const unsigned unaffected_percents[PERCENTILE_COUNT] = {99, 100};
 

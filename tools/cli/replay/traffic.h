@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "policies.h"
+#include "policy_list.h"
 #include "replay/client_table.h"
 #include "replay/log_entry.h"
 

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cluster.h"
+#include "cluster_status.h"
 #include "metrics/prometheus.h"
 #include "number.h"
-#include "policies.h"
+#include "policy_list.h"
 #include "serve/query.h"
 #include "serve/server.h"
 

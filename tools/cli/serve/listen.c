@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "number.h"
-#include "text.h"
+#include "output.h"
 
 bool endpoint_parse(const char *text, struct endpoint_text *parts)
 {

@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "arguments.h"
-#include "cluster.h"
-#include "config.h"
+#include "cluster_status.h"
 #include "number.h"
+#include "policy_file.h"
 #include "reload.h"
 #include "serve/listen.h"
 #include "serve/server.h"

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 #include "json.h"
-#include "text.h"
+#include "output.h"
 
 /* How long waiting requests get to finish after the worker is told to stop. */
 #define WORKER_GRACE_SECONDS 3

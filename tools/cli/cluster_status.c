@@ -1,4 +1,4 @@
-#include "cluster.h"
+#include "cluster_status.h"
 
 #include <string.h>
 

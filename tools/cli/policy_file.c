@@ -1,6 +1,6 @@
-#include "config.h"
+#include "policy_file.h"
 
-#include "text.h"
+#include "output.h"
 
 ratemap *open_config(const struct arguments *arguments, uint64_t flags)
 {

@@ -1,9 +1,9 @@
-#include "policies.h"
+#include "policy_list.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "text.h"
+#include "output.h"
 
 static bool add_policy(struct policy_list *list, ratemap *map, const char *name, size_t length)
 {

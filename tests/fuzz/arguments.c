@@ -24,11 +24,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(endpoint.host[0] && strstr(words[count - 1], endpoint.host));
 
     optind = 0;
-    if (arguments_read(&arguments, count, words)) {
+    if (arguments_parse(&arguments, count, words)) {
         REQUIRE(arguments.operand_count < count - 1 || arguments.operand_count == 0);
         for (int i = 0; i < arguments.operand_count; i++)
             REQUIRE(arguments.operands[i] >= text && arguments.operands[i] <= text + size);
-        if (arguments_fit(&arguments, &command) &&
+        if (arguments_validate(&arguments, &command) &&
             option_number(&arguments, OPTION_WORKERS, 9, &workers))
             REQUIRE(arguments.operand_count == 2 && workers >= 1 && workers <= 9);
     }

@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     has_locale = has_locale || setlocale(LC_CTYPE, "C.UTF-8");
     REQUIRE(has_locale && text_buffer_open(&plain) && text_buffer_open(&json));
-    write_safely(plain.file, (const char *)data, size);
+    write_escaped(plain.file, (const char *)data, size);
     json_add_bytes(object, "key", (const char *)data, size);
     json_write(json.file, object);
     REQUIRE(text_buffer_close(&plain) && text_buffer_close(&json));

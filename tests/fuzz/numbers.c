@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     double cost, cost_again;
     int64_t ns, ns_again;
 
-    if (parse_whole(text, UINT16_MAX, &whole))
+    if (parse_integer(text, UINT16_MAX, &whole))
         REQUIRE(whole <= UINT16_MAX && whole == strtol(text, NULL, 10));
     if (parse_cost(text, &cost))
         REQUIRE(cost >= 0 && parse_cost(format_amount(cost).text, &cost_again) &&

@@ -20,7 +20,7 @@ static void read_policies(const char *names)
     if (policy_list_find(&list, map, names))
         REQUIRE(list.count == commas + 1 && strspn(names, "ab.c,") == strlen(names));
     else
-        REQUIRE(list.fault[0]);
+        REQUIRE(list.error[0]);
 }
 
 static void read_back(const uint8_t *key, size_t length)

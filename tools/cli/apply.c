@@ -59,12 +59,12 @@ static int apply(const struct arguments *arguments)
         .context = &changes,
     };
     ratemap_error error;
-    bool ok = ratemap_apply_with(NULL, &options, &error) == RATEMAP_OK || complain_of(&error);
+    bool ok = ratemap_apply_with(NULL, &options, &error) == RATEMAP_OK || print_lib_error(&error);
 
     if (ok)
         print_summary(&changes, is_dry_run);
     json_object_put(changes.list);
-    return ok ? EXIT_DONE : EXIT_ERROR;
+    return ok ? EXIT_OK : EXIT_ERROR;
 }
 
 const struct command apply_command = {

@@ -44,7 +44,7 @@ static int option_from_getopt(int code)
     return -1;
 }
 
-bool arguments_read(struct arguments *arguments, int argc, char **argv)
+bool arguments_parse(struct arguments *arguments, int argc, char **argv)
 {
     struct option table[OPTION_COUNT + 1] = {0};
     for (int id = 0; id < OPTION_COUNT; id++)
@@ -62,9 +62,9 @@ bool arguments_read(struct arguments *arguments, int argc, char **argv)
         if (code == GETOPT_OPERAND)
             words[count++] = optarg;
         else if (code == ':')
-            return complain("option %s requires a value", argv[at]);
+            return print_error("option %s requires a value", argv[at]);
         else if (id < 0)
-            return complain(
+            return print_error(
                 "unknown option %s; see --help, or put -- before a key that starts with -",
                 argv[at]);
         else
@@ -81,18 +81,18 @@ bool arguments_read(struct arguments *arguments, int argc, char **argv)
     return true;
 }
 
-bool arguments_fit(const struct arguments *arguments, const struct command *command)
+bool arguments_validate(const struct arguments *arguments, const struct command *command)
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
         if (arguments->options[id] && !((command->options | COMMON_OPTIONS) & TAKES(id)))
-            return complain("%s does not accept --%s; see `ratemap %s --help`", command->name,
-                            options[id].name, command->name);
+            return print_error("%s does not accept --%s; see `ratemap %s --help`", command->name,
+                               options[id].name, command->name);
     }
     if (command->operand_count != ANY_OPERANDS &&
         command->operand_count != arguments->operand_count)
-        return complain("usage: ratemap %s %s", command->name, command->synopsis);
+        return print_error("usage: ratemap %s %s", command->name, command->synopsis);
     if (!arguments->options[OPTION_CONFIG] || !*arguments->options[OPTION_CONFIG])
-        return complain("no policy file given; use -c FILE or set RATEMAP_CONFIG");
+        return print_error("no policy file given; use -c FILE or set RATEMAP_CONFIG");
     return true;
 }
 
@@ -116,8 +116,8 @@ bool option_number(const struct arguments *arguments, enum option_id option, int
 {
     const char *text = arguments->options[option];
 
-    if (text && !(parse_whole(text, max, number) && *number >= 1))
-        return complain("--%s \"%s\" must be a whole number from 1 to %d", options[option].name,
-                        text, max);
+    if (text && !(parse_integer(text, max, number) && *number >= 1))
+        return print_error("--%s \"%s\" must be a whole number from 1 to %d", options[option].name,
+                           text, max);
     return true;
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 enum {
-    EXIT_DONE = 0,
+    EXIT_OK = 0,
     EXIT_DENIED = 1,
     EXIT_ERROR = 2,
 };
@@ -56,8 +56,8 @@ extern const struct command validate_command, check_command, peek_command, charg
 /* Functions that return bool print an error on stderr when they fail. */
 
 /* Reorders `argv`. */
-bool arguments_read(struct arguments *arguments, int argc, char **argv);
-bool arguments_fit(const struct arguments *arguments, const struct command *command);
+bool arguments_parse(struct arguments *arguments, int argc, char **argv);
+bool arguments_validate(const struct arguments *arguments, const struct command *command);
 void print_options(const struct command *command);
 
 /* Parses a positive integer option. `number` is unchanged if the option is absent. */

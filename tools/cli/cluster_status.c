@@ -7,14 +7,14 @@ bool is_cluster_policy(const ratemap_policy_info *info)
     return info->scope && strcmp(info->scope, "cluster") == 0;
 }
 
-ratemap_sync_stats cluster_state(ratemap *map)
+ratemap_sync_stats get_sync_stats(ratemap *map)
 {
     ratemap_sync_stats stats = {.size = sizeof stats};
     return ratemap_region_sync_stats(map, &stats) == RATEMAP_OK ? stats : (ratemap_sync_stats){0};
 }
 
-const char *why_unreachable(ratemap *map)
+const char *unreachable_cause(ratemap *map)
 {
-    return cluster_state(map).has_syncer ? "Redis is unreachable"
-                                         : "the region has no syncer; run `ratemap sync`";
+    return get_sync_stats(map).has_syncer ? "Redis is unreachable"
+                                          : "the region has no syncer; run `ratemap sync`";
 }

@@ -6,7 +6,7 @@
 bool is_cluster_policy(const ratemap_policy_info *info);
 
 /* Returns all zeros if the region cannot be read. */
-ratemap_sync_stats cluster_state(ratemap *map);
+ratemap_sync_stats get_sync_stats(ratemap *map);
 
 /* Explains the reason `unreachable`: either there is no syncer, or it cannot reach Redis. */
-const char *why_unreachable(ratemap *map);
+const char *unreachable_cause(ratemap *map);

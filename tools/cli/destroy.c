@@ -8,7 +8,7 @@ static int destroy(const struct arguments *arguments)
     ratemap_error error;
 
     if (ratemap_destroy(arguments->options[OPTION_CONFIG], &error) != RATEMAP_OK) {
-        complain_of(&error);
+        print_lib_error(&error);
         return EXIT_ERROR;
     }
     if (arguments->options[OPTION_JSON]) {
@@ -16,7 +16,7 @@ static int destroy(const struct arguments *arguments)
         json_add_flag(object, "destroyed", true);
         json_print(object);
     }
-    return EXIT_DONE;
+    return EXIT_OK;
 }
 
 const struct command destroy_command = {

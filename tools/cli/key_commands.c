@@ -61,7 +61,7 @@ static void print_decision(const ratemap_decision *decision, const char *verb, b
 
 static int report_error(int status)
 {
-    complain("%s", ratemap_strerror(status));
+    print_error("%s", ratemap_strerror(status));
     return EXIT_ERROR;
 }
 
@@ -70,7 +70,7 @@ static void warn_of_fallback(struct key_operation *operation, const ratemap_deci
     if (decision->reason != RATEMAP_REASON_UNREACHABLE || operation->has_warned_of_fallback)
         return;
     operation->has_warned_of_fallback = true;
-    complain("note: decided by `on_unreachable` because %s", why_unreachable(operation->map));
+    print_error("note: decided by `on_unreachable` because %s", unreachable_cause(operation->map));
 }
 
 static int report(const struct key_operation *operation, const ratemap_decision *decision,
@@ -83,7 +83,7 @@ static int report(const struct key_operation *operation, const ratemap_decision 
     else
         print_decision(decision, decision->allowed ? if_allowed : if_denied,
                        operation->policies.count > 1);
-    return decision->allowed ? EXIT_DONE : EXIT_DENIED;
+    return decision->allowed ? EXIT_OK : EXIT_DENIED;
 }
 
 static bool can_wait(const ratemap_decision *decision)
@@ -168,7 +168,7 @@ static int reset_key(struct key_operation *operation)
     int status = ratemap_reset(request->policy, request->key, request->key_len);
 
     if (status == RATEMAP_ERR_UNREACHABLE) {
-        complain("the reset was not confirmed because %s", why_unreachable(operation->map));
+        print_error("the reset was not confirmed because %s", unreachable_cause(operation->map));
         return EXIT_ERROR;
     }
     if (status < 0)
@@ -180,7 +180,7 @@ static int reset_key(struct key_operation *operation)
         json_add_flag(object, "reset", true);
         json_print(object);
     }
-    return EXIT_DONE;
+    return EXIT_OK;
 }
 
 static bool find_policies(struct key_operation *operation, ratemap *map,
@@ -189,10 +189,10 @@ static bool find_policies(struct key_operation *operation, ratemap *map,
     const char *names = arguments->operands[0];
 
     if (!accepts_list && strchr(names, ','))
-        return complain("%s accepts only one policy", arguments->command);
+        return print_error("%s accepts only one policy", arguments->command);
     if (!policy_list_find(&operation->policies, map, names))
-        return complain("%s%s", operation->policies.fault,
-                        ratemap_differs(map) ? ", and `ratemap apply` makes them live" : "");
+        return print_error("%s%s", operation->policies.error,
+                           ratemap_differs(map) ? ", and `ratemap apply` makes them live" : "");
     operation->map = map;
     operation->request.policy = operation->policies.requests[0].policy;
     return true;
@@ -211,17 +211,17 @@ static int run_on_key(const struct arguments *arguments, uint64_t flags,
     };
 
     if (cost && !parse_cost(cost, &operation.request.cost)) {
-        complain("cost \"%.*s\" " COST_RULE, quoted_length(cost), cost);
+        print_error("cost \"%.*s\" " COST_RULE, quoted_length(cost), cost);
         return EXIT_ERROR;
     }
 
-    ratemap *map = open_config(arguments, flags);
+    ratemap *map = open_policy_file(arguments, flags);
     bool ok = map && find_policies(&operation, map, arguments, action == check_key);
     int status = ok ? action(&operation) : EXIT_ERROR;
     if (status != EXIT_ERROR && !ratemap_region_path(map))
-        complain("note: the region is private, so its state is lost when this command exits");
+        print_error("note: the region is private, so its state is lost when this command exits");
     if (status != EXIT_ERROR)
-        note_if_file_differs(map);
+        warn_if_file_differs(map);
     ratemap_close(map);
     return status;
 }

@@ -43,14 +43,14 @@ static void print_version(bool as_json)
 static const struct command *find_command(const char *name)
 {
     if (!name) {
-        complain("no command given; see `ratemap --help`");
+        print_error("no command given; see `ratemap --help`");
         return NULL;
     }
     for (const struct command *const *command = commands; *command; command++) {
         if (strcmp((*command)->name, name) == 0)
             return *command;
     }
-    complain("unknown command \"%.*s\"; see `ratemap --help`", quoted_length(name), name);
+    print_error("unknown command \"%.*s\"; see `ratemap --help`", quoted_length(name), name);
     return NULL;
 }
 
@@ -58,28 +58,28 @@ static int run(const struct arguments *arguments)
 {
     if (arguments->options[OPTION_VERSION]) {
         print_version(arguments->options[OPTION_JSON] != NULL);
-        return EXIT_DONE;
+        return EXIT_OK;
     }
     if (arguments->options[OPTION_HELP] && !arguments->command) {
         print_overview();
-        return EXIT_DONE;
+        return EXIT_OK;
     }
 
     const struct command *command = find_command(arguments->command);
     if (command && arguments->options[OPTION_HELP]) {
         print_help(command);
-        return EXIT_DONE;
+        return EXIT_OK;
     }
-    return command && arguments_fit(arguments, command) ? command->run(arguments) : EXIT_ERROR;
+    return command && arguments_validate(arguments, command) ? command->run(arguments) : EXIT_ERROR;
 }
 
 int main(int argc, char **argv)
 {
     struct arguments arguments;
-    int status = arguments_read(&arguments, argc, argv) ? run(&arguments) : EXIT_ERROR;
+    int status = arguments_parse(&arguments, argc, argv) ? run(&arguments) : EXIT_ERROR;
 
     if (status != EXIT_ERROR && (fflush(stdout) != 0 || ferror(stdout))) {
-        complain("cannot write the output: %s", strerror(errno));
+        print_error("cannot write the output: %s", strerror(errno));
         return EXIT_ERROR;
     }
     return status;

@@ -34,7 +34,7 @@ void pause_for(int64_t ns)
     ratemap_decision_wait(&(ratemap_decision){.delay_ns = ns});
 }
 
-bool parse_whole(const char *text, int max, int *number)
+bool parse_integer(const char *text, int max, int *number)
 {
     int64_t wide;
 
@@ -105,7 +105,7 @@ struct number_text format_size(uint64_t bytes)
     return number;
 }
 
-struct number_text format_brief(double amount)
+struct number_text format_si(double amount)
 {
     static const char *const suffixes[] = {"", "k", "M", "G", "T", "P", "E"};
     struct number_text number;

@@ -10,7 +10,7 @@
 #define COST_RULE "must be a decimal number, 0 or more"
 
 bool parse_cost(const char *text, double *cost);
-bool parse_whole(const char *text, int max, int *number);
+bool parse_integer(const char *text, int max, int *number);
 
 /* Parses decimal seconds exactly. Digits after the ninth decimal place are ignored. */
 bool parse_seconds(const char *text, int64_t *ns);
@@ -32,7 +32,7 @@ struct number_text format_amount(double amount);
 
 /* Rounded for display: "28.9 MiB"; "0.5", "999" or "12.3k"; "45s" or "3h". */
 struct number_text format_size(uint64_t bytes);
-struct number_text format_brief(double amount);
+struct number_text format_si(double amount);
 struct number_text format_age(int64_t seconds);
 
 /* Exact, in the largest unit that divides it: "1s", "15m". */

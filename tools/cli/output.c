@@ -53,7 +53,7 @@ bool is_control(uint32_t code_point)
            (code_point >= 0x2066 && code_point <= 0x2069);
 }
 
-void write_safely(FILE *file, const char *bytes, size_t length)
+void write_escaped(FILE *file, const char *bytes, size_t length)
 {
     for (size_t at = 0; at < length;) {
         struct utf8_char next = utf8_next(bytes + at, length - at);
@@ -68,7 +68,7 @@ void write_safely(FILE *file, const char *bytes, size_t length)
 
 void write_truncated(FILE *file, ratemap_text text, size_t max)
 {
-    write_safely(file, text.start, utf8_truncate(text.start, text.length, max));
+    write_escaped(file, text.start, utf8_truncate(text.start, text.length, max));
     fputs(text.length > max ? "..." : "", file);
 }
 
@@ -90,7 +90,7 @@ bool text_buffer_close(struct text_buffer *buffer)
 }
 
 /* Uses a single write, so that lines from several workers do not interleave. */
-bool complain(const char *format, ...)
+bool print_error(const char *format, ...)
 {
     char message[LINE_BYTES];
     struct text_buffer safe;
@@ -101,7 +101,7 @@ bool complain(const char *format, ...)
     va_end(arguments);
 
     if (text_buffer_open(&safe))
-        write_safely(safe.file, message, strlen(message));
+        write_escaped(safe.file, message, strlen(message));
     fprintf(stderr, "ratemap: %s\n", text_buffer_close(&safe) ? safe.text : "out of memory");
     free(safe.text);
     return false;
@@ -109,7 +109,7 @@ bool complain(const char *format, ...)
 
 /* A policy file error gets no prefix, because editors look for "FILE:LINE: " at the line's start.
  */
-bool complain_of(const ratemap_error *error)
+bool print_lib_error(const ratemap_error *error)
 {
     fprintf(stderr, "%s%s\n", error->code == RATEMAP_ERR_CONFIG ? "" : "ratemap: ", error->message);
     return false;

@@ -23,14 +23,14 @@ int quoted_length(const char *text);
 bool is_control(uint32_t code_point);
 
 /* Writes control characters and invalid bytes as \xNN. */
-void write_safely(FILE *file, const char *bytes, size_t length);
+void write_escaped(FILE *file, const char *bytes, size_t length);
 
 /* The same, but text of more than `max` bytes is truncated and ends with "...". */
 void write_truncated(FILE *file, ratemap_text text, size_t max);
 
 /* Print one escaped line on stderr. They return false, so that a caller can return their result. */
-__attribute__((format(printf, 1, 2))) bool complain(const char *format, ...);
-bool complain_of(const ratemap_error *error);
+__attribute__((format(printf, 1, 2))) bool print_error(const char *format, ...);
+bool print_lib_error(const ratemap_error *error);
 
 /* Returns the width of a table column after `cell` is added to it. `cell` may be NULL. */
 int widen_column(int width, const char *cell);

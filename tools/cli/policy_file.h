@@ -6,7 +6,7 @@
 #include "arguments.h"
 
 /* Prints an error and returns NULL on failure. */
-ratemap *open_config(const struct arguments *arguments, uint64_t flags);
+ratemap *open_policy_file(const struct arguments *arguments, uint64_t flags);
 
 /* Warns if the file differs from the live policies. For commands that do not apply it. */
-void note_if_file_differs(ratemap *map);
+void warn_if_file_differs(ratemap *map);

@@ -12,20 +12,20 @@ static bool add_policy(struct policy_list *list, ratemap *map, const char *name,
     snprintf(copy, sizeof copy, "%.*s", (int)utf8_truncate(name, length, QUOTED_BYTES_MAX), name);
     ratemap_policy *policy = ratemap_find(map, copy);
     if (!policy)
-        snprintf(list->fault, sizeof list->fault,
+        snprintf(list->error, sizeof list->error,
                  "unknown policy \"%s\"; `ratemap validate` lists the policies in the file", copy);
     else if (list->count == RATEMAP_REQUESTS_MAX)
-        snprintf(list->fault, sizeof list->fault, "at most %d policies can be checked together",
+        snprintf(list->error, sizeof list->error, "at most %d policies can be checked together",
                  RATEMAP_REQUESTS_MAX);
     else
         list->requests[list->count++].policy = policy;
-    return list->fault[0] == '\0';
+    return list->error[0] == '\0';
 }
 
 bool policy_list_find(struct policy_list *list, ratemap *map, const char *names)
 {
     list->count = 0;
-    list->fault[0] = '\0';
+    list->error[0] = '\0';
     for (;;) {
         size_t length = strcspn(names, ",");
         if (!add_policy(list, map, names, length))

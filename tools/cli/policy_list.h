@@ -6,7 +6,7 @@
 struct policy_list {
     size_t count;
     ratemap_request requests[RATEMAP_REQUESTS_MAX];
-    char fault[192]; /* the error message; it may quote unescaped user input */
+    char error[192]; /* the error message; it may quote unescaped user input */
 };
 
 bool policy_list_find(struct policy_list *list, ratemap *map, const char *names);

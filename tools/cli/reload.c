@@ -6,10 +6,10 @@ static void log_change(const ratemap_change *change, void *count)
 {
     ++*(size_t *)count;
     if (change->route)
-        complain("%s route %s: %s", change->action, change->route, change->summary);
+        print_error("%s route %s: %s", change->action, change->route, change->summary);
     else
-        complain("%s %s: %s", change->action, change->policy ? change->policy : "settings",
-                 change->summary);
+        print_error("%s %s: %s", change->action, change->policy ? change->policy : "settings",
+                    change->summary);
 }
 
 void reload(ratemap *map, const char *policy_file)
@@ -24,7 +24,7 @@ void reload(ratemap *map, const char *policy_file)
     };
 
     if (ratemap_apply_with(map, &options, &error) == RATEMAP_OK)
-        complain("reloaded: %zu change%s", count, count == 1 ? "" : "s");
+        print_error("reloaded: %zu change%s", count, count == 1 ? "" : "s");
     else
-        complain("not reloaded: %s", error.message);
+        print_error("not reloaded: %s", error.message);
 }

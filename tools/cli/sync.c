@@ -16,7 +16,7 @@
 static void log_as_text(const char *message, void *map)
 {
     (void)map;
-    complain("%s", message);
+    print_error("%s", message);
 }
 
 /* Called from both threads, so it locks stdout. */
@@ -51,12 +51,12 @@ static bool start_syncer(ratemap *map, bool as_json)
     ratemap_error error;
 
     if (!ratemap_region_path(map))
-        return complain("the region is private, so no other process can use this syncer; set "
-                        "`region` to a name in the policy file");
+        return print_error("the region is private, so no other process can use this syncer; set "
+                           "`region` to a name in the policy file");
     if (ratemap_sync_start(map, &options, &error) < 0)
-        return complain_of(&error);
-    note_if_file_differs(map);
-    if (!cluster_state(map).is_needed)
+        return print_lib_error(&error);
+    warn_if_file_differs(map);
+    if (!get_sync_stats(map).is_needed)
         options.report("no policy has `scope = cluster`; idle until one is added", map);
     return true;
 }
@@ -74,20 +74,20 @@ static bool wait_for_shutdown(ratemap *map, const char *policy_file, const sigse
         if (number == SIGHUP)
             reload(map, policy_file);
     }
-    return complain_of(&error);
+    return print_lib_error(&error);
 }
 
 static int run_syncer(const struct arguments *arguments)
 {
     sigset_t signals = block_signals();
-    ratemap *map = open_config(arguments, RATEMAP_OPEN_KEEP_LIVE);
+    ratemap *map = open_policy_file(arguments, RATEMAP_OPEN_KEEP_LIVE);
     bool ok = map && start_syncer(map, arguments->options[OPTION_JSON] != NULL) &&
               wait_for_shutdown(map, arguments->options[OPTION_CONFIG], &signals);
 
     if (map)
         ratemap_sync_stop(map); /* before the close: its last log message reads the map's clock */
     ratemap_close(map);
-    return ok ? EXIT_DONE : EXIT_ERROR;
+    return ok ? EXIT_OK : EXIT_ERROR;
 }
 
 const struct command sync_command = {

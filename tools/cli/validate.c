@@ -46,7 +46,7 @@ static void print_as_text(ratemap *map)
            format_size(ratemap_region_bytes(map)).text);
     if (path) {
         fputs(" in ", stdout);
-        write_safely(stdout, path, strlen(path));
+        write_escaped(stdout, path, strlen(path));
     }
     printf("\n%s at peak, if `apply` migrates every policy to a new table of the same size\n",
            format_size(ratemap_region_peak_bytes(map)).text);
@@ -99,7 +99,7 @@ static void print_as_json(ratemap *map)
 
 static int validate(const struct arguments *arguments)
 {
-    ratemap *map = open_config(arguments, RATEMAP_OPEN_VALIDATE_ONLY);
+    ratemap *map = open_policy_file(arguments, RATEMAP_OPEN_VALIDATE_ONLY);
 
     if (!map)
         return EXIT_ERROR;
@@ -108,7 +108,7 @@ static int validate(const struct arguments *arguments)
     else
         print_as_text(map);
     ratemap_close(map);
-    return EXIT_DONE;
+    return EXIT_OK;
 }
 
 const struct command validate_command = {

@@ -54,7 +54,7 @@ static int verify(const struct arguments *arguments)
     }
     json_object_put(faults);
     fflush(stdout);
-    return is_consistent || complain_of(&error) ? EXIT_DONE : EXIT_ERROR;
+    return is_consistent || print_lib_error(&error) ? EXIT_OK : EXIT_ERROR;
 }
 
 const struct command verify_command = {

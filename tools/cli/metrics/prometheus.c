@@ -22,7 +22,7 @@ static void write_region_metric(FILE *file, const char *metric, const char *type
     fprintf(file, "ratemap_%s %" PRIu64 "\n", metric, value);
 }
 
-static void write_metric(FILE *file, const struct reading *snapshot, const struct metric *metric,
+static void write_metric(FILE *file, const struct snapshot *snapshot, const struct metric *metric,
                          bool includes_host_policies)
 {
     write_help_and_type(file, metric->prometheus_name,
@@ -57,7 +57,7 @@ static void write_latency(FILE *file, const char *metric, const char *policy,
     fprintf(file, "ratemap_%s_count%s %" PRIu64 "\n", metric, labels, samples);
 }
 
-static void write_routes(FILE *file, const struct reading *snapshot, const char *metric,
+static void write_routes(FILE *file, const struct snapshot *snapshot, const char *metric,
                          bool are_allowed, const char *help)
 {
     write_help_and_type(file, metric, "counter", help);
@@ -68,7 +68,7 @@ static void write_routes(FILE *file, const struct reading *snapshot, const char 
     }
 }
 
-static void write_region(FILE *file, const struct reading *snapshot)
+static void write_region(FILE *file, const struct snapshot *snapshot)
 {
     write_region_metric(file, "region_bytes", "gauge", snapshot->region_bytes,
                         "Size of the shared memory region.");
@@ -78,7 +78,7 @@ static void write_region(FILE *file, const struct reading *snapshot)
                         "1 if checks read the CPU counter, 0 if they use the slower system clock.");
 }
 
-static void write_cluster(FILE *file, const struct reading *snapshot)
+static void write_cluster(FILE *file, const struct snapshot *snapshot)
 {
     const ratemap_sync_stats *sync = &snapshot->sync;
 
@@ -98,7 +98,7 @@ static void write_cluster(FILE *file, const struct reading *snapshot)
     write_latency(file, CALL_LATENCY, NULL, LATENCY_OF(sync));
 }
 
-void write_prometheus(FILE *file, const struct reading *snapshot)
+void write_prometheus(FILE *file, const struct snapshot *snapshot)
 {
     for (const struct metric *metric = common_metrics; metric->name; metric++)
         write_metric(file, snapshot, metric, true);

@@ -6,4 +6,4 @@
 #include "metrics/snapshot.h"
 
 /* Keys are never exported: they can be personal data, and their number is unbounded. */
-void write_prometheus(FILE *file, const struct reading *snapshot);
+void write_prometheus(FILE *file, const struct snapshot *snapshot);

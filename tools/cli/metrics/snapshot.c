@@ -4,7 +4,8 @@
 
 #include "cluster_status.h"
 
-const struct policy_snapshot *snapshot_find_policy(const struct reading *snapshot, const char *name)
+const struct policy_snapshot *snapshot_find_policy(const struct snapshot *snapshot,
+                                                   const char *name)
 {
     for (size_t i = 0; i < snapshot->count; i++) {
         if (snapshot->policies[i].name == name)
@@ -27,7 +28,7 @@ static int read_policy(struct policy_snapshot *one, ratemap_policy *policy)
     return status < 0 ? status : ratemap_policy_stats(policy, &one->stats);
 }
 
-static bool has_route(const struct reading *snapshot, const char *name)
+static bool has_route(const struct snapshot *snapshot, const char *name)
 {
     for (size_t i = 0; i < snapshot->route_count; i++) {
         if (snapshot->routes[i].name == name)
@@ -36,7 +37,7 @@ static bool has_route(const struct reading *snapshot, const char *name)
     return false;
 }
 
-static int read_routes(struct reading *snapshot, ratemap *map)
+static int read_routes(struct snapshot *snapshot, ratemap *map)
 {
     size_t capacity = 0;
 
@@ -57,18 +58,18 @@ static int read_routes(struct reading *snapshot, ratemap *map)
 
 /* A concurrent apply can remove or reorder policies and routes, so skip missing and repeated ones.
  */
-int reading_take(struct reading *snapshot, ratemap *map)
+int snapshot_take(struct snapshot *snapshot, ratemap *map)
 {
     size_t capacity = 1;
 
     while (ratemap_policy_at(map, capacity))
         capacity++;
-    *snapshot = (struct reading){
+    *snapshot = (struct snapshot){
         .at_ns = ratemap_now(map),
         .region_bytes = ratemap_region_bytes(map),
         .policies = calloc(capacity, sizeof *snapshot->policies),
         .clock = ratemap_clock_name(map),
-        .sync = cluster_state(map),
+        .sync = get_sync_stats(map),
     };
     if (!snapshot->policies)
         return RATEMAP_ERR_MEMORY;
@@ -91,9 +92,9 @@ int reading_take(struct reading *snapshot, ratemap *map)
     return read_routes(snapshot, map);
 }
 
-void reading_free(struct reading *snapshot)
+void snapshot_free(struct snapshot *snapshot)
 {
     free(snapshot->routes);
     free(snapshot->policies);
-    *snapshot = (struct reading){0};
+    *snapshot = (struct snapshot){0};
 }

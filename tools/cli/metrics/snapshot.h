@@ -17,7 +17,7 @@ struct route_snapshot {
     ratemap_route_info info;
 };
 
-struct reading {
+struct snapshot {
     int64_t at_ns;
     uint64_t region_bytes;
     size_t count;
@@ -31,9 +31,9 @@ struct reading {
 };
 
 /* Returns RATEMAP_OK or an error code. Free the snapshot in both cases. */
-int reading_take(struct reading *snapshot, ratemap *map);
-void reading_free(struct reading *snapshot);
+int snapshot_take(struct snapshot *snapshot, ratemap *map);
+void snapshot_free(struct snapshot *snapshot);
 
 /* `name` must come from ratemap_policy_name, because it is compared by address. May return NULL. */
-const struct policy_snapshot *snapshot_find_policy(const struct reading *snapshot,
+const struct policy_snapshot *snapshot_find_policy(const struct snapshot *snapshot,
                                                    const char *name);

@@ -38,7 +38,7 @@ static void update_policy_rates(struct policy_rates *rates, const struct rate_hi
 int rate_history_update(struct rate_history *history, ratemap *map)
 {
     struct rate_history next = {0};
-    int status = reading_take(&next.latest, map);
+    int status = snapshot_take(&next.latest, map);
 
     if (next.latest.is_split)
         status = RATEMAP_ERR_SPLIT; /* the counters no longer cover all processes */
@@ -59,7 +59,7 @@ int rate_history_update(struct rate_history *history, ratemap *map)
 
 void rate_history_free(struct rate_history *history)
 {
-    reading_free(&history->latest);
+    snapshot_free(&history->latest);
     free(history->rates);
     history->rates = NULL;
 }

@@ -14,7 +14,7 @@ struct policy_rates {
 
 /* Initialize to zero. */
 struct rate_history {
-    struct reading latest;
+    struct snapshot latest;
     struct policy_rates *rates; /* one per policy in `latest` */
     double redis_calls;         /* per second */
 };

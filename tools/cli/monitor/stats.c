@@ -21,7 +21,7 @@ struct columns {
     int widths[METRICS_MAX];
 };
 
-static struct columns measure_columns(const struct reading *snapshot, const struct metric *metrics)
+static struct columns measure_columns(const struct snapshot *snapshot, const struct metric *metrics)
 {
     struct columns columns = {metrics, .name_width = widen_column(0, "POLICY")};
 
@@ -70,7 +70,7 @@ static void end_row_with_latency(int width, struct latency latency)
                latency_percentile_ns(latency, 99));
 }
 
-static void print_policies(const struct reading *snapshot)
+static void print_policies(const struct snapshot *snapshot)
 {
     struct columns columns = measure_columns(snapshot, common_metrics);
 
@@ -82,7 +82,7 @@ static void print_policies(const struct reading *snapshot)
     }
 }
 
-static void print_leases(const struct reading *snapshot)
+static void print_leases(const struct snapshot *snapshot)
 {
     struct columns columns = measure_columns(snapshot, cluster_metrics);
 
@@ -106,7 +106,7 @@ static void print_redis(const ratemap_sync_stats *sync)
     end_row_with_latency(CALL_LATENCY_WIDTH, LATENCY_OF(sync));
 }
 
-static void print_routes(const struct reading *snapshot)
+static void print_routes(const struct snapshot *snapshot)
 {
     int width = widen_column(0, "ROUTE");
 
@@ -120,7 +120,7 @@ static void print_routes(const struct reading *snapshot)
     }
 }
 
-static void print_tables(const struct reading *snapshot)
+static void print_tables(const struct snapshot *snapshot)
 {
     print_policies(snapshot);
     if (snapshot->route_count > 0)
@@ -135,34 +135,34 @@ static void print_tables(const struct reading *snapshot)
 
 static bool print_stats(ratemap *map, const struct arguments *arguments)
 {
-    struct reading snapshot;
-    int status = reading_take(&snapshot, map);
+    struct snapshot snapshot;
+    int status = snapshot_take(&snapshot, map);
 
     if (status < 0)
-        complain("%s", ratemap_strerror(status));
+        print_error("%s", ratemap_strerror(status));
     else if (arguments->options[OPTION_JSON])
         json_print(json_for_snapshot(&snapshot));
     else if (arguments->options[OPTION_PROMETHEUS])
         write_prometheus(stdout, &snapshot);
     else
         print_tables(&snapshot);
-    reading_free(&snapshot);
+    snapshot_free(&snapshot);
     return status == RATEMAP_OK;
 }
 
 static int stats(const struct arguments *arguments)
 {
     if (arguments->options[OPTION_JSON] && arguments->options[OPTION_PROMETHEUS]) {
-        complain("use either --json or --prometheus, not both");
+        print_error("use either --json or --prometheus, not both");
         return EXIT_ERROR;
     }
 
-    ratemap *map = open_config(arguments, RATEMAP_OPEN_ATTACH_ONLY);
+    ratemap *map = open_policy_file(arguments, RATEMAP_OPEN_ATTACH_ONLY);
     bool ok = map && print_stats(map, arguments);
     if (ok)
-        note_if_file_differs(map);
+        warn_if_file_differs(map);
     ratemap_close(map);
-    return ok ? EXIT_DONE : EXIT_ERROR;
+    return ok ? EXIT_OK : EXIT_ERROR;
 }
 
 const struct command stats_command = {

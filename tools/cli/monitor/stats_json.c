@@ -69,7 +69,7 @@ static void add_redis(json_object *redis, const ratemap_sync_stats *sync)
     add_latency(redis, LATENCY_OF(sync));
 }
 
-static void add_routes(json_object *routes, const struct reading *snapshot)
+static void add_routes(json_object *routes, const struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->route_count; i++) {
         json_object *one = json_add_object(routes, snapshot->routes[i].name);
@@ -78,7 +78,7 @@ static void add_routes(json_object *routes, const struct reading *snapshot)
     }
 }
 
-json_object *json_for_snapshot(const struct reading *snapshot)
+json_object *json_for_snapshot(const struct snapshot *snapshot)
 {
     json_object *all = json_object_new_object();
 

@@ -4,4 +4,4 @@
 #include "json.h"
 #include "metrics/snapshot.h"
 
-json_object *json_for_snapshot(const struct reading *snapshot);
+json_object *json_for_snapshot(const struct snapshot *snapshot);

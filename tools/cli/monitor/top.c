@@ -36,7 +36,7 @@ static void write_title(FILE *file, ratemap *map, const struct rate_history *his
 {
     const char *path = ratemap_region_path(map);
 
-    write_safely(file, path, strlen(path));
+    write_escaped(file, path, strlen(path));
     fprintf(file, ", %s; press q to quit\n", format_size(history->latest.region_bytes).text);
 }
 
@@ -172,23 +172,23 @@ static int top(const struct arguments *arguments)
 
     if (interval && !(parse_seconds(interval, &interval_ns) && interval_ns >= INTERVAL_MIN_NS &&
                       interval_ns <= INTERVAL_MAX_NS)) {
-        complain("--interval \"%.*s\" must be a number of seconds from 0.05 to 3600",
-                 quoted_length(interval), interval);
+        print_error("--interval \"%.*s\" must be a number of seconds from 0.05 to 3600",
+                    quoted_length(interval), interval);
         return EXIT_ERROR;
     }
 
-    ratemap *map = open_config(arguments, RATEMAP_OPEN_ATTACH_ONLY);
+    ratemap *map = open_policy_file(arguments, RATEMAP_OPEN_ATTACH_ONLY);
     if (!map)
         return EXIT_ERROR;
 
-    note_if_file_differs(map);
+    warn_if_file_differs(map);
     int status = as_json ? NO_TERMINAL : run_on_terminal(map, interval_ns);
     if (status == NO_TERMINAL)
         status = print_once(map, interval_ns, as_json);
     if (status < 0)
-        complain("%s", ratemap_strerror(status));
+        print_error("%s", ratemap_strerror(status));
     ratemap_close(map);
-    return status < 0 ? EXIT_ERROR : EXIT_DONE;
+    return status < 0 ? EXIT_ERROR : EXIT_OK;
 }
 
 const struct command top_command = {

@@ -54,8 +54,7 @@ static void write_sparkline(const struct layout *layout, const double rates[RATE
 static void write_traffic(const struct layout *layout, uint64_t total,
                           const double rates[RATE_SAMPLES])
 {
-    fprintf(layout->file, " %8s %6s", format_brief((double)total).text,
-            format_brief(rates[0]).text);
+    fprintf(layout->file, " %8s %6s", format_si((double)total).text, format_si(rates[0]).text);
     write_sparkline(layout, rates);
 }
 
@@ -65,7 +64,7 @@ static void write_table_usage(const struct layout *layout, const ratemap_stats *
     const char *full = layout->terminal.has_unicode ? "█" : "#";
     const char *empty = layout->terminal.has_unicode ? "░" : ".";
 
-    fprintf(layout->file, " %6s %4.0f%% ", format_brief((double)stats->live_keys).text, fill * 100);
+    fprintf(layout->file, " %6s %4.0f%% ", format_si((double)stats->live_keys).text, fill * 100);
     for (int cell = 0; cell < BAR_CELLS; cell++)
         fputs(fill * BAR_CELLS >= cell + 0.5 ? full : empty, layout->file);
 }
@@ -104,7 +103,7 @@ static bool is_shown(const struct rate_history *history, size_t index, size_t sh
 
 static void write_policies(const struct layout *layout, size_t shown)
 {
-    const struct reading *snapshot = &layout->history->latest;
+    const struct snapshot *snapshot = &layout->history->latest;
     int gap = layout->spark_width + (layout->spark_width > 0);
 
     fprintf(layout->file, "%-*s %8s %6s%*s %8s %6s%*s %6s %5s\n", layout->name_width, "POLICY",
@@ -136,9 +135,9 @@ static void write_redis(const struct layout *layout)
     struct latency latency = LATENCY_OF(sync);
 
     fprintf(layout->file, "\nRedis: %s; errors %s, reconnects %s\n", redis_state(sync),
-            format_brief((double)sync->errors).text, format_brief((double)sync->reconnects).text);
-    fprintf(layout->file, "Calls: %s, %s/s", format_brief((double)sync->calls).text,
-            format_brief(layout->history->redis_calls).text);
+            format_si((double)sync->errors).text, format_si((double)sync->reconnects).text);
+    fprintf(layout->file, "Calls: %s, %s/s", format_si((double)sync->calls).text,
+            format_si(layout->history->redis_calls).text);
     if (latency_samples(latency) > 0)
         fprintf(layout->file, "; p50 %.2f ms, p99 %.2f ms",
                 (double)latency_percentile_ns(latency, 50) / (double)NS_PER_MS,
@@ -150,7 +149,7 @@ static void write_redis(const struct layout *layout)
 
 static void write_leases(const struct layout *layout, size_t shown)
 {
-    const struct reading *snapshot = &layout->history->latest;
+    const struct snapshot *snapshot = &layout->history->latest;
 
     fprintf(layout->file, "%-*s" LEASE_COLUMNS, layout->name_width, "POLICY", "FALLBACK", "/S",
             "WAITED", "/S", "LEASES", "SIZE", "RETURNED", "OVERDRAWN");
@@ -160,11 +159,11 @@ static void write_leases(const struct layout *layout, size_t shown)
         if (!snapshot->policies[i].is_cluster || !is_shown(layout->history, i, shown))
             continue;
         write_name(layout, &snapshot->policies[i]);
-        fprintf(layout->file, LEASE_COLUMNS, format_brief((double)stats->fallback).text,
-                format_brief(rates->fallback).text, format_brief((double)stats->waited).text,
-                format_brief(rates->waited).text, format_brief((double)stats->leases).text,
-                format_brief(mean_lease(stats)).text, format_brief(stats->returned).text,
-                format_brief(stats->overdrawn).text);
+        fprintf(layout->file, LEASE_COLUMNS, format_si((double)stats->fallback).text,
+                format_si(rates->fallback).text, format_si((double)stats->waited).text,
+                format_si(rates->waited).text, format_si((double)stats->leases).text,
+                format_si(mean_lease(stats)).text, format_si(stats->returned).text,
+                format_si(stats->overdrawn).text);
     }
 }
 
@@ -190,7 +189,7 @@ static int compare_ranked_keys(const void *a, const void *b)
     return (left->idle_seconds > right->idle_seconds) - (left->idle_seconds < right->idle_seconds);
 }
 
-static size_t rank_denied_keys(const struct reading *snapshot, struct ranked_key *ranking)
+static size_t rank_denied_keys(const struct snapshot *snapshot, struct ranked_key *ranking)
 {
     size_t count = 0;
 
@@ -209,7 +208,7 @@ static size_t rank_denied_keys(const struct reading *snapshot, struct ranked_key
 /* The key is the last column, because its display width is unknown. */
 static void write_denied_keys(const struct layout *layout, size_t max)
 {
-    const struct reading *snapshot = &layout->history->latest;
+    const struct snapshot *snapshot = &layout->history->latest;
     struct ranked_key *ranking =
         calloc(snapshot->count * RATEMAP_DENIED_KEYS_MAX + 1, sizeof *ranking);
     size_t count = ranking ? rank_denied_keys(snapshot, ranking) : 0;
@@ -220,7 +219,7 @@ static void write_denied_keys(const struct layout *layout, size_t max)
     for (size_t i = 0; i < count && i < max; i++) {
         const ratemap_denied_key *key = ranking[i].key;
         write_name(layout, ranking[i].policy);
-        fprintf(layout->file, " %8s %6s  ", format_brief((double)key->denials).text,
+        fprintf(layout->file, " %8s %6s  ", format_si((double)key->denials).text,
                 format_age(ranking[i].idle_seconds).text);
         write_truncated(layout->file, (ratemap_text){(const char *)key->key, key->key_len},
                         sizeof key->key);
@@ -229,7 +228,7 @@ static void write_denied_keys(const struct layout *layout, size_t max)
     free(ranking);
 }
 
-static int longest_name(const struct reading *snapshot)
+static int longest_name(const struct snapshot *snapshot)
 {
     int longest = widen_column(0, "POLICY");
 
@@ -240,7 +239,7 @@ static int longest_name(const struct reading *snapshot)
     return longest;
 }
 
-static int policies_that_fit(const struct reading *snapshot, int rows)
+static int policies_that_fit(const struct snapshot *snapshot, int rows)
 {
     int free_rows = rows - FIXED_ROWS - KEY_ROWS_MIN;
 

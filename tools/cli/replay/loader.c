@@ -20,7 +20,7 @@ static void skip(struct loader *loader, const char *why)
     if (++loader->skipped > SKIPS_REPORTED)
         return;
     progress_clear();
-    complain("%s:%" PRIu64 ": skipped: %s", loader->file_name, loader->line.number, why);
+    print_error("%s:%" PRIu64 ": skipped: %s", loader->file_name, loader->line.number, why);
 }
 
 static bool set_input_kind(struct loader *loader, enum input_kind kind)
@@ -35,12 +35,12 @@ static bool set_input_kind(struct loader *loader, enum input_kind kind)
 
     progress_clear();
     if (earlier != INPUT_UNKNOWN)
-        return complain("%s %s, unlike the earlier files; replay logs and events separately",
-                        loader->file_name,
-                        kind == INPUT_LOG ? "is an access log" : "contains events");
+        return print_error("%s %s, unlike the earlier files; replay logs and events separately",
+                           loader->file_name,
+                           kind == INPUT_LOG ? "is an access log" : "contains events");
     if (kind == INPUT_EVENTS)
         return !loader->requires_log ||
-               complain("--html needs an access log, but %s contains events", loader->file_name);
+               print_error("--html needs an access log, but %s contains events", loader->file_name);
     return traffic_start(&loader->traffic, loader->map,
                          loader->has_fixed_policies ? &loader->policies : NULL);
 }
@@ -49,7 +49,7 @@ static bool run_event(struct loader *loader, const struct event *event)
 {
     if (!loader->has_fixed_policies &&
         !policy_list_find(&loader->policies, loader->map, event->policy)) {
-        skip(loader, loader->policies.fault);
+        skip(loader, loader->policies.error);
         return true;
     }
     if (!set_input_kind(loader, INPUT_EVENTS))
@@ -128,7 +128,7 @@ static bool read_lines(struct loader *loader)
     loader->bytes_before += input_position(&line->input);
     progress_clear();
     return !line->input.error ||
-           complain("cannot read %s: %s", loader->file_name, line->input.error);
+           print_error("cannot read %s: %s", loader->file_name, line->input.error);
 }
 
 static bool read_file(struct loader *loader, const char *path)
@@ -136,7 +136,7 @@ static bool read_file(struct loader *loader, const char *path)
     bool is_stdin = strcmp(path, "-") == 0;
     int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return complain("cannot read %s: %s", path, strerror(errno));
+        return print_error("cannot read %s: %s", path, strerror(errno));
 
     loader->file_name = is_stdin ? "stdin" : path;
     loader->file_kind = INPUT_UNKNOWN;
@@ -173,14 +173,14 @@ bool loader_read_files(struct loader *loader, char *const *paths, size_t count)
         if (!read_file(loader, paths[i]))
             return false;
         if (count > 1 && loader->file_kind == INPUT_UNKNOWN && loader->skipped > skipped_before)
-            complain("no valid lines in %s", loader->file_name);
+            print_error("no valid lines in %s", loader->file_name);
     }
 
     bool is_unrecognized = loader->kind == INPUT_UNKNOWN && loader->skipped > 0;
     if (loader->skipped > SKIPS_REPORTED)
-        complain("%" PRIu64 " more lines were skipped%s", loader->skipped - SKIPS_REPORTED,
-                 is_unrecognized ? ", and no valid lines were found; expected " FORMATS : "");
+        print_error("%" PRIu64 " more lines were skipped%s", loader->skipped - SKIPS_REPORTED,
+                    is_unrecognized ? ", and no valid lines were found; expected " FORMATS : "");
     else if (is_unrecognized)
-        complain("no valid lines were found; expected " FORMATS);
+        print_error("no valid lines were found; expected " FORMATS);
     return true;
 }

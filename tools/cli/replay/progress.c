@@ -20,7 +20,7 @@ void progress_show(const char *stage, uint64_t lines, uint64_t done, uint64_t to
         snprintf(bar, sizeof bar, " [%-*.*s] %3d%%", BAR_WIDTH, percent * BAR_WIDTH / 100,
                  "####################", percent);
     }
-    snprintf(line, sizeof line, "%-8s%s %.8s lines", stage, bar, format_brief((double)lines).text);
+    snprintf(line, sizeof line, "%-8s%s %.8s lines", stage, bar, format_si((double)lines).text);
     shown_width = fprintf(stderr, "\r%-*s", shown_width, line) - 1;
 }
 

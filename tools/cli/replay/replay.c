@@ -52,7 +52,7 @@ static bool simulate_log(struct loader *loader, const struct arguments *argument
     progress_clear();
 
     for (size_t i = 0; i < report.note_count; i++)
-        complain("note: %s", report.notes[i].text);
+        print_error("note: %s", report.notes[i].text);
     if (!loader->prints_decisions)
         (arguments->options[OPTION_JSON] ? report_print_json : report_print_text)(&report);
 
@@ -75,14 +75,14 @@ static bool replay_all(struct loader *loader, const struct arguments *arguments)
     loader->requires_log = html_path != NULL;
 
     if (policies && !policy_list_find(&loader->policies, loader->map, policies))
-        return complain("%s", loader->policies.fault);
+        return print_error("%s", loader->policies.error);
     if ((html_path && !report_html_can_overwrite(html_path)) ||
         !loader_read_files(loader, files.paths, files.count))
         return false;
     if (loader->traffic.request_count > 0)
         return simulate_log(loader, arguments, files);
     if (html_path)
-        return complain("cannot write an HTML report: the input has no requests");
+        return print_error("cannot write an HTML report: the input has no requests");
 
     if (!loader->prints_decisions)
         print_summary(loader, arguments->options[OPTION_JSON] != NULL);
@@ -93,13 +93,13 @@ static int replay(const struct arguments *arguments)
 {
     struct loader *loader = xcalloc(1, sizeof *loader);
 
-    loader->map = open_config(arguments, RATEMAP_OPEN_PRIVATE);
+    loader->map = open_policy_file(arguments, RATEMAP_OPEN_PRIVATE);
     bool ok = loader->map && replay_all(loader, arguments);
 
     traffic_free(&loader->traffic);
     ratemap_close(loader->map);
     free(loader);
-    return ok ? EXIT_DONE : EXIT_ERROR;
+    return ok ? EXIT_OK : EXIT_ERROR;
 }
 
 const struct command replay_command = {

@@ -20,7 +20,7 @@ static void draw_grid_line(FILE *file, double y, double amount)
     fprintf(file,
             "<line class=\"grid\" x2=\"100%%\" y1=\"%.2f%%\" y2=\"%.2f%%\"/>"
             "<text x=\"-8\" y=\"%.2f%%\" dy=\"4\" text-anchor=\"end\">%s</text>",
-            y, y, y, format_brief(amount).text);
+            y, y, y, format_si(amount).text);
 }
 
 static void draw_tick(FILE *file, double x, const char *anchor, const char *label)
@@ -147,8 +147,7 @@ static void draw_limit(FILE *file, const struct replay_policy *policy, struct ax
     double x = x_of(axes, n);
 
     draw_tick(file, x, x > 99 ? "end" : "middle",
-              axes.decades_wide <= 3 ? format_limit(policy, (uint64_t)n).text
-                                     : format_brief(n).text);
+              axes.decades_wide <= 3 ? format_limit(policy, (uint64_t)n).text : format_si(n).text);
 }
 
 static void draw_limits(FILE *file, const struct replay_policy *policy, struct axes axes)

@@ -19,7 +19,7 @@ static void write_html_bytes(FILE *file, const char *bytes, size_t length)
     for (size_t start = 0, at = 0; at <= length; at++) {
         if (at < length && !(bytes[at] && strchr("<>&\"'", bytes[at])))
             continue;
-        write_safely(file, bytes + start, at - start);
+        write_escaped(file, bytes + start, at - start);
         if (at < length)
             fprintf(file, "&#%d;", bytes[at]);
         start = at + 1;
@@ -197,12 +197,12 @@ bool report_html_can_overwrite(const char *path)
 
     FILE *file = fopen(path, "re");
     if (!file)
-        return complain("cannot read %s: %s", path, strerror(errno));
+        return print_error("cannot read %s: %s", path, strerror(errno));
 
     bool is_html = fgets(start, sizeof start, file) && strcasecmp(start, DOCTYPE) == 0;
     fclose(file);
     return is_html ||
-           complain(
+           print_error(
                "refusing to overwrite %s, which is not an HTML file; --html takes the output path",
                path);
 }
@@ -214,7 +214,7 @@ bool report_write_html(const char *path, const struct report *report, char *cons
     FILE *file = fopen(path, "we");
 
     if (!file)
-        return complain("cannot write %s: %s", path, strerror(errno));
+        return print_error("cannot write %s: %s", path, strerror(errno));
 
     write_head(file);
     write_heading(file, report, logs, log_count);
@@ -232,5 +232,5 @@ bool report_write_html(const char *path, const struct report *report, char *cons
 
     bool has_failed = ferror(file);
     return (fclose(file) == 0 && !has_failed) ||
-           complain("cannot write %s: %s", path, strerror(errno));
+           print_error("cannot write %s: %s", path, strerror(errno));
 }

@@ -60,7 +60,7 @@ static ratemap *open_region(const struct traffic *traffic)
     free(buffer.text);
     if (!map) {
         progress_clear();
-        complain("cannot create a region for the simulation: %s", error.message);
+        print_error("cannot create a region for the simulation: %s", error.message);
     }
     return map;
 }
@@ -196,7 +196,7 @@ static enum run_result decide(struct run *run, const struct request *request,
     int status = check(run, request->charge_count, decision);
     if (status < 0) {
         progress_clear();
-        complain("%s", ratemap_strerror(status));
+        print_error("%s", ratemap_strerror(status));
         return RUN_FAILED;
     }
     for (size_t i = 0; i < request->charge_count; i++) {
@@ -268,7 +268,7 @@ static enum run_result run_and_print(struct run *run)
 
     enum run_result result = run_once(run);
     if (result == RUN_TABLE_FULL)
-        complain("a table filled up during the simulation; raise `keys`");
+        print_error("a table filled up during the simulation; raise `keys`");
     return result;
 }
 

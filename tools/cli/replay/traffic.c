@@ -69,12 +69,12 @@ bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_li
 
     if (!fixed)
         return traffic->route_count > 0 ||
-               complain("the policy file has no [route] section; add one, or use --policy P to "
-                        "limit each client address with policy P");
+               print_error("the policy file has no [route] section; add one, or use --policy P to "
+                           "limit each client address with policy P");
     record_route_checks(traffic, traffic->routes, fixed->requests, fixed->count);
     return traffic->routes->check_count > 0 ||
-           complain("cannot simulate a concurrency policy, because a log does not record how "
-                    "requests overlapped; choose another --policy");
+           print_error("cannot simulate a concurrency policy, because a log does not record how "
+                       "requests overlapped; choose another --policy");
 }
 
 static void count_header_lookup(struct traffic *traffic, const char *name, bool is_found)

@@ -152,18 +152,18 @@ static void handle_auth(struct server *server, struct evhttp_request *request)
 
 static void handle_metrics(const struct server *server, struct evhttp_request *request)
 {
-    struct reading reading;
+    struct snapshot snapshot;
     struct text_buffer text;
-    int status = reading_take(&reading, server->map);
+    int status = snapshot_take(&snapshot, server->map);
 
     if (status < 0) {
         reply_error(server, request, HTTP_SERVUNAVAIL, ratemap_strerror(status));
     } else {
         if (text_buffer_open(&text))
-            write_prometheus(text.file, &reading);
+            write_prometheus(text.file, &snapshot);
         reply_text(server, request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", &text);
     }
-    reading_free(&reading);
+    snapshot_free(&snapshot);
 }
 
 /* Fallback is not a failure: all hosts fall back at once, and a balancer would drop them all. */
@@ -175,7 +175,7 @@ static void handle_health(const struct server *server, struct evhttp_request *re
         return;
     }
 
-    ratemap_sync_stats sync = cluster_state(server->map);
+    ratemap_sync_stats sync = get_sync_stats(server->map);
     json_object *body = json_object_new_object();
     json_add_text(body, "status", sync.is_needed && !sync.is_reachable ? "fallback" : "ok");
     if (sync.is_needed) {

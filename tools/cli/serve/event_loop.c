@@ -27,7 +27,7 @@ static void resume_accepting(evutil_socket_t fd, short events, void *argument)
 static void pause_accepting(struct evconnlistener *listener, void *unused)
 {
     (void)unused;
-    complain("cannot accept a connection: %s; pausing for a second", strerror(errno));
+    print_error("cannot accept a connection: %s; pausing for a second", strerror(errno));
     evconnlistener_disable(listener);
     evtimer_add(resume_timer, &(struct timeval){.tv_sec = 1});
 }
@@ -82,14 +82,14 @@ bool event_loop_run(struct server *server, int socket, int idle_seconds)
 {
     struct event_config *config = event_config_new();
     if (!config)
-        return complain("worker %d: out of memory", server->number);
+        return print_error("worker %d: out of memory", server->number);
 
     /* The default timer is coarse, and could end a delay early. */
     event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
     server->base = event_base_new_with_config(config);
     event_config_free(config);
     if (!server->base)
-        return complain("worker %d cannot create its event loop", server->number);
+        return print_error("worker %d cannot create its event loop", server->number);
 
     struct event *terminate = evsignal_new(server->base, SIGTERM, begin_stopping, server);
     struct event *interrupt = evsignal_new(server->base, SIGINT, begin_stopping, server);
@@ -104,7 +104,7 @@ bool event_loop_run(struct server *server, int socket, int idle_seconds)
         drain(server);
     }
     if (!ok)
-        complain("worker %d cannot run its event loop: %s", server->number, strerror(errno));
+        print_error("worker %d cannot run its event loop: %s", server->number, strerror(errno));
     free_event(resume_timer);
     free_event(interrupt);
     free_event(terminate);

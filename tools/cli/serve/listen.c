@@ -18,7 +18,7 @@ bool endpoint_parse(const char *text, struct endpoint_text *parts)
     int port;
 
     if (length == 0 || (size_t)length >= sizeof parts->host ||
-        (!bracketed && strchr(text, ':') != colon) || !parse_whole(colon + 1, UINT16_MAX, &port))
+        (!bracketed && strchr(text, ':') != colon) || !parse_integer(colon + 1, UINT16_MAX, &port))
         return false;
     snprintf(parts->host, sizeof parts->host, "%.*s", (int)length, text + bracketed);
     parts->port = colon + 1;
@@ -52,11 +52,11 @@ bool listen_on(const char *text, int *sockets, int count, struct endpoint *bound
     char host[64] = "", port[sizeof "65535"] = "";
 
     if (!endpoint_parse(text, &parts))
-        return complain("--listen \"%s\" must be ADDR:PORT, like 127.0.0.1:8080 or [::1]:8080",
-                        text);
+        return print_error("--listen \"%s\" must be ADDR:PORT, like 127.0.0.1:8080 or [::1]:8080",
+                           text);
     int failure = getaddrinfo(parts.host, parts.port, &hints, &address);
     if (failure)
-        return complain("cannot listen on %s: %s", text, gai_strerror(failure));
+        return print_error("cannot listen on %s: %s", text, gai_strerror(failure));
 
     /* SO_REUSEPORT would let a second server share the port silently. A plain bind fails. */
     int probe = bind_socket(address, false);
@@ -66,7 +66,7 @@ bool listen_on(const char *text, int *sockets, int count, struct endpoint *bound
         ok = sockets[i] >= 0 && listen(sockets[i], SOMAXCONN) == 0;
     }
     if (!ok)
-        complain("cannot listen on %s: %s", text, strerror(errno));
+        print_error("cannot listen on %s: %s", text, strerror(errno));
     if (probe >= 0)
         close(probe);
 
@@ -75,6 +75,6 @@ bool listen_on(const char *text, int *sockets, int count, struct endpoint *bound
     freeaddrinfo(address);
     snprintf(bound->url, sizeof bound->url, strchr(host, ':') ? "http://[%s]:%s" : "http://%s:%s",
              host, port);
-    parse_whole(port, UINT16_MAX, &bound->port);
+    parse_integer(port, UINT16_MAX, &bound->port);
     return ok;
 }

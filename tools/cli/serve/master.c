@@ -42,7 +42,7 @@ struct master {
 
 static void log_report(const char *message, void *server)
 {
-    complain("worker %d: %s", ((const struct server *)server)->number, message);
+    print_error("worker %d: %s", ((const struct server *)server)->number, message);
 }
 
 static void log_line(ratemap_log_level level, const char *message, void *request, void *server)
@@ -59,10 +59,10 @@ static bool start_syncer(struct server *server, int ready_fd)
     ratemap_sync_options options = {sizeof options, log_report, .context = server};
     ratemap_error error;
     int status = ratemap_sync_start(server->map, &options, &error);
-    bool ok = status == RATEMAP_OK || !cluster_state(server->map).is_needed;
+    bool ok = status == RATEMAP_OK || !get_sync_stats(server->map).is_needed;
 
     if (!ok || (status < 0 && status != RATEMAP_ERR_UNSUPPORTED))
-        complain("cannot start a syncer: %s", error.message);
+        print_error("cannot start a syncer: %s", error.message);
     return ready_fd < 0 || (write(ready_fd, &ok, sizeof ok) > 0 && close(ready_fd) == 0 && ok);
 }
 
@@ -83,7 +83,7 @@ static int run_in_child(const struct master *master, int index, pid_t parent)
     bool ok = server.limiter && start_syncer(&server, master->ready_fd) &&
               event_loop_run(&server, master->sockets[index], master->idle_seconds);
     ratemap_worker_close(server.limiter);
-    return ok ? EXIT_DONE : EXIT_ERROR;
+    return ok ? EXIT_OK : EXIT_ERROR;
 }
 
 static void start_worker(struct master *master, int index)
@@ -94,7 +94,7 @@ static void start_worker(struct master *master, int index)
     if (child == 0)
         exit(run_in_child(master, index, parent));
     if (child < 0)
-        complain("cannot start worker %d: %s", index + 1, strerror(errno));
+        print_error("cannot start worker %d: %s", index + 1, strerror(errno));
     master->workers[index] = child > 0 ? child : 0;
     master->start_allowed_ns[index] = ratemap_now(master->map) + RESTART_INTERVAL_NS;
 }
@@ -106,13 +106,13 @@ static bool start_first_worker(struct master *master)
     bool is_ready = false;
 
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return complain("cannot start worker 1: %s", strerror(errno));
+        return print_error("cannot start worker 1: %s", strerror(errno));
     master->ready_fd = ends[1];
     start_worker(master, 0);
     master->ready_fd = -1;
     close(ends[1]);
     if (read(ends[0], &is_ready, sizeof is_ready) <= 0 && master->workers[0])
-        complain("worker 1 ended before it was ready");
+        print_error("worker 1 ended before it was ready");
     close(ends[0]);
     return is_ready;
 }
@@ -138,9 +138,9 @@ static int reap_workers(struct master *master, bool expected)
     for (int i = 0; i < master->worker_count; i++) {
         if (master->workers[i] && waitpid(master->workers[i], &status, WNOHANG) > 0) {
             if (!expected)
-                complain("worker %d (pid %d) ended with %s %d; replacing it", i + 1,
-                         master->workers[i], WIFSIGNALED(status) ? "signal" : "status",
-                         WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+                print_error("worker %d (pid %d) ended with %s %d; replacing it", i + 1,
+                            master->workers[i], WIFSIGNALED(status) ? "signal" : "status",
+                            WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
             master->workers[i] = 0;
         }
         left += master->workers[i] != 0;
@@ -237,7 +237,7 @@ static int serve(const struct arguments *arguments)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     master.policy_file = arguments->options[OPTION_CONFIG];
-    master.map = open_config(arguments, 0);
+    master.map = open_policy_file(arguments, 0);
     bool ok = master.map && listen_on(address ? address : "127.0.0.1:8080", master.sockets,
                                       master.worker_count, &endpoint);
     if (ok) {
@@ -251,7 +251,7 @@ static int serve(const struct arguments *arguments)
         stop_workers(&master);
     }
     ratemap_close(master.map);
-    return ok ? EXIT_DONE : EXIT_ERROR;
+    return ok ? EXIT_OK : EXIT_ERROR;
 }
 
 const struct command serve_command = {

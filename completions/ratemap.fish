@@ -62,7 +62,7 @@ complete $first -a reset -d "Clear a key's usage"
 complete $first -a stats -d "Print each policy's counters"
 complete $first -a top -d 'Show live request rates and the most denied keys'
 complete $first -a replay -d 'Simulate the policies on access logs or recorded events'
-complete $first -a serve -d 'Serve checks over HTTP'
+complete $first -a serve -d 'Answer checks over HTTP'
 complete $first -a sync -d 'Run the syncer for cluster policies'
 complete $first -a verify -d 'Check the live region for corruption'
 complete $first -a destroy -d 'Remove the region and all its state'

@@ -20,7 +20,6 @@ cli = executable(
   'output.c',
   'policy_file.c',
   'policy_list.c',
-  'reload.c',
   'replay/alloc.c',
   'replay/client_table.c',
   'replay/event_line.c',

@@ -1,4 +1,4 @@
-/* Opens the policy file given on the command line. */
+/* Opens the policy file given on the command line, and reloads it for the daemons. */
 #pragma once
 
 #include <ratemap.h>
@@ -10,3 +10,6 @@ ratemap *open_policy_file(const struct arguments *arguments, uint64_t flags);
 
 /* Warns if the file differs from the live policies. For commands that do not apply it. */
 void warn_if_file_differs(ratemap *map);
+
+/* Applies the file, and logs each change and the result on stderr. */
+void reload_policy_file(ratemap *map, const char *policy_file);

@@ -9,7 +9,6 @@
 #include "number.h"
 #include "output.h"
 #include "policy_file.h"
-#include "reload.h"
 
 #define HEALTH_CHECK_INTERVAL_NS (250 * NS_PER_MS)
 
@@ -72,7 +71,7 @@ static bool wait_for_shutdown(ratemap *map, const char *policy_file, const sigse
         if (number == SIGTERM || number == SIGINT)
             return true;
         if (number == SIGHUP)
-            reload(map, policy_file);
+            reload_policy_file(map, policy_file);
     }
     return print_lib_error(&error);
 }

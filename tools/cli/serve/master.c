@@ -16,7 +16,6 @@
 #include "cluster_status.h"
 #include "number.h"
 #include "policy_file.h"
-#include "reload.h"
 #include "serve/listen.h"
 #include "serve/server.h"
 
@@ -183,7 +182,7 @@ static void supervise(struct master *master)
         if (number == SIGTERM || number == SIGINT)
             return;
         if (number == SIGHUP)
-            reload(master->map, master->policy_file);
+            reload_policy_file(master->map, master->policy_file);
         reap_workers(master, false);
     }
 }

@@ -4,7 +4,7 @@
 #include "base/sized_struct.h"
 #include "worker/request_state.h"
 
-#define REQUEST_SIZE_1_1 SIZE_THROUGH(ratemap_worker_request, ref)
+#define REQUEST_SIZE_1_1 (offsetof(ratemap_worker_request, ref) + sizeof(void *))
 #define BEGIN_FLAGS      ((uint32_t)(RATEMAP_BEGIN_FAIL_CLOSED | RATEMAP_BEGIN_NO_PREPARE))
 #define RULE_FLAGS       (2 * (uint64_t)RATEMAP_RULE_RAW_KEY - 1)
 #define EVALUATED_PARTS  (RATEMAP_RULE_POLICY | RATEMAP_RULE_KEY | RATEMAP_RULE_COST)
@@ -49,10 +49,11 @@ int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, r
 
 static int explain(struct pass *pass, const ratemap_policy *policy, int status)
 {
-    if (likely(status >= 0))
-        return status;
-    pass->is_reported = false;
-    return ratemap_worker_explain(pass->worker, pass->ref, policy, status, &pass->cause);
+    if (unlikely(status < 0)) {
+        pass->is_reported = false;
+        ratemap_worker_explain(pass->worker, pass->ref, policy, status, &pass->cause);
+    }
+    return status;
 }
 
 /* Nothing is cleared: the caller sets the result, and the check fills in the decisions. */
@@ -180,11 +181,11 @@ static ALWAYS_INLINE int build_request(struct pass *pass, const ratemap_worker_r
 {
     const ratemap_http_request *http = pass->request->http;
     ratemap_text text = {NULL, 0};
-    double cost = rule->cost;
 
+    *out = (ratemap_request){policy, key, 0, rule->cost, http->flags, http->now_ns, {0}};
     if (!evaluate(pass, rule, RATEMAP_RULE_COST, &text))
         return RATEMAP_ERR_REMOVED;
-    if (unlikely(text.length > 0) && !ratemap_parse_cost(text, &cost))
+    if (unlikely(text.length > 0) && !ratemap_parse_cost(text, &out->cost))
         return explain(pass, NULL, RATEMAP_ERR_COST);
     text = rule->key;
     if (!evaluate(pass, rule, RATEMAP_RULE_KEY, &text))
@@ -199,7 +200,7 @@ static ALWAYS_INLINE int build_request(struct pass *pass, const ratemap_worker_r
     }
     if (unlikely(length < 0))
         return explain(pass, NULL, length);
-    *out = (ratemap_request){policy, key, (size_t)length, cost, http->flags, http->now_ns, {0}};
+    out->key_len = (size_t)length;
     return RATEMAP_OK;
 }
 

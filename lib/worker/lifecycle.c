@@ -260,7 +260,7 @@ static void reopen(ratemap_worker *worker, bool logs_failure)
 
     worker->is_first_open = false;
     if (!install(worker, ref))
-        return;
+        return; /* NOLINT(clang-analyzer-unix.Malloc): install has released it */
     worker->next_open_ns = 0;
     bool has_logged_failure = atomic_exchange(&worker->logged_codes, 0);
     if (error.code != RATEMAP_OK)

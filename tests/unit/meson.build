@@ -39,6 +39,7 @@ library_tests = executable(
   'span.c',
   'verify.c',
   'window.c',
+  'worker.c',
   '../support/http_request.c',
   '../support/expected_decisions.c',
   '../support/named_region.c',

@@ -1,27 +1,28 @@
-/* ratemap: rate limits that the processes of one host share, exactly and without a lock.
+/* ratemap: exact, lock-free rate limits shared by the processes of one host.
  *
- * Before you start:
+ * These rules apply to the whole API:
  *
- *   - Every call is safe from any thread and in a forked child, with no set-up call. The one
- *     exception is ratemap_close, which must not race with other calls on the same map.
- *   - liburcu can hang a child's new threads, and its exit(), if it was forked at the instant of
- *     another thread's first call or end. Fork while no such thread is starting or ending.
- *   - The library never prints, exits or installs a signal handler. Only ratemap_sync_start starts
- *     a thread.
- *   - A check takes no lock, makes no system call and allocates nothing, apart from a thread's
- *     first check and the first after the policies have changed.
- *   - Under `scope = cluster` that holds only while tokens are at hand. Any call on a key may
- *     otherwise wait for Redis, up to `timeout`; an event loop uses RATEMAP_NOWAIT.
- *   - Whoever can write a region's file can change its counts, and can crash its users by
- *     truncating it. Grant access with `mode`, `owner` and `group` as you would to a database.
- *   - A key is 1 to RATEMAP_KEY_MAX bytes of any value.
- *   - A cost counts in thousandths, rounded up. Cost 0 is admitted and charges nothing.
- *   - Times are nanoseconds since 1970, as ratemap_now tells them.
- *   - A struct that starts with `size` may grow at its end: set that to its sizeof. A size below
- *     the first release's, or over 4096, is RATEMAP_ERR_ARGUMENT. If the library is older than the
- *     header, fields that it does not know must be zero in what it reads. In what it fills they are
- *     left alone, and `size` is lowered to what was filled.
- *   - Unknown flags, and `reserved` fields that are not zero, are RATEMAP_ERR_ARGUMENT.
+ *   - Every call is thread-safe and works in a forked child, with no initialization. The exceptions
+ *     are ratemap_close and ratemap_worker_reload, which must not race with other calls on the same
+ *     object.
+ *   - Do not fork while another thread is making its first call or is exiting. liburcu could then
+ *     hang the child's new threads and its exit().
+ *   - The library never prints, exits or installs a signal handler. Its only thread is the syncer,
+ *     which is started by ratemap_sync_start or by a worker.
+ *   - A check takes no lock, makes no system call and allocates no memory. The exceptions are a
+ *     thread's first check, and the first check after the policies change.
+ *   - With `scope = cluster`, that is true only while leased tokens are available. Otherwise any
+ *     call on a key may wait for Redis, for up to `timeout`. An event loop uses RATEMAP_NOWAIT.
+ *   - Anyone who can write a region's file can change its counts, or crash its users by truncating
+ *     it. Grant access with `mode`, `owner` and `group` as carefully as for a database.
+ *   - A key is 1 to RATEMAP_KEY_MAX arbitrary bytes.
+ *   - A cost is rounded up to thousandths. A cost of 0 is admitted and charges nothing.
+ *   - Times are nanoseconds since 1970, on the clock of ratemap_now.
+ *   - A struct whose first field is `size` may get more fields at its end. Set `size` to its
+ *     sizeof. A size below that of the struct's first release, or over 4096, gives
+ *     RATEMAP_ERR_ARGUMENT. If the library is older than the header, input fields that it does not
+ *     know must be zero. It leaves such output fields alone, and lowers `size` to what it filled.
+ *   - Unknown flags and nonzero `reserved` fields give RATEMAP_ERR_ARGUMENT.
  */
 #ifndef RATEMAP_H
 #define RATEMAP_H
@@ -36,7 +37,7 @@ extern "C" {
 
 #define RATEMAP_API __attribute__((visibility("default")))
 
-/* This header's release. A later one only adds to it. */
+/* The release of this header. Later releases only add to it. */
 #define RATEMAP_VERSION_MAJOR 1
 #define RATEMAP_VERSION_MINOR 0
 
@@ -44,39 +45,40 @@ extern "C" {
 #define RATEMAP_NAME_MAX 63
 #define RATEMAP_NEVER    (-1)
 
-/* A policy file, and the region that holds its state. */
+/* A map: an open policy file, and the shared-memory region that holds its state. */
 typedef struct ratemap ratemap;
 
-/* A policy's name in a region. Valid until ratemap_close, also in forked children, and it follows
- * every change to the policy. While the policy is removed, calls give RATEMAP_ERR_REMOVED. */
+/* A handle to a named policy. It is valid until ratemap_close, also in forked children, and it
+ * follows every change to the policy. If the policy is removed, calls give RATEMAP_ERR_REMOVED
+ * until it is added again. */
 typedef struct ratemap_policy ratemap_policy;
 
-/* Results. Errors are negative. */
+/* Result codes. Errors are negative. */
 enum {
     RATEMAP_OK = 0,
     RATEMAP_DENIED = 1,
     RATEMAP_PENDING = 2, /* with RATEMAP_NOWAIT: poll the decision's ticket */
 
-    RATEMAP_ERR_ARGUMENT = -1,   /* a NULL policy, or bad options */
+    RATEMAP_ERR_ARGUMENT = -1,   /* a NULL policy, or invalid options */
     RATEMAP_ERR_KEY = -2,        /* NULL, empty, or over RATEMAP_KEY_MAX bytes */
     RATEMAP_ERR_COST = -3,       /* negative or not finite */
     RATEMAP_ERR_TIME = -4,       /* negative, or over a second ahead in a named region */
-    RATEMAP_ERR_CONFIG = -5,     /* the policy file is unreadable or wrong */
-    RATEMAP_ERR_NO_REGION = -6,  /* there is no region, and the call may not make one */
-    RATEMAP_ERR_PERMISSION = -7, /* the region is not ours to open */
-    RATEMAP_ERR_DAMAGED = -8,    /* the file is not a region, or not a whole one */
+    RATEMAP_ERR_CONFIG = -5,     /* the policy file is unreadable or invalid */
+    RATEMAP_ERR_NO_REGION = -6,  /* the region is missing, and may not be created */
+    RATEMAP_ERR_PERMISSION = -7, /* permission to open the region was denied */
+    RATEMAP_ERR_DAMAGED = -8,    /* the file is not a region, or is corrupt */
     RATEMAP_ERR_VERSION = -9,    /* the region, or a policy in it, needs a newer library */
-    RATEMAP_ERR_MISMATCH = -10,  /* the file to apply names another region than the map's */
-    RATEMAP_ERR_MEMORY = -11,    /* too little memory, or too little room for the region */
+    RATEMAP_ERR_MISMATCH = -10,  /* the file to apply names a different region */
+    RATEMAP_ERR_MEMORY = -11,    /* out of memory, or no space for the region */
     RATEMAP_ERR_DESTROYED = -12, /* the region was destroyed; open it again */
-    RATEMAP_ERR_SYSTEM = -13,    /* another failure of the operating system */
+    RATEMAP_ERR_SYSTEM = -13,    /* any other operating system error */
     RATEMAP_ERR_REMOVED = -14,   /* the policy has been removed from the region */
-    RATEMAP_ERR_BUSY = -15,      /* another process has been changing the region for too long */
-    RATEMAP_ERR_SPLIT = -16,     /* the region's file was removed or replaced: ratemap_health */
+    RATEMAP_ERR_BUSY = -15,      /* timed out waiting for another process's change */
+    RATEMAP_ERR_SPLIT = -16,     /* split brain: see ratemap_health */
 
     RATEMAP_ERR_UNREACHABLE = -17, /* Redis, or the host's syncer, did not confirm a reset */
     RATEMAP_ERR_UNSUPPORTED = -18, /* the library was built without Redis, or without TLS */
-    RATEMAP_ERR_TICKET = -19       /* the ticket has been decided or cancelled, or never was one */
+    RATEMAP_ERR_TICKET = -19       /* the ticket is invalid, decided or cancelled */
 };
 
 /* `message` is one printable line that names the cause. */
@@ -85,7 +87,7 @@ typedef struct {
     char message[512];
 } ratemap_error;
 
-/* A fixed sentence for a result. Never NULL. */
+/* A static description of a result code. Never NULL. */
 RATEMAP_API const char *ratemap_strerror(int code);
 
 /* The running library's version, such as "1.2.3". */
@@ -93,25 +95,26 @@ RATEMAP_API const char *ratemap_version(void);
 
 /* ---- Opening ---- */
 
-/* Reads a policy file and attaches to its region, making the region if it is missing. Racing
- * callers all get the same one. A file that is not a region is never overwritten.
+/* Reads a policy file and attaches to its region, creating the region if it is missing. Concurrent
+ * callers all get the same region. A file that is not a region is never overwritten.
  *
  * Policies are added and changed to match the file, as by ratemap_apply, but none is removed. On
- * failure returns NULL and fills `error`, which may be NULL. */
+ * failure, returns NULL and fills `error`, which may be NULL. */
 RATEMAP_API ratemap *ratemap_open(const char *policy_file, ratemap_error *error);
 
 /* The same for policy text in memory, where `region` defaults to `private`. */
 RATEMAP_API ratemap *ratemap_open_text(const char *policy_text, ratemap_error *error);
 
-/* At most one of these. */
+/* Give at most one of these flags. */
 enum {
-    RATEMAP_OPEN_ATTACH_ONLY = 1, /* change no policy, and make no region: _ERR_NO_REGION */
-    RATEMAP_OPEN_PRIVATE = 2,     /* use a new private region, whatever `region` or `scope` says */
-    RATEMAP_OPEN_VALIDATE_ONLY = 4, /* touch no region: checks give RATEMAP_ERR_NO_REGION */
-    RATEMAP_OPEN_KEEP_LIVE = 8,     /* change no policy, but make the region if it is missing */
+    RATEMAP_OPEN_ATTACH_ONLY = 1,   /* change no policy; a missing region is an error */
+    RATEMAP_OPEN_PRIVATE = 2,       /* use a new private region, ignoring `region` and `scope` */
+    RATEMAP_OPEN_VALIDATE_ONLY = 4, /* open no region: checks give RATEMAP_ERR_NO_REGION */
+    RATEMAP_OPEN_KEEP_LIVE = 8,     /* change no policy, but create a missing region */
 
-    /* For a server's workers: as with no flag, but if the file is bad or cannot be applied, attach
-     * to the live region that it names. The map is then returned with `error` filled in too. */
+    /* For a server's workers. This is like giving no flag, but if the file is invalid or cannot be
+     * applied, it attaches to the live region that the file names. The call then returns the map
+     * and also fills `error`. */
     RATEMAP_OPEN_OR_ATTACH = 16
 };
 
@@ -124,50 +127,52 @@ typedef struct {
 
 RATEMAP_API ratemap *ratemap_open_with(const ratemap_options *options, ratemap_error *error);
 
-/* Stops its syncer, cancels its tickets and detaches. A named region keeps its state. `map` may be
- * NULL. */
+/* Stops the map's syncer, cancels its tickets and detaches from the region. A named region keeps
+ * its state. `map` may be NULL. */
 RATEMAP_API void ratemap_close(ratemap *map);
 
-/* Removes the region that a policy file names; its users get RATEMAP_ERR_DESTROYED from then on.
- * The policies need not match. A file that is not a region is left alone. */
+/* Removes the region that a policy file names. Its users then get RATEMAP_ERR_DESTROYED. The file's
+ * policies need not match the region's. A file that is not a region is not removed. */
 RATEMAP_API int ratemap_destroy(const char *policy_file, ratemap_error *error);
 
-/* NULL if the region has no such policy. Look a policy up once and keep it. */
+/* Returns NULL if the region has no such policy. Look a policy up once and keep the handle. */
 RATEMAP_API ratemap_policy *ratemap_find(ratemap *map, const char *name);
 
-/* The region's time: the wall clock when the region was made, advanced by a clock that never
- * steps. RATEMAP_ERR_ARGUMENT for a NULL map. */
+/* The region's current time: the wall-clock time of its creation, advanced by a monotonic clock.
+ * Returns RATEMAP_ERR_ARGUMENT for a NULL map. */
 RATEMAP_API int64_t ratemap_now(const ratemap *map);
 
-/* What tells that time at the moment: "cpu" for the CPU's counter, which makes a check cheaper, or
- * "system" for the kernel's clock. Never NULL. */
+/* The current clock source: "cpu" for the CPU's counter, which makes a check faster, or "system"
+ * for the kernel's clock. Never NULL. */
 RATEMAP_API const char *ratemap_clock_name(const ratemap *map);
 
-/* ---- Changing ---- */
+/* ---- Changing policies ---- */
 
-/* Makes the region match a policy file while its users go on checking: policies are added, changed
- * and removed. What each key has used carries over, and so do the counters. When the call returns,
- * every key has moved and the memory that is no longer needed has been given back.
+/* Adds, changes and removes policies so that the region matches a policy file, while checks
+ * continue. Each key's usage and the counters are preserved. When the call returns, all keys have
+ * been migrated and unused memory has been freed.
  *
- * The file may leave `region` out, but must not name another than the map's. If `map` is NULL, the
- * region is the one that the file names, and is made if it is missing.
+ * The file may omit `region`, but must not name a different region from the map's. If `map` is
+ * NULL, the region that the file names is used, and is created if it is missing.
  *
- * Returns RATEMAP_OK or the error's code. A bad file (RATEMAP_ERR_CONFIG, _MISMATCH) and too little
- * room (_MEMORY) change nothing. Callers take turns, and give up after ten seconds (_BUSY). One
- * that dies leaves a working region, and the next finishes the job. */
+ * Returns RATEMAP_OK or an error. An invalid file (RATEMAP_ERR_CONFIG, _MISMATCH) or a lack of
+ * space (_MEMORY) changes nothing. Concurrent callers run one at a time, and time out after ten
+ * seconds (_BUSY). If a caller dies, the region keeps working, and the next caller completes the
+ * change. */
 RATEMAP_API int ratemap_apply(ratemap *map, const char *policy_file, ratemap_error *error);
 RATEMAP_API int ratemap_apply_text(ratemap *map, const char *policy_text, ratemap_error *error);
 
-/* Fields may be added at the end. The texts are printable, and last until the callback returns. */
+/* Fields may be added at the end. The strings are printable, and are valid until the callback
+ * returns. */
 typedef struct {
     const char *action;  /* "added", "changed" or "removed" */
     const char *policy;  /* NULL for a change to a route, [ratemap], [http] or [redis] */
-    const char *summary; /* what it is, or what it was and is now */
-    const char *usage;   /* how what keys have used carries over; "" if they do not move */
-    const char *route;   /* NULL unless it is a change to one */
+    const char *summary; /* its settings, before and after a change */
+    const char *usage;   /* how usage is migrated; "" if no key is migrated */
+    const char *route;   /* NULL unless a route has changed */
 } ratemap_change;
 
-enum { RATEMAP_APPLY_DRY_RUN = 1 }; /* report, and look for room, but change nothing */
+enum { RATEMAP_APPLY_DRY_RUN = 1 }; /* report and check for space, but change nothing */
 
 typedef struct {
     size_t size;             /* sizeof(ratemap_apply_options) */
@@ -191,60 +196,62 @@ RATEMAP_API bool ratemap_differs(ratemap *map);
 
 typedef enum {
     RATEMAP_REASON_OK = 0,
-    RATEMAP_REASON_LIMIT = 1,      /* the key has too little left */
-    RATEMAP_REASON_TOO_COSTLY = 2, /* the cost can never fit */
-    RATEMAP_REASON_TABLE_FULL = 3, /* no room for the key: `when_full` allowed or denied it */
-    RATEMAP_REASON_DRY_RUN = 4,    /* admitted, uncharged, only because of `dry_run` */
-    RATEMAP_REASON_UNREACHABLE = 5 /* Redis could not be asked: `on_unreachable` decided */
+    RATEMAP_REASON_LIMIT = 1,      /* the key has too little remaining */
+    RATEMAP_REASON_TOO_COSTLY = 2, /* the cost is more than the limit allows */
+    RATEMAP_REASON_TABLE_FULL = 3, /* no slot for the key: `when_full` decided */
+    RATEMAP_REASON_DRY_RUN = 4,    /* admitted without a charge, due to `dry_run` */
+    RATEMAP_REASON_UNREACHABLE = 5 /* Redis is unreachable: `on_unreachable` decided */
 } ratemap_reason;
 
 /* "ok", "limit", "too-costly", "table-full", "dry-run" or "unreachable". Never NULL. */
 RATEMAP_API const char *ratemap_reason_name(ratemap_reason reason);
 
-/* A plain value: copy it, or send it to another process of the region. All zeros is no permit. */
+/* A plain value, which may be copied or sent to another process that uses the region. All zeros
+ * means no permit. */
 typedef struct {
     uint64_t opaque[2];
 } ratemap_permit;
 
-/* Stands for a request that is waiting for Redis, in the process that made it. */
+/* Identifies a request that is waiting for Redis. It is valid only in the process that made the
+ * request. */
 typedef struct {
     uint64_t opaque;
 } ratemap_ticket;
 
-/* The state after the decision. After an error, all but `status` and `policy` is zero. A wait too
- * long for its field is INT64_MAX. */
+/* A decision, and the key's state after it. After an error, all fields except `status` and `policy`
+ * are zero. A time that is too large for its field is INT64_MAX. */
 typedef struct {
     int status; /* what the call returned */
     bool allowed;
     ratemap_reason reason;
-    ratemap_policy *policy; /* the one that decided */
-    double limit;           /* the most that `remaining` can be */
+    ratemap_policy *policy; /* the policy that decided */
+    double limit;           /* the maximum of `remaining` */
     double remaining;       /* never below 0 */
-    int64_t retry_after_ns; /* 0 if allowed; RATEMAP_NEVER if the cost can never fit */
-    int64_t reset_after_ns; /* until nothing is charged */
+    int64_t retry_after_ns; /* 0 if allowed; RATEMAP_NEVER for a too-costly request */
+    int64_t reset_after_ns; /* until the key's usage is back to zero */
     int64_t delay_ns;       /* leaky bucket: wait this long before doing the work */
     int64_t more_after_ns;  /* until `remaining` reaches its next whole number, or `limit` */
     int64_t window_ns;      /* the policy's window or `hold`, or a bucket's time to fill */
-    double debt;            /* what the key has used beyond `limit` */
-    ratemap_permit permit;  /* concurrency: what to release when the work is done */
+    double debt;            /* the key's usage above `limit` */
+    ratemap_permit permit;  /* concurrency: release this when the work is done */
     ratemap_ticket ticket;  /* with RATEMAP_PENDING */
     uint64_t reserved[2];   /* the size of this struct never changes */
 } ratemap_decision;
 
-/* Admits and charges (RATEMAP_OK), or denies and charges nothing (RATEMAP_DENIED). `out` may be
- * NULL, which is the cheapest check.
+/* Admits and charges the request (RATEMAP_OK), or denies it and charges nothing (RATEMAP_DENIED).
+ * `out` may be NULL, which is fastest.
  *
- * Errors: RATEMAP_ERR_ARGUMENT, _KEY, _COST, _NO_REGION, _REMOVED and _DESTROYED; and _VERSION,
- * _DAMAGED or _MEMORY if a change of policies cannot be followed. */
+ * Errors: RATEMAP_ERR_ARGUMENT, _KEY, _COST, _NO_REGION, _REMOVED and _DESTROYED. If changed
+ * policies cannot be loaded, also _VERSION, _DAMAGED or _MEMORY. */
 RATEMAP_API int ratemap_check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                               ratemap_decision *out);
 
-/* Whether a check would be admitted, with `remaining` as it stands. Charges nothing. */
+/* Reports whether a check would be admitted, and the current `remaining`. Charges nothing. */
 RATEMAP_API int ratemap_peek(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                              ratemap_decision *out);
 
-/* Takes back up to `cost` of the key's newest charges that still count. Returns RATEMAP_OK, also
- * when there were none, or an error as ratemap_check does. */
+/* Refunds up to `cost` of the key's newest charges that still count. Returns RATEMAP_OK, even if
+ * there were none, or an error as ratemap_check does. */
 RATEMAP_API int ratemap_refund(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                                ratemap_decision *out);
 
@@ -253,10 +260,10 @@ RATEMAP_API int ratemap_refund(ratemap_policy *policy, const void *key, size_t k
 RATEMAP_API int ratemap_charge(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                                ratemap_decision *out);
 
-/* The same four at a time that the caller gives. A time earlier than the latest given to the
- * policy counts as that latest time. A private region takes any time from 0 on; a named one takes
- * none more than a second ahead of ratemap_now (RATEMAP_ERR_TIME). A cluster policy is judged at
- * Redis's time, whatever is given. */
+/* The same four calls with an explicit time. A time earlier than the latest one given to the policy
+ * is treated as that latest time. A private region accepts any time from 0 on. A named region
+ * rejects a time more than a second ahead of ratemap_now (RATEMAP_ERR_TIME). A cluster policy
+ * ignores the given time and uses Redis's clock. */
 RATEMAP_API int ratemap_check_at(ratemap_policy *policy, const void *key, size_t key_len,
                                  double cost, int64_t now_ns, ratemap_decision *out);
 RATEMAP_API int ratemap_peek_at(ratemap_policy *policy, const void *key, size_t key_len,
@@ -266,17 +273,18 @@ RATEMAP_API int ratemap_refund_at(ratemap_policy *policy, const void *key, size_
 RATEMAP_API int ratemap_charge_at(ratemap_policy *policy, const void *key, size_t key_len,
                                   double cost, int64_t now_ns, ratemap_decision *out);
 
-/* Forgets a key. Returns RATEMAP_OK, also for a key never seen, or an error; for a cluster policy
- * that may be RATEMAP_ERR_UNREACHABLE. */
+/* Clears a key's usage. Returns RATEMAP_OK, even for an unknown key, or an error. For a cluster
+ * policy the error may be RATEMAP_ERR_UNREACHABLE. */
 RATEMAP_API int ratemap_reset(ratemap_policy *policy, const void *key, size_t key_len);
 
-/* Frees a permit, or makes it last for another `hold` from now. Both return RATEMAP_OK if it was
- * still held. If it had lapsed or been released, or is no permit, they change nothing and return
- * RATEMAP_DENIED. In a private region that is only given times, now is the latest of those. */
+/* Release a permit, or extend it to `hold` from now. Both return RATEMAP_OK if the permit was still
+ * held. If it has expired, was released or is not a permit, they change nothing and return
+ * RATEMAP_DENIED. In a private region that is used only with explicit times, "now" is the latest of
+ * those times. */
 RATEMAP_API int ratemap_release(ratemap_policy *policy, ratemap_permit permit);
 RATEMAP_API int ratemap_renew(ratemap_policy *policy, ratemap_permit permit);
 
-/* ---- Several limits at once ---- */
+/* ---- Multiple limits ---- */
 
 #define RATEMAP_REQUESTS_MAX 256
 
@@ -295,43 +303,43 @@ typedef struct {
     uint64_t reserved[2]; /* zero; the size of this struct never changes */
 } ratemap_request;
 
-/* `count` independent checks, made in order, with their loads from memory overlapped. On a table
- * that is larger than the CPU's caches, a few dozen at once cost much less than one by one.
+/* Makes `count` independent checks in order, and prefetches their memory. If the table is larger
+ * than the CPU's caches, a batch of a few dozen is much faster than separate calls.
  *
- * `out` gets `count` decisions, each with its own status; one request's error does not stop the
- * others. Returns the first error if there is one, or else RATEMAP_PENDING if any is
- * pending, or else RATEMAP_DENIED if any was denied, or else RATEMAP_OK. `out` may be NULL. */
+ * `out` gets `count` decisions, each with its own status, and may be NULL. An error in one request
+ * does not stop the others. Returns the first that applies of: the first error, RATEMAP_PENDING if
+ * any request is pending, RATEMAP_DENIED if any was denied, and RATEMAP_OK. */
 RATEMAP_API int ratemap_check_batch(const ratemap_request *requests, size_t count,
                                     ratemap_decision *out);
 
-/* Admits and charges 1 to RATEMAP_REQUESTS_MAX requests, or charges none. A policy and key that are
- * given twice are charged both costs, as one request.
+/* Checks 1 to RATEMAP_REQUESTS_MAX requests, all or nothing: it admits and charges all of them, or
+ * charges none. A policy and key that appear twice are one request with the sum of the costs.
  *
- * `out` gets the denial with the longest wait, or else the decision with the least remaining, with
- * the greatest delay of all; a tie goes to the first. `each` gets `count` decisions, with their
- * permits. After a denial, those that would have been admitted say so, as from ratemap_peek. Either
- * may be NULL.
+ * `out` gets the denial with the longest wait. If there is no denial, it gets the decision with the
+ * least remaining, and the longest delay of all. The first request wins a tie. `each` gets `count`
+ * decisions with their permits. After a denial, the requests that would have been admitted say so,
+ * as with ratemap_peek. Either may be NULL.
  *
- * In a race, a charge that is about to be taken back may deny another request, and a caller that is
- * killed may leave some of its requests charged. It admits too much only if a reset, refund,
- * eviction or change of algorithm takes such a charge away first: a later one may then go in its
- * place. */
+ * The call is not atomic. A charge that is about to be rolled back may deny a concurrent request,
+ * and a caller that is killed may leave some requests charged. Too much is admitted only if a
+ * reset, refund, eviction or change of algorithm removes such a charge first, because the rollback
+ * may then remove a later charge instead. */
 RATEMAP_API int ratemap_check_all(const ratemap_request *requests, size_t count,
                                   ratemap_decision *out, ratemap_decision *each);
 
 /* ---- Clusters ---- */
 
-/* A request with RATEMAP_NOWAIT that would wait for Redis gets RATEMAP_PENDING instead. Its
- * decision holds a `ticket`, and in `retry_after_ns` a good time to poll it. ratemap_check_all
- * gives one ticket for all its requests if any has the flag. The keys are copied. A cluster policy
- * refuses the flag without `out` (RATEMAP_ERR_ARGUMENT).
+/* With RATEMAP_NOWAIT, a request that would wait for Redis returns RATEMAP_PENDING instead. Its
+ * decision has a `ticket`, and `retry_after_ns` suggests when to poll it. ratemap_check_all gives
+ * one ticket for all its requests if any of them has the flag. The keys are copied. For a cluster
+ * policy the flag requires `out` (RATEMAP_ERR_ARGUMENT).
  *
- * Polling never waits. It returns RATEMAP_PENDING again, or else what the first call would have,
- * with `out` and `each` as there; that happens by `timeout` at the latest, and ends the ticket. The
- * request is charged once. Redis's answer is kept for ten seconds. */
+ * Polling never waits. It returns RATEMAP_PENDING again, or the result of the original call, with
+ * `out` and `each` filled in the same way. The result comes within `timeout`, and ends the ticket.
+ * The request is charged once. The answer from Redis is kept for ten seconds. */
 RATEMAP_API int ratemap_poll(ratemap_ticket ticket, ratemap_decision *out, ratemap_decision *each);
 
-/* Ends a ticket, and takes back whatever it was charged. Returns RATEMAP_OK or _ERR_TICKET. */
+/* Ends a ticket, and refunds any charge that it made. Returns RATEMAP_OK or _ERR_TICKET. */
 RATEMAP_API int ratemap_cancel(ratemap_ticket ticket);
 
 enum { RATEMAP_SYNC_NOWAIT = 1 }; /* do not wait for the first connection */
@@ -339,70 +347,71 @@ enum { RATEMAP_SYNC_NOWAIT = 1 }; /* do not wait for the first connection */
 typedef struct {
     size_t size; /* sizeof(ratemap_sync_options) */
 
-    /* Optional: gets one printable line when this syncer starts or stops working, and when Redis is
-     * lost or found. It is called on the syncer's thread. */
+    /* Optional: called with one printable line when this syncer becomes or stops being the leader,
+     * and when Redis becomes unreachable or reachable. It runs on the syncer's thread. */
     void (*report)(const char *message, void *context);
     void *context;
     uint64_t flags;
 } ratemap_sync_options;
 
-/* Starts a thread that makes the region's calls to Redis, or stands by while another does. The
- * thread blocks all signals, is idle while there is no cluster policy, and follows every change. It
- * is not copied by fork: start it in the workers. `options` may be NULL.
+/* Starts the syncer: a thread that makes the region's calls to Redis, or stands by while another
+ * syncer does. The thread blocks all signals, is idle while there is no cluster policy, and follows
+ * policy changes. fork does not copy it, so start it in the workers. `options` may be NULL.
  *
- * Waits up to a second for the first connection. Returns RATEMAP_OK whether or not that succeeded,
- * and if the map has a syncer already; or an error, such as RATEMAP_ERR_UNSUPPORTED. */
+ * Waits up to a second for the first connection. Returns RATEMAP_OK whether or not it connected,
+ * and also if the map already has a syncer. Otherwise returns an error, such as
+ * RATEMAP_ERR_UNSUPPORTED. */
 RATEMAP_API int ratemap_sync_start(ratemap *map, const ratemap_sync_options *options,
                                    ratemap_error *error);
 
-/* Whether the region has a cluster policy, and this process has started no syncer for the map. It
- * costs less than a check, so a program that wants no idle thread can ask before each. */
+/* Whether the region has a cluster policy and this process has not started a syncer for the map. It
+ * is faster than a check, so a program can call it before each check to avoid an idle thread. */
 RATEMAP_API bool ratemap_sync_is_wanted(ratemap *map);
 
-/* Gives back the unused leases, hands over to any that is standing by, and ends the thread. It
- * waits for that, so `report` must not call it. */
+/* Returns the unused leases to Redis, hands over to any standby syncer, and ends the thread. It
+ * waits for the thread, so `report` must not call it. */
 RATEMAP_API void ratemap_sync_stop(ratemap *map);
 
-/* ---- Watching ---- */
+/* ---- Monitoring ---- */
 
-/* Bucket i counts the samples of up to 32 << i nanoseconds that no earlier one does; the last has
- * no bound. */
+/* Histogram bucket i counts the samples of up to 32 << i nanoseconds that are not in an earlier
+ * bucket. The last bucket has no upper bound. */
 #define RATEMAP_LATENCY_BUCKETS  24
 #define RATEMAP_LATENCY_FIRST_NS 32
 
-/* Over all the region's users, since the policy was added. */
+/* Totals for all the region's users, since the policy was added. */
 typedef struct {
     size_t size; /* set to sizeof(ratemap_stats) before the call */
     uint64_t allowed;
     uint64_t denied;
-    uint64_t delayed;    /* of `allowed`: told to wait */
-    uint64_t would_deny; /* of `allowed`: only because of `dry_run` */
-    uint64_t ran_dry;    /* charges that took a key from 1 or more remaining to less */
+    uint64_t delayed;    /* the part of `allowed` that had to wait */
+    uint64_t would_deny; /* the part of `allowed` that only `dry_run` admitted */
+    uint64_t ran_dry;    /* charges that took a key's `remaining` below 1 */
     uint64_t evicted;    /* live keys that lost their slot */
-    uint64_t table_full; /* keys without a slot that `when_full` allowed or denied */
+    uint64_t table_full; /* keys with no slot, which `when_full` decided */
     uint64_t live_keys;
     uint64_t capacity; /* the policy's `keys` */
     uint64_t latency_sum_ns;
-    uint64_t latency[RATEMAP_LATENCY_BUCKETS]; /* of about one check in 256 */
-    bool is_split; /* ratemap_health says so: these figures leave out newer processes */
+    uint64_t latency[RATEMAP_LATENCY_BUCKETS]; /* samples of about one check in 256 */
+    bool is_split;                             /* split brain: the figures omit newer processes */
 
     /* Cluster policies only. */
     uint64_t fallback; /* checks that `on_unreachable` decided */
     uint64_t waited;   /* checks that had to ask the syncer */
     uint64_t leases;   /* batches of tokens that Redis has granted */
     double leased;     /* the tokens in them */
-    double returned;   /* of those: given back unused */
+    double returned;   /* the part of `leased` that was returned unused */
     double overdrawn;  /* tokens that were admitted on credit */
 } ratemap_stats;
 
 /* Reads the policy's whole table to count its live keys. */
 RATEMAP_API int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats);
 
-/* Over all the region's syncers, since it was made. */
+/* Totals for all the region's syncers, since the region was created. */
 typedef struct {
     size_t size;       /* set to sizeof(ratemap_sync_stats) before the call */
     bool is_needed;    /* there is a cluster policy */
-    bool has_syncer;   /* one is at work */
+    bool has_syncer;   /* a syncer is running as the leader */
     bool is_reachable; /* and every Redis server that it needs is answering */
     uint64_t calls;    /* scripts run for keys */
     uint64_t errors;   /* errors from Redis, timeouts and lost connections */
@@ -417,23 +426,24 @@ RATEMAP_API int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stat
 #define RATEMAP_DENIED_KEY_BYTES 112
 
 typedef struct {
-    uint64_t denials; /* or would-be ones, since it was listed; estimated above 10,000 a second */
-    int64_t last_ns;  /* the latest, to the second */
+    uint64_t denials; /* since it was listed, with dry runs; estimated above 10,000/s */
+    int64_t last_ns;  /* the latest denial, to the second */
     size_t key_len;   /* of the whole key */
-    unsigned char key[RATEMAP_DENIED_KEY_BYTES]; /* its start: any bytes, and no NUL after them */
+    unsigned char key[RATEMAP_DENIED_KEY_BYTES]; /* a prefix; not NUL-terminated */
 } ratemap_denied_key;
 
-/* Writes the keys that have lately been denied most, the worst first, and returns how many: at most
- * `capacity`, and none with `record_keys = false`. Or returns an error. */
+/* Writes the keys with the most recent denials, most denied first. Returns their number, which is
+ * at most `capacity` and is 0 with `record_keys = false`, or an error. */
 RATEMAP_API int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys,
                                     size_t capacity);
 
-/* RATEMAP_OK, or the error that every check on the map would give, or RATEMAP_ERR_SPLIT: the
- * region's file has been removed, moved or replaced. Checks then still work, but a process that
- * opens the same name gets other counts. Takes a few system calls, and reads no table. */
+/* Returns RATEMAP_OK, or the error that every check on the map would give, or RATEMAP_ERR_SPLIT if
+ * the region's file has been removed, moved or replaced. After such a split brain checks still
+ * work, but a process that opens the same name gets separate counts. Makes a few system calls, and
+ * reads no table. */
 RATEMAP_API int ratemap_health(ratemap *map, ratemap_error *error);
 
-/* Fields may be added at the end. The texts last until the callback returns. */
+/* Fields may be added at the end. The strings are valid until the callback returns. */
 typedef struct {
     const char *policy;
     const char *kind;    /* "time", "slot", "misplaced-key", "duplicate-key" or "record" */
@@ -443,15 +453,16 @@ typedef struct {
 
 typedef void ratemap_fault_report(const ratemap_fault *fault, void *context);
 
-/* Reads the whole region while its users go on checking, and changes nothing. Returns RATEMAP_OK,
- * RATEMAP_ERR_DAMAGED, or an error that kept it from looking. `report` may be NULL, and is called
- * once for each kind of fault in each policy; damage outside the policies is only in `error`. */
+/* Checks the whole region for corruption without changing it, while checks continue. Returns
+ * RATEMAP_OK, RATEMAP_ERR_DAMAGED, or an error that prevented the scan. `report` may be NULL, and
+ * is called once for each kind of fault in each policy. Corruption outside the policies is reported
+ * only in `error`. */
 RATEMAP_API int ratemap_verify(ratemap *map, ratemap_fault_report *report, void *context,
                                ratemap_error *error);
 
 /* ---- Describing ---- */
 
-/* The live policies, in the order of the file that last changed them; NULL past the last. */
+/* The live policies, in the order of the file that last changed them. NULL past the last. */
 RATEMAP_API ratemap_policy *ratemap_policy_at(ratemap *map, size_t index);
 
 /* Valid until ratemap_close. NULL for a NULL policy. */
@@ -459,7 +470,7 @@ RATEMAP_API const char *ratemap_policy_name(const ratemap_policy *policy);
 
 typedef struct {
     size_t size;           /* set to sizeof(ratemap_policy_info) before the call */
-    const char *algorithm; /* as the policy file spells them */
+    const char *algorithm; /* spelled as in the policy file */
     const char *when_full;
     double limit;     /* as in a decision */
     double cost_unit; /* costs are rounded up to a multiple of this */
@@ -485,13 +496,13 @@ typedef struct {
 
 RATEMAP_API int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *info);
 
-/* The region's file; NULL if it is private or the policy file names none. */
+/* The path of the region's file. NULL if the region is private or the policy file names none. */
 RATEMAP_API const char *ratemap_region_path(const ratemap *map);
 
-/* The memory that the region takes, or with RATEMAP_OPEN_VALIDATE_ONLY would take. */
+/* The memory that the region uses. With RATEMAP_OPEN_VALIDATE_ONLY, what it would use. */
 RATEMAP_API uint64_t ratemap_region_bytes(const ratemap *map);
 
-/* The same while every policy is moving to another table of the same size. */
+/* The same at its peak, while every policy is migrating to a new table of the same size. */
 RATEMAP_API uint64_t ratemap_region_peak_bytes(const ratemap *map);
 
 /* ---- HTTP ---- */
@@ -504,52 +515,53 @@ typedef struct {
     char value[128];
 } ratemap_header;
 
-/* Writes the response headers for a decision, as `headers` in [http] selects them, and returns how
- * many: at most `capacity`, and none unless it is admitted or denied. RATEMAP_HEADERS_MAX holds
- * them all. */
+/* Writes the response headers for a decision, as selected by `headers` in [http]. Returns their
+ * number: at most `capacity`, and 0 after an error or while pending. An array of
+ * RATEMAP_HEADERS_MAX is always enough. */
 RATEMAP_API size_t ratemap_headers(const ratemap_decision *decision, ratemap_header *headers,
                                    size_t capacity);
 
 struct sockaddr;
 
-/* Writes a client's key, "192.0.2.7" or "2001:db8:1:2::/64", NUL-terminated, and returns its
- * length; or RATEMAP_ERR_ARGUMENT if the address is neither IPv4 nor IPv6. */
+/* Writes the key for a client's address, such as "192.0.2.7" or "2001:db8:1:2::/64", with a NUL
+ * after it. Returns its length, or RATEMAP_ERR_ARGUMENT if the address is neither IPv4 nor IPv6. */
 RATEMAP_API int ratemap_address_key(const ratemap *map, const struct sockaddr *address,
                                     char key[RATEMAP_ADDRESS_KEY_SIZE]);
 
-/* Any bytes, with no NUL after them. */
+/* Arbitrary bytes, which need not be NUL-terminated. */
 typedef struct {
     const char *start;
     size_t length;
 } ratemap_text;
 
-/* A request as it arrived. Nothing in it is decoded or tidied. */
+/* An HTTP request as it was received. Do not decode or normalize any part of it. */
 typedef struct {
     size_t size; /* sizeof(ratemap_http_request) */
     ratemap_text method;
     ratemap_text target; /* "/a/b?c=d", or "http://host/a/b?c=d" */
 
-    /* The other end of the connection; or, if `peer` is NULL, the same as text. Empty text and
-     * "unix:" are a Unix socket. Other text that is no address, a host name say, is its own key. */
+    /* The peer's address; or, if `peer` is NULL, that address as text. Empty text and "unix:" mean
+     * a Unix socket. Other text that is not an address, such as a host name, is used as the key. */
     const struct sockaddr *peer;
     ratemap_text peer_text;
 
     /* Optional. Finds the next line of the header `name`, which is in lower case, or returns false.
-     * `cursor` is the callback's own, and starts at 0. The value must last until the library's call
-     * returns. The callback must not call the library, or wait for a thread that may. */
+     * `cursor` starts at 0 and is for the callback's own use. The value must stay valid until the
+     * library call returns. The callback must not call the library, or wait for a thread that may
+     * call it. */
     bool (*next_header)(void *context, const char *name, size_t *cursor, ratemap_text *value);
     void *context;
 
-    uint32_t flags; /* these two go into a route's requests */
+    uint32_t flags; /* these two are copied to a route's requests */
     int64_t now_ns;
 } ratemap_http_request;
 
-/* Writes the key for a `value` that a request has brought, as a route would make it, and returns
- * its length. No NUL is added. If the value is empty, the key is the client's address, which is the
- * rightmost hop that is not in `trusted_proxies`. A value that could pass for another client's
- * address, is "all", or starts with "=", gets "=" in front. `method` and `target` are not read.
+/* Writes the key that a route would derive from a `value` in a request, and returns its length. No
+ * NUL is added. If the value is empty, the key is the client's address: the rightmost hop that is
+ * not in `trusted_proxies`. A value gets the prefix "=" if it looks like another client's address,
+ * is "all", or starts with "=". `method` and `target` are not read.
  *
- * Errors: RATEMAP_ERR_ARGUMENT, and _KEY if the value is too long: answer that with 400. */
+ * Errors: RATEMAP_ERR_ARGUMENT, and _KEY if the value is too long. Answer the latter with 400. */
 RATEMAP_API int ratemap_http_key(const ratemap *map, const ratemap_http_request *request,
                                  ratemap_text value, char key[RATEMAP_KEY_MAX]);
 
@@ -557,33 +569,34 @@ RATEMAP_API int ratemap_http_key(const ratemap *map, const ratemap_http_request 
 
 #define RATEMAP_ROUTE_POLICIES_MAX 16
 
-/* A route's name in a region. Valid as long as a ratemap_policy is. */
+/* A handle to a named route. It is valid for as long as a ratemap_policy is. */
 typedef struct ratemap_route ratemap_route;
 
-/* Large, and only written as far as it is used: keep it on the stack, and do not clear it. */
+/* This struct is large, and only the part in use is written. Keep it on the stack, and do not clear
+ * it. */
 typedef struct {
     ratemap_route *route; /* NULL if none matches */
-    size_t count;         /* 0 then too, and if the client is exempt or the route applies none */
+    size_t count;         /* also 0 for an exempt client or a route with no policy */
     uint64_t reserved[6]; /* the size of this struct never changes */
     ratemap_request requests[RATEMAP_ROUTE_POLICIES_MAX];
-    char keys[RATEMAP_ROUTE_POLICIES_MAX * RATEMAP_KEY_MAX]; /* which `requests` point into */
+    char keys[RATEMAP_ROUTE_POLICIES_MAX * RATEMAP_KEY_MAX]; /* `requests` point into this */
 } ratemap_match;
 
-/* Finds the first live route that matches, and makes its requests. Charges and counts nothing.
+/* Finds the first live route that matches, and builds its requests. Charges and counts nothing.
  *
- * Returns RATEMAP_OK, also if none matches. RATEMAP_ERR_KEY is the client's fault, to be answered
+ * Returns RATEMAP_OK, even if no route matches. RATEMAP_ERR_KEY is a client error, to be answered
  * with 400: a part of the key is too long, or is given twice with different values. Any other error
- * is the limiter's, as from ratemap_check. */
+ * is a failure of the limiter, as with ratemap_check. */
 RATEMAP_API int ratemap_route_match(ratemap *map, const ratemap_http_request *request,
                                     ratemap_match *match);
 
-/* ratemap_check_all over a match's requests, which is also counted for its route. `each` gets
- * `count` decisions. With no requests, `out` is admitted and has no policy, and so no headers. A
- * ticket does not need the match to last. */
+/* Calls ratemap_check_all on a match's requests, and updates the route's counters. `each` gets
+ * `count` decisions. If there are no requests, `out` is admitted and has no policy, and therefore
+ * no headers. A ticket may outlive the match. */
 RATEMAP_API int ratemap_route_check(const ratemap_match *match, ratemap_decision *out,
                                     ratemap_decision *each);
 
-/* The live routes, in the order that they are tried; NULL past the last. */
+/* The live routes, in the order in which they are tried. NULL past the last. */
 RATEMAP_API ratemap_route *ratemap_route_at(ratemap *map, size_t index);
 
 /* Valid until ratemap_close. NULL for a NULL route. */
@@ -591,10 +604,10 @@ RATEMAP_API const char *ratemap_route_name(const ratemap_route *route);
 
 typedef struct {
     size_t size;      /* set to sizeof(ratemap_route_info) before the call */
-    uint64_t allowed; /* over all the region's users, since the route was added */
+    uint64_t allowed; /* totals since the route was added */
     uint64_t denied;
-    bool has_when;     /* it has a `when`, and so needs a header from a trusted proxy */
-    char summary[512]; /* what it matches and applies, printable; a long one is cut */
+    bool has_when;     /* it needs a header from a trusted proxy */
+    char summary[512]; /* what it matches and applies; may be truncated */
 } ratemap_route_info;
 
 /* Returns RATEMAP_OK or an error, such as RATEMAP_ERR_REMOVED. */
@@ -632,7 +645,7 @@ RATEMAP_API int ratemap_renew_all(const ratemap_decision *each, size_t count);
 typedef enum {
     RATEMAP_LOG_ERROR = 0,   /* the limiter has failed */
     RATEMAP_LOG_WARNING = 1, /* the policy file is invalid, but the limiter works */
-    RATEMAP_LOG_NOTICE = 2,  /* the limiter has recovered */
+    RATEMAP_LOG_NOTICE = 2,  /* the limiter has recovered; never queued */
     RATEMAP_LOG_INFO = 3,    /* a client sent an invalid key or cost */
     RATEMAP_LOG_SYNCER = 4   /* a report from the syncer's thread */
 } ratemap_log_level;

@@ -1,4 +1,4 @@
-"""Makes ratemap(3) from the public header, which is the API's manual.
+"""Generates ratemap(3) from the public header, which is the API reference.
 
 api.py page HEADER FRAME    prints FRAME, in scdoc, with @SUMMARY@ and @HEADER@ filled in
 api.py functions HEADER     prints the name of each function
@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-WIDTH = 71  # what man's margins leave of 80 columns
+WIDTH = 71  # 80 columns, less man's margins
 COMMENT_COLUMN_MAX = 35
 
 # One top-level comment or declaration, or the blank line that ends a group of them.
@@ -25,7 +25,7 @@ PART = re.compile(
 STATEMENT = re.compile(
     r"(?P<indent> *)(?P<code>(?:\([^()]*\)|[^\n/]|/(?!\*))*)(?:/\*(?P<comment>(?s:.*?))\*/)?\n"
 )
-SCAFFOLDING = re.compile(
+BOILERPLATE = re.compile(
     r"^#ifdef __cplusplus\n.*\n#endif\n|^#(if|endif|include|define RATEMAP_(H|API)\b).*\n",
     re.MULTILINE,
 )
@@ -68,7 +68,7 @@ def folded(code: str) -> list[str]:
     return lines
 
 
-def remark(comment: str, column: int) -> list[str]:
+def wrapped_comment(comment: str, column: int) -> list[str]:
     """A C comment that starts in `column`, with the spaces before it."""
     text = " ".join(without_stars(comment).split())
     margin = " " * column
@@ -83,7 +83,7 @@ def remark(comment: str, column: int) -> list[str]:
 
 
 def listing(source: str) -> Iterator[str]:
-    """The declarations in bold, refitted from the header's width to the page's."""
+    """The declarations in bold, rewrapped to the width of the page."""
     statements = [
         (found["indent"] + re.sub(r"\n +", " ", found["code"]).rstrip(), found["comment"])
         for found in STATEMENT.finditer(source.replace("RATEMAP_API ", ""))
@@ -93,10 +93,10 @@ def listing(source: str) -> Iterator[str]:
 
     for code, comment in statements:
         if comment and not code.strip():
-            yield from (f"\\{escaped(line)}" for line in remark(comment, len(code)))
+            yield from (f"\\{escaped(line)}" for line in wrapped_comment(comment, len(code)))
             continue
         lines = [f"*{escaped(line)}*" if line else "" for line in folded(code)]
-        beside = remark(comment, column) if comment else []
+        beside = wrapped_comment(comment, column) if comment else []
         if beside and len(code) < column:
             lines[-1] += escaped(beside.pop(0)[len(code) :])
         yield from lines
@@ -104,7 +104,7 @@ def listing(source: str) -> Iterator[str]:
 
 
 def entry(comments: list[str], code: str) -> Iterator[str]:
-    """Declarations, and under them what the header says above them."""
+    """Declarations, followed by the comments that precede them in the header."""
     if code:
         runs = "\n".join(listing(code)).split("\n\n")
         yield "\n\n".join(run.replace("\n", "++\n") for run in runs)
@@ -115,7 +115,7 @@ def entry(comments: list[str], code: str) -> Iterator[str]:
 
 
 def description(header: str) -> Iterator[str]:
-    text = SCAFFOLDING.sub("", header) + "\n"
+    text = BOILERPLATE.sub("", header) + "\n"
     comments: list[str] = []
     code = ""
     at = 0

@@ -18,8 +18,8 @@ static void find_peer(const ratemap_http_request *request, struct client *client
         client->address.family = FAMILY_UNIX;
 }
 
-/* A hop is believed only if all to its right are trusted. Lines come left to right, so `furthest`
- * is where a walk from the right would end if it got as far as the latest hop. */
+/* A hop is valid only if all hops to its right are trusted proxies. Hops are read from left to
+ * right, so `furthest` is where a walk from the right would stop, given the hops read so far. */
 static void follow_hops(const ratemap_http_request *request, const struct networks *proxies,
                         struct address *address)
 {
@@ -51,7 +51,7 @@ void client_find(const ratemap_http_request *request, const struct networks *pro
         follow_hops(request, proxies, &client->address);
 }
 
-/* One IPv6 client has a whole prefix to choose addresses from. */
+/* An IPv6 client can use any address in its prefix, so the prefix is the key. */
 static int address_key(const struct address *address, unsigned ipv6_prefix, char *key)
 {
     if (address->family != FAMILY_IPV6)

@@ -1,13 +1,13 @@
-/* Who has sent a request. */
+/* Finds a request's client IP address, using X-Forwarded-For behind trusted proxies. */
 #pragma once
 
-#include "http/request.h"
 #include "config/networks.h"
+#include "http/request.h"
 
 struct client {
     struct address address;
-    struct span name;  /* what the peer was called, if that is no address */
-    bool is_via_proxy; /* a trusted one */
+    struct span name;  /* the peer's name, if it has no address */
+    bool is_via_proxy; /* the peer is a trusted proxy */
 };
 
 /* `proxies` is NULL if none is trusted. */

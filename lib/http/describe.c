@@ -1,4 +1,4 @@
-/* The public calls that say what the routes are, and what they have done. */
+/* The public calls that list and describe routes, with their counters. */
 #include "base/sized_struct.h"
 #include "config/summary.h"
 #include "handle/map.h"

@@ -21,16 +21,16 @@ static bool are_equal(struct field a, struct field b)
 
 struct search {
     struct field found;
-    bool has_one;
-    bool has_two;
+    bool is_found;
+    bool has_conflict;
 };
 
-static void note(struct search *search, struct span value)
+static void add_value(struct search *search, struct span value)
 {
     struct field field = {value, search->found.coding};
 
-    search->has_two |= search->has_one && !are_equal(search->found, field);
-    search->has_one = true;
+    search->has_conflict |= search->is_found && !are_equal(search->found, field);
+    search->is_found = true;
     search->found = field;
 }
 
@@ -41,7 +41,7 @@ static void search_cookies(struct search *search, struct span line, const char *
         struct field key = {span_trim(span_cut(&value, '=')), CODING_NONE};
 
         if (are_equal(key, (struct field){span_of(name), CODING_NONE}))
-            note(search, span_unquoted(span_trim(value)));
+            add_value(search, span_unquoted(span_trim(value)));
     }
 }
 
@@ -52,11 +52,12 @@ static void search_query(struct search *search, struct span query, const char *n
         struct field key = {span_cut(&value, '='), CODING_FORM};
 
         if (are_equal(key, (struct field){span_of(name), CODING_NONE}))
-            note(search, value);
+            add_value(search, value);
     }
 }
 
-/* A cookie is decoded as some applications do, or each spelling would have a quota of its own. */
+/* Cookies are percent-decoded, because some applications decode them. Otherwise each encoding of
+ * a value would get its own quota. */
 bool field_find(const ratemap_http_request *request, struct span query, const struct key_part *part,
                 struct field *field)
 {
@@ -73,10 +74,10 @@ bool field_find(const ratemap_http_request *request, struct span query, const st
             search_cookies(&search, line, part->name);
     } else {
         while (header_next(&lines, &line))
-            note(&search, line);
+            add_value(&search, line);
     }
     *field = search.found;
-    if (search.has_two)
+    if (search.has_conflict)
         field->text.length = 0;
-    return !search.has_two || part->kind == PART_COOKIE;
+    return !search.has_conflict || part->kind == PART_COOKIE;
 }

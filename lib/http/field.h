@@ -1,8 +1,8 @@
-/* A value that a client sends in a header, a cookie or the query. */
+/* Finds the value of a header, a cookie or a query parameter. */
 #pragma once
 
-#include "http/request.h"
 #include "config/route.h"
+#include "http/request.h"
 
 enum coding { CODING_NONE, CODING_PERCENT, CODING_FORM };
 
@@ -11,11 +11,11 @@ struct field {
     enum coding coding;
 };
 
-/* False if a header or a parameter has two different values: applications differ in which they
- * take, so a client could show us one and them the other. Browsers do send two cookies of one name,
- * and those count as missing. */
+/* Returns false if a header or a parameter has two different values. Applications differ in
+ * which one they use, so a client could get one limited and the other served. Browsers do send
+ * two cookies with one name, so such a cookie counts as missing instead. */
 bool field_find(const ratemap_http_request *request, struct span query, const struct key_part *part,
                 struct field *field);
 
-/* Takes one decoded byte from a field that is not empty. */
+/* Removes and returns one decoded byte. The field must not be empty. */
 char field_take(struct field *field);

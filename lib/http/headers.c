@@ -4,7 +4,7 @@
 #include "base/append.h"
 #include "handle/map.h"
 
-/* A header that finds no room is written to `spare`. */
+/* A header that does not fit is written to `spare`. */
 struct header_list {
     ratemap_header *headers;
     size_t capacity;
@@ -46,8 +46,8 @@ static uint64_t seconds_at_least_one(int64_t ns)
     return max_u64(divide_up((uint64_t)ns, NS_PER_SECOND), 1);
 }
 
-/* A window's end is rounded up to a tick of at most a second, which must not make a new window of
- * 60 seconds read as 61. */
+/* A window's end is rounded up to a clock tick of at most a second. That must not make a new
+ * 60-second window appear as 61 seconds. */
 static uint64_t seconds_until_more(const ratemap_decision *decision)
 {
     uint64_t seconds = divide_up((uint64_t)decision->more_after_ns, NS_PER_SECOND);

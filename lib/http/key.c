@@ -1,9 +1,9 @@
-/* Keys stay as people would type them, so that `ratemap reset` can reach them, and yet:
+/* Keys are readable text, so that an operator can type them into `ratemap reset`. Two rules hold:
  *
- *   (A) Different values give different keys. Between parts stands "+", and within one of several
- *       parts "+" and "%" are escaped.
- *   (B) No value gives the key of another client's address, or of everybody. One that might gets
- *       "=" in front; for (A), so does one that starts with it.
+ *   (A) Different values give different keys. Parts are joined with "+". In a key with several
+ *       parts, "+" and "%" within a part are escaped.
+ *   (B) No value gives the key of another client's address, or the shared key "all". A value that
+ *       could do so gets the prefix "=". For (A), so does a value that starts with "=".
  */
 #include "http/key.h"
 
@@ -17,7 +17,7 @@
 #define QUOTE            '='
 #define GROUP_DIGITS_MAX 4
 
-/* Also the start of a key such as ip+path. */
+/* This also matches the start of a compound key such as ip+path. */
 static bool may_be_address(struct span value)
 {
     size_t dots = 0, colons = 0;
@@ -40,7 +40,7 @@ static bool needs_quote(struct span value)
            (value.length == 4 && memcmp(value.start, "unix", 4) == 0);
 }
 
-/* A client may name itself, as nginx's $remote_addr does. */
+/* The client's own address needs no prefix. nginx's $remote_addr gives such a value. */
 static int quote(const struct client *client, unsigned ipv6_prefix, char *key, size_t length)
 {
     char own[RATEMAP_KEY_MAX];
@@ -93,7 +93,7 @@ static void put_field(struct writer *writer, struct field field, bool escapes)
     }
 }
 
-/* False if the request is to be refused. `scratch` is for the client's key. */
+/* Returns false if the request is invalid. `scratch` receives the client's key. */
 static bool find_part(const struct parsed_request *parsed, const struct key_part *part,
                       char scratch[RATEMAP_KEY_MAX], struct field *field)
 {
@@ -111,24 +111,24 @@ static bool find_part(const struct parsed_request *parsed, const struct key_part
     return true;
 }
 
-int key_make(const struct parsed_request *parsed, const struct route_limit *application,
-             char key[RATEMAP_KEY_MAX])
+int key_build(const struct parsed_request *parsed, const struct route_limit *limit,
+              char key[RATEMAP_KEY_MAX])
 {
-    enum part_kind first = application->parts[0].kind;
+    enum part_kind first = limit->parts[0].kind;
     struct writer writer = {key, 0};
     char scratch[RATEMAP_KEY_MAX];
     bool lacks_part = false;
 
-    if (application->part_count == 1 && first == PART_IP)
+    if (limit->part_count == 1 && first == PART_IP)
         return client_key(&parsed->client, parsed->ipv6_prefix, key);
-    for (size_t i = 0; i < application->part_count; i++) {
+    for (size_t i = 0; i < limit->part_count; i++) {
         struct field field;
-        if (!find_part(parsed, &application->parts[i], scratch, &field))
+        if (!find_part(parsed, &limit->parts[i], scratch, &field))
             return RATEMAP_ERR_KEY;
         if (i > 0)
             put(&writer, '+');
         lacks_part |= field.text.length == 0;
-        put_field(&writer, field, application->part_count > 1);
+        put_field(&writer, field, limit->part_count > 1);
     }
     if (writer.length > RATEMAP_KEY_MAX)
         return RATEMAP_ERR_KEY;
@@ -164,7 +164,7 @@ key_by_value(const ratemap *map, const ratemap_http_request *request, char *key,
     return is_plain ? (int)value.length : key_by_client(map, request, key, value.length);
 }
 
-/* A server asks for every request, so a direct IPv4 client takes a short way. */
+/* This runs for every request, so a direct IPv4 client takes a fast path. */
 int ratemap_http_key(const ratemap *map, const ratemap_http_request *request, ratemap_text value,
                      char key[RATEMAP_KEY_MAX])
 {

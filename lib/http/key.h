@@ -1,11 +1,11 @@
-/* The key that a route makes of a request. */
+/* Builds a route's key from the parts of a request. */
 #pragma once
 
 #include "base/url.h"
 #include "config/route.h"
 #include "http/client.h"
 
-/* What has been worked out about a request. */
+/* The parts of a request that are parsed once for all its keys. */
 struct parsed_request {
     const ratemap_http_request *request;
     struct client client;
@@ -15,5 +15,5 @@ struct parsed_request {
 };
 
 /* Returns the key's length, or RATEMAP_ERR_KEY. */
-int key_make(const struct parsed_request *parsed, const struct route_limit *application,
-             char key[RATEMAP_KEY_MAX]);
+int key_build(const struct parsed_request *parsed, const struct route_limit *limit,
+              char key[RATEMAP_KEY_MAX]);

@@ -1,4 +1,4 @@
-/* Reading a ratemap_http_request. */
+/* Validates a ratemap_http_request and iterates over its headers. */
 #pragma once
 
 #include <ratemap.h>
@@ -20,7 +20,7 @@ static inline struct span span_from(ratemap_text text)
     return text.start ? (struct span){text.start, text.length} : (struct span){"", 0};
 }
 
-/* The lines of one header, in order. */
+/* An iterator over the lines of one header. */
 struct header_lines {
     const ratemap_http_request *request;
     const char *name;

@@ -1,4 +1,4 @@
-/* Putting a request to the routes. */
+/* Matches a request against the routes, and checks the route that matches. */
 #include <string.h>
 
 #include "check/tickets.h"
@@ -27,7 +27,8 @@ static bool method_matches(const struct pattern *pattern, struct span method)
     return false;
 }
 
-/* A proxy that adds its value to the client's puts it last; servers may have joined the lines. */
+/* Only the last value counts, because a proxy appends its value to any that the client sent. A
+ * server may have joined the lines with commas. */
 static bool condition_holds(const struct condition *when, const struct parsed_request *parsed)
 {
     struct header_lines lines = {parsed->request, when->header.name, 0};
@@ -67,8 +68,8 @@ static const struct route_view *find_route(const struct routing *routing,
     return NULL;
 }
 
-static int make_requests(const struct route_view *view, const struct parsed_request *parsed,
-                         ratemap_match *match)
+static int build_requests(const struct route_view *view, const struct parsed_request *parsed,
+                          ratemap_match *match)
 {
     const struct route *route = &view->route;
     char *key = match->keys;
@@ -77,7 +78,7 @@ static int make_requests(const struct route_view *view, const struct parsed_requ
     if (networks_contain(&route->exempt, &parsed->client.address))
         return RATEMAP_OK;
     for (size_t i = 0; i < route->limit_count; i++) {
-        int length = key_make(parsed, &route->limits[i], key);
+        int length = key_build(parsed, &route->limits[i], key);
         if (length < 0)
             return length;
         match->requests[i] = (ratemap_request){
@@ -116,7 +117,7 @@ FLATTEN int ratemap_route_match(ratemap *map, const ratemap_http_request *reques
     const struct region_view *region_view = atomic_load(&map->region_view);
     const struct route_view *view = find_route(&region_view->routing, &parsed);
     parsed.ipv6_prefix = region_view->revision.catalog->ipv6_prefix;
-    int status = view ? make_requests(view, &parsed, match) : RATEMAP_OK;
+    int status = view ? build_requests(view, &parsed, match) : RATEMAP_OK;
     urcu_bp_read_unlock();
     return status;
 }

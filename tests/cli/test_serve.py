@@ -1,3 +1,5 @@
+"""Tests `ratemap serve`: its endpoints, processes, reloads and metrics."""
+
 import http.client
 import json
 import os
@@ -81,7 +83,7 @@ class Served(Case):
             return list(pool.map(self.get, [path] * count))
 
 
-class Answers(Served):
+class Responses(Served):
     def test_fifty_parallel_requests_get_exactly_the_limit(self):
         self.start()
         responses = self.burst("/check/ten?key=a", 50)
@@ -99,7 +101,7 @@ class Answers(Served):
         admission = self.get("/check/quick")
         self.assertEqual((admission.status, admission.headers["Retry-After"]), (200, None))
 
-    def test_the_key_defaults_to_the_address_and_reset_reaches_it(self):
+    def test_the_key_defaults_to_the_address_and_can_be_reset(self):
         self.start()
         self.assertEqual(self.get("/check/ten?cost=10").status, 200)
         self.assertEqual(self.get("/check/ten?key=127.0.0.1").status, 429)
@@ -114,7 +116,7 @@ class Answers(Served):
         self.start(host="[::1]")
         self.assertEqual(json.loads(self.get("/check/ten").body)["key"], "::/64")
 
-    def test_a_key_is_decoded_once_and_whole(self):
+    def test_a_key_is_decoded_once_and_not_truncated(self):
         self.start()
         spellings = {
             "a%00b": "a\0b",
@@ -166,7 +168,7 @@ class Answers(Served):
         self.assertGreaterEqual(time.monotonic() - start, 1.5)
         self.assertEqual((read_to_end(idle), read_to_end(stalled)), (b"", b""))
 
-    def test_a_delay_holds_up_nobody_else_and_ends_when_its_client_hangs_up(self):
+    def test_a_delay_blocks_no_other_request_and_ends_when_its_client_hangs_up(self):
         self.start(workers=1)
         self.get("/healthz")
         descriptors = Path(f"/proc/{self.workers().pop()}/fd")
@@ -211,7 +213,7 @@ class Processes(Served):
         self.assertEqual(statuses, {200: 3, 429: 27})
         wait_until(lambda: len(self.workers()) == 4)
 
-    def test_sigterm_answers_those_who_wait_and_stops_all(self):
+    def test_sigterm_answers_waiting_requests_and_stops_all_workers(self):
         self.start()
         workers = self.workers()
         soon = self.send(b"GET /check/spaced?key=a&cost=2 HTTP/1.1\r\n\r\n")
@@ -230,14 +232,14 @@ class Processes(Served):
         self.server.kill()
         wait_until(lambda: not any(map(is_alive, workers)))
 
-    def test_running_out_of_descriptors_is_survived(self):
+    def test_a_worker_survives_running_out_of_descriptors(self):
         self.start(
             workers=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
         )
         self.expected_log = r"\A(.*Too many open files; pausing for a second\n){1,30}\Z"
-        crowd = [self.send(b"") for _ in range(40)]
+        connections = [self.send(b"") for _ in range(40)]
         wait_until(self.log.read_text)
-        for connection in crowd:
+        for connection in connections:
             connection.close()
         self.assertEqual(self.get("/healthz").status, 200)
 
@@ -249,7 +251,7 @@ class Processes(Served):
         self.fails_with("from 1 to 512", "serve", "--workers", "0")
 
 
-class Together(Served):
+class MultiplePolicies(Served):
     def test_a_request_that_one_policy_denies_uses_none_of_the_other(self):
         self.start()
         responses = self.burst("/check/ten,gate?key=a", 30)
@@ -257,7 +259,7 @@ class Together(Served):
         self.assertEqual(self.json_of("peek", "ten", "a")["remaining"], 9)
         self.assertEqual(self.get("/check/ten,none?key=a").status, 404)
 
-    def test_a_client_that_hangs_up_during_a_delay_gives_its_permit_back(self):
+    def test_a_client_that_hangs_up_during_a_delay_releases_its_permit(self):
         self.start()
         self.get("/check/spaced?key=a&cost=0.5")
         self.succeeds("charge", "spaced", "a", "--cost", "900")
@@ -305,7 +307,7 @@ class Reloads(Served):
 
 
 class Metrics(Served):
-    def test_any_worker_counts_for_all(self):
+    def test_every_worker_reports_the_totals_of_all(self):
         self.start()
         self.burst("/check/ten?key=a", 50)
         for response in self.burst("/metrics", 8):
@@ -314,7 +316,7 @@ class Metrics(Served):
             self.assertIn(b'\nratemap_denied_total{policy="ten"} 40\n', response.body)
         self.promtool("check", "metrics", stdin=response.body)
 
-    def test_a_denied_key_stays_text_in_every_output(self):
+    def test_a_denied_key_is_escaped_in_every_output(self):
         self.start()
         key = b"\0" + NASTY_KEY
         denial = self.get(f"/check/ten?key={quote(key)}&cost=11")

@@ -1,4 +1,4 @@
-"""Proxies that ask `ratemap serve`, with the example configs of the manual."""
+"""Forward-auth proxies in front of `ratemap serve`, run with the manual's example configs."""
 
 import os
 

@@ -1,3 +1,5 @@
+"""Runs the conformance suite on nginx's auth_request and on Caddy, with `ratemap serve`."""
+
 from conformance import TEN, Limits
 from harness import Site, hourly
 from proxy_server import AuthRequest, Caddy
@@ -6,7 +8,7 @@ from proxy_server import AuthRequest, Caddy
 class ForwardAuth(Limits):
     workers_read_the_file = False
 
-    def test_a_tier_is_believed_only_from_a_trusted_proxy(self):
+    def test_a_tier_header_is_accepted_only_from_a_trusted_proxy(self):
         server = self.serve(
             hourly("pro", 100)
             + "[route pro]\nmatch = /ten\nwhen = header:X-Plan pro\napply = pro by ip\n"
@@ -15,7 +17,7 @@ class ForwardAuth(Limits):
         answer = server.ask("/ten", headers=["X-Plan: pro"], source="127.0.0.7")
         self.assertEqual(answer.headers["X-RateLimit-Limit"], "10")
 
-    def test_a_client_cannot_name_another_target(self):
+    def test_a_client_cannot_spoof_the_target(self):
         server = self.serve(hourly("shut", 0) + "[route a]\nmatch = /a\napply = shut by ip")
         self.assertEqual(server.ask("/a", headers=["X-Forwarded-Uri: /b"]).status, 429)
         self.assertEqual(server.ask("/a", headers=["X-Original-URI: /b"]).status, 400)

@@ -152,7 +152,7 @@ class Commands(Case):
         printed = self.ratemap("replay", "--decisions", input="1 api.read a 120\n1.2 api.read a")
         self.assertEqual(printed.splitlines()[1], shown.strip())
 
-    @runs("how-to/http-service.md", "HTTP", "sh")
+    @runs("how-to/http-service.md", "HTTP service", "sh")
     def test_the_server_starts_and_answers_a_check(self, line):
         self.configure(API_READ)
         log = self.start_logging("bash", "-c", line.replace("127.0.0.1:8080", "127.0.0.1:0"))

@@ -29,13 +29,13 @@ MUTATIONS = {
     "a claim does not cancel its duplicate": (
         SEEDS,
         "table/insert.c",
-        "        if (is_rival && !slot_clear(other))",
+        "        if (is_duplicate && !slot_clear(other))",
         "if (false)",
     ),
     "an insertion waits for a duplicate claim": (
         "explore 10000 duplicate-insert",
         "engine/slot_alloc.c",
-        "        return pick(alloc, twin, false);",
+        "        return pick(alloc, duplicate, false);",
         "return ALLOC_RETRY;",
     ),
     "an eviction is not counted": (
@@ -47,12 +47,12 @@ MUTATIONS = {
     "a check trusts the time that it read before the slot": (
         "explore 10000 stalled",
         "engine/attempt.h",
-        "    if (unlikely(!was_settled(algorithm, view, place)))",
-        "uint64_t before = policy_clock_read(&view->policy_clock, question->timing);"
-        "place.seen = pair_load(place.slot);"
-        "if (unlikely(!was_settled(algorithm, view, place)))",
-        "    struct verdict verdict = judge(",
-        "now = before; is_early = false; struct verdict verdict = judge(",
+        "    if (unlikely(!was_settled(algorithm, view, ref)))",
+        "uint64_t before = policy_clock_read(&view->policy_clock, op->timing);"
+        "ref.seen = pair_load(ref.slot);"
+        "if (unlikely(!was_settled(algorithm, view, ref)))",
+        "    struct evaluation eval = evaluate(",
+        "now = before; is_unfenced = false; struct evaluation eval = evaluate(",
     ),
     "an early time is trusted for a denial that is about to end": (
         "explore 10000 early-denial",
@@ -81,13 +81,13 @@ MUTATIONS = {
     "a denial does not read the slot again": (
         SEEDS,
         "engine/attempt.h",
-        "unlikely(!pair_is_unchanged(place.slot, place.seen))",
+        "unlikely(!pair_is_unchanged(ref.slot, ref.seen))",
         "false",
     ),
     "a record is evaluated before it is settled": (
         SEEDS,
         "engine/attempt.h",
-        "    if (unlikely(!was_settled(algorithm, view, place)))",
+        "    if (unlikely(!was_settled(algorithm, view, ref)))",
         "if (false)",
     ),
     "a log's cell is written without rechecking the slot": (
@@ -99,8 +99,8 @@ MUTATIONS = {
     "a permit's entry is written without rechecking the slot": (
         SEEDS,
         "algorithm/permit_array.h",
-        " != array.parity && pair_is_unchanged(slot, seen))",
-        " != array.parity)",
+        " != fields.parity && pair_is_unchanged(slot, seen))",
+        " != fields.parity)",
     ),
     "a window that is refunded to zero keeps its end": (
         "explore 10000 refund-stalled",
@@ -111,8 +111,8 @@ MUTATIONS = {
     "all-or-nothing keeps its charge after losing a race": (
         "explore 10000 both-crossed",
         "check/check_all.c",
-        "            undo_before(multi, i);",
-        "undo_before(multi, 0);",
+        "            multi_check_roll_back(multi);",
+        "",
     ),
     "a claim is filled without reading the generation again": (
         SEEDS,
@@ -123,25 +123,25 @@ MUTATIONS = {
     "a migration leaves claims in the old table": (
         SEEDS,
         "engine/migrate.c",
-        "        return slot_clear(*place); /* (B) */",
+        "        return slot_clear(*ref); /* (B) */",
         "return true;",
     ),
     "a migration does not check that the key is still frozen": (
         SEEDS,
         "engine/migrate.c",
-        "    if (pair_is_unchanged(source.slot, source.seen)) /* (C) */",
+        "    if (pair_is_unchanged(old_ref.slot, old_ref.seen)) /* (C) */",
         "if (true)",
     ),
     "an expired key's claim is left for a stalled migration": (
         "explore 10000 migrate-stalled",
         "engine/migrate.c",
-        "            if (leave_behind(view, alloc.fingerprint))",
+        "            if (drop_expired(view, alloc.fingerprint))",
         "if (true)",
     ),
     "a clock segment starts before the last has ended": (
         CLOCK,
         "region/clock_calibration.h",
-        "calibration_floor(line, now.ns)",
+        "calibration_floor(segment, now.ns)",
         "0",
     ),
     "the kernel's time is used without rechecking the calibration": (
@@ -185,19 +185,19 @@ MUTATIONS = {
     "a syncer that has been replaced goes on crediting": (
         LEASES,
         "cluster/lease/lease_entry.c",
-        " && lease_unpack(seen.state).term == holding->keeper->term",
+        " && lease_unpack(seen.state).term == entry->owner->term",
         "",
     ),
     "a late lease pays for the next window's credit": (
         LEASES,
         "cluster/lease/lease_entry.c",
-        "before < 0 && edit->granted > 0",
+        "before < 0 && update->granted > 0",
         "false",
     ),
     "a message is accepted without its checksum": (
         MAILBOX,
         "cluster/mailbox/mailbox.c",
-        "message.words[MESSAGE_WORDS - 1] == seal_of(message, serial)",
+        "message.words[MESSAGE_WORDS - 1] == checksum_of(message, serial)",
         "serial",
     ),
     "a withdrawal ignores a reply that has just arrived": (

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "handle/map.h"
-#include "support/dead_changer.h"
-#include "support/plain.h"
+#include "support/interrupted_apply.h"
+#include "support/standalone.h"
 
 #define KEYS 20
 

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "support/plain.h"
-#include "support/wrap.h"
+#include "support/standalone.h"
+#include "support/link_wrap.h"
 
 static int calls_until_failure = -1;
 

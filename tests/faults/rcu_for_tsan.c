@@ -2,7 +2,7 @@
  * sections happen before whatever follows a grace period. */
 #include <sanitizer/tsan_interface.h>
 
-#include "support/wrap.h"
+#include "support/link_wrap.h"
 
 static char grace_period;
 

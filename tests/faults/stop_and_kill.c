@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/plain.h"
+#include "support/standalone.h"
 
 #define PARENTS 4
 #define LIMIT   6

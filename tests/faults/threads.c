@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "support/plain.h"
+#include "support/standalone.h"
 
 #define LIMIT 5
 #define KEYS  500

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "support/plain.h"
-#include "support/wrap.h"
+#include "support/standalone.h"
+#include "support/link_wrap.h"
 
 static time_t step_seconds;
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "release/traffic.h"
-#include "support/plain.h"
+#include "support/standalone.h"
 
 static void print_decision(FILE *out, const ratemap_decision *d)
 {

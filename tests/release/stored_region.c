@@ -15,7 +15,7 @@
 #include "base/host_clock.h"
 #include "release/region_dump.h"
 #include "release/traffic.h"
-#include "support/plain.h"
+#include "support/standalone.h"
 
 #define REGION "region"
 

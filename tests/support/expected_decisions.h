@@ -1,7 +1,7 @@
 /* Table-driven tests: a list of checks of the key "key", each with its expected decision. */
 #pragma once
 
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 /* One check, and its decision. Times are in seconds. */
 struct expected_decision {

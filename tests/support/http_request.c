@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "support/race.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 #define POLICY "[policy p]\nlimit = 3/d\nkeys = 100\n"
 

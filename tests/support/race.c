@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 struct racer_state {
     racer *run;

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/scratch.h"
+#include "support/temp_dir.h"
 
 #define PROGRAM "redis-server"
 

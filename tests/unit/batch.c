@@ -1,7 +1,7 @@
 /* ratemap_check_batch: many independent checks in one call. */
 #include <math.h>
 
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(batch);
 

@@ -4,7 +4,7 @@
 
 #include "check/call.h"
 #include "support/race.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(check_all);
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(cluster_policy);
 

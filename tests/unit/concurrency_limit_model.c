@@ -1,5 +1,5 @@
 /* A random sequence of permit calls, compared with a model that remembers every permit. */
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(concurrency_limit_model);
 

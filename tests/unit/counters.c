@@ -4,7 +4,7 @@
 
 #include "handle/map.h"
 #include "support/race.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(counters);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(error_text);
 

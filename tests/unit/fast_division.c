@@ -1,5 +1,5 @@
 /* The multiplications that replace divisions in a check. */
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(fast_division);
 

@@ -4,7 +4,7 @@
 #include "check/fast_path.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(fast_path);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/append.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(http_headers);
 

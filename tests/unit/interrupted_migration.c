@@ -2,8 +2,8 @@
  * a view whose is_live function first runs the competing calls. */
 #include "engine/decide.h"
 #include "engine/migrate.h"
-#include "support/dead_changer.h"
-#include "support/support.h"
+#include "support/interrupted_apply.h"
+#include "support/criterion_helpers.h"
 #include "table/insert.h"
 
 SUITE(interrupted_migration);

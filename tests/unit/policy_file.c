@@ -5,7 +5,7 @@
 #include <string.h>
 #include <wctype.h>
 
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(policy_file);
 

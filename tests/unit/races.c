@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "support/race.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 /* The longest takes most of a minute on a busy machine, and more under a sanitizer. */
 TestSuite(races, .fini = clean_up, .timeout = 600);

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "support/trial.h"
+#include "support/model_comparison.h"
 
 SUITE(reference_model);
 

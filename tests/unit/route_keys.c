@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "support/http_request.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(route_keys);
 

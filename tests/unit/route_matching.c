@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "support/http_request.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(route_matching);
 

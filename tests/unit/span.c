@@ -1,6 +1,6 @@
 /* Parsing numbers from a span. */
 #include "base/span.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 SUITE(span);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "support/redis_servers.h"
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 #define HOSTS 4
 

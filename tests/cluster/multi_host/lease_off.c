@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "cluster/multi_host/deployment.h"
-#include "support/trial.h"
+#include "support/model_comparison.h"
 
 DEPLOYMENT_SUITE(lease_off);
 

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "cluster/redis/client.h"
 #include "support/redis_servers.h"
-#include "support/scratch.h"
+#include "support/temp_dir.h"
 
 void fixture_clean_up(void);
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "cluster/simulation/simulator.h"
-#include "support/plain.h"
+#include "support/standalone.h"
 
 #define RUN_SECONDS 10
 

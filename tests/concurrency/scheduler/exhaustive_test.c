@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "concurrency/scheduler/exhaustive.h"
-#include "support/plain.h"
+#include "support/standalone.h"
 
 #define CALLERS  3
 #define LENGTH   3

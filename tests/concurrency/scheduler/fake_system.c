@@ -10,7 +10,7 @@
 #include "handle/rcu.h"
 #include "region/clock.h"
 #include "support/random.h"
-#include "support/wrap.h"
+#include "support/link_wrap.h"
 
 struct host host;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "concurrency/scheduler/events.h"
-#include "support/model.h"
+#include "support/reference_model.h"
 
 struct problem {
     const struct scenario *scenario;

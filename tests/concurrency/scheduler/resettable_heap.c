@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/integer.h"
-#include "support/wrap.h"
+#include "support/link_wrap.h"
 
 #define ALIGNMENT 16
 

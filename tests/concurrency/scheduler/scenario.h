@@ -2,7 +2,7 @@
 #pragma once
 
 #include "concurrency/scheduler/scheduler.h"
-#include "support/settings.h"
+#include "support/policy_text.h"
 
 /* With a limit of at most 4 and waits of whole quarter periods, every amount is exact. */
 #define PERIOD_SECONDS 12

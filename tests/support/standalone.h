@@ -5,7 +5,7 @@
 
 #include "support/random.h"
 #include "support/require.h"
-#include "support/settings.h"
+#include "support/policy_text.h"
 
 struct policies_text {
     char text[2048];

@@ -1,4 +1,4 @@
-#include "support/trial.h"
+#include "support/model_comparison.h"
 
 #include <inttypes.h>
 #include <math.h>

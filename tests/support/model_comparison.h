@@ -1,8 +1,8 @@
 /* Runs a random sequence of calls, and requires every decision to match the reference model. */
 #pragma once
 
-#include "support/model.h"
-#include "support/support.h"
+#include "support/reference_model.h"
+#include "support/criterion_helpers.h"
 
 #define US ((int64_t)NS_PER_US)
 #define MS ((int64_t)NS_PER_MS)

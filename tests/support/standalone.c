@@ -1,4 +1,4 @@
-#include "support/plain.h"
+#include "support/standalone.h"
 
 #include <stdio.h>
 #include <string.h>

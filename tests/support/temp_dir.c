@@ -1,4 +1,4 @@
-#include "support/scratch.h"
+#include "support/temp_dir.h"
 
 #include <ftw.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "support/settings.h"
+#include "support/policy_text.h"
 
 #include <ctype.h>
 #include <pthread.h>

@@ -1,4 +1,4 @@
-#include "support/model.h"
+#include "support/reference_model.h"
 
 #include <assert.h>
 #include <string.h>

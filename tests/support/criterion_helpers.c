@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/criterion_helpers.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -6,8 +6,8 @@
 #include <ratemap.h>
 
 #include "support/random.h"
-#include "support/scratch.h"
-#include "support/settings.h"
+#include "support/temp_dir.h"
+#include "support/policy_text.h"
 
 /* Closes the test's maps and removes its directory. */
 void clean_up(void);

@@ -23,16 +23,17 @@ static bool apply_to(ratemap *map, const struct config *config,
 {
     bool is_dry = options->flags & RATEMAP_APPLY_DRY_RUN;
     struct reconfiguration change = {0};
-    struct access_change access = {0};
+    struct permission_change access = {0};
 
     bool ok =
-        (!map->region.is_named || access_plan(&map->region, &config->region, &access, error)) &&
+        (!map->region.is_named ||
+         permissions_plan(&map->region, &config->region, &access, error)) &&
         (is_dry ? dry_run(map, config, &change, error) : reconfigure(map, config, &change, error));
     if (ok)
         changes_report(options, change.before.catalog, change.after.catalog);
     reconfiguration_free(&change);
 
-    ok = ok && (is_dry || access_change(&map->region, &access, error));
+    ok = ok && (is_dry || permissions_apply(&map->region, &access, error));
     if (ok && access.summary.text[0] && options->report)
         options->report(&(ratemap_change){"changed", NULL, access.summary.text, "", NULL},
                         options->context);
@@ -44,7 +45,7 @@ static bool check_same_region(const ratemap *map, const struct region_settings *
 {
     const struct region_settings *own = &map->config.region;
 
-    if (stated->kind == REGION_UNSTATED ||
+    if (stated->kind == REGION_UNSET ||
         (stated->kind == own->kind &&
          (own->kind == REGION_PRIVATE || !strcmp(stated->path, own->path))))
         return true;

@@ -61,7 +61,7 @@ ratemap *ratemap_open_with(const ratemap_options *options, ratemap_error *error)
     if (map)
         *error = (ratemap_error){0};
     else if (flags != options->flags && file && !options->policy_text &&
-             config_salvage(&config, file))
+             config_read_attach_settings(&config, file))
         map = open_config(&config, file, RATEMAP_OPEN_ATTACH_ONLY, &(ratemap_error){0});
     return map;
 }

@@ -157,7 +157,7 @@ bool reconfigure_on_open(ratemap *map, ratemap_error *error)
         struct reconfiguration change = {0};
         bool ok = plan_with(map, plan, &change, error);
         bool differs = ok && plan_differs(change.before, change.after);
-        bool is_migrating = change.before.generation & GENERATION_MOVING;
+        bool is_migrating = change.before.generation & GENERATION_MIGRATING;
 
         reconfiguration_free(&change);
         if (!ok || !(differs || is_migrating))

@@ -27,11 +27,11 @@ static ALWAYS_INLINE int call_prepare(struct call *call, ratemap_policy *policy,
     if (unlikely(!key || key_len == 0 || key_len > RATEMAP_KEY_MAX))
         return RATEMAP_ERR_KEY;
 
-    call->terms.cost = THOUSAND;
+    call->receipt.cost = THOUSAND;
     if (unlikely(!cost_is_one(cost))) {
         if (!cost_is_valid(cost))
             return RATEMAP_ERR_COST;
-        call->terms.cost = cost_thousandths(cost);
+        call->receipt.cost = cost_thousandths(cost);
     }
     call->policy = policy;
     call->key = key;

@@ -28,14 +28,14 @@ static int prepare_part(struct multi_check *multi, size_t index)
     if (status < 0)
         return status;
 
-    *part = (struct part){.fingerprint = call.fingerprint, .receipt.cost = call.terms.cost};
+    *part = (struct part){.fingerprint = call.fingerprint, .receipt.cost = call.receipt.cost};
     while (multi->requests[part->first].policy != request->policy ||
            multi->parts[part->first].fingerprint != part->fingerprint)
         part->first++;
 
     uint64_t *total = &multi->parts[part->first].receipt.cost;
     if (part->first != index)
-        *total = add_rounded_costs(request->policy, *total, call.terms.cost);
+        *total = add_rounded_costs(request->policy, *total, call.receipt.cost);
     return RATEMAP_OK;
 }
 

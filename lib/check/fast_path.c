@@ -17,7 +17,7 @@ static ALWAYS_INLINE struct call call_of(ratemap_policy *policy, const void *key
     call.key = key;
     call.key_len = key_len;
     call.fingerprint = fingerprint;
-    call.terms.cost = cost_milli;
+    call.receipt.cost = cost_milli;
     return call;
 }
 

@@ -13,5 +13,5 @@ static ALWAYS_INLINE int fast_path_run(const struct call *call, uint32_t flags,
     fast_path_check *fast_path = out ? atomic_load(&call->policy->fast_path[true])
                                      : atomic_load(&call->policy->fast_path[false]);
     return fast_path(call->policy, call->key, (struct packed_args){(uint32_t)call->key_len, flags},
-                     out, call->fingerprint, call->terms.cost);
+                     out, call->fingerprint, call->receipt.cost);
 }

@@ -14,7 +14,7 @@ static struct call call_for(const struct multi_check *multi, size_t index, enum 
     call.key_len = request->key_len;
     call.fingerprint = part->fingerprint;
     call.given_ns = request->now_ns;
-    call.terms = part->receipt;
+    call.receipt = part->receipt;
     call.sync_request = multi->sync_requests ? &multi->sync_requests[index] : NULL;
     return call;
 }

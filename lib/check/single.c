@@ -77,8 +77,8 @@ static int run_on_permit(enum action action, ratemap_policy *policy, ratemap_per
     struct call call = call_init(action, policy->map->region.is_named ? BY_CLOCK : AS_LATEST);
     call.policy = policy;
     call.fingerprint = fingerprint_of(permit.opaque[PERMIT_FINGERPRINT]);
-    call.terms.cost = THOUSAND;
-    call.terms.permit = permit.opaque[PERMIT_NUMBER];
+    call.receipt.cost = THOUSAND;
+    call.receipt.permit = permit.opaque[PERMIT_NUMBER];
     return result_status(call_run(&call, NULL));
 }
 

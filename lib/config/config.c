@@ -196,7 +196,7 @@ static bool read_sections(struct config *config, const struct source *source, en
 
     if (config->policy_count == 0)
         return fail_at(source, 1, "there is no policy; add [policy NAME] with a limit");
-    if (use == REGION_REQUIRED && config->region.kind == REGION_UNSTATED)
+    if (use == REGION_REQUIRED && config->region.kind == REGION_UNSET)
         return fail_at(source, reader.ratemap_line ? reader.ratemap_line : 1,
                        "no region is named; write region = NAME under [ratemap]");
     if (use == REGION_IGNORED)
@@ -227,8 +227,8 @@ bool config_read_file(struct config *config, const char *path, enum region_use u
                       ratemap_error *error)
 {
     struct source source;
-    bool ok = source_from_file(&source, path, error) &&
-              read_source(config, &source, use, REGION_UNSTATED);
+    bool ok =
+        source_from_file(&source, path, error) && read_source(config, &source, use, REGION_UNSET);
     source_free(&source);
     return ok;
 }
@@ -237,20 +237,20 @@ bool config_read_text(struct config *config, const char *text, enum region_use u
                       ratemap_error *error)
 {
     struct source source;
-    bool ok = source_from_text(&source, text, error) &&
-              read_source(config, &source, use,
-                          use == REGION_OPTIONAL ? REGION_UNSTATED : REGION_PRIVATE);
+    bool ok =
+        source_from_text(&source, text, error) &&
+        read_source(config, &source, use, use == REGION_OPTIONAL ? REGION_UNSET : REGION_PRIVATE);
     source_free(&source);
     return ok;
 }
 
-bool config_salvage(struct config *config, const char *path)
+bool config_read_attach_settings(struct config *config, const char *path)
 {
     ratemap_error ignored;
     struct source source;
     struct section section;
 
-    *config = defaults(REGION_UNSTATED);
+    *config = defaults(REGION_UNSET);
     if (source_from_file(&source, path, &ignored)) {
         struct ini start = ini_start(&source);
         start.skips_bad_lines = true;

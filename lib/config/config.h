@@ -28,7 +28,7 @@ struct config {
 /* How the reader treats `region` in [ratemap]. */
 enum region_use {
     REGION_REQUIRED, /* it must be set */
-    REGION_OPTIONAL, /* if it is missing, the kind is REGION_UNSTATED, even for policy text */
+    REGION_OPTIONAL, /* if it is missing, the kind is REGION_UNSET, even for policy text */
     REGION_IGNORED,  /* always private: no owner or group lookup, and no cluster scope */
 };
 
@@ -40,6 +40,6 @@ bool config_read_text(struct config *config, const char *text, enum region_use u
 
 /* Reads only what is needed to attach, [ratemap] and [redis], from a file that may have errors.
  * Returns false unless it finds a named region. */
-bool config_salvage(struct config *config, const char *path);
+bool config_read_attach_settings(struct config *config, const char *path);
 
 void config_free(struct config *config);

@@ -9,7 +9,7 @@
 #define NO_OWNER ((uid_t)-1)
 #define NO_GROUP ((gid_t)-1)
 
-enum region_kind { REGION_UNSTATED, REGION_PRIVATE, REGION_NAMED };
+enum region_kind { REGION_UNSET, REGION_PRIVATE, REGION_NAMED };
 
 /* These numbers are stored in regions. */
 enum clock_choice { CLOCK_CHOICE_AUTO = 0, CLOCK_CHOICE_SYSTEM = 1 };

@@ -33,7 +33,7 @@ uint64_t redis_settings_checksum(const struct redis_settings *settings)
     return sum | 1;
 }
 
-bool redis_settings_connect_alike(const struct redis_settings *a, const struct redis_settings *b)
+bool redis_settings_same_connection(const struct redis_settings *a, const struct redis_settings *b)
 {
     return redis_settings_checksum(a) == redis_settings_checksum(b) &&
            a->timeout_ns == b->timeout_ns && strcmp(a->password.text, b->password.text) == 0 &&

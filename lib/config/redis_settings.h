@@ -66,4 +66,4 @@ struct redis_settings {
  * used. */
 uint64_t redis_settings_checksum(const struct redis_settings *settings);
 
-bool redis_settings_connect_alike(const struct redis_settings *a, const struct redis_settings *b);
+bool redis_settings_same_connection(const struct redis_settings *a, const struct redis_settings *b);

@@ -46,8 +46,8 @@ static bool read_path(const struct source *source, const struct entry *entry, st
                           PATTERN_BYTES_MAX);
     pattern->length = path.length;
     if (star < raw.length) {
-        pattern->reach = path.text[path.length - 2] == '/' ? REACH_BELOW : REACH_PREFIX;
-        pattern->length -= pattern->reach == REACH_BELOW ? 2 : 1;
+        pattern->kind = path.text[path.length - 2] == '/' ? MATCH_SUBTREE : MATCH_PREFIX;
+        pattern->length -= pattern->kind == MATCH_SUBTREE ? 2 : 1;
     }
     memcpy(pattern->path, path.text, pattern->length);
     return true;
@@ -76,9 +76,9 @@ static void pattern_print(FILE *out, const struct pattern *pattern)
         bool is_literal = span_is_made_of((struct span){&pattern->path[i], 1}, "/-._~:@!$&()+,=");
         fprintf(out, is_literal ? "%c" : "%%%02X", (unsigned char)pattern->path[i]);
     }
-    if (pattern->length == 0 || pattern->reach == REACH_BELOW)
+    if (pattern->length == 0 || pattern->kind == MATCH_SUBTREE)
         fputc('/', out);
-    if (pattern->reach != REACH_EXACT)
+    if (pattern->kind != MATCH_EXACT)
         fputc('*', out);
 }
 

@@ -12,15 +12,15 @@
 #define KEY_PARTS_MAX     8
 #define PATTERN_BYTES_MAX 1024
 
-enum pattern_reach {
-    REACH_EXACT,  /* /api */
-    REACH_BELOW,  /* a star after a slash: the path and everything below it */
-    REACH_PREFIX, /* /api* */
+enum path_match {
+    MATCH_EXACT,   /* /api */
+    MATCH_SUBTREE, /* a star after a slash: the path and everything below it */
+    MATCH_PREFIX,  /* /api* */
 };
 
 struct pattern {
     char methods[128]; /* in lower case, each followed by a space; empty for any */
-    enum pattern_reach reach;
+    enum path_match kind;
     size_t length;
     char path[PATTERN_BYTES_MAX]; /* normalized by path_normalize */
 };

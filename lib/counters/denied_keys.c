@@ -91,7 +91,7 @@ static bool one_in(uint64_t count, const struct denial *denial)
 static struct slot_ref find_tally(struct denied_keys *list, uint64_t owner, uint64_t second)
 {
     struct shared_pair *set =
-        list->tallies + multiply_high(owner, RATEMAP_DENIED_KEYS_MAX / SET_TALLIES) * SET_TALLIES;
+        list->counts + multiply_high(owner, RATEMAP_DENIED_KEYS_MAX / SET_TALLIES) * SET_TALLIES;
     struct slot_ref lightest = {set, {0, 0}};
     uint64_t least = UINT64_MAX;
 
@@ -145,7 +145,7 @@ void denied_keys_record(struct denied_keys *list, const struct denial *denial)
 
     struct name name = {.length = denial->key_len};
     memcpy(name.words, denial->key, min_u64(denial->key_len, sizeof name.words));
-    name_write(&list->names[ref.slot - list->tallies], &name, name_checksum(&name, owner));
+    name_write(&list->names[ref.slot - list->counts], &name, name_checksum(&name, owner));
 }
 
 struct ranked {
@@ -173,7 +173,7 @@ size_t denied_keys_read(const struct denied_keys *list,
 
     for (size_t i = 0; i < RATEMAP_DENIED_KEYS_MAX; i++) {
         struct ranked *next = &found[count];
-        next->tally = tally_unpack(pair_load(&list->tallies[i]));
+        next->tally = tally_unpack(pair_load(&list->counts[i]));
         if (next->tally.denials > 0 && name_read(&list->names[i], next->tally.owner, &next->name)) {
             latest_second = max_u64(latest_second, next->tally.last_second);
             count++;
@@ -195,7 +195,7 @@ size_t denied_keys_read(const struct denied_keys *list,
 void denied_keys_erase(struct denied_keys *list)
 {
     for (size_t i = 0; i < RATEMAP_DENIED_KEYS_MAX; i++) {
-        cas128(&list->tallies[i], pair_load(&list->tallies[i]), (struct pair){0, 0});
+        cas128(&list->counts[i], pair_load(&list->counts[i]), (struct pair){0, 0});
         name_write(&list->names[i], &(struct name){0}, 0);
     }
 }

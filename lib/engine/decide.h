@@ -9,12 +9,12 @@ decider *decider_for(uint32_t algorithm);
 static ALWAYS_INLINE struct check_result decide_on_host(const struct view *view, struct call *call,
                                                         ratemap_decision *out)
 {
-    uint64_t cost = view_cost(view, call->terms.cost);
-    struct operation op = {call->action, call->timing, call->fingerprint, call->terms};
+    uint64_t cost = view_cost(view, call->receipt.cost);
+    struct operation op = {call->action, call->timing, call->fingerprint, call->receipt};
 
     op.receipt.cost = cost;
     struct check_result result = view->decide(view, &op, out);
     if (op.receipt.cost != cost) /* an unfinished refund of permits, whose unit is one token */
-        call->terms.cost = op.receipt.cost * THOUSAND;
+        call->receipt.cost = op.receipt.cost * THOUSAND;
     return result;
 }

@@ -29,7 +29,7 @@ struct call {
     size_t key_len;
     uint64_t fingerprint;
     int64_t given_ns;
-    struct receipt terms;              /* its cost is in thousandths */
+    struct receipt receipt;            /* its cost is in thousandths */
     struct sync_request *sync_request; /* NULL if Redis must not be asked */
 };
 

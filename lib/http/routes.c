@@ -10,8 +10,8 @@ static bool path_matches(const struct pattern *pattern, const struct path *path)
 {
     if (path->length < pattern->length || memcmp(path->text, pattern->path, pattern->length) != 0)
         return false;
-    return path->length == pattern->length || pattern->reach == REACH_PREFIX ||
-           (pattern->reach == REACH_BELOW && path->text[pattern->length] == '/');
+    return path->length == pattern->length || pattern->kind == MATCH_PREFIX ||
+           (pattern->kind == MATCH_SUBTREE && path->text[pattern->length] == '/');
 }
 
 /* Letter case is ignored, because some applications ignore it. */

@@ -50,7 +50,7 @@ struct extent *revision_extents(struct revision revision, size_t *count)
         extents[(*count)++] = table_extent(&entry->table);
         if (entry->leases.offset != 0)
             extents[(*count)++] = table_extent(&entry->leases);
-        if ((revision.generation & GENERATION_MOVING) && entry->previous.offset != 0)
+        if ((revision.generation & GENERATION_MIGRATING) && entry->previous.offset != 0)
             extents[(*count)++] = table_extent(&entry->previous);
     }
     for (uint32_t i = 0; i < revision.catalog->route_count; i++)

@@ -6,7 +6,7 @@
 #include "region/space.h"
 
 /* A heap copy of a catalog, which its owner frees, and the generation that points to it. Entries
- * have a `previous` table only if the generation has GENERATION_MOVING. */
+ * have a `previous` table only if the generation has GENERATION_MIGRATING. */
 struct revision {
     uint64_t generation;
     struct catalog *catalog;
@@ -32,7 +32,7 @@ static inline bool extent_lies_before(struct extent extent, uint64_t end)
 
 static inline struct extent catalog_extent(struct revision revision)
 {
-    return (struct extent){revision.generation & ~GENERATION_MOVING,
+    return (struct extent){revision.generation & ~GENERATION_MIGRATING,
                            whole_pages(catalog_bytes(revision.catalog))};
 }
 

@@ -36,14 +36,14 @@ static void clear_finished_migrations(struct revision revision)
 {
     for (uint64_t i = 0; i < revision.catalog->count; i++) {
         struct stored_table *previous = &revision.catalog->entries[i].previous;
-        if (!(revision.generation & GENERATION_MOVING) || previous->offset == 0)
+        if (!(revision.generation & GENERATION_MIGRATING) || previous->offset == 0)
             *previous = (struct stored_table){0};
     }
 }
 
 static bool read_revision(int fd, const char *path, struct revision *revision, ratemap_error *error)
 {
-    uint64_t offset = revision->generation & ~GENERATION_MOVING;
+    uint64_t offset = revision->generation & ~GENERATION_MIGRATING;
     struct catalog head;
     struct stat status;
 

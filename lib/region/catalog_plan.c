@@ -231,7 +231,7 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
     catalog = plan_routes(catalog, live, config, plan.removes_missing, &end);
     if (!catalog)
         return fail_out_of_memory(error);
-    *next = (struct revision){end | (has_migration(catalog) ? GENERATION_MOVING : 0), catalog};
+    *next = (struct revision){end | (has_migration(catalog) ? GENERATION_MIGRATING : 0), catalog};
     return true;
 }
 

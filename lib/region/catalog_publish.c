@@ -3,7 +3,7 @@
  *   1. Append the new parts. Nothing refers to them yet, and the next attempt truncates them.
  *   2. Store the new generation. From now on checks use the new catalog, and each migrates its own
  *      key (engine/migrate.c).
- *   3. When every key has migrated, store the generation without GENERATION_MOVING.
+ *   3. When every key has migrated, store the generation without GENERATION_MIGRATING.
  *   4. Punch holes in all unused ranges. This is idempotent, because no offset is reused.
  *
  * Checks reach a catalog only through the generation, so storing it needs release order. Each step
@@ -60,10 +60,10 @@ static bool free_unused_space(const struct region *region, struct revision live,
 
 bool publish_completion(const struct region *region, struct revision live, ratemap_error *error)
 {
-    if (live.generation & GENERATION_MOVING) {
+    if (live.generation & GENERATION_MIGRATING) {
         if (!flush(region, error))
             return false;
-        live.generation &= ~GENERATION_MOVING;
+        live.generation &= ~GENERATION_MIGRATING;
         shared_store(&region->header->generation, live.generation);
     }
     return flush(region, error) && free_unused_space(region, live, error);

@@ -30,7 +30,7 @@
 #define BOOT_ID_BYTES     40
 
 /* A generation is the offset of the live catalog, plus this flag while keys are being migrated. */
-#define GENERATION_MOVING    UINT64_C(1)
+#define GENERATION_MIGRATING UINT64_C(1)
 #define GENERATION_DESTROYED 0
 
 /* Written by any caller that reads the clock and finds it outdated. See region/clock.h. */
@@ -48,9 +48,9 @@ struct latency_histogram {
 
 /* Leader election among the host's syncers. See cluster/mailbox/leader.h. */
 struct leader_state {
-    struct shared_pair post;     /* the term and its last heartbeat; syncers CAS it */
-    shared_word suspected_ns;    /* set by a check that times out waiting for the leader */
-    shared_word standby_wakeups; /* futex; incremented by anyone to wake the standbys */
+    struct shared_pair leadership; /* the term and its last heartbeat; syncers CAS it */
+    shared_word suspected_ns;      /* set by a check that times out waiting for the leader */
+    shared_word standby_wakeups;   /* futex; incremented by anyone to wake the standbys */
     uint64_t reserved_1[4];
 
     shared_word wakeups;   /* futex; incremented by anyone to wake the leader */
@@ -110,7 +110,7 @@ struct catalog_entry {
      * `leases` holds the policy as configured. `leases` has no slots if lease = off. */
     struct stored_table table;
     struct stored_table leases;
-    struct stored_table previous; /* the table that keys migrate from, if GENERATION_MOVING */
+    struct stored_table previous; /* the table that keys migrate from, if GENERATION_MIGRATING */
 };
 
 struct catalog {
@@ -191,7 +191,7 @@ struct denied_name {
 };
 
 struct denied_keys {
-    struct shared_pair tallies[RATEMAP_DENIED_KEYS_MAX]; /* a key and its count, updated by CAS */
+    struct shared_pair counts[RATEMAP_DENIED_KEYS_MAX]; /* a key and its count, updated by CAS */
     struct denied_name names[RATEMAP_DENIED_KEYS_MAX];
 };
 
@@ -212,9 +212,9 @@ struct policy_block {
  * first five fields as it renews the lease. */
 struct lease_record {
     shared_word expires_ns;    /* when the leased tokens expire */
-    shared_word look_again_ns; /* until then, checks deny without asking Redis again */
+    shared_word deny_until_ns; /* until then, checks deny without asking Redis again */
     shared_word spare;         /* the tokens left in Redis, and the shape of the quota */
-    shared_word mirror;        /* a copy of the key's state in Redis */
+    shared_word global_state;  /* a copy of the key's state in Redis */
     shared_word skew_ns;       /* Redis time minus region time */
     shared_word name[3];       /* key hash and checksum; set by a check that takes credit */
 };
@@ -334,13 +334,13 @@ ASSERT_OFFSET(policy_block, latency.sum_ns, 448);
 ASSERT_OFFSET(policy_block, leases, 512);
 ASSERT_OFFSET(policy_block, claim_counters, 1024);
 ASSERT_OFFSET(policy_block, shards, 3072);
-ASSERT_OFFSET(policy_block, denied.tallies, 7168);
+ASSERT_OFFSET(policy_block, denied.counts, 7168);
 ASSERT_OFFSET(policy_block, denied.names, 8192);
 ASSERT_SIZE(policy_block, 16384);
 
-ASSERT_OFFSET(lease_record, look_again_ns, 8);
+ASSERT_OFFSET(lease_record, deny_until_ns, 8);
 ASSERT_OFFSET(lease_record, spare, 16);
-ASSERT_OFFSET(lease_record, mirror, 24);
+ASSERT_OFFSET(lease_record, global_state, 24);
 ASSERT_OFFSET(lease_record, skew_ns, 32);
 ASSERT_OFFSET(lease_record, name, 40);
 ASSERT_SIZE(lease_record, 64);

@@ -4,15 +4,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-bool access_plan(const struct region *region, const struct region_settings *wanted,
-                 struct access_change *change, ratemap_error *error)
+bool permissions_plan(const struct region *region, const struct region_settings *wanted,
+                      struct permission_change *change, ratemap_error *error)
 {
     struct stat live;
     if (fstat(region->fd, &live) != 0)
         return fail_errno(error, "stat region", region->name);
 
     mode_t live_mode = live.st_mode & 0777;
-    *change = (struct access_change){
+    *change = (struct permission_change){
         .mode = wanted->has_mode ? wanted->mode : live_mode,
         .owner = wanted->owner != NO_OWNER ? wanted->owner : live.st_uid,
         .group = wanted->group != NO_GROUP ? wanted->group : live.st_gid,
@@ -36,8 +36,8 @@ bool access_plan(const struct region *region, const struct region_settings *want
                 geteuid(), format_path(region->name).text, change->summary.text);
 }
 
-bool access_change(const struct region *region, const struct access_change *change,
-                   ratemap_error *error)
+bool permissions_apply(const struct region *region, const struct permission_change *change,
+                       ratemap_error *error)
 {
     if (change->sets_accounts && fchown(region->fd, change->owner, change->group) != 0)
         return fail_errno(error, "set the owner and group of region", region->name);

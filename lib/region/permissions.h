@@ -5,7 +5,7 @@
 #include "region/region.h"
 
 /* A zeroed struct changes nothing. */
-struct access_change {
+struct permission_change {
     bool sets_mode;
     bool sets_accounts;
     mode_t mode;
@@ -15,7 +15,7 @@ struct access_change {
 };
 
 /* Fails early if the caller is clearly not permitted to make the change. */
-bool access_plan(const struct region *region, const struct region_settings *wanted,
-                 struct access_change *change, ratemap_error *error);
-bool access_change(const struct region *region, const struct access_change *change,
-                   ratemap_error *error);
+bool permissions_plan(const struct region *region, const struct region_settings *wanted,
+                      struct permission_change *change, ratemap_error *error);
+bool permissions_apply(const struct region *region, const struct permission_change *change,
+                       ratemap_error *error);

@@ -125,7 +125,7 @@ static void run_case(uint64_t seed)
     use(map, &seed);
     must_verify(map);
     if (random_below(&seed, 2))
-        leave_moving(map, version(&seed).text);
+        start_interrupted_migration(map, version(&seed).text);
     for (int round = 0; round < 3; round++) {
         for (uint64_t i = random_below(&seed, 12); i-- > 0;)
             corrupt(map, &seed);

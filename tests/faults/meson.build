@@ -1,8 +1,8 @@
-threads_support = plain_support
+threads_support = standalone_support
 if sanitizer == 'thread'
   threads_support = declare_dependency(
     sources: 'rcu_for_tsan.c',
-    dependencies: plain_support,
+    dependencies: standalone_support,
     link_args: ['-Wl,--wrap=urcu_bp_read_unlock', '-Wl,--wrap=urcu_bp_synchronize_rcu'],
   )
 endif
@@ -22,7 +22,7 @@ endforeach
 wall_clock = executable(
   'wall-clock',
   'wall_clock.c',
-  dependencies: plain_support,
+  dependencies: standalone_support,
   link_args: '-Wl,--wrap=clock_gettime',
 )
 test('wall clock', wall_clock, env: environment, timeout: 300)
@@ -47,5 +47,5 @@ foreach name : [
 ]
   failing += '-Wl,--wrap=' + name
 endforeach
-failed_calls = executable('failed-calls', 'failed_calls.c', dependencies: plain_support, link_args: failing)
+failed_calls = executable('failed-calls', 'failed_calls.c', dependencies: standalone_support, link_args: failing)
 test('failed-calls', failed_calls, env: environment, timeout: 300)

@@ -12,7 +12,7 @@ stored_region = executable(
   'traffic.c',
   'region_dump.c',
   'stored_region.c',
-  dependencies: [plain_support, cc.find_library('m')],
+  dependencies: [standalone_support, cc.find_library('m')],
   link_args: '-Wl,--wrap=clock_gettime',
 )
 

@@ -5,7 +5,7 @@
 #include "region/catalog_publish.h"
 #include "support/require.h"
 
-static inline void leave_moving(ratemap *map, const char *text)
+static inline void start_interrupted_migration(ratemap *map, const char *text)
 {
     struct config config;
     struct reconfiguration change = {0};

@@ -1,4 +1,4 @@
-plain_support = declare_dependency(
+standalone_support = declare_dependency(
   sources: files('standalone.c', 'policy_text.c'),
   dependencies: internal_dep,
   include_directories: test_includes,

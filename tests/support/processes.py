@@ -4,12 +4,12 @@ import socket
 import time
 from pathlib import Path
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
 def wait_until(condition, what="the condition"):
     """Returns the condition's first true value. `what` may be a function, called on failure."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what() if callable(what) else what}")

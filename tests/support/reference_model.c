@@ -192,7 +192,7 @@ ratemap_decision model_refund(struct model *model, int64_t now, int64_t cost_mil
     return decision;
 }
 
-void model_forget(struct model *model)
+void model_reset(struct model *model)
 {
     model->backlog = 0;
     model->charge_count = 0;
@@ -208,7 +208,7 @@ void model_change(struct model *model, int64_t now, struct model_limit limit)
         model->limit = limit;
         return;
     }
-    model_forget(model);
+    model_reset(model);
     model->limit = limit;
     model_charge(model, now, milli);
 }
@@ -219,7 +219,7 @@ void model_open_window(struct model *model, int64_t now)
         charge(model, now, 0);
 }
 
-void model_name_newest(struct model *model, int permit)
+void model_set_permit_id(struct model *model, int permit)
 {
     if (model->limit.kind == PERMITS && permit >= 0)
         model->charges[model->charge_count - 1].permit = permit;
@@ -250,7 +250,7 @@ bool model_renew(struct model *model, int64_t now, int permit)
 
     if (milli > 0) {
         charge(model, now, milli);
-        model_name_newest(model, permit);
+        model_set_permit_id(model, permit);
     }
     return milli > 0;
 }

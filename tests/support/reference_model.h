@@ -42,7 +42,7 @@ ratemap_decision model_check(struct model *model, int64_t now, int64_t cost_mill
 ratemap_decision model_peek(const struct model *model, int64_t now, int64_t cost_milli);
 ratemap_decision model_charge(struct model *model, int64_t now, int64_t cost_milli);
 ratemap_decision model_refund(struct model *model, int64_t now, int64_t cost_milli);
-void model_forget(struct model *model);
+void model_reset(struct model *model);
 
 /* Changes the limit. The period must stay the same. */
 void model_change(struct model *model, int64_t now, struct model_limit limit);
@@ -50,8 +50,8 @@ void model_change(struct model *model, int64_t now, struct model_limit limit);
 /* Starts a first-request window, if none is open, without charging it. */
 void model_open_window(struct model *model, int64_t now);
 
-/* model_name_newest gives the latest charge a permit id. model_release and model_renew return
+/* model_set_permit_id gives the latest charge a permit id. model_release and model_renew return
  * whether that permit was still held. */
-void model_name_newest(struct model *model, int permit);
+void model_set_permit_id(struct model *model, int permit);
 bool model_release(struct model *model, int64_t now, int permit);
 bool model_renew(struct model *model, int64_t now, int permit);

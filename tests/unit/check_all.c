@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "check/call.h"
-#include "support/race.h"
 #include "support/criterion_helpers.h"
+#include "support/race.h"
 
 SUITE(check_all);
 
@@ -181,9 +181,9 @@ static struct call charge_and_pause(ratemap_policy *policy, int64_t now_ns)
     struct call undo = {.action = ACTION_UNDO, .timing = AS_LATEST};
 
     cr_assert(decision.allowed && call_prepare(&undo, policy, "key", 3, 1) == RATEMAP_OK);
-    undo.terms.at = (uint64_t)now_ns;
-    undo.terms.until = (uint64_t)(now_ns + decision.reset_after_ns);
-    undo.terms.permit = decision.permit.opaque[PERMIT_NUMBER];
+    undo.receipt.at = (uint64_t)now_ns;
+    undo.receipt.until = (uint64_t)(now_ns + decision.reset_after_ns);
+    undo.receipt.permit = decision.permit.opaque[PERMIT_NUMBER];
     return undo;
 }
 

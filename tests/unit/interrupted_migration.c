@@ -2,8 +2,8 @@
  * a view whose is_live function first runs the competing calls. */
 #include "engine/decide.h"
 #include "engine/migrate.h"
-#include "support/interrupted_apply.h"
 #include "support/criterion_helpers.h"
+#include "support/interrupted_apply.h"
 #include "table/insert.h"
 
 SUITE(interrupted_migration);
@@ -26,7 +26,7 @@ static void finish(void)
 
 static void publish_change(void)
 {
-    leave_moving(policy->map, "[policy p]\nlimit = 1/2d\nkeys = 1");
+    start_interrupted_migration(policy->map, "[policy p]\nlimit = 1/2d\nkeys = 1");
 }
 
 static void (*while_paused)(void);

@@ -8,7 +8,7 @@ SUITE(reference_model);
 
 static ratemap_policy *open_model_policy(const struct model_limit *limit)
 {
-    return open_policy("%s\nkeys = 4", settings_for(limit).text);
+    return open_policy("%s\nkeys = 4", model_settings(limit).text);
 }
 
 static void resize(ratemap_policy *policy, const char *settings, int keys)
@@ -16,17 +16,17 @@ static void resize(ratemap_policy *policy, const char *settings, int keys)
     apply_policy(policy, "%s\nkeys = %d", settings, keys);
 }
 
-static void compare_with_model(const struct trial *trial, uint64_t seed)
+static void compare_with_model(const struct model_case *model_case, uint64_t seed)
 {
-    run_trial(trial,
-              (struct defendant){open_model_policy(&trial->limit), 6000,
-                                 SECONDS(seed % 2 * 1800000000), NULL, resize},
-              seed);
+    run_model_case(model_case,
+                   (struct tested_policy){open_model_policy(&model_case->limit), 6000,
+                                          SECONDS(seed % 2 * 1800000000), NULL, resize},
+                   seed);
 }
 
 #define COMPARE_WITH_MODEL(...)                                                                    \
     do {                                                                                           \
-        const struct trial cases[] = {__VA_ARGS__};                                                \
+        const struct model_case cases[] = {__VA_ARGS__};                                           \
         for (size_t i = 0; i < COUNT_OF(cases); i++)                                               \
             compare_with_model(&cases[i], i);                                                      \
     } while (0)

@@ -70,7 +70,7 @@ static struct check_result collect_reply(const struct view *view, struct call *c
 struct check_result cluster_decide(const struct view *view, struct call *call,
                                    ratemap_decision *out)
 {
-    uint64_t cost = quota_cost(&view->quota, call->terms.cost);
+    uint64_t cost = quota_cost(&view->quota, call->receipt.cost);
     bool is_leased = sharing_is_leased(&view->quota.sharing);
     struct check_result result = PENDING;
 
@@ -91,7 +91,7 @@ struct check_result cluster_decide(const struct view *view, struct call *call,
         break;
     case ACTION_RETURN:
         if (is_leased)
-            lease_return_tokens(view, call->fingerprint, cost, call->terms.at);
+            lease_return_tokens(view, call->fingerprint, cost, call->receipt.at);
         return (struct check_result){0};
     default:
         return decide_on_host(view->local, call, out);

@@ -94,10 +94,10 @@ struct lease_snapshot {
     uint64_t now;
 };
 
-static inline struct lease_snapshot lease_read(const struct table *table, struct slot_ref place)
+static inline struct lease_snapshot lease_read(const struct table *table, struct slot_ref ref)
 {
-    const struct lease_record *record = lease_record_of(table, place.slot);
-    return (struct lease_snapshot){place.seen.state, record, shared_load(&record->expires_ns), 0};
+    const struct lease_record *record = lease_record_of(table, ref.slot);
+    return (struct lease_snapshot){ref.seen.state, record, shared_load(&record->expires_ns), 0};
 }
 
 /* The balance, without any tokens that have expired. (B) */
@@ -117,9 +117,9 @@ static ALWAYS_INLINE bool lease_debit(struct lease_snapshot seen, uint64_t cost,
 }
 
 /* Stores `state`, unless the slot has changed since it was read. (A) */
-static ALWAYS_INLINE bool lease_commit(struct slot_ref place, uint64_t state)
+static ALWAYS_INLINE bool lease_commit(struct slot_ref ref, uint64_t state)
 {
-    return cas128(place.slot, place.seen, (struct pair){place.seen.tag, state});
+    return cas128(ref.slot, ref.seen, (struct pair){ref.seen.tag, state});
 }
 
 static inline bool lease_is_known(const struct quota *quota, struct lease_snapshot seen)
@@ -152,7 +152,7 @@ static ALWAYS_INLINE struct global_estimate lease_global_estimate(const struct a
     const struct params *params = &quota->params;
     bool is_known = lease_is_known(quota, seen);
     uint64_t now = (seen.now + (is_known ? shared_load(&seen.record->skew_ns) : 0)) & INT64_MAX;
-    struct record record = {is_known ? shared_load(&seen.record->mirror)
+    struct record record = {is_known ? shared_load(&seen.record->global_state)
                                      : algorithm->initial_state(params, now, 0),
                             NULL};
     int64_t available = lease_available(seen);
@@ -174,5 +174,5 @@ struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerp
 
 /* Write the digest before taking credit, because the syncer needs it for the report. Its checksum
  * covers the fingerprint, so a torn or stale digest reads as missing. */
-void lease_write_digest(const struct table *table, struct slot_ref place, struct key_digest name);
-bool lease_read_digest(const struct table *table, struct slot_ref place, struct key_digest *name);
+void lease_write_digest(const struct table *table, struct slot_ref ref, struct key_digest name);
+bool lease_read_digest(const struct table *table, struct slot_ref ref, struct key_digest *name);

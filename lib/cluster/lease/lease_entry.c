@@ -22,11 +22,11 @@ static bool is_ours(const struct lease_entry *entry, struct pair seen)
 
 static bool take_snapshot(const struct lease_entry *entry, struct lease_snapshot *seen)
 {
-    struct slot_ref place = {entry->slot, pair_load(entry->slot)};
+    struct slot_ref ref = {entry->slot, pair_load(entry->slot)};
 
-    *seen = lease_read(entry->owner->table, place);
+    *seen = lease_read(entry->owner->table, ref);
     seen->now = now_of(entry);
-    return is_ours(entry, place.seen);
+    return is_ours(entry, ref.seen);
 }
 
 /* An update is computed in advance, so that its CAS can succeed between a busy key's checks. */
@@ -77,19 +77,19 @@ static void extend_expiry(const struct lease_entry *entry)
         shared_cas(expires, old, min_u64(entry->ends_ns, idle_ns));
 }
 
-bool lease_entry_adopt(struct lease_entry *entry, struct lease_owner *owner, struct slot_ref place)
+bool lease_entry_adopt(struct lease_entry *entry, struct lease_owner *owner, struct slot_ref ref)
 {
     uint64_t now = owner->now(owner->clock);
 
-    for (struct pair seen = place.seen; seen.tag == place.seen.tag; seen = pair_load(place.slot)) {
+    for (struct pair seen = ref.seen; seen.tag == ref.seen.tag; seen = pair_load(ref.slot)) {
         struct lease lease = lease_unpack(seen.state);
         lease.term = owner->term;
-        if (!lease_commit((struct slot_ref){place.slot, seen}, lease_pack(lease)))
+        if (!lease_commit((struct slot_ref){ref.slot, seen}, lease_pack(lease)))
             continue;
 
         *entry = (struct lease_entry){
             .owner = owner,
-            .slot = place.slot,
+            .slot = ref.slot,
             .tag = seen.tag,
             .due_ns = now,
             .demand = {.step = THOUSAND, .measured_ns = now, .active_ns = now},
@@ -209,10 +209,10 @@ static enum next_step wait_or_release(struct lease_entry *entry, struct lease_sn
 {
     struct lease_update update = {
         .keep = keep, .clear = LEASE_ASKED, .wants_refill = !(seen.state & LEASE_BARRED)};
-    struct slot_ref place = {entry->slot, {entry->tag, seen.state}};
+    struct slot_ref ref = {entry->slot, {entry->tag, seen.state}};
     bool is_empty = lease_balance(seen.state) == 0;
 
-    if (is_empty && seen.now >= release_at(entry, seen) && slot_clear(place)) /* (D) */
+    if (is_empty && seen.now >= release_at(entry, seen) && slot_clear(ref)) /* (D) */
         return NEXT_GONE;
     if (!apply_update(entry, &update))
         return NEXT_GONE;
@@ -353,9 +353,9 @@ static void cache_reply(struct lease_entry *entry, const struct script_reply *re
                                                        : reply->spare;
 
     shared_store(&record->skew_ns, (uint64_t)reply->now_us * NS_PER_US - now);
-    shared_store(&record->mirror, global.state);
+    shared_store(&record->global_state, global.state);
     shared_store(&record->spare, lease_with_balance(quota->shape, spare));
-    shared_store(&record->look_again_ns,
+    shared_store(&record->deny_until_ns,
                  is_exhausted ? now + next_denial_ttl_ns(entry, global, reply, now) : 0);
 }
 

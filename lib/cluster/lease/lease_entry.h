@@ -42,7 +42,7 @@ struct lease_entry {
 };
 
 /* Takes over a slot for this term. False if the slot now holds another key. */
-bool lease_entry_adopt(struct lease_entry *entry, struct lease_owner *owner, struct slot_ref place);
+bool lease_entry_adopt(struct lease_entry *entry, struct lease_owner *owner, struct slot_ref ref);
 
 enum next_step {
     NEXT_WAIT, /* until due_ns */

@@ -32,7 +32,7 @@ static inline bool heartbeat_is_fresh(uint64_t heartbeat, uint64_t now)
 
 static inline bool leader_is_alive(const struct leader_state *leader_state, uint64_t now)
 {
-    return heartbeat_is_fresh(shared_load(&leader_state->post.state), now);
+    return heartbeat_is_fresh(shared_load(&leader_state->leadership.state), now);
 }
 
 static inline bool leader_is_suspected(const struct leader_state *leader_state, uint64_t heartbeat)
@@ -42,7 +42,7 @@ static inline bool leader_is_suspected(const struct leader_state *leader_state, 
 
 static inline enum link leader_link(const struct leader_state *leader_state, uint64_t now)
 {
-    uint64_t heartbeat = shared_load(&leader_state->post.state);
+    uint64_t heartbeat = shared_load(&leader_state->leadership.state);
     return heartbeat_is_fresh(heartbeat, now) && !leader_is_suspected(leader_state, heartbeat)
                ? (enum link)(heartbeat & LINK_MASK)
                : LINK_DOWN;
@@ -83,11 +83,11 @@ static inline void leader_sleep(struct leader_state *leader_state, uint64_t wake
 static inline bool leader_try_acquire(struct leader_state *leader_state, struct pair *leadership,
                                       uint64_t now)
 {
-    struct pair seen = pair_load(&leader_state->post);
+    struct pair seen = pair_load(&leader_state->leadership);
 
     *leadership = (struct pair){seen.tag + 1, (now & ~(uint64_t)LINK_MASK) | LINK_UNSURE};
     return !heartbeat_is_fresh(seen.state, now) &&
-           cas128(&leader_state->post, seen, *leadership); /* (A) */
+           cas128(&leader_state->leadership, seen, *leadership); /* (A) */
 }
 
 /* False if another syncer has become leader. */
@@ -97,13 +97,14 @@ static inline bool leader_heartbeat(struct leader_state *leader_state, struct pa
     struct pair last = *leadership;
 
     leadership->state = (now & ~(uint64_t)LINK_MASK) | link;
-    return cas128(&leader_state->post, last, *leadership); /* (A) */
+    return cas128(&leader_state->leadership, last, *leadership); /* (A) */
 }
 
 /* Do not wake the standbys after a failure, or failing syncers would take turns in a busy loop. */
 static inline void leader_resign(struct leader_state *leader_state, struct pair leadership,
                                  bool wake_standbys)
 {
-    if (cas128(&leader_state->post, leadership, (struct pair){leadership.tag, 0}) && wake_standbys)
+    if (cas128(&leader_state->leadership, leadership, (struct pair){leadership.tag, 0}) &&
+        wake_standbys)
         leader_wake_standbys(leader_state);
 }

@@ -111,7 +111,8 @@ static bool refresh_settings(struct leader_loop *loop, bool has_changed, ratemap
     if (loop->settings_differ && !did_differ)
         syncer_log(loop->syncer,
                    "the region has different [redis] settings; using those of this process");
-    return (loop->dispatcher.client && redis_settings_connect_alike(&settings, &loop->settings)) ||
+    return (loop->dispatcher.client &&
+            redis_settings_same_connection(&settings, &loop->settings)) ||
            reconnect(loop, &settings, error);
 }
 
@@ -161,7 +162,7 @@ static bool heartbeat(struct leader_loop *loop, uint64_t now)
 
     if (link == (last & LINK_MASK) && now < last + HEARTBEAT_INTERVAL_NS &&
         !leader_is_suspected(loop->leader_state, last))
-        return shared_load(&loop->leader_state->post.tag) == loop->leadership.tag;
+        return shared_load(&loop->leader_state->leadership.tag) == loop->leadership.tag;
     return leader_heartbeat(loop->leader_state, &loop->leadership, link, now);
 }
 
@@ -246,7 +247,7 @@ void leader_loop_run(struct syncer_context *syncer, struct pair leadership)
         for (bool is_first = true; run_once(loop, is_first); is_first = false)
             syncer->last_error.message[0] = '\0';
 
-        bool was_replaced = shared_load(&leader_state->post.tag) != leadership.tag;
+        bool was_replaced = shared_load(&leader_state->leadership.tag) != leadership.tag;
         leader_resign(leader_state, loop->leadership, shared_load(&syncer->is_stopping));
         disconnect(loop);
         dispatcher_close(&loop->dispatcher);

@@ -164,24 +164,24 @@ void registry_close(struct lease_registry *registry)
 }
 
 static struct leased_key *key_at(struct lease_registry *registry, struct cluster_policy *policy,
-                                 struct slot_ref place, struct key_digest name)
+                                 struct slot_ref ref, struct key_digest name)
 {
-    struct leased_key **cell = &policy->keys[place.slot - policy->view->table.slots];
+    struct leased_key **cell = &policy->keys[ref.slot - policy->view->table.slots];
 
-    if (*cell && (*cell)->entry.tag == place.seen.tag)
+    if (*cell && (*cell)->entry.tag == ref.seen.tag)
         return *cell;
     if (*cell)
         registry_remove_key(registry, *cell);
 
     struct leased_key *key = calloc(1, sizeof *key);
-    if (!key || !lease_entry_adopt(&key->entry, &policy->owner, place) ||
+    if (!key || !lease_entry_adopt(&key->entry, &policy->owner, ref) ||
         !timer_heap_add(&registry->timers, &key->timer, 0)) {
         free(key);
         return NULL;
     }
     key->policy = policy;
     key->name = name;
-    lease_write_digest(&policy->view->table, place, name);
+    lease_write_digest(&policy->view->table, ref, name);
     return *cell = key;
 }
 
@@ -192,26 +192,26 @@ struct leased_key *registry_find_key(struct lease_registry *registry, struct clu
     if (!policy->keys)
         return NULL;
 
-    struct slot_ref place = table_find(table, fingerprint_of(request->fingerprint));
-    if (!place.slot && may_add)
-        place = lease_find_or_insert(table, fingerprint_of(request->fingerprint));
-    return place.slot ? key_at(registry, policy, place, request->name) : NULL;
+    struct slot_ref ref = table_find(table, fingerprint_of(request->fingerprint));
+    if (!ref.slot && may_add)
+        ref = lease_find_or_insert(table, fingerprint_of(request->fingerprint));
+    return ref.slot ? key_at(registry, policy, ref, request->name) : NULL;
 }
 
 /* A slot without a digest has taken no credit, and its creator will allocate another. */
 static void sweep_slot(struct lease_registry *registry, struct cluster_policy *policy,
                        uint64_t index)
 {
-    struct slot_ref place = table_slot_ref(&policy->view->table, index);
+    struct slot_ref ref = table_slot_ref(&policy->view->table, index);
     struct key_digest name;
 
-    if (tag_kind(place.seen.tag) == SLOT_EMPTY)
+    if (tag_kind(ref.seen.tag) == SLOT_EMPTY)
         return;
-    if (tag_kind(place.seen.tag) == SLOT_OCCUPIED &&
-        lease_read_digest(&policy->view->table, place, &name))
-        key_at(registry, policy, place, name);
-    else if (!policy->keys[index] && lease_balance(place.seen.state) >= 0)
-        slot_clear(place);
+    if (tag_kind(ref.seen.tag) == SLOT_OCCUPIED &&
+        lease_read_digest(&policy->view->table, ref, &name))
+        key_at(registry, policy, ref, name);
+    else if (!policy->keys[index] && lease_balance(ref.seen.state) >= 0)
+        slot_clear(ref);
 }
 
 void registry_sweep(struct lease_registry *registry)

@@ -31,7 +31,7 @@ if harness.PRELOAD:
     restart_under_sanitizer()
 ratemap = import_module("ratemap")
 
-PATIENCE, hourly, wait_until = harness.PATIENCE, harness.hourly, harness.wait_until
+TIMEOUT, hourly, wait_until = harness.TIMEOUT, harness.hourly, harness.wait_until
 
 FAR = hourly("far", extra="scope = cluster\nlease = off\non_unreachable = deny")
 ONE = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\nkeys = 100\n"
@@ -55,7 +55,7 @@ class Case(harness.Site):
             cwd=self.folder,
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             check=False,
         )
         self.assertEqual(done.returncode, 0, done.stderr)

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import signal
 
-from support import FAR, ONE, PACED, PATIENCE, STALLED, Case, hourly, wait_until
+from support import FAR, ONE, PACED, STALLED, TIMEOUT, Case, hourly, wait_until
 
 from ratemap.asgi import RateLimitMiddleware  # isort: skip
 
@@ -13,7 +13,7 @@ HOLDING = ONE + STALLED + "[route all]\nmatch = /*\napply = one by all, stalled 
 
 
 def async_test(test):
-    return functools.wraps(test)(lambda self: asyncio.run(asyncio.wait_for(test(self), PATIENCE)))
+    return functools.wraps(test)(lambda self: asyncio.run(asyncio.wait_for(test(self), TIMEOUT)))
 
 
 async def hello(scope, receive, send):

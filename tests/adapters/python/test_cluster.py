@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support import FAR, ONE, PATIENCE, Case, hourly, ratemap, wait_until
+from support import FAR, ONE, TIMEOUT, Case, hourly, ratemap, wait_until
 
 log = logging.handlers.BufferingHandler(capacity=10**6)
 logging.getLogger("ratemap").addHandler(log)
@@ -87,7 +87,7 @@ class Cluster(Case):
         for number, call in enumerate(calls):
             answer = self.waiting_for_redis(call, str(number))
             self.resume_redis()
-            self.assertEqual(answer.result(PATIENCE).remaining, 9)
+            self.assertEqual(answer.result(TIMEOUT).remaining, 9)
 
     def test_the_loop_runs_while_a_check_waits_for_redis(self):
         limiter = self.connected_limiter()
@@ -127,7 +127,7 @@ class Cluster(Case):
         wait_until(lambda: limiter.closed)
         self.resume_redis()
         closing.join()
-        self.assertRaises(ratemap.ClosedError, answer.result, PATIENCE)
+        self.assertRaises(ratemap.ClosedError, answer.result, TIMEOUT)
 
     def test_a_wait_sleeps_until_redis_admits(self):
         limiter = self.named_limiter(self.text.replace("10/h", "1/200ms"))

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
 
-from support import ONE, PATIENCE, STALLED, Case, hourly, ratemap, wait_until
+from support import ONE, STALLED, TIMEOUT, Case, hourly, ratemap, wait_until
 
 
 class Decisions(Case):
@@ -27,8 +27,8 @@ class Decisions(Case):
         )
         first, _, denial = decisions
         self.assertEqual((first.retry_after, first.delay, first.route), (0, 0, None))
-        self.assertAlmostEqual(denial.retry_after, 3600, delta=PATIENCE)
-        self.assertAlmostEqual(first.reset_after, 3600, delta=PATIENCE)
+        self.assertAlmostEqual(denial.retry_after, 3600, delta=TIMEOUT)
+        self.assertAlmostEqual(first.reset_after, 3600, delta=TIMEOUT)
         self.assertRegex(repr(denial), "<Decision denied policy='two' reason='limit' remaining=0 ")
         self.assertTrue(limiter.check("two", "b"))
 
@@ -39,7 +39,7 @@ class Decisions(Case):
     def test_a_check_reports_a_delay_and_does_not_wait_for_it(self):
         limiter = self.limiter(STALLED)
         limiter.check("stalled", "a")
-        self.assertAlmostEqual(limiter.check("stalled", "a").delay, 3600, delta=PATIENCE)
+        self.assertAlmostEqual(limiter.check("stalled", "a").delay, 3600, delta=TIMEOUT)
 
     def test_headers_follow_the_http_section(self):
         limiter = self.limiter("[http]\nheaders = ietf\n" + hourly("single", 1))

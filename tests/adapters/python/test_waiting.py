@@ -7,7 +7,7 @@ import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from support import ONE, PACED, PATIENCE, STALLED, Case, hourly, ratemap, wait_until
+from support import ONE, PACED, STALLED, TIMEOUT, Case, hourly, ratemap, wait_until
 
 
 class Waits:
@@ -27,9 +27,9 @@ class Waits:
         limiter, start = self.limiter(hourly("ten") + ONE), time.monotonic()
         self.assertEqual(self.wait(limiter, "ten", "a", 11).reason, "too-costly")
         limiter.check_all([("ten", "a", 10), ("one", "a")])
-        self.assertFalse(self.wait(limiter, "ten", "a", timeout=2 * PATIENCE))
-        self.assertFalse(self.wait_all(limiter, [("one", "a"), ("ten", "a")], timeout=2 * PATIENCE))
-        self.assertLess(time.monotonic() - start, PATIENCE)
+        self.assertFalse(self.wait(limiter, "ten", "a", timeout=2 * TIMEOUT))
+        self.assertFalse(self.wait_all(limiter, [("one", "a"), ("ten", "a")], timeout=2 * TIMEOUT))
+        self.assertLess(time.monotonic() - start, TIMEOUT)
 
     def test_a_wait_for_a_permit_lasts_its_timeout_and_counts_as_one_denial(self):
         limiter, start = self.limiter(ONE), time.monotonic()
@@ -50,14 +50,14 @@ class Waits:
         held = limiter.check("one", "a")
         waiting = self.waiting_in_a_thread(limiter, [("ten", "a"), ("one", "a")])
         held.release()
-        self.assertEqual([part.remaining for part in waiting.result(PATIENCE).each], [9, 0])
+        self.assertEqual([part.remaining for part in waiting.result(TIMEOUT).each], [9, 0])
 
     def test_a_reset_ends_a_wait(self):
         limiter = self.limiter(hourly("ten"))
         limiter.check("ten", "a", 10)
         waiting = self.waiting_in_a_thread(limiter, [("ten", "a")])
         limiter.reset("ten", "a")
-        self.assertTrue(waiting.result(PATIENCE))
+        self.assertTrue(waiting.result(TIMEOUT))
 
     def test_a_wait_for_a_key_that_is_given_twice_counts_as_one_denial(self):
         limiter = self.limiter("[policy two]\nalgorithm = concurrency\nlimit = 2\nhold = 1h")
@@ -71,14 +71,14 @@ class Waits:
         limiter.check("tight", "a")
         waiting = self.waiting_in_a_thread(limiter, [("tight", "a", 0.1), ("tight", "a", 1.1)])
         limiter.reset("tight", "a")
-        self.assertTrue(waiting.result(PATIENCE))
+        self.assertTrue(waiting.result(TIMEOUT))
 
     def test_closing_ends_a_wait(self):
         limiter = self.limiter(ONE)
         limiter.check("one", "a")
         waiting = self.waiting_in_a_thread(limiter, [("one", "a")])
         limiter.close()
-        self.assertRaises(ratemap.ClosedError, waiting.result, PATIENCE)
+        self.assertRaises(ratemap.ClosedError, waiting.result, TIMEOUT)
 
     def test_a_negative_timeout_raises(self):
         limiter = self.limiter(ONE)

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, PATIENCE, USER, WORKERS, Server, program, wait_until
+from harness import BUILD, TIMEOUT, USER, WORKERS, Server, program, wait_until
 
 MODULE = BUILD / "adapters/apache/mod_ratemap.so"
 VARIABLES = ["status", "route", "policy", "key", "reason"]
@@ -75,7 +75,7 @@ class Apache(Server):
         command = [*self.command(), *arguments]
         options = {"capture_output": True, "text": True, "start_new_session": True}
         return subprocess.run(
-            command, timeout=PATIENCE, check=False, env=self.site.environment(), **options
+            command, timeout=TIMEOUT, check=False, env=self.site.environment(), **options
         )
 
     def generation(self):

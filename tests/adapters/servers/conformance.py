@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 
-from harness import PATIENCE, USER, hourly, wait_until
+from harness import TIMEOUT, USER, hourly, wait_until
 
 HTTP = "[http]\ntrusted_proxies = 127.0.0.1, 10.0.0.0/8\n"
 TEN = hourly("ten") + "[route ten]\nmatch = /ten\napply = ten by ip\n"
@@ -229,7 +229,7 @@ class Conformance(Limits):
             + "[route all]\nmatch = /*\napply = loose by ip, one by all\n"
         )
         held = server.send("/held")
-        self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+        self.assertTrue(self.backend.arrivals.acquire(timeout=TIMEOUT))
         self.assertEqual(server.ask().status, 429)
         self.backend.gate.set()
         self.assertEqual(server.receive(held).status, 200)

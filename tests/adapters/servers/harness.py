@@ -25,7 +25,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "support"))
-from processes import PATIENCE, children_of, free_port, is_alive, wait_until
+from processes import TIMEOUT, children_of, free_port, is_alive, wait_until
 
 BUILD = Path(os.environ["RATEMAP_BUILD"]).resolve()
 RATEMAP = BUILD / "tools/cli/ratemap"
@@ -76,7 +76,7 @@ class Backend(ThreadingHTTPServer):
             self.rfile.read(int(self.headers.get("Content-Length") or 0))
             if self.path.startswith("/held"):
                 self.server.arrivals.release()
-                self.server.gate.wait(PATIENCE)
+                self.server.gate.wait(TIMEOUT)
             with suppress(OSError):
                 self.send_response(200)
                 self.send_header("Content-Length", "2")
@@ -176,7 +176,7 @@ class Server:
         self.site.backend.gate.set()
         process.terminate()
         try:
-            process.wait(PATIENCE)
+            process.wait(TIMEOUT)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -199,7 +199,7 @@ class Server:
         """Returns the open socket. `headers` is a list of lines, sent as they are."""
         lines = [f"{method} {target} HTTP/1.1", "Host: example.com", "Connection: close", *headers]
         lines += ["Content-Length: 0"] if method == "POST" else []
-        connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE, (source, 0))
+        connection = socket.create_connection(("127.0.0.1", self.port), TIMEOUT, (source, 0))
         connection.sendall("\r\n".join([*lines, "", ""]).encode())
         return connection
 
@@ -222,7 +222,7 @@ def tally(requests):
     barrier = threading.Barrier(len(requests))
 
     def status_of(request):
-        barrier.wait(PATIENCE)
+        barrier.wait(TIMEOUT)
         return request().status
 
     with ThreadPoolExecutor(len(requests)) as pool:
@@ -290,7 +290,7 @@ class Site(unittest.TestCase):
     def ratemap(self, *arguments, statuses=(0,)):
         command = [RATEMAP, "-c", self.config, *arguments]
         done = subprocess.run(
-            command, capture_output=True, timeout=PATIENCE, check=False, env=self.environment()
+            command, capture_output=True, timeout=TIMEOUT, check=False, env=self.environment()
         )
         self.assertIn(done.returncode, statuses, done.stderr)
         return done.stdout.decode()

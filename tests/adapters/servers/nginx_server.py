@@ -4,7 +4,7 @@ import re
 import signal
 import subprocess
 
-from harness import BUILD, PATIENCE, USER, WORKERS, Server, Site, is_alive, program, wait_until
+from harness import BUILD, TIMEOUT, USER, WORKERS, Server, Site, is_alive, program, wait_until
 
 MODULE = BUILD / "adapters/nginx/ngx_http_ratemap_module.so"
 
@@ -72,7 +72,7 @@ class Nginx(Server):
             command,
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             cwd="/",
             env=self.site.environment(),
         )

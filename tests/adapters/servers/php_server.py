@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, EXAMPLES, PATIENCE, PRELOAD, USER, WORKERS, Server, program, wait_until
+from harness import BUILD, EXAMPLES, PRELOAD, TIMEOUT, USER, WORKERS, Server, program, wait_until
 
 EXTENSION = BUILD / "adapters/php/ratemap.so"
 PHP = ["php8.2", "-n", "-d", f"extension={EXTENSION}"]
@@ -68,7 +68,7 @@ def run_php(site, code, *settings):
         env=php_environment(site),
         capture_output=True,
         text=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
         check=False,
     )
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 from apache_server import Event, Prefork
-from harness import PATIENCE, hourly, program, wait_until
+from harness import TIMEOUT, hourly, program, wait_until
 from test_apache_directives import AUTH_MODULES, ApacheSite, login
 
 ME = "127.0.0.1"
@@ -202,7 +202,7 @@ class Responses(ApacheSite):
 
     def test_a_denial_with_a_body_leaves_the_connection_usable_for_the_next_request(self):
         server = self.serve(LOGIN, "Ratemap routes")
-        with closing(HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)) as connection:
+        with closing(HTTPConnection("127.0.0.1", server.port, timeout=TIMEOUT)) as connection:
             connection.request("POST", "/auth/login", "x" * 20000)
             denial = connection.getresponse()
             denial.read()
@@ -223,7 +223,7 @@ class Http2(ApacheSite):
 
     def fetch(self, *arguments, **options):
         command = self.curl(*arguments, **options)
-        return subprocess.run(command, capture_output=True, timeout=PATIENCE, check=True).stdout
+        return subprocess.run(command, capture_output=True, timeout=TIMEOUT, check=True).stdout
 
     def test_a_stream_is_limited_by_its_route_and_releases_its_permit(self):
         route = "[route r]\nmatch = GET /ok.txt\napply = two by ip, one by ip\n"

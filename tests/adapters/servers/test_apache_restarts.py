@@ -7,7 +7,7 @@ from pathlib import Path
 
 from apache_server import Event, Prefork
 from conformance import load_on
-from harness import PATIENCE, Site, hourly, wait_until
+from harness import TIMEOUT, Site, hourly, wait_until
 
 PERMIT = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
 
@@ -99,7 +99,7 @@ class Restarts:
     def test_a_request_that_outlives_a_graceful_restart_holds_its_permit_to_the_end(self):
         server = self.serve(PERMIT, "Ratemap one")
         held = server.send("/held")
-        self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+        self.assertTrue(self.backend.arrivals.acquire(timeout=TIMEOUT))
         server.restart(waits_for_old_workers=False)
         self.assertEqual(server.ask().status, 429)
         self.backend.gate.set()

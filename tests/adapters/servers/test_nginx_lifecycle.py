@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from conformance import TEN
-from harness import BUILD, PATIENCE, SOURCE, USER, wait_until
+from harness import BUILD, SOURCE, TIMEOUT, USER, wait_until
 from nginx_server import MODULE, Nginx, NginxSite
 
 FAR = "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
@@ -95,7 +95,7 @@ class Lifecycle(NginxSite):
             "ratemap one key=k; location / { proxy_pass http://backend; }",
         )
         held = server.send("/held")
-        self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+        self.assertTrue(self.backend.arrivals.acquire(timeout=TIMEOUT))
         server.signal_reload()
         wait_until(lambda: server.log().count("gracefully shutting down") == 4, server.log)
         self.assertEqual(server.ask().status, 429)
@@ -157,7 +157,7 @@ class Lifecycle(NginxSite):
         )
         held = [server.send("/held") for _ in range(8)]
         for _ in held:
-            self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+            self.assertTrue(self.backend.arrivals.acquire(timeout=TIMEOUT))
         self.ratemap("destroy")
         self.assertEqual(server.statuses(50), {200: 50})
         self.backend.gate.set()
@@ -182,7 +182,7 @@ class Building(NginxSite):
             env=os.environ | environment,
             capture_output=True,
             text=True,
-            timeout=10 * PATIENCE,
+            timeout=10 * TIMEOUT,
         )
         self.assertEqual(done.returncode, 0, done.stdout[-2000:] + done.stderr)
 

@@ -8,7 +8,7 @@ import subprocess
 import time
 from contextlib import closing
 
-from harness import PATIENCE, hourly, program, wait_until
+from harness import TIMEOUT, hourly, program, wait_until
 from nginx_server import NginxSite
 
 PERMIT = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
@@ -140,7 +140,7 @@ class Return(NginxSite):
             location /app { proxy_pass http://backend; }""",
         )
         start, answers = time.monotonic(), []
-        with closing(http.client.HTTPConnection("127.0.0.1", server.port, PATIENCE)) as client:
+        with closing(http.client.HTTPConnection("127.0.0.1", server.port, TIMEOUT)) as client:
             for target in ["/text", "/moved", "/app"] * 3:
                 client.request("POST", target, b"x" * 50000)
                 answers.append(client.getresponse())
@@ -209,7 +209,7 @@ class Waits(NginxSite):
                 report,
             ]
             command += [f"https://127.0.0.1:{port}/{path}?[1-14]"]
-            done = subprocess.run(command, capture_output=True, timeout=PATIENCE)
+            done = subprocess.run(command, capture_output=True, timeout=TIMEOUT)
             lines = sorted(done.stderr.decode().splitlines())
             self.assertEqual(lines, ["2 200 10"] * 10 + ["2 429 10"] * 4, server.log())
         wait_until(lambda: self.remaining("one", "127.0.0.1") == 100)
@@ -219,7 +219,7 @@ class Waits(NginxSite):
         command = [program("openssl"), "req", "-x509", "-nodes", "-subj", "/CN=test"]
         command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
         command += ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", self.folder / "key"]
-        subprocess.run([*command, "-out", path], capture_output=True, check=True, timeout=PATIENCE)
+        subprocess.run([*command, "-out", path], capture_output=True, check=True, timeout=TIMEOUT)
         return path
 
     def test_a_permit_is_released_when_the_client_disconnects_or_the_upstream_fails(self):
@@ -229,7 +229,7 @@ class Waits(NginxSite):
             f"location /down {{ proxy_pass http://127.0.0.1:{self.free_port()}; }}",
         )
         with server.send("/held"):
-            self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+            self.assertTrue(self.backend.arrivals.acquire(timeout=TIMEOUT))
             self.assertEqual(self.remaining("one", "127.0.0.1"), 0)
         wait_until(lambda: self.remaining("one", "127.0.0.1") == 1)
         self.assertEqual(server.ask("/down").status, 502)

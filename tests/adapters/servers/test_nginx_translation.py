@@ -4,7 +4,7 @@ import re
 import time
 from collections import Counter
 
-from harness import PATIENCE, SOURCE, wait_until
+from harness import SOURCE, TIMEOUT, wait_until
 from nginx_server import NginxSite
 
 REQUESTS = 10
@@ -104,7 +104,7 @@ class Translation(NginxSite):
         self.backend.gate.set()
         outcomes = self.outcomes(server, side)
         wait_until(lambda: server.ask(f"/held/{side}").status == 200)
-        self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+        self.assertTrue(self.backend.arrivals.acquire(timeout=TIMEOUT))
         return outcomes
 
     def test_requests_in_flight_are_passed_and_rejected_as_by_limit_conn(self):

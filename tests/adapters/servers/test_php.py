@@ -4,7 +4,7 @@ import socket
 import struct
 
 from conformance import HTTP, TEN, Conformance
-from harness import EXAMPLES, PATIENCE, PRELOAD, Site, hourly, wait_until
+from harness import EXAMPLES, PRELOAD, TIMEOUT, Site, hourly, wait_until
 from php_server import FASTCGI_PARAMS, PhpServer
 
 ONE = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
@@ -182,7 +182,7 @@ class Permits(Site):
             "file_get_contents('http://127.0.0.1:' . getenv('BACKEND_PORT') . '/held');"
         )
         self.assertEqual(server.ask().status, 200)
-        self.assertTrue(self.backend.arrivals.acquire(timeout=PATIENCE))
+        self.assertTrue(self.backend.arrivals.acquire(timeout=TIMEOUT))
         self.assertEqual(server.ask().status, 429)
         self.backend.gate.set()
         wait_until(lambda: self.remaining("one", "job") == 1)

@@ -6,7 +6,7 @@ from functools import partial
 
 import python_server
 from conformance import HTTP, TEN, Conformance
-from harness import PATIENCE, WORKERS, Site, hourly, wait_until
+from harness import TIMEOUT, WORKERS, Site, hourly, wait_until
 
 HANDSHAKE = (
     b"GET /socket HTTP/1.1\r\nHost: example.com\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -70,7 +70,7 @@ class Uvicorn(LoadedByEachWorker, Site):
             "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
             "[route socket]\nmatch = GET /socket\napply = one by all\n"
         )
-        connect = partial(socket.create_connection, ("127.0.0.1", server.port), PATIENCE)
+        connect = partial(socket.create_connection, ("127.0.0.1", server.port), TIMEOUT)
         with connect() as first, connect() as second:
             for connection, status in (first, b" 101 "), (second, b" 403 "):
                 connection.sendall(HANDSHAKE)

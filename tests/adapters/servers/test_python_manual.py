@@ -8,7 +8,7 @@ import zipfile
 from shutil import copy, copytree
 
 import python_server
-from harness import BUILD, PATIENCE, SOURCE, Site, program
+from harness import BUILD, SOURCE, TIMEOUT, Site, program
 
 PAGE = (SOURCE / "docs/how-to/python.md").read_text()
 PACKAGES = BUILD / "adapters/python"
@@ -35,7 +35,7 @@ class Manual(Site):
             env=os.environ | variables,
             capture_output=True,
             text=True,
-            timeout=10 * PATIENCE,
+            timeout=10 * TIMEOUT,
             check=False,
         )
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)

@@ -77,22 +77,22 @@ static void resize(ratemap_policy *policy, const char *settings, int keys)
 }
 
 /* Redis's clock counts microseconds, so waits are rounded up to a microsecond. */
-static void run_trials(const struct trial *trials, size_t count)
+static void run_trials(const struct model_case *trials, size_t count)
 {
     model_deployment = deployment_start_with_fake_clock(EPOCH, "limit = 1/s");
     for (size_t i = 0; i < count; i++) {
-        resize(NULL, settings_for(&trials[i].limit).text, 4);
+        resize(NULL, model_settings(&trials[i].limit).text, 4);
         test_redis_run(model_deployment.redis, "FLUSHALL");
-        run_trial(&trials[i],
-                  (struct defendant){model_deployment.p[0], 1500, EPOCH, set_redis_clock, resize},
-                  i);
+        run_model_case(
+            &trials[i],
+            (struct tested_policy){model_deployment.p[0], 1500, EPOCH, set_redis_clock, resize}, i);
         expect_every_key_to_expire(model_deployment.redis);
     }
 }
 
 #define RUN_TRIALS(...)                                                                            \
     do {                                                                                           \
-        const struct trial trials[] = {__VA_ARGS__};                                               \
+        const struct model_case trials[] = {__VA_ARGS__};                                          \
         run_trials(trials, COUNT_OF(trials));                                                      \
     } while (0)
 

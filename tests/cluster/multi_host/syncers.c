@@ -15,7 +15,7 @@ DEPLOYMENT_SUITE(syncers);
 
 static uint64_t term_of(const ratemap *map)
 {
-    return shared_load(&map->region.header->leader_state.post.tag);
+    return shared_load(&map->region.header->leader_state.leadership.tag);
 }
 
 static long long connections_to(const struct test_redis *redis)

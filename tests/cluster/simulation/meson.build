@@ -3,7 +3,7 @@ simulation = executable(
   'main.c',
   'simulator.c',
   '../../support/lease_store.c',
-  dependencies: plain_support,
+  dependencies: standalone_support,
 )
 test('simulated bound', simulation, args: ['seeded', is_slow ? '100' : '1000'], env: environment, timeout: 900)
 if not is_slow

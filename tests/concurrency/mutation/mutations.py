@@ -170,7 +170,7 @@ MUTATIONS = {
         "balance > 0 && seen.now >= seen.expires_ns ? 0 : balance",
         "balance",
     ),
-    "a lease is carried into the next window": (
+    "a lease is kept into the next window": (
         LEASES,
         "cluster/lease/lease_entry.c",
         "is_new_window ? 0 : KEEP_ALL",

@@ -70,7 +70,7 @@ static void advance_clock(void)
     scheduler_await(WRITES, CLOCK_AT, 1);
     if (harness_below(20) == 0)
         harness.now += harness_below(NS_PER_SECOND / NS_PER_US) * NS_PER_US;
-    shared.leader_state.post.state = harness.now | LINK_UP;
+    shared.leader_state.leadership.state = harness.now | LINK_UP;
 }
 
 static void check(void)

@@ -123,7 +123,7 @@ static bool solve_after_eviction(const struct problem *problem, const struct mod
     if (progress.evictions_left-- == 0 || (before->backlog == 0 && before->charge_count == 0))
         return false;
     model_copy(&model, before);
-    model_forget(&model);
+    model_reset(&model);
     return solve(problem, &model, progress);
 }
 

@@ -33,7 +33,7 @@ static void advance_clock(void)
     scheduler_await(WRITES, CLOCK_AT, 1);
     harness.now += sim.has_long_pauses && harness_below(4) == 0 ? NS_PER_MINUTE
                                                                 : harness_below(TIMEOUT_NS / 4);
-    leader_state.post.state = harness.now | LINK_UP;
+    leader_state.leadership.state = harness.now | LINK_UP;
     leader_state.suspected_ns = 0;
     if (area.serials % MAILBOX_CELLS >= 2)
         area.serials += MAILBOX_CELLS - area.serials % MAILBOX_CELLS;

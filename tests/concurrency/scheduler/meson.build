@@ -50,7 +50,7 @@ reduction = executable(
   'exhaustive.c',
   'exhaustive_test.c',
   'scheduler.c',
-  dependencies: plain_support,
+  dependencies: standalone_support,
 )
 test('reduction of schedules', reduction, args: is_slow ? '50' : [], timeout: 300)
 

@@ -31,7 +31,7 @@ static struct answer run_tentatively(const struct problem *problem, const struct
     } else if (event->certainty == TENTATIVE) {
         if (!model_check(model, now, cost).allowed)
             return status_only(false);
-        model_name_newest(model, event->permit);
+        model_set_permit_id(model, event->permit);
     } else if (model->limit.kind == PERMITS) {
         model_release(model, now, event->permit);
     } else {
@@ -51,7 +51,7 @@ struct answer reference_run(const struct problem *problem, const struct event *e
 
     switch (event->verb) {
     case RESET:
-        model_forget(model);
+        model_reset(model);
         return status_only(true);
     case RELEASE:
         return status_only(model_release(model, now, event->permit));
@@ -69,7 +69,7 @@ struct answer reference_run(const struct problem *problem, const struct event *e
     default:
         decision = (event->verb == CHECK ? model_check : model_charge)(model, now, cost);
         if (decision.allowed)
-            model_name_newest(model, event->permit);
+            model_set_permit_id(model, event->permit);
     }
     return answer_of(&decision);
 }

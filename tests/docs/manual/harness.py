@@ -17,9 +17,9 @@ from pathlib import Path
 import pages
 
 sys.path.append(str(pages.SOURCE / "tests/support"))
-from processes import PATIENCE, free_port, wait_until
+from processes import TIMEOUT, free_port, wait_until
 
-__all__ = ["PATIENCE", "free_port", "wait_until"]
+__all__ = ["TIMEOUT", "free_port", "wait_until"]
 
 BUILD = Path(os.environ["RATEMAP_BUILD"]).resolve()
 RATEMAP = BUILD / "tools/cli/ratemap"
@@ -85,7 +85,7 @@ class Case(unittest.TestCase):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
         )
         self.assertIn(done.returncode, statuses, done.stdout)
         return done.stdout.replace(str(self.folder), "/dev/shm")

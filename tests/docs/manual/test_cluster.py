@@ -4,7 +4,7 @@ import json
 import socket
 from functools import partial
 
-from harness import PATIENCE, RATEMAP, Case, free_port, program, runs, wait_until
+from harness import RATEMAP, TIMEOUT, Case, free_port, program, runs, wait_until
 
 EVENT_LOOP = """
 #include <ratemap.h>
@@ -57,7 +57,7 @@ class Cluster(Case):
 
     def redis(self, command):
         """Sends a command to Redis and returns the first line of the reply."""
-        with socket.create_connection(("127.0.0.1", self.port), PATIENCE) as connection:
+        with socket.create_connection(("127.0.0.1", self.port), TIMEOUT) as connection:
             connection.sendall(command.strip().encode() + b"\r\n")
             with connection.makefile() as reply:
                 return reply.readline().strip()

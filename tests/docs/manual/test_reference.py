@@ -5,7 +5,7 @@ import re
 import shutil
 import urllib.request
 
-from harness import PATIENCE, RATEMAP, Case, runs, wait_until
+from harness import RATEMAP, TIMEOUT, Case, runs, wait_until
 from pages import EXAMPLES
 
 PERMITS = """
@@ -158,7 +158,7 @@ class Commands(Case):
         log = self.start_logging("bash", "-c", line.replace("127.0.0.1:8080", "127.0.0.1:0"))
         address = wait_until(lambda: re.search(r"(127\.0\.0\.1:\d+)\D", log()))[1]
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://{address}/check/api.read?key=a", timeout=PATIENCE) as answer:
+        with direct.open(f"http://{address}/check/api.read?key=a", timeout=TIMEOUT) as answer:
             self.assertEqual(json.load(answer)["remaining"], 119)
 
     @runs("how-to/monitoring.md", "`top`", "text")

@@ -183,8 +183,8 @@ def usable_by(component: str) -> list[str]:
     if component in LIBRARY_FOLDERS:
         return ["include", *LIBRARY_FOLDERS[: LIBRARY_FOLDERS.index(component) + 1]]
     if component.startswith("tools/cli/"):
-        return ["include", "tools/common", "tools/cli", "tools/cli/metrics", component]
-    return ["include", "tools/common", component]
+        return ["include", "tools/cli", "tools/cli/metrics", component]
+    return ["include", component]
 
 
 def layering_violations(tree: Tree) -> list[str]:

@@ -682,7 +682,8 @@ RATEMAP_API int ratemap_worker_log_fd(ratemap_worker_log *log);
  * Threads may share a worker, and a forked child may use its parent's.
  *
  * A worker call that takes an `error` either reports a failure or logs it: if `error` is NULL, the
- * failure is logged, and otherwise it is only written there. */
+ * failure is logged, and otherwise it is only written there. ratemap_worker_acquire, _find and
+ * _explain never log, and neither does polling a check whose map has been closed. */
 typedef struct ratemap_worker ratemap_worker;
 
 /* A counted reference, which keeps a worker's map open. */

@@ -95,7 +95,10 @@ static bool attach(struct limiter *limiter, ratemap_error *error)
     if (!limiter->worker && !(limiter->worker = find_worker(file)))
         return error_set(error, RATEMAP_ERR_MEMORY, "%s: out of memory", file);
 
+    /* Without a reference, only the lock keeps another thread from closing the map. */
+    pthread_mutex_lock(&cache_lock);
     unsigned open = ratemap_worker_needs(limiter->worker, NULL) & RATEMAP_NEEDS_OPEN;
+    pthread_mutex_unlock(&cache_lock);
     if (open && is_restricted(limiter) && !may_open_region(limiter, error))
         return false;
 
@@ -132,7 +135,7 @@ bool worker_prepare(struct limiter *limiter, ratemap_error *error)
         return false;
     }
 
-    if (UNEXPECTED(ratemap_worker_needs(limiter->worker, NULL) & RATEMAP_NEEDS_SYNCER)) {
+    if (UNEXPECTED(ratemap_worker_needs(limiter->worker, limiter->ref) & RATEMAP_NEEDS_SYNCER)) {
         /* A script's own file could make a syncer send any `password_file` to any `url`. */
         if (is_restricted(limiter))
             log_once("under open_basedir, only the file in ratemap.config gets a syncer; name it "

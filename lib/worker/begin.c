@@ -38,10 +38,10 @@ int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, r
     if (likely(*policy))
         return RATEMAP_OK;
 
-    /* The policy may be in a new region that has replaced this one. */
+    /* The policy may be in a catalog that cannot be read, or in a new region. */
     error = error ? error : &unwanted;
-    if (!map_refresh(ref->map, error) && error->code == RATEMAP_ERR_DESTROYED)
-        return ratemap_worker_explain(worker, ref, NULL, RATEMAP_ERR_DESTROYED, error);
+    if (!map_refresh(ref->map, error))
+        return ratemap_worker_explain(worker, ref, NULL, error->code, error);
     worker_fail(worker, error, RATEMAP_ERR_REMOVED,
                 "there is no policy %s; add it and run ratemap apply", format_quoted(text).text);
     return RATEMAP_ERR_REMOVED;
@@ -142,6 +142,14 @@ static ALWAYS_INLINE bool evaluate(struct pass *pass, const ratemap_worker_rule 
     return fail(&pass->cause, RATEMAP_ERR_REMOVED, "cannot evaluate a rule");
 }
 
+/* If the other rules still apply, the request has no error to report the missing policy in. */
+static bool logs_missing_policy(const struct pass *pass)
+{
+    const ratemap_worker_request *request = pass->request;
+
+    return pass->logs || (request->rule_count > 1 && !(request->flags & RATEMAP_BEGIN_FAIL_CLOSED));
+}
+
 /* Sets `policy` to NULL for a rule that is skipped. */
 static int find_policy(struct pass *pass, ratemap_worker_rule *rule, ratemap_policy **policy)
 {
@@ -166,7 +174,7 @@ static int find_policy(struct pass *pass, ratemap_worker_rule *rule, ratemap_pol
     if (status == RATEMAP_OK && pass->epoch && !(rule->flags & RATEMAP_RULE_POLICY)) {
         __atomic_store_n(&rule->opaque[CACHED_POLICY], (uintptr_t)*policy, __ATOMIC_RELEASE);
         __atomic_store_n(&rule->opaque[CACHED_EPOCH], pass->epoch, __ATOMIC_RELEASE);
-    } else if (status == RATEMAP_ERR_REMOVED && pass->logs &&
+    } else if (status == RATEMAP_ERR_REMOVED && logs_missing_policy(pass) &&
                !__atomic_exchange_n(&rule->opaque[HAS_LOGGED], 1, __ATOMIC_RELAXED)) {
         worker_log(pass->worker, RATEMAP_LOG_ERROR, pass->request->context, "%s%s%s",
                    rule->origin ? rule->origin : "", rule->origin ? ": " : "", pass->cause.message);
@@ -286,7 +294,11 @@ static ALWAYS_INLINE void prepare(struct pass *pass)
 
     if (likely(ref && map_is_current(ref->map) && !atomic_load(&ref->map->cached.has_cluster)))
         return;
-    if (ratemap_worker_needs(worker, given) & ~(unsigned)RATEMAP_NEEDS_REF)
+
+    /* A request does not wait while another thread starts the syncer. */
+    unsigned tasks = ratemap_worker_needs(worker, given);
+    if ((tasks & RATEMAP_NEEDS_OPEN) ||
+        ((tasks & RATEMAP_NEEDS_SYNCER) && (!ref || ratemap_sync_is_wanted(ref->map))))
         ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER,
                                pass->logs ? NULL : &pass->cause);
 }
@@ -338,8 +350,15 @@ static bool is_worth_retrying(const struct pass *pass, int status)
 static NEVER_INLINE int handle_error(struct pass *pass, int status, ratemap_error *error)
 {
     if (is_worth_retrying(pass, status)) {
+        ratemap_error first = pass->cause;
+
         discard_state(pass);
         status = run_pass(pass);
+
+        /* The failure to reattach does not say that the region is gone. */
+        if (status < 0 && !pass->ref && pass->logs)
+            worker_log_failure(pass->worker, pass->request->context, "cannot check requests",
+                               &first);
     }
     if (status == RATEMAP_ERR_ARGUMENT)
         discard_state(pass);

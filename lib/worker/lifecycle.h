@@ -6,6 +6,9 @@
  *       So a thread may go on using the map that it loaded, without counting a reference.
  *   (C) `epoch` changes before the worker closes a map. A pointer that was saved with the present
  *       epoch is therefore still valid. No two workers in a process have the same epoch.
+ *
+ * The atomics are private to the process and sequentially consistent. (B) needs only that a map is
+ * complete before `current` is stored, which release and acquire give.
  */
 #pragma once
 

@@ -327,7 +327,9 @@ class Output(SimulationCase):
         self.assertEqual(log.read_bytes(), contents)
         for _ in range(2):
             self.succeeds("replay", log, "--html", self.page)
-        self.fails_with("the input has no requests", "replay", "--html", self.page)
+        self.fails_with(
+            "cannot write an HTML report: the input has no requests", "replay", "--html", self.page
+        )
 
         done = self.ratemap("replay", log, "--html", self.folder / "missing/page")
         self.assertEqual(done.returncode, 2)

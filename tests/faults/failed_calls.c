@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "support/standalone.h"
 #include "support/link_wrap.h"
+#include "support/standalone.h"
 
 static int calls_until_failure = -1;
 

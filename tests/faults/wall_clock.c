@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "support/standalone.h"
 #include "support/link_wrap.h"
+#include "support/standalone.h"
 
 static time_t step_seconds;
 

@@ -2,8 +2,8 @@
 
 #include <time.h>
 
-#include "support/standalone.h"
 #include "support/link_wrap.h"
+#include "support/standalone.h"
 
 /* The wall clock and the other clocks at minute 0, in seconds. */
 #define START  1893456000

@@ -213,6 +213,11 @@ class SourceTree(unittest.TestCase):
     def test_each_folder_uses_only_the_layers_below_it(self):
         self.assert_none(layering_violations(self.tree))
 
+    def test_the_architecture_page_lists_the_folders_in_this_order(self):
+        table = (ROOT / "docs/architecture.md").read_text().partition("| Folder in `lib` |")[2]
+        rows = re.findall(r"^\| `([\w/]+)`", table.partition("\n\n")[0], re.MULTILINE)
+        self.assertEqual([f"lib/{row}" for row in rows], LIBRARY_FOLDERS)
+
     def test_every_listed_folder_exists(self):
         self.assert_none([name for name in LIBRARY_FOLDERS if not (ROOT / name).is_dir()])
 

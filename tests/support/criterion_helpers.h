@@ -5,9 +5,9 @@
 #include <criterion/criterion.h>
 #include <ratemap.h>
 
+#include "support/policy_text.h"
 #include "support/random.h"
 #include "support/temp_dir.h"
-#include "support/policy_text.h"
 
 /* Closes the test's maps and removes its directory. */
 void clean_up(void);

@@ -1,8 +1,8 @@
 /* Helpers that use a named region the way separate programs would. */
 #pragma once
 
-#include "support/race.h"
 #include "support/criterion_helpers.h"
+#include "support/race.h"
 
 #define POLICY "[policy p]\nlimit = 3/d\nkeys = 100\n"
 

@@ -3,9 +3,9 @@
 
 #include <ratemap.h>
 
+#include "support/policy_text.h"
 #include "support/random.h"
 #include "support/require.h"
-#include "support/policy_text.h"
 
 struct policies_text {
     char text[2048];

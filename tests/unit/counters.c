@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "handle/map.h"
-#include "support/race.h"
 #include "support/criterion_helpers.h"
+#include "support/race.h"
 
 SUITE(counters);
 

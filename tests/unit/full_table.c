@@ -1,7 +1,7 @@
 /* A full table: eviction, `when_full`, and how many keys fit. */
 #include "handle/map.h"
-#include "support/race.h"
 #include "support/criterion_helpers.h"
+#include "support/race.h"
 #include "table/insert.h"
 
 SUITE(full_table);

@@ -1,8 +1,8 @@
 /* Many processes or threads that check at once must be admitted exactly the limit. */
 #include <inttypes.h>
 
-#include "support/race.h"
 #include "support/criterion_helpers.h"
+#include "support/race.h"
 
 /* The longest takes most of a minute on a busy machine, and more under a sanitizer. */
 TestSuite(races, .fini = clean_up, .timeout = 600);

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "support/http_request.h"
 #include "support/criterion_helpers.h"
+#include "support/http_request.h"
 
 SUITE(route_keys);
 

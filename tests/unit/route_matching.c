@@ -1,8 +1,8 @@
 /* Which route matches a request, and how its policies are then checked. */
 #include <string.h>
 
-#include "support/http_request.h"
 #include "support/criterion_helpers.h"
+#include "support/http_request.h"
 
 SUITE(route_matching);
 

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "support/criterion_helpers.h"
 #include "support/http_request.h"
-#include "support/support.h"
 #include "worker/lifecycle.h"
 
 #define POLICIES                                                                                   \
@@ -290,6 +290,29 @@ Test(worker, a_missing_policy_is_logged_once_and_the_other_rules_apply)
     cr_expect_eq(times_logged("\n"), 1);
     cr_expect_eq(times_logged("0:site.conf:7: "), 1);
     cr_expect_eq(times_logged("there is no policy \"no\\x0ane\""), 1, "%s", logged);
+}
+
+Test(worker, a_skipped_rule_is_logged_even_if_the_caller_takes_errors)
+{
+    ratemap_worker_rule rules[] = {RULE("none"), RULE("two")};
+    ratemap_worker_request request = {.rules = rules, .rule_count = 2};
+    ratemap_error error;
+
+    create(0);
+    cr_expect_eq(begin(REQUEST(0), request, &error)->outcome, RATEMAP_OUTCOME_PASSED);
+    cr_expect_eq(times_logged("there is no policy \"none\""), 1, "%s", logged);
+}
+
+Test(worker, a_destroyed_region_is_logged_even_if_reattaching_fails_for_another_reason)
+{
+    create(RATEMAP_WORKER_RETRY);
+    cr_assert_eq(by_rule(&RULE("two"))->outcome, RATEMAP_OUTCOME_PASSED);
+    cr_assert_eq(ratemap_destroy(file, NULL), RATEMAP_OK);
+    cr_assert_eq(unlink(file), 0);
+    cr_expect_eq(by_rule(&RULE("two"))->outcome, RATEMAP_OUTCOME_ERROR);
+    cr_expect_eq(times_logged("0:cannot open the limiter: "), 1, "%s", logged);
+    cr_expect_eq(times_logged("0:cannot check requests: "), 1, "%s", logged);
+    cr_expect_eq(times_logged("the region was destroyed"), 1, "%s", logged);
 }
 
 Test(worker, a_rule_that_cannot_be_evaluated_is_skipped_without_a_log_line)

@@ -3,16 +3,6 @@
 
 ratemap_worker_log *log_queue;
 
-static PyObject *log_once(PyObject *Py_UNUSED(module), PyObject *message)
-{
-    const char *text = PyUnicode_AsUTF8(message);
-
-    if (!text)
-        return NULL;
-    ratemap_worker_log_once(log_queue, text);
-    Py_RETURN_NONE;
-}
-
 static PyObject *log_next(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     ratemap_log_line line;
@@ -30,7 +20,6 @@ static PyObject *log_fd(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)
 }
 
 static PyMethodDef functions[] = {
-    {"log_once", log_once, METH_O, NULL},
     {"log_next", log_next, METH_NOARGS, NULL},
     {"log_fd", log_fd, METH_NOARGS, NULL},
     {0},

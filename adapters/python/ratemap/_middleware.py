@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 from . import _process
 from ._errors import Error, InvalidCostError, InvalidKeyError
 from ._limiter import File, Limiter
-from ._native import Decision, log_once
+from ._native import Decision
 from ._types import Key, Request
 
 App = TypeVar("App")
@@ -77,8 +77,7 @@ class Middleware(Generic[App]):
 
     def _log_failure(self, error: Error) -> None:
         mode = "open" if self._on_error == "allow" else "closed"
-        log_once(f"failing {mode}: {error}")
-        _process.flush_log()
+        _process.log_once(f"failing {mode}: {error}")
 
     def _fail(self, error: Error) -> None:
         """Handles a failure of the limiter. Returns to fail open, or raises to fail closed."""

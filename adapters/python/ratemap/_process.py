@@ -7,7 +7,7 @@ writes to a queue, which a Python thread reads.
 import atexit
 import logging
 import os
-import select
+import selectors
 import threading
 from contextlib import suppress
 from weakref import WeakSet
@@ -23,6 +23,7 @@ class _State:
     def __init__(self) -> None:
         self.lock, self.log_lock = threading.RLock(), threading.RLock()
         self.limiters: WeakSet[_native.Core] = WeakSet()
+        self.logged: set[str] = set()
         self.has_log_thread = self.is_exiting = False
 
 
@@ -44,10 +45,21 @@ def flush_log() -> None:
 
 
 def _forward_log(fd: int) -> None:
-    poll = select.poll()
-    poll.register(fd, select.POLLIN)
-    while poll.poll()[0][1] == select.POLLIN:
-        flush_log()
+    with selectors.DefaultSelector() as selector:  # eventlet removes select.poll
+        selector.register(fd, selectors.EVENT_READ)
+        while True:
+            selector.select()
+            flush_log()
+
+
+def log_once(message: str) -> None:
+    """Takes no lock for a repeat, so that a slow handler cannot block every failing request."""
+    if message not in _state.logged:
+        with _state.lock:
+            is_new = message not in _state.logged
+            _state.logged.add(message)
+        if is_new:
+            log.error("ratemap: %s", message)
 
 
 def prepare(limiter: _native.Core) -> None:

@@ -43,8 +43,8 @@ enum redis_health {
 struct redis_client_options {
     const char *script;
     const char *key_prefix;  /* a probe's key is this prefix followed by "probe:N" */
-    shared_word *errors;     /* counts error replies, timeouts, and failed or broken connections */
-    shared_word *reconnects; /* counts a server's working connections after its first */
+    shared_word *errors;     /* required; counts error replies, timeouts and failed connections */
+    shared_word *reconnects; /* required; counts a server's working connections after its first */
 
     /* Receives a printable line without passwords when the health or a fault's cause changes. */
     void (*log)(void *context, const char *message);

@@ -19,7 +19,8 @@ struct node_callbacks {
     void (*on_breaker_change)(void *owner, const struct node *);
     void (*choose_probe_key)(void *owner, struct node *);
 
-    /* Takes over a call whose reply is MOVED, ASK or TRYAGAIN. False if it does not. */
+    /* Takes over a call whose reply is MOVED, ASK or TRYAGAIN. False if it does not. For the
+     * probe, it only applies a MOVED or ASK, and returns whether there was one. */
     bool (*redirect)(void *owner, const struct node *, struct redis_call *, const redisReply *);
 };
 

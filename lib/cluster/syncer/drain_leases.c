@@ -8,9 +8,9 @@
 
 static bool loses_its_leases(const struct catalog_entry *live, const struct catalog *next)
 {
-    const struct catalog_entry *cell = catalog_find(next, live->name);
+    const struct catalog_entry *entry = catalog_find(next, live->name);
 
-    return live->leases.offset != 0 && (!cell || cell->leases.offset != live->leases.offset);
+    return live->leases.offset != 0 && (!entry || entry->leases.offset != live->leases.offset);
 }
 
 static bool is_undrained(const struct view *view, struct record record, uint64_t now)

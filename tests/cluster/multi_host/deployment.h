@@ -2,8 +2,8 @@
  * process. */
 #pragma once
 
-#include "support/redis_servers.h"
 #include "support/criterion_helpers.h"
+#include "support/redis_servers.h"
 
 #define HOSTS 4
 

@@ -9,8 +9,8 @@
 
 #include "handle/rcu.h"
 #include "region/clock.h"
-#include "support/random.h"
 #include "support/link_wrap.h"
+#include "support/random.h"
 
 struct host host;
 

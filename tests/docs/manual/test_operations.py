@@ -47,6 +47,7 @@ class ErrorMessages(RegionCase):
             resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
 
         self.fails_with("not enough space", "apply", preexec_fn=limit_file_size)
+        self.fails_with("but only", "apply", preexec_fn=limit_file_size)
 
     def test_a_newer_format_is_rejected_and_not_modified(self):
         self.ratemap("apply")

@@ -860,6 +860,7 @@ typedef struct {
     int http_status;   /* the status to refuse the request with, or 0 */
     bool has_decision; /* PASSED, DELAYED or REJECTED */
     bool needs_end;    /* if this is false after ratemap_worker_begin, ending is optional */
+    bool has_headers;  /* if this is false, ratemap_worker_headers gives none */
     int64_t wait_ns;
     ratemap_route *route;      /* or NULL */
     size_t count;              /* of `requests` and `each` */

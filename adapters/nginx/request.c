@@ -32,29 +32,43 @@ static bool next_header(void *context, const char *name, size_t *cursor, ratemap
     return false;
 }
 
+static NEVER_INLINE bool run_script(ngx_http_request_t *r, ngx_http_complex_value_t *script,
+                                    ratemap_text *value)
+{
+    ngx_str_t text = {0};
+    bool is_done = ngx_http_complex_value(r, script, &text) == NGX_OK;
+
+    has_evaluation_failed |= !is_done;
+    *value = text_of(text);
+    return is_done;
+}
+
+/* A lone variable is read in place, because a script would allocate and copy it. */
+static inline bool read_argument(ngx_http_request_t *r, const struct argument *argument,
+                                 ratemap_text *value)
+{
+    if (argument->script)
+        return run_script(r, argument->script, value);
+
+    ngx_http_variable_value_t *found = ngx_http_get_flushed_variable(r, argument->variable_index);
+    *value = found && !found->not_found ? (ratemap_text){(char *)found->data, found->len}
+                                        : (ratemap_text){0};
+    return true;
+}
+
 static bool evaluate(void *r, const ratemap_worker_rule *rule, unsigned part, ratemap_text *value)
 {
     const struct arguments *arguments = rule->data;
-    const struct argument *argument = part == RATEMAP_RULE_KEY    ? &arguments->key
-                                      : part == RATEMAP_RULE_COST ? &arguments->cost
-                                                                  : &arguments->policy;
-    ngx_str_t text = {0};
 
-    if (!argument->script) {
-        ngx_http_variable_value_t *found =
-            ngx_http_get_flushed_variable(r, argument->variable_index);
-        if (found && !found->not_found)
-            text = (ngx_str_t){found->len, found->data};
-    } else if (ngx_http_complex_value(r, argument->script, &text) != NGX_OK) {
-        has_evaluation_failed = true;
-        return false;
-    }
+    if (part != RATEMAP_RULE_COST)
+        return read_argument(r, part == RATEMAP_RULE_KEY ? &arguments->key : &arguments->policy,
+                             value);
 
     /* The library accepts a cost of any length, so replace a long one with text that it rejects. */
-    if (part == RATEMAP_RULE_COST && text.len > COST_LENGTH_MAX)
-        text = string_of("too long");
-    *value = text_of(text);
-    return true;
+    bool is_read = read_argument(r, &arguments->cost, value);
+    if (value->length > COST_LENGTH_MAX)
+        *value = text_of(string_of("too long"));
+    return is_read;
 }
 
 /* One allocation holds both the state and the library's check. */
@@ -133,30 +147,23 @@ static NEVER_INLINE ngx_int_t handle_outcome(ngx_http_request_t *r,
     return suspend_request(r, wait_ms + 1, resume_after_delay); /* nginx rounds its clock down */
 }
 
+/* A worker checks one request at a time, so the constant fields are set only once. */
 static int begin_check(ngx_http_request_t *r, const struct location_conf *conf,
                        ratemap_worker_check **check)
 {
-    ratemap_http_request http = {
-        .size = sizeof http,
-        .method = text_of(r->method_name),
-        .target = text_of(r->unparsed_uri),
-        .peer = r->connection->sockaddr,
-        .next_header = next_header,
-        .context = r,
-        .flags = RATEMAP_NOWAIT,
-    };
-    ratemap_worker_request request = {
-        .size = sizeof request,
-        .http = &http,
-        .rules = conf->rules.elts, /* NULL for `ratemap routes` */
-        .rule_count = conf->rules.nelts,
-        .flags = (uint32_t)conf->on_error,
-        .denial_status = (int)conf->denial_status,
-        .evaluate = evaluate,
-        .allocate = allocate_state,
-        .context = r,
-    };
+    static ratemap_http_request http = {sizeof http, .next_header = next_header,
+                                        .flags = RATEMAP_NOWAIT};
+    static ratemap_worker_request request = {sizeof request, &http, .evaluate = evaluate,
+                                             .allocate = allocate_state};
 
+    http.method = text_of(r->method_name);
+    http.target = text_of(r->unparsed_uri);
+    http.peer = r->connection->sockaddr;
+    http.context = request.context = r;
+    request.rules = conf->rules.elts; /* NULL for `ratemap routes` */
+    request.rule_count = conf->rules.nelts;
+    request.flags = (uint32_t)conf->on_error;
+    request.denial_status = (int)conf->denial_status;
     return ratemap_worker_begin(worker, &request, check, NULL);
 }
 

@@ -17,8 +17,7 @@ static void remove_lines(ngx_list_t *lines, const ngx_str_t *names, size_t count
     }
 }
 
-static NEVER_INLINE bool add_lines(ngx_http_request_t *r, const ratemap_header *headers,
-                                   size_t count)
+static bool add_lines(ngx_http_request_t *r, const ratemap_header *headers, size_t count)
 {
     ngx_str_t names[RATEMAP_HEADERS_MAX];
 
@@ -38,7 +37,7 @@ static NEVER_INLINE bool add_lines(ngx_http_request_t *r, const ratemap_header *
     return true;
 }
 
-static bool add_headers(ngx_http_request_t *r, const struct request_state *state)
+static NEVER_INLINE bool add_headers(ngx_http_request_t *r, const struct request_state *state)
 {
     ratemap_header headers[RATEMAP_HEADERS_MAX];
 
@@ -58,7 +57,7 @@ static ngx_int_t filter_header(ngx_http_request_t *r)
     }
 
     const struct request_state *state = state_of(r);
-    if (state && r == r->main && !add_headers(r, state))
+    if (state && state->check->has_headers && r == r->main && !add_headers(r, state))
         return NGX_ERROR;
     return next_filter(r);
 }

@@ -5,21 +5,6 @@
 /* Text pasted from a web page or a chat often contains these. */
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-struct span span_of(const char *text)
-{
-    return (struct span){text, strlen(text)};
-}
-
-struct span span_head(struct span span, size_t length)
-{
-    return (struct span){span.start, length};
-}
-
-struct span span_tail(struct span span, size_t skipped)
-{
-    return (struct span){span.start + skipped, span.length - skipped};
-}
-
 static size_t first_space(struct span span)
 {
     if (span.length >= 1 && (span.start[0] == ' ' || span.start[0] == '\t'))
@@ -46,20 +31,6 @@ struct span span_trim(struct span span)
         else
             return span;
     }
-}
-
-size_t span_find(struct span span, char byte)
-{
-    const char *found = memchr(span.start, byte, span.length);
-    return found ? (size_t)(found - span.start) : span.length;
-}
-
-struct span span_cut(struct span *rest, char separator)
-{
-    struct span piece = span_head(*rest, span_find(*rest, separator));
-
-    *rest = span_tail(*rest, piece.length + (piece.length < rest->length));
-    return piece;
 }
 
 static size_t first_gap(struct span span, const char *separators)

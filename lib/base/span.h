@@ -4,25 +4,48 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 struct span {
     const char *start;
     size_t length;
 };
 
-struct span span_of(const char *text);
-struct span span_head(struct span span, size_t length);
-struct span span_tail(struct span span, size_t skipped);
+static inline struct span span_of(const char *text)
+{
+    return (struct span){text, strlen(text)};
+}
+
+static inline struct span span_head(struct span span, size_t length)
+{
+    return (struct span){span.start, length};
+}
+
+static inline struct span span_tail(struct span span, size_t skipped)
+{
+    return (struct span){span.start + skipped, span.length - skipped};
+}
+
 struct span span_trim(struct span span);
 
 /* Returns the number of bytes of leading white space. */
 size_t span_space(struct span span);
 
 /* Returns the index of the first `byte`, or the length if there is none. */
-size_t span_find(struct span span, char byte);
+static inline size_t span_find(struct span span, char byte)
+{
+    const char *found = memchr(span.start, byte, span.length);
+    return found ? (size_t)(found - span.start) : span.length;
+}
 
 /* Removes and returns the text before `separator`, and drops the separator. */
-struct span span_cut(struct span *rest, char separator);
+static inline struct span span_cut(struct span *rest, char separator)
+{
+    struct span piece = span_head(*rest, span_find(*rest, separator));
+
+    *rest = span_tail(*rest, piece.length + (piece.length < rest->length));
+    return piece;
+}
 
 /* Removes and returns the next word, which is empty at the end. Words are separated by white space
  * or any of `separators`. */

@@ -7,38 +7,10 @@
  */
 #include "http/key.h"
 
-#include <netinet/in.h>
 #include <string.h>
 
-#include "handle/map.h"
 #include "handle/rcu.h"
 #include "http/field.h"
-
-#define QUOTE            '='
-#define GROUP_DIGITS_MAX 4
-
-/* This also matches the start of a compound key such as ip+path. */
-static bool may_be_address(struct span value)
-{
-    size_t dots = 0, colons = 0;
-
-    for (size_t i = 0; i < value.length && value.start[i] != '+'; i++) {
-        char byte = value.start[i];
-        if ((!(byte >= '.' && byte <= ':') && !(byte >= 'a' && byte <= 'f')) || /* ./0-9: */
-            (i > GROUP_DIGITS_MAX && dots + colons == 0))
-            return false;
-        dots += byte == '.';
-        colons += byte == ':';
-    }
-    return dots == 3 || colons >= 2;
-}
-
-static bool needs_quote(struct span value)
-{
-    return value.start[0] == QUOTE || may_be_address(value) ||
-           (value.length == 3 && memcmp(value.start, "all", 3) == 0) ||
-           (value.length == 4 && memcmp(value.start, "unix", 4) == 0);
-}
 
 /* The client's own address needs no prefix. nginx's $remote_addr gives such a value. */
 static int quote(const struct client *client, unsigned ipv6_prefix, char *key, size_t length)
@@ -50,7 +22,7 @@ static int quote(const struct client *client, unsigned ipv6_prefix, char *key, s
     if (length == RATEMAP_KEY_MAX)
         return RATEMAP_ERR_KEY;
     memmove(key + 1, key, length);
-    key[0] = QUOTE;
+    key[0] = KEY_QUOTE;
     return (int)length + 1;
 }
 
@@ -134,13 +106,13 @@ int key_build(const struct parsed_request *parsed, const struct route_limit *lim
         return RATEMAP_ERR_KEY;
     if (lacks_part || writer.length == 0)
         return client_key(&parsed->client, parsed->ipv6_prefix, key);
-    if (first != PART_IP && first != PART_ALL && needs_quote((struct span){key, writer.length}))
+    if (first != PART_IP && first != PART_ALL && key_needs_quote((struct span){key, writer.length}))
         return quote(&parsed->client, parsed->ipv6_prefix, key, writer.length);
     return (int)writer.length;
 }
 
-static NEVER_INLINE int key_by_client(const ratemap *map, const ratemap_http_request *request,
-                                      char *key, size_t value_length)
+int key_by_client(const ratemap *map, const ratemap_http_request *request, char *key,
+                  size_t value_length)
 {
     struct http_settings http = map_http(map);
     struct client client;
@@ -155,16 +127,6 @@ static NEVER_INLINE int key_by_client(const ratemap *map, const ratemap_http_req
                             : client_key(&client, http.ipv6_prefix, key);
 }
 
-static NEVER_INLINE FLATTEN int
-key_by_value(const ratemap *map, const ratemap_http_request *request, char *key, struct span value)
-{
-    bool is_plain = !needs_quote(value);
-
-    memmove(key, value.start, value.length);
-    return is_plain ? (int)value.length : key_by_client(map, request, key, value.length);
-}
-
-/* This runs for every request, so a direct IPv4 client takes a fast path. */
 int ratemap_http_key(const ratemap *map, const ratemap_http_request *request, ratemap_text value,
                      char key[RATEMAP_KEY_MAX])
 {
@@ -174,13 +136,6 @@ int ratemap_http_key(const ratemap *map, const ratemap_http_request *request, ra
         return RATEMAP_ERR_ARGUMENT;
     if (unlikely(text.length > RATEMAP_KEY_MAX))
         return RATEMAP_ERR_KEY;
-    if (text.length > 0)
-        return key_by_value(map, request, key, text);
-    if (request->peer && request->peer->sa_family == AF_INET && map_is_current(map) &&
-        !atomic_load(&map->cached.has_proxies)) {
-        const uint8_t *address =
-            (const uint8_t *)request->peer + offsetof(struct sockaddr_in, sin_addr);
-        return (int)(address_put_ipv4(key, address) - key);
-    }
-    return key_by_client(map, request, key, 0);
+    map_refresh_if_stale(map);
+    return key_from_value(map, request, text, key);
 }

@@ -1,8 +1,11 @@
-/* Builds a route's key from the parts of a request. */
+/* Builds a key from a value or from the parts of a request. key.c states the rules. */
 #pragma once
+
+#include <netinet/in.h>
 
 #include "base/url.h"
 #include "config/route.h"
+#include "handle/map.h"
 #include "http/client.h"
 
 /* The parts of a request that are parsed once for all its keys. */
@@ -17,3 +20,55 @@ struct parsed_request {
 /* Returns the key's length, or RATEMAP_ERR_KEY. */
 int key_build(const struct parsed_request *parsed, const struct route_limit *limit,
               char key[RATEMAP_KEY_MAX]);
+
+#define KEY_QUOTE        '='
+#define GROUP_DIGITS_MAX 4
+
+/* This also matches the start of a compound key such as ip+path. */
+static inline bool may_be_address(struct span value)
+{
+    size_t dots = 0, colons = 0;
+
+    for (size_t i = 0; i < value.length && value.start[i] != '+'; i++) {
+        char byte = value.start[i];
+        if ((!(byte >= '.' && byte <= ':') && !(byte >= 'a' && byte <= 'f')) || /* ./0-9: */
+            (i > GROUP_DIGITS_MAX && dots + colons == 0))
+            return false;
+        dots += byte == '.';
+        colons += byte == ':';
+    }
+    return dots == 3 || colons >= 2;
+}
+
+static inline bool key_needs_quote(struct span value)
+{
+    return value.start[0] == KEY_QUOTE || may_be_address(value) ||
+           (value.length == 3 && memcmp(value.start, "all", 3) == 0) ||
+           (value.length == 4 && memcmp(value.start, "unix", 4) == 0);
+}
+
+/* The slow cases of key_from_value: the client's address, or a value in `key` that needs a quote.
+ */
+int key_by_client(const ratemap *map, const ratemap_http_request *request, char *key,
+                  size_t value_length);
+
+/* ratemap_http_key for valid arguments and a refreshed map. It writes at most one byte more than
+ * the value, or RATEMAP_ADDRESS_KEY_SIZE bytes for the address of a `peer`. */
+static ALWAYS_INLINE int key_from_value(const ratemap *map, const ratemap_http_request *request,
+                                        struct span value, char *key)
+{
+    if (value.length > 0) {
+        bool is_plain = !key_needs_quote(value);
+
+        memmove(key, value.start, value.length);
+        return likely(is_plain) ? (int)value.length
+                                : key_by_client(map, request, key, value.length);
+    }
+    if (!request->peer || request->peer->sa_family != AF_INET ||
+        atomic_load(&map->cached.has_proxies))
+        return key_by_client(map, request, key, 0);
+
+    const uint8_t *address =
+        (const uint8_t *)request->peer + offsetof(struct sockaddr_in, sin_addr);
+    return (int)(address_put_ipv4(key, address) - key);
+}

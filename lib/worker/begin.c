@@ -1,17 +1,14 @@
-/* Checking a request, by the routes or by a server's rules. */
+#include "worker/begin.h"
+
 #include <stdlib.h>
 
 #include "base/sized_struct.h"
 #include "worker/request_state.h"
+#include "worker/rule_cache.h"
 
 #define REQUEST_SIZE_1_1 (offsetof(ratemap_worker_request, ref) + sizeof(void *))
-#define BEGIN_FLAGS      ((uint32_t)(RATEMAP_BEGIN_FAIL_CLOSED | RATEMAP_BEGIN_NO_PREPARE))
 #define RULE_FLAGS       (2 * (uint64_t)RATEMAP_RULE_RAW_KEY - 1)
 #define EVALUATED_PARTS  (RATEMAP_RULE_POLICY | RATEMAP_RULE_KEY | RATEMAP_RULE_COST)
-
-/* The words of a rule's `opaque`. The policy is stored before the epoch and loaded after it, so a
- * thread that sees the present epoch sees a policy whose map is open. */
-enum { CACHED_EPOCH, CACHED_POLICY, HAS_LOGGED };
 
 /* One pass over a request. A function that returns an error has filled `cause`. */
 struct pass {
@@ -57,8 +54,7 @@ static int explain(struct pass *pass, const ratemap_policy *policy, int status)
 }
 
 /* Nothing is cleared: the caller sets the result, and the check fills in the decisions. */
-static ALWAYS_INLINE bool create_state(struct pass *pass, const ratemap_request *requests,
-                                       size_t count)
+static bool create_state(struct pass *pass, const ratemap_request *requests, size_t count)
 {
     const ratemap_worker_request *request = pass->request;
     size_t decisions = count > 1 ? count : 0;
@@ -75,25 +71,14 @@ static ALWAYS_INLINE bool create_state(struct pass *pass, const ratemap_request 
     }
 
     ratemap_request *copies = (ratemap_request *)(state + 1);
-    ratemap_decision *each = (ratemap_decision *)(copies + count);
-    char *key = (char *)(each + decisions);
+    char *key = (char *)((ratemap_decision *)(copies + count) + decisions);
     for (size_t i = 0; i < count; i++) {
         copies[i] = requests[i];
         copies[i].key = memcpy(key, requests[i].key, requests[i].key_len);
         key += requests[i].key_len;
         *key++ = '\0';
     }
-    state->check.route = NULL;
-    state->check.count = count;
-    state->check.requests = copies;
-    state->check.each = decisions ? each : &state->check.decision;
-    state->worker = pass->worker;
-    state->ref = pass->ref;
-    state->epoch = pass->epoch;
-    state->context = request->context;
-    state->denial_status = request->denial_status;
-    state->fails_closed = request->flags & RATEMAP_BEGIN_FAIL_CLOSED;
-    state->is_refunded = false;
+    request_state_init(state, pass->worker, request, pass->ref, pass->epoch, count);
     return true;
 }
 
@@ -118,21 +103,9 @@ static NEVER_INLINE int check_routes(struct pass *pass)
 
 /* ---- Rules ---- */
 
-static ALWAYS_INLINE ratemap_policy *cached_policy(const struct pass *pass,
-                                                   const ratemap_worker_rule *rule)
-{
-    if (__atomic_load_n(&rule->opaque[CACHED_EPOCH], __ATOMIC_ACQUIRE) != pass->epoch ||
-        pass->epoch == 0)
-        return NULL;
-
-    uintptr_t address = __atomic_load_n(&rule->opaque[CACHED_POLICY], __ATOMIC_ACQUIRE);
-    ratemap_policy *policy = (ratemap_policy *)address; /* NOLINT(performance-no-int-to-ptr) */
-    return policy->map == pass->ref->map && atomic_load(&policy->view) ? policy : NULL;
-}
-
 /* Leaves `value` alone if the part is not an evaluated one. */
-static ALWAYS_INLINE bool evaluate(struct pass *pass, const ratemap_worker_rule *rule,
-                                   unsigned part, ratemap_text *value)
+static bool evaluate(struct pass *pass, const ratemap_worker_rule *rule, unsigned part,
+                     ratemap_text *value)
 {
     const ratemap_worker_request *request = pass->request;
 
@@ -165,17 +138,16 @@ static int find_policy(struct pass *pass, ratemap_worker_rule *rule, ratemap_pol
         return RATEMAP_OK;
     if (!pass->ref)
         return worker_failure(pass->worker, &pass->cause);
-    *policy = cached_policy(pass, rule);
+    *policy = pass->epoch ? rule_cached_policy(rule, pass->epoch, pass->ref->map) : NULL;
     if (*policy)
         return RATEMAP_OK;
 
     int status = ratemap_worker_find(pass->worker, pass->ref, name, policy, &pass->cause);
     pass->is_reported = status == RATEMAP_ERR_REMOVED;
     if (status == RATEMAP_OK && pass->epoch && !(rule->flags & RATEMAP_RULE_POLICY)) {
-        __atomic_store_n(&rule->opaque[CACHED_POLICY], (uintptr_t)*policy, __ATOMIC_RELEASE);
-        __atomic_store_n(&rule->opaque[CACHED_EPOCH], pass->epoch, __ATOMIC_RELEASE);
+        rule_cache_policy(rule, pass->epoch, *policy);
     } else if (status == RATEMAP_ERR_REMOVED && logs_missing_policy(pass) &&
-               !__atomic_exchange_n(&rule->opaque[HAS_LOGGED], 1, __ATOMIC_RELAXED)) {
+               rule_mark_logged(rule)) {
         worker_log(pass->worker, RATEMAP_LOG_ERROR, pass->request->context, "%s%s%s",
                    rule->origin ? rule->origin : "", rule->origin ? ": " : "", pass->cause.message);
     }
@@ -183,9 +155,8 @@ static int find_policy(struct pass *pass, ratemap_worker_rule *rule, ratemap_pol
 }
 
 /* Fills `out`, and writes its key to `key`. RATEMAP_ERR_REMOVED skips only this rule. */
-static ALWAYS_INLINE int build_request(struct pass *pass, const ratemap_worker_rule *rule,
-                                       ratemap_policy *policy, char key[RATEMAP_KEY_MAX],
-                                       ratemap_request *out)
+static int build_request(struct pass *pass, const ratemap_worker_rule *rule, ratemap_policy *policy,
+                         char key[RATEMAP_KEY_MAX], ratemap_request *out)
 {
     const ratemap_http_request *http = pass->request->http;
     ratemap_text text = {NULL, 0};
@@ -212,8 +183,7 @@ static ALWAYS_INLINE int build_request(struct pass *pass, const ratemap_worker_r
     return RATEMAP_OK;
 }
 
-static ALWAYS_INLINE int check_requests(struct pass *pass, const ratemap_request *requests,
-                                        size_t count)
+static int check_requests(struct pass *pass, const ratemap_request *requests, size_t count)
 {
     if (!create_state(pass, requests, count))
         return RATEMAP_OK;
@@ -307,7 +277,6 @@ static ALWAYS_INLINE int run_pass(struct pass *pass)
 {
     const ratemap_worker_request *request = pass->request;
     ratemap_worker *worker = pass->worker;
-    const ratemap_worker_rule *rule = request->rules;
 
     if (!(request->flags & RATEMAP_BEGIN_NO_PREPARE))
         prepare(pass);
@@ -315,20 +284,9 @@ static ALWAYS_INLINE int run_pass(struct pass *pass)
     pass->epoch = request->ref ? 0 : worker->epoch;
     pass->state = NULL;
     pass->is_reported = pass->is_out_of_memory = false;
-    if (!rule)
-        return pass->ref ? check_routes(pass) : worker_failure(worker, &pass->cause);
-
-    /* The fast path: one rule with a cached policy and a fixed cost, as most locations have. */
-    bool is_simple = request->rule_count == 1 && pass->ref &&
-                     (rule->flags == 0 || (rule->flags == RATEMAP_RULE_KEY && request->evaluate));
-    ratemap_policy *policy = is_simple ? cached_policy(pass, rule) : NULL;
-    if (unlikely(!policy))
+    if (request->rules)
         return check_rules(pass);
-
-    char key[RATEMAP_KEY_MAX];
-    ratemap_request one;
-    int status = build_request(pass, rule, policy, key, &one);
-    return status < 0 ? status : check_requests(pass, &one, 1);
+    return pass->ref ? check_routes(pass) : worker_failure(worker, &pass->cause);
 }
 
 static void discard_state(struct pass *pass)
@@ -385,8 +343,8 @@ static NEVER_INLINE int fail_begin(int code, ratemap_error *error)
     return code;
 }
 
-int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worker_request *request,
-                         ratemap_worker_check **check, ratemap_error *error)
+int begin_request(ratemap_worker *worker, const ratemap_worker_request *request,
+                  ratemap_worker_check **check, ratemap_error *error)
 {
     struct pass pass; /* `cause` is too large to clear */
 

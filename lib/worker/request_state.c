@@ -14,7 +14,7 @@ void request_set_error(struct request_state *state, const ratemap_error *cause,
     check->outcome = is_invalid ? RATEMAP_OUTCOME_INVALID : RATEMAP_OUTCOME_ERROR;
     check->status = cause->code;
     check->http_status = is_invalid ? 400 : state->fails_closed ? 503 : 0;
-    check->has_decision = check->needs_end = false;
+    check->has_decision = check->has_headers = check->needs_end = false;
     check->wait_ns = 0;
     if (error)
         *error = *cause;
@@ -49,17 +49,23 @@ ratemap_outcome ratemap_worker_poll(ratemap_worker_check *check, ratemap_error *
     return check->outcome;
 }
 
+static NEVER_INLINE size_t aged_headers(const ratemap_decision *decision, int64_t elapsed_ns,
+                                        ratemap_header *headers, size_t capacity)
+{
+    ratemap_decision aged = *decision;
+
+    ratemap_decision_age(&aged, elapsed_ns);
+    return ratemap_headers(&aged, headers, capacity);
+}
+
 size_t ratemap_worker_headers(const ratemap_worker_check *check, int64_t elapsed_ns,
                               ratemap_header *headers, size_t capacity)
 {
-    if (!check || !check->has_decision || !request_has_map((const struct request_state *)check))
+    if (!check || !check->has_headers || !request_has_map((const struct request_state *)check))
         return 0;
     if (elapsed_ns <= 0 || !check->decision.allowed)
         return ratemap_headers(&check->decision, headers, capacity);
-
-    ratemap_decision aged = check->decision;
-    ratemap_decision_age(&aged, elapsed_ns);
-    return ratemap_headers(&aged, headers, capacity);
+    return aged_headers(&check->decision, elapsed_ns, headers, capacity);
 }
 
 /* A refund removes the key's newest charges. It would remove another request's if this one was

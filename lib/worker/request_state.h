@@ -15,6 +15,27 @@ struct request_state {
     bool is_refunded;
 };
 
+/* Sets all but the result, and the requests and decisions that follow the state in memory. */
+static ALWAYS_INLINE void request_state_init(struct request_state *state, ratemap_worker *worker,
+                                             const ratemap_worker_request *request,
+                                             const ratemap_worker_ref *ref, uint64_t epoch,
+                                             size_t count)
+{
+    ratemap_worker_check *check = &state->check;
+
+    check->route = NULL;
+    check->count = count;
+    check->requests = (ratemap_request *)(state + 1);
+    check->each = count > 1 ? (ratemap_decision *)(check->requests + count) : &check->decision;
+    state->worker = worker;
+    state->ref = ref;
+    state->epoch = epoch;
+    state->context = request->context;
+    state->denial_status = request->denial_status;
+    state->fails_closed = request->flags & RATEMAP_BEGIN_FAIL_CLOSED;
+    state->is_refunded = false;
+}
+
 /* Whether the map, and so the policies, the route and the ticket, can still be used. */
 static inline bool request_has_map(const struct request_state *state)
 {
@@ -44,8 +65,10 @@ static inline void request_set_result(struct request_state *state, int status)
         check->outcome = decision->delay_ns > 0 ? RATEMAP_OUTCOME_DELAYED : RATEMAP_OUTCOME_PASSED;
         check->wait_ns = decision->delay_ns;
         for (size_t i = 0; i < check->count; i++)
-            check->needs_end |= check->each[i].permit.opaque[0] || check->each[i].permit.opaque[1];
+            check->needs_end |=
+                (check->each[i].permit.opaque[0] | check->each[i].permit.opaque[1]) != 0;
     }
+    check->has_headers = check->has_decision && atomic_load(&state->ref->map->cached.headers) != 0;
 }
 
 /* Sets the outcome from an error. `cause` is copied to `error`, or logged if that is NULL. */

@@ -1,4 +1,5 @@
 /* The worker layer: its life cycle, its log, and a request from begin to end. */
+#include <arpa/inet.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -290,6 +291,68 @@ Test(worker, a_missing_policy_is_logged_once_and_the_other_rules_apply)
     cr_expect_eq(times_logged("\n"), 1);
     cr_expect_eq(times_logged("0:site.conf:7: "), 1);
     cr_expect_eq(times_logged("there is no policy \"no\\x0ane\""), 1, "%s", logged);
+}
+
+/* A rule's first request takes the slow path, and later ones with a `peer` take the fast path. */
+static ratemap_worker_check *from_peer(const void *peer, ratemap_worker_rule *rule)
+{
+    ratemap_http_request http = {sizeof http, .peer = peer};
+    ratemap_worker_request request = {sizeof request,      &http, rule, 1, .evaluate = evaluate,
+                                      .allocate = allocate};
+    ratemap_worker_check *check;
+
+    cr_assert_eq(ratemap_worker_begin(worker, &request, &check, NULL), RATEMAP_OK);
+    return check;
+}
+
+Test(worker, the_fast_path_charges_the_same_key_as_the_slow_path)
+{
+    struct sockaddr_in v4 = {AF_INET, .sin_addr.s_addr = inet_addr("192.168.100.200")};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6};
+    const struct {
+        const void *peer;
+        const char *value, *key;
+    } cases[] = {{&v4, "", "192.168.100.200"},
+                 {&v6, "", "2001:1db8:1111:2222::/64"},
+                 {&v4, "alice", "alice"},
+                 {&v4, "10.0.0.1", "=10.0.0.1"}};
+
+    inet_pton(AF_INET6, "2001:1db8:1111:2222::7", &v6.sin6_addr);
+    create(0);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *parts[] = {NULL, cases[i].value};
+        ratemap_worker_rule rule = RULE_WITH("two", .flags = RATEMAP_RULE_KEY, .data = parts);
+
+        for (int request = 0; request < 3; request++) {
+            ratemap_worker_check *check = from_peer(cases[i].peer, &rule);
+            cr_expect_str_eq(check->requests[0].key, cases[i].key);
+            cr_expect_eq(check->http_status, request < 2 ? 0 : 429);
+            cr_expect(check->has_headers && !check->needs_end);
+        }
+    }
+}
+
+Test(worker, the_fast_path_releases_permits_and_leaves_errors_to_the_slow_path)
+{
+    static char too_long[RATEMAP_KEY_MAX + 1];
+    struct sockaddr_in peer = {.sin_family = AF_INET};
+    const char *parts[] = {NULL, "alice"};
+    ratemap_worker_rule rule = RULE_WITH("gate", .flags = RATEMAP_RULE_KEY, .data = parts);
+
+    create(0);
+    for (int request = 0; request < 3; request++) {
+        ratemap_worker_check *check = from_peer(&peer, &rule);
+        cr_expect(check->outcome == RATEMAP_OUTCOME_PASSED && check->needs_end);
+        cr_expect_eq(from_peer(&peer, &rule)->outcome, RATEMAP_OUTCOME_REJECTED);
+        ratemap_worker_end(check, NULL);
+    }
+
+    /* The value fits in a key, but not with the "=" that it needs in front. */
+    parts[1] = memset(too_long, '=', RATEMAP_KEY_MAX);
+    cr_expect_eq(from_peer(&peer, &rule)->http_status, 400);
+    parts[1] = "alice";
+    cr_assert_eq(ratemap_destroy(file, NULL), RATEMAP_OK);
+    cr_expect_eq(from_peer(&peer, &rule)->status, RATEMAP_ERR_DESTROYED);
 }
 
 Test(worker, a_skipped_rule_is_logged_even_if_the_caller_takes_errors)

@@ -1,0 +1,90 @@
+/* ratemap_worker_begin, with a fast path for what most locations have: one rule with a fixed policy
+ * and cost. It builds the key in place, and has no error handling. If anything is unusual, nothing
+ * has been charged yet, and the slow path starts again.
+ */
+#include "check/fast_path.h"
+#include "check/call.h"
+#include "http/key.h"
+#include "worker/begin.h"
+#include "worker/request_state.h"
+#include "worker/rule_cache.h"
+
+static ALWAYS_INLINE bool is_simple(const ratemap_worker_request *request)
+{
+    const ratemap_http_request *http = request->http;
+
+    return request->rule_count == 1 && request->rules && !request->ref && request->allocate &&
+           !(request->flags & ~BEGIN_FLAGS) && http && http->size == sizeof *http && http->peer &&
+           !(http->flags & ~(uint32_t)RATEMAP_NOWAIT);
+}
+
+/* Whether the map has nothing for ratemap_worker_prepare to do. */
+static ALWAYS_INLINE bool is_ready(const ratemap *map)
+{
+    return map_is_current(map) &&
+           (likely(!atomic_load(&map->cached.has_cluster)) || map_has_syncer(map));
+}
+
+static ALWAYS_INLINE bool get_value(const ratemap_worker_request *request, ratemap_text *value)
+{
+    const ratemap_worker_rule *rule = request->rules;
+
+    *value = rule->key;
+    return rule->flags == 0 || (rule->flags == RATEMAP_RULE_KEY && request->evaluate &&
+                                request->evaluate(request->context, rule, RATEMAP_RULE_KEY, value));
+}
+
+static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
+                                                         const ratemap_worker_request *request)
+{
+    const ratemap_worker_ref *ref = (const ratemap_worker_ref *)worker->current;
+    uint64_t epoch = worker->epoch;
+    ratemap_text text;
+
+    if (unlikely(!is_simple(request) || !ref || !is_ready(ref->map)))
+        return NULL;
+    ratemap_policy *policy = rule_cached_policy(request->rules, epoch, ref->map);
+    if (unlikely(!policy || !get_value(request, &text)))
+        return NULL;
+    struct span value = span_from(text);
+    if (unlikely(value.length > RATEMAP_KEY_MAX))
+        return NULL;
+
+    size_t key_bytes = value.length > 0 ? value.length + sizeof "=" : RATEMAP_ADDRESS_KEY_SIZE;
+    struct request_state *state =
+        request->allocate(request->context, sizeof *state + sizeof(ratemap_request) + key_bytes);
+    if (unlikely(!state))
+        return NULL;
+    request_state_init(state, worker, request, ref, epoch, 1);
+
+    const ratemap_http_request *http = request->http;
+    ratemap_request *one = state->check.requests;
+    char *key = (char *)(one + 1);
+    size_t length = (size_t)key_from_value(policy->map, http, value, key); /* huge after an error */
+    double cost = request->rules->cost;
+    struct call call;
+    if (unlikely(call_prepare(&call, policy, key, length, cost) != RATEMAP_OK))
+        return NULL;
+    table_hint_prefetch(&policy->table, call.fingerprint, BOTH_GROUPS);
+    key[length] = '\0';
+    *one = (ratemap_request){policy, key, length, cost, http->flags, http->now_ns, {0}};
+
+    int status = fast_path_run(&call, RATEMAP_NOWAIT, &state->check.decision);
+    if (unlikely(status != RATEMAP_OK && status != RATEMAP_DENIED))
+        return NULL;
+    state->check.count = 1; /* lets the compiler drop the loop in request_set_result */
+    request_set_result(state, status);
+    return state;
+}
+
+FLATTEN int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worker_request *request,
+                                 ratemap_worker_check **check, ratemap_error *error)
+{
+    bool is_valid = worker && check && request && request->size == sizeof *request;
+    struct request_state *state = likely(is_valid) ? try_fast_path(worker, request) : NULL;
+
+    if (unlikely(!state))
+        return begin_request(worker, request, check, error);
+    *check = &state->check;
+    return RATEMAP_OK;
+}

@@ -38,7 +38,9 @@ class RegionCase(Case):
 
     def fails_with(self, words, *arguments, **options):
         self.assertIn(f"`{words}`", pages.read("docs/how-to/troubleshooting.md").prose)
-        self.assertIn(words, self.ratemap(*arguments, statuses=(2,), **options))
+        message = self.ratemap(*arguments, statuses=(2,), **options)
+        self.assertIn(words, message)
+        return message
 
 
 class ErrorMessages(RegionCase):
@@ -46,8 +48,8 @@ class ErrorMessages(RegionCase):
         def limit_file_size():
             resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
 
-        self.fails_with("not enough space", "apply", preexec_fn=limit_file_size)
-        self.fails_with("but only", "apply", preexec_fn=limit_file_size)
+        message = self.fails_with("not enough space", "apply", preexec_fn=limit_file_size)
+        self.assertRegex(message, r"needs [\d.]+ \w+, but only [\d.]+ \w+ is available")
 
     def test_a_newer_format_is_rejected_and_not_modified(self):
         self.ratemap("apply")

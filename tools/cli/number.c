@@ -144,7 +144,7 @@ struct number_text format_age(int64_t seconds)
     return format_in_unit(seconds / (unit->ns / NS_PER_SECOND), unit);
 }
 
-struct number_text format_period(int64_t ns)
+struct number_text format_period_ns(int64_t ns)
 {
     struct number_text number;
 

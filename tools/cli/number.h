@@ -36,4 +36,4 @@ struct number_text format_si(double amount);
 struct number_text format_age(int64_t seconds);
 
 /* Exact, in the largest unit that divides it: "1s", "15m". */
-struct number_text format_period(int64_t ns);
+struct number_text format_period_ns(int64_t ns);

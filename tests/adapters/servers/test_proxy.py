@@ -8,7 +8,7 @@ from proxy_server import AuthRequest, Caddy
 class ForwardAuth(Limits):
     workers_read_the_file = False
 
-    def test_a_tier_header_is_accepted_only_from_a_trusted_proxy(self):
+    def test_a_tier_is_accepted_only_from_a_trusted_proxy(self):
         server = self.serve(
             hourly("pro", 100)
             + "[route pro]\nmatch = /ten\nwhen = header:X-Plan pro\napply = pro by ip\n"

@@ -36,7 +36,7 @@ struct number_text format_percent(uint64_t part, uint64_t whole)
 
 struct report_text format_limit(const struct replay_policy *policy, uint64_t n)
 {
-    struct number_text period = format_period(policy->info.period_ns);
+    struct number_text period = format_period_ns(policy->info.period_ns);
     bool is_one_unit = period.text[0] == '1' && period.text[1] >= 'a';
     struct report_text shown;
 

@@ -90,7 +90,7 @@ static void write_timeline(FILE *file, const struct simulation *simulation)
             "<section><h2>Requests over time</h2>\n<figure><figcaption><i "
             "class=\"allowed\"></i>Allowed and "
             "<i class=\"denied\"></i>denied requests per %s</figcaption>",
-            format_period(simulation->step_ns).text);
+            format_period_ns(simulation->step_ns).text);
     chart_timeline(file, simulation, false);
     if (simulation->counts.denied > 0) {
         fputs("</figure><figure><figcaption>Denied requests only</figcaption>", file);

@@ -1,4 +1,4 @@
-/* Random call sequences on each algorithm, compared with the reference model in support/model.h. */
+/* Random call sequences on each algorithm, compared with support/reference_model.h. */
 #include <math.h>
 #include <stdlib.h>
 

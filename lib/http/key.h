@@ -64,8 +64,8 @@ static ALWAYS_INLINE int key_from_value(const ratemap *map, const ratemap_http_r
         return likely(is_plain) ? (int)value.length
                                 : key_by_client(map, request, key, value.length);
     }
-    if (!request->peer || request->peer->sa_family != AF_INET ||
-        atomic_load(&map->cached.has_proxies))
+    if (unlikely(!request->peer || request->peer->sa_family != AF_INET ||
+                 atomic_load(&map->cached.has_proxies)))
         return key_by_client(map, request, key, 0);
 
     const uint8_t *address =

@@ -34,6 +34,13 @@ static ALWAYS_INLINE bool get_value(const ratemap_worker_request *request, ratem
                                 request->evaluate(request->context, rule, RATEMAP_RULE_KEY, value));
 }
 
+/* Keeps the hash of a long key out of the fast path's code. */
+static NEVER_INLINE int prepare_any(struct call *call, ratemap_policy *policy, const char *key,
+                                    size_t length, double cost)
+{
+    return call_prepare(call, policy, key, length, cost);
+}
+
 static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
                                                          const ratemap_worker_request *request)
 {
@@ -63,13 +70,16 @@ static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
     size_t length = (size_t)key_from_value(policy->map, http, value, key); /* huge after an error */
     double cost = request->rules->cost;
     struct call call;
-    if (unlikely(call_prepare(&call, policy, key, length, cost) != RATEMAP_OK))
+    int status = likely(length <= HASH_SHORT_BYTES && cost_is_one(cost))
+                     ? call_prepare(&call, policy, key, length, 1)
+                     : prepare_any(&call, policy, key, length, cost);
+    if (unlikely(status != RATEMAP_OK))
         return NULL;
     table_hint_prefetch(&policy->table, call.fingerprint, BOTH_GROUPS);
     key[length] = '\0';
     *one = (ratemap_request){policy, key, length, cost, http->flags, http->now_ns, {0}};
 
-    int status = fast_path_run(&call, RATEMAP_NOWAIT, &state->check.decision);
+    status = fast_path_run(&call, RATEMAP_NOWAIT, &state->check.decision);
     if (unlikely(status != RATEMAP_OK && status != RATEMAP_DENIED))
         return NULL;
     state->check.count = 1; /* lets the compiler drop the loop in request_set_result */

@@ -31,7 +31,7 @@ static inline bool may_be_address(struct span value)
 
     for (size_t i = 0; i < value.length && value.start[i] != '+'; i++) {
         char byte = value.start[i];
-        if ((!(byte >= '.' && byte <= ':') && !(byte >= 'a' && byte <= 'f')) || /* ./0-9: */
+        if (likely(!(byte >= '.' && byte <= ':') && !(byte >= 'a' && byte <= 'f')) || /* ./0-9: */
             (i > GROUP_DIGITS_MAX && dots + colons == 0))
             return false;
         dots += byte == '.';
@@ -42,9 +42,9 @@ static inline bool may_be_address(struct span value)
 
 static inline bool key_needs_quote(struct span value)
 {
-    return value.start[0] == KEY_QUOTE || may_be_address(value) ||
-           (value.length == 3 && memcmp(value.start, "all", 3) == 0) ||
-           (value.length == 4 && memcmp(value.start, "unix", 4) == 0);
+    return unlikely(value.start[0] == KEY_QUOTE) || unlikely(may_be_address(value)) ||
+           (unlikely(value.length == 3) && memcmp(value.start, "all", 3) == 0) ||
+           (unlikely(value.length == 4) && memcmp(value.start, "unix", 4) == 0);
 }
 
 /* The slow cases of key_from_value: the client's address, or a value in `key` that needs a quote.
@@ -53,16 +53,18 @@ int key_by_client(const ratemap *map, const ratemap_http_request *request, char 
                   size_t value_length);
 
 /* ratemap_http_key for valid arguments and a refreshed map. It writes at most one byte more than
- * the value, or RATEMAP_ADDRESS_KEY_SIZE bytes for the address of a `peer`. */
+ * the value, or RATEMAP_ADDRESS_KEY_SIZE bytes for the address of a `peer`. A key that is as long
+ * as the value is a copy of it. */
 static ALWAYS_INLINE int key_from_value(const ratemap *map, const ratemap_http_request *request,
                                         struct span value, char *key)
 {
     if (value.length > 0) {
-        bool is_plain = !key_needs_quote(value);
+        bool needs_quote = key_needs_quote(value);
 
         memmove(key, value.start, value.length);
-        return likely(is_plain) ? (int)value.length
-                                : key_by_client(map, request, key, value.length);
+        if (unlikely(needs_quote))
+            return key_by_client(map, request, key, value.length);
+        return (int)value.length;
     }
     if (unlikely(!request->peer || request->peer->sa_family != AF_INET ||
                  atomic_load(&map->cached.has_proxies)))

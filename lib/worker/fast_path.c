@@ -70,9 +70,12 @@ static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
     size_t length = (size_t)key_from_value(policy->map, http, value, key); /* huge after an error */
     double cost = request->rules->cost;
     struct call call;
+
+    /* Hash the value if it is the key, because a load from the copy must wait for its stores. */
+    const char *source = length == value.length ? value.start : key;
     int status = likely(length <= HASH_SHORT_BYTES && cost_is_one(cost))
-                     ? call_prepare(&call, policy, key, length, 1)
-                     : prepare_any(&call, policy, key, length, cost);
+                     ? call_prepare(&call, policy, source, length, 1)
+                     : prepare_any(&call, policy, source, length, cost);
     if (unlikely(status != RATEMAP_OK))
         return NULL;
     table_hint_prefetch(&policy->table, call.fingerprint, BOTH_GROUPS);

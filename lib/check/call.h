@@ -18,6 +18,12 @@ static ALWAYS_INLINE struct call call_init(enum action action, enum timing timin
     return (struct call){NULL, action, timing, false, false, NULL, 0, 0, 0, {0, 0, 0, 0}, NULL};
 }
 
+/* The fast paths inline call_prepare only for this case, which has few registers to save. */
+static ALWAYS_INLINE bool is_short_key_at_unit_cost(size_t key_len, double cost)
+{
+    return key_len - 1 < HASH_SHORT_BYTES && cost_is_one(cost);
+}
+
 /* Fills in the call's policy, key and cost, or returns an error. */
 static ALWAYS_INLINE int call_prepare(struct call *call, ratemap_policy *policy, const void *key,
                                       size_t key_len, double cost)

@@ -174,11 +174,10 @@ static NEVER_INLINE int check_any(ratemap_policy *policy, const void *key, size_
     return check(policy, key, key_len, cost, out);
 }
 
-/* A short key with a cost of 1 is hashed inline, so that case has few registers to save. */
 FLATTEN int ratemap_check(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                           ratemap_decision *out)
 {
-    if (unlikely(!policy || !key || key_len - 1 >= HASH_SHORT_BYTES || !cost_is_one(cost)))
+    if (unlikely(!policy || !key || !is_short_key_at_unit_cost(key_len, cost)))
         return check_any(policy, key, key_len, cost, out);
     return check(policy, key, key_len, 1, out);
 }

@@ -34,7 +34,7 @@ static ALWAYS_INLINE bool get_value(const ratemap_worker_request *request, ratem
                                 request->evaluate(request->context, rule, RATEMAP_RULE_KEY, value));
 }
 
-/* Keeps the hash of a long key out of the fast path's code. */
+/* Not inlined, so that long keys and other costs add no code to the fast path. */
 static NEVER_INLINE int prepare_any(struct call *call, ratemap_policy *policy, const char *key,
                                     size_t length, double cost)
 {
@@ -71,9 +71,9 @@ static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
     double cost = request->rules->cost;
     struct call call;
 
-    /* Hash the value if it is the key, because a load from the copy must wait for its stores. */
+    /* If the key is a copy of the value, hash the value to avoid a store-forwarding stall. */
     const char *source = length == value.length ? value.start : key;
-    int status = likely(length <= HASH_SHORT_BYTES && cost_is_one(cost))
+    int status = likely(is_short_key_at_unit_cost(length, cost))
                      ? call_prepare(&call, policy, source, length, 1)
                      : prepare_any(&call, policy, source, length, cost);
     if (unlikely(status != RATEMAP_OK))

@@ -5,7 +5,6 @@ lib_sources = []
 subdir('base')
 subdir('algorithm')
 subdir('config')
-subdir('table')
 subdir('region')
 subdir('counters')
 subdir('engine')

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "handle/map.h"
 #include "region/file.h"
-#include "table/insert.h"
+#include "table/probe.h"
 
 enum damage {
     DAMAGE_TIME,
@@ -65,9 +65,10 @@ static bool has_duplicate(const struct table *table, struct slot_ref ref)
     struct probe probe;
 
     probe_read(&probe, table, fingerprint);
-    for (const struct slot_ref *other = probe.places; other < probe.places + CANDIDATES; other++) {
-        if (other->slot < ref.slot && has_key(other->seen.tag) &&
-            fingerprint_of(other->seen.tag) == fingerprint)
+    for (slot_set own = probe_slots_of_key(&probe, fingerprint); own; own = without_first(own)) {
+        struct slot_ref other = probe_first(&probe, own);
+
+        if (other.slot < ref.slot && has_key(other.seen.tag))
             return shared_load(&ref.slot->tag) == ref.seen.tag;
     }
     return false;

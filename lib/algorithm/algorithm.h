@@ -36,6 +36,7 @@ struct params {
     union {
         struct {
             struct ratio rate;  /* refill rate, in units per nanosecond */
+            uint64_t debt_max;  /* a larger debt has wrapped, and means a full bucket */
             uint64_t undelayed; /* the backlog that is admitted without a delay */
         } bucket;
         struct {
@@ -84,12 +85,19 @@ struct step {
     bool admitted;
     bool has_spare_token; /* if set, one more whole token would fit too */
     uint64_t state;       /* the state after the charge; valid only if admitted */
+    uint64_t used;        /* the usage in that state; needed only with `usage_of` */
 };
 
 struct usage {
     uint64_t used;
     uint64_t reset_after_ns;
     uint64_t less_after_ns; /* optional: time until `used` next drops by a whole token */
+};
+
+/* `count` consecutive states, modulo 2^64. */
+struct state_range {
+    uint64_t first;
+    uint64_t count;
 };
 
 /* Identifies an admitted request, so that it can be undone even after its key has migrated. */
@@ -151,6 +159,10 @@ struct algorithm {
     /* Whether the key still has any usage, that is, a reset_after_ns above 0. */
     bool (*is_live)(const struct params *, struct record, uint64_t now);
 
+    /* Optional: all the live states, if they are consecutive and in order of usage. A new key then
+     * chooses its slot without evaluating each of the others. */
+    struct state_range (*live_states)(const struct params *, uint64_t now);
+
     /* Optional: whether a settled record may be slightly newer than `now`, so that an admission at
      * `now` would store a different state than at the record's own time. */
     bool (*may_be_newer)(const struct params *, struct record, uint64_t now);
@@ -171,6 +183,9 @@ struct algorithm {
                         struct migration_source);
 
     struct usage (*usage)(const struct params *, struct record, uint64_t now);
+
+    /* Optional: the same from a step's `used`, which saves a decision from decoding the state. */
+    struct usage (*usage_of)(const struct params *, uint64_t used, uint64_t now);
 
     /* Returns the time until `cost` fits. It must not fit now, and must be within the capacity. */
     uint64_t (*wait)(const struct params *, struct record, uint64_t now, uint64_t cost);

@@ -72,6 +72,7 @@ static inline void bucket_prepare(const struct limit *limit, struct params *para
     };
     params->window_ns = params->capacity > 0 ? ratio_wait(&params->bucket.rate, 0, params->capacity)
                                              : limit->period_ns;
+    params->bucket.debt_max = params->capacity + BUCKET_EXCESS_MAX;
     params->bucket.undelayed = (uint64_t)((uint128)limit->burst_milli * units / THOUSAND);
 }
 
@@ -79,7 +80,7 @@ static inline void bucket_prepare(const struct limit *limit, struct params *para
 static inline uint64_t bucket_debt(const struct params *params, uint64_t spent, uint64_t now)
 {
     uint64_t debt = spent - ratio_at(&params->bucket.rate, now);
-    return debt <= params->capacity + BUCKET_EXCESS_MAX ? debt : 0;
+    return debt <= params->bucket.debt_max ? debt : 0;
 }
 
 static inline uint64_t bucket_initial_state(const struct params *params, uint64_t now,
@@ -94,13 +95,18 @@ static inline bool bucket_is_live(const struct params *params, struct record rec
     return bucket_debt(params, record.state, now) > 0;
 }
 
+static inline struct state_range bucket_live_states(const struct params *params, uint64_t now)
+{
+    return (struct state_range){ratio_at(&params->bucket.rate, now) + 1, params->bucket.debt_max};
+}
+
 static inline struct step bucket_step(const struct params *params, struct record record,
                                       uint64_t now, uint64_t cost)
 {
     uint64_t debt = bucket_debt(params, record.state, now) + cost;
     return (struct step){debt <= params->capacity,
                          debt + params->units_per_token <= params->capacity,
-                         ratio_at(&params->bucket.rate, now) + debt};
+                         ratio_at(&params->bucket.rate, now) + debt, debt};
 }
 
 /* The debt is capped a day short of the maximum, so that it does not look like a full bucket to a
@@ -109,8 +115,7 @@ static inline uint64_t bucket_charge(const struct params *params, struct record 
                                      uint64_t now, uint64_t cost)
 {
     uint64_t debt = bucket_debt(params, record.state, now);
-    uint64_t max_debt =
-        params->capacity + BUCKET_EXCESS_MAX - ratio_at(&params->bucket.rate, NS_PER_DAY);
+    uint64_t max_debt = params->bucket.debt_max - ratio_at(&params->bucket.rate, NS_PER_DAY);
     return ratio_at(&params->bucket.rate, now) + max_u64(debt, min_u64(debt + cost, max_debt));
 }
 
@@ -145,11 +150,26 @@ static inline uint64_t bucket_wait_for_debt(const struct params *params, struct 
     return ratio_wait(&params->bucket.rate, now, excess);
 }
 
+static inline struct usage bucket_usage_of(const struct params *params, uint64_t debt, uint64_t now)
+{
+    const struct ratio *rate = &params->bucket.rate;
+    struct usage usage = {debt, .reset_after_ns = ratio_wait(rate, now, debt)};
+
+    if (likely(debt > 0 && debt <= params->capacity && rate->if_whole)) {
+        uint64_t remaining = params->capacity - debt;
+        uint64_t to_next_token =
+            params->units_per_token - (remaining - round_down_to_tokens(params, remaining));
+
+        assume(to_next_token > 0);
+        usage.less_after_ns = ratio_wait(rate, now, min_u64(to_next_token, debt));
+    }
+    return usage;
+}
+
 static inline struct usage bucket_usage(const struct params *params, struct record record,
                                         uint64_t now)
 {
-    return (struct usage){bucket_debt(params, record.state, now),
-                          .reset_after_ns = bucket_wait_for_debt(params, record, now, 0)};
+    return bucket_usage_of(params, bucket_debt(params, record.state, now), now);
 }
 
 static inline uint64_t bucket_wait(const struct params *params, struct record record, uint64_t now,
@@ -170,10 +190,10 @@ static inline uint64_t bucket_delay(const struct params *params, struct record r
 }
 
 #define BUCKET_COMMON                                                                              \
-    .count_max = BUCKET_COUNT_MAX, .default_keys = 100000, .prepare = bucket_prepare,              \
+    .live_states = bucket_live_states, .count_max = BUCKET_COUNT_MAX, .default_keys = 100000, .prepare = bucket_prepare,              \
     .initial_state = bucket_initial_state, .is_live = bucket_is_live, .step = bucket_step,         \
     .charge = bucket_charge, .refund = bucket_refund, .undo = bucket_undo, .usage = bucket_usage,  \
-    .wait = bucket_wait
+    .usage_of = bucket_usage_of, .wait = bucket_wait
 
 static const struct algorithm token_bucket = {
     .name = "token-bucket",

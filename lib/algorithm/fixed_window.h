@@ -24,6 +24,12 @@ static inline bool fixed_is_live(const struct params *params, struct record reco
     return fixed_used(params, record.state, now) > 0;
 }
 
+static inline struct state_range fixed_live_states(const struct params *params, uint64_t now)
+{
+    return (struct state_range){fixed_pack(params, now, 0) + 1,
+                                low_bits(UINT64_MAX, params->window.count_bits)};
+}
+
 static inline bool fixed_may_be_newer(const struct params *params, struct record record,
                                       uint64_t now)
 {
@@ -38,7 +44,7 @@ static inline struct step fixed_step(const struct params *params, struct record 
     if (used > params->capacity)
         return (struct step){.admitted = false};
     return (struct step){true, used + params->units_per_token <= params->capacity,
-                         fixed_pack(params, now, used)};
+.state =                          fixed_pack(params, now, used)};
 }
 
 static inline uint64_t fixed_charge(const struct params *params, struct record record, uint64_t now,
@@ -85,6 +91,7 @@ static const struct algorithm fixed_window = {
     .prepare = fixed_prepare,
     .initial_state = window_initial_state,
     .is_live = fixed_is_live,
+    .live_states = fixed_live_states,
     .may_be_newer = fixed_may_be_newer,
     .step = fixed_step,
     .charge = fixed_charge,

@@ -82,7 +82,7 @@ static inline struct step counter_step(const struct params *params, struct recor
 
     bool has_spare_token =
         counts.previous + counts.current + params->units_per_token <= params->capacity;
-    return (struct step){true, has_spare_token, counter_pack(params, now, counts)};
+    return (struct step){true, has_spare_token, .state = counter_pack(params, now, counts)};
 }
 
 static inline uint64_t counter_charge(const struct params *params, struct record record,

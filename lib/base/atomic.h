@@ -1,8 +1,9 @@
-/* Atomic operations. Every access to memory that other processes change goes through this file.
+/* Atomic operations. Every access to memory that other processes change goes through this file,
+ * except for the vector loads of table/group_scan.h and the counters of per_cpu.h.
  *
- * All are sequentially consistent. The protocols need that only where they say so, but it costs
- * nothing extra: a load is a plain load on x86-64 and an acquire load on arm64, and a CAS is a full
- * barrier on both.
+ * All but shared_store_relaxed are sequentially consistent. The protocols need that only where they
+ * say so, but it costs nothing extra: a load is a plain load on x86-64 and an acquire load on arm64,
+ * and a CAS is a full barrier on both.
  */
 #pragma once
 
@@ -44,6 +45,14 @@ static inline void shared_store(shared_word *word, uint64_t value)
 {
     before_write(word);
     atomic_store(word, value);
+}
+
+/* For a word whose readers need no order, such as one under a checksum. It avoids the full barrier
+ * of shared_store. */
+static inline void shared_store_relaxed(shared_word *word, uint64_t value)
+{
+    before_write(word);
+    atomic_store_explicit(word, value, memory_order_relaxed);
 }
 
 static inline bool shared_cas(shared_word *word, uint64_t expected, uint64_t desired)

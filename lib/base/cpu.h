@@ -1,13 +1,7 @@
-/* CPU-specific operations: the time stamp counter (TSC), the pause hint and the CPU number. */
+/* CPU-specific operations: the time stamp counter (TSC) and the pause hint. */
 #pragma once
 
-#include <sched.h>
 #include <stdint.h>
-
-#if __has_include(<sys/rseq.h>) && !defined(RATEMAP_SCHEDULED)
-#include <sys/rseq.h>
-#define CPU_HAS_RSEQ
-#endif
 
 #include "base/compiler.h"
 
@@ -55,16 +49,4 @@ static inline void cpu_relax(void)
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif
-}
-
-/* Reads the thread's rseq area if glibc has registered one, which avoids a call. */
-static inline unsigned cpu_number(void)
-{
-#ifdef CPU_HAS_RSEQ
-    const volatile struct rseq *area = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
-    uint32_t number = area->cpu_id;
-    if (likely(number <= INT32_MAX))
-        return number;
-#endif
-    return (unsigned)sched_getcpu();
 }

@@ -11,6 +11,7 @@
 #include "base/divisor.h"
 
 struct ratio {
+    uint64_t if_whole; /* the ratio if it is a whole number, or else 0 */
     uint64_t whole;
     uint64_t fraction_high;
     uint64_t fraction_low;
@@ -28,6 +29,7 @@ static inline struct ratio ratio_of(uint64_t numerator, uint64_t denominator)
         ((first / denominator) << 64) + second / denominator + (second % denominator != 0);
 
     return (struct ratio){
+        .if_whole = denominator == 1 ? numerator : 0,
         .whole = numerator / denominator,
         .fraction_high = (uint64_t)(fraction >> 64),
         .fraction_low = (uint64_t)fraction,
@@ -37,16 +39,11 @@ static inline struct ratio ratio_of(uint64_t numerator, uint64_t denominator)
     };
 }
 
-static inline bool ratio_is_whole(const struct ratio *ratio)
-{
-    return ratio->denominator == 1;
-}
-
 /* floor(now × ratio), modulo 2^64. */
 static inline uint64_t ratio_at(const struct ratio *ratio, uint64_t now)
 {
-    if (likely(ratio_is_whole(ratio)))
-        return now * ratio->whole;
+    if (likely(ratio->if_whole))
+        return now * ratio->if_whole;
 
     uint128 part = (uint128)now * ratio->fraction_high + multiply_high(now, ratio->fraction_low);
     return now * ratio->whole + (uint64_t)(part >> 64);
@@ -58,10 +55,14 @@ static inline uint64_t ratio_wait(const struct ratio *ratio, uint64_t now, uint6
 {
     if (growth == 0)
         return 0;
+    if (likely(ratio->if_whole)) {
+        uint64_t wait = divide(growth - 1, ratio->by_whole) + 1;
+
+        assume(wait > 0 && wait <= INT64_MAX);
+        return wait;
+    }
     if (unlikely(ratio->numerator == 0))
         return INT64_MAX;
-    if (likely(ratio_is_whole(ratio)))
-        return divide(growth - 1, ratio->by_whole) + 1;
 
     /* Both products wrap, but their difference is below the denominator. */
     uint64_t earned = now * ratio->numerator - ratio_at(ratio, now) * ratio->denominator;

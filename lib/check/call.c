@@ -12,8 +12,7 @@ static ALWAYS_INLINE struct check_result run_on_view(const struct view *view, st
 
     table_hint_prefetch(&call->policy->table, call->fingerprint, BOTH_GROUPS);
 
-    bool is_timed = call->action == ACTION_CHECK &&
-                    unlikely(counters_want_sample(counters_for_cpu(view->block)));
+    bool is_timed = call->action == ACTION_CHECK && unlikely(counters_want_sample(view->block));
     uint64_t started = is_timed ? clock_steady(0) : 0;
     struct check_result result = call_finish(
         view, call,

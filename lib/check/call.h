@@ -71,28 +71,28 @@ static inline int result_status(struct check_result result)
 static ALWAYS_INLINE void call_count(const struct view *view, const struct call *call,
                                      struct check_result result)
 {
-    struct counter_shard *shard = counters_for_cpu(view->block);
-    uint64_t ordinal = 0;
+    struct policy_block *block = view->block;
 
-    if (call->action == ACTION_CHECK)
-        ordinal = shared_increment(result.flags & RESULT_DENIED ? &shard->denied : &shard->allowed);
+    if (call->action == ACTION_CHECK && (result.flags & RESULT_DENIED))
+        COUNT(block, denied);
+    else if (call->action == ACTION_CHECK)
+        COUNT(block, allowed);
     if (likely(result.flags == 0))
         return;
 
     if (result.flags & RESULT_DELAYED)
-        shared_increment(&shard->delayed);
+        COUNT(block, delayed);
     if (result.flags & RESULT_WOULD_DENY)
-        shared_increment(&shard->would_deny);
+        COUNT(block, would_deny);
     if (result.flags & RESULT_RAN_DRY)
-        shared_increment(&shard->ran_dry);
+        COUNT(block, ran_dry);
     if (result.flags & RESULT_TABLE_FULL)
-        shared_increment(&shard->table_full);
+        COUNT(block, table_full);
     if ((result.flags & RESULT_FALLBACK) && call->action == ACTION_CHECK)
-        shared_increment(&shard->fallback);
+        COUNT(block, fallback);
     if ((result.flags & (RESULT_DENIED | RESULT_WOULD_DENY)) && view->policy.record_keys)
         denied_keys_record(
-            &view->block->denied,
-            &(struct denial){call->fingerprint, call->key, call->key_len, result.now, ordinal});
+            block, (struct denial){call->fingerprint, call->key, call->key_len, result.now});
 }
 
 /* Turns a denied or delayed check into an immediate admission. Returns the new flags. */

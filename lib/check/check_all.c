@@ -7,6 +7,7 @@
  * charged. As soon as a part needs Redis, the check starts again in pending_check.c.
  */
 #include "check/fast_path.h"
+#include "check/multi_fast_path.h"
 #include "check/tickets.h"
 
 static uint64_t add_rounded_costs(ratemap_policy *policy, uint64_t a_milli, uint64_t b_milli)
@@ -70,10 +71,11 @@ static int peek_all(struct multi_check *multi, size_t skipped)
     return needs_redis && multi->chosen.allowed ? RATEMAP_PENDING : multi->chosen.status;
 }
 
-static int charge_all(struct multi_check *multi)
+static int charge_all(struct multi_check *multi, const struct fast_check *fast)
 {
     multi_check_restart(multi);
-    for (size_t i = 0; i < multi->count; i++) {
+    multi_check_adopt(multi, fast);
+    for (size_t i = fast->charged; i < multi->count; i++) {
         int status = multi->parts[i].first == i ? run_part(multi, i, ACTION_CHECK) : RATEMAP_OK;
         if (status != RATEMAP_OK) {
             multi_check_roll_back(multi);
@@ -119,7 +121,7 @@ static bool cannot_return_ticket(const ratemap_request *request, bool has_out)
     return !has_out && (request->flags & RATEMAP_NOWAIT) && policy_is_cluster(request->policy);
 }
 
-static int check_all_or_nothing(struct multi_check *multi, bool has_out)
+static int check_all_or_nothing(struct multi_check *multi, const struct fast_check *fast, bool has_out)
 {
     for (size_t i = 0; i < multi->count; i++) {
         int status = prepare_part(multi, i);
@@ -127,9 +129,9 @@ static int check_all_or_nothing(struct multi_check *multi, bool has_out)
             return fail_part(multi, i, status < 0 ? status : RATEMAP_ERR_ARGUMENT);
     }
 
-    int status = multi->count > 1 ? peek_all(multi, multi->count) : RATEMAP_OK;
+    int status = multi->count > 1 && fast->charged == 0 ? peek_all(multi, multi->count) : RATEMAP_OK;
     if (status == RATEMAP_OK)
-        status = charge_all(multi);
+        status = charge_all(multi, fast);
     if (status == RATEMAP_PENDING)
         return has_out || may_wait(multi) ? check_with_redis(multi)
                                           : fail_part(multi, 0, RATEMAP_ERR_ARGUMENT);
@@ -138,17 +140,26 @@ static int check_all_or_nothing(struct multi_check *multi, bool has_out)
     return status;
 }
 
-static NEVER_INLINE int check_several(const ratemap_request *requests, size_t count,
+static NEVER_INLINE int slow_path(const struct fast_check *fast, const ratemap_request *requests, size_t count,
                                       ratemap_decision *out, ratemap_decision *each)
 {
     struct part parts[RATEMAP_REQUESTS_MAX];
     struct multi_check multi = {
         requests, count, parts, NULL, each, {.status = RATEMAP_ERR_ARGUMENT}, count, 0};
     bool is_valid = requests && count >= 1 && count <= RATEMAP_REQUESTS_MAX;
-    int status = is_valid ? check_all_or_nothing(&multi, out != NULL) : RATEMAP_ERR_ARGUMENT;
+    int status = is_valid ? check_all_or_nothing(&multi, fast, out != NULL) : RATEMAP_ERR_ARGUMENT;
 
     multi_check_report(&multi, status, out, each);
     return status;
+}
+
+static NEVER_INLINE int check_several(const ratemap_request *requests, size_t count,
+                                      ratemap_decision *out, ratemap_decision *each)
+{
+    struct fast_check fast;
+    int status = multi_check_try_fast(&fast, requests, count, out, each);
+
+    return likely(status != RATEMAP_PENDING) ? status : slow_path(&fast, requests, count, out, each);
 }
 
 /* Most requests have one policy. They take the fast path unless they need Redis. */

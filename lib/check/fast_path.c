@@ -1,4 +1,4 @@
-/* A check that is admitted on its first attempt runs through one function that is compiled for its
+/* A check that is decided on its first attempt runs through one function that is compiled for its
  * algorithm. Every other case goes to the slow path in call.h, which can handle any check.
  */
 #include "check/fast_path.h"
@@ -34,7 +34,7 @@ static NEVER_INLINE int slow_path(ratemap_policy *policy, const void *key,
     return status;
 }
 
-/* Finishes a check whose first attempt was not a plain admission, and leaves the RCU section. */
+/* Finishes a check whose first attempt was not a plain verdict, and leaves the RCU section. */
 static NEVER_INLINE int finish_attempt(const struct view *view, const void *key,
                                        struct packed_args packed, ratemap_decision *out,
                                        uint64_t fingerprint, uint64_t cost_milli, uint32_t flags,
@@ -59,7 +59,6 @@ static NEVER_INLINE int finish_attempt(const struct view *view, const void *key,
 struct fast_context {
     struct rcu_section section;
     const struct view *view;
-    struct counter_shard *shard;
 };
 
 /* Enters an RCU read-side section if the fast path applies. A check whose latency is to be sampled
@@ -71,7 +70,7 @@ static ALWAYS_INLINE bool enter(ratemap_policy *policy, uint32_t row, struct fas
 
     const struct view *view = context->view = atomic_load(&policy->view);
     if (unlikely(!view || view->fast_path_row != row || !view_is_current(view)) ||
-        unlikely(counters_want_sample(context->shard = counters_for_cpu(view->block)))) {
+        unlikely(counters_want_sample(view->block))) {
         rcu_leave(context->section);
         return false;
     }
@@ -90,20 +89,24 @@ static ALWAYS_INLINE int fast_path(const struct algorithm *algorithm, uint32_t r
     const struct view *view = context.view;
     struct operation op = {
         ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, {.cost = view_cost(view, cost_milli)}};
-    struct slot_ref ref;
-    struct check_result result = likely(table_find_fast(&view->table, fingerprint, &ref))
+    struct slot_ref ref = table_find(&view->table, fingerprint);
+    struct check_result result = likely(ref.slot)
                                      ? decide_existing(algorithm, view, ref, &op, out)
-                                     : RETRY;
-    if (unlikely(result.flags != 0) &&
-        !(algorithm->delay && result.flags == RESULT_DELAYED && !view->policy.dry_run))
+                                     : view->deciders.check_new_key(view, fingerprint, op.receipt.cost, out);
+    struct call call = call_of(policy, key, packed.key_len, fingerprint, cost_milli);
+
+    /* Each usual result is counted by a copy that is compiled for its flags. */
+    if (likely(result.flags == 0))
+        call_count(view, &call, (struct check_result){0});
+    else if (result.flags == RESULT_DENIED && !view->policy.dry_run)
+        call_count(view, &call, (struct check_result){RESULT_DENIED, .now = result.now});
+    else if (algorithm->delay && result.flags == RESULT_DELAYED && !view->policy.dry_run)
+        call_count(view, &call, (struct check_result){.flags = RESULT_DELAYED});
+    else
         return finish_attempt(view, key, packed, out, fingerprint, cost_milli, result.flags,
                               result.now);
-
-    shared_increment(&context.shard->allowed);
-    if (result.flags & RESULT_DELAYED)
-        shared_increment(&context.shard->delayed);
     rcu_leave(context.section);
-    return RATEMAP_OK;
+    return result.flags == RESULT_DENIED ? RATEMAP_DENIED : RATEMAP_OK;
 }
 
 static ALWAYS_INLINE int fast_path_leased(const struct algorithm *algorithm, uint32_t row,
@@ -120,7 +123,7 @@ static ALWAYS_INLINE int fast_path_leased(const struct algorithm *algorithm, uin
     uint64_t cost = quota_cost(&view->quota, cost_milli);
     bool is_spent = lease_try_fast(algorithm, view, fingerprint, cost, out);
     if (likely(is_spent))
-        shared_increment(&context.shard->allowed);
+        COUNT(view->block, allowed);
     rcu_leave(context.section);
     return likely(is_spent) ? RATEMAP_OK
                             : slow_path(policy, key, packed, out, fingerprint, cost_milli);

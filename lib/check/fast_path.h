@@ -1,4 +1,4 @@
-/* ratemap_check, and the fast path that it takes for an existing key in a current view. */
+/* ratemap_check, and the fast path that it takes in a current view. */
 #pragma once
 
 #include "handle/handles.h"

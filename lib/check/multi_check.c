@@ -19,15 +19,6 @@ static struct call call_for(const struct multi_check *multi, size_t index, enum 
     return call;
 }
 
-/* As an unsigned number, RATEMAP_NEVER is the longest wait. */
-static bool is_more_restrictive(const ratemap_decision *a, const ratemap_decision *b)
-{
-    if (a->allowed != b->allowed)
-        return b->allowed;
-    return a->allowed ? a->remaining < b->remaining
-                      : (uint64_t)a->retry_after_ns > (uint64_t)b->retry_after_ns;
-}
-
 void multi_check_restart(struct multi_check *multi)
 {
     multi->chosen_at = multi->count;
@@ -59,10 +50,7 @@ int multi_check_run_part(struct multi_check *multi, size_t index, enum action ac
     if (part->result.error || (part->result.flags & RESULT_PENDING))
         return result_status(part->result);
 
-    part->is_charged = action == ACTION_CHECK && decision->status == RATEMAP_OK;
-    part->receipt.at = part->result.now;
-    part->receipt.until = min_u64(part->result.now + (uint64_t)decision->reset_after_ns, INT64_MAX);
-    part->receipt.permit = decision->permit.opaque[PERMIT_NUMBER];
+    multi_check_keep_receipt(part, action, decision);
     return decision->status;
 }
 
@@ -91,28 +79,19 @@ void multi_check_roll_back(const struct multi_check *multi)
     }
 }
 
-/* After a denial, only the parts that denied are counted. */
-static void count_part(const struct multi_check *multi, size_t index, int status)
-{
-    struct check_result result = multi->parts[index].result;
-    struct call call = call_for(multi, index, ACTION_CHECK);
-
-    if (multi->parts[index].first != index || result_status(result) != status)
-        return;
-    urcu_bp_read_lock();
-    const struct view *view = atomic_load(&call.policy->view);
-    if (view)
-        call_count(view, &call, result);
-    urcu_bp_read_unlock();
-}
-
 void multi_check_finish(struct multi_check *multi, int status)
 {
+    urcu_bp_read_lock();
     for (size_t i = 0; i < multi->count; i++) {
-        count_part(multi, i, status);
+        const struct part *part = &multi->parts[i];
+        const struct view *view = atomic_load(&multi->requests[i].policy->view);
+
+        if (view && part->first == i)
+            multi_check_count(view, &multi->requests[i], part->fingerprint, part->result, status);
         if (multi->each)
-            multi->each[i] = multi->each[multi->parts[i].first];
+            multi->each[i] = multi->each[part->first];
     }
+    urcu_bp_read_unlock();
     if (status == RATEMAP_OK)
         multi->chosen.delay_ns = multi->delay_ns;
 }

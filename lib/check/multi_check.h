@@ -26,6 +26,39 @@ struct multi_check {
     int64_t delay_ns;
 };
 
+/* As an unsigned number, RATEMAP_NEVER is the longest wait. */
+static inline bool is_more_restrictive(const ratemap_decision *a, const ratemap_decision *b)
+{
+    if (a->allowed != b->allowed)
+        return b->allowed;
+    return a->allowed ? a->remaining < b->remaining
+                      : (uint64_t)a->retry_after_ns > (uint64_t)b->retry_after_ns;
+}
+
+/* Remembers what an undo needs. The part's result has been set. */
+static inline void multi_check_keep_receipt(struct part *part, enum action action,
+                                            const ratemap_decision *decision)
+{
+    part->is_charged = action == ACTION_CHECK && decision->status == RATEMAP_OK;
+    part->receipt.at = part->result.now;
+    part->receipt.until = min_u64(part->result.now + (uint64_t)decision->reset_after_ns, INT64_MAX);
+    part->receipt.permit = decision->permit.opaque[PERMIT_NUMBER];
+}
+
+/* After a denial, only the parts that denied are counted. */
+static ALWAYS_INLINE void multi_check_count(const struct view *view, const ratemap_request *request,
+                                            uint64_t fingerprint, struct check_result result,
+                                            int status)
+{
+    struct call call = call_init(ACTION_CHECK, BY_CLOCK);
+
+    call.key = request->key;
+    call.key_len = request->key_len;
+    call.fingerprint = fingerprint;
+    if (result_status(result) == status)
+        call_count(view, &call, result);
+}
+
 /* Returns a status, which may be RATEMAP_PENDING. An error becomes the chosen decision. */
 int multi_check_run_part(struct multi_check *multi, size_t index, enum action action,
                          ratemap_decision *decision);

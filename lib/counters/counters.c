@@ -19,18 +19,21 @@ void histogram_read(const struct latency_histogram *histogram,
     *sum_ns = shared_load(&histogram->sum_ns);
 }
 
-/* A check increments `allowed` before `delayed` or `would_deny`. Reading them in the opposite order
- * ensures that those never exceed `allowed`. */
+/* A check increments `allowed` before `delayed` or `would_deny`, possibly in another shard. Reading
+ * them in the opposite order ensures that those never exceed `allowed`. */
 void counters_read(const struct policy_block *block, ratemap_stats *stats)
 {
-    for (const struct counter_shard *shard = block->shards; shard < block->shards + COUNTER_SHARDS;
-         shard++) {
+    const struct counter_shard *end = block->shards + COUNTER_SHARDS;
+
+    for (const struct counter_shard *shard = block->shards; shard < end; shard++) {
         stats->delayed += shared_load(&shard->delayed);
         stats->would_deny += shared_load(&shard->would_deny);
         stats->ran_dry += shared_load(&shard->ran_dry);
         stats->evicted += shared_load(&shard->evicted);
         stats->table_full += shared_load(&shard->table_full);
         stats->fallback += shared_load(&shard->fallback);
+    }
+    for (const struct counter_shard *shard = block->shards; shard < end; shard++) {
         stats->allowed += shared_load(&shard->allowed);
         stats->denied += shared_load(&shard->denied);
     }

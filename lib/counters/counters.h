@@ -1,23 +1,26 @@
-/* The statistics counters, sharded by CPU. Each only increases, by one atomic add, and no
- * decision depends on it, so any memory order would do. If a caller dies between its decision and
- * the add, that check is not counted. */
+/* The statistics counters, sharded by CPU. Each only increases, by one instruction, and no decision
+ * depends on it, so any memory order would do. If a caller dies between its decision and the
+ * increment, that check is not counted. */
 #pragma once
 
-#include "base/cpu.h"
 #include "region/format.h"
 
 #define LATENCY_SAMPLING 256
 
-/* Any shard gives the same totals. Using this CPU's shard avoids contention. */
-static inline struct counter_shard *counters_for_cpu(struct policy_block *block)
+/* `counter` is a field of struct counter_shard or struct route_shard. */
+#define COUNT(block, counter) per_cpu_increment(&(block)->shards[0].counter)
+
+/* The number of checks that this CPU has counted, for sampling. */
+static inline uint64_t counters_checks_so_far(const struct policy_block *block)
 {
-    return &block->shards[cpu_number() % COUNTER_SHARDS];
+    const struct counter_shard *shard = &block->shards[current_shard()];
+    return shared_load(&shard->allowed) + shared_load(&shard->denied);
 }
 
 /* Whether to measure the latency of the next check. */
-static inline bool counters_want_sample(const struct counter_shard *shard)
+static inline bool counters_want_sample(const struct policy_block *block)
 {
-    return (shared_load(&shard->allowed) + shared_load(&shard->denied)) % LATENCY_SAMPLING == 0;
+    return counters_checks_so_far(block) % LATENCY_SAMPLING == 0;
 }
 
 /* `header` is NULL for a map without a region. */

@@ -5,6 +5,8 @@
  *   (A) A tally's owner and count change together, by one CAS.
  *   (B) A name is valid only if its checksum matches both its words and the tally's owner. So its
  *       writers may race or die, in any memory order. The owner's next denial repairs it.
+ *   (C) The rate limit's word decides only how much is recorded. So a store to it may be lost or
+ *       late, and needs no order.
  */
 #include "counters/denied_keys.h"
 
@@ -13,32 +15,25 @@
 
 #define SET_TALLIES 8
 
-/* Above this many denials a second, only one in SAMPLING is recorded. Otherwise all processes that
- * deny an attacking key would contend for one cache line. */
-#define EXACT_PER_SECOND 10000
-#define SAMPLING         256
-
 #define HALF_LIFE_SECONDS 60
 
+/* Release 1.0 keeps a rate in the low bits of the tag, and tolerates zeros there. */
 #define OWNER_MASK (~UINT64_C(0xffff))
 
 struct tally {
     uint64_t owner; /* the high bits of a fingerprint */
-    uint64_t in_last_second;
     uint64_t last_second;
     uint64_t denials; /* 0 if the tally is empty */
 };
 
 static struct tally tally_unpack(struct pair pair)
 {
-    return (struct tally){pair.tag & OWNER_MASK, pair.tag & ~OWNER_MASK, pair.state >> 32,
-                          pair.state & UINT32_MAX};
+    return (struct tally){pair.tag & OWNER_MASK, pair.state >> 32, pair.state & UINT32_MAX};
 }
 
 static struct pair tally_pack(struct tally tally)
 {
-    return (struct pair){tally.owner | min_u64(tally.in_last_second, EXACT_PER_SECOND),
-                         tally.last_second << 32 | min_u64(tally.denials, UINT32_MAX)};
+    return (struct pair){tally.owner, tally.last_second << 32 | min_u64(tally.denials, UINT32_MAX)};
 }
 
 /* The weight decays, so that an idle key is eventually replaced. */
@@ -61,7 +56,7 @@ static uint64_t name_checksum(const struct name *name, uint64_t owner)
 static void store_if_different(shared_word *word, uint64_t value)
 {
     if (shared_load(word) != value)
-        shared_store(word, value);
+        shared_store_relaxed(word, value);
 }
 
 static void name_write(struct denied_name *stored, const struct name *name, uint64_t checksum)
@@ -81,9 +76,9 @@ static bool name_read(const struct denied_name *stored, uint64_t owner, struct n
            shared_load(&stored->checksum) == name_checksum(name, owner); /* (B) */
 }
 
-static bool one_in(uint64_t count, const struct denial *denial)
+static bool one_in(uint64_t count, uint64_t seed)
 {
-    uint64_t mixed = fibonacci_hash(denial->ordinal + denial->fingerprint);
+    uint64_t mixed = fibonacci_hash(seed);
     return multiply_high(fibonacci_hash(mixed ^ mixed >> 32), count) == 0;
 }
 
@@ -110,41 +105,40 @@ static struct slot_ref find_tally(struct denied_keys *list, uint64_t owner, uint
     return lightest;
 }
 
-/* Returns false if this denial is not recorded. */
-static bool tally_add(struct tally *tally, uint64_t owner, uint64_t second,
-                      const struct denial *denial)
+static void spend_token(shared_word *recorded_until_ns, uint64_t now)
 {
-    if (tally->owner != owner) {
-        if (!one_in(tally_weight(*tally, second) + 1, denial))
-            return false;
-        *tally = (struct tally){.owner = owner};
-    }
-    if (tally->last_second < second) {
-        tally->last_second = second;
-        tally->in_last_second = 0;
-    }
+    uint64_t ahead = shared_load(recorded_until_ns) - now;
 
-    bool is_sampled = tally->in_last_second++ >= EXACT_PER_SECOND;
-    tally->denials += is_sampled ? SAMPLING : 1;
-    return !is_sampled || one_in(SAMPLING, denial);
+    shared_store_relaxed(recorded_until_ns,
+                         now + (ahead < DENIAL_BURST_NS ? ahead : 0) + DENIAL_INTERVAL_NS); /* (C) */
 }
 
-void denied_keys_record(struct denied_keys *list, const struct denial *denial)
+/* A key's first sample counts once, so that one denial is never shown as 256. */
+void denied_keys_add(struct policy_block *block, struct denial denial, bool is_sample)
 {
-    uint64_t owner = denial->fingerprint & OWNER_MASK;
-    uint64_t second = min_u64(denial->now / NS_PER_SECOND, UINT32_MAX);
+    struct denied_keys *list = &block->denied;
+    uint64_t owner = denial.fingerprint & OWNER_MASK;
+    uint64_t second = min_u64(denial.now / NS_PER_SECOND, UINT32_MAX);
+    uint64_t seed = counters_checks_so_far(block) + denial.fingerprint;
     struct slot_ref ref;
     struct tally tally;
 
+    if (!is_sample)
+        spend_token(&block->recorded_until_ns, denial.now);
     do {
         ref = find_tally(list, owner, second);
         tally = tally_unpack(ref.seen);
-        if (!tally_add(&tally, owner, second, denial))
+        if (tally.owner == owner)
+            tally = (struct tally){owner, max_u64(tally.last_second, second),
+                                   tally.denials + (is_sample ? DENIAL_SAMPLING : 1)};
+        else if (one_in(tally_weight(tally, second) + 1, seed))
+            tally = (struct tally){owner, second, 1};
+        else
             return;
     } while (!cas128(ref.slot, ref.seen, tally_pack(tally))); /* (A) */
 
-    struct name name = {.length = denial->key_len};
-    memcpy(name.words, denial->key, min_u64(denial->key_len, sizeof name.words));
+    struct name name = {.length = denial.key_len};
+    memcpy(name.words, denial.key, min_u64(denial.key_len, sizeof name.words));
     name_write(&list->names[ref.slot - list->counts], &name, name_checksum(&name, owner));
 }
 

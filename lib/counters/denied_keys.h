@@ -1,17 +1,42 @@
-/* The list of the keys that a policy denies most, in fixed space. */
+/* The list of the keys that a policy denies most, in fixed space.
+ *
+ * Recording a denial costs more than deciding it, so it has a rate limit of its own: 10,000 a
+ * second for each policy, with an equal burst. Over that limit, one denial in 256 is recorded, and
+ * counts 256 times.
+ */
 #pragma once
 
-#include "region/format.h"
+#include "counters/counters.h"
+
+#define DENIAL_INTERVAL_NS (100 * NS_PER_US)
+#define DENIAL_BURST_NS    NS_PER_SECOND
+#define DENIAL_SAMPLING    256
 
 struct denial {
     uint64_t fingerprint;
     const void *key;
     size_t key_len;
     uint64_t now;
-    uint64_t ordinal; /* any number that differs from one denial to the next */
 };
 
-void denied_keys_record(struct denied_keys *list, const struct denial *denial);
+/* The limit is a token bucket. Its word is never far ahead of the time, unless it is corrupt or the
+ * caller gave a time that lags the clock. Neither of those is a flood. */
+static inline bool denials_are_sampled(const struct policy_block *block, uint64_t now)
+{
+    return shared_load(&block->recorded_until_ns) - now - DENIAL_BURST_NS < DENIAL_BURST_NS;
+}
+
+void denied_keys_add(struct policy_block *block, struct denial denial, bool is_sample);
+
+/* Call it after the denial is counted. The hash keeps keys that take turns from being missed. */
+static ALWAYS_INLINE void denied_keys_record(struct policy_block *block, struct denial denial)
+{
+    bool is_sampled = denials_are_sampled(block, denial.now);
+
+    if (unlikely(!is_sampled ||
+                 fibonacci_hash(counters_checks_so_far(block)) <= UINT64_MAX / DENIAL_SAMPLING))
+        denied_keys_add(block, denial, is_sampled);
+}
 
 /* Returns the number of keys, with the most denied first. */
 size_t denied_keys_read(const struct denied_keys *list,

@@ -15,6 +15,7 @@
  */
 #pragma once
 
+#include "base/cpu.h"
 #include "engine/fill_decision.h"
 #include "engine/settle.h"
 
@@ -27,6 +28,7 @@ struct evaluation {
     uint32_t flags; /* for the check_result */
     bool writes;
     uint64_t state;
+    uint64_t used;      /* see struct step */
     uint64_t cost_left; /* of a refund that needs more than one CAS */
     uint64_t refunded;
 };
@@ -64,8 +66,7 @@ static ALWAYS_INLINE bool runs_dry(const struct algorithm *algorithm, const stru
     const struct params *params = &view->params;
     uint64_t one = view->cost_of_one;
 
-    return unlikely(
-               !algorithm->step(params, record, now, min_u64(cost + one, INT64_MAX)).admitted) &&
+    return !algorithm->step(params, record, now, min_u64(cost + one, INT64_MAX)).admitted &&
            algorithm->step(params, record, now, one).admitted;
 }
 
@@ -99,7 +100,7 @@ static ALWAYS_INLINE struct evaluation evaluate(const struct algorithm *algorith
     if (unlikely(!step.admitted))
         return (struct evaluation){.flags = RESULT_DENIED};
 
-    struct evaluation eval = {.writes = cost > 0 && action != ACTION_PEEK, .state = step.state};
+    struct evaluation eval = {.writes = cost > 0 && action != ACTION_PEEK, .state = step.state, .used = step.used};
 
     if (charges(op) && unlikely(!step.has_spare_token) &&
         runs_dry(algorithm, view, record, now, cost))
@@ -137,8 +138,12 @@ static ALWAYS_INLINE void fill_decision(const struct algorithm *algorithm, const
         decision_set_denied(algorithm, view, record, now, op->receipt.cost, out);
         return;
     }
-    decision_set_usage(algorithm, view, op->action == ACTION_PEEK ? record : after, now,
-                       RATEMAP_REASON_OK, out);
+    if (algorithm->usage_of && op->action == ACTION_CHECK && eval.writes)
+        decision_set(algorithm, view, after, now, algorithm->usage_of(params, eval.used, now),
+                     RATEMAP_REASON_OK, out);
+    else
+        decision_set_usage(algorithm, view, op->action == ACTION_PEEK ? record : after, now,
+                           RATEMAP_REASON_OK, out);
     if (algorithm->delay && (eval.flags & RESULT_DELAYED))
         out->delay_ns = clamp_wait(algorithm->delay(params, after, now));
     if (algorithm->permits && charges(op))
@@ -163,14 +168,6 @@ static ALWAYS_INLINE uint64_t evaluation_time(const struct algorithm *algorithm,
                                                                                     : given;
 }
 
-/* Returns false if the clock must be read with a fence instead. */
-static ALWAYS_INLINE bool unfenced_time(const struct algorithm *algorithm, const struct view *view,
-                                        struct record record, uint64_t *now)
-{
-    return policy_clock_unfenced(&view->policy_clock, now) &&
-           !(algorithm->may_be_newer && algorithm->may_be_newer(&view->params, record, *now));
-}
-
 static ALWAYS_INLINE bool commit(const struct algorithm *algorithm, const struct view *view,
                                  struct slot_ref ref, struct pair stored, uint64_t now)
 {
@@ -183,26 +180,13 @@ static ALWAYS_INLINE bool commit(const struct algorithm *algorithm, const struct
     return true;
 }
 
-static ALWAYS_INLINE struct check_result decide_existing(const struct algorithm *algorithm,
-                                                         const struct view *view,
-                                                         struct slot_ref ref, struct operation *op,
-                                                         ratemap_decision *out)
+/* Makes an evaluation take effect, or confirms that it is still true. */
+static ALWAYS_INLINE struct check_result conclude(const struct algorithm *algorithm,
+                                                  const struct view *view, struct slot_ref ref,
+                                                  uint64_t now, struct operation *op,
+                                                  struct evaluation eval, ratemap_decision *out)
 {
-    if (unlikely(!was_settled(algorithm, view, ref)))
-        return RETRY;
-
     struct record record = view_record(view, ref);
-    uint64_t now;
-    bool is_unfenced =
-        op->timing == BY_UNFENCED_CLOCK && unfenced_time(algorithm, view, record, &now);
-    if (unlikely(!is_unfenced))
-        now = evaluation_time(algorithm, view, record, op->timing);
-
-    struct evaluation eval = evaluate(algorithm, view, record, now, op);
-    if (is_unfenced && unlikely(eval.flags & RESULT_DENIED) &&
-        algorithm->step(&view->params, record, now + UNFENCED_EARLY_MAX_NS, op->receipt.cost)
-            .admitted) /* (C) */
-        return RETRY;
 
     /* The CAS validates only the cells that were read before it. An algorithm without cells fills
      * in the decision afterwards, so that the CAS does not wait for that work. */
@@ -223,6 +207,42 @@ static ALWAYS_INLINE struct check_result decide_existing(const struct algorithm 
         eval.flags = RESULT_UNFINISHED;
     }
     return result_of(op, eval, now);
+}
+
+/* `ref` is settled, and `now` was read after it. `may_be_early` is set after an unfenced read. */
+static ALWAYS_INLINE struct check_result decide_at(const struct algorithm *algorithm,
+                                                   const struct view *view, struct slot_ref ref,
+                                                   uint64_t now, bool may_be_early,
+                                                   struct operation *op, ratemap_decision *out)
+{
+    struct record record = view_record(view, ref);
+    struct evaluation eval = evaluate(algorithm, view, record, now, op);
+
+    if (likely(eval.flags != RESULT_DENIED))
+        return conclude(algorithm, view, ref, now, op, eval, out);
+    if (may_be_early &&
+        algorithm->step(&view->params, record, now + UNFENCED_EARLY_MAX_NS, op->receipt.cost)
+            .admitted) /* (C) */
+        return RETRY;
+    return conclude(algorithm, view, ref, now, op, eval, out);
+}
+
+static ALWAYS_INLINE struct check_result decide_existing(const struct algorithm *algorithm,
+                                                         const struct view *view,
+                                                         struct slot_ref ref, struct operation *op,
+                                                         ratemap_decision *out)
+{
+    if (unlikely(!was_settled(algorithm, view, ref)))
+        return RETRY;
+
+    struct record record = view_record(view, ref);
+    uint64_t now;
+    bool is_unfenced = op->timing == BY_UNFENCED_CLOCK &&
+                       policy_clock_unfenced(&view->policy_clock, &now) &&
+                       !may_be_newer(algorithm, view, record, now);
+    if (unlikely(!is_unfenced))
+        now = evaluation_time(algorithm, view, record, op->timing);
+    return decide_at(algorithm, view, ref, now, is_unfenced, op, out);
 }
 
 /* Lets the winner of a race keep the cache line for several checks. An immediate retry would move

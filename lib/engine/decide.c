@@ -5,74 +5,9 @@
 #include "engine/decide.h"
 
 #include "algorithm/registry.h"
-#include "engine/attempt.h"
 #include "engine/migrate.h"
-#include "engine/slot_alloc.h"
-#include "table/fast_lookup.h"
-
-/* Evaluates a key that has no usage, and stores the result in `claim` unless that is NULL. */
-static struct check_result decide_new_key(const struct view *view, const struct slot_ref *claim,
-                                          const struct operation *op, ratemap_decision *out)
-{
-    const struct algorithm *algorithm = view->algorithm;
-    uint64_t now = policy_clock_read(&view->policy_clock, op->timing);
-    struct record record = {
-        algorithm->initial_state(&view->params, now, claim ? claim->seen.state : 0),
-        table_cells(&view->table, claim ? claim->slot : view->table.slots),
-    };
-    struct evaluation eval = evaluate(algorithm, view, record, now, op);
-
-    if (out)
-        fill_decision(algorithm, view, record, now, op, eval, out);
-    if (claim && !commit(algorithm, view, *claim, slot_with_state(*claim, eval.state), now))
-        return RETRY;
-    return result_of(op, eval, now);
-}
-
-static struct check_result decide_full(const struct view *view, const struct slot_alloc *alloc,
-                                       ratemap_decision *out)
-{
-    bool allowed = view->policy.when_full == WHEN_FULL_ALLOW;
-
-    if (out) {
-        decision_init(view, allowed, RATEMAP_REASON_TABLE_FULL, out);
-        if (allowed)
-            out->remaining = out->limit;
-        else
-            out->retry_after_ns = out->more_after_ns = clamp_wait(alloc->room_after_ns);
-    }
-    return (struct check_result){.flags = RESULT_TABLE_FULL | (allowed ? 0U : RESULT_DENIED),
-                                 .now = policy_clock_read(&view->policy_clock, alloc->timing)};
-}
-
-static bool needs_slot(const struct view *view, const struct operation *op)
-{
-    uint64_t cost = op->receipt.cost;
-
-    if (is_check_or_peek(op->action))
-        return cost > 0 && cost <= view->params.capacity;
-    return op->action == ACTION_CHARGE && cost > 0;
-}
-
-static struct check_result decide_absent(const struct view *view, struct slot_alloc *alloc,
-                                         const struct operation *op, ratemap_decision *out)
-{
-    bool claims = op->action != ACTION_PEEK;
-
-    if (!needs_slot(view, op))
-        return view_is_current(view) ? decide_new_key(view, NULL, op, out) : UNFINISHED;
-
-    switch (claims ? slot_alloc_claim(alloc, view) : slot_alloc_choose(alloc, view)) {
-    case ALLOC_OK:
-        return decide_new_key(view, claims ? &alloc->ref : NULL, op, out);
-    case ALLOC_FULL:
-        return decide_full(view, alloc, out);
-    case ALLOC_STALE:
-        return UNFINISHED;
-    default:
-        return RETRY;
-    }
-}
+#include "engine/new_key.h"
+#include "table/lookup.h"
 
 static struct check_result reset_key(const struct view *view, struct slot_ref ref)
 {
@@ -83,11 +18,7 @@ static struct check_result reset_key(const struct view *view, struct slot_ref re
 static NEVER_INLINE struct check_result decide_general(const struct view *view,
                                                        struct operation *op, ratemap_decision *out)
 {
-    struct slot_alloc alloc = {
-        .fingerprint = op->fingerprint,
-        .timing = op->timing,
-        .evict_below = view->policy.when_full == WHEN_FULL_EVICT ? UINT64_MAX : 0,
-    };
+    struct slot_alloc alloc = slot_alloc_for(view, op);
     struct check_result result;
 
     if (view->previous && !migrate_key(view, op->fingerprint))
@@ -95,7 +26,7 @@ static NEVER_INLINE struct check_result decide_general(const struct view *view,
     do {
         struct slot_ref ref = table_find(&view->table, op->fingerprint);
         if (!ref.slot)
-            result = decide_absent(view, &alloc, op, out);
+            result = decide_absent(view->algorithm, view, &alloc, op, out);
         else if (op->action == ACTION_RESET)
             result = reset_key(view, ref);
         else
@@ -116,9 +47,8 @@ static ALWAYS_INLINE struct check_result decide_specialized(const struct algorit
                                                             ratemap_decision *out)
 {
     for (unsigned failures = 0; likely(!view->previous); failures++) {
-        struct slot_ref ref;
-        if (unlikely(!table_find_fast(&view->table, op->fingerprint, &ref) ||
-                     op->action == ACTION_RESET))
+        struct slot_ref ref = table_find(&view->table, op->fingerprint);
+        if (unlikely(!ref.slot || op->action == ACTION_RESET))
             break;
 
         struct check_result result = decide_existing(algorithm, view, ref, op, out);
@@ -132,18 +62,46 @@ static ALWAYS_INLINE struct check_result decide_specialized(const struct algorit
     return decide_general(view, op, out);
 }
 
-#define DEFINE_DECIDER(name, number)                                                               \
-    static FLATTEN struct check_result decide_##name(const struct view *view,                      \
-                                                     struct operation *op, ratemap_decision *out)  \
-    {                                                                                              \
-        return decide_specialized(&(name), view, op, out);                                         \
-    }
-FOR_EACH_ALGORITHM(DEFINE_DECIDER)
-
-#define DECIDER_ADDRESS(name, number) [number] = decide_##name,
-
-decider *decider_for(uint32_t algorithm)
+static ALWAYS_INLINE struct check_result check_new_key(const struct algorithm *algorithm,
+                                                       const struct view *view,
+                                                       uint64_t fingerprint, uint64_t cost,
+                                                       ratemap_decision *out)
 {
-    static decider *const deciders[] = {FOR_EACH_ALGORITHM(DECIDER_ADDRESS)};
-    return deciders[algorithm];
+    struct operation op = {ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, {.cost = cost}};
+    struct slot_alloc alloc = slot_alloc_for(view, &op);
+
+    return decide_absent(algorithm, view, &alloc, &op, out);
+}
+
+static ALWAYS_INLINE struct check_result attempt_at(const struct algorithm *algorithm,
+                                                    enum action action, const struct view *view,
+                                                    struct slot_ref ref, uint64_t now,
+                                                    uint64_t cost, ratemap_decision *out)
+{
+    struct operation op = {action, BY_UNFENCED_CLOCK, fingerprint_of(ref.seen.tag), {.cost = cost}};
+
+    if (unlikely(!policy_clock_accepts(&view->policy_clock, now) ||
+                 may_be_newer(algorithm, view, view_record(view, ref), now)))
+        return RETRY;
+    return decide_at(algorithm, view, ref, now, true, &op, out);
+}
+
+#define DEFINE_ATTEMPT(function, name, action) \
+    static FLATTEN struct check_result function(const struct view *view, const struct slot_ref *ref, uint64_t now, uint64_t cost, ratemap_decision *out) \
+    { return attempt_at(&(name), action, view, *ref, now, cost, out); }
+#define DEFINE_DECIDERS(name, number) \
+    static FLATTEN struct check_result decide_##name(const struct view *view, struct operation *op, ratemap_decision *out)  \
+    { return decide_specialized(&(name), view, op, out); } \
+    static FLATTEN struct check_result check_new_key_##name(const struct view *view, uint64_t fingerprint, uint64_t cost, ratemap_decision *out) \
+    { return check_new_key(&(name), view, fingerprint, cost, out); } \
+    DEFINE_ATTEMPT(check_##name, name, ACTION_CHECK) \
+    DEFINE_ATTEMPT(peek_##name, name, ACTION_PEEK)
+FOR_EACH_ALGORITHM(DEFINE_DECIDERS)
+
+#define ADDRESSES(name, number) [number] = {decide_##name, check_new_key_##name, check_##name, peek_##name},
+
+struct deciders deciders_for(uint32_t algorithm)
+{
+    static const struct deciders all[] = {FOR_EACH_ALGORITHM(ADDRESSES)};
+    return all[algorithm];
 }

@@ -3,8 +3,8 @@
 
 #include "engine/fill_decision.h"
 
-/* Returns the function that was compiled for a row of `algorithms`. */
-decider *decider_for(uint32_t algorithm);
+/* `algorithm` is a row of `algorithms`. */
+struct deciders deciders_for(uint32_t algorithm);
 
 static ALWAYS_INLINE struct check_result decide_on_host(const struct view *view, struct call *call,
                                                         ratemap_decision *out)
@@ -13,7 +13,7 @@ static ALWAYS_INLINE struct check_result decide_on_host(const struct view *view,
     struct operation op = {call->action, call->timing, call->fingerprint, call->receipt};
 
     op.receipt.cost = cost;
-    struct check_result result = view->decide(view, &op, out);
+    struct check_result result = view->deciders.decide(view, &op, out);
     if (likely(op.action != ACTION_REFUND))
         return result;
 

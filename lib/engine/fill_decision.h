@@ -49,13 +49,12 @@ static ALWAYS_INLINE uint64_t wait_for_more(const struct algorithm *algorithm,
 }
 
 /* `out` is written last, because the compiler must assume that it aliases the parameters. */
-static ALWAYS_INLINE void decision_set_usage(const struct algorithm *algorithm,
+static ALWAYS_INLINE void decision_set(const struct algorithm *algorithm,
                                              const struct view *view, struct record record,
-                                             uint64_t now, ratemap_reason reason,
+                                             uint64_t now, struct usage usage, ratemap_reason reason,
                                              ratemap_decision *out)
 {
     const struct params *params = &view->params;
-    struct usage usage = algorithm->usage(params, record, now);
     uint64_t remaining = subtract_or_zero(params->capacity, usage.used);
     uint64_t more_after_ns = wait_for_more(algorithm, params, record, now, usage);
     uint64_t debt = subtract_or_zero(usage.used, params->capacity);
@@ -67,6 +66,14 @@ static ALWAYS_INLINE void decision_set_usage(const struct algorithm *algorithm,
     out->more_after_ns = clamp_wait(more_after_ns);
     if (unlikely(debt > 0))
         out->debt = units_to_tokens(params, debt);
+}
+
+static ALWAYS_INLINE void decision_set_usage(const struct algorithm *algorithm,
+                                             const struct view *view, struct record record,
+                                             uint64_t now, ratemap_reason reason,
+                                             ratemap_decision *out)
+{
+    decision_set(algorithm, view, record, now, algorithm->usage(&view->params, record, now), reason, out);
 }
 
 static ALWAYS_INLINE void decision_set_denied(const struct algorithm *algorithm,

@@ -24,7 +24,7 @@
 #include "counters/counters.h"
 #include "engine/settle.h"
 #include "engine/slot_alloc.h"
-#include "table/insert.h"
+#include "table/lookup.h"
 #include "table/scan_order.h"
 
 /* Returns false if the slot has changed. */
@@ -44,11 +44,13 @@ static struct slot_ref freeze(const struct view *old, uint64_t fingerprint)
     struct probe probe;
 
     probe_read(&probe, &old->table, fingerprint);
-    for (struct slot_ref *ref = probe.places; ref < probe.places + CANDIDATES; ref++) {
-        while (fingerprint_of(ref->seen.tag) == fingerprint && !freeze_slot(old, ref))
-            ref->seen = pair_load(ref->slot);
-        if (tag_is(ref->seen.tag, fingerprint, SLOT_FROZEN))
-            frozen = *ref;
+    for (slot_set own = probe_slots_of_key(&probe, fingerprint); own; own = without_first(own)) {
+        struct slot_ref ref = probe_first(&probe, own);
+
+        while (fingerprint_of(ref.seen.tag) == fingerprint && !freeze_slot(old, &ref))
+            ref.seen = pair_load(ref.slot);
+        if (tag_is(ref.seen.tag, fingerprint, SLOT_FROZEN))
+            frozen = ref;
     }
     return frozen;
 }
@@ -96,10 +98,10 @@ static bool drop_expired(const struct view *view, uint64_t fingerprint)
 
     probe_read(&probe, &view->table, fingerprint);
 
-    const struct slot_ref *claim = probe_find(&probe, fingerprint, SLOT_CLAIMED);
-    if (claim)
-        slot_clear(*claim); /* (E) */
-    return !claim && !probe_find(&probe, fingerprint, SLOT_OCCUPIED);
+    struct slot_ref claim = probe_find(&probe, fingerprint, SLOT_CLAIMED);
+    if (claim.slot)
+        slot_clear(claim); /* (E) */
+    return !claim.slot && !probe_find(&probe, fingerprint, SLOT_OCCUPIED).slot;
 }
 
 /* Returns ALLOC_OK once the key is in the new table or has expired. If that table is full, the keys
@@ -125,7 +127,7 @@ static enum alloc_result insert_frozen(const struct view *view, struct slot_ref 
         }
 
         alloc.evict_below = source_at(view, old_ref, now).used;
-        enum alloc_result allocation = slot_alloc_claim(&alloc, view);
+        enum alloc_result allocation = slot_alloc_claim(view->algorithm, view, &alloc);
         if (allocation == ALLOC_OK)
             fill_claim(view, alloc.ref, old_ref);
         else if (allocation != ALLOC_RETRY)
@@ -144,7 +146,7 @@ bool migrate_key(const struct view *view, uint64_t fingerprint)
     if (allocation == ALLOC_STALE)
         return false;
     if (slot_set_kind(&old_ref, SLOT_MOVED) && allocation == ALLOC_FULL)
-        shared_increment(&counters_for_cpu(view->block)->evicted);
+        COUNT(view->block, evicted);
     return true;
 }
 

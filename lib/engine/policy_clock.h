@@ -43,12 +43,18 @@ static inline uint64_t policy_clock_now(const struct policy_clock *policy_clock)
     return max_u64(now, policy_clock_given(policy_clock));
 }
 
+/* Whether a time of the region's clock is also the policy's time. */
+static ALWAYS_INLINE bool policy_clock_accepts(const struct policy_clock *policy_clock, uint64_t now)
+{
+    return likely(now <= INT64_MAX) &&
+           likely(now >= shared_load(&policy_clock->times->latest_given_ns));
+}
+
 /* Returns false if the CPU counter cannot give the time directly. */
 static ALWAYS_INLINE bool policy_clock_unfenced(const struct policy_clock *policy_clock,
                                                 uint64_t *now)
 {
-    return clock_now_unfenced(&policy_clock->clock, now) && likely(*now <= INT64_MAX) &&
-           likely(*now >= shared_load(&policy_clock->times->latest_given_ns));
+    return clock_now_unfenced(&policy_clock->clock, now) && policy_clock_accepts(policy_clock, *now);
 }
 
 /* No record that has been read so far is newer than this. */

@@ -1,6 +1,6 @@
 #include "engine/settle.h"
 
-#include "table/insert.h"
+#include "table/probe.h"
 
 /* If the old table lacks the key, as it may in a damaged region, the key starts with no usage. */
 static struct migration_source find_source(const struct view *view, uint64_t fingerprint)
@@ -10,10 +10,10 @@ static struct migration_source find_source(const struct view *view, uint64_t fin
 
     if (old && old->algorithm == view->algorithm) {
         probe_read(&probe, &old->table, fingerprint);
-        const struct slot_ref *ref = probe_find(&probe, fingerprint, SLOT_FROZEN);
-        ref = ref ? ref : probe_find(&probe, fingerprint, SLOT_MOVED);
-        if (ref)
-            return (struct migration_source){&old->params, view_record(old, *ref), 0};
+        struct slot_ref ref = probe_find(&probe, fingerprint, SLOT_FROZEN);
+        ref = ref.slot ? ref : probe_find(&probe, fingerprint, SLOT_MOVED);
+        if (ref.slot)
+            return (struct migration_source){&old->params, view_record(old, ref), 0};
     }
     return (struct migration_source){&view->params, {0, NULL}, 0};
 }

@@ -8,11 +8,21 @@
 
 struct view;
 
-typedef struct check_result decider(const struct view *view, struct operation *op,
-                                    ratemap_decision *out);
+/* A first attempt on a settled slot, at an unfenced time of the region that was read after it. */
+typedef struct check_result attempt(const struct view *view, const struct slot_ref *ref,
+                                    uint64_t region_now, uint64_t cost, ratemap_decision *out);
+
+/* Functions that are compiled for the view's algorithm. Only `decide` retries, or may be used
+ * during a migration. */
+struct deciders {
+    struct check_result (*decide)(const struct view *view, struct operation *op,
+                                  ratemap_decision *out);
+    struct check_result (*check_new_key)(const struct view *view, uint64_t fingerprint,
+                                         uint64_t cost, ratemap_decision *out);
+    attempt *check, *peek;
+};
 
 struct view {
-    decider *decide; /* specialized for this algorithm */
     const shared_word *live_generation;
     uint64_t generation;
     uint32_t fast_path_row; /* see handle/handles.h; FAST_PATH_NONE during a migration */
@@ -25,6 +35,7 @@ struct view {
     const struct algorithm *algorithm;
     ratemap_policy *handle;
     const struct view *previous; /* the table that keys are migrating from, or NULL */
+    struct deciders deciders;
     struct policy policy;
 
     /* Only a cluster policy has these. Its `table` holds the leases, and `local` is the limit that
@@ -50,6 +61,13 @@ static inline bool view_is_current(const struct view *view)
 static inline struct record view_record(const struct view *view, struct slot_ref ref)
 {
     return (struct record){ref.seen.state, table_cells(&view->table, ref.slot)};
+}
+
+/* If so, a time from an unfenced read must not be used for the record: attempt.h (C). */
+static ALWAYS_INLINE bool may_be_newer(const struct algorithm *algorithm, const struct view *view,
+                                       struct record record, uint64_t now)
+{
+    return algorithm->may_be_newer && algorithm->may_be_newer(&view->params, record, now);
 }
 
 /* Converts a cost to the algorithm's units. */

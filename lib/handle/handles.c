@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "counters/counters.h"
 #include "handle/rcu.h"
 
 ratemap_policy *handles_get_policy(struct handles *handles, const char *name)
@@ -47,31 +48,25 @@ void handles_free(struct handles *handles)
     }
 }
 
-/* Call it in a read-side section. Returns NULL if the route has been removed. */
-static struct route_shard *shard_for_cpu(ratemap_route *route)
-{
-    struct route_block *block = atomic_load(&route->block);
-
-    return block ? &block->shards[cpu_number() % COUNTER_SHARDS] : NULL;
-}
-
 void route_count(ratemap_route *route, int status)
 {
-    if (!route || (status != RATEMAP_OK && status != RATEMAP_DENIED))
+    if (!route)
         return;
 
     urcu_bp_read_lock();
-    struct route_shard *shard = shard_for_cpu(route);
-    if (shard)
-        shared_increment(status == RATEMAP_OK ? &shard->allowed : &shard->denied);
+    struct route_block *block = atomic_load(&route->block);
+    if (block && status == RATEMAP_OK)
+        COUNT(block, allowed);
+    else if (block && status == RATEMAP_DENIED)
+        COUNT(block, denied);
     urcu_bp_read_unlock();
 }
 
 void route_count_fallback(ratemap_route *route)
 {
     urcu_bp_read_lock();
-    struct route_shard *shard = shard_for_cpu(route);
-    if (shard)
-        shared_increment(&shard->key_fallbacks);
+    struct route_block *block = atomic_load(&route->block);
+    if (block)
+        COUNT(block, key_fallbacks);
     urcu_bp_read_unlock();
 }

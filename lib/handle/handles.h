@@ -5,7 +5,7 @@
 
 #include "algorithm/registry.h"
 #include "engine/view.h"
-#include "table/fast_lookup.h"
+#include "table/lookup.h"
 
 /* A fast path's row is its algorithm's number, plus FAST_PATH_LEASED for a leased policy. */
 enum { FAST_PATH_LEASED = ALGORITHM_COUNT, FAST_PATH_NONE = 2 * ALGORITHM_COUNT };

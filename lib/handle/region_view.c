@@ -32,7 +32,7 @@ static bool prepare_view(struct view *view, struct region_view *region_view,
     const struct region *region = region_view->context.region;
 
     *view = (struct view){
-        .decide = decider_for(table->algorithm),
+        .deciders = deciders_for(table->algorithm),
         .live_generation = region->header ? &region->header->generation : &never_current,
         .generation = region_view->revision.generation,
         .fast_path_row = entry->previous.offset == 0 ? table->algorithm : FAST_PATH_NONE,

@@ -22,6 +22,7 @@
 
 #include "algorithm/algorithm.h"
 #include "base/hash.h"
+#include "base/per_cpu.h"
 #include "config/sharing.h"
 #include "table/table.h"
 
@@ -171,9 +172,8 @@ struct policy_times {
 };
 
 /* Counters are sharded by CPU, and a value is the sum over all shards. Checks increment them after
- * each decision, and the syncer increments `ran_dry` for cluster policies. */
-#define COUNTER_SHARDS 64
-
+ * each decision, and the syncer increments `ran_dry` for cluster policies. base/per_cpu.h
+ * says who writes to which shard. */
 struct counter_shard {
     alignas(64) shared_word allowed;
     shared_word denied;
@@ -227,7 +227,8 @@ struct policy_block {
     uint64_t reserved_1[30];
     struct latency_histogram latency; /* updated by the checks that are timed */
     struct lease_counters leases;
-    uint64_t reserved_2[56];
+    shared_word recorded_until_ns; /* the rate limit of `denied`; release 1.0 ignores it */
+    uint64_t reserved_2[55];
     struct claim_counter claim_counters[CLAIM_COUNTERS]; /* incremented by each insertion */
     uint64_t reserved_3[128];
     struct counter_shard shards[COUNTER_SHARDS];
@@ -333,7 +334,7 @@ ASSERT_SIZE(catalog_route, 80);
 
 ASSERT_OFFSET(route_shard, denied, 8);
 ASSERT_OFFSET(route_shard, key_fallbacks, 16);
-ASSERT_SIZE(route_shard, 64);
+ASSERT_SIZE(route_shard, 1 << SHARD_BITS);
 ASSERT_SIZE(http_shard, 64);
 ASSERT_SIZE(route_block, REGION_PAGE_BYTES);
 
@@ -344,7 +345,7 @@ ASSERT_OFFSET(counter_shard, ran_dry, 32);
 ASSERT_OFFSET(counter_shard, evicted, 40);
 ASSERT_OFFSET(counter_shard, table_full, 48);
 ASSERT_OFFSET(counter_shard, fallback, 56);
-ASSERT_SIZE(counter_shard, 64);
+ASSERT_SIZE(counter_shard, 1 << SHARD_BITS);
 
 ASSERT_OFFSET(lease_counters, overdrawn_milli, 8);
 ASSERT_OFFSET(lease_counters, leases, 16);
@@ -362,6 +363,7 @@ ASSERT_OFFSET(policy_block, times.clock_bound_ns, 8);
 ASSERT_OFFSET(policy_block, latency.buckets, 256);
 ASSERT_OFFSET(policy_block, latency.sum_ns, 448);
 ASSERT_OFFSET(policy_block, leases, 512);
+ASSERT_OFFSET(policy_block, recorded_until_ns, 576);
 ASSERT_OFFSET(policy_block, claim_counters, 1024);
 ASSERT_OFFSET(policy_block, shards, 3072);
 ASSERT_OFFSET(policy_block, denied.counts, 7168);

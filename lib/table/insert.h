@@ -1,29 +1,74 @@
-/* The steps of inserting a key: probe its groups, choose a slot, claim it and confirm the claim.
- * The caller decides which keys are live, and finally replaces the claim with the key's first state
- * by a CAS. */
+/* Lock-free insertion of a key. The caller chooses a slot from a probe, claims it, confirms the
+ * claim, and finally replaces the claim with the key's first state by a CAS.
+ *
+ *   (A) At most one slot is occupied by a fingerprint.
+ *   (B) A claim carries no charge, so any process may cancel or complete it, and its owner may die.
+ *   (C) Each claim has a unique id, which looks like neither an empty slot nor a likely state. So a
+ *       CAS that finds the expected claim proves that the claim has existed since it was first
+ *       read, even if that read was torn.
+ *
+ * A claim becomes occupied only after a scan that began after the claim and left no duplicate. Of
+ * two duplicate claims, the later one's scan sees the earlier, and cancels one of them. That
+ * ensures (A). The claim and the scan's loads must be sequentially consistent, or each claimant
+ * could miss the other.
+ *
+ * Between duplicates the lower address wins, and the loser helps to complete the winner. So racing
+ * inserts of one key cannot livelock.
+ */
 #pragma once
 
-#include "table/table.h"
+#include "base/per_cpu.h"
+#include "table/probe.h"
 
-enum { CANDIDATES = 2 * GROUP_SLOTS };
+/* A claim id holds, from the high bits down: this mark, the counter's index and its value. */
+#define CLAIM_ID_MARK     (UINT64_C(0xb) << 60)
+#define CLAIM_NUMBER_BITS 56
 
-/* A copy of the slots that a key may use, with the primary group first. */
-struct probe {
-    struct slot_ref places[CANDIDATES];
-    bool live[CANDIDATES]; /* false until the caller sets it */
-};
+static inline uint64_t next_claim_id(const struct table *table)
+{
+    uint64_t counter = cpu_number() % CLAIM_COUNTERS;
+    uint64_t number = shared_increment(&table->claim_counters[counter].next);
 
-void probe_read(struct probe *probe, const struct table *table, uint64_t fingerprint);
-bool probe_is_unchanged(const struct probe *probe);
-
-/* These return NULL if there is none. */
-const struct slot_ref *probe_find(const struct probe *probe, uint64_t fingerprint,
-                                  enum slot_kind kind);
-const struct slot_ref *probe_choose_free(const struct probe *probe);
-const struct slot_ref *probe_find_any_claim(const struct probe *probe);
+    return CLAIM_ID_MARK | counter << CLAIM_NUMBER_BITS | low_bits(number, CLAIM_NUMBER_BITS);
+}
 
 /* Claims the slot if it is still as seen, and updates `ref`. */
-bool table_claim(const struct table *table, uint64_t fingerprint, struct slot_ref *ref);
+static ALWAYS_INLINE bool table_claim(const struct table *table, uint64_t fingerprint,
+                                      struct slot_ref *ref)
+{
+    uint64_t epoch = (ref->seen.tag + TAG_EPOCH_ONE) & TAG_EPOCH;
+    struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, next_claim_id(table)};
+
+    if (!cas128(ref->slot, ref->seen, claim))
+        return false;
+    ref->seen = claim;
+    return true;
+}
 
 /* Whether a claim, by any process, may now receive a state. If not, restart the insertion. */
-bool table_confirm_claim(const struct table *table, uint64_t fingerprint, struct slot_ref claim);
+static ALWAYS_INLINE bool table_confirm_claim(const struct table *table, uint64_t fingerprint,
+                                              struct slot_ref claim)
+{
+    struct shared_pair *groups[] = {table_primary_group(table, fingerprint),
+                                    table_alternate_group(table, fingerprint)};
+    slot_set left = group_candidates(groups[0], fingerprint) |
+                    group_candidates(groups[1], fingerprint) << GROUP_SLOTS;
+
+    for (; left; left = without_first(left)) {
+        struct shared_pair *slot = candidate(groups, first_slot(left));
+        if (likely(slot == claim.slot))
+            continue;
+
+        struct slot_ref other = {slot, pair_load(slot)};
+        bool is_duplicate = tag_is(other.seen.tag, fingerprint, SLOT_CLAIMED);
+        if (tag_is(other.seen.tag, fingerprint, SLOT_OCCUPIED) ||
+            (is_duplicate && slot < claim.slot)) {
+            slot_clear(claim); /* (B) */
+            return false;
+        }
+        if (is_duplicate && !slot_clear(other))
+            return false; /* the other claim may have just been completed */
+    }
+    group_scan_fence();
+    return true;
+}

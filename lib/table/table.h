@@ -3,7 +3,7 @@
  * A slot's tag identifies the key that owns its state. The two change together, so a CAS on a slot
  * that has since been reused fails. A key may be in either of two groups, both derived from its
  * fingerprint. There is no sweeper: an expired key keeps its slot until another key needs it.
- * insert.c describes insertion.
+ * lookup.h finds a key, and insert.h inserts one.
  */
 #pragma once
 
@@ -33,7 +33,7 @@ enum slot_kind {
     SLOT_MOVED = 4,
 };
 
-/* Claim ids come from several counters, so that insertions do not contend for one word. */
+/* Claim ids come from several counters, so that CPUs do not contend for one word. */
 #define CLAIM_COUNTERS 16
 
 struct claim_counter {
@@ -133,24 +133,6 @@ static inline uint64_t table_slot_count(const struct table *table)
 static inline struct slot_ref table_slot_ref(const struct table *table, uint64_t index)
 {
     return (struct slot_ref){&table->slots[index], pair_load(&table->slots[index])};
-}
-
-static inline struct slot_ref group_find(struct shared_pair *group, uint64_t fingerprint)
-{
-    for (struct shared_pair *slot = group; slot < group + GROUP_SLOTS; slot++) {
-        uint64_t tag = shared_load(&slot->tag);
-        if (tag_is(tag, fingerprint, SLOT_OCCUPIED))
-            return (struct slot_ref){slot, {tag, shared_load(&slot->state)}};
-    }
-    return (struct slot_ref){NULL, {0, 0}};
-}
-
-/* The slot is NULL if the key was absent at some instant during the call. That holds because a key
- * changes slots only by leaving the table first. */
-static inline struct slot_ref table_find(const struct table *table, uint64_t fingerprint)
-{
-    struct slot_ref ref = group_find(table_primary_group(table, fingerprint), fingerprint);
-    return ref.slot ? ref : group_find(table_alternate_group(table, fingerprint), fingerprint);
 }
 
 /* Returns the slot's value with a new state. A claimed slot becomes occupied. */

@@ -4,7 +4,7 @@
 #include "cluster/check/from_syncer.h"
 #include "cluster/lease/lease.h"
 #include "engine/attempt.h"
-#include "table/fast_lookup.h"
+#include "table/lookup.h"
 
 /* Returns RESULT_PENDING if only Redis can decide. */
 struct check_result lease_decide(const struct view *view, const struct call *call, uint64_t cost,
@@ -36,8 +36,8 @@ void lease_fill_decision(const struct view *view, struct lease_snapshot seen, ui
 static ALWAYS_INLINE bool lease_try_fast(const struct algorithm *algorithm, const struct view *view,
                                          uint64_t fingerprint, uint64_t cost, ratemap_decision *out)
 {
-    struct slot_ref ref;
-    if (unlikely(!table_find_fast(&view->table, fingerprint, &ref)))
+    struct slot_ref ref = table_find(&view->table, fingerprint);
+    if (unlikely(!ref.slot))
         return false;
 
     struct lease_snapshot seen = lease_read(&view->table, ref);

@@ -40,16 +40,14 @@ struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerp
         struct probe probe;
 
         probe_read(&probe, table, fingerprint);
-        for (int i = 0; i < CANDIDATES; i++)
-            probe.live[i] = tag_kind(probe.places[i].seen.tag) == SLOT_OCCUPIED;
 
-        const struct slot_ref *held = probe_find(&probe, fingerprint, SLOT_OCCUPIED);
-        const struct slot_ref *duplicate = probe_find(&probe, fingerprint, SLOT_CLAIMED);
-        const struct slot_ref *chosen = duplicate ? duplicate : probe_choose_free(&probe);
-        if (held || !chosen)
-            return held ? *held : (struct slot_ref){NULL, {0, 0}};
-
-        struct slot_ref claim = *chosen;
+        slot_set own = probe_slots_of_key(&probe, fingerprint);
+        slot_set occupied = probe_slots_of_kind(&probe, SLOT_OCCUPIED);
+        slot_set claimed = probe_slots_of_kind(&probe, SLOT_CLAIMED), duplicate = own & claimed;
+        struct slot_ref claim = probe_first(
+            &probe, duplicate ? duplicate : best_free_slots(occupied | claimed, occupied));
+        if ((own & occupied) || !claim.slot)
+            return probe_first(&probe, own & occupied);
         if ((duplicate || table_claim(table, fingerprint, &claim)) &&
             table_confirm_claim(table, fingerprint, claim))
             cas128(claim.slot, claim.seen, slot_with_state(claim, 0));

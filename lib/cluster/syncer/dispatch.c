@@ -123,7 +123,7 @@ static void count_reply(const struct job *job, const struct script_reply *reply)
     if (job->args.returned > 0)
         shared_add(&block->leases.returned_milli, (uint64_t)job->args.returned);
     if (reply->spare_before >= (int64_t)THOUSAND && reply->spare < (int64_t)THOUSAND)
-        shared_increment(&counters_for_cpu(block)->ran_dry);
+        COUNT(block, ran_dry);
 }
 
 static void reschedule(struct dispatcher *dispatcher, struct leased_key *key)

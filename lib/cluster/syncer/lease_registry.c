@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "table/lookup.h"
+
 /* Half a megabyte per heartbeat, which scans a table for 100,000 keys in under a second. */
 #define SWEEP_SLOTS 32768
 

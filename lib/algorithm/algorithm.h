@@ -79,6 +79,7 @@ static inline uint64_t convert_units(const struct params *from, const struct par
 struct record {
     uint64_t state;
     shared_word *cells;
+    const struct permit_summary *summary; /* optional: it saves a scan of the cells */
 };
 
 struct step {

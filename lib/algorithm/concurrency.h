@@ -38,9 +38,9 @@ struct permit_summary {
     uint64_t held;
     uint64_t first_free;
     uint64_t extent; /* one past the last entry that is held */
-    uint64_t newest; /* the entry that expires last */
+    uint64_t newest; /* the entry that expires last; not in a record's summary */
     uint64_t first_expiry_us;
-    uint64_t last_expiry_us;
+    uint64_t last_expiry_us; /* a record's summary has 0 if it does not know this */
 };
 
 /* Sums the permits that will still be held at `then`. */
@@ -66,10 +66,17 @@ permits_count_at(const struct params *params, struct record record, uint64_t now
     return summary;
 }
 
+static inline bool has_summary_at(struct record record, uint64_t now)
+{
+    return record.summary && record.summary->first_expiry_us > now / NS_PER_US;
+}
+
 static inline struct permit_summary permits_count(const struct params *params, struct record record,
                                                   uint64_t now)
 {
-    return permits_count_at(params, record, now, now);
+    return has_summary_at(record, now) && record.summary->last_expiry_us != 0
+               ? *record.summary
+               : permits_count_at(params, record, now, now);
 }
 
 /* Returns zeros unless the entry is held. */
@@ -117,7 +124,8 @@ static inline uint64_t permits_acquire(const struct params *params, struct recor
 static inline struct step permits_step(const struct params *params, struct record record,
                                        uint64_t now, uint64_t cost)
 {
-    struct permit_summary summary = permits_count(params, record, now);
+    struct permit_summary summary =
+        has_summary_at(record, now) ? *record.summary : permits_count_at(params, record, now, now);
 
     if (summary.held + cost > params->capacity)
         return (struct step){.admitted = false};

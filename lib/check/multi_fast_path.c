@@ -23,7 +23,7 @@ static ALWAYS_INLINE bool is_duplicate(const struct fast_part *first, const stru
     return false;
 }
 
-static ALWAYS_INLINE bool find_key(struct context context, size_t index)
+static ALWAYS_INLINE bool prepare(struct context context, size_t index)
 {
     const ratemap_request *request = &context.requests[index];
     struct fast_part *part = &context.parts[index];
@@ -39,14 +39,16 @@ static ALWAYS_INLINE bool find_key(struct context context, size_t index)
     part->view = view;
     part->fingerprint = call.fingerprint;
     part->cost = view_cost(view, call.receipt.cost);
+    table_hint_prefetch(&call.policy->table, call.fingerprint, BOTH_GROUPS);
+    return !is_duplicate(context.parts, part);
+}
 
-    /* Copying the whole struct would stall on store forwarding. */
-    struct slot_ref ref = table_find(&view->table, call.fingerprint);
-    part->ref.slot = ref.slot;
-    part->ref.seen.tag = ref.seen.tag;
-    part->ref.seen.state = ref.seen.state;
-    return !is_duplicate(context.parts, part) &&
-           (unlikely(!part->ref.slot) || was_settled(view->algorithm, view, part->ref));
+static ALWAYS_INLINE bool find_key(struct fast_part *part)
+{
+    struct slot_ref ref = table_find(&part->view->table, part->fingerprint);
+
+    part->ref = ref;
+    return unlikely(!ref.slot) || was_settled(part->view->algorithm, part->view, ref);
 }
 
 static NEVER_INLINE struct check_result run_again(const struct fast_part *part, enum action action,
@@ -117,7 +119,11 @@ static ALWAYS_INLINE int decide(struct context context, size_t *charged)
     bool is_sampled = false, is_admitted = true;
 
     for (size_t i = 0; i < context.count; i++) {
-        if (unlikely(!find_key(context, i)))
+        if (unlikely(!prepare(context, i)))
+            return RATEMAP_PENDING;
+    }
+    for (size_t i = 0; i < context.count; i++) {
+        if (unlikely(!find_key(&parts[i])))
             return RATEMAP_PENDING;
         is_sampled |= counters_want_sample(parts[i].view->block);
     }

@@ -17,6 +17,7 @@
 
 #include "base/cpu.h"
 #include "engine/fill_decision.h"
+#include "engine/permit_cache.h"
 #include "engine/settle.h"
 
 /* In calls of cpu_relax. The first pause is about a third of a microsecond. */
@@ -80,7 +81,7 @@ static inline uint64_t usage_freed(const struct view *view, struct record record
                                    uint64_t now)
 {
     const struct algorithm *algorithm = view->algorithm;
-    struct record after = {state, record.cells};
+    struct record after = {state, record.cells, NULL};
 
     return subtract_or_zero(algorithm->usage(&view->params, record, now).used,
                             algorithm->usage(&view->params, after, now).used);
@@ -106,7 +107,7 @@ static ALWAYS_INLINE struct evaluation evaluate(const struct algorithm *algorith
         runs_dry(algorithm, view, record, now, cost))
         eval.flags |= RESULT_RAN_DRY;
     if (algorithm->delay && is_check_or_peek(action) &&
-        algorithm->is_delayed(params, (struct record){step.state, record.cells}, now))
+        algorithm->is_delayed(params, (struct record){step.state, record.cells, NULL}, now))
         eval.flags |= RESULT_DELAYED;
     if (unlikely(action == ACTION_REFUND))
         eval.refunded = usage_freed(view, record, step.state, now);
@@ -125,14 +126,14 @@ static ALWAYS_INLINE struct check_result result_of(const struct operation *op,
     return (struct check_result){.flags = eval.flags, .now = now};
 }
 
-/* `record` is the one that was evaluated, not the new one. */
+/* `record` is the one that was evaluated, but its summary includes what `eval` writes. */
 static ALWAYS_INLINE void fill_decision(const struct algorithm *algorithm, const struct view *view,
                                         struct record record, uint64_t now,
                                         const struct operation *op, struct evaluation eval,
                                         ratemap_decision *out)
 {
     const struct params *params = &view->params;
-    struct record after = {eval.state, record.cells};
+    struct record after = {eval.state, record.cells, record.summary};
 
     if (unlikely(eval.flags & RESULT_DENIED)) {
         decision_set_denied(algorithm, view, record, now, op->receipt.cost, out);
@@ -182,11 +183,14 @@ static ALWAYS_INLINE bool commit(const struct algorithm *algorithm, const struct
 
 /* Makes an evaluation take effect, or confirms that it is still true. */
 static ALWAYS_INLINE struct check_result conclude(const struct algorithm *algorithm,
-                                                  const struct view *view, struct slot_ref ref,
-                                                  uint64_t now, struct operation *op,
+                                                  const struct view *view, struct slot_ref ref, struct record record,
+                                                  uint64_t now, bool may_be_early, struct operation *op,
                                                   struct evaluation eval, ratemap_decision *out)
 {
-    struct record record = view_record(view, ref);
+    if (may_be_early && eval.flags == RESULT_DENIED &&
+        algorithm->step(&view->params, record, now + UNFENCED_EARLY_MAX_NS, op->receipt.cost)
+            .admitted) /* (C) */
+        return RETRY;
 
     /* The CAS validates only the cells that were read before it. An algorithm without cells fills
      * in the decision afterwards, so that the CAS does not wait for that work. */
@@ -209,22 +213,30 @@ static ALWAYS_INLINE struct check_result conclude(const struct algorithm *algori
     return result_of(op, eval, now);
 }
 
+/* decide_at for a key that holds many permits. */
+struct check_result decide_with_permit_cache(const struct view *view, struct shared_pair *slot, struct pair seen,
+                                             uint64_t now, bool may_be_early, struct operation *op,
+                                             ratemap_decision *out);
+
 /* `ref` is settled, and `now` was read after it. `may_be_early` is set after an unfenced read. */
 static ALWAYS_INLINE struct check_result decide_at(const struct algorithm *algorithm,
                                                    const struct view *view, struct slot_ref ref,
                                                    uint64_t now, bool may_be_early,
                                                    struct operation *op, ratemap_decision *out)
 {
+    if (algorithm->permits && unlikely(permit_cache_applies(view, ref.seen.state, op->action))) {
+        struct operation copy = *op; /* so that the caller's can stay in registers */
+        return decide_with_permit_cache(view, ref.slot, ref.seen, now, may_be_early, &copy, out);
+    }
+
     struct record record = view_record(view, ref);
     struct evaluation eval = evaluate(algorithm, view, record, now, op);
 
-    if (likely(eval.flags != RESULT_DENIED))
-        return conclude(algorithm, view, ref, now, op, eval, out);
-    if (may_be_early &&
-        algorithm->step(&view->params, record, now + UNFENCED_EARLY_MAX_NS, op->receipt.cost)
-            .admitted) /* (C) */
-        return RETRY;
-    return conclude(algorithm, view, ref, now, op, eval, out);
+    /* A denial gets its own copy of `conclude`, which is compiled for its constant flags. */
+    if (unlikely(eval.flags == RESULT_DENIED))
+        return conclude(algorithm, view, ref, record, now, may_be_early, op,
+                        (struct evaluation){.flags = RESULT_DENIED}, out);
+    return conclude(algorithm, view, ref, record, now, false, op, eval, out);
 }
 
 static ALWAYS_INLINE struct check_result decide_existing(const struct algorithm *algorithm,
@@ -237,7 +249,10 @@ static ALWAYS_INLINE struct check_result decide_existing(const struct algorithm 
 
     struct record record = view_record(view, ref);
     uint64_t now;
+
+    /* After a release or a refund, no unfenced time will do, so reading one would be wasted. */
     bool is_unfenced = op->timing == BY_UNFENCED_CLOCK &&
+                       !(algorithm->settle && may_be_newer(algorithm, view, record, INT64_MAX)) &&
                        policy_clock_unfenced(&view->policy_clock, &now) &&
                        !may_be_newer(algorithm, view, record, now);
     if (unlikely(!is_unfenced))

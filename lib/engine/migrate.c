@@ -71,7 +71,7 @@ static uint64_t first_state(const struct view *view, struct slot_ref claim,
 {
     const struct algorithm *algorithm = view->algorithm;
     struct record initial_state = {algorithm->initial_state(&view->params, now, claim.seen.state),
-                                   table_cells(&view->table, claim.slot)};
+                                   table_cells(&view->table, claim.slot), NULL};
 
     if (algorithm->inherit && algorithm == view->previous->algorithm)
         return algorithm->inherit(&view->params, initial_state, now, source);

@@ -22,6 +22,7 @@ static ALWAYS_INLINE struct check_result decide_new_key(const struct algorithm *
     struct record record = {
         algorithm->initial_state(&view->params, now, claim ? claim->seen.state : 0),
         table_cells(&view->table, claim ? claim->slot : view->table.slots),
+        NULL,
     };
     struct evaluation eval = evaluate(algorithm, view, record, now, op);
 

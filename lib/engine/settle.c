@@ -15,7 +15,7 @@ static struct migration_source find_source(const struct view *view, uint64_t fin
         if (ref.slot)
             return (struct migration_source){&old->params, view_record(old, ref), 0};
     }
-    return (struct migration_source){&view->params, {0, NULL}, 0};
+    return (struct migration_source){&view->params, {0}, 0};
 }
 
 void settle(const struct view *view, struct slot_ref ref)

@@ -60,7 +60,7 @@ static inline bool view_is_current(const struct view *view)
 
 static inline struct record view_record(const struct view *view, struct slot_ref ref)
 {
-    return (struct record){ref.seen.state, table_cells(&view->table, ref.slot)};
+    return (struct record){ref.seen.state, table_cells(&view->table, ref.slot), NULL};
 }
 
 /* If so, a time from an unfenced read must not be used for the record: attempt.h (C). */

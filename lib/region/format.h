@@ -221,6 +221,15 @@ struct denied_keys {
     struct denied_name names[RATEMAP_DENIED_KEYS_MAX];
 };
 
+/* Summaries of the keys that hold many permits, written by calls on those keys. Release 1.0 ignores
+ * them. See engine/permit_cache.h. */
+#define PERMIT_CACHE_LINES 8
+
+struct permit_cache_line {
+    shared_word checksum;
+    shared_word words[15];
+};
+
 /* A policy's shared state other than its tables. It survives reconfigurations. */
 struct policy_block {
     struct policy_times times; /* read by every check, so it has a cache line to itself */
@@ -230,7 +239,7 @@ struct policy_block {
     shared_word recorded_until_ns; /* the rate limit of `denied`; release 1.0 ignores it */
     uint64_t reserved_2[55];
     struct claim_counter claim_counters[CLAIM_COUNTERS]; /* incremented by each insertion */
-    uint64_t reserved_3[128];
+    struct permit_cache_line permit_cache[PERMIT_CACHE_LINES];
     struct counter_shard shards[COUNTER_SHARDS];
     struct denied_keys denied;
 };
@@ -365,6 +374,7 @@ ASSERT_OFFSET(policy_block, latency.sum_ns, 448);
 ASSERT_OFFSET(policy_block, leases, 512);
 ASSERT_OFFSET(policy_block, recorded_until_ns, 576);
 ASSERT_OFFSET(policy_block, claim_counters, 1024);
+ASSERT_OFFSET(policy_block, permit_cache, 2048);
 ASSERT_OFFSET(policy_block, shards, 3072);
 ASSERT_OFFSET(policy_block, denied.counts, 7168);
 ASSERT_OFFSET(policy_block, denied.names, 8192);

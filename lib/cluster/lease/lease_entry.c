@@ -343,7 +343,7 @@ static struct record global_record_of(const struct quota *quota, const struct sc
     uint64_t period_ns = quota->limit.period_ns;
     uint64_t start_ns = quota->has_windows ? (uint64_t)reply->ends_us * NS_PER_US - period_ns
                                            : (uint64_t)reply->now_us * NS_PER_US;
-    struct record record = {algorithm->initial_state(params, start_ns & INT64_MAX, 0), NULL};
+    struct record record = {.state = algorithm->initial_state(params, start_ns & INT64_MAX, 0)};
 
     if (reply->previous > 0)
         record.state = algorithm->charge(params, record, (start_ns - period_ns) & INT64_MAX,

@@ -5,6 +5,7 @@ lib_sources += files(
   'messages.c',
   'networks.c',
   'pattern.c',
+  'pattern_index.c',
   'policy.c',
   'quantity.c',
   'ratemap_section.c',

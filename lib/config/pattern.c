@@ -60,7 +60,7 @@ static bool is_placeholder(struct span segment)
 }
 
 /* The last segment before a star, as in "/a/b*", is only the start of a segment. */
-static bool take_placeholder(const struct pattern *pattern, struct span *rest, struct span *segment)
+bool pattern_take_placeholder(const struct pattern *pattern, struct span *rest, struct span *segment)
 {
     *segment = path_take_segment(rest);
     return is_placeholder(*segment) && (rest->length > 0 || pattern->kind != MATCH_PREFIX);
@@ -71,7 +71,7 @@ static size_t find_placeholder(const struct pattern *pattern)
     struct span rest = {pattern->path, pattern->length}, segment;
 
     while (rest.length > 0) {
-        if (take_placeholder(pattern, &rest, &segment))
+        if (pattern_take_placeholder(pattern, &rest, &segment))
             return (size_t)(segment.start - pattern->path);
     }
     return pattern->length;
@@ -85,7 +85,7 @@ size_t pattern_match_placeholders(const struct pattern *pattern, struct span pat
     for (rest = span_tail(rest, pattern->literal_length); rest.length > 0;) {
         if (unmatched.length == 0 || unmatched.start[0] != '/')
             return SIZE_MAX;
-        if (take_placeholder(pattern, &rest, &segment)) {
+        if (pattern_take_placeholder(pattern, &rest, &segment)) {
             if (path_take_segment(&unmatched).length == 1)
                 return SIZE_MAX;
         } else if (unmatched.length >= segment.length &&

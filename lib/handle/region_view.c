@@ -187,7 +187,9 @@ static bool prepare_routing(struct region_view *region_view, ratemap_error *erro
         if (!prepare_route(region_view, &catalog_routes(catalog)[i], &routing->routes[i], error))
             return false;
     }
-    return true;
+    return pattern_index_build(&routing->index, &routing->routes->route.pattern,
+                               sizeof *routing->routes, routing->count) ||
+           fail_out_of_memory(error);
 }
 
 struct region_view *region_view_new(struct view_context context, struct revision revision,
@@ -217,6 +219,7 @@ void region_view_release(struct region_view *region_view, bool is_obsolete)
         mapping_release(context.mappings, context.region, region_view->mappings[i], is_obsolete);
     for (size_t i = 0; i < region_view->routing.count; i++)
         route_free(&region_view->routing.routes[i].route);
+    pattern_index_free(&region_view->routing.index);
     free(region_view->routing.routes);
     free(region_view->routing.proxies.list);
     free(region_view->mappings);

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "config/pattern_index.h"
 #include "config/route.h"
 #include "handle/handles.h"
 #include "region/mapping.h"
@@ -26,7 +27,10 @@ struct routing {
     struct networks proxies;
     struct route_view *routes;
     size_t count;
+    struct pattern_index index;
 };
+
+static_assert(ROUTES_MAX <= INDEXED_PATTERNS_MAX, "the index cannot number every route");
 
 struct region_view {
     struct revision revision;

@@ -42,22 +42,33 @@ static bool condition_holds(const struct condition *when, const struct parsed_re
            (before.length == 0 || before.start[before.length - 1] == ',');
 }
 
-/* Returns the index of the first route before `end` that matches, or `end`. */
-static size_t find_route(struct matcher *matcher, struct span path, size_t end)
+static bool route_matches(struct matcher *matcher, const struct route *route, struct span path)
 {
     struct parsed_request *parsed = &matcher->parsed;
 
-    for (size_t i = 0; i < end; i++) {
-        const struct route *route = &matcher->routing->routes[i].route;
+    if (!pattern_matches_path(&route->pattern, path) ||
+        !pattern_matches_method(&route->pattern, span_from(parsed->request->method)))
+        return false;
+    if (!matcher->knows_client)
+        client_find(parsed->request, &matcher->routing->proxies, &parsed->client);
+    matcher->knows_client = true;
+    return condition_holds(&route->when, parsed);
+}
 
-        if (!pattern_matches_path(&route->pattern, path) ||
-            !pattern_matches_method(&route->pattern, span_from(parsed->request->method)))
-            continue;
-        if (!matcher->knows_client)
-            client_find(parsed->request, &matcher->routing->proxies, &parsed->client);
-        matcher->knows_client = true;
-        if (condition_holds(&route->when, parsed))
-            return i;
+/* Returns the index of the first route before `end` that matches, or `end`. */
+static size_t find_route(struct matcher *matcher, struct span path, size_t end)
+{
+    const struct routing *routing = matcher->routing;
+    struct index_search search;
+
+    index_search_start(&search, &routing->index, path);
+    for (const struct index_node *node; (node = index_search_next(&search));) {
+        const uint16_t *numbers = routing->index.numbers + node->first_number;
+
+        for (size_t i = 0; i < node->number_count && numbers[i] < end; i++) {
+            if (route_matches(matcher, &routing->routes[numbers[i]].route, path))
+                end = numbers[i];
+        }
     }
     return end;
 }

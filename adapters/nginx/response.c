@@ -3,46 +3,67 @@
 
 static ngx_http_output_header_filter_pt next_filter;
 
-static void remove_lines(ngx_list_t *lines, const char *name)
+static bool is_named(const ngx_table_elt_t *line, ratemap_text name)
 {
-    size_t length = strlen(name);
-
-    for (ngx_list_part_t *part = &lines->part; part; part = part->next) {
-        for (ngx_table_elt_t *line = part->elts, *end = line + part->nelts; line < end; line++) {
-            if (line->hash && line->key.len == length &&
-                ngx_strncasecmp(line->key.data, (u_char *)name, length) == 0)
-                line->hash = 0;
-        }
-    }
+    return line->key.len == name.length && line->hash &&
+           ngx_strncasecmp(line->key.data, (u_char *)name.start, name.length) == 0;
 }
 
-static bool add_line(ngx_http_request_t *r, const ratemap_header *header)
+static ngx_table_elt_t *find_line(ngx_list_t *lines, const ratemap_header_line *ours, size_t count)
 {
-    ngx_str_t value = string_of(header->value);
-    value.data = ngx_pstrdup(r->pool, &value);
+    for (ngx_list_part_t *part = &lines->part; part; part = part->next) {
+        for (ngx_table_elt_t *line = part->elts, *end = line + part->nelts; line < end; line++) {
+            for (size_t i = 0; i < count; i++) {
+                if (is_named(line, ours[i].name))
+                    return line;
+            }
+        }
+    }
+    return NULL;
+}
 
-    ngx_table_elt_t *line = value.data ? ngx_list_push(&r->headers_out.headers) : NULL;
-    if (line)
-        *line = (ngx_table_elt_t){.hash = 1, .key = string_of(header->name), .value = value};
-    return line;
+/* Removes the application's lines that ours replace, and those of ours that are not wanted. */
+static NEVER_INLINE void merge(ngx_list_t *theirs, const ratemap_worker_check *check,
+                               int64_t elapsed_ns, ratemap_header_lines *ours)
+{
+    ratemap_header headers[RATEMAP_HEADERS_MAX];
+    ratemap_header_action actions[RATEMAP_HEADERS_MAX];
+    size_t count = ratemap_worker_headers(check, elapsed_ns, headers, ours->count), kept = 0;
+
+    ratemap_merge_headers(headers, count, headers_next_in_list, theirs, actions);
+    for (size_t i = 0; i < count; i++) {
+        for (ngx_table_elt_t *line;
+             actions[i] == RATEMAP_HEADER_REPLACE && (line = find_line(theirs, &ours->lines[i], 1));)
+            line->hash = 0;
+        if (actions[i] != RATEMAP_HEADER_SKIP)
+            ours->lines[kept++] = ours->lines[i];
+    }
+    ours->count = kept;
 }
 
 static NEVER_INLINE bool add_headers(ngx_http_request_t *r, const struct request_state *state)
 {
-    ratemap_header headers[RATEMAP_HEADERS_MAX];
-    ratemap_header_action actions[RATEMAP_HEADERS_MAX];
+    ngx_list_t *lines = &r->headers_out.headers;
+    ratemap_header_lines ours;
 
     /* A delay or a slow upstream may have separated the response from the decision. */
     int64_t elapsed_ns = (int64_t)(ngx_current_msec - state->decided_at_ms) * NS_PER_MS;
-    size_t count = ratemap_worker_headers(state->check, elapsed_ns, headers, RATEMAP_HEADERS_MAX);
+    ratemap_worker_header_lines(state->check, elapsed_ns, &ours);
+    if (find_line(lines, ours.lines, ours.count))
+        merge(lines, state->check, elapsed_ns, &ours);
 
-    ratemap_merge_headers(headers, count, headers_next_in_list, &r->headers_out.headers, actions);
-    for (size_t i = 0; i < count; i++) {
-        if (actions[i] == RATEMAP_HEADER_REPLACE)
-            remove_lines(&r->headers_out.headers, headers[i].name);
-        if (actions[i] != RATEMAP_HEADER_SKIP && !add_line(r, &headers[i]))
+    u_char *values = ngx_pnalloc(r->pool, ours.value_bytes);
+    if (!values)
+        return false;
+    for (const ratemap_header_line *own = ours.lines; own < ours.lines + ours.count; own++) {
+        ngx_table_elt_t *line = ngx_list_push(lines);
+        if (!line)
             return false;
+        *line = (ngx_table_elt_t){.hash = 1,
+                                  .key = {own->name.length, (u_char *)own->name.start},
+                                  .value = {own->length, values + own->offset}};
     }
+    memcpy(values, ours.values, ours.value_bytes);
     return true;
 }
 

@@ -22,6 +22,14 @@ struct deciders {
     attempt *check, *peek;
 };
 
+/* See handle/header_text.h. Nothing here is NUL-terminated. */
+struct header_text {
+    char limit[24];
+    char policy[128]; /* the item of RateLimit-Policy, which starts with the quoted name */
+    uint8_t limit_length, policy_length, name_length;
+    bool is_aligned; /* the policy's windows are counted from 1970 */
+};
+
 struct view {
     const shared_word *live_generation;
     uint64_t generation;
@@ -37,6 +45,7 @@ struct view {
     const struct view *previous; /* the table that keys are migrating from, or NULL */
     struct deciders deciders;
     struct policy policy;
+    struct header_text header_text;
 
     /* Only a cluster policy has these. Its `table` holds the leases, and `local` is the limit that
      * `on_unreachable` enforces. */

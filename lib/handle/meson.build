@@ -1,1 +1,1 @@
-lib_sources += files('handles.c', 'map.c', 'rcu.c', 'redis_config.c', 'region_view.c')
+lib_sources += files('handles.c', 'header_text.c', 'map.c', 'rcu.c', 'redis_config.c', 'region_view.c')

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "engine/decide.h"
 #include "engine/fill_decision.h"
+#include "handle/header_text.h"
 #include "region/catalog_routes.h"
 #include "region/file.h"
 
@@ -46,6 +47,7 @@ static bool prepare_view(struct view *view, struct region_view *region_view,
     view->params.salt = table->offset;
     view->cost_of_one = cost_units(&view->params, THOUSAND);
     view->limit = units_to_tokens(&view->params, view->params.capacity);
+    header_text_format(&view->header_text, entry->name, view->limit, view->params.window_ns, view);
     if (!view->handle)
         return fail_out_of_memory(error);
     if (!region->header)

@@ -1,6 +1,7 @@
 #include "worker/request_state.h"
 
 #include "base/sized_struct.h"
+#include "http/headers.h"
 #include "worker/report.h"
 
 #define RESPONSE_SIZE_1_1 SIZE_THROUGH(ratemap_worker_response, flags)
@@ -52,23 +53,37 @@ ratemap_outcome ratemap_worker_poll(ratemap_worker_check *check, ratemap_error *
     return check->outcome;
 }
 
-static NEVER_INLINE size_t aged_headers(const ratemap_decision *decision, int64_t elapsed_ns,
-                                        ratemap_header *headers, size_t capacity)
+/* Returns NULL if there are no headers. */
+static const ratemap_decision *decision_for_headers(const ratemap_worker_check *check,
+                                                    int64_t elapsed_ns, ratemap_decision *aged)
 {
-    ratemap_decision aged = *decision;
-
-    ratemap_decision_age(&aged, elapsed_ns);
-    return ratemap_headers(&aged, headers, capacity);
+    if (!check || !check->has_headers || !request_has_map((const struct request_state *)check))
+        return NULL;
+    if (likely(elapsed_ns <= 0) || !check->decision.allowed)
+        return &check->decision;
+    *aged = check->decision;
+    ratemap_decision_age(aged, elapsed_ns);
+    return aged;
 }
 
 size_t ratemap_worker_headers(const ratemap_worker_check *check, int64_t elapsed_ns,
                               ratemap_header *headers, size_t capacity)
 {
-    if (!check || !check->has_headers || !request_has_map((const struct request_state *)check))
-        return 0;
-    if (elapsed_ns <= 0 || !check->decision.allowed)
-        return ratemap_headers(&check->decision, headers, capacity);
-    return aged_headers(&check->decision, elapsed_ns, headers, capacity);
+    ratemap_decision aged;
+
+    return ratemap_headers(decision_for_headers(check, elapsed_ns, &aged), headers, capacity);
+}
+
+void ratemap_worker_header_lines(const ratemap_worker_check *check, int64_t elapsed_ns,
+                                 ratemap_header_lines *out)
+{
+    ratemap_decision aged;
+    const ratemap_decision *decision = decision_for_headers(check, elapsed_ns, &aged);
+
+    if (likely(out && decision))
+        headers_write(decision, out);
+    else if (out)
+        out->count = out->value_bytes = 0;
 }
 
 /* A refund removes the key's newest charges. It would remove another request's if this one was

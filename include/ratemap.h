@@ -983,23 +983,18 @@ RATEMAP_API ratemap_outcome ratemap_worker_poll(ratemap_worker_check *check, rat
 RATEMAP_API size_t ratemap_worker_headers(const ratemap_worker_check *check, int64_t elapsed_ns,
                                           ratemap_header *headers, size_t capacity);
 
+#define RATEMAP_HEADER_VALUES_SIZE 352
+
 typedef struct {
     ratemap_text name; /* static text */
-    size_t offset;     /* of the value, in `values` */
-    size_t length;
+    ratemap_text value;
 } ratemap_header_line;
 
-typedef struct {
-    size_t count;
-    ratemap_header_line lines[RATEMAP_HEADERS_MAX];
-    size_t value_bytes;
-    char values[384]; /* one after another, without NULs */
-} ratemap_header_lines;
-
-/* The same headers in the same order, for a server that wants their lengths and can keep all the
- * values with one copy. This is the faster of the two. */
-RATEMAP_API void ratemap_worker_header_lines(const ratemap_worker_check *check, int64_t elapsed_ns,
-                                             ratemap_header_lines *out);
+/* The same headers in the same order, for a server that keeps text with its length and so need not
+ * copy them. The values are written to `values`, without NULs. Returns the number of lines. */
+RATEMAP_API size_t ratemap_worker_header_lines(const ratemap_worker_check *check, int64_t elapsed_ns,
+                                               ratemap_header_line lines[RATEMAP_HEADERS_MAX],
+                                               char values[RATEMAP_HEADER_VALUES_SIZE]);
 
 /* Counts a request that the caller fails with the error `status` without calling
  * ratemap_worker_begin, which counts its own. `flags` are the request's. Failures without a region

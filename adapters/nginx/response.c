@@ -22,48 +22,52 @@ static ngx_table_elt_t *find_line(ngx_list_t *lines, const ratemap_header_line *
     return NULL;
 }
 
-/* Removes the application's lines that ours replace, and those of ours that are not wanted. */
-static NEVER_INLINE void merge(ngx_list_t *theirs, const ratemap_worker_check *check,
-                               int64_t elapsed_ns, ratemap_header_lines *ours)
+/* Removes the application's lines that ours replace, and those of ours that are not wanted. Returns
+ * how many of ours remain. */
+static NEVER_INLINE size_t merge(ngx_list_t *theirs, ratemap_header_line *ours, size_t count)
 {
-    ratemap_header headers[RATEMAP_HEADERS_MAX];
+    ratemap_header headers[RATEMAP_HEADERS_MAX] = {0};
     ratemap_header_action actions[RATEMAP_HEADERS_MAX];
-    size_t count = ratemap_worker_headers(check, elapsed_ns, headers, ours->count), kept = 0;
+    size_t kept = 0;
 
+    for (size_t i = 0; i < count; i++) {
+        headers[i].name = ours[i].name.start;
+        *ngx_cpymem(headers[i].value, ours[i].value.start, ours[i].value.length) = '\0';
+    }
     ratemap_merge_headers(headers, count, headers_next_in_list, theirs, actions);
     for (size_t i = 0; i < count; i++) {
         for (ngx_table_elt_t *line;
-             actions[i] == RATEMAP_HEADER_REPLACE && (line = find_line(theirs, &ours->lines[i], 1));)
+             actions[i] == RATEMAP_HEADER_REPLACE && (line = find_line(theirs, &ours[i], 1));)
             line->hash = 0;
         if (actions[i] != RATEMAP_HEADER_SKIP)
-            ours->lines[kept++] = ours->lines[i];
+            ours[kept++] = ours[i];
     }
-    ours->count = kept;
+    return kept;
 }
 
 static NEVER_INLINE bool add_headers(ngx_http_request_t *r, const struct request_state *state)
 {
     ngx_list_t *lines = &r->headers_out.headers;
-    ratemap_header_lines ours;
+    ratemap_header_line ours[RATEMAP_HEADERS_MAX];
+    char *values = ngx_pnalloc(r->pool, RATEMAP_HEADER_VALUES_SIZE);
+
+    if (!values)
+        return false;
 
     /* A delay or a slow upstream may have separated the response from the decision. */
     int64_t elapsed_ns = (int64_t)(ngx_current_msec - state->decided_at_ms) * NS_PER_MS;
-    ratemap_worker_header_lines(state->check, elapsed_ns, &ours);
-    if (find_line(lines, ours.lines, ours.count))
-        merge(lines, state->check, elapsed_ns, &ours);
+    size_t count = ratemap_worker_header_lines(state->check, elapsed_ns, ours, values);
 
-    u_char *values = ngx_pnalloc(r->pool, ours.value_bytes);
-    if (!values)
-        return false;
-    for (const ratemap_header_line *own = ours.lines; own < ours.lines + ours.count; own++) {
+    if (find_line(lines, ours, count))
+        count = merge(lines, ours, count);
+    for (const ratemap_header_line *own = ours; own < ours + count; own++) {
         ngx_table_elt_t *line = ngx_list_push(lines);
         if (!line)
             return false;
         *line = (ngx_table_elt_t){.hash = 1,
                                   .key = {own->name.length, (u_char *)own->name.start},
-                                  .value = {own->length, values + own->offset}};
+                                  .value = {own->value.length, (u_char *)own->value.start}};
     }
-    memcpy(values, ours.values, ours.value_bytes);
     return true;
 }
 

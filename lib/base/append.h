@@ -38,10 +38,19 @@ static inline char *put_decimal(char *out, uint64_t number)
                                 "25262728293031323334353637383940414243444546474849"
                                 "50515253545556575859606162636465666768697071727374"
                                 "75767778798081828384858687888990919293949596979899";
-    char *end = out + count_digits(number);
+    char *end = out + count_digits(number), *at = end;
 
-    for (char *at = end; number >= 100; number /= 100)
-        memcpy(at -= 2, &pairs[number % 100 * 2], 2);
+    /* Four digits at a time halve the chain of dependent divisions. */
+    for (; number >= 10000; number /= 10000) {
+        unsigned low = (unsigned)(number % 10000);
+
+        memcpy(at -= 2, &pairs[low % 100 * 2], 2);
+        memcpy(at -= 2, &pairs[low / 100 * 2], 2);
+    }
+    if (number >= 100) {
+        memcpy(at - 2, &pairs[number % 100 * 2], 2);
+        number /= 100;
+    }
     if (number >= 10)
         memcpy(out, &pairs[number * 2], 2);
     else

@@ -17,21 +17,27 @@
 static_assert(ITEM_BYTES <= sizeof((ratemap_header){0}.value) &&
                   RATEMAP_NAME_MAX + sizeof "\"\";r=18446744073709551615;t=18446744074" <= ITEM_BYTES,
               "a header's value may not fit");
-static_assert(4 * NUMBER_BYTES + 2 * ITEM_BYTES <= sizeof((ratemap_header_lines){0}.values),
+static_assert(4 * NUMBER_BYTES + 2 * ITEM_BYTES <= RATEMAP_HEADER_VALUES_SIZE,
               "the values may not fit");
 
 struct writer {
-    ratemap_header_lines *out;
-    size_t count;
+    ratemap_header_line *line;
     char *next;
+    const char *remaining; /* formatted once for two headers */
+    size_t remaining_length;
 };
 
 /* The value has been written from `next` to `end`. */
 static ALWAYS_INLINE void add(struct writer *writer, const char *name, char *end)
 {
-    writer->out->lines[writer->count++] = (ratemap_header_line){
-        {name, strlen(name)}, (size_t)(writer->next - writer->out->values), (size_t)(end - writer->next)};
+    *writer->line++ = (ratemap_header_line){{name, strlen(name)}, {writer->next, (size_t)(end - writer->next)}};
     writer->next = end;
+}
+
+static ALWAYS_INLINE char *put_remaining(char *out, const struct writer *writer)
+{
+    memcpy(out, writer->remaining, NUMBER_BYTES);
+    return out + writer->remaining_length;
 }
 
 static ALWAYS_INLINE char *put_item(char *out, const struct header_text *text, size_t length)
@@ -63,7 +69,7 @@ static void add_ietf(struct writer *writer, const ratemap_decision *decision,
     add(writer, "RateLimit-Policy", put_item(writer->next, text, text->policy_length));
 
     char *end = put_item(writer->next, text, text->name_length);
-    end = put_decimal(put_text(end, ";r="), (uint64_t)decision->remaining);
+    end = put_remaining(put_text(end, ";r="), writer);
     if (decision->retry_after_ns != RATEMAP_NEVER)
         end = put_decimal(put_text(end, ";t="),
                           decision->allowed
@@ -94,7 +100,7 @@ static void add_x_ratelimit(struct writer *writer, const ratemap_decision *decis
 
     memcpy(writer->next, text->limit, NUMBER_BYTES);
     add(writer, "X-RateLimit-Limit", writer->next + text->limit_length);
-    add(writer, "X-RateLimit-Remaining", put_decimal(writer->next, (uint64_t)decision->remaining));
+    add(writer, "X-RateLimit-Remaining", put_remaining(writer->next, writer));
     add(writer, "X-RateLimit-Reset", put_decimal(writer->next, reset));
 }
 
@@ -119,11 +125,12 @@ static const struct header_text *text_for(const ratemap_decision *decision,
     return spare;
 }
 
-FLATTEN void headers_write(const ratemap_decision *decision, ratemap_header_lines *out)
+FLATTEN size_t headers_write(const ratemap_decision *decision, ratemap_header_line lines[RATEMAP_HEADERS_MAX], char values[RATEMAP_HEADER_VALUES_SIZE])
 {
     unsigned wanted = map_http(decision->policy->map).headers;
+    char remaining[NUMBER_BYTES] = {0};
+    struct writer writer = {lines, values, remaining, (size_t)(put_decimal(remaining, (uint64_t)decision->remaining) - remaining)};
     uint64_t wall_ns = wanted & HEADERS_X_RATELIMIT ? clock_wall() : 0;
-    struct writer writer = {out, 0, out->values};
     struct header_text spare;
 
     urcu_bp_read_lock();
@@ -136,24 +143,22 @@ FLATTEN void headers_write(const ratemap_decision *decision, ratemap_header_line
     if (wanted & HEADERS_IETF)
         add_ietf(&writer, decision, text);
     urcu_bp_read_unlock();
-    out->count = writer.count;
-    out->value_bytes = (size_t)(writer.next - out->values);
+    return (size_t)(writer.line - lines);
 }
 
 size_t ratemap_headers(const ratemap_decision *decision, ratemap_header *headers, size_t capacity)
 {
-    ratemap_header_lines all;
+    ratemap_header_line lines[RATEMAP_HEADERS_MAX];
+    char values[RATEMAP_HEADER_VALUES_SIZE];
 
     if (!decision || !headers || !decision->policy || decision->status < 0 ||
         decision->status == RATEMAP_PENDING || !map_http(decision->policy->map).headers)
         return 0;
 
-    headers_write(decision, &all);
-    for (size_t i = 0; i < all.count && i < capacity; i++) {
-        const ratemap_header_line *line = &all.lines[i];
-
-        headers[i].name = line->name.start;
-        *put_bytes(headers[i].value, all.values + line->offset, line->length) = '\0';
+    size_t count = min_u64(headers_write(decision, lines, values), capacity);
+    for (size_t i = 0; i < count; i++) {
+        headers[i].name = lines[i].name.start;
+        *put_bytes(headers[i].value, lines[i].value.start, lines[i].value.length) = '\0';
     }
-    return min_u64(all.count, capacity);
+    return count;
 }

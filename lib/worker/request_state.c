@@ -74,16 +74,14 @@ size_t ratemap_worker_headers(const ratemap_worker_check *check, int64_t elapsed
     return ratemap_headers(decision_for_headers(check, elapsed_ns, &aged), headers, capacity);
 }
 
-void ratemap_worker_header_lines(const ratemap_worker_check *check, int64_t elapsed_ns,
-                                 ratemap_header_lines *out)
+size_t ratemap_worker_header_lines(const ratemap_worker_check *check, int64_t elapsed_ns,
+                                   ratemap_header_line lines[RATEMAP_HEADERS_MAX],
+                                   char values[RATEMAP_HEADER_VALUES_SIZE])
 {
     ratemap_decision aged;
     const ratemap_decision *decision = decision_for_headers(check, elapsed_ns, &aged);
 
-    if (likely(out && decision))
-        headers_write(decision, out);
-    else if (out)
-        out->count = out->value_bytes = 0;
+    return decision && lines && values ? headers_write(decision, lines, values) : 0;
 }
 
 /* A refund removes the key's newest charges. It would remove another request's if this one was

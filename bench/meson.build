@@ -26,8 +26,10 @@ bench_programs = [
     'subjects/library.c',
     'subjects/mutex_table.c',
     'subjects/nginx.c',
+    'subjects/routes.c',
     dependencies: [runner_dep, ratemap_dep, allocator_dep, xxhash],
   ),
+  executable('bench-load', 'nginx/load.c', dependencies: [runner_dep, allocator_dep]),
   executable(
     'bench-region',
     'region.c',

@@ -992,7 +992,8 @@ typedef struct {
 
 /* The same headers in the same order, for a server that keeps text with its length and so need not
  * copy them. The values are written to `values`, without NULs. Returns the number of lines. */
-RATEMAP_API size_t ratemap_worker_header_lines(const ratemap_worker_check *check, int64_t elapsed_ns,
+RATEMAP_API size_t ratemap_worker_header_lines(const ratemap_worker_check *check,
+                                               int64_t elapsed_ns,
                                                ratemap_header_line lines[RATEMAP_HEADERS_MAX],
                                                char values[RATEMAP_HEADER_VALUES_SIZE]);
 

@@ -12,6 +12,7 @@ from . import (
     check_cost,
     cluster,
     environment,
+    nginx_load,
     nginx_module,
     python_package,
     regions,
@@ -81,7 +82,8 @@ def names_in(groups: list[Group]) -> list[str]:
 
 def select(arguments: argparse.Namespace) -> list[Group]:
     groups = [*check_cost.groups(), *regions.groups(), accuracy.group(arguments.traffic)]
-    groups += [*nginx_module.groups(), *python_package.groups(), *replay.groups()]
+    groups += [*nginx_module.groups(), *nginx_load.groups()]
+    groups += [*python_package.groups(), *replay.groups()]
     groups += cluster.groups()
     patterns = [FAMILIES.get(pattern, pattern) for pattern in arguments.patterns]
     patterns += QUICK if arguments.quick else []

@@ -15,6 +15,9 @@ from .jobs import (
     peer_admitted,
     peer_denied,
     permits,
+    policy_text,
+    routes,
+    three_limits,
 )
 from .peer_servers import Nginx, Redis
 from .runner import Job, Timing
@@ -45,9 +48,9 @@ def _peer_cases(keys: int, timing: Timing) -> Iterator[Case]:
     for peer in [*bare, *STOCK_FOLLY_MAPS, *TUNED_FOLLY_MAPS, "mutex"]:
         job = peer_admitted(peer, keys)
         yield timing.case(peer, "verdict", job)
-        if keys == 1:
+        if keys == 1 or (peer == "mutex" and keys <= 10**6):
             yield timing.case(peer, "denied", peer_denied(peer, keys))
-        else:
+        if keys > 1:
             yield replace(timing, order="zipf").case(peer, "zipf", job)
 
 
@@ -78,6 +81,45 @@ def _size_group(name: str, keys: int) -> Group:
     if is_large:
         return Group(name, caption, cases, rounds=15)
     return Group(name, caption, cases, rounds=25, starts=5)
+
+
+def _beside_floor() -> Group:
+    """Long enough to include the periods in which other guests of a host slow the CPU."""
+    timing, job = Timing(), TOKEN_BUCKET.admitted(1)
+    cases = [timing.case("floor", "verdict", FLOOR)]
+    for usage in "verdict", "decision":
+        cases.append(replace(timing, usage=usage).case(TOKEN_BUCKET.name, usage, job))
+    return Group("30-seconds", "ns for each check of one key", cases, rounds=500, starts=20)
+
+
+def _calls() -> Group:
+    timing = Timing(milliseconds=5)
+    cases = []
+    for column, keys in ("1 key", 1), ("10k keys", 10**4):
+        job = TOKEN_BUCKET.admitted(keys)
+        for row, usage, used in (
+            ("12-byte key", "verdict", job),
+            ("40-byte key", "40-bytes", replace(job, fill=0)),
+            ("3 checks", "3-checks", three_limits(keys)),
+            ("check_all of 3", "check-all", three_limits(keys)),
+        ):
+            cases.append(replace(timing, usage=usage).case(row, column, used))
+    flood = TOKEN_BUCKET.flooded(10**4)
+    cases.append(replace(timing, order="new").case("new key that evicts", "10k keys", flood))
+    return Group("calls", "ns for each kind of call on token buckets", cases, rounds=50, starts=10)
+
+
+def _routes() -> Group:
+    shapes = {
+        "literal": ("/api/v1/things%04d/*", "/api/v1/things%04d/42"),
+        "placeholder": ("/api/{version}/things%04d/{id}", "/api/v1/things%04d/42"),
+    }
+    cases = [
+        Timing(milliseconds=5).case(row, column, routes(count, pattern, target))
+        for row, count in (("only route", 1), ("last of 1,000", 1000))
+        for column, (pattern, target) in shapes.items()
+    ]
+    return Group("routes", "ns to match a request and build its key", cases, rounds=25, starts=5)
 
 
 def _new_keys() -> Group:
@@ -111,6 +153,22 @@ def _latency() -> Group:
         )
     caption = "ns for one check; the percentiles include the timer, and the mean does not"
     return Group("latency", caption, cases, rounds=15)
+
+
+def _crowded() -> Group:
+    timing = Timing(milliseconds=200)
+    cases = []
+    for size in "1-key", "10k-keys":
+        keys = SIZES[size]
+        jobs = {
+            TOKEN_BUCKET.name: TOKEN_BUCKET.admitted(keys),
+            "mutex": peer_admitted("mutex", keys),
+        }
+        for name, job in jobs.items():
+            crowded = replace(job, processes=32, crowded=True)
+            cases.append(timing.percentile_case(f"{name}, {size}", crowded))
+    caption = "ns for one check on 2 CPUs; the mean is elapsed time, and the rest include the timer"
+    return Group("32-processes", caption, cases, rounds=9, starts=3)
 
 
 def _process_counts() -> list[int]:
@@ -169,11 +227,19 @@ def _permits() -> Group:
         replace(in_turn, usage="release").case("release", "ns", replace(alone, refund=False)),
     ]
     both = replace(in_turn, usage="take-and-release")
+    of_four = policy_text(CONCURRENCY.settings("limit = 4\nhold = 1d"))
+    cases.append(
+        both.case("take and release, limit 4", "ns", replace(permits(1, 0), policy=of_four))
+    )
     for held in 0, 10, 100, 1000:
         cases.append(both.case(f"take and release, {held} others held", "ns", permits(1, held)))
+    oldest = replace(in_turn, usage="take-and-release-oldest")
+    row = "take, and release the oldest of 1000"
+    cases.append(oldest.case(row, "ns", replace(permits(1, 0), held=1000)))
     return Group("permits", "ns for each permit", cases, rounds=15, starts=3)
 
 
 def groups() -> list[Group]:
     sizes = [_size_group(name, keys) for name, keys in SIZES.items()]
-    return [*sizes, _new_keys(), _latency(), _processes(), _permits()]
+    alone = [*sizes, _beside_floor(), _calls(), _routes(), _new_keys(), _permits()]
+    return [*alone, _latency(), _processes(), _crowded()]

@@ -125,6 +125,26 @@ def permits(keys: int, held: int) -> Job:
     return replace(CONCURRENCY.admitted(keys), fill=held, repeats=0, refund=False)
 
 
+def three_limits(keys: int) -> Job:
+    """TOKEN_BUCKET's limit, in three policies."""
+    limit = TOKEN_BUCKET.one_key if keys == 1 else TOKEN_BUCKET.many_keys
+    room = max(keys, ROOM_FOR_FEW_KEYS)
+    others = "".join(f"\n[policy {name}]\n{limit}\nkeys = {room}" for name in ("second", "third"))
+    policy = policy_text(limit, f"region = private{others}")
+    return replace(TOKEN_BUCKET.admitted(keys), policy=policy)
+
+
+def routes(count: int, pattern: str, target: str) -> Job:
+    """The request matches only the last route. `pattern` and `target` take a route's number."""
+    names = [f"r{number}" for number in range(1, count)] + ["wanted"]
+    sections = "".join(
+        f"\n[route {name}]\nmatch = GET {pattern % number}\napply = bench by ip"
+        for number, name in enumerate(names)
+    )
+    policy = policy_text("limit = 1/s", f"region = private{sections}")
+    return Job("routes", policy=policy, resource=target % (count - 1))
+
+
 def peer_admitted(subject: str, keys: int) -> Job:
     """The limits of TOKEN_BUCKET."""
     if keys == 1:

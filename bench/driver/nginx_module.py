@@ -8,8 +8,9 @@ So a row includes what is paid once for a request, and not only what a further d
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from .case import Case, Failed, Fixtures, Group, Meter, Skipped
+from .case import Case, Failed, Fixtures, Group, Meter, Options, Skipped
 from .jobs import ROOM_FOR_FEW_KEYS, TOKEN_BUCKET, policy_text
 from .peer_servers import limit_req, limit_req_zone, reply_to, serving_nginx
 from .programs import on_path, scratch_folder
@@ -26,6 +27,15 @@ location = /stopwatch {{ return 200 $stopwatch; }}
 location = / {{ {directive} add_header Limit {status}; empty_gif; }}
 """
 ROUTE = "[route bench]\nmatch = GET /\napply = bench by {key}\n"
+
+
+def built_modules(options: Options) -> tuple[Path, Path]:
+    """ratemap's module and the stopwatch."""
+    built = options.build / "adapters/nginx"
+    module, stopwatch = built / "ngx_http_ratemap_module.so", built / "stopwatch.so"
+    if not (module.exists() and stopwatch.exists()):
+        raise Skipped("built without the nginx module")
+    return module, stopwatch
 
 
 @dataclass(frozen=True)
@@ -47,11 +57,7 @@ class Limited:
     @contextmanager
     def open(self, fixtures: Fixtures) -> Iterator[Job]:
         on_path("nginx")
-        built = fixtures.options.build / "adapters/nginx"
-        module, stopwatch = built / "ngx_http_ratemap_module.so", built / "stopwatch.so"
-        if not (module.exists() and stopwatch.exists()):
-            raise Skipped("built without the nginx module")
-
+        module, stopwatch = built_modules(fixtures.options)
         keys = fixtures.options.scaled(self.keys)
         http, directive, status, modules = "", "", "PASSED", [stopwatch]
         with scratch_folder() as folder:
@@ -117,7 +123,8 @@ def _group(name: str, keys: int, caption: str) -> Group:
 
 def groups() -> list[Group]:
     return [
-        _group("nginx-1-key", 1, "on one key"),
+        # Where a process's memory happens to lie changes a figure here by up to a fifth.
+        replace(_group("nginx-1-key", 1, "on one key"), rounds=48, starts=24),
         _group("nginx-10k-keys", 10**4, "on 10,000 keys at random"),
         replace(_group("nginx-1M-keys", 10**6, "on a million keys at random"), starts=1),
     ]

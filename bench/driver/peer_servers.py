@@ -78,11 +78,11 @@ class Redis:
         return Case(row, [column], lambda fixtures: timing.meter(fixtures, fixtures.get(self)))
 
 
-# `return` would answer before limit_req runs. Without a master, the process is the worker.
+# `return` would answer before limit_req runs.
 NGINX_CONFIG = """
 {modules}
 daemon off;
-master_process off;
+{processes}
 pid pid;
 error_log error.log;
 events {{}}
@@ -97,12 +97,17 @@ http {{
     uwsgi_temp_path temp;
     {http}
     server {{
-        listen unix:{socket};
+        listen {listen};
         {server}
     }}
 }}
 """
-NGINX_BYTES_PER_KEY = 160  # a state takes 128
+NGINX_STATE_BYTES = 128
+NGINX_BYTES_PER_KEY = 160  # with room to spare
+
+
+def load_modules(modules: Sequence[Path]) -> str:
+    return " ".join(f'load_module "{module.resolve()}";' for module in modules)
 
 
 def limit_req_zone(name: str, key: str, keys: int) -> str:
@@ -120,8 +125,15 @@ def serving_nginx(keys: int, http: str, server: str, modules: Sequence[Path] = (
     program = on_path("nginx")
     with scratch_folder() as folder:
         path, config = folder / "socket", folder / "nginx.conf"
-        loads = " ".join(f'load_module "{module.resolve()}";' for module in modules)
-        config.write_text(NGINX_CONFIG.format(modules=loads, http=http, socket=path, server=server))
+        config.write_text(
+            NGINX_CONFIG.format(
+                modules=load_modules(modules),
+                processes="master_process off;",  # so that the process is the worker
+                http=http,
+                listen=f"unix:{path}",
+                server=server,
+            )
+        )
         with _serving([program, "-e", "stderr", "-p", folder, "-c", config], path) as process:
             yield Job("nginx", keys, socket=str(path), server_pid=process.pid)
 

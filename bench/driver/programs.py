@@ -31,21 +31,20 @@ def scratch_folder(parent: str | None = None) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
 @contextmanager
-def started(command: Command) -> Iterator[Process]:
+def started(command: Command, stop: signal.Signals = signal.SIGKILL) -> Iterator[Process]:
+    def stop_with_parent() -> None:
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, stop)
+
     pipe = subprocess.PIPE
     process = subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, preexec_fn=_die_with_parent
+        command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, preexec_fn=stop_with_parent
     )
     with suppress(BrokenPipeError), process:
         try:
             yield process
         finally:
-            process.kill()
+            process.send_signal(stop)
 
 
 def finish(process: Process, text: str = "") -> str:

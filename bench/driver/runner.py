@@ -11,7 +11,7 @@ from .programs import Process, answer_of, finish, started
 
 TRIAL_CHECKS = 2000
 FLOOD_FACTOR = 4  # so many times the keys that a table has room for leave no slot free
-PERCENTILES = ("mean", "p50", "p99", "p99.9")
+PERCENTILES = ("mean", "p50", "p99", "p99.9", "max")
 
 OPTIONAL_PROGRAMS = {
     "folly": "built without folly, which tools/dev bench installs if micromamba is on PATH",
@@ -52,6 +52,7 @@ class Job:
     fill: int = 1
     repeats: int = 0
     processes: int = 1
+    crowded: bool = False
     own_keys: bool = False
     denied: bool = False
     policy: str = ""
@@ -59,6 +60,7 @@ class Job:
     syncs: bool = False
     floods: bool = False
     refund: bool = False
+    held: int = 1
     pause_us: int = 0
     interval_us: int = 1
     burst: int = 1

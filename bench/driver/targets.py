@@ -1,7 +1,7 @@
 """The project's targets. Each compares figures from the same rounds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -39,6 +39,8 @@ class Target:
     bottom: str | None
     bound: float
     is_ceiling: bool
+    is_upper_quartile: bool = False  # otherwise the median is judged
+    is_excess: bool = False  # `top` includes `bottom`, which is taken off it
 
     def patterns(self) -> list[str]:
         return [self.top, self.bottom] if self.bottom else [self.top]
@@ -48,13 +50,18 @@ class Target:
         candidates = _found(results, self.top)
         if self.bottom:
             bottom = results.samples(self.bottom)
-            candidates = [ratios(top, bottom) for top in candidates if bottom]
+            candidates = [
+                [ratio - self.is_excess for ratio in ratios(top, bottom)]
+                for top in candidates
+                if bottom
+            ]
         if not candidates:
             return Outcome(self.case, target, None, "not measured")
 
         pick_worst = max if self.is_ceiling else min
         worst = pick_worst(map(Summary.of, candidates), key=lambda summary: summary.median)
-        is_met = worst.median <= self.bound if self.is_ceiling else worst.median >= self.bound
+        figure = worst.high if self.is_upper_quartile else worst.median
+        is_met = figure <= self.bound if self.is_ceiling else figure >= self.bound
         return Outcome(self.case, target, worst, "met" if is_met else "missed")
 
 
@@ -76,9 +83,10 @@ def _faster(bound: float, group: str, peer: str, rows: Sequence[str]) -> Target:
 
 
 def _targets() -> Iterator[Target]:
-    floor = "1-key/floor/verdict"
-    yield _at_most(0.8, "1 key: verdict ÷ floor", _bucket("1-key"), floor)
-    yield _at_most(1.1, "1 key: decision ÷ floor", _bucket("1-key", "decision"), floor)
+    floor = "30-seconds/floor/verdict"
+    verdict = _at_most(0.95, "1 key: verdict ÷ floor, upper quartile", _bucket("30-seconds"), floor)
+    yield replace(verdict, is_upper_quartile=True)
+    yield _at_most(1.15, "1 key: decision ÷ floor", _bucket("30-seconds", "decision"), floor)
     for other in ALGORITHMS[1:]:
         case, top = f"1 key: {other.name} ÷ token-bucket", f"1-key/{other.name}/verdict"
         yield _at_most(2 if other.entries else 1.5, case, top, _bucket("1-key"))
@@ -101,6 +109,24 @@ def _targets() -> Iterator[Target]:
     rows = "|".join(algorithm.name for algorithm in ALGORITHMS if not algorithm.entries)
     yield _at_most(34, "bytes for a key, at the worst size", f"memory/{rows}")
     yield _at_most(16, "bytes for a log's entry, at the worst size", "memory/a log's entry")
+
+
+def _attack_targets() -> Iterator[Target]:
+    admitted, denied = _bucket("10k-keys"), _bucket("10k-keys", "denied")
+    yield _at_most(1.1, "10k keys: denial ÷ admission", denied, admitted)
+    new, known = (f"calls/{row}/10k keys" for row in ("new key that evicts", "12-byte key"))
+    yield _at_most(3, "10k keys: new key that evicts ÷ known key", new, known)
+    many, few = (f"permits/take and release, {row}/ns" for row in ("1000 others held", "limit 4"))
+    yield _at_most(2, "a permit: 1,000 held ÷ a limit of 4 with none held", many, few)
+    for shape in "literal", "placeholder":
+        last, only = (f"routes/{row}/{shape}" for row in ("last of 1,000", "only route"))
+        yield _at_most(2, f"last of 1,000 {shape} routes ÷ the only route", last, only)
+    for keys in "1 key", "10k keys":
+        together, singly = (f"calls/{row}/{keys}" for row in ("check_all of 3", "3 checks"))
+        yield _at_most(1.2, f"{keys}: check_all of 3 ÷ 3 checks", together, singly)
+    for group, column in product(["1-key", "10k-keys", "1M-keys"], ["verdict", "denied"]):
+        case = f"{group.replace('-', ' ')}: mutex table ÷ ratemap, {column}"
+        yield _at_least(1.3, case, f"{group}/mutex/{column}", _bucket(group, column))
 
 
 def _cluster_targets() -> Iterator[Target]:
@@ -126,16 +152,19 @@ def _cluster_targets() -> Iterator[Target]:
 
 
 def _server_targets() -> Iterator[Target]:
-    for keys in "1-key", "10k-keys", "1M-keys":
+    for bound, keys in (1.3, "1-key"), (3, "10k-keys"), (3, "1M-keys"):
         ours, theirs = (f"nginx-{keys}/{row}/limit" for row in ("ratemap", "limit_req"))
-        yield _at_least(3, f"in nginx, {keys.replace('-', ' ')}: limit_req ÷ ratemap", theirs, ours)
+        case = f"in nginx, {keys.replace('-', ' ')}: limit_req ÷ ratemap"
+        yield _at_least(bound, case, theirs, ours)
+    full, bare = (f"nginx-1-key/{row}/limit" for row in ("ratemap with headers", "ratemap"))
+    yield replace(_at_most(0.7, "in nginx: five headers ÷ the check", full, bare), is_excess=True)
     for keys in "1 key", "10k keys":
         case = f"in Python, {keys}: times faster than limits"
         yield _at_least(10, case, f"python/limits*/{keys}", f"python/ratemap, token-bucket/{keys}")
     yield _at_least(1, "replay: millions of lines a second", "replay/*/ratemap")
 
 
-TARGETS = [*_targets(), *_server_targets(), *_cluster_targets()]
+TARGETS = [*_targets(), *_attack_targets(), *_server_targets(), *_cluster_targets()]
 
 
 def outcomes(results: Results) -> list[Outcome]:

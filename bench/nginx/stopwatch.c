@@ -1,10 +1,14 @@
 /* An nginx module that times the two parts of a request in which a limiter works: from the first
  * rewrite phase to the end of the preaccess phase, and ratemap's header filter. Load it after
- * ratemap's module. $stopwatch is the mean since it was last read. */
+ * ratemap's module. $stopwatch is one worker's mean since it was last read. $stopwatch_tail is the
+ * p50, p99, p99.9 and maximum of the first part, in all workers, and includes preempted requests.
+ */
 #include <ngx_config.h>
 #include <ngx_core.h>
 #include <ngx_http.h>
+#include <stdbool.h>
 
+#include "nginx/histogram.h"
 #include "runner/timer.h"
 
 /* A request that took longer was preempted. */
@@ -15,6 +19,7 @@
 static ngx_http_output_header_filter_pt after_outer, after_inner;
 static int64_t started_ns, phases_ns;
 static int64_t total_ns, requests;
+static struct histogram *all_phases;
 
 /* Lets one connection simulate a client for each key. */
 static void take_address_from_key(ngx_http_request_t *r)
@@ -57,6 +62,8 @@ static ngx_int_t end_filter(ngx_http_request_t *r)
         total_ns += both_ns;
         requests++;
     }
+    if (r->args.len > 0)
+        histogram_add(all_phases, (uint64_t)phases_ns);
     return after_inner(r);
 }
 
@@ -72,15 +79,39 @@ static ngx_int_t read_mean(ngx_http_request_t *r, ngx_http_variable_value_t *val
     return NGX_OK;
 }
 
-static ngx_int_t add_variable(ngx_conf_t *cf)
+static ngx_int_t read_tail(ngx_http_request_t *r, ngx_http_variable_value_t *value,
+                           uintptr_t unused)
 {
-    ngx_str_t name = ngx_string("stopwatch");
+    static u_char text[4 * (NGX_INT64_LEN + 1)];
+    u_char *end =
+        ngx_sprintf(text, "%uL %uL %uL %uL", histogram_percentile(all_phases, 500),
+                    histogram_percentile(all_phases, 990), histogram_percentile(all_phases, 999),
+                    histogram_percentile(all_phases, 1000));
+
+    (void)r, (void)unused;
+    *value = (ngx_http_variable_value_t){.len = (uint8_t)(end - text), .valid = 1, .data = text};
+    histogram_clear(all_phases);
+    return NGX_OK;
+}
+
+static bool add_variable(ngx_conf_t *cf, ngx_str_t name, ngx_http_get_variable_pt read)
+{
     ngx_http_variable_t *variable = ngx_http_add_variable(cf, &name, 0);
 
-    if (!variable)
-        return NGX_ERROR;
-    variable->get_handler = read_mean;
-    return NGX_OK;
+    if (variable)
+        variable->get_handler = read;
+    return variable;
+}
+
+static ngx_int_t add_variables(ngx_conf_t *cf)
+{
+    all_phases =
+        mmap(NULL, sizeof *all_phases, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return all_phases != MAP_FAILED &&
+                   add_variable(cf, (ngx_str_t)ngx_string("stopwatch"), read_mean) &&
+                   add_variable(cf, (ngx_str_t)ngx_string("stopwatch_tail"), read_tail)
+               ? NGX_OK
+               : NGX_ERROR;
 }
 
 /* A phase's handlers run from last to first. */
@@ -114,7 +145,7 @@ static ngx_int_t install_inner(ngx_conf_t *cf)
 
 static ngx_http_module_t inner_hooks = {.postconfiguration = install_inner};
 static ngx_http_module_t outer_hooks = {
-    .preconfiguration = add_variable,
+    .preconfiguration = add_variables,
     .postconfiguration = install_outer,
 };
 

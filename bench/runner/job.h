@@ -9,7 +9,8 @@ struct job {
     uint64_t keys;
     uint64_t fill;      /* checks of each key before the first round, all to be admitted */
     uint64_t repeats;   /* maximum uses of one key by a process in an interval; 0 for any */
-    uint64_t processes; /* each on a CPU of its own */
+    uint64_t processes; /* each on a CPU of its own, unless they are crowded */
+    bool crowded;       /* the processes share two CPUs */
     bool own_keys;      /* each process has `keys` keys that no other uses */
     bool denied;        /* every check after the fill must be denied, rather than admitted */
 
@@ -18,6 +19,7 @@ struct job {
     bool syncs;         /* it is a cluster policy, for one process that also runs the syncer */
     bool floods;        /* the policy has too little room for the keys, on purpose */
     bool refund;        /* refund the checks after each interval */
+    uint64_t held;      /* permits, for the usage that releases the oldest */
     uint64_t pause_us;  /* after each interval */
 
     /* The peers' token buckets */
@@ -26,7 +28,7 @@ struct job {
 
     /* Servers */
     const char *socket;
-    const char *resource; /* nginx's location, or the digest of Redis's script */
+    const char *resource; /* a request's target, or the digest of Redis's script */
     uint64_t server_pid;  /* if set, measure this process's CPU time instead */
 };
 

@@ -81,8 +81,9 @@ static void serve(struct runner *runner, struct request request)
 
     printf("{\"mean\": %.3f", mean_ns);
     if (request.wants_percentiles)
-        printf(", \"p50\": %" PRId64 ", \"p99\": %" PRId64 ", \"p99.9\": %" PRId64, found.p50_ns,
-               found.p99_ns, found.p999_ns);
+        printf(", \"p50\": %" PRId64 ", \"p99\": %" PRId64 ", \"p99.9\": %" PRId64
+               ", \"max\": %" PRId64,
+               found.p50_ns, found.p99_ns, found.p999_ns, found.max_ns);
     puts("}");
 }
 
@@ -99,7 +100,7 @@ int main(int argc, char **argv)
     if (subject->open)
         subject->open(&job);
     round_fill(&runner);
-    runner.source.process = group_start(job.processes);
+    runner.source.process = group_start(job.processes, job.crowded);
 
     bool is_leader = runner.source.process == 0;
     if (is_leader)

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <err.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -16,6 +17,7 @@
 #include "runner/support.h"
 
 #define SPINS_BEFORE_YIELDING 100000
+#define CROWDED_CPUS          2
 
 static struct {
     pthread_barrier_t barrier;
@@ -24,7 +26,7 @@ static struct {
     alignas(128) struct timing laps[];
 } * shared;
 
-static uint64_t group_size, own_number, line_ups;
+static uint64_t group_size, cpus, own_number, line_ups;
 
 static void pin_to_nth_cpu(const cpu_set_t *allowed, uint64_t nth)
 {
@@ -65,15 +67,16 @@ static void fork_followers(void)
     }
 }
 
-uint64_t group_start(uint64_t processes)
+uint64_t group_start(uint64_t processes, bool is_crowded)
 {
     pthread_barrierattr_t between_processes;
     cpu_set_t allowed;
 
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         err(EXIT_FAILURE, "sched_getaffinity");
-    if (processes > (uint64_t)CPU_COUNT(&allowed))
-        errx(EXIT_SKIPPED, "needs a CPU for each process");
+    cpus = is_crowded ? CROWDED_CPUS : processes;
+    if (cpus > (uint64_t)CPU_COUNT(&allowed))
+        errx(EXIT_SKIPPED, "needs %" PRIu64 " CPUs", cpus);
 
     group_size = processes;
     shared = allocate_shared(sizeof *shared + processes * sizeof *shared->laps);
@@ -82,7 +85,7 @@ uint64_t group_start(uint64_t processes)
     pthread_barrier_init(&shared->barrier, &between_processes, (unsigned)processes);
 
     fork_followers();
-    pin_to_nth_cpu(&allowed, own_number);
+    pin_to_nth_cpu(&allowed, own_number % cpus);
     return own_number;
 }
 
@@ -100,6 +103,11 @@ void group_barrier(void)
 {
     uint64_t everybody = ++line_ups * group_size;
 
+    /* A process that spins would take time from those that are still working. */
+    if (cpus < group_size) {
+        pthread_barrier_wait(&shared->barrier);
+        return;
+    }
     atomic_fetch_add(&shared->arrivals, 1);
     for (uint64_t spins = 0; atomic_load(&shared->arrivals) < everybody; spins++) {
         if (spins > SPINS_BEFORE_YIELDING)
@@ -120,6 +128,12 @@ struct timing group_merge_timings(struct timing own)
         all.tally.denied += lap->tally.denied;
     }
     return all;
+}
+
+int64_t group_max(int64_t own)
+{
+    group_barrier(); /* everybody has read the last laps */
+    return group_merge_timings((struct timing){.end_ns = own}).end_ns;
 }
 
 void group_finish(void)

@@ -117,11 +117,13 @@ struct percentiles round_percentiles(struct runner *runner, struct round round)
 
     run(runner, round.usage, traffic, times);
     sort_times(times, round.checks);
-    struct percentiles found = {
-        percentile(times, round.checks, 500),
-        percentile(times, round.checks, 990),
-        percentile(times, round.checks, 999),
-    };
+
+    /* An initializer would not fix the order of these calls, which all processes must share. */
+    struct percentiles found;
+    found.p50_ns = group_max(percentile(times, round.checks, 500));
+    found.p99_ns = group_max(percentile(times, round.checks, 990));
+    found.p999_ns = group_max(percentile(times, round.checks, 999));
+    found.max_ns = group_max(times[round.checks - 1]);
     free(times);
     traffic_free(traffic);
     return found;

@@ -21,7 +21,7 @@ struct round {
 };
 
 struct percentiles {
-    int64_t p50_ns, p99_ns, p999_ns;
+    int64_t p50_ns, p99_ns, p999_ns, max_ns;
 };
 
 /* Before the fork: checks every key job->fill times. */
@@ -30,5 +30,6 @@ void round_fill(struct runner *runner);
 /* Returns the elapsed time divided by the checks of all processes, after an equal warm-up. */
 double round_mean_ns(struct runner *runner, struct round round);
 
-/* Times each check separately. The result includes the timer's overhead. */
+/* Times each check separately. Each figure is that of the worst process, and includes the timer's
+ * overhead. */
 struct percentiles round_percentiles(struct runner *runner, struct round round);

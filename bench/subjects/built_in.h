@@ -3,4 +3,5 @@
 
 #include "runner/subject.h"
 
-extern const struct subject floor_subject, library_subject, mutex_subject, nginx_subject;
+extern const struct subject floor_subject, library_subject, mutex_subject, nginx_subject,
+    routes_subject;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <ratemap.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runner/support.h"
 #include "runner/timer.h"
@@ -10,9 +11,16 @@
 
 #define BATCH 32
 
+/* As long as an API key. */
+#define LONG_KEY_BYTES 40
+
+#define LIMITS 3
+
 static const struct job *job;
 static ratemap *map;
 static ratemap_policy *policy;
+static ratemap_policy *limits[LIMITS]; /* `policy`, and two more if the job has them */
+static char (*long_keys)[LONG_KEY_BYTES];
 static ratemap_permit permits[BOUNDED_INTERVAL_MAX];
 
 static bool is_ok(int status)
@@ -40,6 +48,54 @@ static size_t check_for_decisions(const struct key *keys, size_t count)
 {
     ratemap_decision decision;
     return check_each(keys, count, &decision);
+}
+
+static void lengthen_keys(const struct key *keys, size_t count)
+{
+    free(long_keys);
+    long_keys = allocate(count, sizeof *long_keys);
+    for (size_t i = 0; i < count; i++)
+        memcpy(memset(long_keys[i], 'k', LONG_KEY_BYTES), &keys[i], KEY_BYTES);
+}
+
+static size_t check_long_keys(const struct key *keys, size_t count)
+{
+    size_t admitted = 0;
+
+    (void)keys;
+    for (size_t i = 0; i < count; i++)
+        admitted += is_ok(ratemap_check(policy, long_keys[i], LONG_KEY_BYTES, 1, NULL));
+    return admitted;
+}
+
+static size_t check_limits_singly(const struct key *keys, size_t count)
+{
+    ratemap_decision decision;
+    size_t admitted = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        bool is_admitted = true;
+        for (size_t k = 0; k < LIMITS; k++)
+            is_admitted &= is_ok(ratemap_check(limits[k], &keys[i], KEY_BYTES, 1, &decision));
+        admitted += is_admitted;
+    }
+    return admitted;
+}
+
+static size_t check_limits_together(const struct key *keys, size_t count)
+{
+    ratemap_request requests[LIMITS];
+    ratemap_decision decision;
+    size_t admitted = 0;
+
+    for (size_t k = 0; k < LIMITS; k++)
+        requests[k] = (ratemap_request){limits[k], .key_len = KEY_BYTES, .cost = 1};
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < LIMITS; k++)
+            requests[k].key = &keys[i];
+        admitted += is_ok(ratemap_check_all(requests, LIMITS, &decision, NULL));
+    }
+    return admitted;
 }
 
 /* Filling in the requests is timed too. A batch with any denial counts as all denied. */
@@ -84,6 +140,21 @@ static size_t take_and_release(const struct key *keys, size_t count)
     for (size_t i = 0; i < count; i++)
         released += is_ok(ratemap_release(policy, take(&keys[i])));
     return released;
+}
+
+/* Holds `job->held` permits, as a server does whose requests all take equally long. */
+static size_t take_and_release_oldest(const struct key *keys, size_t count)
+{
+    static uint64_t taken;
+    size_t done = 0;
+
+    for (size_t i = 0; i < count; i++, taken++) {
+        ratemap_permit *oldest = &permits[taken % job->held], newest = take(&keys[i]);
+
+        done += taken < job->held || is_ok(ratemap_release(policy, *oldest));
+        *oldest = newest;
+    }
+    return done;
 }
 
 static void take_all(const struct key *keys, size_t count)
@@ -143,7 +214,11 @@ static void open_library(const struct job *given)
     ratemap_close(plan);
 
     map = open_with(job->syncs ? 0 : RATEMAP_OPEN_PRIVATE);
-    policy = ratemap_find(map, "bench");
+    policy = limits[0] = ratemap_find(map, "bench");
+    limits[1] = ratemap_find(map, "second");
+    limits[2] = ratemap_find(map, "third");
+    if (job->held == 0 || job->held > BOUNDED_INTERVAL_MAX)
+        errx(EXIT_USAGE, "held must be from 1 to %d", BOUNDED_INTERVAL_MAX);
     if (job->syncs)
         start_syncer();
 }
@@ -167,14 +242,19 @@ static void audit_and_close(struct tally seen)
         errx(EXIT_FAILURE, "only %" PRIu64 " of %" PRIu64 " keys stayed live", stats.live_keys,
              job_total_keys(job));
     ratemap_close(map);
+    free(long_keys);
 }
 
 static const struct usage usages[] = {
     {"verdict", .check = check_for_verdicts},
     {"decision", .check = check_for_decisions},
+    {"40-bytes", .check = check_long_keys, .prepare = lengthen_keys},
+    {"3-checks", .check = check_limits_singly},
+    {"check-all", .check = check_limits_together},
     {"batch", .check = batch_for_verdicts},
     {"batch-decision", .check = batch_for_decisions},
     {"take-and-release", .check = take_and_release},
+    {"take-and-release-oldest", .check = take_and_release_oldest},
     {"release", .check = release_all, .prepare = take_all},
     {0},
 };

@@ -92,7 +92,7 @@ static inline struct step anchored_step(const struct params *params, struct reco
     if (used > params->capacity)
         return (struct step){.admitted = false};
     return (struct step){true, used + params->units_per_token <= params->capacity,
-.state =                          anchored_charge(params, record, now, cost)};
+                         .state = anchored_charge(params, record, now, cost)};
 }
 
 /* A window that is refunded to zero ends now. Otherwise the state could return to the one that a

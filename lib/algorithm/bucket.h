@@ -190,10 +190,10 @@ static inline uint64_t bucket_delay(const struct params *params, struct record r
 }
 
 #define BUCKET_COMMON                                                                              \
-    .live_states = bucket_live_states, .count_max = BUCKET_COUNT_MAX, .default_keys = 100000, .prepare = bucket_prepare,              \
-    .initial_state = bucket_initial_state, .is_live = bucket_is_live, .step = bucket_step,         \
-    .charge = bucket_charge, .refund = bucket_refund, .undo = bucket_undo, .usage = bucket_usage,  \
-    .usage_of = bucket_usage_of, .wait = bucket_wait
+    .live_states = bucket_live_states, .count_max = BUCKET_COUNT_MAX, .default_keys = 100000,      \
+    .prepare = bucket_prepare, .initial_state = bucket_initial_state, .is_live = bucket_is_live,   \
+    .step = bucket_step, .charge = bucket_charge, .refund = bucket_refund, .undo = bucket_undo,    \
+    .usage = bucket_usage, .usage_of = bucket_usage_of, .wait = bucket_wait
 
 static const struct algorithm token_bucket = {
     .name = "token-bucket",

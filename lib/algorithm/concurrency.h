@@ -130,7 +130,8 @@ static inline struct step permits_step(const struct params *params, struct recor
     if (summary.held + cost > params->capacity)
         return (struct step){.admitted = false};
     return (struct step){true, summary.held + cost < params->capacity,
-.state =                          permits_acquire(params, record, summary, summary.first_free, cost)};
+                         .state =
+                             permits_acquire(params, record, summary, summary.first_free, cost)};
 }
 
 /* If the first N entries are held, the charge is added to the extra entry. Permits issued under an

@@ -44,7 +44,7 @@ static inline struct step fixed_step(const struct params *params, struct record 
     if (used > params->capacity)
         return (struct step){.admitted = false};
     return (struct step){true, used + params->units_per_token <= params->capacity,
-.state =                          fixed_pack(params, now, used)};
+                         .state = fixed_pack(params, now, used)};
 }
 
 static inline uint64_t fixed_charge(const struct params *params, struct record record, uint64_t now,

@@ -121,7 +121,8 @@ static inline struct step log_step(const struct params *params, struct record re
 
     if (used > params->capacity)
         return (struct step){.admitted = false};
-    return (struct step){true, used < params->capacity, .state = log_append(params, log, cost, used)};
+    return (struct step){true, used < params->capacity,
+                         .state = log_append(params, log, cost, used)};
 }
 
 static inline uint64_t log_charge(const struct params *params, struct record record, uint64_t now,

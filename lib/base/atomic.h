@@ -2,8 +2,8 @@
  * except for the vector loads of table/group_scan.h and the counters of per_cpu.h.
  *
  * All but shared_store_relaxed are sequentially consistent. The protocols need that only where they
- * say so, but it costs nothing extra: a load is a plain load on x86-64 and an acquire load on arm64,
- * and a CAS is a full barrier on both.
+ * say so, but it costs nothing extra: a load is a plain load on x86-64 and an acquire load on
+ * arm64, and a CAS is a full barrier on both.
  */
 #pragma once
 

@@ -66,28 +66,28 @@ static ALWAYS_INLINE void per_cpu_increment(shared_word *first)
 {
 #if defined(CPU_HAS_RSEQ) && defined(__x86_64__)
     /* Label 1 is the kernel's struct rseq_cs. The sequence runs from 2 to 3, and aborts to 4. */
-    __asm__ goto(".pushsection .data.rel.ro, \"aw\"\n"
-                 ".balign 32\n"
-                 "1: .quad 0, 2f, 3f - 2f, 4f\n"
-                 ".popsection\n"
-                 "lea 1b(%%rip), %%rax\n"
-                 "mov %%rax, %%fs:%c[sequence](%[area])\n"
-                 "2: mov %%fs:%c[cpu](%[area]), %%eax\n"
-                 "cmp %[owned], %%eax\n"
-                 "jae %l[unowned]\n"
-                 "shl %[bits], %%eax\n"
-                 "addq $1, (%[first], %%rax)\n" /* (A) */
-                 "3: .pushsection .text.rseq_abort, \"ax\"\n"
-                 ".long %c[signature]\n"
-                 "4: jmp %l[unowned]\n"
-                 ".popsection"
-                 :
-                 : [first] "r"(first), [area] "r"(__rseq_offset), [signature] "i"(RSEQ_SIG),
-                   [sequence] "i"(offsetof(struct rseq, rseq_cs)),
-                   [cpu] "i"(offsetof(struct rseq, cpu_id)), [owned] "i"(OWNED_SHARDS),
-                   [bits] "i"(SHARD_BITS)
-                 : "rax", "cc", "memory"
-                 : unowned);
+    __asm__ goto(
+        ".pushsection .data.rel.ro, \"aw\"\n"
+        ".balign 32\n"
+        "1: .quad 0, 2f, 3f - 2f, 4f\n"
+        ".popsection\n"
+        "lea 1b(%%rip), %%rax\n"
+        "mov %%rax, %%fs:%c[sequence](%[area])\n"
+        "2: mov %%fs:%c[cpu](%[area]), %%eax\n"
+        "cmp %[owned], %%eax\n"
+        "jae %l[unowned]\n"
+        "shl %[bits], %%eax\n"
+        "addq $1, (%[first], %%rax)\n" /* (A) */
+        "3: .pushsection .text.rseq_abort, \"ax\"\n"
+        ".long %c[signature]\n"
+        "4: jmp %l[unowned]\n"
+        ".popsection"
+        :
+        : [first] "r"(first), [area] "r"(__rseq_offset), [signature] "i"(RSEQ_SIG),
+          [sequence] "i"(offsetof(struct rseq, rseq_cs)), [cpu] "i"(offsetof(struct rseq, cpu_id)),
+          [owned] "i"(OWNED_SHARDS), [bits] "i"(SHARD_BITS)
+        : "rax", "cc", "memory"
+        : unowned);
     return;
 unowned:
 #endif

@@ -121,7 +121,8 @@ static bool cannot_return_ticket(const ratemap_request *request, bool has_out)
     return !has_out && (request->flags & RATEMAP_NOWAIT) && policy_is_cluster(request->policy);
 }
 
-static int check_all_or_nothing(struct multi_check *multi, const struct fast_check *fast, bool has_out)
+static int check_all_or_nothing(struct multi_check *multi, const struct fast_check *fast,
+                                bool has_out)
 {
     for (size_t i = 0; i < multi->count; i++) {
         int status = prepare_part(multi, i);
@@ -129,7 +130,8 @@ static int check_all_or_nothing(struct multi_check *multi, const struct fast_che
             return fail_part(multi, i, status < 0 ? status : RATEMAP_ERR_ARGUMENT);
     }
 
-    int status = multi->count > 1 && fast->charged == 0 ? peek_all(multi, multi->count) : RATEMAP_OK;
+    int status =
+        multi->count > 1 && fast->charged == 0 ? peek_all(multi, multi->count) : RATEMAP_OK;
     if (status == RATEMAP_OK)
         status = charge_all(multi, fast);
     if (status == RATEMAP_PENDING)
@@ -140,8 +142,8 @@ static int check_all_or_nothing(struct multi_check *multi, const struct fast_che
     return status;
 }
 
-static NEVER_INLINE int slow_path(const struct fast_check *fast, const ratemap_request *requests, size_t count,
-                                      ratemap_decision *out, ratemap_decision *each)
+static NEVER_INLINE int slow_path(const struct fast_check *fast, const ratemap_request *requests,
+                                  size_t count, ratemap_decision *out, ratemap_decision *each)
 {
     struct part parts[RATEMAP_REQUESTS_MAX];
     struct multi_check multi = {
@@ -159,7 +161,8 @@ static NEVER_INLINE int check_several(const ratemap_request *requests, size_t co
     struct fast_check fast;
     int status = multi_check_try_fast(&fast, requests, count, out, each);
 
-    return likely(status != RATEMAP_PENDING) ? status : slow_path(&fast, requests, count, out, each);
+    return likely(status != RATEMAP_PENDING) ? status
+                                             : slow_path(&fast, requests, count, out, each);
 }
 
 /* Most requests have one policy. They take the fast path unless they need Redis. */

@@ -90,9 +90,9 @@ static ALWAYS_INLINE int fast_path(const struct algorithm *algorithm, uint32_t r
     struct operation op = {
         ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, {.cost = view_cost(view, cost_milli)}};
     struct slot_ref ref = table_find(&view->table, fingerprint);
-    struct check_result result = likely(ref.slot)
-                                     ? decide_existing(algorithm, view, ref, &op, out)
-                                     : view->deciders.check_new_key(view, fingerprint, op.receipt.cost, out);
+    struct check_result result =
+        likely(ref.slot) ? decide_existing(algorithm, view, ref, &op, out)
+                         : view->deciders.check_new_key(view, fingerprint, op.receipt.cost, out);
     struct call call = call_of(policy, key, packed.key_len, fingerprint, cost_milli);
 
     /* Each usual result is counted by a copy that is compiled for its flags. */

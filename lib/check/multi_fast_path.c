@@ -30,7 +30,8 @@ static ALWAYS_INLINE bool prepare(struct context context, size_t index)
     struct call call;
 
     if (unlikely(call_prepare_request(&call, request) != RATEMAP_OK ||
-                 (request->flags & RATEMAP_AT) || call.policy->map != context.requests->policy->map))
+                 (request->flags & RATEMAP_AT) ||
+                 call.policy->map != context.requests->policy->map))
         return false;
 
     const struct view *view = atomic_load(&call.policy->view);
@@ -90,7 +91,8 @@ static ALWAYS_INLINE int finish(struct context context, int status)
     for (size_t i = 0; i < context.count; i++) {
         const struct fast_part *part = &context.parts[i];
 
-        multi_check_count(part->view, &context.requests[i], part->fingerprint, part->result, status);
+        multi_check_count(part->view, &context.requests[i], part->fingerprint, part->result,
+                          status);
         chosen = is_more_restrictive(&decisions[i], chosen) ? &decisions[i] : chosen;
         delay_ns = decisions[i].delay_ns > delay_ns ? decisions[i].delay_ns : delay_ns;
     }

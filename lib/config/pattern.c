@@ -60,7 +60,8 @@ static bool is_placeholder(struct span segment)
 }
 
 /* The last segment before a star, as in "/a/b*", is only the start of a segment. */
-bool pattern_take_placeholder(const struct pattern *pattern, struct span *rest, struct span *segment)
+bool pattern_take_placeholder(const struct pattern *pattern, struct span *rest,
+                              struct span *segment)
 {
     *segment = path_take_segment(rest);
     return is_placeholder(*segment) && (rest->length > 0 || pattern->kind != MATCH_PREFIX);

@@ -29,9 +29,10 @@ bool entry_pattern(const struct source *source, const struct entry *entry, struc
 /* Prints the normal form, which is part of the region format. */
 void pattern_print(FILE *out, const struct pattern *pattern);
 
-/* Takes the next segment, with its slash, from the rest of the pattern's path. Returns whether it is
- * a placeholder. */
-bool pattern_take_placeholder(const struct pattern *pattern, struct span *rest, struct span *segment);
+/* Takes the next segment, with its slash, from the rest of the pattern's path. Returns whether it
+ * is a placeholder. */
+bool pattern_take_placeholder(const struct pattern *pattern, struct span *rest,
+                              struct span *segment);
 
 /* Returns the number of bytes of `path` that the pattern's path matches, or SIZE_MAX. The two must
  * be equal up to the first placeholder. */

@@ -21,7 +21,7 @@
 
 struct index_node {
     uint16_t skip;
-    uint16_t first_child, child_count; /* in the order of their branches */
+    uint16_t first_child, child_count;   /* in the order of their branches */
     uint16_t first_number, number_count; /* the patterns that end here, in ascending order */
 };
 

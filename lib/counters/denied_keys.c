@@ -109,8 +109,8 @@ static void spend_token(shared_word *recorded_until_ns, uint64_t now)
 {
     uint64_t ahead = shared_load(recorded_until_ns) - now;
 
-    shared_store_relaxed(recorded_until_ns,
-                         now + (ahead < DENIAL_BURST_NS ? ahead : 0) + DENIAL_INTERVAL_NS); /* (C) */
+    shared_store_relaxed(recorded_until_ns, now + (ahead < DENIAL_BURST_NS ? ahead : 0) +
+                                                DENIAL_INTERVAL_NS); /* (C) */
 }
 
 /* A key's first sample counts once, so that one denial is never shown as 256. */

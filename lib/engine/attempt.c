@@ -1,6 +1,7 @@
 #include "engine/attempt.h"
 
-FLATTEN struct check_result decide_with_permit_cache(const struct view *view, struct shared_pair *slot, struct pair seen,
+FLATTEN struct check_result decide_with_permit_cache(const struct view *view,
+                                                     struct shared_pair *slot, struct pair seen,
                                                      uint64_t now, bool may_be_early,
                                                      struct operation *op, ratemap_decision *out)
 {

@@ -101,7 +101,8 @@ static ALWAYS_INLINE struct evaluation evaluate(const struct algorithm *algorith
     if (unlikely(!step.admitted))
         return (struct evaluation){.flags = RESULT_DENIED};
 
-    struct evaluation eval = {.writes = cost > 0 && action != ACTION_PEEK, .state = step.state, .used = step.used};
+    struct evaluation eval = {
+        .writes = cost > 0 && action != ACTION_PEEK, .state = step.state, .used = step.used};
 
     if (charges(op) && unlikely(!step.has_spare_token) &&
         runs_dry(algorithm, view, record, now, cost))
@@ -183,8 +184,9 @@ static ALWAYS_INLINE bool commit(const struct algorithm *algorithm, const struct
 
 /* Makes an evaluation take effect, or confirms that it is still true. */
 static ALWAYS_INLINE struct check_result conclude(const struct algorithm *algorithm,
-                                                  const struct view *view, struct slot_ref ref, struct record record,
-                                                  uint64_t now, bool may_be_early, struct operation *op,
+                                                  const struct view *view, struct slot_ref ref,
+                                                  struct record record, uint64_t now,
+                                                  bool may_be_early, struct operation *op,
                                                   struct evaluation eval, ratemap_decision *out)
 {
     if (may_be_early && eval.flags == RESULT_DENIED &&
@@ -214,9 +216,9 @@ static ALWAYS_INLINE struct check_result conclude(const struct algorithm *algori
 }
 
 /* decide_at for a key that holds many permits. */
-struct check_result decide_with_permit_cache(const struct view *view, struct shared_pair *slot, struct pair seen,
-                                             uint64_t now, bool may_be_early, struct operation *op,
-                                             ratemap_decision *out);
+struct check_result decide_with_permit_cache(const struct view *view, struct shared_pair *slot,
+                                             struct pair seen, uint64_t now, bool may_be_early,
+                                             struct operation *op, ratemap_decision *out);
 
 /* `ref` is settled, and `now` was read after it. `may_be_early` is set after an unfenced read. */
 static ALWAYS_INLINE struct check_result decide_at(const struct algorithm *algorithm,

@@ -86,19 +86,30 @@ static ALWAYS_INLINE struct check_result attempt_at(const struct algorithm *algo
     return decide_at(algorithm, view, ref, now, true, &op, out);
 }
 
-#define DEFINE_ATTEMPT(function, name, action) \
-    static FLATTEN struct check_result function(const struct view *view, const struct slot_ref *ref, uint64_t now, uint64_t cost, ratemap_decision *out) \
-    { return attempt_at(&(name), action, view, *ref, now, cost, out); }
-#define DEFINE_DECIDERS(name, number) \
-    static FLATTEN struct check_result decide_##name(const struct view *view, struct operation *op, ratemap_decision *out)  \
-    { return decide_specialized(&(name), view, op, out); } \
-    static FLATTEN struct check_result check_new_key_##name(const struct view *view, uint64_t fingerprint, uint64_t cost, ratemap_decision *out) \
-    { return check_new_key(&(name), view, fingerprint, cost, out); } \
-    DEFINE_ATTEMPT(check_##name, name, ACTION_CHECK) \
+#define DEFINE_ATTEMPT(function, name, action)                                                     \
+    static FLATTEN struct check_result function(const struct view *view,                           \
+                                                const struct slot_ref *ref, uint64_t now,          \
+                                                uint64_t cost, ratemap_decision *out)              \
+    {                                                                                              \
+        return attempt_at(&(name), action, view, *ref, now, cost, out);                            \
+    }
+#define DEFINE_DECIDERS(name, number)                                                              \
+    static FLATTEN struct check_result decide_##name(const struct view *view,                      \
+                                                     struct operation *op, ratemap_decision *out)  \
+    {                                                                                              \
+        return decide_specialized(&(name), view, op, out);                                         \
+    }                                                                                              \
+    static FLATTEN struct check_result check_new_key_##name(                                       \
+        const struct view *view, uint64_t fingerprint, uint64_t cost, ratemap_decision *out)       \
+    {                                                                                              \
+        return check_new_key(&(name), view, fingerprint, cost, out);                               \
+    }                                                                                              \
+    DEFINE_ATTEMPT(check_##name, name, ACTION_CHECK)                                               \
     DEFINE_ATTEMPT(peek_##name, name, ACTION_PEEK)
 FOR_EACH_ALGORITHM(DEFINE_DECIDERS)
 
-#define ADDRESSES(name, number) [number] = {decide_##name, check_new_key_##name, check_##name, peek_##name},
+#define ADDRESSES(name, number)                                                                    \
+    [number] = {decide_##name, check_new_key_##name, check_##name, peek_##name},
 
 struct deciders deciders_for(uint32_t algorithm)
 {

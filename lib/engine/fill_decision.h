@@ -49,10 +49,9 @@ static ALWAYS_INLINE uint64_t wait_for_more(const struct algorithm *algorithm,
 }
 
 /* `out` is written last, because the compiler must assume that it aliases the parameters. */
-static ALWAYS_INLINE void decision_set(const struct algorithm *algorithm,
-                                             const struct view *view, struct record record,
-                                             uint64_t now, struct usage usage, ratemap_reason reason,
-                                             ratemap_decision *out)
+static ALWAYS_INLINE void decision_set(const struct algorithm *algorithm, const struct view *view,
+                                       struct record record, uint64_t now, struct usage usage,
+                                       ratemap_reason reason, ratemap_decision *out)
 {
     const struct params *params = &view->params;
     uint64_t remaining = subtract_or_zero(params->capacity, usage.used);
@@ -73,7 +72,8 @@ static ALWAYS_INLINE void decision_set_usage(const struct algorithm *algorithm,
                                              uint64_t now, ratemap_reason reason,
                                              ratemap_decision *out)
 {
-    decision_set(algorithm, view, record, now, algorithm->usage(&view->params, record, now), reason, out);
+    decision_set(algorithm, view, record, now, algorithm->usage(&view->params, record, now), reason,
+                 out);
 }
 
 static ALWAYS_INLINE void decision_set_denied(const struct algorithm *algorithm,

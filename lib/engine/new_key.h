@@ -15,8 +15,9 @@ static ALWAYS_INLINE struct slot_alloc slot_alloc_for(const struct view *view,
 }
 
 /* Evaluates a key that has no usage, and stores the result in `claim` unless that is NULL. */
-static ALWAYS_INLINE struct check_result decide_new_key(const struct algorithm *algorithm, const struct view *view, const struct slot_ref *claim,
-                                          const struct operation *op, ratemap_decision *out)
+static ALWAYS_INLINE struct check_result
+decide_new_key(const struct algorithm *algorithm, const struct view *view,
+               const struct slot_ref *claim, const struct operation *op, ratemap_decision *out)
 {
     uint64_t now = policy_clock_read(&view->policy_clock, op->timing);
     struct record record = {
@@ -33,8 +34,8 @@ static ALWAYS_INLINE struct check_result decide_new_key(const struct algorithm *
     return result_of(op, eval, now);
 }
 
-static inline struct check_result decide_full(const struct view *view, const struct slot_alloc *alloc,
-                                       ratemap_decision *out)
+static inline struct check_result decide_full(const struct view *view,
+                                              const struct slot_alloc *alloc, ratemap_decision *out)
 {
     bool allowed = view->policy.when_full == WHEN_FULL_ALLOW;
 
@@ -58,8 +59,9 @@ static inline bool needs_slot(const struct view *view, const struct operation *o
     return op->action == ACTION_CHARGE && cost > 0;
 }
 
-static ALWAYS_INLINE struct check_result decide_absent(const struct algorithm *algorithm, const struct view *view, struct slot_alloc *alloc,
-                                         const struct operation *op, ratemap_decision *out)
+static ALWAYS_INLINE struct check_result
+decide_absent(const struct algorithm *algorithm, const struct view *view, struct slot_alloc *alloc,
+              const struct operation *op, ratemap_decision *out)
 {
     bool claims = op->action != ACTION_PEEK;
 
@@ -67,7 +69,8 @@ static ALWAYS_INLINE struct check_result decide_absent(const struct algorithm *a
     if (!needs_slot(view, op) || (!claims && alloc->evict_below == UINT64_MAX))
         return view_is_current(view) ? decide_new_key(algorithm, view, NULL, op, out) : UNFINISHED;
 
-    switch (claims ? slot_alloc_claim(algorithm, view, alloc) : slot_alloc_choose(algorithm, view, alloc)) {
+    switch (claims ? slot_alloc_claim(algorithm, view, alloc)
+                   : slot_alloc_choose(algorithm, view, alloc)) {
     case ALLOC_OK:
         return decide_new_key(algorithm, view, claims ? &alloc->ref : NULL, op, out);
     case ALLOC_FULL:

@@ -80,9 +80,10 @@ static inline const struct permit_summary *permit_cache_load(struct cached_permi
 #pragma GCC unroll 16
     for (size_t i = 0; i < PERMIT_LISTS_WORDS; i++)
         cached->words[i] = shared_load(&cached->line->words[i]);
-    cached->is_changed = shared_load(&cached->line->checksum) != line_checksum(cached) /* (A) */ ||
-                         !permit_lists_are_usable(&cached->lists, now) ||
-                         !permit_lists_summarize(&cached->lists, array, UINT64_MAX, &cached->summary);
+    cached->is_changed =
+        shared_load(&cached->line->checksum) != line_checksum(cached) /* (A) */ ||
+        !permit_lists_are_usable(&cached->lists, now) ||
+        !permit_lists_summarize(&cached->lists, array, UINT64_MAX, &cached->summary);
     if (!may_acquire)
         return cached->is_changed ? NULL : &cached->summary;
 

@@ -44,7 +44,8 @@ static inline uint64_t policy_clock_now(const struct policy_clock *policy_clock)
 }
 
 /* Whether a time of the region's clock is also the policy's time. */
-static ALWAYS_INLINE bool policy_clock_accepts(const struct policy_clock *policy_clock, uint64_t now)
+static ALWAYS_INLINE bool policy_clock_accepts(const struct policy_clock *policy_clock,
+                                               uint64_t now)
 {
     return likely(now <= INT64_MAX) &&
            likely(now >= shared_load(&policy_clock->times->latest_given_ns));
@@ -54,7 +55,8 @@ static ALWAYS_INLINE bool policy_clock_accepts(const struct policy_clock *policy
 static ALWAYS_INLINE bool policy_clock_unfenced(const struct policy_clock *policy_clock,
                                                 uint64_t *now)
 {
-    return clock_now_unfenced(&policy_clock->clock, now) && policy_clock_accepts(policy_clock, *now);
+    return clock_now_unfenced(&policy_clock->clock, now) &&
+           policy_clock_accepts(policy_clock, *now);
 }
 
 /* No record that has been read so far is newer than this. */

@@ -70,7 +70,8 @@ static ALWAYS_INLINE struct key_times read_times(const struct algorithm *algorit
         likely(alloc->evict_below == UINT64_MAX && policy_clock_unfenced(clock, &now)))
         return (struct key_times){now, now, true};
     now = policy_clock_read(clock, alloc->timing);
-    return (struct key_times){now, alloc->timing == AS_GIVEN ? policy_clock_latest(clock) : now, false};
+    return (struct key_times){now, alloc->timing == AS_GIVEN ? policy_clock_latest(clock) : now,
+                              false};
 }
 
 /* Chooses a slot without claiming it. */
@@ -104,9 +105,9 @@ static ALWAYS_INLINE enum alloc_result slot_alloc_choose(const struct algorithm 
         return unlikely(may_be_live) ? ALLOC_RETRY : pick(alloc, ref, false);
     }
 
-    /* Another key's claim may belong to a dead process, so it is stolen before a live key is evicted.
-     * A call steals only once if it has a choice. Otherwise two keys could steal the last slot from
-     * each other forever. */
+    /* Another key's claim may belong to a dead process, so it is stolen before a live key is
+     * evicted. A call steals only once if it has a choice. Otherwise two keys could steal the last
+     * slot from each other forever. */
     if (unlikely(claimed) && (!keys.live || !alloc->has_stolen))
         return pick(alloc, probe_first(&probe, claimed), false);
 

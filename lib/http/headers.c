@@ -10,12 +10,13 @@
 #include "handle/map.h"
 #include "handle/rcu.h"
 
-#define NUMBER_BYTES sizeof((struct header_text){0}.limit)
-#define ITEM_BYTES   sizeof((struct header_text){0}.policy)
+#define NUMBER_BYTES     sizeof((struct header_text){0}.limit)
+#define ITEM_BYTES       sizeof((struct header_text){0}.policy)
 #define SHORT_ITEM_BYTES 32
 
 static_assert(ITEM_BYTES <= sizeof((ratemap_header){0}.value) &&
-                  RATEMAP_NAME_MAX + sizeof "\"\";r=18446744073709551615;t=18446744074" <= ITEM_BYTES,
+                  RATEMAP_NAME_MAX + sizeof "\"\";r=18446744073709551615;t=18446744074" <=
+                      ITEM_BYTES,
               "a header's value may not fit");
 static_assert(4 * NUMBER_BYTES + 2 * ITEM_BYTES <= RATEMAP_HEADER_VALUES_SIZE,
               "the values may not fit");
@@ -30,7 +31,8 @@ struct writer {
 /* The value has been written from `next` to `end`. */
 static ALWAYS_INLINE void add(struct writer *writer, const char *name, char *end)
 {
-    *writer->line++ = (ratemap_header_line){{name, strlen(name)}, {writer->next, (size_t)(end - writer->next)}};
+    *writer->line++ =
+        (ratemap_header_line){{name, strlen(name)}, {writer->next, (size_t)(end - writer->next)}};
     writer->next = end;
 }
 
@@ -125,11 +127,15 @@ static const struct header_text *text_for(const ratemap_decision *decision,
     return spare;
 }
 
-FLATTEN size_t headers_write(const ratemap_decision *decision, ratemap_header_line lines[RATEMAP_HEADERS_MAX], char values[RATEMAP_HEADER_VALUES_SIZE])
+FLATTEN size_t headers_write(const ratemap_decision *decision,
+                             ratemap_header_line lines[RATEMAP_HEADERS_MAX],
+                             char values[RATEMAP_HEADER_VALUES_SIZE])
 {
     unsigned wanted = map_http(decision->policy->map).headers;
     char remaining[NUMBER_BYTES] = {0};
-    struct writer writer = {lines, values, remaining, (size_t)(put_decimal(remaining, (uint64_t)decision->remaining) - remaining)};
+    struct writer writer = {
+        lines, values, remaining,
+        (size_t)(put_decimal(remaining, (uint64_t)decision->remaining) - remaining)};
     uint64_t wall_ns = wanted & HEADERS_X_RATELIMIT ? clock_wall() : 0;
     struct header_text spare;
 

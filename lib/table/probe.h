@@ -34,8 +34,7 @@ static ALWAYS_INLINE struct shared_pair *candidate(struct shared_pair *const gro
 
 static ALWAYS_INLINE struct slot_ref probe_slot(const struct probe *probe, unsigned index)
 {
-    return (struct slot_ref){candidate(probe->groups, index),
-                             probe->seen[index]};
+    return (struct slot_ref){candidate(probe->groups, index), probe->seen[index]};
 }
 
 static inline bool probe_is_unchanged(const struct probe *probe)
@@ -101,8 +100,9 @@ static ALWAYS_INLINE slot_set best_free_slots(slot_set taken, slot_set occupied)
     bool only_alternate_has_empty = !(empty & primary) & !!(empty & alternate);
 
     /* These have no branches, because the outcome is random. */
-    bool uses_alternate = (is_crowded & (alternate_load < primary_load)) |
-                          (only_alternate_has_empty & !is_crowded & (alternate_load < GROUP_CROWDED));
+    bool uses_alternate =
+        (is_crowded & (alternate_load < primary_load)) |
+        (only_alternate_has_empty & !is_crowded & (alternate_load < GROUP_CROWDED));
     slot_set group = primary << (uses_alternate ? GROUP_SLOTS : 0);
 
     return group & (empty & group ? empty : ~taken);

@@ -10,8 +10,8 @@ from bench.driver.programs import scratch_folder
 from bench.driver.results import Results, Summary, Table
 
 
-def outcome(case: str, group: str, rows: dict[str, list[float]]) -> targets.Outcome:
-    table = Table("", {row: {"verdict": samples} for row, samples in rows.items()})
+def outcome(case: str, group: str, rows: dict[str, list[float]], column: str = "verdict") -> targets.Outcome:
+    table = Table("", {row: {column: samples} for row, samples in rows.items()})
     found = targets.outcomes(Results({}, {group: table}))
     return next(one for one in found if one.case == case)
 
@@ -28,8 +28,18 @@ class Figures(unittest.TestCase):
     def test_ratios_are_taken_round_by_round(self) -> None:
         # The medians' ratio is 0.5, which would meet the target.
         rows = {"token-bucket": [10.0, 15.0, 50.0], "floor": [10.0, 30.0, 40.0]}
-        found = outcome("1 key: verdict ÷ floor", "1-key", rows)
+        found = outcome("1 key: verdict ÷ floor, upper quartile", "30-seconds", rows)
         self.assertEqual((found.measured, found.result), ((0.75, 1, 1.125), "missed"))
+
+    def test_an_upper_quartile_target_is_not_met_by_the_median(self) -> None:
+        rows = {"token-bucket": [5.0, 5.0, 15.0], "floor": [10.0, 10.0, 10.0]}
+        found = outcome("1 key: verdict ÷ floor, upper quartile", "30-seconds", rows)
+        self.assertEqual((found.measured, found.result), ((0.5, 0.5, 1), "missed"))
+
+    def test_the_cost_of_headers_leaves_out_the_check(self) -> None:
+        rows = {"ratemap with headers": [150.0], "ratemap": [100.0]}
+        found = outcome("in nginx: five headers ÷ the check", "nginx-1-key", rows, "limit")
+        self.assertEqual((found.measured, found.result), ((0.5, 0.5, 0.5), "met"))
 
     def test_the_faster_of_a_peers_forms_counts(self) -> None:
         rows = {"token-bucket": [10.0], "folly-map": [90.0], "folly-simd-map": [40.0]}

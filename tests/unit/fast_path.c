@@ -29,16 +29,16 @@ Test(fast_path, the_scan_finds_a_key_in_each_of_its_slots)
     static struct shared_pair slots[2 * GROUP_SLOTS];
     struct table table = table_at(slots, 2, 0, NULL);
     uint64_t key = fingerprint_of(fibonacci_hash(1));
-    struct slot_ref place;
 
     for (uint64_t i = 0; i < COUNT_OF(slots); i++) {
-        cr_expect_not(table_find_fast(&table, key, &place));
+        cr_expect_null(table_find(&table, key).slot);
         slots[i].tag = key | TAG_EPOCH | SLOT_OCCUPIED;
         slots[i].state = i;
-        cr_expect(table_find_fast(&table, key, &place) && place.slot == &slots[i] &&
-                  place.seen.state == i);
+
+        struct slot_ref place = table_find(&table, key);
+        cr_expect(place.slot == &slots[i] && place.seen.state == i);
         slots[i].tag = key | SLOT_FROZEN;
-        cr_expect_not(table_find_fast(&table, key, &place));
+        cr_expect_null(table_find(&table, key).slot);
         slots[i].tag = 0;
     }
 }

@@ -153,7 +153,7 @@ static ALWAYS_INLINE struct global_estimate lease_global_estimate(const struct a
     bool is_known = lease_is_known(quota, seen);
     uint64_t now = (seen.now + (is_known ? shared_load(&seen.record->skew_ns) : 0)) & INT64_MAX;
     struct record record = {.state = is_known ? shared_load(&seen.record->global_state)
-                                     : algorithm->initial_state(params, now, 0)};
+                                              : algorithm->initial_state(params, now, 0)};
     int64_t available = lease_available(seen);
 
     if (available > 0)

@@ -7,12 +7,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "engine/permit_cache.h"
 #include "handle/rcu.h"
 #include "region/clock.h"
 #include "support/link_wrap.h"
 #include "support/random.h"
 
 struct host host;
+uint64_t permit_cache_min_extent;
 
 #define FILE_BYTES_MAX (1 << 20)
 

@@ -8,6 +8,7 @@
 
 #include "concurrency/scheduler/fake_system.h"
 #include "concurrency/scheduler/resettable_heap.h"
+#include "engine/permit_cache.h"
 #include "handle/map.h"
 
 /* A multiple of the period, so that the first window is a whole one. */
@@ -245,6 +246,7 @@ void fixture_setup(const struct scenario *scenario)
                          .reads_clock_early = scenario->verdict_only,
                          .entropy = scenario->entropy,
                          .has_one_cpu = scenario->has_one_cpu};
+    permit_cache_min_extent = scenario->caches_permits ? 1 : UINT64_MAX;
     open_maps();
 
     fixture.latest.history = (struct history){.instant_count = 1, .instants = {START_NS}};

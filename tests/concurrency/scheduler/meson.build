@@ -65,7 +65,6 @@ foreach name, sources : {
     '../../../lib/cluster/lease/lease.c',
     '../../../lib/cluster/lease/quota.c',
     '../../../lib/cluster/check/from_lease.c',
-    '../../../lib/table/insert.c',
     '../../support/lease_store.c',
   ],
 }

@@ -118,5 +118,6 @@ struct scenario random_scenario(uint64_t seed)
                       1 + below(&seed, callers > 4 ? 2 : 3));
     for (int i = 0; i < changes - scenario.starts_migrating; i++)
         scenario.scripts[0][i] = (struct command){APPLY, A, i + 1 + scenario.starts_migrating};
+    scenario.caches_permits = one_in(&seed, 2);
     return scenario;
 }

@@ -50,6 +50,7 @@ struct scenario {
     bool verdict_only; /* the callers pass no decision, and so read far less */
     bool records_keys;
     bool has_one_cpu;
+    bool caches_permits; /* as if every key held many */
     uint64_t entropy;
 
     /* Before the callers start, each filler is charged and then `before` is run. */

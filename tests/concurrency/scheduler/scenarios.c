@@ -51,6 +51,9 @@ const struct named_scenario named_scenarios[] = {
     {"early-denial", .base = {
         LIMITS(OF(2)), .before = {ONE(CHECK, A), PASS(9)},
         .scripts = {{ONE(CHECK, A)}, {PASS(6), ONE(CHECK, A)}}}},
+    {"early-reuse", .never_kills = true, .base = {
+        LIMITS(OF(1)), .fillers = TINY_SLOTS, .filler_cost = 1, .before = {PASS(9)},
+        .scripts = {{ONE(CHECK, A)}, {PASS(6), ONE(CHECK, FILLER), ONE(CHECK, FILLER)}}}},
     {"early-stamp", .base = {
         LIMITS(OF(1)), .before = {ONE(CHECK, A)},
         .scripts = {{ONE(CHECK, A)}, {PASS(3), ONE(REFUND, A)}}}},
@@ -66,6 +69,14 @@ const struct named_scenario named_scenarios[] = {
     {"renewal", .needs_permits = true, .base = {
         LIMITS(OF(1)), .before = {ONE(CHECK, A), PASS(9)},
         .scripts = {{ONE(RENEW, A)}, {PASS(6), ONE(CHECK, A)}}}},
+    {"cached-permits", .never_kills = true, .needs_permits = true, .needs_decisions = true, .base = {
+        LIMITS(OF(3)), .caches_permits = true,
+        .before = {ONE(CHECK, A), PASS(3), ONE(CHECK, A), PASS(3)},
+        .scripts = {{ONE(CHECK, A)}, {ONE(RELEASE, A), ONE(CHECK, A)}}}},
+    {"cached-expiry", .needs_permits = true, .base = {
+        LIMITS(OF(2)), .caches_permits = true,
+        .before = {ONE(CHECK, A), PASS(3), ONE(CHECK, A), PASS(3)},
+        .scripts = {{ONE(CHECK, A)}, {PASS(6), ONE(PEEK, A)}}}},
     {"both-killed", .base = {
         LIMITS(OF(2)), .before = {ONE(CHECK, A), ONE(CHECK, B)},
         .scripts = {{ONE(BOTH, A)}, {ONE(CHECK, B)}}}},

@@ -22,7 +22,8 @@ uint64_t group_start(uint64_t processes, bool is_crowded);
 /* Copies the leader's message to the others, which sleep until it arrives. */
 void group_broadcast(void *message, size_t size);
 
-/* It spins unless the processes are crowded, so that all leave within a cache miss of each other. */
+/* It spins unless the processes are crowded, so that all leave within a cache miss of each other.
+ */
 void group_barrier(void);
 
 /* Combines the intervals, from the first start to the last end. Pass the barrier before the next

@@ -2,10 +2,27 @@
 #include <math.h>
 #include <string.h>
 
+#include "nginx/histogram.h"
 #include "runner/percentile.h"
 #include "runner/traffic.h"
 
 TestSuite(bench, .timeout = 60);
+
+Test(bench, a_histograms_percentile_is_at_most_a_sixteenth_too_low)
+{
+    static struct histogram histogram;
+
+    cr_assert_eq(histogram_percentile(&histogram, 1000), 0);
+    for (uint64_t ns = 0; ns < UINT64_MAX / 2; ns += 1 + ns / 50) {
+        histogram_clear(&histogram);
+        for (int i = 0; i < 1000; i++)
+            histogram_add(&histogram, i < 998 ? 0 : i == 998 ? ns : UINT64_MAX);
+
+        uint64_t found = histogram_percentile(&histogram, 999);
+        cr_assert(found <= ns && found >= ns - ns / 16 &&
+                  histogram_percentile(&histogram, 998) == 0);
+    }
+}
 
 static size_t uses_of(struct key key, const struct key *keys, size_t count)
 {

@@ -10,7 +10,9 @@ from bench.driver.programs import scratch_folder
 from bench.driver.results import Results, Summary, Table
 
 
-def outcome(case: str, group: str, rows: dict[str, list[float]], column: str = "verdict") -> targets.Outcome:
+def outcome(
+    case: str, group: str, rows: dict[str, list[float]], column: str = "verdict"
+) -> targets.Outcome:
     table = Table("", {row: {column: samples} for row, samples in rows.items()})
     found = targets.outcomes(Results({}, {group: table}))
     return next(one for one in found if one.case == case)

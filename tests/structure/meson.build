@@ -13,6 +13,7 @@ if not is_slow
   test('symbols', find_program('symbols.sh'), args: [public_header, shared, static])
 endif
 
+test('group scan', executable('group-scan', 'group_scan.c', dependencies: standalone_support))
 test('dependencies', find_program('python3'), args: files('dependencies.py'))
 
 foreach standard : ['c99', 'c11']

@@ -5,7 +5,7 @@
 struct lease_store lease_store_open(const struct quota *quota, uint64_t now)
 {
     return (struct lease_store){quota,
-                                {quota->algorithm->initial_state(&quota->params, now, 0), NULL}};
+                                {.state = quota->algorithm->initial_state(&quota->params, now, 0)}};
 }
 
 static uint64_t units_of(const struct lease_store *store, int64_t milli)

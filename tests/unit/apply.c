@@ -246,11 +246,11 @@ Test(apply, a_check_paused_during_an_apply_decides_nothing_in_the_old_table)
         cr_assert_eq(ratemap_apply_text(NULL, after.text, NULL), RATEMAP_OK);
         uint64_t bytes = allocated_bytes(path);
         for (uint64_t cost = 0; cost <= stale->cost_of_one; cost += stale->cost_of_one)
-            cr_expect_eq(stale
-                             ->decide(stale,
-                                      &(struct operation){
-                                          ACTION_CHECK, BY_UNFENCED_CLOCK, key, {.cost = cost}},
-                                      NULL)
+            cr_expect_eq(stale->deciders
+                             .decide(stale,
+                                     &(struct operation){
+                                         ACTION_CHECK, BY_UNFENCED_CLOCK, key, {.cost = cost}},
+                                     NULL)
                              .flags,
                          RESULT_UNFINISHED);
         cr_expect_gt(allocated_bytes(path), bytes);

@@ -1,5 +1,6 @@
 /* ratemap_check_all: several limits that are all charged, or none. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "check/call.h"
@@ -27,6 +28,62 @@ static ratemap_decision check_all(const ratemap_request *requests, size_t count)
 
 #define CHECK_ALL(...)                                                                             \
     check_all((ratemap_request[]){__VA_ARGS__}, COUNT_OF(((ratemap_request[]){__VA_ARGS__})))
+
+#define MIXED_LIMITS                                                                               \
+    "[policy a]\nalgorithm = sliding-log\nlimit = 9/d\nkeys = 1\nwhen_full = deny\n"               \
+    "[policy b]\nalgorithm = concurrency\nlimit = 12\nhold = 1d\n"                                 \
+    "[policy c]\nalgorithm = leaky-bucket\nlimit = 1/d\nqueue = 15\n"                              \
+    "[policy d]\nlimit = 1/d\nburst = 3\ndry_run = true\n"
+
+/* The times differ slightly, because both calls use the real clock. */
+static bool are_alike(const ratemap_decision *a, const ratemap_decision *b)
+{
+    return a->status == b->status && a->reason == b->reason &&
+           fabs(a->remaining - b->remaining) < 0.01 &&
+           llabs(a->retry_after_ns - b->retry_after_ns) < SECONDS(100) &&
+           llabs(a->delay_ns - b->delay_ns) < SECONDS(100) &&
+           !a->permit.opaque[1] == !b->permit.opaque[1];
+}
+
+Test(check_all, the_fast_path_decides_and_counts_like_the_slow_path)
+{
+    static const char *const names[] = {"a", "b", "c", "d"};
+    ratemap *maps[] = {open_text(MIXED_LIMITS), open_text(MIXED_LIMITS)};
+    uint64_t seed = 0, verdicts[2] = {0};
+
+    for (int round = 0; round < 2000; round++) {
+        ratemap_request requests[2][4];
+        ratemap_decision decisions[2][4], out[2];
+        size_t count = 2 + random_below(&seed, 3);
+
+        for (size_t i = 0; i < count; i++) {
+            const char *name = names[random_below(&seed, COUNT_OF(names))];
+            const char *key = &"abcdefghijklmnopqrstuvwxyz"[random_below(&seed, 20)];
+            double cost = (double)random_below(&seed, 3);
+
+            for (int k = 0; k < 2; k++)
+                requests[k][i] = request_for(ratemap_find(maps[k], name), key, cost);
+        }
+        verdicts[ratemap_check_all(requests[0], count, &out[0], decisions[0]) == RATEMAP_OK]++;
+        urcu_bp_read_lock(); /* a nested section takes the slow path */
+        ratemap_check_all(requests[1], count, &out[1], decisions[1]);
+        urcu_bp_read_unlock();
+
+        cr_assert(out[0].status == out[1].status &&
+                  llabs(out[0].delay_ns - out[1].delay_ns) < SECONDS(100));
+        for (size_t i = 0; i < count; i++)
+            cr_assert(are_alike(&decisions[0][i], &decisions[1][i]), "round %d", round);
+    }
+    cr_expect(verdicts[0] > 200 && verdicts[1] > 200);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        ratemap_stats fast = stats_of(ratemap_find(maps[0], names[i]));
+        ratemap_stats slow = stats_of(ratemap_find(maps[1], names[i]));
+
+        cr_expect(fast.allowed == slow.allowed && fast.denied == slow.denied &&
+                  fast.delayed == slow.delayed && fast.would_deny == slow.would_deny &&
+                  fast.ran_dry == slow.ran_dry && fast.table_full == slow.table_full);
+    }
+}
 
 Test(check_all, a_denied_user_consumes_none_of_the_global_limit)
 {

@@ -1,7 +1,10 @@
 /* A policy's statistics, and its list of the most denied keys. */
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "counters/denied_keys.h"
 #include "handle/map.h"
 #include "support/criterion_helpers.h"
 #include "support/race.h"
@@ -53,6 +56,46 @@ Test(counters, counters_match_the_racing_callers_totals_and_survive_an_apply)
     cr_expect(stats.ran_dry == totals->ran_dry && stats.ran_dry > 0);
     cr_expect(stats.table_full == totals->table_full && stats.table_full > 0);
     cr_expect_eq(stats.capacity, 2000);
+}
+
+#define INCREMENTS 2000000
+
+/* Half of the racers have no rseq area, as with musl. All keep moving from one CPU to another. */
+static int64_t count_while_moving(void *block, int index)
+{
+    cpu_set_t allowed, one;
+
+#ifdef CPU_HAS_RSEQ
+    if (index % 2 && __rseq_size > 0 &&
+        syscall(SYS_rseq, (char *)__builtin_thread_pointer() + __rseq_offset, sizeof(struct rseq),
+                RSEQ_FLAG_UNREGISTER, RSEQ_SIG) != 0)
+        return RACER_FAILED;
+#endif
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    for (size_t i = 0, cpu = (size_t)index; i < INCREMENTS; i++) {
+        if (i % 20000 == 0) {
+            while (!CPU_ISSET(cpu = (cpu + 1) % CPU_SETSIZE, &allowed))
+                continue;
+            CPU_ZERO(&one);
+            CPU_SET(cpu, &one);
+            sched_setaffinity(0, sizeof one, &one);
+        }
+        COUNT((struct policy_block *)block, denied);
+    }
+    return 0;
+}
+
+Test(counters, no_count_is_lost_between_cpus_or_between_threads_with_and_without_rseq)
+{
+    ratemap_policy *policy = open_policy("limit = 1/d");
+    struct policy_block *block = policy->view->block;
+    uint64_t unowned = 0;
+
+    race(PROCESSES, count_while_moving, block);
+    cr_expect_eq(stats_of(policy).denied, (uint64_t)RACERS * INCREMENTS);
+    for (size_t i = OWNED_SHARDS; i < COUNTER_SHARDS; i++)
+        unowned += block->shards[i].denied;
+    cr_expect_geq(unowned, (uint64_t)RACERS / 2 * INCREMENTS);
 }
 
 Test(counters, only_checks_count_and_a_key_runs_dry_once_until_it_has_a_token_again)
@@ -172,6 +215,44 @@ Test(counters, a_key_under_attack_has_its_denials_estimated)
     deny(policy, "key", 2000000, 0);
     cr_assert_eq(list_denied(policy), 1);
     cr_expect(is_listed(0, "key", 1800000, 2200000));
+}
+
+Test(counters, keys_that_take_turns_in_a_flood_are_all_sampled)
+{
+    static const char *const keys[] = {"a", "b", "c", "d"};
+    ratemap_policy *policy = open_policy("limit = 1/d");
+
+    for (size_t i = 0; i < 1000000; i++)
+        deny(policy, keys[i % COUNT_OF(keys)], 1, 0);
+    cr_assert_eq(list_denied(policy), COUNT_OF(keys));
+    cr_expect(listed[0].denials <= 280000 && listed[COUNT_OF(keys) - 1].denials >= 220000);
+}
+
+Test(counters, a_key_that_is_denied_once_never_shows_more_and_is_listed_after_the_flood)
+{
+    ratemap_policy *policy = open_policy("limit = 1/d");
+    char key[16];
+
+    for (int i = 0; i < 200000; i++) {
+        snprintf(key, sizeof key, "%d", i);
+        deny(policy, key, 1, 0);
+    }
+    cr_expect(denials_are_sampled(policy->view->block, 0));
+    cr_expect(list_denied(policy) == RATEMAP_DENIED_KEYS_MAX && listed[0].denials == 1);
+
+    policy = open_policy("limit = 1/d");
+    deny(policy, "attacker", 100000, 0);
+    deny(policy, "once", 1, (int64_t)NS_PER_MS);
+    cr_expect(list_denied(policy) == 2 && is_listed(1, "once", 1, 1));
+}
+
+Test(counters, a_given_time_that_lags_the_clock_is_no_flood)
+{
+    ratemap_policy *policy = open_policy("limit = 1/d");
+
+    ratemap_check(policy, "now", 3, 2, NULL);
+    deny(policy, "then", 1, 0);
+    cr_expect_eq(list_denied(policy), 2);
 }
 
 static bool block_contains(const ratemap_policy *policy, const char *text)

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "check/fast_path.h"
+#include "engine/rank_keys.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
 #include "support/criterion_helpers.h"
@@ -66,6 +67,48 @@ Test(fast_path, the_callers_own_rcu_read_lock_is_preserved)
     urcu_bp_read_unlock();
     cr_expect_eq(admitted_of(policy, "key", 9), 1);
     cr_expect_eq(urcu_bp_read_ongoing(), 0);
+}
+
+Test(fast_path, ranking_keys_by_state_agrees_with_their_usage)
+{
+    uint64_t seed = 0, evictions = 0;
+    int64_t now = 0;
+    struct probe probe;
+
+    FOR_ALGORITHMS (number) {
+        ratemap_policy *policy = open_algorithm(number, 7, "m", "keys = 1");
+        const struct view *view = policy->view;
+
+        for (int i = 0; view->algorithm->live_states && i < 5000; i++) {
+            char key[] = {(char)('a' + random_below(&seed, 20)), '\0'};
+            struct key_times times = {.now = (uint64_t)now, .latest = (uint64_t)now};
+
+            (i % 8 ? charge_at : refund_at)(policy, key, (double)(1 + random_below(&seed, 30)),
+                                            now);
+            probe_read(&probe, &view->table, fingerprint(policy, key));
+
+            struct ranking fast = rank_keys(view->algorithm, view, &probe, times);
+            struct ranking slow = rank_by_usage(view->algorithm, view, &probe, times);
+            bool evicts = slow.live == ALL_CANDIDATES;
+            cr_assert(fast.live == slow.live && (!evicts || fast.least_used == slow.least_used));
+            evictions += evicts;
+            now += i % 500 ? (int64_t)random_below(&seed, NS_PER_SECOND) : SECONDS(3600);
+        }
+    }
+    cr_expect_gt(evictions, 3000);
+}
+
+Test(fast_path, a_flood_evicts_the_least_used_keys_and_counts_each)
+{
+    FOR_ALGORITHMS (algorithm) {
+        ratemap_policy *policy = open_algorithm(algorithm, 3, endless_period(), "keys = 1");
+
+        cr_expect_eq(admitted_of(policy, "heavy", 4), 3);
+        for (uint64_t key = 0; key < 1000; key++)
+            cr_assert_eq(ratemap_check(policy, &key, sizeof key, 1, NULL), RATEMAP_OK);
+        cr_expect_eq(admitted_of(policy, "heavy", 1), 0);
+        cr_expect_eq(stats_of(policy).evicted, 1001 - CANDIDATES);
+    }
 }
 
 Test(fast_path, a_dry_run_is_never_delayed_or_denied)

@@ -57,7 +57,7 @@ static uint32_t check_with(const struct view *view, const char *key)
 {
     struct operation operation = {
         ACTION_CHECK, AS_GIVEN, fingerprint(policy, key), {.cost = view->cost_of_one}};
-    return view->decide(view, &operation, NULL).flags;
+    return view->deciders.decide(view, &operation, NULL).flags;
 }
 
 static void change_and_admit(void)

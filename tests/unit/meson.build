@@ -24,6 +24,8 @@ library_tests = executable(
   'interrupted_check.c',
   'interrupted_migration.c',
   'migration.c',
+  'pattern_index.c',
+  'permit_cache.c',
   'policy_file.c',
   'policy_warnings.c',
   'races.c',

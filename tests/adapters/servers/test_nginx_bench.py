@@ -9,6 +9,7 @@ from harness import BUILD, PRELOAD, SOURCE
 sys.path.insert(0, str(SOURCE))
 Options = import_module("bench.driver.case").Options
 GROUPS = import_module("bench.driver.nginx_module").groups()
+LOAD_GROUPS = import_module("bench.driver.nginx_load").groups()
 
 
 class Benchmark(unittest.TestCase):
@@ -19,6 +20,15 @@ class Benchmark(unittest.TestCase):
             self.assertEqual(table.skipped, {})
             for case in group.cases:
                 self.assertEqual(list(map(len, table.rows[case.row].values())), [1, 1], case.row)
+
+    @unittest.skipIf(PRELOAD, "the benchmark starts nginx without the sanitizer's runtime")
+    def test_every_row_under_load_has_its_figures(self):
+        for group in LOAD_GROUPS:
+            table = group.measure(Options(BUILD, 0.02), rounds=1)
+            self.assertEqual(table.skipped, {})
+            for case in group.cases:
+                figures = [samples[0] for samples in table.rows[case.row].values()]
+                self.assertEqual([figure > 0 for figure in figures], [True] * 4, case.row)
 
     def test_a_build_without_the_module_is_skipped_with_the_reason(self):
         table = GROUPS[0].measure(Options(BUILD / "nothing", 0.0005), rounds=1)

@@ -132,10 +132,17 @@ const char *header(const ratemap_worker_check *check, int64_t elapsed_ns, const 
 {
     static ratemap_header headers[RATEMAP_HEADERS_MAX];
     size_t count = ratemap_worker_headers(check, elapsed_ns, headers, RATEMAP_HEADERS_MAX);
+    ratemap_header_line lines[RATEMAP_HEADERS_MAX];
+    char values[RATEMAP_HEADER_VALUES_SIZE];
 
+    cr_assert_eq(ratemap_worker_header_lines(check, elapsed_ns, lines, values), count);
     for (size_t i = 0; i < count; i++) {
-        if (strcmp(headers[i].name, name) == 0)
-            return headers[i].value;
+        if (strcmp(headers[i].name, name) != 0)
+            continue;
+        cr_assert(lines[i].name.length == strlen(name) &&
+                  lines[i].value.length == strlen(headers[i].value));
+        cr_assert_arr_eq(lines[i].value.start, headers[i].value, lines[i].value.length);
+        return headers[i].value;
     }
     return "";
 }

@@ -36,16 +36,19 @@ static size_t search(const struct routing *routing, struct span path, bool is_of
     return count;
 }
 
+/* A long pattern is mostly placeholders, so that it has more than are indexed, and still matches.
+ */
 static char *random_path(uint64_t *seed, char *out, uint64_t longest, bool is_pattern)
 {
-    static const char *const segments[] = {"/a",   "/ab",  "/b",  "/a%00", "/%00b",
-                                           "/%FF", "/{x}", "/:y", "/{x}"};
-    uint64_t kinds = COUNT_OF(segments) - (is_pattern ? 0 : 2);
+    static const char *const segments[] = {"/a",    "/ab",  "/b",   "/a%00",
+                                           "/%00b", "/%FF", "/{x}", "/:y"};
 
-    for (uint64_t count = 1 + random_below(seed, longest); count > 0; count--)
-        out = stpcpy(
-            out, segments[longest > 8 && random_below(seed, 8) ? is_pattern * (count % 7 ? 6 : 0)
-                                                               : random_below(seed, kinds)]);
+    for (uint64_t count = 1 + random_below(seed, longest); count > 0; count--) {
+        bool is_usual = longest > INDEXED_PLACEHOLDERS_MAX && random_below(seed, 8) > 0;
+        const char *usual = is_pattern && count % 7 ? "/{x}" : "/a";
+
+        out = stpcpy(out, is_usual ? usual : segments[random_below(seed, COUNT_OF(segments))]);
+    }
     return out;
 }
 

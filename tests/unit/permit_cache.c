@@ -193,9 +193,11 @@ static int64_t hold_some(void *context, int index)
         ratemap_permit *permit = &permits[random_below(&seed, COUNT_OF(permits))];
         ratemap_decision decision;
 
-        if (permit->opaque[PERMIT_NUMBER] &&
-            (gate->held--, ratemap_release(gate->policy, *permit)) != RATEMAP_OK)
-            return RACER_FAILED;
+        if (permit->opaque[PERMIT_NUMBER]) {
+            gate->held--;
+            if (ratemap_release(gate->policy, *permit) != RATEMAP_OK)
+                return RACER_FAILED;
+        }
         ratemap_check(gate->policy, "key", 3, 1, &decision);
         *permit = decision.permit;
         denials += !decision.allowed;

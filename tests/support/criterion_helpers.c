@@ -25,15 +25,16 @@ void skip_test(const char *why)
 
 ratemap *open_text(const char *format, ...)
 {
-    char text[1024];
     ratemap_error error;
     va_list arguments;
+    char *text;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    REQUIRE(vasprintf(&text, format, arguments) >= 0);
     va_end(arguments);
 
     ratemap *map = ratemap_open_text(text, &error);
+    free(text);
     cr_assert_not_null(map, "%s", error.message);
     cr_assert_lt(map_count, COUNT_OF(maps));
     maps[map_count++] = map;

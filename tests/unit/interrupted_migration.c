@@ -31,14 +31,14 @@ static void publish_change(void)
 
 static void (*while_paused)(void);
 
-static bool pause_then_is_live(const struct params *params, struct record record, uint64_t now)
+static struct state_range pause_then_live_states(const struct params *params, uint64_t now)
 {
     void (*others)(void) = while_paused;
 
     while_paused = NULL;
     if (others)
         others();
-    return bucket_is_live(params, record, now);
+    return bucket_live_states(params, now);
 }
 
 static struct view pausing_view(const struct view *view, void (*others)(void))
@@ -47,7 +47,7 @@ static struct view pausing_view(const struct view *view, void (*others)(void))
     struct view copy = *view;
 
     algorithm = token_bucket;
-    algorithm.is_live = pause_then_is_live;
+    algorithm.live_states = pause_then_live_states;
     copy.algorithm = &algorithm;
     while_paused = others;
     return copy;

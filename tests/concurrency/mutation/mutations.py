@@ -23,25 +23,25 @@ MUTATIONS = {
     ),
     "an insertion drops its second scan": (
         "explore 10000 duplicate-insert-apart",
-        "table/insert.c",
-        "        if (slot == claim.slot)",
+        "table/insert.h",
+        "        if (likely(slot == claim.slot))",
         "if (slot)",
     ),
     "a claim does not cancel its duplicate": (
         SEEDS,
-        "table/insert.c",
+        "table/insert.h",
         "        if (is_duplicate && !slot_clear(other))",
         "if (false)",
     ),
     "an insertion waits for a duplicate claim": (
         "explore 10000 duplicate-insert",
-        "engine/slot_alloc.c",
-        "        return pick(alloc, duplicate, false);",
+        "engine/slot_alloc.h",
+        "        return pick(alloc, probe_first(&probe, own & claimed), false);",
         "return ALLOC_RETRY;",
     ),
     "an eviction is not counted": (
         "explore 10000 eviction",
-        "engine/slot_alloc.c",
+        "engine/slot_alloc.h",
         "        if (alloc->evicts)",
         "if (false)",
     ),
@@ -52,8 +52,8 @@ MUTATIONS = {
         "uint64_t before = policy_clock_read(&view->policy_clock, op->timing);"
         "ref.seen = pair_load(ref.slot);"
         "if (unlikely(!was_settled(algorithm, view, ref)))",
-        "    struct evaluation eval = evaluate(",
-        "now = before; is_unfenced = false; struct evaluation eval = evaluate(",
+        "    return decide_at(algorithm, view, ref, now, is_unfenced, op, out);",
+        "return decide_at(algorithm, view, ref, before, false, op, out);",
     ),
     "an early time is trusted for a denial that is about to end": (
         "explore 10000 early-denial",
@@ -63,9 +63,45 @@ MUTATIONS = {
     ),
     "an early time takes a newer window for an expired one": (
         "explore 10000 early-time",
-        "engine/attempt.h",
+        "engine/view.h",
         "algorithm->may_be_newer && ",
         "false && ",
+    ),
+    "an early time gives the slot of a newer window to a new key": (
+        "explore 10000 early-reuse",
+        "engine/slot_alloc.h",
+        "unlikely(may_be_live) ?",
+        "false ?",
+    ),
+    "an early time is trusted for a newer window in all-or-nothing": (
+        "explore 10000 both-early",
+        "engine/decide.c",
+        "may_be_newer(algorithm, view, view_record(view, ref), now)",
+        "false",
+    ),
+    "all-or-nothing forgets what its fast path has charged": (
+        "explore 10000 both-crossed",
+        "check/check_all.c",
+        "    multi_check_adopt(multi, fast);",
+        "",
+    ),
+    "a cached permit summary is used for another state": (
+        SEEDS,
+        "engine/permit_cache.h",
+        " ^ cached->version;",
+        ";",
+    ),
+    "a cached permit summary is used without its checksum": (
+        SEEDS,
+        "engine/permit_cache.h",
+        "hash_checksum(cached->words, sizeof cached->words) ^ ",
+        "",
+    ),
+    "a cached permit summary is used at an earlier time": (
+        "explore 10000 cached-expiry",
+        "algorithm/permit_lists.h",
+        "lists->valid_from_us <= now / NS_PER_US && ",
+        "",
     ),
     "an early time is stamped on a log's entry after a refund": (
         "explore 10000 early-stamp",
@@ -117,7 +153,7 @@ MUTATIONS = {
     ),
     "a claim is filled without reading the generation again": (
         SEEDS,
-        "engine/slot_alloc.c",
+        "engine/slot_alloc.h",
         "    return view_is_current(view) ? ALLOC_OK : ALLOC_STALE;",
         "return ALLOC_OK;",
     ),
@@ -233,5 +269,5 @@ MUTATIONS = {
     ),
 }
 
-# One for the table and one for leases. Both are in .c files, so little is compiled again.
+# One for the table and one for leases.
 QUICK = ["an insertion drops its second scan", "credit is renewed for a key that has no room"]

@@ -126,6 +126,8 @@ bool clock_now_unfenced(const struct region_clock *clock, uint64_t *now)
     scheduler_await(READS, CLOCK_AT, 1);
     bool is_early = caller != NOBODY && host.reads_clock_early &&
                     host.now_ns - host.call_began_ns[caller] <= (int64_t)UNFENCED_EARLY_MAX_NS;
+    if (is_early)
+        host.got_early_time[caller] |= host.call_began_ns[caller] < host.now_ns;
     *now = (uint64_t)(is_early ? host.call_began_ns[caller] : host.now_ns) + clock->offset;
     return true;
 }

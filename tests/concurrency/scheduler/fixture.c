@@ -80,7 +80,13 @@ static int check_both(ratemap_policy *policy, struct call_record *call)
             .flags = fixture.scenario->gives_times ? RATEMAP_AT : 0,
             .now_ns = host.now_ns,
         };
-    return ratemap_check_all(requests, 2, NULL, call->decisions);
+
+    int status = ratemap_check_all(requests, 2, NULL, call->decisions);
+
+    /* The amounts then refer to the early time, so only the verdicts can be compared. */
+    for (int i = 0; i < 2 && call->caller != NOBODY && host.got_early_time[call->caller]; i++)
+        call->decisions[i].limit = call->decisions[i].remaining = 0;
+    return status;
 }
 
 static int ask(ratemap_policy *policy, struct call_record *call,
@@ -154,8 +160,10 @@ static void perform(struct command command)
         .last_instant = INSTANTS_MAX - 1,
     };
     history->count++;
-    if (caller != NOBODY)
+    if (caller != NOBODY) {
         host.call_began_ns[caller] = host.now_ns;
+        host.got_early_time[caller] = false;
+    }
     call->status = execute(history, call);
 
     scheduler_await(RETURNS, CLOCK_AT, 1);

@@ -80,6 +80,9 @@ const struct named_scenario named_scenarios[] = {
     {"both-killed", .base = {
         LIMITS(OF(2)), .before = {ONE(CHECK, A), ONE(CHECK, B)},
         .scripts = {{ONE(BOTH, A)}, {ONE(CHECK, B)}}}},
+    {"both-early", .never_kills = true, .base = {
+        LIMITS(OF(2)), .before = {ONE(CHECK, A), ONE(CHECK, B), PASS(9)},
+        .scripts = {{ONE(BOTH, A)}, {PASS(6), ONE(CHECK, A), ONE(CHECK, A)}}}},
     {"both-crossed", .never_kills = true, .base = {
         LIMITS(OF(2)), .before = {ONE(CHECK, A), ONE(CHECK, B)},
         .scripts = {{ONE(BOTH, A)}, {ONE(BOTH, B)}}}},

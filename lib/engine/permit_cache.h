@@ -1,7 +1,7 @@
 /* A shared cache of permit lists, so that a key with many permits is not scanned on every call.
  *
- *   (A) A line is valid only if its checksum matches its words, the slot's state and the entry that
- *       this state has written. Those identify one version of one array.
+ *   (A) A line is valid only if its checksum matches its words, the slot, and the entry that
+ *       the slot's state has written. Those identify one version of one array.
  *   (B) A line is stored only after the CAS, or the second read of the slot, has validated the
  *       reads that it came from.
  *
@@ -52,10 +52,10 @@ static inline struct pair written_entry(struct permits_at array, uint64_t index)
 }
 
 /* The amount is left out, because a release of the last entry does not write it. */
-static inline uint64_t array_version(const struct params *params, uint64_t state,
+static inline uint64_t array_version(const struct params *params, struct pair slot,
                                      struct permit_entry written)
 {
-    const uint64_t words[] = {params->salt + written.expiry_us, state + fibonacci_hash(written.id)};
+    const uint64_t words[] = {params->salt + slot.tag, slot.state, written.id, written.expiry_us};
     return hash_checksum(words, sizeof words);
 }
 
@@ -76,7 +76,7 @@ static inline const struct permit_summary *permit_cache_load(struct cached_permi
 
     cached->line = &view->block->permit_cache[(ref.seen.tag >> 8) % PERMIT_CACHE_LINES];
     cached->version =
-        array_version(array.params, ref.seen.state, entry_unpack(written_entry(array, written)));
+        array_version(array.params, ref.seen, entry_unpack(written_entry(array, written)));
 #pragma GCC unroll 16
     for (size_t i = 0; i < PERMIT_LISTS_WORDS; i++)
         cached->words[i] = shared_load(&cached->line->words[i]);
@@ -107,7 +107,7 @@ static inline const struct permit_summary *permit_cache_advance(struct cached_pe
     struct pair old = written_entry(array, write.index);
     struct permit_entry entry = entry_after_write(array.params, state, old, now);
 
-    cached->version = array_version(array.params, state, entry);
+    cached->version = array_version(array.params, (struct pair){ref.seen.tag, state}, entry);
     cached->is_changed = true;
     return permit_lists_apply(&cached->lists, write, entry_unpack(old), entry) &&
                    permit_lists_summarize(&cached->lists, array, write.index, &cached->summary)

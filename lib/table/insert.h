@@ -17,16 +17,16 @@
  */
 #pragma once
 
-#include "base/per_cpu.h"
 #include "table/probe.h"
 
 /* A claim id holds, from the high bits down: this mark, the counter's index and its value. */
 #define CLAIM_ID_MARK     (UINT64_C(0xb) << 60)
 #define CLAIM_NUMBER_BITS 56
 
-static inline uint64_t next_claim_id(const struct table *table)
+/* A key always uses the same counter, so the low bits of its ids differ too. */
+static inline uint64_t next_claim_id(const struct table *table, uint64_t fingerprint)
 {
-    uint64_t counter = cpu_number() % CLAIM_COUNTERS;
+    uint64_t counter = (fingerprint >> 8) % CLAIM_COUNTERS;
     uint64_t number = shared_increment(&table->claim_counters[counter].next);
 
     return CLAIM_ID_MARK | counter << CLAIM_NUMBER_BITS | low_bits(number, CLAIM_NUMBER_BITS);
@@ -37,7 +37,7 @@ static ALWAYS_INLINE bool table_claim(const struct table *table, uint64_t finger
                                       struct slot_ref *ref)
 {
     uint64_t epoch = (ref->seen.tag + TAG_EPOCH_ONE) & TAG_EPOCH;
-    struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, next_claim_id(table)};
+    struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, next_claim_id(table, fingerprint)};
 
     if (!cas128(ref->slot, ref->seen, claim))
         return false;

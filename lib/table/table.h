@@ -33,7 +33,7 @@ enum slot_kind {
     SLOT_MOVED = 4,
 };
 
-/* Claim ids come from several counters, so that CPUs do not contend for one word. */
+/* Claim ids come from several counters, so that insertions do not contend for one word. */
 #define CLAIM_COUNTERS 16
 
 struct claim_counter {

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "handle/map.h"
@@ -30,8 +31,9 @@ ratemap *open_text(const char *format, ...)
     char *text;
 
     va_start(arguments, format);
-    REQUIRE(vasprintf(&text, format, arguments) >= 0);
+    int length = vasprintf(&text, format, arguments);
     va_end(arguments);
+    cr_assert_geq(length, 0);
 
     ratemap *map = ratemap_open_text(text, &error);
     free(text);

@@ -55,6 +55,13 @@ static ALWAYS_INLINE slot_set lanes_equal_to(lanes values, uint16_t wanted)
     return (slot_set)_mm_movemask_epi8(
         _mm_packs_epi16((__m128i)(values == wanted), _mm_setzero_si128()));
 }
+
+#define MATCH_BITS 2
+
+static ALWAYS_INLINE uint64_t lanes_matching(lanes values, uint16_t wanted)
+{
+    return (unsigned)_mm_movemask_epi8((__m128i)(values == wanted));
+}
 #else
 #include <arm_neon.h>
 
@@ -71,12 +78,26 @@ static ALWAYS_INLINE slot_set lanes_equal_to(lanes values, uint16_t wanted)
 {
     return vaddvq_u16((uint16x8_t)(values == wanted) & (uint16x8_t){1, 2, 4, 8, 16, 32, 64, 128});
 }
+
+#define MATCH_BITS 8
+
+static ALWAYS_INLINE uint64_t lanes_matching(lanes values, uint16_t wanted)
+{
+    return (uint64_t)vget_lane_u64(vreinterpret_u64_u8(vmovn_u16((uint16x8_t)(values == wanted))),
+                                   0);
+}
 #endif
 
 /* Returns the slots that may have this fingerprint, in a group or in a copy of one. */
 static ALWAYS_INLINE slot_set group_candidates(const void *group, uint64_t fingerprint)
 {
     return lanes_equal_to(tag_lanes_of(group).high, (uint16_t)(fingerprint >> 16));
+}
+
+/* The same with MATCH_BITS bits for each slot, which is ready a few cycles sooner. */
+static ALWAYS_INLINE uint64_t group_matches(const void *group, uint64_t fingerprint)
+{
+    return lanes_matching(tag_lanes_of(group).high, (uint16_t)(fingerprint >> 16));
 }
 
 static ALWAYS_INLINE slot_set copy_slots_of_kind(const struct pair *copy, enum slot_kind kind)
@@ -103,6 +124,9 @@ static inline slot_set group_candidates(const void *group, uint64_t fingerprint)
     (void)group, (void)fingerprint;
     return WHOLE_GROUP;
 }
+
+#define MATCH_BITS    1
+#define group_matches group_candidates
 
 static inline slot_set copy_slots_of_kind(const struct pair *copy, enum slot_kind kind)
 {

@@ -35,13 +35,14 @@ static ALWAYS_INLINE void table_hint_prefetch(const struct table_hint *hint, uin
 
 static ALWAYS_INLINE struct slot_ref group_find(struct shared_pair *group, uint64_t fingerprint)
 {
-    for (slot_set left = group_candidates(group, fingerprint); likely(left);
-         left = without_first(left)) {
-        struct shared_pair *slot = group + first_slot(left);
+    for (uint64_t left = group_matches(group, fingerprint); likely(left);) {
+        unsigned bit = (unsigned)__builtin_ctzll(left);
+        struct shared_pair *slot = (void *)((char *)group + bit * (sizeof *slot / MATCH_BITS));
         uint64_t tag = shared_load(&slot->tag);
 
         if (likely(tag_is(tag, fingerprint, SLOT_OCCUPIED)))
             return (struct slot_ref){slot, {tag, shared_load(&slot->state)}};
+        left ^= low_bits(UINT64_MAX, MATCH_BITS) << bit;
     }
     group_scan_fence();
     return (struct slot_ref){NULL, {0, 0}};

@@ -1,5 +1,6 @@
 /* Compares the vector scans of a group with plain loops. It needs no Criterion, so that it also
  * runs on arm64. */
+#include "table/lookup.h"
 #include "table/probe.h"
 
 #include "support/random.h"
@@ -20,6 +21,8 @@ static void compare(const struct table *table, uint64_t fingerprint, enum slot_k
     }
     REQUIRE(probe_slots_of_key(&probe, fingerprint) == of_key);
     REQUIRE(probe_slots_of_kind(&probe, kind) == of_kind);
+    REQUIRE(table_find(table, fingerprint).slot ==
+            probe_find(&probe, fingerprint, SLOT_OCCUPIED).slot);
     REQUIRE(count_by_group(of_kind) == (unsigned)(__builtin_popcount(of_kind >> GROUP_SLOTS) << 8 |
                                                   __builtin_popcount(of_kind & WHOLE_GROUP)));
 }

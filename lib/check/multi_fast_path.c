@@ -83,6 +83,15 @@ static ALWAYS_INLINE bool run(struct fast_part *part, enum action action, uint64
     return !(result.flags & (RESULT_DENIED | RESULT_UNFINISHED));
 }
 
+static ALWAYS_INLINE bool would_admit(struct fast_part *part, uint64_t now)
+{
+    const struct view *view = part->view;
+
+    return likely(part->ref.slot &&
+                  view->deciders.has_room(view, part->ref.seen.state, now, part->cost)) ||
+           run(part, ACTION_PEEK, now, NULL);
+}
+
 static ALWAYS_INLINE int finish(struct context context, int status)
 {
     const ratemap_decision *decisions = context.decisions, *chosen = decisions;
@@ -136,7 +145,7 @@ static ALWAYS_INLINE int decide(struct context context, size_t *charged)
 
     /* The first part needs no peek if it is charged here, because nothing is charged before it. */
     for (size_t i = !is_sampled; is_admitted && i < context.count; i++)
-        is_admitted = run(&parts[i], ACTION_PEEK, context.now, NULL);
+        is_admitted = would_admit(&parts[i], context.now);
     if (unlikely(is_admitted && is_sampled))
         return RATEMAP_PENDING; /* the slow path measures the latency */
 

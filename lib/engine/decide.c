@@ -86,6 +86,13 @@ static ALWAYS_INLINE struct check_result attempt_at(const struct algorithm *algo
     return decide_at(algorithm, view, ref, now, true, &op, out);
 }
 
+static ALWAYS_INLINE bool has_room(const struct algorithm *algorithm, const struct view *view,
+                                   uint64_t state, uint64_t now, uint64_t cost)
+{
+    return !algorithm->settle && cost > 0 && policy_clock_accepts(&view->policy_clock, now) &&
+           algorithm->step(&view->params, (struct record){.state = state}, now, cost).admitted;
+}
+
 #define DEFINE_ATTEMPT(function, name, action)                                                     \
     static FLATTEN struct check_result function(const struct view *view,                           \
                                                 const struct slot_ref *ref, uint64_t now,          \
@@ -104,12 +111,17 @@ static ALWAYS_INLINE struct check_result attempt_at(const struct algorithm *algo
     {                                                                                              \
         return check_new_key(&(name), view, fingerprint, cost, out);                               \
     }                                                                                              \
+    static FLATTEN bool has_room_##name(const struct view *view, uint64_t state, uint64_t now,     \
+                                        uint64_t cost)                                             \
+    {                                                                                              \
+        return has_room(&(name), view, state, now, cost);                                          \
+    }                                                                                              \
     DEFINE_ATTEMPT(check_##name, name, ACTION_CHECK)                                               \
     DEFINE_ATTEMPT(peek_##name, name, ACTION_PEEK)
 FOR_EACH_ALGORITHM(DEFINE_DECIDERS)
 
 #define ADDRESSES(name, number)                                                                    \
-    [number] = {decide_##name, check_new_key_##name, check_##name, peek_##name},
+    [number] = {decide_##name, check_new_key_##name, check_##name, peek_##name, has_room_##name},
 
 struct deciders deciders_for(uint32_t algorithm)
 {

@@ -20,6 +20,9 @@ struct deciders {
     struct check_result (*check_new_key)(const struct view *view, uint64_t fingerprint,
                                          uint64_t cost, ratemap_decision *out);
     attempt *check, *peek;
+
+    /* A shortcut for a peek's verdict. False proves nothing, and true is wrong only in a race. */
+    bool (*has_room)(const struct view *view, uint64_t state, uint64_t region_now, uint64_t cost);
 };
 
 /* See handle/header_text.h. Nothing here is NUL-terminated. */

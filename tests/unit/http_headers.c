@@ -216,6 +216,30 @@ Test(http_headers, an_address_key_is_the_canonical_text_of_the_address)
                  RATEMAP_ERR_ARGUMENT);
 }
 
+Test(http_headers, the_longest_name_and_numbers_fit)
+{
+    char name[RATEMAP_NAME_MAX + 1] = "", expected[128];
+    ratemap_header headers[RATEMAP_HEADERS_MAX];
+    ratemap_decision decision;
+
+    for (size_t length = 1; length <= RATEMAP_NAME_MAX; length++) {
+        name[length - 1] = 'n';
+        ratemap *map = open_text("[policy %s]\nalgorithm = concurrency\nlimit = 16000\n"
+                                 "hold = 366d\nkeys = 1",
+                                 name);
+
+        ratemap_check_at(ratemap_find(map, name), "key", 3, 1, 0, &decision);
+        ratemap_check_at(ratemap_find(map, name), "key", 3, 16000, 0, &decision);
+        cr_assert_eq(ratemap_headers(&decision, headers, COUNT_OF(headers)), 6);
+        snprintf(expected, sizeof expected, "\"%s\";q=16000;w=31622400;qu=\"concurrent-requests\"",
+                 name);
+        cr_expect_str_eq(headers[4].value, expected);
+        snprintf(expected, sizeof expected, "\"%s\";r=15999;t=31622400", name);
+        cr_expect_str_eq(headers[5].value, expected);
+        clean_up();
+    }
+}
+
 Test(http_headers, a_number_of_any_length_is_written_as_printf_writes_it)
 {
     for (uint64_t power = 1; power != 0; power = power > UINT64_MAX / 10 ? 0 : power * 10) {

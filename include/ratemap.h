@@ -452,7 +452,7 @@ RATEMAP_API int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stat
 #define RATEMAP_DENIED_KEY_BYTES 112
 
 typedef struct {
-    uint64_t denials; /* since it was listed, with dry runs; estimated above 10,000/s */
+    uint64_t denials; /* since it was listed, with dry runs; estimated during a flood */
     int64_t last_ns;  /* the latest denial, to the second */
     size_t key_len;   /* of the whole key */
     unsigned char key[RATEMAP_DENIED_KEY_BYTES]; /* a prefix; not NUL-terminated */

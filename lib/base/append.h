@@ -42,7 +42,7 @@ static inline char *put_decimal(char *out, uint64_t number)
 
     /* Four digits at a time halve the chain of dependent divisions. */
     for (; number >= 10000; number /= 10000) {
-        unsigned low = (unsigned)(number % 10000);
+        size_t low = number % 10000;
 
         memcpy(at -= 2, &pairs[low % 100 * 2], 2);
         memcpy(at -= 2, &pairs[low / 100 * 2], 2);

@@ -43,10 +43,17 @@ static inline uint32_t rseq_cpu(void)
 #endif
 }
 
+/* A CPU that this thread has recently run on. The scheduler runs all its callers in one thread. */
+#ifdef RATEMAP_SCHEDULED
+#define recent_cpu() ((unsigned)sched_getcpu())
+#else
+unsigned recent_cpu(void);
+#endif
+
 static inline unsigned cpu_number(void)
 {
     uint32_t number = rseq_cpu();
-    return likely(number <= INT32_MAX) ? number : (unsigned)sched_getcpu();
+    return likely(number <= INT32_MAX) ? number : recent_cpu();
 }
 
 static inline size_t unowned_shard(void)

@@ -4,7 +4,8 @@
  * Each charge is an ordinary check, so no limit is exceeded. An undo takes back only the part of
  * its own charge that can still count. A state does not record whose charges it holds, so an undo
  * cannot tell whether a reset or a refund came first. A request that the peek denies is never
- * charged. As soon as a part needs Redis, the check starts again in pending_check.c.
+ * charged. Most checks finish in multi_fast_path.c. As soon as a part needs Redis, the check starts
+ * again in pending_check.c.
  */
 #include "check/fast_path.h"
 #include "check/multi_fast_path.h"
@@ -126,7 +127,8 @@ static int check_all_or_nothing(struct multi_check *multi, const struct fast_che
 {
     for (size_t i = 0; i < multi->count; i++) {
         int status = prepare_part(multi, i);
-        if (status < 0 || cannot_return_ticket(&multi->requests[i], has_out))
+        if (status < 0 ||
+            (fast->charged == 0 && cannot_return_ticket(&multi->requests[i], has_out)))
             return fail_part(multi, i, status < 0 ? status : RATEMAP_ERR_ARGUMENT);
     }
 

@@ -17,7 +17,7 @@ struct context {
 static ALWAYS_INLINE bool is_duplicate(const struct fast_part *first, const struct fast_part *part)
 {
     for (const struct fast_part *other = first; other < part; other++) {
-        if (other->view == part->view && other->fingerprint == part->fingerprint)
+        if (other->view->handle == part->view->handle && other->fingerprint == part->fingerprint)
             return true;
     }
     return false;

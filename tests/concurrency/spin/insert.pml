@@ -1,4 +1,4 @@
-/* lib/table/insert.c. Three callers insert two keys, while keys are reset or expire. A new key may
+/* lib/table/insert.h. Three callers insert two keys, while keys are reset or expire. A new key may
  * choose any slot that is not occupied, including another caller's claim.
  *
  * Mutations: NO_SECOND_SCAN DUPLICATE_KEPT CLAIM_IDS_REPEAT

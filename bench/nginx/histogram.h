@@ -7,7 +7,7 @@
 
 #define STEP_BITS 4
 #define STEPS     (1U << STEP_BITS)
-#define BUCKETS   (64 * STEPS)
+#define BUCKETS   ((size_t)64 * STEPS)
 
 struct histogram {
     _Atomic uint64_t counts[BUCKETS];
@@ -15,7 +15,7 @@ struct histogram {
 
 static inline void histogram_add(struct histogram *histogram, uint64_t ns)
 {
-    unsigned shift = 63 - (unsigned)__builtin_clzll(ns | STEPS) - STEP_BITS;
+    size_t shift = 63 - (size_t)__builtin_clzll(ns | STEPS) - STEP_BITS;
 
     histogram->counts[shift * STEPS + (ns >> shift)]++;
 }

@@ -31,7 +31,7 @@ static bool recalibrate(struct shared_clock *shared, struct pair old, struct pai
 
 /* The next two functions return false if the calibration changed, and the caller must retry. */
 
-static bool time_by_segment(struct shared_clock *shared, struct pair segment, uint64_t *ns)
+static bool time_by_cycles(struct shared_clock *shared, struct pair segment, uint64_t *ns)
 {
     uint64_t cycles = cpu_cycles();
     if (likely(segment_contains(segment, cycles))) {
@@ -58,22 +58,15 @@ static bool time_by_kernel(struct shared_clock *shared, struct pair calibration,
     return true;
 }
 
-static NEVER_INLINE uint64_t time_in_any_mode(const struct region_clock *clock)
+uint64_t clock_now(const struct region_clock *clock)
 {
     for (uint64_t ns;;) {
         struct pair calibration = pair_load(&clock->shared->calibration);
         if (CPU_COUNTS_CYCLES && calibration_is_counting(calibration)
-                ? time_by_segment(clock->shared, calibration, &ns)
+                ? time_by_cycles(clock->shared, calibration, &ns)
                 : time_by_kernel(clock->shared, calibration, &ns))
             return ns + clock->offset;
     }
-}
-
-uint64_t clock_now(const struct region_clock *clock)
-{
-    uint64_t now;
-
-    return likely(time_by_cycles(clock, cpu_cycles, &now)) ? now : time_in_any_mode(clock);
 }
 
 uint64_t clock_ceiling(const struct region_clock *clock)

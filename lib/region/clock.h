@@ -27,21 +27,6 @@ struct region_clock {
  * after the caller's earlier loads. */
 uint64_t clock_now(const struct region_clock *clock);
 
-/* Returns false unless the live calibration covers the counter's value. */
-static ALWAYS_INLINE bool time_by_cycles(const struct region_clock *clock,
-                                         uint64_t (*read_cycles)(void), uint64_t *now)
-{
-    const struct shared_pair *calibration = &clock->shared->calibration;
-    struct pair segment = pair_load(calibration);
-    if (!CPU_COUNTS_CYCLES || unlikely(!calibration_is_counting(segment)))
-        return false;
-
-    uint64_t cycles = read_cycles();
-    *now = segment_time(segment, cycles) + clock->offset;
-    return likely(segment_contains(segment, cycles)) &&
-           likely(shared_load(&calibration->tag) == segment.tag);
-}
-
 /* Costs about half as much as clock_now, but the CPU may read the counter before earlier loads, so
  * the time may be slightly early. Returns false if the caller must use clock_now instead. */
 #ifdef RATEMAP_SCHEDULED
@@ -55,7 +40,15 @@ static_assert(UNFENCED_EARLY_MAX_NS < PERIOD_MIN_NS, "an unfenced read could be 
 
 static ALWAYS_INLINE bool clock_now_unfenced(const struct region_clock *clock, uint64_t *now)
 {
-    return time_by_cycles(clock, cpu_cycles_unfenced, now);
+    const struct shared_pair *calibration = &clock->shared->calibration;
+    struct pair segment = pair_load(calibration);
+    if (!CPU_COUNTS_CYCLES || unlikely(!calibration_is_counting(segment)))
+        return false;
+
+    uint64_t cycles = cpu_cycles_unfenced();
+    *now = segment_time(segment, cycles) + clock->offset;
+    return likely(segment_contains(segment, cycles)) &&
+           likely(shared_load(&calibration->tag) == segment.tag);
 }
 #endif
 

@@ -29,12 +29,12 @@ struct host {
 };
 
 static struct {
+    struct claim_counter claim_counters[CLAIM_COUNTERS];
     const struct scenario *scenario;
     uint64_t seed;
     uint64_t now;
     struct quota quota;
     struct lease_store redis, exact;
-    struct claim_counter claim_counters[CLAIM_COUNTERS];
     struct host *hosts;
     uint64_t *due_ns; /* kept outside `hosts` for speed, because every tick reads them all */
     uint64_t window, admitted_in_window;

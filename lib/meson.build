@@ -28,13 +28,18 @@ if get_option('b_sanitize') != 'none'
 endif
 
 # gcc's `flatten` misses an algorithm's functions, which it reaches only through their table.
-inlining = []
+tuning = []
 if cc.get_id() == 'gcc'
-  inlining = [
+  tuning = [
     '-finline-limit=4000',
     '--param=large-function-growth=1000',
     '--param=inline-unit-growth=1000',
   ]
+
+  # By default gcc clears a struct with `rep stos`, which takes about 5 ns to start.
+  tuning += cc.get_supported_arguments(
+    '-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign',
+  )
 endif
 
 # liburcu-bp must never be unloaded, and so neither may whatever loads it.
@@ -44,7 +49,7 @@ internal = static_library(
   'ratemap-internal',
   lib_sources,
   # `joined` below needs machine code, whatever flags the packager or an outer project has set.
-  c_args: lib_arguments + inlining + '-fno-lto',
+  c_args: lib_arguments + tuning + '-fno-lto',
   override_options: ['b_lto=false', 'unity=off'],
   dependencies: lib_dependencies,
   include_directories: lib_includes,

@@ -106,9 +106,9 @@ static bool execute_plan(ratemap *map, struct plan plan, struct reconfiguration 
            finish_migration(map, error);
 }
 
-static bool needs_more_cells(const struct view *view, struct record record, uint64_t now)
+static bool needs_more_cells(const struct view *view, const struct slot_ref *key, uint64_t now)
 {
-    return view->algorithm->permits->needs_more_cells(&view->params, record, now);
+    return view->algorithm->permits->needs_more_cells(&view->params, view_record(view, *key), now);
 }
 
 static bool may_trim(const struct view *view)

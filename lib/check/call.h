@@ -12,11 +12,9 @@
 #include "engine/fill_decision.h"
 #include "handle/map.h"
 
-/* Lists every field. Otherwise gcc clears the struct with `rep stos`, which takes about 5 ns. */
 static ALWAYS_INLINE struct call call_init(enum action action, enum timing timing)
 {
-    return (struct call){NULL, action, timing, false,        false, NULL,
-                         0,    0,      0,      {0, 0, 0, 0}, NULL,  NULL};
+    return (struct call){.action = action, .timing = timing};
 }
 
 /* The fast paths inline call_prepare only for this case, which has few registers to save. */

@@ -105,11 +105,12 @@ static struct slot_ref find_tally(struct denied_keys *list, uint64_t owner, uint
     return lightest;
 }
 
+/* Racing callers can spend the last token together, and so overdraw the bucket. */
 static void spend_token(shared_word *recorded_until_ns, uint64_t now)
 {
     uint64_t ahead = shared_load(recorded_until_ns) - now;
 
-    shared_store_relaxed(recorded_until_ns, now + (ahead < DENIAL_BURST_NS ? ahead : 0) +
+    shared_store_relaxed(recorded_until_ns, now + (ahead < DENIAL_AHEAD_MAX_NS ? ahead : 0) +
                                                 DENIAL_INTERVAL_NS); /* (C) */
 }
 

@@ -12,6 +12,10 @@
 #define DENIAL_BURST_NS    NS_PER_SECOND
 #define DENIAL_SAMPLING    256
 
+/* The limit is a token bucket. Its word is never further ahead of the time than this, unless it is
+ * corrupt or the caller gave a time that lags the clock. Neither of those is a flood. */
+#define DENIAL_AHEAD_MAX_NS (2 * DENIAL_BURST_NS)
+
 struct denial {
     uint64_t fingerprint;
     const void *key;
@@ -19,11 +23,11 @@ struct denial {
     uint64_t now;
 };
 
-/* The limit is a token bucket. Its word is never far ahead of the time, unless it is corrupt or the
- * caller gave a time that lags the clock. Neither of those is a flood. */
 static inline bool denials_are_sampled(const struct policy_block *block, uint64_t now)
 {
-    return shared_load(&block->recorded_until_ns) - now - DENIAL_BURST_NS < DENIAL_BURST_NS;
+    uint64_t ahead = shared_load(&block->recorded_until_ns) - now;
+
+    return ahead >= DENIAL_BURST_NS && ahead < DENIAL_AHEAD_MAX_NS;
 }
 
 void denied_keys_add(struct policy_block *block, struct denial denial, bool is_sample);

@@ -23,19 +23,19 @@ bool count_keys(const struct view *view, key_predicate *matches, uint64_t *count
         uint64_t now = view->policy_clock.is_named ? policy_clock_now(&view->policy_clock)
                                                    : policy_clock_latest(&view->policy_clock);
         for (size_t i = 0; i < found; i++)
-            *count += matches(view, view_record(view, keys[i]), now);
+            *count += matches(view, &keys[i], now);
     }
     return view_is_current(view);
 }
 
-static bool is_live(const struct view *view, struct record record, uint64_t now)
+static bool is_live(const struct view *view, const struct slot_ref *key, uint64_t now)
 {
-    return view->algorithm->is_live(&view->params, record, now);
+    return view->algorithm->is_live(&view->params, view_record(view, *key), now);
 }
 
-static bool is_any(const struct view *view, struct record record, uint64_t now)
+static bool is_any(const struct view *view, const struct slot_ref *key, uint64_t now)
 {
-    (void)view, (void)record, (void)now;
+    (void)view, (void)key, (void)now;
     return true;
 }
 

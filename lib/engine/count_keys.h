@@ -3,7 +3,7 @@
 
 #include "engine/view.h"
 
-typedef bool key_predicate(const struct view *view, struct record record, uint64_t now);
+typedef bool key_predicate(const struct view *view, const struct slot_ref *key, uint64_t now);
 
 /* Counts the matching keys in the view's own table. Returns false if the view has become stale. */
 bool count_keys(const struct view *view, key_predicate *matches, uint64_t *count);

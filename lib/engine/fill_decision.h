@@ -19,7 +19,7 @@ static inline double units_to_tokens(const struct params *params, uint64_t units
 static inline void decision_init(const struct view *view, bool allowed, ratemap_reason reason,
                                  ratemap_decision *out)
 {
-    /* Set each field, because gcc clears a whole struct with `rep stos`, which starts slowly. */
+    /* Set each field, so that the compiler can drop the stores that the caller overwrites. */
     out->status = allowed ? RATEMAP_OK : RATEMAP_DENIED;
     out->allowed = allowed;
     out->reason = reason;

@@ -246,6 +246,17 @@ Test(counters, a_key_that_is_denied_once_never_shows_more_and_is_listed_after_th
     cr_expect(list_denied(policy) == 2 && is_listed(1, "once", 1, 1));
 }
 
+Test(counters, a_caller_that_loses_the_race_for_the_last_exact_record_starts_no_new_burst)
+{
+    ratemap_policy *policy = open_policy("limit = 1/d");
+    struct policy_block *block = policy->view->block;
+
+    deny(policy, "key", 10000, 0);
+    cr_assert(denials_are_sampled(block, 0));
+    denied_keys_add(block, (struct denial){fingerprint(policy, "key"), "key", 3, 0}, false);
+    cr_expect(denials_are_sampled(block, 0));
+}
+
 Test(counters, a_given_time_that_lags_the_clock_is_no_flood)
 {
     ratemap_policy *policy = open_policy("limit = 1/d");

@@ -13,10 +13,10 @@ static bool loses_its_leases(const struct catalog_entry *live, const struct cata
     return live->leases.offset != 0 && (!entry || entry->leases.offset != live->leases.offset);
 }
 
-static bool is_undrained(const struct view *view, struct record record, uint64_t now)
+static bool is_undrained(const struct view *view, const struct slot_ref *key, uint64_t now)
 {
     (void)view, (void)now;
-    return lease_balance(record.state) != 0 || (record.state & LEASE_ASKED);
+    return lease_balance(key->seen.state) != 0 || (key->seen.state & LEASE_ASKED);
 }
 
 static void wait_until_drained(const struct view *view, uint64_t deadline)

@@ -74,8 +74,9 @@ static int64_t count_while_moving(void *block, int index)
     sched_getaffinity(0, sizeof allowed, &allowed);
     for (size_t i = 0, cpu = (size_t)index; i < INCREMENTS; i++) {
         if (i % 20000 == 0) {
-            while (!CPU_ISSET(cpu = (cpu + 1) % CPU_SETSIZE, &allowed))
-                continue;
+            do
+                cpu = (cpu + 1) % CPU_SETSIZE;
+            while (!CPU_ISSET(cpu, &allowed));
             CPU_ZERO(&one);
             CPU_SET(cpu, &one);
             sched_setaffinity(0, sizeof one, &one);

@@ -79,7 +79,8 @@ enum {
 
     RATEMAP_ERR_UNREACHABLE = -17, /* Redis, or the host's syncer, did not confirm a reset */
     RATEMAP_ERR_UNSUPPORTED = -18, /* the library was built without Redis, or without TLS */
-    RATEMAP_ERR_TICKET = -19       /* the ticket is invalid, decided or cancelled */
+    RATEMAP_ERR_TICKET = -19,      /* the ticket is invalid, decided or cancelled */
+    RATEMAP_ERR_FULL = -20         /* the record table has no room: raise `max_records` */
 };
 
 /* `message` is one printable line that names the cause. */
@@ -97,7 +98,8 @@ RATEMAP_API const char *ratemap_version(void);
 /* ---- Opening ---- */
 
 /* Reads a policy file and attaches to its region, creating the region if it is missing. Concurrent
- * callers all get the same region. A file that is not a region is never overwritten.
+ * callers all get the same region. A file that is not a region is never overwritten. A new region
+ * starts from the file that `snapshot` names, if that exists; see ratemap_save.
  *
  * Policies are added and changed to match the file, as by ratemap_apply, but none is removed. With
  * `reconfigure = apply`, in the file or in the region, a region that exists is not changed, and a
@@ -216,14 +218,15 @@ RATEMAP_API bool ratemap_differs(ratemap *map);
 
 typedef enum {
     RATEMAP_REASON_OK = 0,
-    RATEMAP_REASON_LIMIT = 1,      /* the key has too little remaining */
-    RATEMAP_REASON_TOO_COSTLY = 2, /* the cost is more than the limit allows */
-    RATEMAP_REASON_TABLE_FULL = 3, /* no slot for the key: `when_full` decided */
-    RATEMAP_REASON_DRY_RUN = 4,    /* admitted without a charge, due to `dry_run` */
-    RATEMAP_REASON_UNREACHABLE = 5 /* Redis is unreachable: `on_unreachable` decided */
+    RATEMAP_REASON_LIMIT = 1,       /* the key has too little remaining */
+    RATEMAP_REASON_TOO_COSTLY = 2,  /* the cost is more than the limit allows */
+    RATEMAP_REASON_TABLE_FULL = 3,  /* no slot for the key: `when_full` decided */
+    RATEMAP_REASON_DRY_RUN = 4,     /* admitted without a charge, due to `dry_run` */
+    RATEMAP_REASON_UNREACHABLE = 5, /* Redis is unreachable: `on_unreachable` decided */
+    RATEMAP_REASON_BANNED = 6       /* the key, or the client's address, is banned */
 } ratemap_reason;
 
-/* "ok", "limit", "too-costly", "table-full", "dry-run" or "unreachable". Never NULL. */
+/* "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable" or "banned". Never NULL. */
 RATEMAP_API const char *ratemap_reason_name(ratemap_reason reason);
 
 /* A plain value, which may be copied or sent to another process that uses the region. All zeros
@@ -245,9 +248,9 @@ typedef struct {
     bool allowed;
     ratemap_reason reason;
     ratemap_policy *policy; /* the policy that decided */
-    double limit;           /* the maximum of `remaining` */
-    double remaining;       /* never below 0 */
-    int64_t retry_after_ns; /* 0 if allowed; RATEMAP_NEVER for a too-costly request */
+    double limit;           /* the key's own limit; infinite for an unlimited key */
+    double remaining;       /* never below 0; above `limit` only with credit */
+    int64_t retry_after_ns; /* 0 if allowed; RATEMAP_NEVER if too costly, or banned for good */
     int64_t reset_after_ns; /* until the key's usage is back to zero */
     int64_t delay_ns;       /* leaky bucket: wait this long before doing the work */
     int64_t more_after_ns;  /* until `remaining` reaches its next whole number, or `limit` */
@@ -293,8 +296,8 @@ RATEMAP_API int ratemap_refund_at(ratemap_policy *policy, const void *key, size_
 RATEMAP_API int ratemap_charge_at(ratemap_policy *policy, const void *key, size_t key_len,
                                   double cost, int64_t now_ns, ratemap_decision *out);
 
-/* Clears a key's usage. Returns RATEMAP_OK, even for an unknown key, or an error. For a cluster
- * policy the error may be RATEMAP_ERR_UNREACHABLE. */
+/* Clears a key's usage and ends its ban. Returns RATEMAP_OK, even for an unknown key, or an error.
+ * For a cluster policy the error may be RATEMAP_ERR_UNREACHABLE. */
 RATEMAP_API int ratemap_reset(ratemap_policy *policy, const void *key, size_t key_len);
 
 /* Release a permit, or extend it to `hold` from now. Both return RATEMAP_OK if the permit was still
@@ -398,6 +401,147 @@ RATEMAP_API bool ratemap_sync_is_wanted(ratemap *map);
  * waits for the thread, so `report` must not call it. */
 RATEMAP_API void ratemap_sync_stop(ratemap *map);
 
+/* ---- Overrides, credits and bans ---- */
+
+typedef enum {
+    RATEMAP_OVERRIDE = 1, /* replaces a policy's limit for one key */
+    RATEMAP_CREDIT = 2,   /* a one-off amount, which is spent after the key's regular allowance */
+    RATEMAP_BAN = 3,      /* denies a key in one policy, or a network's HTTP requests */
+    RATEMAP_ALLOW = 4     /* exempts a network's HTTP requests from limits and bans */
+} ratemap_record_type;
+
+enum {
+    RATEMAP_RECORD_UNLIMITED = 1, /* an override that admits everything, and charges nothing */
+    /* Every host gets the record through Redis. A cluster policy's records always have it. */
+    RATEMAP_RECORD_CLUSTER = 2,
+    RATEMAP_RECORD_AUTOMATIC = 4, /* output only: a policy's `ban` setting started this ban */
+    RATEMAP_RECORD_DIGEST = 8     /* output only: `key` is a digest, as in ratemap_denial */
+};
+
+/* Arbitrary bytes, which need not be NUL-terminated. */
+typedef struct {
+    const char *start;
+    size_t length;
+} ratemap_text;
+
+/* A record: what is set for one key or network. Leave the fields of other types zero. */
+typedef struct {
+    size_t size; /* sizeof(ratemap_record) */
+    ratemap_record_type type;
+    uint32_t flags;
+    /* Without a policy, `key` is an IP address or a CIDR range as text. An IPv6 address stands for
+     * the network that ratemap_address_key gives. */
+    ratemap_policy *policy;
+    ratemap_text key;
+    /* How long it lasts; in a listing, the time left. 0 means until it is cleared, but a credit
+     * then ends with the current window if the policy's windows are fixed, or else after a day. */
+    int64_t duration_ns;
+    const char *limit;  /* an override's, as in a policy file: "50000/month" */
+    double burst;       /* an override's; 0 gives the default for `limit` */
+    double amount;      /* a credit's; in a listing, what is left of it */
+    const char *reason; /* optional, for a ban or an allowed network; a listing has "" for none */
+    uint64_t step;      /* output only: an automatic ban's step, from 1 */
+} ratemap_record;
+
+/* Adds a record, or replaces the one of the same type, policy and key. A credit is added to any
+ * that is left. The key's usage is preserved. The region's first record allocates the record table,
+ * after which release 1.0 cannot use the region.
+ *
+ * Returns RATEMAP_OK or an error, which changes nothing: RATEMAP_ERR_ARGUMENT for an invalid value,
+ * _KEY, _FULL, or as from ratemap_apply, whose lock it takes. A cluster record's key has at most
+ * 128 bytes. The syncer sends it to the other hosts after the call has returned. */
+RATEMAP_API int ratemap_record_set(ratemap *map, const ratemap_record *record,
+                                   ratemap_error *error);
+
+/* Sets a record like `model` for each line of a file, or none if any line is invalid
+ * (RATEMAP_ERR_CONFIG) or they do not all fit. A line is "KEY LIMIT" or "KEY unlimited" for an
+ * override, and otherwise just the key or network. An IPv6 address stands for its key. Returns the
+ * number of lines that were set, or an error. */
+RATEMAP_API int ratemap_record_import(ratemap *map, const ratemap_record *model, const char *path,
+                                      ratemap_error *error);
+
+/* Removes the record with this `type`, `policy` and `key`, which may be a digest. Returns how many
+ * records it removed, or an error.
+ *
+ * A ban without a policy is removed from the networks and from every policy. Removing a key's
+ * automatic ban also resets its usage, and removes the ban of the address that caused it. */
+RATEMAP_API int ratemap_record_clear(ratemap *map, const ratemap_record *record,
+                                     ratemap_error *error);
+
+/* Selects records or denials. A field that is zero selects everything. */
+typedef struct {
+    size_t size; /* sizeof(ratemap_query) */
+    ratemap_policy *policy;
+    ratemap_text key; /* or its digest; an address also selects the networks that contain it */
+    uint64_t type;    /* for records: a ratemap_record_type */
+    int64_t since_ns; /* for denials: only those whose last time is not earlier */
+} ratemap_query;
+
+/* Calls `report` for each record that is in force, in no particular order. The record is valid
+ * until it returns. `query` may be NULL. Takes no lock. Returns their number, or an error. */
+RATEMAP_API int ratemap_records(ratemap *map, const ratemap_query *query,
+                                void (*report)(const ratemap_record *record, void *context),
+                                void *context);
+
+/* Parses a duration as a policy file does, such as "90s" or "7d", from 1 ms to 366 days. Returns
+ * false for anything else, and fills `error`, which may be NULL. */
+RATEMAP_API bool ratemap_parse_duration(ratemap_text text, int64_t *duration_ns,
+                                        ratemap_error *error);
+
+/* ---- Finding out why ---- */
+
+/* One key under one policy. The times that remain are RATEMAP_NEVER if there is no end. */
+typedef struct {
+    size_t size; /* set to sizeof(ratemap_key_info) before the call */
+    /* As from ratemap_peek at a cost of 1, but `limit` and `remaining` ignore a ban. */
+    ratemap_decision decision;
+    double used;          /* of the regular allowance, including any debt */
+    int64_t reset_ns;     /* the time at which `used` is back to zero; 0 if it is zero now */
+    char override[64];    /* its limit, such as "50000/month" or "unlimited"; or "" */
+    int64_t override_ns;  /* the time that remains; 0 if there is no override */
+    double credit;        /* what is left */
+    int64_t credit_ns;    /* the time that remains; 0 if there is no credit */
+    int64_t ban_ns;       /* the time that remains; 0 if the key is not banned */
+    char ban_reason[128]; /* arbitrary bytes; or "" */
+    char shown_as[32];    /* the key's digest if the key is a credential; or "" */
+} ratemap_key_info;
+
+/* Charges nothing and starts no ban. Returns RATEMAP_OK, or an error as ratemap_peek does. */
+RATEMAP_API int ratemap_key_describe(ratemap_policy *policy, const void *key, size_t key_len,
+                                     ratemap_key_info *info);
+
+/* Denials of one key for one reason, less than five minutes apart. Fields may be added at the end.
+ */
+typedef struct {
+    const char *policy; /* NULL if the client's address was banned */
+    /* A credential or a long key is given as a digest, such as "digest:5f1c09a7be2d43". That is the
+     * same only within one region and its snapshots. */
+    ratemap_text key;
+    bool is_digest;
+    ratemap_reason reason; /* RATEMAP_REASON_DRY_RUN if the request was admitted after all */
+    int64_t first_ns;
+    int64_t last_ns; /* rounded down to the second, but never before `first_ns` */
+    uint64_t count;  /* estimated during a flood */
+} ratemap_denial;
+
+/* Calls `report` for each entry of the denial log, in order of `last_ns`. The entry is valid until
+ * it returns. `query` may be NULL. Returns their number, or an error. A policy with
+ * `record_keys = false` has no entries. */
+RATEMAP_API int ratemap_denials(ratemap *map, const ratemap_query *query,
+                                void (*report)(const ratemap_denial *denial, void *context),
+                                void *context);
+
+/* ---- Snapshots ---- */
+
+/* Writes every key's usage, the records and the denial log to `path`, or to the policy file's
+ * `snapshot` if that is NULL. Each key is consistent, and checks continue. It replaces the file
+ * atomically, but never one that is damaged or is not a snapshot (RATEMAP_ERR_DAMAGED). Takes the
+ * lock of ratemap_apply. Returns RATEMAP_OK or an error. */
+RATEMAP_API int ratemap_save(ratemap *map, const char *path, ratemap_error *error);
+
+/* The policy file's `snapshot`, or NULL. */
+RATEMAP_API const char *ratemap_snapshot_path(const ratemap *map);
+
 /* ---- Monitoring ---- */
 
 /* Histogram bucket i counts the samples of up to 32 << i nanoseconds that are not in an earlier
@@ -428,6 +572,8 @@ typedef struct {
     double leased;     /* the tokens in them */
     double returned;   /* the part of `leased` that was returned unused */
     double overdrawn;  /* tokens that were admitted on credit */
+
+    uint64_t bans_started; /* by the policy's `ban` setting, on this host */
 } ratemap_stats;
 
 /* Reads the policy's whole table to count its live keys. */
@@ -448,6 +594,21 @@ typedef struct {
 
 RATEMAP_API int ratemap_region_sync_stats(ratemap *map, ratemap_sync_stats *stats);
 
+/* How full the record table and the denial log are. */
+typedef struct {
+    size_t size;      /* set to sizeof(ratemap_record_stats) before the call */
+    uint64_t records; /* how much of `max_records` is in use */
+    uint64_t max_records;
+    uint64_t auto_bans; /* automatic bans that are in force */
+    uint64_t max_auto_bans;
+    uint64_t evicted_bans; /* automatic bans that ended early for lack of room */
+    uint64_t unsynced;     /* cluster records whose last change Redis does not have yet */
+    uint64_t denial_log;   /* its capacity; 0 if the region has none */
+} ratemap_record_stats;
+
+/* Reads the whole record table. */
+RATEMAP_API int ratemap_region_record_stats(ratemap *map, ratemap_record_stats *stats);
+
 #define RATEMAP_DENIED_KEYS_MAX  64
 #define RATEMAP_DENIED_KEY_BYTES 112
 
@@ -455,7 +616,7 @@ typedef struct {
     uint64_t denials; /* since it was listed, with dry runs; estimated during a flood */
     int64_t last_ns;  /* the latest denial, to the second */
     size_t key_len;   /* of the whole key */
-    unsigned char key[RATEMAP_DENIED_KEY_BYTES]; /* a prefix; not NUL-terminated */
+    unsigned char key[RATEMAP_DENIED_KEY_BYTES]; /* a prefix, or a credential's digest; no NUL */
 } ratemap_denied_key;
 
 /* Writes the keys with the most recent denials, most denied first. Returns their number, which is
@@ -518,6 +679,13 @@ typedef struct {
     double burst;      /* 0 where the algorithm takes none */
     double queue;
     const char *align; /* or NULL */
+
+    const char *calendar; /* "day", "week", "month" or "year"; or NULL, and so are the next three */
+    char timezone[64];
+    int64_t next_reset_ns; /* when the current window ends */
+    char next_reset[32];   /* the same as a local date: "2027-01-01T00:00:00+01:00" */
+    char ban[128];         /* the steps, such as "10m, 1h, 1d"; or "" */
+    const char *ban_scope; /* "key" or "client"; or NULL */
 } ratemap_policy_info;
 
 RATEMAP_API int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *info);
@@ -554,11 +722,9 @@ struct sockaddr;
 RATEMAP_API int ratemap_address_key(const ratemap *map, const struct sockaddr *address,
                                     char key[RATEMAP_ADDRESS_KEY_SIZE]);
 
-/* Arbitrary bytes, which need not be NUL-terminated. */
-typedef struct {
-    const char *start;
-    size_t length;
-} ratemap_text;
+/* The same for an address as text, which may have a port or brackets. */
+RATEMAP_API int ratemap_address_text_key(const ratemap *map, ratemap_text address,
+                                         char key[RATEMAP_ADDRESS_KEY_SIZE]);
 
 /* Finds the next line of the header `name`, which is in lower case, or returns false. `cursor`
  * starts at 0 and is for the callback's own use. The value must stay valid until the library call
@@ -633,6 +799,7 @@ RATEMAP_API int ratemap_http_key(const ratemap *map, const ratemap_http_request 
 /* ---- Routes ---- */
 
 #define RATEMAP_ROUTE_POLICIES_MAX 16
+#define RATEMAP_CLIENT_BAN         "client-ban"
 
 /* A handle to a named route. It is valid for as long as a ratemap_policy is. */
 typedef struct ratemap_route ratemap_route;
@@ -652,6 +819,10 @@ typedef struct {
  * If servers read the path in different ways, the match has the requests of every reading's route,
  * and `route` is the first of those routes that applies a limit.
  *
+ * If the client's address is banned, `route` is NULL and there is one request, which only
+ * ratemap_route_check and _peek can decide. Its key is the client's, and its policy is a
+ * placeholder with the name RATEMAP_CLIENT_BAN.
+ *
  * Returns RATEMAP_OK, even if no route matches. RATEMAP_ERR_KEY is a client error, to be answered
  * with 400: a part of the key is too long or is given twice with different values, or the path has
  * too many readings. Any other error is a failure of the limiter, as with ratemap_check. */
@@ -664,6 +835,11 @@ RATEMAP_API int ratemap_route_match(ratemap *map, const ratemap_http_request *re
  * outlive the match. */
 RATEMAP_API int ratemap_route_check(const ratemap_match *match, ratemap_decision *out,
                                     ratemap_decision *each);
+
+/* Reports what ratemap_route_check would decide. It charges, counts and bans nothing, and ignores
+ * RATEMAP_NOWAIT. */
+RATEMAP_API int ratemap_route_peek(const ratemap_match *match, ratemap_decision *out,
+                                   ratemap_decision *each);
 
 /* The live routes, in the order in which they are tried. NULL past the last. */
 RATEMAP_API ratemap_route *ratemap_route_at(ratemap *map, size_t index);
@@ -692,6 +868,7 @@ typedef struct {
     uint64_t invalid;         /* this and the next two are counted by workers: answered with 400 */
     uint64_t failed_open;     /* the limiter failed, and the request was admitted */
     uint64_t failed_closed;   /* the limiter failed, and the request was refused */
+    uint64_t banned;          /* requests that were denied because their address is banned */
 } ratemap_http_stats;
 
 RATEMAP_API int ratemap_region_http_stats(ratemap *map, ratemap_http_stats *stats);
@@ -891,7 +1068,11 @@ enum {
 
     /* `key` is a header's name in lower case, and the key is that of a route's `by header:NAME`.
      * Do not combine it with the other two flags for the key. */
-    RATEMAP_RULE_HEADER_KEY = 16
+    RATEMAP_RULE_HEADER_KEY = 16,
+
+    /* The key is made from a cookie or the like, so listings show the policy's keys as digests.
+     * The library knows that about the headers Authorization and Cookie. */
+    RATEMAP_RULE_CREDENTIAL = 32
 };
 
 /* One limit from a server's configuration. The library caches the policy in it, so keep it for as

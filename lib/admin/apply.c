@@ -4,6 +4,7 @@
 #include "admin/change_report.h"
 #include "admin/options.h"
 #include "admin/reconfigure.h"
+#include "admin/snapshot.h"
 #include "base/sized_struct.h"
 #include "check/fast_path.h"
 #include "region/catalog_plan.h"
@@ -127,12 +128,18 @@ static bool create_and_apply(ratemap *map, const ratemap_apply_options *options,
     const struct config *config = &map->config;
     struct reconfiguration first = {0};
     bool is_ours = true;
+
+    map->region.filler = snapshot_filler(map);
     bool ok = plan_first(config, &first.after, error) &&
-              (options->flags & RATEMAP_APPLY_DRY_RUN ? create_check(config, first.after, error)
-                                                      : create_named(config, &is_ours, error));
+              (options->flags & RATEMAP_APPLY_DRY_RUN
+                   ? create_check(config, first.after, error)
+                   : create_named(config, map->region.filler, &is_ours, error));
 
     if (ok && is_ours)
         changes_report(options, &first);
+    for (size_t i = 0; ok && is_ours && options->report && i < map->changes.count; i++)
+        options->report(&(ratemap_change){"changed", NULL, map->changes.lines[i], "", NULL},
+                        options->context);
     reconfiguration_free(&first);
     if (!ok || is_ours)
         return ok;

@@ -39,9 +39,15 @@ static void add_if_toggled(struct clauses *clauses, const char *key, bool was, b
     add_if_changed(clauses, key, was ? "true" : "false", is ? "true" : "false");
 }
 
+static void add_if_resized(struct clauses *clauses, const char *key, uint64_t was, uint64_t is)
+{
+    if (was != is)
+        add_clause(clauses, "%s %" PRIu64 " -> %" PRIu64, key, was, is);
+}
+
 static bool has_same_limit(const struct policy *was, const struct policy *is)
 {
-    return was->algorithm == is->algorithm &&
+    return was->algorithm == is->algorithm && calendars_are_equal(was->calendar, is->calendar) &&
            memcmp(&was->limit, &is->limit, sizeof is->limit) == 0;
 }
 
@@ -61,14 +67,20 @@ static struct clauses compare_policies(const struct policy *was, const struct po
 
     add_if_changed(&clauses, "algorithm", algorithms[was->algorithm]->name,
                    algorithms[is->algorithm]->name);
-    if (!has_same_limit(was, is))
+    if (was->calendar && is->calendar && !calendars_are_equal(was->calendar, is->calendar) &&
+        strcmp(format_limit(was).text, format_limit(is).text) == 0)
+        add_clause(&clauses, "the rules of %s, from tzdata", is->calendar->zone_name);
+    else if (!has_same_limit(was, is))
         add_clause(&clauses, "%s -> %s", format_limit(was).text, format_limit(is).text);
-    if (was->keys != is->keys)
-        add_clause(&clauses, "keys %" PRIu64 " -> %" PRIu64, was->keys, is->keys);
+    add_if_resized(&clauses, "keys", was->keys, is->keys);
     add_if_changed(&clauses, "when_full", when_full_names[was->when_full],
                    when_full_names[is->when_full]);
     add_if_toggled(&clauses, "dry_run", was->dry_run, is->dry_run);
     add_if_toggled(&clauses, "record_keys", was->record_keys, is->record_keys);
+    add_if_changed(&clauses, "ban", was->ban.step_count ? format_ban_steps(&was->ban).text : "none",
+                   is->ban.step_count ? format_ban_steps(&is->ban).text : "none");
+    add_if_changed(&clauses, "ban_scope", ban_scope_names[was->ban.scope],
+                   ban_scope_names[is->ban.scope]);
     add_if_changed(&clauses, "scope", scope_name(&was->sharing), scope_name(&is->sharing));
     if (sharing_is_cluster(&was->sharing) && sharing_is_cluster(&is->sharing))
         compare_sharing(&clauses, &was->sharing, &is->sharing);
@@ -83,7 +95,8 @@ static bool migrates_exactly(const struct policy *was, const struct policy *is)
 
     if (old->takes & new->takes & TAKES_BURST)
         return true;
-    return old == new && (new->copy || was->limit.period_ns == is->limit.period_ns);
+    return old == new && (new->copy || (was->limit.period_ns == is->limit.period_ns &&
+                                        calendars_are_equal(was->calendar, is->calendar)));
 }
 
 static struct clauses describe_migration(const struct policy *was, const struct policy *is)
@@ -107,9 +120,9 @@ static struct clauses describe_migration(const struct policy *was, const struct 
 }
 
 static void report_policy(const ratemap_apply_options *options, const char *action,
-                          const struct catalog_entry *entry)
+                          const struct catalog *catalog, const struct catalog_entry *entry)
 {
-    struct policy policy = entry_policy(entry, entry_configured_table(entry));
+    struct policy policy = entry_configured_policy(catalog, entry);
     struct clauses summary = {""};
 
     add_clause(&summary, "%s%s%s", format_limit(&policy).text,
@@ -119,15 +132,13 @@ static void report_policy(const ratemap_apply_options *options, const char *acti
                     options->context);
 }
 
-static void report_changed(const ratemap_apply_options *options, const struct catalog_entry *old,
-                           const struct catalog_entry *new)
+static void report_changed(const ratemap_apply_options *options, struct policy was,
+                           struct policy is)
 {
-    struct policy was = entry_policy(old, entry_configured_table(old)),
-                  is = entry_policy(new, entry_configured_table(new));
     struct clauses summary = compare_policies(&was, &is), usage = describe_migration(&was, &is);
 
     if (summary.text[0])
-        options->report(&(ratemap_change){"changed", new->name, summary.text, usage.text, NULL},
+        options->report(&(ratemap_change){"changed", is.name, summary.text, usage.text, NULL},
                         options->context);
 }
 
@@ -191,6 +202,22 @@ static void report_routes(const ratemap_apply_options *options, const char *acti
     }
 }
 
+static void compare_capacities(struct clauses *clauses, const struct catalog *was,
+                               const struct catalog *is)
+{
+    const struct stored_records *old = extension_payload(was, EXTENSION_RECORDS, NULL, 0),
+                                *new = extension_payload(is, EXTENSION_RECORDS, NULL, 0);
+    const struct stored_denial_log *old_log = extension_payload(was, EXTENSION_DENIAL_LOG, NULL, 0),
+                                   *new_log = extension_payload(is, EXTENSION_DENIAL_LOG, NULL, 0);
+
+    if (new) {
+        add_if_resized(clauses, "max_records", old ? old->max_records : 0, new->max_records);
+        add_if_resized(clauses, "max_auto_bans", old ? old->max_auto_bans : 0, new->max_auto_bans);
+    }
+    if (old_log && new_log)
+        add_if_resized(clauses, "denial_log", old_log->entries, new_log->entries);
+}
+
 static void report_settings(const ratemap_apply_options *options, const struct catalog *was,
                             const struct catalog *is)
 {
@@ -207,6 +234,7 @@ static void report_settings(const ratemap_apply_options *options, const struct c
                    format_proxies(is).text);
     if (has_reordered_routes(was, is))
         add_clause(&summary, "route order");
+    compare_capacities(&summary, was, is);
     compare_redis(&summary, was, is);
     if (summary.text[0])
         options->report(&(ratemap_change){"changed", NULL, summary.text, "", NULL},
@@ -220,9 +248,10 @@ static void report_catalogs(const ratemap_apply_options *options, const struct c
         const struct catalog_entry *new = &after->entries[i];
         const struct catalog_entry *old = before ? catalog_find(before, new->name) : NULL;
         if (old)
-            report_changed(options, old, new);
+            report_changed(options, entry_configured_policy(before, old),
+                           entry_configured_policy(after, new));
         else
-            report_policy(options, "added", new);
+            report_policy(options, "added", after, new);
     }
     report_routes(options, "added", after, before, true);
     if (!before)
@@ -230,7 +259,7 @@ static void report_catalogs(const ratemap_apply_options *options, const struct c
     report_routes(options, "removed", before, after, false);
     for (uint64_t i = 0; i < before->count; i++) {
         if (!catalog_find(after, before->entries[i].name))
-            report_policy(options, "removed", &before->entries[i]);
+            report_policy(options, "removed", before, &before->entries[i]);
     }
     report_settings(options, before, after);
 }

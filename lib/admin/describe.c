@@ -20,6 +20,7 @@ const char *ratemap_reason_name(ratemap_reason reason)
         [RATEMAP_REASON_TABLE_FULL] = "table-full",
         [RATEMAP_REASON_DRY_RUN] = "dry-run",
         [RATEMAP_REASON_UNREACHABLE] = "unreachable",
+        [RATEMAP_REASON_BANNED] = "banned",
     };
     return (size_t)reason < COUNT_OF(names) ? names[reason] : "unknown";
 }
@@ -34,6 +35,17 @@ static struct region_view *pin_latest(const ratemap *map)
 {
     map_refresh_if_stale(map);
     return map_pin((ratemap *)map);
+}
+
+static void describe_calendar(const struct calendar *calendar, uint64_t now,
+                              ratemap_policy_info *info)
+{
+    uint64_t end_ns = calendar_window_at(calendar, now).end_ns;
+
+    info->calendar = calendar_unit_names[calendar->unit];
+    memcpy(info->timezone, calendar->zone_name, sizeof info->timezone);
+    info->next_reset_ns = clamp_wait(end_ns);
+    calendar_format(calendar, end_ns, info->next_reset, sizeof info->next_reset);
 }
 
 static void describe(const struct view *view, const struct catalog_entry *entry,
@@ -59,7 +71,11 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
         .burst = (double)view->policy.limit.burst_milli / 1000,
         .queue = (double)view->policy.limit.queue_milli / 1000,
         .align = view->algorithm->align,
+        .ban_scope = view->policy.ban.step_count ? ban_scope_names[view->policy.ban.scope] : NULL,
     };
+    if (view->policy.calendar)
+        describe_calendar(view->policy.calendar, (uint64_t)ratemap_now(view->handle->map), &filled);
+    snprintf(filled.ban, sizeof filled.ban, "%.127s", format_ban_steps(&view->policy.ban).text);
     if (view->local)
         snprintf(filled.sharing, sizeof filled.sharing, "%s",
                  format_sharing(sharing, &view->local->policy).text);
@@ -118,4 +134,9 @@ int64_t ratemap_now(const ratemap *map)
 const char *ratemap_clock_name(const ratemap *map)
 {
     return map && map->region.header && clock_is_counting(&map->region.clock) ? "cpu" : "system";
+}
+
+const char *ratemap_snapshot_path(const ratemap *map)
+{
+    return map && map->config.region.snapshot[0] ? map->config.region.snapshot : NULL;
 }

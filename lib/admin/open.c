@@ -2,6 +2,7 @@
 #include "admin/change_report.h"
 #include "admin/options.h"
 #include "admin/reconfigure.h"
+#include "admin/snapshot.h"
 #include "base/sized_struct.h"
 #include "check/fast_path.h"
 #include "check/tickets.h"
@@ -56,6 +57,7 @@ static bool attach(ratemap *map, const char *file, uint64_t flags, ratemap_error
     map->ignores_region_settings = flags & RATEMAP_OPEN_PRIVATE;
     if (flags & RATEMAP_OPEN_VALIDATE_ONLY)
         return map_init_without_region(map, error);
+    map->region.filler = snapshot_filler(map);
     return region_open(&map->region, &map->config, !(flags & RATEMAP_OPEN_ATTACH_ONLY), error) &&
            (flags != 0 || update_region(map, file, error)) && map_refresh(map, error);
 }
@@ -67,8 +69,13 @@ static ratemap *open_config(struct config *config, const char *file, uint64_t fl
     ratemap *map = map_new(config, fast_path_for, error);
 
     if (map && redis_config_set(&map->redis_config, &map->config, file, error) &&
-        attach(map, file, flags, error))
+        attach(map, file, flags, error)) {
+        ratemap_error unknown;
+        if (map_find_unknown_feature(map, &unknown))
+            messages_add(&map->config.warnings, "%s:1: warning: %s",
+                         format_path(file ? file : TEXT_SOURCE_NAME).text, unknown.message);
         return map;
+    }
     ratemap_close(map);
     return NULL;
 }

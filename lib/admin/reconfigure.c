@@ -1,21 +1,16 @@
-/* region/catalog_publish.c publishes a revision and its completion, and engine/migrate.c migrates
- * the keys in between. Only the holder of the region's lock changes the generation, so a region
- * view that is current here stays current.
+/* region/catalog_publish.c publishes a revision and its completion, and control/lock.c migrates the
+ * keys and records in between.
  */
 #include "admin/reconfigure.h"
 
 #include <stdlib.h>
 
 #include "cluster/syncer/drain_leases.h"
-#include "counters/denied_keys.h"
+#include "control/lock.h"
+#include "control/record_migration.h"
 #include "engine/count_keys.h"
-#include "engine/migrate.h"
 #include "region/catalog_plan.h"
 #include "region/catalog_publish.h"
-#include "region/file.h"
-
-/* Long enough for another process to migrate ten million keys. */
-#define RECONFIGURE_TIMEOUT_NS (10 * NS_PER_SECOND)
 
 void reconfiguration_free(struct reconfiguration *change)
 {
@@ -49,26 +44,19 @@ static bool plan_with(ratemap *map, struct plan plan, struct reconfiguration *ch
 bool reconfigure_plan(ratemap *map, const struct config *config, struct reconfiguration *change,
                       ratemap_error *error)
 {
-    return plan_with(map, (struct plan){config, true, NULL}, change, error);
+    return plan_with(map, (struct plan){config, .removes_missing = true}, change, error);
 }
 
-static bool finish_migration(ratemap *map, ratemap_error *error)
+static bool check_record_room(ratemap *map, const struct catalog *next, ratemap_error *error)
 {
     if (!map_refresh(map, error))
         return false;
 
     struct region_view *region_view = map_pin(map);
-    bool ok = true;
-    for (uint64_t i = 0; ok && i < region_view->revision.catalog->count; i++) {
-        const struct view *view = view_local(&region_view->views[i]);
-        if (!view->policy.record_keys)
-            denied_keys_erase(&view->block->denied);
-        ok = !view->previous || migrate_all(view) ||
-             fail_damaged(map->region.name, "changed its generation while locked", error);
-    }
-    ok = ok && publish_completion(&map->region, region_view->revision, error);
+    bool ok = records_check_room(region_view, next, error);
+
     map_unpin(map, region_view);
-    return ok && map_refresh(map, error);
+    return ok;
 }
 
 /* Mapping the new tables first keeps tables that cannot be mapped from going live. */
@@ -78,7 +66,9 @@ bool reconfigure_check_space(ratemap *map, const struct reconfiguration *change,
     struct extent growth = revision_growth(change->before, change->after);
     struct mapping *list = NULL;
 
-    if (!publish_check_space(&map->region, change->before, change->after, error) ||
+    if (!check_all_known(map, change->before.catalog, error) ||
+        !check_record_room(map, change->after.catalog, error) ||
+        !publish_check_space(&map->region, change->before, change->after, error) ||
         !mapping_acquire(&list, &map->region, growth, error))
         return false;
     mapping_release(&list, &map->region, list, false);
@@ -100,10 +90,21 @@ static bool execute_plan(ratemap *map, struct plan plan, struct reconfiguration 
 {
     if (!plan_with(map, plan, change, error))
         return false;
-    if (!plan_differs(change->before, change->after))
+
+    /* A region of release 1.0 gets its denial log with an apply, but only if there is space. */
+    bool adds_log = adds_denial_log(change->before.catalog, change->after.catalog) &&
+                    !extension_find_unknown(change->before.catalog);
+    if (adds_log && !publish_check_space(&map->region, change->before, change->after, error)) {
+        plan.adds_no_denial_log = true;
+        adds_log = false;
+        reconfiguration_free(change);
+        if (!plan_with(map, plan, change, error))
+            return false;
+    }
+    if (!plan_differs(change->before, change->after) && !(adds_log && plan.removes_missing))
         return true;
     return reconfigure_check_space(map, change, error) && publish(map, change, error) &&
-           finish_migration(map, error);
+           finish_changes(map, error);
 }
 
 static bool needs_more_cells(const struct view *view, const struct slot_ref *key, uint64_t now)
@@ -161,8 +162,8 @@ static bool reconfigure_with_lock(ratemap *map, struct plan plan, uint64_t timeo
 
     plan_apply_only(map, plan, change);
     bool keeps_policies = change->is_apply_only && !plan.removes_missing;
-    bool ok = finish_migration(map, error) &&
-              (keeps_policies || change_policies(map, plan, change, error));
+    bool ok =
+        finish_changes(map, error) && (keeps_policies || change_policies(map, plan, change, error));
     if (ok && change->is_apply_only != change->was_apply_only)
         shared_store(&map->region.header->is_apply_only, change->is_apply_only);
     region_unlock(lock);
@@ -172,8 +173,8 @@ static bool reconfigure_with_lock(ratemap *map, struct plan plan, uint64_t timeo
 bool reconfigure(ratemap *map, const struct config *config, struct reconfiguration *change,
                  ratemap_error *error)
 {
-    return reconfigure_with_lock(map, (struct plan){config, true, NULL}, RECONFIGURE_TIMEOUT_NS,
-                                 change, error);
+    return reconfigure_with_lock(map, (struct plan){config, .removes_missing = true},
+                                 RECONFIGURE_TIMEOUT_NS, change, error);
 }
 
 /* Workers that start together all bring the same change. One of them applies it, and the others
@@ -181,7 +182,7 @@ bool reconfigure(ratemap *map, const struct config *config, struct reconfigurati
 bool reconfigure_on_open(ratemap *map, struct reconfiguration *change, bool *is_ignored,
                          ratemap_error *error)
 {
-    struct plan plan = {&map->config, false, NULL};
+    struct plan plan = {.config = &map->config};
     uint64_t deadline = clock_steady(RECONFIGURE_TIMEOUT_NS);
 
     for (;;) {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/atomic.h"
+#include "base/calendar.h"
 #include "base/clock.h"
 #include "base/compiler.h"
 #include "base/ratio.h"
@@ -44,7 +45,8 @@ struct params {
             uint64_t excess_digits; /* debt codes for each power of ten; see window.h */
             uint64_t tick_ns;
             struct divisor by_tick;
-            uint64_t ticks_max; /* the latest that a live window can end, from now */
+            uint64_t ticks_max;              /* the latest that a live window can end, from now */
+            struct calendar_cache *calendar; /* or NULL; not set by `prepare` */
         } window;
     };
 };
@@ -139,7 +141,6 @@ struct permit_calls {
     uint64_t (*refundable)(const struct params *, struct record, uint64_t now);
 
     /* After the limit is lowered, a table keeps its larger side records until no key needs them. */
-    void (*set_cells)(struct params *, uint64_t cells);
     bool (*needs_more_cells)(const struct params *, struct record, uint64_t now);
 };
 
@@ -191,6 +192,9 @@ struct algorithm {
     /* Returns the time until `cost` fits. It must not fit now, and must be within the capacity. */
     uint64_t (*wait)(const struct params *, struct record, uint64_t now, uint64_t cost);
 
+    /* Optional: the length of the current window, if that varies. */
+    uint64_t (*window_length)(const struct params *, uint64_t now);
+
     /* Optional: whether the newest request must be delayed, and for how long. */
     bool (*is_delayed)(const struct params *, struct record, uint64_t now);
     uint64_t (*delay)(const struct params *, struct record, uint64_t now);
@@ -201,6 +205,9 @@ struct algorithm {
     bool (*is_settled)(const struct params *, struct record);
     void (*settle)(const struct params *, struct shared_pair *slot, struct pair seen,
                    shared_word *cells, uint64_t now);
+
+    /* Gives the side record more cells than `prepare` asks for. */
+    void (*set_cells)(struct params *, uint64_t cells);
 
     /* A state from `inherit` is settled by `copy` instead. */
     bool (*is_copying)(const struct params *, uint64_t state);

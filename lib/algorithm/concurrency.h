@@ -270,7 +270,6 @@ static const struct permit_calls concurrency_permits = {
     .release = permits_release,
     .renew = permits_renew,
     .refundable = permits_refundable,
-    .set_cells = permit_array_set_cells,
     .needs_more_cells = permits_need_more_cells,
 };
 
@@ -293,6 +292,7 @@ static const struct algorithm concurrency = {
     .wait = permits_wait,
     .is_settled = permit_array_is_settled,
     .settle = permit_array_settle,
+    .set_cells = permit_array_set_cells,
     .is_copying = permit_array_is_copying,
     .copy = permit_array_copy,
     .is_consistent = permit_array_is_consistent,

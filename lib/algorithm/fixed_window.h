@@ -1,4 +1,5 @@
-/* The fixed window, aligned to the clock. The state holds the window number and the count. */
+/* The fixed window, aligned to the clock or to a calendar. The state holds the window number and
+ * the count. */
 #pragma once
 
 #include "algorithm/window.h"
@@ -8,9 +9,32 @@ static inline void fixed_prepare(const struct limit *limit, struct params *param
     window_prepare_aligned(limit, params, 1);
 }
 
+static inline uint64_t fixed_number(const struct params *params, uint64_t now)
+{
+    return unlikely(params->window.calendar)
+               ? calendar_cache_get(params->window.calendar, now).number
+               : window_tick(params, now);
+}
+
+static inline uint64_t fixed_left(const struct params *params, uint64_t now)
+{
+    return unlikely(params->window.calendar)
+               ? calendar_cache_get(params->window.calendar, now).end_ns - now
+               : window_left(params, now);
+}
+
+static inline uint64_t fixed_length(const struct params *params, uint64_t now)
+{
+    if (likely(!params->window.calendar))
+        return params->window_ns;
+
+    struct calendar_window window = calendar_cache_get(params->window.calendar, now);
+    return window.end_ns - window.start_ns;
+}
+
 static inline uint64_t fixed_pack(const struct params *params, uint64_t now, uint64_t used)
 {
-    return window_tick(params, now) << params->window.count_bits | count_encode(params, used);
+    return fixed_number(params, now) << params->window.count_bits | count_encode(params, used);
 }
 
 static inline uint64_t fixed_used(const struct params *params, uint64_t state, uint64_t now)
@@ -62,7 +86,8 @@ static inline uint64_t fixed_refund(const struct params *params, struct record r
 static inline uint64_t fixed_undo(const struct params *params, struct record record, uint64_t now,
                                   struct receipt receipt)
 {
-    bool counts = now < receipt.until && windows_since(params, receipt.at, now) == 0;
+    bool counts =
+        now < receipt.until && fixed_number(params, receipt.at) == fixed_number(params, now);
     return counts ? fixed_refund(params, record, now, receipt.cost) : record.state;
 }
 
@@ -70,14 +95,14 @@ static inline struct usage fixed_usage(const struct params *params, struct recor
                                        uint64_t now)
 {
     uint64_t used = fixed_used(params, record.state, now);
-    return (struct usage){used, .reset_after_ns = used > 0 ? window_left(params, now) : 0};
+    return (struct usage){used, .reset_after_ns = used > 0 ? fixed_left(params, now) : 0};
 }
 
 static inline uint64_t fixed_wait(const struct params *params, struct record record, uint64_t now,
                                   uint64_t cost)
 {
     (void)record, (void)cost;
-    return window_left(params, now);
+    return fixed_left(params, now);
 }
 
 static const struct algorithm fixed_window = {
@@ -99,4 +124,5 @@ static const struct algorithm fixed_window = {
     .undo = fixed_undo,
     .usage = fixed_usage,
     .wait = fixed_wait,
+    .window_length = fixed_length,
 };

@@ -7,11 +7,16 @@
 /* With two 14-bit fields in the state, 19 bits remain for the version. */
 #define LOG_COUNT_MAX 16000
 
+static inline void log_set_cells(struct params *params, uint64_t cells)
+{
+    params->cells = cells;
+    params->window.count_bits = bits_for(cells + 1);
+}
+
 static inline void log_prepare(const struct limit *limit, struct params *params)
 {
     *params = whole_token_params(limit);
-    params->cells = max_u64(params->capacity, 1);
-    params->window.count_bits = bits_for(params->cells + 1);
+    log_set_cells(params, max_u64(params->capacity, 1));
 }
 
 /* A key that is inserted again in its old slot must not repeat its old versions (ABA). */
@@ -204,6 +209,7 @@ static const struct algorithm sliding_log = {
     .wait = log_wait,
     .is_settled = ring_is_settled,
     .settle = ring_settle,
+    .set_cells = log_set_cells,
     .is_copying = ring_is_copying,
     .copy = ring_copy,
     .is_consistent = ring_is_consistent,

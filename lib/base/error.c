@@ -171,6 +171,7 @@ const char *ratemap_strerror(int code)
         {RATEMAP_ERR_UNREACHABLE, "Redis or this host's syncer did not respond"},
         {RATEMAP_ERR_UNSUPPORTED, "this ratemap was built without Redis, or without TLS"},
         {RATEMAP_ERR_TICKET, "the ticket is unknown, already decided or cancelled"},
+        {RATEMAP_ERR_FULL, "the record table is full; raise `max_records`"},
     };
 
     for (size_t i = 0; i < COUNT_OF(results); i++) {

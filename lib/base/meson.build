@@ -1,1 +1,10 @@
-lib_sources += files('address.c', 'error.c', 'host_clock.c', 'per_cpu.c', 'span.c', 'url.c')
+lib_sources += files(
+  'address.c',
+  'calendar.c',
+  'error.c',
+  'host_clock.c',
+  'per_cpu.c',
+  'span.c',
+  'url.c',
+  'zone.c',
+)

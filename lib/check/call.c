@@ -1,6 +1,16 @@
 #include "check/call.h"
 
+#include "check/with_records.h"
 #include "cluster/check/decide.h"
+
+static ALWAYS_INLINE struct check_result decide(const struct view *view, struct call *call,
+                                                ratemap_decision *out)
+{
+    if (unlikely(call_needs_records(view, call->fingerprint)))
+        return decide_with_records(view, call, out);
+    return unlikely(view->local) ? cluster_decide(view, call, out)
+                                 : decide_on_host(view, call, out);
+}
 
 static ALWAYS_INLINE struct check_result run_on_view(const struct view *view, struct call *call,
                                                      ratemap_decision *out)
@@ -14,10 +24,7 @@ static ALWAYS_INLINE struct check_result run_on_view(const struct view *view, st
 
     bool is_timed = call->action == ACTION_CHECK && unlikely(counters_want_sample(view->block));
     uint64_t started = is_timed ? clock_steady(0) : 0;
-    struct check_result result = call_finish(
-        view, call,
-        unlikely(view->local) ? cluster_decide(view, call, out) : decide_on_host(view, call, out),
-        out);
+    struct check_result result = call_finish(view, call, decide(view, call, out), out);
 
     if (is_timed && !(result.flags & RESULT_UNFINISHED))
         histogram_add(&view->block->latency, clock_steady(0) - started);

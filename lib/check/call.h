@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/sized_struct.h"
+#include "check/denials.h"
 #include "cluster/mailbox/sync_request.h"
 #include "counters/counters.h"
-#include "counters/denied_keys.h"
 #include "engine/decide.h"
 #include "engine/fill_decision.h"
 #include "handle/map.h"
@@ -89,8 +89,7 @@ static ALWAYS_INLINE void call_count(const struct view *view, const struct call 
     if ((result.flags & RESULT_FALLBACK) && call->action == ACTION_CHECK)
         COUNT(block, fallback);
     if ((result.flags & (RESULT_DENIED | RESULT_WOULD_DENY)) && view->policy.record_keys)
-        denied_keys_record(
-            block, (struct denial){call->fingerprint, call->key, call->key_len, result.now});
+        denial_record_if_due(view, call, result);
 }
 
 /* Turns a denied or delayed check into an immediate admission. Returns the new flags. */
@@ -116,8 +115,8 @@ static ALWAYS_INLINE struct check_result call_finish(const struct view *view,
                                                      struct check_result result,
                                                      ratemap_decision *out)
 {
-    if (unlikely(result.flags != 0)) {
-        if (result.flags & RESULT_UNFINISHED)
+    if (unlikely(result.flags != 0 || result.error)) {
+        if ((result.flags & RESULT_UNFINISHED) || result.error)
             return result;
         if (view->policy.dry_run && is_check_or_peek(call->action))
             result.flags = apply_dry_run(result.flags, out);

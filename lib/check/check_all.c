@@ -149,7 +149,7 @@ static NEVER_INLINE int slow_path(const struct fast_check *fast, const ratemap_r
 {
     struct part parts[RATEMAP_REQUESTS_MAX];
     struct multi_check multi = {
-        requests, count, parts, NULL, each, {.status = RATEMAP_ERR_ARGUMENT}, count, 0};
+        requests, count, parts, NULL, each, {.status = RATEMAP_ERR_ARGUMENT}, count, 0, 0};
     bool is_valid = requests && count >= 1 && count <= RATEMAP_REQUESTS_MAX;
     int status = is_valid ? check_all_or_nothing(&multi, fast, out != NULL) : RATEMAP_ERR_ARGUMENT;
 

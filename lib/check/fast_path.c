@@ -3,6 +3,7 @@
  */
 #include "check/fast_path.h"
 
+#include "check/bans.h"
 #include "check/call.h"
 #include "cluster/check/from_lease.h"
 #include "engine/attempt.h"
@@ -49,11 +50,41 @@ static NEVER_INLINE int finish_attempt(const struct view *view, const void *key,
         call.timing = BY_CLOCK;
     if (result.flags & RESULT_RETRY)
         result = decide_on_host(view, &call, out);
+    if ((result.flags & RESULT_DENIED) && view->policy.ban.step_count > 0)
+        result = UNFINISHED; /* the slow path starts the ban */
     result = call_finish(view, &call, result, out);
     urcu_bp_read_unlock();
     return result.flags & RESULT_UNFINISHED
                ? slow_path(call.policy, key, packed, out, fingerprint, cost_milli)
                : result_status(result);
+}
+
+/* Finishes a check whose key may have a record, and leaves the RCU section. A banned key is often
+ * the busiest, so it is denied here. The unfenced time may be early, hence the margin. */
+static NEVER_INLINE FLATTEN int finish_with_record(const struct view *view, const void *key,
+                                                   struct packed_args packed, ratemap_decision *out,
+                                                   uint64_t fingerprint, uint64_t cost_milli,
+                                                   struct rcu_section section)
+{
+    struct call call = call_of(view->handle, key, packed.key_len, fingerprint, cost_milli);
+    struct record_ref ban = record_find_active(
+        &view->records->current, record_fingerprint(fingerprint, view->salt, RATEMAP_BAN));
+    uint64_t now;
+
+    if (!ban.head.slot || view->policy.dry_run ||
+        !policy_clock_unfenced(&view->policy_clock, &now) ||
+        now + UNFENCED_EARLY_MAX_NS >= ban.head.seen.state ||
+        (out && view_has_override(view, fingerprint))) {
+        rcu_leave(section);
+        return slow_path(call.policy, key, packed, out, fingerprint, cost_milli);
+    }
+    if (out) {
+        decision_init(view, false, RATEMAP_REASON_BANNED, out);
+        decision_set_banned(out, time_left_ns(ban.head.seen.state, now));
+    }
+    call_count(view, &call, (struct check_result){RESULT_DENIED | RESULT_BANNED, .now = now});
+    rcu_leave(section);
+    return RATEMAP_DENIED;
 }
 
 struct fast_context {
@@ -90,6 +121,9 @@ static ALWAYS_INLINE int fast_path(const struct algorithm *algorithm, uint32_t r
     struct operation op = {
         ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, {.cost = view_cost(view, cost_milli)}};
     struct slot_ref ref = table_find(&view->table, fingerprint);
+    if (view_may_have_record(view, fingerprint)) /* after the slot is read: engine/override.c (A) */
+        return finish_with_record(view, key, packed, out, fingerprint, cost_milli, context.section);
+
     struct check_result result =
         likely(ref.slot) ? decide_existing(algorithm, view, ref, &op, out)
                          : view->deciders.check_new_key(view, fingerprint, op.receipt.cost, out);
@@ -98,7 +132,7 @@ static ALWAYS_INLINE int fast_path(const struct algorithm *algorithm, uint32_t r
     /* Each usual result is counted by a copy that is compiled for its flags. */
     if (likely(result.flags == 0))
         call_count(view, &call, (struct check_result){0});
-    else if (result.flags == RESULT_DENIED && !view->policy.dry_run)
+    else if (result.flags == RESULT_DENIED && view->denies_plainly)
         call_count(view, &call, (struct check_result){RESULT_DENIED, .now = result.now});
     else if (algorithm->delay && result.flags == RESULT_DELAYED && !view->policy.dry_run)
         call_count(view, &call, (struct check_result){.flags = RESULT_DELAYED});
@@ -120,6 +154,9 @@ static ALWAYS_INLINE int fast_path_leased(const struct algorithm *algorithm, uin
         return slow_path(policy, key, packed, out, fingerprint, cost_milli);
 
     const struct view *view = context.view;
+    if (view_may_have_record(view, fingerprint))
+        return finish_with_record(view, key, packed, out, fingerprint, cost_milli, context.section);
+
     uint64_t cost = quota_cost(&view->quota, cost_milli);
     bool is_spent = lease_try_fast(algorithm, view, fingerprint, cost, out);
     if (likely(is_spent))

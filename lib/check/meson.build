@@ -1,11 +1,15 @@
 lib_sources += files(
+  'bans.c',
   'batch.c',
   'call.c',
   'check_all.c',
+  'credit.c',
+  'denials.c',
   'fast_path.c',
   'multi_check.c',
   'multi_fast_path.c',
   'pending_check.c',
   'single.c',
   'tickets.c',
+  'with_records.c',
 )

@@ -1,5 +1,7 @@
 #include "check/multi_check.h"
 
+#include "check/bans.h"
+
 static struct call call_for(const struct multi_check *multi, size_t index, enum action action)
 {
     const ratemap_request *request = &multi->requests[index];
@@ -34,6 +36,9 @@ void multi_check_consider(struct multi_check *multi, size_t index, const ratemap
     }
     if (decision->delay_ns > multi->delay_ns)
         multi->delay_ns = decision->delay_ns;
+    if (decision->reserved[STARTED_CLIENT_BAN] &&
+        (!multi->started_client_ban || multi->chosen_at == index))
+        multi->started_client_ban = decision->reserved[STARTED_CLIENT_BAN];
     if (multi->each)
         multi->each[index] = *decision;
 }
@@ -50,6 +55,7 @@ int multi_check_run_part(struct multi_check *multi, size_t index, enum action ac
     if (part->result.error || (part->result.flags & RESULT_PENDING))
         return result_status(part->result);
 
+    part->credit_milli = call.credit_milli;
     multi_check_keep_receipt(part, action, decision);
     return decision->status;
 }
@@ -60,8 +66,11 @@ static void undo_part(const struct multi_check *multi, size_t index)
     struct call call =
         call_for(multi, index, flags & RESULT_FROM_LEASE ? ACTION_RETURN : ACTION_UNDO);
 
-    if (flags & (RESULT_WOULD_DENY | RESULT_TABLE_FULL)) /* admitted without a charge */
-        return;
+    if (flags & (RESULT_WOULD_DENY | RESULT_TABLE_FULL | RESULT_UNLIMITED))
+        return; /* it was admitted without a charge */
+
+    call.credit_milli = multi->parts[index].credit_milli;
+    call.receipt.cost = subtract_or_zero(call.receipt.cost, call.credit_milli);
     if (call.sync_request && (flags & RESULT_FROM_SYNCER))
         sync_request_undo(call.sync_request);
     else
@@ -94,6 +103,7 @@ void multi_check_finish(struct multi_check *multi, int status)
     urcu_bp_read_unlock();
     if (status == RATEMAP_OK)
         multi->chosen.delay_ns = multi->delay_ns;
+    multi->chosen.reserved[STARTED_CLIENT_BAN] = multi->started_client_ban;
 }
 
 void multi_check_report(const struct multi_check *multi, int status, ratemap_decision *out,

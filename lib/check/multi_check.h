@@ -12,6 +12,7 @@ struct part {
     bool is_charged;
     uint64_t fingerprint;
     struct receipt receipt;
+    uint64_t credit_milli;
     struct check_result result;
 };
 
@@ -24,6 +25,7 @@ struct multi_check {
     ratemap_decision chosen;
     size_t chosen_at; /* `count` until a decision is chosen */
     int64_t delay_ns;
+    uint64_t started_client_ban; /* see bans.h */
 };
 
 /* As an unsigned number, RATEMAP_NEVER is the longest wait. */
@@ -55,6 +57,8 @@ static ALWAYS_INLINE void multi_check_count(const struct view *view, const ratem
     call.key = request->key;
     call.key_len = request->key_len;
     call.fingerprint = fingerprint;
+    if (status != RATEMAP_OK)
+        call.receipt.cost = cost_thousandths(request->cost);
     if (result_status(result) == status)
         call_count(view, &call, result);
 }

@@ -49,6 +49,8 @@ static ALWAYS_INLINE bool find_key(struct fast_part *part)
     struct slot_ref ref = table_find(&part->view->table, part->fingerprint);
 
     part->ref = ref;
+    if (view_may_have_record(part->view, part->fingerprint))
+        return false;
     return unlikely(!ref.slot) || was_settled(part->view->algorithm, part->view, ref);
 }
 
@@ -117,9 +119,14 @@ static ALWAYS_INLINE int deny(struct context context)
     bool is_denied = false;
 
     for (size_t i = 0; i < context.count; i++) {
-        is_denied |= !run(&context.parts[i], ACTION_PEEK, context.now, &context.decisions[i]);
-        if (unlikely(context.parts[i].result.flags & RESULT_UNFINISHED))
+        struct fast_part *part = &context.parts[i];
+        bool is_admitted = run(part, ACTION_PEEK, context.now, &context.decisions[i]);
+
+        /* Only the slow path starts a ban. */
+        if (!is_admitted &&
+            unlikely((part->result.flags & RESULT_UNFINISHED) || !part->view->denies_plainly))
             return RATEMAP_PENDING;
+        is_denied |= !is_admitted;
     }
     return likely(is_denied) ? finish(context, RATEMAP_DENIED) : RATEMAP_PENDING;
 }

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#include "check/bans.h"
+
 #define INDEX_BITS 20
 #define NO_INDEX   (UINT32_C(1) << INDEX_BITS)
 
@@ -14,6 +16,7 @@ struct ticket_entry {
     ratemap_route *route;          /* counts the check; may be NULL */
     uint64_t process;              /* a forked child must not touch its parent's requests */
     uint32_t next_free;
+    struct address client; /* banned if the check starts a ban with that scope */
 };
 
 static struct {
@@ -50,7 +53,7 @@ ratemap_ticket tickets_issue(struct pending_check *pending)
         ticket.opaque = ++tickets.issued << INDEX_BITS | index;
         tickets.first_free = tickets.entries[index].next_free;
         tickets.entries[index] =
-            (struct ticket_entry){ticket.opaque, pending, NULL, process_serial(), NO_INDEX};
+            (struct ticket_entry){ticket.opaque, pending, NULL, process_serial(), NO_INDEX, {0}};
     }
     rcu_writer_unlock();
     if (!ticket.opaque) {
@@ -65,10 +68,11 @@ static uint32_t index_of(ratemap_ticket ticket)
     return (uint32_t)low_bits(ticket.opaque, INDEX_BITS);
 }
 
-void tickets_attribute(ratemap_ticket ticket, ratemap_route *route)
+void tickets_attribute(ratemap_ticket ticket, ratemap_route *route, struct address client)
 {
     rcu_writer_lock();
     tickets.entries[index_of(ticket)].route = route;
+    tickets.entries[index_of(ticket)].client = client;
     rcu_writer_unlock();
 }
 
@@ -97,10 +101,15 @@ static void free_entry(uint32_t index)
 static void close_ticket(ratemap_ticket ticket, struct pending_check *pending, int status)
 {
     rcu_writer_lock();
-    ratemap_route *route = tickets.entries[index_of(ticket)].route;
+    struct ticket_entry entry = tickets.entries[index_of(ticket)];
     free_entry(index_of(ticket));
     rcu_writer_unlock();
-    route_count(route, status);
+    route_count(entry.route, status);
+    if (status == RATEMAP_DENIED) {
+        ratemap_decision decision;
+        pending_check_report(pending, status, ticket, &decision, NULL);
+        ban_client(&decision, &entry.client);
+    }
     pending_check_free(pending);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "algorithm/registry.h"
 #include "config/route_warnings.h"
 #include "config/string_stream.h"
 
@@ -168,6 +169,21 @@ static bool read_section(struct reader *reader, const struct section *section)
                    format_quoted(section->kind).text);
 }
 
+static void warn_if_only_in_memory(const struct reader *reader, size_t index)
+{
+    const struct region_settings *region = &reader->config->region;
+    const struct policy *policy = &reader->config->policies[index];
+
+    if (policy->limit.period_ns >= calendar_period_ns(CALENDAR_WEEK) &&
+        !(algorithms[policy->algorithm]->takes & TAKES_HOLD) &&
+        !sharing_is_cluster(&policy->sharing) && !region->snapshot[0] &&
+        region_is_in_memory(region))
+        warn_at(reader->ini.source, reader->policy_lines[index],
+                "policy %s counts over a week or more, but only in memory, so a reboot loses its "
+                "counts; set snapshot = PATH under [ratemap], and run `ratemap save` regularly",
+                policy->name);
+}
+
 /* Completes the policies from [ratemap] and [redis], which may come after them in the file. */
 static bool resolve_policies(const struct reader *reader)
 {
@@ -187,6 +203,8 @@ static bool resolve_policies(const struct reader *reader)
         has_cluster |= sharing_is_cluster(&policy->sharing);
         if (reader->use == REGION_IGNORED)
             policy->sharing = (struct sharing){0};
+        else
+            warn_if_only_in_memory(reader, i);
     }
     if (reader->redis_line != 0 && !has_cluster)
         warn_at(
@@ -224,7 +242,11 @@ static bool read_sections(struct config *config, const struct source *source, en
 static struct config defaults(enum region_kind kind)
 {
     return (struct config){
-        .region = {.kind = kind, .mode = 0600, .owner = NO_OWNER, .group = NO_GROUP},
+        .region = {.kind = kind,
+                   .mode = 0600,
+                   .owner = NO_OWNER,
+                   .group = NO_GROUP,
+                   .denial_log = DEFAULT_DENIAL_LOG},
         .http = {.headers = HEADERS_X_RATELIMIT | HEADERS_IETF, .ipv6_prefix = 64},
     };
 }
@@ -245,7 +267,7 @@ bool config_read_file(struct config *config, const char *path, enum region_use u
 {
     struct source source;
     char *storage;
-    bool ok = source_from_file(&source, path, &storage, error) &&
+    bool ok = source_from_file(&source, &policy_source, path, &storage, error) &&
               read_source(config, &source, use, REGION_UNSET);
 
     free(storage);
@@ -270,7 +292,7 @@ bool config_read_attach_settings(struct config *config, const char *path)
     char *storage;
 
     *config = defaults(REGION_UNSET);
-    if (source_from_file(&source, path, &storage, &ignored)) {
+    if (source_from_file(&source, &policy_source, path, &storage, &ignored)) {
         struct ini start = ini_start(&source);
         start.skips_bad_lines = true;
 
@@ -289,6 +311,8 @@ void config_free(struct config *config)
 {
     for (size_t i = 0; i < config->route_count; i++)
         free(config->routes[i].text);
+    for (size_t i = 0; i < config->policy_count; i++)
+        free((void *)config->policies[i].calendar);
     free(config->routes);
     free(config->trusted_proxies);
     free(config->policies);

@@ -1,9 +1,11 @@
 lib_sources += files(
+  'ban_rule.c',
   'config.c',
   'http_section.c',
   'ini.c',
   'messages.c',
   'networks.c',
+  'override.c',
   'pattern.c',
   'pattern_index.c',
   'policy.c',
@@ -17,4 +19,5 @@ lib_sources += files(
   'sharing.c',
   'source.c',
   'summary.c',
+  'timezone.c',
 )

@@ -6,7 +6,7 @@
 /* 2000::/3 is all of IPv6's public space. */
 #define INTERNET_PREFIX_BITS 3
 
-static bool read_network(struct span text, struct network *network)
+bool network_read(struct span text, struct network *network)
 {
     size_t slash = span_find(text, '/');
     struct address address = address_read(span_head(text, slash));
@@ -29,7 +29,7 @@ static bool read_network(struct span text, struct network *network)
     return true;
 }
 
-static bool contains(const struct network *network, const struct address *address)
+bool network_contains(const struct network *network, const struct address *address)
 {
     struct address masked = address_masked(*address, network->bits);
     return memcmp(&masked, &network->first, sizeof masked) == 0;
@@ -47,13 +47,13 @@ static void sort_and_merge(struct networks *networks)
 
     qsort(networks->list, networks->count, sizeof *networks->list, compare);
     for (size_t i = 0; i < networks->count; i++) {
-        if (kept == 0 || !contains(&networks->list[kept - 1], &networks->list[i].first))
+        if (kept == 0 || !network_contains(&networks->list[kept - 1], &networks->list[i].first))
             networks->list[kept++] = networks->list[i];
     }
     networks->count = kept;
 }
 
-static struct formatted format_network(const struct network *network)
+struct formatted format_network(const struct network *network)
 {
     struct formatted out;
 
@@ -64,7 +64,8 @@ static struct formatted format_network(const struct network *network)
 /* Like 10.0.0.0 or 2001:db8::, which no host is likely to have. */
 static bool ends_in_zeros(const struct address *address)
 {
-    return contains(&(struct network){*address, (uint8_t)(address_bits(address) / 2)}, address);
+    return network_contains(&(struct network){*address, (uint8_t)(address_bits(address) / 2)},
+                            address);
 }
 
 static void warn_about_network(const struct source *source, const struct entry *word,
@@ -95,7 +96,7 @@ static void warn_about_networks_in_comment(const struct source *source, const st
 
     for (struct span word; (word = span_word(&rest, ",")).length > 0;) {
         struct network network;
-        if (!read_network(word, &network))
+        if (!network_read(word, &network))
             return;
         is_lost |= !networks_contain(networks, &network.first);
     }
@@ -123,7 +124,7 @@ bool entry_networks(const struct source *source, const struct entry *entry,
         return fail_out_of_memory(source->error);
     for (struct span rest = entry->value; networks->count < count; networks->count++) {
         struct entry word = {entry->key, span_word(&rest, ","), entry->line};
-        if (!read_network(word.value, &networks->list[networks->count]))
+        if (!network_read(word.value, &networks->list[networks->count]))
             return fail_entry(source, &word,
                               "is not an IP address or CIDR range; write 192.0.2.7, 10.0.0.0/8, "
                               "2001:db8::/32 or unix");
@@ -145,7 +146,7 @@ static bool search(const struct networks *networks, const struct address *addres
         else
             high = middle;
     }
-    return low > 0 && contains(&networks->list[low - 1], address);
+    return low > 0 && network_contains(&networks->list[low - 1], address);
 }
 
 bool networks_contain(const struct networks *networks, const struct address *address)

@@ -11,6 +11,11 @@ struct network {
     uint8_t bits;
 };
 
+/* Parses "192.0.2.7", "10.0.0.0/8" or "unix". */
+bool network_read(struct span text, struct network *network);
+bool network_contains(const struct network *network, const struct address *address);
+struct formatted format_network(const struct network *network);
+
 /* Sorted by address. No range contains another, so lookup is a binary search. */
 struct networks {
     struct network *list;

@@ -5,10 +5,10 @@
 
 #include "algorithm/registry.h"
 #include "config/quantity.h"
+#include "config/timezone.h"
 
-#define KEYS_MAX               (THOUSAND * MILLION)
-#define BUCKET_RATE_MAX_PER_NS 10
-#define DEFAULT_HOLD_NS        NS_PER_MINUTE
+#define KEYS_MAX        (THOUSAND * MILLION)
+#define DEFAULT_HOLD_NS NS_PER_MINUTE
 
 enum {
     KEY_ALGORITHM,
@@ -25,6 +25,9 @@ enum {
     KEY_LEASE,
     KEY_OVERDRAFT,
     KEY_ON_UNREACHABLE,
+    KEY_TIMEZONE,
+    KEY_BAN,
+    KEY_BAN_SCOPE,
 };
 
 const char *const when_full_names[] = {
@@ -65,9 +68,22 @@ static bool check_key_applies(const struct source *source, const struct entry *e
                    algorithm->name, entry->key);
 }
 
+/* A mistake in the limit is reported later, when the algorithm is known. */
+static bool asks_for_calendar(const struct entry *entries)
+{
+    struct source quiet = {.name = "", .error = &(ratemap_error){0}};
+    enum calendar_unit unit = CALENDAR_NONE;
+
+    return entries[KEY_TIMEZONE].line != 0 ||
+           (entries[KEY_LIMIT].line != 0 &&
+            entry_rate(&quiet, &entries[KEY_LIMIT], &(struct limit){0}, &unit) && unit);
+}
+
 static bool read_algorithm(const struct source *source, const struct entry *entries, uint32_t *row)
 {
-    if (!choose_algorithm(source, &entries[KEY_ALGORITHM], NULL, row))
+    *row = ALGORITHM_fixed_window;
+    if ((entries[KEY_ALGORITHM].line != 0 || !asks_for_calendar(entries)) &&
+        !choose_algorithm(source, &entries[KEY_ALGORITHM], NULL, row))
         return false;
 
     const struct algorithm *algorithm = algorithms[*row];
@@ -83,17 +99,34 @@ static bool is_too_fast(const struct limit *limit)
     return (uint128)limit->period_ns * MILLION * BUCKET_RATE_MAX_PER_NS < limit->count_micro;
 }
 
+struct limit limit_with_defaults(const struct algorithm *algorithm, struct limit limit)
+{
+    uint64_t one_period_milli = max_u64(limit.count_micro / THOUSAND, THOUSAND);
+    bool queues = algorithm->takes & TAKES_QUEUE;
+
+    limit.burst_milli = queues ? THOUSAND : algorithm->takes & TAKES_BURST ? one_period_milli : 0;
+    limit.queue_milli = queues ? one_period_milli : 0;
+    return limit;
+}
+
+bool limit_check(const struct source *source, const struct entry *entry,
+                 const struct algorithm *algorithm, const struct limit *limit)
+{
+    if (limit->count_micro > algorithm->count_max * MILLION)
+        return fail_entry(source, entry, "is too large for this %s; N can be at most %" PRIu64,
+                          algorithm->name, algorithm->count_max);
+    if (algorithm->takes & TAKES_BURST)
+        return !is_too_fast(limit) ||
+               fail_entry(source, entry, "is too fast; the maximum is 10000000000/s");
+    return limit->count_micro % MILLION == 0 ||
+           fail_entry(source, entry, "must have an integer N for %s; use a longer period",
+                      algorithm->name);
+}
+
 static bool read_bucket(const struct source *source, const struct entry *entries,
                         const struct algorithm *algorithm, struct limit *limit)
 {
-    if (is_too_fast(limit))
-        return fail_entry(source, &entries[KEY_LIMIT], "is too fast; the maximum is 10000000000/s");
-
-    uint64_t one_period_milli = max_u64(limit->count_micro / THOUSAND, THOUSAND);
-    bool queues = algorithm->takes & TAKES_QUEUE;
-    limit->burst_milli = queues ? THOUSAND : one_period_milli;
-    limit->queue_milli = queues ? one_period_milli : 0;
-
+    *limit = limit_with_defaults(algorithm, *limit);
     if (!entry_amount(source, &entries[KEY_BURST], algorithm->count_max, &limit->burst_milli) ||
         !entry_amount(source, &entries[KEY_QUEUE], algorithm->count_max, &limit->queue_milli))
         return false;
@@ -104,24 +137,43 @@ static bool read_bucket(const struct source *source, const struct entry *entries
     return true;
 }
 
-static bool read_limit(const struct source *source, const struct entry *entries,
-                       const struct algorithm *algorithm, struct limit *limit)
+/* Other algorithms take a week as 7 days. */
+static bool read_calendar(const struct source *source, const struct entry *entries,
+                          enum calendar_unit unit, struct policy *policy)
 {
+    const struct entry *timezone = &entries[KEY_TIMEZONE];
+    bool is_aligned = policy->algorithm == ALGORITHM_fixed_window;
+
+    if (!is_aligned && unit >= CALENDAR_MONTH)
+        return fail_entry(source, &entries[KEY_LIMIT],
+                          "follows the calendar, which needs a fixed-window with align = clock; "
+                          "change the algorithm, or write %s",
+                          format_symbols(calendar_period_ns(unit)).text);
+    if (timezone->line != 0 && policy->limit.period_ns == NS_PER_DAY)
+        unit = CALENDAR_DAY;
+    if (is_aligned && unit)
+        return entry_calendar(source, timezone, unit, &policy->calendar);
+    return timezone->line == 0 ||
+           fail_at(source, timezone->line,
+                   "only a fixed-window of a day, week, month or year with align = clock uses "
+                   "timezone; remove it, or change the limit or the algorithm");
+}
+
+static bool read_limit(const struct source *source, const struct entry *entries,
+                       struct policy *policy)
+{
+    const struct algorithm *algorithm = algorithms[policy->algorithm];
     const struct entry *entry = &entries[KEY_LIMIT];
+    struct limit *limit = &policy->limit;
+    enum calendar_unit unit = CALENDAR_NONE;
 
     limit->period_ns = DEFAULT_HOLD_NS;
-    if (!(algorithm->takes & TAKES_HOLD ? entry_permits : entry_rate)(source, entry, limit) ||
-        !entry_duration(source, &entries[KEY_HOLD], &limit->period_ns))
-        return false;
-    if (limit->count_micro > algorithm->count_max * MILLION)
-        return fail_entry(source, entry, "is too large for this %s; N can be at most %" PRIu64,
-                          algorithm->name, algorithm->count_max);
-    if (algorithm->takes & TAKES_BURST)
-        return read_bucket(source, entries, algorithm, limit);
-    if (limit->count_micro % MILLION != 0)
-        return fail_entry(source, entry, "must have an integer N for %s; use a longer period",
-                          algorithm->name);
-    return true;
+    return (algorithm->takes & TAKES_HOLD ? entry_permits(source, entry, limit)
+                                          : entry_rate(source, entry, limit, &unit)) &&
+           entry_duration(source, &entries[KEY_HOLD], &limit->period_ns) &&
+           limit_check(source, entry, algorithm, limit) &&
+           read_calendar(source, entries, unit, policy) &&
+           (!(algorithm->takes & TAKES_BURST) || read_bucket(source, entries, algorithm, limit));
 }
 
 bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy,
@@ -138,6 +190,8 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
         [KEY_DRY_RUN] = {.key = "dry_run"},     [KEY_RECORD_KEYS] = {.key = "record_keys"},
         [KEY_SCOPE] = {.key = "scope"},         [KEY_LEASE] = {.key = "lease"},
         [KEY_OVERDRAFT] = {.key = "overdraft"}, [KEY_ON_UNREACHABLE] = {.key = "on_unreachable"},
+        [KEY_TIMEZONE] = {.key = "timezone"},   [KEY_BAN] = {.key = "ban"},
+        [KEY_BAN_SCOPE] = {.key = "ban_scope"},
     };
     struct sharing_entries sharing = {&entries[KEY_LIMIT], &entries[KEY_SCOPE], &entries[KEY_LEASE],
                                       &entries[KEY_OVERDRAFT], &entries[KEY_ON_UNREACHABLE]};
@@ -153,7 +207,8 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
                        algorithms[policy->algorithm]->takes & TAKES_HOLD ? "10" : "10/s");
 
     policy->keys = algorithms[policy->algorithm]->default_keys;
-    if (!read_limit(source, entries, algorithms[policy->algorithm], &policy->limit) ||
+    if (!read_limit(source, entries, policy) ||
+        !read_ban_rule(source, &entries[KEY_BAN], &entries[KEY_BAN_SCOPE], &policy->ban) ||
         !entry_count(source, &entries[KEY_KEYS], KEYS_MAX, &policy->keys) ||
         !entry_choose(source, &entries[KEY_WHEN_FULL], when_full_names, COUNT_OF(when_full_names),
                       &when_full) ||
@@ -181,5 +236,8 @@ bool policy_is_valid(const struct policy *policy)
            limit->period_ns <= PERIOD_MAX_NS && limit->count_micro <= max * MILLION &&
            limit->burst_milli <= max * THOUSAND && limit->queue_milli <= max * THOUSAND &&
            !((algorithms[policy->algorithm]->takes & TAKES_BURST) && is_too_fast(limit)) &&
+           (!policy->calendar ||
+            (policy->algorithm == ALGORITHM_fixed_window &&
+             limit->period_ns == calendar_period_ns((enum calendar_unit)policy->calendar->unit))) &&
            sharing_is_valid(&policy->sharing, algorithms[policy->algorithm], limit);
 }

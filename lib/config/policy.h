@@ -1,9 +1,11 @@
 /* A policy, and the [policy NAME] section that defines it. */
 #pragma once
 
+#include "config/ban_rule.h"
 #include "config/sharing.h"
 
-#define POLICIES_MAX 1024
+#define POLICIES_MAX           1024
+#define BUCKET_RATE_MAX_PER_NS 10
 
 /* These numbers are stored in regions. */
 enum when_full {
@@ -23,10 +25,20 @@ struct policy {
     bool dry_run;
     bool record_keys;
     struct sharing sharing;
+    const struct calendar *calendar; /* or NULL; it belongs to the config or the catalog */
+    struct ban_rule ban;
 };
 
 /* Whether the parser could have produced it. This guards against a damaged catalog. */
 bool policy_is_valid(const struct policy *policy);
+
+/* The `burst` and `queue` that a bucket has if the file sets neither. Other algorithms get zeros.
+ */
+struct limit limit_with_defaults(const struct algorithm *algorithm, struct limit limit);
+
+/* Fails if the algorithm cannot enforce the count and period that were read from `entry`. */
+bool limit_check(const struct source *source, const struct entry *entry,
+                 const struct algorithm *algorithm, const struct limit *limit);
 
 /* `record_keys` is returned separately, because its default comes from [ratemap]. */
 bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy,

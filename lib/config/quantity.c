@@ -19,6 +19,13 @@ static const struct time_unit {
     {NS_PER_MS, "ms", {"millisecond", "msec"}},
 };
 
+/* Only a limit's period can be one of these, but any duration can be in weeks. */
+static const struct time_unit calendar_units[] = {
+    [CALENDAR_WEEK] = {7 * NS_PER_DAY, "w", {"week", "wk"}},
+    [CALENDAR_MONTH] = {30 * NS_PER_DAY, "mo", {"month", "month"}},
+    [CALENDAR_YEAR] = {365 * NS_PER_DAY, "y", {"year", "yr"}},
+};
+
 struct decimal {
     uint64_t whole; /* saturates at 10^18, far above any limit */
     uint64_t billionths;
@@ -72,15 +79,31 @@ static bool is_unit_name(struct span text, const char *singular)
     return span_take(&text, singular) && (text.length == 0 || span_is(text, "s"));
 }
 
-static const struct time_unit *find_time_unit(struct span text)
+static const struct time_unit *find_unit_in(const struct time_unit *unit,
+                                            const struct time_unit *end, struct span text)
 {
-    for (const struct time_unit *unit = time_units; unit < time_units + COUNT_OF(time_units);
-         unit++) {
+    for (; unit < end; unit++) {
         if (span_is(text, unit->symbol) || is_unit_name(text, unit->names[0]) ||
             is_unit_name(text, unit->names[1]))
             return unit;
     }
     return NULL;
+}
+
+static enum calendar_unit find_calendar_unit(struct span text)
+{
+    const struct time_unit *unit = find_unit_in(calendar_units + CALENDAR_WEEK,
+                                                calendar_units + COUNT_OF(calendar_units), text);
+
+    return unit ? (enum calendar_unit)(unit - calendar_units) : CALENDAR_NONE;
+}
+
+static const struct time_unit *find_time_unit(struct span text)
+{
+    enum calendar_unit calendar = find_calendar_unit(text);
+
+    return calendar ? &calendar_units[calendar]
+                    : find_unit_in(time_units, time_units + COUNT_OF(time_units), text);
 }
 
 /* The number at the front of `text`, as it is written. It is empty if there is none. */
@@ -102,7 +125,7 @@ static bool take_count_per(struct span *text, struct decimal *count)
     return span_take(text, "/") || span_take(text, "per");
 }
 
-/* Consumes what a person would read as one limit, whether or not its unit is supported. */
+/* Consumes what a person would read as one limit. */
 static bool take_rate(struct span *text)
 {
     struct decimal number;
@@ -110,10 +133,7 @@ static bool take_rate(struct span *text)
     if (!take_count_per(text, &number))
         return false;
     take_decimal(text, &number);
-
-    struct span unit = span_word(text, RATE_SEPARATORS);
-    return find_time_unit(unit) || is_unit_name(unit, "week") || is_unit_name(unit, "month") ||
-           is_unit_name(unit, "year");
+    return find_time_unit(span_word(text, RATE_SEPARATORS));
 }
 
 /* How many limits the text lists, as in "500/day, 20/hour". It is 0 if there is anything else. */
@@ -153,8 +173,10 @@ static void warn_about_thousands(const struct source *source, const struct entry
                    format_decimal(number.whole * BILLION + number.billionths, BILLION).text);
 }
 
+/* `calendar` is set to the unit if the period is one week, month or year. It is NULL for a
+ * duration. */
 static bool read_period(const struct source *source, const struct entry *entry, struct span text,
-                        uint64_t *period_ns)
+                        uint64_t *period_ns, enum calendar_unit *calendar)
 {
     struct decimal multiple = {.whole = 1};
     take_decimal(&text, &multiple);
@@ -169,15 +191,21 @@ static bool read_period(const struct source *source, const struct entry *entry, 
 
     const struct time_unit *unit = find_time_unit(text);
     if (!unit)
-        return fail_entry(source, entry, "has the unknown unit %s; write ms, s, m, h or d",
-                          format_quoted(text).text);
+        return fail_entry(source, entry, "has the unknown unit %s; write ms, s, m, h%s",
+                          format_quoted(text).text,
+                          calendar ? ", d, week, month or year" : " or d");
     if (!decimal_times(multiple, unit->ns, period_ns))
         return fail_entry(source, entry, "has a period finer than a nanosecond; round it");
+    if (calendar)
+        *calendar = *period_ns == unit->ns ? find_calendar_unit(text) : CALENDAR_NONE;
+    if (find_calendar_unit(text) >= CALENDAR_MONTH && !(calendar && *calendar))
+        return fail_entry(source, entry, "is in %ss, whose lengths vary; write days, like %s",
+                          unit->names[0], unit->ns > 30 * NS_PER_DAY ? "365d" : "90d");
     if (*period_ns < PERIOD_MIN_NS || *period_ns > PERIOD_MAX_NS)
         return fail_entry(source, entry, "has a period out of range; use 1ms to 366d");
     if (text.length == 1 && text.start[0] == 'M')
-        warn_entry(source, entry,
-                   "is in minutes, not months; write m for minutes, or 30d for a month");
+        warn_entry(source, entry, "is in minutes, not months; write m for minutes, or %s",
+                   calendar ? "N/month" : "30d for a month");
     return true;
 }
 
@@ -193,7 +221,8 @@ static bool fail_not_a_rate(const struct source *source, const struct entry *ent
     return fail_entry(source, entry, "is not N/PERIOD; write it like 1000/s, 0.5/s or 10/15m");
 }
 
-bool entry_rate(const struct source *source, const struct entry *entry, struct limit *limit)
+bool entry_rate(const struct source *source, const struct entry *entry, struct limit *limit,
+                enum calendar_unit *calendar)
 {
     struct span text = entry->value;
     struct decimal count;
@@ -208,7 +237,7 @@ bool entry_rate(const struct source *source, const struct entry *entry, struct l
         return fail_entry(source, entry, "has more than 6 decimal places; use a longer period");
     warn_about_thousands(source, entry);
     warn_about_rate_in_comment(source, entry);
-    return read_period(source, entry, text, &limit->period_ns);
+    return read_period(source, entry, text, &limit->period_ns, calendar);
 }
 
 bool entry_duration(const struct source *source, const struct entry *entry, uint64_t *ns)
@@ -220,7 +249,7 @@ bool entry_duration(const struct source *source, const struct entry *entry, uint
         return true;
     if (!take_decimal(&text, &number))
         return fail_entry(source, entry, "must start with a number, as in 30s or 5m");
-    return read_period(source, entry, entry->value, ns);
+    return read_period(source, entry, entry->value, ns, NULL);
 }
 
 bool entry_permits(const struct source *source, const struct entry *entry, struct limit *limit)
@@ -319,5 +348,14 @@ struct formatted format_period(uint64_t period_ns)
 
     if (period_ns == unit->ns)
         snprintf(out.text, sizeof out.text, "%s", unit->names[0]);
+    return out;
+}
+
+struct formatted format_symbols(uint64_t ns)
+{
+    const struct time_unit *unit = time_unit_for(ns);
+    struct formatted out;
+
+    snprintf(out.text, sizeof out.text, "%.40s%s", format_decimal(ns, unit->ns).text, unit->symbol);
     return out;
 }

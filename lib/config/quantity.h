@@ -6,8 +6,10 @@
 
 /* A parser for an optional key leaves its result unchanged if the entry is absent. */
 
-/* "10/15m", "100r/m" or "10 per 15 minutes". The count saturates at UINT64_MAX. */
-bool entry_rate(const struct source *source, const struct entry *entry, struct limit *limit);
+/* "10/15m", "100r/m" or "10 per 15 minutes". The count saturates at UINT64_MAX. `calendar` is
+ * set to the unit if the period is one week, month or year, or else to CALENDAR_NONE. */
+bool entry_rate(const struct source *source, const struct entry *entry, struct limit *limit,
+                enum calendar_unit *calendar);
 
 /* "20": a concurrency limit, which has no period. */
 bool entry_permits(const struct source *source, const struct entry *entry, struct limit *limit);
@@ -31,3 +33,6 @@ struct formatted format_duration(uint64_t ns);
 
 /* "second" or "15 minutes", to follow "per". */
 struct formatted format_period(uint64_t period_ns);
+
+/* "1s" or "15m". */
+struct formatted format_symbols(uint64_t ns);

@@ -1,17 +1,34 @@
 #include "config/ratemap_section.h"
 
 #include <grp.h>
+#include <libgen.h>
+#include <linux/magic.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
+
+#include "config/quantity.h"
 
 #define NAMED_REGION_PREFIX "/dev/shm/ratemap."
 
 /* A group's record lists its members, and can be large. */
 #define ACCOUNT_RECORD_BYTES ((size_t)1024 * 1024)
 
-enum { KEY_REGION, KEY_MODE, KEY_OWNER, KEY_GROUP, KEY_RECORD_KEYS, KEY_CLOCK, KEY_RECONFIGURE };
+enum {
+    KEY_REGION,
+    KEY_MODE,
+    KEY_OWNER,
+    KEY_GROUP,
+    KEY_RECORD_KEYS,
+    KEY_CLOCK,
+    KEY_RECONFIGURE,
+    KEY_SNAPSHOT,
+    KEY_MAX_RECORDS,
+    KEY_MAX_AUTO_BANS,
+    KEY_DENIAL_LOG,
+};
 
 const char *const clock_choice_names[] = {
     [CLOCK_CHOICE_AUTO] = "auto", [CLOCK_CHOICE_SYSTEM] = "system"};
@@ -116,6 +133,45 @@ static bool read_reconfigure(const struct source *source, const struct entry *en
     return true;
 }
 
+static bool read_snapshot(const struct source *source, const struct entry *entry,
+                          struct region_settings *region)
+{
+    struct span value = entry->value;
+
+    if (entry->line == 0)
+        return true;
+    if (value.start[0] != '/' || value.start[value.length - 1] == '/' ||
+        !span_copy(region->snapshot, sizeof region->snapshot, value))
+        return fail_entry(source, entry,
+                          "must be a file's absolute path, like /var/lib/ratemap/api.snapshot");
+    if (strcmp(region->snapshot, region->path) == 0)
+        return fail_entry(source, entry, "is the region's own file; choose another path");
+    if (region->kind == REGION_PRIVATE)
+        warn_entry(source, entry, "is never loaded into a private region; give the region a name");
+    return true;
+}
+
+static bool read_denial_log(const struct source *source, const struct entry *entry,
+                            struct region_settings *region)
+{
+    region->has_denial_log = entry->line != 0;
+    if (entry->line == 0 || !(span_is(entry->value, "off") || span_is(entry->value, "0")))
+        return entry_count(source, entry, DENIAL_LOG_MAX, &region->denial_log);
+    region->denial_log = 0;
+    return true;
+}
+
+bool region_is_in_memory(const struct region_settings *region)
+{
+    char path[sizeof region->path];
+    struct statfs system;
+
+    if (region->kind != REGION_NAMED)
+        return region->kind == REGION_PRIVATE;
+    memcpy(path, region->path, sizeof path);
+    return statfs(dirname(path), &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
+
 bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_settings *region)
 {
     const struct source *source = ini->source;
@@ -128,6 +184,10 @@ bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_se
         [KEY_RECORD_KEYS] = {.key = "record_keys"},
         [KEY_CLOCK] = {.key = "clock"},
         [KEY_RECONFIGURE] = {.key = "reconfigure"},
+        [KEY_SNAPSHOT] = {.key = "snapshot"},
+        [KEY_MAX_RECORDS] = {.key = "max_records"},
+        [KEY_MAX_AUTO_BANS] = {.key = "max_auto_bans"},
+        [KEY_DENIAL_LOG] = {.key = "denial_log"},
     };
 
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
@@ -137,6 +197,10 @@ bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_se
           !read_account(source, &entries[KEY_GROUP], find_group, &region->group))) ||
         !read_mode(source, &entries[KEY_MODE], &region->mode) ||
         !read_reconfigure(source, &entries[KEY_RECONFIGURE], region) ||
+        !read_snapshot(source, &entries[KEY_SNAPSHOT], region) ||
+        !entry_count(source, &entries[KEY_MAX_RECORDS], RECORDS_MAX, &region->max_records) ||
+        !entry_count(source, &entries[KEY_MAX_AUTO_BANS], RECORDS_MAX, &region->max_auto_bans) ||
+        !read_denial_log(source, &entries[KEY_DENIAL_LOG], region) ||
         !entry_flag(source, &entries[KEY_RECORD_KEYS], &region->record_keys) ||
         !entry_choose(source, &entries[KEY_CLOCK], clock_choice_names, COUNT_OF(clock_choice_names),
                       &clock))

@@ -9,6 +9,13 @@
 #define NO_OWNER ((uid_t)-1)
 #define NO_GROUP ((gid_t)-1)
 
+#define DEFAULT_MAX_RECORDS   10000
+#define DEFAULT_MAX_AUTO_BANS 10000
+#define DEFAULT_DENIAL_LOG    4096
+
+#define RECORDS_MAX    100000000
+#define DENIAL_LOG_MAX 1000000
+
 enum region_kind { REGION_UNSET, REGION_PRIVATE, REGION_NAMED };
 
 /* These numbers are stored in regions. */
@@ -31,7 +38,15 @@ struct region_settings {
     enum flag record_keys; /* the default for policies */
     bool is_apply_only;    /* an open must not change the live region */
     unsigned reconfigure_line;
+    char snapshot[PATH_MAX]; /* or "" */
+    uint64_t max_records;    /* this and the next are 0 unless the file sets them */
+    uint64_t max_auto_bans;
+    uint64_t denial_log; /* entries; 0 for none */
+    bool has_denial_log;
 };
+
+/* Whether a reboot is known to remove the region. */
+bool region_is_in_memory(const struct region_settings *region);
 
 /* `owner` and `group` are ignored unless `reads_accounts` is set. */
 bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_settings *region);

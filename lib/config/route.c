@@ -186,6 +186,24 @@ bool route_read(struct ini *ini, unsigned line, struct route *route)
            entry_networks(source, &entries[KEY_EXEMPT], &route->exempt);
 }
 
+bool header_is_credential(struct span name)
+{
+    size_t start = subtract_or_zero(name.length, strlen("authorization"));
+
+    return span_is(name, "cookie") || span_is(span_tail(name, start), "authorization");
+}
+
+bool route_limit_has_credential(const struct route_limit *limit)
+{
+    for (const struct key_part *part = limit->parts; part < limit->parts + limit->part_count;
+         part++) {
+        if (part->kind == PART_COOKIE ||
+            (part->kind == PART_HEADER && header_is_credential(span_of(part->name))))
+            return true;
+    }
+    return false;
+}
+
 void route_free(struct route *route)
 {
     free(route->limits);

@@ -53,5 +53,11 @@ struct named_route {
 bool route_read(struct ini *ini, unsigned line, struct route *route);
 void route_free(struct route *route);
 
+/* Cookie, and Authorization with any prefix. */
+bool header_is_credential(struct span name);
+
+/* Whether the key is made from a cookie, or from a header with credentials. */
+bool route_limit_has_credential(const struct route_limit *limit);
+
 /* Prints a `struct route` in its normal form, which is part of the region format. */
 void route_print(FILE *out, const void *value);

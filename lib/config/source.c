@@ -13,6 +13,8 @@ bool fail_at(const struct source *source, unsigned line, const char *format, ...
     va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
+    if (!source->name)
+        return fail(source->error, RATEMAP_ERR_ARGUMENT, "%s", what);
     return fail(source->error, RATEMAP_ERR_CONFIG, "%s:%u: %s", format_path(source->name).text,
                 line, what);
 }
@@ -62,10 +64,11 @@ static bool starts_with(const struct source *source, const char *mark)
 }
 
 /* `storage` is NULL for text that is not from a file. */
-static bool prepare_text(struct source *source, char **storage)
+static bool prepare_text(struct source *source, const struct source_kind *kind, char **storage)
 {
-    if (source->text.length > SOURCE_BYTES_MAX)
-        return fail_at(source, 1, "the policy text is over the limit of 1 MiB; shorten it");
+    if (source->text.length > kind->bytes_max)
+        return fail_at(source, 1, "the %s is over the limit of %zu MiB; shorten it",
+                       kind->text_name, kind->bytes_max >> 20);
     if (storage && (starts_with(source, "\xff\xfe") || starts_with(source, "\xfe\xff")))
         return decode_utf16(source, storage);
     if (starts_with(source, "\xef\xbb\xbf"))
@@ -73,25 +76,28 @@ static bool prepare_text(struct source *source, char **storage)
     return true;
 }
 
-bool source_from_file(struct source *source, const char *path, char **storage, ratemap_error *error)
+const struct source_kind policy_source = {"read the policy file", "policy text", SOURCE_BYTES_MAX};
+
+bool source_from_file(struct source *source, const struct source_kind *kind, const char *path,
+                      char **storage, ratemap_error *error)
 {
     *source = (struct source){.name = path, .error = error};
-    *storage = malloc(SOURCE_BYTES_MAX + 1);
+    *storage = malloc(kind->bytes_max + 1);
     if (!*storage)
         return fail_out_of_memory(error);
 
     FILE *file = fopen(path, "re");
-    size_t length = file ? fread(*storage, 1, SOURCE_BYTES_MAX + 1, file) : 0;
+    size_t length = file ? fread(*storage, 1, kind->bytes_max + 1, file) : 0;
     bool ok = file && !ferror(file);
+
     if (!ok) {
-        fail_errno(error, "read the policy file", path);
+        fail_errno(error, kind->action, path);
         error->code = RATEMAP_ERR_CONFIG;
     }
     if (file)
         fclose(file);
-
     source->text = (struct span){*storage, length};
-    return ok && prepare_text(source, storage);
+    return ok && prepare_text(source, kind, storage);
 }
 
 bool source_from_text(struct source *source, const char *text, ratemap_error *error)
@@ -99,5 +105,5 @@ bool source_from_text(struct source *source, const char *text, ratemap_error *er
     *source = (struct source){.name = TEXT_SOURCE_NAME,
                               .text = {text, strnlen(text, SOURCE_BYTES_MAX + 1)},
                               .error = error};
-    return prepare_text(source, NULL);
+    return prepare_text(source, &policy_source, NULL);
 }

@@ -10,15 +10,24 @@
 #define TEXT_SOURCE_NAME "<text>"
 
 struct source {
-    const char *name;
+    const char *name;          /* NULL for an argument of a call, whose errors name no place */
     struct span text;          /* UTF-8, without a byte-order mark */
     struct messages *warnings; /* NULL to ignore them */
     ratemap_error *error;
 };
 
+/* What a file is, for messages, and how large it may be. */
+struct source_kind {
+    const char *action;
+    const char *text_name;
+    size_t bytes_max;
+};
+
+extern const struct source_kind policy_source;
+
 /* The text is in `storage`, which the caller frees, even after a failure. */
-bool source_from_file(struct source *source, const char *path, char **storage,
-                      ratemap_error *error);
+bool source_from_file(struct source *source, const struct source_kind *kind, const char *path,
+                      char **storage, ratemap_error *error);
 bool source_from_text(struct source *source, const char *text, ratemap_error *error);
 
 /* Reports "NAME:LINE: ..." and returns false. */

@@ -22,6 +22,12 @@ struct formatted format_limit(const struct policy *policy)
         return out;
     }
 
+    if (policy->calendar) {
+        snprintf(out.text, size, "%.20s per calendar %s in %s", count.text,
+                 calendar_unit_names[policy->calendar->unit], policy->calendar->zone_name);
+        return out;
+    }
+
     size_t used = (size_t)snprintf(out.text, size, "%.20s per %.32s%.60s", count.text,
                                    format_period(limit->period_ns).text, algorithm->description);
     if (algorithm->takes & TAKES_BURST)

@@ -43,6 +43,7 @@ void counters_read(const struct policy_block *block, ratemap_stats *stats)
     stats->returned = (double)shared_load(&block->leases.returned_milli) / 1000;
     stats->leased = (double)shared_load(&block->leases.leased_milli) / 1000;
     stats->leases = shared_load(&block->leases.leases);
+    stats->bans_started = shared_load(&block->bans_started);
 }
 
 static uint64_t http_total(const struct region_header *header, enum http_counter counter)
@@ -62,4 +63,5 @@ void http_counters_read(const struct region_header *header, ratemap_http_stats *
     stats->invalid = http_total(header, HTTP_INVALID);
     stats->failed_open = http_total(header, HTTP_FAILED_OPEN);
     stats->failed_closed = http_total(header, HTTP_FAILED_CLOSED);
+    stats->banned = http_total(header, HTTP_BANNED);
 }

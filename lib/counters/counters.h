@@ -23,12 +23,12 @@ static inline bool counters_want_sample(const struct policy_block *block)
     return counters_checks_so_far(block) % LATENCY_SAMPLING == 0;
 }
 
-/* `header` is NULL for a map without a region. */
-static inline void http_counters_add(struct region_header *header, enum http_counter counter,
-                                     uint64_t count)
+/* `header` is NULL for a map without a region. Returns the shard's previous count. */
+static inline uint64_t http_counters_add(struct region_header *header, enum http_counter counter,
+                                         uint64_t count)
 {
-    if (header)
-        shared_add(&header->http[cpu_number() % HTTP_SHARDS].counts[counter], count);
+    return header ? shared_add(&header->http[cpu_number() % HTTP_SHARDS].counts[counter], count)
+                  : 0;
 }
 
 void http_counters_read(const struct region_header *header, ratemap_http_stats *stats);

@@ -5,8 +5,6 @@
  *   (A) A tally's owner and count change together, by one CAS.
  *   (B) A name is valid only if its checksum matches both its words and the tally's owner. So its
  *       writers may race or die, in any memory order. The owner's next denial repairs it.
- *   (C) The rate limit's word decides only how much is recorded. So a store to it may be lost or
- *       late, and needs no order.
  */
 #include "counters/denied_keys.h"
 
@@ -105,15 +103,6 @@ static struct slot_ref find_tally(struct denied_keys *list, uint64_t owner, uint
     return lightest;
 }
 
-/* Racing callers can spend the last token together, and so overdraw the bucket. */
-static void spend_token(shared_word *recorded_until_ns, uint64_t now)
-{
-    uint64_t ahead = shared_load(recorded_until_ns) - now;
-
-    shared_store_relaxed(recorded_until_ns, now + (ahead < DENIAL_AHEAD_MAX_NS ? ahead : 0) +
-                                                DENIAL_INTERVAL_NS); /* (C) */
-}
-
 /* A key's first sample counts once, so that one denial is never shown as 256. */
 void denied_keys_add(struct policy_block *block, struct denial denial, bool is_sample)
 {
@@ -124,8 +113,6 @@ void denied_keys_add(struct policy_block *block, struct denial denial, bool is_s
     struct slot_ref ref;
     struct tally tally;
 
-    if (!is_sample)
-        spend_token(&block->recorded_until_ns, denial.now);
     do {
         ref = find_tally(list, owner, second);
         tally = tally_unpack(ref.seen);

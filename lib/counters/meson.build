@@ -1,1 +1,1 @@
-lib_sources += files('counters.c', 'denied_keys.c')
+lib_sources += files('counters.c', 'denial_log.c', 'denied_keys.c')

@@ -25,6 +25,8 @@ static NEVER_INLINE struct check_result decide_general(const struct view *view,
         return UNFINISHED;
     do {
         struct slot_ref ref = table_find(&view->table, op->fingerprint);
+        if (view_has_override(view, op->fingerprint))
+            return UNFINISHED;
         if (!ref.slot)
             result = decide_absent(view->algorithm, view, &alloc, op, out);
         else if (op->action == ACTION_RESET)
@@ -48,7 +50,8 @@ static ALWAYS_INLINE struct check_result decide_specialized(const struct algorit
 {
     for (unsigned failures = 0; likely(!view->previous); failures++) {
         struct slot_ref ref = table_find(&view->table, op->fingerprint);
-        if (unlikely(!ref.slot || op->action == ACTION_RESET))
+        if (unlikely(!ref.slot || op->action == ACTION_RESET) ||
+            view_may_have_record(view, op->fingerprint))
             break;
 
         struct check_result result = decide_existing(algorithm, view, ref, op, out);

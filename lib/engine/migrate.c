@@ -55,10 +55,9 @@ static struct slot_ref freeze(const struct view *old, uint64_t fingerprint)
     return frozen;
 }
 
-static struct migration_source source_at(const struct view *view, struct slot_ref old_ref,
-                                         uint64_t now)
+struct migration_source migration_source_at(const struct view *view, const struct view *old,
+                                            struct slot_ref old_ref, uint64_t now)
 {
-    const struct view *old = view->previous;
     struct record record = view_record(old, old_ref);
     uint64_t used = old->algorithm->usage(&old->params, record, now).used;
 
@@ -66,14 +65,15 @@ static struct migration_source source_at(const struct view *view, struct slot_re
                                      convert_units(&old->params, &view->params, used)};
 }
 
-static uint64_t first_state(const struct view *view, struct slot_ref claim,
-                            struct migration_source source, uint64_t now)
+uint64_t migrated_state(const struct view *view, struct slot_ref claim, const struct view *old,
+                        struct slot_ref old_ref, uint64_t now)
 {
     const struct algorithm *algorithm = view->algorithm;
+    struct migration_source source = migration_source_at(view, old, old_ref, now);
     struct record initial_state = {algorithm->initial_state(&view->params, now, claim.seen.state),
                                    table_cells(&view->table, claim.slot), NULL};
 
-    if (algorithm->inherit && algorithm == view->previous->algorithm)
+    if (algorithm->inherit && algorithm == old->algorithm)
         return algorithm->inherit(&view->params, initial_state, now, source);
     return source.used > 0 ? algorithm->charge(&view->params, initial_state, now, source.used)
                            : initial_state.state;
@@ -82,7 +82,7 @@ static uint64_t first_state(const struct view *view, struct slot_ref claim,
 static void fill_claim(const struct view *view, struct slot_ref claim, struct slot_ref old_ref)
 {
     uint64_t now = policy_clock_latest(&view->policy_clock);
-    uint64_t state = first_state(view, claim, source_at(view, old_ref, now), now);
+    uint64_t state = migrated_state(view, claim, view->previous, old_ref, now);
 
     policy_clock_raise_bound(&view->policy_clock, now);
     if (pair_is_unchanged(old_ref.slot, old_ref.seen)) /* (C) */
@@ -126,7 +126,7 @@ static enum alloc_result insert_frozen(const struct view *view, struct slot_ref 
             continue;
         }
 
-        alloc.evict_below = source_at(view, old_ref, now).used;
+        alloc.evict_below = migration_source_at(view, old, old_ref, now).used;
         enum alloc_result allocation = slot_alloc_claim(view->algorithm, view, &alloc);
         if (allocation == ALLOC_OK)
             fill_claim(view, alloc.ref, old_ref);

@@ -72,6 +72,8 @@ decide_absent(const struct algorithm *algorithm, const struct view *view, struct
     switch (claims ? slot_alloc_claim(algorithm, view, alloc)
                    : slot_alloc_choose(algorithm, view, alloc)) {
     case ALLOC_OK:
+        if (view_has_override(view, op->fingerprint)) /* override.c (A) */
+            return UNFINISHED;
         return decide_new_key(algorithm, view, claims ? &alloc->ref : NULL, op, out);
     case ALLOC_FULL:
         return decide_full(view, alloc, out);

@@ -25,6 +25,7 @@ struct call {
     enum timing timing;
     bool is_counted;
     bool precedes_check; /* a peek of a multi-check, which may use a lease's overdraft */
+    bool ignores_ban;    /* a peek that describes the key's usage */
     const void *key;     /* for the list of denied keys, and for the key's name in Redis */
     size_t key_len;
     uint64_t fingerprint;
@@ -32,6 +33,7 @@ struct call {
     struct receipt receipt;            /* its cost is in thousandths */
     struct sync_request *sync_request; /* NULL if Redis must not be asked */
     double *refunded;                  /* optional: a refund adds the tokens that it gave back */
+    uint64_t credit_milli;             /* the part of the cost that the key's credit paid */
 };
 
 /* A call in the units of one view's algorithm. */
@@ -63,6 +65,12 @@ enum {
     RESULT_FROM_LEASE = 512, /* `now` is then the lease's expiry time, or 0 for credit */
     RESULT_FROM_SYNCER = 1024,
     RESULT_FALLBACK = 2048, /* from `on_unreachable` */
+
+    /* These come from a key's records. */
+    RESULT_BANNED = 4096,
+    RESULT_UNLIMITED = 8192,
+    RESULT_HAS_REASON = 16384, /* the next flag is valid, whatever the policy's own limit is */
+    RESULT_TOO_COSTLY = 32768,
 };
 
 /* It is small enough to be returned in registers. */

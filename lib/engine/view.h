@@ -4,7 +4,10 @@
 #pragma once
 
 #include "cluster/lease/quota.h"
+#include "counters/denial_log.h"
 #include "engine/operation.h"
+#include "records/names.h"
+#include "records/table.h"
 
 struct view;
 
@@ -30,13 +33,16 @@ struct header_text {
     char limit[24];
     char policy[128]; /* the item of RateLimit-Policy, which starts with the quoted name */
     uint8_t limit_length, policy_length, name_length;
-    bool is_aligned; /* the policy's windows are counted from 1970 */
+    uint64_t alignment_ns; /* every window ends at a multiple of this; or 0 */
 };
 
 struct view {
     const shared_word *live_generation;
     uint64_t generation;
     uint32_t fast_path_row; /* see handle/handles.h; FAST_PATH_NONE during a migration */
+    bool denies_plainly;    /* a denial is final and starts no ban */
+    struct filter filter;
+    uint64_t salt; /* see records/table.h */
     uint64_t cost_of_one;
     double limit; /* as reported in a decision */
     struct policy_block *block;
@@ -49,6 +55,14 @@ struct view {
     struct deciders deciders;
     struct policy policy;
     struct header_text header_text;
+
+    const struct records *records;
+    struct denial_log denial_log;
+    bool has_credential_route;
+
+    /* Only the view of an override has these. Its table is the record's head. */
+    uint64_t head_tag;
+    bool head_is_reverted;
 
     /* Only a cluster policy has these. Its `table` holds the leases, and `local` is the limit that
      * `on_unreachable` enforces. */
@@ -70,6 +84,38 @@ static inline bool view_is_current(const struct view *view)
     return shared_load(view->live_generation) == view->generation;
 }
 
+/* False proves that the key has no record. */
+static ALWAYS_INLINE bool view_may_have_record(const struct view *view, uint64_t fingerprint)
+{
+    return view->filter.words &&
+           unlikely(filter_may_contain(view->filter, fingerprint ^ view->salt));
+}
+
+/* Returns false if the caller must start again with the current view. */
+static ALWAYS_INLINE bool view_find_record(const struct view *view, uint64_t fingerprint,
+                                           ratemap_record_type type, struct record_ref *ref)
+{
+    ref->head.slot = NULL;
+    ref->table = NULL;
+    return !view_may_have_record(view, fingerprint) ||
+           records_find(view->records, record_fingerprint(fingerprint, view->salt, type), ref);
+}
+
+/* Whether the key's usage may not be in the policy's table: see override.c (A). */
+static ALWAYS_INLINE bool view_has_override(const struct view *view, uint64_t fingerprint)
+{
+    struct record_ref ref;
+
+    return view_may_have_record(view, fingerprint) &&
+           (!view_find_record(view, fingerprint, RATEMAP_OVERRIDE, &ref) || ref.head.slot);
+}
+
+static inline bool view_has_credential(const struct view *view, struct span key)
+{
+    return key_is_credential(key, view->has_credential_route ||
+                                      shared_load(&view->block->has_credentials));
+}
+
 static inline struct record view_record(const struct view *view, struct slot_ref ref)
 {
     return (struct record){ref.seen.state, table_cells(&view->table, ref.slot), NULL};
@@ -87,4 +133,12 @@ static ALWAYS_INLINE uint64_t view_cost(const struct view *view, uint64_t cost_m
 {
     return likely(cost_milli == THOUSAND) ? view->cost_of_one
                                           : cost_units(&view->params, cost_milli);
+}
+
+/* Derives the values that depend on the view's `params`. */
+static inline void view_set_scale(struct view *view)
+{
+    view->cost_of_one = cost_units(&view->params, THOUSAND);
+    view->limit =
+        (double)(int64_t)view->params.capacity / (double)(int64_t)view->params.units_per_token;
 }

@@ -16,6 +16,9 @@ static uint64_t quota_in(uint64_t seconds, double limit, uint64_t window_ns,
 {
     if (seconds * NS_PER_SECOND == window_ns || !source || source->algorithm->permits)
         return (uint64_t)limit;
+    if (source->limit != limit || source->params.window_ns != window_ns) /* an override's */
+        return (uint64_t)(limit * (double)(seconds * NS_PER_SECOND) /
+                          (double)max_u64(window_ns, 1));
     return (uint64_t)((uint128)source->policy.limit.count_micro * seconds *
                       (NS_PER_SECOND / MILLION) / source->policy.limit.period_ns);
 }
@@ -26,7 +29,9 @@ void header_text_format(struct header_text *text, const char *name, double limit
 {
     uint64_t seconds = seconds_at_least_one(window_ns);
 
-    *text = (struct header_text){.is_aligned = source && source->algorithm->is_aligned};
+    *text = (struct header_text){0};
+    if (source && source->algorithm->is_aligned)
+        text->alignment_ns = source->policy.calendar ? NS_PER_MINUTE : window_ns;
     text->limit_length = (uint8_t)(put_decimal(text->limit, (uint64_t)limit) - text->limit);
 
     char *end = put_text(put_text(put_text(text->policy, "\""), name), "\"");

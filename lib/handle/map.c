@@ -8,6 +8,18 @@
 #include "base/error.h"
 #include "region/catalog_plan.h"
 
+/* Decisions depend only on the view. Other fields that are out of date only slow a check. */
+static void update_policy_handle(ratemap_policy *handle, const struct view *view)
+{
+    uint32_t row = view ? view->fast_path_row : FAST_PATH_NONE;
+
+    atomic_store(&handle->view, view);
+    for (int has_out = 0; has_out <= 1; has_out++)
+        atomic_store(&handle->fast_path[has_out], handle->map->select_fast_path(row, has_out));
+    if (view)
+        table_hint_set(&handle->table, &view->table);
+}
+
 ratemap *map_new(struct config *config, fast_path_selector *select_fast_path, ratemap_error *error)
 {
     ratemap *map = rcu_prepare() && host_clock_prepare() ? calloc(1, sizeof *map) : NULL;
@@ -21,6 +33,8 @@ ratemap *map_new(struct config *config, fast_path_selector *select_fast_path, ra
     map->opener = process_serial();
     map->handles.map = map;
     map->select_fast_path = select_fast_path;
+    map->client_ban = (ratemap_policy){.map = map, .name = RATEMAP_CLIENT_BAN};
+    update_policy_handle(&map->client_ban, NULL);
     return map;
 }
 
@@ -33,18 +47,6 @@ bool map_has_region(const ratemap *map, ratemap_error *error)
                 "the map has no region; open it without RATEMAP_OPEN_VALIDATE_ONLY");
 }
 
-/* Decisions depend only on the view. Other fields that are out of date only slow a check. */
-static void update_policy_handle(ratemap_policy *handle, const struct view *view)
-{
-    uint32_t row = view ? view->fast_path_row : FAST_PATH_NONE;
-
-    atomic_store(&handle->view, view);
-    for (int has_out = 0; has_out <= 1; has_out++)
-        atomic_store(&handle->fast_path[has_out], handle->map->select_fast_path(row, has_out));
-    if (view)
-        table_hint_set(&handle->table, &view->table);
-}
-
 static void cached_settings_set(struct cached_settings *cached,
                                 const struct region_view *region_view)
 {
@@ -54,6 +56,7 @@ static void cached_settings_set(struct cached_settings *cached,
     atomic_store(&cached->ipv6_prefix, catalog->ipv6_prefix);
     atomic_store(&cached->has_proxies, region_view->routing.proxies.count > 0);
     atomic_store(&cached->has_cluster, catalog_has_cluster(catalog));
+    atomic_store(&cached->has_records, region_view->records.current.header != NULL);
     atomic_store(&cached->generation, region_view->revision.generation);
 }
 
@@ -228,6 +231,20 @@ const struct region_view *map_read_lock(const ratemap *map)
     map_refresh_if_stale(map);
     urcu_bp_read_lock();
     return atomic_load(&map->region_view);
+}
+
+bool map_find_unknown_feature(const ratemap *map, ratemap_error *warning)
+{
+    const struct extension *unknown = extension_find_unknown(map_read_lock(map)->revision.catalog);
+
+    if (unknown)
+        fail(
+            warning, RATEMAP_ERR_VERSION,
+            "region %s uses a feature of a later release, %s, which this process does not enforce; "
+            "upgrade ratemap",
+            format_path(map->region.name).text, format_quoted(span_of(unknown->feature)).text);
+    urcu_bp_read_unlock();
+    return unknown != NULL;
 }
 
 bool ratemap_sync_is_wanted(ratemap *map)

@@ -15,6 +15,7 @@ struct cached_settings {
     _Atomic unsigned ipv6_prefix;
     _Atomic bool has_proxies;
     _Atomic bool has_cluster;
+    _Atomic bool has_records;
 };
 
 struct ratemap {
@@ -24,6 +25,7 @@ struct ratemap {
     uint64_t opener;         /* the process_serial of the process that opened it */
     bool ignores_region_settings;
     fast_path_selector *select_fast_path;
+    ratemap_policy client_ban; /* stands in for a policy when a client's address is banned */
 
     /* These change under rcu_writer_lock. */
     struct region_view *_Atomic region_view; /* read under RCU */
@@ -83,6 +85,9 @@ const struct region_view *map_read_lock(const ratemap *map);
 
 /* map_refresh for a call on a policy. Returns 0 if the policy then has a table, or an error. */
 int policy_refresh(ratemap_policy *policy);
+
+/* If the region uses a feature of a later release, describes that in `warning`. */
+bool map_find_unknown_feature(const ratemap *map, ratemap_error *warning);
 
 bool policy_is_cluster(ratemap_policy *policy);
 

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "engine/decide.h"
-#include "engine/fill_decision.h"
 #include "handle/header_text.h"
 #include "region/catalog_routes.h"
 #include "region/file.h"
@@ -12,6 +11,9 @@
 /* A policy has up to three views (main, previous and local), and each maps a block and a table. */
 #define VIEWS_PER_POLICY    3
 #define MAPPINGS_PER_POLICY (UINT64_C(2) * VIEWS_PER_POLICY)
+
+/* Two record tables and the denial log. */
+#define OTHER_MAPPINGS 3
 
 /* Maps an extent for the life of the region view. */
 static void *map_extent(struct region_view *region_view, struct extent extent, ratemap_error *error)
@@ -29,24 +31,31 @@ static bool prepare_view(struct view *view, struct region_view *region_view,
                          const struct catalog_entry *entry, const struct stored_table *table,
                          ratemap_error *error)
 {
-    static const shared_word never_current = GENERATION_DESTROYED;
     const struct region *region = region_view->context.region;
 
     *view = (struct view){
         .deciders = deciders_for(table->algorithm),
-        .live_generation = region->header ? &region->header->generation : &never_current,
+        .live_generation = region_view->records.live_generation,
         .generation = region_view->revision.generation,
         .fast_path_row = entry->previous.offset == 0 ? table->algorithm : FAST_PATH_NONE,
         .algorithm = algorithms[table->algorithm],
         .handle = handles_get_policy(region_view->context.handles, entry->name),
-        .policy = entry_policy(entry, table),
+        .policy = entry_policy(region_view->revision.catalog, entry, table),
+        .filter = records_filter(&region_view->records),
+        .salt = policy_salt(entry->name),
+        .records = &region_view->records,
+        .denial_log = region_view->denial_log,
     };
     view->algorithm->prepare(&table->limit, &view->params);
     if (view->algorithm->permits)
-        view->algorithm->permits->set_cells(&view->params, table->cells_per_slot);
+        view->algorithm->set_cells(&view->params, table->cells_per_slot);
+    if (view->policy.calendar) {
+        view->params.window.calendar = &region_view->calendars[view - region_view->views];
+        view->params.window.calendar->calendar = view->policy.calendar;
+    }
+    view->denies_plainly = !view->policy.dry_run && view->policy.ban.step_count == 0;
     view->params.salt = table->offset;
-    view->cost_of_one = cost_units(&view->params, THOUSAND);
-    view->limit = units_to_tokens(&view->params, view->params.capacity);
+    view_set_scale(view);
     header_text_format(&view->header_text, entry->name, view->limit, view->params.window_ns, view);
     if (!view->handle)
         return fail_out_of_memory(error);
@@ -93,9 +102,44 @@ static bool prepare_cluster(struct view *view, const struct view *local,
     view->mailbox = region_view->context.mailbox;
     view->block_offset = entry->block_offset;
     view->timeout_ns = catalog->timeout_ns;
-    view->quota = quota_of(&view->policy, catalog->hosts);
+    view->quota = quota_of(&view->policy, catalog->hosts,
+                           view->policy.calendar ? view->params.window.calendar : NULL);
     view->quota.shares_mailbox = has_other_cluster_policy(catalog, entry);
     return true;
+}
+
+static bool map_record_table(struct region_view *region_view, unsigned flags,
+                             struct record_table *table, ratemap_error *error)
+{
+    const struct extension *extension =
+        extension_find(region_view->revision.catalog, EXTENSION_RECORDS, NULL, flags);
+    void *memory = extension ? map_extent(region_view, extension->extent, error) : NULL;
+
+    if (memory)
+        *table = record_table_at(memory, (const void *)extension->payload);
+    return memory || !extension;
+}
+
+static bool prepare_extensions(struct region_view *region_view, ratemap_error *error)
+{
+    static const shared_word never_current = GENERATION_DESTROYED;
+    const struct region_header *header = region_view->context.region->header;
+    const struct extension *log =
+        extension_find(region_view->revision.catalog, EXTENSION_DENIAL_LOG, NULL, 0);
+    struct records *records = &region_view->records;
+
+    records->live_generation = header ? &header->generation : &never_current;
+    records->generation = region_view->revision.generation;
+    if (!header)
+        return true;
+    if (log && log->extent.bytes > 0) {
+        region_view->denial_log =
+            (struct denial_log){map_extent(region_view, log->extent, error), log->payload[0]};
+        if (!region_view->denial_log.area)
+            return false;
+    }
+    return map_record_table(region_view, 0, &records->current, error) &&
+           map_record_table(region_view, EXTENSION_PREVIOUS, &records->previous, error);
 }
 
 static bool prepare_views(struct region_view *region_view, ratemap_error *error)
@@ -103,10 +147,15 @@ static bool prepare_views(struct region_view *region_view, ratemap_error *error)
     const struct catalog *catalog = region_view->revision.catalog;
 
     region_view->views = calloc(VIEWS_PER_POLICY * catalog->count, sizeof *region_view->views);
-    region_view->mappings = calloc(MAPPINGS_PER_POLICY * catalog->count + catalog->route_count,
-                                   sizeof(struct mapping *));
-    if (!region_view->views || !region_view->mappings)
+    region_view->mappings =
+        calloc(MAPPINGS_PER_POLICY * catalog->count + catalog->route_count + OTHER_MAPPINGS,
+               sizeof(struct mapping *));
+    region_view->calendars =
+        calloc(VIEWS_PER_POLICY * catalog->count, sizeof *region_view->calendars);
+    if (!region_view->views || !region_view->mappings || !region_view->calendars)
         return fail_out_of_memory(error);
+    if (!prepare_extensions(region_view, error))
+        return false;
 
     for (uint64_t i = 0; i < catalog->count; i++) {
         const struct catalog_entry *entry = &catalog->entries[i];
@@ -144,7 +193,10 @@ static bool find_policies(const struct region_view *region_view, struct route_vi
         if (!entry)
             return fail_damaged(region_view->context.region->name,
                                 "has a route to an undefined policy", error);
-        view->policies[i] = region_view->views[entry - catalog->entries].handle;
+
+        struct view *policy = &region_view->views[entry - catalog->entries];
+        view->policies[i] = policy->handle;
+        policy->has_credential_route |= route_limit_has_credential(&view->route.limits[i]);
     }
     return true;
 }
@@ -225,6 +277,7 @@ void region_view_release(struct region_view *region_view, bool is_obsolete)
     free(region_view->routing.routes);
     free(region_view->routing.proxies.list);
     free(region_view->mappings);
+    free(region_view->calendars);
     free(region_view->views);
     free(region_view->revision.catalog);
     free(region_view);
@@ -235,6 +288,15 @@ const struct view *region_view_find(const struct region_view *region_view,
 {
     for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
         if (region_view->views[i].handle == policy)
+            return &region_view->views[i];
+    }
+    return NULL;
+}
+
+const struct view *region_view_find_id(const struct region_view *region_view, uint32_t id)
+{
+    for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
+        if (policy_id(region_view->views[i].salt) == id)
             return &region_view->views[i];
     }
     return NULL;

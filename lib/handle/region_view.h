@@ -35,7 +35,10 @@ static_assert(ROUTES_MAX <= INDEXED_PATTERNS_MAX, "the index cannot number every
 struct region_view {
     struct revision revision;
     struct view *views; /* one per catalog entry, then their previous views, then the local ones */
+    struct calendar_cache *calendars; /* one per view */
     struct routing routing;
+    struct records records;
+    struct denial_log denial_log;
     struct view_context context;
     struct mapping **mappings;
     size_t mapping_count;
@@ -54,4 +57,5 @@ void region_view_release(struct region_view *region_view, bool is_obsolete);
 /* These return NULL if this generation does not have the policy or route. */
 const struct view *region_view_find(const struct region_view *region_view,
                                     const ratemap_policy *policy);
+const struct view *region_view_find_id(const struct region_view *region_view, uint32_t id);
 const struct route_view *routing_view_of(const struct routing *routing, const ratemap_route *route);

@@ -89,17 +89,24 @@ int client_key(const struct client *client, unsigned ipv6_prefix, char key[RATEM
     return (int)client->name.length;
 }
 
+static int key_of_address(const ratemap *map, struct address address, char *key)
+{
+    if (!map || !key || address_bits(&address) == 0)
+        return RATEMAP_ERR_ARGUMENT;
+
+    int length = address_key(&address, map_http(map).ipv6_prefix, key);
+    key[length] = '\0';
+    return length;
+}
+
 int ratemap_address_key(const ratemap *map, const struct sockaddr *address,
                         char key[RATEMAP_ADDRESS_KEY_SIZE])
 {
-    if (!map || !address || !key)
-        return RATEMAP_ERR_ARGUMENT;
+    return address ? key_of_address(map, address_of_socket(address), key) : RATEMAP_ERR_ARGUMENT;
+}
 
-    struct address peer = address_of_socket(address);
-    if (address_bits(&peer) == 0)
-        return RATEMAP_ERR_ARGUMENT;
-
-    int length = address_key(&peer, map_http(map).ipv6_prefix, key);
-    key[length] = '\0';
-    return length;
+int ratemap_address_text_key(const ratemap *map, ratemap_text address,
+                             char key[RATEMAP_ADDRESS_KEY_SIZE])
+{
+    return key_of_address(map, address_read_hop(span_from(address)), key);
 }

@@ -65,6 +65,13 @@ static uint64_t seconds_until_more(const ratemap_decision *decision)
     return is_rounding ? min_u64(seconds, window) : seconds;
 }
 
+static void add_retry_after(struct writer *writer, const ratemap_decision *decision)
+{
+    if (!decision->allowed && decision->retry_after_ns != RATEMAP_NEVER)
+        add(writer, "Retry-After",
+            put_decimal(writer->next, seconds_at_least_one((uint64_t)decision->retry_after_ns)));
+}
+
 static void add_ietf(struct writer *writer, const ratemap_decision *decision,
                      const struct header_text *text)
 {
@@ -83,22 +90,23 @@ static void add_ietf(struct writer *writer, const ratemap_decision *decision,
 /* An aligned window ends at a multiple of its length. The wall clock is read after the decision,
  * and drifts from the region's clock, so the sum can be slightly later. A difference of a second or
  * more is real, such as after a step of the wall clock, and is kept. */
-static uint64_t reset_time_ns(const ratemap_decision *decision, uint64_t wall_ns, bool is_aligned)
+static uint64_t reset_time_ns(const ratemap_decision *decision, uint64_t wall_ns,
+                              uint64_t alignment_ns)
 {
     uint64_t reset_ns = wall_ns + (uint64_t)decision->reset_after_ns;
-    uint64_t window_ns = (uint64_t)decision->window_ns;
 
-    if (!is_aligned || decision->reset_after_ns == 0)
+    if (alignment_ns == 0 || decision->reason == RATEMAP_REASON_BANNED ||
+        decision->reset_after_ns == 0)
         return reset_ns;
 
-    uint64_t late_ns = reset_ns % window_ns;
-    return late_ns < min_u64(NS_PER_SECOND, window_ns / 2) ? reset_ns - late_ns : reset_ns;
+    uint64_t late_ns = reset_ns % alignment_ns;
+    return late_ns < min_u64(NS_PER_SECOND, alignment_ns / 2) ? reset_ns - late_ns : reset_ns;
 }
 
 static void add_x_ratelimit(struct writer *writer, const ratemap_decision *decision,
                             const struct header_text *text, uint64_t wall_ns)
 {
-    uint64_t reset = divide_up(reset_time_ns(decision, wall_ns, text->is_aligned), NS_PER_SECOND);
+    uint64_t reset = divide_up(reset_time_ns(decision, wall_ns, text->alignment_ns), NS_PER_SECOND);
 
     memcpy(writer->next, text->limit, NUMBER_BYTES);
     add(writer, "X-RateLimit-Limit", writer->next + text->limit_length);
@@ -112,7 +120,8 @@ static bool is_source_of(const struct view *view, const ratemap_decision *decisi
            view->params.window_ns == (uint64_t)decision->window_ns;
 }
 
-/* The decision may come from a cluster policy's local limit, or from before a reconfiguration. */
+/* The decision may come from a cluster policy's local limit, from an override, or from before a
+ * reconfiguration. A calendar window's length varies too. */
 static const struct header_text *text_for(const ratemap_decision *decision,
                                           struct header_text *spare)
 {
@@ -122,9 +131,22 @@ static const struct header_text *text_for(const ratemap_decision *decision,
         return &view->header_text;
     if (view && is_source_of(view->local, decision))
         return &view->local->header_text;
-    header_text_format(spare, decision->policy->name, decision->limit,
-                       (uint64_t)decision->window_ns, NULL);
+
+    uint64_t window_ns = (uint64_t)decision->window_ns;
+    bool has_same_windows = view && (view->params.window_ns == window_ns || view->policy.calendar);
+    header_text_format(spare, decision->policy->name, decision->limit, window_ns,
+                       has_same_windows ? view : NULL);
     return spare;
+}
+
+/* A banned address has no limit to report, and neither has an unlimited key. */
+static NEVER_INLINE size_t write_without_limit(const ratemap_decision *decision,
+                                               ratemap_header_line *lines, char *values)
+{
+    struct writer writer = {.line = lines, .next = values};
+
+    add_retry_after(&writer, decision);
+    return (size_t)(writer.line - lines);
 }
 
 FLATTEN size_t headers_write(const ratemap_decision *decision,
@@ -132,6 +154,9 @@ FLATTEN size_t headers_write(const ratemap_decision *decision,
                              char values[RATEMAP_HEADER_VALUES_SIZE])
 {
     unsigned wanted = map_http(decision->policy->map).headers;
+    if (unlikely(!wanted || decision->window_ns == 0))
+        return wanted ? write_without_limit(decision, lines, values) : 0;
+
     char remaining[NUMBER_BYTES] = {0};
     struct writer writer = {
         lines, values, remaining,
@@ -141,9 +166,7 @@ FLATTEN size_t headers_write(const ratemap_decision *decision,
 
     urcu_bp_read_lock();
     const struct header_text *text = text_for(decision, &spare);
-    if (wanted && !decision->allowed && decision->retry_after_ns != RATEMAP_NEVER)
-        add(&writer, "Retry-After",
-            put_decimal(writer.next, seconds_at_least_one((uint64_t)decision->retry_after_ns)));
+    add_retry_after(&writer, decision);
     if (wanted & HEADERS_X_RATELIMIT)
         add_x_ratelimit(&writer, decision, text, wall_ns);
     if (wanted & HEADERS_IETF)
@@ -158,7 +181,7 @@ size_t ratemap_headers(const ratemap_decision *decision, ratemap_header *headers
     char values[RATEMAP_HEADER_VALUES_SIZE];
 
     if (!decision || !headers || !decision->policy || decision->status < 0 ||
-        decision->status == RATEMAP_PENDING || !map_http(decision->policy->map).headers)
+        decision->status == RATEMAP_PENDING)
         return 0;
 
     size_t count = min_u64(headers_write(decision, lines, values), capacity);

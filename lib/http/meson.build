@@ -8,6 +8,8 @@ lib_sources += files(
   'key.c',
   'merge_headers.c',
   'readings.c',
+  'route_check.c',
   'routes.c',
+  'screen.c',
   'spelling.c',
 )

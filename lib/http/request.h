@@ -21,11 +21,6 @@ static inline uint32_t request_flags(const ratemap_http_request *request)
     return request->flags & ~(uint32_t)RATEMAP_JOINED_HEADERS;
 }
 
-static inline struct span span_from(ratemap_text text)
-{
-    return text.start ? (struct span){text.start, text.length} : (struct span){"", 0};
-}
-
 static inline bool is_visible_ascii(char byte)
 {
     return byte > ' ' && byte <= '~';

@@ -1,22 +1,19 @@
-/* Matches a request against the routes, and checks the limits of the routes that match. */
+/* Matches a request against the routes. */
 #include "http/routes.h"
 
 #include <string.h>
 
-#include "check/tickets.h"
-#include "counters/counters.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
 #include "http/key.h"
+#include "http/match_notes.h"
 #include "http/readings.h"
-
-/* What a match keeps in its `reserved` words for ratemap_route_check to count. */
-enum { MATCH_MAP, MATCH_FALLBACK_ROUTE, MATCH_IS_AMBIGUOUS };
 
 struct matcher {
     const struct routing *routing;
     struct parsed_request parsed;
     bool knows_client;
+    struct screening screening;
     ratemap_match *match;
     char *next_key;
     struct key_fallback *fallback;
@@ -99,7 +96,7 @@ static size_t space_left(const struct matcher *matcher)
 
 static bool applies_limits(const struct matcher *matcher, const struct route *route)
 {
-    return route->limit_count > 0 &&
+    return route->limit_count > 0 && !matcher->screening.is_allowed &&
            !networks_contain(&route->exempt, &matcher->parsed.client.address);
 }
 
@@ -123,7 +120,7 @@ static NEVER_INLINE void record_fallback(struct matcher *matcher, ratemap_route 
 
     *matcher->fallback = (struct key_fallback){
         route, *part, part->kind == PART_IP ? parsed->client.fallback_cause : NULL};
-    matcher->match->reserved[MATCH_FALLBACK_ROUTE] = (uintptr_t)route;
+    notes_of(matcher->match)->fallback_route = route;
     parsed->missing_part = NULL;
 }
 
@@ -231,7 +228,7 @@ static NEVER_INLINE int match_any_path(struct matcher *matcher)
     size_t index = match->count > 0 ? selected.first_limited : selected.first;
     if (index < routing->count)
         match->route = routing->routes[index].handle;
-    match->reserved[MATCH_IS_AMBIGUOUS] = selected.first != selected.last;
+    notes_of(match)->is_ambiguous = selected.first != selected.last;
     return status;
 }
 
@@ -241,40 +238,80 @@ static bool has_mount_or_other_target(const ratemap_http_request *request)
            (request->mount.length | request->other_target.length);
 }
 
+static int match_routes(struct matcher *matcher)
+{
+    struct parsed_request *parsed = &matcher->parsed;
+
+    if (likely(!has_mount_or_other_target(parsed->request) &&
+               target_is_plain(span_from(parsed->request->target), &parsed->path, &parsed->query)))
+        return match_plain_path(matcher);
+    return matcher->routing->count > 0 ? match_any_path(matcher) : RATEMAP_OK;
+}
+
+static int match_ban(struct matcher *matcher, ratemap *map)
+{
+    ratemap_match *match = matcher->match;
+    int length = client_key(&matcher->parsed.client, matcher->parsed.ipv6_prefix, match->keys);
+
+    match->requests[match->count++] = ban_request(map, match->keys, length);
+    notes_of(match)->ban_ns = matcher->screening.ban_ns;
+    notes_of(match)->banned_at_ns = matcher->screening.now;
+    return RATEMAP_OK;
+}
+
+/* Returns RATEMAP_PENDING if the region view has become stale. */
+static int match_in(struct matcher *matcher, ratemap *map, const struct region_view *region_view)
+{
+    struct parsed_request *parsed = &matcher->parsed;
+
+    matcher->routing = &region_view->routing;
+    matcher->knows_client = region_view->records.current.header;
+    matcher->screening = (struct screening){0};
+    parsed->ipv6_prefix = region_view->revision.catalog->ipv6_prefix;
+
+    if (matcher->knows_client) {
+        client_find(parsed->request, &matcher->routing->proxies, &parsed->client);
+        if (unlikely(!screen_client(map, region_view, parsed->request, &parsed->client.address,
+                                    &matcher->screening)))
+            return RATEMAP_PENDING;
+        if (unlikely(matcher->screening.ban_ns != 0))
+            return match_ban(matcher, map);
+    }
+
+    int status = match_routes(matcher);
+    if (region_view->records.current.header)
+        notes_of(matcher->match)->client = address_to_ban(&parsed->client);
+    return status;
+}
+
 FLATTEN int routes_match(ratemap *map, const ratemap_http_request *request, ratemap_match *match,
                          struct key_fallback *fallback)
 {
     struct matcher matcher; /* each field is set before its use */
     ratemap_error error;
-    int status = RATEMAP_OK;
+    int status;
 
     fallback->route = NULL;
     if (match)
         memset(match, 0, offsetof(ratemap_match, requests));
     if (unlikely(!map || !match || !request_is_valid(request)))
         return RATEMAP_ERR_ARGUMENT;
-    if (unlikely(!map_is_current(map)) && !map_refresh(map, &error))
-        return error.code;
 
-    struct span target = span_from(request->target);
-    match->reserved[MATCH_MAP] = (uintptr_t)map;
+    notes_of(match)->map = map;
     matcher.parsed.request = request;
     matcher.parsed.missing_part = NULL;
-    matcher.knows_client = false;
     matcher.match = match;
     matcher.next_key = match->keys;
     matcher.fallback = fallback;
 
-    urcu_bp_read_lock();
-    const struct region_view *region_view = atomic_load(&map->region_view);
-    matcher.routing = &region_view->routing;
-    matcher.parsed.ipv6_prefix = region_view->revision.catalog->ipv6_prefix;
-    if (likely(!has_mount_or_other_target(request) &&
-               target_is_plain(target, &matcher.parsed.path, &matcher.parsed.query)))
-        status = match_plain_path(&matcher);
-    else if (matcher.routing->count > 0)
-        status = match_any_path(&matcher);
-    urcu_bp_read_unlock();
+    do {
+        if (unlikely(!map_is_current(map)) && !map_refresh(map, &error))
+            return error.code;
+        urcu_bp_read_lock();
+        status = match_in(&matcher, map, atomic_load(&map->region_view));
+        urcu_bp_read_unlock();
+    } while (unlikely(status == RATEMAP_PENDING));
+
     if (unlikely(status < 0))
         match->count = 0;
     return status;
@@ -285,43 +322,4 @@ int ratemap_route_match(ratemap *map, const ratemap_http_request *request, ratem
     struct key_fallback unwanted;
 
     return routes_match(map, request, match, &unwanted);
-}
-
-static NEVER_INLINE void count_unusual(const ratemap_match *match)
-{
-    /* NOLINTBEGIN(performance-no-int-to-ptr) */
-    const ratemap *map = (const ratemap *)(uintptr_t)match->reserved[MATCH_MAP];
-    ratemap_route *route = (ratemap_route *)(uintptr_t)match->reserved[MATCH_FALLBACK_ROUTE];
-    /* NOLINTEND(performance-no-int-to-ptr) */
-    struct region_header *header = map ? map->region.header : NULL;
-
-    if (!match->route)
-        http_counters_add(header, HTTP_UNMATCHED, 1);
-    if (match->reserved[MATCH_IS_AMBIGUOUS])
-        http_counters_add(header, HTTP_AMBIGUOUS_PATHS, 1);
-    if (route) {
-        http_counters_add(header, HTTP_KEY_FALLBACKS, 1);
-        route_count_fallback(route);
-    }
-}
-
-int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratemap_decision *each)
-{
-    int status = RATEMAP_OK;
-
-    if (!match || match->count > RATEMAP_ROUTE_POLICIES_MAX)
-        return ratemap_check_all(NULL, 0, out, NULL);
-    if (!match->route || match->reserved[MATCH_FALLBACK_ROUTE] ||
-        match->reserved[MATCH_IS_AMBIGUOUS])
-        count_unusual(match);
-    if (match->count > 0)
-        status = ratemap_check_all(match->requests, match->count, out, each);
-    else if (out)
-        *out = (ratemap_decision){.allowed = true};
-
-    if (status == RATEMAP_PENDING && out)
-        tickets_attribute(out->ticket, match->route);
-    else
-        route_count(match->route, status);
-    return status;
 }

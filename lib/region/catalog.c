@@ -18,6 +18,11 @@ static uint64_t total_bytes(struct revision revision, bool at_peak)
                  table_extent(&entry->leases).bytes +
                  table_extent(at_peak ? &entry->table : &entry->previous).bytes;
     }
+    FOR_EACH_EXTENSION (each, catalog) {
+        bool is_previous = each->flags & EXTENSION_PREVIOUS;
+        bool migrates = each->type == EXTENSION_RECORDS;
+        bytes += each->extent.bytes * (at_peak && migrates ? (is_previous ? 0 : 2) : 1);
+    }
     return bytes;
 }
 
@@ -39,8 +44,10 @@ static int compare_extents(const void *a, const void *b)
 
 struct extent *revision_extents(struct revision revision, size_t *count)
 {
+    uint64_t extensions_max = extensions_of(revision.catalog)->bytes / sizeof(struct extension);
     struct extent *extents =
-        calloc(4 * revision.catalog->count + revision.catalog->route_count + 2, sizeof *extents);
+        calloc(4 * revision.catalog->count + revision.catalog->route_count + extensions_max + 2,
+               sizeof *extents);
 
     if (!extents)
         return NULL;
@@ -58,13 +65,20 @@ struct extent *revision_extents(struct revision revision, size_t *count)
         extents[(*count)++] = route_extent(&catalog_routes(revision.catalog)[i]);
     if (revision.catalog->mailbox_offset != 0)
         extents[(*count)++] = mailbox_extent(revision.catalog);
+    FOR_EACH_EXTENSION (each, revision.catalog) {
+        if (each->extent.bytes > 0 &&
+            ((revision.generation & GENERATION_MIGRATING) || !(each->flags & EXTENSION_PREVIOUS)))
+            extents[(*count)++] = each->extent;
+    }
     extents[(*count)++] = catalog_extent(revision);
     qsort(extents, *count, sizeof *extents, compare_extents);
     return extents;
 }
 
-struct policy entry_policy(const struct catalog_entry *entry, const struct stored_table *table)
+struct policy entry_policy(const struct catalog *catalog, const struct catalog_entry *entry,
+                           const struct stored_table *table)
 {
+    const struct ban_rule *ban = extension_payload(catalog, EXTENSION_BAN, entry, 0);
     struct policy policy = {
         .algorithm = table->algorithm,
         .when_full = (enum when_full)entry->when_full,
@@ -73,6 +87,9 @@ struct policy entry_policy(const struct catalog_entry *entry, const struct store
         .dry_run = entry->flags & ENTRY_DRY_RUN,
         .record_keys = entry->flags & ENTRY_RECORD_KEYS,
         .sharing = table == &entry->leases ? entry->sharing : (struct sharing){0},
+        .calendar = extension_payload(catalog, EXTENSION_CALENDAR, entry,
+                                      table == &entry->previous ? EXTENSION_PREVIOUS : 0),
+        .ban = ban ? *ban : (struct ban_rule){0},
     };
     memcpy(policy.name, entry->name, sizeof policy.name);
     return policy;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "region/catalog_routes.h"
+#include "region/extensions.h"
 #include "region/space.h"
 
 /* A heap copy of a catalog, which its owner frees, and the generation that points to it. Entries
@@ -11,12 +11,6 @@ struct revision {
     uint64_t generation;
     struct catalog *catalog;
 };
-
-static inline uint64_t catalog_bytes(const struct catalog *catalog)
-{
-    return sizeof *catalog + catalog->count * sizeof(struct catalog_entry) +
-           catalog->route_count * sizeof(struct catalog_route) + catalog->text_bytes;
-}
 
 static inline uint64_t whole_pages(uint64_t bytes)
 {
@@ -33,7 +27,7 @@ static inline bool extent_lies_before(struct extent extent, uint64_t end)
 static inline struct extent catalog_extent(struct revision revision)
 {
     return (struct extent){revision.generation & ~GENERATION_MIGRATING,
-                           whole_pages(catalog_bytes(revision.catalog))};
+                           whole_pages(catalog_stored_bytes(revision.catalog))};
 }
 
 static inline struct extent block_extent(const struct catalog_entry *entry)
@@ -91,7 +85,14 @@ uint64_t revision_peak_bytes(struct revision revision);
 struct extent *revision_extents(struct revision revision, size_t *count);
 
 /* The policy that `table`, one of the entry's tables, was created for. */
-struct policy entry_policy(const struct catalog_entry *entry, const struct stored_table *table);
+struct policy entry_policy(const struct catalog *catalog, const struct catalog_entry *entry,
+                           const struct stored_table *table);
+
+static inline struct policy entry_configured_policy(const struct catalog *catalog,
+                                                    const struct catalog_entry *entry)
+{
+    return entry_policy(catalog, entry, entry_configured_table(entry));
+}
 
 bool catalog_has_cluster(const struct catalog *catalog);
 

@@ -16,17 +16,28 @@
 /* Escapes and spaces can make the normal form several times longer than the policy file. */
 #define CATALOG_TEXT_BYTES_MAX (8 * SOURCE_BYTES_MAX)
 
+/* Every policy may have two calendars. */
+#define EXTENSION_BYTES_MAX (32 * SOURCE_BYTES_MAX)
+
 static uint64_t catalog_checksum(const struct catalog *catalog)
 {
     return hash_checksum((const char *)catalog + sizeof catalog->checksum,
                          catalog_bytes(catalog) - sizeof catalog->checksum);
 }
 
+static uint64_t list_checksum(const struct extension_list *list)
+{
+    return hash_checksum(&list->catalog_offset, sizeof *list - sizeof list->checksum + list->bytes);
+}
+
 bool catalog_store(int fd, struct revision revision, const char *path, ratemap_error *error)
 {
-    uint64_t bytes = catalog_bytes(revision.catalog);
+    struct extension_list *list = extensions_of(revision.catalog);
+    uint64_t bytes = catalog_stored_bytes(revision.catalog);
 
     revision.catalog->checksum = catalog_checksum(revision.catalog);
+    list->catalog_offset = catalog_extent(revision).offset;
+    list->checksum = list_checksum(list);
     return pwrite(fd, revision.catalog, bytes, (off_t)catalog_extent(revision).offset) ==
                (ssize_t)bytes ||
            fail_errno(error, "write region", path);
@@ -39,6 +50,36 @@ static void clear_finished_migrations(struct revision revision)
         if (!(revision.generation & GENERATION_MIGRATING) || previous->offset == 0)
             *previous = (struct stored_table){0};
     }
+    if (!(revision.generation & GENERATION_MIGRATING))
+        extensions_drop_previous(revision.catalog);
+}
+
+/* A catalog that needs no extensions is valid without them, because release 1.0 wrote it, or has
+ * reused the space after it. */
+static bool read_extensions(int fd, const char *path, struct revision *revision,
+                            ratemap_error *error)
+{
+    uint64_t start = revision->generation & ~GENERATION_MIGRATING;
+    uint64_t offset = extensions_offset(revision->catalog);
+    struct extension_list head;
+
+    if (pread(fd, &head, sizeof head, (off_t)(start + offset)) != (ssize_t)sizeof head ||
+        head.catalog_offset != start || head.bytes > EXTENSION_BYTES_MAX)
+        head.bytes = 0;
+
+    size_t bytes = sizeof head + head.bytes;
+    struct catalog *catalog = realloc(revision->catalog, offset + bytes);
+    if (!catalog)
+        return fail_out_of_memory(error);
+    revision->catalog = catalog;
+
+    struct extension_list *list = extensions_of(catalog);
+    if (pread(fd, list, bytes, (off_t)(start + offset)) == (ssize_t)bytes &&
+        list->bytes == head.bytes && list->checksum == list_checksum(list))
+        return extensions_are_well_formed(catalog) ||
+               fail_damaged(path, "has a damaged catalog", error);
+    *list = (struct extension_list){0};
+    return catalog->needs_extensions != 1 || fail_damaged(path, "has a damaged catalog", error);
 }
 
 static bool read_revision(int fd, const char *path, struct revision *revision, ratemap_error *error)
@@ -69,6 +110,8 @@ static bool read_revision(int fd, const char *path, struct revision *revision, r
     if (memcmp(revision->catalog, &head, sizeof head) != 0 ||
         head.checksum != catalog_checksum(revision->catalog))
         return fail_damaged(path, "has a damaged catalog", error);
+    if (!read_extensions(fd, path, revision, error))
+        return false;
     clear_finished_migrations(*revision);
     return revision_validate(*revision, path, error);
 }

@@ -6,13 +6,6 @@
 #include "algorithm/registry.h"
 #include "base/error.h"
 
-/* Appends `bytes` to the layout, and returns their offset. */
-static uint64_t allocate_offset(uint64_t *end, uint64_t bytes)
-{
-    *end += bytes;
-    return *end - bytes;
-}
-
 static struct stored_table table_for(const struct policy *policy)
 {
     return (struct stored_table){
@@ -69,9 +62,9 @@ static struct stored_table plan_leases(const struct policy *policy, const struct
 }
 
 static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hosts,
-                                       const struct catalog_entry *old, bool may_trim,
-                                       uint64_t *end)
+                                       const struct catalog *live, bool may_trim, uint64_t *end)
 {
+    const struct catalog_entry *old = catalog_find(live, policy->name);
     struct policy local = local_share(*policy, hosts);
     struct catalog_entry entry = {
         .when_full = policy->when_full,
@@ -87,7 +80,8 @@ static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hos
     if (old) {
         keep_permit_entries(&entry.table, &old->table, may_trim);
         entry.table.offset = old->table.offset;
-        if (memcmp(&entry.table, &old->table, sizeof entry.table) == 0)
+        if (memcmp(&entry.table, &old->table, sizeof entry.table) == 0 &&
+            calendars_are_equal(policy->calendar, entry_configured_policy(live, old).calendar))
             return entry;
         entry.previous = old->table;
     }
@@ -101,9 +95,9 @@ static void keep_unmentioned(struct catalog *next, const struct catalog *live, u
 {
     for (const struct catalog_entry *old = live->entries; old < live->entries + live->count;
          old++) {
-        struct policy policy = entry_policy(old, entry_configured_table(old));
+        struct policy policy = entry_configured_policy(live, old);
         if (!catalog_find(next, old->name))
-            next->entries[next->count++] = plan_entry(&policy, next->hosts, old, false, end);
+            next->entries[next->count++] = plan_entry(&policy, next->hosts, live, false, end);
     }
 }
 
@@ -196,7 +190,7 @@ static bool has_migration(const struct catalog *catalog)
         if (catalog->entries[i].previous.offset != 0)
             return true;
     }
-    return false;
+    return extension_find(catalog, EXTENSION_RECORDS, NULL, EXTENSION_PREVIOUS);
 }
 
 static bool plan_after(const struct catalog *live, uint64_t end, struct plan plan,
@@ -215,7 +209,7 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
         const struct catalog_entry *old = catalog_find(live, policy->name);
         bool may_trim = old && plan.may_trim && plan.may_trim[old - live->entries];
 
-        catalog->entries[catalog->count] = plan_entry(policy, catalog->hosts, old, may_trim, &end);
+        catalog->entries[catalog->count] = plan_entry(policy, catalog->hosts, live, may_trim, &end);
     }
     if (!plan.removes_missing)
         keep_unmentioned(catalog, live, &end);
@@ -229,7 +223,7 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
                     POLICIES_MAX);
     }
     catalog = plan_routes(catalog, live, config, plan.removes_missing, &end);
-    if (!catalog)
+    if (!catalog || !(catalog = plan_extensions(catalog, live, plan, &end)))
         return fail_out_of_memory(error);
     *next = (struct revision){end | (has_migration(catalog) ? GENERATION_MIGRATING : 0), catalog};
     return true;
@@ -242,10 +236,13 @@ bool plan_next(struct revision live, struct plan plan, struct revision *next, ra
 
 bool plan_first(const struct config *config, struct revision *first, ratemap_error *error)
 {
-    static const struct catalog none;
-    struct plan plan = {config, true, NULL};
+    static const union {
+        struct catalog catalog;
+        char with_empty_list[sizeof(struct catalog) + sizeof(struct extension_list)];
+    } none = {.with_empty_list = {0}};
+    struct plan plan = {config, .removes_missing = true};
 
-    return plan_after(&none, sizeof(struct region_header), plan, first, error);
+    return plan_after(&none.catalog, sizeof(struct region_header), plan, first, error);
 }
 
 bool plan_differs(struct revision live, struct revision next)
@@ -262,5 +259,6 @@ bool plan_differs(struct revision live, struct revision next)
     }
     /* The first comparison has shown that the counts and sizes are equal. */
     return memcmp(catalog_routes(old), catalog_routes(new),
-                  new->route_count * sizeof(struct catalog_route) + new->text_bytes) != 0;
+                  new->route_count * sizeof(struct catalog_route) + new->text_bytes) != 0 ||
+           extensions_differ(old, new);
 }

@@ -1,15 +1,7 @@
 /* Computing the catalog that a policy file requires. Nothing here reads or writes a region. */
 #pragma once
 
-#include "region/catalog.h"
-
-struct plan {
-    const struct config *config;
-    bool removes_missing; /* remove whatever the config does not mention */
-
-    /* Optional, one per live entry: true if no key uses the extra cells left by a higher limit. */
-    const bool *may_trim;
-};
+#include "region/extension_plan.h"
 
 /* Plans the revision after `live`, whose migration must be complete. New parts are appended. */
 bool plan_next(struct revision live, struct plan plan, struct revision *next, ratemap_error *error);

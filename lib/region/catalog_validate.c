@@ -6,6 +6,7 @@
 #include "algorithm/registry.h"
 #include "base/address.h"
 #include "base/error.h"
+#include "config/timezone.h"
 #include "region/file.h"
 
 static bool are_zero(const uint64_t *words, size_t count)
@@ -39,7 +40,7 @@ static bool catalog_is_known(const struct catalog *catalog)
             return false;
     }
     return catalog->headers < COUNT_OF(header_set_names) &&
-           catalog->clock < COUNT_OF(clock_choice_names) &&
+           catalog->clock < COUNT_OF(clock_choice_names) && catalog->needs_extensions <= 1 &&
            are_zero(catalog->reserved, COUNT_OF(catalog->reserved));
 }
 
@@ -49,10 +50,10 @@ static bool table_fits_before(const struct stored_table *table, uint64_t end)
            extent_lies_before(table_extent(table), end);
 }
 
-static bool table_is_valid(const struct catalog_entry *entry, const struct stored_table *table,
-                           uint64_t end)
+static bool table_is_valid(const struct catalog *catalog, const struct catalog_entry *entry,
+                           const struct stored_table *table, uint64_t end)
 {
-    struct policy policy = entry_policy(entry, table);
+    struct policy policy = entry_policy(catalog, entry, table);
 
     if (!policy_is_valid(&policy))
         return false;
@@ -67,10 +68,11 @@ static bool table_is_valid(const struct catalog_entry *entry, const struct store
            table_fits_before(table, end);
 }
 
-static bool leases_are_valid(const struct catalog_entry *entry, uint64_t end)
+static bool leases_are_valid(const struct catalog *catalog, const struct catalog_entry *entry,
+                             uint64_t end)
 {
     const struct stored_table *leases = &entry->leases;
-    struct policy policy = entry_policy(entry, leases);
+    struct policy policy = entry_policy(catalog, entry, leases);
 
     if (sharing_is_cluster(&entry->sharing) && !policy_is_valid(&policy))
         return false;
@@ -121,17 +123,57 @@ static bool routes_are_valid(const struct catalog *catalog)
     return used == catalog->text_bytes;
 }
 
+static bool has_payload(const struct extension *extension, uint64_t bytes)
+{
+    return extension->bytes >= sizeof *extension + bytes;
+}
+
+/* A payload may be longer than this release knows. */
+static bool extension_is_valid(const struct catalog *catalog, const struct extension *extension)
+{
+    const void *payload = extension->payload;
+    const struct stored_denial_log *log = payload;
+    const struct stored_records *records = payload;
+    const struct calendar *calendar = payload;
+
+    switch (extension->type) {
+    case EXTENSION_DENIAL_LOG:
+        return has_payload(extension, sizeof *log) && log->entries <= DENIAL_LOG_MAX &&
+               extension->extent.bytes == whole_pages(denial_log_bytes(log->entries));
+    case EXTENSION_RECORDS:
+        return has_payload(extension, sizeof *records) && records->max_records - 1 < RECORDS_MAX &&
+               records->max_auto_bans - 1 < RECORDS_MAX && records->hosts >= 1 &&
+               extension->extent.bytes == whole_pages(record_layout_for(records).bytes) &&
+               extension_find(catalog, EXTENSION_RECORDS, NULL, 0);
+    case EXTENSION_CALENDAR:
+        return has_payload(extension, offsetof(struct calendar, zone.transitions)) &&
+               calendar->zone.count <= ZONE_TRANSITIONS_MAX &&
+               has_payload(extension, calendar_bytes(calendar)) && calendar_is_valid(calendar);
+    case EXTENSION_BAN:
+        return has_payload(extension, sizeof(struct ban_rule)) && ban_rule_is_valid(payload) &&
+               extension_find(catalog, EXTENSION_RECORDS, NULL, 0);
+    default:
+        return true;
+    }
+}
+
 static bool revision_is_valid(struct revision revision)
 {
     const struct catalog *catalog = revision.catalog;
     uint64_t end = catalog_extent(revision).offset;
 
+    FOR_EACH_EXTENSION (each, catalog) {
+        if (!extension_is_valid(catalog, each) ||
+            (each->extent.bytes > 0 && !extent_lies_before(each->extent, end)))
+            return false;
+    }
     for (uint64_t i = 0; i < catalog->count; i++) {
         const struct catalog_entry *entry = &catalog->entries[i];
         if (!extent_lies_before(block_extent(entry), end) ||
-            !table_is_valid(entry, &entry->table, end) ||
-            (entry->previous.offset != 0 && !table_is_valid(entry, &entry->previous, end)) ||
-            !leases_are_valid(entry, end) || catalog_find(catalog, entry->name) != entry)
+            !table_is_valid(catalog, entry, &entry->table, end) ||
+            (entry->previous.offset != 0 &&
+             !table_is_valid(catalog, entry, &entry->previous, end)) ||
+            !leases_are_valid(catalog, entry, end) || catalog_find(catalog, entry->name) != entry)
             return false;
     }
     for (uint32_t i = 0; i < catalog->route_count; i++) {

@@ -111,7 +111,7 @@ static bool temp_file_open(struct temp_file *temp, const char *directory)
 }
 
 static bool temp_file_publish(const struct temp_file *temp, const struct config *config,
-                              ratemap_error *error)
+                              struct region_filler filler, ratemap_error *error)
 {
     const struct region_settings *settings = &config->region;
 
@@ -119,19 +119,21 @@ static bool temp_file_publish(const struct temp_file *temp, const struct config 
         return fail_errno(error, "set the mode of region", settings->path);
     if (fchown(temp->fd, settings->owner, settings->group) != 0)
         return fail_errno(error, "set the owner and group of region", settings->path);
-    if (!write_contents(temp->fd, config, settings->path, error))
+    if (!write_contents(temp->fd, config, settings->path, error) ||
+        (filler.fill && !filler.fill(temp->fd, filler.context, error)))
         return false;
     return linkat(AT_FDCWD, temp->path, AT_FDCWD, settings->path, AT_SYMLINK_FOLLOW) == 0 ||
            fail_errno(error, "create region", settings->path);
 }
 
-static bool build_in(const char *directory, const struct config *config, ratemap_error *error)
+static bool build_in(const char *directory, const struct config *config,
+                     struct region_filler filler, ratemap_error *error)
 {
     struct temp_file temp;
     if (!temp_file_open(&temp, directory))
         return fail_errno(error, "create region", config->region.path);
 
-    bool ok = temp_file_publish(&temp, config, error);
+    bool ok = temp_file_publish(&temp, config, filler, error);
     if (temp.has_name)
         unlink(temp.path);
     close(temp.fd);
@@ -147,7 +149,8 @@ static bool exists(const char *path)
 /* Creators lock the directory, so that twenty workers that start together do not need space for
  * twenty regions. Correctness does not depend on the lock, since any process can hold it
  * forever. */
-bool create_named(const struct config *config, bool *is_ours, ratemap_error *error)
+bool create_named(const struct config *config, struct region_filler filler, bool *is_ours,
+                  ratemap_error *error)
 {
     const char *path = config->region.path;
     struct directory directory = file_directory(path);
@@ -155,7 +158,7 @@ bool create_named(const struct config *config, bool *is_ours, ratemap_error *err
 
     if (lock >= 0)
         file_lock(lock, LOCK_TIMEOUT_NS);
-    *is_ours = !exists(path) && build_in(directory.path, config, error);
+    *is_ours = !exists(path) && build_in(directory.path, config, filler, error);
 
     bool ok = *is_ours || exists(path);
     if (lock >= 0) {

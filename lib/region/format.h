@@ -15,6 +15,9 @@
  * Reserved fields are written as zeros. A catalog with a nonzero reserved field, or an unknown flag
  * or number, is refused as newer (region/catalog_validate.c). Other reserved fields are never read,
  * so a later release may use them for data that older releases can ignore.
+ *
+ * All that was added after release 1.0 is in the catalog's extensions. A later release must do the
+ * same, because a process skips an extension that it does not know, and enforces everything else.
  */
 #pragma once
 
@@ -23,7 +26,9 @@
 #include "algorithm/algorithm.h"
 #include "base/hash.h"
 #include "base/per_cpu.h"
+#include "config/ban_rule.h"
 #include "config/sharing.h"
+#include "region/extent.h"
 #include "table/table.h"
 
 #define REGION_MAGIC      "RATEMAP"
@@ -75,6 +80,7 @@ enum http_counter {
     HTTP_INVALID,
     HTTP_FAILED_OPEN,
     HTTP_FAILED_CLOSED,
+    HTTP_BANNED,
     HTTP_COUNTERS
 };
 
@@ -151,7 +157,9 @@ struct catalog {
     uint64_t mailbox_offset; /* 0 if there is none */
     uint32_t route_count;
     uint32_t text_bytes; /* 0 if there is no route and no trusted proxy */
-    uint64_t reserved[8];
+    /* 1 if there is an extension that is not optional. Release 1.0 then refuses the catalog. */
+    uint64_t needs_extensions;
+    uint64_t reserved[7];
 
     /* The entries are followed by the routes, in order, and then by NUL-terminated texts: the value
      * of `trusted_proxies`, then each route in its normal form (config/route.h). */
@@ -163,6 +171,47 @@ struct catalog_route {
     uint64_t block_offset;           /* constant for the life of the route */
     uint32_t text_offset;            /* from the first text */
     uint32_t reserved;
+};
+
+/* The extensions follow the catalog's texts, aligned to 8 bytes. Release 1.0 does not read them,
+ * and writes catalogs without them. */
+struct extension_list {
+    uint64_t checksum;       /* XXH3 of everything after this field */
+    uint64_t catalog_offset; /* so that an interrupted change's list is not taken for this one */
+    uint64_t bytes;          /* of the extensions that follow */
+};
+
+enum extension_type {
+    EXTENSION_DENIAL_LOG = 1, /* struct stored_denial_log */
+    EXTENSION_RECORDS = 2,    /* struct stored_records */
+    EXTENSION_CALENDAR = 3,   /* a policy's struct calendar */
+    EXTENSION_BAN = 4,        /* a policy's struct ban_rule */
+    EXTENSION_TYPES,
+};
+
+enum {
+    EXTENSION_OPTIONAL = 1, /* no decision depends on it, so an older release may drop it */
+    EXTENSION_PREVIOUS = 2, /* it describes the source of a migration, and ends with that */
+};
+
+struct extension {
+    uint32_t bytes; /* including this header; a multiple of 8 */
+    uint16_t type;
+    uint16_t flags;
+    uint64_t policy;      /* the entry's index plus 1, or 0 for the whole region */
+    char feature[32];     /* padded with NULs; a release that does not know the type logs this */
+    struct extent extent; /* the part of the file that it owns, or zeros */
+    uint64_t payload[];
+};
+
+struct stored_denial_log {
+    uint64_t entries;
+};
+
+struct stored_records {
+    uint64_t max_records;
+    uint64_t max_auto_bans;
+    uint64_t hosts; /* by which a cluster override is divided for `on_unreachable = local` */
 };
 
 /* A check raises these before it writes a slot. See engine/policy_clock.h. */
@@ -221,6 +270,27 @@ struct denied_keys {
     struct denied_name names[RATEMAP_DENIED_KEYS_MAX];
 };
 
+/* The rate limit on recording denials, written by denied checks. See counters/denial_budget.h. */
+#define RECENT_DENIALS 16
+
+struct denial_budget {
+    shared_word until_ns[2];            /* for other keys, and for those in `recent` */
+    shared_word recent[RECENT_DENIALS]; /* fingerprints */
+};
+
+/* The denial log, written by denied checks. See counters/denial_log.c. */
+struct denial_entry {
+    struct shared_pair tally; /* the key and reason, the last time and the count; updated by CAS */
+    shared_word checksum;
+    shared_word words[13]; /* the first time and the names */
+};
+
+struct denial_area {
+    struct denial_budget budget; /* for clients whose address is banned */
+    uint64_t reserved[14];
+    struct denial_entry entries[];
+};
+
 /* Summaries of the keys that hold many permits, written by calls on those keys. Release 1.0 ignores
  * them. See engine/permit_cache.h. */
 #define PERMIT_CACHE_LINES 8
@@ -236,8 +306,10 @@ struct policy_block {
     uint64_t reserved_1[30];
     struct latency_histogram latency; /* updated by the checks that are timed */
     struct lease_counters leases;
-    shared_word recorded_until_ns; /* the rate limit of `denied`; release 1.0 ignores it */
-    uint64_t reserved_2[55];
+    struct denial_budget denial_budget; /* release 1.0 ignores this and the next two */
+    shared_word bans_started;           /* incremented by the check that starts a ban */
+    shared_word has_credentials;        /* set by a worker whose rule has such keys */
+    uint64_t reserved_2[36];
     struct claim_counter claim_counters[CLAIM_COUNTERS]; /* incremented by each insertion */
     struct permit_cache_line permit_cache[PERMIT_CACHE_LINES];
     struct counter_shard shards[COUNTER_SHARDS];
@@ -334,8 +406,19 @@ ASSERT_OFFSET(catalog, redis_checksum, 40);
 ASSERT_OFFSET(catalog, mailbox_offset, 48);
 ASSERT_OFFSET(catalog, route_count, 56);
 ASSERT_OFFSET(catalog, text_bytes, 60);
+ASSERT_OFFSET(catalog, needs_extensions, 64);
 ASSERT_OFFSET(catalog, entries, 128);
 ASSERT_SIZE(catalog, 128);
+
+ASSERT_SIZE(extension_list, 24);
+ASSERT_OFFSET(extension, policy, 8);
+ASSERT_OFFSET(extension, extent, 48);
+ASSERT_SIZE(extension, 64);
+ASSERT_OFFSET(calendar, zone.transitions, 80);
+ASSERT_SIZE(ban_rule, 72);
+
+ASSERT_OFFSET(denial_area, entries, 256);
+ASSERT_SIZE(denial_entry, 128);
 
 ASSERT_OFFSET(catalog_route, block_offset, 64);
 ASSERT_OFFSET(catalog_route, text_offset, 72);
@@ -372,7 +455,9 @@ ASSERT_OFFSET(policy_block, times.clock_bound_ns, 8);
 ASSERT_OFFSET(policy_block, latency.buckets, 256);
 ASSERT_OFFSET(policy_block, latency.sum_ns, 448);
 ASSERT_OFFSET(policy_block, leases, 512);
-ASSERT_OFFSET(policy_block, recorded_until_ns, 576);
+ASSERT_OFFSET(policy_block, denial_budget, 576);
+ASSERT_OFFSET(policy_block, bans_started, 720);
+ASSERT_OFFSET(policy_block, has_credentials, 728);
 ASSERT_OFFSET(policy_block, claim_counters, 1024);
 ASSERT_OFFSET(policy_block, permit_cache, 2048);
 ASSERT_OFFSET(policy_block, shards, 3072);

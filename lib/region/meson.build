@@ -6,6 +6,8 @@ lib_sources += files(
   'catalog_validate.c',
   'clock.c',
   'create.c',
+  'extension_plan.c',
+  'extensions.c',
   'file.c',
   'free_memory.c',
   'huge_pages.c',

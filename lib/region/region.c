@@ -54,8 +54,8 @@ static bool read_header(struct region *region, ratemap_error *error)
     return true;
 }
 
-/* Takes ownership of `fd`. If it is -1, `error` is already set. */
-static bool attach(struct region *region, int fd, ratemap_error *error)
+/* If `fd` is -1, `error` is already set. */
+bool region_attach(struct region *region, int fd, ratemap_error *error)
 {
     if (fd < 0)
         return false;
@@ -82,12 +82,13 @@ bool region_open(struct region *region, const struct config *config, bool may_cr
             return fail(
                 error, RATEMAP_ERR_NO_REGION,
                 "cannot attach to a private region from another process; set `region` to a name");
-        return attach(region, create_private(config, error), error);
+        return region_attach(region, create_private(config, error), error);
     }
 
-    for (int attempt = 1; !attach(region, file_open(&config->region, error), error); attempt++) {
+    for (int attempt = 1; !region_attach(region, file_open(&config->region, error), error);
+         attempt++) {
         if (error->code != RATEMAP_ERR_NO_REGION || !may_create || attempt == OPEN_ATTEMPTS ||
-            !create_named(config, &(bool){false}, error))
+            !create_named(config, region->filler, &(bool){false}, error))
             return false;
     }
     return true;

@@ -3,6 +3,7 @@
 
 #include "region/catalog_file.h"
 #include "region/clock.h"
+#include "region/create.h"
 
 /* Only `header` and `clock.shared` point into shared memory. The rest is this process's own. */
 struct region {
@@ -13,11 +14,16 @@ struct region {
     struct region_clock clock;
     enum trust tsc_trust;
     uint8_t secret[HASH_SECRET_BYTES];
+    struct region_filler filler; /* optional: set it before region_open */
 };
 
 /* `region` must be zeroed, and must not outlive `config`. */
 bool region_open(struct region *region, const struct config *config, bool may_create,
                  ratemap_error *error);
+
+/* Attaches to a region that has no name yet, or never will. It takes ownership of `fd`. */
+bool region_attach(struct region *region, int fd, ratemap_error *error);
+
 void region_close(struct region *region);
 bool region_destroy(const struct region_settings *settings, ratemap_error *error);
 

@@ -9,8 +9,8 @@
  *
  * A claim becomes occupied only after a scan that began after the claim and left no duplicate. Of
  * two duplicate claims, the later one's scan sees the earlier, and cancels one of them. That
- * ensures (A). The claim and the scan's loads must be sequentially consistent, or each claimant
- * could miss the other.
+ * ensures (A). The claim's CAS is a full barrier, so the scan's loads come after it. With less,
+ * each claimant could miss the other.
  *
  * Between duplicates the lower address wins, and the loser helps to complete the winner. So racing
  * inserts of one key cannot livelock.
@@ -71,4 +71,26 @@ static ALWAYS_INLINE bool table_confirm_claim(const struct table *table, uint64_
     }
     group_scan_fence();
     return true;
+}
+
+/* Finds the key, or inserts it with a state of 0. The slot is NULL if there is no room. It never
+ * evicts a key or steals a claim, so the table's owner must clear abandoned claims. */
+static inline struct slot_ref table_find_or_insert(const struct table *table, uint64_t fingerprint)
+{
+    for (;;) {
+        struct probe probe;
+
+        probe_read(&probe, table, fingerprint);
+
+        slot_set own = probe_slots_of_key(&probe, fingerprint);
+        slot_set occupied = probe_slots_of_kind(&probe, SLOT_OCCUPIED);
+        slot_set claimed = probe_slots_of_kind(&probe, SLOT_CLAIMED), duplicate = own & claimed;
+        struct slot_ref claim = probe_first(
+            &probe, duplicate ? duplicate : best_free_slots(occupied | claimed, occupied));
+        if ((own & occupied) || !claim.slot)
+            return probe_first(&probe, own & occupied);
+        if ((duplicate || table_claim(table, fingerprint, &claim)) &&
+            table_confirm_claim(table, fingerprint, claim))
+            cas128(claim.slot, claim.seen, slot_with_state(claim, 0));
+    }
 }

@@ -22,7 +22,7 @@ static NEVER_INLINE int check_routes(struct pass *pass)
     }
     if (unlikely(fallback.route))
         worker_log_route_fallback(pass->worker, pass->request->context, &fallback);
-    if (status == RATEMAP_OK && !match.route)
+    if (status == RATEMAP_OK && !match.route && match.count == 0)
         return ratemap_route_check(&match, NULL, NULL); /* counts it as unmatched */
     if (status < 0 || !pass_create_state(pass, match.requests, match.count))
         return pass_explain(pass, NULL, status);

@@ -6,6 +6,7 @@
 #include "check/call.h"
 #include "http/header_value.h"
 #include "http/key.h"
+#include "http/screen.h"
 #include "worker/begin.h"
 #include "worker/report.h"
 #include "worker/request_state.h"
@@ -33,17 +34,27 @@ static ALWAYS_INLINE bool get_value(const ratemap_worker_request *request,
     const ratemap_worker_rule *rule = request->rules;
     ratemap_text text = rule->key;
 
-    if (rule->flags == RATEMAP_RULE_HEADER_KEY) {
+    uint64_t flags = rule->flags & ~(uint64_t)RATEMAP_RULE_CREDENTIAL;
+
+    if (flags == RATEMAP_RULE_HEADER_KEY) {
         if (unlikely(!text.start || text.length == 0 || text.length > RATEMAP_NAME_MAX))
             return false;
         *value = header_value(request->http, span_from(text), buffer);
         return value->start && value->length <= RATEMAP_KEY_MAX;
     }
-    if (rule->flags != 0 && !(rule->flags == RATEMAP_RULE_KEY && request->evaluate &&
-                              request->evaluate(request->context, rule, RATEMAP_RULE_KEY, &text)))
+    if (flags != 0 && !(flags == RATEMAP_RULE_KEY && request->evaluate &&
+                        request->evaluate(request->context, rule, RATEMAP_RULE_KEY, &text)))
         return false;
     *value = span_from(text);
     return value->length <= RATEMAP_KEY_MAX && !may_need_respelling(request->http, *value);
+}
+
+static NEVER_INLINE bool is_listed(const ratemap *map, const ratemap_http_request *http)
+{
+    struct client client;
+    struct screening screening = screen_request(map, http, &client);
+
+    return screening.is_allowed || screening.ban_ns != 0;
 }
 
 /* Not inlined, so that long keys and other costs add no code to the fast path. */
@@ -64,7 +75,9 @@ static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
     char buffer[RATEMAP_KEY_MAX];
     struct span value;
 
-    if (unlikely(!ref || !is_ready(ref->map)))
+    if (unlikely(!ref || !is_ready(ref->map)) ||
+        (unlikely(atomic_load(&ref->map->cached.has_records)) &&
+         is_listed(ref->map, request->http)))
         return NULL;
     ratemap_policy *policy = rule_cached_policy(request->rules, epoch, ref->map);
     if (unlikely(!policy || !get_value(request, buffer, &value)))
@@ -100,6 +113,8 @@ static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
     status = fast_path_run(&call, RATEMAP_NOWAIT, &state->check.decision);
     if (unlikely(status != RATEMAP_OK && status != RATEMAP_DENIED))
         return NULL;
+    if (status == RATEMAP_DENIED && unlikely(state->check.decision.reserved[STARTED_CLIENT_BAN]))
+        ban_client_of(&state->check.decision, http);
     if (value.length == 0 && unlikely(client_cause || request->rules->flags != 0))
         worker_report_rule_fallback(worker, request->context, policy->map, request->rules,
                                     client_cause);

@@ -54,6 +54,16 @@ static void reopen(ratemap_worker *worker, bool logs_failure)
 
 /* ---- Split brain ---- */
 
+/* A later release may start to use one at any time. */
+static void log_unknown_feature(ratemap_worker *worker, struct map_ref *ref)
+{
+    ratemap_error unknown;
+
+    if (map_find_unknown_feature(ref->public.map, &unknown) &&
+        !atomic_exchange(&ref->has_logged_feature, true))
+        worker_log(worker, RATEMAP_LOG_WARNING, NULL, "%s", unknown.message);
+}
+
 void worker_probe_for_split(ratemap_worker *worker, struct map_ref *ref)
 {
     const ratemap *map = ref->public.map;
@@ -61,6 +71,8 @@ void worker_probe_for_split(ratemap_worker *worker, struct map_ref *ref)
 
     if (atomic_exchange(&worker->probed_second, now) == now)
         return;
+
+    log_unknown_feature(worker, ref);
 
     /* A region that was destroyed has no file either, but the next check reports that. */
     bool is_split = region_is_split(&map->region) && !map_ref_is_destroyed(ref);

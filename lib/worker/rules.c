@@ -4,10 +4,11 @@
 
 #include "http/header_value.h"
 #include "http/key.h"
+#include "http/screen.h"
 #include "worker/report.h"
 #include "worker/rule_cache.h"
 
-#define RULE_FLAGS      (2 * (uint64_t)RATEMAP_RULE_HEADER_KEY - 1)
+#define RULE_FLAGS      (2 * (uint64_t)RATEMAP_RULE_CREDENTIAL - 1)
 #define EVALUATED_PARTS (RATEMAP_RULE_POLICY | RATEMAP_RULE_KEY | RATEMAP_RULE_COST)
 
 /* Leaves `value` alone if the part is not an evaluated one. */
@@ -93,6 +94,21 @@ static int build_key(struct pass *pass, ratemap_worker_rule *rule, struct span v
     return length;
 }
 
+/* The mark stays with the policy, so that every process hides its keys. No decision depends on it.
+ */
+static void mark_if_credential(const ratemap_worker_rule *rule, ratemap_policy *policy)
+{
+    if (!(rule->flags & RATEMAP_RULE_CREDENTIAL) &&
+        !((rule->flags & RATEMAP_RULE_HEADER_KEY) && header_is_credential(span_from(rule->key))))
+        return;
+
+    urcu_bp_read_lock();
+    const struct view *view = atomic_load(&policy->view);
+    if (view && view->block && !shared_load(&view->block->has_credentials))
+        shared_store(&view->block->has_credentials, 1);
+    urcu_bp_read_unlock();
+}
+
 /* Fills `out`, and writes its key to `key`. RATEMAP_ERR_REMOVED skips only this rule. */
 static int build_request(struct pass *pass, ratemap_worker_rule *rule, ratemap_policy *policy,
                          char key[RATEMAP_KEY_MAX], ratemap_request *out)
@@ -106,6 +122,7 @@ static int build_request(struct pass *pass, ratemap_worker_rule *rule, ratemap_p
     if (unlikely(text.length > 0) && !ratemap_parse_cost(text, &out->cost))
         return pass_explain(pass, NULL, RATEMAP_ERR_COST);
     text = rule->key;
+    mark_if_credential(rule, policy);
     if (!evaluate(pass, rule, RATEMAP_RULE_KEY, &text))
         return RATEMAP_ERR_REMOVED;
 
@@ -116,6 +133,16 @@ static int build_request(struct pass *pass, ratemap_worker_rule *rule, ratemap_p
     return RATEMAP_OK;
 }
 
+/* A request whose keys are all raw comes from a program that asks on behalf of its own clients. */
+static bool is_from_client(const ratemap_worker_request *request)
+{
+    for (size_t i = 0; i < request->rule_count; i++) {
+        if (!(request->rules[i].flags & RATEMAP_RULE_RAW_KEY))
+            return request_is_valid(request->http);
+    }
+    return false;
+}
+
 static int check_requests(struct pass *pass, const ratemap_request *requests, size_t count)
 {
     if (!pass_create_state(pass, requests, count))
@@ -124,6 +151,8 @@ static int check_requests(struct pass *pass, const ratemap_request *requests, si
     ratemap_worker_check *check = &pass->state->check;
     int status =
         ratemap_check_all(requests, count, &check->decision, count > 1 ? check->each : NULL);
+    if (status > 0 && is_from_client(pass->request))
+        ban_client_of(&check->decision, pass->request->http);
     return pass_explain(pass, check->decision.policy, status);
 }
 
@@ -178,14 +207,42 @@ static int check_rules_in(struct pass *pass, struct key_space *keys)
     return status;
 }
 
+/* Returns false if the client is neither banned nor allowed. */
+static bool decide_by_address(struct pass *pass, int *status)
+{
+    ratemap *map = pass->ref->map;
+    struct client client;
+    struct screening screening = screen_request(map, pass->request->http, &client);
+    char key[RATEMAP_KEY_MAX];
+
+    *status = RATEMAP_OK;
+    if (screening.is_allowed)
+        pass_create_state(pass, NULL, 0);
+    if (screening.ban_ns == 0)
+        return screening.is_allowed;
+
+    ratemap_request request =
+        ban_request(map, key, client_key(&client, map_http(map).ipv6_prefix, key));
+    if (pass_create_state(pass, &request, 1)) {
+        ban_count_denial(&request, screening);
+        ban_fill_decision(&request, screening, &pass->state->check.decision);
+        *status = RATEMAP_DENIED;
+    }
+    return true;
+}
+
 int check_rules(struct pass *pass)
 {
     struct key_space keys; /* too large to clear */
+    int status;
+
+    if (pass->ref && is_from_client(pass->request) && decide_by_address(pass, &status))
+        return status;
 
     keys.next = keys.stack;
     keys.end = keys.stack + sizeof keys.stack;
     keys.heap = NULL;
-    int status = check_rules_in(pass, &keys);
+    status = check_rules_in(pass, &keys);
     free(keys.heap);
     return status;
 }

@@ -49,6 +49,7 @@ static ratemap_text decision_field(const ratemap_worker_check *check, ratemap_fi
 {
     const ratemap_decision *decision = &check->decision;
     uint64_t retry_seconds = divide_up((uint64_t)decision->retry_after_ns, NS_PER_SECOND);
+    bool has_limit = decision->window_ns > 0; /* not an unlimited key, or a banned address */
 
     switch (field) {
     case RATEMAP_FIELD_POLICY:
@@ -61,9 +62,11 @@ static ratemap_text decision_field(const ratemap_worker_check *check, ratemap_fi
     case RATEMAP_FIELD_REASON:
         return terminate(buffer, put_text(buffer, ratemap_reason_name(decision->reason)));
     case RATEMAP_FIELD_LIMIT:
-        return terminate(buffer, put_decimal(buffer, (uint64_t)decision->limit));
+        return has_limit ? terminate(buffer, put_decimal(buffer, (uint64_t)decision->limit))
+                         : absent;
     case RATEMAP_FIELD_REMAINING:
-        return terminate(buffer, put_decimal(buffer, (uint64_t)decision->remaining));
+        return has_limit ? terminate(buffer, put_decimal(buffer, (uint64_t)decision->remaining))
+                         : absent;
     case RATEMAP_FIELD_RETRY_AFTER:
         if (decision->allowed || decision->retry_after_ns == RATEMAP_NEVER)
             return absent;

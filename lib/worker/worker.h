@@ -25,6 +25,7 @@ struct map_ref {
 
     /* A probe sets both, and an attempt to move to the new region clears the second. */
     atomic_bool is_split, may_try_to_move;
+    atomic_bool has_logged_feature; /* one that this release does not know */
 };
 
 /* Failures that were counted while there was no region. */

@@ -238,7 +238,8 @@ Test(counters, a_key_that_is_denied_once_never_shows_more_and_is_listed_after_th
         snprintf(key, sizeof key, "%d", i);
         deny(policy, key, 1, 0);
     }
-    cr_expect(denials_are_sampled(policy->view->block, 0));
+    cr_expect(
+        denials_are_sampled(&policy->view->block->denial_budget, fingerprint(policy, "new"), 0));
     cr_expect(list_denied(policy) == RATEMAP_DENIED_KEYS_MAX && listed[0].denials == 1);
 
     policy = open_policy("limit = 1/d");
@@ -250,12 +251,12 @@ Test(counters, a_key_that_is_denied_once_never_shows_more_and_is_listed_after_th
 Test(counters, a_caller_that_loses_the_race_for_the_last_exact_record_starts_no_new_burst)
 {
     ratemap_policy *policy = open_policy("limit = 1/d");
-    struct policy_block *block = policy->view->block;
+    struct denial_budget *budget = &policy->view->block->denial_budget;
 
-    deny(policy, "key", 10000, 0);
-    cr_assert(denials_are_sampled(block, 0));
-    denied_keys_add(block, (struct denial){fingerprint(policy, "key"), "key", 3, 0}, false);
-    cr_expect(denials_are_sampled(block, 0));
+    deny(policy, "key", 1 + 10000, 0); /* the first has its own budget */
+    cr_assert(denials_are_sampled(budget, fingerprint(policy, "key"), 0));
+    denial_budget_spend(budget, fingerprint(policy, "key"), 0, false);
+    cr_expect(denials_are_sampled(budget, fingerprint(policy, "key"), 0));
 }
 
 Test(counters, a_given_time_that_lags_the_clock_is_no_flood)

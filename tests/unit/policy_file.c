@@ -158,7 +158,7 @@ Test(policy_file, an_error_gives_the_line_the_cause_and_the_remedy)
         {"limit = 10", ":2: limit \"10\" is not N/PERIOD; write"},
         {"limit = 1,000/s", ":2: limit \"1,000/s\" is not N/PERIOD"},
         {"limit = -1/s", ":2: limit \"-1/s\" must start with a number"},
-        {"limit = 1/week", ":2: limit \"1/week\" has the unknown unit \"week\"; write ms, s,"},
+        {"limit = 1/eon", ":2: limit \"1/eon\" has the unknown unit \"eon\"; write ms, s,"},
         {"limit = 1/s;note", "unknown unit \"s;note\""},
         {"limit = 500/day;20/hour", "has more than one limit; write one limit per policy"},
         {"limit = \"500/day ; 20/hour\"", "has more than one limit"},

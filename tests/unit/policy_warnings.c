@@ -27,7 +27,7 @@ Test(policy_warnings, a_likely_mistake_gives_one_warning_with_its_line)
 {
     static const char *const cases[][2] = {
         {"limit = 500/1M", ":2: warning: limit \"500/1M\" is in minutes, not months; write m for "
-                           "minutes, or 30d for a month"},
+                           "minutes, or N/month"},
         {"limit = 500 per M", "is in minutes"},
         {"algorithm = concurrency\nlimit = 1\nhold = 1M", ":4: warning: hold \"1M\" is in minutes"},
         {"limit = 500/day ; 20/hour",

@@ -285,9 +285,9 @@ Test(region_space, a_cgroup_without_swap_fits_if_its_parent_can_swap_out_the_oth
 Test(region_space, a_region_that_only_just_fits_in_its_cgroup_is_accepted)
 {
     pretend_cgroup("0::/a\n", NO_SWAP);
-    put("a/memory.max", "16100000\n");
+    put("a/memory.max", "16630000\n");
     cr_expect(fits_in_cgroup());
-    put("a/memory.max", "16000000\n");
+    put("a/memory.max", "16530000\n");
     cr_expect_not(fits_in_cgroup());
 }
 

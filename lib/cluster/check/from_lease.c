@@ -20,6 +20,14 @@ static struct lease_snapshot read_snapshot(const struct view *view, struct slot_
     return seen;
 }
 
+/* Only Redis knows a credit's balance. A lease from before an override must first be returned. */
+static bool needs_redis_for_record(const struct quota *quota, const struct call *call,
+                                   struct lease_snapshot seen)
+{
+    return (quota->credit.id && call->action == ACTION_PEEK && !call->precedes_check) ||
+           (quota->is_override && (seen.state & LEASE_KNOWN) && !lease_is_known(quota, seen));
+}
+
 /* A forced charge is never denied. If the available tokens do not cover it, it goes to Redis. */
 static enum spend_result plan_spend(const struct view *view, const struct call *call,
                                     struct lease_snapshot seen, uint64_t cost, uint64_t *state)
@@ -27,6 +35,8 @@ static enum spend_result plan_spend(const struct view *view, const struct call *
     const struct quota *quota = &view->quota;
     bool may_borrow = call->action == ACTION_CHECK || call->precedes_check;
 
+    if (unlikely(needs_redis_for_record(quota, call, seen)))
+        return SPEND_UNKNOWN;
     if (cost == 0)
         return lease_is_known(quota, seen) && lease_available(seen) > 0 ? SPEND_OK : SPEND_UNKNOWN;
 
@@ -35,7 +45,7 @@ static enum spend_result plan_spend(const struct view *view, const struct call *
     if (spend != SPEND_OK && call->action == ACTION_CHARGE)
         return SPEND_UNKNOWN;
     if (cost > quota->capacity_milli && call->action != ACTION_CHARGE)
-        return SPEND_DENIED;
+        return quota->credit.left_milli > 0 ? SPEND_UNKNOWN : SPEND_DENIED;
     return spend == SPEND_ON_CREDIT && !cluster_is_reachable(view, seen.now) ? SPEND_UNKNOWN
                                                                              : spend;
 }
@@ -89,7 +99,7 @@ struct check_result lease_decide(const struct view *view, const struct call *cal
         if (spend == SPEND_UNKNOWN)
             return PENDING;
         if (writes && !ref.slot) {
-            if (!lease_find_or_insert(&view->table, call->fingerprint).slot)
+            if (!table_find_or_insert(&view->table, call->fingerprint).slot)
                 return PENDING;
             if (!view_is_current(view))
                 return UNFINISHED;

@@ -1,10 +1,9 @@
 #include "cluster/lease/lease.h"
 
-#include "table/insert.h"
-
 static bool is_denial_cached(const struct quota *quota, struct lease_snapshot seen, uint64_t cost)
 {
-    return lease_is_known(quota, seen) && seen.now < shared_load(&seen.record->deny_until_ns) &&
+    return quota->credit.left_milli == 0 && lease_is_known(quota, seen) &&
+           seen.now < shared_load(&seen.record->deny_until_ns) &&
            (int64_t)cost > lease_available(seen) + lease_balance(shared_load(&seen.record->spare));
 }
 
@@ -31,27 +30,6 @@ uint64_t lease_wait(const struct quota *quota, struct lease_snapshot seen, uint6
     if (units == 0 || quota->algorithm->step(params, global.record, global.now, units).admitted)
         return pause;
     return max_u64(pause, quota->algorithm->wait(params, global.record, global.now, units));
-}
-
-/* Never evicts a key or steals a claim. The syncer clears abandoned claims. */
-struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerprint)
-{
-    for (;;) {
-        struct probe probe;
-
-        probe_read(&probe, table, fingerprint);
-
-        slot_set own = probe_slots_of_key(&probe, fingerprint);
-        slot_set occupied = probe_slots_of_kind(&probe, SLOT_OCCUPIED);
-        slot_set claimed = probe_slots_of_kind(&probe, SLOT_CLAIMED), duplicate = own & claimed;
-        struct slot_ref claim = probe_first(
-            &probe, duplicate ? duplicate : best_free_slots(occupied | claimed, occupied));
-        if ((own & occupied) || !claim.slot)
-            return probe_first(&probe, own & occupied);
-        if ((duplicate || table_claim(table, fingerprint, &claim)) &&
-            table_confirm_claim(table, fingerprint, claim))
-            cas128(claim.slot, claim.seen, slot_with_state(claim, 0));
-    }
 }
 
 static uint64_t checksum_of(struct slot_ref ref, struct key_digest name)

@@ -19,6 +19,7 @@
 #include "cluster/lease/key_digest.h"
 #include "cluster/lease/quota.h"
 #include "region/format.h"
+#include "table/insert.h"
 
 /* The state word, from high to low bits: balance (46), term (8), low-water mark (6), flags (4). */
 #define LEASE_BALANCE_SHIFT 18
@@ -167,9 +168,6 @@ static ALWAYS_INLINE struct global_estimate lease_global_estimate(const struct a
 
 /* How long to wait after SPEND_DENIED. */
 uint64_t lease_wait(const struct quota *quota, struct lease_snapshot seen, uint64_t cost);
-
-/* Finds or allocates the key's slot. The slot is NULL if there is no room. */
-struct slot_ref lease_find_or_insert(const struct table *table, uint64_t fingerprint);
 
 /* Write the digest before taking credit, because the syncer needs it for the report. Its checksum
  * covers the fingerprint, so a torn or stale digest reads as missing. */

@@ -68,7 +68,7 @@ static bool apply_update(struct lease_entry *entry, struct lease_update *update)
 /* The extra horizon gives the syncer time to return tokens before they expire. */
 static void extend_expiry(const struct lease_entry *entry)
 {
-    const struct quota *quota = entry->owner->quota;
+    const struct quota *quota = lease_entry_quota(entry);
     shared_word *expires = &record_of(entry)->expires_ns;
     uint64_t old = shared_load(expires);
     uint64_t idle_ns = entry->demand.active_ns + lease_idle_timeout_ns(quota) + quota->horizon_ns;
@@ -131,7 +131,7 @@ static void measure_demand(struct lease_entry *entry, struct lease_snapshot seen
     int64_t balance = lease_balance(seen.state);
     uint64_t spent = entry->baseline > balance ? (uint64_t)(entry->baseline - balance) : 0;
 
-    demand_measure(&entry->demand, entry->owner->quota, spent, seen.now);
+    demand_measure(&entry->demand, lease_entry_quota(entry), spent, seen.now);
     entry->sample_spent += spent;
     entry->baseline = balance;
 }
@@ -144,12 +144,12 @@ static void restart_sample(struct lease_entry *entry, uint64_t now)
 
 static uint64_t idle_at(const struct lease_entry *entry)
 {
-    return entry->demand.active_ns + lease_idle_timeout_ns(entry->owner->quota);
+    return entry->demand.active_ns + lease_idle_timeout_ns(lease_entry_quota(entry));
 }
 
 static uint64_t sample_ends_at(const struct lease_entry *entry)
 {
-    return entry->sample_start_ns + demand_sample_ns(entry->owner->quota, &entry->demand);
+    return entry->sample_start_ns + demand_sample_ns(lease_entry_quota(entry), &entry->demand);
 }
 
 /* A drop only halves the estimated demand, because the traffic may come in bursts. */
@@ -164,7 +164,7 @@ static int64_t tokens_to_keep(struct lease_entry *entry, struct lease_snapshot s
         return KEEP_ALL;
 
     restart_sample(entry, seen.now);
-    if (!demand_has_dropped(entry->owner->quota, &entry->demand, spent, elapsed_ns))
+    if (!demand_has_dropped(lease_entry_quota(entry), &entry->demand, spent, elapsed_ns))
         return KEEP_ALL;
     entry->demand.amount /= 2;
     return (int64_t)(4 * spent);
@@ -173,7 +173,7 @@ static int64_t tokens_to_keep(struct lease_entry *entry, struct lease_snapshot s
 static void request_lease(const struct lease_entry *entry, struct script_args *args,
                           uint64_t available, uint64_t queued, uint64_t now)
 {
-    const struct quota *quota = entry->owner->quota;
+    const struct quota *quota = lease_entry_quota(entry);
     uint64_t left_ns = now < entry->ends_ns ? entry->ends_ns - now : UINT64_MAX;
     struct lease_size size = lease_size(quota, &entry->demand, available, left_ns);
     uint64_t room = subtract_or_zero(LEASE_BALANCE_MAX, available);
@@ -212,7 +212,7 @@ static enum next_step prepare_send(struct lease_entry *entry, struct script_args
  * It also stays during overload, when its checks may not get through to show that it is in use. */
 static uint64_t release_at(const struct lease_entry *entry, struct lease_snapshot seen)
 {
-    const struct quota *quota = entry->owner->quota;
+    const struct quota *quota = lease_entry_quota(entry);
     bool stays_barred =
         (seen.state & LEASE_BARRED) &&
         (quota->sharing.overdraft_milli > 0 || seen.now < entry->owner->overloaded_until_ns);
@@ -223,7 +223,7 @@ static uint64_t release_at(const struct lease_entry *entry, struct lease_snapsho
 
 static void schedule(struct lease_entry *entry, int64_t balance, uint64_t now)
 {
-    uint64_t renewed_ns = now + entry->owner->quota->horizon_ns;
+    uint64_t renewed_ns = now + lease_entry_quota(entry)->horizon_ns;
 
     if (balance > 0)
         entry->due_ns = min_u64(min_u64(sample_ends_at(entry), entry->ends_ns),
@@ -256,7 +256,7 @@ static enum next_step wait_or_release(struct lease_entry *entry, struct lease_sn
 
 enum next_step lease_entry_review(struct lease_entry *entry, struct script_args *args)
 {
-    const struct quota *quota = entry->owner->quota;
+    const struct quota *quota = lease_entry_quota(entry);
     struct lease_snapshot seen;
 
     if (!take_snapshot(entry, &seen))
@@ -286,7 +286,7 @@ enum next_step lease_entry_review(struct lease_entry *entry, struct script_args 
 enum spend_result lease_entry_spend(struct lease_entry *entry, enum sync_op op, uint64_t cost,
                                     struct lease_snapshot *seen)
 {
-    const struct quota *quota = entry->owner->quota;
+    const struct quota *quota = lease_entry_quota(entry);
     bool may_spend = op == SYNC_CHECK || op == SYNC_CHARGE;
     uint64_t state;
 
@@ -329,7 +329,7 @@ enum next_step lease_entry_prepare_request(struct lease_entry *entry, struct scr
         reset_demand(entry);
     if (spends && args->cost > 0) {
         entry->demand.step = (uint64_t)args->cost;
-        demand_measure(&entry->demand, entry->owner->quota, (uint64_t)args->cost, seen.now);
+        demand_measure(&entry->demand, lease_entry_quota(entry), (uint64_t)args->cost, seen.now);
     }
     if ((spends && args->cost > 0) || (args->op == SYNC_REFUND && lease_available(seen) > 0))
         request_lease(entry, args, 0, queued, seen.now);
@@ -341,8 +341,9 @@ static struct record global_record_of(const struct quota *quota, const struct sc
     const struct algorithm *algorithm = quota->algorithm;
     const struct params *params = &quota->params;
     uint64_t period_ns = quota->limit.period_ns;
-    uint64_t start_ns = quota->has_windows ? (uint64_t)reply->ends_us * NS_PER_US - period_ns
-                                           : (uint64_t)reply->now_us * NS_PER_US;
+    uint64_t start_ns = quota->has_windows && !params->window.calendar
+                            ? (uint64_t)reply->ends_us * NS_PER_US - period_ns
+                            : (uint64_t)reply->now_us * NS_PER_US;
     struct record record = {.state = algorithm->initial_state(params, start_ns & INT64_MAX, 0)};
 
     if (reply->previous > 0)
@@ -357,7 +358,7 @@ static struct record global_record_of(const struct quota *quota, const struct sc
 static uint64_t next_denial_ttl_ns(struct lease_entry *entry, struct record global,
                                    const struct script_reply *reply, uint64_t now)
 {
-    const struct quota *quota = entry->owner->quota;
+    const struct quota *quota = lease_entry_quota(entry);
     const struct params *params = &quota->params;
     uint64_t step = entry->demand.step, redis_now = (uint64_t)reply->now_us * NS_PER_US;
     uint64_t units = min_u64(cost_units(params, step), params->capacity);
@@ -377,7 +378,7 @@ static uint64_t next_denial_ttl_ns(struct lease_entry *entry, struct record glob
 static void cache_reply(struct lease_entry *entry, const struct script_reply *reply,
                         bool is_exhausted, uint64_t now)
 {
-    const struct quota *quota = entry->owner->quota;
+    const struct quota *quota = lease_entry_quota(entry);
     struct lease_record *record = record_of(entry);
     struct record global = global_record_of(quota, reply);
     int64_t spare = reply->spare < -LEASE_BALANCE_MAX  ? -LEASE_BALANCE_MAX

@@ -26,6 +26,7 @@ struct lease_owner {
 
 struct lease_entry {
     struct lease_owner *owner;
+    struct quota *own_quota; /* NULL unless the key has an override or a credit */
     struct shared_pair *slot;
     uint64_t tag;
     uint64_t due_ns; /* when to call lease_entry_review */
@@ -45,6 +46,11 @@ struct lease_entry {
     uint64_t exhausted_since_ns;
     uint64_t exhausted_until_ns;
 };
+
+static inline const struct quota *lease_entry_quota(const struct lease_entry *entry)
+{
+    return entry->own_quota ? entry->own_quota : entry->owner->quota;
+}
 
 /* Takes over a slot for this term. False if, since `ref` was read, the slot has changed its key or
  * another syncer has taken it. */

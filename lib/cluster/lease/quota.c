@@ -3,7 +3,7 @@
 #include "algorithm/registry.h"
 #include "base/hash.h"
 
-struct quota quota_of(const struct policy *policy, uint64_t hosts)
+struct quota quota_of(const struct policy *policy, uint64_t hosts, struct calendar_cache *calendar)
 {
     const struct algorithm *algorithm = algorithms[policy->algorithm];
     const struct limit *limit = &policy->limit;
@@ -20,6 +20,8 @@ struct quota quota_of(const struct policy *policy, uint64_t hosts)
     };
 
     algorithm->prepare(limit, &quota.params);
+    if (calendar)
+        quota.params.window.calendar = calendar;
     quota.capacity_milli = quota.has_windows || limit->count_micro == 0
                                ? limit->count_micro / THOUSAND
                                : limit->burst_milli + limit->queue_milli;

@@ -22,9 +22,18 @@ struct quota {
     const struct algorithm *algorithm;
     struct limit limit;
     struct params params;
+
+    /* These are set only in the quota of one key that has records. */
+    bool is_override;
+    struct {
+        uint64_t id; /* 0 if the key has no credit */
+        uint64_t granted_milli, left_milli;
+        uint64_t left_ns;
+    } credit;
 };
 
-struct quota quota_of(const struct policy *policy, uint64_t hosts);
+/* `calendar` is the policy's, or NULL. */
+struct quota quota_of(const struct policy *policy, uint64_t hosts, struct calendar_cache *calendar);
 
 /* Rounds a cost up to the policy's granularity. */
 static inline uint64_t quota_cost(const struct quota *quota, uint64_t milli)

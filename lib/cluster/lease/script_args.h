@@ -26,13 +26,18 @@ struct script_args {
     int64_t op, cost;
     int64_t charged_us; /* when the request to undo was charged */
 
-    /* The remaining fields are sent only for a leased key. */
+    /* The next fields are sent only for a leased key. */
     int64_t returned, leased_us;
     int64_t owed, host, report; /* `owed` is charged once for each host and report number */
 
     /* The grant is a multiple of `step`, up to `most`. It exceeds `least` only up to half of one
      * host's share of the spare quota. */
     int64_t least, most, step, hosts;
+
+    /* The rest is sent only with a calendar or a credit. These are the starts of four calendar
+     * windows in a row, so that Redis finds its own time among them. */
+    int64_t window_starts_us[4];
+    int64_t credit_id, credit_granted, credit_left_us;
 };
 
 struct script_reply {
@@ -45,7 +50,8 @@ struct script_reply {
     int64_t leased_us; /* identifies the lease when it is returned; equal within a window */
     int64_t ends_us;   /* of the window; 0 for a bucket */
     int64_t previous, current;
-    int64_t refunded; /* how much a refund lowered the usage */
+    int64_t refunded;    /* how much a refund lowered the usage */
+    int64_t credit_left; /* present only if the call had a credit */
 };
 
 static inline struct script_args script_args_for(const struct quota *quota, enum sync_op op,

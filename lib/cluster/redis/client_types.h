@@ -5,12 +5,12 @@
 #include "config/redis_settings.h"
 
 #define REDIS_KEY_MAX     191
-#define REDIS_NUMBERS_MAX 20
+#define REDIS_NUMBERS_MAX 24
 #define REDIS_GROUPS      64
 
 enum redis_result {
     REDIS_ANSWERED, /* `numbers` holds the script's result */
-    REDIS_REJECTED, /* an error reply, or a result that is not an array of integers */
+    REDIS_REJECTED, /* an error reply, or a result of another type */
     REDIS_LOST,     /* the script may or may not have run; it is never sent again */
     REDIS_UNSENT,   /* it waited behind too many other calls, and the script did not run */
 };
@@ -20,6 +20,12 @@ struct redis_call {
     char key[REDIS_KEY_MAX + 1]; /* printable, and without braces */
     int64_t numbers[REDIS_NUMBERS_MAX];
     size_t count;
+
+    /* Optional: the only argument, instead of the numbers. The result must then be an array of
+     * strings, and each goes to `on_string` before the call ends. */
+    struct span text;
+    void (*on_string)(struct redis_call *, struct span string);
+
     unsigned group; /* below REDIS_GROUPS; a flood in one group does not hold up the others */
 
     /* Called at most once, if the server's breaker opens while the reply may still arrive. */

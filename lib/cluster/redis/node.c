@@ -96,11 +96,13 @@ static void add_script_call(struct node *node, const struct redis_call *call)
     struct command_buffer *commands = &node->connection.commands;
     bool with_script = call->internal.flags & CALL_WITH_SCRIPT;
 
-    command_begin(commands, 4 + call->count);
+    command_begin(commands, 4 + (call->on_string ? 1 : call->count));
     command_add_string(commands, span_of(with_script ? "EVAL" : "EVALSHA"));
     command_add_string(commands, with_script ? context->script : span_of(context->digest));
     command_add_number(commands, 1);
     command_add_string(commands, span_of(call->key));
+    if (call->on_string)
+        command_add_string(commands, call->text);
     for (size_t i = 0; i < call->count; i++)
         command_add_number(commands, call->numbers[i]);
     node->is_loading_script |= with_script;
@@ -261,6 +263,15 @@ static bool read_numbers(struct redis_call *call, const redisReply *reply)
     return true;
 }
 
+static bool read_strings(struct redis_call *call, const redisReply *reply)
+{
+    if (!reply_is_array(reply, 0))
+        return false;
+    for (size_t i = 0; i < reply->elements; i++)
+        call->on_string(call, reply_text(reply->element[i]));
+    return true;
+}
+
 /* One EVAL loads the script for the whole pipeline behind it. A call that misses the script twice
  * sends its own EVAL, so repeated SCRIPT FLUSH commands cannot make it fail. */
 static bool resend_for_script(struct node *node, struct redis_call *call, const redisReply *reply)
@@ -303,7 +314,7 @@ static void complete_call(struct node *node, struct redis_call *call, const redi
         return;
     if (call == &node->probe)
         complete_probe(node, reply);
-    else if (read_numbers(call, reply))
+    else if ((call->on_string ? read_strings : read_numbers)(call, reply))
         end_call(node->context, call, REDIS_ANSWERED);
     else if (!node->callbacks->redirect(node->callbacks->owner, node, call, reply))
         reject_call(node, call, reply);

@@ -14,6 +14,9 @@ local key = KEYS[1]
 -- append, each_entry, trim and clear. wait(target) returns the time until used() falls to `target`.
 local algorithms = {}
 
+-- The current window of a caller whose limit follows a calendar: its period, starts and ends.
+local calendar
+
 local function round_down(amount, step)
     return amount - fmod(amount, step)
 end

@@ -19,6 +19,8 @@ local returned, leased_at, owed, host, report = numbers(9, 13)
 local least, most, step, hosts = numbers(14, 17)
 local limit = { kind = kind, period = period, count = count, capacity = capacity }
 
+local credit = (tonumber(ARGV[22]) or 0) > 0 and open_credit(numbers(22, 24))
+
 if action == RESET then
     redis.call('DEL', key)
 end
@@ -29,6 +31,13 @@ local first, stored = read_record(limit, now)
 
 -- If the clock steps back, as it can in a failover, an old window must not reopen.
 now = max(now, first.at)
+
+for i = 18, math.min(#ARGV - 1, 20) do
+    local starts, ends = numbers(i, i + 1)
+    if starts <= now and now < ends then
+        calendar = { period = period, starts = starts, ends = ends }
+    end
+end
 
 local record, set = open_record(first, now), nil
 if stored.records or not is_compatible(first, limit) then
@@ -50,26 +59,37 @@ if owed > 0 and record_report(host, report, now) then
 end
 
 local is_decision = action == CHECK or action == PEEK
-local is_admitted = not is_decision or cost == 0 or limiter.used() + cost <= capacity
+local shortfall = min(max(limiter.used() + cost - capacity, 0), cost)
+local from_credit = credit and min(shortfall, credit.left()) or 0
+local is_admitted = not is_decision or from_credit == shortfall
 local retry, delay = 0, 0
 if not is_admitted then
     retry = cost <= capacity and limiter.wait(capacity - cost) or -1
-elseif is_decision and limiter.delay and burst < capacity then
+elseif is_decision and limiter.delay and burst < capacity and from_credit == 0 then
     delay = limiter.delay(cost, burst)
 end
 
 local refunded = 0
 if cost > 0 and is_admitted and action ~= PEEK then
+    -- Credit is spent last, so it is refunded first.
+    local to_credit = credit and min(cost, credit.spent) or 0
     if action == CHECK or action == CHARGE then
-        limiter.charge(cost)
+        limiter.charge(cost - from_credit)
+        to_credit = -from_credit
     elseif action == REFUND then
         local before = limiter.used()
-        limiter.refund(cost)
-        refunded = before - limiter.used()
+        limiter.refund(cost - to_credit)
+        refunded = before - limiter.used() + to_credit
     elseif action == UNDO and charged_at >= record.born then
-        (limiter.undo or limiter.give_back)(cost, charged_at)
+        (limiter.undo or limiter.give_back)(cost - to_credit, charged_at)
+    end
+    if credit then
+        credit.spent = credit.spent - to_credit
     end
     writes = true
+end
+if credit and (writes or action == RESET) then
+    writes = credit.write(first, now) or writes
 end
 
 local used, part, reset = limiter.used(), record.part, limiter.reset()
@@ -91,6 +111,7 @@ elseif writes then
 end
 return {
     is_admitted and 1 or 0, now, used, part, retry, reset, more, delay,
-    capacity - used_before, spare, granted, max(record.born, record.ends - record.period),
-    record.ends, record.previous, record.used, refunded,
+    capacity - used_before, spare, granted,
+    max(record.born, record.starts or record.ends - record.period),
+    record.ends, record.previous, record.used, refunded, credit and credit.left() or nil,
 }

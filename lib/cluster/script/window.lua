@@ -25,7 +25,7 @@ local function window_limiter(record, now)
     end
 
     function limiter.give_back(amount, at)
-        if at >= record.ends - record.period then
+        if at >= (record.starts or record.ends - record.period) then
             record.used = max(record.used - amount, 0)
         elseif at >= record.ends - 2 * record.period then
             record.previous = max(record.previous - amount, 0)
@@ -38,6 +38,9 @@ end
 function algorithms.fixed(record, now)
     if now >= record.ends then
         record.used, record.ends = 0, round_down(now, record.period) + record.period
+    end
+    if calendar and calendar.period == record.period then
+        record.starts, record.ends = calendar.starts, calendar.ends
     end
     return window_limiter(record, now)
 end

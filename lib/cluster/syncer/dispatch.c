@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cluster/check/from_lease.h"
+#include "cluster/syncer/key_quota.h"
 #include "counters/counters.h"
 
 /* Many keys may be due at once, and their calls must not make a waiting request time out. */
@@ -116,6 +117,9 @@ static void count_reply(const struct job *job, const struct script_reply *reply)
                   now_of(job->dispatcher) - job->sent_ns);
     if (!block)
         return;
+    if (job->args.credit_id)
+        key_quota_set_credit(policy, job->request.fingerprint, (uint64_t)job->args.credit_id,
+                             (uint64_t)job->args.credit_granted, (uint64_t)reply->credit_left);
     if (reply->granted > 0) {
         shared_increment(&block->leases.leases);
         shared_add(&block->leases.leased_milli, (uint64_t)reply->granted);
@@ -145,6 +149,8 @@ static void on_end(struct redis_call *call, enum redis_result result)
     dispatcher->reviews_in_flight -= job->request.op == SYNC_LEASE;
     if (key && result == REDIS_UNSENT)
         key->policy->owner.overloaded_until_ns = now_of(dispatcher) + OVERLOAD_NS;
+    if (key)
+        key_quota_refresh(key);
     if (is_answered) {
         count_reply(job, &reply);
         if (key)
@@ -174,7 +180,8 @@ static unsigned group_of(const struct job *job, const struct cluster_policy *pol
                                          : 1 + (unsigned)(policy->owner.host % (REDIS_GROUPS - 1));
 }
 
-static void send_job(struct job *job, const struct cluster_policy *policy, struct leased_key *key)
+static void send_job(struct job *job, const struct cluster_policy *policy,
+                     const struct quota *quota, struct leased_key *key)
 {
     struct dispatcher *dispatcher = job->dispatcher;
 
@@ -182,6 +189,7 @@ static void send_job(struct job *job, const struct cluster_policy *policy, struc
         (struct redis_call){.group = group_of(job, policy), .on_stall = on_stall, .on_end = on_end};
     job->key = key;
     job->sent_ns = now_of(dispatcher);
+    script_args_complete(&job->args, quota, job->sent_ns);
     script_encode_call(&job->call, &dispatcher->prefix, policy->view->policy.name,
                        job->request.name, &job->args);
     if (!dispatcher->client || !redis_client_send(dispatcher->client, &job->call)) {
@@ -201,16 +209,16 @@ static void send_job(struct job *job, const struct cluster_policy *policy, struc
     }
 }
 
-static void set_script_args(struct job *job, const struct cluster_policy *policy)
+static void set_script_args(struct job *job, const struct quota *quota)
 {
-    job->args =
-        script_args_for(&policy->view->quota, (enum sync_op)job->request.op, job->request.cost);
+    job->args = script_args_for(quota, (enum sync_op)job->request.op, job->request.cost);
     job->args.charged_us = (int64_t)job->request.charged_us;
 }
 
 static bool serve_from_lease(struct job *job, struct leased_key *key)
 {
     const struct view *view = key->policy->view;
+    struct view own;
     struct lease_snapshot seen;
     ratemap_decision decision;
     enum spend_result result =
@@ -218,6 +226,12 @@ static bool serve_from_lease(struct job *job, struct leased_key *key)
 
     if (result == SPEND_UNKNOWN)
         return false;
+    if (key->entry.own_quota) {
+        own = *view;
+        own.quota = *key->entry.own_quota;
+        own.params = own.quota.params;
+        view = &own;
+    }
     lease_fill_decision(view, seen, job->request.cost, result == SPEND_OK, &decision);
     finish(job, mailbox_reply_from_decision(
                     &decision,
@@ -232,16 +246,16 @@ static void serve_queue(struct dispatcher *dispatcher, struct leased_key *key)
             free(job);
             continue;
         }
-        if (serve_from_lease(job, key))
+        if (!key_quota_refresh(key) && serve_from_lease(job, key))
             continue;
 
-        set_script_args(job, key->policy);
+        set_script_args(job, lease_entry_quota(&key->entry));
         if (lease_entry_prepare_request(&key->entry, &job->args, key->queued_cost) == NEXT_GONE) {
             reroute(job);
             registry_remove_key(&dispatcher->registry, key);
             return;
         }
-        send_job(job, key->policy, key);
+        send_job(job, key->policy, lease_entry_quota(&key->entry), key);
     }
 }
 
@@ -270,8 +284,11 @@ static void route(struct job *job)
         enqueue(key, job);
         serve_queue(dispatcher, key);
     } else {
-        set_script_args(job, policy);
-        send_job(job, policy, NULL);
+        struct quota own;
+        const struct quota *quota = key_quota_find(policy, request->fingerprint, &own);
+
+        set_script_args(job, quota);
+        send_job(job, policy, quota, NULL);
     }
 }
 
@@ -308,12 +325,15 @@ static bool review(struct dispatcher *dispatcher, struct leased_key *key)
     if (!job)
         return false;
 
+    key_quota_refresh(key);
+
     enum next_step next = lease_entry_review(&key->entry, &job->args);
     if (next == NEXT_SEND) {
         job->dispatcher = dispatcher;
         job->request = (struct mailbox_request){key->policy->view->block_offset, SYNC_LEASE,
+                                                .fingerprint = fingerprint_of(key->entry.tag),
                                                 .name = key->name};
-        send_job(job, key->policy, key);
+        send_job(job, key->policy, lease_entry_quota(&key->entry), key);
         return true;
     }
     free(job);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "cluster/syncer/dispatch.h"
+#include "cluster/syncer/record_sync.h"
 
 #define POLL_SLICE_NS       (200 * NS_PER_US)
 #define POLL_SLICE_DOWN_NS  (10 * NS_PER_MS)
@@ -16,6 +16,7 @@ struct leader_loop {
     struct leader_state *leader_state;
     struct pair leadership;
     struct dispatcher dispatcher;
+    struct record_sync record_sync;
     struct redis_settings settings;
     bool settings_differ; /* from those that the region was configured with */
     uint64_t reread_ns;
@@ -85,6 +86,7 @@ static bool reconnect(struct leader_loop *loop, const struct redis_settings *set
                                            loop};
 
     disconnect(loop);
+    record_sync_restart(&loop->record_sync);
     loop->settings = *settings;
     loop->dispatcher.prefix = key_prefix_of(settings);
     loop->connected_ns = now_of(loop);
@@ -243,6 +245,8 @@ static bool run_once(struct leader_loop *loop)
         due_ns = dispatcher_run_timers(&loop->dispatcher, now);
     if (is_shutdown_complete(loop, due_ns, now))
         return false;
+    if (link_of(loop, now) != LINK_DOWN && loop->stop_deadline_ns == 0)
+        due_ns = min_u64(due_ns, record_sync_run(&loop->record_sync, now));
     wait_for_work(loop, wakeups, due_ns);
     return true;
 }
@@ -258,6 +262,8 @@ void leader_loop_run(struct syncer_context *syncer, struct pair leadership)
         loop->syncer = syncer;
         loop->leader_state = leader_state;
         loop->leadership = leadership;
+        loop->record_sync.syncer = syncer;
+        loop->record_sync.dispatcher = &loop->dispatcher;
         dispatcher_open(&loop->dispatcher, syncer->map, leadership.tag,
                         (int64_t)low_bits(host, HOST_ID_BITS) + 1);
         syncer_log(syncer, "syncing region %s", format_path(syncer->map->region.name).text);
@@ -267,6 +273,7 @@ void leader_loop_run(struct syncer_context *syncer, struct pair leadership)
         bool was_replaced = !leader_holds_term(leader_state, leadership.tag);
         leader_resign(leader_state, loop->leadership, shared_load(&syncer->is_stopping));
         disconnect(loop);
+        record_sync_close(&loop->record_sync);
         dispatcher_close(&loop->dispatcher);
         syncer_log(syncer, was_replaced ? "another syncer has taken over" : "no longer syncing");
     }

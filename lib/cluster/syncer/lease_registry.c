@@ -25,6 +25,7 @@ void registry_remove_key(struct lease_registry *registry, struct leased_key *key
     policy->keys[key->entry.slot - policy->view->table.slots] = NULL;
     timer_heap_remove(&registry->timers, &key->timer);
     registry->on_remove(key);
+    free(key->entry.own_quota);
     free(key);
 }
 
@@ -201,7 +202,7 @@ struct leased_key *registry_find_key(struct lease_registry *registry, struct clu
 
     struct slot_ref ref = table_find(table, fingerprint_of(request->fingerprint));
     if (!ref.slot && may_add)
-        ref = lease_find_or_insert(table, fingerprint_of(request->fingerprint));
+        ref = table_find_or_insert(table, fingerprint_of(request->fingerprint));
     return ref.slot ? key_at(registry, policy, ref, request->name) : NULL;
 }
 

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "algorithm/registry.h"
+
 /* Lua numbers are doubles, which are exact up to this value. */
 #define EXACT_MAX (INT64_C(1) << 53)
 
@@ -21,6 +23,26 @@ struct key_prefix key_prefix_of(const struct redis_settings *settings)
     return prefix;
 }
 
+void script_args_complete(struct script_args *args, const struct quota *quota, uint64_t now)
+{
+    const struct calendar_cache *cache =
+        quota->row == ALGORITHM_fixed_window ? quota->params.window.calendar : NULL;
+
+    if (cache) {
+        struct calendar_window current = calendar_window_at(cache->calendar, now);
+        const uint64_t starts_ns[] = {
+            calendar_window_at(cache->calendar, subtract_or_zero(current.start_ns, 1)).start_ns,
+            current.start_ns, current.end_ns,
+            calendar_window_at(cache->calendar, current.end_ns).end_ns};
+
+        for (size_t i = 0; i < COUNT_OF(starts_ns); i++)
+            args->window_starts_us[i] = (int64_t)(starts_ns[i] / NS_PER_US);
+    }
+    args->credit_id = (int64_t)quota->credit.id;
+    args->credit_granted = (int64_t)quota->credit.granted_milli;
+    args->credit_left_us = (int64_t)(quota->credit.left_ns / NS_PER_US);
+}
+
 void script_encode_call(struct redis_call *call, const struct key_prefix *prefix,
                         const char *policy, struct key_digest name, const struct script_args *args)
 {
@@ -33,23 +55,27 @@ void script_encode_call(struct redis_call *call, const struct key_prefix *prefix
         *end++ = "0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 0xf];
     *end = '\0';
     memcpy(call->numbers, args, sizeof *args);
-    call->count =
-        (is_leased ? sizeof *args : offsetof(struct script_args, returned)) / sizeof(int64_t);
+    call->count = (args->window_starts_us[3] || args->credit_id ? sizeof *args
+                   : is_leased ? offsetof(struct script_args, window_starts_us)
+                               : offsetof(struct script_args, returned)) /
+                  sizeof(int64_t);
 }
 
 bool script_decode_reply(const struct redis_call *call, const struct script_args *args,
                          struct script_reply *reply)
 {
-    if (call->count != sizeof *reply / sizeof(int64_t))
+    if (call->count != sizeof *reply / sizeof(int64_t) - !args->credit_id)
         return false;
     for (size_t i = 0; i < call->count; i++) {
         if (call->numbers[i] > EXACT_MAX || call->numbers[i] < -EXACT_MAX)
             return false;
     }
-    memcpy(reply, call->numbers, sizeof *reply);
+    reply->credit_left = 0;
+    memcpy(reply, call->numbers, call->count * sizeof(int64_t));
     return reply->granted >= 0 && reply->granted <= args->most && reply->now_us >= 0 &&
            reply->retry_us >= RATEMAP_NEVER &&
-           (reply->reset_us | reply->more_us | reply->delay_us | reply->refunded) >= 0;
+           (reply->reset_us | reply->more_us | reply->delay_us | reply->refunded |
+            reply->credit_left) >= 0;
 }
 
 struct mailbox_reply mailbox_reply_from_script(const struct script_args *args,

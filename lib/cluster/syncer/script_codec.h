@@ -22,3 +22,6 @@ struct mailbox_reply mailbox_reply_from_script(const struct script_args *args,
                                                const struct script_reply *reply);
 struct mailbox_reply mailbox_reply_from_decision(const ratemap_decision *decision,
                                                  uint64_t charged_us);
+
+/* Adds the quota's calendar and credit. */
+void script_args_complete(struct script_args *args, const struct quota *quota, uint64_t now);

@@ -74,7 +74,7 @@ static void adopt(struct host *host)
 {
     if (!host->has_entry)
         host->has_entry = lease_entry_adopt(&host->entry, &host->owner,
-                                            lease_find_or_insert(&host->table, FINGERPRINT));
+                                            table_find_or_insert(&host->table, FINGERPRINT));
 }
 
 static void apply_next_step(struct host *host, enum next_step next)
@@ -108,7 +108,7 @@ static void serve_queue(struct host *host)
 
 static void check(struct host *host)
 {
-    struct slot_ref place = lease_find_or_insert(&host->table, FINGERPRINT);
+    struct slot_ref place = table_find_or_insert(&host->table, FINGERPRINT);
     struct lease_snapshot seen = lease_read(&host->table, place);
     uint64_t state;
 
@@ -210,7 +210,7 @@ static struct quota quota_for(const struct scenario *scenario)
         .sharing = {scenario->lease ? LEASE_FIXED : LEASE_AUTO, FALLBACK_DENY,
                     scenario->lease * THOUSAND, scenario->overdraft * THOUSAND},
     };
-    return quota_of(&policy, scenario->hosts);
+    return quota_of(&policy, scenario->hosts, NULL);
 }
 
 struct result simulate(const struct scenario *scenario)

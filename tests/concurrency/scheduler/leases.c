@@ -115,7 +115,7 @@ static void run_syncer(void)
     struct script_args args;
     int64_t last_report = 0;
 
-    if (!lease_entry_adopt(&entry, &owner, lease_find_or_insert(owner.table, FINGERPRINT)))
+    if (!lease_entry_adopt(&entry, &owner, table_find_or_insert(owner.table, FINGERPRINT)))
         return;
     for (int round = 0; round < ROUNDS; round++) {
         enum next_step next = next_call(&entry, &args);
@@ -192,7 +192,7 @@ static void run_schedule(void)
         .block = &shared.block,
         .table = table_at(shared.slots, 2, LEASE_RECORD_WORDS, shared.block.claim_counters),
         .mailbox = &sim.mailbox,
-        .quota = quota_of(&policy, 1),
+        .quota = quota_of(&policy, 1, NULL),
     };
     sim.redis = lease_store_open(&sim.view.quota, harness.now);
     harness_run(SYNCERS + 1 + (int)harness_below(2), run_thread);

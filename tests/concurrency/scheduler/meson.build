@@ -61,6 +61,9 @@ foreach name, sources : {
   'leases': [
     'fake_clock.c',
     '../../../lib/algorithm/registry.c',
+    '../../../lib/base/calendar.c',
+    '../../../lib/base/span.c',
+    '../../../lib/base/zone.c',
     '../../../lib/cluster/lease/lease_entry.c',
     '../../../lib/cluster/lease/lease.c',
     '../../../lib/cluster/lease/quota.c',

@@ -1,0 +1,158 @@
+#include "admin/record_file.h"
+
+#include <stdlib.h>
+
+#include "records/networks.h"
+
+const struct source_kind record_source = {"read", "file", (size_t)64 * 1024 * 1024};
+
+static bool is_one_of(char byte, const char *set)
+{
+    return byte != '\0' && strchr(set, byte);
+}
+
+static size_t find_any(struct span text, const char *set)
+{
+    size_t at = 0;
+
+    while (at < text.length && !is_one_of(text.start[at], set))
+        at++;
+    return at;
+}
+
+/* A line ends with LF, CRLF or CR. */
+static struct span take_line(struct span *rest)
+{
+    struct span line = span_head(*rest, find_any(*rest, "\r\n"));
+
+    *rest = span_tail(*rest, line.length);
+    if (rest->length >= 2 && memcmp(rest->start, "\r\n", 2) == 0)
+        *rest = span_tail(*rest, 1);
+    *rest = span_tail(*rest, rest->length > 0);
+    return span_trim(line);
+}
+
+/* Takes text in quotes, or up to one of `ends`, and then the separators that follow. A
+ * spreadsheet's CSV has a comma or a semicolon there, but "a ; b" has a comment. */
+static struct span take_field(struct span *line, const char *ends)
+{
+    bool is_quoted = line->length > 0 && is_one_of(line->start[0], "\"'") &&
+                     span_find(span_tail(*line, 1), line->start[0]) + 1 < line->length;
+    struct span field = span_head(*line, find_any(*line, ends));
+
+    if (is_quoted) {
+        *line = span_tail(*line, 1);
+        field = span_cut(line, field.start[0]);
+    } else {
+        *line = span_tail(*line, field.length);
+        field = span_trim(field);
+    }
+    while (line->length > 0 && is_one_of(line->start[0], ",;"))
+        *line = span_tail(*line, 1);
+    *line = span_trim(*line);
+    if (line->length > 0 && line->start[0] == ',')
+        *line = span_trim(span_tail(*line, 1));
+    return field;
+}
+
+static bool is_blank(struct span line)
+{
+    while (line.length > 0 && is_one_of(line.start[0], ", \t"))
+        line = span_tail(line, 1);
+    return line.length == 0 || is_one_of(line.start[0], "#;");
+}
+
+/* Routes count an IPv6 client under its network. */
+static struct span as_routes_count(const struct drafter *drafter, struct span key,
+                                   struct formatted *buffer)
+{
+    struct address address = address_read(key);
+
+    if (!drafter->view || address.family == FAMILY_NONE)
+        return key;
+
+    struct network client =
+        network_of_client(address, drafter->region_view->revision.catalog->ipv6_prefix);
+    *buffer = format_network(&client);
+    return span_of(buffer->text);
+}
+
+/* A blocklist may have a comment right after a network, as in "192.0.2.0/24;SBL1". */
+static bool read_line(const struct drafter *drafter, const struct source *source, struct span line,
+                      unsigned number, struct draft *draft)
+{
+    bool has_limit = drafter->record->type == RATEMAP_OVERRIDE;
+    struct span limit = {"", 0};
+    struct formatted buffer;
+
+    if (!drafter->view)
+        line = span_head(line, find_any(line, "#;"));
+
+    struct span key = take_field(&line, " \t,;");
+    if (has_limit)
+        limit = take_field(&line, ",;#");
+    if (!is_blank(line))
+        return fail_at(source, number,
+                       "%s is unexpected; write %s on each line, and # before a comment",
+                       format_quoted(line).text,
+                       has_limit       ? "KEY LIMIT"
+                       : drafter->view ? "one key"
+                                       : "one network");
+    return drafter_make(drafter, source,
+                        (struct entry){"key", as_routes_count(drafter, key, &buffer), number},
+                        limit, draft);
+}
+
+/* While drafts are sorted, `source` holds their order in the file. */
+static int compare_drafts(const void *a, const void *b)
+{
+    const struct draft *left = a, *right = b;
+
+    if (left->fingerprint != right->fingerprint)
+        return left->fingerprint < right->fingerprint ? -1 : 1;
+    return left->data.source < right->data.source ? -1 : 1;
+}
+
+static void keep_last_of_each(struct drafts *drafts)
+{
+    size_t kept = 0;
+
+    if (drafts->count > 0)
+        qsort(drafts->list, drafts->count, sizeof *drafts->list, compare_drafts);
+    for (size_t i = 0; i < drafts->count; i++) {
+        kept -= kept > 0 && drafts->list[kept - 1].fingerprint == drafts->list[i].fingerprint;
+        drafts->list[kept++] = drafts->list[i];
+    }
+    drafts->count = kept;
+}
+
+bool record_file_read(const struct drafter *drafter, const struct source *source,
+                      const struct stored_records *capacity, struct drafts *drafts)
+{
+    struct span rest = source->text;
+    size_t allocated = 0;
+
+    *drafts = (struct drafts){0};
+    for (unsigned number = 1; rest.length > 0; number++) {
+        struct span line = take_line(&rest);
+
+        if (is_blank(line))
+            continue;
+        if (drafts->count == allocated) {
+            keep_last_of_each(drafts);
+            if (drafts->count > capacity->max_records)
+                return fail_records_full(capacity, source->error);
+
+            allocated = 2 * drafts->count + 1024;
+            struct draft *grown = realloc(drafts->list, allocated * sizeof *grown);
+            if (!grown)
+                return fail_out_of_memory(source->error);
+            drafts->list = grown;
+        }
+        if (!read_line(drafter, source, line, number, &drafts->list[drafts->count]))
+            return false;
+        drafts->list[drafts->count++].data.source = number;
+    }
+    keep_last_of_each(drafts);
+    return true;
+}

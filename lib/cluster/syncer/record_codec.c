@@ -1,0 +1,186 @@
+#include "cluster/syncer/record_codec.h"
+
+#include "base/append.h"
+#include "config/override.h"
+#include "records/networks.h"
+
+/* A host that is away for longer than this may bring back a record that has been cleared. */
+#define TOMBSTONE_NS (31 * NS_PER_DAY)
+
+#define SHARED_FLAGS (RECORD_UNLIMITED | RECORD_HIDES_KEY | RECORD_HAS_BURST)
+
+static const char hex_digits[16] = "0123456789abcdef";
+
+uint64_t record_origin(const struct region_view *region_view)
+{
+    return hash_checksum(region_view->context.region->secret, HASH_SECRET_BYTES) >> 16;
+}
+
+static char *put_hex(char *out, const char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        *out++ = hex_digits[(unsigned char)bytes[i] >> 4];
+        *out++ = hex_digits[bytes[i] & 0xf];
+    }
+    return out;
+}
+
+static char *put_field(char *out, uint64_t number)
+{
+    return put_decimal(put_text(out, " "), number);
+}
+
+static uint64_t redis_time_us(const struct record_codec *codec, uint64_t time_ns)
+{
+    return time_ns >= NO_END
+               ? 0
+               : max_u64((time_ns ? time_ns + (uint64_t)codec->skew_ns : 0) / NS_PER_US, 1);
+}
+
+char *record_encode(const struct record_codec *codec, struct pair head,
+                    const struct record_data *data, char line[RECORD_LINE_BYTES])
+{
+    const struct view *view = region_view_find_id(codec->region_view, data->policy);
+    bool is_ban = data->type >= RATEMAP_BAN, is_automatic = is_ban && data->ban.step > 0;
+    uint64_t end_ns = is_ban ? head.state : data->expires_ns;
+    uint64_t kept_ns = is_automatic ? data->expires_ns : max_u64(end_ns, codec->now) + TOMBSTONE_NS;
+    const struct limit *limit = &data->limit;
+    uint64_t values[4] = {limit->count_micro, limit->period_ns, limit->burst_milli,
+                          limit->queue_milli};
+    char *out = put_text(put_decimal(line, data->type), ":");
+
+    if (is_ban)
+        memcpy(values, (uint64_t[4]){data->ban.step}, sizeof values);
+    if (data->type == RATEMAP_CREDIT)
+        memcpy(values, (uint64_t[4]){data->credit.granted_milli, data->credit.id}, sizeof values);
+
+    out = put_hex(put_text(put_text(out, view ? view->policy.name : ""), ":"), data->key,
+                  data->key_length);
+    out = put_field(put_field(out, data->version >> 1), redis_time_us(codec, kept_ns));
+    out = data->type == RATEMAP_CREDIT ? put_field(out, data->credit.base_version)
+                                       : put_text(out, " -1");
+    out = put_field(put_field(out, record_origin(codec->region_view)), data->flags & SHARED_FLAGS);
+    out = put_field(put_field(out, redis_time_us(codec, end_ns)),
+                    redis_time_us(codec, data->expires_ns));
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        out = put_field(out, values[i]);
+    return put_hex(put_text(out, " x"), data->ban.text + data->key_length,
+                   is_ban ? data->ban.reason_length : 0);
+}
+
+static bool read_hex(struct span text, char *bytes, size_t capacity, size_t *length)
+{
+    *length = text.length / 2;
+    if (text.length % 2 != 0 || *length > capacity)
+        return false;
+    for (size_t i = 0; i < *length; i++) {
+        const char *high = memchr(hex_digits, text.start[2 * i], sizeof hex_digits);
+        const char *low = memchr(hex_digits, text.start[2 * i + 1], sizeof hex_digits);
+
+        if (!high || !low)
+            return false;
+        bytes[i] = (char)((high - hex_digits) << 4 | (low - hex_digits));
+    }
+    return true;
+}
+
+/* The time 1 stands for a ban that has been lifted. */
+static uint64_t region_time_ns(const struct record_codec *codec, uint64_t time_us)
+{
+    if (time_us <= 1 || time_us >= NO_END / NS_PER_US)
+        return time_us == 1 ? 0 : NO_END;
+
+    uint64_t time_ns = time_us * NS_PER_US - (uint64_t)codec->skew_ns;
+    return time_ns <= NO_END ? time_ns : codec->skew_ns > 0 ? 0 : NO_END;
+}
+
+static bool read_network(const struct region *region, struct draft *draft)
+{
+    struct network network;
+
+    memcpy(&network, draft->data.key, sizeof network);
+    draft->fingerprint =
+        record_fingerprint(network_fingerprint(region->secret, &network), 0, draft->data.type);
+    return draft->data.type >= RATEMAP_BAN && draft->data.key_length == sizeof network &&
+           address_bits(&network.first) > 0 && network.bits <= address_bits(&network.first);
+}
+
+/* `view` is set to NULL for a network. */
+static bool read_id(const struct region_view *region_view, struct span id, struct draft *draft,
+                    const struct view **view)
+{
+    const struct region *region = region_view->context.region;
+    struct record_data *data = &draft->data;
+    struct span type = span_cut(&id, ':'), policy = span_cut(&id, ':');
+    char name[RATEMAP_NAME_MAX + 1];
+    uint64_t number;
+    size_t length;
+
+    if (!span_read_number(type, RATEMAP_ALLOW, &number) || number == 0 ||
+        !span_copy(name, sizeof name, policy) ||
+        !read_hex(id, data->key, RECORD_KEY_BYTES, &length) || length == 0)
+        return false;
+    data->type = (uint8_t)number;
+    data->key_length = (uint8_t)length;
+    *view = NULL;
+    if (policy.length == 0)
+        return read_network(region, draft);
+
+    *view = region_view_find_id(region_view, policy_id(policy_salt(name)));
+    if (!*view || !(*view)->local || data->type == RATEMAP_ALLOW)
+        return false;
+    data->policy = policy_id((*view)->salt);
+    draft->fingerprint = record_fingerprint(
+        fingerprint_of(hash_key(region->secret, data->key, length)), (*view)->salt, data->type);
+    return true;
+}
+
+enum { VERSION, KEPT, BASE, ORIGIN, FLAGS, END, EXPIRES, A, B, C, D, NUMBERS };
+
+static bool read_values(const struct view *view, const uint64_t numbers[NUMBERS],
+                        struct span reason, struct draft *draft)
+{
+    struct record_data *data = &draft->data;
+    size_t length = 0;
+
+    if (data->type == RATEMAP_OVERRIDE) {
+        data->limit = override_with_bucket(
+            &view->policy, (struct limit){numbers[A], numbers[B], numbers[C], numbers[D]},
+            data->flags & RECORD_HAS_BURST);
+    } else if (data->type == RATEMAP_CREDIT) {
+        draft->state = data->credit.granted_milli = data->credit.base_granted_milli = numbers[A];
+        data->credit.id = numbers[B];
+        data->credit.base_version = numbers[VERSION];
+    } else {
+        bool is_valid =
+            reason.length > 0 && read_hex(span_tail(reason, 1), data->ban.text + data->key_length,
+                                          RECORD_TEXT_BYTES - data->key_length, &length);
+        data->ban.step =
+            data->type == RATEMAP_BAN ? (uint16_t)min_u64(numbers[A], BAN_STEPS_MAX) : 0;
+        data->ban.reason_length = (uint16_t)length;
+        return is_valid;
+    }
+    return true;
+}
+
+bool record_decode(const struct record_codec *codec, struct span line, struct draft *draft,
+                   uint64_t *origin)
+{
+    uint64_t numbers[NUMBERS] = {0};
+    const struct view *view;
+
+    *draft = (struct draft){0};
+    if (!read_id(codec->region_view, span_cut(&line, ' '), draft, &view))
+        return false;
+    for (size_t i = 0; i < NUMBERS; i++) {
+        if (!span_read_number(span_cut(&line, ' '), NO_END / 2, &numbers[i]) && i != BASE)
+            return false;
+    }
+
+    *origin = numbers[ORIGIN];
+    draft->state = region_time_ns(codec, numbers[END]);
+    draft->data.flags = (uint8_t)(numbers[FLAGS] & SHARED_FLAGS) | RECORD_CLUSTER;
+    draft->data.expires_ns = region_time_ns(codec, numbers[EXPIRES]);
+    draft->data.version = numbers[VERSION] << 1 | 1;
+    return read_values(view, numbers, span_cut(&line, ' '), draft);
+}

@@ -1,0 +1,23 @@
+/* What a match keeps in its `reserved` words for ratemap_route_check. */
+#pragma once
+
+#include "http/screen.h"
+
+struct __attribute__((may_alias)) match_notes {
+    const ratemap *map;
+    union {
+        ratemap_route *fallback_route;
+        uint64_t banned_at_ns;
+    };
+    int64_t ban_ns;        /* if this is not 0, the only request is a ban_request */
+    struct address client; /* from address_to_ban */
+    bool is_ambiguous;
+};
+
+static_assert(sizeof(struct match_notes) <= sizeof((ratemap_match *)NULL)->reserved,
+              "the notes do not fit in a match");
+
+static inline struct match_notes *notes_of(const ratemap_match *match)
+{
+    return (void *)match->reserved;
+}

@@ -1,0 +1,67 @@
+/* The filter in front of the record table's index. One load shows that a key has no record.
+ *
+ * A word has seven 8-bit tags, and a count of those that did not fit.
+ *
+ *   (A) Each record in the index is covered by a tag of its own or by the count. A writer adds the
+ *       tag before it links the record, and removes it only after it has unlinked the record. If it
+ *       dies in between, a tag is left over, which only slows a few keys.
+ *
+ * All accesses are sequentially consistent, because engine/override.c (A) needs that.
+ */
+#pragma once
+
+#include "base/atomic.h"
+#include "base/compiler.h"
+
+#define FILTER_TAG_ONES    UINT64_C(0x0001010101010101)
+#define FILTER_COUNT_SHIFT 56
+
+struct filter {
+    shared_word *words; /* NULL if the region has no record table */
+    uint64_t count;
+};
+
+/* A record's type is in bits 8 to 10 of its fingerprint, so all its key's records share a tag. */
+static ALWAYS_INLINE uint64_t filter_tag(uint64_t fingerprint)
+{
+    uint64_t tag = fingerprint >> 16 & 0xff;
+
+    return tag + (tag == 0);
+}
+
+static ALWAYS_INLINE shared_word *filter_word(struct filter filter, uint64_t fingerprint)
+{
+    return &filter.words[(fingerprint >> 32) * filter.count >> 32];
+}
+
+/* The lowest bit that is set marks the first byte that equals `tag`. */
+static ALWAYS_INLINE uint64_t bytes_equal_to(uint64_t word, uint64_t tag)
+{
+    uint64_t differences = word ^ tag * FILTER_TAG_ONES;
+
+    return (differences - FILTER_TAG_ONES) & ~differences & FILTER_TAG_ONES << 7;
+}
+
+static ALWAYS_INLINE bool filter_may_contain(struct filter filter, uint64_t fingerprint)
+{
+    uint64_t word = shared_load(filter_word(filter, fingerprint));
+
+    return (bytes_equal_to(word, filter_tag(fingerprint)) | word >> FILTER_COUNT_SHIFT) != 0;
+}
+
+/* Adds or removes a tag. A count that has reached its maximum stays there. */
+static inline void filter_update(struct filter filter, uint64_t fingerprint, bool adds)
+{
+    shared_word *word = filter_word(filter, fingerprint);
+    uint64_t tag = filter_tag(fingerprint), old, next;
+
+    do {
+        old = next = shared_load(word);
+
+        uint64_t found = bytes_equal_to(old, adds ? 0 : tag), count = old >> FILTER_COUNT_SHIFT;
+        if (found)
+            next ^= tag << (__builtin_ctzll(found) - 7);
+        else if (count < UINT8_MAX && (adds || count > 0))
+            next += (adds ? UINT64_C(1) : UINT64_MAX) << FILTER_COUNT_SHIFT;
+    } while (!shared_cas(word, old, next));
+}

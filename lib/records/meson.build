@@ -1,0 +1,1 @@
+lib_sources += files('auto_ban.c', 'names.c', 'networks.c', 'table.c')

@@ -33,8 +33,12 @@ static bool put_after_old(const struct region_view *region_view, struct draft dr
 {
     struct record_data old;
 
-    if (record_find_settled(region_view, draft.fingerprint, &old).head.slot)
+    if (record_find_settled(region_view, draft.fingerprint, &old).head.slot) {
         draft.data.version = version_after(old.version);
+        /* Otherwise Redis would take this for a grant that adds to the credit that has ended. */
+        if (draft.data.type == RATEMAP_CREDIT)
+            draft.data.credit.base_version = old.credit.base_version;
+    }
     return record_put(region_view, draft, NULL);
 }
 

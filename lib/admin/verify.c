@@ -146,6 +146,27 @@ static bool verify_policy(ratemap_policy *policy, struct inspection *inspection,
                 ratemap_strerror(status));
 }
 
+/* The filter must let a record's key through, or else checks would ignore the record. */
+static void verify_records(const struct region_view *region_view, struct inspection *inspection)
+{
+    const struct record_table *table = &region_view->records.current;
+    struct record_data data;
+    struct record_ref ref;
+
+    for (uint64_t at = 0; table->header && record_next(table, &at, &ref, &data);) {
+        const struct view *view = region_view_find_id(region_view, data.policy);
+        bool is_valid = (data.type != 0 || record_is_automatic(&ref)) &&
+                        filter_may_contain(table->filter, ref.head.seen.tag);
+
+        if (!is_valid && pair_is_unchanged(ref.link.slot, ref.link.seen) &&
+            records_are_current(&region_view->records))
+            report_fault(
+                inspection,
+                (ratemap_fault){view ? view->policy.name : RATEMAP_CLIENT_BAN, "per-key-record",
+                                "an override, a credit or a ban is invalid or is ignored", 1});
+    }
+}
+
 static bool verify(ratemap *map, struct inspection *inspection, ratemap_error *error)
 {
     if (!region_verify(&map->region, error) || !map_refresh(map, error))
@@ -155,6 +176,7 @@ static bool verify(ratemap *map, struct inspection *inspection, ratemap_error *e
     bool ok = true;
     for (uint64_t i = 0; ok && i < region_view->revision.catalog->count; i++)
         ok = verify_policy(region_view->views[i].handle, inspection, error);
+    verify_records(region_view, inspection);
     map_unpin(map, region_view);
     if (!ok || inspection->faults == 0)
         return ok;

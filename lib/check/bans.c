@@ -22,6 +22,11 @@ static uint16_t next_step(const struct ban_rule *rule, const struct record_ref *
     return is_forgotten ? 1 : (uint16_t)min_u64(data.ban.step + UINT64_C(1), rule->step_count);
 }
 
+static uint8_t flag_if_lifted(const struct record_ref *last)
+{
+    return last->head.slot && last->head.seen.state == 0 ? RECORD_AFTER_UNBAN : 0;
+}
+
 /* Replaces `last`. If the index has no room, the request is only denied, and that is counted. */
 static enum link_result put_ban(const struct records *records, uint64_t fingerprint,
                                 uint64_t until_ns, const struct record_data *data,
@@ -29,6 +34,11 @@ static enum link_result put_ban(const struct records *records, uint64_t fingerpr
 {
     const struct record_table *table = &records->current;
     struct record_ref old = last->table == table ? *last : record_find_in(table, fingerprint);
+
+    /* Somebody has banned the key since the caller looked. */
+    if (last->table != table && old.head.slot && filter_may_contain(table->filter, fingerprint))
+        return LINK_RACED;
+
     enum link_result result =
         auto_ban_put(table, (struct pair){fingerprint | HEAD_ACTIVE, until_ns}, data, &old, now);
 
@@ -54,7 +64,8 @@ struct check_result ban_start(const struct view *view, const struct call *call,
     struct record_data data = {
         .policy = policy_id(view->salt),
         .type = RATEMAP_BAN,
-        .flags = (view->local ? RECORD_CLUSTER : 0) | (hides_key ? RECORD_HIDES_KEY : 0),
+        .flags = (view->local ? RECORD_CLUSTER : 0) | (hides_key ? RECORD_HIDES_KEY : 0) |
+                 flag_if_lifted(last),
         .expires_ns = min_u64(until_ns + ban_rule_longest_ns(rule), NO_END),
         .version = view->local ? version_after(version) : 0,
         .ban = {.step = step},
@@ -134,6 +145,7 @@ static bool try_ban_client(const ratemap *map, const struct region_view *region_
         client_ban_data(&cause_data, cause_fingerprint, &network, view->policy.name);
     if (data.flags & RECORD_CLUSTER)
         data.version = version_after(last.head.slot ? shared_load(RECORD_WORD(&last, version)) : 0);
+    data.flags |= flag_if_lifted(&last);
     network_announce(&records->current, &network, true);
     return put_ban(records, fingerprint, cause.head.seen.state, &data, &last,
                    policy_clock_latest(&view->policy_clock)) != LINK_RACED;

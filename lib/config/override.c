@@ -31,7 +31,11 @@ static bool read_rate(const struct source *source, const struct entry *entry,
         return !needs_calendar ||
                fail_entry(source, entry, "follows the calendar, but policy %s does not; write %s",
                           policy->name, format_symbols(limit->period_ns).text);
-    return (limit->period_ns == policy->limit.period_ns && !needs_calendar) ||
+
+    /* A month and a year are stored with nominal lengths, but are not 30 or 365 days. */
+    bool has_varying_period = policy->calendar && policy->calendar->unit >= CALENDAR_MONTH;
+    return (limit->period_ns == policy->limit.period_ns &&
+            (unit >= CALENDAR_MONTH) == has_varying_period) ||
            fail_entry(source, entry, "must keep the period of policy %s; write N/%s", policy->name,
                       format_per(policy, policy->limit.period_ns).text);
 }

@@ -213,10 +213,13 @@ void record_free_head(struct slot_ref head)
     }
 }
 
-/* Hosts compare versions, so this is the wall clock. */
+/* Hosts compare versions, so this is the wall clock. Two hosts whose clocks are behind must not
+ * both choose the next number. */
 uint64_t version_after(uint64_t old)
 {
-    return max_u64(clock_wall() / NS_PER_US, (old >> 1) + 1) << 1;
+    uint64_t now_us = clock_wall() / NS_PER_US, old_us = old >> 1;
+
+    return (now_us > old_us ? now_us : old_us + 1 + now_us % 1024) << 1;
 }
 
 void record_touch(const struct record_ref *ref)

@@ -52,6 +52,7 @@ enum {
     RECORD_CLUSTER = 2,
     RECORD_HIDES_KEY = 4,
     RECORD_HAS_BURST = 8,
+    RECORD_AFTER_UNBAN = 16, /* an automatic ban that follows an unban, which may not be sent yet */
 };
 
 /* `source` is 0 for the policy's table, or else a record's number plus 1, with this flag if that is

@@ -4,6 +4,7 @@
 #include "base/sized_struct.h"
 #include "handle/map.h"
 #include "support/named_region.h"
+#include "support/records.h"
 
 SUITE(forward_compatibility);
 
@@ -20,6 +21,10 @@ union sized {
     ratemap_sync_stats sync_stats;
     ratemap_policy_info policy_info;
     ratemap_route_info route_info;
+    ratemap_record record;
+    ratemap_query query;
+    ratemap_key_info key_info;
+    ratemap_record_stats record_stats;
     unsigned char bytes[2 * SIZED_BYTES_MAX];
 };
 
@@ -81,7 +86,35 @@ static int describe_route(ratemap *map, union sized *sized)
     return ratemap_route_describe(ratemap_route_at(map, 0), &sized->route_info);
 }
 
-/* `first_size` is the size in release 1.0. It is a literal, so it stays when a struct grows. */
+static int set_record(ratemap *map, union sized *sized)
+{
+    sized->record.type = RATEMAP_BAN;
+    sized->record.key = text_of("192.0.2.7");
+    return ratemap_record_set(map, &sized->record, NULL);
+}
+
+static void ignore_denial(const ratemap_denial *denial, void *context)
+{
+    (void)denial;
+    (void)context;
+}
+
+static int list_denials(ratemap *map, union sized *sized)
+{
+    return ratemap_denials(map, &sized->query, ignore_denial, NULL);
+}
+
+static int describe_key(ratemap *map, union sized *sized)
+{
+    return ratemap_key_describe(ratemap_find(map, "p"), "k", 1, &sized->key_info);
+}
+
+static int read_record_stats(ratemap *map, union sized *sized)
+{
+    return ratemap_region_record_stats(map, &sized->record_stats);
+}
+
+/* `first_size` is the size in its first release. It is a literal, so it stays as that grows. */
 static const struct sized_call {
     int (*call)(ratemap *, union sized *);
     size_t first_size;
@@ -96,6 +129,10 @@ static const struct sized_call {
     {read_sync_stats, 240, sizeof(ratemap_sync_stats), true},
     {describe_policy, 656, sizeof(ratemap_policy_info), true},
     {describe_route, 544, sizeof(ratemap_route_info), true},
+    {set_record, 88, sizeof(ratemap_record), false},
+    {list_denials, 48, sizeof(ratemap_query), false},
+    {describe_key, 408, sizeof(ratemap_key_info), true},
+    {read_record_stats, 64, sizeof(ratemap_record_stats), true},
     {start_syncer, 32, sizeof(ratemap_sync_options), false},
 };
 
@@ -249,4 +286,60 @@ Test(forward_compatibility, checks_fail_while_the_live_catalog_is_from_a_newer_r
                      step == 0 ? RATEMAP_ERR_VERSION : RATEMAP_DENIED);
     }
     free(live.catalog);
+}
+
+/* Publishes the live catalog again, with an extension that this release does not know. */
+static void add_unknown_extension(ratemap *map, uint16_t flags)
+{
+    struct extension header = {.type = 999, .flags = flags, .feature = "quantum limits"};
+    struct revision live;
+    ratemap_error error;
+
+    cr_assert(region_load(&map->region, &live, &error));
+    live.generation = revision_end(live);
+    live.catalog = extension_add(live.catalog, header, "payload", 8);
+    cr_assert(space_reserve(map->region.fd, catalog_extent(live), "", &error) &&
+              catalog_store(map->region.fd, live, "", &error));
+    shared_store(&map->region.header->generation, live.generation);
+    free(live.catalog);
+}
+
+Test(forward_compatibility, an_unknown_extension_gives_a_warning_and_prevents_changes_but_no_check)
+{
+    struct text text = region_text(scratch_path("region"), POLICY);
+    ratemap_error error;
+
+    add_unknown_extension(open_text("%s", text.text), 0);
+
+    ratemap *map = open_text("%s", text.text);
+    cr_expect(strstr(ratemap_warning_at(map, 0), "quantum limits"));
+    cr_expect_eq(admitted_of(ratemap_find(map, "p"), "key", 5), 3);
+    cr_expect_eq(ratemap_record_set(map, RECORD(RATEMAP_BAN, NULL, "::1"), &error),
+                 RATEMAP_ERR_VERSION);
+    cr_expect(strstr(error.message, "quantum limits"), "%s", error.message);
+    text = region_text(scratch_path("region"), "[policy p]\nlimit = 9/d");
+    cr_expect_eq(ratemap_apply_text(map, text.text, NULL), RATEMAP_ERR_VERSION);
+}
+
+Test(forward_compatibility, an_unknown_extension_that_is_optional_prevents_nothing)
+{
+    ratemap_policy *policy = ratemap_find(open_text(POLICY), "p");
+
+    add_unknown_extension(policy->map, EXTENSION_OPTIONAL);
+    override(policy, "key", "5/d");
+    apply_policy(policy, "limit = 4/d");
+    cr_expect_eq(admitted_of(policy, "key", 9), 5);
+}
+
+Test(forward_compatibility, only_a_feature_that_changes_decisions_locks_out_the_first_release)
+{
+    static const char *const features[] = {"limit = 3/month", "limit = 3/d\nban = 1h"};
+    ratemap_policy *plain = open_policy("limit = 3/d");
+
+    cr_expect_eq(plain->map->region_view->revision.catalog->needs_extensions, 0);
+    override(plain, "key", "5/d");
+    cr_expect_eq(plain->map->region_view->revision.catalog->needs_extensions, 1);
+    for (size_t i = 0; i < COUNT_OF(features); i++)
+        cr_expect(
+            open_policy("%s", features[i])->map->region_view->revision.catalog->needs_extensions);
 }

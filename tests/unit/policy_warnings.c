@@ -53,6 +53,9 @@ Test(policy_warnings, a_likely_mistake_gives_one_warning_with_its_line)
          "\"192.168.0.0/16\" is a comment, so it is not in trusted_proxies"},
         {LIMIT "[http]\nipv6_prefix = 24", ":4: warning: ipv6_prefix \"24\" gives one key"},
         {LIMIT "[redis]\nurl = redis://host", ":3: warning: no policy uses [redis]"},
+        {LIMIT "ban = 1h, 10m", ":3: warning: ban \"10m\" is shorter than the step before it"},
+        {"limit = 5/week\n[ratemap]\nregion = api", ":1: warning: policy p counts over a week"},
+        {LIMIT "[ratemap]\nregion = private\nsnapshot = /saved", "never loaded into a private"},
         {LIMIT "[ratemap]\nregion = private\nreconfigure = apply",
          ":5: warning: reconfigure \"apply\" has no effect on a private region"},
     };
@@ -73,6 +76,8 @@ Test(policy_warnings, ordinary_values_and_comments_give_none)
     static const char *const cases[] = {
         "limit = 500/1m ; was 20/hour",
         "limit = 500/MIN ; 20/hour was too strict",
+        "limit = 5/6d\n[ratemap]\nregion = api",
+        "limit = 5/month\n[ratemap]\nregion = api\nsnapshot = /var/lib/ratemap/api.snapshot",
         "limit = 5/s # 24/7",
         "limit = 5/s # 12/31/2025",
         "limit = 5/s ; 5 per user",

@@ -4,6 +4,7 @@
 
 #include "handle/map.h"
 #include "support/named_region.h"
+#include "support/records.h"
 
 SUITE(verify);
 
@@ -157,4 +158,17 @@ Test(verify, it_needs_a_region)
     cr_expect_eq(ratemap_verify(NULL, NULL, NULL, NULL), RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(ratemap_health(NULL, NULL), RATEMAP_ERR_ARGUMENT);
     ratemap_close(map);
+}
+
+Test(verify, it_finds_a_record_that_checks_would_ignore)
+{
+    ratemap_policy *policy = open_policy("limit = 3/d");
+
+    ban(policy->map, policy, "key");
+    expect_faults(policy, "");
+
+    struct filter filter = policy->map->region_view->records.current.filter;
+    for (uint64_t i = 0; i < filter.count; i++)
+        shared_store(&filter.words[i], 0);
+    expect_faults(policy, "p per-key-record 1;");
 }

@@ -22,10 +22,7 @@ enum property {
     REFUNDED
 };
 
-static const struct {
-    const char *name;
-    uint32_t type;
-} properties[] = {
+static const struct property_spec properties[] = {
     [POLICY] = {"policy", MAY_BE_STRING},
     [ALLOWED] = {"allowed", MAY_BE_BOOL},
     [REASON] = {"reason", MAY_BE_STRING},
@@ -36,6 +33,7 @@ static const struct {
     [RESET_AFTER] = {"resetAfter", MAY_BE_DOUBLE},
     [DELAY] = {"delay", MAY_BE_DOUBLE},
     [REFUNDED] = {"refunded", MAY_BE_DOUBLE},
+    {0},
 };
 
 static zend_class_entry *decision_class;
@@ -217,24 +215,9 @@ static const zend_function_entry methods[] = {
 
 void decision_register_class(void)
 {
-    zend_class_entry entry;
-    zval undefined;
-
-    INIT_NS_CLASS_ENTRY(entry, "Ratemap", "Decision", methods);
-    decision_class = zend_register_internal_class(&entry);
-    decision_class->ce_flags |= ZEND_ACC_FINAL | ZEND_ACC_READONLY_CLASS |
-                                ZEND_ACC_NO_DYNAMIC_PROPERTIES | ZEND_ACC_NOT_SERIALIZABLE;
+    decision_class = readonly_class_register("Ratemap\\Decision", methods, properties);
+    decision_class->ce_flags |= ZEND_ACC_NOT_SERIALIZABLE;
     decision_class->create_object = create_object;
-
-    ZVAL_UNDEF(&undefined);
-    for (size_t i = 0; i < sizeof properties / sizeof *properties; i++) {
-        const char *name = properties[i].name;
-
-        zend_declare_typed_property(decision_class,
-                                    zend_string_init_interned(name, strlen(name), true), &undefined,
-                                    ZEND_ACC_PUBLIC | ZEND_ACC_READONLY, NULL,
-                                    (zend_type)ZEND_TYPE_INIT_MASK(properties[i].type));
-    }
 
     handlers = std_object_handlers;
     handlers.offset = offsetof(struct decision, object);

@@ -65,3 +65,11 @@ void error_throw(const ratemap_error *error)
     zend_throw_exception(RATEMAP_IS_CLIENT_ERROR(error->code) ? input_exception : limiter_exception,
                          error->message, error->code);
 }
+
+void error_throw_input(const ratemap_error *error)
+{
+    if (error->code == RATEMAP_ERR_ARGUMENT)
+        zend_throw_exception(input_exception, error->message, error->code);
+    else
+        error_throw(error);
+}

@@ -13,6 +13,11 @@ static struct limiter *from_object(zend_object *object)
     return (struct limiter *)((char *)object - offsetof(struct limiter, object));
 }
 
+struct limiter *limiter_of(zval *object)
+{
+    return from_object(Z_OBJ_P(object));
+}
+
 static zend_object *create_object(zend_class_entry *entry)
 {
     struct limiter *limiter = zend_object_alloc(sizeof *limiter, entry);
@@ -56,7 +61,7 @@ static void free_object(zend_object *object)
 /* Opens nothing, so that any failure happens in guard(), which can fail open. */
 static ZEND_METHOD(Limiter, __construct)
 {
-    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    struct limiter *limiter = limiter_of(ZEND_THIS);
     zend_string *file = NULL;
     char absolute[MAXPATHLEN];
 
@@ -80,7 +85,7 @@ static ZEND_METHOD(Limiter, __construct)
 
 static ZEND_METHOD(Limiter, forRequest)
 {
-    const struct limiter *parent = from_object(Z_OBJ_P(ZEND_THIS));
+    const struct limiter *parent = limiter_of(ZEND_THIS);
     zend_string *method, *target, *address;
     HashTable *headers;
 
@@ -108,7 +113,7 @@ static ZEND_METHOD(Limiter, forRequest)
 
 static ZEND_METHOD(Limiter, endRequest)
 {
-    const struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    const struct limiter *limiter = limiter_of(ZEND_THIS);
 
     ZEND_PARSE_PARAMETERS_NONE();
     if (!limiter->given.headers) {
@@ -118,9 +123,7 @@ static ZEND_METHOD(Limiter, endRequest)
     permits_end_request(limiter);
 }
 
-/* The next three throw an exception if they return false or NULL. */
-
-static bool prepare(struct limiter *limiter)
+bool limiter_prepare(struct limiter *limiter)
 {
     ratemap_error error;
     bool is_ready = worker_prepare(limiter, &error);
@@ -130,7 +133,7 @@ static bool prepare(struct limiter *limiter)
     return is_ready;
 }
 
-static ratemap_policy *find_policy(struct limiter *limiter, const zend_string *name)
+ratemap_policy *limiter_find(struct limiter *limiter, const zend_string *name)
 {
     ratemap_policy *policy;
     ratemap_error error;
@@ -141,7 +144,7 @@ static ratemap_policy *find_policy(struct limiter *limiter, const zend_string *n
     return NULL;
 }
 
-static bool succeeded(struct limiter *limiter, const ratemap_policy *policy, int status)
+bool limiter_succeeded(struct limiter *limiter, const ratemap_policy *policy, int status)
 {
     ratemap_error error;
 
@@ -155,7 +158,7 @@ static bool succeeded(struct limiter *limiter, const ratemap_policy *policy, int
 /* A NULL `call` means reset(), which takes no cost and returns no decision. */
 static void call_on_key(INTERNAL_FUNCTION_PARAMETERS, key_call *call)
 {
-    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    struct limiter *limiter = limiter_of(ZEND_THIS);
     zend_string *name, *key;
     double cost = 1;
     ratemap_decision decision;
@@ -167,7 +170,7 @@ static void call_on_key(INTERNAL_FUNCTION_PARAMETERS, key_call *call)
         Z_PARAM_DOUBLE(cost)
     ZEND_PARSE_PARAMETERS_END();
 
-    ratemap_policy *policy = prepare(limiter) ? find_policy(limiter, name) : NULL;
+    ratemap_policy *policy = limiter_prepare(limiter) ? limiter_find(limiter, name) : NULL;
     if (!policy)
         RETURN_THROWS();
 
@@ -181,7 +184,7 @@ static void call_on_key(INTERNAL_FUNCTION_PARAMETERS, key_call *call)
         status = call(policy, request.key, request.key_len, cost, &decision);
     else
         status = ratemap_reset(policy, request.key, request.key_len);
-    if (!succeeded(limiter, policy, status) || !call)
+    if (!limiter_succeeded(limiter, policy, status) || !call)
         return;
 
     decision_create(return_value, limiter, &decision, permits_hold(limiter, &decision, 1));
@@ -224,7 +227,7 @@ static zend_string *parse_limit(zval *limit, ratemap_request *request)
 
 static ZEND_METHOD(Limiter, checkAll)
 {
-    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    struct limiter *limiter = limiter_of(ZEND_THIS);
     zend_string *names[RATEMAP_REQUESTS_MAX];
     ratemap_request requests[RATEMAP_REQUESTS_MAX];
     ratemap_decision decision, each[RATEMAP_REQUESTS_MAX];
@@ -250,15 +253,15 @@ static ZEND_METHOD(Limiter, checkAll)
     }
     ZEND_HASH_FOREACH_END();
 
-    if (!prepare(limiter))
+    if (!limiter_prepare(limiter))
         RETURN_THROWS();
     for (size_t i = 0; i < count; i++) {
-        if (!(requests[i].policy = find_policy(limiter, names[i])))
+        if (!(requests[i].policy = limiter_find(limiter, names[i])))
             RETURN_THROWS();
     }
 
     int status = ratemap_check_all(requests, count, &decision, each);
-    if (succeeded(limiter, decision.policy, status))
+    if (limiter_succeeded(limiter, decision.policy, status))
         decision_create(return_value, limiter, &decision, permits_hold(limiter, each, count));
 }
 
@@ -304,7 +307,7 @@ static void call_on_request(INTERNAL_FUNCTION_PARAMETERS, bool enforce)
         RETURN_THROWS();
     }
 
-    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    struct limiter *limiter = limiter_of(ZEND_THIS);
     if (enforce && limiter->given.headers) {
         zend_throw_error(NULL, "guard() cannot respond to a request from forRequest(); call "
                                "checkRequest() and send the response yourself");
@@ -325,7 +328,7 @@ static ZEND_METHOD(Limiter, guard)
 
 static ZEND_METHOD(Limiter, requestKey)
 {
-    struct limiter *limiter = from_object(Z_OBJ_P(ZEND_THIS));
+    struct limiter *limiter = limiter_of(ZEND_THIS);
     struct request request;
     zend_string *value = NULL;
     char key[RATEMAP_KEY_MAX];
@@ -335,7 +338,7 @@ static ZEND_METHOD(Limiter, requestKey)
         Z_PARAM_STR_OR_NULL(value)
     ZEND_PARSE_PARAMETERS_END();
 
-    if (!prepare(limiter))
+    if (!limiter_prepare(limiter))
         RETURN_THROWS();
     if (!request_open(&request, &limiter->given) && text_of(value).length == 0) {
         error_throw(&(ratemap_error){
@@ -345,7 +348,7 @@ static ZEND_METHOD(Limiter, requestKey)
 
     int length = ratemap_http_key(limiter->ref->map, &request.http, text_of(value), key);
     request_close(&request);
-    if (succeeded(limiter, NULL, length))
+    if (limiter_succeeded(limiter, NULL, length))
         RETURN_STRINGL(key, (size_t)length);
 }
 
@@ -363,6 +366,26 @@ static const zend_function_entry methods[] = {
     ZEND_ME(Limiter, charge, key_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, refund, key_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, reset, reset_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, override, override_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, importOverrides, import_overrides_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, clearOverride, clear_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, overrides, records_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, grant, grant_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, clearCredit, clear_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, credits, records_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, ban, ban_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, importBans, import_bans_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, unban, unban_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, bans, records_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, allow, allow_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, clearAllowed, clear_allowed_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, allowedNetworks, allowed_networks_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, usage, usage_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, show, show_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, denials, denials_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, explain, explain_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, addressKey, address_key_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, save, save_arginfo, ZEND_ACC_PUBLIC)
     ZEND_FE_END
 };
 /* clang-format on */

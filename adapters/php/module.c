@@ -92,6 +92,7 @@ static PHP_MINIT_FUNCTION(ratemap)
     REGISTER_INI_ENTRIES();
     errors_register_classes();
     decision_register_class();
+    results_register_classes();
     limiter_register_class();
     server_deactivate = sapi_module.deactivate;
     server_send_headers = sapi_module.send_headers;

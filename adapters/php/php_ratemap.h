@@ -3,7 +3,8 @@
  * Zend can abort a request with longjmp (a "bailout") in any call that allocates, logs or writes.
  * Therefore:
  *
- *   (A) No such call is made under a lock, in a library callback, or on the syncer's thread.
+ *   (A) No such call is made under a lock, on the syncer's thread, or in a library callback that
+ *       does not catch the bailout.
  *   (B) Before such a call, every resource belongs to a PHP object or to the request's permit list.
  *       Zend runs the cleanup for both, however the request ends.
  */
@@ -14,6 +15,8 @@
 #include <ratemap.h>
 
 enum { OWN_HEADERS_MAX = 8 };
+
+#define SECONDS_MAX 9e9 /* as nanoseconds, this fits in 63 bits */
 
 /* The response headers of one call to guard(). */
 struct own_headers {
@@ -64,11 +67,55 @@ static inline ratemap_text text_of(const zend_string *string)
     return string ? (ratemap_text){ZSTR_VAL(string), ZSTR_LEN(string)} : (ratemap_text){"", 0};
 }
 
-/* limiter.c */
+/* limiter.c. The last three throw an exception if they return false or NULL. */
 void limiter_register_class(void);
+struct limiter *limiter_of(zval *object);
+bool limiter_prepare(struct limiter *limiter);
+ratemap_policy *limiter_find(struct limiter *limiter, const zend_string *name);
+bool limiter_succeeded(struct limiter *limiter, const ratemap_policy *policy, int status);
+
+/* records.c */
+ZEND_METHOD(Limiter, override);
+ZEND_METHOD(Limiter, importOverrides);
+ZEND_METHOD(Limiter, clearOverride);
+ZEND_METHOD(Limiter, grant);
+ZEND_METHOD(Limiter, clearCredit);
+ZEND_METHOD(Limiter, ban);
+ZEND_METHOD(Limiter, importBans);
+ZEND_METHOD(Limiter, unban);
+ZEND_METHOD(Limiter, allow);
+ZEND_METHOD(Limiter, clearAllowed);
+ZEND_METHOD(Limiter, save);
+
+/* listings.c */
+ZEND_METHOD(Limiter, overrides);
+ZEND_METHOD(Limiter, credits);
+ZEND_METHOD(Limiter, bans);
+ZEND_METHOD(Limiter, allowedNetworks);
+ZEND_METHOD(Limiter, denials);
+ZEND_METHOD(Limiter, usage);
+ZEND_METHOD(Limiter, show);
+ZEND_METHOD(Limiter, explain);
+ZEND_METHOD(Limiter, addressKey);
+
+/* results.c. A list of properties ends with a NULL name, and MAY_BE_OBJECT means a Decision. */
+struct property_spec {
+    const char *name;
+    uint32_t type;
+};
+
+zend_class_entry *readonly_class_register(const char *name, const zend_function_entry *methods,
+                                          const struct property_spec *properties);
+void results_register_classes(void);
+void record_create(zval *result, const ratemap_record *record);
+void usage_create(zval *result, const ratemap_key_info *info);
+void denial_create(zval *result, const ratemap_denial *denial);
+void explanation_create(zval *result, struct limiter *limiter, const ratemap_match *match,
+                        const ratemap_decision *decision, const ratemap_decision *each);
 
 /* workers.c. Preparing gives the limiter a usable `worker` and `ref`, or fills `error`. */
 bool worker_prepare(struct limiter *limiter, ratemap_error *error);
+bool worker_may_access(const struct limiter *limiter, const char *path, ratemap_error *error);
 void workers_close_all(void);
 
 /* guard.c. A NULL `rule` selects the routes. Without `enforce`, it only returns or throws. */
@@ -121,3 +168,6 @@ void errors_register_classes(void);
 bool error_set(ratemap_error *error, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void error_throw(const ratemap_error *error);
+
+/* The same for a call whose RATEMAP_ERR_ARGUMENT comes from the script's own values. */
+void error_throw_input(const ratemap_error *error);

@@ -4,7 +4,7 @@
 
 namespace Ratemap;
 
-/** The key is empty or too long, or the cost is negative or not a finite number. */
+/** A key, cost, limit, amount, duration or address is invalid. */
 class InputException extends \InvalidArgumentException {}
 
 /** The file cannot be opened, the policy is missing, or the region has been destroyed. */
@@ -105,11 +105,190 @@ final class Limiter
     public function refund(string $policy, string $key, float $cost = 1.0): Decision {}
 
     /**
-     * Clears a key's state.
+     * Clears a key's usage, and ends its ban.
      *
      * @throws InputException|LimiterException
      */
     public function reset(string $policy, string $key): void {}
+
+    /**
+     * Gives a key its own limit, such as "50000/month" or "unlimited". It keeps its usage.
+     *
+     * @param float|string|null $duration seconds, or text such as "7d"
+     * @throws InputException|LimiterException
+     */
+    public function override(
+        string $policy,
+        string $key,
+        string $limit,
+        float $burst = 0.0,
+        float|string|null $duration = null,
+    ): void {}
+
+    /**
+     * Sets an override for each line "KEY LIMIT" of a file, or none. Returns their number.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function importOverrides(
+        string $policy,
+        string $file,
+        float $burst = 0.0,
+        float|string|null $duration = null,
+    ): int {}
+
+    /**
+     * Returns whether the key had an override. It keeps its usage.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function clearOverride(string $policy, string $key): bool {}
+
+    /**
+     * @return list<Record>
+     * @throws InputException|LimiterException
+     */
+    public function overrides(?string $policy = null, ?string $key = null): array {}
+
+    /**
+     * Adds one-off credit, which is spent after the key's regular allowance.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function grant(
+        string $policy,
+        string $key,
+        float $amount,
+        float|string|null $duration = null,
+    ): void {}
+
+    /**
+     * Returns whether the key had credit.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function clearCredit(string $policy, string $key): bool {}
+
+    /**
+     * @return list<Record>
+     * @throws InputException|LimiterException
+     */
+    public function credits(?string $policy = null, ?string $key = null): array {}
+
+    /**
+     * Bans a key in $policy, or else an address or network from all HTTP requests.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function ban(
+        string $key,
+        ?string $policy = null,
+        float|string|null $duration = null,
+        string $reason = '',
+        bool $cluster = false,
+    ): void {}
+
+    /**
+     * Bans the network or key on each line of a file, or none. Returns their number.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function importBans(
+        string $file,
+        ?string $policy = null,
+        float|string|null $duration = null,
+        string $reason = '',
+        bool $cluster = false,
+    ): int {}
+
+    /**
+     * Ends the ban in $policy, or else everywhere. Returns whether there was one.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function unban(string $key, ?string $policy = null): bool {}
+
+    /**
+     * @return list<Record>
+     * @throws InputException|LimiterException
+     */
+    public function bans(?string $policy = null, ?string $key = null): array {}
+
+    /**
+     * Exempts the HTTP requests of an address or network from limits and bans.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function allow(
+        string $network,
+        float|string|null $duration = null,
+        string $reason = '',
+        bool $cluster = false,
+    ): void {}
+
+    /**
+     * Returns whether the network was allowed.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function clearAllowed(string $network): bool {}
+
+    /**
+     * @return list<Record>
+     * @throws InputException|LimiterException
+     */
+    public function allowedNetworks(): array {}
+
+    /**
+     * Describes a key under one policy. Charges nothing.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function usage(string $policy, string $key): KeyUsage {}
+
+    /**
+     * Describes a key under every policy.
+     *
+     * @return array<string, KeyUsage> by policy
+     * @throws InputException|LimiterException
+     */
+    public function show(string $key): array {}
+
+    /**
+     * Reads the denial log, oldest first.
+     *
+     * @param float $since a Unix time
+     * @return list<Denial>
+     * @throws InputException|LimiterException
+     */
+    public function denials(?string $policy = null, ?string $key = null, float $since = 0.0): array {}
+
+    /**
+     * Tells what the routes would decide for a request from $address. Charges nothing.
+     *
+     * @param array<string, string|list<string>> $headers the values, by name
+     * @throws InputException|LimiterException
+     */
+    public function explain(
+        string $method,
+        string $target,
+        string $address,
+        array $headers = [],
+    ): Explanation {}
+
+    /**
+     * Returns the key that routes use for an IP address, such as "2001:db8:1:2::/64".
+     *
+     * @throws InputException|LimiterException
+     */
+    public function addressKey(string $address): string {}
+
+    /**
+     * Writes a snapshot of the region, by default to the policy file's `snapshot`.
+     *
+     * @throws InputException|LimiterException
+     */
+    public function save(?string $file = null): void {}
 }
 
 /** The state after a decision. Times are in seconds. */
@@ -120,9 +299,10 @@ final readonly class Decision
 
     public bool $allowed;
 
-    /** "ok", "limit", "too-costly", "table-full", "dry-run" or "unreachable". */
+    /** "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable" or "banned". */
     public string $reason;
 
+    /** The key's own limit. This and $remaining are INF for an unlimited key. */
     public float $limit;
 
     public float $remaining;
@@ -130,7 +310,7 @@ final readonly class Decision
     /** What the key has used beyond the limit. */
     public float $debt;
 
-    /** 0 if allowed; null if the cost can never be admitted. */
+    /** 0 if allowed; null if the cost can never be admitted, or a ban has no end. */
     public ?float $retryAfter;
 
     /** The time until the full limit is available again. */
@@ -160,4 +340,96 @@ final readonly class Decision
 
     /** Extends its permits by another `hold`. Returns false if it had none, or one had expired. */
     public function renew(): bool {}
+}
+
+/** An override, a credit, a ban or an allowed network. */
+final readonly class Record
+{
+    /** Null for a network. */
+    public ?string $policy;
+
+    public string $key;
+
+    public bool $isDigest;
+
+    public bool $cluster;
+
+    /** In seconds; null if it lasts until it is cleared. */
+    public ?float $expiresAfter;
+
+    /** An override's, such as "50000/month" or "unlimited". */
+    public ?string $limit;
+
+    public float $burst;
+
+    /** What is left of a credit. */
+    public float $amount;
+
+    public string $reason;
+
+    /** An automatic ban's, from 1; otherwise 0. */
+    public int $step;
+}
+
+/** One key under one policy. A time is null if there is nothing to end, or it has no end. */
+final readonly class KeyUsage
+{
+    /** Null for an unlimited key, and so is $remaining. */
+    public ?float $limit;
+
+    public float $used;
+
+    /** It includes credit, and ignores a ban. */
+    public ?float $remaining;
+
+    /** The Unix time at which $used is back to zero. */
+    public ?float $resetAt;
+
+    public ?string $override;
+
+    public ?float $overrideExpiresAfter;
+
+    public float $credit;
+
+    public ?float $creditExpiresAfter;
+
+    public bool $banned;
+
+    public ?float $banExpiresAfter;
+
+    public string $banReason;
+}
+
+/** An entry of the denial log: $count denials between two Unix times. */
+final readonly class Denial
+{
+    /** Null if the client's address was banned. */
+    public ?string $policy;
+
+    public string $key;
+
+    public bool $isDigest;
+
+    public string $reason;
+
+    public float $first;
+
+    public float $last;
+
+    public int $count;
+}
+
+/** What the routes would decide for a request. */
+final readonly class Explanation
+{
+    public ?string $route;
+
+    /** Null if no limit applies. */
+    public ?Decision $decision;
+
+    /** @var list<Decision> one for each limit */
+    public array $each;
+
+    /** @var list<string> one for each limit */
+    public array $keys;
 }

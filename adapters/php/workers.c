@@ -58,7 +58,7 @@ static bool is_restricted(const struct limiter *limiter)
     return limiter->file && PG(open_basedir) && *PG(open_basedir);
 }
 
-static bool may_access(const struct limiter *limiter, const char *path, ratemap_error *error)
+bool worker_may_access(const struct limiter *limiter, const char *path, ratemap_error *error)
 {
     if (!is_restricted(limiter) || !path || php_check_open_basedir_ex(path, false) == 0)
         return true;
@@ -68,13 +68,15 @@ static bool may_access(const struct limiter *limiter, const char *path, ratemap_
         path);
 }
 
-/* Opening creates or changes the region, so check its path first. An invalid file does neither. */
+/* Opening creates or changes the region, and may load the snapshot, so check their paths first. An
+ * invalid file does none of that. */
 static bool may_open_region(const struct limiter *limiter, ratemap_error *error)
 {
     ratemap_options options = {sizeof options, .policy_file = ZSTR_VAL(limiter->file),
                                .flags = RATEMAP_OPEN_VALIDATE_ONLY};
     ratemap *map = ratemap_open_with(&options, NULL);
-    bool is_allowed = !map || may_access(limiter, ratemap_region_path(map), error);
+    bool is_allowed = !map || (worker_may_access(limiter, ratemap_region_path(map), error) &&
+                               worker_may_access(limiter, ratemap_snapshot_path(map), error));
 
     ratemap_close(map);
     return is_allowed;
@@ -90,7 +92,7 @@ static bool attach(struct limiter *limiter, ratemap_error *error)
     if (*file != '/') /* it would depend on the script's directory */
         return error_set(error, RATEMAP_ERR_CONFIG,
                          "ratemap.config is \"%s\"; write an absolute path", file);
-    if (!may_access(limiter, file, error))
+    if (!worker_may_access(limiter, file, error))
         return false;
     if (!limiter->worker && !(limiter->worker = find_worker(file)))
         return error_set(error, RATEMAP_ERR_MEMORY, "%s: out of memory", file);
@@ -104,7 +106,7 @@ static bool attach(struct limiter *limiter, ratemap_error *error)
         if (!(limiter->ref = ratemap_worker_acquire(limiter->worker, NULL)))
             return false;
         log_once("cannot move to the new region: %s", error->message);
-        return may_access(limiter, ratemap_region_path(limiter->ref->map), error);
+        return worker_may_access(limiter, ratemap_region_path(limiter->ref->map), error);
     }
 
     /* The lock makes other threads wait for the open instead of failing. */
@@ -122,7 +124,7 @@ static bool attach(struct limiter *limiter, ratemap_error *error)
                  file);
 
     /* A script with a different open_basedir may have opened the region. */
-    return may_access(limiter, region, error);
+    return worker_may_access(limiter, region, error);
 }
 
 static void detach(struct limiter *limiter)

@@ -4,8 +4,16 @@ python = import('python').find_installation(pure: false)
 # Tells the tests and the benchmark which interpreter to run.
 configure_file(output: 'interpreter', command: ['echo', python.full_path()], capture: true)
 
-native_sources = []
-foreach name : ['checks', 'decision', 'errors', 'headers', 'http', 'limiter', 'module']
-  native_sources += files(f'native/@name@.c')
-endforeach
+native_sources = files(
+  'native/checks.c',
+  'native/decision.c',
+  'native/errors.c',
+  'native/explain.c',
+  'native/headers.c',
+  'native/http.c',
+  'native/limiter.c',
+  'native/listings.c',
+  'native/module.c',
+  'native/records.c',
+)
 subdir('ratemap')

@@ -59,6 +59,11 @@ PyObject *parse_key(PyObject *key, ratemap_text *bytes)
     return owner;
 }
 
+PyObject *decode_key(const char *bytes, size_t length)
+{
+    return PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)length, "surrogateescape");
+}
+
 bool parse_cost(PyObject *cost, double *number)
 {
     *number = PyLong_CheckExact(cost) ? PyLong_AsDouble(cost) : PyFloat_AsDouble(cost);
@@ -86,16 +91,6 @@ static PyObject *parse_request(struct limiter *self, PyObject *const bound[PARAM
     PyObject *owner = parse_key(bound[KEY], &key);
     *request = (ratemap_request){policy, key.start, key.length, cost, .flags = RATEMAP_NOWAIT};
     return owner;
-}
-
-/* Takes over the reference to `decision`, which may be NULL. */
-static inline PyObject *decision_or_error(struct decision *decision)
-{
-    if (!decision || decision->value.status >= 0)
-        return (PyObject *)decision;
-    raise_status(decision->limiter, decision->value.policy, decision->value.status);
-    Py_DECREF(decision);
-    return NULL;
 }
 
 /* Python code reattaches and starts the syncer, because it also passes on what those log. */

@@ -5,6 +5,22 @@
 #include <math.h>
 #include <structmember.h>
 
+struct decision *decision_for(struct limiter *limiter, ratemap_route *route,
+                              const ratemap_request *requests, size_t count)
+{
+    bool has_names = !route || limiter_save_name(limiter, route, ratemap_route_name(route));
+
+    for (size_t i = 0; has_names && i < count; i++) {
+        ratemap_policy *policy = requests[i].policy;
+        has_names = limiter_save_name(limiter, policy, ratemap_policy_name(policy));
+    }
+
+    struct decision *decision = has_names ? decision_new(limiter, count) : NULL;
+    if (decision)
+        decision->route = route;
+    return decision;
+}
+
 static int decision_bool(struct decision *self)
 {
     return self->value.allowed;
@@ -179,7 +195,7 @@ static void decision_dealloc(struct decision *self)
 
 static PyMemberDef members[] = {
     {"allowed", T_BOOL, OFFSET(value.allowed), READONLY, "The same as bool(decision)."},
-    {"limit", T_DOUBLE, OFFSET(value.limit), READONLY, "The maximum of `remaining`."},
+    {"limit", T_DOUBLE, OFFSET(value.limit), READONLY, "The key's limit, or math.inf."},
     {"remaining", T_DOUBLE, OFFSET(value.remaining), READONLY, "What the key has left."},
     {"debt", T_DOUBLE, OFFSET(value.debt), READONLY, "What the key has used beyond `limit`."},
     {"refunded", T_DOUBLE, OFFSET(refunded), READONLY, "What refund() gave back; else 0."},

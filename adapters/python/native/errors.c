@@ -10,7 +10,7 @@ static const char *const class_names[] = {
     [-RATEMAP_ERR_CONFIG] = "ConfigError",
     [-RATEMAP_ERR_MISMATCH] = "ConfigError",
     [-RATEMAP_ERR_UNSUPPORTED] = "ConfigError",
-    [-RATEMAP_ERR_ARGUMENT] = "Error",
+    [-RATEMAP_ERR_ARGUMENT] = "InvalidArgumentError",
     [-RATEMAP_ERR_TIME] = "Error",
     [-RATEMAP_ERR_TICKET] = "Error",
 };

@@ -8,20 +8,12 @@ static PyObject *to_decision(struct limiter *self, ratemap_worker_check *check,
     if (!check || check->outcome == RATEMAP_OUTCOME_EXEMPT)
         Py_RETURN_NONE;
 
-    bool has_names =
-        !check->route || limiter_save_name(self, check->route, ratemap_route_name(check->route));
-    for (size_t i = 0; has_names && i < check->count; i++) {
-        ratemap_policy *policy = check->requests[i].policy;
-        has_names = limiter_save_name(self, policy, ratemap_policy_name(policy));
-    }
-
-    struct decision *decision = has_names ? decision_new(self, check->count) : NULL;
+    struct decision *decision = decision_for(self, check->route, check->requests, check->count);
     if (!decision) {
         ratemap_worker_end(check, NULL);
         return NULL;
     }
     decision->ref = ratemap_worker_ref_retain(ref);
-    decision->route = check->route;
     decision->value = check->decision;
     memcpy(decision->each, check->each, (size_t)Py_SIZE(decision) * sizeof *check->each);
     return (PyObject *)decision;

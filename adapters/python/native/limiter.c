@@ -250,10 +250,10 @@ static PyObject *read_stats(struct limiter *self, ratemap_policy *policy)
     PyEval_RestoreThread(thread);
     if (status < 0)
         return raise_status(self, policy, status);
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsK}", COUNTER(allowed), COUNTER(denied),
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsK}", COUNTER(allowed), COUNTER(denied),
                          COUNTER(delayed), COUNTER(would_deny), COUNTER(ran_dry), COUNTER(evicted),
                          COUNTER(table_full), COUNTER(live_keys), COUNTER(capacity),
-                         COUNTER(fallback), COUNTER(waited));
+                         COUNTER(fallback), COUNTER(waited), COUNTER(bans_started));
 }
 
 static PyObject *read_info(struct limiter *self, ratemap_policy *policy)
@@ -293,7 +293,7 @@ static PyMethodDef methods[] = {
     {KEY_METHOD(peek, ", cost=1", "Tells whether a check would be admitted. Charges nothing.")},
     {KEY_METHOD(refund, ", cost=1", "Refunds up to `cost` of the key's newest charges.")},
     {KEY_METHOD(charge, ", cost=1", "Charges the cost even if that exceeds the limit.")},
-    {KEY_METHOD(reset, "", "Clears a key's state.")},
+    {KEY_METHOD(reset, "", "Clears a key's usage, and ends its ban.")},
     {"close", AS_METHOD(limiter_close), METH_NOARGS,
      "close($self, /)\n--\n\nStops the syncer and detaches. A named region keeps its state."},
     {"_open", AS_METHOD(limiter_open), METH_VARARGS, NULL},
@@ -304,6 +304,12 @@ static PyMethodDef methods[] = {
     {"_policies", AS_METHOD(limiter_policies), METH_NOARGS, NULL},
     {"_apply", AS_METHOD(limiter_apply), METH_VARARGS, NULL},
     {"_read_policy", AS_METHOD(limiter_read_policy), METH_VARARGS, NULL},
+    {"_change_record", AS_METHOD(limiter_change_record), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"_save", AS_METHOD(limiter_save), METH_VARARGS, NULL},
+    {"_list", AS_METHOD(limiter_list), METH_VARARGS, NULL},
+    {"_usage", AS_METHOD(limiter_usage), METH_VARARGS, NULL},
+    {"_explain", AS_METHOD(limiter_explain), METH_VARARGS, NULL},
+    {"_address_key", AS_METHOD(limiter_address_key), METH_O, NULL},
     {0},
 };
 

@@ -23,6 +23,7 @@ static PyMethodDef functions[] = {
     {"log_next", log_next, METH_NOARGS, NULL},
     {"log_fd", log_fd, METH_NOARGS, NULL},
     {"merge_headers", AS_METHOD(headers_merge), METH_FASTCALL, NULL},
+    {"parse_duration", parse_duration, METH_O, NULL},
     {0},
 };
 
@@ -45,6 +46,10 @@ PyMODINIT_FUNC PyInit__native(void)
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_ATTACH_ONLY) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_PRIVATE) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_OR_ATTACH) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_OVERRIDE) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_CREDIT) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_BAN) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_ALLOW) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_NEEDS_OPEN) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_LOG_ERROR) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_LOG_WARNING) < 0 ||

@@ -66,12 +66,14 @@ bool limiter_save_name(struct limiter *self, void *address, const char *name);
 ratemap_policy *limiter_find(struct limiter *self, PyObject *name);
 bool parse_policy_name(PyObject *name, ratemap_text *text);
 
-/* checks.c. parse_key returns a new reference to the object that owns the key's bytes. */
+/* checks.c. parse_key returns a new reference to the object that owns the key's bytes. decode_key
+ * is its reverse. */
 typedef PyObject *key_method(struct limiter *self, PyObject *const *values, Py_ssize_t count,
                              PyObject *keywords);
 key_method limiter_check, limiter_peek, limiter_refund, limiter_charge, limiter_reset;
 PyObject *limiter_begin(struct limiter *self, PyObject *requests);
 PyObject *parse_key(PyObject *key, ratemap_text *bytes);
+PyObject *decode_key(const char *bytes, size_t length);
 bool parse_cost(PyObject *cost, double *number);
 
 /* headers.c. read_text and the two callbacks set no exception. headers_save returns an object for
@@ -86,8 +88,23 @@ PyObject *headers_merge(PyObject *module, PyObject *const *values, Py_ssize_t co
 PyObject *limiter_count_failure(struct limiter *self, PyObject *arguments);
 PyObject *limiter_begin_request(struct limiter *self, PyObject *const *values, Py_ssize_t count);
 
-/* decision.c */
+/* records.c */
+PyObject *limiter_change_record(struct limiter *self, PyObject *arguments, PyObject *keywords);
+PyObject *limiter_save(struct limiter *self, PyObject *arguments);
+PyObject *parse_duration(PyObject *module, PyObject *object);
+
+/* listings.c */
+PyObject *limiter_list(struct limiter *self, PyObject *arguments);
+PyObject *limiter_usage(struct limiter *self, PyObject *arguments);
+
+/* explain.c */
+PyObject *limiter_explain(struct limiter *self, PyObject *arguments);
+PyObject *limiter_address_key(struct limiter *self, PyObject *address);
+
+/* decision.c. decision_for is decision_new for requests that the library has built. */
 extern PyTypeObject decision_type;
+struct decision *decision_for(struct limiter *limiter, ratemap_route *route,
+                              const ratemap_request *requests, size_t count);
 
 /* The caller fills in `value`, and `each` if `count` is over 1. */
 static inline struct decision *decision_new(struct limiter *limiter, size_t count)
@@ -102,6 +119,16 @@ static inline struct decision *decision_new(struct limiter *limiter, size_t coun
         self->refunded = 0;
     }
     return self;
+}
+
+/* Takes over the reference to `decision`, which may be NULL. */
+static inline PyObject *decision_or_error(struct decision *decision)
+{
+    if (!decision || decision->value.status >= 0)
+        return (PyObject *)decision;
+    raise_status(decision->limiter, decision->value.policy, decision->value.status);
+    Py_DECREF(decision);
+    return NULL;
 }
 
 static inline bool limiter_enter(struct limiter *self)

@@ -9,12 +9,13 @@ from ._errors import *
 from ._limiter import Limiter, Permit
 from ._native import VERSION as _VERSION
 from ._native import Decision
-from ._types import Key, PolicyInfo, Request, Stats
+from ._types import Denial, Duration, Explanation, Key, KeyUsage, PolicyInfo, Record, Request, Stats
 
 __version__ = _VERSION
 __all__ = [
-    "ClosedError", "ConfigError", "Decision", "Error", "InvalidCostError", "InvalidKeyError", "Key",
-    "Limiter", "Permit", "PolicyInfo", "RateLimited", "RegionError", "Request", "Stats",
+    "ClosedError", "ConfigError", "Decision", "Denial", "Duration", "Error", "Explanation",
+    "InvalidArgumentError", "InvalidCostError", "InvalidKeyError", "Key", "KeyUsage", "Limiter",
+    "Permit", "PolicyInfo", "RateLimited", "Record", "RegionError", "Request", "Stats",
     "UnknownPolicyError", "UnreachableError",
 ]  # fmt: skip
 

@@ -11,11 +11,11 @@ class Error(Exception):
 
 
 class ConfigError(Error):
-    """The policy file is unreadable or invalid, or names a different region."""
+    """A policy file or a file to import is unreadable or invalid, or names a different region."""
 
 
 class RegionError(Error):
-    """The region is missing, destroyed, corrupt, busy or too large, or permission was denied."""
+    """The region is missing, destroyed, corrupt, busy, full or too large, or access was denied."""
 
 
 class UnknownPolicyError(Error, LookupError):
@@ -28,6 +28,10 @@ class InvalidKeyError(Error, ValueError):
 
 class InvalidCostError(Error, ValueError):
     """The cost is negative or not finite."""
+
+
+class InvalidArgumentError(Error, ValueError):
+    """A limit, an amount, a duration or an address is invalid."""
 
 
 class UnreachableError(Error):
@@ -53,5 +57,5 @@ class RateLimited(Exception):
 
     def __str__(self) -> str:
         if math.isinf(self.retry_after):
-            return f"denied by {self.policy}: the cost can never be admitted"
+            return f"denied by {self.policy}: the cost can never be admitted, or the key is banned"
         return f"denied by {self.policy}: retry in {self.retry_after:.6g} s"

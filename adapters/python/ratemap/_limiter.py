@@ -8,12 +8,12 @@ from itertools import islice
 from typing import Any, Literal, NoReturn, Self, TypeAlias, TypeVar, cast
 
 from . import _native, _process, _waiting
+from ._control import KeyControl
 from ._errors import ConfigError
 from ._frameworks import denial_class
 from ._native import Core, Decision
-from ._types import Key, PolicyInfo, Request, Stats
+from ._types import File, Key, PolicyInfo, Request, Stats
 
-File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 OpenMode: TypeAlias = Literal["apply-or-attach", "apply", "attach", "private"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -74,7 +74,7 @@ class Permit:
         self._decision.release()
 
 
-class Limiter(Core):
+class Limiter(KeyControl):
     """A policy file and its region. Threads and forked children may share one limiter."""
 
     def __init__(self, config: File, *, open_mode: OpenMode = "apply-or-attach") -> None:

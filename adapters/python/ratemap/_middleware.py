@@ -8,9 +8,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from . import _process
 from ._errors import Error, InvalidCostError, InvalidKeyError
-from ._limiter import File, Limiter
+from ._limiter import Limiter
 from ._native import Decision
-from ._types import Key, Target
+from ._types import File, Key, Target
 
 App = TypeVar("App")
 DECISION = "ratemap.decision"

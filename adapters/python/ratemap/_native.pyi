@@ -1,13 +1,17 @@
 from collections.abc import Iterable
-from typing import Any, Final, Literal, final
+from typing import Any, Final, final
 
-from ._types import Key, Request, Target
+from ._types import Key, Reason, Request, Target
 
 VERSION: str
 RATEMAP_REQUESTS_MAX: int
 RATEMAP_OPEN_ATTACH_ONLY: int
 RATEMAP_OPEN_PRIVATE: int
 RATEMAP_OPEN_OR_ATTACH: int
+RATEMAP_OVERRIDE: int
+RATEMAP_CREDIT: int
+RATEMAP_BAN: int
+RATEMAP_ALLOW: int
 RATEMAP_NEEDS_OPEN: int
 RATEMAP_LOG_ERROR: int
 RATEMAP_LOG_WARNING: int
@@ -16,11 +20,12 @@ RATEMAP_LOG_SYNCER: int
 def log_next() -> tuple[int, str] | None: ...
 def log_fd() -> int: ...
 def merge_headers(own: Iterable[Any], saved: object, for_asgi: bool, /) -> list[Any]: ...
+def parse_duration(text: str, /) -> int: ...
 
 @final
 class Decision:
     allowed: Final[bool]
-    reason: Final[Literal["ok", "limit", "too-costly", "table-full", "dry-run", "unreachable"]]
+    reason: Final[Reason]
     policy: Final[str]
     route: Final[str | None]
     limit: Final[float]
@@ -68,3 +73,28 @@ class Core:
     def _policies(self) -> list[str]: ...
     def _apply(self, source: bytes, is_text: bool, /) -> list[str]: ...
     def _read_policy(self, policy: str, stats: bool = False, /) -> dict[str, Any]: ...
+    def _change_record(
+        self,
+        kind: int,
+        policy: str | None,
+        /,
+        *,
+        key: Key = ...,
+        path: bytes = ...,
+        clear: bool = False,
+        duration_ns: int = 0,
+        limit: str = ...,
+        burst: float = 0,
+        amount: float = 0,
+        reason: str = ...,
+        cluster: bool = False,
+    ) -> int: ...
+    def _save(self, path: bytes = ..., /) -> int: ...
+    def _list(
+        self, kind: int, policy: str | None, key: Key | None, since_ns: int = 0, /
+    ) -> list[dict[str, Any]]: ...
+    def _usage(self, policy: str, key: Key, /) -> dict[str, Any]: ...
+    def _explain(
+        self, method: bytes, target: bytes, peer: bytes, headers: list[tuple[bytes, bytes]], /
+    ) -> dict[str, Any]: ...
+    def _address_key(self, address: bytes, /) -> str | None: ...

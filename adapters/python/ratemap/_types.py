@@ -1,8 +1,17 @@
 """Public type aliases and result records."""
 
+import os
 from dataclasses import dataclass
-from typing import TypeAlias
+from datetime import timedelta
+from typing import Literal, TypeAlias
 
+from ._native import Decision
+
+File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Duration: TypeAlias = float | timedelta | str  # seconds, or text such as "7d"
+Reason: TypeAlias = Literal[
+    "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable", "banned"
+]
 Key: TypeAlias = str | bytes
 Request: TypeAlias = tuple[str, Key] | tuple[str, Key, float]  # policy, key and cost
 
@@ -25,6 +34,7 @@ class Stats:
     capacity: int
     fallback: int
     waited: int
+    bans_started: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,3 +47,58 @@ class PolicyInfo:
     scope: str
     dry_run: bool
     summary: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """An override, a credit, a ban or an allowed network."""
+
+    policy: str | None  # None for a network
+    key: str
+    is_digest: bool
+    cluster: bool
+    expires_after: float | None  # None if it lasts until it is cleared
+    limit: str | None  # an override's, such as "50000/month" or "unlimited"
+    burst: float
+    amount: float  # what is left of a credit
+    reason: str
+    step: int  # an automatic ban's, from 1; otherwise 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyUsage:
+    """One key under one policy. A time is None if there is nothing to end, or it has no end."""
+
+    limit: float | None  # None for an unlimited key, and so is `remaining`
+    used: float
+    remaining: float | None  # includes credit, and ignores a ban
+    reset_at: float | None  # the Unix time at which `used` is back to zero
+    override: str | None
+    override_expires_after: float | None
+    credit: float
+    credit_expires_after: float | None
+    banned: bool
+    ban_expires_after: float | None
+    ban_reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Denial:
+    """An entry of the denial log: `count` denials between two Unix times."""
+
+    policy: str | None  # None if the client's address was banned
+    key: str
+    is_digest: bool
+    reason: Reason
+    first: float
+    last: float
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """What the routes would decide for a request."""
+
+    route: str | None
+    decision: Decision | None  # None if no limit applies
+    keys: tuple[str, ...]  # one for each of `decision.each`

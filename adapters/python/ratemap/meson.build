@@ -1,6 +1,6 @@
 package_files = ['__init__.py', 'py.typed', '_native.pyi']
 package_files += ['asgi.py', 'django.py', 'starlette.py', 'wsgi.py']
-foreach name : ['errors', 'frameworks', 'limiter', 'middleware', 'process', 'types', 'waiting']
+foreach name : ['control', 'errors', 'frameworks', 'limiter', 'middleware', 'process', 'types', 'waiting']
   package_files += f'_@name@.py'
 endforeach
 python.install_sources(package_files, subdir: 'ratemap')

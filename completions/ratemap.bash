@@ -27,9 +27,11 @@ _ratemap() {
     _get_comp_words_by_ref -n '=:<>' cur prev words cword
 
     local commands='validate apply check peek charge refund reset stats top replay serve sync'
+    commands+=' override overrides grant ban unban bans allow show denials explain save'
     commands+=' verify destroy'
     local takes_value='-c|--config|--cost|--html|--idle-timeout|--interval|--listen|--policy'
-    takes_value+='|--log-format|--workers'
+    takes_value+='|--log-format|--workers|--limit|--burst|--for|--from|--reason|--key|--since'
+    takes_value+='|-H|--header'
 
     # `option` is the option whose value is being typed. The file can appear after the cursor.
     local config=${RATEMAP_CONFIG-} operands=() option='' dashes=${#words[@]} i
@@ -55,6 +57,13 @@ _ratemap() {
     apply) options+=' --dry-run --yes' ;;
     check) options+=' --cost --wait' ;;
     peek | charge | refund) options+=' --cost' ;;
+    override) options+=' --limit --burst --unlimited --for --clear --from' ;;
+    grant) options+=' --for --clear' ;;
+    ban) options+=' --policy --for --reason --from --cluster' ;;
+    unban | bans) options+=' --policy' ;;
+    allow) options+=' --for --reason --clear --from --cluster' ;;
+    denials) options+=' --key --policy --since --follow' ;;
+    explain) options+=' --from --header' ;;
     stats) options+=' --prometheus' ;;
     top) options+=' --interval' ;;
     replay) options+=' --decisions --html --log-format --policy' ;;
@@ -63,18 +72,23 @@ _ratemap() {
 
     local IFS=$' \t\n'
     COMPREPLY=()
-    if [[ $option == @(-c|--config|--html) || $prev == *[\<\>] || $cur == *[\<\>]* ]]; then
+    if [[ $option == @(-c|--config|--html) || $prev == *[\<\>] || $cur == *[\<\>]* ||
+        ($option == --from && ${operands[0]-} != explain) ]]; then
         compopt -o default
+    elif [[ $option == --policy && ${operands[0]-} == replay ]]; then
+        _ratemap_policies "$1" "$config" "${2%"${2##*[,=]}"}" "$2"
     elif [[ $option ]]; then
-        [[ $option == --policy ]] && _ratemap_policies "$1" "$config" "${2%"${2##*[,=]}"}" "$2"
+        [[ $option == --policy ]] && _ratemap_policies "$1" "$config" "${2%"${2##*=}"}" "$2"
     elif [[ $cword -lt $dashes && $cur == -* ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$options" -- "$2")
     else
         case ${#operands[@]}:${operands[0]-} in
         0:) mapfile -t COMPREPLY < <(compgen -W "$commands" -- "$2") ;;
         1:check) _ratemap_policies "$1" "$config" "${2%"${2##*,}"}" "$2" ;;
-        1:peek | 1:charge | 1:refund | 1:reset) _ratemap_policies "$1" "$config" '' "$2" ;;
-        *:replay) compopt -o default ;;
+        1:peek | 1:charge | 1:refund | 1:reset | 1:override | 1:overrides | 1:grant)
+            _ratemap_policies "$1" "$config" '' "$2"
+            ;;
+        *:replay | 1:save) compopt -o default ;;
         esac
     fi
     return 0

@@ -7,7 +7,8 @@ function __ratemap_operands
     set -l words (commandline -opc)
     # The final - is a placeholder value for an option that has none yet.
     argparse -i c/config= cost= html= idle-timeout= interval= listen= log-format= policy= \
-        workers= -- $words[2..] - 2>/dev/null
+        workers= limit= burst= for= from= reason= key= since= H/header= \
+        -- $words[2..] - 2>/dev/null
     and string match -v -- '-*' $argv
 end
 
@@ -58,7 +59,18 @@ complete $first -a check -d 'Check one request, and charge it if admitted'
 complete $first -a peek -d "Show a key's remaining quota without charging it"
 complete $first -a charge -d 'Charge a key even if that exceeds its limit'
 complete $first -a refund -d "Refund a key's most recent charges"
-complete $first -a reset -d "Clear a key's usage"
+complete $first -a reset -d "Clear a key's usage and end its ban"
+complete $first -a override -d 'Give one key a limit of its own'
+complete $first -a overrides -d 'List the overrides and credits'
+complete $first -a grant -d 'Give a key one-off credit'
+complete $first -a ban -d "Ban an address, a network or a policy's key"
+complete $first -a unban -d 'End the bans of an address, a network or a key'
+complete $first -a bans -d 'List the bans and allowed networks'
+complete $first -a allow -d 'Exempt a network from routes and bans'
+complete $first -a show -d "Show a key's usage, records and denials in every policy"
+complete $first -a denials -d 'List recent denials'
+complete $first -a explain -d 'Show how the routes would treat an HTTP request'
+complete $first -a save -d 'Write a snapshot of the live region'
 complete $first -a stats -d "Print each policy's counters"
 complete $first -a top -d 'Show live request rates and the most denied keys'
 complete $first -a replay -d 'Simulate the policies on access logs or recorded events'
@@ -68,7 +80,7 @@ complete $first -a verify -d 'Check the live region for corruption'
 complete $first -a destroy -d 'Remove the region and all its state'
 
 complete -c ratemap -n '__ratemap_wants_policy_of check' -a '(__ratemap_policy_list)'
-complete -c ratemap -n '__ratemap_wants_policy_of peek charge refund reset' \
+complete -c ratemap -n '__ratemap_wants_policy_of peek charge refund reset override overrides grant' \
     -a '(__ratemap_policies)'
 complete -c ratemap -n '__ratemap_command_is check peek charge refund' \
     -l cost -x -d "Cost of the request"
@@ -78,6 +90,30 @@ complete -c ratemap -n '__ratemap_command_is apply' -l dry-run -d 'Print the cha
 complete -c ratemap -n '__ratemap_command_is apply' -l yes -d 'Do not ask before removing a policy'
 complete -c ratemap -n '__ratemap_command_is stats' -l prometheus -d "Print Prometheus metrics"
 complete -c ratemap -n '__ratemap_command_is top' -l interval -x -d 'Refresh interval in seconds'
+
+set -l override -c ratemap -n '__ratemap_command_is override'
+complete $override -l limit -x -d "The key's limit"
+complete $override -l burst -x -d "The key's burst"
+complete $override -l unlimited -d "Admit all the key's requests"
+complete -c ratemap -n '__ratemap_command_is override grant ban allow' \
+    -l for -x -d 'How long it lasts'
+complete -c ratemap -n '__ratemap_command_is override grant allow' -l clear -d 'Remove it'
+complete -c ratemap -n '__ratemap_command_is override ban allow' \
+    -l from -rF -d 'Read the entries from a file'
+complete -c ratemap -n '__ratemap_command_is ban allow' -l reason -x -d 'A note that listings show'
+complete -c ratemap -n '__ratemap_command_is ban allow' -l cluster -d 'Send it to every host'
+complete -c ratemap -n '__ratemap_command_is ban unban bans denials' \
+    -l policy -xa '(__ratemap_policies)' -d 'Only this policy'
+complete -c ratemap -n '__ratemap_command_is save' -F
+
+set -l denials -c ratemap -n '__ratemap_command_is denials'
+complete $denials -l key -x -d 'Only this key'
+complete $denials -l since -x -d 'Only from this time on'
+complete $denials -l follow -d 'Keep printing new entries'
+
+set -l explain -c ratemap -n '__ratemap_command_is explain'
+complete $explain -l from -x -d "The peer's address"
+complete $explain -s H -l header -x -d 'A request header'
 
 set -l replay -c ratemap -n '__ratemap_command_is replay'
 complete $replay -F

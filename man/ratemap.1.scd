@@ -17,8 +17,8 @@ _policies_. It also names a _region_, the shared memory that stores the usage of
 each _key_. *ratemap* operates on that region while servers and other programs
 are using it.
 
-*apply*, *check*, *charge*, *serve* and *sync* create the region if it does not
-exist. Only *apply*, *serve*, and *sync* on SIGHUP change the policies of an
+*apply*, *check*, *charge*, *serve*, *sync* and the commands that set a record
+create the region if it does not exist. Only *apply*, *serve*, and *sync* on SIGHUP change the policies of an
 existing region. The other commands use the live policies. Except for *verify*,
 they print a note on standard error if the file differs from them.
 
@@ -47,7 +47,8 @@ Every command accepts these options, before or after the command name.
 
 *validate* [*--strict*]
 	Validate the policy file, and describe each policy, its memory use and each
-	route. Print a warning on standard error for each likely mistake. Does not
+	route, with a calendar policy's next reset and a policy's ban steps. Print a
+	warning on standard error for each likely mistake. Does not
 	open or create a region.
 
 	*--strict*
@@ -119,8 +120,8 @@ address that has no usage of its own, *peek* and *refund* use that key, and
 		order.
 
 *peek* _POLICY_ _KEY_ [*--cost* _C_]
-	Show the key's remaining quota without charging it. The exit status is the
-	one that *check* would have.
+	Show the key's remaining quota without charging it, and a calendar policy's
+	next reset. The exit status is the one that *check* would have.
 
 *charge* _POLICY_ _KEY_ [*--cost* _C_]
 	Charge the key even if that puts it in debt. The charge is denied only if
@@ -131,7 +132,83 @@ address that has no usage of its own, *peek* and *refund* use that key, and
 	print the amount returned.
 
 *reset* _POLICY_ _KEY_
-	Clear the key's usage under the policy.
+	Clear the key's usage under the policy, and end its ban there.
+
+## Overrides, credits and bans
+
+Each of these is a _record_. An IP address stands for the key that routes count
+it under, such as its /64. A _DURATION_ is like 90s, 15m or 7d. Without *--for*,
+an override, a ban or an allowed network lasts until it is removed. A command
+that has no effect says so on standard error, and exits with 0.
+
+*--from* reads one entry from each line of _FILE_, or of standard input if
+_FILE_ is *-*. A comment starts with *#*. Either all the entries are set or none
+is.
+
+*override* _POLICY_ [_KEY_] [*--limit* _LIMIT_] [*--burst* _B_] [*--unlimited*] [*--for* _DURATION_] [*--clear*] [*--from* _FILE_]
+	Replace the policy's limit for one key, which keeps its usage. Give _KEY_
+	with *--limit*, *--unlimited* or *--clear*, or give a _FILE_ whose lines are
+	_KEY LIMIT_ or _KEY_ *unlimited*.
+
+*overrides* [_POLICY_]
+	List the overrides and credits, with the time left.
+
+*grant* _POLICY_ _KEY_ [_AMOUNT_] [*--for* _DURATION_] [*--clear*]
+	Add _AMOUNT_ to the key's credit, which it spends after its regular
+	allowance, or remove the credit with *--clear*. By default it ends with the
+	current window, or after a day if the policy has no fixed windows.
+
+*ban* [_KEY_] [*--policy* _P_] [*--for* _DURATION_] [*--reason* _TEXT_] [*--from* _FILE_] [*--cluster*]
+	Deny every HTTP request from the IP address or CIDR range _KEY_.
+
+	*--policy* _P_
+		Deny the key _KEY_ in policy _P_ instead.
+
+	*--cluster*
+		Send the record to every host through Redis. A cluster policy's records
+		are always sent.
+
+*unban* _KEY_ [*--policy* _P_]
+	End the ban of an address or network, and the key's ban in every policy or
+	only in _P_. Ending an automatic ban also clears the key's usage. _KEY_ may
+	be a digest.
+
+*bans* [*--policy* _P_]
+	List the bans and allowed networks, with the time left, an automatic ban's
+	step, and the reason.
+
+*allow* [_NETWORK_] [*--for* _DURATION_] [*--reason* _TEXT_] [*--clear*] [*--from* _FILE_] [*--cluster*]
+	Exempt the HTTP requests of an address or CIDR range from limits and bans,
+	or end that with *--clear*.
+
+## Finding out why
+
+A key that is a credential is found by its value, and is shown as a digest.
+
+*show* _KEY_
+	Show the key's usage, next reset, override, credit, ban and recent denials
+	in every policy. For an address, also show the banned and allowed networks
+	that contain it.
+
+*denials* [*--key* _KEY_] [*--policy* _P_] [*--since* _TIME_] [*--follow*]
+	List the denial log, oldest first, in local time.
+
+	*--since* _TIME_
+		A time of day such as 10:00, a duration such as 15m, or a date such as
+		2027-01-31 or 2027-01-31T10:00.
+
+	*--follow*
+		Keep running, and print each entry that appears or changes.
+
+*explain* _METHOD_ _TARGET_ [*--from* _ADDRESS_] [*--header* _HEADER_]
+	Show the route that matches an HTTP request, its keys and the verdict.
+	Charges nothing. The exit status is 1 if the request would be refused.
+
+	*--from* _ADDRESS_
+		The peer's address. The default is 127.0.0.1.
+
+	*-H*, *--header* _HEADER_
+		A request header, such as 'Host: shop.example'. May be repeated.
 
 ## Monitoring
 
@@ -156,7 +233,7 @@ address that has no usage of its own, *peek* and *refund* use that key, and
 Both services run in the foreground. SIGHUP applies the policy file again. On
 SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 
-*serve* [*--listen* _ADDR_:_PORT_] [*--workers* _N_] [*--idle-timeout* _SECONDS_]
+*serve* [*--listen* _ADDRESS_] [*--workers* _N_] [*--idle-timeout* _SECONDS_]
 	Serve checks over HTTP. A worker process that dies is restarted. There is no
 	TLS and no authentication, so anyone who can connect can use up the quota of
 	any key.
@@ -173,7 +250,7 @@ SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 	*/metrics*, */healthz*
 		Prometheus metrics, and a health check of the region.
 
-	*--listen* _ADDR_:_PORT_
+	*--listen* _ADDRESS_
 		The listen address. The default is 127.0.0.1:8080. Port 0 selects a
 		free port.
 
@@ -191,6 +268,10 @@ SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 	stopped.
 
 ## Maintenance
+
+*save* [_SNAPSHOT_]
+	Write usage, records and the denial log to _SNAPSHOT_, or to the policy
+	file's *snapshot*. The file is replaced atomically, and checks continue.
 
 *verify*
 	Scan the whole region, and list any corruption and duplicate keys. Does not
@@ -219,6 +300,9 @@ decides between 0 and 1, and *reset* exits with 2.
 
 *RATEMAP_CONFIG*
 	The policy file, if *-c* is not given.
+
+*TZ*
+	The time zone of *show* and *denials*.
 
 *TERM*, *LC_CTYPE*
 	The terminal type and character set that *top* uses.
@@ -269,6 +353,13 @@ Unblock a client, and print the counters:
 ```
 ratemap reset login 2001:db8:1:2::7
 ratemap stats
+```
+
+Ban a network for a day, and see what one of its requests gets:
+
+```
+ratemap ban 203.0.113.0/24 --for 1d --reason scanner
+ratemap explain GET / --from 203.0.113.7 || ratemap bans
 ```
 
 # SEE ALSO

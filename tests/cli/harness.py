@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -52,6 +53,12 @@ class Case(unittest.TestCase):
 
     def json_of(self, *arguments, stdin=b"", status=0):
         return json.loads(self.succeeds("--json", *arguments, stdin=stdin, status=status))
+
+    def notes(self, message, *arguments):
+        done = self.ratemap(*arguments)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertRegex(done.stderr.decode(), f"ratemap: note: .*{re.escape(message)}")
+        return done.stdout.decode()
 
     def fails_with(self, message, *arguments):
         done = self.ratemap(*arguments)

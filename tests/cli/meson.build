@@ -6,7 +6,7 @@ settings = {
   'timeout': 300,
 }
 
-names = ['apply', 'commands', 'routes', 'serve', 'stats', 'top', 'verify']
+names = ['apply', 'commands', 'inspect', 'records', 'routes', 'serve', 'stats', 'top', 'verify']
 names += ['replay', 'replay_formats', 'replay_log_format', 'replay_other_formats', 'replay_simulation']
 names += has_redis ? [] : 'without_redis'
 foreach name : names

@@ -102,8 +102,8 @@ class Validate(Case):
             self.succeeds("validate"),
             "q: 90 per 90 seconds, evenly spaced, up to 1 at once and 5 waiting\n"
             "    leaky-bucket, costs in steps of 0.001, 1000 keys in 36.0 KiB, evict when full\n"
-            f"1 policy, 64.0 KiB in {self.region}\n"
-            "100.0 KiB at peak, if `apply` migrates every policy to a new table of the same size\n",
+            f"1 policy, 580.0 KiB in {self.region}\n"
+            "616.0 KiB at peak, if `apply` migrates every policy to a new table of the same size\n",
         )
         self.assertFalse(self.region.exists())
 

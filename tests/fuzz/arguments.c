@@ -11,7 +11,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct command command = {"check", "", "", "", TAKES(OPTION_WORKERS), 2, NULL};
+    static const struct command command = {
+        "check", "", .options = TAKES(OPTION_WORKERS) | TAKES(OPTION_HEADER), .operand_count = 2};
     char *text = text_copy(data, size), *rest = text, name[] = "ratemap";
     char *words[WORDS_MAX + 1] = {name};
     struct arguments arguments;
@@ -26,6 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     optind = 0;
     if (arguments_parse(&arguments, count, words)) {
         REQUIRE(arguments.operand_count < count - 1 || arguments.operand_count == 0);
+        REQUIRE(arguments.header_count < (size_t)count);
         for (int i = 0; i < arguments.operand_count; i++)
             REQUIRE(arguments.operands[i] >= text && arguments.operands[i] <= text + size);
         if (arguments_validate(&arguments, &command) &&

@@ -1,5 +1,6 @@
 #include "arguments.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +9,8 @@
 #include "output.h"
 
 #define COMMON_OPTIONS (TAKES(OPTION_CONFIG) | TAKES(OPTION_JSON) | TAKES(OPTION_HELP))
+
+static_assert(OPTION_COUNT <= 64, "a command's options are the bits of one word");
 
 /* getopt_long's return values for an operand and for the first long option. */
 enum { GETOPT_OPERAND = 1, GETOPT_FIRST_LONG = 256 };
@@ -27,7 +30,8 @@ static const struct {
     [OPTION_POLICY] = {0, "policy", "P", "use policy P instead of the routes"},
     [OPTION_LOG_FORMAT] = {0, "log-format", "FORMAT", "an nginx log_format or Apache LogFormat"},
     [OPTION_HTML] = {0, "html", "FILE", "also write an HTML report with charts"},
-    [OPTION_LISTEN] = {0, "listen", "ADDR:PORT", "listen address (default: 127.0.0.1:8080)"},
+    [OPTION_LISTEN] = {0, "listen", "ADDRESS", "ADDR:PORT or unix:PATH (default: 127.0.0.1:8080)"},
+    [OPTION_ADMIN] = {0, "admin", "ADDRESS", "also listen here for calls that change or list keys"},
     [OPTION_WORKERS] = {0, "workers", "N", "worker processes (default: one per CPU)"},
     [OPTION_IDLE_TIMEOUT] = {0, "idle-timeout", "SECONDS", "close idle connections (default: 30)"},
     [OPTION_WAIT] = {0, "wait", NULL, "if denied, sleep until admitted"},
@@ -36,6 +40,18 @@ static const struct {
     [OPTION_YES] = {0, "yes", NULL, "do not ask before removing a policy that has live keys"},
     [OPTION_PROMETHEUS] = {0, "prometheus", NULL, "print in the Prometheus text format"},
     [OPTION_INTERVAL] = {0, "interval", "SECONDS", "refresh interval (default: 1)"},
+    [OPTION_LIMIT] = {0, "limit", "LIMIT", "the key's limit, such as 50000/month"},
+    [OPTION_BURST] = {0, "burst", "B", "the key's burst"},
+    [OPTION_UNLIMITED] = {0, "unlimited", NULL, "admit all the key's requests"},
+    [OPTION_FOR] = {0, "for", "DURATION", "how long it lasts, such as 7d (default: no end)"},
+    [OPTION_REASON] = {0, "reason", "TEXT", "a note that listings show"},
+    [OPTION_CLEAR] = {0, "clear", NULL, "remove it"},
+    [OPTION_FROM] = {0, "from", "FILE", "read the entries from FILE, or from stdin if it is -"},
+    [OPTION_CLUSTER] = {0, "cluster", NULL, "send it to every host through Redis"},
+    [OPTION_KEY] = {0, "key", "KEY", "list only the denials of KEY, which may be a digest"},
+    [OPTION_SINCE] = {0, "since", "TIME", "list only the denials from TIME on"},
+    [OPTION_FOLLOW] = {0, "follow", NULL, "keep printing entries as they appear or change"},
+    [OPTION_HEADER] = {'H', "header", "HEADER", "a request header, as 'Name: value'; repeatable"},
 };
 
 static int option_from_getopt(int code)
@@ -45,6 +61,19 @@ static int option_from_getopt(int code)
             return id;
     }
     return -1;
+}
+
+static bool set_option(struct arguments *arguments, int id, const char *value)
+{
+    /* Otherwise a second list would silently replace the first. */
+    if (id == OPTION_FROM && arguments->options[id])
+        return print_error("--from may be given only once");
+    if (id == OPTION_HEADER && arguments->header_count == HEADERS_MAX)
+        return print_error("at most %d headers can be given", HEADERS_MAX);
+    if (id == OPTION_HEADER)
+        arguments->headers[arguments->header_count++] = value;
+    arguments->options[id] = value;
+    return true;
 }
 
 bool arguments_parse(struct arguments *arguments, int argc, char **argv)
@@ -59,7 +88,7 @@ bool arguments_parse(struct arguments *arguments, int argc, char **argv)
     int count = 0;
 
     *arguments = (struct arguments){.options[OPTION_CONFIG] = getenv("RATEMAP_CONFIG")};
-    for (int at = optind, code; (code = getopt_long(argc, argv, "-:c:h", table, NULL)) != -1;
+    for (int at = optind, code; (code = getopt_long(argc, argv, "-:c:hH:", table, NULL)) != -1;
          at = optind) {
         int id = option_from_getopt(code);
         if (code == GETOPT_OPERAND)
@@ -70,8 +99,8 @@ bool arguments_parse(struct arguments *arguments, int argc, char **argv)
             return print_error(
                 "unknown option %s; see --help, or put -- before a key that starts with -",
                 argv[at]);
-        else
-            arguments->options[id] = options[id].value ? optarg : "";
+        else if (!set_option(arguments, id, options[id].value ? optarg : ""))
+            return false;
     }
     while (optind < argc)
         words[count++] = argv[optind++];
@@ -92,7 +121,8 @@ bool arguments_validate(const struct arguments *arguments, const struct command 
                                options[id].name, command->name);
     }
     if (command->operand_count != ANY_OPERANDS &&
-        command->operand_count != arguments->operand_count)
+        (arguments->operand_count < command->operand_count ||
+         arguments->operand_count > command->operand_count + command->optional_operands))
         return print_error("usage: ratemap %s %s", command->name, command->synopsis);
     if (!arguments->options[OPTION_CONFIG] || !*arguments->options[OPTION_CONFIG])
         return print_error("no policy file given; use -c FILE or set RATEMAP_CONFIG");
@@ -105,14 +135,27 @@ void print_options(const struct command *command)
         if (!((command->options | COMMON_OPTIONS) & TAKES(id)))
             continue;
 
+        bool is_own = command->own_help.help && (int)command->own_help.option == id;
+        const char *value = is_own ? command->own_help.value : options[id].value;
+        const char *help = is_own ? command->own_help.help : options[id].help;
         char form[64];
-        snprintf(form, sizeof form, "--%s %s", options[id].name,
-                 options[id].value ? options[id].value : "");
+
+        snprintf(form, sizeof form, "--%s %s", options[id].name, value ? value : "");
         if (options[id].letter)
-            printf("  -%c, %-24s%s\n", options[id].letter, form, options[id].help);
+            printf("  -%c, %-24s%s\n", options[id].letter, form, help);
         else
-            printf("      %-24s%s\n", form, options[id].help);
+            printf("      %-24s%s\n", form, help);
     }
+}
+
+const char *option_name(enum option_id option)
+{
+    return options[option].name;
+}
+
+const char *operand_at(const struct arguments *arguments, int index)
+{
+    return index < arguments->operand_count ? arguments->operands[index] : NULL;
 }
 
 bool option_number(const struct arguments *arguments, enum option_id option, int max, int *number)

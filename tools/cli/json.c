@@ -1,6 +1,8 @@
 #include "json.h"
 
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "number.h"
@@ -12,7 +14,7 @@
 /* No value is longer than a key. */
 #define TEXT_BYTES_MAX RATEMAP_KEY_MAX
 
-void json_add_bytes(json_object *object, const char *name, const char *bytes, size_t length)
+json_object *json_for_bytes(const char *bytes, size_t length)
 {
     char valid[TEXT_BYTES_MAX * REPLACEMENT_BYTES];
     char *end = valid;
@@ -24,7 +26,12 @@ void json_add_bytes(json_object *object, const char *name, const char *bytes, si
             width ? mempcpy(end, bytes + at, width) : mempcpy(end, REPLACEMENT, REPLACEMENT_BYTES);
         at += width ? width : 1;
     }
-    json_object_object_add(object, name, json_object_new_string_len(valid, (int)(end - valid)));
+    return json_object_new_string_len(valid, (int)(end - valid));
+}
+
+void json_add_bytes(json_object *object, const char *name, const char *bytes, size_t length)
+{
+    json_object_object_add(object, name, json_for_bytes(bytes, length));
 }
 
 void json_add_text(json_object *object, const char *name, const char *text)
@@ -47,8 +54,9 @@ void json_add_count(json_object *object, const char *name, uint64_t count)
 
 void json_add_amount(json_object *object, const char *name, double amount)
 {
-    json_object_object_add(object, name,
-                           json_object_new_double_s(amount, format_amount(amount).text));
+    json_object_object_add(
+        object, name,
+        isinf(amount) ? NULL : json_object_new_double_s(amount, format_amount(amount).text));
 }
 
 void json_add_seconds(json_object *object, const char *name, int64_t ns)
@@ -71,6 +79,38 @@ json_object *json_append_object(json_object *array)
     json_object *child = json_object_new_object();
     json_object_array_add(array, child);
     return child;
+}
+
+json_object *json_add_array(json_object *parent, const char *name)
+{
+    json_object *child = json_object_new_array();
+    json_object_object_add(parent, name, child);
+    return child;
+}
+
+void json_append_finished(json_object *array, json_object *object)
+{
+    const char *text = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
+    char *copy = text ? strdup(text) : NULL;
+    json_object *holder = copy ? json_object_new_boolean(true) : NULL;
+
+    if (!holder) {
+        free(copy);
+        json_object_array_add(array, object);
+        return;
+    }
+    json_object_set_serializer(holder, json_object_userdata_to_json_string, copy,
+                               json_object_free_userdata);
+    json_object_array_add(array, holder);
+    json_object_put(object);
+}
+
+void json_add_next_reset(json_object *object, const ratemap_policy *policy)
+{
+    ratemap_policy_info info = {.size = sizeof info};
+
+    if (ratemap_policy_describe(policy, &info) == RATEMAP_OK && info.calendar)
+        json_add_text(object, "next_reset", info.next_reset);
 }
 
 json_object *json_for_decision(const ratemap_decision *decision, const char *key, size_t key_len)

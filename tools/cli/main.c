@@ -8,9 +8,19 @@
 #include "output.h"
 
 static const struct command *const commands[] = {
-    &validate_command, &apply_command, &check_command,  &peek_command,    &charge_command,
-    &refund_command,   &reset_command, &stats_command,  &top_command,     &replay_command,
-    &serve_command,    &sync_command,  &verify_command, &destroy_command, NULL,
+    &validate_command,  &apply_command,
+    &check_command,     &peek_command,
+    &charge_command,    &refund_command,
+    &reset_command,     &override_command,
+    &overrides_command, &grant_command,
+    &ban_command,       &unban_command,
+    &bans_command,      &allow_command,
+    &show_command,      &denials_command,
+    &explain_command,   &stats_command,
+    &top_command,       &replay_command,
+    &serve_command,     &sync_command,
+    &save_command,      &verify_command,
+    &destroy_command,   NULL,
 };
 
 static void print_overview(void)
@@ -18,7 +28,7 @@ static void print_overview(void)
     puts("usage: ratemap COMMAND -c FILE [ARGUMENTS]\n\n"
          "Rate limits shared between processes on one host, or between hosts through Redis.\n");
     for (const struct command *const *command = commands; *command; command++)
-        printf("  %-10s%s\n", (*command)->name, (*command)->summary);
+        printf("  %-11s%s\n", (*command)->name, (*command)->summary);
     puts("\nExit status: 0 success or admitted, 1 denied, 2 error.\n"
          "Run `ratemap COMMAND --help` for details, or `ratemap --version` for the version.");
 }

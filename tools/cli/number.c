@@ -144,6 +144,27 @@ struct number_text format_age(int64_t seconds)
     return format_in_unit(seconds / (unit->ns / NS_PER_SECOND), unit);
 }
 
+struct number_text format_time_left(int64_t ns)
+{
+    const struct time_unit *unit = time_units;
+    struct number_text number;
+
+    /* A time just below a unit, such as 59m 59.9s, rounds up to that unit. */
+    while (unit[1].ns >= NS_PER_SECOND &&
+           ns <= unit->ns - (unit[2].ns < NS_PER_SECOND ? NS_PER_SECOND : unit[2].ns))
+        unit++;
+    if (unit->ns == NS_PER_SECOND)
+        return format_in_unit((ns - 1) / NS_PER_SECOND + 1, unit);
+
+    int64_t small = (ns - 1) / unit[1].ns + 1, in_large = unit->ns / unit[1].ns;
+    if (small % in_large == 0)
+        return format_in_unit(small / in_large, unit);
+    snprintf(number.text, sizeof number.text, "%.15s %.15s",
+             format_in_unit(small / in_large, unit).text,
+             format_in_unit(small % in_large, unit + 1).text);
+    return number;
+}
+
 struct number_text format_period_ns(int64_t ns)
 {
     struct number_text number;

@@ -35,5 +35,8 @@ struct number_text format_size(uint64_t bytes);
 struct number_text format_si(double amount);
 struct number_text format_age(int64_t seconds);
 
+/* Rounded up, with at most two units: "45s", "9m 58s" or "7d". */
+struct number_text format_time_left(int64_t ns);
+
 /* Exact, in the largest unit that divides it: "1s", "15m". */
 struct number_text format_period_ns(int64_t ns);

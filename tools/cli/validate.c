@@ -39,6 +39,12 @@ static void print_as_text(ratemap *map)
                format_size(info.bytes).text, info.when_full);
         if (is_cluster_policy(&info))
             printf("    %s\n", info.sharing);
+        if (info.calendar)
+            printf("    next reset %s\n", info.next_reset);
+        if (info.ban_scope)
+            printf("    a denial bans the %s for %s\n",
+                   strcmp(info.ban_scope, "client") == 0 ? "key and the client's address" : "key",
+                   info.ban);
     }
     for (size_t i = 0; (route = ratemap_route_at(map, i)); i++)
         printf("route %s: %s\n", ratemap_route_name(route), describe_route(route).summary);
@@ -70,6 +76,7 @@ static void print_as_json(ratemap *map)
     const char *warning;
 
     json_add_text(all, "region", ratemap_region_path(map));
+    json_add_text(all, "snapshot", ratemap_snapshot_path(map));
     json_add_count(all, "bytes", ratemap_region_bytes(map));
     json_add_count(all, "peak_bytes", ratemap_region_peak_bytes(map));
 
@@ -89,6 +96,15 @@ static void print_as_json(ratemap *map)
         json_add_text(one, "scope", info.scope);
         if (is_cluster_policy(&info))
             add_sharing(one, &info);
+        if (info.calendar) {
+            json_add_text(one, "calendar", info.calendar);
+            json_add_text(one, "timezone", info.timezone);
+            json_add_text(one, "next_reset", info.next_reset);
+        }
+        if (info.ban_scope) {
+            json_add_text(one, "ban", info.ban);
+            json_add_text(one, "ban_scope", info.ban_scope);
+        }
     }
 
     json_object *routes = json_add_object(all, "routes");
@@ -96,8 +112,7 @@ static void print_as_json(ratemap *map)
         json_add_text(json_add_object(routes, ratemap_route_name(route)), "summary",
                       describe_route(route).summary);
 
-    json_object *warnings = json_object_new_array();
-    json_object_object_add(all, "warnings", warnings);
+    json_object *warnings = json_add_array(all, "warnings");
     for (size_t i = 0; (warning = ratemap_warning_at(map, i)); i++)
         json_object_array_add(warnings, json_object_new_string(warning));
     json_print(all);

@@ -54,9 +54,10 @@ class EveryShell:
         self.offers("ratemap -c lim", ["limits.ini"])
         self.offers("ratemap stats --config=lim", ["--config=limits.ini"])
 
-    def test_only_replay_takes_files(self):
+    def test_only_replay_and_save_take_files(self):
+        self.offers("ratemap save lim", ["limits.ini"])
         self.offers("ratemap replay a.log --decisions lim", ["limits.ini"])
-        for command in set(commands()) - {"replay"}:
+        for command in set(commands()) - {"replay", "save"}:
             self.offers(f"ratemap {command} lim", [])
 
     def test_policies_come_from_the_file_however_it_is_named(self):
@@ -72,7 +73,16 @@ class EveryShell:
         self.offers("ratemap check -c limits.ini ", POLICIES)
 
     def test_a_policy_is_offered_only_where_one_is_expected(self):
-        for command in ("check", "peek", "charge", "refund", "reset"):
+        for command in (
+            "check",
+            "peek",
+            "charge",
+            "refund",
+            "reset",
+            "override",
+            "overrides",
+            "grant",
+        ):
             self.offers(f"ratemap {command} -c limits.ini lo", ["login"])
             self.offers(f"ratemap {command} -c limits.ini login lo", [])
         self.offers("ratemap check -c limits.ini --cost 2 --wait lo", ["login"])
@@ -80,6 +90,9 @@ class EveryShell:
         self.offers("ratemap check -c limits.ini --cost lo", [])
         self.offers("ratemap stats -c limits.ini lo", [])
         self.offers("ratemap replay -c limits.ini --policy ", POLICIES)
+        for command in ("ban", "unban", "bans", "denials"):
+            self.offers(f"ratemap {command} -c limits.ini --policy lo", ["login"])
+            self.offers(f"ratemap {command} -c limits.ini --policy a,lo", [])
 
     def test_a_list_of_policies_continues_after_a_comma(self):
         self.offers("ratemap check -c limits.ini login,api.r", ["login,api.read"])

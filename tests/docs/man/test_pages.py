@@ -85,7 +85,7 @@ class Command(Case):
 
         entries = parts(section("ratemap.1", "COMMANDS"), 7)
         usages = {
-            usage.split()[0]: dict(re.findall(r"\[(--[\w-]+) ?([^]]*)\]", usage))
+            usage.split()[0]: dict(re.findall(r"\[(--[\w-]+)\s*([^]]*)\]", usage))
             for usage in entries
             if usage[0].islower()
         }

@@ -1,12 +1,12 @@
 /* Checks a request with the worker layer, and waits for Redis or a delay before replying. */
 #include <assert.h>
-#include <ctype.h>
 #include <errno.h>
 #include <event2/bufferevent.h>
 #include <event2/keyvalq_struct.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "header_name.h"
 #include "serve/server.h"
 
 struct waiting {
@@ -19,19 +19,6 @@ struct waiting {
     LIST_ENTRY(waiting) link;
 };
 
-/* A ? in `wanted` matches - or _. */
-static bool is_named(const struct evkeyval *line, const char *wanted)
-{
-    const char *name = line->key;
-
-    for (; *name && *wanted; name++, wanted++) {
-        if (*wanted == '?' ? *name != '-' && *name != '_'
-                           : tolower((unsigned char)*name) != *wanted)
-            return false;
-    }
-    return *name == *wanted;
-}
-
 /* The cursor points to the line that was returned last. */
 static bool next_header(void *headers, const char *name, size_t *cursor, ratemap_text *value)
 {
@@ -40,7 +27,7 @@ static bool next_header(void *headers, const char *name, size_t *cursor, ratemap
     static_assert(sizeof(struct evkeyval *) == sizeof *cursor, "a cursor holds a pointer");
     memcpy(&last, cursor, sizeof *cursor);
     for (line = last ? TAILQ_NEXT(last, next) : line; line; line = TAILQ_NEXT(line, next)) {
-        if (is_named(line, name)) {
+        if (header_is_named((ratemap_text){line->key, strlen(line->key)}, name)) {
             memcpy(cursor, &line, sizeof *cursor);
             *value = (ratemap_text){line->value, strlen(line->value)};
             return true;

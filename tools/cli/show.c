@@ -1,0 +1,227 @@
+/* The operation that shows everything that a region holds about one key. */
+#include <math.h>
+#include <string.h>
+
+#include "decision_text.h"
+#include "denials.h"
+#include "output.h"
+#include "record_list.h"
+#include "wall_time.h"
+
+#define DIGEST_PREFIX "digest:"
+#define DIGEST_DIGITS 14
+
+struct showing {
+    struct operation *operation;
+    int64_t offset_ns;
+    ratemap_text routed; /* the key under which routes count the given one */
+    bool is_digest;      /* the given key is one, so its usage cannot be looked up */
+    char digest[sizeof((ratemap_key_info *)0)->shown_as]; /* of a credential; or "" */
+    const char *policy;                                   /* being shown; NULL for networks */
+    json_object *denials;                                 /* being filled; NULL for text */
+};
+
+static bool is_digest(ratemap_text key)
+{
+    return key.length == strlen(DIGEST_PREFIX) + DIGEST_DIGITS &&
+           strncmp(key.start, DIGEST_PREFIX, strlen(DIGEST_PREFIX)) == 0 &&
+           strspn(key.start + strlen(DIGEST_PREFIX), "0123456789abcdef") == DIGEST_DIGITS;
+}
+
+/* A key that is a credential in one policy is hidden in all of them. */
+static ratemap_text shown(const struct showing *showing, ratemap_text key)
+{
+    return showing->digest[0] ? text_of(showing->digest) : key;
+}
+
+static void show_denial(const ratemap_denial *denial, void *context)
+{
+    const struct showing *showing = context;
+    ratemap_denial hidden = *denial;
+
+    if (denial->policy && !showing->policy)
+        return;
+    hidden.key = shown(showing, denial->key);
+    hidden.is_digest |= showing->digest[0] != '\0';
+    if (showing->denials) {
+        json_append_finished(showing->denials, json_for_denial(&hidden, showing->offset_ns));
+    } else {
+        fputs(showing->policy ? "    " : "address: ", stdout);
+        print_denial(denial, showing->offset_ns);
+    }
+}
+
+static bool show_denials(struct showing *showing, ratemap_policy *policy, json_object *parent)
+{
+    showing->policy = ratemap_policy_name(policy);
+    showing->denials = parent ? json_add_array(parent, "denials") : NULL;
+    return find_denials(showing->operation,
+                        (ratemap_query){.policy = policy, .key = showing->operation->key},
+                        show_denial, showing);
+}
+
+static void print_usage(const struct showing *showing, const ratemap_key_info *usage,
+                        const ratemap_policy_info *policy)
+{
+    const ratemap_decision *decision = &usage->decision;
+
+    if (isinf(decision->limit))
+        fputs("unlimited", stdout);
+    else
+        printf("%s of %s used, %s remaining",
+               format_amount(-floor_to_thousandth(-usage->used)).text,
+               format_amount(decision->limit).text,
+               format_amount(floor_to_thousandth(decision->remaining)).text);
+    if (policy->calendar)
+        printf(", next reset %s", policy->next_reset);
+    else if (usage->reset_ns > 0)
+        printf(", next reset %s", format_wall_time(usage->reset_ns + showing->offset_ns).text);
+    if (!decision->allowed)
+        printf("; would be denied (%s)", ratemap_reason_name(decision->reason));
+    if (!decision->allowed && decision->retry_after_ns > 0)
+        printf(" for %s", format_time_left(decision->retry_after_ns).text);
+}
+
+static void print_policy(const struct showing *showing, ratemap_policy *policy, ratemap_text key,
+                         const ratemap_key_info *usage, const struct record_list *list)
+{
+    ratemap_policy_info info = {.size = sizeof info};
+
+    ratemap_policy_describe(policy, &info);
+    printf("%s: ", ratemap_policy_name(policy));
+    if (showing->is_digest)
+        fputs("usage unknown", stdout);
+    else
+        print_usage(showing, usage, &info);
+    puts(text_equals(key, showing->routed) ? "" : " (under the address as it is written)");
+    for (size_t i = 0; i < list->count; i++) {
+        fputs("    ", stdout);
+        print_record(&list->records[i]);
+        putchar('\n');
+    }
+}
+
+static json_object *json_for_policy(const struct showing *showing, ratemap_text key,
+                                    const ratemap_key_info *usage, struct record_list *list)
+{
+    json_object *object = showing->is_digest
+                              ? json_object_new_object()
+                              : json_for_decision(&usage->decision, key.start, key.length);
+
+    if (!showing->is_digest) {
+        json_add_amount(object, "used", usage->used);
+        json_add_next_reset(object, usage->decision.policy);
+    }
+    for (ratemap_record_type type = RATEMAP_OVERRIDE; type <= RATEMAP_BAN; type++) {
+        const ratemap_record *found = record_list_find(list, type);
+        ratemap_record record = found ? *found : (ratemap_record){0};
+
+        record.key = shown(showing, record.key);
+        record.flags |= showing->digest[0] ? RATEMAP_RECORD_DIGEST : 0;
+        json_object_object_add(object, record_type_name(type),
+                               found ? json_for_record(&record) : NULL);
+    }
+    return object;
+}
+
+static bool describe(const struct showing *showing, ratemap_policy *policy, ratemap_text key,
+                     ratemap_key_info *usage)
+{
+    *usage = (ratemap_key_info){.size = sizeof *usage};
+    return showing->is_digest ||
+           operation_check(showing->operation,
+                           ratemap_key_describe(policy, key.start, key.length, usage));
+}
+
+/* A script may use an address as it is written. As in `peek`, that key is preferred while in use.
+ */
+static bool show_policy(struct showing *showing, ratemap_policy *policy, json_object *policies)
+{
+    struct operation *operation = showing->operation;
+    ratemap_query query = {.policy = policy, .key = operation->key};
+    struct record_list list = {0};
+    ratemap_key_info usage;
+    json_object *object = NULL;
+    bool ok = describe(showing, policy, query.key, &usage);
+
+    if (ok && !text_equals(query.key, showing->routed) && !key_is_in_use(&usage)) {
+        query.key = showing->routed;
+        ok = describe(showing, policy, query.key, &usage);
+    }
+    ok = ok && record_list_add(&list, operation, query);
+    operation_note_fallback(operation, &usage.decision);
+    if (ok && policies) {
+        object = json_for_policy(showing, shown(showing, query.key), &usage, &list);
+        json_object_object_add(policies, ratemap_policy_name(policy), object);
+    } else if (ok) {
+        print_policy(showing, policy, query.key, &usage, &list);
+    }
+    record_list_free(&list);
+    return ok && show_denials(showing, policy, object);
+}
+
+static bool show_networks(struct showing *showing, json_object *result)
+{
+    struct record_list list = {0};
+    bool ok = record_list_add_networks(&list, showing->operation, showing->operation->key);
+
+    if (result) {
+        json_add_records(result, "bans", &list, RATEMAP_BAN);
+        json_add_records(result, "allowed", &list, RATEMAP_ALLOW);
+    }
+    for (size_t i = 0; !result && i < list.count; i++) {
+        printf("address: %s is ", list.records[i].key.start);
+        print_record(&list.records[i]);
+        putchar('\n');
+    }
+    record_list_free(&list);
+    return ok && show_denials(showing, NULL, result);
+}
+
+static bool find_digest(struct showing *showing)
+{
+    ratemap_policy *policy;
+    ratemap_key_info usage;
+
+    for (size_t i = 0;
+         !showing->digest[0] && (policy = ratemap_policy_at(showing->operation->map, i)); i++) {
+        if (!describe(showing, policy, showing->routed, &usage))
+            return false;
+        memcpy(showing->digest, usage.shown_as, sizeof showing->digest);
+    }
+    return true;
+}
+
+bool run_show(struct operation *operation)
+{
+    char address[RATEMAP_ADDRESS_KEY_SIZE];
+    struct showing showing = {operation, wall_offset_ns(operation->map),
+                              routed_key(operation->map, operation->key, address),
+                              .is_digest = is_digest(operation->key)};
+    json_object *result = NULL, *policies = NULL;
+    ratemap_policy *policy;
+
+    if (!find_digest(&showing))
+        return false;
+
+    ratemap_text key = shown(&showing, showing.routed);
+    if (wants_json(operation)) {
+        result = operation_result(operation);
+        json_add_bytes(result, "key", key.start, key.length);
+        json_add_flag(result, "digest", showing.is_digest || showing.digest[0]);
+        policies = json_add_object(result, "policies");
+    } else {
+        fputs("key ", stdout);
+        write_escaped(stdout, key.start, key.length);
+        putchar('\n');
+    }
+    for (size_t i = 0; (policy = ratemap_policy_at(operation->map, i)); i++) {
+        if (!show_policy(&showing, policy, policies))
+            return false;
+    }
+    if (showing.is_digest)
+        operation_note(operation,
+                       "a digest finds records and denials; for usage, give the key itself");
+    note_missing_denials(operation, NULL);
+    return show_networks(&showing, result);
+}

@@ -45,8 +45,16 @@ static enum link_result put_ban(const struct records *records, uint64_t fingerpr
     if (result == LINK_NO_ROOM)
         shared_increment(&table->header->evicted_bans);
 
-    /* A migration that began meanwhile may have missed it. */
-    return records_are_current(records) ? result : LINK_RACED;
+    if (records_are_current(records))
+        return result;
+
+    /* A migration that began meanwhile may have missed the ban, so the next attempt must not find
+     * it here. A later step has replaced a record, and the migration moves one of the two. */
+    struct slot_ref own = record_find_active(table, fingerprint).head;
+    if (result == LINK_DONE && own.slot && own.seen.state == until_ns &&
+        (data->ban.step == 1 || data->ban.cause != 0))
+        cas128(own.slot, own.seen, head_with(own.seen, HEAD_EMPTY, 0));
+    return LINK_RACED;
 }
 
 struct check_result ban_start(const struct view *view, const struct call *call,

@@ -1,7 +1,9 @@
 /* A credit's balance is the state of its head.
  *
  *   (A) The balance falls by a CAS before the request is admitted, and rises only by what was
- * taken. So a process that dies can lose credit, but cannot create it.
+ *       taken. So a process that dies can lose credit, but cannot create it.
+ *   (B) A call remembers what it has taken. If the record moves before the call can return that,
+ *       its next attempt returns it to the successor.
  *
  * The balance is one word, so this needs no particular memory order.
  */
@@ -70,6 +72,21 @@ static int64_t adjust(const struct credit *credit, int64_t amount, bool is_parti
     return 0;
 }
 
+static bool has_moved(const struct credit *credit)
+{
+    return shared_load(&credit->ref.head.slot->tag) != credit->ref.head.seen.tag;
+}
+
+/* Returns false if the call must be repeated. (B) */
+static bool give_back(const struct credit *credit, struct call *call)
+{
+    if (call->credit_milli > 0 && adjust(credit, (int64_t)call->credit_milli, true) == 0 &&
+        has_moved(credit))
+        return false;
+    call->credit_milli = 0;
+    return true;
+}
+
 void credit_set_left(const struct credit *credit, uint64_t left_milli)
 {
     struct slot_ref head = credit->ref.head;
@@ -117,18 +134,18 @@ static struct check_result cover_shortfall(const struct credit *credit, const st
 
         int64_t shortfall = (int64_t)(cost - regular);
         if (credit_left_milli(credit) < (uint64_t)shortfall)
-            return result;
+            return has_moved(credit) ? UNFINISHED : result;
         if (takes && adjust(credit, -shortfall, false) == 0)
             return UNFINISHED;
+        call->credit_milli = takes ? (uint64_t)shortfall : 0;
 
         struct check_result part = decide_cost(view, call, call->action, regular, &last);
         if (!(part.flags & (RESULT_DENIED | RESULT_UNFINISHED))) {
-            call->credit_milli = takes ? (uint64_t)shortfall : 0;
             *out = last;
             return part;
         }
-        if (takes)
-            adjust(credit, shortfall, true);
+        if (!give_back(credit, call))
+            return UNFINISHED;
         if (part.flags & RESULT_UNFINISHED)
             return part;
     }
@@ -145,16 +162,20 @@ static struct check_result charge(const struct credit *credit, const struct view
     if (result.flags & RESULT_UNFINISHED)
         return result;
 
-    int64_t taken = -adjust(credit, -(int64_t)(cost - regular_part(view, out, cost)), true);
-    result = decide_cost(view, call, ACTION_CHARGE, cost - (uint64_t)taken, out);
-    if (result.flags & (RESULT_DENIED | RESULT_UNFINISHED))
-        adjust(credit, taken, true);
+    call->credit_milli =
+        (uint64_t)-adjust(credit, -(int64_t)(cost - regular_part(view, out, cost)), true);
+    if (call->credit_milli == 0 && has_moved(credit))
+        return UNFINISHED;
+
+    result = decide_cost(view, call, ACTION_CHARGE, cost - call->credit_milli, out);
+    if ((result.flags & (RESULT_DENIED | RESULT_UNFINISHED)) && !give_back(credit, call))
+        return UNFINISHED;
     return result;
 }
 
 /* Credit is spent last, so it is refunded first. The call keeps the rest, in case it is repeated.
- */
-static void refund(const struct credit *credit, const struct view *view, struct call *call)
+ * Returns false if it must be. */
+static bool refund(const struct credit *credit, const struct view *view, struct call *call)
 {
     uint64_t cost = whole_cost(view, call);
     uint64_t returned = (uint64_t)adjust(credit, (int64_t)cost, true);
@@ -162,21 +183,19 @@ static void refund(const struct credit *credit, const struct view *view, struct 
     call->receipt.cost = cost - returned;
     if (call->refunded)
         *call->refunded += (double)returned / 1000;
+    return returned > 0 || !has_moved(credit);
 }
 
+/* An undo starts with the credit that its check has taken. */
 struct check_result credit_decide(const struct credit *credit, const struct view *view,
                                   struct call *call, ratemap_decision *out)
 {
+    if (!give_back(credit, call) || (call->action == ACTION_REFUND && !refund(credit, view, call)))
+        return UNFINISHED;
     if (call->action == ACTION_CHARGE)
         return charge(credit, view, call, out);
-    if (call->action == ACTION_REFUND)
-        refund(credit, view, call);
 
     struct check_result result = decide_on_host(view, call, out);
-    if (result.flags & RESULT_UNFINISHED)
-        return result;
-    if (call->action == ACTION_UNDO)
-        adjust(credit, (int64_t)call->credit_milli, true);
     return is_check_or_peek(call->action) && result.flags == RESULT_DENIED
                ? cover_shortfall(credit, view, call, result, out)
                : result;

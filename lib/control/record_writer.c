@@ -187,6 +187,8 @@ static bool put_automatic(const struct region_view *region_view, struct pair hea
 
     while (result == LINK_RACED) {
         struct record_ref old = record_find_in(table, fingerprint_of(head.tag));
+        if (old.head.slot && head_kind(head) == HEAD_MOVING)
+            return true; /* a check has started a newer ban meanwhile */
         result = auto_ban_put(table, head, data, &old, records_now(region_view));
     }
     return result == LINK_DONE;

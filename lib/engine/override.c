@@ -77,6 +77,7 @@ static struct check_result decide_in_record(const struct view *view, struct oper
 
             uint64_t now = policy_clock_read(&view->policy_clock, op->timing);
             uint64_t id = next_claim_id(&view->table, op->fingerprint);
+            policy_clock_raise_bound(&view->policy_clock, now);
             cas128(ref.slot, ref.seen,
                    head_with(ref.seen, view->head_is_reverted ? HEAD_REVERTED : HEAD_ACTIVE,
                              algorithm->initial_state(&view->params, now, id)));
@@ -364,10 +365,15 @@ bool override_export(const struct view *view, uint64_t fingerprint)
         bool is_idle = head_kind(head.seen) == HEAD_IDLE;
         if (head.seen.tag != own->head_tag || (!is_idle && !was_settled(own->algorithm, own, head)))
             continue;
-        if ((is_idle || !has_usage(own, head, policy_clock_latest(&view->policy_clock)) ||
-             write_slot(local, own, head, fingerprint)) &&
+
+        bool is_written = is_idle ||
+                          !has_usage(own, head, policy_clock_latest(&view->policy_clock)) ||
+                          write_slot(local, own, head, fingerprint);
+        if (is_written &&
             cas128(head.slot, head.seen, head_with(head.seen, HEAD_EMPTY, 0))) /* (C) */
             return true;
+        if (pair_is_unchanged(head.slot, head.seen))
+            break;
     }
     override_clear_slot(view, fingerprint);
     return false;

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/signal_soon.h"
 #include "support/standalone.h"
 
 #define PARENTS 4
@@ -68,20 +69,10 @@ static struct request next_request(uint64_t *seed)
     return (struct request){cursor < TARGETS ? cursor : TARGETS - 1, random_below(seed, 4) ? 1 : 2};
 }
 
-static void signal_soon(int number, uint64_t *seed)
-{
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
-    struct itimerspec delay = {.it_value.tv_nsec = 5000 + (long)random_below(seed, 100000)};
-    timer_t timer;
-
-    REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
-            timer_settime(timer, 0, &delay, NULL) == 0);
-}
-
 static _Noreturn void work(struct worker *self, uint64_t seed)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    signal_soon(SIGSTOP, &seed);
+    signal_within(SIGSTOP, 100000, &seed);
     for (;;) {
         struct request request = next_request(&seed);
 
@@ -89,7 +80,7 @@ static _Noreturn void work(struct worker *self, uint64_t seed)
         make_request(request);
         atomic_store(&self->in_flight, ((struct request){0}));
         if (atomic_exchange(&self->was_continued, false))
-            signal_soon(SIGKILL, &seed);
+            signal_within(SIGKILL, 100000, &seed);
     }
 }
 

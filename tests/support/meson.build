@@ -1,5 +1,5 @@
 standalone_support = declare_dependency(
-  sources: files('standalone.c', 'policy_text.c', 'records.c'),
+  sources: files('standalone.c', 'policy_text.c', 'records.c', 'temp_dir.c'),
   dependencies: internal_dep,
   include_directories: test_includes,
 )

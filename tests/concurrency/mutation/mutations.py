@@ -5,6 +5,7 @@ CLOCK = "clock 200000"
 LEASES = "leases 200000"
 MAILBOX = "mailbox 200000"
 TAKEOVER = "takeover 200000"
+RECORDS = "records 50000"
 
 MUTATIONS = {
     "the CAS is split into a comparison and two stores": (
@@ -266,6 +267,36 @@ MUTATIONS = {
         "cluster/mailbox/sync_request.c",
         "if (was_answered && ",
         "if (!was_answered && ",
+    ),
+    "an import leaves the key's slot open to a late charge": (
+        RECORDS,
+        "engine/override.c",
+        "return cas128(ref->slot, old, ref->seen);",
+        "ref->seen = old; return true;",
+    ),
+    "an export ignores a charge that came after it": (
+        RECORDS,
+        "engine/override.c",
+        "cas128(head.slot, head.seen, head_with(head.seen, HEAD_EMPTY, 0))",
+        "(record_free_head(head), true)",
+    ),
+    "a record moves without being frozen": (
+        RECORDS,
+        "records/table.c",
+        "    if (!head_is_frozen(head.seen)) {",
+        "if (last == HEAD_EMPTY && !head_is_frozen(head.seen)) {",
+    ),
+    "a ban that a migration has missed stays in the old table": (
+        RECORDS,
+        "check/bans.c",
+        "if (records_are_current(records))",
+        "if (records)",
+    ),
+    "credit is not returned to a record that has moved": (
+        RECORDS,
+        "check/credit.c",
+        "if (call->credit_milli > 0 && adjust",
+        "if (call->action == ACTION_RESET && adjust",
     ),
 }
 

@@ -42,12 +42,12 @@ static struct text version_text(int number)
     char period[8];
 
     snprintf(period, sizeof period, "%ds", PERIOD_SECONDS);
-    snprintf(
-        text.text, sizeof text.text,
-        "[ratemap]\nclock = system\nregion = %s\n%skeys = %d\nwhen_full = %s\nrecord_keys = %s",
-        fixture.path, policy_text(version->algorithm, version->count, period, "").text,
-        version->keys, fixture.scenario->when_full,
-        fixture.scenario->records_keys ? "true" : "false");
+    snprintf(text.text, sizeof text.text,
+             "[ratemap]\nclock = system\ndenial_log = 8\nregion = %s\n"
+             "%skeys = %d\nwhen_full = %s\nrecord_keys = %s",
+             fixture.path, policy_text(version->algorithm, version->count, period, "").text,
+             version->keys, fixture.scenario->when_full,
+             fixture.scenario->records_keys ? "true" : "false");
     return text;
 }
 

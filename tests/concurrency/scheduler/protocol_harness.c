@@ -27,22 +27,6 @@ void harness_fail(const char *format, ...)
     errx(EXIT_FAILURE, "seed %" PRIu64 ": %s", harness.number, what);
 }
 
-void before_load(const shared_word *word)
-{
-    scheduler_await(READS, (uintptr_t)word, sizeof *word);
-}
-
-void before_write(const shared_word *word)
-{
-    scheduler_await(WRITES, (uintptr_t)word, sizeof *word);
-}
-
-void before_cas128(const shared_word *first, bool keeps_first)
-{
-    (void)keeps_first;
-    scheduler_await(WRITES, (uintptr_t)first, 2 * sizeof *first);
-}
-
 bool harness_run(int callers, void (*act)(int caller))
 {
     static struct schedule schedule;

@@ -1,4 +1,4 @@
-/* Runs random schedules of one protocol in ordinary memory, with no region and a fake clock. */
+/* Runs random schedules of one protocol, which checks its own invariants. */
 #pragma once
 
 #include "base/clock.h"

@@ -22,6 +22,7 @@ if has_redis
     'syncer/key_quota.c',
     'syncer/record_codec.c',
     'syncer/record_merge.c',
+    'syncer/record_scan.c',
     'syncer/record_sync.c',
     'syncer/syncer.c',
     'syncer/syncer_context.c',

@@ -45,7 +45,7 @@ static enum spend_result plan_spend(const struct view *view, const struct call *
     if (spend != SPEND_OK && call->action == ACTION_CHARGE)
         return SPEND_UNKNOWN;
     if (cost > quota->capacity_milli && call->action != ACTION_CHARGE)
-        return quota->credit.left_milli > 0 ? SPEND_UNKNOWN : SPEND_DENIED;
+        return quota->credit.id ? SPEND_UNKNOWN : SPEND_DENIED;
     return spend == SPEND_ON_CREDIT && !cluster_is_reachable(view, seen.now) ? SPEND_UNKNOWN
                                                                              : spend;
 }
@@ -131,6 +131,16 @@ struct check_result lease_deny_if_exhausted(const struct view *view, const struc
     if (out)
         lease_fill_decision(view, seen, cost, false, out);
     return (struct check_result){.flags = RESULT_DENIED, .now = seen.now};
+}
+
+void lease_forget_denial(const struct view *view, uint64_t fingerprint)
+{
+    struct slot_ref ref = table_find(&view->table, fingerprint);
+    uint64_t now = clock_now(&view->policy_clock.clock);
+    shared_word *until = ref.slot ? &lease_record_of(&view->table, ref.slot)->deny_until_ns : NULL;
+
+    if (until && shared_load(until) > now)
+        shared_store(until, now);
 }
 
 /* After its lease has expired, a returned token can only pay off credit. */

@@ -15,6 +15,9 @@ struct check_result lease_decide(const struct view *view, const struct call *cal
 struct check_result lease_deny_if_exhausted(const struct view *view, const struct call *call,
                                             uint64_t cost, ratemap_decision *out);
 
+/* Makes the key's next check ask Redis, if a denial is cached. Only the syncer may call it. */
+void lease_forget_denial(const struct view *view, uint64_t fingerprint);
+
 /* Returns the tokens of an admitted check. `until` is when the lease that paid for it expires. */
 void lease_return_tokens(const struct view *view, uint64_t fingerprint, uint64_t cost,
                          uint64_t until);

@@ -35,9 +35,9 @@ struct script_args {
     int64_t least, most, step, hosts;
 
     /* The rest is sent only with a calendar or a credit. These are the starts of four calendar
-     * windows in a row, so that Redis finds its own time among them. */
+     * windows in a row. If Redis's time is in none of them, it replies with only that time. */
     int64_t window_starts_us[4];
-    int64_t credit_id, credit_granted, credit_left_us;
+    int64_t credit_id, credit_granted, credit_spent, credit_left_us;
 };
 
 struct script_reply {

@@ -5,8 +5,8 @@
 #include "config/redis_settings.h"
 
 #define REDIS_KEY_MAX     191
-#define REDIS_NUMBERS_MAX 24
-#define REDIS_GROUPS      64
+#define REDIS_NUMBERS_MAX 25
+#define REDIS_GROUPS      65
 
 enum redis_result {
     REDIS_ANSWERED, /* `numbers` holds the script's result */

@@ -332,7 +332,8 @@ static bool handle_reply(struct node *node, const redisReply *reply)
     }
     if (call->internal.flags & CALL_WITH_SCRIPT)
         node->is_loading_script = false;
-    if (node->breaker == BREAKER_CLOSED)
+    /* A call with text may only have read, which does not show that the server accepts writes. */
+    if (node->breaker == BREAKER_CLOSED && !call->on_string)
         node->next_try_ns = node->context->now_ns + IDLE_PROBE_NS;
     node->answered_ns = node->context->now_ns;
     window_on_ended(&node->window, call);

@@ -19,24 +19,35 @@ local returned, leased_at, owed, host, report = numbers(9, 13)
 local least, most, step, hosts = numbers(14, 17)
 local limit = { kind = kind, period = period, count = count, capacity = capacity }
 
-local credit = (tonumber(ARGV[22]) or 0) > 0 and open_credit(numbers(22, 24))
-
-if action == RESET then
-    redis.call('DEL', key)
-end
+local credit = ARGV[22] and ARGV[22] ~= '0' and open_credit(numbers(22, 25))
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1e6 + clock[2]
-local first, stored = read_record(limit, now)
+local first, stored
+if action == RESET then
+    first, stored = blank_record(limit, now), {}
+else
+    first, stored = read_record(limit, now)
+end
 
 -- If the clock steps back, as it can in a failover, an old window must not reopen.
 now = max(now, first.at)
 
-for i = 18, math.min(#ARGV - 1, 20) do
-    local starts, ends = numbers(i, i + 1)
-    if starts <= now and now < ends then
-        calendar = { period = period, starts = starts, ends = ends }
+-- If the host's clock is so wrong that none of its windows is the current one, it calls again.
+if ARGV[21] and ARGV[21] ~= '0' then
+    for i = 18, 20 do
+        local starts, ends = numbers(i, i + 1)
+        if starts <= now and now < ends then
+            calendar = { period = period, starts = starts, ends = ends }
+        end
     end
+    if not calendar then
+        return { now }
+    end
+end
+
+if action == RESET then
+    redis.call('DEL', key)
 end
 
 local record, set = open_record(first, now), nil
@@ -49,7 +60,7 @@ if stored.records or not is_compatible(first, limit) then
 elseif returned > 0 and leased_at >= record.born then
     record.limiter.give_back(returned, leased_at)
 end
-record.kind, record.count = kind, count
+record.kind, record.count, record.capacity = kind, count, capacity
 
 local limiter, writes = record.limiter, returned > 0
 local used_before = limiter.used()
@@ -88,8 +99,8 @@ if cost > 0 and is_admitted and action ~= PEEK then
     end
     writes = true
 end
-if credit and (writes or action == RESET) then
-    writes = credit.write(first, now) or writes
+if credit then
+    writes = credit.write(first, now, writes or action == RESET)
 end
 
 local used, part, reset = limiter.used(), record.part, limiter.reset()

@@ -244,6 +244,8 @@ local function open_record_set(first, stored, now)
     first.capacity, first.called, first.foreign = first.count, stored.at, 0
     if stored.records then
         read_list(stored.records)
+    else
+        first.capacity = tonumber(redis.call('HGET', key, 'capacity')) or first.count
     end
     return set
 end

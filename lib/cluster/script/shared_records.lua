@@ -12,7 +12,7 @@
 --
 -- A sorted set would be simpler, but the ACL of release 1.0 allows only hash commands.
 if #ARGV == 1 then
-    local BLOCK, BLOCKS_PER_CALL = 256, 4
+    local BLOCK, BLOCKS_PER_CALL, WRITERS_MAX, AFTER_UNBAN = 256, 4, 8, 16
     local clock = redis.call('TIME')
     local now = clock[1] * 1e6 + clock[2]
     local stored = redis.call('HMGET', key, 'epoch', 'last', 'collected')
@@ -48,22 +48,74 @@ if #ARGV == 1 then
         count_in_block(number, -1)
     end
 
-    -- Returns the record's index field, version, time to keep until, and base version.
-    local function parse(entry)
-        local id, version, kept, base = string.match(entry, '^(%S+) (%d+) (%d+) (%-?%d+)')
-        return 'i:' .. redis.sha1hex(id), tonumber(version), tonumber(kept), tonumber(base)
+    local VERSION, KEPT, BASE, WRITERS, FLAGS, END, STEP = 2, 3, 4, 5, 6, 7, 9
+
+    local function split(text, pattern)
+        local parts = {}
+        for part in string.gmatch(text, pattern) do
+            parts[#parts + 1] = part
+        end
+        return parts
     end
 
-    -- The later version wins. An entry with a base wins only if it was made from the current one.
+    local function index_of(id)
+        return 'i:' .. redis.sha1hex(id)
+    end
+
+    local function is_automatic(fields)
+        return string.find(fields[1], '^3:') and fields[STEP] ~= '0'
+    end
+
+    local function follows_unban(fields)
+        return fields[END] == '1' or fields[FLAGS] % (2 * AFTER_UNBAN) >= AFTER_UNBAN
+    end
+
+    -- A host may start an automatic ban before it hears of an operator's longer one.
+    local function outlasts(manual, automatic)
+        return is_automatic(automatic) and not is_automatic(manual) and not follows_unban(automatic)
+            and (manual[END] == '0' or tonumber(manual[END]) >= tonumber(automatic[END]))
+    end
+
+    -- Returns the fields that replace `old`, if any. The later version wins, but a credit only if it
+    -- was made from the current one. A winner with the earlier version gets a new one.
+    local function replacement(old, new)
+        local is_later = tonumber(new[VERSION]) > tonumber(old[VERSION])
+
+        if new[BASE] ~= '-1' then
+            local writers = split(new[WRITERS] .. ',' .. old[WRITERS], '[^,]+')
+            new[WRITERS] = table.concat(writers, ',', 1, min(#writers, WRITERS_MAX))
+            return is_later and new[BASE] == old[VERSION] and new
+        end
+
+        local earlier, later = is_later and old or new, is_later and new or old
+        if outlasts(earlier, later) then
+            earlier[VERSION] = digits(later[VERSION] + 1)
+            return earlier
+        end
+
+        -- A host that has missed the end of an operator's ban must not bring that back.
+        if is_automatic(new) and not follows_unban(new) and (follows_unban(old) or not is_automatic(old)) then
+            new[FLAGS] = digits(new[FLAGS] + AFTER_UNBAN)
+        end
+
+        -- An entry must not be deleted before the one that it has replaced would have been.
+        if new[KEPT] ~= '0' then
+            new[KEPT] = digits(max(tonumber(new[KEPT]), tonumber(old[KEPT])))
+        end
+        return is_later and new
+    end
+
+    -- Returns the record's entry, whether or not it has changed.
     local function store(entry)
-        local index, version, _, base = parse(entry)
+        local index = index_of(string.match(entry, '%S+'))
         local number = tonumber(redis.call('HGET', key, index))
         local current = number and redis.call('HGET', key, digits(number))
         if current then
-            local _, current_version = parse(current)
-            if version <= current_version or (base >= 0 and base ~= current_version) then
+            local fields = replacement(split(current, '%S+'), split(entry, '%S+'))
+            if not fields then
                 return current
             end
+            entry = table.concat(fields, ' ')
             remove(number)
         end
         last, epoch = last + 1, epoch > 0 and epoch or now
@@ -89,9 +141,9 @@ if #ARGV == 1 then
         block = next_block(block <= block_of(last) and block or 0)
         for i, entry in ipairs(get_range('', block * BLOCK, (block + 1) * BLOCK - 1)) do
             if entry then
-                local index, _, kept = parse(entry)
-                if kept > 0 and kept < now then
-                    redis.call('HDEL', key, index)
+                local id, kept = string.match(entry, '^(%S+) %d+ (%d+)')
+                if kept ~= '0' and tonumber(kept) < now then
+                    redis.call('HDEL', key, index_of(id))
                     remove(block * BLOCK + i - 1)
                 end
             end
@@ -106,15 +158,18 @@ if #ARGV == 1 then
         redis.call('HSET', key, 'epoch', digits(epoch))
     end
 
+    local is_caught_up = cursor == last
     for entry in next_line do
         reply[#reply + 1] = store(entry)
     end
     if #reply > 1 then
         collect()
     end
+    cursor = is_caught_up and last or cursor
 
+    -- The reply is kept short, because checks wait behind it.
     for _ = 1, BLOCKS_PER_CALL do
-        if cursor < last then
+        if cursor < last and #reply <= BLOCK / 2 then
             local first = max(next_block(block_of(cursor + 1)) * BLOCK, cursor + 1)
             cursor = min((block_of(first) + 1) * BLOCK - 1, last)
             for _, entry in ipairs(first <= cursor and get_range('', first, cursor) or {}) do

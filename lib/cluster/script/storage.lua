@@ -1,5 +1,6 @@
 -- A key is one Redis hash. Its first record is stored in FIELDS, one hash field each. The field
--- `records` exists only if there are more; see record_set.lua.
+-- `records` exists only if there are more, and `capacity` is read only to begin that list; see
+-- record_set.lua.
 
 -- How long a host's last report is remembered, in case it is sent again.
 local REPORT_TTL = 30e6
@@ -52,7 +53,10 @@ local function write_record(record, stored, now, list)
     local changes = { 'kind', record.kind }
     if list then
         changes[3], changes[4] = 'records', list
-    elseif stored.records then
+    elseif stored.records or (not stored.at and record.capacity ~= record.count) then
+        changes[3], changes[4] = 'capacity', digits(record.capacity)
+    end
+    if stored.records and not list then
         redis.call('HDEL', key, 'records')
     end
     for _, field in ipairs(FIELDS) do

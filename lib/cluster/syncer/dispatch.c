@@ -21,6 +21,7 @@ struct job {
     struct mailbox_request request;
     uint64_t serial; /* 0 if no caller is waiting for the reply */
     bool is_stalled;
+    bool has_redis_calendar; /* it has been sent again, with the windows at Redis's time */
     struct script_args args;
     uint64_t sent_ns;
 };
@@ -66,7 +67,7 @@ static void finish(struct job *job, struct mailbox_reply answer)
     }
     job->request.op = SYNC_UNDO;
     job->request.charged_us = answer.charged_us;
-    job->is_stalled = false;
+    job->is_stalled = job->has_redis_calendar = false;
     reroute(job);
 }
 
@@ -137,6 +138,20 @@ static void reschedule(struct dispatcher *dispatcher, struct leased_key *key)
 }
 
 static void serve_queue(struct dispatcher *dispatcher, struct leased_key *key);
+static bool send_call(struct job *job, const struct cluster_policy *policy);
+
+static bool resend_for_calendar(struct job *job)
+{
+    const struct cluster_policy *policy =
+        registry_find_policy(&job->dispatcher->registry, job->request.policy);
+    uint64_t redis_now_ns;
+
+    if (!policy || job->has_redis_calendar || !script_decode_time(&job->call, &redis_now_ns))
+        return false;
+    job->has_redis_calendar = true;
+    script_args_set_calendar(&job->args, &policy->view->quota, redis_now_ns);
+    return send_call(job, policy);
+}
 
 static void on_end(struct redis_call *call, enum redis_result result)
 {
@@ -146,6 +161,9 @@ static void on_end(struct redis_call *call, enum redis_result result)
     struct script_reply reply;
     bool is_answered = result == REDIS_ANSWERED && script_decode_reply(call, &job->args, &reply);
 
+    if (result == REDIS_ANSWERED && !is_answered && job->args.window_starts_us[3] &&
+        resend_for_calendar(job))
+        return;
     dispatcher->reviews_in_flight -= job->request.op == SYNC_LEASE;
     if (key && result == REDIS_UNSENT)
         key->policy->owner.overloaded_until_ns = now_of(dispatcher) + OVERLOAD_NS;
@@ -176,8 +194,20 @@ static void on_end(struct redis_call *call, enum redis_result result)
  * keys does not hold up the refills of the same policy's busy keys. */
 static unsigned group_of(const struct job *job, const struct cluster_policy *policy)
 {
-    return job->request.op == SYNC_LEASE ? 0
-                                         : 1 + (unsigned)(policy->owner.host % (REDIS_GROUPS - 1));
+    return job->request.op == SYNC_LEASE
+               ? 0
+               : 1 + (unsigned)(policy->owner.host % (RECORD_SYNC_GROUP - 1));
+}
+
+static bool send_call(struct job *job, const struct cluster_policy *policy)
+{
+    struct dispatcher *dispatcher = job->dispatcher;
+
+    job->call =
+        (struct redis_call){.group = group_of(job, policy), .on_stall = on_stall, .on_end = on_end};
+    script_encode_call(&job->call, &dispatcher->prefix, policy->view->policy.name,
+                       job->request.name, &job->args);
+    return dispatcher->client && redis_client_send(dispatcher->client, &job->call);
 }
 
 static void send_job(struct job *job, const struct cluster_policy *policy,
@@ -185,14 +215,11 @@ static void send_job(struct job *job, const struct cluster_policy *policy,
 {
     struct dispatcher *dispatcher = job->dispatcher;
 
-    job->call =
-        (struct redis_call){.group = group_of(job, policy), .on_stall = on_stall, .on_end = on_end};
     job->key = key;
     job->sent_ns = now_of(dispatcher);
-    script_args_complete(&job->args, quota, job->sent_ns);
-    script_encode_call(&job->call, &dispatcher->prefix, policy->view->policy.name,
-                       job->request.name, &job->args);
-    if (!dispatcher->client || !redis_client_send(dispatcher->client, &job->call)) {
+    script_args_set_calendar(&job->args, quota, job->sent_ns);
+    script_args_set_credit(&job->args, quota);
+    if (!send_call(job, policy)) {
         if (key) {
             lease_entry_on_send_failure(&key->entry, &job->args);
             reschedule(dispatcher, key);
@@ -317,6 +344,20 @@ void dispatcher_handle_requests(struct dispatcher *dispatcher, const uint64_t *s
                             .serial = request_is_awaited(&request) ? serials[i] : 0};
         route(job);
     }
+}
+
+/* If allocation fails, the key's next call does the same. */
+void dispatcher_renew_credit(struct dispatcher *dispatcher, const struct view *view,
+                             uint64_t fingerprint, struct key_digest name)
+{
+    struct job *job = calloc(1, sizeof *job);
+
+    if (!job)
+        return;
+    job->dispatcher = dispatcher;
+    job->request = (struct mailbox_request){view->block_offset, SYNC_PEEK,
+                                            .fingerprint = fingerprint, .name = name};
+    route(job);
 }
 
 static bool review(struct dispatcher *dispatcher, struct leased_key *key)

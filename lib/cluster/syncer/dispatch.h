@@ -6,6 +6,9 @@
 #include "cluster/syncer/lease_registry.h"
 #include "cluster/syncer/script_codec.h"
 
+/* The other groups of calls are for policies and for reviews. */
+#define RECORD_SYNC_GROUP (REDIS_GROUPS - 1)
+
 struct dispatcher {
     struct lease_registry registry;
     struct redis_client *client;
@@ -21,6 +24,10 @@ void dispatcher_close(struct dispatcher *dispatcher);
 
 void dispatcher_handle_requests(struct dispatcher *dispatcher, const uint64_t *serials,
                                 size_t count);
+
+/* Peeks at a key whose credit has changed, so that Redis keeps what is spent for long enough. */
+void dispatcher_renew_credit(struct dispatcher *dispatcher, const struct view *view,
+                             uint64_t fingerprint, struct key_digest name);
 
 /* Reviews some of the keys that are due. Returns when to call again, unless a reply comes first. */
 uint64_t dispatcher_run_timers(struct dispatcher *dispatcher, uint64_t now);

@@ -3,7 +3,10 @@
  */
 #include "cluster/syncer/record_merge.h"
 
+#include "cluster/check/from_lease.h"
 #include "control/record_sweep.h"
+
+#define SWEEP_INTERVAL_NS NS_PER_SECOND
 
 /* An automatic ban is needed for as long as its step is remembered. */
 static bool has_ended(const struct draft *draft, uint64_t now)
@@ -13,16 +16,21 @@ static bool has_ended(const struct draft *draft, uint64_t now)
     return now >= draft->data.expires_ns;
 }
 
-static bool put(struct locked_map *locked, struct draft draft, ratemap_error *error)
+static bool put(struct merger *merger, struct draft draft)
 {
-    if (!locked_add_records(locked, error))
+    if (!locked_add_records(&merger->locked, &merger->error))
         return false;
 
-    const struct region_view *region_view = locked->region_view;
-    if (!records_have_room(region_view, &draft, 1) && !records_sweep(region_view, error))
-        return false;
+    const struct region_view *region_view = merger->locked.region_view;
+    uint64_t now = records_now(region_view);
+
+    if (now >= merger->next_sweep_ns && !records_have_room(region_view, &draft, 1)) {
+        merger->next_sweep_ns = now + SWEEP_INTERVAL_NS;
+        if (!records_sweep(region_view, &merger->error))
+            return false;
+    }
     return (records_have_room(region_view, &draft, 1) && record_put(region_view, draft, NULL)) ||
-           fail_records_full(&region_view->records.current.stored, error);
+           fail_records_full(&region_view->records.current.stored, &merger->error);
 }
 
 /* A check may end a ban meanwhile, and then the CAS fails. */
@@ -32,91 +40,147 @@ static void set_version(const struct record_ref *ref, uint64_t old, uint64_t ver
         shared_increment(&ref->table->header->changes);
 }
 
-static void set_base(const struct record_ref *ref, const struct record_data *remote)
+static void set_base(const struct record_ref *ref, struct credit_write base)
 {
-    shared_store(RECORD_WORD(ref, credit.base_granted_milli), remote->credit.granted_milli);
-    shared_store(RECORD_WORD(ref, credit.base_version), remote->version >> 1);
+    shared_store(RECORD_WORD(ref, credit.base_granted_milli), base.granted_milli);
+    shared_store(RECORD_WORD(ref, credit.base_version), base.version);
 }
 
-/* The balance is only a cache of Redis's, so it may be estimated. */
-static bool put_credit(struct locked_map *locked, struct draft draft, const struct record_ref *ref,
-                       const struct record_data *local, ratemap_error *error)
-{
-    uint64_t spent = subtract_or_zero(local->credit.granted_milli, ref->head.seen.state);
-
-    draft.state = subtract_or_zero(draft.data.credit.granted_milli,
-                                   local->credit.id == draft.data.credit.id ? spent : 0);
-    return put(locked, draft, error);
-}
-
-/* For a credit that has changed here since its base. */
-static bool merge_credits(struct locked_map *locked, struct draft remote, bool is_own,
-                          const struct record_ref *ref, const struct record_data *local,
-                          ratemap_error *error)
-{
-    uint64_t now = records_now(locked->region_view);
-    uint64_t version = version_after(max_u64(local->version, remote.data.version));
-
-    if (is_own || has_ended(&remote, now) || now >= local->expires_ns) {
-        if (remote.data.credit.id != local->credit.id)
-            remote.data.credit.granted_milli = local->credit.base_granted_milli;
-        set_base(ref, &remote.data);
-        set_version(ref, local->version, version);
-        return true;
-    }
-    remote.data.credit.granted_milli +=
-        subtract_or_zero(local->credit.granted_milli, local->credit.base_granted_milli);
-    remote.data.expires_ns = max_u64(remote.data.expires_ns, local->expires_ns);
-    remote.data.version = version;
-    return put_credit(locked, remote, ref, local, error);
-}
+/* This host's copy of a record. */
+struct local_record {
+    struct record_ref ref;
+    struct record_data data;
+};
 
 static void end(const struct region_view *region_view, const struct draft *remote)
 {
+    const struct view *view = region_view_find_id(region_view, remote->data.policy);
+    bool is_ban = remote->data.type == RATEMAP_BAN;
     struct record_data data;
 
+    /* The key may have been reset too. A denial from before that must not start another ban. */
+    if (is_ban && view && sharing_is_leased(&view->quota.sharing))
+        lease_forget_denial(view, key_of_record(view, remote->fingerprint, RATEMAP_BAN));
     record_end(region_view, remote->fingerprint);
 
+    /* A check may already have started the next ban. */
     struct record_ref ref = record_find_settled(region_view, remote->fingerprint, &data);
-    if (ref.head.slot)
+    if (ref.head.slot && (!is_ban || ref.head.seen.state == 0))
         set_version(&ref, data.version, remote->data.version);
     record_retire(region_view, remote->fingerprint, NO_END - 1);
 }
 
-bool record_merge(struct locked_map *locked, struct draft remote, bool is_own, ratemap_error *error)
+/* A credit's balance is only a cache of Redis's, so it may be estimated. */
+static bool replace(struct merger *merger, const struct local_record *local, struct draft draft)
 {
-    const struct region_view *region_view = locked->region_view;
-    uint64_t now = records_now(region_view), version = remote.data.version >> 1;
-    bool is_credit = remote.data.type == RATEMAP_CREDIT;
-    struct record_data local;
-    struct record_ref ref = region_view->records.current.header
-                                ? record_find_settled(region_view, remote.fingerprint, &local)
-                                : (struct record_ref){0};
+    if (has_ended(&draft, records_now(merger->locked.region_view))) {
+        end(merger->locked.region_view, &draft);
+        return true;
+    }
+    if (draft.data.type == RATEMAP_CREDIT && draft.data.credit.id == local->data.credit.id)
+        draft.state = subtract_or_zero(
+            draft.data.credit.granted_milli,
+            subtract_or_zero(local->data.credit.granted_milli, local->ref.head.seen.state));
+    return put(merger, draft);
+}
 
-    if (!ref.head.slot)
-        return has_ended(&remote, now) || put(locked, remote, error);
+/* Adds what was granted here since `base` to a credit that another host has changed meanwhile.
+ * Redis counts spending under the id, so only what is unspent may move to another id. */
+static bool add_credits(struct merger *merger, const struct local_record *local,
+                        struct credit_write base, struct draft sum)
+{
+    struct record_data *data = &sum.data;
+    uint64_t added = subtract_or_zero(local->data.credit.granted_milli, base.granted_milli);
+
+    data->version = version_after(max_u64(local->data.version, data->version));
+    if (has_ended(&sum, records_now(merger->locked.region_view))) {
+        data->credit.id = data->version >> 1;
+        data->credit.granted_milli = data->credit.base_granted_milli = 0;
+    }
+    if (data->credit.id == local->data.credit.id)
+        data->credit.granted_milli = max_u64(data->credit.granted_milli, base.granted_milli);
+    else
+        added = min_u64(added, local->ref.head.seen.state);
+    sum.state = data->credit.granted_milli += added;
+    data->expires_ns = max_u64(data->expires_ns, local->data.expires_ns);
+    return replace(merger, local, sum);
+}
+
+static bool merge_credit(struct merger *merger, const struct local_record *local,
+                         const struct remote_record *remote)
+{
+    const struct region_view *region_view = merger->locked.region_view;
+    const struct record_data *ours = &local->data, *theirs = &remote->draft.data;
+    uint64_t now = records_now(region_view), our_version = ours->version >> 1;
+    struct credit_write base = {ours->credit.base_version, ours->credit.base_granted_milli};
+    struct credit_write sent = record_own_write(region_view, remote, our_version);
+
+    /* Redis may have accepted a change whose reply was lost. An id is a credit's first version. */
+    if (sent.version > base.version)
+        base = (struct credit_write){sent.version,
+                                     sent.version >= ours->credit.id ? sent.granted_milli : 0};
+
+    bool is_later = our_version > theirs->version >> 1;
+    if (base.version != theirs->version >> 1) {
+        if (base.version == our_version || now >= ours->expires_ns) {
+            if (!is_later || (base.version != our_version && ours->credit.id != theirs->credit.id))
+                return replace(merger, local, remote->draft);
+        } else if (base.granted_milli > 0 || !has_ended(&remote->draft, now)) {
+            return add_credits(merger, local, base, remote->draft);
+        }
+    }
+
+    /* This host's copy replaces the one in Redis as it is. */
+    set_base(&local->ref, (struct credit_write){theirs->version >> 1, base.granted_milli});
+    set_version(&local->ref, ours->version,
+                is_later ? our_version << 1 : version_after(theirs->version));
+    return true;
+}
+
+/* Another host may have started an automatic ban before it heard of an operator's longer one. The
+ * script has the same rule, for when the operator's ban reaches Redis first. */
+static bool outlasts(const struct local_record *local, const struct draft *remote)
+{
+    return remote->data.type == RATEMAP_BAN && remote->data.ban.step > 0 && remote->state != 0 &&
+           !(remote->data.flags & RECORD_AFTER_UNBAN) && local->data.ban.step == 0 &&
+           local->ref.head.seen.state >= remote->state;
+}
+
+bool record_merge(struct merger *merger, const struct remote_record *remote)
+{
+    const struct region_view *region_view = merger->locked.region_view;
+    const struct draft *draft = &remote->draft;
+    uint64_t now = records_now(region_view), version = draft->data.version >> 1;
+    bool is_credit = draft->data.type == RATEMAP_CREDIT;
+    struct local_record local = {0};
+
+    if (region_view->records.current.header)
+        local.ref = record_find_settled(region_view, draft->fingerprint, &local.data);
+    if (!local.ref.head.slot)
+        return has_ended(draft, now) || put(merger, *draft);
 
     /* A network that is set for this host alone stays, unless the cluster's lasts longer. */
-    if (!(local.flags & RECORD_CLUSTER) && now < record_end_ns(&local, ref.head.seen) &&
-        (has_ended(&remote, now) || remote.state <= ref.head.seen.state))
-        return true;
+    if (!(local.data.flags & RECORD_CLUSTER)) {
+        uint64_t end_ns = record_end_ns(&local.data, local.ref.head.seen);
 
-    if (local.version >> 1 == version) {
-        if (is_credit)
-            set_base(&ref, &remote.data);
-        set_version(&ref, local.version, remote.data.version);
-        record_retire(region_view, remote.fingerprint, now);
-    } else if (is_credit && local.version >> 1 != local.credit.base_version) {
-        return merge_credits(locked, remote, is_own, &ref, &local, error);
-    } else if ((local.flags & RECORD_CLUSTER) && local.version >> 1 > version) {
-        if (is_credit)
-            shared_store(RECORD_WORD(&ref, credit.base_version), version);
-        set_version(&ref, local.version, local.version & ~UINT64_C(1));
-    } else if (has_ended(&remote, now)) {
-        end(region_view, &remote);
-    } else {
-        return is_credit ? put_credit(locked, remote, &ref, &local, error)
-                         : put(locked, remote, error);
+        return has_ended(draft, now) || (now < end_ns && draft->state <= end_ns) ||
+               put(merger, *draft);
     }
+
+    if (local.data.version >> 1 == version) {
+        if (is_credit)
+            set_base(&local.ref, (struct credit_write){version, draft->data.credit.granted_milli});
+        set_version(&local.ref, local.data.version, draft->data.version);
+        record_retire(region_view, draft->fingerprint, now);
+        return true;
+    }
+    if (is_credit)
+        return merge_credit(merger, &local, remote);
+    if (local.data.version >> 1 > version)
+        set_version(&local.ref, local.data.version, local.data.version & ~UINT64_C(1));
+    else if (outlasts(&local, draft))
+        set_version(&local.ref, local.data.version, version_after(draft->data.version));
+    else
+        return replace(merger, &local, *draft);
     return true;
 }

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "cluster/syncer/dispatch.h"
-#include "cluster/syncer/record_codec.h"
+#include "cluster/syncer/record_merge.h"
+#include "cluster/syncer/record_scan.h"
 #include "cluster/syncer/syncer_context.h"
 
-#define RECORDS_PER_CALL 128
+#define RECORDS_PER_CALL 64
 
 /* Initialize the first two fields after `call`, and zero the rest. */
 struct record_sync {
@@ -19,21 +20,28 @@ struct record_sync {
     uint64_t generation; /* of the region when it started to read the log */
     uint64_t epoch, cursor;
     bool is_caught_up;
-    uint64_t replied_ns;
+    uint64_t sent_ns, replied_ns;
     int64_t skew_ns;
 
-    uint64_t scanned_changes; /* the table's `changes` when the last search for them began */
-    uint64_t scan_at;
-    bool is_scanning;
+    struct record_scan marking, search;
+    uint64_t searched_changes; /* the table's `changes` when the last search for them began */
+    uint64_t next_search_ns;
+
+    struct merger merger;
+    ratemap_error last_error; /* an error is not logged twice in a row */
+    uint64_t used_when_full;  /* of the table, when a record did not fit; otherwise 0 */
 
     char *reply; /* its lines, each with a newline */
     size_t reply_length, reply_capacity;
+    size_t merged_length;
+    uint64_t merge_ns; /* when to merge more of it */
     bool is_reply_lost;
-    ratemap_error last_error; /* an error is not logged twice in a row */
+
+    size_t request_length, request_count; /* of a request that is not complete yet */
     char request[(RECORDS_PER_CALL + 1) * RECORD_LINE_BYTES];
 };
 
-/* Merges a reply and sends a call, if either is due. Returns when to call again. */
+/* Does one short step, so that checks do not wait for long. Returns when to call again. */
 uint64_t record_sync_run(struct record_sync *sync, uint64_t now);
 
 /* Starts again from the beginning of the log, as for another Redis. */

@@ -23,7 +23,7 @@ struct key_prefix key_prefix_of(const struct redis_settings *settings)
     return prefix;
 }
 
-void script_args_complete(struct script_args *args, const struct quota *quota, uint64_t now)
+void script_args_set_calendar(struct script_args *args, const struct quota *quota, uint64_t now)
 {
     const struct calendar_cache *cache =
         quota->row == ALGORITHM_fixed_window ? quota->params.window.calendar : NULL;
@@ -38,8 +38,13 @@ void script_args_complete(struct script_args *args, const struct quota *quota, u
         for (size_t i = 0; i < COUNT_OF(starts_ns); i++)
             args->window_starts_us[i] = (int64_t)(starts_ns[i] / NS_PER_US);
     }
+}
+
+void script_args_set_credit(struct script_args *args, const struct quota *quota)
+{
     args->credit_id = (int64_t)quota->credit.id;
     args->credit_granted = (int64_t)quota->credit.granted_milli;
+    args->credit_spent = (int64_t)(quota->credit.granted_milli - quota->credit.left_milli);
     args->credit_left_us = (int64_t)(quota->credit.left_ns / NS_PER_US);
 }
 
@@ -59,6 +64,12 @@ void script_encode_call(struct redis_call *call, const struct key_prefix *prefix
                    : is_leased ? offsetof(struct script_args, window_starts_us)
                                : offsetof(struct script_args, returned)) /
                   sizeof(int64_t);
+}
+
+bool script_decode_time(const struct redis_call *call, uint64_t *redis_now_ns)
+{
+    *redis_now_ns = (uint64_t)call->numbers[0] * NS_PER_US;
+    return call->count == 1 && call->numbers[0] >= 0 && call->numbers[0] <= EXACT_MAX;
 }
 
 bool script_decode_reply(const struct redis_call *call, const struct script_args *args,

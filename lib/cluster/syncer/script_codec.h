@@ -23,5 +23,9 @@ struct mailbox_reply mailbox_reply_from_script(const struct script_args *args,
 struct mailbox_reply mailbox_reply_from_decision(const ratemap_decision *decision,
                                                  uint64_t charged_us);
 
-/* Adds the quota's calendar and credit. */
-void script_args_complete(struct script_args *args, const struct quota *quota, uint64_t now);
+/* These add the quota's calendar around the time `now`, and its credit, if it has them. */
+void script_args_set_calendar(struct script_args *args, const struct quota *quota, uint64_t now);
+void script_args_set_credit(struct script_args *args, const struct quota *quota);
+
+/* True if the script did nothing, because its time was outside the calendar's windows. */
+bool script_decode_time(const struct redis_call *call, uint64_t *redis_now_ns);

@@ -238,9 +238,9 @@ Test(faults, a_report_whose_reply_is_lost_is_sent_again_and_charged_once)
     cr_assert_eq(check(deployment.p[0], "key", 3).reason, RATEMAP_REASON_OK);
     AWAIT(sync_stats_of(deployment.maps[0]).errors >= 3);
     test_redis_resume(deployment.redis);
-    AWAIT(used_in_redis(deployment.redis, "key") > 0 && stats_of(deployment.p[0]).live_keys == 0);
+    AWAIT(stats_of(deployment.p[0]).live_keys == 0);
 
     cr_expect_eq(sync_stats_of(deployment.maps[0]).calls, 2);
-    cr_expect_eq(test_redis_info(deployment.redis, "cmdstat_hmget:calls="), 2);
+    cr_expect_eq(test_redis_info(deployment.redis, "cmdstat_hget:calls="), 2); /* one per report */
     cr_expect_eq(used_in_redis(deployment.redis, "key"), 3);
 }

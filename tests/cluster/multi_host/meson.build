@@ -16,6 +16,12 @@ script_1_0 = custom_target(
 
 cluster_tests = executable(
   'cluster-tests',
+  'bans.c',
+  'calendar.c',
+  'credits.c',
+  'overrides.c',
+  'record_fixture.c',
+  'record_sync.c',
   'reconfigure.c',
   'check_all.c',
   'lease_off.c',
@@ -30,6 +36,7 @@ cluster_tests = executable(
   'syncers.c',
   'takeover.c',
   'tickets.c',
+  '../../support/http_request.c',
   c_args: get_option('b_coverage') ? '-DRATEMAP_COVERED' : [],
   dependencies: [criterion_support, dependency('criterion'), redis_servers_dep],
 )

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "cluster/lease/script_args.h"
-#include "cluster/multi_host/deployment.h"
+#include "cluster/multi_host/record_fixture.h"
 #include "handle/map.h"
 
 DEPLOYMENT_SUITE(mixed_limits);
@@ -248,4 +248,38 @@ Test(mixed_limits, a_hash_keeps_four_records_at_most_until_it_expires_or_is_rese
 
     cr_assert_eq(ratemap_reset(deployment.p[OTHER], "key", 3), RATEMAP_OK);
     cr_expect_eq(test_redis_number(deployment.redis, "EXISTS %s", name.text), 0);
+}
+
+Test(mixed_limits, release_1_0_shares_the_usage_of_a_key_with_records_but_ignores_them)
+{
+    start_hosts(true);
+    set_limit(OURS, ALGORITHM_fixed_window, 3, "1h");
+    set_limit(OTHER, ALGORITHM_fixed_window, 3, "1h");
+    set_record(&deployment, OURS, "key", OVERRIDE("5/h"));
+    set_record(&deployment, OURS, "key",
+               (ratemap_record){.type = RATEMAP_CREDIT, .amount = 2, .duration_ns = DAYS(1)});
+    cr_assert(admits(OTHER) && admits(OURS) && admits(OTHER) && !admits(OTHER));
+    cr_expect_eq(admitted_of(deployment.p[OURS], "key", 3), 3);
+
+    /* A write by release 1.0 in the next window keeps the count of the credit that is spent. */
+    set_redis_clock(EPOCH + SECONDS(3600));
+    cr_assert(admits(OTHER));
+    cr_expect_gt(test_redis_number(deployment.redis, "TTL %s", redis_key_of("key").text), 3601);
+    cr_expect_eq(admitted_of(deployment.p[OURS], "key", 10), 5);
+}
+
+Test(mixed_limits, release_1_0_counts_in_the_calendar_day_that_a_newer_host_has_begun)
+{
+    int64_t midnight_in_tokyo = EPOCH + SECONDS(7 * 3600);
+
+    start_hosts(true);
+    deployment_apply(&deployment, OURS,
+                     "lease = off\nalgorithm = fixed-window\nlimit = 3/d\ntimezone = Asia/Tokyo");
+    set_limit(OTHER, ALGORITHM_fixed_window, 3, "1d");
+    cr_assert(admits(OURS) && admits(OTHER) && admits(OURS));
+    set_redis_clock(midnight_in_tokyo - SECONDS(1));
+    cr_assert(!admits(OTHER) && !admits(OURS));
+    set_redis_clock(midnight_in_tokyo);
+    cr_assert(admits(OTHER));
+    cr_expect_eq(admitted_of(deployment.p[OURS], "key", 10), 2);
 }

@@ -98,7 +98,7 @@ Test(misbehaving_servers, a_malformed_reply_rejects_only_its_call)
         "*1\r\n*1\r\n:1\r\n",
         "-NOSCRIPT not even with EVAL\r\n",
         "-MOVED 1 127.0.0.1:1\r\n",
-        repeated("*21\r\n", ":1\r\n", 21),
+        repeated("*26\r\n", ":1\r\n", REDIS_NUMBERS_MAX + 1),
     };
     int port = mock_start("127.0.0.1", scripted_reply);
 

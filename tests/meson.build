@@ -26,6 +26,7 @@ endif
 if has_cli
   subdir('unit')
   subdir('cli')
+  subdir('time_zones')
   subdir('bench')
   subdir('fuzz')
   subdir('docs/man')

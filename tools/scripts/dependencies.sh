@@ -11,7 +11,7 @@ build_needs=(
 test_needs=(
     "${build_needs[@]}" g++:c++ libcriterion-dev:criterion.pc openssl:openssl
     abigail-tools:abidiff scdoc:scdoc man-db:lexgrog zsh:zsh fish:fish
-    bash-completion:/usr/share/bash-completion/bash_completion
+    bash-completion:/usr/share/bash-completion/bash_completion tzdata:/usr/share/zoneinfo/tzdata.zi
 )
 clang_needs=("${test_needs[@]}" clang:clang libclang-rt-dev:clang-runtime)
 arm64_needs=(

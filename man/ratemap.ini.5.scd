@@ -75,6 +75,23 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 	until a file without it is applied. It has no effect on a private region.
 	Default: *open*.
 
+*snapshot* = _PATH_
+	The file that *ratemap save* writes, as an absolute path. Whoever creates the
+	region loads it first, so usage, overrides, credits and bans survive a reboot.
+	Default: none.
+
+*max_records* = _COUNT_
+	Room for overrides, credits, an operator's bans and allowed networks. Each
+	takes about 250 bytes. A record that does not fit is an error. Default: *10k*.
+
+*max_auto_bans* = _COUNT_
+	Room for the bans that policies start. When it is full, a ban that ends soon
+	is evicted. Default: *10k*.
+
+*denial_log* = _COUNT_ | *off*
+	Entries in the log that *ratemap denials* reads. Each takes 128 bytes.
+	Default: *4096*.
+
 ## [policy NAME]
 
 *limit* = _N_/_PERIOD_
@@ -82,8 +99,13 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 	Only buckets accept a fractional _N_. *0/s* denies everything. For
 	*concurrency*, give just _N_. A policy has one limit. Required.
 
+	A limit per *week*, *month* or *year* is a fixed window that follows the
+	calendar. A week starts on Monday. Other algorithms take *week* as 7 days, and
+	refuse the other two.
+
 *algorithm* = _ALGORITHM_
-	One of the following. Default: *token-bucket*.
+	One of the following. Default: *token-bucket*, or *fixed-window* for a limit
+	that follows the calendar.
 
 	*token-bucket*
 		Each key starts with *burst* tokens, which refill at the rate of *limit*.
@@ -116,6 +138,10 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 	Whether a fixed window starts at multiples of the period since 1970 (UTC) or
 	at a key's first request. Default: *clock*.
 
+*timezone* = _NAME_
+	The IANA time zone of a fixed window of a day, week, month or year, such as
+	*Europe/Berlin*. It is read from the system's tzdata. Default: *UTC*.
+
 *hold* = _DURATION_
 	For *concurrency*, the timeout after which an unreleased permit expires.
 	Default: *60s*.
@@ -132,11 +158,22 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 	*deny* if one request exhausts the limit, because a flood could then evict
 	any key. Default: *evict*.
 
+*ban* = _DURATION_, ...
+	A denial bans the key for this long, or until the limit would admit it if that
+	is later. Each further ban takes the next of up to 8 steps, and the last one
+	repeats. A key returns to the first step once it has been unbanned for as long
+	as the longest step. Default: no ban.
+
+*ban_scope* = *key* | *client*
+	*client* also bans the address that sent the request, from every HTTP request.
+	Default: *key*.
+
 *dry_run* = *true* | *false*
 	Count denials without enforcing them. Default: *false*.
 
 *record_keys* = *true* | *false*
-	Record the most denied keys, for *ratemap top*. Default: as in *[ratemap]*.
+	Record the keys that are denied, for *ratemap top*, *ratemap denials* and
+	*ratemap bans*. Default: as in *[ratemap]*.
 
 *scope* = *host* | *cluster*
 	*cluster* shares the limit between hosts. It requires *[redis]* and a syncer,
@@ -292,8 +329,9 @@ does not use is an error.
   and a path of 1,024 bytes.
 - A policy, route or region name has up to 63 bytes from *A-Z a-z 0-9 . \_ -*.
 - A key has up to 4,096 arbitrary bytes and must not be empty.
-- *keys* is at most 1,000,000,000.
-- A period or *hold* is between 1 ms and 366 days.
+- *keys* is at most 1,000,000,000, *max_records* and *max_auto_bans*
+  100,000,000, and *denial_log* 1,000,000.
+- A period, *hold* or step of *ban* is between 1 ms and 366 days.
 - A bucket's _N_, *burst* and *queue* are at most 10^12, and its rate at most
   10^10 per second. _N_ has up to 6 decimal places, and the others 3.
 - _N_ is at most 10^12 for a clock-aligned fixed window, 16,000,000 for a

@@ -30,6 +30,7 @@ bool record_check_arguments(const ratemap *map, const ratemap_record *record, ra
 static bool check_values(const ratemap_record *record, ratemap_error *error)
 {
     bool is_unlimited = record->flags & RATEMAP_RECORD_UNLIMITED;
+    bool says_unlimited = record->limit && span_is(span_trim(span_of(record->limit)), "unlimited");
     const char *cause = NULL;
 
     if (record->duration_ns < 0)
@@ -37,7 +38,8 @@ static bool check_values(const ratemap_record *record, ratemap_error *error)
     else if (record->type != RATEMAP_OVERRIDE &&
              (record->limit || record->burst != 0 || is_unlimited))
         cause = "only an override has a limit or a burst";
-    else if (is_unlimited && (record->limit || record->burst != 0))
+    else if ((is_unlimited && record->limit) ||
+             ((is_unlimited || says_unlimited) && record->burst != 0))
         cause = "an unlimited override has no limit or burst; leave them out";
     else if (!(record->burst >= 0 && record->burst <= AMOUNT_MAX))
         cause = "a burst must be a number from 0 to 1000000000000";

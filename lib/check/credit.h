@@ -17,7 +17,7 @@ bool credit_find(struct credit *credit, const struct view *view, uint64_t finger
 /* Lets a cluster policy's key spend the credit in Redis. */
 void credit_add_to_quota(const struct credit *credit, struct key_view *key);
 
-/* For a policy on this host. `out` is required, and does not include the credit. */
+/* For a policy on this host. `out` is required for a decision, and does not include the credit. */
 struct check_result credit_decide(const struct credit *credit, const struct view *view,
                                   struct call *call, ratemap_decision *out);
 

@@ -24,19 +24,18 @@ static struct check_result report_unlimited(const struct view *view, enum timing
                                  .now = policy_clock_read(&view->policy_clock, timing)};
 }
 
-static bool is_charge_or_refund(enum action action)
+static bool has_decision(enum action action)
 {
-    return action == ACTION_CHARGE || action == ACTION_REFUND;
+    return is_check_or_peek(action) || action == ACTION_CHARGE || action == ACTION_REFUND;
 }
 
 /* A permit that was taken before the override can still be released. */
 static struct check_result decide_by_limit(struct key_view *key, const struct credit *credit,
                                            struct call *call, ratemap_decision *out)
 {
-    bool has_decision = is_check_or_peek(call->action) || is_charge_or_refund(call->action);
     struct check_result result;
 
-    if (has_decision && is_unlimited(key))
+    if (has_decision(call->action) && is_unlimited(key))
         return report_unlimited(key->view, call->timing, out);
 
     if (key->view->local) {
@@ -46,7 +45,8 @@ static struct check_result decide_by_limit(struct key_view *key, const struct cr
         result = credit->ref.head.slot ? credit_decide(credit, key->view, call, out)
                                        : decide_on_host(key->view, call, out);
     }
-    if (has_decision && !result.error && !(result.flags & (RESULT_UNFINISHED | RESULT_FALLBACK)))
+    if (has_decision(call->action) && !result.error &&
+        !(result.flags & (RESULT_UNFINISHED | RESULT_FALLBACK)))
         out->remaining += (double)credit_left_milli(credit) / 1000;
     return result;
 }
@@ -70,7 +70,8 @@ struct check_result decide_with_records(const struct view *view, struct call *ca
     struct record_ref ban;
     int status = key_view_find(&key, view, call->fingerprint, call->timing);
 
-    out = out ? out : &unwanted;
+    if (!out && has_decision(call->action))
+        out = &unwanted;
     if (status < 0)
         return (struct check_result){.error = status};
     if (status != 0 || !view_find_record(view, call->fingerprint, RATEMAP_BAN, &ban) ||

@@ -63,8 +63,11 @@ static bool read_extensions(int fd, const char *path, struct revision *revision,
     uint64_t offset = extensions_offset(revision->catalog);
     struct extension_list head;
 
-    if (pread(fd, &head, sizeof head, (off_t)(start + offset)) != (ssize_t)sizeof head ||
-        head.catalog_offset != start || head.bytes > EXTENSION_BYTES_MAX)
+    ssize_t got = pread(fd, &head, sizeof head, (off_t)(start + offset));
+    if (got < 0)
+        return fail_errno(error, "read region", path);
+    if (got != (ssize_t)sizeof head || head.catalog_offset != start ||
+        head.bytes > EXTENSION_BYTES_MAX)
         head.bytes = 0;
 
     size_t bytes = sizeof head + head.bytes;
@@ -74,8 +77,10 @@ static bool read_extensions(int fd, const char *path, struct revision *revision,
     revision->catalog = catalog;
 
     struct extension_list *list = extensions_of(catalog);
-    if (pread(fd, list, bytes, (off_t)(start + offset)) == (ssize_t)bytes &&
-        list->bytes == head.bytes && list->checksum == list_checksum(list))
+    got = pread(fd, list, bytes, (off_t)(start + offset));
+    if (got < 0)
+        return fail_errno(error, "read region", path);
+    if (got == (ssize_t)bytes && list->bytes == head.bytes && list->checksum == list_checksum(list))
         return extensions_are_well_formed(catalog) ||
                fail_damaged(path, "has a damaged catalog", error);
     *list = (struct extension_list){0};

@@ -6,6 +6,7 @@
 
 #include "handle/map.h"
 #include "support/interrupted_apply.h"
+#include "support/records.h"
 #include "support/standalone.h"
 
 #define KEYS 20
@@ -17,18 +18,70 @@ struct tally {
 };
 
 static struct tally *tally;
-static char path[64];
+static char path[64], snapshot_path[80];
 
 static void record_status(int status)
 {
-    REQUIRE(status >= RATEMAP_ERR_SPLIT);
+    REQUIRE(status >= RATEMAP_ERR_SPLIT || status == RATEMAP_ERR_FULL);
     ++*(status < 0 ? &tally->errors : &tally->answers);
 }
 
 static struct policies_text version(uint64_t *seed)
 {
-    return every_algorithm(path, 1 + (int)random_below(seed, 5),
-                           random_below(seed, 2) ? "1ms" : "1h", 1);
+    char region[160];
+
+    snprintf(region, sizeof region, "%s\nmax_records = 24\nmax_auto_bans = 4\ndenial_log = 8",
+             path);
+
+    struct policies_text all = every_algorithm(region, 1 + (int)random_below(seed, 5),
+                                               random_below(seed, 2) ? "1ms" : "1h", 1);
+    size_t used = strlen(all.text);
+    snprintf(all.text + used, sizeof all.text - used,
+             "[policy banning]\nlimit = 2/month\nkeys = 1\nban = 1ms, 1h\n");
+    return all;
+}
+
+static void ignore_record(const ratemap_record *record, void *unused)
+{
+    (void)record, (void)unused;
+}
+
+static void ignore_denial(const ratemap_denial *denial, void *unused)
+{
+    (void)denial, (void)unused;
+}
+
+/* An override's limit may not suit the policy, which is one more error. */
+static void change_record(ratemap_policy *policy, uint64_t *seed)
+{
+    static const char *const limits[] = {"9/1ms", "9/1h", "9", "unlimited"};
+    uint64_t key = random_below(seed, 4);
+    ratemap_record_type type = (ratemap_record_type)(1 + random_below(seed, RATEMAP_BAN));
+    ratemap_record record = {sizeof record,
+                             type,
+                             .policy = policy,
+                             .key = {(const char *)&key, sizeof key},
+                             .limit =
+                                 type == RATEMAP_OVERRIDE ? limits[random_below(seed, 4)] : NULL,
+                             .amount = type == RATEMAP_CREDIT};
+
+    record_status((random_below(seed, 4) ? ratemap_record_set
+                                         : ratemap_record_clear)(policy->map, &record, NULL));
+}
+
+static void use_records(ratemap *map)
+{
+    static ratemap_match match;
+    ratemap_http_request request = {sizeof request, .target = text_of("/"),
+                                    .peer_text = text_of("192.0.2.7")};
+
+    record_status(ratemap_record_set(map, RECORD(RATEMAP_BAN, NULL, "192.0.2.0/24"), NULL));
+    if (ratemap_route_match(map, &request, &match) == RATEMAP_OK)
+        record_status(ratemap_route_check(&match, NULL, NULL));
+    record_status(ratemap_records(map, NULL, ignore_record, NULL));
+    record_status(ratemap_denials(map, NULL, ignore_denial, NULL));
+    record_status(ratemap_save(map, snapshot_path, NULL));
+    unlink(snapshot_path);
 }
 
 static void use_key(ratemap_policy *policy, uint64_t *seed)
@@ -62,13 +115,32 @@ static void use(ratemap *map, uint64_t *seed)
         ratemap_stats stats = {.size = sizeof stats};
         ratemap_denied_key denied[RATEMAP_DENIED_KEYS_MAX];
 
+        for (int change = 0; change < 3; change++)
+            change_record(policy, seed);
         for (int call = 0; call < 2 * KEYS; call++)
             use_key(policy, seed);
         record_status(ratemap_policy_stats(policy, &stats));
         record_status(ratemap_denied_keys(policy, denied, COUNT_OF(denied)));
     }
+    use_records(map);
     tally->found_damaged += ratemap_verify(map, NULL, NULL, NULL) == RATEMAP_ERR_DAMAGED;
     record_status(ratemap_health(map, NULL));
+}
+
+static struct extent pick_of_records(const struct catalog *catalog, uint64_t *seed)
+{
+    const struct extension *table = extension_find(catalog, EXTENSION_RECORDS, NULL, 0);
+    struct record_layout layout = record_layout_for((const void *)table->payload);
+    const struct extent parts[] = {
+        {0, offsetof(struct records_header, reserved_1)},
+        {layout.filter, layout.index - layout.filter},
+        {layout.index, layout.heads - layout.index},
+        {layout.heads, layout.bodies - layout.heads},
+        {layout.bodies, layout.bytes - layout.bodies},
+    };
+    struct extent part = parts[random_below(seed, COUNT_OF(parts))];
+
+    return (struct extent){table->extent.offset + part.offset, part.bytes};
 }
 
 /* Most of a region is padding, so this chooses among the parts that are read. */
@@ -80,17 +152,24 @@ static struct extent pick_part(const ratemap *map, uint64_t *seed)
     const struct stored_table *table =
         entry->previous.offset && random_below(seed, 2) ? &entry->previous : &entry->table;
 
+    if (random_below(seed, 3) == 0)
+        return pick_of_records(revision.catalog, seed);
     switch (random_below(seed, 24)) {
     case 0:
         return (struct extent){0, offsetof(struct region_header, secret) + 16};
     case 1:
-        return (struct extent){catalog_extent(revision).offset, catalog_bytes(revision.catalog)};
+        return (struct extent){catalog_extent(revision).offset,
+                               catalog_stored_bytes(revision.catalog)};
     case 2:
     case 3:
         return (struct extent){entry->block_offset, sizeof(struct policy_times)};
     case 4:
     case 5:
         return block_extent(entry);
+    case 6:
+        return (struct extent){
+            extension_find(revision.catalog, EXTENSION_DENIAL_LOG, NULL, 0)->extent.offset,
+            denial_log_bytes(8)};
     default:
         return (struct extent){table->offset,
                                table_bytes(table->groups, seed[0] % 2 ? table->cells_per_slot : 0)};
@@ -146,6 +225,7 @@ int main(int argc, char **argv)
 
     tally = shared_memory(sizeof *tally);
     snprintf(path, sizeof path, "/dev/shm/ratemap-corruption-%d", getpid());
+    snprintf(snapshot_path, sizeof snapshot_path, "%s.snapshot", path);
     for (int number = 0; number < count; number++) {
         int status;
         pid_t child = fork();

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "support/link_wrap.h"
+#include "support/records.h"
 #include "support/standalone.h"
 
 static int calls_until_failure = -1;
@@ -56,12 +57,15 @@ MAY_FAIL(int, fchmod, EPERM, -1, (int fd, mode_t mode), (fd, mode))
 MAY_FAIL(int, getentropy, EIO, -1, (void *to, size_t bytes), (to, bytes))
 
 static char directory[] = "/dev/shm/ratemap-failed-calls-XXXXXX";
-static char path[64];
+static char path[64], snapshot_path[64];
 static int errors;
 
 static struct policies_text version(int count)
 {
-    return every_algorithm(path, count, endless_period(), 1);
+    char region[256];
+
+    snprintf(region, sizeof region, "%s\nsnapshot = %s\ndenial_log = 8", path, snapshot_path);
+    return every_algorithm(region, count, endless_period(), 1);
 }
 
 static void record_status(int status, const ratemap_error *error)
@@ -94,7 +98,23 @@ static ratemap *try_to_open(int count)
     return map;
 }
 
-/* Creates a region, reconfigures it by an open and by an apply, and checks after each step. */
+/* The key's usage moves into the record, and adding the record table is a reconfiguration. */
+static void override_each(ratemap *map)
+{
+    uint64_t key = 0;
+    ratemap_error error;
+
+    FOR_ALGORITHMS (algorithm) {
+        struct limit_text limit = limit_for(algorithm, 20, endless_period());
+        ratemap_record record = {sizeof record, RATEMAP_OVERRIDE,
+                                 .policy = ratemap_policy_at(map, algorithm),
+                                 .key = {(const char *)&key, sizeof key}, .limit = limit.text};
+        record_status(ratemap_record_set(map, &record, &error), &error);
+    }
+}
+
+/* Creates a region, and changes it by an open, overrides and an apply, with checks in between. Then
+ * it saves the region, and creates it again from the snapshot. */
 static void run_life_cycle(int admitted[ALGORITHM_COUNT])
 {
     ratemap *first = try_to_open(5), *second;
@@ -105,11 +125,17 @@ static void run_life_cycle(int admitted[ALGORITHM_COUNT])
     check_each(first, admitted);
     second = try_to_open(6);
     check_each(first, admitted);
+    override_each(first);
     record_status(ratemap_apply_text(second, version(7).text, &error), &error);
     record_status(ratemap_verify(first, NULL, NULL, &error), &error);
     check_each(first, admitted);
+
+    int saved = ratemap_save(first, NULL, &error);
+    record_status(saved, &error);
     ratemap_close(second);
     ratemap_close(first);
+    REQUIRE(saved < 0 || unlink(path) == 0);
+    ratemap_close(try_to_open(7));
 }
 
 static int descriptors_in_use(void)
@@ -138,7 +164,7 @@ static bool survive_failure_of(int call)
         REQUIRE(used_by(ratemap_policy_at(map, algorithm), 0) == admitted[algorithm]);
     must_verify(map);
     ratemap_close(map);
-    REQUIRE(unlink(path) == 0);
+    REQUIRE(unlink(path) == 0 && (unlink(snapshot_path) == 0 || errno == ENOENT));
     return has_failed;
 }
 
@@ -148,6 +174,7 @@ int main(void)
 
     REQUIRE(mkdtemp(directory));
     snprintf(path, sizeof path, "%s/region", directory);
+    snprintf(snapshot_path, sizeof snapshot_path, "%s/snapshot", directory);
     while (survive_failure_of(call))
         call++;
     printf("%d calls failed in turn, and gave %d errors\n", call, errors);

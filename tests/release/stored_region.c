@@ -15,6 +15,7 @@
 #include "base/host_clock.h"
 #include "release/region_dump.h"
 #include "release/traffic.h"
+#include "support/records.h"
 #include "support/standalone.h"
 
 #define REGION "region"
@@ -120,6 +121,20 @@ static void require_known_counts(ratemap *map)
     }
 }
 
+/* The first record gives the region its record table. */
+static void require_usage_under_an_override(ratemap *map)
+{
+    static const char *const names[] = {"fixed", "anchored", "counter", "log"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        ratemap_policy *policy = ratemap_find(map, names[i]);
+        double before = remaining(policy, "steady");
+
+        override(policy, "steady", "30/h");
+        REQUIRE(remaining(policy, "steady") == before + 20);
+    }
+}
+
 static char *verify_and_dump(const char *policy_file, ratemap_permit permit)
 {
     traffic_set_minute(71);
@@ -138,6 +153,8 @@ static char *verify_and_dump(const char *policy_file, ratemap_permit permit)
     }
 
     char *report = region_dump(map);
+    if (permits)
+        require_usage_under_an_override(map);
     must_verify(map);
     ratemap_close(map);
     REQUIRE(unlink(REGION) == 0);

@@ -115,12 +115,36 @@ static bool route_and_check(ratemap *map)
                                     .peer_text = {"::1", 3}};
     ratemap_header headers[RATEMAP_HEADERS_MAX];
     ratemap_decision decision;
+    bool ok = !ratemap_sync_is_wanted(map);
 
-    return !ratemap_sync_is_wanted(map) &&
-           ratemap_route_match(map, &request, &match) == RATEMAP_OK &&
-           ratemap_route_check(&match, &decision, NULL) >= 0 &&
-           ratemap_headers(&decision, headers, RATEMAP_HEADERS_MAX) > 0 &&
-           check_a_million_times(map);
+    /* The third request bans the client. */
+    for (int i = 0; i < 5; i++)
+        ok = ok && ratemap_route_match(map, &request, &match) == RATEMAP_OK &&
+             ratemap_route_check(&match, &decision, NULL) >= 0 &&
+             ratemap_headers(&decision, headers, RATEMAP_HEADERS_MAX) > 0;
+    return ok && check_a_million_times(map);
+}
+
+/* In each policy, the key 1 has an override that expires, 2 has credit, and 3 is banned. */
+static void set_records(ratemap *map)
+{
+    ratemap_policy *policy;
+    ratemap_error error;
+
+    for (size_t index = 0; (policy = ratemap_policy_at(map, index)); index++) {
+        for (uint32_t key = RATEMAP_OVERRIDE; key <= RATEMAP_BAN; key++) {
+            const char *limit = index == 6 ? "20" : index == 7 ? "20/month" : "20/10ms";
+            ratemap_record record = {sizeof record,
+                                     (ratemap_record_type)key,
+                                     .policy = policy,
+                                     .key = {(const char *)&key, sizeof key},
+                                     .duration_ns = key == RATEMAP_OVERRIDE ? 200000000 : 0,
+                                     .limit = key == RATEMAP_OVERRIDE ? limit : NULL,
+                                     .amount = key == RATEMAP_CREDIT ? 1000 : 0};
+            if (ratemap_record_set(map, &record, &error) != RATEMAP_OK)
+                errx(EXIT_FAILURE, "%s", error.message);
+        }
+    }
 }
 
 static bool read_the_clock(ratemap *map)
@@ -152,7 +176,10 @@ int main(void)
         "[policy e]\nlimit = 9/10ms\nkeys = 99\nalgorithm = sliding-log\n"
         "[policy f]\nlimit = 9/10ms\nkeys = 99\nalgorithm = sliding-counter\n"
         "[policy g]\nlimit = 9\nhold = 10ms\nkeys = 99\nalgorithm = concurrency\n"
-        "[route r]\nmatch = /a\napply = a by ip, b by query:b\n",
+        "[policy h]\nlimit = 9/month\nkeys = 99\ntimezone = Europe/Berlin\n"
+        "[policy i]\nlimit = 2/s\nkeys = 99\nban = 1ms, 2ms\nban_scope = client\n"
+        "[ratemap]\nmax_auto_bans = 9\n"
+        "[route r]\nmatch = /a\napply = a by ip, b by query:b, i\n",
         &error);
     if (!map)
         errx(EXIT_FAILURE, "%s", error.message);
@@ -168,6 +195,8 @@ int main(void)
     static const char *const verdicts[] = {"were quiet", "allocated", "failed",
                                            "made a system call or crashed"};
     int verdict = watch(route_and_check, map);
+    set_records(map);
+    verdict = verdict == QUIET ? watch(route_and_check, map) : verdict;
     printf("the checks %s\n", verdicts[verdict]);
     ratemap_close(map);
     return verdict;

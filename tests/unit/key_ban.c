@@ -97,6 +97,14 @@ Test(key_ban, a_peek_a_charge_and_a_dry_run_start_no_ban)
     cr_expect_str_empty(listed_records(trial->map, NULL));
 }
 
+Test(key_ban, releasing_no_permit_is_harmless_in_a_policy_with_bans)
+{
+    FOR_ALGORITHMS (algorithm)
+        cr_expect_eq(
+            ratemap_release(open_algorithm(algorithm, 3, "1h", "ban = 1h"), (ratemap_permit){{0}}),
+            RATEMAP_DENIED);
+}
+
 Test(key_ban, credit_is_spent_before_a_ban_starts)
 {
     ratemap_policy *policy = open_policy(LOGIN "ban = 10m");

@@ -134,6 +134,10 @@ Test(override, a_burst_is_the_given_one_or_the_policys_own_or_the_default)
     cr_expect_eq(key_info(plain, "key").decision.limit, 50);
     cr_expect_eq(key_info(own, "key").decision.limit, 3);
     cr_expect_eq(key_info(own, "given").decision.limit, 7);
+    cr_expect_eq(
+        ratemap_record_set(
+            own->map, RECORD(RATEMAP_OVERRIDE, own, "key", .limit = "unlimited", .burst = 7), NULL),
+        RATEMAP_ERR_ARGUMENT);
 }
 
 Test(override, an_unlimited_key_is_always_admitted_and_keeps_its_earlier_usage)

@@ -53,6 +53,19 @@ int main(void)
 }
 """
 
+RECORDS = """
+#include <err.h>
+#include <ratemap.h>
+#include <stdio.h>
+int main(void)
+{
+    ratemap_error error;
+    ratemap *map = ratemap_open("limits.ini", NULL);
+    ratemap_policy *quota = ratemap_find(map, "quota");
+    ratemap_check(quota, "acme", 4, 7, NULL);
+    EXAMPLE
+}
+"""
 API_READ = "[policy api.read]\nlimit = 2/s\nburst = 120\n"
 
 
@@ -105,6 +118,11 @@ class PolicyFile(Case):
         self.configure("[policy uploads]\nalgorithm = concurrency\nlimit = 4\nhold = 1h")
         printed = self.run_program(self.compile(PERMITS, example))
         self.assertEqual(printed, "3 4 ")
+
+    @runs("how-to/c-library.md", "Overrides, credits and bans", "c")
+    def test_a_key_keeps_its_usage_under_an_override_from_c(self, example):
+        self.configure("[policy quota]\nlimit = 10/month")
+        self.assertEqual(self.run_program(self.compile(RECORDS, example)), "7 of 50000/month\n")
 
 
 class Routes(Case):

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void put(struct snapshot_writer *writer, const void *bytes, size_t length)
+static NEVER_INLINE void put(struct snapshot_writer *writer, const void *bytes, size_t length)
 {
     XXH3_64bits_update(&writer->checksum, bytes, length);
     fwrite(bytes, 1, length, writer->file);

@@ -26,6 +26,8 @@ bench_programs = [
     'subjects/library.c',
     'subjects/mutex_table.c',
     'subjects/nginx.c',
+    'subjects/records.c',
+    'subjects/requests.c',
     'subjects/routes.c',
     dependencies: [runner_dep, ratemap_dep, allocator_dep, xxhash],
   ),

@@ -15,6 +15,7 @@ from . import (
     nginx_load,
     nginx_module,
     python_package,
+    records,
     regions,
     replay,
     tables,
@@ -81,7 +82,8 @@ def names_in(groups: list[Group]) -> list[str]:
 
 
 def select(arguments: argparse.Namespace) -> list[Group]:
-    groups = [*check_cost.groups(), *regions.groups(), accuracy.group(arguments.traffic)]
+    groups = [*check_cost.groups(), records.group(), *regions.groups()]
+    groups += [accuracy.group(arguments.traffic)]
     groups += [*nginx_module.groups(), *nginx_load.groups()]
     groups += [*python_package.groups(), *replay.groups()]
     groups += cluster.groups()

@@ -66,6 +66,29 @@ def _log_entry(keys: int, fixtures: Fixtures) -> Meter:
     return lambda: [(log - bucket) / SLIDING_LOG.entries]
 
 
+def _record(count: int, fixtures: Fixtures) -> Meter:
+    def allocated(records: int) -> int:
+        with _region_file() as file:
+            region = f"region = {file}\nmax_records = {records}\nmax_auto_bans = 1"
+            _sample(fixtures, "start", policy_text("limit = 1/d\nkeys = 1", region))
+            return file.stat().st_blocks * 512
+
+    count = fixtures.options.scaled(count)
+    found = (allocated(1 + count) - allocated(1)) / count
+    return lambda: [found]
+
+
+def _save(fixtures: Fixtures) -> Meter:
+    settings = f"{TOKEN_BUCKET.many_keys}\nkeys = {fixtures.options.scaled(10**6)}"
+
+    def copy_and_save() -> list[float]:
+        with _region_file() as file:
+            policy = policy_text(settings, f"region = {file}\nsnapshot = {file}.snapshot")
+            return list(_sample(fixtures, "save", policy, f"{file}.copy").values())
+
+    return copy_and_save
+
+
 def _reconfigure(fixtures: Fixtures) -> Meter:
     keys = fixtures.options.scaled(10**6)
     policies = [policy_text(f"limit = {limit}/d\nkeys = {keys}") for limit in (1, 2)]
@@ -82,13 +105,14 @@ def groups() -> list[Group]:
         for keys in MEMORY_SIZES:
             sizes.append(Case(row, [str(keys)], partial(_memory, algorithm, keys)))
     sizes.append(Case(TOKEN_BUCKET.name, [str(10**7)], partial(_memory, TOKEN_BUCKET, 10**7)))
-    sizes += [
-        Case("a log's entry", [str(keys)], partial(_log_entry, keys)) for keys in MEMORY_SIZES
-    ]
+    for row, meter in ("a log's entry", _log_entry), ("a record", _record):
+        sizes += [Case(row, [str(keys)], partial(meter, keys)) for keys in MEMORY_SIZES]
 
     reconfigure = [Case(TOKEN_BUCKET.name, ["apply", "stats"], _reconfigure)]
+    save = [Case(TOKEN_BUCKET.name, ["copy", "save", "longest check"], _save)]
     return [
         Group("reconfigure", "ns for each of 1M live keys", reconfigure, rounds=7),
+        Group("save", "ms, with 1M live keys", save, rounds=7),
         Group("cold-start", "µs from opening to the first decision, by `keys`", starts, rounds=7),
         Group("memory", "bytes for each key, by `keys`", sizes, rounds=1, is_exact=True),
     ]

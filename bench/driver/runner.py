@@ -62,6 +62,8 @@ class Job:
     refund: bool = False
     held: int = 1
     pause_us: int = 0
+    records: int = 0
+    own_record: str = ""
     interval_us: int = 1
     burst: int = 1
     socket: str = ""
@@ -74,6 +76,7 @@ class Job:
         room = max(keys // FLOOD_FACTOR, 1) if self.floods else max(self.room, in_use)
         fields = asdict(replace(self, keys=keys, policy=f"{self.policy}\nkeys = {room}"))
         del fields["room"]
+        fields["records"] = options.scaled(self.records)
         return [
             f"{name}={value if isinstance(value, str) else int(value)}"
             for name, value in fields.items()

@@ -129,6 +129,17 @@ def _attack_targets() -> Iterator[Target]:
         yield _at_least(1.3, case, f"{group}/mutex/{column}", _bucket(group, column))
 
 
+def _record_targets() -> Iterator[Target]:
+    for call, keys in product(["check", "request"], ["1 key", "10k keys"]):
+        bare, ordinary, banned = (
+            f"records/{row}/{call}, {keys}" for row in ("no records", "ordinary key", "banned")
+        )
+        yield _at_most(1.15, f"{call}, {keys}: with 200k records ÷ with none", ordinary, bare)
+        yield _at_most(1, f"{call}, {keys}: banned ÷ admitted", banned, ordinary)
+    yield _at_most(256, "bytes for a record, at the worst size", "memory/a record")
+    yield _at_most(20, "save ÷ a plain copy", _bucket("save", "save"), _bucket("save", "copy"))
+
+
 def _cluster_targets() -> Iterator[Target]:
     """With 4 hosts. The worst algorithm and shape counts."""
     without_credit = "|".join(f"*4 hosts, {shape}" for shape in SHAPES)
@@ -164,7 +175,8 @@ def _server_targets() -> Iterator[Target]:
     yield _at_least(1, "replay: millions of lines a second", "replay/*/ratemap")
 
 
-TARGETS = [*_targets(), *_attack_targets(), *_server_targets(), *_cluster_targets()]
+TARGETS = [*_targets(), *_attack_targets(), *_record_targets()]
+TARGETS += [*_server_targets(), *_cluster_targets()]
 
 
 def outcomes(results: Results) -> list[Outcome]:

@@ -15,12 +15,14 @@ struct job {
     bool denied;        /* every check after the fill must be denied, rather than admitted */
 
     /* ratemap */
-    const char *policy; /* the text of a policy file with [policy bench] */
-    bool syncs;         /* it is a cluster policy, for one process that also runs the syncer */
-    bool floods;        /* the policy has too little room for the keys, on purpose */
-    bool refund;        /* refund the checks after each interval */
-    uint64_t held;      /* permits, for the usage that releases the oldest */
-    uint64_t pause_us;  /* after each interval */
+    const char *policy;     /* the text of a policy file with [policy bench] */
+    bool syncs;             /* it is a cluster policy, for one process that also runs the syncer */
+    bool floods;            /* the policy has too little room for the keys, on purpose */
+    bool refund;            /* refund the checks after each interval */
+    uint64_t held;          /* permits, for the usage that releases the oldest */
+    uint64_t pause_us;      /* after each interval */
+    uint64_t records;       /* the number of overrides, and of banned networks, for other keys */
+    const char *own_record; /* what the timed keys have: "ban", an override's limit, or "" */
 
     /* The peers' token buckets */
     uint64_t interval_us; /* between two tokens */

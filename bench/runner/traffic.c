@@ -14,6 +14,15 @@ struct key key_numbered(uint64_t number)
     return key;
 }
 
+uint64_t number_of_key(const struct key *key)
+{
+    uint64_t number = 0;
+
+    for (size_t i = sizeof "id:" - 1; i < KEY_BYTES; i++)
+        number = number * 10 + (uint64_t)(key->bytes[i] - '0');
+    return number;
+}
+
 /* The high bits of Knuth's 64-bit congruential generator. */
 double random_fraction(uint64_t *random)
 {

@@ -39,6 +39,7 @@ struct traffic {
 
 /* "id:000000042" */
 struct key key_numbered(uint64_t number);
+uint64_t number_of_key(const struct key *key);
 
 /* In [0, 1). */
 double random_fraction(uint64_t *random);

@@ -8,6 +8,7 @@
 #include "runner/support.h"
 #include "runner/timer.h"
 #include "subjects/built_in.h"
+#include "subjects/records.h"
 
 #define BATCH 32
 
@@ -219,6 +220,8 @@ static void open_library(const struct job *given)
     limits[2] = ratemap_find(map, "third");
     if (job->held == 0 || job->held > BOUNDED_INTERVAL_MAX)
         errx(EXIT_USAGE, "held must be from 1 to %d", BOUNDED_INTERVAL_MAX);
+    load_records(map, job);
+    load_own_records(map, job);
     if (job->syncs)
         start_syncer();
 }

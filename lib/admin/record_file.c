@@ -77,6 +77,23 @@ static struct span as_routes_count(const struct drafter *drafter, struct span ke
     return span_of(buffer->text);
 }
 
+static bool has_control(struct span text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if ((unsigned char)text.start[i] < ' ' || text.start[i] == '\x7f')
+            return true;
+    }
+    return false;
+}
+
+/* Whether the field after a key is the rest of that key, as in "Acme Ltd,5/s". */
+static bool continues_key(struct span field, struct span rest)
+{
+    return field.length > 0 && !is_one_of(field.start[0], "0123456789.") &&
+           !span_is(field, "unlimited") &&
+           (find_any(field, " \t") < field.length || !is_blank(rest));
+}
+
 /* A blocklist may have a comment right after a network, as in "192.0.2.0/24;SBL1". */
 static bool read_line(const struct drafter *drafter, const struct source *source, struct span line,
                       unsigned number, struct draft *draft)
@@ -91,12 +108,19 @@ static bool read_line(const struct drafter *drafter, const struct source *source
     struct span key = take_field(&line, " \t,;");
     if (has_limit)
         limit = take_field(&line, ",;#");
+    if (has_control(key))
+        return fail_at(source, number, "%s has a control character; remove it",
+                       format_quoted(key).text);
+    if (has_limit && continues_key(limit, line))
+        return fail_at(
+            source, number,
+            "the line is not KEY LIMIT; put quotes around a key that has a space or a comma");
     if (!is_blank(line))
         return fail_at(source, number,
                        "%s is unexpected; write %s on each line, and # before a comment",
                        format_quoted(line).text,
                        has_limit       ? "KEY LIMIT"
-                       : drafter->view ? "one key"
+                       : drafter->view ? "one key, in quotes if it has a space,"
                                        : "one network");
     return drafter_make(drafter, source,
                         (struct entry){"key", as_routes_count(drafter, key, &buffer), number},

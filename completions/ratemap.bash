@@ -31,7 +31,7 @@ _ratemap() {
     commands+=' verify destroy'
     local takes_value='-c|--config|--cost|--html|--idle-timeout|--interval|--listen|--policy'
     takes_value+='|--log-format|--workers|--limit|--burst|--for|--from|--reason|--key|--since'
-    takes_value+='|-H|--header'
+    takes_value+='|-H|--header|--admin'
 
     # `option` is the option whose value is being typed. The file can appear after the cursor.
     local config=${RATEMAP_CONFIG-} operands=() option='' dashes=${#words[@]} i
@@ -67,7 +67,7 @@ _ratemap() {
     stats) options+=' --prometheus' ;;
     top) options+=' --interval' ;;
     replay) options+=' --decisions --html --log-format --policy' ;;
-    serve) options+=' --idle-timeout --listen --workers' ;;
+    serve) options+=' --admin --idle-timeout --listen --workers' ;;
     esac
 
     local IFS=$' \t\n'

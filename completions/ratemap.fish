@@ -8,7 +8,7 @@ function __ratemap_operands
     # The final - is a placeholder value for an option that has none yet.
     argparse -i c/config= cost= html= idle-timeout= interval= listen= log-format= policy= \
         workers= limit= burst= for= from= reason= key= since= H/header= \
-        -- $words[2..] - 2>/dev/null
+        admin= -- $words[2..] - 2>/dev/null
     and string match -v -- '-*' $argv
 end
 
@@ -123,6 +123,7 @@ complete $replay -l log-format -x -d 'An nginx log_format or Apache LogFormat'
 complete $replay -l policy -xa '(__ratemap_policy_list)' -d 'Use these instead of the routes'
 
 set -l serve -c ratemap -n '__ratemap_command_is serve'
+complete $serve -l admin -x -d 'Also listen here for calls that change or list keys'
 complete $serve -l idle-timeout -x -d 'Close connections idle for this many seconds'
 complete $serve -l listen -x -d 'Listen address and port'
 complete $serve -l workers -x -d 'Number of worker processes'

@@ -214,14 +214,15 @@ A key that is a credential is found by its value, and is shown as a digest.
 
 *stats* [*--prometheus*]
 	Print the counters of each policy and route, the number of live keys, check
-	latency, and the number of unmatched and failed HTTP requests. Cluster
+	latency, and the number of unmatched and failed HTTP requests. Also count
+	the bans, overrides and credits. Cluster
 	policies also show lease and Redis statistics.
 
 	*--prometheus*
 		Print in the Prometheus text format. Cannot be used with *--json*.
 
 *top* [*--interval* _SECONDS_]
-	Show each policy's request rates and table usage, and the most denied keys.
+	Show each policy's request rates, table usage and bans, and the most denied keys.
 	Press *q* to quit. Without a terminal, or with *--json*, measure one
 	interval and print once.
 
@@ -233,7 +234,7 @@ A key that is a credential is found by its value, and is shown as a digest.
 Both services run in the foreground. SIGHUP applies the policy file again. On
 SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 
-*serve* [*--listen* _ADDRESS_] [*--workers* _N_] [*--idle-timeout* _SECONDS_]
+*serve* [*--listen* _ADDRESS_] [*--workers* _N_] [*--idle-timeout* _SECONDS_] [*--admin* _ADDRESS_]
 	Serve checks over HTTP. A worker process that dies is restarted. There is no
 	TLS and no authentication, so anyone who can connect can use up the quota of
 	any key.
@@ -251,8 +252,15 @@ SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 		Prometheus metrics, and a health check of the region.
 
 	*--listen* _ADDRESS_
-		The listen address. The default is 127.0.0.1:8080. Port 0 selects a
-		free port.
+		_ADDR_:_PORT_ or *unix:*_PATH_. The default is 127.0.0.1:8080. Port 0
+		selects a free port. The umask sets a Unix socket's permissions.
+
+	*--admin* _ADDRESS_
+		Open a second listener, with a worker of its own, for the calls that
+		change or list keys. Each has the name and the JSON of a command, as in
+		*POST /ban?key=*_KEY_*&for=1d* or *GET /show?key=*_KEY_. *POST
+		/release?permit=*_PERMIT_ releases a permit that */check* has given.
+		Anyone who can connect can lift limits and bans.
 
 	*--workers* _N_
 		The number of worker processes. The default is one per CPU.

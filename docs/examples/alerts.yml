@@ -29,6 +29,24 @@ groups:
           summary: "{{ $labels.policy }} uses {{ $value | humanizePercentage }} of its `keys`"
           description: Above 100%, limits may no longer be exact. Raise `keys` and run `ratemap apply`.
 
+      - alert: RatemapRecordsNearCapacity
+        expr: ratemap_records / ratemap_max_records > 0.8
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The record table is {{ $value | humanizePercentage }} full"
+          description: When it is full, new overrides, credits and bans are refused. Raise `max_records` and run `ratemap apply`.
+
+      - alert: RatemapEvictingBans
+        expr: rate(ratemap_evicted_bans_total[5m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Automatic bans are ending early for lack of room
+          description: Raise `max_auto_bans` and run `ratemap apply`, or ban the whole network.
+
       - alert: RatemapDenyingMuch
         expr: |
           rate(ratemap_denied_total[5m])
@@ -76,6 +94,15 @@ groups:
         annotations:
           summary: "{{ $labels.policy }} is deciding checks without Redis"
           description: "`on_unreachable` applies, so the cluster quota is not enforced. If Redis is up, its replies take longer than `timeout`."
+
+      - alert: RatemapRecordsUnsynced
+        expr: min_over_time(ratemap_unsynced_records[5m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Changes to overrides, credits or bans are not reaching Redis
+          description: Other hosts do not enforce them yet. See the syncer's log for the cause.
 
       - alert: RatemapRedisUnreachable
         expr: ratemap_redis_up == 0 and ratemap_syncer_up == 1

@@ -6,8 +6,9 @@ settings = {
   'timeout': 300,
 }
 
-names = ['apply', 'commands', 'inspect', 'records', 'routes', 'serve', 'stats', 'top', 'verify']
+names = ['admin', 'apply', 'commands', 'inspect', 'records', 'routes', 'serve', 'stats', 'top', 'verify']
 names += ['replay', 'replay_formats', 'replay_log_format', 'replay_other_formats', 'replay_simulation']
+names += ['replay_records']
 names += has_redis ? [] : 'without_redis'
 foreach name : names
   test(name, python, args: ['-m', 'unittest', 'test_' + name], suite: 'cli', kwargs: settings)

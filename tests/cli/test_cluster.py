@@ -56,6 +56,24 @@ lease = off
 """
 
 
+class Records(ClusterCase):
+    def test_a_record_waits_for_a_syncer_and_then_reaches_the_other_host(self):
+        first, second = Host(self, "first", POLICIES), Host(self, "second", POLICIES)
+        for line in ("ban 192.0.2.0/24 --cluster", "override exact a --limit=50/d"):
+            done = first.run(*line.split())
+            self.assertIn(b"on every host", done.stdout)
+            self.assertRegex(done.stderr, b"stay on this host for now, .* has no syncer")
+        self.assertEqual(first.json_of("stats")["records"]["unsynced"], 2)
+
+        first.sync()
+        second.sync()
+        wait_until(lambda: second.json_of("show", "a")["policies"]["exact"]["limit"] == 50)
+        wait_until(lambda: not second.json_of("explain", "GET", "/", "--from=192.0.2.7")["allowed"])
+        done = second.run("unban", "192.0.2.0/24")
+        self.assertEqual((done.stdout, done.stderr), (b"1 record removed\n", b""))
+        wait_until(lambda: first.json_of("bans")["bans"] == [])
+
+
 class Serving(ClusterCase):
     def statuses(self, servers, path):
         with ThreadPoolExecutor(50) as pool:

@@ -56,7 +56,8 @@ class Served(Case):
             )
         self.expected_log = r"\A\Z"
         self.addCleanup(self.stop)
-        self.address = (host.strip("[]"), json.loads(self.server.stdout.readline())["port"])
+        self.announced = json.loads(self.server.stdout.readline())
+        self.address = (host.strip("[]"), self.announced["port"])
 
     def stop(self):
         self.server.terminate()

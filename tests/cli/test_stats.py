@@ -70,6 +70,40 @@ class Stats(Case):
         self.assertNotIn("fallback", self.stats_of("p"))
         self.assertNotIn('fallback_total{policy="p"}', self.succeeds("stats", "--prometheus"))
 
+    def test_every_output_counts_the_records_without_naming_a_key(self):
+        self.configure(
+            "max_auto_bans = 2\n[policy p]\nlimit = 0/h\n[policy b]\nlimit = 1/h\nban = 1d"
+        )
+        self.succeeds("apply")
+        for key in "xxyyzz":
+            self.ratemap("check", "b", key)
+        for line in (
+            "ban --policy=p secret",
+            "ban 192.0.2.0/24",
+            *(f"allow 10.0.0.{number}" for number in range(2)),
+            *(f"override p {number} --unlimited" for number in range(3)),
+            *(f"grant p {number} 1" for number in range(4)),
+        ):
+            self.succeeds(*line.split())
+
+        stats = self.json_of("stats")
+        names = ["bans", "bans_started", "overrides", "credits"]
+        counts = [[policy[name] for name in names] for policy in stats["policies"].values()]
+        self.assertEqual(counts, [[1, 0, 3, 4], [2, 3, 0, 0]])
+        self.assertEqual(
+            stats["records"],
+            {"banned_networks": 1, "allowed_networks": 2, "used": 11, "max_records": 10000}
+            | {"auto_bans": 2, "max_auto_bans": 2, "evicted_bans": 1, "unsynced": 0},
+        )
+        for command in (["stats"], ["top", "--interval=.05"]):
+            self.assertRegex(self.succeeds(*command), r"CREDITS\np +1 +0 +3 +4\nb +2 +3 +0 +0\n")
+        self.assertIn("1 banned, 2 allowed", self.succeeds("top", "--interval=.05"))
+
+        metrics = self.succeeds("stats", "--prometheus")
+        for sample in ('bans{policy="b"} 2', "banned_networks 1", "evicted_bans_total 1"):
+            self.assertIn(f"\nratemap_{sample}\n", metrics)
+        self.assertNotRegex(metrics, r"secret|192\.0")
+
     def test_it_says_which_clock_is_in_use(self):
         self.configure("clock = system\n" + POLICIES)
         self.assertIn("clock auto -> system", self.succeeds("apply"))
@@ -102,11 +136,16 @@ class Stats(Case):
         healthy["fallback_total"] = healthy["http_failed_open_total"] = "7x60"
         healthy["http_failed_closed_total"] = "0x60"
         healthy |= {f"{name}_total": "0x60" for name in ["denied", "evicted", "table_full"]}
+        healthy |= {"records": "10x60", "max_records": "100x60"}
+        healthy |= {"evicted_bans_total": "3x60", "unsynced_records": "0 4 0x58"}
         faults = {
             None: {},
             "RatemapEvictingLiveKeys": {"evicted_total": "0+5x60"},
             "RatemapTableFull": {"table_full_total": "0+5x60"},
             "RatemapNearCapacity": {"live_keys": "90x60"},
+            "RatemapRecordsNearCapacity": {"records": "90x60"},
+            "RatemapEvictingBans": {"evicted_bans_total": "0+5x60"},
+            "RatemapRecordsUnsynced": {"unsynced_records": "4x60"},
             "RatemapRegionSplit": {"region_split": "1x60"},
             "RatemapFailingOpen": {"http_failed_open_total": "0+5x60"},
             "RatemapFailingClosed": {"http_failed_closed_total": "0+5x60"},

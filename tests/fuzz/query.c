@@ -36,6 +36,19 @@ static void read_back(const uint8_t *key, size_t length)
     free(encoded);
 }
 
+static void read_all(const char *query)
+{
+    while (*query) {
+        const char *start = query;
+        struct parameter name, value;
+
+        REQUIRE(query_next(&query, &name, &value) && query > start);
+        REQUIRE(name.length + value.length <= (size_t)(query - start));
+        free(name.value);
+        free(value.value);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = text_copy(data, size);
@@ -44,6 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (query_get(text, "key", &found) && found.value)
         REQUIRE(found.length <= size && found.value[found.length] == '\0');
     free(found.value);
+    read_all(text);
     read_policies(text);
     read_back(data, size);
     free(text);

@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "number.h"
 #include "output.h"
@@ -151,6 +152,20 @@ void print_options(const struct command *command)
 const char *option_name(enum option_id option)
 {
     return options[option].name;
+}
+
+enum option_id option_named(const char *name)
+{
+    enum option_id option = 0;
+
+    while (option < OPTION_COUNT && strcmp(options[option].name, name) != 0)
+        option++;
+    return option;
+}
+
+bool option_is_flag(enum option_id option)
+{
+    return option < OPTION_COUNT && !options[option].value;
 }
 
 const char *operand_at(const struct arguments *arguments, int index)

@@ -91,8 +91,10 @@ bool arguments_parse(struct arguments *arguments, int argc, char **argv);
 bool arguments_validate(const struct arguments *arguments, const struct command *command);
 void print_options(const struct command *command);
 
-/* Without the dashes. */
+/* A name has no dashes. An unknown one gives OPTION_COUNT. */
 const char *option_name(enum option_id option);
+enum option_id option_named(const char *name);
+bool option_is_flag(enum option_id option);
 
 /* Returns NULL past the last operand. */
 const char *operand_at(const struct arguments *arguments, int index);

@@ -21,6 +21,7 @@ static const struct http_metric http_metrics[] = {
     HTTP_METRIC(invalid, "Requests refused with status 400 for an invalid key, cost or path."),
     HTTP_METRIC(failed_open, "Requests admitted without a check because the limiter failed."),
     HTTP_METRIC(failed_closed, "Requests refused because the limiter failed."),
+    HTTP_METRIC(banned, "Requests denied because their address is banned."),
     {0},
 };
 

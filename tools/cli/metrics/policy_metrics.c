@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#define COUNTER(field) #field, #field "_total", METRIC_COUNTER, offsetof(ratemap_stats, field)
-#define TOKENS(field)                                                                              \
-#field, #field "_tokens_total", METRIC_FLOAT_COUNTER, offsetof(ratemap_stats, field)
+#define IN_POLICY(field) offsetof(struct policy_snapshot, field)
+#define RECORDS(field)   #field, #field, METRIC_GAUGE, IN_POLICY(records.field)
+#define COUNTER(field)   #field, #field "_total", METRIC_COUNTER, IN_POLICY(stats.field)
+#define TOKENS(field)    #field, #field "_tokens_total", METRIC_FLOAT_COUNTER, IN_POLICY(stats.field)
 
 const struct metric common_metrics[METRICS_MAX + 1] = {
     {COUNTER(allowed), "Checks admitted."},
@@ -16,10 +17,18 @@ const struct metric common_metrics[METRICS_MAX + 1] = {
     {COUNTER(ran_dry), "Charges that left a key with less than 1 remaining."},
     {COUNTER(evicted), "Live keys evicted to make room for new keys."},
     {COUNTER(table_full), "Checks decided by when_full because the table was full."},
-    {"live_keys", "live_keys", METRIC_GAUGE, offsetof(ratemap_stats, live_keys),
+    {"live_keys", "live_keys", METRIC_GAUGE, IN_POLICY(stats.live_keys),
      "Keys with unexpired usage."},
-    {"capacity", "capacity_keys", METRIC_GAUGE, offsetof(ratemap_stats, capacity),
+    {"capacity", "capacity_keys", METRIC_GAUGE, IN_POLICY(stats.capacity),
      "Configured number of keys."},
+    {0},
+};
+
+const struct metric record_metrics[METRICS_MAX + 1] = {
+    {RECORDS(bans), "Keys that are banned."},
+    {COUNTER(bans_started), "Bans that the policy's ban setting has started on this host."},
+    {RECORDS(overrides), "Keys with an override."},
+    {RECORDS(credits), "Keys with credit."},
     {0},
 };
 
@@ -33,27 +42,27 @@ const struct metric cluster_metrics[METRICS_MAX + 1] = {
     {0},
 };
 
-double metric_as_double(const struct metric *metric, const ratemap_stats *stats)
+double metric_as_double(const struct metric *metric, const struct policy_snapshot *policy)
 {
     double tokens;
-    memcpy(&tokens, (const char *)stats + metric->offset, sizeof tokens);
+    memcpy(&tokens, (const char *)policy + metric->offset, sizeof tokens);
     return tokens;
 }
 
-uint64_t metric_as_integer(const struct metric *metric, const ratemap_stats *stats)
+uint64_t metric_as_integer(const struct metric *metric, const struct policy_snapshot *policy)
 {
     uint64_t count;
-    memcpy(&count, (const char *)stats + metric->offset, sizeof count);
+    memcpy(&count, (const char *)policy + metric->offset, sizeof count);
     return count;
 }
 
-struct number_text metric_text(const struct metric *metric, const ratemap_stats *stats)
+struct number_text metric_text(const struct metric *metric, const struct policy_snapshot *policy)
 {
     struct number_text number;
 
     if (metric->kind == METRIC_FLOAT_COUNTER)
-        return format_amount(metric_as_double(metric, stats));
-    snprintf(number.text, sizeof number.text, "%" PRIu64, metric_as_integer(metric, stats));
+        return format_amount(metric_as_double(metric, policy));
+    snprintf(number.text, sizeof number.text, "%" PRIu64, metric_as_integer(metric, policy));
     return number;
 }
 

@@ -1,8 +1,7 @@
-/* The per-policy metrics of ratemap_stats, shared by the table, JSON and Prometheus outputs. */
+/* The per-policy metrics of a snapshot, shared by the table, JSON and Prometheus outputs. */
 #pragma once
 
-#include <ratemap.h>
-
+#include "metrics/snapshot.h"
 #include "number.h"
 
 enum metric_kind {
@@ -21,13 +20,13 @@ struct metric {
 
 /* Each list ends with a NULL name. `cluster_metrics` applies only to cluster policies. */
 #define METRICS_MAX 9
-extern const struct metric common_metrics[], cluster_metrics[];
+extern const struct metric common_metrics[], record_metrics[], cluster_metrics[];
 
 /* The first reads a METRIC_FLOAT_COUNTER, and the second reads the other kinds. */
-double metric_as_double(const struct metric *metric, const ratemap_stats *stats);
-uint64_t metric_as_integer(const struct metric *metric, const ratemap_stats *stats);
+double metric_as_double(const struct metric *metric, const struct policy_snapshot *policy);
+uint64_t metric_as_integer(const struct metric *metric, const struct policy_snapshot *policy);
 
-struct number_text metric_text(const struct metric *metric, const ratemap_stats *stats);
+struct number_text metric_text(const struct metric *metric, const struct policy_snapshot *policy);
 
 /* The mean number of tokens per lease, or 0 if there has been no lease. */
 double mean_lease(const ratemap_stats *stats);

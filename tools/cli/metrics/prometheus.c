@@ -7,6 +7,7 @@
 #include "metrics/http_metrics.h"
 #include "metrics/latency.h"
 #include "metrics/policy_metrics.h"
+#include "metrics/region_metrics.h"
 
 #define CHECK_LATENCY "check_duration_seconds"
 #define CALL_LATENCY  "redis_call_duration_seconds"
@@ -32,7 +33,7 @@ static void write_metric(FILE *file, const struct snapshot *snapshot, const stru
         const struct policy_snapshot *policy = &snapshot->policies[i];
         if (includes_host_policies || policy->is_cluster)
             fprintf(file, "ratemap_%s{policy=\"%s\"} %s\n", metric->prometheus_name, policy->name,
-                    metric_text(metric, &policy->stats).text);
+                    metric_text(metric, policy).text);
     }
 }
 
@@ -100,6 +101,15 @@ static void write_region(FILE *file, const struct snapshot *snapshot)
                         "1 if checks read the CPU counter, 0 if they use the slower system clock.");
 }
 
+static void write_records(FILE *file, const struct snapshot *snapshot)
+{
+    for (const struct metric *metric = record_metrics; metric->name; metric++)
+        write_metric(file, snapshot, metric, true);
+    for (const struct region_metric *metric = record_region_metrics; metric->name; metric++)
+        write_region_metric(file, metric->prometheus_name, metric->type,
+                            region_metric_value(metric, snapshot), metric->help);
+}
+
 static void write_cluster(FILE *file, const struct snapshot *snapshot)
 {
     const ratemap_sync_stats *sync = &snapshot->sync;
@@ -130,6 +140,7 @@ void write_prometheus(FILE *file, const struct snapshot *snapshot)
         write_latency(file, CHECK_LATENCY, snapshot->policies[i].name,
                       LATENCY_OF(&snapshot->policies[i].stats));
     write_http(file, snapshot);
+    write_records(file, snapshot);
     write_region(file, snapshot);
     if (snapshot->cluster_count > 0)
         write_cluster(file, snapshot);

@@ -56,6 +56,47 @@ static int read_routes(struct snapshot *snapshot, ratemap *map)
     return RATEMAP_OK;
 }
 
+static void count_record(const ratemap_record *record, void *context)
+{
+    struct snapshot *snapshot = context;
+    struct record_counts *counts = &snapshot->networks;
+
+    if (record->policy) {
+        const struct policy_snapshot *policy =
+            snapshot_find_policy(snapshot, ratemap_policy_name(record->policy));
+        if (!policy)
+            return;
+        counts = &snapshot->policies[policy - snapshot->policies].records;
+    }
+    counts->overrides += record->type == RATEMAP_OVERRIDE;
+    counts->credits += record->type == RATEMAP_CREDIT;
+    counts->bans += record->type == RATEMAP_BAN;
+    counts->allowed += record->type == RATEMAP_ALLOW;
+}
+
+static int read_records(struct snapshot *snapshot, ratemap *map)
+{
+    int status = ratemap_region_record_stats(map, &snapshot->record_stats);
+    return status < 0 ? status : ratemap_records(map, NULL, count_record, snapshot);
+}
+
+bool policy_uses_records(const struct policy_snapshot *policy)
+{
+    return policy->info.ban_scope || policy->stats.bans_started || policy->records.bans ||
+           policy->records.overrides || policy->records.credits;
+}
+
+bool snapshot_uses_records(const struct snapshot *snapshot)
+{
+    const ratemap_record_stats *stats = &snapshot->record_stats;
+
+    for (size_t i = 0; i < snapshot->count; i++) {
+        if (policy_uses_records(&snapshot->policies[i]))
+            return true;
+    }
+    return stats->records || stats->auto_bans || stats->unsynced || snapshot->http.banned;
+}
+
 /* A concurrent apply can remove or reorder policies and routes, so skip missing and repeated ones.
  */
 int snapshot_take(struct snapshot *snapshot, ratemap *map)
@@ -71,6 +112,7 @@ int snapshot_take(struct snapshot *snapshot, ratemap *map)
         .clock = ratemap_clock_name(map),
         .sync = get_sync_stats(map),
         .http = {.size = sizeof snapshot->http},
+        .record_stats = {.size = sizeof snapshot->record_stats},
     };
     if (!snapshot->policies)
         return RATEMAP_ERR_MEMORY;
@@ -92,6 +134,8 @@ int snapshot_take(struct snapshot *snapshot, ratemap *map)
     }
 
     int status = ratemap_region_http_stats(map, &snapshot->http);
+    if (status >= 0)
+        status = read_records(snapshot, map);
     return status < 0 ? status : read_routes(snapshot, map);
 }
 

@@ -3,11 +3,17 @@
 
 #include <ratemap.h>
 
+/* The records in force, of one policy or of the networks. */
+struct record_counts {
+    uint64_t overrides, credits, bans, allowed;
+};
+
 struct policy_snapshot {
     const char *name;
     ratemap_policy_info info;
     bool is_cluster;
     ratemap_stats stats;
+    struct record_counts records;
     int denied_key_count;
     ratemap_denied_key denied_keys[RATEMAP_DENIED_KEYS_MAX];
 };
@@ -29,11 +35,17 @@ struct snapshot {
     size_t cluster_count; /* how many of the policies have cluster scope */
     ratemap_sync_stats sync;
     ratemap_http_stats http;
+    struct record_counts networks;
+    ratemap_record_stats record_stats;
 };
 
 /* Returns RATEMAP_OK or an error code. Free the snapshot in both cases. */
 int snapshot_take(struct snapshot *snapshot, ratemap *map);
 void snapshot_free(struct snapshot *snapshot);
+
+/* Whether there is anything to show about records, for one policy or for the region. */
+bool policy_uses_records(const struct policy_snapshot *policy);
+bool snapshot_uses_records(const struct snapshot *snapshot);
 
 /* `name` must come from ratemap_policy_name, because it is compared by address. May return NULL. */
 const struct policy_snapshot *snapshot_find_policy(const struct snapshot *snapshot,

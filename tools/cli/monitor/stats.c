@@ -9,6 +9,7 @@
 #include "metrics/latency.h"
 #include "metrics/policy_metrics.h"
 #include "metrics/prometheus.h"
+#include "metrics/region_metrics.h"
 #include "monitor/stats_json.h"
 #include "output.h"
 #include "policy_file.h"
@@ -32,8 +33,8 @@ static struct columns measure_columns(const struct snapshot *snapshot, const str
         const struct policy_snapshot *policy = &snapshot->policies[i];
         columns.name_width = widen_column(columns.name_width, policy->name);
         for (size_t column = 0; metrics[column].name; column++)
-            columns.widths[column] = widen_column(
-                columns.widths[column], metric_text(&metrics[column], &policy->stats).text);
+            columns.widths[column] =
+                widen_column(columns.widths[column], metric_text(&metrics[column], policy).text);
     }
     return columns;
 }
@@ -54,7 +55,7 @@ static void start_row(const struct columns *columns, const struct policy_snapsho
     printf("%-*s", columns->name_width, policy->name);
     for (size_t column = 0; columns->metrics[column].name; column++)
         printf("  %*s", columns->widths[column],
-               metric_text(&columns->metrics[column], &policy->stats).text);
+               metric_text(&columns->metrics[column], policy).text);
 }
 
 static void end_heading_with_latency(int width)
@@ -137,12 +138,30 @@ static void print_http(const ratemap_http_stats *stats)
     }
 }
 
+static void print_records(const struct snapshot *snapshot)
+{
+    struct columns columns = measure_columns(snapshot, record_metrics);
+
+    putchar('\n');
+    start_heading(&columns);
+    putchar('\n');
+    for (size_t i = 0; i < snapshot->count; i++) {
+        start_row(&columns, &snapshot->policies[i]);
+        putchar('\n');
+    }
+    printf("\n%-16s  %11s\n", "RECORDS", "COUNT");
+    for (const struct region_metric *metric = record_region_metrics; metric->name; metric++)
+        printf("%-16s  %11" PRIu64 "\n", metric->name, region_metric_value(metric, snapshot));
+}
+
 static void print_tables(const struct snapshot *snapshot)
 {
     print_policies(snapshot);
     if (snapshot->route_count > 0)
         print_routes(snapshot);
     print_http(&snapshot->http);
+    if (snapshot_uses_records(snapshot))
+        print_records(snapshot);
     if (snapshot->cluster_count == 0)
         return;
     putchar('\n');
@@ -189,8 +208,8 @@ const struct command stats_command = {
     .summary = "print each policy's counters",
     .details =
         "Prints each policy's counters since it was added, summed over all processes, with its\n"
-        "live keys and check latency, and the counters of routes and HTTP requests. Cluster\n"
-        "policies also show lease and Redis statistics.",
+        "live keys and check latency, and the counters of routes and HTTP requests. Also\n"
+        "counts bans, overrides and credits. Cluster policies show lease and Redis statistics.",
     .options = TAKES(OPTION_PROMETHEUS),
     .run = stats,
 };

@@ -3,6 +3,7 @@
 #include "metrics/http_metrics.h"
 #include "metrics/latency.h"
 #include "metrics/policy_metrics.h"
+#include "metrics/region_metrics.h"
 
 static void add_latency(json_object *parent, struct latency histogram)
 {
@@ -36,13 +37,13 @@ static json_object *json_for_denied_keys(const struct policy_snapshot *policy)
 }
 
 static void add_metrics(json_object *object, const struct metric *metrics,
-                        const ratemap_stats *stats)
+                        const struct policy_snapshot *policy)
 {
     for (const struct metric *metric = metrics; metric->name; metric++) {
         if (metric->kind == METRIC_FLOAT_COUNTER)
-            json_add_amount(object, metric->name, metric_as_double(metric, stats));
+            json_add_amount(object, metric->name, metric_as_double(metric, policy));
         else
-            json_add_count(object, metric->name, metric_as_integer(metric, stats));
+            json_add_count(object, metric->name, metric_as_integer(metric, policy));
     }
 }
 
@@ -51,9 +52,10 @@ static void add_policy(json_object *one, const struct policy_snapshot *policy)
     json_add_text(one, "algorithm", policy->info.algorithm);
     json_add_text(one, "summary", policy->info.summary);
     json_add_flag(one, "dry_run", policy->info.dry_run);
-    add_metrics(one, common_metrics, &policy->stats);
+    add_metrics(one, common_metrics, policy);
+    add_metrics(one, record_metrics, policy);
     if (policy->is_cluster) {
-        add_metrics(one, cluster_metrics, &policy->stats);
+        add_metrics(one, cluster_metrics, policy);
         json_add_amount(one, "mean_lease", mean_lease(&policy->stats));
     }
     add_latency(one, LATENCY_OF(&policy->stats));
@@ -86,6 +88,12 @@ static void add_http(json_object *http, const ratemap_http_stats *stats)
         json_add_count(http, metric->name, http_metric_value(metric, stats));
 }
 
+static void add_records(json_object *records, const struct snapshot *snapshot)
+{
+    for (const struct region_metric *metric = record_region_metrics; metric->name; metric++)
+        json_add_count(records, metric->name, region_metric_value(metric, snapshot));
+}
+
 json_object *json_for_snapshot(const struct snapshot *snapshot)
 {
     json_object *all = json_object_new_object();
@@ -101,5 +109,6 @@ json_object *json_for_snapshot(const struct snapshot *snapshot)
         add_policy(json_add_object(policies, snapshot->policies[i].name), &snapshot->policies[i]);
     add_routes(json_add_object(all, "routes"), snapshot);
     add_http(json_add_object(all, "http"), &snapshot->http);
+    add_records(json_add_object(all, "records"), snapshot);
     return all;
 }

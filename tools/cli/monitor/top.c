@@ -196,8 +196,9 @@ const struct command top_command = {
     .synopsis = "-c FILE [--interval SECONDS]",
     .summary = "show live request rates and the most denied keys",
     .details =
-        "Shows each policy's request rates and table usage, and the most denied keys. Press q\n"
-        "to quit. Without a terminal, or with --json, measures one interval and prints once.",
+        "Shows each policy's request rates, table usage and bans, and the most denied keys.\n"
+        "Press q to quit. Without a terminal, or with --json, measures one interval and\n"
+        "prints once.",
     .options = TAKES(OPTION_INTERVAL),
     .run = top,
 };

@@ -23,6 +23,9 @@
 /* A blank line, two lines about Redis and a heading. Each cluster policy adds one more row. */
 #define CLUSTER_ROWS 4
 
+/* A blank line, two lines about the region and a heading. Each policy with records adds a row. */
+#define RECORD_ROWS 4
+
 struct layout {
     FILE *file;
     const struct rate_history *history;
@@ -167,6 +170,45 @@ static void write_leases(const struct layout *layout, size_t shown)
     }
 }
 
+static void write_record_totals(const struct layout *layout)
+{
+    const struct snapshot *snapshot = &layout->history->latest;
+    const ratemap_record_stats *stats = &snapshot->record_stats;
+
+    fprintf(layout->file, "\nNetworks: %s banned, %s allowed; %s requests denied by their bans\n",
+            format_si((double)snapshot->networks.bans).text,
+            format_si((double)snapshot->networks.allowed).text,
+            format_si((double)snapshot->http.banned).text);
+    fprintf(layout->file, "Records: %s of %s, %s unsynced; automatic bans: %s of %s, %s evicted\n",
+            format_si((double)stats->records).text, format_si((double)stats->max_records).text,
+            format_si((double)stats->unsynced).text, format_si((double)stats->auto_bans).text,
+            format_si((double)stats->max_auto_bans).text,
+            format_si((double)stats->evicted_bans).text);
+}
+
+#define RECORD_COLUMNS " %8s %8s %9s %8s\n"
+
+static void write_records(const struct layout *layout, size_t shown)
+{
+    const struct snapshot *snapshot = &layout->history->latest;
+    bool has_heading = false;
+
+    for (size_t i = 0; i < snapshot->count; i++) {
+        const struct policy_snapshot *policy = &snapshot->policies[i];
+        if (!policy_uses_records(policy) || !is_shown(layout->history, i, shown))
+            continue;
+        if (!has_heading)
+            fprintf(layout->file, "%-*s" RECORD_COLUMNS, layout->name_width, "POLICY", "BANS",
+                    "STARTED", "OVERRIDES", "CREDITS");
+        has_heading = true;
+        write_name(layout, policy);
+        fprintf(layout->file, RECORD_COLUMNS, format_si((double)policy->records.bans).text,
+                format_si((double)policy->stats.bans_started).text,
+                format_si((double)policy->records.overrides).text,
+                format_si((double)policy->records.credits).text);
+    }
+}
+
 struct ranked_key {
     const struct policy_snapshot *policy;
     const ratemap_denied_key *key;
@@ -247,6 +289,14 @@ static int policies_that_fit(const struct snapshot *snapshot, int rows)
         free_rows -= CLUSTER_ROWS;
         free_rows -= clamp((int)snapshot->cluster_count, 0, (free_rows + 1) / 2);
     }
+    if (snapshot_uses_records(snapshot)) {
+        int with_records = 0;
+
+        for (size_t i = 0; i < snapshot->count; i++)
+            with_records += policy_uses_records(&snapshot->policies[i]);
+        free_rows -= RECORD_ROWS;
+        free_rows -= clamp(with_records, 0, (free_rows + 1) / 2);
+    }
     return clamp(free_rows, 1, (int)snapshot->count);
 }
 
@@ -266,6 +316,10 @@ void top_write_screen(FILE *file, const struct rate_history *history, struct ter
     if (history->latest.cluster_count > 0) {
         write_redis(&layout);
         write_leases(&layout, (size_t)policies);
+    }
+    if (snapshot_uses_records(&history->latest)) {
+        write_record_totals(&layout);
+        write_records(&layout, (size_t)policies);
     }
     write_denied_keys(&layout, (size_t)keys);
 }

@@ -45,9 +45,9 @@ static bool simulate_log(struct loader *loader, const struct arguments *argument
 
     progress_show("sorting", traffic->request_count, 0, 0);
     traffic_finish(traffic);
-    if (!simulation_run(&simulation, traffic, loader->prints_decisions))
+    if (!simulation_run(&simulation, traffic, loader->prints_decisions) ||
+        !required_limits_compute(traffic))
         return false;
-    required_limits_compute(traffic);
     report_init(&report, traffic, &simulation, loader->skipped);
     progress_clear();
 

@@ -37,10 +37,13 @@ struct number_text format_percent(uint64_t part, uint64_t whole)
 struct report_text format_limit(const struct replay_policy *policy, uint64_t n)
 {
     struct number_text period = format_period_ns(policy->info.period_ns);
+    const char *calendar = policy->info.calendar;
+    bool is_named = calendar && strcmp(calendar, "day") != 0;
     bool is_one_unit = period.text[0] == '1' && period.text[1] >= 'a';
     struct report_text shown;
 
-    snprintf(shown.text, sizeof shown.text, "%" PRIu64 "/%s", n, period.text + is_one_unit);
+    snprintf(shown.text, sizeof shown.text, "%" PRIu64 "/%s", n,
+             is_named ? calendar : period.text + is_one_unit);
     return shown;
 }
 
@@ -50,6 +53,8 @@ struct report_text format_required_limit(const struct replay_policy *policy,
     const char *size_key = bucket_size_key(policy);
     struct report_text shown;
 
+    if (policy->is_client_ban)
+        return (struct report_text){"-"};
     if (client->required_limit != NO_LIMIT)
         return format_limit(policy, client->required_limit);
     snprintf(shown.text, sizeof shown.text, "%s%s", size_key ? "larger " : "out of range",

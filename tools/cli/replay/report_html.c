@@ -70,9 +70,14 @@ static void write_tile(FILE *file, const char *name, uint64_t count, bool is_bad
 
 static void write_overview(FILE *file, const struct report *report)
 {
+    const struct traffic *traffic = report->traffic;
+
     fputs("<dl class=\"tiles\">\n", file);
     write_tile(file, "Requests", report->simulation->counts.requests, false);
     write_tile(file, "Denied", report->simulation->counts.denied, true);
+    if (traffic->has_client_bans)
+        write_tile(file, "Denied by an address's ban",
+                   traffic->policies[traffic->policy_count - 1].counts.denied, true);
     write_tile(file, "Affected clients", report->affected_count, true);
     write_tile(file, "Lines skipped", report->skipped, false);
     fputs("</dl>\n", file);
@@ -117,6 +122,9 @@ static void write_policy(FILE *file, const struct replay_policy *policy)
     if (policy->counts.delayed > 0)
         write_fraction(file, "Requests delayed", policy->counts.delayed, policy->counts.requests);
     write_fraction(file, "Affected clients", policy->clients_affected, policy->clients);
+    if (policy->info.ban_scope)
+        fprintf(file, "<dt>Bans started</dt><dd><b>%s</b></dd>\n",
+                format_count(policy->bans_started).text);
     for (size_t i = 0; i < PERCENTILE_COUNT; i++)
         fprintf(file,
                 "<dt><i class=\"share%zu\"></i>Recommended limit (%u%% of clients unaffected)</dt>"
@@ -221,7 +229,7 @@ bool report_write_html(const char *path, const struct report *report, char *cons
     write_overview(file, report);
     write_timeline(file, report->simulation);
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        if (traffic->policies[i].clients > 0)
+        if (policy_is_simulated(&traffic->policies[i]))
             write_policy(file, &traffic->policies[i]);
     }
     if (!traffic->is_by_address)

@@ -30,6 +30,10 @@ static void add_policy(json_object *object, const struct replay_policy *policy)
     json_add_amount(object, "limit", policy->info.count);
     json_add_seconds(object, "period", policy->info.period_ns);
     json_add_flag(object, "dry_run", policy->info.dry_run);
+    if (policy->info.calendar)
+        json_add_text(object, "calendar", policy->info.calendar);
+    if (policy->info.ban_scope)
+        json_add_count(object, "bans_started", policy->bans_started);
 
     for (size_t i = 0; i < PERCENTILE_COUNT; i++) {
         char name[32];
@@ -81,8 +85,15 @@ void report_print_json(const struct report *report)
 
     json_object *policies = json_add_object(summary, "policies");
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        if (traffic->policies[i].clients > 0)
+        if (policy_is_simulated(&traffic->policies[i]))
             add_policy(json_add_object(policies, traffic->policies[i].name), &traffic->policies[i]);
+    }
+
+    if (traffic->has_client_bans) {
+        const struct replay_policy *addresses = &traffic->policies[traffic->policy_count - 1];
+        json_object *bans = json_add_object(summary, "client_bans");
+        json_add_count(bans, "denied", addresses->counts.denied);
+        json_add_count(bans, "clients_hit", addresses->clients_affected);
     }
 
     json_object *routes = json_add_object(summary, "routes");

@@ -73,6 +73,8 @@ static void print_clients(const struct report *report, int width)
 static void print_recommendations(const struct replay_policy *policy)
 {
     printf("\n%s: %s\n", policy->name, format_policy(policy).text);
+    if (policy->info.ban_scope)
+        printf("  bans started: %s\n", format_count(policy->bans_started).text);
     for (size_t i = 0; i < PERCENTILE_COUNT; i++)
         printf("  recommended limit (%u%% of clients unaffected): %s\n", unaffected_percents[i],
                format_recommendation(policy, i).text);
@@ -97,7 +99,7 @@ void report_print_text(const struct report *report)
     if (report->affected_count > 0)
         print_clients(report, width);
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        if (traffic->policies[i].clients > 0)
+        if (policy_is_simulated(&traffic->policies[i]))
             print_recommendations(&traffic->policies[i]);
     }
 }

@@ -9,6 +9,7 @@
 
 #include "number.h"
 #include "replay/alloc.h"
+#include "replay/calendar_windows.h"
 
 #define MILLI        1000
 #define BUCKET_N_MAX UINT64_C(1000000000000)
@@ -24,7 +25,9 @@ struct charge {
 struct charge_list {
     const struct charge *start, *end;
     uint64_t period_ns;
-    bool follows_clock; /* fixed windows are aligned to the clock */
+    bool follows_clock;          /* fixed windows are aligned to the clock */
+    const uint64_t *window_ends; /* of calendar windows; or NULL */
+    size_t window_count;
 };
 
 static uint128 max_u128(uint128 a, uint128 b)
@@ -38,6 +41,20 @@ static uint64_t ceil_div(uint128 amount, uint128 unit)
     return units < NO_LIMIT ? (uint64_t)units : NO_LIMIT;
 }
 
+/* The end of the fixed window that a charge at this time opens. */
+static uint64_t window_end(const struct charge_list *list, uint64_t time_ns)
+{
+    size_t low = 0, high = list->window_count;
+
+    if (!list->window_ends)
+        return time_ns + list->period_ns - (list->follows_clock ? time_ns % list->period_ns : 0);
+    while (low + 1 < high) {
+        size_t middle = (low + high) / 2;
+        *(list->window_ends[middle - 1] > time_ns ? &high : &low) = middle;
+    }
+    return list->window_ends[low];
+}
+
 static uint128 peak_of_windows(struct charge_list list)
 {
     uint128 used = 0, peak = 0;
@@ -45,8 +62,7 @@ static uint128 peak_of_windows(struct charge_list list)
 
     for (const struct charge *charge = list.start; charge < list.end; charge++) {
         if (charge->time_ns >= end_ns || used == 0) {
-            end_ns = charge->time_ns + list.period_ns -
-                     (list.follows_clock ? charge->time_ns % list.period_ns : 0);
+            end_ns = window_end(&list, charge->time_ns);
             used = 0;
         }
         used += charge->cost;
@@ -132,6 +148,8 @@ struct limit_search {
     uint64_t bucket_size; /* the burst of a token bucket, or the queue of a leaky one */
     uint64_t fixed;       /* the rest of the capacity: a leaky bucket's burst */
     bool size_tracks_limit, follows_clock;
+    uint64_t *window_ends;
+    size_t window_count;
 
     uint64_t *bucket_sizes; /* the size that each client requires */
     size_t count;
@@ -150,7 +168,7 @@ static struct limit_search search_for(const struct replay_policy *policy)
         .bucket_sizes = xcalloc(policy->clients, sizeof *search.bucket_sizes),
     };
 
-    if (info->align)
+    if (info->align || info->calendar)
         search.peak_of_window = peak_of_windows;
     else if (policy_is(policy, "sliding-log"))
         search.peak_of_window = peak_of_log;
@@ -211,8 +229,9 @@ static struct charge *group_charges_by_client(const struct traffic *traffic)
     for (size_t i = 0; i < traffic->set_count; i++) {
         for (size_t j = 0; j < traffic->sets[i].check_count; j++) {
             struct route_check *check = &traffic->sets[i].checks[j];
-            check->cost_milli =
-                cost_in_thousandths(check->cost, traffic->policies[check->policy].info.cost_unit);
+            if (!traffic->policies[check->policy].is_client_ban)
+                check->cost_milli = cost_in_thousandths(
+                    check->cost, traffic->policies[check->policy].info.cost_unit);
         }
     }
     for (size_t i = 0; i < traffic->request_count; i++) {
@@ -243,24 +262,36 @@ static void find_recommendations(struct replay_policy *policy, uint64_t *bucket_
     }
 }
 
-void required_limits_compute(struct traffic *traffic)
+bool required_limits_compute(struct traffic *traffic)
 {
     struct limit_search *searches = xcalloc(traffic->policy_count, sizeof *searches);
     struct charge *charges = group_charges_by_client(traffic);
     const struct charge *next = charges;
+    bool ok = true;
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
         searches[i] = search_for(&traffic->policies[i]);
         traffic->policies[i].required_limits =
             xcalloc(traffic->policies[i].clients, sizeof(uint64_t));
+        if (ok && traffic->policies[i].info.calendar) {
+            searches[i].window_ends = calendar_window_ends(traffic, &traffic->policies[i].info,
+                                                           &searches[i].window_count);
+            ok = searches[i].window_ends != NULL;
+        }
     }
-    for (size_t i = 0; i < traffic->clients.count; i++) {
+    for (size_t i = 0; ok && i < traffic->clients.count; i++) {
         struct client *client = &traffic->clients.all[i];
         struct replay_policy *policy = &traffic->policies[client->policy];
         struct limit_search *search = &searches[client->policy];
-        struct charge_list list = {next, next + client->charges, (uint64_t)policy->info.period_ns,
-                                   search->follows_clock};
-        struct recommendation recommended = required_for_client(search, list);
+        struct charge_list list = {next,
+                                   next + client->charges,
+                                   (uint64_t)policy->info.period_ns,
+                                   search->follows_clock,
+                                   search->window_ends,
+                                   search->window_count};
+        struct recommendation recommended = policy->is_client_ban
+                                                ? (struct recommendation){NO_LIMIT, NO_LIMIT}
+                                                : required_for_client(search, list);
 
         client->required_limit = policy->required_limits[search->count] = recommended.limit;
         search->bucket_sizes[search->count++] = recommended.bucket_size;
@@ -269,7 +300,9 @@ void required_limits_compute(struct traffic *traffic)
     for (size_t i = 0; i < traffic->policy_count; i++) {
         find_recommendations(&traffic->policies[i], searches[i].bucket_sizes);
         free(searches[i].bucket_sizes);
+        free(searches[i].window_ends);
     }
     free(charges);
     free(searches);
+    return ok;
 }

@@ -3,8 +3,9 @@
 
 #include "replay/traffic.h"
 
-/* Sets each client's required limit and each policy's recommendations. `traffic` must be sorted. */
-void required_limits_compute(struct traffic *traffic);
+/* Sets each client's required limit and each policy's recommendations. `traffic` must be sorted.
+ * Prints an error on failure. */
+bool required_limits_compute(struct traffic *traffic);
 
 /* The policy key that sets the bucket's size: "burst" or "queue", or NULL for a window. */
 const char *bucket_size_key(const struct replay_policy *policy);

@@ -1,6 +1,9 @@
 /* The simulation uses a private region whose policies copy only the limits from the policy file. A
  * client's key there is its index. If a table fills up, the simulation restarts with a larger one,
  * so decisions are printed only in a final run, once the sizes are known.
+ *
+ * With `ban_scope = client`, each request is checked as a route's, so that the library bans and
+ * denies its address as it does in a server.
  */
 #include "replay/simulation.h"
 
@@ -14,7 +17,8 @@
 #include "replay/progress.h"
 #include "replay/text.h"
 
-#define TABLE_GROWTH 4
+#define TABLE_GROWTH       4
+#define FIRST_BAN_CAPACITY 4096
 
 enum run_result { RUN_DONE, RUN_TABLE_FULL, RUN_FAILED };
 
@@ -22,6 +26,11 @@ struct run {
     struct simulation *sim;
     struct traffic *traffic;
     bool prints_decisions;
+    uint64_t ban_capacity;
+
+    ratemap *map;
+    ratemap_match match;
+    bool is_address_banned; /* for the current request, which then reaches no policy */
 
     ratemap_policy **policies; /* in the simulation's region */
     ratemap_request checks[RATEMAP_REQUESTS_MAX];
@@ -33,26 +42,38 @@ static void write_policy(FILE *file, const struct replay_policy *policy)
     const ratemap_policy_info *info = &policy->info;
 
     fprintf(file,
-            "[policy %s]\nalgorithm = %s\nlimit = %.6f/%" PRId64 ".%06" PRId64 "ms\n"
-            "keys = %" PRIu64 "\nwhen_full = deny\nrecord_keys = false\n",
-            policy->name, info->algorithm, info->count, info->period_ns / NS_PER_MS,
-            info->period_ns % NS_PER_MS, policy->keys);
+            "[policy %s]\nalgorithm = %s\nkeys = %" PRIu64
+            "\nwhen_full = deny\nrecord_keys = false\n",
+            policy->name, info->algorithm, policy->keys);
+    if (info->calendar)
+        fprintf(file, "limit = %.6f/%s\ntimezone = %s\n", info->count, info->calendar,
+                info->timezone);
+    else
+        fprintf(file, "limit = %.6f/%" PRId64 ".%06" PRId64 "ms\n", info->count,
+                info->period_ns / NS_PER_MS, info->period_ns % NS_PER_MS);
+    if (info->ban_scope)
+        fprintf(file, "ban = %s\nban_scope = %s\n", info->ban, info->ban_scope);
     if (info->burst > 0)
         fprintf(file, "burst = %.3f\n", info->burst);
     if (policy_is(policy, "leaky-bucket"))
         fprintf(file, "queue = %.3f\n", info->queue);
-    if (info->align)
+    if (info->align && !info->calendar)
         fprintf(file, "align = %s\n", info->align);
 }
 
-static ratemap *open_region(const struct traffic *traffic)
+/* An address's key is already its network, whose first address stands for it. */
+static ratemap *open_region(const struct traffic *traffic, uint64_t ban_capacity)
 {
     struct text_buffer buffer;
     ratemap_error error = {RATEMAP_ERR_MEMORY, "out of memory"};
 
     if (text_buffer_open(&buffer)) {
+        fprintf(buffer.file,
+                "[ratemap]\ndenial_log = off\nmax_records = 1\nmax_auto_bans = %" PRIu64
+                "\n[http]\nipv6_prefix = 128\n",
+                ban_capacity);
         for (size_t i = 0; i < traffic->policy_count; i++) {
-            if (traffic->policies[i].clients > 0)
+            if (policy_is_simulated(&traffic->policies[i]))
                 write_policy(buffer.file, &traffic->policies[i]);
         }
     }
@@ -108,19 +129,30 @@ static void count(struct counts *counts, const ratemap_decision *decision)
     counts->delayed += decision->allowed && decision->delay_ns > 0;
 }
 
+static size_t first_checked(const struct run *run, const struct request *request)
+{
+    return run->is_address_banned ? request->charge_count - 1U : 0;
+}
+
+/* The request's charges, without that of its address. */
+static size_t limit_count(const struct run *run, const struct request *request)
+{
+    return (size_t)request->charge_count - run->traffic->has_client_bans;
+}
+
 /* A route may apply one policy to two keys, which may be equal. Each request is counted once. */
 static void count_charges(struct run *run, const struct request *request, bool is_allowed)
 {
     struct traffic *traffic = run->traffic;
     const uint32_t *charges = traffic->charges + request->first_charge;
 
-    for (size_t i = 0; i < request->charge_count; i++) {
+    for (size_t i = first_checked(run, request); i < request->charge_count; i++) {
         struct client *client = &traffic->clients.all[charges[i]];
         struct replay_policy *policy = &traffic->policies[client->policy];
         bool is_denied = !run->each[i].allowed, is_delayed = run->each[i].delay_ns > 0;
         bool is_new_client = true, is_new_policy = true, was_denied = false, was_delayed = false;
 
-        for (size_t j = 0; j < i; j++) {
+        for (size_t j = first_checked(run, request); j < i; j++) {
             if (run->checks[j].policy != run->checks[i].policy)
                 continue;
             is_new_policy = false;
@@ -142,10 +174,12 @@ static ratemap_text deciding_key(const struct run *run, const struct request *re
 {
     const struct client_table *clients = &run->traffic->clients;
 
-    if (request->charge_count == 0)
+    if (!decision->policy)
         return TEXT_OF("");
 
-    size_t source = ratemap_decision_source(decision, run->each, request->charge_count);
+    size_t source = run->is_address_banned
+                        ? limit_count(run, request)
+                        : ratemap_decision_source(decision, run->each, limit_count(run, request));
     return client_key(clients,
                       &clients->all[run->traffic->charges[request->first_charge + source]]);
 }
@@ -179,17 +213,50 @@ static int check(struct run *run, size_t count, ratemap_decision *decision)
     return decision->status;
 }
 
+/* The region has no routes, so the match is empty unless the address is banned. */
+static int check_with_address(struct run *run, const struct request *request,
+                              ratemap_decision *decision)
+{
+    const struct client_table *clients = &run->traffic->clients;
+    size_t count = limit_count(run, request);
+    ratemap_text key =
+        client_key(clients, &clients->all[run->traffic->charges[request->first_charge + count]]);
+    const char *slash = memchr(key.start, '/', key.length);
+    ratemap_http_request http = {
+        .size = sizeof http,
+        .target = TEXT_OF("/"),
+        .peer_text = {key.start, slash ? (size_t)(slash - key.start) : key.length},
+        .flags = RATEMAP_AT,
+        .now_ns = request->time_ns,
+    };
+    int status = ratemap_route_match(run->map, &http, &run->match);
+
+    if (status < 0)
+        return status;
+    run->is_address_banned = run->match.count > 0;
+    if (run->is_address_banned) {
+        memset(run->each, 0, count * sizeof *run->each);
+    } else {
+        run->match.count = count;
+        memcpy(run->match.requests, run->checks, count * sizeof *run->checks);
+    }
+    status = ratemap_route_check(&run->match, decision, run->each);
+    run->checks[count].policy = NULL;
+    run->each[count] = (ratemap_decision){.allowed = !run->is_address_banned};
+    return status;
+}
+
 static enum run_result decide(struct run *run, const struct request *request,
                               ratemap_decision *decision)
 {
     struct traffic *traffic = run->traffic;
     const struct route_check *checks = traffic->sets[request->check_set].checks;
 
-    if (request->charge_count == 0) {
-        *decision = (ratemap_decision){.allowed = true};
+    if (request->charge_count == 0 || !run->map) {
+        *decision = run->each[0] = (ratemap_decision){.allowed = true};
         return RUN_DONE;
     }
-    for (size_t i = 0; i < request->charge_count; i++)
+    for (size_t i = 0; i < limit_count(run, request); i++)
         run->checks[i] = (ratemap_request){
             .policy = run->policies[checks[i].policy],
             .key = &traffic->charges[request->first_charge + i],
@@ -199,7 +266,8 @@ static enum run_result decide(struct run *run, const struct request *request,
             .now_ns = request->time_ns,
         };
 
-    int status = check(run, request->charge_count, decision);
+    int status = traffic->has_client_bans ? check_with_address(run, request, decision)
+                                          : check(run, request->charge_count, decision);
     if (status < 0) {
         progress_clear();
         print_error("%s", ratemap_strerror(status));
@@ -245,18 +313,46 @@ static enum run_result decide_all(struct run *run)
     return RUN_DONE;
 }
 
+/* Returns false if a ban, or the memory of its step, may have been evicted. A key's ban may come
+ * with one of an address. */
+static bool count_bans(struct run *run)
+{
+    struct traffic *traffic = run->traffic;
+    uint64_t bans = 0, clients = 0;
+
+    for (size_t i = 0; i < traffic->policy_count; i++) {
+        struct replay_policy *policy = &traffic->policies[i];
+        ratemap_stats stats = {.size = sizeof stats};
+
+        if (policy->info.ban_scope && ratemap_policy_stats(run->policies[i], &stats) == RATEMAP_OK)
+            policy->bans_started = stats.bans_started;
+        bans += policy->bans_started * (traffic->has_client_bans ? 2 : 1);
+        clients += policy->info.ban_scope || policy->is_client_ban ? policy->clients : 0;
+    }
+
+    uint64_t needed = bans < 2 * clients ? bans : 2 * clients;
+    if (needed <= run->ban_capacity)
+        return true;
+    run->ban_capacity = 2 * needed;
+    return false;
+}
+
 static enum run_result run_once(struct run *run)
 {
     const struct traffic *traffic = run->traffic;
-    ratemap *map = NULL;
+    bool has_limits = false;
 
-    if (traffic->charge_count > 0 && !(map = open_region(traffic)))
+    for (size_t i = 0; i < traffic->policy_count; i++)
+        has_limits |= policy_is_simulated(&traffic->policies[i]);
+    if (has_limits && !(run->map = open_region(traffic, run->ban_capacity)))
         return RUN_FAILED;
-    for (size_t i = 0; map && i < traffic->policy_count; i++)
-        run->policies[i] = ratemap_find(map, traffic->policies[i].name);
+    for (size_t i = 0; has_limits && i < traffic->policy_count; i++)
+        run->policies[i] = ratemap_find(run->map, traffic->policies[i].name);
 
     enum run_result result = decide_all(run);
-    ratemap_close(map);
+    if (result == RUN_DONE && !count_bans(run))
+        result = RUN_TABLE_FULL;
+    ratemap_close(run->map);
     return result;
 }
 
@@ -280,7 +376,7 @@ static enum run_result run_and_print(struct run *run)
 
 bool simulation_run(struct simulation *sim, struct traffic *traffic, bool prints_decisions)
 {
-    struct run run = {.sim = sim, .traffic = traffic};
+    struct run run = {.sim = sim, .traffic = traffic, .ban_capacity = FIRST_BAN_CAPACITY};
     enum run_result result;
 
     run.policies = xcalloc(traffic->policy_count, sizeof(ratemap_policy *));

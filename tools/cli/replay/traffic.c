@@ -5,6 +5,8 @@
 
 #include "output.h"
 #include "replay/alloc.h"
+#include "replay/text.h"
+#include "trusted_proxy.h"
 
 const unsigned unaffected_percents[PERCENTILE_COUNT] = {99, 100};
 
@@ -12,13 +14,14 @@ const unsigned unaffected_percents[PERCENTILE_COUNT] = {99, 100};
 struct header_lookup {
     struct traffic *traffic;
     struct log_entry *entry;
+    bool is_counted; /* in the coverage */
 };
 
 static void list_policies(struct traffic *traffic)
 {
     while (ratemap_policy_at(traffic->map, traffic->policy_count))
         traffic->policy_count++;
-    traffic->policies = xcalloc(traffic->policy_count, sizeof *traffic->policies);
+    traffic->policies = xcalloc(traffic->policy_count + 1, sizeof *traffic->policies);
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
         struct replay_policy *policy = &traffic->policies[i];
@@ -26,7 +29,12 @@ static void list_policies(struct traffic *traffic)
         policy->name = ratemap_policy_name(policy->handle);
         policy->info.size = sizeof policy->info;
         ratemap_policy_describe(policy->handle, &policy->info);
+        traffic->has_client_bans |=
+            policy->info.ban_scope && strcmp(policy->info.ban_scope, "client") == 0;
     }
+    if (traffic->has_client_bans)
+        traffic->policies[traffic->policy_count++] =
+            (struct replay_policy){.name = RATEMAP_CLIENT_BAN, .is_client_ban = true};
 }
 
 static void list_routes(struct traffic *traffic)
@@ -53,7 +61,7 @@ static struct check_set *add_check_set(struct traffic *traffic, struct replay_ro
 
     struct check_set *set = &traffic->sets[traffic->set_count];
     *set = (struct check_set){
-        .checks = xcalloc(count, sizeof *set->checks),
+        .checks = xcalloc(count + 1, sizeof *set->checks),
         .route = (uint16_t)(route - traffic->routes),
         .next = route->first_set,
         .matched = memcpy(xcalloc(count, sizeof *requests), requests, count * sizeof *requests),
@@ -74,6 +82,8 @@ static struct check_set *add_check_set(struct traffic *traffic, struct replay_ro
                 .match_index = (uint16_t)match_index,
                 .cost = traffic->is_by_address ? 1 : requests[match_index].cost};
     }
+    if (traffic->has_client_bans)
+        set->checks[set->check_count++].policy = (uint16_t)(traffic->policy_count - 1);
     return set;
 }
 
@@ -115,8 +125,11 @@ bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_li
         return traffic->route_count > 0 ||
                print_error("the policy file has no [route] section; add one, or use --policy P to "
                            "limit each client address with policy P");
+    if (traffic->has_client_bans && fixed->count > RATEMAP_ROUTE_POLICIES_MAX)
+        return print_error("with ban_scope = client, --policy takes at most %d policies",
+                           RATEMAP_ROUTE_POLICIES_MAX);
     return add_check_set(traffic, traffic->routes, fixed->requests, fixed->count)->check_count >
-               0 ||
+               traffic->has_client_bans ||
            print_error("cannot simulate a concurrency policy, because a log does not record how "
                        "requests overlapped; choose another --policy");
 }
@@ -127,7 +140,7 @@ static bool next_header(void *context, const char *name, size_t *cursor, ratemap
     bool is_first = *cursor == 0;
     const struct logged_header *header = log_entry_next_header(lookup->entry, name, cursor);
 
-    if (is_first)
+    if (is_first && lookup->is_counted)
         coverage_count_header(&lookup->traffic->coverage, name, header);
     if (header)
         *value = header->value;
@@ -160,6 +173,20 @@ static void add_charge(struct traffic *traffic, uint16_t policy, ratemap_text ke
     traffic->charge_count++;
 }
 
+/* A trusted proxy that names no client stands for many, so it gets a key that cannot be banned. */
+static void add_address(struct traffic *traffic, ratemap_http_request http)
+{
+    char key[RATEMAP_KEY_MAX], peer[RATEMAP_KEY_MAX];
+
+    int length = ratemap_http_key(traffic->map, &http, (ratemap_text){0}, key);
+    bool is_unknown =
+        length <= 0 || (ratemap_address_text_key(traffic->map, http.peer_text, peer) == length &&
+                        memcmp(key, peer, (size_t)length) == 0 &&
+                        untrusted_peer_key(traffic->map, http, peer) == 0);
+    add_charge(traffic, (uint16_t)(traffic->policy_count - 1),
+               is_unknown ? TEXT_OF("unknown") : (ratemap_text){key, (size_t)length});
+}
+
 static int add_by_address(struct traffic *traffic, const ratemap_http_request *http)
 {
     const struct check_set *set = traffic->sets;
@@ -169,7 +196,7 @@ static int add_by_address(struct traffic *traffic, const ratemap_http_request *h
     if (length < 0)
         return length;
     add_request(traffic, http->now_ns, set);
-    for (size_t i = 0; i < set->check_count; i++)
+    for (size_t i = 0; i + traffic->has_client_bans < set->check_count; i++)
         add_charge(traffic, set->checks[i].policy, (ratemap_text){key, (size_t)length});
     return RATEMAP_OK;
 }
@@ -187,7 +214,7 @@ static int add_by_route(struct traffic *traffic, const ratemap_http_request *htt
         return RATEMAP_ERR_MEMORY;
 
     add_request(traffic, http->now_ns, set);
-    for (size_t i = 0; i < set->check_count; i++) {
+    for (size_t i = 0; i + traffic->has_client_bans < set->check_count; i++) {
         const ratemap_request *request = &match.requests[set->checks[i].match_index];
         add_charge(traffic, set->checks[i].policy, (ratemap_text){request->key, request->key_len});
     }
@@ -196,7 +223,7 @@ static int add_by_route(struct traffic *traffic, const ratemap_http_request *htt
 
 const char *traffic_add(struct traffic *traffic, struct log_entry *entry)
 {
-    struct header_lookup lookup = {traffic, entry};
+    struct header_lookup lookup = {traffic, entry, .is_counted = true};
     ratemap_http_request http = {
         .size = sizeof http,
         .method = entry->method,
@@ -217,6 +244,9 @@ const char *traffic_add(struct traffic *traffic, struct log_entry *entry)
                "a server would respond with 400";
     if (status < 0)
         return ratemap_strerror(status);
+    lookup.is_counted = false;
+    if (traffic->has_client_bans)
+        add_address(traffic, http);
 
     const struct request *added = &traffic->requests[traffic->request_count - 1];
     coverage_count_request(&traffic->coverage, entry, traffic->sets[added->check_set].route);

@@ -27,10 +27,11 @@ struct replay_policy {
     ratemap_policy *handle;
     const char *name;
     ratemap_policy_info info;
-    bool was_skipped; /* a concurrency policy that some request would have used */
+    bool is_client_ban; /* no policy: its clients are the addresses, which a ban may deny */
+    bool was_skipped;   /* a concurrency policy that some request would have used */
 
     struct counts counts;
-    uint64_t clients, clients_affected;
+    uint64_t clients, clients_affected, bans_started;
     uint64_t keys;     /* the table size in the simulation */
     bool is_too_small; /* the file's `keys` was not enough */
     struct recommendation recommended[PERCENTILE_COUNT];
@@ -48,7 +49,7 @@ struct route_check {
  * for exempt clients, and others for ambiguous paths that are also charged under other routes. */
 struct check_set {
     struct route_check *checks;
-    uint16_t check_count;
+    uint16_t check_count; /* with client bans, the last check is that of the address */
     uint16_t route;
     uint16_t next; /* the route's next set, or NO_CHECK_SET */
 
@@ -75,6 +76,7 @@ struct request {
 struct traffic {
     ratemap *map;
     bool is_by_address;
+    bool has_client_bans; /* the last policy then has `is_client_ban` */
 
     struct replay_policy *policies;
     size_t policy_count;
@@ -106,5 +108,11 @@ void traffic_free(struct traffic *traffic);
 
 static inline bool policy_is(const struct replay_policy *policy, const char *algorithm)
 {
-    return strcmp(policy->info.algorithm, algorithm) == 0;
+    return !policy->is_client_ban && strcmp(policy->info.algorithm, algorithm) == 0;
+}
+
+/* Whether the simulation checks the policy's limit. */
+static inline bool policy_is_simulated(const struct replay_policy *policy)
+{
+    return policy->clients > 0 && !policy->is_client_ban;
 }

@@ -5,6 +5,7 @@
 #include "cluster_status.h"
 #include "metrics/prometheus.h"
 #include "number.h"
+#include "permit_token.h"
 #include "policy_list.h"
 #include "serve/query.h"
 #include "serve/server.h"
@@ -21,8 +22,10 @@ static void reply_to_check(struct server *server, struct evhttp_request *request
     }
 
     const ratemap_request *first = check->requests;
-    reply_check(server, request, check->http_status ? check->http_status : HTTP_OK, check,
-                json_for_decision(&check->decision, first->key, first->key_len));
+    json_object *body = json_for_decision(&check->decision, first->key, first->key_len);
+
+    json_add_permit(body, check->each, check->count);
+    reply_check(server, request, check->http_status ? check->http_status : HTTP_OK, check, body);
 }
 
 static void check_policies(struct server *server, struct evhttp_request *request,

@@ -63,7 +63,8 @@ static void drain(struct server *server)
 
 static bool start_http(struct server *server, int socket, int idle_seconds)
 {
-    evhttp_set_gencb(server->http, handle_request, server);
+    evhttp_set_gencb(server->http, server->is_admin ? handle_admin_request : handle_request,
+                     server);
     set_deadlines(server->http, idle_seconds);
     evhttp_set_max_headers_size(server->http, HEADER_BYTES_MAX);
     evhttp_set_max_body_size(server->http, BODY_BYTES_MAX);

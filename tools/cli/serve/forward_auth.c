@@ -4,9 +4,7 @@
 
 #include "serve/query.h"
 #include "serve/server.h"
-
-/* An address that is reserved for documentation, and so is no proxy. */
-#define SAMPLE_CLIENT "192.0.2.1"
+#include "trusted_proxy.h"
 
 /* A proxy sets one of the two headers, and forwards whatever its client sent as the other. All
  * their lines must therefore agree. */
@@ -110,27 +108,17 @@ static bool next_original_header(void *context, const char *name, size_t *cursor
     return (*cursor)++ == 0;
 }
 
-static bool next_sample_hop(void *unused, const char *name, size_t *cursor, ratemap_text *value)
-{
-    (void)unused;
-    *value = (ratemap_text){SAMPLE_CLIENT, strlen(SAMPLE_CLIENT)};
-    return strcmp(name, "x-forwarded-for") == 0 && (*cursor)++ == 0;
-}
-
-/* A proxy is not trusted if a client that it names still gets the proxy's own key. */
 static void log_untrusted_proxy(struct server *server, struct evhttp_request *request,
                                 const ratemap_worker_check *check)
 {
-    ratemap_http_request sample = request_describe(request);
+    ratemap_http_request received = request_describe(request);
     char key[RATEMAP_KEY_MAX];
 
-    if (server->has_logged_proxy || !server->ref || !last_item(&sample, "x-forwarded-for")[0])
+    if (server->has_logged_proxy || !server->ref || !last_item(&received, "x-forwarded-for")[0])
         return;
-    sample.next_header = next_sample_hop;
 
-    int length = ratemap_http_key(server->ref->map, &sample, (ratemap_text){"", 0}, key);
-    if (length <= 0 ||
-        (length == strlen(SAMPLE_CLIENT) && !memcmp(key, SAMPLE_CLIENT, (size_t)length)))
+    int length = untrusted_peer_key(server->ref->map, received, key);
+    if (length == 0)
         return;
     for (size_t i = 0; i < check->count; i++)
         server->has_logged_proxy |=

@@ -1,14 +1,19 @@
 #include "serve/listen.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "number.h"
 #include "output.h"
+
+#define UNIX_PREFIX "unix:"
 
 bool endpoint_parse(const char *text, struct endpoint_text *parts)
 {
@@ -45,16 +50,73 @@ static int bind_socket(struct addrinfo *address, bool shares_port)
     return fd;
 }
 
-bool listen_on(const char *text, int *sockets, int count, struct endpoint *bound)
+/* A server that was killed leaves its socket's file, which then refuses connections. */
+static bool is_stale(const struct sockaddr_un *address)
+{
+    struct stat status;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool is_refused = fd >= 0 && lstat(address->sun_path, &status) == 0 &&
+                      S_ISSOCK(status.st_mode) &&
+                      connect(fd, (const struct sockaddr *)address, sizeof *address) != 0 &&
+                      errno == ECONNREFUSED;
+
+    if (fd >= 0)
+        close(fd);
+    return is_refused;
+}
+
+/* Unix sockets have no SO_REUSEPORT, so the workers share one. */
+static bool listen_on_path(const char *text, int *sockets, int count, struct endpoint *bound)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    const char *path = text + strlen(UNIX_PREFIX);
+
+    if (!path[0] || strlen(path) >= sizeof address.sun_path)
+        return print_error("cannot listen on %s: the path must have 1 to %zu bytes", text,
+                           sizeof address.sun_path - 1);
+    memcpy(address.sun_path, path, strlen(path) + 1);
+    if (is_stale(&address))
+        unlink(path);
+
+    sockets[0] = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool ok = sockets[0] >= 0 && bind(sockets[0], (struct sockaddr *)&address, sizeof address) == 0;
+    bound->path = ok ? path : NULL;
+    ok = ok && listen(sockets[0], SOMAXCONN) == 0;
+    for (int i = 1; ok && i < count; i++) {
+        sockets[i] = fcntl(sockets[0], F_DUPFD_CLOEXEC, 0);
+        ok = sockets[i] >= 0;
+    }
+    if (!ok)
+        return print_error("cannot listen on %s: %s", text, strerror(errno));
+    snprintf(bound->url, sizeof bound->url, "%s", text);
+    return true;
+}
+
+static bool is_loopback(const char *host)
+{
+    return strncmp(host, "127.", strlen("127.")) == 0 || strcmp(host, "::1") == 0 ||
+           strncmp(host, "::ffff:127.", strlen("::ffff:127.")) == 0;
+}
+
+void endpoint_remove(const struct endpoint *endpoint)
+{
+    if (endpoint->path)
+        unlink(endpoint->path);
+}
+
+bool listen_on(const char *option, const char *text, int *sockets, int count,
+               struct endpoint *bound)
 {
     struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *address;
-    struct endpoint_text parts;
     char host[64] = "", port[sizeof "65535"] = "";
 
-    if (!endpoint_parse(text, &parts))
-        return print_error("--listen \"%s\" must be ADDR:PORT, like 127.0.0.1:8080 or [::1]:8080",
-                           text);
-    int failure = getaddrinfo(parts.host, parts.port, &hints, &address);
+    if (strncmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
+        return listen_on_path(text, sockets, count, bound);
+    if (!endpoint_parse(text, &bound->given))
+        return print_error(
+            "--%s \"%s\" must be ADDR:PORT, like 127.0.0.1:8080 or [::1]:8080, or unix:PATH",
+            option, text);
+    int failure = getaddrinfo(bound->given.host, bound->given.port, &hints, &address);
     if (failure)
         return print_error("cannot listen on %s: %s", text, gai_strerror(failure));
 
@@ -76,5 +138,6 @@ bool listen_on(const char *text, int *sockets, int count, struct endpoint *bound
     snprintf(bound->url, sizeof bound->url, strchr(host, ':') ? "http://[%s]:%s" : "http://%s:%s",
              host, port);
     parse_integer(port, UINT16_MAX, &bound->port);
+    bound->is_loopback = is_loopback(host);
     return ok;
 }

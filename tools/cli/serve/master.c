@@ -1,6 +1,8 @@
 /* `ratemap serve`. The master opens the region and the sockets, and replaces workers that die. It
  * keeps every socket open, so that connections are not lost while a worker is being replaced. It
  * runs no syncer, because it forks.
+ *
+ * The admin listener has the last worker to itself, because its calls can wait for a lock or Redis.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -31,11 +33,13 @@ struct master {
     struct server server;
     const char *policy_file;
     int idle_seconds;
-    int worker_count;
+    int worker_count; /* including the admin listener's */
+    struct endpoint listener, admin;
+    bool has_admin;
     sigset_t stop_signals, signals; /* blocked, and received by sigtimedwait */
-    int sockets[WORKERS_MAX];
-    pid_t workers[WORKERS_MAX]; /* 0 where there is none */
-    int64_t start_allowed_ns[WORKERS_MAX];
+    int sockets[WORKERS_MAX + 1];
+    pid_t workers[WORKERS_MAX + 1]; /* 0 where there is none */
+    int64_t start_allowed_ns[WORKERS_MAX + 1];
     int ready_fd; /* the pipe on which the first worker reports its start-up; or -1 */
 };
 
@@ -68,6 +72,7 @@ static int run_in_child(struct master *master, int index, pid_t parent)
             close(master->sockets[other]);
     }
     server->number = index + 1;
+    server->is_admin = master->has_admin && server->number == master->worker_count;
     bool ok = start_syncer(server, master->ready_fd) &&
               event_loop_run(server, master->sockets[index], master->idle_seconds);
     limiter_close(server);
@@ -201,26 +206,53 @@ static int usable_cpus(void)
     return count < WORKERS_MAX ? count : WORKERS_MAX;
 }
 
-static void announce(const struct endpoint *endpoint, int workers, bool as_json)
+static void add_endpoint(json_object *object, const struct endpoint *endpoint)
 {
+    json_add_text(object, "url", endpoint->url);
+    json_object_object_add(object, "port",
+                           endpoint->path ? NULL : json_object_new_int(endpoint->port));
+}
+
+static void announce(const struct master *master, bool as_json)
+{
+    int workers = master->worker_count - master->has_admin;
+
     if (as_json) {
         json_object *object = json_object_new_object();
-        json_add_text(object, "url", endpoint->url);
-        json_add_count(object, "port", (uint64_t)endpoint->port);
+        add_endpoint(object, &master->listener);
         json_add_count(object, "workers", (uint64_t)workers);
+        if (master->has_admin)
+            add_endpoint(json_add_object(object, "admin"), &master->admin);
         json_print(object);
     } else {
-        printf("listening on %s with %d worker%s\n", endpoint->url, workers,
-               workers == 1 ? "" : "s");
+        printf("listening on %s with %d worker%s%s%s\n", master->listener.url, workers,
+               workers == 1 ? "" : "s", master->has_admin ? "; admin on " : "", master->admin.url);
     }
     fflush(stdout);
+}
+
+static bool open_admin_listener(struct master *master, const char *address)
+{
+    struct endpoint *admin = &master->admin;
+
+    if (!listen_on("admin", address, &master->sockets[master->worker_count], 1, admin))
+        return false;
+    master->has_admin = true;
+    master->worker_count++;
+    if (admin->is_loopback)
+        master->server.loopback_name = admin->given.host;
+    else if (!admin->path)
+        print_error("warning: the admin listener at %s is not on a loopback address and has no "
+                    "authentication, so anyone who can connect can lift limits and bans",
+                    admin->url);
+    return true;
 }
 
 static int serve(const struct arguments *arguments)
 {
     struct master master = {.idle_seconds = 30, .worker_count = usable_cpus(), .ready_fd = -1};
     const char *address = arguments->options[OPTION_LISTEN];
-    struct endpoint endpoint;
+    const char *admin = arguments->options[OPTION_ADMIN];
     struct rlimit files;
 
     if (!option_number(arguments, OPTION_WORKERS, WORKERS_MAX, &master.worker_count) ||
@@ -232,32 +264,39 @@ static int serve(const struct arguments *arguments)
     master.policy_file = arguments->options[OPTION_CONFIG];
     master.server = (struct server){.number = MASTER, .stop_signals = &master.stop_signals};
     bool ok = limiter_open(&master.server, master.policy_file) &&
-              listen_on(address ? address : "127.0.0.1:8080", master.sockets, master.worker_count,
-                        &endpoint);
+              listen_on("listen", address ? address : "127.0.0.1:8080", master.sockets,
+                        master.worker_count, &master.listener) &&
+              (!admin || open_admin_listener(&master, admin));
     if (ok) {
         block_signals(&master);
         ok = start_first_worker(&master);
         if (ok) {
             start_missing_workers(&master);
-            announce(&endpoint, master.worker_count, arguments->options[OPTION_JSON] != NULL);
+            announce(&master, arguments->options[OPTION_JSON] != NULL);
             supervise(&master);
         }
         stop_workers(&master);
     }
+    endpoint_remove(&master.listener);
+    endpoint_remove(&master.admin);
     limiter_close(&master.server);
     return ok ? EXIT_OK : EXIT_ERROR;
 }
 
 const struct command serve_command = {
     .name = "serve",
-    .synopsis = "-c FILE [--listen ADDR:PORT] [--workers N] [--idle-timeout SECONDS]",
+    .synopsis =
+        "-c FILE [--listen ADDRESS] [--admin ADDRESS] [--workers N] [--idle-timeout SECONDS]",
     .summary = "answer checks over HTTP",
     .details = "/check/POLICY[,POLICY...]?key=K&cost=C answers 200 or 429. The default key is the\n"
                "client's address. /auth checks a proxy's forward-auth request against the routes.\n"
                "There are also /metrics and /healthz. Workers that die are replaced, and cluster\n"
                "policies need no separate `ratemap sync`. SIGHUP applies the policy file again,\n"
                "and SIGTERM stops the server. --idle-timeout also limits the time to send one\n"
-               "request, and to read one response.",
-    .options = TAKES(OPTION_LISTEN) | TAKES(OPTION_WORKERS) | TAKES(OPTION_IDLE_TIMEOUT),
+               "request, and to read one response.\n\n"
+               "The --admin listener has a path for each command that changes or lists keys, such\n"
+               "as POST /ban?key=K&for=1d and GET /show?key=K. It has no authentication.",
+    .options = TAKES(OPTION_LISTEN) | TAKES(OPTION_ADMIN) | TAKES(OPTION_WORKERS) |
+               TAKES(OPTION_IDLE_TIMEOUT),
     .run = serve,
 };

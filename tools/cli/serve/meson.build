@@ -1,4 +1,5 @@
 serve_sources = files(
+  'admin.c',
   'deadline.c',
   'endpoints.c',
   'event_loop.c',

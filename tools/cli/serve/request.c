@@ -47,7 +47,7 @@ ratemap_http_request request_describe(struct evhttp_request *request)
     };
 }
 
-/* An answered client never says when its work is done, so its permits are left to expire. */
+/* An answered client releases its permits through the admin listener, or lets them expire. */
 static void end_check(ratemap_worker_check *check, bool was_answered)
 {
     uint64_t flags = was_answered ? RATEMAP_END_KEEP_PERMITS : 0;

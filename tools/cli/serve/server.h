@@ -14,12 +14,14 @@
 
 #define MASTER 0
 
-/* The master sets the first four fields, and each worker inherits them. */
+/* The master sets the first six fields, and each worker inherits them. */
 struct server {
     ratemap_worker *limiter;
     ratemap_worker_ref *ref;      /* NULL while the region is destroyed */
     int number;                   /* of the worker, or MASTER */
     const sigset_t *stop_signals; /* blocked until the loop is ready, so that none is lost */
+    const char *loopback_name;    /* the host of --admin, if that is a loopback address */
+    bool is_admin;
     bool is_stopping;
     bool has_logged_proxy; /* that /auth has a proxy that is not trusted */
     bool has_logged_host;  /* that /auth may not know the client's Host */
@@ -56,8 +58,9 @@ void set_deadlines(struct evhttp *http, int seconds);
 /* Prints an error and returns false on failure. */
 bool event_loop_run(struct server *server, int socket, int idle_seconds);
 
-/* Chooses the endpoint by the path. `server` is a struct server. */
+/* Both choose the endpoint by the path. `server` is a struct server. */
 void handle_request(struct evhttp_request *request, void *server);
+void handle_admin_request(struct evhttp_request *request, void *server);
 
 void handle_auth(struct server *server, struct evhttp_request *request);
 

@@ -2,9 +2,12 @@
 
 import datetime
 import json
+import re
+import shutil
+import subprocess
 import zoneinfo
 
-from harness import NASTY_KEY, SAFE_TEXT, Case
+from harness import EXAMPLES, NASTY_KEY, RATEMAP, SAFE_TEXT, Case
 
 POLICIES = """
 [policy quota]
@@ -97,6 +100,19 @@ class Overrides(Records):
         self.assertEqual(printed, "2 records set\n")
         listed = [(one["key"], one["limit"]) for one in self.json_of("overrides")["overrides"]]
         self.assertEqual(listed, [("b9", "unlimited"), ("b10", "5/h")])
+
+    def test_a_key_that_would_be_misread_is_refused_with_the_remedy(self):
+        for text, message in (
+            ("Acme Ltd,5/h", "put quotes around a key"),
+            ("Bearer token 5/h", "put quotes around a key"),
+            ("acme\0,5/h", "has a control character"),
+            ("acme 1,000/h", "is unexpected"),
+        ):
+            self.fails_with(message, "override", "api", "--from", self.file_of(text))
+        self.succeeds("override", "api", "--from", self.file_of('\ufeff"Acme, Ltd";5/h\r\n'))
+        self.assertEqual(
+            [one["key"] for one in self.json_of("overrides")["overrides"]], ["Acme, Ltd"]
+        )
 
     def test_credit_adds_up_is_spent_last_and_can_be_cleared(self):
         self.succeeds("grant", "api", "a", "3", "--for=2d")
@@ -258,6 +274,23 @@ class Errors(Records):
 
 
 class Save(Records):
+    def test_systemd_accepts_the_units_and_their_commands_save(self):
+        if not shutil.which("systemd-analyze"):
+            self.skipTest("needs systemd-analyze")
+        self.succeeds("apply")
+        names = ["ratemap-save.service", "ratemap-save.timer", "ratemap-shutdown.service"]
+        commands = []
+        for name in names:
+            text = (EXAMPLES / name).read_text()
+            (self.folder / name).write_text(text.replace("=ratemap save", f"={RATEMAP} save"))
+            commands += re.findall(r"^Exec(?:Start|Stop)=ratemap (.*)", text, re.MULTILINE)
+        words = ["systemd-analyze", "verify", "--man=no", *(self.folder / name for name in names)]
+        done = subprocess.run(words, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertNotIn("ratemap-s", done.stderr)
+        saved = [self.succeeds(*command.split()) for command in commands]
+        self.assertEqual(saved, [f"saved to {self.folder}/state\n"] * 2)
+
     def test_usage_and_records_survive_destroy(self):
         self.succeeds("check", "quota", "acme", "--cost=4")
         self.succeeds("override", "quota", "acme", "--limit=50/month")

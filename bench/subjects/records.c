@@ -10,24 +10,17 @@
 
 #include "runner/traffic.h"
 
-/* Banned networks are in the even /16s, and admitted clients in the odd ones. */
-#define ODD_NETWORK 0x10000U
-
-static uint32_t scattered(uint64_t number)
+uint32_t address_numbered(uint64_t number)
 {
-    return (uint32_t)((number + 1) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
+    uint64_t mixed = (number + 1) * UINT64_C(0x9e3779b97f4a7c15);
 
-uint32_t client_address(const struct job *job, uint64_t number)
-{
-    return strcmp(job->own_record, "ban") == 0 ? scattered(number % job->records) & ~ODD_NETWORK
-                                               : scattered(number) | ODD_NETWORK;
+    return (uint32_t)((mixed ^ mixed >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
 static void print_network(FILE *file, uint64_t number)
 {
     unsigned bits = number % 10 < 6 ? 32 : number % 10 < 9 ? 24 : 16 + (unsigned)(number / 10 % 16);
-    uint32_t first = (scattered(number) & ~ODD_NETWORK) >> (32 - bits) << (32 - bits);
+    uint32_t first = address_numbered(number) >> (32 - bits) << (32 - bits);
 
     fprintf(file, "%u.%u.%u.%u/%u\n", first >> 24, first >> 16 & 255, first >> 8 & 255, first & 255,
             bits);

@@ -5,9 +5,8 @@
 
 #include "runner/job.h"
 
-/* The address of the client with this number, in host order. If `job->own_record` is "ban", it is
- * in one of the banned networks, and otherwise in none. */
-uint32_t client_address(const struct job *job, uint64_t number);
+/* Addresses in host order, spread evenly. The first `job->records` are in banned networks. */
+uint32_t address_numbered(uint64_t number);
 
 void load_records(ratemap *map, const struct job *job);
 

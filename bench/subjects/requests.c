@@ -7,19 +7,41 @@
 #include "subjects/built_in.h"
 #include "subjects/records.h"
 
-static const struct job *job;
 static ratemap *map;
-static struct sockaddr_in *peers;
+static struct sockaddr_in *clients; /* by the number of the key */
+static struct sockaddr_in *peers;   /* of the next interval */
 
-static void open_site(const struct job *given)
+static struct sockaddr_in peer_numbered(uint64_t number)
+{
+    return (struct sockaddr_in){AF_INET, .sin_addr.s_addr = htonl(address_numbered(number))};
+}
+
+static bool is_banned(struct sockaddr_in peer)
+{
+    static ratemap_match match;
+    ratemap_http_request request = {sizeof request, .target = {"/a", 2},
+                                    .peer = (const struct sockaddr *)&peer};
+
+    return ratemap_route_match(map, &request, &match) == RATEMAP_OK &&
+           ratemap_route_peek(&match, NULL, NULL) == RATEMAP_DENIED;
+}
+
+/* Clients that must be admitted come from the same address space as the blocklist. */
+static void open_site(const struct job *job)
 {
     ratemap_error error;
+    uint64_t next = job->denied ? 0 : job->records;
 
-    job = given;
     map = ratemap_open_text(job->policy, &error);
     if (!map)
         errx(EXIT_FAILURE, "%s", error.message);
     load_records(map, job);
+    clients = allocate(job->keys, sizeof *clients);
+    for (uint64_t number = 0; number < job->keys; number++) {
+        do
+            clients[number] = peer_numbered(next++);
+        while (!job->denied && is_banned(clients[number]));
+    }
 }
 
 static void find_peers(const struct key *keys, size_t count)
@@ -27,8 +49,7 @@ static void find_peers(const struct key *keys, size_t count)
     free(peers);
     peers = allocate(count, sizeof *peers);
     for (size_t i = 0; i < count; i++)
-        peers[i] = (struct sockaddr_in){
-            AF_INET, .sin_addr.s_addr = htonl(client_address(job, number_of_key(&keys[i])))};
+        peers[i] = clients[number_of_key(&keys[i])];
 }
 
 static size_t check_requests(const struct key *keys, size_t count)
@@ -55,6 +76,7 @@ static void close_site(struct tally seen)
 {
     (void)seen;
     ratemap_close(map);
+    free(clients);
     free(peers);
 }
 

@@ -74,7 +74,8 @@ static NEVER_INLINE FLATTEN int finish_with_record(const struct view *view, cons
     if (!ban.head.slot || view->policy.dry_run ||
         !policy_clock_unfenced(&view->policy_clock, &now) ||
         now + UNFENCED_EARLY_MAX_NS >= ban.head.seen.state ||
-        (out && view_has_override(view, fingerprint))) {
+        (out && filter_may_contain_several(view->filter, fingerprint ^ view->salt) &&
+         view_has_override(view, fingerprint))) {
         rcu_leave(section);
         return slow_path(call.policy, key, packed, out, fingerprint, cost_milli);
     }

@@ -84,11 +84,12 @@ static inline bool view_is_current(const struct view *view)
     return shared_load(view->live_generation) == view->generation;
 }
 
-/* False proves that the key has no record. */
+/* False proves that the key has no record. A stale view's filter may be a punched hole. */
 static ALWAYS_INLINE bool view_may_have_record(const struct view *view, uint64_t fingerprint)
 {
     return view->filter.words &&
-           unlikely(filter_may_contain(view->filter, fingerprint ^ view->salt));
+           unlikely(filter_may_contain(view->filter, fingerprint ^ view->salt) ||
+                    !view_is_current(view));
 }
 
 /* Returns false if the caller must start again with the current view. */

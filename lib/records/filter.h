@@ -1,6 +1,6 @@
 /* The filter in front of the record table's index. One load shows that a key has no record.
  *
- * A word has seven 8-bit tags, and a count of those that did not fit.
+ * A word has six 10-bit tags, and a count of those that did not fit.
  *
  *   (A) Each record in the index is covered by a tag of its own or by the count. A writer adds the
  *       tag before it links the record, and removes it only after it has unlinked the record. If it
@@ -12,9 +12,12 @@
 
 #include "base/atomic.h"
 #include "base/compiler.h"
+#include "base/integer.h"
 
-#define FILTER_TAG_ONES    UINT64_C(0x0001010101010101)
-#define FILTER_COUNT_SHIFT 56
+#define FILTER_TAG_BITS    10
+#define FILTER_TAG_ONES    UINT64_C(0x0004010040100401)
+#define FILTER_COUNT_SHIFT 60
+#define FILTER_COUNT_MAX   15
 
 struct filter {
     shared_word *words; /* NULL if the region has no record table */
@@ -24,7 +27,7 @@ struct filter {
 /* A record's type is in bits 8 to 10 of its fingerprint, so all its key's records share a tag. */
 static ALWAYS_INLINE uint64_t filter_tag(uint64_t fingerprint)
 {
-    uint64_t tag = fingerprint >> 16 & 0xff;
+    uint64_t tag = low_bits(fingerprint >> 16, FILTER_TAG_BITS);
 
     return tag + (tag == 0);
 }
@@ -34,19 +37,30 @@ static ALWAYS_INLINE shared_word *filter_word(struct filter filter, uint64_t fin
     return &filter.words[(fingerprint >> 32) * filter.count >> 32];
 }
 
-/* The lowest bit that is set marks the first byte that equals `tag`. */
-static ALWAYS_INLINE uint64_t bytes_equal_to(uint64_t word, uint64_t tag)
+/* The lowest bit that is set marks the first tag that equals `tag`. Every other one is marked too.
+ */
+static ALWAYS_INLINE uint64_t tags_equal_to(uint64_t word, uint64_t tag)
 {
     uint64_t differences = word ^ tag * FILTER_TAG_ONES;
 
-    return (differences - FILTER_TAG_ONES) & ~differences & FILTER_TAG_ONES << 7;
+    return (differences - FILTER_TAG_ONES) & ~differences &
+           FILTER_TAG_ONES << (FILTER_TAG_BITS - 1);
 }
 
 static ALWAYS_INLINE bool filter_may_contain(struct filter filter, uint64_t fingerprint)
 {
     uint64_t word = shared_load(filter_word(filter, fingerprint));
 
-    return (bytes_equal_to(word, filter_tag(fingerprint)) | word >> FILTER_COUNT_SHIFT) != 0;
+    return (tags_equal_to(word, filter_tag(fingerprint)) | word >> FILTER_COUNT_SHIFT) != 0;
+}
+
+/* False proves that the key has at most one record. */
+static ALWAYS_INLINE bool filter_may_contain_several(struct filter filter, uint64_t fingerprint)
+{
+    uint64_t word = shared_load(filter_word(filter, fingerprint));
+    uint64_t found = tags_equal_to(word, filter_tag(fingerprint));
+
+    return ((found & (found - 1)) | word >> FILTER_COUNT_SHIFT) != 0;
 }
 
 /* Adds or removes a tag. A count that has reached its maximum stays there. */
@@ -58,10 +72,10 @@ static inline void filter_update(struct filter filter, uint64_t fingerprint, boo
     do {
         old = next = shared_load(word);
 
-        uint64_t found = bytes_equal_to(old, adds ? 0 : tag), count = old >> FILTER_COUNT_SHIFT;
+        uint64_t found = tags_equal_to(old, adds ? 0 : tag), count = old >> FILTER_COUNT_SHIFT;
         if (found)
-            next ^= tag << (__builtin_ctzll(found) - 7);
-        else if (count < UINT8_MAX && (adds || count > 0))
+            next ^= tag << (__builtin_ctzll(found) - (FILTER_TAG_BITS - 1));
+        else if (count < FILTER_COUNT_MAX && (adds || count > 0))
             next += (adds ? UINT64_C(1) : UINT64_MAX) << FILTER_COUNT_SHIFT;
     } while (!shared_cas(word, old, next));
 }

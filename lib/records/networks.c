@@ -5,6 +5,8 @@
 /* An IPv6 address's block is the hash of this many bits. */
 #define IPV6_BLOCK_BITS 32
 
+#define BYTE_ONES UINT64_C(0x0101010101010101)
+
 /* An address as a number, with its first bit highest. */
 static ALWAYS_INLINE uint128 number_of(const struct address *address)
 {
@@ -45,13 +47,19 @@ static ALWAYS_INLINE uint64_t block_of(const struct record_table *table, bool is
            (64 - table->range_bits);
 }
 
-static void set_bits(shared_word *words, uint64_t first, uint64_t count)
+static void set_bits(shared_word *word, uint64_t bits)
 {
-    for (uint64_t at = first; at < first + count; at += 64) {
-        uint64_t bits = count >= 64 ? UINT64_MAX : low_bits(UINT64_MAX, (unsigned)count) << at % 64;
-        if ((shared_load(&words[at / 64]) & bits) != bits)
-            shared_set_bits(&words[at / 64], bits);
-    }
+    if ((shared_load(word) & bits) != bits)
+        shared_set_bits(word, bits);
+}
+
+/* `count` is a power of two, and divides `first`. */
+static void mark_blocks(shared_word *ranges, uint64_t first, uint64_t count, unsigned length)
+{
+    uint64_t bytes = count >= 8 ? BYTE_ONES : low_bits(BYTE_ONES, 8 * (unsigned)count);
+
+    for (uint64_t at = first; at < first + count; at += 8)
+        set_bits(&ranges[at / 8], bytes << (at % 8 * 8 + length % 8));
 }
 
 static void announce_in(const struct record_table *table, shared_word *ranges,
@@ -63,13 +71,14 @@ static void announce_in(const struct record_table *table, shared_word *ranges,
     uint64_t length = (is_ipv6 ? 64 : 0) + bits;
 
     if (is_automatic || (is_ipv6 ? bits < IPV6_BLOCK_BITS : bits == IPV4_BITS)) {
-        set_bits(table->header->exact_lengths, length, 1);
+        set_bits(&table->header->exact_lengths[length / 64], UINT64_C(1) << length % 64);
         return;
     }
 
     uint64_t blocks = is_ipv6 ? 1 : UINT64_C(1) << subtract_or_zero(table->range_bits, bits);
-    set_bits(ranges, block_of(table, is_ipv6, number_of(&network->first)) & ~(blocks - 1), blocks);
-    set_bits(range_lengths, length, 1);
+    mark_blocks(ranges, block_of(table, is_ipv6, number_of(&network->first)) & ~(blocks - 1),
+                blocks, bits);
+    set_bits(&range_lengths[length / 64], UINT64_C(1) << length % 64);
 }
 
 void network_announce(const struct record_table *table, const struct network *network,
@@ -81,7 +90,7 @@ void network_announce(const struct record_table *table, const struct network *ne
 /* Without memory it leaves the bits alone, which only slows some lookups. */
 void networks_tidy(const struct record_table *table)
 {
-    uint64_t words = (UINT64_C(1) << table->range_bits) / 64;
+    uint64_t words = (UINT64_C(1) << table->range_bits) / 8;
     shared_word *ranges = calloc(words, sizeof *ranges), lengths[LENGTH_WORDS] = {0};
     struct record_data data;
     struct record_ref ref;
@@ -131,10 +140,10 @@ static ALWAYS_INLINE uint64_t lengths_to_try(const struct record_table *table, b
                                              uint128 number, size_t word)
 {
     uint64_t block = block_of(table, is_ipv6, number);
-    uint64_t has_range = shared_load(&table->ranges[block / 64]) >> block % 64 & 1;
+    uint64_t marks = shared_load(&table->ranges[block / 8]) >> block % 8 * 8 & UINT8_MAX;
 
     return shared_load(&table->header->exact_lengths[word]) |
-           (shared_load(&table->header->range_lengths[word]) & -has_range);
+           (shared_load(&table->header->range_lengths[word]) & marks * BYTE_ONES);
 }
 
 static bool raise_to_end(const struct records *records, uint64_t fingerprint, unsigned type,

@@ -1,9 +1,9 @@
 /* Finds the banned and allowed networks that contain an address.
  *
  * A network's record is found by its prefix, so a lookup tries each prefix length that is in use.
- * A blocklist has dozens of lengths. So the range bitmap has a bit for each large block of
- * addresses, and those lengths are tried only if the address's block has a range in it. The lengths
- * of single clients are always tried.
+ * A blocklist has dozens of lengths. So the range bitmap has a byte for each large block of
+ * addresses, with a bit for each length modulo 8 among the ranges in it. Only those lengths are
+ * tried, and always the lengths of single clients.
  *
  *   (A) A network's bits are set before it is linked. Only the holder of the region's lock clears
  *       any, and never those of a record in force. So a reader that loads them in order misses no

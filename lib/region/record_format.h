@@ -109,7 +109,7 @@ struct record_body {
 struct record_layout {
     uint64_t count;
     uint64_t filter_words, index_groups;
-    unsigned range_bits; /* the bitmap has 2^range_bits bits */
+    unsigned range_bits; /* the bitmap has 2^range_bits bytes */
     uint64_t filter, ranges, index, heads, bodies, bytes;
 };
 
@@ -117,13 +117,13 @@ static inline struct record_layout record_layout_for(const struct stored_records
 {
     struct record_layout layout = {.count = stored->max_records + 1 + stored->max_auto_bans};
 
-    layout.filter_words = divide_up(layout.count, 32) * 16;
+    layout.filter_words = divide_up(layout.count, 16) * 16;
     layout.index_groups = table_groups_for(layout.count);
-    layout.range_bits = (unsigned)min_u64(max_u64(bits_for(layout.count) + 4, 10), 24);
+    layout.range_bits = (unsigned)min_u64(max_u64(bits_for(layout.count) + 1, 7), 21);
 
     layout.filter = sizeof(struct records_header);
     layout.ranges = layout.filter + layout.filter_words * sizeof(shared_word);
-    layout.index = layout.ranges + (UINT64_C(1) << layout.range_bits) / 8;
+    layout.index = layout.ranges + (UINT64_C(1) << layout.range_bits);
     layout.heads = layout.index + table_bytes(layout.index_groups, 0);
     layout.bodies = layout.heads + layout.count * sizeof(struct shared_pair);
     layout.bytes = layout.bodies + layout.count * sizeof(struct record_body);

@@ -169,6 +169,7 @@ static void set_up(void)
     unlink(sim.path);
 
     ratemap *map = sim.maps[AUDITOR];
+    REQUIRE(ratemap_check(ratemap_find(map, "p"), "banned", 6, 1, NULL) == RATEMAP_OK);
     ban(map, ratemap_find(map, "p"), "banned");
     ban(map, NULL, "192.0.2.0/24");
     for (uint64_t count = harness_below(5); count > 0; count--) {

@@ -85,6 +85,13 @@ static bool parse_header_key(cmd_parms *cmd, const char *key, ratemap_worker_rul
     return true;
 }
 
+/* Finds %{HTTP_COOKIE}, %{HTTP:Authorization}, and a variable that is named after either. */
+static bool mentions_credential(const char *key)
+{
+    return key && !is_literal(key) &&
+           (ap_strcasestr(key, "cookie") || ap_strcasestr(key, "authorization"));
+}
+
 static const char *parse_rule(cmd_parms *cmd, const char *policy, const struct options *options,
                               ratemap_worker_rule *rule)
 {
@@ -94,6 +101,7 @@ static const char *parse_rule(cmd_parms *cmd, const char *policy, const struct o
     rule->policy = (ratemap_text){apr_pstrdup(cmd->pool, policy), strlen(policy)};
     rule->key = (ratemap_text){apr_pstrdup(cmd->pool, key), key ? strlen(key) : 0};
     rule->cost = 1;
+    rule->flags = mentions_credential(key) ? RATEMAP_RULE_CREDENTIAL : 0;
 
     const char *error =
         parse_expression(cmd, "policy", policy, rule, RATEMAP_RULE_POLICY, &compiled->policy);

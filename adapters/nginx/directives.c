@@ -169,6 +169,15 @@ static const char *current_line(ngx_conf_t *cf)
     return (const char *)text;
 }
 
+/* Finds $cookie_NAME, $http_cookie and $http_authorization, and a variable that is named after
+ * them, as one from `map` may be. */
+static bool mentions_credential(ngx_str_t key)
+{
+    const char *text = (const char *)key.data; /* nginx adds a NUL */
+
+    return text && (strcasestr(text, "cookie") || strcasestr(text, "authorization"));
+}
+
 static char *parse_rule(ngx_conf_t *cf, ratemap_worker_rule *rule)
 {
     const ngx_str_t *words = cf->args->elts;
@@ -193,6 +202,8 @@ static char *parse_rule(ngx_conf_t *cf, ratemap_worker_rule *rule)
         !add_reference(cf, rule->flags & RATEMAP_RULE_POLICY ? (ngx_str_t){0} : policy))
         return conf_error();
 
+    if ((rule->flags & RATEMAP_RULE_KEY) && mentions_credential(key))
+        rule->flags |= RATEMAP_RULE_CREDENTIAL;
     if (!(rule->flags & RATEMAP_RULE_COST) && cost.len > 0 &&
         (cost.len > COST_LENGTH_MAX || !ratemap_parse_cost(text_of(cost), &rule->cost)))
         return REJECT(cf, "cost \"%V\" is not a non-negative number", &cost);

@@ -7,6 +7,7 @@ import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from urllib.parse import urlencode
 
 from harness import TIMEOUT, USER, hourly, wait_until
@@ -295,6 +296,65 @@ class Limits:
         self.ratemap("apply")
         self.assertEqual(server.statuses(20, "/new"), {200: 7, 429: 13})
         self.assertEqual(server.statuses(8, "/ten"), {200: 8})
+
+    def assert_refused_for(self, answer, seconds, limit=None):
+        """`seconds` is None for a ban that has no end, and `limit` for that of an address."""
+        self.assertEqual((answer.status, answer.headers["X-RateLimit-Limit"]), (429, limit))
+        self.assertEqual("RateLimit" in answer.headers, limit is not None)
+        if seconds is None:
+            self.assertNotIn("Retry-After", answer.headers)
+        else:
+            self.assertAlmostEqual(int(answer.headers["Retry-After"]), seconds, delta=TIMEOUT)
+
+    def assert_not_limited(self, answer):
+        names = [name for name in answer.headers if "ratelimit" in name.lower()]
+        self.assertEqual((answer.status, names), (200, []))
+
+    def test_a_banned_key_is_refused_and_so_is_its_client_if_the_scope_says_so(self):
+        server = self.serve(
+            hourly("key", 1, "ban = 2h")
+            + hourly("client", 1, "ban = 3h\nban_scope = client")
+            + "[route key]\nmatch = /key\napply = key by ip\n"
+            + "[route client]\nmatch = /client\napply = client by header:X-Key\n"
+        )
+        ask = partial(server.ask, headers=["X-Key: k"], source="127.0.0.2")
+        self.assertEqual(ask("/key").status, 200)
+        self.assert_refused_for(ask("/key"), 7200, "1")
+        self.assert_not_limited(ask("/other"))
+
+        self.assertEqual(ask("/client").status, 200)
+        self.assert_refused_for(ask("/client"), 10800, "1")
+        self.assert_refused_for(ask("/other"), 10800)
+        self.assert_not_limited(ask("/other", source="127.0.0.3"))
+
+        self.ratemap("unban", "127.0.0.2")
+        self.assertEqual([ask(target).status for target in ("/key", "/client")], [200, 200])
+        self.ratemap("ban", "--policy", "key", "127.0.0.2")
+        self.assert_refused_for(ask("/key"), None, "1")
+
+    def test_a_banned_network_is_refused_on_every_path_unless_it_is_allowed(self):
+        server = self.serve(TEN)
+        self.ratemap("ban", "127.0.1.0/24")
+        self.ratemap("ban", "2001:db8::/32", "--for", "2h")
+        self.ratemap("allow", "127.0.1.7")
+        for target in "/ten", "/other":
+            self.assert_refused_for(server.ask(target, source="127.0.1.2"), None)
+            forwarded = server.ask(target, headers=["X-Forwarded-For: 2001:db8:1::7"])
+            self.assert_refused_for(forwarded, 7200)
+            self.assert_not_limited(server.ask(target, source="127.0.1.7"))
+        self.assertEqual(server.statuses(12, "/ten", source="127.0.1.7"), {200: 12})
+        self.assertEqual(self.stats()["http"]["banned"], 4)
+
+    def test_headers_report_a_keys_own_limit_and_an_unlimited_key_gets_none(self):
+        server = self.serve_by("header:X-Key")
+        self.ratemap("override", "two", "large", "--limit", "50/h")
+        self.ratemap("grant", "two", "large", "5")
+        self.ratemap("override", "two", "free", "--unlimited")
+        headers = server.ask(headers=["X-Key: large"]).headers
+        names = "X-RateLimit-Limit", "X-RateLimit-Remaining", "RateLimit-Policy"
+        self.assertEqual([headers[name] for name in names], ["50", "54", '"two";q=50;w=3600'])
+        for _ in range(3):
+            self.assert_not_limited(server.ask(headers=["X-Key: free"]))
 
     def test_a_leaky_bucket_delays_requests(self):
         server = self.serve(

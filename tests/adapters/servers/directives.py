@@ -6,7 +6,14 @@ from harness import hourly, wait_until
 
 
 class ModuleDirectives:
-    """A subclass sets `server_type`, and defines the first method."""
+    """A subclass sets `server_type` and the keys, and defines the first two methods."""
+
+    credential_keys = ()  # values of `key=` that read the cookie sid, or Authorization
+    plain_key = None  # one that reads the header X-Name
+
+    def serve_keys(self, keys):
+        """Returns a server whose location /NAME checks the policy NAME by `keys[NAME]`."""
+        raise NotImplementedError
 
     def serve_header_key(self, policies, name):
         """Returns a server whose directive checks `two` by that header, and its HTTP/2 port."""
@@ -32,6 +39,30 @@ class ModuleDirectives:
         server.ask()
         self.assertEqual(self.remaining("two", "127.0.0.1"), 1)
         self.assertRegex(server.log(), r"\.conf:\d+: .*the key is the client's address")
+
+    def test_a_directive_applies_banned_and_allowed_addresses(self):
+        policies = hourly("two", 2, "ban = 2h\nban_scope = client")
+        server, _ = self.serve_header_key(policies, "X-Api-Key")
+
+        def statuses(keys, source):
+            return [server.ask(headers=[f"X-Api-Key: {key}"], source=source).status for key in keys]
+
+        self.assertEqual(statuses("aaab", "127.0.0.2"), [200, 200, 429, 429])
+        self.assertEqual(statuses("ba", "127.0.0.3"), [200, 429])
+        self.ratemap("allow", "127.0.0.2")
+        self.assertEqual(statuses("a", "127.0.0.2"), [200])
+
+    def test_a_key_from_a_cookie_or_authorization_is_listed_as_a_digest(self):
+        names = [f"p{number}" for number in range(len(self.credential_keys) + 1)]
+        self.configure("".join(hourly(name, 0) for name in names))
+        keys = [*self.credential_keys, self.plain_key]
+        server = self.serve_keys(dict(zip(names, keys, strict=True)))
+        headers = ["Cookie: sid=secret", "Authorization: secret", "X-Name: alice"]
+        for name in names:
+            self.assertEqual(server.ask(f"/{name}", headers=headers).status, 429)
+        listed = self.ratemap("denials")
+        self.assertEqual(listed.count("digest:"), len(self.credential_keys), listed)
+        self.assertEqual(("secret" in listed, "alice" in listed), (False, True))
 
     def test_the_host_is_the_one_that_the_server_uses(self):
         server, http2_port = self.serve_header_key(hourly("two", 9), "Host")

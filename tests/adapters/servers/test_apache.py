@@ -1,5 +1,7 @@
 """The conformance tests for Apache, under both MPMs, and those that it shares with nginx."""
 
+from itertools import starmap
+
 from apache_server import Event, Prefork
 from conformance import Conformance
 from directives import ModuleDirectives
@@ -20,6 +22,12 @@ class UnderEvent(ApacheConformance, Site):
 
 class WithDirectives(ModuleDirectives, Site):
     server_type = Event
+    credential_keys = "%{HTTP_COOKIE}", "%{HTTP:Authorization}", "u:%{req:authorization}"
+    plain_key = "u:%{HTTP:X-Name}"
+
+    def serve_keys(self, keys):
+        section = "<Location /{0}>\nRatemap {0} key={1}\n</Location>\n"
+        return Event(self, directives="".join(starmap(section.format, keys.items()))).start()
 
     def serve_header_key(self, policies, name):
         self.configure(policies)

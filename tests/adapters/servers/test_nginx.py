@@ -24,6 +24,12 @@ class NginxConformance(Conformance, Site):
 
 class Directives(ModuleDirectives, NginxSite):
     server_type = Nginx
+    credential_keys = "$cookie_sid", "$http_cookie", "$http_authorization", "u:$HTTP_AUTHORIZATION"
+    plain_key = "u:$http_x_name"
+
+    def serve_keys(self, keys):
+        block = "location /{0} {{ ratemap {0} key={1}; empty_gif; }}"
+        return Nginx(self, server="".join(block.format(*pair) for pair in keys.items())).start()
 
     def serve_header_key(self, policies, name):
         port, variable = self.free_port(), "$http_" + name.replace("-", "_")
@@ -118,6 +124,17 @@ class Directives(ModuleDirectives, NginxSite):
         self.assertEqual(server.statuses(4, "/off/nested"), {200: 4})
         self.assertEqual(server.statuses(12, "/ten"), {200: 10, 503: 2})
         self.assertEqual(server.statuses(4, "/"), {200: 1, 503: 3})
+
+    def test_the_variables_have_no_limit_for_a_banned_address_or_an_unlimited_key(self):
+        server = self.nginx(TEN)
+        self.ratemap("ban", "127.0.0.2")
+        self.ratemap("override", "ten", "127.0.0.1", "--unlimited")
+        server.ask("/other", source="127.0.0.2")
+        server.ask("/ten")
+        absent = dict.fromkeys(["limit", "remaining", "retry_after"], "-")
+        banned = {"policy": "client-ban", "reason": "banned", "key": "127.0.0.2", "route": "-"}
+        self.assert_logged(server, "/other", status="REJECTED", **banned, **absent)
+        self.assert_logged(server, "/ten", status="PASSED", policy="ten", **absent)
 
     def test_the_variables_report_the_outcome_of_each_request(self):
         server = self.nginx(

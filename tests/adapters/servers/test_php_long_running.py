@@ -18,6 +18,7 @@ $free = fn ($key = 'all') => $limiter->peek('one', $key)->remaining;
 """
 
 CASES = ["credential", "key_header", "a_host", "stricter", "held_until", "split_region"]
+CASES += ["banned", "own_limit"]
 
 
 class CommandLineServer(cases_of(Conformance, *CASES), Site):

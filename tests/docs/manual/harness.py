@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -17,12 +18,14 @@ from pathlib import Path
 import pages
 
 sys.path.append(str(pages.SOURCE / "tests/support"))
-from processes import TIMEOUT, free_port, wait_until
+from processes import TIMEOUT, children_of, free_port, wait_until
 
 __all__ = ["TIMEOUT", "free_port", "wait_until"]
 
 BUILD = Path(os.environ["RATEMAP_BUILD"]).resolve()
 RATEMAP = BUILD / "tools/cli/ratemap"
+
+WORKERS = 4
 
 # The code blocks that have a test.
 TESTED_BLOCKS = set()
@@ -47,7 +50,7 @@ def runs(page, heading, language):
 
 
 def program(name):
-    found = shutil.which(name)
+    found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
     if not found:
         raise AssertionError(f"{name} is not on PATH; tools/dev servers fetches it")
     return found
@@ -145,3 +148,40 @@ class Case(unittest.TestCase):
             "-lratemap",
         )
         return self.folder / "example"
+
+
+class ServerCase(Case):
+    """Follows a page whose servers listen on the ports 8000 and 8001, using free ports instead."""
+
+    varying = None  # a pattern for output that depends on the time
+
+    def setUp(self):
+        super().setUp()
+        self.ports = {port: free_port(self) for port in (8000, 8001)}
+
+    def localize(self, text):
+        for port, own in self.ports.items():
+            text = text.replace(f"127.0.0.1:{port}", f"127.0.0.1:{own}")
+        return re.sub(r"/(etc|var/lib)/ratemap/", f"{self.folder}/", text)
+
+    def start_server(self, port, name, *arguments):
+        """Returns the process once it listens and has all its workers."""
+        log = self.folder / f"{name}.log"
+        with log.open("a") as output:
+            process = self.start(program(name), *arguments, stdout=output, stderr=output)
+
+        def is_ready():
+            self.assertIsNone(process.poll(), log.read_text())
+            with socket.socket() as probe:
+                is_listening = probe.connect_ex(("127.0.0.1", self.ports[port])) == 0
+            return is_listening and len(children_of(process.pid)) == WORKERS
+
+        wait_until(is_ready, log.read_text)
+        return process
+
+    def follow(self, session):
+        """Like run_session, but ignores what is `varying`."""
+        for command, output in pages.commands(self.localize(session)):
+            texts = self.shell(command), output.replace(str(self.folder), "/dev/shm")
+            actual, expected = (re.sub(self.varying, "…", text) for text in texts)
+            self.assertEqual(actual, expected, f"$ {command}\n{texts[0]}")

@@ -119,6 +119,8 @@ class Login:
         self.assertEqual(self.run_parallel(guesses), {"checked, 401": BY_ADDRESS, "429": 6})
         self.assertEqual(self.remaining("login.address", "2001:db8::/64"), 0)
         self.assertEqual(self.json_of("stats")["policies"]["login.account"]["allowed"], BY_ADDRESS)
+        banned = self.json_of("peek", "login.address", "2001:db8::/64")
+        self.assertEqual(banned["reason"], "banned")
 
     def test_parallel_guesses_at_one_account_stop_exactly_at_the_limit(self):
         spellings = "alice", "Alice", "ALICE"

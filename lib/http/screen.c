@@ -24,9 +24,10 @@ struct screening screen_request(const ratemap *map, const ratemap_http_request *
 
     for (;;) {
         const struct region_view *region_view = map_read_lock(map);
-        bool is_done = !records_have_networks(&region_view->records);
+        bool has_networks = records_have_networks(&region_view->records);
+        bool is_done = !has_networks && records_are_current(&region_view->records);
 
-        if (!is_done) {
+        if (has_networks) {
             client_find(request, &region_view->routing.proxies, client);
             is_done = screen_client(map, region_view, request, &client->address, &screening);
         }

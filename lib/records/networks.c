@@ -204,6 +204,8 @@ bool networks_find(const struct records *records, const uint8_t *secret,
 {
     *listing = (struct network_listing){0, 0};
     if (likely(address->family == FAMILY_IPV4))
-        return find_in_family(records, secret, false, number_of(address), listing);
-    return address->family != FAMILY_IPV6 || find_ipv6(records, secret, address, listing);
+        return find_in_family(records, secret, false, number_of(address), listing) &&
+               records_are_current(records); /* table.h (E) */
+    return address->family != FAMILY_IPV6 ||
+           (find_ipv6(records, secret, address, listing) && records_are_current(records));
 }

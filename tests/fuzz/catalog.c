@@ -1,11 +1,14 @@
-/* Fuzzes the catalog reader. The input is XORed over the catalog of a reconfiguration in progress,
- * so small inputs are nearly valid. The checksum is recomputed so that the fields get validated.
- */
+/* Fuzzes the catalog reader. The input is XORed over the catalog of a reconfiguration in progress
+ * and its extensions, from the offset in its first two bytes, so small inputs are nearly valid. The
+ * checksums are recomputed so that the fields get validated. */
 #include "admin/reconfigure.h"
 #include "fuzz.h"
 #include "region/catalog_publish.h"
+#include "region/extensions.h"
 
 #define POLICIES(count)                                                                            \
+    "[ratemap]\nmax_records = 1" count "\nmax_auto_bans = 2\ndenial_log = 64\n"                    \
+    "[policy e]\nlimit = " count "/month\ntimezone = Asia/Kathmandu\nban = 1m, 1h\nkeys = 1\n"     \
     "[policy a]\nlimit = " count "/s\nkeys = 1\n"                                                  \
     "[policy b]\nalgorithm = sliding-log\nlimit = " count "/s\nkeys = 1\n"                         \
     "[policy c]\nalgorithm = concurrency\nlimit = " count "\nkeys = 1\n"                           \
@@ -32,6 +35,23 @@ static void use(ratemap *map)
     }
 }
 
+/* The sizes are kept within the allocation. A shorter text moves the list of extensions. */
+static void damage(struct catalog *catalog, const uint8_t *data, size_t size)
+{
+    uint8_t *first = (uint8_t *)&catalog->headers;
+    size_t bytes = catalog_stored_bytes(catalog) - offsetof(struct catalog, headers);
+    uint64_t list_bytes = extensions_of(catalog)->bytes;
+    uint32_t text_bytes = catalog->text_bytes;
+
+    for (size_t i = 2; i < size; i++)
+        first[((size_t)(data[0] | data[1] << 8) + i - 2) % bytes] ^= data[i];
+    if (catalog->route_count > 1 || catalog->text_bytes > text_bytes) {
+        catalog->route_count = 1;
+        catalog->text_bytes = text_bytes;
+    }
+    extensions_of(catalog)->bytes = min_u64(extensions_of(catalog)->bytes, list_bytes);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     ratemap *map = ratemap_open_text(POLICIES("2"), NULL);
@@ -39,20 +59,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reconfiguration change = {0};
     ratemap_error error;
 
+    ratemap_record override = {sizeof override, RATEMAP_OVERRIDE, .policy = ratemap_find(map, "b"),
+                               .key = {"key", 3}, .limit = "5/s"};
+    REQUIRE(ratemap_record_set(map, &override, NULL) == RATEMAP_OK);
     use(map);
     REQUIRE(config_read_text(&config, POLICIES("3"), REGION_OPTIONAL, &error) &&
             reconfigure_plan(map, &config, &change, &error) &&
             publish_revision(&map->region, change.before, change.after, &error));
 
-    struct catalog *catalog = change.after.catalog;
-    uint32_t text_bytes = catalog->text_bytes;
-    size_t bytes = catalog_bytes(catalog) - offsetof(struct catalog, headers);
-    for (size_t i = 0; i < min_u64(size, bytes); i++)
-        ((uint8_t *)catalog)[offsetof(struct catalog, headers) + i] ^= data[i];
-    if (catalog->route_count > 1 || catalog->text_bytes > text_bytes) { /* beyond the allocation */
-        catalog->route_count = 1;
-        catalog->text_bytes = text_bytes;
-    }
+    damage(change.after.catalog, data, size);
     REQUIRE(catalog_store(map->region.fd, change.after, "", &error));
 
     use(map);

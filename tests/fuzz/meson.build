@@ -26,7 +26,10 @@ targets = {
   'numbers': ['number.c'],
   'policy_file': [],
   'query': ['policy_list.c', 'serve/query.c', 'output.c'],
+  'record_file': [],
   'route_match': [],
+  'shared_records': [],
+  'time_zone': [],
 }
 foreach name, needs : targets
   sources = [name + '.c']

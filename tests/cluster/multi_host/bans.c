@@ -101,6 +101,25 @@ TEST_BOTH_WAYS(bans, an_unban_on_another_host_also_resets_the_usage)
     expect_to_be_let_back_in(lease, false);
 }
 
+/* The longer a key has been exhausted, the longer its denial is cached, up to a second. */
+Test(bans, a_denial_that_was_cached_before_an_unban_starts_no_new_ban)
+{
+    struct deployment deployment = deployment_start(2, LONG_TIMEOUT, BANNING("1h"));
+
+    cr_assert_eq(admitted_of(deployment.p[0], "key", 4), 3);
+    await_ban(&deployment, "key", true);
+    for (int i = 0; i < 2; i++) {
+        uint64_t calls = sync_stats_of(deployment.maps[0]).calls;
+
+        pause_ms(300);
+        AWAIT(info_of(&deployment, 0, "key").ban_ns != 0 &&
+              sync_stats_of(deployment.maps[0]).calls > calls);
+    }
+    clear_record(&deployment, 1, "key", KEY_BAN);
+    await_records(&deployment, RATEMAP_BAN, 0);
+    cr_expect(check(deployment.p[0], "key", 1).allowed);
+}
+
 TEST_BOTH_WAYS(bans, one_unban_on_another_host_lifts_the_bans_of_a_key_and_its_client)
 {
     struct deployment deployment = deployment_start(
@@ -142,6 +161,7 @@ Test(bans, an_automatic_ban_does_not_replace_an_operators_longer_one)
     set_record(&deployment, 0, "sent first", KEY_BAN);
     AWAIT(record_stats_of(deployment.maps[0]).unsynced == 0);
     cr_assert_eq(check(deployment.p[1], "sent first", 4).retry_after_ns, SECONDS(3600));
+    end_syncer(deployment.syncers[0], SIGTERM);
     start_syncer(deployment.maps[1]);
     await_permanent_ban(&deployment, "sent first");
 }
@@ -154,7 +174,8 @@ Test(bans, a_host_that_missed_an_unban_does_not_bring_the_ban_back)
     await_permanent_ban(&deployment, "key");
     end_syncer(deployment.syncers[0], SIGTERM);
     clear_record(&deployment, 1, "key", KEY_BAN);
-    AWAIT(record_stats_of(deployment.maps[1]).records == 0);
+    AWAIT(record_stats_of(deployment.maps[1]).unsynced == 0);
+    cr_assert_eq(clear_record(&deployment, 1, "key", KEY_BAN), 0); /* waits for its removal */
     cr_assert_eq(check(deployment.p[1], "key", 4).retry_after_ns, SECONDS(3600));
     AWAIT(record_stats_of(deployment.maps[1]).unsynced == 0);
     start_syncer(deployment.maps[0]);

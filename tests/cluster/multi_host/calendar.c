@@ -72,7 +72,7 @@ static int take_a_lease(const struct deployment *deployment)
     return count;
 }
 
-/* The lease is older than 30 days, which is the period that stands for a month. */
+/* The lease is taken more than 30 days, the period that stands for a month, before the end. */
 Test(calendar, a_lease_that_is_returned_within_a_long_month_is_taken_back)
 {
     struct deployment deployment = start_at(MARCH_1_2024, "", BERLIN("100000/month"));

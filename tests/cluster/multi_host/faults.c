@@ -170,7 +170,7 @@ Test(faults, resharding_fails_no_check_and_loses_no_charge)
     void (*const steps[])(struct test_cluster *, int, int, int) = {
         test_cluster_begin_move, test_cluster_move_keys, test_cluster_end_move};
     double used = 0;
-    char keys[LOAD_KEYS][8];
+    char keys[LOAD_KEYS][16];
     int slots[LOAD_KEYS];
 
     for (int i = 0; i < LOAD_KEYS; i++) {

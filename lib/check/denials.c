@@ -54,14 +54,7 @@ void denial_record(const struct view *view, struct denial denial, uint32_t flags
                    is_sample);
 }
 
-void denial_record_client(struct denial_log log, struct denial denial, uint64_t counted)
+void denial_record_client(struct denial_log log, struct denial denial, bool is_sample)
 {
-    if (!log.area)
-        return;
-
-    bool is_sampled = denials_are_sampled(&log.area->budget, denial.fingerprint, denial.now);
-    if (likely(is_sampled && !is_in_sample(counted)))
-        return;
-    denial_budget_spend(&log.area->budget, denial.fingerprint, denial.now, is_sampled);
-    add_to_log(log, denial, 0, RATEMAP_REASON_BANNED, is_sampled);
+    add_to_log(log, denial, 0, RATEMAP_REASON_BANNED, is_sample);
 }

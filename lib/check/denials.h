@@ -19,5 +19,5 @@ static ALWAYS_INLINE void denial_record_if_due(const struct view *view, const st
                       result.flags, call->receipt.cost, is_sampled);
 }
 
-/* For a request whose address is banned. `counted` grows with each of them. */
-void denial_record_client(struct denial_log log, struct denial denial, uint64_t counted);
+/* For a request whose address is banned. */
+void denial_record_client(struct denial_log log, struct denial denial, bool is_sample);

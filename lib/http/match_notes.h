@@ -9,8 +9,8 @@ struct __attribute__((may_alias)) match_notes {
         ratemap_route *fallback_route;
         uint64_t banned_at_ns;
     };
-    int64_t ban_ns;        /* if this is not 0, the only request is a ban_request */
-    struct address client; /* from address_to_ban */
+    int64_t ban_ns;        /* if this is not 0, the only request is from ban_request_init */
+    struct address client; /* the banned one, or else from address_to_ban */
     bool is_ambiguous;
 };
 

@@ -18,17 +18,12 @@ static NEVER_INLINE void count_unusual(const ratemap_match *match)
     }
 }
 
-static struct screening ban_of(const ratemap_match *match)
-{
-    return (struct screening){false, notes_of(match)->ban_ns, notes_of(match)->banned_at_ns};
-}
-
 static int report_ban(const ratemap_match *match, ratemap_decision *out, ratemap_decision *each)
 {
     if (out)
-        ban_fill_decision(match->requests, ban_of(match), out);
+        ban_fill_decision(match->requests, notes_of(match)->ban_ns, out);
     if (each)
-        ban_fill_decision(match->requests, ban_of(match), each);
+        ban_fill_decision(match->requests, notes_of(match)->ban_ns, each);
     return RATEMAP_DENIED;
 }
 
@@ -42,7 +37,7 @@ int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratem
 
     const struct match_notes *notes = notes_of(match);
     if (unlikely(notes->ban_ns != 0)) {
-        ban_count_denial(match->requests, ban_of(match));
+        ban_count_denial(match->requests, &notes->client, notes->banned_at_ns);
         return report_ban(match, out, each);
     }
     if (!match->route || notes->fallback_route || notes->is_ambiguous)

@@ -253,7 +253,8 @@ static int match_ban(struct matcher *matcher, ratemap *map)
     ratemap_match *match = matcher->match;
     int length = client_key(&matcher->parsed.client, matcher->parsed.ipv6_prefix, match->keys);
 
-    match->requests[match->count++] = ban_request(map, match->keys, length);
+    ban_request_init(&match->requests[match->count++], map, match->keys, length);
+    notes_of(match)->client = matcher->parsed.client.address;
     notes_of(match)->ban_ns = matcher->screening.ban_ns;
     notes_of(match)->banned_at_ns = matcher->screening.now;
     return RATEMAP_OK;

@@ -3,19 +3,6 @@
 #include "check/denials.h"
 #include "check/tickets.h"
 
-/* An unfenced read is early by less than a client can notice. */
-struct screening screening_at(const ratemap *map, const ratemap_http_request *request,
-                              struct network_listing listing)
-{
-    uint64_t now = request->now_ns > 0 ? (uint64_t)request->now_ns : 0;
-
-    if (!(request->flags & RATEMAP_AT) && !clock_now_unfenced(&map->region.clock, &now))
-        now = clock_now(&map->region.clock);
-    if (now < listing.allowed_until_ns)
-        return (struct screening){.is_allowed = true};
-    return (struct screening){false, time_left_ns(listing.banned_until_ns, now), now};
-}
-
 struct screening screen_request(const ratemap *map, const ratemap_http_request *request,
                                 struct client *client)
 {
@@ -39,17 +26,27 @@ struct screening screen_request(const ratemap *map, const ratemap_http_request *
     }
 }
 
-void ban_count_denial(const ratemap_request *request, struct screening screening)
+/* Most of a flood is only counted, so the key is hashed only for the log. */
+void ban_count_denial(const ratemap_request *request, const struct address *address, uint64_t now)
 {
     const ratemap *map = request->policy->map;
     uint64_t counted = http_counters_add(map->region.header, HTTP_BANNED, 1);
-    uint64_t fingerprint =
-        fingerprint_of(hash_key(map->region.secret, request->key, request->key_len));
+    uint32_t words[2];
 
-    urcu_bp_read_lock();
-    denial_record_client(
-        atomic_load(&map->region_view)->denial_log,
-        (struct denial){fingerprint, request->key, request->key_len, screening.now}, counted);
+    memcpy(&words[0], address->bytes, sizeof words[0]);
+    memcpy(&words[1], address->bytes + sizeof words[0], sizeof words[1]);
+
+    uint64_t client = fibonacci_hash(fibonacci_hash(words[0]) ^ words[1]) >> 32;
+    struct denial_log log = map_read_lock(map)->denial_log;
+    bool is_sampled = log.area && denials_are_sampled(&log.area->budget, client, now);
+
+    if (log.area && unlikely(!is_sampled || is_in_sample(counted))) {
+        uint64_t fingerprint =
+            fingerprint_of(hash_key(map->region.secret, request->key, request->key_len));
+        denial_budget_spend(&log.area->budget, client, now, is_sampled);
+        denial_record_client(log, (struct denial){fingerprint, request->key, request->key_len, now},
+                             is_sampled);
+    }
     urcu_bp_read_unlock();
 }
 

@@ -13,8 +13,19 @@ struct screening {
     uint64_t now;   /* only with a ban */
 };
 
-struct screening screening_at(const ratemap *map, const ratemap_http_request *request,
-                              struct network_listing listing);
+/* An unfenced read is early by less than a client can notice. */
+static ALWAYS_INLINE void screening_set(struct screening *screening, const ratemap *map,
+                                        const ratemap_http_request *request,
+                                        const struct network_listing *listing)
+{
+    uint64_t now = request->now_ns > 0 ? (uint64_t)request->now_ns : 0;
+
+    if (!(request->flags & RATEMAP_AT) && !clock_now_unfenced(&map->region.clock, &now))
+        now = clock_now(&map->region.clock);
+    screening->is_allowed = now < listing->allowed_until_ns;
+    screening->ban_ns = screening->is_allowed ? 0 : time_left_ns(listing->banned_until_ns, now);
+    screening->now = now;
+}
 
 /* Returns false if the caller must start again with the current region view. */
 static ALWAYS_INLINE bool screen_client(const ratemap *map, const struct region_view *region_view,
@@ -26,7 +37,7 @@ static ALWAYS_INLINE bool screen_client(const ratemap *map, const struct region_
     if (!networks_find(&region_view->records, map->region.secret, address, &listing))
         return false;
     if (unlikely(listing.banned_until_ns | listing.allowed_until_ns))
-        *screening = screening_at(map, request, listing);
+        screening_set(screening, map, request, &listing);
     return true;
 }
 
@@ -36,20 +47,24 @@ struct screening screen_request(const ratemap *map, const ratemap_http_request *
                                 struct client *client);
 
 /* The request that stands for a client's ban. */
-static inline ratemap_request ban_request(ratemap *map, const char *key, int key_length)
+static inline void ban_request_init(ratemap_request *request, ratemap *map, const char *key,
+                                    int key_length)
 {
-    return (ratemap_request){&map->client_ban, key, (size_t)key_length, .cost = 1};
+    *request = (ratemap_request){.cost = 1};
+    request->policy = &map->client_ban;
+    request->key = key;
+    request->key_len = (size_t)key_length;
 }
 
-static inline void ban_fill_decision(const ratemap_request *request, struct screening screening,
+static inline void ban_fill_decision(const ratemap_request *request, int64_t ban_ns,
                                      ratemap_decision *out)
 {
     *out = (ratemap_decision){.policy = request->policy};
-    decision_set_banned(out, screening.ban_ns);
+    decision_set_banned(out, ban_ns);
 }
 
-/* Counts and logs the denial of a ban_request. */
-void ban_count_denial(const ratemap_request *request, struct screening screening);
+/* Counts and logs the denial of that request. */
+void ban_count_denial(const ratemap_request *request, const struct address *address, uint64_t now);
 
 /* The address that a denial may ban. It is none if clients share it because theirs is unknown. */
 static inline struct address address_to_ban(const struct client *client)

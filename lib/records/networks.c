@@ -2,11 +2,6 @@
 
 #include <stdlib.h>
 
-/* An IPv6 address's block is the hash of this many bits. */
-#define IPV6_BLOCK_BITS 32
-
-#define BYTE_ONES UINT64_C(0x0101010101010101)
-
 /* An address as a number, with its first bit highest. */
 static ALWAYS_INLINE uint128 number_of(const struct address *address)
 {
@@ -38,28 +33,10 @@ uint64_t network_fingerprint(const uint8_t *secret, const struct network *networ
                               number_of(&network->first), network->bits);
 }
 
-static ALWAYS_INLINE uint64_t block_of(const struct record_table *table, bool is_ipv6,
-                                       uint128 number)
-{
-    uint64_t top = (uint64_t)(number >> 64);
-
-    return (is_ipv6 ? fibonacci_hash(top >> (64 - IPV6_BLOCK_BITS)) : top) >>
-           (64 - table->range_bits);
-}
-
 static void set_bits(shared_word *word, uint64_t bits)
 {
     if ((shared_load(word) & bits) != bits)
         shared_set_bits(word, bits);
-}
-
-/* `count` is a power of two, and divides `first`. */
-static void mark_blocks(shared_word *ranges, uint64_t first, uint64_t count, unsigned length)
-{
-    uint64_t bytes = count >= 8 ? BYTE_ONES : low_bits(BYTE_ONES, 8 * (unsigned)count);
-
-    for (uint64_t at = first; at < first + count; at += 8)
-        set_bits(&ranges[at / 8], bytes << (at % 8 * 8 + length % 8));
 }
 
 static void announce_in(const struct record_table *table, shared_word *ranges,
@@ -70,14 +47,16 @@ static void announce_in(const struct record_table *table, shared_word *ranges,
     unsigned bits = (unsigned)min_u64(network->bits, is_ipv6 ? IPV6_BITS : IPV4_BITS);
     uint64_t length = (is_ipv6 ? 64 : 0) + bits;
 
-    if (is_automatic || (is_ipv6 ? bits < IPV6_BLOCK_BITS : bits == IPV4_BITS)) {
+    if (is_automatic || (is_ipv6 && bits < IPV6_BLOCK_BITS)) {
         set_bits(&table->header->exact_lengths[length / 64], UINT64_C(1) << length % 64);
         return;
     }
 
-    uint64_t blocks = is_ipv6 ? 1 : UINT64_C(1) << subtract_or_zero(table->range_bits, bits);
-    mark_blocks(ranges, block_of(table, is_ipv6, number_of(&network->first)) & ~(blocks - 1),
-                blocks, bits);
+    uint64_t top = (uint64_t)(number_of(&network->first) >> 64);
+    uint64_t blocks = UINT64_C(1) << subtract_or_zero(block_bits(table, is_ipv6), bits);
+    uint64_t first = block_of(table, is_ipv6, top) & ~(blocks - 1);
+    for (uint64_t block = first; block < first + blocks; block++)
+        set_bits(&ranges[block], network_marks(table, is_ipv6, top, bits));
     set_bits(&range_lengths[length / 64], UINT64_C(1) << length % 64);
 }
 
@@ -90,7 +69,7 @@ void network_announce(const struct record_table *table, const struct network *ne
 /* Without memory it leaves the bits alone, which only slows some lookups. */
 void networks_tidy(const struct record_table *table)
 {
-    uint64_t words = (UINT64_C(1) << table->range_bits) / 8;
+    uint64_t words = UINT64_C(1) << table->range_bits;
     shared_word *ranges = calloc(words, sizeof *ranges), lengths[LENGTH_WORDS] = {0};
     struct record_data data;
     struct record_ref ref;
@@ -136,16 +115,6 @@ bool network_covers_client(const struct network *network, const struct address *
     return network_contains(network, address) || network_contains(network, &client.first);
 }
 
-static ALWAYS_INLINE uint64_t lengths_to_try(const struct record_table *table, bool is_ipv6,
-                                             uint128 number, size_t word)
-{
-    uint64_t block = block_of(table, is_ipv6, number);
-    uint64_t marks = shared_load(&table->ranges[block / 8]) >> block % 8 * 8 & UINT8_MAX;
-
-    return shared_load(&table->header->exact_lengths[word]) |
-           (shared_load(&table->header->range_lengths[word]) & marks * BYTE_ONES);
-}
-
 static bool raise_to_end(const struct records *records, uint64_t fingerprint, unsigned type,
                          uint64_t *until_ns)
 {
@@ -164,12 +133,13 @@ static ALWAYS_INLINE bool find_in_family(const struct records *records, const ui
 {
     struct filter filter = records->current.filter;
     bool is_migrating = records->previous.header;
+    uint64_t top = (uint64_t)(number >> 64);
 
     for (size_t word = is_ipv6; word < (is_ipv6 ? LENGTH_WORDS : 1); word++) {
-        uint64_t lengths = lengths_to_try(&records->current, is_ipv6, number, word);
+        uint64_t lengths = lengths_to_try(&records->current, is_ipv6, top, word);
 
         if (unlikely(is_migrating))
-            lengths |= lengths_to_try(&records->previous, is_ipv6, number, word);
+            lengths |= lengths_to_try(&records->previous, is_ipv6, top, word);
         for (; lengths; lengths &= lengths - 1) {
             unsigned bits = (unsigned)(word - is_ipv6) * 64 + (unsigned)__builtin_ctzll(lengths);
             uint64_t fingerprint = prefix_fingerprint(
@@ -199,10 +169,9 @@ static NEVER_INLINE bool find_ipv6(const struct records *records, const uint8_t 
     return find_in_family(records, secret, true, number_of(address), listing);
 }
 
-bool networks_find(const struct records *records, const uint8_t *secret,
-                   const struct address *address, struct network_listing *listing)
+bool networks_look_up(const struct records *records, const uint8_t *secret,
+                      const struct address *address, struct network_listing *listing)
 {
-    *listing = (struct network_listing){0, 0};
     if (likely(address->family == FAMILY_IPV4))
         return find_in_family(records, secret, false, number_of(address), listing) &&
                records_are_current(records); /* table.h (E) */

@@ -1,9 +1,7 @@
 /* Finds the banned and allowed networks that contain an address.
  *
- * A network's record is found by its prefix, so a lookup tries each prefix length that is in use.
- * A blocklist has dozens of lengths. So the range bitmap has a byte for each large block of
- * addresses, with a bit for each length modulo 8 among the ranges in it. Only those lengths are
- * tried, and always the lengths of single clients.
+ * A network's record is found by its prefix, so a lookup tries the prefix lengths that the range
+ * bitmap gives. Automatic bans are not in that, and their lengths are always tried.
  *
  *   (A) A network's bits are set before it is linked. Only the holder of the region's lock clears
  *       any, and never those of a record in force. So a reader that loads them in order misses no
@@ -12,7 +10,7 @@
 #pragma once
 
 #include "config/networks.h"
-#include "records/table.h"
+#include "records/range_bitmap.h"
 
 /* Before the salt and type are mixed in. */
 uint64_t network_fingerprint(const uint8_t *secret, const struct network *network);
@@ -49,6 +47,21 @@ struct network_listing {
     uint64_t allowed_until_ns;
 };
 
+bool networks_look_up(const struct records *records, const uint8_t *secret,
+                      const struct address *address, struct network_listing *listing);
+
 /* Returns false if the caller must start again with the current generation. */
-bool networks_find(const struct records *records, const uint8_t *secret,
-                   const struct address *address, struct network_listing *listing);
+static ALWAYS_INLINE bool networks_find(const struct records *records, const uint8_t *secret,
+                                        const struct address *address,
+                                        struct network_listing *listing)
+{
+    uint32_t first;
+
+    *listing = (struct network_listing){0, 0};
+    memcpy(&first, address->bytes, sizeof first);
+    if (likely(
+            address->family == FAMILY_IPV4 && !records->previous.header &&
+            !lengths_to_try(&records->current, false, (uint64_t)__builtin_bswap32(first) << 32, 0)))
+        return records_are_current(records); /* table.h (E) */
+    return networks_look_up(records, secret, address, listing);
+}

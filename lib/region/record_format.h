@@ -1,6 +1,6 @@
 /* The format of the record table, which holds overrides, credits, bans and allowed networks.
  *
- *   header | filter | range bitmap | index | heads | bodies
+ *   header | heads | filter | range bitmap | index | bodies
  *
  * A record is a head and the body with the same number. The first `max_records` + 1 are written by
  * the holder of the region's lock, and the rest are automatic bans, written by checks. So a flood
@@ -105,12 +105,13 @@ struct record_body {
     alignas(16) shared_word words[RECORD_BODY_WORDS];
 };
 
-/* Offsets are from the start of the table. */
+/* Offsets are from the start of the table. Its first part cannot be in a huge page, so the filter,
+ * which every check reads, comes later. */
 struct record_layout {
     uint64_t count;
     uint64_t filter_words, index_groups;
-    unsigned range_bits; /* the bitmap has 2^range_bits bytes */
-    uint64_t filter, ranges, index, heads, bodies, bytes;
+    unsigned range_bits; /* the bitmap has 2^range_bits words */
+    uint64_t heads, filter, ranges, index, bodies, bytes;
 };
 
 static inline struct record_layout record_layout_for(const struct stored_records *stored)
@@ -119,13 +120,13 @@ static inline struct record_layout record_layout_for(const struct stored_records
 
     layout.filter_words = divide_up(layout.count, 16) * 16;
     layout.index_groups = table_groups_for(layout.count);
-    layout.range_bits = (unsigned)min_u64(max_u64(bits_for(layout.count) + 1, 7), 21);
+    layout.range_bits = (unsigned)min_u64(max_u64(bits_for(layout.count), 6), 20) - 2;
 
-    layout.filter = sizeof(struct records_header);
+    layout.heads = sizeof(struct records_header);
+    layout.filter = layout.heads + divide_up(layout.count, 8) * 8 * sizeof(struct shared_pair);
     layout.ranges = layout.filter + layout.filter_words * sizeof(shared_word);
-    layout.index = layout.ranges + (UINT64_C(1) << layout.range_bits);
-    layout.heads = layout.index + table_bytes(layout.index_groups, 0);
-    layout.bodies = layout.heads + layout.count * sizeof(struct shared_pair);
+    layout.index = layout.ranges + (sizeof(shared_word) << layout.range_bits);
+    layout.bodies = layout.index + table_bytes(layout.index_groups, 0);
     layout.bytes = layout.bodies + layout.count * sizeof(struct record_body);
     return layout;
 }

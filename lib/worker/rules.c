@@ -221,11 +221,11 @@ static bool decide_by_address(struct pass *pass, int *status)
     if (screening.ban_ns == 0)
         return screening.is_allowed;
 
-    ratemap_request request =
-        ban_request(map, key, client_key(&client, map_http(map).ipv6_prefix, key));
+    ratemap_request request;
+    ban_request_init(&request, map, key, client_key(&client, map_http(map).ipv6_prefix, key));
     if (pass_create_state(pass, &request, 1)) {
-        ban_count_denial(&request, screening);
-        ban_fill_decision(&request, screening, &pass->state->check.decision);
+        ban_count_denial(&request, &client.address, screening.now);
+        ban_fill_decision(&request, screening.ban_ns, &pass->state->check.decision);
         *status = RATEMAP_DENIED;
     }
     return true;

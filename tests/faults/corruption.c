@@ -134,8 +134,8 @@ static struct extent pick_of_records(const struct catalog *catalog, uint64_t *se
     const struct extent parts[] = {
         {0, offsetof(struct records_header, reserved_1)},
         {layout.filter, layout.index - layout.filter},
-        {layout.index, layout.heads - layout.index},
-        {layout.heads, layout.bodies - layout.heads},
+        {layout.index, layout.bodies - layout.index},
+        {layout.heads, layout.filter - layout.heads},
         {layout.bodies, layout.bytes - layout.bodies},
     };
     struct extent part = parts[random_below(seed, COUNT_OF(parts))];

@@ -202,10 +202,10 @@ bool drafter_make(const struct drafter *drafter, const struct source *source, st
     };
     if (!(drafter->view ? set_key : set_network)(drafter, source, &key, draft))
         return false;
+    if (!drafter->view || record->type >= RATEMAP_BAN)
+        return set_reason(source, key.line, record->reason, &draft->data);
     if (record->type == RATEMAP_OVERRIDE)
         return set_limit(drafter, source, (struct entry){"limit", limit, key.line}, &draft->data);
-    if (record->type != RATEMAP_CREDIT)
-        return set_reason(source, key.line, record->reason, &draft->data);
     set_credit(drafter, key.value, draft);
     return true;
 }

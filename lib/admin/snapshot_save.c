@@ -21,7 +21,7 @@
 #define SLOTS_PER_PART 4096
 
 /* The largest side record is a permit array. */
-#define CELLS_MAX (WORDS_PER_ENTRY * (PERMITS_MAX + 1))
+#define CELLS_MAX ((size_t)WORDS_PER_ENTRY * (PERMITS_MAX + 1))
 
 struct saver {
     struct snapshot_writer writer;

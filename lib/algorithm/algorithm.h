@@ -192,7 +192,7 @@ struct algorithm {
     /* Returns the time until `cost` fits. It must not fit now, and must be within the capacity. */
     uint64_t (*wait)(const struct params *, struct record, uint64_t now, uint64_t cost);
 
-    /* Optional: the length of the current window, if that varies. */
+    /* Optional: the length of the current window if that varies, or else 0. */
     uint64_t (*window_length)(const struct params *, uint64_t now);
 
     /* Optional: whether the newest request must be delayed, and for how long. */

@@ -11,25 +11,19 @@ static inline void fixed_prepare(const struct limit *limit, struct params *param
 
 static inline uint64_t fixed_number(const struct params *params, uint64_t now)
 {
-    return unlikely(params->window.calendar)
-               ? calendar_cache_get(params->window.calendar, now).number
-               : window_tick(params, now);
+    return unlikely(params->window.calendar) ? calendar_number(params->window.calendar, now)
+                                             : window_tick(params, now);
 }
 
 static inline uint64_t fixed_left(const struct params *params, uint64_t now)
 {
-    return unlikely(params->window.calendar)
-               ? calendar_cache_get(params->window.calendar, now).end_ns - now
-               : window_left(params, now);
+    return unlikely(params->window.calendar) ? calendar_left_ns(params->window.calendar, now)
+                                             : window_left(params, now);
 }
 
 static inline uint64_t fixed_length(const struct params *params, uint64_t now)
 {
-    if (likely(!params->window.calendar))
-        return params->window_ns;
-
-    struct calendar_window window = calendar_cache_get(params->window.calendar, now);
-    return window.end_ns - window.start_ns;
+    return unlikely(params->window.calendar) ? calendar_length_ns(params->window.calendar, now) : 0;
 }
 
 static inline uint64_t fixed_pack(const struct params *params, uint64_t now, uint64_t used)

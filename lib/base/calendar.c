@@ -74,7 +74,9 @@ struct calendar_window calendar_window_at(const struct calendar *calendar, uint6
                                     start_of_period(calendar, period + 1) * NS_PER_SECOND};
 }
 
-struct calendar_window calendar_cache_fill(struct calendar_cache *cache, uint64_t now)
+#define CACHED_SECOND_BITS 40
+
+static NEVER_INLINE struct calendar_window fill_cache(struct calendar_cache *cache, uint64_t now)
 {
     struct calendar_window window = calendar_window_at(cache->calendar, now);
     uint64_t number = window.number << CACHED_SECOND_BITS;
@@ -84,6 +86,38 @@ struct calendar_window calendar_cache_fill(struct calendar_cache *cache, uint64_
     atomic_store_explicit(&cache->end, number | window.end_ns / NS_PER_SECOND,
                           memory_order_relaxed);
     return window;
+}
+
+static ALWAYS_INLINE struct calendar_window cached_window(struct calendar_cache *cache,
+                                                          uint64_t now)
+{
+    uint64_t start = atomic_load_explicit(&cache->start, memory_order_relaxed);
+    uint64_t end = atomic_load_explicit(&cache->end, memory_order_relaxed);
+    struct calendar_window window = {start >> CACHED_SECOND_BITS,
+                                     low_bits(start, CACHED_SECOND_BITS) * NS_PER_SECOND,
+                                     low_bits(end, CACHED_SECOND_BITS) * NS_PER_SECOND};
+
+    return likely(end >> CACHED_SECOND_BITS == window.number && window.start_ns <= now &&
+                  now < window.end_ns)
+               ? window
+               : fill_cache(cache, now);
+}
+
+uint64_t calendar_number(struct calendar_cache *cache, uint64_t now)
+{
+    return cached_window(cache, now).number;
+}
+
+uint64_t calendar_left_ns(struct calendar_cache *cache, uint64_t now)
+{
+    return cached_window(cache, now).end_ns - now;
+}
+
+uint64_t calendar_length_ns(struct calendar_cache *cache, uint64_t now)
+{
+    struct calendar_window window = cached_window(cache, now);
+
+    return window.end_ns - window.start_ns;
 }
 
 void calendar_format(const struct calendar *calendar, uint64_t time_ns, char *out, size_t size)

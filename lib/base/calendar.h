@@ -50,26 +50,14 @@ struct calendar_window calendar_window_at(const struct calendar *calendar, uint6
  * and one of its ends, so threads may race in any order: equal numbers prove a pair. */
 struct calendar_cache {
     const struct calendar *calendar;
-    _Atomic uint64_t start, end; /* the number << CACHED_SECOND_BITS, plus the second */
+    _Atomic uint64_t start, end; /* the number << 40, plus the second */
 };
 
-#define CACHED_SECOND_BITS 40
-
-struct calendar_window calendar_cache_fill(struct calendar_cache *cache, uint64_t now);
-
-static inline struct calendar_window calendar_cache_get(struct calendar_cache *cache, uint64_t now)
-{
-    uint64_t start = atomic_load_explicit(&cache->start, memory_order_relaxed);
-    uint64_t end = atomic_load_explicit(&cache->end, memory_order_relaxed);
-    struct calendar_window window = {start >> CACHED_SECOND_BITS,
-                                     low_bits(start, CACHED_SECOND_BITS) * NS_PER_SECOND,
-                                     low_bits(end, CACHED_SECOND_BITS) * NS_PER_SECOND};
-
-    return likely(end >> CACHED_SECOND_BITS == window.number && window.start_ns <= now &&
-                  now < window.end_ns)
-               ? window
-               : calendar_cache_fill(cache, now);
-}
+/* These describe the window at `now`. The cache does not change their results, so they count as
+ * pure, and a check without a calendar keeps its values in registers. */
+PURE uint64_t calendar_number(struct calendar_cache *cache, uint64_t now);
+PURE uint64_t calendar_left_ns(struct calendar_cache *cache, uint64_t now);
+PURE uint64_t calendar_length_ns(struct calendar_cache *cache, uint64_t now);
 
 /* Writes a local time as in RFC 3339: "2027-01-01T00:00:00+01:00". */
 void calendar_format(const struct calendar *calendar, uint64_t time_ns, char *out, size_t size);

@@ -12,6 +12,7 @@
 #endif
 
 #define NEVER_INLINE __attribute__((noinline))
+#define PURE         __attribute__((pure))
 
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 

@@ -5,7 +5,7 @@
 #include "base/span.h"
 
 #define ZONE_TRANSITIONS_MAX 1024
-#define ZONE_OFFSET_MAX      (26 * 3600)
+#define ZONE_OFFSET_MAX      (26 * INT64_C(3600))
 
 /* The list ends here, just after the largest time of a region. */
 #define ZONE_END_SECOND INT64_C(9300000000)

@@ -35,7 +35,9 @@ static struct check_result decide_by_limit(struct key_view *key, const struct cr
 {
     struct check_result result;
 
-    if (has_decision(call->action) && is_unlimited(key))
+    if (!has_decision(call->action))
+        out = NULL;
+    if (out && is_unlimited(key))
         return report_unlimited(key->view, call->timing, out);
 
     if (key->view->local) {
@@ -45,8 +47,7 @@ static struct check_result decide_by_limit(struct key_view *key, const struct cr
         result = credit->ref.head.slot ? credit_decide(credit, key->view, call, out)
                                        : decide_on_host(key->view, call, out);
     }
-    if (has_decision(call->action) && !result.error &&
-        !(result.flags & (RESULT_UNFINISHED | RESULT_FALLBACK)))
+    if (out && !result.error && !(result.flags & (RESULT_UNFINISHED | RESULT_FALLBACK)))
         out->remaining += (double)credit_left_milli(credit) / 1000;
     return result;
 }
@@ -70,8 +71,7 @@ struct check_result decide_with_records(const struct view *view, struct call *ca
     struct record_ref ban;
     int status = key_view_find(&key, view, call->fingerprint, call->timing);
 
-    if (!out && has_decision(call->action))
-        out = &unwanted;
+    out = out ? out : &unwanted;
     if (status < 0)
         return (struct check_result){.error = status};
     if (status != 0 || !view_find_record(view, call->fingerprint, RATEMAP_BAN, &ban) ||

@@ -141,7 +141,7 @@ static bool read_bucket(const struct source *source, const struct entry *entries
 static bool read_calendar(const struct source *source, const struct entry *entries,
                           enum calendar_unit unit, struct policy *policy)
 {
-    const struct entry *timezone = &entries[KEY_TIMEZONE];
+    const struct entry *zone = &entries[KEY_TIMEZONE];
     bool is_aligned = policy->algorithm == ALGORITHM_fixed_window;
 
     if (!is_aligned && unit >= CALENDAR_MONTH)
@@ -149,12 +149,12 @@ static bool read_calendar(const struct source *source, const struct entry *entri
                           "follows the calendar, which needs a fixed-window with align = clock; "
                           "change the algorithm, or write %s",
                           format_symbols(calendar_period_ns(unit)).text);
-    if (timezone->line != 0 && policy->limit.period_ns == NS_PER_DAY)
+    if (zone->line != 0 && policy->limit.period_ns == NS_PER_DAY)
         unit = CALENDAR_DAY;
     if (is_aligned && unit)
-        return entry_calendar(source, timezone, unit, &policy->calendar);
-    return timezone->line == 0 ||
-           fail_at(source, timezone->line,
+        return entry_calendar(source, zone, unit, &policy->calendar);
+    return zone->line == 0 ||
+           fail_at(source, zone->line,
                    "only a fixed-window of a day, week, month or year with align = clock uses "
                    "timezone; remove it, or change the limit or the algorithm");
 }

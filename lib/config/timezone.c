@@ -42,23 +42,23 @@ static bool read_zone(const struct source *source, const struct entry *entry,
                             format_path(path).text);
 }
 
-bool entry_calendar(const struct source *source, const struct entry *timezone,
-                    enum calendar_unit unit, const struct calendar **calendar)
+bool entry_calendar(const struct source *source, const struct entry *zone, enum calendar_unit unit,
+                    const struct calendar **calendar)
 {
-    bool is_utc = timezone->line == 0 || span_is(timezone->value, "utc");
-    struct span name = is_utc ? span_of("UTC") : timezone->value;
+    bool is_utc = zone->line == 0 || span_is(zone->value, "utc");
+    struct span name = is_utc ? span_of("UTC") : zone->value;
     struct calendar *made = calloc(1, sizeof *made);
 
     *calendar = made;
     if (!made)
         return fail_out_of_memory(source->error);
     if (!is_zone_name(name))
-        return fail_entry(source, timezone, "is not an IANA name; write one like Europe/Berlin");
+        return fail_entry(source, zone, "is not an IANA name; write one like Europe/Berlin");
 
     made->unit = unit;
     span_copy(made->zone_name, sizeof made->zone_name, name);
     zone_set_utc(&made->zone);
-    return is_utc || read_zone(source, timezone, made);
+    return is_utc || read_zone(source, zone, made);
 }
 
 bool calendar_is_valid(const struct calendar *calendar)

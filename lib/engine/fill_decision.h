@@ -58,16 +58,17 @@ static ALWAYS_INLINE void decision_set(const struct algorithm *algorithm, const 
     uint64_t more_after_ns = wait_for_more(algorithm, params, record, now, usage);
     uint64_t debt = subtract_or_zero(usage.used, params->capacity);
     double tokens = units_to_tokens(params, remaining);
-    uint64_t window_ns = algorithm->window_length ? algorithm->window_length(params, now) : 0;
 
     decision_init(view, reason == RATEMAP_REASON_OK, reason, out);
     out->remaining = tokens;
-    if (algorithm->window_length)
-        out->window_ns = (int64_t)window_ns;
     out->reset_after_ns = clamp_wait(usage.reset_after_ns);
     out->more_after_ns = clamp_wait(more_after_ns);
     if (unlikely(debt > 0))
         out->debt = units_to_tokens(params, debt);
+
+    uint64_t window_ns = algorithm->window_length ? algorithm->window_length(params, now) : 0;
+    if (unlikely(window_ns > 0))
+        out->window_ns = (int64_t)window_ns;
 }
 
 static ALWAYS_INLINE void decision_set_usage(const struct algorithm *algorithm,

@@ -177,12 +177,13 @@ static bool find_origin(const struct key_view *key, const struct view *view, uin
         (source.head.slot && !record_read_fields(&source, &data)))
         return false;
 
+    origin->ref = (struct slot_ref){NULL, {0, 0}};
+    if (!source.head.slot || !view_of_record(&origin->storage, view, &source, &data,
+                                             head_kind(source.head.seen) == HEAD_FROZEN_REVERTED))
+        return true;
     origin->view = &origin->storage;
     origin->ref = source.head;
-    if (source.head.slot && !view_of_record(&origin->storage, view, &source, &data,
-                                            head_kind(source.head.seen) == HEAD_FROZEN_REVERTED))
-        origin->ref.slot = NULL;
-    return !origin->ref.slot || was_settled(origin->view->algorithm, origin->view, origin->ref);
+    return was_settled(origin->view->algorithm, origin->view, origin->ref);
 }
 
 static bool has_usage(const struct view *view, struct slot_ref ref, uint64_t now)

@@ -264,13 +264,14 @@ static int match_ban(struct matcher *matcher, ratemap *map)
 static int match_in(struct matcher *matcher, ratemap *map, const struct region_view *region_view)
 {
     struct parsed_request *parsed = &matcher->parsed;
+    bool has_records = region_view->records.current.header;
 
     matcher->routing = &region_view->routing;
-    matcher->knows_client = region_view->records.current.header;
+    matcher->knows_client = has_records;
     matcher->screening = (struct screening){0};
     parsed->ipv6_prefix = region_view->revision.catalog->ipv6_prefix;
 
-    if (matcher->knows_client) {
+    if (has_records) {
         client_find(parsed->request, &matcher->routing->proxies, &parsed->client);
         if (unlikely(!screen_client(map, region_view, parsed->request, &parsed->client.address,
                                     &matcher->screening)))
@@ -280,7 +281,7 @@ static int match_in(struct matcher *matcher, ratemap *map, const struct region_v
     }
 
     int status = match_routes(matcher);
-    if (region_view->records.current.header)
+    if (has_records)
         notes_of(matcher->match)->client = address_to_ban(&parsed->client);
     return status;
 }

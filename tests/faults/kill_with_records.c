@@ -71,7 +71,7 @@ static void require_banned(ratemap_policy *policy, const void *key, size_t lengt
 
 static void make_requests(uint64_t *seed)
 {
-    int target = (int)random_below(seed, TARGETS);
+    int target = (int)random_below(seed, (uint64_t)TARGETS);
     uint64_t abuser = random_below(seed, 50);
 
     shared->admitted[target].at_most++;
@@ -87,7 +87,7 @@ static void make_requests(uint64_t *seed)
 
 static void change_something(uint64_t *seed)
 {
-    int target = (int)random_below(seed, TARGETS);
+    int target = (int)random_below(seed, (uint64_t)TARGETS);
     uint64_t choice = random_below(seed, 40);
     struct limit_text limit = limit_for((size_t)(target % ALGORITHM_COUNT),
                                         1 + (int)random_below(seed, LIMIT), endless_period());

@@ -1,4 +1,4 @@
-/* Policies whose windows follow the calendar. tests/calendar compares every zone with Python. */
+/* Policies whose windows follow the calendar. tests/time_zones compares every zone with Python. */
 #include <stdlib.h>
 #include <time.h>
 

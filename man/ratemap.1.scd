@@ -195,7 +195,7 @@ A key that is a credential is found by its value, and is shown as a digest.
 
 	*--since* _TIME_
 		A time of day such as 10:00, a duration such as 15m, or a date such as
-		2027-01-31 or 2027-01-31T10:00.
+		_YYYY-MM-DD_ or _YYYY-MM-DD_T10:00.
 
 	*--follow*
 		Keep running, and print each entry that appears or changes.

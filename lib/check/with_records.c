@@ -65,7 +65,7 @@ static bool starts_ban(const struct view *view, const struct call *call, struct 
 struct check_result decide_with_records(const struct view *view, struct call *call,
                                         ratemap_decision *out)
 {
-    ratemap_decision unwanted;
+    ratemap_decision unwanted = {0};
     struct key_view key;
     struct credit credit;
     struct record_ref ban;

@@ -20,6 +20,9 @@
 #define WORKERS 2
 #define TARGETS (KEYS * ALGORITHM_COUNT)
 
+/* A bucket's debt is exact only up to ten years of refill. */
+#define OVERRIDE_MIN (LIMIT / 5)
+
 /* The rounds for which one region is used. */
 #define ROUNDS 10
 
@@ -89,8 +92,9 @@ static void change_something(uint64_t *seed)
 {
     int target = (int)random_below(seed, (uint64_t)TARGETS);
     uint64_t choice = random_below(seed, 40);
-    struct limit_text limit = limit_for((size_t)(target % ALGORITHM_COUNT),
-                                        1 + (int)random_below(seed, LIMIT), endless_period());
+    struct limit_text limit =
+        limit_for((size_t)(target % ALGORITHM_COUNT), OVERRIDE_MIN + (int)random_below(seed, LIMIT),
+                  endless_period());
 
     shared->calls_begun++;
     if (choice == 0) {
@@ -159,9 +163,15 @@ static void audit(void)
     for (int target = 0; target < TARGETS; target++) {
         ratemap_key_info info = key_info(policy_of(target), key_of(target));
         int net = (int)(info.used + 0.5) - (int)(info.credit + 0.5);
+        struct tally *granted = &shared->granted[target], *admitted = &shared->admitted[target];
 
-        REQUIRE(net + shared->granted[target].at_most >= shared->admitted[target].at_least);
-        REQUIRE(net + shared->granted[target].at_least <= shared->admitted[target].at_most);
+        if (net + granted->at_most < admitted->at_least ||
+            net + granted->at_least > admitted->at_most)
+            errx(EXIT_FAILURE,
+                 "a %s key has used %g and has %g credit, but was admitted %d to %d and granted %d "
+                 "to %d",
+                 algorithms[target % ALGORITHM_COUNT]->name, info.used, info.credit,
+                 admitted->at_least, admitted->at_most, granted->at_least, granted->at_most);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Killing an apply at every instruction. The test single-steps it and copies the region each time
  * its bytes change. Each copy is what a kill at that instruction would have left. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -28,9 +29,12 @@ struct change {
 /* Key n has used n + 1. The limit is 4 before the apply and 5 after it. */
 static struct text policy_version(const char *path, const struct change *change, bool is_new)
 {
-    return region_text(path, policy_text(is_new ? change->to : change->from, is_new ? 5 : 4,
-                                         endless_period(), "keys = 1")
-                                 .text);
+    struct settings policy = policy_text(is_new ? change->to : change->from, is_new ? 5 : 4,
+                                         endless_period(), "keys = 1");
+    struct text rest;
+
+    snprintf(rest.text, sizeof rest.text, "denial_log = 8\n%s", policy.text);
+    return region_text(path, rest.text);
 }
 
 static int keys_with_wrong_counts(ratemap *map, const struct change *change, int extra)

@@ -165,10 +165,12 @@ class PolicyFile(Case):
             "[policy window]": "limit = 5/s\nalgorithm = fixed-window",
             "[policy permits]": "limit = 5\nalgorithm = concurrency",
             "[policy shared]": "limit = 5/s\nscope = cluster",
+            "[policy quota]": "limit = 5/month\nban = 1h",
             "[route NAME]": "match = /\napply = NAME",
         }
         homes = {"align": "[policy window]", "hold": "[policy permits]"}
         homes |= dict.fromkeys(["lease", "overdraft", "on_unreachable"], "[policy shared]")
+        homes |= dict.fromkeys(["timezone", "ban_scope"], "[policy quota]")
 
         def changes(home, line, *options):
             text = "".join(f"{title}\n{file[title]}\n{line * (title == home)}\n" for title in file)

@@ -195,7 +195,7 @@ A key that is a credential is found by its value, and is shown as a digest.
 
 	*--since* _TIME_
 		A time of day such as 10:00, a duration such as 15m, or a date such as
-		_YYYY-MM-DD_ or _YYYY-MM-DD_T10:00.
+		YYYY-MM-DD or YYYY-MM-DDT10:00.
 
 	*--follow*
 		Keep running, and print each entry that appears or changes.

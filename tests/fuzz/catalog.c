@@ -73,8 +73,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     use(map);
     ratemap_verify(map, NULL, NULL, NULL);
     int status = ratemap_apply_text(map, POLICIES("4"), &error);
-    REQUIRE(status == RATEMAP_OK ||
-            ((status == RATEMAP_ERR_DAMAGED || status == RATEMAP_ERR_VERSION) && size > 0));
+
+    /* A damaged limit can make the override too large for the record table. */
+    bool is_refused = status == RATEMAP_ERR_DAMAGED || status == RATEMAP_ERR_VERSION ||
+                      status == RATEMAP_ERR_FULL;
+    REQUIRE(status == RATEMAP_OK || (is_refused && size > 0));
 
     reconfiguration_free(&change);
     config_free(&config);

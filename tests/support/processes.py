@@ -26,6 +26,15 @@ def free_port(case):
     return holder.getsockname()[1]
 
 
+def resource_counts(pid, *names):
+    """Returns the number of open files, and the bytes mapped from files with one of `names` in
+    their paths. The number of mappings varies, because the kernel merges neighbours."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    ranges = [line.split()[0].split("-") for line in lines if any(name in line for name in names)]
+    mapped = sum(int(end, 16) - int(start, 16) for start, end in ranges)
+    return len(list(Path(f"/proc/{pid}/fd").iterdir())), mapped
+
+
 def parent_of(pid):
     """Returns the parent's pid, or None if the process has exited."""
     try:

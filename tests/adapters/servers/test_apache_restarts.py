@@ -8,6 +8,7 @@ from pathlib import Path
 from apache_server import Event, Prefork
 from conformance import load_on
 from harness import TIMEOUT, Site, hourly, wait_until
+from processes import resource_counts
 
 PERMIT = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
 
@@ -49,21 +50,16 @@ class Restarts:
     def test_graceful_restarts_under_load_leak_nothing_and_keep_the_count(self):
         directives = "Ratemap ten\n<Location /busy>\nRatemap busy\n</Location>"
         server = self.serve(hourly("ten") + hourly("busy", 1000000), directives)
-        process = Path(f"/proc/{server.process.pid}")
 
-        def resource_counts():
-            mappings = (process / "maps").read_text().splitlines()
-            own = [line for line in mappings if str(self.region.parent) in line or "urcu" in line]
-            return len(list((process / "fd").iterdir())), len(own)
+        def resources():
+            return resource_counts(server.process.pid, str(self.region.parent), "urcu")
 
         self.assertEqual(server.statuses(4), {200: 4})
-        before = resource_counts()
+        before = resources()
         with load_on(server, "/busy"):
             for _ in range(12):
                 server.restart(waits_for_old_workers=False)
-        wait_until(
-            lambda: resource_counts() == before, lambda: f"{resource_counts()} to be {before}"
-        )
+        wait_until(lambda: resources() == before, lambda: f"{resources()} to be {before}")
         self.assertEqual(server.statuses(20), {200: 6, 429: 14})
         self.assertNotIn("exit signal", server.log())
 

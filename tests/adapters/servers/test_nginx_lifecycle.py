@@ -3,21 +3,15 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 from conformance import TEN
 from harness import BUILD, SOURCE, TIMEOUT, USER, wait_until
 from nginx_server import MODULE, Nginx, NginxSite
+from processes import resource_counts
 
 FAR = "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
 ALL_FAR = FAR + "[route all]\nmatch = /*\napply = far by ip\n"
 FIFTEEN = TEN.replace("10/h", "15/h")
-
-
-def resource_counts(pid):
-    """Returns the numbers of open files and of region mappings in a process."""
-    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    return len(list(Path(f"/proc/{pid}/fd").iterdir())), sum("/state-" in line for line in maps)
 
 
 class Lifecycle(NginxSite):
@@ -82,12 +76,12 @@ class Lifecycle(NginxSite):
     def test_reloads_leak_nothing_in_the_master(self):
         server = self.start_and_use_four()
         server.reload()
-        files, mappings = resource_counts(server.process.pid)
-        self.assertGreater(mappings, 0)
+        files, mapped = resource_counts(server.process.pid, "/state-")
+        self.assertGreater(mapped, 0)
         for _ in range(5):
             server.reload()
-        wait_until(lambda: resource_counts(server.process.pid) <= (files, mappings))
-        self.assertEqual(resource_counts(server.process.pid)[1], mappings)
+        wait_until(lambda: resource_counts(server.process.pid, "/state-") <= (files, mapped))
+        self.assertEqual(resource_counts(server.process.pid, "/state-")[1], mapped)
 
     def test_a_request_that_outlives_a_reload_still_releases_its_permit(self):
         server = self.nginx(

@@ -5,6 +5,7 @@
 
 #include "support/lease_store.h"
 #include "support/random.h"
+#include "support/require.h"
 
 #define TICK_NS     (50 * NS_PER_US)
 #define EPOCH_NS    (1800000000 * NS_PER_SECOND)
@@ -109,6 +110,8 @@ static void serve_queue(struct host *host)
 static void check(struct host *host)
 {
     struct slot_ref place = table_find_or_insert(&host->table, FINGERPRINT);
+    REQUIRE(place.slot);
+
     struct lease_snapshot seen = lease_read(&host->table, place);
     uint64_t state;
 

@@ -135,7 +135,9 @@ static void audit(void)
             int more = 0;
             while (more <= LIMIT && ratemap_check(policy, &key, sizeof key, 1, NULL) == RATEMAP_OK)
                 more++;
-            REQUIRE(admitted[algorithm][key] + more == LIMIT);
+            if (admitted[algorithm][key] + more != LIMIT)
+                errx(EXIT_FAILURE, "a %s key was admitted %d times and then %d more, not %d in all",
+                     algorithms[algorithm]->name, admitted[algorithm][key], more, LIMIT);
         }
     }
 }

@@ -2,6 +2,7 @@ threads_support = standalone_support
 if sanitizer == 'thread'
   threads_support = declare_dependency(
     sources: 'rcu_for_tsan.c',
+    compile_args: '-DTHREAD_SANITIZER',
     dependencies: standalone_support,
     link_args: ['-Wl,--wrap=urcu_bp_read_unlock', '-Wl,--wrap=urcu_bp_synchronize_rcu'],
   )

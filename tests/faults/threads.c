@@ -24,6 +24,14 @@ static _Atomic uint64_t first_key;
 #define STEPS_INITIALIZER   PTHREAD_RWLOCK_INITIALIZER
 #endif
 
+/* ThreadSanitizer replaces the 128-bit CAS with a lock of its own process, so it is not atomic
+ * between processes. The threads then also wait until the child has exited. */
+#ifdef THREAD_SANITIZER
+#define CHILD_RUNS_ALONE true
+#else
+#define CHILD_RUNS_ALONE false
+#endif
+
 static pthread_rwlock_t steps = STEPS_INITIALIZER;
 static pthread_barrier_t started; /* a thread also allocates when it starts */
 
@@ -102,8 +110,11 @@ static void fork_and_check(uint64_t *seed)
         watch(seed);
         _exit(EXIT_SUCCESS);
     }
-    use_steps_lock(pthread_rwlock_unlock);
+    if (!CHILD_RUNS_ALONE)
+        use_steps_lock(pthread_rwlock_unlock);
     must_finish(child);
+    if (CHILD_RUNS_ALONE)
+        use_steps_lock(pthread_rwlock_unlock);
     ++*seed;
     first_key++;
 }

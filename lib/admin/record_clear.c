@@ -68,7 +68,7 @@ static void clear_of_key(struct clearing *clearing, uint64_t fingerprint, struct
 {
     struct record_data data;
 
-    if (!clear(clearing, fingerprint, &data) || data.type != RATEMAP_BAN || data.ban.step == 0)
+    if (!clear(clearing, fingerprint, &data) || !is_automatic_ban(&data))
         return;
     reset_usage(clearing, &data, fingerprint, given_key);
     clear_clients_of(clearing, fingerprint);

@@ -27,11 +27,6 @@ uint64_t record_size(const struct record_data *data)
     return 1 + (data->type == RATEMAP_OVERRIDE ? bodies_for_cells(data->cells) : 0);
 }
 
-static bool is_automatic(const struct record_data *data)
-{
-    return data->type == RATEMAP_BAN && data->ban.step > 0;
-}
-
 struct record_ref record_find_settled(const struct region_view *region_view, uint64_t fingerprint,
                                       struct record_data *data)
 {
@@ -102,7 +97,7 @@ bool records_have_room(const struct region_view *region_view, const struct draft
         struct record_data data = draft->data, old;
         struct record_ref ref = record_find_settled(region_view, draft->fingerprint, &old);
 
-        if (is_automatic(&data))
+        if (is_automatic_ban(&data))
             continue;
         prepare_override(region_view, &data, ref.head.slot ? &old : NULL);
         written++;
@@ -201,7 +196,7 @@ static void announce(const struct record_table *table, const struct record_data 
     if (data->policy != 0)
         return;
     memcpy(&network, data->key, sizeof network);
-    network_announce(table, &network, is_automatic(data));
+    network_announce(table, &network, is_automatic_ban(data));
     if (data->type == RATEMAP_ALLOW)
         shared_store(&table->header->has_allowed, 1);
 }
@@ -222,8 +217,8 @@ bool record_put(const struct region_view *region_view, struct draft draft,
                        : 0;
     prepare_override(region_view, data, old.head.slot ? &old_data : NULL);
     announce(table, data);
-    if (!(is_automatic(data) ? put_automatic(region_view, head, data)
-                             : put_manual(table, head, data)))
+    if (!(is_automatic_ban(data) ? put_automatic(region_view, head, data)
+                                 : put_manual(table, head, data)))
         return false;
 
     record_find_settled(region_view, draft.fingerprint, &settled);

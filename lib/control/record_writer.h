@@ -20,6 +20,11 @@ static inline uint64_t key_of_record(const struct view *view, uint64_t fingerpri
     return record_fingerprint(fingerprint_of(fingerprint), view->salt, type);
 }
 
+static inline bool is_automatic_ban(const struct record_data *data)
+{
+    return data->type == RATEMAP_BAN && data->ban.step > 0;
+}
+
 /* How much of `max_records` a record takes. */
 uint64_t record_size(const struct record_data *data);
 

@@ -68,9 +68,10 @@ static char *put_cause(char *out, const struct region_view *region_view,
 char *record_encode(const struct record_codec *codec, struct pair head,
                     const struct record_data *data, char line[RECORD_LINE_BYTES])
 {
-    bool is_ban = data->type >= RATEMAP_BAN, is_automatic = is_ban && data->ban.step > 0;
+    bool is_ban = data->type >= RATEMAP_BAN;
     uint64_t end_ns = is_ban ? head.state : data->expires_ns;
-    uint64_t kept_ns = is_automatic ? data->expires_ns : max_u64(end_ns, codec->now) + TOMBSTONE_NS;
+    uint64_t kept_ns =
+        is_automatic_ban(data) ? data->expires_ns : max_u64(end_ns, codec->now) + TOMBSTONE_NS;
     const struct limit *limit = &data->limit;
     uint64_t values[4] = {limit->count_micro, limit->period_ns, limit->burst_milli,
                           limit->queue_milli};

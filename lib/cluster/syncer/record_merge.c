@@ -141,7 +141,7 @@ static bool merge_credit(struct merger *merger, const struct local_record *local
  * script has the same rule, for when the operator's ban reaches Redis first. */
 static bool outlasts(const struct local_record *local, const struct draft *remote)
 {
-    return remote->data.type == RATEMAP_BAN && remote->data.ban.step > 0 && remote->state != 0 &&
+    return is_automatic_ban(&remote->data) && remote->state != 0 &&
            !(remote->data.flags & RECORD_AFTER_UNBAN) && local->data.ban.step == 0 &&
            local->ref.head.seen.state >= remote->state;
 }

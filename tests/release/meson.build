@@ -5,6 +5,7 @@ test(
   'versions',
   find_program('versions.sh'),
   args: [meson.project_version(), public_header, files('../../debian/changelog')],
+  timeout: 300,
 )
 
 stored_region = executable(

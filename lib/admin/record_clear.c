@@ -5,7 +5,7 @@
 #include "control/lock.h"
 #include "records/networks.h"
 
-struct clearing {
+struct clear_context {
     const struct region_view *region_view;
     uint64_t now;
     int count;
@@ -14,28 +14,28 @@ struct clearing {
 };
 
 /* Returns whether the record was in force. */
-static bool clear(struct clearing *clearing, uint64_t fingerprint, struct record_data *data)
+static bool clear(struct clear_context *context, uint64_t fingerprint, struct record_data *data)
 {
-    struct record_ref ref = record_find_settled(clearing->region_view, fingerprint, data);
+    struct record_ref ref = record_find_settled(context->region_view, fingerprint, data);
 
     if (!ref.head.slot)
         return false;
 
-    bool was_in_force = clearing->now < record_end_ns(data, ref.head.seen);
+    bool was_in_force = context->now < record_end_ns(data, ref.head.seen);
     if (was_in_force || data->type == RATEMAP_BAN)
-        record_end(clearing->region_view, fingerprint);
-    record_retire(clearing->region_view, fingerprint, NO_END - 1);
-    clearing->count += was_in_force;
-    clearing->has_removed_network |= data->policy == 0 && !record_is_automatic(&ref);
+        record_end(context->region_view, fingerprint);
+    record_retire(context->region_view, fingerprint, NO_END - 1);
+    context->count += was_in_force;
+    context->has_removed_network |= data->policy == 0 && !record_is_automatic(&ref);
     return was_in_force;
 }
 
 /* Otherwise the key's next request would be denied, and would start another ban. Redis needs the
  * key itself, which a cluster record has unless it is too long. */
-static void reset_usage(struct clearing *clearing, const struct record_data *data,
+static void reset_usage(struct clear_context *context, const struct record_data *data,
                         uint64_t fingerprint, struct span given_key)
 {
-    const struct view *view = region_view_find_id(clearing->region_view, data->policy);
+    const struct view *view = region_view_find_id(context->region_view, data->policy);
     struct span key = data->key_length ? (struct span){data->key, data->key_length} : given_key;
     struct call call = call_init(ACTION_RESET, BY_CLOCK);
 
@@ -47,12 +47,12 @@ static void reset_usage(struct clearing *clearing, const struct record_data *dat
     call.fingerprint = key_of_record(view, fingerprint, RATEMAP_BAN);
 
     int status = result_status(call_run(&call, NULL));
-    clearing->status = clearing->status < 0 ? clearing->status : status;
+    context->status = context->status < 0 ? context->status : status;
 }
 
-static void clear_clients_of(struct clearing *clearing, uint64_t cause)
+static void clear_clients_of(struct clear_context *context, uint64_t cause)
 {
-    const struct record_table *table = &clearing->region_view->records.current;
+    const struct record_table *table = &context->region_view->records.current;
     struct record_data data;
 
     for (uint64_t number = first_auto_ban(table); number < table->count; number++) {
@@ -60,36 +60,36 @@ static void clear_clients_of(struct clearing *clearing, uint64_t cause)
 
         if (head_kind(ref.head.seen) == HEAD_ACTIVE && record_read_fields(&ref, &data) &&
             data.ban.cause == cause)
-            clear(clearing, fingerprint_of(ref.head.seen.tag), &data);
+            clear(context, fingerprint_of(ref.head.seen.tag), &data);
     }
 }
 
-static void clear_of_key(struct clearing *clearing, uint64_t fingerprint, struct span given_key)
+static void clear_of_key(struct clear_context *context, uint64_t fingerprint, struct span given_key)
 {
     struct record_data data;
 
-    if (!clear(clearing, fingerprint, &data) || !is_automatic_ban(&data))
+    if (!clear(context, fingerprint, &data) || !is_automatic_ban(&data))
         return;
-    reset_usage(clearing, &data, fingerprint, given_key);
-    clear_clients_of(clearing, fingerprint);
+    reset_usage(context, &data, fingerprint, given_key);
+    clear_clients_of(context, fingerprint);
 }
 
-static void clear_of_network(struct clearing *clearing, uint64_t fingerprint)
+static void clear_of_network(struct clear_context *context, uint64_t fingerprint)
 {
     struct record_data data;
 
-    if (clear(clearing, fingerprint, &data) && data.type == RATEMAP_BAN && data.ban.cause != 0)
-        clear_of_key(clearing, data.ban.cause, span_of(""));
+    if (clear(context, fingerprint, &data) && data.type == RATEMAP_BAN && data.ban.cause != 0)
+        clear_of_key(context, data.ban.cause, span_of(""));
 }
 
-static void clear_selected(struct clearing *clearing, const ratemap *map,
+static void clear_selected(struct clear_context *context, const ratemap *map,
                            const ratemap_record *record, const struct key_selector *key)
 {
-    const struct region_view *region_view = clearing->region_view;
+    const struct region_view *region_view = context->region_view;
     struct span given_key = key->is_digest ? span_of("") : span_from(record->key);
 
     if (!record->policy && key->is_network)
-        clear_of_network(clearing,
+        clear_of_network(context,
                          record_fingerprint(network_fingerprint(map->region.secret, &key->network),
                                             0, record->type));
 
@@ -98,14 +98,14 @@ static void clear_selected(struct clearing *clearing, const ratemap *map,
 
         if (record->policy ? view->handle != record->policy : record->type != RATEMAP_BAN)
             continue;
-        clear_of_key(clearing, record_fingerprint(key->fingerprint, view->salt, record->type),
+        clear_of_key(context, record_fingerprint(key->fingerprint, view->salt, record->type),
                      given_key);
         if (!record->policy && key->is_network)
-            clear_of_key(clearing,
+            clear_of_key(context,
                          record_fingerprint(key->client_fingerprint, view->salt, record->type),
                          span_of(""));
     }
-    if (clearing->has_removed_network)
+    if (context->has_removed_network)
         networks_tidy(&region_view->records.current);
 }
 
@@ -132,16 +132,16 @@ int ratemap_record_clear(ratemap *map, const ratemap_record *record, ratemap_err
     if (!check_key(record, &key, error) || !map_lock(map, RECONFIGURE_TIMEOUT_NS, &locked, error))
         return error->code;
 
-    struct clearing clearing = {locked.region_view, .now = records_now(locked.region_view)};
+    struct clear_context context = {locked.region_view, .now = records_now(locked.region_view)};
     *error = (ratemap_error){0};
     if (record->policy && !region_view_find(locked.region_view, record->policy))
         fail(error, RATEMAP_ERR_REMOVED, "policy %s has been removed", record->policy->name);
     else if (locked.region_view->records.current.header)
-        clear_selected(&clearing, map, record, &key);
+        clear_selected(&context, map, record, &key);
     map_unlock(&locked);
 
-    if (clearing.status < 0)
-        fail(error, clearing.status, "the ban has ended, but the key's usage was not reset: %s",
-             ratemap_strerror(clearing.status));
-    return error->code ? error->code : clearing.count;
+    if (context.status < 0)
+        fail(error, context.status, "the ban has ended, but the key's usage was not reset: %s",
+             ratemap_strerror(context.status));
+    return error->code ? error->code : context.count;
 }

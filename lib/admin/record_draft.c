@@ -53,13 +53,13 @@ static bool check_values(const ratemap_record *record, ratemap_error *error)
     return !cause || fail(error, RATEMAP_ERR_ARGUMENT, "%s", cause);
 }
 
-bool drafter_init(struct drafter *drafter, const ratemap *map,
-                  const struct region_view *region_view, const ratemap_record *record,
-                  ratemap_error *error)
+bool draft_context_init(struct draft_context *context, const ratemap *map,
+                        const struct region_view *region_view, const ratemap_record *record,
+                        ratemap_error *error)
 {
     const struct view *view = record->policy ? region_view_find(region_view, record->policy) : NULL;
 
-    *drafter = (struct drafter){map, region_view, view, record, records_now(region_view)};
+    *context = (struct draft_context){map, region_view, view, record, records_now(region_view)};
     if (record->policy && !view)
         return fail(error, RATEMAP_ERR_REMOVED, "policy %s has been removed", record->policy->name);
     if ((record->flags & RATEMAP_RECORD_CLUSTER) && view && !view->local)
@@ -75,30 +75,30 @@ bool drafter_init(struct drafter *drafter, const ratemap *map,
     return check_values(record, error);
 }
 
-static bool set_network(const struct drafter *drafter, const struct source *source,
+static bool set_network(const struct draft_context *context, const struct source *source,
                         const struct entry *key, struct draft *draft)
 {
     struct network network;
 
-    if (!network_from_text(key->value, drafter->region_view->revision.catalog->ipv6_prefix,
+    if (!network_from_text(key->value, context->region_view->revision.catalog->ipv6_prefix,
                            &network))
         return fail_at(source, key->line,
                        "%s is not an IP address or CIDR range; write one like 192.0.2.7, "
                        "10.0.0.0/8 or 2001:db8::/32",
                        format_quoted(key->value).text);
     draft->fingerprint = record_fingerprint(
-        network_fingerprint(drafter->map->region.secret, &network), 0, draft->data.type);
+        network_fingerprint(context->map->region.secret, &network), 0, draft->data.type);
     draft->data.key_length = sizeof network;
     memcpy(draft->data.key, &network, sizeof network);
-    if (drafter->record->flags & RATEMAP_RECORD_CLUSTER)
+    if (context->record->flags & RATEMAP_RECORD_CLUSTER)
         draft->data.flags |= RECORD_CLUSTER;
     return true;
 }
 
-static bool set_key(const struct drafter *drafter, const struct source *source,
+static bool set_key(const struct draft_context *context, const struct source *source,
                     const struct entry *key, struct draft *draft)
 {
-    const struct view *view = drafter->view;
+    const struct view *view = context->view;
     struct record_data *data = &draft->data;
     struct span text = key->value;
 
@@ -116,7 +116,7 @@ static bool set_key(const struct drafter *drafter, const struct source *source,
                        format_quoted(text).text);
 
     uint64_t fingerprint =
-        fingerprint_of(hash_key(drafter->map->region.secret, text.start, text.length));
+        fingerprint_of(hash_key(context->map->region.secret, text.start, text.length));
     draft->fingerprint = record_fingerprint(fingerprint, view->salt, data->type);
     data->policy = policy_id(view->salt);
     data->flags |= (view->local ? RECORD_CLUSTER : 0) |
@@ -128,10 +128,10 @@ static bool set_key(const struct drafter *drafter, const struct source *source,
     return true;
 }
 
-static bool set_limit(const struct drafter *drafter, const struct source *source,
+static bool set_limit(const struct draft_context *context, const struct source *source,
                       struct entry limit, struct record_data *data)
 {
-    uint64_t burst_milli = cost_thousandths(drafter->record->burst);
+    uint64_t burst_milli = cost_thousandths(context->record->burst);
 
     if (span_is(limit.value, "unlimited")) {
         data->flags |= RECORD_UNLIMITED;
@@ -140,36 +140,36 @@ static bool set_limit(const struct drafter *drafter, const struct source *source
     if (limit.value.length == 0)
         return fail_at(source, limit.line,
                        "the override has no limit; give one like %s, or unlimited",
-                       format_override(&drafter->view->policy, &drafter->view->policy.limit).text);
+                       format_override(&context->view->policy, &context->view->policy.limit).text);
     data->flags |= burst_milli > 0 ? RECORD_HAS_BURST : 0;
-    return entry_override(source, &limit, &drafter->view->policy, burst_milli, &data->limit);
+    return entry_override(source, &limit, &context->view->policy, burst_milli, &data->limit);
 }
 
 /* A window that opens with the first request ends when the key's does. */
-static uint64_t default_credit_ns(const struct drafter *drafter, struct span key)
+static uint64_t default_credit_ns(const struct draft_context *context, struct span key)
 {
-    const struct view *view = drafter->view;
+    const struct view *view = context->view;
     ratemap_key_info info = {.size = sizeof info};
 
     if (!(view->algorithm->takes & TAKES_ALIGN))
         return NS_PER_DAY;
     if (view->algorithm->is_aligned)
-        return view->algorithm->wait(&view->params, (struct record){0}, drafter->now, 0);
+        return view->algorithm->wait(&view->params, (struct record){0}, context->now, 0);
 
     ratemap_key_describe(view->handle, key.start, key.length, &info);
     return info.decision.reset_after_ns > 0 ? (uint64_t)info.decision.reset_after_ns
                                             : view->params.window_ns;
 }
 
-static void set_credit(const struct drafter *drafter, struct span key, struct draft *draft)
+static void set_credit(const struct draft_context *context, struct span key, struct draft *draft)
 {
     struct record_data *data = &draft->data;
 
-    if (drafter->record->duration_ns == 0)
-        data->expires_ns = min_u64(drafter->now + default_credit_ns(drafter, key), NO_END - 1);
+    if (context->record->duration_ns == 0)
+        data->expires_ns = min_u64(context->now + default_credit_ns(context, key), NO_END - 1);
     data->credit.granted_milli = draft->state =
-        quota_cost(&(struct quota){.params = drafter->view->params},
-                   cost_thousandths(drafter->record->amount));
+        quota_cost(&(struct quota){.params = context->view->params},
+                   cost_thousandths(context->record->amount));
     data->credit.id = data->version >> 1;
 }
 
@@ -188,25 +188,25 @@ static bool set_reason(const struct source *source, unsigned line, const char *r
     return true;
 }
 
-bool drafter_make(const struct drafter *drafter, const struct source *source, struct entry key,
-                  struct span limit, struct draft *draft)
+bool draft_make(const struct draft_context *context, const struct source *source, struct entry key,
+                struct span limit, struct draft *draft)
 {
-    const ratemap_record *record = drafter->record;
+    const ratemap_record *record = context->record;
     uint64_t end_ns = record->duration_ns
-                          ? min_u64(drafter->now + (uint64_t)record->duration_ns, NO_END - 1)
+                          ? min_u64(context->now + (uint64_t)record->duration_ns, NO_END - 1)
                           : NO_END;
 
     *draft = (struct draft){
         .state = end_ns,
         .data = {.type = (uint8_t)record->type, .expires_ns = end_ns, .version = version_after(0)},
     };
-    if (!(drafter->view ? set_key : set_network)(drafter, source, &key, draft))
+    if (!(context->view ? set_key : set_network)(context, source, &key, draft))
         return false;
-    if (!drafter->view || record->type >= RATEMAP_BAN)
+    if (!context->view || record->type >= RATEMAP_BAN)
         return set_reason(source, key.line, record->reason, &draft->data);
     if (record->type == RATEMAP_OVERRIDE)
-        return set_limit(drafter, source, (struct entry){"limit", limit, key.line}, &draft->data);
-    set_credit(drafter, key.value, draft);
+        return set_limit(context, source, (struct entry){"limit", limit, key.line}, &draft->data);
+    set_credit(context, key.value, draft);
     return true;
 }
 

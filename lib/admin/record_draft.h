@@ -9,7 +9,7 @@
 bool record_check_arguments(const ratemap *map, const ratemap_record *record, ratemap_error *error);
 
 /* What all the drafts of one call have in common. */
-struct drafter {
+struct draft_context {
     const ratemap *map;
     const struct region_view *region_view;
     const struct view *view; /* NULL for a network */
@@ -18,10 +18,10 @@ struct drafter {
 };
 
 /* Checks the values that do not depend on the key. */
-bool drafter_init(struct drafter *drafter, const ratemap *map,
-                  const struct region_view *region_view, const ratemap_record *record,
-                  ratemap_error *error);
+bool draft_context_init(struct draft_context *context, const ratemap *map,
+                        const struct region_view *region_view, const ratemap_record *record,
+                        ratemap_error *error);
 
 /* `limit` is an override's, or "unlimited". Errors are reported at the key's line. */
-bool drafter_make(const struct drafter *drafter, const struct source *source, struct entry key,
-                  struct span limit, struct draft *draft);
+bool draft_make(const struct draft_context *context, const struct source *source, struct entry key,
+                struct span limit, struct draft *draft);

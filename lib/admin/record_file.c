@@ -63,16 +63,16 @@ static bool is_blank(struct span line)
 }
 
 /* Routes count an IPv6 client under its network. */
-static struct span as_routes_count(const struct drafter *drafter, struct span key,
+static struct span as_routes_count(const struct draft_context *context, struct span key,
                                    struct formatted *buffer)
 {
     struct address address = address_read(key);
 
-    if (!drafter->view || address.family == FAMILY_NONE)
+    if (!context->view || address.family == FAMILY_NONE)
         return key;
 
     struct network client =
-        network_of_client(address, drafter->region_view->revision.catalog->ipv6_prefix);
+        network_of_client(address, context->region_view->revision.catalog->ipv6_prefix);
     *buffer = format_network(&client);
     return span_of(buffer->text);
 }
@@ -95,14 +95,14 @@ static bool continues_key(struct span field, struct span rest)
 }
 
 /* A blocklist may have a comment right after a network, as in "192.0.2.0/24;SBL1". */
-static bool read_line(const struct drafter *drafter, const struct source *source, struct span line,
-                      unsigned number, struct draft *draft)
+static bool read_line(const struct draft_context *context, const struct source *source,
+                      struct span line, unsigned number, struct draft *draft)
 {
-    bool has_limit = drafter->record->type == RATEMAP_OVERRIDE;
+    bool has_limit = context->record->type == RATEMAP_OVERRIDE;
     struct span limit = {"", 0};
     struct formatted buffer;
 
-    if (!drafter->view)
+    if (!context->view)
         line = span_head(line, find_any(line, "#;"));
 
     struct span key = take_field(&line, " \t,;");
@@ -120,11 +120,11 @@ static bool read_line(const struct drafter *drafter, const struct source *source
                        "%s is unexpected; write %s on each line, and # before a comment",
                        format_quoted(line).text,
                        has_limit       ? "KEY LIMIT"
-                       : drafter->view ? "one key, in quotes if it has a space,"
+                       : context->view ? "one key, in quotes if it has a space,"
                                        : "one network");
-    return drafter_make(drafter, source,
-                        (struct entry){"key", as_routes_count(drafter, key, &buffer), number},
-                        limit, draft);
+    return draft_make(context, source,
+                      (struct entry){"key", as_routes_count(context, key, &buffer), number}, limit,
+                      draft);
 }
 
 /* While drafts are sorted, `source` holds their order in the file. */
@@ -150,7 +150,7 @@ static void keep_last_of_each(struct drafts *drafts)
     drafts->count = kept;
 }
 
-bool record_file_read(const struct drafter *drafter, const struct source *source,
+bool record_file_read(const struct draft_context *context, const struct source *source,
                       const struct stored_records *capacity, struct drafts *drafts)
 {
     struct span rest = source->text;
@@ -173,7 +173,7 @@ bool record_file_read(const struct drafter *drafter, const struct source *source
                 return fail_out_of_memory(source->error);
             drafts->list = grown;
         }
-        if (!read_line(drafter, source, line, number, &drafts->list[drafts->count]))
+        if (!read_line(context, source, line, number, &drafts->list[drafts->count]))
             return false;
         drafts->list[drafts->count++].data.source = number;
     }

@@ -12,5 +12,5 @@ extern const struct source_kind record_source;
 
 /* Makes one draft for each key, from its last line. The caller frees `list`, even after a failure.
  * `capacity` is the table's, so that a file that cannot fit is refused early. */
-bool record_file_read(const struct drafter *drafter, const struct source *source,
+bool record_file_read(const struct draft_context *context, const struct source *source,
                       const struct stored_records *capacity, struct drafts *drafts);

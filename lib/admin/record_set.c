@@ -69,18 +69,18 @@ static bool set_one(struct locked_map *locked, const ratemap_record *record, rat
 {
     const char *limit = record->flags & RATEMAP_RECORD_UNLIMITED ? "unlimited" : record->limit;
     struct source source = {.error = error};
-    struct drafter drafter;
+    struct draft_context context;
     struct draft draft;
     struct record_data old;
 
-    if (!drafter_init(&drafter, locked->map, locked->region_view, record, error) ||
-        !drafter_make(&drafter, &source, (struct entry){"key", span_from(record->key), 1},
-                      span_trim(span_of(limit ? limit : "")), &draft))
+    if (!draft_context_init(&context, locked->map, locked->region_view, record, error) ||
+        !draft_make(&context, &source, (struct entry){"key", span_from(record->key), 1},
+                    span_trim(span_of(limit ? limit : "")), &draft))
         return false;
 
     if (record->type == RATEMAP_CREDIT && locked->region_view->records.current.header) {
         struct record_ref ref = record_find_settled(locked->region_view, draft.fingerprint, &old);
-        if (ref.head.slot && drafter.now < old.expires_ns)
+        if (ref.head.slot && context.now < old.expires_ns)
             return add_to_credit(&ref, &old, &draft, error);
     }
     return write_drafts(locked, (struct drafts){&draft, 1}, error);
@@ -105,15 +105,15 @@ static int import(ratemap *map, const ratemap_record *model, const struct source
 {
     ratemap_error *error = source->error;
     struct locked_map locked;
-    struct drafter drafter;
+    struct draft_context context;
     struct drafts drafts = {0};
 
     if (!map_lock(map, RECONFIGURE_TIMEOUT_NS, &locked, error))
         return error->code;
 
     struct stored_records capacity = locked_record_capacity(&locked);
-    if (drafter_init(&drafter, map, locked.region_view, model, error) &&
-        record_file_read(&drafter, source, &capacity, &drafts) &&
+    if (draft_context_init(&context, map, locked.region_view, model, error) &&
+        record_file_read(&context, source, &capacity, &drafts) &&
         write_drafts(&locked, drafts, error))
         *error = (ratemap_error){0};
     map_unlock(&locked);

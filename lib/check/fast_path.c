@@ -133,7 +133,7 @@ static ALWAYS_INLINE int fast_path(const struct algorithm *algorithm, uint32_t r
     /* Each usual result is counted by a copy that is compiled for its flags. */
     if (likely(result.flags == 0))
         call_count(view, &call, (struct check_result){0});
-    else if (result.flags == RESULT_DENIED && view->denies_plainly)
+    else if (result.flags == RESULT_DENIED && view->denial_is_final)
         call_count(view, &call, (struct check_result){RESULT_DENIED, .now = result.now});
     else if (algorithm->delay && result.flags == RESULT_DELAYED && !view->policy.dry_run)
         call_count(view, &call, (struct check_result){.flags = RESULT_DELAYED});

@@ -124,7 +124,7 @@ static ALWAYS_INLINE int deny(struct context context)
 
         /* Only the slow path starts a ban. */
         if (!is_admitted &&
-            unlikely((part->result.flags & RESULT_UNFINISHED) || !part->view->denies_plainly))
+            unlikely((part->result.flags & RESULT_UNFINISHED) || !part->view->denial_is_final))
             return RATEMAP_PENDING;
         is_denied |= !is_admitted;
     }

@@ -40,7 +40,7 @@ struct view {
     const shared_word *live_generation;
     uint64_t generation;
     uint32_t fast_path_row; /* see handle/handles.h; FAST_PATH_NONE during a migration */
-    bool denies_plainly;    /* a denial is final and starts no ban */
+    bool denial_is_final;   /* neither a dry run nor a ban changes it */
     struct filter filter;
     uint64_t salt; /* see records/table.h */
     uint64_t cost_of_one;

@@ -53,7 +53,7 @@ static bool prepare_view(struct view *view, struct region_view *region_view,
         view->params.window.calendar = &region_view->calendars[view - region_view->views];
         view->params.window.calendar->calendar = view->policy.calendar;
     }
-    view->denies_plainly = !view->policy.dry_run && view->policy.ban.step_count == 0;
+    view->denial_is_final = !view->policy.dry_run && view->policy.ban.step_count == 0;
     view->params.salt = table->offset;
     view_set_scale(view);
     header_text_format(&view->header_text, entry->name, view->limit, view->params.window_ns, view);

@@ -1,7 +1,7 @@
 /* What a match keeps in its `reserved` words for ratemap_route_check. */
 #pragma once
 
-#include "http/screen.h"
+#include "http/acl.h"
 
 struct __attribute__((may_alias)) match_notes {
     const ratemap *map;

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'acl.c',
   'client.c',
   'describe.c',
   'field.c',
@@ -10,6 +11,5 @@ lib_sources += files(
   'readings.c',
   'route_check.c',
   'routes.c',
-  'screen.c',
   'spelling.c',
 )

@@ -13,7 +13,7 @@ struct matcher {
     const struct routing *routing;
     struct parsed_request parsed;
     bool knows_client;
-    struct screening screening;
+    struct acl_result acl;
     ratemap_match *match;
     char *next_key;
     struct key_fallback *fallback;
@@ -96,7 +96,7 @@ static size_t space_left(const struct matcher *matcher)
 
 static bool applies_limits(const struct matcher *matcher, const struct route *route)
 {
-    return route->limit_count > 0 && !matcher->screening.is_allowed &&
+    return route->limit_count > 0 && !matcher->acl.is_allowed &&
            !networks_contain(&route->exempt, &matcher->parsed.client.address);
 }
 
@@ -255,8 +255,8 @@ static int match_ban(struct matcher *matcher, ratemap *map)
 
     ban_request_init(&match->requests[match->count++], map, match->keys, length);
     notes_of(match)->client = matcher->parsed.client.address;
-    notes_of(match)->ban_ns = matcher->screening.ban_ns;
-    notes_of(match)->banned_at_ns = matcher->screening.now;
+    notes_of(match)->ban_ns = matcher->acl.ban_ns;
+    notes_of(match)->banned_at_ns = matcher->acl.now;
     return RATEMAP_OK;
 }
 
@@ -268,15 +268,15 @@ static int match_in(struct matcher *matcher, ratemap *map, const struct region_v
 
     matcher->routing = &region_view->routing;
     matcher->knows_client = has_records;
-    matcher->screening = (struct screening){0};
+    matcher->acl = (struct acl_result){0};
     parsed->ipv6_prefix = region_view->revision.catalog->ipv6_prefix;
 
     if (has_records) {
         client_find(parsed->request, &matcher->routing->proxies, &parsed->client);
-        if (unlikely(!screen_client(map, region_view, parsed->request, &parsed->client.address,
-                                    &matcher->screening)))
+        if (unlikely(!acl_check_client(map, region_view, parsed->request, &parsed->client.address,
+                                       &matcher->acl)))
             return RATEMAP_PENDING;
-        if (unlikely(matcher->screening.ban_ns != 0))
+        if (unlikely(matcher->acl.ban_ns != 0))
             return match_ban(matcher, map);
     }
 

@@ -4,9 +4,9 @@
  */
 #include "check/fast_path.h"
 #include "check/call.h"
+#include "http/acl.h"
 #include "http/header_value.h"
 #include "http/key.h"
-#include "http/screen.h"
 #include "worker/begin.h"
 #include "worker/report.h"
 #include "worker/request_state.h"
@@ -52,9 +52,9 @@ static ALWAYS_INLINE bool get_value(const ratemap_worker_request *request,
 static NEVER_INLINE bool is_listed(const ratemap *map, const ratemap_http_request *http)
 {
     struct client client;
-    struct screening screening = screen_request(map, http, &client);
+    struct acl_result acl = acl_check_request(map, http, &client);
 
-    return screening.is_allowed || screening.ban_ns != 0;
+    return acl.is_allowed || acl.ban_ns != 0;
 }
 
 /* Not inlined, so that long keys and other costs add no code to the fast path. */

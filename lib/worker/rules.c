@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "http/acl.h"
 #include "http/header_value.h"
 #include "http/key.h"
-#include "http/screen.h"
 #include "worker/report.h"
 #include "worker/rule_cache.h"
 
@@ -212,20 +212,20 @@ static bool decide_by_address(struct pass *pass, int *status)
 {
     ratemap *map = pass->ref->map;
     struct client client;
-    struct screening screening = screen_request(map, pass->request->http, &client);
+    struct acl_result acl = acl_check_request(map, pass->request->http, &client);
     char key[RATEMAP_KEY_MAX];
 
     *status = RATEMAP_OK;
-    if (screening.is_allowed)
+    if (acl.is_allowed)
         pass_create_state(pass, NULL, 0);
-    if (screening.ban_ns == 0)
-        return screening.is_allowed;
+    if (acl.ban_ns == 0)
+        return acl.is_allowed;
 
     ratemap_request request;
     ban_request_init(&request, map, key, client_key(&client, map_http(map).ipv6_prefix, key));
     if (pass_create_state(pass, &request, 1)) {
-        ban_count_denial(&request, &client.address, screening.now);
-        ban_fill_decision(&request, screening.ban_ns, &pass->state->check.decision);
+        ban_count_denial(&request, &client.address, acl.now);
+        ban_fill_decision(&request, acl.ban_ns, &pass->state->check.decision);
         *status = RATEMAP_DENIED;
     }
     return true;

@@ -208,7 +208,7 @@ class Explain(Inspecting):
         self.assertEqual((explained["policy"], explained["reason"]), ("login", "limit"))
         self.assertEqual(self.json_of("bans")["bans"] + self.json_of("denials")["denials"], [])
 
-    def test_the_client_behind_a_trusted_proxy_is_screened(self):
+    def test_the_client_behind_a_trusted_proxy_is_looked_up_in_the_bans(self):
         words = ["explain", "GET", "/other", "--from=10.0.0.1", "-HX-Forwarded-For: 192.0.2.7"]
         self.assertIn("would be admitted: no route matches", self.succeeds(*words))
         self.assertIn("applies no policy", self.succeeds("explain", "GET", "/health"))

@@ -9,15 +9,15 @@
     "[policy a]\nlimit = 5/s\nkeys = 1\n[policy b]\nlimit = 5/month\nkeys = 1\n"                   \
     "[policy c]\nalgorithm = concurrency\nlimit = 5\nkeys = 1\n"
 
-static void check_drafts(const struct drafter *drafter, struct drafts drafts)
+static void check_drafts(const struct draft_context *context, struct drafts drafts)
 {
     for (size_t i = 0; i < drafts.count; i++) {
         const struct record_data *data = &drafts.list[i].data;
 
-        REQUIRE(data->type == drafter->record->type && data->key_length <= RECORD_KEY_BYTES);
+        REQUIRE(data->type == context->record->type && data->key_length <= RECORD_KEY_BYTES);
         REQUIRE(i == 0 || drafts.list[i - 1].fingerprint < drafts.list[i].fingerprint);
         if (data->type == RATEMAP_OVERRIDE && !(data->flags & RECORD_UNLIMITED)) {
-            struct policy policy = drafter->view->policy;
+            struct policy policy = context->view->policy;
 
             policy.limit = override_fitted(&policy, data->limit);
             REQUIRE(policy_is_valid(&policy) &&
@@ -40,12 +40,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ratemap_error error;
     struct source source = {"file", {(const char *)data + 1, size - 1}, .error = &error};
     struct region_view *region_view = map_pin(map);
-    struct drafter drafter;
+    struct draft_context context;
     struct drafts drafts;
 
-    REQUIRE(drafter_init(&drafter, map, region_view, &model, &error));
-    if (record_file_read(&drafter, &source, &(struct stored_records){.max_records = size}, &drafts))
-        check_drafts(&drafter, drafts);
+    REQUIRE(draft_context_init(&context, map, region_view, &model, &error));
+    if (record_file_read(&context, &source, &(struct stored_records){.max_records = size}, &drafts))
+        check_drafts(&context, drafts);
     else
         REQUIRE(error.code == RATEMAP_ERR_CONFIG && strncmp(error.message, "file:", 5) == 0 &&
                 is_printable(error.message, strlen(error.message)));

@@ -1,12 +1,12 @@
-#include "http/screen.h"
+#include "http/acl.h"
 
 #include "check/denials.h"
 #include "check/tickets.h"
 
-struct screening screen_request(const ratemap *map, const ratemap_http_request *request,
-                                struct client *client)
+struct acl_result acl_check_request(const ratemap *map, const ratemap_http_request *request,
+                                    struct client *client)
 {
-    struct screening screening = {0};
+    struct acl_result acl = {0};
     ratemap_error ignored;
 
     for (;;) {
@@ -16,13 +16,13 @@ struct screening screen_request(const ratemap *map, const ratemap_http_request *
 
         if (has_networks) {
             client_find(request, &region_view->routing.proxies, client);
-            is_done = screen_client(map, region_view, request, &client->address, &screening);
+            is_done = acl_check_client(map, region_view, request, &client->address, &acl);
         }
         urcu_bp_read_unlock();
 
         /* If the refresh fails, so does the check that follows. */
         if (likely(is_done) || !map_refresh((ratemap *)map, &ignored))
-            return screening;
+            return acl;
     }
 }
 

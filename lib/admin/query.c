@@ -5,7 +5,7 @@
 
 static uint64_t fingerprint_of_text(const ratemap *map, struct span key)
 {
-    return fingerprint_of(hash_key(map->region.secret, key.start, key.length));
+    return key_fingerprint(map->region.secret, key.start, key.length);
 }
 
 struct key_selector selector_for(const ratemap *map, struct span key)

@@ -115,8 +115,7 @@ static bool set_key(const struct draft_context *context, const struct source *so
         return fail_at(source, key->line, "%s is a digest; give the key itself",
                        format_quoted(text).text);
 
-    uint64_t fingerprint =
-        fingerprint_of(hash_key(context->map->region.secret, text.start, text.length));
+    uint64_t fingerprint = key_fingerprint(context->map->region.secret, text.start, text.length);
     draft->fingerprint = record_fingerprint(fingerprint, view->salt, data->type);
     data->policy = policy_id(view->salt);
     data->flags |= (view->local ? RECORD_CLUSTER : 0) |

@@ -41,7 +41,7 @@ static ALWAYS_INLINE int call_prepare(struct call *call, ratemap_policy *policy,
     call->policy = policy;
     call->key = key;
     call->key_len = key_len;
-    call->fingerprint = fingerprint_of(hash_key(policy->map->region.secret, key, key_len));
+    call->fingerprint = key_fingerprint(policy->map->region.secret, key, key_len);
     return RATEMAP_OK;
 }
 

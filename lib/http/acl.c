@@ -41,8 +41,7 @@ void ban_count_denial(const ratemap_request *request, const struct address *addr
     bool is_sampled = log.area && denials_are_sampled(&log.area->budget, client, now);
 
     if (log.area && unlikely(!is_sampled || is_in_sample(counted))) {
-        uint64_t fingerprint =
-            fingerprint_of(hash_key(map->region.secret, request->key, request->key_len));
+        uint64_t fingerprint = key_fingerprint(map->region.secret, request->key, request->key_len);
         denial_budget_spend(&log.area->budget, client, now, is_sampled);
         denial_record_client(log, (struct denial){fingerprint, request->key, request->key_len, now},
                              is_sampled);

@@ -20,7 +20,7 @@ static ALWAYS_INLINE uint64_t prefix_fingerprint(const uint8_t *secret, bool is_
 {
     if (!is_ipv6) {
         uint64_t word = ((uint64_t)(number >> 64) & ~(UINT64_MAX >> bits)) | bits;
-        return fingerprint_of(hash_key(secret, &word, sizeof word));
+        return key_fingerprint(secret, &word, sizeof word);
     }
 
     uint128 prefix = bits ? number >> (IPV6_BITS - bits) : 0;

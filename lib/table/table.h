@@ -11,6 +11,7 @@
 
 #include "base/atomic.h"
 #include "base/compiler.h"
+#include "base/hash.h"
 
 #define GROUP_SLOTS 8
 
@@ -80,6 +81,11 @@ static inline struct table table_at(void *memory, uint64_t groups, uint64_t cell
 static inline uint64_t fingerprint_of(uint64_t hash)
 {
     return hash & TAG_FINGERPRINT;
+}
+
+static inline uint64_t key_fingerprint(const uint8_t *secret, const void *key, size_t length)
+{
+    return fingerprint_of(hash_key(secret, key, length));
 }
 
 static inline enum slot_kind tag_kind(uint64_t tag)

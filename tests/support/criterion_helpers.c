@@ -74,7 +74,7 @@ void apply_policy(ratemap_policy *policy, const char *format, ...)
 
 uint64_t fingerprint(const ratemap_policy *policy, const char *key)
 {
-    return fingerprint_of(hash_key(policy->map->region.secret, key, strlen(key)));
+    return key_fingerprint(policy->map->region.secret, key, strlen(key));
 }
 
 ratemap_stats stats_of(ratemap_policy *policy)

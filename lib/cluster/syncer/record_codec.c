@@ -162,7 +162,7 @@ static bool read_id(const struct region_view *region_view, struct span id, struc
         return false;
     data->policy = policy_id((*view)->salt);
     draft->fingerprint = record_fingerprint(
-        fingerprint_of(hash_key(region->secret, data->key, min_u64(length, RECORD_KEY_BYTES))),
+        key_fingerprint(region->secret, data->key, min_u64(length, RECORD_KEY_BYTES)),
         (*view)->salt, data->type);
     return true;
 }

@@ -468,7 +468,8 @@ RATEMAP_API int ratemap_record_import(ratemap *map, const ratemap_record *model,
 RATEMAP_API int ratemap_record_clear(ratemap *map, const ratemap_record *record,
                                      ratemap_error *error);
 
-/* Selects records or denials. A field that is zero selects everything. */
+/* Selects records or denials. A field that is zero selects everything. A key that is empty, but
+ * whose `start` is not NULL, gives RATEMAP_ERR_KEY. */
 typedef struct {
     size_t size; /* sizeof(ratemap_query) */
     ratemap_policy *policy;

@@ -54,10 +54,9 @@ static void list(INTERNAL_FUNCTION_PARAMETERS, ratemap_record_type type)
         RETURN_THROWS();
     }
 
-    /* The library would take an empty key for every key, and so show one client the others'. */
-    ratemap_query query = {sizeof query, NULL, text_of(key), type, (int64_t)(since * 1e9)};
-    if (!limiter_prepare(limiter) || (policy && !(query.policy = limiter_find(limiter, policy))) ||
-        (key && ZSTR_LEN(key) == 0 && !limiter_succeeded(limiter, NULL, RATEMAP_ERR_KEY)))
+    ratemap_query query = {sizeof query, NULL, key ? text_of(key) : (ratemap_text){0}, type,
+                           (int64_t)(since * 1e9)};
+    if (!limiter_prepare(limiter) || (policy && !(query.policy = limiter_find(limiter, policy))))
         RETURN_THROWS();
     array_init(return_value);
 

@@ -34,7 +34,9 @@ int query_begin(ratemap *map, const ratemap_query *query, ratemap_query *known,
     *known = query ? *query : (ratemap_query){0};
     if (known->type > RATEMAP_ALLOW || (known->policy && known->policy->map != map))
         return RATEMAP_ERR_ARGUMENT;
-    if (known->key.length > RATEMAP_KEY_MAX)
+    /* An empty key must not select every key, or one client could list those of the others. */
+    if (known->key.length > RATEMAP_KEY_MAX ||
+        (known->key.start ? known->key.length == 0 : known->key.length > 0))
         return RATEMAP_ERR_KEY;
     if (!map_has_region(map, &error) || !map_refresh(map, &error))
         return error.code;

@@ -62,6 +62,18 @@ Test(denial_log, a_query_selects_by_policy_key_and_time)
     cr_expect_str_eq(listed_denials(map, QUERY(.since_ns = START + SECONDS(2))), "q b limit 3");
 }
 
+Test(denial_log, an_empty_key_in_a_query_is_an_error_and_does_not_select_every_key)
+{
+    ratemap_policy *policy = open_policy(NONE);
+    ratemap *map = policy->map;
+
+    deny(policy, "key", 1, START);
+    cr_assert_eq(ratemap_denials(map, QUERY(.key = {NULL, 0}), NULL, NULL), 1);
+    cr_expect_eq(ratemap_denials(map, QUERY(.key = {"", 0}), NULL, NULL), RATEMAP_ERR_KEY);
+    cr_expect_eq(ratemap_records(map, QUERY(.key = {"", 0}), NULL, NULL), RATEMAP_ERR_KEY);
+    cr_expect_eq(ratemap_records(map, QUERY(.key = {NULL, 3}), NULL, NULL), RATEMAP_ERR_KEY);
+}
+
 Test(denial_log, every_way_to_check_is_logged_but_a_peek_is_not)
 {
     ratemap_policy *policy = open_policy("limit = 1/d\n[policy q]\nlimit = 9/d");

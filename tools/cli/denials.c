@@ -217,8 +217,6 @@ bool run_denials(struct operation *operation)
     ratemap_query query = {.key = operation->key};
     const ratemap_policy *policy;
 
-    if (query.key.start && (query.key.length == 0 || query.key.length > RATEMAP_KEY_MAX))
-        return operation_check(operation, RATEMAP_ERR_KEY);
     if (!operation_find_policy(operation, &query.policy) ||
         !read_since(operation, listing.offset_ns, &query.since_ns))
         return false;

@@ -101,11 +101,7 @@ PyObject *limiter_list(struct limiter *self, PyObject *arguments)
     query.type = (uint64_t)type;
     query.since_ns = since_ns;
 
-    /* The library would take an empty key for every key, and so show one client the others'. */
     PyObject *owner = Py_IsNone(key) ? Py_NewRef(key) : parse_key(key, &query.key);
-    if (owner && !Py_IsNone(key) && query.key.length == 0)
-        Py_SETREF(owner, raise_code(RATEMAP_ERR_KEY, NULL));
-
     bool is_parsed = owner && (Py_IsNone(policy) || (query.policy = limiter_find(self, policy)));
     PyObject *result = is_parsed ? run_query(self, &query) : NULL;
     Py_XDECREF(owner);

@@ -214,8 +214,8 @@ static void compare_capacities(struct clauses *clauses, const struct catalog *wa
         add_if_resized(clauses, "max_records", old ? old->max_records : 0, new->max_records);
         add_if_resized(clauses, "max_auto_bans", old ? old->max_auto_bans : 0, new->max_auto_bans);
     }
-    if (old_log && new_log)
-        add_if_resized(clauses, "denial_log", old_log->entries, new_log->entries);
+    if (new_log)
+        add_if_resized(clauses, "denial_log", old_log ? old_log->entries : 0, new_log->entries);
 }
 
 static void report_settings(const ratemap_apply_options *options, const struct catalog *was,

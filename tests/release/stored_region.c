@@ -57,7 +57,7 @@ static ratemap_permit restore(const char *path, const char boot_id[BOOT_ID_BYTES
     copy(from, to, size_of(path) - (long)sizeof permit);
     REQUIRE(fread(&permit, sizeof permit, 1, from) == 1 && fclose(from) == 0);
     REQUIRE(fseek(to, BOOT_ID_OFFSET, SEEK_SET) == 0 && fwrite(boot_id, BOOT_ID_BYTES, 1, to) == 1);
-    REQUIRE(fclose(to) == 0);
+    REQUIRE(fclose(to) == 0 && chmod(REGION, 0600) == 0);
     return permit;
 }
 
@@ -161,6 +161,38 @@ static char *verify_and_dump(const char *policy_file, ratemap_permit permit)
     return report;
 }
 
+static void count_change(const ratemap_change *change, void *count)
+{
+    if (strcmp(change->summary, "denial_log 0 -> 4096") != 0)
+        errx(EXIT_FAILURE, "unexpected change: %s %s", change->action, change->summary);
+    ++*(int *)count;
+}
+
+static bool has_denial_log(const char *policy_file)
+{
+    ratemap_record_stats stats = {.size = sizeof stats};
+    ratemap *map = open_file(policy_file, RATEMAP_OPEN_ATTACH_ONLY);
+
+    REQUIRE(ratemap_region_record_stats(map, &stats) == RATEMAP_OK);
+    ratemap_close(map);
+    return stats.denial_log > 0;
+}
+
+/* A region of release 1.0 has no denial log. Applying its own file adds that, and nothing else. */
+static void require_apply_to_report_the_denial_log(const char *policy_file)
+{
+    bool had_log = has_denial_log(policy_file);
+    int changes = 0;
+    ratemap_apply_options options = {.size = sizeof options,
+                                     .policy_file = policy_file,
+                                     .report = count_change,
+                                     .context = &changes};
+
+    REQUIRE(ratemap_apply_with(NULL, &options, NULL) == RATEMAP_OK);
+    REQUIRE(changes == !had_log && has_denial_log(policy_file));
+    REQUIRE(unlink(REGION) == 0);
+}
+
 static void require_same_lines(const char *stored, const char *fresh)
 {
     while (*stored || *fresh) {
@@ -194,6 +226,8 @@ int main(int argc, char **argv)
         require_same_lines(stored, fresh);
         free(stored);
     }
+    restore(path, boots[1]);
+    require_apply_to_report_the_denial_log(policy_file);
     free(fresh);
     REQUIRE(rmdir(folder) == 0);
     return EXIT_SUCCESS;

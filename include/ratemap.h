@@ -525,6 +525,9 @@ typedef struct {
     uint64_t count;  /* estimated during a flood */
 } ratemap_denial;
 
+/* Whether a query takes this key for a digest. */
+RATEMAP_API bool ratemap_is_digest(ratemap_text key);
+
 /* Calls `report` for each entry of the denial log, in order of `last_ns`. The entry is valid until
  * it returns. `query` may be NULL. Returns their number, or an error. A policy with
  * `record_keys = false` has no entries. */

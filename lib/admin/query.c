@@ -47,3 +47,8 @@ int query_begin(ratemap *map, const ratemap_query *query, ratemap_query *known,
     map_unpin(map, *region_view);
     return RATEMAP_ERR_REMOVED;
 }
+
+bool ratemap_is_digest(ratemap_text key)
+{
+    return digest_parse(span_from(key), &(uint64_t){0});
+}

@@ -164,6 +164,8 @@ Test(denial_log, a_credential_is_never_stored_but_is_found_by_its_value_or_its_d
     cr_expect(strstr(info.shown_as, "digest:"));
     cr_expect_str_eq(listed_denials(policy->map, QUERY(.key = text_of("s3cret-token"))), expected);
     cr_expect_str_eq(listed_denials(policy->map, QUERY(.key = text_of(info.shown_as))), expected);
+    cr_expect(ratemap_is_digest(text_of(info.shown_as)));
+    cr_expect_not(ratemap_is_digest(text_of("digest:s3cret-token-1")));
     cr_expect(region_contains(policy->map, "authorization"));
     cr_expect_not(region_contains(policy->map, "s3cret"));
     cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_BAN, NULL, info.shown_as)), 1);

@@ -8,9 +8,6 @@
 #include "record_list.h"
 #include "wall_time.h"
 
-#define DIGEST_PREFIX "digest:"
-#define DIGEST_DIGITS 14
-
 struct show_context {
     struct operation *operation;
     int64_t offset_ns;
@@ -20,13 +17,6 @@ struct show_context {
     const char *policy;                                   /* being shown; NULL for networks */
     json_object *denials;                                 /* being filled; NULL for text */
 };
-
-static bool is_digest(ratemap_text key)
-{
-    return key.length == strlen(DIGEST_PREFIX) + DIGEST_DIGITS &&
-           strncmp(key.start, DIGEST_PREFIX, strlen(DIGEST_PREFIX)) == 0 &&
-           strspn(key.start + strlen(DIGEST_PREFIX), "0123456789abcdef") == DIGEST_DIGITS;
-}
 
 /* A key that is a credential in one policy is hidden in all of them. */
 static ratemap_text shown(const struct show_context *context, ratemap_text key)
@@ -198,7 +188,7 @@ bool run_show(struct operation *operation)
     char address[RATEMAP_ADDRESS_KEY_SIZE];
     struct show_context context = {operation, wall_offset_ns(operation->map),
                                    routed_key(operation->map, operation->key, address),
-                                   .is_digest = is_digest(operation->key)};
+                                   .is_digest = ratemap_is_digest(operation->key)};
     json_object *result = NULL, *policies = NULL;
     ratemap_policy *policy;
 

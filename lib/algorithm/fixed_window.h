@@ -62,7 +62,7 @@ static inline struct step fixed_step(const struct params *params, struct record 
     if (used > params->capacity)
         return (struct step){.admitted = false};
     return (struct step){true, used + params->units_per_token <= params->capacity,
-                         .state = fixed_pack(params, now, used)};
+                         fixed_pack(params, now, used), used};
 }
 
 static inline uint64_t fixed_charge(const struct params *params, struct record record, uint64_t now,
@@ -85,11 +85,16 @@ static inline uint64_t fixed_undo(const struct params *params, struct record rec
     return counts ? fixed_refund(params, record, now, receipt.cost) : record.state;
 }
 
+static inline struct usage fixed_usage_of(const struct params *params, uint64_t used, uint64_t now)
+{
+    uint64_t left_ns = used > 0 ? fixed_left(params, now) : 0;
+    return (struct usage){used, .reset_after_ns = left_ns, .less_after_ns = left_ns};
+}
+
 static inline struct usage fixed_usage(const struct params *params, struct record record,
                                        uint64_t now)
 {
-    uint64_t used = fixed_used(params, record.state, now);
-    return (struct usage){used, .reset_after_ns = used > 0 ? fixed_left(params, now) : 0};
+    return fixed_usage_of(params, fixed_used(params, record.state, now), now);
 }
 
 static inline uint64_t fixed_wait(const struct params *params, struct record record, uint64_t now,
@@ -117,6 +122,7 @@ static const struct algorithm fixed_window = {
     .refund = fixed_refund,
     .undo = fixed_undo,
     .usage = fixed_usage,
+    .usage_of = fixed_usage_of,
     .wait = fixed_wait,
     .window_length = fixed_length,
 };

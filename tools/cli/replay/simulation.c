@@ -137,7 +137,7 @@ static size_t first_checked(const struct run *run, const struct request *request
 /* The request's charges, without that of its address. */
 static size_t limit_count(const struct run *run, const struct request *request)
 {
-    return (size_t)request->charge_count - run->traffic->has_client_bans;
+    return run->traffic->sets[request->check_set].limit_count;
 }
 
 /* A route may apply one policy to two keys, which may be equal. Each request is counted once. */

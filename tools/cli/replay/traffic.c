@@ -82,6 +82,7 @@ static struct check_set *add_check_set(struct traffic *traffic, struct replay_ro
                 .match_index = (uint16_t)match_index,
                 .cost = traffic->is_by_address ? 1 : requests[match_index].cost};
     }
+    set->limit_count = set->check_count;
     if (traffic->has_client_bans)
         set->checks[set->check_count++].policy = (uint16_t)(traffic->policy_count - 1);
     return set;
@@ -128,8 +129,10 @@ bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_li
     if (traffic->has_client_bans && fixed->count > RATEMAP_ROUTE_POLICIES_MAX)
         return print_error("with ban_scope = client, --policy takes at most %d policies",
                            RATEMAP_ROUTE_POLICIES_MAX);
-    return add_check_set(traffic, traffic->routes, fixed->requests, fixed->count)->check_count >
-               traffic->has_client_bans ||
+
+    const struct check_set *set =
+        add_check_set(traffic, traffic->routes, fixed->requests, fixed->count);
+    return set->limit_count > 0 ||
            print_error("cannot simulate a concurrency policy, because a log does not record how "
                        "requests overlapped; choose another --policy");
 }
@@ -196,7 +199,7 @@ static int add_by_address(struct traffic *traffic, const ratemap_http_request *h
     if (length < 0)
         return length;
     add_request(traffic, http->now_ns, set);
-    for (size_t i = 0; i + traffic->has_client_bans < set->check_count; i++)
+    for (size_t i = 0; i < set->limit_count; i++)
         add_charge(traffic, set->checks[i].policy, (ratemap_text){key, (size_t)length});
     return RATEMAP_OK;
 }
@@ -214,7 +217,7 @@ static int add_by_route(struct traffic *traffic, const ratemap_http_request *htt
         return RATEMAP_ERR_MEMORY;
 
     add_request(traffic, http->now_ns, set);
-    for (size_t i = 0; i + traffic->has_client_bans < set->check_count; i++) {
+    for (size_t i = 0; i < set->limit_count; i++) {
         const ratemap_request *request = &match.requests[set->checks[i].match_index];
         add_charge(traffic, set->checks[i].policy, (ratemap_text){request->key, request->key_len});
     }

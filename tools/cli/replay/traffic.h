@@ -49,7 +49,8 @@ struct route_check {
  * for exempt clients, and others for ambiguous paths that are also charged under other routes. */
 struct check_set {
     struct route_check *checks;
-    uint16_t check_count; /* with client bans, the last check is that of the address */
+    uint16_t check_count;
+    uint16_t limit_count; /* with client bans, the address's check follows those of the limits */
     uint16_t route;
     uint16_t next; /* the route's next set, or NO_CHECK_SET */
 

@@ -8,6 +8,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "array.h"
 #include "output.h"
 #include "wall_time.h"
 
@@ -152,14 +153,13 @@ static void report_if_changed(const ratemap_denial *denial, void *context)
     struct listing *listing = context;
     struct hashes *current = &listing->current, *previous = &listing->previous;
     uint64_t hash = hash_denial(denial);
+    uint64_t *list =
+        array_try_reserve(current->list, &current->allocated, current->count + 1, sizeof *list);
 
-    if (current->count == current->allocated) {
-        uint64_t *grown = realloc(current->list, (2 * current->count + 64) * sizeof *grown);
-        listing->is_out_of_memory |= !grown;
-        if (!grown)
-            return;
-        *current = (struct hashes){grown, current->count, 2 * current->count + 64};
-    }
+    listing->is_out_of_memory |= !list;
+    if (!list)
+        return;
+    current->list = list;
     current->list[current->count++] = hash;
     if (previous->count == 0 ||
         !bsearch(&hash, previous->list, previous->count, sizeof hash, compare_hashes))

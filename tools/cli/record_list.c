@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "array.h"
 #include "number.h"
 #include "output.h"
 
@@ -29,19 +30,14 @@ static bool copy_strings(ratemap_record *record)
 static void append(const ratemap_record *record, void *context)
 {
     struct record_list *list = context;
+    ratemap_record copy = *record;
+    ratemap_record *records =
+        array_try_reserve(list->records, &list->allocated, list->count + 1, sizeof *records);
 
-    if (list->count == list->allocated) {
-        ratemap_record *grown = realloc(list->records, (2 * list->count + 4) * sizeof *grown);
-        if (!grown) {
-            list->is_out_of_memory = true;
-            return;
-        }
-        list->records = grown;
-        list->allocated = 2 * list->count + 4;
-    }
-    list->records[list->count] = *record;
-    if (copy_strings(&list->records[list->count]))
-        list->count++;
+    if (records)
+        list->records = records;
+    if (records && copy_strings(&copy))
+        records[list->count++] = copy;
     else
         list->is_out_of_memory = true;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "arguments.h"
+#include "array.h"
 #include "output.h"
 
 static void *or_exit(void *memory)
@@ -21,6 +22,5 @@ void *xcalloc(size_t count, size_t size)
 
 void *array_grow(void *items, size_t *capacity, size_t wanted, size_t size)
 {
-    *capacity = 2 * wanted + 16;
-    return or_exit(reallocarray(items, *capacity, size));
+    return or_exit(array_try_reserve(items, capacity, wanted, size));
 }

@@ -243,7 +243,7 @@ class Listening(Served):
         self.expected_log = r"\A.*the client is a Unix socket; add `unix` to trusted_proxies.*\n\Z"
         self.assertEqual(self.ask(check, "/check/ten")["key"], "unix")
         self.assertEqual(self.ask(admin, "/peek?policy=ten&key=unix")["remaining"], 9)
-        self.fails_with("Address already in use", "serve", f"--listen=unix:{check}")
+        self.fails_with(" in use", "serve", f"--listen=unix:{check}")  # in glibc and musl alike
         self.assertEqual(self.ask(check, "/healthz"), {"status": "ok"})
         self.server.terminate()
         self.server.wait(timeout=30)

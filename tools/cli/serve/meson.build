@@ -11,3 +11,6 @@ serve_sources = files(
   'reply.c',
   'request.c',
 )
+if not is_glibc
+  serve_sources += files('getnameinfo.c')
+endif

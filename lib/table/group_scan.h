@@ -7,22 +7,7 @@
  */
 #pragma once
 
-#include "table/table.h"
-
-/* One bit for each slot. */
-typedef unsigned slot_set;
-
-#define WHOLE_GROUP ((1U << GROUP_SLOTS) - 1)
-
-static inline unsigned first_slot(slot_set slots)
-{
-    return (unsigned)__builtin_ctz(slots);
-}
-
-static inline slot_set without_first(slot_set slots)
-{
-    return slots & (slots - 1);
-}
+#include "table/slot_set.h"
 
 #if (defined(__SSE2__) || defined(__aarch64__)) && !defined(RATEMAP_SANITIZED) &&                  \
     !defined(RATEMAP_SCHEDULED)
@@ -119,31 +104,5 @@ static ALWAYS_INLINE void group_scan_fence(void)
     atomic_thread_fence(memory_order_acquire);
 }
 #else
-static inline slot_set group_candidates(const void *group, uint64_t fingerprint)
-{
-    (void)group, (void)fingerprint;
-    return WHOLE_GROUP;
-}
-
-#define MATCH_BITS    1
-#define group_matches group_candidates
-
-static inline slot_set copy_slots_of_kind(const struct pair *copy, enum slot_kind kind)
-{
-    slot_set slots = 0;
-
-    for (unsigned i = 0; i < GROUP_SLOTS; i++)
-        slots |= (slot_set)(tag_kind(copy[i].tag) == kind) << i;
-    return slots;
-}
-
-static inline void group_copy(struct pair *copy, const struct shared_pair *group)
-{
-    for (int i = 0; i < GROUP_SLOTS; i++)
-        copy[i] = pair_load(&group[i]);
-}
-
-static inline void group_scan_fence(void)
-{
-}
+#include "table/group_scan_portable.h"
 #endif

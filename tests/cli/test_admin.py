@@ -243,7 +243,10 @@ class Listening(Served):
         self.expected_log = r"\A.*the client is a Unix socket; add `unix` to trusted_proxies.*\n\Z"
         self.assertEqual(self.ask(check, "/check/ten")["key"], "unix")
         self.assertEqual(self.ask(admin, "/peek?policy=ten&key=unix")["remaining"], 9)
-        self.fails_with(" in use", "serve", f"--listen=unix:{check}")  # in glibc and musl alike
+        second = ["serve", f"--listen=unix:{check}"]
+        self.fails_with(f"cannot listen on unix:{check}: ", *second)
+        in_use = rb": Address (already )?in use\n"  # glibc's and musl's
+        self.assertRegex(self.ratemap(*second).stderr, in_use)
         self.assertEqual(self.ask(check, "/healthz"), {"status": "ok"})
         self.server.terminate()
         self.server.wait(timeout=30)

@@ -525,7 +525,7 @@ typedef struct {
     uint64_t count;  /* estimated during a flood */
 } ratemap_denial;
 
-/* Whether a query takes this key for a digest. */
+/* Whether the text has the form of a digest, so that a query treats it as one. */
 RATEMAP_API bool ratemap_is_digest(ratemap_text key);
 
 /* Calls `report` for each entry of the denial log, in order of `last_ns`. The entry is valid until

@@ -12,7 +12,7 @@ test_includes = include_directories('.')
 sanitizer = get_option('b_sanitize')
 is_slow = sanitizer != 'none' or get_option('b_coverage') or meson.is_cross_build()
 
-# A test's timeout only ends a hang. Set one, because Meson's 30 s is too short for a slow build.
+# Give each test a timeout of 300 s or more. Meson's default of 30 s is too short for slow builds.
 subdir('support')
 subdir('structure')
 subdir('faults')

@@ -164,7 +164,7 @@ static bool is_in_use(ratemap_policy *policy, const char *key)
 
 /* Routes count an IPv6 client under its network or its IPv4 address. A script may use the address
  * itself as a key, so that text is what gets charged, and is preferred while it is in use.
- * Unlike routed_key, this accepts no port, so that resetting a key with one resets no other. */
+ * Unlike routed_key, this accepts no port: resetting "192.0.2.7:80" must not reset "192.0.2.7". */
 static void find_address_key(struct key_call *call)
 {
     struct operation *operation = call->operation;

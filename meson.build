@@ -95,6 +95,7 @@ summary(
   {
     'Redis': has_redis,
     'TLS': has_tls,
+    'JSON bodies': has_json,
     'command': has_cli,
     'man pages': scdoc.found(),
     'adapters': adapters.length() > 0 ? ', '.join(adapters) : false,

@@ -11,7 +11,7 @@
  *   - The library never prints, exits or installs a signal handler. Its only thread is the syncer,
  *     which is started by ratemap_sync_start or by a worker.
  *   - A check takes no lock, makes no system call and allocates no memory. The exceptions are a
- *     thread's first check, and the first check after the policies change.
+ *     thread's first check, the first check after the policies change, and parsing a JSON body.
  *   - With `scope = cluster`, that is true only while leased tokens are available. Otherwise any
  *     call on a key may wait for Redis, for up to `timeout`. An event loop uses RATEMAP_NOWAIT.
  *   - Anyone who can write a region's file can change its counts, or crash its users by truncating
@@ -58,7 +58,8 @@ typedef struct ratemap_policy ratemap_policy;
 enum {
     RATEMAP_OK = 0,
     RATEMAP_DENIED = 1,
-    RATEMAP_PENDING = 2, /* with RATEMAP_NOWAIT: poll the decision's ticket */
+    RATEMAP_PENDING = 2,    /* with RATEMAP_NOWAIT: poll the decision's ticket */
+    RATEMAP_NEEDS_BODY = 3, /* with RATEMAP_BODY_ON_DEMAND: read the body, and call again */
 
     RATEMAP_ERR_ARGUMENT = -1,   /* a NULL policy, or invalid options */
     RATEMAP_ERR_KEY = -2,        /* NULL, empty, or over RATEMAP_KEY_MAX bytes */
@@ -78,9 +79,12 @@ enum {
     RATEMAP_ERR_SPLIT = -16,     /* split brain: see ratemap_health */
 
     RATEMAP_ERR_UNREACHABLE = -17, /* Redis, or the host's syncer, did not confirm a reset */
-    RATEMAP_ERR_UNSUPPORTED = -18, /* the library was built without Redis, or without TLS */
+    RATEMAP_ERR_UNSUPPORTED = -18, /* the library was built without Redis, TLS or JSON */
     RATEMAP_ERR_TICKET = -19,      /* the ticket is invalid, decided or cancelled */
-    RATEMAP_ERR_FULL = -20         /* the record table has no room: raise `max_records` */
+    RATEMAP_ERR_FULL = -20,        /* the record table has no room: raise `max_records` */
+
+    RATEMAP_ERR_BODY_SIZE = -21, /* a key is in a body of more than RATEMAP_BODY_MAX bytes */
+    RATEMAP_ERR_BODY_TYPE = -22  /* a key is in a body of another type or encoding */
 };
 
 /* `message` is one printable line that names the cause. */
@@ -312,8 +316,12 @@ RATEMAP_API int ratemap_renew(ratemap_policy *policy, ratemap_permit permit);
 #define RATEMAP_REQUESTS_MAX 256
 
 enum {
-    RATEMAP_AT = 1,    /* use now_ns, as ratemap_check_at does */
-    RATEMAP_NOWAIT = 2 /* never wait for Redis: see ratemap_poll */
+    RATEMAP_AT = 1,     /* use now_ns, as ratemap_check_at does */
+    RATEMAP_NOWAIT = 2, /* never wait for Redis: see ratemap_poll */
+
+    /* Decide, count and ban as a check does, but charge nothing and take no permit. The caller
+     * charges the key later, when it knows the cost. */
+    RATEMAP_CHARGE_LATER = 512
 };
 
 typedef struct {
@@ -323,7 +331,7 @@ typedef struct {
     double cost;
     uint32_t flags;
     int64_t now_ns;
-    uint64_t reserved[2]; /* zero; the size of this struct never changes */
+    uint64_t reserved[2]; /* zero, or as a match has set it; this struct's size never changes */
 } ratemap_request;
 
 /* ratemap_refund, or ratemap_refund_at with RATEMAP_AT, which also sets `refunded` to the amount
@@ -756,9 +764,22 @@ RATEMAP_API void ratemap_merge_headers(const ratemap_header *headers, size_t cou
                                        ratemap_next_header *next_header, void *context,
                                        ratemap_header_action *actions);
 
-/* A flag for ratemap_http_request: the server has joined the lines of a repeated header with
- * commas, as Apache and WSGI servers do. */
-enum { RATEMAP_JOINED_HEADERS = 256 };
+#define RATEMAP_BODY_MAX 65536
+
+/* Flags for ratemap_http_request. */
+enum {
+    /* The server has joined the lines of a repeated header with commas, as Apache and WSGI servers
+     * do. */
+    RATEMAP_JOINED_HEADERS = 256,
+
+    /* The caller can read the body. If a route needs it and `body.start` is NULL, the result is
+     * RATEMAP_NEEDS_BODY. With neither this flag nor a body, a key in the body is missing. */
+    RATEMAP_BODY_ON_DEMAND = 1024,
+
+    /* The caller will call ratemap_settle or ratemap_worker_respond. Without this flag, a route
+     * that needs the response counts the request in its `response_fallbacks`. */
+    RATEMAP_SEES_RESPONSE = 2048
+};
 
 /* An HTTP request as it was received. Do not decode or normalize any part of it. */
 typedef struct {
@@ -788,6 +809,14 @@ typedef struct {
      * application will use. The routes of both are charged. The query is that of `target`. */
     ratemap_text other_target;
     ratemap_text other_mount;
+
+    /* Optional: the host of a target such as "http://host/a", if the server has removed it from
+     * `target`. If a route asks for the host, it must agree with any Host header. */
+    ratemap_text host;
+
+    /* Optional: the whole body without its chunked framing, or at least RATEMAP_BODY_MAX + 1 bytes
+     * of it. An empty body has a `start` that is not NULL. */
+    ratemap_text body;
 } ratemap_http_request;
 
 /* Writes the key that a route would derive from a `value` in a request, and returns its length. No
@@ -818,22 +847,22 @@ typedef struct {
     char keys[RATEMAP_ROUTE_POLICIES_MAX * RATEMAP_KEY_MAX]; /* `requests` point into this */
 } ratemap_match;
 
-/* Finds the first live route that matches, and builds its requests. Charges and counts nothing.
- *
- * If servers read the path in different ways, the match has the requests of every reading's route,
- * and `route` is the first of those routes that applies a limit.
+/* Finds the live routes that match, up to the first one without `continue`, and builds their
+ * requests. Charges and counts nothing. If servers read the path in different ways, the match has
+ * the requests of every reading's routes. `route` is the first of them that applies a limit.
  *
  * If the client's address is banned, `route` is NULL and there is one request, which only
  * ratemap_route_check and _peek can decide. Its key is the client's, and its policy is a
  * placeholder with the name RATEMAP_CLIENT_BAN.
  *
- * Returns RATEMAP_OK, even if no route matches. RATEMAP_ERR_KEY is a client error, to be answered
- * with 400: a part of the key is too long or is given twice with different values, or the path has
- * too many readings. Any other error is a failure of the limiter, as with ratemap_check. */
+ * Returns RATEMAP_OK, even if no route matches, or RATEMAP_NEEDS_BODY. RATEMAP_ERR_KEY is a client
+ * error: a part of the key is too long, invalid or given twice, or the path has too many readings.
+ * So are _BODY_SIZE and _BODY_TYPE. Any other error is a failure of the limiter, as with
+ * ratemap_check. */
 RATEMAP_API int ratemap_route_match(ratemap *map, const ratemap_http_request *request,
                                     ratemap_match *match);
 
-/* Calls ratemap_check_all on a match's requests, and updates the counters of the route and of
+/* Calls ratemap_check_all on a match's requests, and updates the counters of the routes and of
  * ratemap_http_stats, so call it even if no route matched. `each` gets `count` decisions. If there
  * are no requests, `out` is admitted and has no policy, and therefore no headers. A ticket may
  * outlive the match. */
@@ -845,11 +874,46 @@ RATEMAP_API int ratemap_route_check(const ratemap_match *match, ratemap_decision
 RATEMAP_API int ratemap_route_peek(const ratemap_match *match, ratemap_decision *out,
                                    ratemap_decision *each);
 
+/* The route that made one of a match's requests, or a copy of it. NULL for any other request. */
+RATEMAP_API ratemap_route *ratemap_request_route(const ratemap_request *request);
+
+typedef struct {
+    size_t size;        /* sizeof(ratemap_http_response) */
+    int status;         /* the final one; 0 if the client hung up first, which counts as 499 */
+    int64_t elapsed_ns; /* the response time, without the decision's `delay_ns` */
+
+    /* Optional: reads the response's headers. Its names never have a "?". */
+    ratemap_next_header *next_header;
+    void *context;
+} ratemap_http_response;
+
+/* Completes the `count` requests of a match that was admitted, once its response is known: it
+ * charges those with `charge_on` or a cost from the response, and refunds those with `refund_on`.
+ * `each` has their decisions. Call it once. A request with RATEMAP_NOWAIT never waits for Redis,
+ * and one with RATEMAP_AT is settled `elapsed_ns` after its time and delay.
+ *
+ * Returns RATEMAP_OK or the first error, which does not stop the other requests. */
+RATEMAP_API int ratemap_settle(const ratemap_request *requests, const ratemap_decision *each,
+                               size_t count, const ratemap_http_response *response);
+
+/* What such a request has cost in all once it is settled, or RATEMAP_ERR_ARGUMENT. Changes nothing.
+ */
+RATEMAP_API double ratemap_final_cost(const ratemap_request *request,
+                                      const ratemap_http_response *response);
+
 /* The live routes, in the order in which they are tried. NULL past the last. */
 RATEMAP_API ratemap_route *ratemap_route_at(ratemap *map, size_t index);
 
 /* Valid until ratemap_close. NULL for a NULL route. */
 RATEMAP_API const char *ratemap_route_name(const ratemap_route *route);
+
+/* What a route needs besides a request's line and headers. */
+enum {
+    RATEMAP_ROUTE_NEEDS_BODY = 1,   /* for a form: or json: key */
+    RATEMAP_ROUTE_NEEDS_STATUS = 2, /* for `charge_on` or `refund_on` */
+    RATEMAP_ROUTE_NEEDS_TIME = 4,   /* for `cost = response-time` */
+    RATEMAP_ROUTE_NEEDS_HEADER = 8  /* for `cost = response-header:NAME` */
+};
 
 typedef struct {
     size_t size;      /* set to sizeof(ratemap_route_info) before the call */
@@ -858,6 +922,10 @@ typedef struct {
     bool has_when;          /* it needs a header from a trusted proxy */
     char summary[512];      /* what it matches and applies; may be truncated */
     uint64_t key_fallbacks; /* requests that lacked a part of a key, or a usable client address */
+
+    uint64_t needs;                         /* RATEMAP_ROUTE_NEEDS_ flags */
+    char cost_header[RATEMAP_NAME_MAX + 1]; /* its name in lower case, or "" */
+    uint64_t response_fallbacks; /* requests whose response was not seen, or had no valid cost */
 } ratemap_route_info;
 
 /* Returns RATEMAP_OK or an error, such as RATEMAP_ERR_REMOVED. */
@@ -869,7 +937,7 @@ typedef struct {
     uint64_t unmatched;       /* requests that were checked by the routes, and matched none */
     uint64_t ambiguous_paths; /* requests whose path had readings with different routes */
     uint64_t key_fallbacks;   /* requests that lacked a part of a key, or a usable client address */
-    uint64_t invalid;         /* this and the next two are counted by workers: answered with 400 */
+    uint64_t invalid;         /* this and the next two are counted by workers: client errors */
     uint64_t failed_open;     /* the limiter failed, and the request was admitted */
     uint64_t failed_closed;   /* the limiter failed, and the request was refused */
     uint64_t banned;          /* requests that were denied because their address is banned */
@@ -877,10 +945,34 @@ typedef struct {
 
 RATEMAP_API int ratemap_region_http_stats(ratemap *map, ratemap_http_stats *stats);
 
+#define RATEMAP_REFUSAL_HEADERS_MAX 4
+
+/* What `body` and `cors` in [http] add to a response that refuses a request. */
+typedef struct {
+    size_t size; /* set to sizeof(ratemap_refusal) before the call */
+
+    /* RFC 9457 problem details. With `body = text` the type is NULL, and the body is "". */
+    const char *content_type;
+    char body[512];
+
+    /* The CORS headers, to be sent besides those of ratemap_headers. */
+    size_t header_count;
+    ratemap_header headers[RATEMAP_REFUSAL_HEADERS_MAX];
+} ratemap_refusal;
+
+/* Describes the response with the HTTP `status` to a request that `decision` has denied. After an
+ * error, `decision` has that error as its `status`, or is NULL. Only the headers of `request` are
+ * read. A NULL `map` gives an empty result. Returns RATEMAP_OK or _ERR_ARGUMENT. */
+RATEMAP_API int ratemap_http_refusal(const ratemap *map, const ratemap_http_request *request,
+                                     int status, const ratemap_decision *decision,
+                                     ratemap_refusal *refusal);
+
 /* ---- Decision helpers ---- */
 
-/* Whether an error was caused by the client, and should be answered with 400. */
-#define RATEMAP_IS_CLIENT_ERROR(code) ((code) == RATEMAP_ERR_KEY || (code) == RATEMAP_ERR_COST)
+/* The HTTP status for an error that the client has caused: 400, 413 or 415. Otherwise 0. */
+RATEMAP_API int ratemap_client_error_status(int code);
+
+#define RATEMAP_IS_CLIENT_ERROR(code) (ratemap_client_error_status(code) != 0)
 
 /* Parses a cost: a decimal number, 0 or more, with an optional exponent. The locale is ignored.
  * Returns false for anything else, including empty text. */
@@ -1124,7 +1216,7 @@ typedef enum {
     RATEMAP_OUTCOME_REJECTED = 2, /* denied */
     RATEMAP_OUTCOME_PENDING = 3,  /* wait for `wait_ns`, then call ratemap_worker_poll */
     RATEMAP_OUTCOME_EXEMPT = 4,   /* a route matched, but applies no policy to this client */
-    RATEMAP_OUTCOME_INVALID = 5,  /* the client sent an invalid key or cost */
+    RATEMAP_OUTCOME_INVALID = 5,  /* the client sent an invalid key, cost or body */
     RATEMAP_OUTCOME_ERROR = 6     /* the limiter failed */
 } ratemap_outcome;
 
@@ -1132,13 +1224,14 @@ typedef enum {
  * be added at the end. Do not move or copy it. */
 typedef struct {
     ratemap_outcome outcome;
-    int status;        /* RATEMAP_OK, _DENIED, _PENDING or an error */
-    int http_status;   /* the status to refuse the request with, or 0 */
-    bool has_decision; /* PASSED, DELAYED or REJECTED */
-    bool needs_end;    /* if this is false after ratemap_worker_begin, ending is optional */
-    bool has_headers;  /* if this is false, ratemap_worker_headers gives none */
+    int status;          /* RATEMAP_OK, _DENIED, _PENDING or an error */
+    int http_status;     /* the status to refuse the request with, or 0 */
+    bool has_decision;   /* PASSED, DELAYED or REJECTED */
+    bool needs_end;      /* if this is false after ratemap_worker_begin, ending is optional */
+    bool has_headers;    /* if this is false, ratemap_worker_headers gives none */
+    bool needs_response; /* call ratemap_worker_respond, and ratemap_worker_end after it */
     int64_t wait_ns;
-    ratemap_route *route;      /* or NULL */
+    ratemap_route *route;      /* the one whose limit decided, if there is one; or NULL */
     size_t count;              /* of `requests` and `each` */
     ratemap_request *requests; /* their keys are copies, with a NUL after them */
     ratemap_decision *each;
@@ -1152,7 +1245,8 @@ typedef struct {
  *
  * Sets `check` to the result, or to NULL if no route or rule applies. A failure of the limiter is a
  * result too, and its cause goes to `error` or to the log. Returns RATEMAP_OK, or else
- * RATEMAP_ERR_ARGUMENT or _MEMORY with `check` set to NULL; those two are never logged.
+ * RATEMAP_NEEDS_BODY, RATEMAP_ERR_ARGUMENT or _MEMORY with `check` set to NULL. Those three are
+ * never logged, and charge nothing.
  *
  * The calls below need the worker, unless the request had a `ref`: then only polling does. If
  * RATEMAP_WORKER_CLOSE_EARLY or a reload closes a check's map, the check's policies and route
@@ -1182,6 +1276,10 @@ RATEMAP_API size_t ratemap_worker_header_lines(const ratemap_worker_check *check
                                                ratemap_header_line lines[RATEMAP_HEADERS_MAX],
                                                char values[RATEMAP_HEADER_VALUES_SIZE]);
 
+/* ratemap_http_refusal for a check whose `http_status` is not 0. `http` is its request. */
+RATEMAP_API int ratemap_worker_refusal(const ratemap_worker_check *check,
+                                       const ratemap_http_request *http, ratemap_refusal *refusal);
+
 /* Counts a request that the caller fails with the error `status` without calling
  * ratemap_worker_begin, which counts its own. `flags` are the request's. Failures without a region
  * are added to the next region that the worker attaches to. */
@@ -1210,6 +1308,13 @@ RATEMAP_API const char *ratemap_worker_field_name(ratemap_field field);
 RATEMAP_API ratemap_text ratemap_worker_field(const ratemap_worker_check *check,
                                               ratemap_field field, char buffer[RATEMAP_FIELD_SIZE]);
 
+/* Settles an admitted request as far as its status and headers allow. Call it before the headers
+ * are sent, so that the client's next request finds the result. Only the first call counts. The
+ * worker measures the response time itself, up to ratemap_worker_end, and ignores `elapsed_ns`.
+ * `check` may be NULL. Returns RATEMAP_OK or _ERR_ARGUMENT. */
+RATEMAP_API int ratemap_worker_respond(ratemap_worker_check *check,
+                                       const ratemap_http_response *response);
+
 enum {
     RATEMAP_END_REFUND = 1,      /* the work was not done: refund what can safely be refunded */
     RATEMAP_END_KEEP_PERMITS = 2 /* the work continues elsewhere: do not release the permits */
@@ -1220,9 +1325,10 @@ typedef struct {
     uint64_t flags;
 } ratemap_worker_response;
 
-/* Ends a request, whether it was answered or the client hung up. Cancels a pending check and
- * releases the permits. Calling it again releases and refunds nothing twice. The check's fields and
- * headers stay readable. Either argument may be NULL. Returns RATEMAP_OK or _ERR_ARGUMENT. */
+/* Ends a request, whether it was answered or the client hung up. Cancels a pending check,
+ * releases the permits, and settles what ratemap_worker_respond has not. Calling it again does
+ * nothing twice. The check's fields and headers stay readable. Either argument may be NULL. Returns
+ * RATEMAP_OK or _ERR_ARGUMENT. */
 RATEMAP_API int ratemap_worker_end(ratemap_worker_check *check,
                                    const ratemap_worker_response *response);
 

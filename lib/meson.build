@@ -1,5 +1,7 @@
 urcu = dependency('liburcu-bp', include_type: 'system')
 xxhash = dependency('libxxhash', include_type: 'system').partial_dependency(compile_args: true)
+cjson = dependency('libcjson', required: get_option('json'), include_type: 'system')
+has_json = cjson.found()
 
 lib_sources = []
 subdir('base')
@@ -17,11 +19,13 @@ subdir('admin')
 subdir('http')
 subdir('worker')
 
-lib_dependencies = [urcu, xxhash, dependency('threads')] + redis_dependencies
+optional_dependencies = redis_dependencies + (has_json ? [cjson] : [])
+lib_dependencies = [urcu, xxhash, dependency('threads')] + optional_dependencies
 lib_includes = [public_includes, include_directories('.')]
 
 lib_arguments = cc.get_supported_arguments('-fno-plt', '-mtls-dialect=gnu2')
 lib_arguments += '-DRATEMAP_VERSION="@0@"'.format(meson.project_version())
+lib_arguments += '-DRATEMAP_HAS_JSON=@0@'.format(has_json.to_int())
 if host_machine.cpu_family() == 'x86_64'
   lib_arguments += '-mcx16'
 endif
@@ -108,6 +112,6 @@ if installs_library
     description: 'Exact, lock-free rate limits shared by the processes of one host',
     libraries: ['-L${libdir}', '-lratemap'],
     libraries_private: ['-pthread', never_unload],
-    requires_private: [urcu] + redis_dependencies,
+    requires_private: [urcu] + optional_dependencies,
   )
 endif

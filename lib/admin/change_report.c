@@ -218,6 +218,24 @@ static void compare_capacities(struct clauses *clauses, const struct catalog *wa
         add_if_resized(clauses, "denial_log", old_log ? old_log->entries : 0, new_log->entries);
 }
 
+static const char *or_default(const char *text, const char *default_text)
+{
+    return text[0] ? text : default_text;
+}
+
+static void compare_http_options(struct clauses *clauses, const struct http_options *was,
+                                 const struct http_options *is)
+{
+    add_if_changed(clauses, "client_ip_header",
+                   or_default(was->client_ip_header, "x-forwarded-for"),
+                   or_default(is->client_ip_header, "x-forwarded-for"));
+    add_if_changed(clauses, "loose_paths", was->has_loose_paths ? "true" : "false",
+                   is->has_loose_paths ? "true" : "false");
+    add_if_changed(clauses, "body", refusal_body_names[was->refusal_body],
+                   refusal_body_names[is->refusal_body]);
+    add_if_changed(clauses, "cors", or_default(was->cors, "none"), or_default(is->cors, "none"));
+}
+
 static void report_settings(const ratemap_apply_options *options, const struct catalog *was,
                             const struct catalog *is)
 {
@@ -232,6 +250,7 @@ static void report_settings(const ratemap_apply_options *options, const struct c
     if (strcmp(catalog_proxies(was), catalog_proxies(is)) != 0)
         add_clause(&summary, "trusted_proxies %s -> %s", format_proxies(was).text,
                    format_proxies(is).text);
+    compare_http_options(&summary, catalog_http_options(was), catalog_http_options(is));
     if (has_reordered_routes(was, is))
         add_clause(&summary, "route order");
     compare_capacities(&summary, was, is);

@@ -2,65 +2,10 @@
 
 #include <stdlib.h>
 
+#include "config/list_file.h"
 #include "records/networks.h"
 
 const struct source_kind record_source = {"read", "file", (size_t)64 * 1024 * 1024};
-
-static bool is_one_of(char byte, const char *set)
-{
-    return byte != '\0' && strchr(set, byte);
-}
-
-static size_t find_any(struct span text, const char *set)
-{
-    size_t at = 0;
-
-    while (at < text.length && !is_one_of(text.start[at], set))
-        at++;
-    return at;
-}
-
-/* A line ends with LF, CRLF or CR. */
-static struct span take_line(struct span *rest)
-{
-    struct span line = span_head(*rest, find_any(*rest, "\r\n"));
-
-    *rest = span_tail(*rest, line.length);
-    if (rest->length >= 2 && memcmp(rest->start, "\r\n", 2) == 0)
-        *rest = span_tail(*rest, 1);
-    *rest = span_tail(*rest, rest->length > 0);
-    return span_trim(line);
-}
-
-/* Takes text in quotes, or up to one of `ends`, and then the separators that follow. A
- * spreadsheet's CSV has a comma or a semicolon there, but "a ; b" has a comment. */
-static struct span take_field(struct span *line, const char *ends)
-{
-    bool is_quoted = line->length > 0 && is_one_of(line->start[0], "\"'") &&
-                     span_find(span_tail(*line, 1), line->start[0]) + 1 < line->length;
-    struct span field = span_head(*line, find_any(*line, ends));
-
-    if (is_quoted) {
-        *line = span_tail(*line, 1);
-        field = span_cut(line, field.start[0]);
-    } else {
-        *line = span_tail(*line, field.length);
-        field = span_trim(field);
-    }
-    while (line->length > 0 && is_one_of(line->start[0], ",;"))
-        *line = span_tail(*line, 1);
-    *line = span_trim(*line);
-    if (line->length > 0 && line->start[0] == ',')
-        *line = span_trim(span_tail(*line, 1));
-    return field;
-}
-
-static bool is_blank(struct span line)
-{
-    while (line.length > 0 && is_one_of(line.start[0], ", \t"))
-        line = span_tail(line, 1);
-    return line.length == 0 || is_one_of(line.start[0], "#;");
-}
 
 /* Routes count an IPv6 client under its network. */
 static struct span as_routes_count(const struct draft_context *context, struct span key,
@@ -89,9 +34,9 @@ static bool has_control(struct span text)
 /* Whether the field after a key is the rest of that key, as in "Acme Ltd,5/s". */
 static bool continues_key(struct span field, struct span rest)
 {
-    return field.length > 0 && !is_one_of(field.start[0], "0123456789.") &&
+    return field.length > 0 && !byte_is_one_of(field.start[0], "0123456789.") &&
            !span_is(field, "unlimited") &&
-           (find_any(field, " \t") < field.length || !is_blank(rest));
+           (span_find_any(field, " \t") < field.length || !list_is_blank(rest));
 }
 
 /* A blocklist may have a comment right after a network, as in "192.0.2.0/24;SBL1". */
@@ -103,11 +48,11 @@ static bool read_line(const struct draft_context *context, const struct source *
     struct formatted buffer;
 
     if (!context->view)
-        line = span_head(line, find_any(line, "#;"));
+        line = span_head(line, span_find_any(line, "#;"));
 
-    struct span key = take_field(&line, " \t,;");
+    struct span key = list_take_field(&line, " \t,;");
     if (has_limit)
-        limit = take_field(&line, ",;#");
+        limit = list_take_field(&line, ",;#");
     if (has_control(key))
         return fail_at(source, number, "%s has a control character; remove it",
                        format_quoted(key).text);
@@ -115,7 +60,7 @@ static bool read_line(const struct draft_context *context, const struct source *
         return fail_at(
             source, number,
             "the line is not KEY LIMIT; put quotes around a key that has a space or a comma");
-    if (!is_blank(line))
+    if (!list_is_blank(line))
         return fail_at(source, number,
                        "%s is unexpected; write %s on each line, and # before a comment",
                        format_quoted(line).text,
@@ -158,9 +103,9 @@ bool record_file_read(const struct draft_context *context, const struct source *
 
     *drafts = (struct drafts){0};
     for (unsigned number = 1; rest.length > 0; number++) {
-        struct span line = take_line(&rest);
+        struct span line = list_take_line(&rest);
 
-        if (is_blank(line))
+        if (list_is_blank(line))
             continue;
         if (drafts->count == allocated) {
             keep_last_of_each(drafts);

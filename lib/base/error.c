@@ -169,9 +169,12 @@ const char *ratemap_strerror(int code)
         {RATEMAP_ERR_SPLIT,
          "the region's file was removed or replaced; restart to use the current one"},
         {RATEMAP_ERR_UNREACHABLE, "Redis or this host's syncer did not respond"},
-        {RATEMAP_ERR_UNSUPPORTED, "this ratemap was built without Redis, or without TLS"},
+        {RATEMAP_ERR_UNSUPPORTED, "this ratemap was built without Redis, TLS or JSON"},
         {RATEMAP_ERR_TICKET, "the ticket is unknown, already decided or cancelled"},
         {RATEMAP_ERR_FULL, "the record table is full; raise `max_records`"},
+        {RATEMAP_NEEDS_BODY, "a route needs the request's body"},
+        {RATEMAP_ERR_BODY_SIZE, "the request's body is over the limit of 64 KiB"},
+        {RATEMAP_ERR_BODY_TYPE, "the request's body has an unsupported type or encoding"},
     };
 
     for (size_t i = 0; i < COUNT_OF(results); i++) {
@@ -179,4 +182,19 @@ const char *ratemap_strerror(int code)
             return results[i].text;
     }
     return "unknown result";
+}
+
+int ratemap_client_error_status(int code)
+{
+    switch (code) {
+    case RATEMAP_ERR_KEY:
+    case RATEMAP_ERR_COST:
+        return 400;
+    case RATEMAP_ERR_BODY_SIZE:
+        return 413;
+    case RATEMAP_ERR_BODY_TYPE:
+        return 415;
+    default:
+        return 0;
+    }
 }

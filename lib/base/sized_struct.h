@@ -28,15 +28,19 @@
 #define ROUTE_INFO_SIZE_MIN    SIZE_THROUGH(ratemap_route_info, summary)
 
 /* The same for release 1.1. */
-#define HTTP_STATS_SIZE_MIN   SIZE_THROUGH(ratemap_http_stats, failed_closed)
-#define RECORD_SIZE_MIN       SIZE_THROUGH(ratemap_record, step)
-#define RECORD_STATS_SIZE_MIN SIZE_THROUGH(ratemap_record_stats, denial_log)
-#define QUERY_SIZE_MIN        SIZE_THROUGH(ratemap_query, since_ns)
-#define KEY_INFO_SIZE_MIN     SIZE_THROUGH(ratemap_key_info, shown_as)
+#define HTTP_STATS_SIZE_MIN    SIZE_THROUGH(ratemap_http_stats, failed_closed)
+#define RECORD_SIZE_MIN        SIZE_THROUGH(ratemap_record, step)
+#define RECORD_STATS_SIZE_MIN  SIZE_THROUGH(ratemap_record_stats, denial_log)
+#define QUERY_SIZE_MIN         SIZE_THROUGH(ratemap_query, since_ns)
+#define KEY_INFO_SIZE_MIN      SIZE_THROUGH(ratemap_key_info, shown_as)
+#define HTTP_RESPONSE_SIZE_MIN SIZE_THROUGH(ratemap_http_response, context)
+#define REFUSAL_SIZE_MIN       SIZE_THROUGH(ratemap_refusal, headers)
 
 /* Any other flag in a ratemap_request or ratemap_http_request comes from a newer header. */
-#define REQUEST_FLAGS      ((uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT))
-#define HTTP_REQUEST_FLAGS (REQUEST_FLAGS | (uint32_t)RATEMAP_JOINED_HEADERS)
+#define SHARED_FLAGS  ((uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT))
+#define REQUEST_FLAGS (SHARED_FLAGS | RATEMAP_CHARGE_LATER)
+#define HTTP_REQUEST_FLAGS                                                                         \
+    (SHARED_FLAGS | RATEMAP_JOINED_HEADERS | RATEMAP_BODY_ON_DEMAND | RATEMAP_SEES_RESPONSE)
 
 static inline struct span span_from(ratemap_text text)
 {

@@ -57,17 +57,12 @@ struct span span_unquoted(struct span text)
     return is_quoted ? span_trim(span_tail(span_head(text, text.length - 1), 1)) : text;
 }
 
-static char lower(char byte)
-{
-    return (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
-}
-
 bool span_is_like(struct span span, struct span word)
 {
     if (span.length != word.length)
         return false;
     for (size_t i = 0; i < span.length; i++) {
-        if (lower(span.start[i]) != word.start[i])
+        if (byte_to_lower(span.start[i]) != word.start[i])
             return false;
     }
     return true;
@@ -112,7 +107,7 @@ bool span_copy_lower(char *to, size_t capacity, struct span text)
     if (!span_copy(to, capacity, text))
         return false;
     for (size_t i = 0; i < text.length; i++)
-        to[i] = lower(to[i]);
+        to[i] = byte_to_lower(to[i]);
     return true;
 }
 

@@ -43,6 +43,44 @@ static inline size_t span_find(struct span span, char byte)
     return found ? (size_t)(found - span.start) : span.length;
 }
 
+static inline bool byte_is_one_of(char byte, const char *set)
+{
+    return byte != '\0' && strchr(set, byte);
+}
+
+/* The same as span_find for any byte of `set`. */
+static inline size_t span_find_any(struct span span, const char *set)
+{
+    size_t at = 0;
+
+    while (at < span.length && !byte_is_one_of(span.start[at], set))
+        at++;
+    return at;
+}
+
+static inline char byte_to_lower(char byte)
+{
+    return (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+}
+
+static inline bool span_is_printable(struct span text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.start[i] < ' ' || text.start[i] > '~')
+            return false;
+    }
+    return true;
+}
+
+static inline size_t span_count(struct span text, char byte)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < text.length; i++)
+        count += text.start[i] == byte;
+    return count;
+}
+
 /* Removes and returns the text before `separator`, and drops the separator. */
 static inline struct span span_cut(struct span *rest, char separator)
 {

@@ -92,3 +92,18 @@ struct span path_normalize(struct span path, char *out)
     path.length = path_resolve_dots(path, out);
     return path_without_trailing_slashes(path);
 }
+
+size_t path_loosen(struct span path, char *out)
+{
+    size_t length = 0;
+    bool is_parameter = false;
+
+    for (size_t i = 0; i < path.length; i++) {
+        char byte = path.start[i];
+
+        is_parameter = byte == ';' || (is_parameter && byte != '/');
+        if (!is_parameter)
+            out[length++] = byte_to_lower(byte);
+    }
+    return length;
+}

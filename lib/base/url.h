@@ -15,6 +15,7 @@ typedef size_t path_rewrite(struct span path, char *out);
 path_rewrite path_decode;
 path_rewrite path_merge_slashes;
 path_rewrite path_resolve_dots; /* as in RFC 3986, section 5.2.4 */
+path_rewrite path_loosen;       /* to lower case, and without each segment's ";parameters" */
 
 /* Merges slashes, resolves dot segments and drops trailing slashes. `out` may be the path itself.
  */
@@ -37,5 +38,15 @@ static inline struct span path_without_trailing_slashes(struct span path)
 {
     while (path.length > 0 && path.start[path.length - 1] == '/')
         path.length--;
+    return path;
+}
+
+/* Drops a final ".json" or ".xml". The path is in lower case. */
+static inline struct span path_without_format(struct span path)
+{
+    if (path.length > 5 && memcmp(path.start + path.length - 5, ".json", 5) == 0)
+        return path_without_trailing_slashes(span_head(path, path.length - 5));
+    if (path.length > 4 && memcmp(path.start + path.length - 4, ".xml", 4) == 0)
+        return path_without_trailing_slashes(span_head(path, path.length - 4));
     return path;
 }

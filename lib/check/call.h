@@ -11,6 +11,7 @@
 #include "engine/decide.h"
 #include "engine/fill_decision.h"
 #include "handle/map.h"
+#include "handle/request_terms.h"
 
 static ALWAYS_INLINE struct call call_init(enum action action, enum timing timing)
 {
@@ -47,7 +48,7 @@ static ALWAYS_INLINE int call_prepare(struct call *call, ratemap_policy *policy,
 
 static ALWAYS_INLINE bool request_is_well_formed(const ratemap_request *request)
 {
-    return !((request->flags & ~REQUEST_FLAGS) | request->reserved[0] | request->reserved[1]);
+    return !(request->flags & ~REQUEST_FLAGS) && !request_has_unknown_fields(request);
 }
 
 static ALWAYS_INLINE int call_prepare_request(struct call *call, const ratemap_request *request)
@@ -55,6 +56,12 @@ static ALWAYS_INLINE int call_prepare_request(struct call *call, const ratemap_r
     if (unlikely(!request_is_well_formed(request)))
         return RATEMAP_ERR_ARGUMENT;
     return call_prepare(call, request->policy, request->key, request->key_len, request->cost);
+}
+
+/* What checking the request does to its key. */
+static ALWAYS_INLINE enum action request_action(const ratemap_request *request)
+{
+    return unlikely(request->flags & RATEMAP_CHARGE_LATER) ? ACTION_PEEK : ACTION_CHECK;
 }
 
 static inline int result_status(struct check_result result)

@@ -32,7 +32,8 @@ static int prepare_part(struct multi_check *multi, size_t index)
 
     *part = (struct part){.fingerprint = call.fingerprint, .receipt.cost = call.receipt.cost};
     while (multi->requests[part->first].policy != request->policy ||
-           multi->parts[part->first].fingerprint != part->fingerprint)
+           multi->parts[part->first].fingerprint != part->fingerprint ||
+           request_action(&multi->requests[part->first]) != request_action(request))
         part->first++;
 
     uint64_t *total = &multi->parts[part->first].receipt.cost;
@@ -77,7 +78,8 @@ static int charge_all(struct multi_check *multi, const struct fast_check *fast)
     multi_check_restart(multi);
     multi_check_adopt(multi, fast);
     for (size_t i = fast->charged; i < multi->count; i++) {
-        int status = multi->parts[i].first == i ? run_part(multi, i, ACTION_CHECK) : RATEMAP_OK;
+        enum action action = request_action(&multi->requests[i]);
+        int status = multi->parts[i].first == i ? run_part(multi, i, action) : RATEMAP_OK;
         if (status != RATEMAP_OK) {
             multi_check_roll_back(multi);
             return status == RATEMAP_DENIED ? peek_all(multi, i) : status;
@@ -173,7 +175,8 @@ FLATTEN int ratemap_check_all(const ratemap_request *requests, size_t count, rat
 {
     struct call call;
 
-    if (count != 1 || !requests || !out || (requests->flags & RATEMAP_AT) ||
+    if (count != 1 || !requests || !out ||
+        (requests->flags & (RATEMAP_AT | RATEMAP_CHARGE_LATER)) ||
         call_prepare_request(&call, requests) != RATEMAP_OK)
         return check_several(requests, count, out, each);
 

@@ -158,7 +158,8 @@ static ALWAYS_INLINE int decide(struct context context, size_t *charged)
 
     size_t done = 0;
     while (is_admitted && done < context.count &&
-           likely(run(&parts[done], ACTION_CHECK, context.now, &context.decisions[done])))
+           likely(run(&parts[done], request_action(&context.requests[done]), context.now,
+                      &context.decisions[done])))
         done++;
     if (likely(done == context.count))
         return finish(context, RATEMAP_OK);
@@ -187,7 +188,8 @@ void multi_check_adopt(struct multi_check *multi, const struct fast_check *fast)
 {
     for (size_t i = 0; i < fast->charged; i++) {
         multi->parts[i].result = fast->parts[i].result;
-        multi_check_keep_receipt(&multi->parts[i], ACTION_CHECK, &fast->decisions[i]);
+        multi_check_keep_receipt(&multi->parts[i], request_action(&multi->requests[i]),
+                                 &fast->decisions[i]);
         multi_check_consider(multi, i, &fast->decisions[i]);
     }
 }

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "handle/route_counters.h"
+
 enum stage { PEEK_LOCAL, PEEK_REMOTE, CHARGE_REMOTE, CHARGE_LOCAL, ALL_DONE };
 
 struct progress {
@@ -97,10 +99,11 @@ static int advance_part(struct pending_check *pending, size_t index)
 {
     struct progress *progress = &pending->progress[index];
     bool charges = pending->stage >= CHARGE_REMOTE;
-    int status =
-        pending->stage == PEEK_LOCAL ? peek_locally(pending, index)
-        : charges ? multi_check_run_part(&pending->multi, index, ACTION_CHECK, &progress->charged)
-                  : multi_check_run_part(&pending->multi, index, ACTION_PEEK, &progress->peeked);
+    enum action action = charges ? request_action(&pending->requests[index]) : ACTION_PEEK;
+    int status = pending->stage == PEEK_LOCAL
+                     ? peek_locally(pending, index)
+                     : multi_check_run_part(&pending->multi, index, action,
+                                            charges ? &progress->charged : &progress->peeked);
 
     if (status == RATEMAP_PENDING)
         return status;
@@ -202,6 +205,13 @@ void pending_check_report(const struct pending_check *pending, int status, ratem
     multi_check_report(&pending->multi, status, out, each);
     if (out && is_pending)
         *out = pending_decision(pending, first_awaited(pending), ticket);
+}
+
+void pending_check_count_routes(const struct pending_check *pending)
+{
+    const struct multi_check *multi = &pending->multi;
+
+    routes_count(multi->requests, multi->count, &multi->chosen, multi->each);
 }
 
 bool pending_check_uses_map(const struct pending_check *pending, const ratemap *map)

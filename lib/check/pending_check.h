@@ -19,5 +19,8 @@ void pending_check_cancel(struct pending_check *pending);
 void pending_check_report(const struct pending_check *pending, int status, ratemap_ticket ticket,
                           ratemap_decision *out, ratemap_decision *each);
 
+/* For a finished check whose requests are from routes. */
+void pending_check_count_routes(const struct pending_check *pending);
+
 bool pending_check_uses_map(const struct pending_check *pending, const ratemap *map);
 void pending_check_free(struct pending_check *pending);

@@ -1,4 +1,6 @@
 /* The public calls on one key, apart from ratemap_check, which is in fast_path.c. */
+#include "check/single.h"
+
 #include "check/call.h"
 
 static ALWAYS_INLINE int run(struct call call, ratemap_policy *policy, const void *key,
@@ -80,6 +82,20 @@ int ratemap_charge_at(ratemap_policy *policy, const void *key, size_t key_len, d
                       int64_t now_ns, ratemap_decision *out)
 {
     return run(as_given(ACTION_CHARGE, now_ns), policy, key, key_len, cost, out);
+}
+
+int request_adjust(const ratemap_request *request, enum action action, double cost,
+                   int64_t elapsed_ns)
+{
+    int64_t now_ns;
+
+    if (__builtin_add_overflow(request->now_ns, elapsed_ns, &now_ns))
+        now_ns = INT64_MAX;
+
+    struct call call =
+        request->flags & RATEMAP_AT ? as_given(action, now_ns) : call_init(action, BY_CLOCK);
+    call.is_unawaited = request->flags & RATEMAP_NOWAIT;
+    return run(call, request->policy, request->key, request->key_len, cost, NULL);
 }
 
 int ratemap_reset(ratemap_policy *policy, const void *key, size_t key_len)

@@ -13,9 +13,9 @@
 struct ticket_entry {
     uint64_t ticket;               /* 0 if the entry is free */
     struct pending_check *pending; /* NULL while a thread is using it */
-    ratemap_route *route;          /* counts the check; may be NULL */
     uint64_t process;              /* a forked child must not touch its parent's requests */
     uint32_t next_free;
+    bool counts_routes;
     struct address client; /* banned if the check starts a ban with that scope */
 };
 
@@ -53,7 +53,7 @@ ratemap_ticket tickets_issue(struct pending_check *pending)
         ticket.opaque = ++tickets.issued << INDEX_BITS | index;
         tickets.first_free = tickets.entries[index].next_free;
         tickets.entries[index] =
-            (struct ticket_entry){ticket.opaque, pending, NULL, process_serial(), NO_INDEX, {0}};
+            (struct ticket_entry){ticket.opaque, pending, process_serial(), NO_INDEX, false, {0}};
     }
     rcu_writer_unlock();
     if (!ticket.opaque) {
@@ -68,10 +68,10 @@ static uint32_t index_of(ratemap_ticket ticket)
     return (uint32_t)low_bits(ticket.opaque, INDEX_BITS);
 }
 
-void tickets_attribute(ratemap_ticket ticket, ratemap_route *route, struct address client)
+void tickets_attribute(ratemap_ticket ticket, bool counts_routes, struct address client)
 {
     rcu_writer_lock();
-    tickets.entries[index_of(ticket)].route = route;
+    tickets.entries[index_of(ticket)].counts_routes = counts_routes;
     tickets.entries[index_of(ticket)].client = client;
     rcu_writer_unlock();
 }
@@ -104,7 +104,8 @@ static void close_ticket(ratemap_ticket ticket, struct pending_check *pending, i
     struct ticket_entry entry = tickets.entries[index_of(ticket)];
     free_entry(index_of(ticket));
     rcu_writer_unlock();
-    route_count(entry.route, status);
+    if (entry.counts_routes && (status == RATEMAP_OK || status == RATEMAP_DENIED))
+        pending_check_count_routes(pending);
     if (status == RATEMAP_DENIED) {
         ratemap_decision decision;
         pending_check_report(pending, status, ticket, &decision, NULL);

@@ -6,8 +6,8 @@
 /* Takes ownership of `pending`. If out of memory, it cancels the check and returns ticket 0. */
 ratemap_ticket tickets_issue(struct pending_check *pending);
 
-/* Sets the route that counts the check, which may be NULL, and the client that a denial may ban.
+/* Sets whether the routes of its requests count the check, and the client that a denial may ban.
  * The ticket must have just been issued. */
-void tickets_attribute(ratemap_ticket ticket, ratemap_route *route, struct address client);
+void tickets_attribute(ratemap_ticket ticket, bool counts_routes, struct address client);
 
 void tickets_cancel_for(const ratemap *map);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "algorithm/registry.h"
-#include "config/route_warnings.h"
+#include "config/route_validate.h"
 #include "config/string_stream.h"
 
 struct reader {
@@ -18,6 +18,7 @@ struct reader {
     unsigned route_lines[ROUTES_MAX];
     enum flag policy_record_keys[POLICIES_MAX];
     struct route *routes; /* as parsed, one for each of the config's routes */
+    size_t text_bytes;    /* of those in their normal form */
 };
 
 /* The line on which the policy is defined, or 0. */
@@ -66,19 +67,25 @@ static bool add_policy(struct reader *reader, const struct section *section)
 static bool read_route(struct reader *reader, size_t index)
 {
     const struct source *source = reader->ini.source;
+    struct config *config = reader->config;
     struct route *route = &reader->routes[index];
+    size_t proxy_bytes = config->trusted_proxies ? strlen(config->trusted_proxies) : 0;
 
-    if (!route_read(&reader->ini, reader->route_lines[index], route))
+    if (!route_read(&reader->ini, reader->route_lines[index], route) ||
+        !print_to_string(route_print, route, &config->routes[index].text, source->error))
         return false;
-    for (size_t i = 0; i < route->limit_count; i++) {
-        const char *name = route->limits[i].policy;
-        if (policy_line(reader, span_of(name)) == 0)
-            return fail_at(source, route->apply_line,
-                           "there is no policy %s; add [policy %s], or apply another", name, name);
-    }
-    warn_about_route(source, reader->config->routes, reader->routes, index,
-                     reader->config->trusted_proxies);
-    return print_to_string(route_print, route, &reader->config->routes[index].text, source->error);
+    reader->text_bytes += strlen(config->routes[index].text) + 1;
+    if (reader->text_bytes + proxy_bytes >= ROUTE_TEXT_BYTES_MAX)
+        return fail_at(source, route->line,
+                       "the routes and their lists are over the limit of %zu MiB; name a long list "
+                       "only once, in a first route with from and apply = none",
+                       ROUTE_TEXT_BYTES_MAX >> 20);
+    if (config->http_options.has_loose_paths)
+        pattern_loosen(&route->pattern);
+
+    struct route_context context = {config->policies, config->policy_count, config->routes,
+                                    reader->routes, proxy_bytes > 0};
+    return route_validate(source, &context, index);
 }
 
 static bool add_route(struct reader *reader, const struct section *section)
@@ -158,7 +165,7 @@ static bool read_section(struct reader *reader, const struct section *section)
                                     &reader->config->region);
     if (span_is(section->kind, "http"))
         return check_unique_section(source, section, "http", &reader->http_line) &&
-               read_http_section(&reader->ini, &reader->config->http,
+               read_http_section(&reader->ini, &reader->config->http, &reader->config->http_options,
                                  &reader->config->trusted_proxies);
     if (span_is(section->kind, "redis"))
         return check_unique_section(source, section, "redis", &reader->redis_line) &&
@@ -256,6 +263,7 @@ static bool read_source(struct config *config, struct source *source, enum regio
 {
     *config = defaults(default_kind);
     source->warnings = &config->warnings;
+    source->may_name_files = true;
     if (read_sections(config, source, use))
         return true;
     config_free(config);

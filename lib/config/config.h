@@ -10,6 +10,7 @@
 struct config {
     struct region_settings region;
     struct http_settings http;
+    struct http_options http_options;
     char *trusted_proxies; /* in the normal form of networks_print, or NULL */
     bool has_http;
     struct redis_settings redis;

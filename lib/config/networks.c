@@ -1,7 +1,10 @@
 #include "config/networks.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "config/list_file.h"
 
 /* 2000::/3 is all of IPv6's public space. */
 #define INTERNET_PREFIX_BITS 3
@@ -27,30 +30,6 @@ bool network_read(struct span text, struct network *network)
     network->bits = (uint8_t)(bits - mapped_prefix_bits);
     network->first = address_masked(address, network->bits);
     return true;
-}
-
-bool network_contains(const struct network *network, const struct address *address)
-{
-    struct address masked = address_masked(*address, network->bits);
-    return memcmp(&masked, &network->first, sizeof masked) == 0;
-}
-
-/* Orders by address, then by prefix length, so a range comes before those that it contains. */
-static int compare(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct network));
-}
-
-static void sort_and_merge(struct networks *networks)
-{
-    size_t kept = 0;
-
-    qsort(networks->list, networks->count, sizeof *networks->list, compare);
-    for (size_t i = 0; i < networks->count; i++) {
-        if (kept == 0 || !network_contains(&networks->list[kept - 1], &networks->list[i].first))
-            networks->list[kept++] = networks->list[i];
-    }
-    networks->count = kept;
 }
 
 struct formatted format_network(const struct network *network)
@@ -106,58 +85,116 @@ static void warn_about_networks_in_comment(const struct source *source, const st
                 format_quoted(comment).text, entry->key);
 }
 
+static bool add_network(const struct source *source, const struct entry *word,
+                        struct networks *networks)
+{
+    struct network network;
+
+    if (!network_read(word->value, &network))
+        return fail_entry(source, word,
+                          "is not an IP address or CIDR range; write 192.0.2.7, 10.0.0.0/8, "
+                          "2001:db8::/32%s",
+                          source->may_name_files ? ", unix or file:PATH" : " or unix");
+    warn_about_network(source, word, &network);
+
+    /* The list is full whenever its count is a power of two. */
+    if ((networks->count & (networks->count - 1)) == 0) {
+        struct network *grown = realloc(networks->list, (2 * networks->count + 1) * sizeof *grown);
+        if (!grown)
+            return fail_out_of_memory(source->error);
+        networks->list = grown;
+    }
+    networks->list[networks->count++] = network;
+    return true;
+}
+
+/* A published list may have a comment right after a network, as in "192.0.2.0/24;SBL1". */
+static bool add_lines(const struct source *file, const char *key, struct networks *networks)
+{
+    struct span rest = file->text;
+
+    for (unsigned number = 1; rest.length > 0; number++) {
+        struct span line = list_take_line(&rest);
+
+        for (line = span_head(line, span_find_any(line, "#;")); !list_is_blank(line);) {
+            struct entry word = {key, list_take_field(&line, " \t,"), number};
+            if (word.value.length > 0 && !add_network(file, &word, networks))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* A relative path starts at the policy file's folder. */
+static bool find_file(const struct source *source, const struct entry *entry, char path[PATH_MAX])
+{
+    struct span name = span_unquoted(span_trim(span_tail(entry->value, strlen("file:"))));
+    const char *slash = strrchr(source->name, '/');
+    bool is_relative = name.length > 0 && name.start[0] != '/';
+    int folder_length = is_relative && slash ? (int)(slash + 1 - source->name) : 0;
+
+    if (name.length == 0 || (is_relative && strcmp(source->name, TEXT_SOURCE_NAME) == 0))
+        return fail_entry(source, entry, "needs a whole path, like file:/etc/ratemap/office.txt");
+    return snprintf(path, PATH_MAX, "%.*s%.*s", folder_length, source->name, (int)name.length,
+                    name.start) < PATH_MAX ||
+           fail_entry(source, entry, "is too long; a path has at most %d bytes", PATH_MAX - 1);
+}
+
+static bool add_file(const struct source *source, const struct entry *entry,
+                     struct networks *networks)
+{
+    static const struct source_kind kind = {"read", "list", (size_t)8 * 1024 * 1024};
+    size_t earlier_count = networks->count;
+    char path[PATH_MAX], *storage;
+    struct source file;
+    ratemap_error cause;
+
+    if (!find_file(source, entry, path))
+        return false;
+
+    bool ok = source_from_file(&file, &kind, path, &storage, &cause);
+    file.warnings = source->warnings;
+    ok = ok && add_lines(&file, entry->key, networks);
+    free(storage);
+    if (ok && networks->count == earlier_count)
+        warn_entry(source, entry, "lists no network; write one on each line");
+    return ok || fail_at(source, entry->line, "%s", cause.message);
+}
+
+/* A path may have spaces, so only a comma ends it. */
+static bool add_item(const struct source *source, struct entry item, struct networks *networks)
+{
+    for (struct span rest = item.value; (item.value = span_word(&rest, "")).length > 0;) {
+        if (source->may_name_files &&
+            span_take(&(struct span){item.value.start, item.value.length}, "file:")) {
+            item.value.length = (size_t)(rest.start + rest.length - item.value.start);
+            return add_file(source, &item, networks);
+        }
+        if (!add_network(source, &item, networks))
+            return false;
+    }
+    return true;
+}
+
 bool entry_networks(const struct source *source, const struct entry *entry,
                     struct networks *networks)
 {
-    size_t count = 0;
+    struct span rest = entry->value;
 
     *networks = (struct networks){0};
     if (entry->line == 0 || span_is(entry->value, "none"))
         return true;
-    for (struct span rest = entry->value; span_word(&rest, ",").length > 0;)
-        count++;
-    if (count == 0)
+    if (span_word(&rest, ",").length == 0)
         return fail_entry(source, entry, "has no address; write them like 10.0.0.0/8, ::1");
-
-    networks->list = calloc(count, sizeof *networks->list);
-    if (!networks->list)
-        return fail_out_of_memory(source->error);
-    for (struct span rest = entry->value; networks->count < count; networks->count++) {
-        struct entry word = {entry->key, span_word(&rest, ","), entry->line};
-        if (!network_read(word.value, &networks->list[networks->count]))
-            return fail_entry(source, &word,
-                              "is not an IP address or CIDR range; write 192.0.2.7, 10.0.0.0/8, "
-                              "2001:db8::/32 or unix");
-        warn_about_network(source, &word, &networks->list[networks->count]);
+    for (rest = entry->value; rest.length > 0;) {
+        if (!add_item(source, (struct entry){entry->key, span_cut(&rest, ','), entry->line},
+                      networks))
+            return false;
     }
-    sort_and_merge(networks);
+    if (!networks_finish(networks))
+        return fail_out_of_memory(source->error);
     warn_about_networks_in_comment(source, entry, networks);
     return true;
-}
-
-static bool search(const struct networks *networks, const struct address *address)
-{
-    size_t low = 0, high = networks->count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (memcmp(&networks->list[middle].first, address, sizeof *address) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low > 0 && network_contains(&networks->list[low - 1], address);
-}
-
-bool networks_contain(const struct networks *networks, const struct address *address)
-{
-    if (search(networks, address))
-        return true;
-    if (likely(!address_is_nat64(address)))
-        return false;
-
-    struct address ipv4 = address_behind_nat64(address);
-    return search(networks, &ipv4);
 }
 
 void networks_print(FILE *out, const void *networks)

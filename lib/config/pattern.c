@@ -78,6 +78,30 @@ static size_t find_placeholder(const struct pattern *pattern)
     return pattern->length;
 }
 
+bool pattern_find_placeholder(const struct pattern *pattern, struct span name, uint16_t *segment)
+{
+    struct span rest = {pattern->path, pattern->length}, text;
+
+    for (*segment = 0; rest.length > 0; ++*segment) {
+        if (pattern_take_placeholder(pattern, &rest, &text) &&
+            span_equals((struct span){text.start + 2, text.length - 2 - (text.start[1] == '{')},
+                        name))
+            return true;
+    }
+    return false;
+}
+
+void pattern_loosen(struct pattern *pattern)
+{
+    struct span path = {pattern->path, pattern->length};
+
+    path.length = path_loosen(path, pattern->path);
+    if (pattern->kind != MATCH_PREFIX)
+        path = path_without_trailing_slashes(path);
+    pattern->length = pattern->kind == MATCH_EXACT ? path_without_format(path).length : path.length;
+    pattern->literal_length = find_placeholder(pattern);
+}
+
 size_t pattern_match_placeholders(const struct pattern *pattern, struct span path)
 {
     struct span rest = {pattern->path, pattern->length}, segment;

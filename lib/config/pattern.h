@@ -34,6 +34,12 @@ void pattern_print(FILE *out, const struct pattern *pattern);
 bool pattern_take_placeholder(const struct pattern *pattern, struct span *rest,
                               struct span *segment);
 
+/* Finds the index of the segment {name} or :name. */
+bool pattern_find_placeholder(const struct pattern *pattern, struct span name, uint16_t *segment);
+
+/* Gives the path the spelling that `loose_paths` gives to a request's path. */
+void pattern_loosen(struct pattern *pattern);
+
 /* Returns the number of bytes of `path` that the pattern's path matches, or SIZE_MAX. The two must
  * be equal up to the first placeholder. */
 size_t pattern_match_placeholders(const struct pattern *pattern, struct span path);

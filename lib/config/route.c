@@ -3,57 +3,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/quantity.h"
-
-#define COST_MAX (MILLION * MILLION)
-
-enum { KEY_MATCH, KEY_WHEN, KEY_APPLY, KEY_COST, KEY_EXEMPT };
-
-const char *const part_names[] = {
-    [PART_IP] = "ip",         [PART_PATH] = "path",     [PART_ALL] = "all",
-    [PART_HEADER] = "header", [PART_COOKIE] = "cookie", [PART_QUERY] = "query",
+enum {
+    KEY_MATCH,
+    KEY_HOST,
+    KEY_USER_AGENT,
+    KEY_FROM,
+    KEY_WHEN,
+    KEY_APPLY,
+    KEY_COST,
+    KEY_CHARGE_ON,
+    KEY_REFUND_ON,
+    KEY_EXEMPT,
+    KEY_CONTINUE
 };
-
-static bool takes_name(size_t kind)
-{
-    return kind >= PART_HEADER;
-}
-
-static bool key_part_read(struct span text, struct key_part *part)
-{
-    bool has_name = span_find(text, ':') < text.length;
-    struct span word = span_trim(span_cut(&text, ':')), name = span_trim(text);
-    size_t kind = 0;
-
-    while (kind < COUNT_OF(part_names) && !span_is(word, part_names[kind]))
-        kind++;
-    if (kind == COUNT_OF(part_names) || has_name != takes_name(kind) ||
-        (has_name && (name.length == 0 || !span_is_made_of(name, "._-[]$!~"))))
-        return false;
-    part->kind = (enum part_kind)kind;
-    return (kind == PART_HEADER ? span_copy_lower : span_copy)(part->name, sizeof part->name, name);
-}
-
-static size_t count_pieces(struct span text, char separator)
-{
-    size_t count = 1;
-
-    for (size_t i = 0; i < text.length; i++)
-        count += text.start[i] == separator;
-    return count;
-}
 
 static bool read_key(const struct source *source, const struct entry *entry, struct span key,
                      struct route_limit *limit)
 {
-    limit->part_count = count_pieces(key, '+');
+    limit->part_count = span_count(key, '+') + 1;
     if (limit->part_count > KEY_PARTS_MAX)
         return fail_entry(source, entry, "joins too many parts; the maximum is %d", KEY_PARTS_MAX);
     for (size_t i = 0; i < limit->part_count; i++) {
         if (!key_part_read(span_cut(&key, '+'), &limit->parts[i]))
             return fail_entry(source, entry,
-                              "has an unknown key; write ip, header:NAME, cookie:NAME, query:NAME, "
-                              "path or all, or join several with +");
+                              "has an unknown key; write ip, ip/24, host, path, bearer, all, "
+                              "header:NAME, cookie:NAME, query:NAME, param:NAME, form:NAME, "
+                              "json:NAME.NAME or lower(PART), or join several with +");
     }
     return true;
 }
@@ -85,12 +60,30 @@ static void warn_about_limit_in_comment(const struct source *source, const struc
                 format_quoted(comment).text);
 }
 
+/* Notes what the limit's key needs from a request. */
+static bool resolve_parts(const struct source *source, const struct entry *entry,
+                          struct route_limit *limit, struct route *route)
+{
+    for (struct key_part *part = limit->parts; part < limit->parts + limit->part_count; part++) {
+        route->has_path_key |= part->kind == PART_PATH || part->kind == PART_PARAM;
+        route->body_types |= part->kind == PART_FORM ? BODY_FORM : 0;
+        route->body_types |= part->kind == PART_JSON ? BODY_JSON : 0;
+        if (part->kind == PART_PARAM &&
+            !pattern_find_placeholder(&route->pattern, span_of(part->name), &part->segment))
+            return fail_entry(source, entry,
+                              "has param:%s, but match has no segment {%s}; for a parameter after "
+                              "the ?, write query:%s",
+                              part->name, part->name, part->name);
+    }
+    return true;
+}
+
 /* apply = POLICY [by PART[+PART...]][, ...], or none */
 static bool entry_route_limits(const struct source *source, const struct entry *entry,
                                struct route *route)
 {
     struct span rest = entry->value;
-    size_t count = count_pieces(rest, ',');
+    size_t count = span_count(rest, ',') + 1;
 
     warn_about_limit_in_comment(source, entry);
     if (span_is(rest, "none"))
@@ -104,7 +97,9 @@ static bool entry_route_limits(const struct source *source, const struct entry *
         return fail_out_of_memory(source->error);
     for (; route->limit_count < count; route->limit_count++) {
         struct entry piece = {entry->key, span_trim(span_cut(&rest, ',')), entry->line};
-        if (!read_limit(source, piece, &route->limits[route->limit_count]))
+        struct route_limit *limit = &route->limits[route->limit_count];
+
+        if (!read_limit(source, piece, limit) || !resolve_parts(source, &piece, limit, route))
             return false;
     }
     return true;
@@ -118,22 +113,9 @@ static void route_limits_print(FILE *out, const struct route *route)
         const struct route_limit *limit = &route->limits[i];
 
         fprintf(out, "%s%s by ", i > 0 ? ", " : "", limit->policy);
-        for (size_t k = 0; k < limit->part_count; k++) {
-            const struct key_part *part = &limit->parts[k];
-            fprintf(out, "%s%s%s%s", k > 0 ? "+" : "", part_names[part->kind],
-                    takes_name(part->kind) ? ":" : "", part->name);
-        }
+        for (size_t k = 0; k < limit->part_count; k++)
+            fprintf(out, "%s%s", k > 0 ? "+" : "", format_key_part(&limit->parts[k]).text);
     }
-}
-
-static bool is_printable(struct span text)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        unsigned char byte = (unsigned char)text.start[i];
-        if (byte < ' ' || byte > '~')
-            return false;
-    }
-    return true;
 }
 
 /* when = header:NAME VALUE */
@@ -149,9 +131,9 @@ static bool entry_condition(const struct source *source, const struct entry *ent
     span_word(&rest, "");
     struct span value = span_unquoted(span_trim(rest));
     if (!key_part_read(span_head(entry->value, entry->value.length - rest.length), &when->header) ||
-        when->header.kind != PART_HEADER || value.length == 0)
+        when->header.kind != PART_HEADER || when->header.is_lowered || value.length == 0)
         return fail_entry(source, entry, "must be a header and its value, like header:X-Plan pro");
-    if (!is_printable(value) || !span_copy(when->value, sizeof when->value, value))
+    if (!span_is_printable(value) || !span_copy(when->value, sizeof when->value, value))
         return fail_entry(source, entry, "must have a value of at most %zu printable ASCII bytes",
                           sizeof when->value - 1);
 
@@ -161,16 +143,37 @@ static bool entry_condition(const struct source *source, const struct entry *ent
     return true;
 }
 
+static bool read_conditions(const struct source *source, const struct entry *entries,
+                            struct route *route)
+{
+    route->has_from = entries[KEY_FROM].line != 0;
+    route->has_conditions = route->has_from || entries[KEY_WHEN].line != 0 ||
+                            entries[KEY_HOST].line != 0 || entries[KEY_USER_AGENT].line != 0;
+    return entry_host_globs(source, &entries[KEY_HOST], &route->hosts) &&
+           entry_globs(source, &entries[KEY_USER_AGENT], &route->user_agents) &&
+           entry_networks(source, &entries[KEY_FROM], &route->from) &&
+           entry_condition(source, &entries[KEY_WHEN], &route->when);
+}
+
 bool route_read(struct ini *ini, unsigned line, struct route *route)
 {
     const struct source *source = ini->source;
+    enum flag continues = FLAG_UNSET;
     struct entry entries[] = {
-        [KEY_MATCH] = {.key = "match"},   [KEY_WHEN] = {.key = "when"},
-        [KEY_APPLY] = {.key = "apply"},   [KEY_COST] = {.key = "cost"},
+        [KEY_MATCH] = {.key = "match"},
+        [KEY_HOST] = {.key = "host"},
+        [KEY_USER_AGENT] = {.key = "user_agent"},
+        [KEY_FROM] = {.key = "from"},
+        [KEY_WHEN] = {.key = "when"},
+        [KEY_APPLY] = {.key = "apply"},
+        [KEY_COST] = {.key = "cost"},
+        [KEY_CHARGE_ON] = {.key = "charge_on"},
+        [KEY_REFUND_ON] = {.key = "refund_on"},
         [KEY_EXEMPT] = {.key = "exempt"},
+        [KEY_CONTINUE] = {.key = "continue"},
     };
 
-    *route = (struct route){.cost_milli = THOUSAND, .line = line};
+    *route = (struct route){.line = line};
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)))
         return false;
     if (entries[KEY_MATCH].line == 0)
@@ -179,26 +182,22 @@ bool route_read(struct ini *ini, unsigned line, struct route *route)
         return fail_at(source, line,
                        "this route has no apply; add apply = POLICY by ip, or apply = none");
     route->apply_line = entries[KEY_APPLY].line;
-    return entry_pattern(source, &entries[KEY_MATCH], &route->pattern) &&
-           entry_condition(source, &entries[KEY_WHEN], &route->when) &&
-           entry_route_limits(source, &entries[KEY_APPLY], route) &&
-           entry_amount(source, &entries[KEY_COST], COST_MAX, &route->cost_milli) &&
-           entry_networks(source, &entries[KEY_EXEMPT], &route->exempt);
-}
 
-bool header_is_credential(struct span name)
-{
-    size_t start = subtract_or_zero(name.length, strlen("authorization"));
-
-    return span_is(name, "cookie") || span_is(span_tail(name, start), "authorization");
+    bool ok = entry_pattern(source, &entries[KEY_MATCH], &route->pattern) &&
+              read_conditions(source, entries, route) &&
+              entry_route_limits(source, &entries[KEY_APPLY], route) &&
+              entries_settlement(source, &entries[KEY_COST], &entries[KEY_CHARGE_ON],
+                                 &entries[KEY_REFUND_ON], &route->settlement, &route->cost_milli) &&
+              entry_networks(source, &entries[KEY_EXEMPT], &route->exempt) &&
+              entry_flag(source, &entries[KEY_CONTINUE], &continues);
+    route->continues = continues == FLAG_TRUE;
+    return ok;
 }
 
 bool route_limit_has_credential(const struct route_limit *limit)
 {
-    for (const struct key_part *part = limit->parts; part < limit->parts + limit->part_count;
-         part++) {
-        if (part->kind == PART_COOKIE ||
-            (part->kind == PART_HEADER && header_is_credential(span_of(part->name))))
+    for (size_t i = 0; i < limit->part_count; i++) {
+        if (key_part_is_credential(&limit->parts[i]))
             return true;
     }
     return false;
@@ -207,23 +206,43 @@ bool route_limit_has_credential(const struct route_limit *limit)
 void route_free(struct route *route)
 {
     free(route->limits);
-    free(route->exempt.list);
+    networks_free(&route->exempt);
+    networks_free(&route->from);
+    globs_free(&route->hosts);
+    globs_free(&route->user_agents);
 }
 
+static void print_globs(FILE *out, const char *key, const struct globs *globs)
+{
+    if (globs->count > 0)
+        fprintf(out, "\n%s = ", key);
+    globs_print(out, globs);
+}
+
+static void print_networks(FILE *out, const char *key, const struct networks *networks)
+{
+    fprintf(out, "\n%s = %s", key, networks->count == 0 ? "none" : "");
+    networks_print(out, networks);
+}
+
+/* The lists of networks come last, so that a summary that is cut short still shows the rest. */
 void route_print(FILE *out, const void *value)
 {
     const struct route *route = value;
 
     fputs("match = ", out);
     pattern_print(out, &route->pattern);
+    print_globs(out, "host", &route->hosts);
+    print_globs(out, "user_agent", &route->user_agents);
     if (route->when.header.name[0])
         fprintf(out, "\nwhen = header:%s \"%s\"", route->when.header.name, route->when.value);
     fputs("\napply = ", out);
     route_limits_print(out, route);
-    if (route->cost_milli != THOUSAND)
-        fprintf(out, "\ncost = %s", format_decimal(route->cost_milli, THOUSAND).text);
-    if (route->exempt.count > 0) {
-        fputs("\nexempt = ", out);
-        networks_print(out, &route->exempt);
-    }
+    settlement_print(out, &route->settlement, route->cost_milli);
+    if (route->continues)
+        fputs("\ncontinue = true", out);
+    if (route->has_from)
+        print_networks(out, "from", &route->from);
+    if (route->exempt.count > 0)
+        print_networks(out, "exempt", &route->exempt);
 }

@@ -6,20 +6,20 @@
  */
 #pragma once
 
+#include "config/glob.h"
+#include "config/key_part.h"
 #include "config/networks.h"
 #include "config/pattern.h"
+#include "config/settlement.h"
 
 #define ROUTES_MAX    1024
 #define KEY_PARTS_MAX 8
 
-enum part_kind { PART_IP, PART_PATH, PART_ALL, PART_HEADER, PART_COOKIE, PART_QUERY };
+/* All routes and `trusted_proxies` together, in their normal form. That is longer than in the
+ * policy file, because it has escapes, spaces and the contents of list files. */
+#define ROUTE_TEXT_BYTES_MAX ((size_t)8 * 1024 * 1024)
 
-extern const char *const part_names[];
-
-struct key_part {
-    enum part_kind kind;
-    char name[RATEMAP_NAME_MAX + 1]; /* lower case for a header */
-};
+enum { BODY_FORM = 1, BODY_JSON = 2 };
 
 /* "POLICY by PART+PART" */
 struct route_limit {
@@ -35,11 +35,18 @@ struct condition {
 
 struct route {
     struct pattern pattern;
-    struct condition when;
-    struct networks exempt;
+    bool has_conditions; /* `when`, `from`, `host` or `user_agent` */
+    bool has_from;       /* an empty list matches nobody */
+    bool continues;
+    bool has_path_key;  /* `path` or `param:` */
+    uint8_t body_types; /* those that its keys read */
     struct route_limit *limits;
     size_t limit_count;
     uint64_t cost_milli;
+    struct networks exempt, from;
+    struct globs hosts, user_agents;
+    struct condition when;
+    struct settlement settlement;
     unsigned line, apply_line;
 };
 
@@ -52,9 +59,6 @@ struct named_route {
 /* Parses the section whose header is on `line`. Call route_free afterwards, even on failure. */
 bool route_read(struct ini *ini, unsigned line, struct route *route);
 void route_free(struct route *route);
-
-/* Cookie, and Authorization with any prefix. */
-bool header_is_credential(struct span name);
 
 /* Whether the key is made from a cookie, or from a header with credentials. */
 bool route_limit_has_credential(const struct route_limit *limit);

@@ -14,6 +14,7 @@ struct source {
     struct span text;          /* UTF-8, without a byte-order mark */
     struct messages *warnings; /* NULL to ignore them */
     ratemap_error *error;
+    bool may_name_files; /* false for text from a region */
 };
 
 /* What a file is, for messages, and how large it may be. */

@@ -26,6 +26,7 @@ struct call {
     bool is_counted;
     bool precedes_check; /* a peek of a multi-check, which may use a lease's overdraft */
     bool ignores_ban;    /* a peek that describes the key's usage */
+    bool is_unawaited;   /* a charge or refund that does not wait for Redis */
     const void *key;     /* for the list of denied keys, and for the key's name in Redis */
     size_t key_len;
     uint64_t fingerprint;

@@ -3,9 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "counters/counters.h"
-#include "handle/rcu.h"
-
 ratemap_policy *handles_get_policy(struct handles *handles, const char *name)
 {
     ratemap_policy *handle = handles->policies;
@@ -36,6 +33,28 @@ ratemap_route *handles_get_route(struct handles *handles, const char *name)
     return handle;
 }
 
+const struct route_terms *handles_get_terms(ratemap_route *route,
+                                            const struct settlement *settlement)
+{
+    struct route_terms *terms = route->terms;
+
+    while (terms && memcmp(&terms->settlement, settlement, sizeof *settlement) != 0)
+        terms = terms->next;
+    if (terms || !(terms = malloc(sizeof *terms)))
+        return terms;
+
+    *terms = (struct route_terms){route, *settlement, route->terms};
+    return route->terms = terms;
+}
+
+static void free_terms(struct route_terms *terms)
+{
+    for (struct route_terms *next; terms; terms = next) {
+        next = terms->next;
+        free(terms);
+    }
+}
+
 void handles_free(struct handles *handles)
 {
     for (ratemap_policy *handle = handles->policies, *next; handle; handle = next) {
@@ -44,29 +63,7 @@ void handles_free(struct handles *handles)
     }
     for (ratemap_route *handle = handles->routes, *next; handle; handle = next) {
         next = handle->next;
+        free_terms(handle->terms);
         free(handle);
     }
-}
-
-void route_count(ratemap_route *route, int status)
-{
-    if (!route)
-        return;
-
-    urcu_bp_read_lock();
-    struct route_block *block = atomic_load(&route->block);
-    if (block && status == RATEMAP_OK)
-        COUNT(block, allowed);
-    else if (block && status == RATEMAP_DENIED)
-        COUNT(block, denied);
-    urcu_bp_read_unlock();
-}
-
-void route_count_fallback(ratemap_route *route)
-{
-    urcu_bp_read_lock();
-    struct route_block *block = atomic_load(&route->block);
-    if (block)
-        COUNT(block, key_fallbacks);
-    urcu_bp_read_unlock();
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "algorithm/registry.h"
+#include "config/settlement.h"
 #include "engine/view.h"
 #include "table/lookup.h"
 
@@ -32,11 +33,20 @@ struct ratemap_policy {
     char name[RATEMAP_NAME_MAX + 1];
 };
 
+/* What a request must remember of its route until it is settled. It lives as long as the route's
+ * handle, so a reconfiguration does not change the terms of a request that is in flight. */
+struct route_terms {
+    ratemap_route *route;
+    struct settlement settlement;
+    struct route_terms *next;
+};
+
 struct ratemap_route {
     struct route_block *_Atomic block; /* read under RCU; NULL while the route is removed */
     ratemap *map;
     ratemap_route *next;
-    atomic_uint logged_fallbacks; /* for the worker: one bit for each kind of key part */
+    struct route_terms *terms;    /* all that it has had */
+    atomic_uint logged_fallbacks; /* for the worker: one bit for each kind */
     char name[RATEMAP_NAME_MAX + 1];
 };
 
@@ -50,8 +60,6 @@ struct handles {
 /* Each finds or creates the handle for a name in a catalog. They return NULL if out of memory. */
 ratemap_policy *handles_get_policy(struct handles *handles, const char *name);
 ratemap_route *handles_get_route(struct handles *handles, const char *name);
+const struct route_terms *handles_get_terms(ratemap_route *route,
+                                            const struct settlement *settlement);
 void handles_free(struct handles *handles);
-
-/* Counts an admitted or denied check, unless `route` is NULL. No decision depends on the count. */
-void route_count(ratemap_route *route, int status);
-void route_count_fallback(ratemap_route *route);

@@ -56,7 +56,8 @@ static void cached_settings_set(struct cached_settings *cached,
     atomic_store(&cached->ipv6_prefix, catalog->ipv6_prefix);
     atomic_store(&cached->has_proxies, region_view->routing.proxies.count > 0);
     atomic_store(&cached->has_cluster, catalog_has_cluster(catalog));
-    atomic_store(&cached->has_records, region_view->records.current.header != NULL);
+    atomic_store(&cached->has_acl,
+                 region_view->records.current.header || region_view->routing.options->cors[0]);
     atomic_store(&cached->generation, region_view->revision.generation);
 }
 

@@ -15,7 +15,7 @@ struct cached_settings {
     _Atomic unsigned ipv6_prefix;
     _Atomic bool has_proxies;
     _Atomic bool has_cluster;
-    _Atomic bool has_records;
+    _Atomic bool has_acl; /* a request may be banned or exempt whatever its limits */
 };
 
 struct ratemap {

@@ -1,1 +1,9 @@
-lib_sources += files('handles.c', 'header_text.c', 'map.c', 'rcu.c', 'redis_config.c', 'region_view.c')
+lib_sources += files(
+  'handles.c',
+  'header_text.c',
+  'map.c',
+  'rcu.c',
+  'redis_config.c',
+  'region_view.c',
+  'route_counters.c',
+)

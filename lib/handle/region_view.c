@@ -205,7 +205,7 @@ static bool prepare_route(struct region_view *region_view, const struct catalog_
                           struct route_view *view, ratemap_error *error)
 {
     const char *text = catalog_text(region_view->revision.catalog, stored->text_offset);
-    struct source source = {stored->name, span_of(text), NULL, error};
+    struct source source = {stored->name, span_of(text), .error = error};
     struct ini ini = ini_start(&source);
 
     if (!route_read(&ini, 1, &view->route))
@@ -213,8 +213,11 @@ static bool prepare_route(struct region_view *region_view, const struct catalog_
     if (!find_policies(region_view, view, error))
         return false;
     view->handle = handles_get_route(region_view->context.handles, stored->name);
-    if (!view->handle)
+    view->terms = view->handle ? handles_get_terms(view->handle, &view->route.settlement) : NULL;
+    if (!view->terms)
         return fail_out_of_memory(error);
+    if (region_view->routing.options->has_loose_paths)
+        pattern_loosen(&view->route.pattern);
     if (!region_view->context.region->header)
         return true;
     view->block = map_extent(region_view, route_extent(stored), error);
@@ -226,8 +229,9 @@ static bool prepare_routing(struct region_view *region_view, ratemap_error *erro
     const struct catalog *catalog = region_view->revision.catalog;
     struct routing *routing = &region_view->routing;
     struct span text = span_of(catalog_proxies(catalog));
-    struct source source = {"", text, NULL, error};
+    struct source source = {"", text, .error = error};
 
+    routing->options = catalog_http_options(catalog);
     if (!entry_networks(&source, &(struct entry){"", text, text.length > 0}, &routing->proxies))
         return fail_unreadable(region_view, "a trusted proxy", error);
     if (catalog->route_count == 0)
@@ -275,7 +279,7 @@ void region_view_release(struct region_view *region_view, bool is_obsolete)
         route_free(&region_view->routing.routes[i].route);
     pattern_index_free(&region_view->routing.index);
     free(region_view->routing.routes);
-    free(region_view->routing.proxies.list);
+    networks_free(&region_view->routing.proxies);
     free(region_view->mappings);
     free(region_view->calendars);
     free(region_view->views);

@@ -19,12 +19,14 @@ struct view_context {
 struct route_view {
     struct route route;
     ratemap_route *handle;
+    const struct route_terms *terms;
     struct route_block *block; /* NULL if the map has no region */
     ratemap_policy *policies[RATEMAP_ROUTE_POLICIES_MAX];
 };
 
 struct routing {
     struct networks proxies;
+    const struct http_options *options; /* in the catalog */
     struct route_view *routes;
     size_t count;
     struct pattern_index index;

@@ -2,6 +2,7 @@
 
 #include "check/denials.h"
 #include "check/tickets.h"
+#include "http/cors.h"
 
 struct acl_result acl_check_request(const ratemap *map, const ratemap_http_request *request,
                                     struct client *client)
@@ -15,9 +16,11 @@ struct acl_result acl_check_request(const ratemap *map, const ratemap_http_reque
         bool is_done = !has_networks && records_are_current(&region_view->records);
 
         if (has_networks) {
-            client_find(request, &region_view->routing.proxies, client);
+            client_find(request, &region_view->routing, client);
             is_done = acl_check_client(map, region_view, request, &client->address, &acl);
         }
+        acl.is_allowed |=
+            acl.ban_ns == 0 && cors_is_preflight(region_view->routing.options, request);
         urcu_bp_read_unlock();
 
         /* If the refresh fails, so does the check that follows. */
@@ -56,12 +59,12 @@ void ban_client_of(const ratemap_decision *decision, const ratemap_http_request 
 
     if (!is_pending && !decision->reserved[STARTED_CLIENT_BAN])
         return;
-    client_find(request, &map_read_lock(decision->policy->map)->routing.proxies, &client);
+    client_find(request, &map_read_lock(decision->policy->map)->routing, &client);
     urcu_bp_read_unlock();
 
     struct address address = address_to_ban(&client);
     if (is_pending)
-        tickets_attribute(decision->ticket, NULL, address);
+        tickets_attribute(decision->ticket, false, address);
     else
         ban_client(decision, &address);
 }

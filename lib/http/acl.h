@@ -43,8 +43,8 @@ static ALWAYS_INLINE bool acl_check_client(const ratemap *map,
     return true;
 }
 
-/* The same for a valid request that no route is matched to. It sets `client` if it finds anything.
- */
+/* The same for a valid request that no route is matched to. A CORS preflight counts as allowed. It
+ * sets `client` if that is banned. */
 struct acl_result acl_check_request(const ratemap *map, const ratemap_http_request *request,
                                     struct client *client);
 

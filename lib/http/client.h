@@ -1,7 +1,7 @@
-/* Finds a request's client IP address, using X-Forwarded-For behind trusted proxies. */
+/* Finds a request's client IP address, using a header behind trusted proxies. */
 #pragma once
 
-#include "config/networks.h"
+#include "handle/region_view.h"
 #include "http/request.h"
 
 struct client {
@@ -14,9 +14,13 @@ struct client {
     const char *fallback_cause;
 };
 
-/* `proxies` is NULL if none is trusted. */
-void client_find(const ratemap_http_request *request, const struct networks *proxies,
+/* `routing` may be NULL if no proxy is trusted. */
+void client_find(const ratemap_http_request *request, const struct routing *routing,
                  struct client *client);
 
 /* Returns the key's length, or RATEMAP_ERR_KEY for a name that is too long. */
 int client_key(const struct client *client, unsigned ipv6_prefix, char key[RATEMAP_KEY_MAX]);
+
+/* The same for the client's network. `ipv4_prefix` is not 0. */
+int client_network_key(const struct client *client, unsigned ipv4_prefix, unsigned ipv6_prefix,
+                       char key[RATEMAP_KEY_MAX]);

@@ -4,6 +4,7 @@
 #include "counters/counters.h"
 #include "handle/map.h"
 #include "handle/rcu.h"
+#include "handle/request_terms.h"
 #include "region/catalog_routes.h"
 
 ratemap_route *ratemap_route_at(ratemap *map, size_t index)
@@ -22,18 +23,39 @@ const char *ratemap_route_name(const ratemap_route *route)
     return route ? route->name : NULL;
 }
 
+ratemap_route *ratemap_request_route(const ratemap_request *request)
+{
+    return request && !request_has_unknown_fields(request) && request_terms(request)
+               ? request_terms(request)->route
+               : NULL;
+}
+
+static uint64_t needs_of(const struct route *route)
+{
+    const struct settlement *settlement = &route->settlement;
+    uint64_t needs = (route->body_types ? RATEMAP_ROUTE_NEEDS_BODY : 0U) |
+                     (settlement->rule != STATUS_IGNORED ? RATEMAP_ROUTE_NEEDS_STATUS : 0U) |
+                     (settlement->source == COST_RESPONSE_TIME ? RATEMAP_ROUTE_NEEDS_TIME : 0U) |
+                     (settlement->source == COST_RESPONSE_HEADER ? RATEMAP_ROUTE_NEEDS_HEADER : 0U);
+
+    return route->limit_count > 0 ? needs : 0;
+}
+
 static void describe(const struct region_view *region_view, const struct route_view *view,
                      ratemap_route_info *info)
 {
     const struct catalog *catalog = region_view->revision.catalog;
     const struct catalog_route *stored =
         &catalog_routes(catalog)[view - region_view->routing.routes];
-    ratemap_route_info whole = {.has_when = view->route.when.header.name[0] != '\0'};
+    ratemap_route_info whole = {.has_when = view->route.when.header.name[0] != '\0',
+                                .needs = needs_of(&view->route)};
 
+    memcpy(whole.cost_header, view->route.settlement.header, sizeof whole.cost_header);
     for (size_t i = 0; view->block && i < COUNTER_SHARDS; i++) {
         whole.allowed += shared_load(&view->block->shards[i].allowed);
         whole.denied += shared_load(&view->block->shards[i].denied);
         whole.key_fallbacks += shared_load(&view->block->shards[i].key_fallbacks);
+        whole.response_fallbacks += shared_load(&view->block->shards[i].response_fallbacks);
     }
     summarize_lines(whole.summary, sizeof whole.summary,
                     catalog_text(catalog, stored->text_offset));

@@ -2,7 +2,9 @@
 
 #include "base/url.h"
 #include "http/header_value.h"
+#include "http/host.h"
 #include "http/joined.h"
+#include "http/spelling.h"
 
 char field_take(struct field *field)
 {
@@ -12,7 +14,7 @@ char field_take(struct field *field)
     return *field->text.start++;
 }
 
-static bool are_equal(struct field a, struct field b)
+bool fields_are_equal(struct field a, struct field b)
 {
     while (a.text.length > 0 && b.text.length > 0) {
         if (field_take(&a) != field_take(&b))
@@ -32,7 +34,7 @@ static void add_value(struct search *search, struct span value)
     struct field field = {value, search->found.coding};
 
     if (search->is_found)
-        search->has_conflict |= !are_equal(search->found, field);
+        search->has_conflict |= !fields_are_equal(search->found, field);
     else
         search->found = field;
     search->is_found = true;
@@ -44,7 +46,7 @@ static void search_cookies(struct search *search, struct span line, const char *
         struct span value = span_cut(&line, ';');
         struct field key = {span_trim(span_cut(&value, '=')), CODING_NONE};
 
-        if (are_equal(key, (struct field){span_of(name), CODING_NONE}))
+        if (fields_are_equal(key, (struct field){span_of(name), CODING_NONE}))
             add_value(search, span_unquoted(span_trim(value)));
     }
 }
@@ -57,7 +59,7 @@ static NEVER_INLINE bool find_parameter(struct span query, const char *name, str
         struct span value = span_cut(&query, '&');
         struct field key = {span_cut(&value, '='), CODING_FORM};
 
-        if (are_equal(key, (struct field){span_of(name), CODING_NONE}))
+        if (fields_are_equal(key, (struct field){span_of(name), CODING_NONE}))
             add_value(&search, value);
     }
     *field = search.found;
@@ -79,6 +81,19 @@ static NEVER_INLINE struct field find_cookie(const ratemap_http_request *request
     return search.found;
 }
 
+/* Any other scheme counts as missing. */
+static NEVER_INLINE struct span find_bearer(const ratemap_http_request *request,
+                                            char buffer[RATEMAP_KEY_MAX])
+{
+    struct span value = header_value(request, span_of("authorization"), buffer);
+
+    if (!value.start)
+        return value;
+
+    struct credentials credentials = credentials_split(value);
+    return span_is(credentials.scheme, "bearer") ? credentials.rest : span_of("");
+}
+
 bool field_find(const ratemap_http_request *request, struct span query, const struct key_part *part,
                 char buffer[RATEMAP_KEY_MAX], struct field *field)
 {
@@ -86,6 +101,10 @@ bool field_find(const ratemap_http_request *request, struct span query, const st
         return find_parameter(query, part->name, field);
     if (part->kind == PART_COOKIE)
         *field = find_cookie(request, part->name);
+    else if (part->kind == PART_BEARER)
+        *field = (struct field){find_bearer(request, buffer), CODING_NONE};
+    else if (part->kind == PART_HOST)
+        *field = (struct field){host_find(request, buffer), CODING_NONE};
     else
         *field = (struct field){header_value(request, span_of(part->name), buffer), CODING_NONE};
     return field->text.start;

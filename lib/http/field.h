@@ -1,4 +1,4 @@
-/* Finds the value of a header, a cookie or a query parameter. */
+/* Finds the value of a header, a cookie, a query parameter or a bearer token. */
 #pragma once
 
 #include "config/route.h"
@@ -20,3 +20,6 @@ bool field_find(const ratemap_http_request *request, struct span query, const st
 
 /* Removes and returns one decoded byte. The field must not be empty. */
 char field_take(struct field *field);
+
+/* Compares the decoded values. */
+bool fields_are_equal(struct field a, struct field b);

@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "handle/rcu.h"
-#include "http/field.h"
 
 /* The client's own address needs no prefix. nginx's $remote_addr gives such a value. */
 static int quote(const struct client *client, unsigned ipv6_prefix, char *key, size_t length)
@@ -46,6 +45,32 @@ static bool is_verbatim(struct field field, bool escapes)
            (span_find(text, '%') == text.length && span_find(text, '+') == text.length);
 }
 
+static void put_escaped(struct writer *writer, char byte, bool escapes)
+{
+    if (escapes && (byte == '+' || byte == '%')) {
+        put(writer, '%');
+        put(writer, '2');
+        byte = byte == '+' ? 'B' : '5';
+    }
+    put(writer, byte);
+}
+
+/* Trims control characters too, as PHP's trim does. */
+static void put_lowered(struct writer *writer, struct field field, bool escapes)
+{
+    size_t start = writer->length, end = start;
+
+    while (field.text.length > 0 && end <= RATEMAP_KEY_MAX) {
+        char byte = field_take(&field);
+        bool is_space = (unsigned char)byte <= ' ';
+
+        if (!is_space || end > start)
+            put_escaped(writer, byte_to_lower(byte), escapes);
+        end = is_space ? end : writer->length;
+    }
+    writer->length = end;
+}
+
 static void put_field(struct writer *writer, struct field field, bool escapes)
 {
     if (is_verbatim(field, escapes)) {
@@ -54,15 +79,8 @@ static void put_field(struct writer *writer, struct field field, bool escapes)
         writer->length += field.text.length;
         return;
     }
-    while (field.text.length > 0 && writer->length <= RATEMAP_KEY_MAX) {
-        char byte = field_take(&field);
-        if (escapes && (byte == '+' || byte == '%')) {
-            put(writer, '%');
-            put(writer, '2');
-            byte = byte == '+' ? 'B' : '5';
-        }
-        put(writer, byte);
-    }
+    while (field.text.length > 0 && writer->length <= RATEMAP_KEY_MAX)
+        put_escaped(writer, field_take(&field), escapes);
 }
 
 static int put_client(struct parsed_request *parsed, const struct key_part *part,
@@ -70,25 +88,47 @@ static int put_client(struct parsed_request *parsed, const struct key_part *part
 {
     if (unlikely(parsed->client.fallback_cause))
         parsed->missing_part = part;
-    return client_key(&parsed->client, parsed->ipv6_prefix, key);
+    if (likely(part->ipv4_prefix == 0))
+        return client_key(&parsed->client, parsed->ipv6_prefix, key);
+    return client_network_key(&parsed->client, part->ipv4_prefix,
+                              part->ipv6_prefix ? part->ipv6_prefix : parsed->ipv6_prefix, key);
+}
+
+/* The route has matched, so the path has the segment. */
+static struct span segment_at(struct span path, size_t index)
+{
+    while (index-- > 0)
+        path_take_segment(&path);
+    return span_tail(path_take_segment(&path), 1);
 }
 
 /* Returns false if the request is invalid. The field may point into `scratch`. */
 static bool find_part(struct parsed_request *parsed, const struct key_part *part,
                       char scratch[RATEMAP_KEY_MAX], struct field *field)
 {
-    *field = (struct field){parsed->path, CODING_NONE};
-    if (part->kind == PART_IP) {
-        int length = put_client(parsed, part, scratch);
+    int length;
+
+    field->coding = CODING_NONE;
+    switch (part->kind) {
+    case PART_IP:
+        length = put_client(parsed, part, scratch);
         field->text = (struct span){scratch, length > 0 ? (size_t)length : 0};
-    } else if (part->kind == PART_ALL) {
+        return true;
+    case PART_ALL:
         field->text = span_of("all");
-    } else if (part->kind != PART_PATH) {
+        return true;
+    case PART_PATH:
+        field->text = parsed->path.length > 0 ? parsed->path : span_of("/");
+        return true;
+    case PART_PARAM:
+        field->text = segment_at(parsed->matched_path, part->segment);
+        return true;
+    case PART_FORM:
+    case PART_JSON:
+        return body_find(&parsed->body, parsed->request, parsed->query, part, scratch, field);
+    default:
         return field_find(parsed->request, parsed->query, part, scratch, field);
-    } else if (field->text.length == 0) {
-        field->text = span_of("/");
     }
-    return true;
 }
 
 static NEVER_INLINE int join_parts(struct parsed_request *parsed, const struct route_limit *limit,
@@ -105,9 +145,14 @@ static NEVER_INLINE int join_parts(struct parsed_request *parsed, const struct r
             return RATEMAP_ERR_KEY;
         if (i > 0)
             put(&writer, '+');
-        if (field.text.length == 0)
+
+        size_t start = writer.length;
+        if (limit->parts[i].is_lowered)
+            put_lowered(&writer, field, limit->part_count > 1);
+        else
+            put_field(&writer, field, limit->part_count > 1);
+        if (writer.length == start)
             missing = &limit->parts[i];
-        put_field(&writer, field, limit->part_count > 1);
     }
     if (writer.length > RATEMAP_KEY_MAX)
         return RATEMAP_ERR_KEY;
@@ -135,7 +180,7 @@ int key_by_client(const ratemap *map, const ratemap_http_request *request, char 
     struct client client;
 
     if (atomic_load(&map->cached.has_proxies)) {
-        client_find(request, &map_read_lock(map)->routing.proxies, &client);
+        client_find(request, &map_read_lock(map)->routing, &client);
         urcu_bp_read_unlock();
     } else {
         client_find(request, NULL, &client);

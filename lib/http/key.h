@@ -6,6 +6,7 @@
 #include "base/url.h"
 #include "config/route.h"
 #include "handle/map.h"
+#include "http/body.h"
 #include "http/client.h"
 #include "http/joined.h"
 #include "http/spelling.h"
@@ -16,7 +17,9 @@ struct parsed_request {
     struct client client;
     unsigned ipv6_prefix;
     struct span query;
-    struct span path; /* normalized, so the root is empty */
+    struct span path;         /* normalized, so the root is empty */
+    struct span matched_path; /* as the route has matched it, which may be without a mount */
+    struct body body;
 
     /* Starts as NULL. key_build sets it to a part that the request lacks, so that the key is the
      * client's address instead, or to an `ip` part if the client has a `fallback_cause`. */

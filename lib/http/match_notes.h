@@ -12,6 +12,9 @@ struct __attribute__((may_alias)) match_notes {
     int64_t ban_ns;        /* if this is not 0, the only request is from ban_request_init */
     struct address client; /* the banned one, or else from address_to_ban */
     bool is_ambiguous;
+    bool has_several_routes; /* that have made its requests */
+    bool needs_response;
+    bool lacks_response; /* it needs one that the caller will not see */
 };
 
 static_assert(sizeof(struct match_notes) <= sizeof((ratemap_match *)NULL)->reserved,

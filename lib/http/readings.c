@@ -16,7 +16,8 @@ enum {
     HAS_EMPTY_SEGMENT = 16,
     HAS_DOT_SEGMENT = 32, /* or any segment that starts with a dot */
     HAS_SCRIPT = 64,
-    LACKS_SLASH = 128 /* at its start */
+    LACKS_SLASH = 128, /* at its start */
+    ANY_PATH = 256
 };
 
 #define EIGHT_TRUE true, true, true, true, true, true, true, true
@@ -36,7 +37,7 @@ static unsigned features_at_slash(struct span path, size_t at)
 
 static unsigned features_of(struct span path)
 {
-    unsigned features = path.length > 0 && path.start[0] == '/' ? 0 : LACKS_SLASH;
+    unsigned features = path.length > 0 && path.start[0] == '/' ? ANY_PATH : ANY_PATH | LACKS_SLASH;
 
     for (size_t i = 0; i < path.length; i++) {
         unsigned char byte = (unsigned char)path.start[i];
@@ -230,6 +231,9 @@ static const struct step steps[] = {
     {trim_end, HAS_CONTROL, NULL},
 };
 
+/* Dropping a parameter may leave an empty segment, as in "/;a/login". */
+static const struct step loose_steps[] = {{path_loosen, ANY_PATH, path_loosen}, MERGE_AND_RESOLVE};
+
 static const struct step alias_steps[] = {
     {drop_front_controller, HAS_SCRIPT, NULL},
     {cut_after_script, HAS_SCRIPT, NULL},
@@ -315,19 +319,23 @@ static bool apply_steps(struct path_set *set, const struct step *list, size_t co
     return true;
 }
 
-bool readings_find(struct span target, char *space, size_t space_bytes, struct readings *readings)
+bool readings_find(struct span target, bool is_loose, char *space, size_t space_bytes,
+                   struct readings *readings)
 {
     struct path_set set = {readings, .next = space, .end = space + space_bytes};
     struct span path = span_cut(&target, '?');
 
     readings->count = 0;
-    if (!add(&set, path) || !apply_steps(&set, steps, COUNT_OF(steps)))
+    if (!add(&set, path) || !apply_steps(&set, steps, COUNT_OF(steps)) ||
+        (is_loose && !apply_steps(&set, loose_steps, COUNT_OF(loose_steps))))
         return false;
     readings->first_alias = readings->count;
     if (!apply_steps(&set, alias_steps, COUNT_OF(alias_steps)))
         return false;
-    for (size_t i = 0; i < readings->count; i++)
-        readings->paths[i] = path_without_trailing_slashes(readings->paths[i]);
+    for (size_t i = 0; i < readings->count; i++) {
+        path = path_without_trailing_slashes(readings->paths[i]);
+        readings->paths[i] = is_loose ? path_without_format(path) : path;
+    }
     readings->bytes_used = (size_t)(set.next - space);
     return true;
 }

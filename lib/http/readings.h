@@ -18,8 +18,9 @@ struct readings {
 };
 
 /* Finds the readings of any target, and stores their text in `space`. Returns false if there are
- * more than READINGS_MAX, or if they do not fit. */
-bool readings_find(struct span target, char *space, size_t space_bytes, struct readings *readings);
+ * more than READINGS_MAX, or if they do not fit. `is_loose` is the setting `loose_paths`. */
+bool readings_find(struct span target, bool is_loose, char *space, size_t space_bytes,
+                   struct readings *readings);
 
 struct queries {
     size_t count;
@@ -64,4 +65,15 @@ static ALWAYS_INLINE bool target_is_plain(struct span target, struct span *path,
     *path = span_head(target, end - (text[end - 1] == '/'));
     *query = span_tail(target, end + (end < target.length));
     return end == target.length || (text[end] == '?' && span_find(*query, '#') == query->length);
+}
+
+/* The same with `loose_paths`, for a plain path. Returns false if it needs more than shortening. */
+static inline bool path_stays_plain(struct span *path)
+{
+    bool changes = false;
+
+    for (size_t i = 0; i < path->length; i++)
+        changes |= path->start[i] == ';' || byte_to_lower(path->start[i]) != path->start[i];
+    *path = path_without_format(*path);
+    return !changes;
 }

@@ -18,7 +18,7 @@ static inline bool request_is_valid(const ratemap_http_request *request)
 /* The flags of the checks that are made for the request. */
 static inline uint32_t request_flags(const ratemap_http_request *request)
 {
-    return request->flags & ~(uint32_t)RATEMAP_JOINED_HEADERS;
+    return request->flags & SHARED_FLAGS;
 }
 
 static inline bool is_visible_ascii(char byte)
@@ -46,4 +46,15 @@ static inline bool header_next(struct header_lines *lines, struct span *value)
         !(is_visible_ascii(value->start[0]) && is_visible_ascii(value->start[value->length - 1])))
         *value = span_trim(*value);
     return true;
+}
+
+/* The header's last line, or empty text. */
+static inline struct span header_last(const ratemap_http_request *request, const char *name)
+{
+    struct header_lines lines = {request, name, 0};
+    struct span last = {"", 0};
+
+    for (struct span line; header_next(&lines, &line);)
+        last = line;
+    return last;
 }

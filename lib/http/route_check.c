@@ -1,6 +1,7 @@
 /* Checks the limits of a match, and counts the request. */
 #include "check/multi_check.h"
 #include "check/tickets.h"
+#include "handle/route_counters.h"
 #include "http/match_notes.h"
 
 static NEVER_INLINE void count_unusual(const ratemap_match *match)
@@ -14,7 +15,12 @@ static NEVER_INLINE void count_unusual(const ratemap_match *match)
         http_counters_add(header, HTTP_AMBIGUOUS_PATHS, 1);
     if (notes->fallback_route) {
         http_counters_add(header, HTTP_KEY_FALLBACKS, 1);
-        route_count_fallback(notes->fallback_route);
+        route_count_key_fallback(notes->fallback_route);
+    }
+    for (size_t i = 0; notes->lacks_response && i < match->count; i++) {
+        if (request_needs_response(&match->requests[i]) &&
+            request_is_first_of_route(match->requests, i))
+            route_count_response_fallback(request_terms(&match->requests[i])->route);
     }
 }
 
@@ -40,12 +46,13 @@ int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratem
         ban_count_denial(match->requests, &notes->client, notes->banned_at_ns);
         return report_ban(match, out, each);
     }
-    if (!match->route || notes->fallback_route || notes->is_ambiguous)
+    if (!match->route || notes->fallback_route || notes->is_ambiguous || notes->lacks_response)
         count_unusual(match);
 
-    /* Only the decision tells whether a ban has started. A ticket must reach the caller. */
-    if (!out && notes->client.family != FAMILY_NONE && match->count > 0 &&
-        !(match->requests->flags & RATEMAP_NOWAIT))
+    /* Only the decision tells whether a ban has started, and which route has denied. A ticket must
+     * reach the caller. */
+    if (!out && (notes->client.family != FAMILY_NONE || notes->has_several_routes) &&
+        match->count > 0 && !(match->requests->flags & RATEMAP_NOWAIT))
         out = &unwanted;
     if (match->count > 0)
         status = ratemap_check_all(match->requests, match->count, out, each);
@@ -53,10 +60,13 @@ int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratem
         *out = (ratemap_decision){.allowed = true};
 
     if (status == RATEMAP_PENDING && out) {
-        tickets_attribute(out->ticket, match->route, notes->client);
+        tickets_attribute(out->ticket, true, notes->client);
         return status;
     }
-    route_count(match->route, status);
+    if (unlikely(notes->has_several_routes) && out)
+        routes_count(match->requests, match->count, out, each);
+    else
+        route_count(match->route, status);
     if (status == RATEMAP_DENIED && out && unlikely(out->reserved[STARTED_CLIENT_BAN]))
         ban_client(out, &notes->client);
     return status;

@@ -1,93 +1,35 @@
-/* Matches a request against the routes. */
+/* Matches a request against the routes, and builds the requests of those that it selects. */
 #include "http/routes.h"
 
 #include <string.h>
 
 #include "handle/map.h"
 #include "handle/rcu.h"
-#include "http/key.h"
+#include "handle/request_terms.h"
+#include "http/cors.h"
 #include "http/match_notes.h"
 #include "http/readings.h"
+#include "http/route_select.h"
 
 struct matcher {
-    const struct routing *routing;
-    struct parsed_request parsed;
-    bool knows_client;
+    struct selector selector;
     struct acl_result acl;
     ratemap_match *match;
     char *next_key;
-    struct key_fallback *fallback;
+    struct match_report *report;
+
+    /* The indexes of the first route that was selected, and of the first that applies a limit. */
+    size_t first, first_limited;
+    size_t earlier_count; /* the requests that earlier readings have made */
 };
 
-/* Only the last value counts, because a proxy appends its value to any that the client sent. A
- * server may have joined the lines with commas. */
-static bool condition_holds(const struct condition *when, const struct parsed_request *parsed)
+static int fail_match(struct matcher *matcher, const char *cause)
 {
-    struct header_lines lines = {parsed->request, when->header.name, 0};
-    struct span wanted = span_of(when->value), last = {"", 0};
-
-    if (wanted.length == 0 || !parsed->client.is_via_proxy)
-        return wanted.length == 0;
-    for (struct span line; header_next(&lines, &line);)
-        last = line;
-    if (last.length < wanted.length)
-        return false;
-
-    size_t start = last.length - wanted.length;
-    struct span before = span_trim(span_head(last, start));
-    return memcmp(last.start + start, wanted.start, wanted.length) == 0 &&
-           (before.length == 0 || before.start[before.length - 1] == ',');
+    matcher->report->invalid = cause;
+    return RATEMAP_ERR_KEY;
 }
 
-static bool route_matches(struct matcher *matcher, const struct route *route, struct span path)
-{
-    struct parsed_request *parsed = &matcher->parsed;
-
-    if (!pattern_matches_path(&route->pattern, path) ||
-        !pattern_matches_method(&route->pattern, span_from(parsed->request->method)))
-        return false;
-    if (!matcher->knows_client)
-        client_find(parsed->request, &matcher->routing->proxies, &parsed->client);
-    matcher->knows_client = true;
-    return condition_holds(&route->when, parsed);
-}
-
-/* Returns the index of the first route before `end` that matches, or `end`. */
-static size_t find_route(struct matcher *matcher, struct span path, size_t end)
-{
-    const struct routing *routing = matcher->routing;
-    struct index_search search;
-
-    index_search_start(&search, &routing->index, path);
-    for (const struct index_node *node; (node = index_search_next(&search));) {
-        const uint16_t *numbers = routing->index.numbers + node->first_number;
-
-        for (size_t i = 0; i < node->number_count && numbers[i] < end; i++) {
-            if (route_matches(matcher, &routing->routes[numbers[i]].route, path))
-                end = numbers[i];
-        }
-    }
-    return end;
-}
-
-static bool is_under(struct span path, struct span mount)
-{
-    return path.length >= mount.length && memcmp(path.start, mount.start, mount.length) == 0 &&
-           (path.length == mount.length || path.start[mount.length] == '/');
-}
-
-/* The whole path goes first, because other applications on the host share the routes. */
-static size_t select_route(struct matcher *matcher, struct span path, struct span mount, size_t end)
-{
-    size_t index = find_route(matcher, path, end);
-    const struct pattern *pattern =
-        index < end ? &matcher->routing->routes[index].route.pattern : NULL;
-    bool is_specific = pattern && (pattern->length > 0 || pattern->kind == MATCH_EXACT);
-
-    if (mount.length == 0 || is_specific || !is_under(path, mount))
-        return index;
-    return find_route(matcher, span_tail(path, mount.length), end);
-}
+/* ---- Building a route's requests ---- */
 
 static size_t space_left(const struct matcher *matcher)
 {
@@ -97,114 +39,209 @@ static size_t space_left(const struct matcher *matcher)
 static bool applies_limits(const struct matcher *matcher, const struct route *route)
 {
     return route->limit_count > 0 && !matcher->acl.is_allowed &&
-           !networks_contain(&route->exempt, &matcher->parsed.client.address);
+           !networks_contain(&route->exempt, &matcher->selector.parsed.client.address);
 }
 
 /* Only one reading of a request is served, so a key that several of them charge pays once. */
-static bool merge_request(ratemap_request *requests, size_t count, const ratemap_request *request)
+static NEVER_INLINE bool merge_request(ratemap_request *requests, size_t count,
+                                       const ratemap_request *request)
 {
+    ratemap_request *same = NULL;
+
     for (ratemap_request *other = requests; other < requests + count; other++) {
         if (other->policy != request->policy || other->key_len != request->key_len ||
             memcmp(other->key, request->key, request->key_len) != 0)
             continue;
-        other->cost = other->cost > request->cost ? other->cost : request->cost;
-        return true;
+        if (request_terms(other) == request_terms(request))
+            return true;
+        if (!request_needs_response(other) && !request_needs_response(request))
+            same = other;
     }
-    return false;
+    if (same && same->cost < request->cost)
+        same->cost = request->cost;
+    return same;
 }
 
 static NEVER_INLINE void record_fallback(struct matcher *matcher, ratemap_route *route)
 {
-    struct parsed_request *parsed = &matcher->parsed;
+    struct parsed_request *parsed = &matcher->selector.parsed;
     const struct key_part *part = parsed->missing_part;
 
-    *matcher->fallback = (struct key_fallback){
+    matcher->report->fallback = (struct key_fallback){
         route, *part, part->kind == PART_IP ? parsed->client.fallback_cause : NULL};
     notes_of(matcher->match)->fallback_route = route;
     parsed->missing_part = NULL;
 }
 
-static int add_requests(struct matcher *matcher, const struct route_view *view)
+static NEVER_INLINE int open_body(struct matcher *matcher, const struct route *route)
 {
-    const ratemap_http_request *http = matcher->parsed.request;
-    const struct route *route = &view->route;
+    struct parsed_request *parsed = &matcher->selector.parsed;
+    int status = body_open(&parsed->body, parsed->request, route->body_types);
+
+    return status == RATEMAP_ERR_KEY
+               ? fail_match(matcher, "the body is incomplete, or is not valid JSON")
+               : status;
+}
+
+static int add_request(struct matcher *matcher, const struct route_view *view, size_t index,
+                       uint32_t flags)
+{
+    struct parsed_request *parsed = &matcher->selector.parsed;
     ratemap_match *match = matcher->match;
-    size_t earlier_count = match->count;
+    int length = likely(space_left(matcher) >= RATEMAP_KEY_MAX)
+                     ? key_build(parsed, &view->route.limits[index], matcher->next_key)
+                     : RATEMAP_ERR_KEY;
 
-    for (size_t i = 0; i < route->limit_count; i++) {
-        if (unlikely(space_left(matcher) < RATEMAP_KEY_MAX))
-            return RATEMAP_ERR_KEY;
+    if (unlikely(length < 0))
+        return fail_match(matcher, "a part of the key is too long, is not a single value, or is "
+                                   "given twice");
 
-        int length = key_build(&matcher->parsed, &route->limits[i], matcher->next_key);
-        if (length < 0)
-            return length;
-        ratemap_request request = {
-            .policy = view->policies[i],
-            .key = matcher->next_key,
-            .key_len = (size_t)length,
-            .cost = (double)route->cost_milli / 1000,
-            .flags = request_flags(http),
-            .now_ns = http->now_ns,
-        };
-        if (merge_request(match->requests, earlier_count, &request))
-            continue;
-        if (unlikely(match->count == RATEMAP_ROUTE_POLICIES_MAX))
-            return RATEMAP_ERR_KEY;
-        match->requests[match->count++] = request;
-        matcher->next_key += length;
-    }
-    if (unlikely(matcher->parsed.missing_part))
-        record_fallback(matcher, view->handle);
+    ratemap_request request = {
+        .policy = view->policies[index],
+        .key = matcher->next_key,
+        .key_len = (size_t)length,
+        .cost = (double)view->route.cost_milli / 1000,
+        .flags = flags,
+        .now_ns = parsed->request->now_ns,
+    };
+    request_set_terms(&request, view->terms);
+    if (unlikely(matcher->earlier_count > 0) &&
+        merge_request(match->requests, matcher->earlier_count, &request))
+        return RATEMAP_OK;
+    if (unlikely(match->count == RATEMAP_ROUTE_POLICIES_MAX))
+        return fail_match(matcher, "the routes that it matches have more than 16 limits together");
+    match->requests[match->count++] = request;
+    matcher->next_key += length;
     return RATEMAP_OK;
 }
 
-static int match_plain_path(struct matcher *matcher)
+static int add_requests(struct matcher *matcher, const struct route_view *view)
 {
-    size_t index = find_route(matcher, matcher->parsed.path, matcher->routing->count);
+    const struct route *route = &view->route;
+    uint32_t flags = request_flags(matcher->selector.parsed.request);
+    int status = unlikely(route->body_types) ? open_body(matcher, route) : RATEMAP_OK;
 
-    if (index == matcher->routing->count)
-        return RATEMAP_OK;
-
-    const struct route_view *view = &matcher->routing->routes[index];
-    matcher->match->route = view->handle;
-    return applies_limits(matcher, &view->route) ? add_requests(matcher, view) : RATEMAP_OK;
+    if (unlikely(settlement_needs_response(&route->settlement))) {
+        flags |= settlement_charges_later(&route->settlement) ? RATEMAP_CHARGE_LATER : 0;
+        notes_of(matcher->match)->needs_response = true;
+        notes_of(matcher->match)->lacks_response =
+            !(matcher->selector.parsed.request->flags & RATEMAP_SEES_RESPONSE);
+    }
+    for (size_t i = 0; i < route->limit_count && status == RATEMAP_OK; i++)
+        status = add_request(matcher, view, i, flags);
+    if (unlikely(matcher->selector.parsed.missing_part) && status == RATEMAP_OK)
+        record_fallback(matcher, view->handle);
+    return status;
 }
 
-/* The indexes of the routes that the readings select, where the number of routes means none. */
-struct selection {
-    size_t first, first_limited, last;
+static int apply_route(struct matcher *matcher, struct selected_route selected)
+{
+    const struct route_view *view = &matcher->selector.routing->routes[selected.index];
+
+    matcher->first = min_u64(matcher->first, selected.index);
+    if (!applies_limits(matcher, &view->route))
+        return RATEMAP_OK;
+    notes_of(matcher->match)->has_several_routes |=
+        matcher->match->count > 0 && selected.index != matcher->first_limited;
+    matcher->first_limited = min_u64(matcher->first_limited, selected.index);
+    matcher->selector.parsed.matched_path = selected.path;
+    return add_requests(matcher, view);
+}
+
+/* `end` is where the search had to end. */
+static int apply_selection(struct matcher *matcher, const struct selection *selection, size_t end)
+{
+    int status = RATEMAP_OK;
+    bool is_last = false;
+
+    if (unlikely(matcher->selector.has_two_hosts))
+        return fail_match(matcher, "it names two different hosts");
+    for (size_t i = 0; !is_last && status == RATEMAP_OK; i++) {
+        is_last = i == selection->continued_count ||
+                  selection->continued[i].index > selection->last.index;
+        if (unlikely(i == CONTINUED_MAX))
+            return fail_match(matcher, "it matches more than 16 routes that continue");
+        if (!is_last || selection->last.index < end)
+            status = apply_route(matcher, is_last ? selection->last : selection->continued[i]);
+    }
+    return status;
+}
+
+/* ---- Readings ---- */
+
+static int match_plain_path(struct matcher *matcher)
+{
+    size_t end = matcher->selector.routing->count;
+    struct selection selection;
+
+    selection.continued_count = 0;
+    select_by_path(&matcher->selector, matcher->selector.parsed.path, end, &selection);
+    return apply_selection(matcher, &selection, end);
+}
+
+/* The lowest and highest index at which a reading's routes end. The number of routes means none. */
+struct ends {
+    size_t lowest, highest;
 };
 
-/* Charges the route of every reading, so that no reading escapes a limit or gains an exemption.
+/* Most readings select the same routes as the one before. That needs no new keys, unless they are
+ * made from the path, and so a body is not searched once for each reading. */
+static bool adds_nothing(const struct routing *routing, const struct selection *selection,
+                         const struct selection *before)
+{
+    size_t last = selection->last.index;
+
+    if (last != before->last.index || selection->continued_count != before->continued_count ||
+        (last < routing->count && routing->routes[last].route.has_path_key))
+        return false;
+    for (size_t i = 0; i < selection->continued_count; i++) {
+        size_t index = selection->continued[i].index;
+        if (index != before->continued[i].index || routing->routes[index].route.has_path_key)
+            return false;
+    }
+    return true;
+}
+
+/* Charges the routes of every reading, so that no reading escapes a limit or gains an exemption.
  *
  * Honest clients use aliases. An alias therefore adds only a route that comes before the path's own
  * route: "/index.php/login" adds a strict "/login", but "/remote.php/dav" adds no catch-all. */
 static FLATTEN int add_readings(struct matcher *matcher, struct span target, struct span mount,
-                                struct selection *selected)
+                                struct ends *ends)
 {
-    const struct routing *routing = matcher->routing;
-    struct queries queries = queries_of(span_from(matcher->parsed.request->target));
+    const struct routing *routing = matcher->selector.routing;
+    struct parsed_request *parsed = &matcher->selector.parsed;
+    struct queries queries = queries_of(span_from(parsed->request->target));
+    bool is_loose = routing->options->has_loose_paths;
+    struct selection selections[2];
     struct readings readings;
     char key_path[RATEMAP_KEY_MAX];
 
-    if (!readings_find(target, matcher->next_key, space_left(matcher), &readings))
-        return RATEMAP_ERR_KEY;
+    if (!readings_find(target, is_loose, matcher->next_key, space_left(matcher), &readings))
+        return fail_match(matcher, "the path has too many readings");
     matcher->next_key += readings.bytes_used;
+    if (is_loose && mount.length <= space_left(matcher)) {
+        mount = (struct span){matcher->next_key, path_loosen(mount, matcher->next_key)};
+        matcher->next_key += mount.length;
+    }
     for (size_t i = 0; i < readings.count; i++) {
-        size_t end = i < readings.first_alias ? routing->count : selected->last;
-        size_t index = select_route(matcher, readings.paths[i], mount, end);
+        size_t end = i < readings.first_alias ? routing->count : ends->highest;
+        struct selection *selection = &selections[i % 2];
 
-        selected->first = min_u64(selected->first, index);
-        selected->last = max_u64(selected->last, index);
-        if (index == end || !applies_limits(matcher, &routing->routes[index].route))
+        select_with_mount(&matcher->selector, readings.paths[i], mount, end, selection);
+        ends->lowest = min_u64(ends->lowest, selection->last.index);
+        ends->highest = max_u64(ends->highest, selection->last.index);
+        if (i > 0 && !matcher->selector.has_two_hosts &&
+            adds_nothing(routing, selection, &selections[(i - 1) % 2]))
             continue;
 
-        selected->first_limited = min_u64(selected->first_limited, index);
-        matcher->parsed.path = reading_for_key(readings.paths[i], key_path);
+        parsed->path = reading_for_key(readings.paths[i], key_path);
         for (size_t k = 0; k < queries.count; k++) {
-            matcher->parsed.query = queries.list[k];
-            int status = add_requests(matcher, &routing->routes[index]);
-            if (status < 0)
+            parsed->query = queries.list[k];
+            matcher->earlier_count = matcher->match->count;
+
+            int status = apply_selection(matcher, selection, end);
+            if (status != RATEMAP_OK)
                 return status;
         }
     }
@@ -213,24 +250,20 @@ static FLATTEN int add_readings(struct matcher *matcher, struct span target, str
 
 static NEVER_INLINE int match_any_path(struct matcher *matcher)
 {
-    const ratemap_http_request *request = matcher->parsed.request;
-    const struct routing *routing = matcher->routing;
-    struct selection selected = {routing->count, routing->count, 0};
-    ratemap_match *match = matcher->match;
+    const ratemap_http_request *request = matcher->selector.parsed.request;
+    struct ends ends = {matcher->selector.routing->count, 0};
     bool has_mounts = HAS_FIELD(request, other_mount);
 
     int status = add_readings(matcher, span_from(request->target),
-                              has_mounts ? span_from(request->mount) : span_of(""), &selected);
+                              has_mounts ? span_from(request->mount) : span_of(""), &ends);
     if (status == RATEMAP_OK && has_mounts && request->other_target.length > 0)
         status = add_readings(matcher, span_from(request->other_target),
-                              span_from(request->other_mount), &selected);
-
-    size_t index = match->count > 0 ? selected.first_limited : selected.first;
-    if (index < routing->count)
-        match->route = routing->routes[index].handle;
-    notes_of(match)->is_ambiguous = selected.first != selected.last;
+                              span_from(request->other_mount), &ends);
+    notes_of(matcher->match)->is_ambiguous = ends.lowest != ends.highest;
     return status;
 }
+
+/* ---- The whole request ---- */
 
 static bool has_mount_or_other_target(const ratemap_http_request *request)
 {
@@ -240,21 +273,34 @@ static bool has_mount_or_other_target(const ratemap_http_request *request)
 
 static int match_routes(struct matcher *matcher)
 {
-    struct parsed_request *parsed = &matcher->parsed;
+    const struct routing *routing = matcher->selector.routing;
+    struct parsed_request *parsed = &matcher->selector.parsed;
+    int status = RATEMAP_OK;
 
-    if (likely(!has_mount_or_other_target(parsed->request) &&
-               target_is_plain(span_from(parsed->request->target), &parsed->path, &parsed->query)))
-        return match_plain_path(matcher);
-    return matcher->routing->count > 0 ? match_any_path(matcher) : RATEMAP_OK;
+    matcher->acl.is_allowed |= cors_is_preflight(routing->options, parsed->request);
+    matcher->first = matcher->first_limited = routing->count;
+    if (likely(
+            !has_mount_or_other_target(parsed->request) &&
+            target_is_plain(span_from(parsed->request->target), &parsed->path, &parsed->query)) &&
+        (likely(!routing->options->has_loose_paths) || path_stays_plain(&parsed->path)))
+        status = match_plain_path(matcher);
+    else if (routing->count > 0)
+        status = match_any_path(matcher);
+
+    size_t index = matcher->match->count > 0 ? matcher->first_limited : matcher->first;
+    if (index < routing->count)
+        matcher->match->route = routing->routes[index].handle;
+    return status;
 }
 
 static int match_ban(struct matcher *matcher, ratemap *map)
 {
+    const struct parsed_request *parsed = &matcher->selector.parsed;
     ratemap_match *match = matcher->match;
-    int length = client_key(&matcher->parsed.client, matcher->parsed.ipv6_prefix, match->keys);
+    int length = client_key(&parsed->client, parsed->ipv6_prefix, match->keys);
 
     ban_request_init(&match->requests[match->count++], map, match->keys, length);
-    notes_of(match)->client = matcher->parsed.client.address;
+    notes_of(match)->client = parsed->client.address;
     notes_of(match)->ban_ns = matcher->acl.ban_ns;
     notes_of(match)->banned_at_ns = matcher->acl.now;
     return RATEMAP_OK;
@@ -263,16 +309,16 @@ static int match_ban(struct matcher *matcher, ratemap *map)
 /* Returns RATEMAP_PENDING if the region view has become stale. */
 static int match_in(struct matcher *matcher, ratemap *map, const struct region_view *region_view)
 {
-    struct parsed_request *parsed = &matcher->parsed;
+    struct parsed_request *parsed = &matcher->selector.parsed;
     bool has_records = region_view->records.current.header;
 
-    matcher->routing = &region_view->routing;
-    matcher->knows_client = has_records;
+    matcher->selector.routing = &region_view->routing;
+    matcher->selector.knows_client = has_records;
     matcher->acl = (struct acl_result){0};
     parsed->ipv6_prefix = region_view->revision.catalog->ipv6_prefix;
 
     if (has_records) {
-        client_find(parsed->request, &matcher->routing->proxies, &parsed->client);
+        client_find(parsed->request, &region_view->routing, &parsed->client);
         if (unlikely(!acl_check_client(map, region_view, parsed->request, &parsed->client.address,
                                        &matcher->acl)))
             return RATEMAP_PENDING;
@@ -287,24 +333,28 @@ static int match_in(struct matcher *matcher, ratemap *map, const struct region_v
 }
 
 FLATTEN int routes_match(ratemap *map, const ratemap_http_request *request, ratemap_match *match,
-                         struct key_fallback *fallback)
+                         struct match_report *report)
 {
     struct matcher matcher; /* each field is set before its use */
+    struct parsed_request *parsed = &matcher.selector.parsed;
     ratemap_error error;
     int status;
 
-    fallback->route = NULL;
+    report->fallback.route = NULL;
     if (match)
         memset(match, 0, offsetof(ratemap_match, requests));
     if (unlikely(!map || !match || !request_is_valid(request)))
         return RATEMAP_ERR_ARGUMENT;
 
     notes_of(match)->map = map;
-    matcher.parsed.request = request;
-    matcher.parsed.missing_part = NULL;
+    parsed->request = request;
+    parsed->missing_part = NULL;
+    parsed->body = (struct body){0};
+    matcher.selector.has_two_hosts = false;
     matcher.match = match;
     matcher.next_key = match->keys;
-    matcher.fallback = fallback;
+    matcher.report = report;
+    matcher.earlier_count = 0;
 
     do {
         if (unlikely(!map_is_current(map)) && !map_refresh(map, &error))
@@ -314,14 +364,15 @@ FLATTEN int routes_match(ratemap *map, const ratemap_http_request *request, rate
         urcu_bp_read_unlock();
     } while (unlikely(status == RATEMAP_PENDING));
 
-    if (unlikely(status < 0))
+    body_close(&parsed->body);
+    if (unlikely(status != RATEMAP_OK))
         match->count = 0;
     return status;
 }
 
 int ratemap_route_match(ratemap *map, const ratemap_http_request *request, ratemap_match *match)
 {
-    struct key_fallback unwanted;
+    struct match_report unwanted;
 
     return routes_match(map, request, match, &unwanted);
 }

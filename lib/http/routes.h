@@ -10,6 +10,11 @@ struct key_fallback {
     const char *client_cause; /* static text, if the part is `ip` */
 };
 
-/* ratemap_route_match, which also fills `fallback`. */
+struct match_report {
+    struct key_fallback fallback;
+    const char *invalid; /* with RATEMAP_ERR_KEY: static text that says what is wrong */
+};
+
+/* ratemap_route_match, which also fills `report`. */
 int routes_match(ratemap *map, const ratemap_http_request *request, ratemap_match *match,
-                 struct key_fallback *fallback);
+                 struct match_report *report);

@@ -13,9 +13,6 @@
 #include "region/catalog_validate.h"
 #include "region/file.h"
 
-/* Escapes and spaces can make the normal form several times longer than the policy file. */
-#define CATALOG_TEXT_BYTES_MAX (8 * SOURCE_BYTES_MAX)
-
 /* Every policy may have two calendars. */
 #define EXTENSION_BYTES_MAX (32 * SOURCE_BYTES_MAX)
 
@@ -103,7 +100,7 @@ static bool read_revision(int fd, const char *path, struct revision *revision, r
     if (!file_read(fd, (struct extent){offset, sizeof head}, &head, path, error))
         return false;
     if (head.count == 0 || head.count > POLICIES_MAX || head.route_count > ROUTES_MAX ||
-        head.text_bytes > CATALOG_TEXT_BYTES_MAX)
+        head.text_bytes > ROUTE_TEXT_BYTES_MAX)
         return fail_damaged(path, "has a damaged catalog", error);
 
     revision->catalog = malloc(catalog_bytes(&head));

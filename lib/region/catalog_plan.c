@@ -223,6 +223,13 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
                     POLICIES_MAX);
     }
     catalog = plan_routes(catalog, live, config, plan.removes_missing, &end);
+    if (catalog && catalog->text_bytes > ROUTE_TEXT_BYTES_MAX) {
+        free(catalog);
+        return fail(error, RATEMAP_ERR_CONFIG,
+                    "the routes and trusted_proxies would be over the limit of %zu MiB; shorten "
+                    "their lists",
+                    ROUTE_TEXT_BYTES_MAX >> 20);
+    }
     if (!catalog || !(catalog = plan_extensions(catalog, live, plan, &end)))
         return fail_out_of_memory(error);
     *next = (struct revision){end | (has_migration(catalog) ? GENERATION_MIGRATING : 0), catalog};

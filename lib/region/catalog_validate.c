@@ -149,6 +149,9 @@ static bool extension_is_valid(const struct catalog *catalog, const struct exten
         return has_payload(extension, offsetof(struct calendar, zone.transitions)) &&
                calendar->zone.count <= ZONE_TRANSITIONS_MAX &&
                has_payload(extension, calendar_bytes(calendar)) && calendar_is_valid(calendar);
+    case EXTENSION_HTTP:
+        return has_payload(extension, sizeof(struct http_options)) &&
+               http_options_are_valid(payload);
     case EXTENSION_BAN:
         return has_payload(extension, sizeof(struct ban_rule)) && ban_rule_is_valid(payload) &&
                extension_find(catalog, EXTENSION_RECORDS, NULL, 0);

@@ -105,6 +105,18 @@ static struct catalog *plan_records(struct catalog *next, const struct catalog *
     return extension_add(next, header, &records, sizeof records);
 }
 
+static struct catalog *plan_http(struct catalog *next, const struct catalog *live, struct plan plan)
+{
+    const struct http_options *options = plan.removes_missing || plan.config->has_http
+                                             ? &plan.config->http_options
+                                             : catalog_http_options(live);
+
+    return memcmp(options, &default_http_options, sizeof *options) == 0
+               ? next
+               : extension_add(next, (struct extension){.type = EXTENSION_HTTP}, options,
+                               sizeof *options);
+}
+
 struct catalog *plan_extensions(struct catalog *next, const struct catalog *live, struct plan plan,
                                 uint64_t *end)
 {
@@ -112,6 +124,7 @@ struct catalog *plan_extensions(struct catalog *next, const struct catalog *live
     next = extensions_start(next);
     for (uint64_t i = 0; next && i < next->count; i++)
         next = plan_policy(next, i, live, plan.config);
+    next = plan_http(next, live, plan);
     next = next ? plan_records(next, live, plan, end) : NULL;
     return next ? plan_denial_log(next, live, plan, end) : NULL;
 }

@@ -45,6 +45,13 @@ const struct extension *extension_find(const struct catalog *catalog, enum exten
 const void *extension_payload(const struct catalog *catalog, enum extension_type type,
                               const struct catalog_entry *entry, unsigned flags);
 
+static inline const struct http_options *catalog_http_options(const struct catalog *catalog)
+{
+    const struct http_options *stored = extension_payload(catalog, EXTENSION_HTTP, NULL, 0);
+
+    return stored ? stored : &default_http_options;
+}
+
 /* The first one that this release does not know and must not drop, or NULL. */
 const struct extension *extension_find_unknown(const struct catalog *catalog);
 

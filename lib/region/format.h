@@ -27,6 +27,7 @@
 #include "base/hash.h"
 #include "base/per_cpu.h"
 #include "config/ban_rule.h"
+#include "config/http_section.h"
 #include "config/sharing.h"
 #include "region/extent.h"
 #include "table/table.h"
@@ -186,6 +187,7 @@ enum extension_type {
     EXTENSION_RECORDS = 2,    /* struct stored_records */
     EXTENSION_CALENDAR = 3,   /* a policy's struct calendar */
     EXTENSION_BAN = 4,        /* a policy's struct ban_rule */
+    EXTENSION_HTTP = 5,       /* struct http_options */
     EXTENSION_TYPES,
 };
 
@@ -239,7 +241,8 @@ struct route_shard {
     alignas(64) shared_word allowed;
     shared_word denied;
     shared_word key_fallbacks;
-    uint64_t reserved[5];
+    shared_word response_fallbacks;
+    uint64_t reserved[4];
 };
 
 struct route_block {
@@ -416,6 +419,9 @@ ASSERT_OFFSET(extension, extent, 48);
 ASSERT_SIZE(extension, 64);
 ASSERT_OFFSET(calendar, zone.transitions, 80);
 ASSERT_SIZE(ban_rule, 72);
+ASSERT_OFFSET(http_options, client_ip_header, 8);
+ASSERT_OFFSET(http_options, cors, 72);
+ASSERT_SIZE(http_options, 1096);
 
 ASSERT_OFFSET(denial_area, entries, 256);
 ASSERT_SIZE(denial_entry, 128);
@@ -426,6 +432,7 @@ ASSERT_SIZE(catalog_route, 80);
 
 ASSERT_OFFSET(route_shard, denied, 8);
 ASSERT_OFFSET(route_shard, key_fallbacks, 16);
+ASSERT_OFFSET(route_shard, response_fallbacks, 24);
 ASSERT_SIZE(route_shard, 1 << SHARD_BITS);
 ASSERT_SIZE(http_shard, 64);
 ASSERT_SIZE(route_block, REGION_PAGE_BYTES);

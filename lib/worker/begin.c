@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sized_struct.h"
+#include "http/match_notes.h"
 #include "worker/report.h"
 #include "worker/rules.h"
 
@@ -11,17 +12,17 @@
 static NEVER_INLINE int check_routes(struct pass *pass)
 {
     ratemap_match match; /* too large to clear */
-    struct key_fallback fallback;
-    int status = routes_match(pass->ref->map, pass->request->http, &match, &fallback);
+    struct match_report report;
+    int status = routes_match(pass->ref->map, pass->request->http, &match, &report);
 
+    if (unlikely(status == RATEMAP_NEEDS_BODY))
+        return status;
     if (status == RATEMAP_ERR_KEY) {
-        fail(&pass->cause, status,
-             "a part of the key is too long or is given twice with different values, or the path "
-             "has too many readings");
+        fail(&pass->cause, status, "%s", report.invalid);
         return status;
     }
-    if (unlikely(fallback.route))
-        worker_log_route_fallback(pass->worker, pass->request->context, &fallback);
+    if (unlikely(report.fallback.route))
+        worker_log_route_fallback(pass->worker, pass->request->context, &report.fallback);
     if (status == RATEMAP_OK && !match.route && match.count == 0)
         return ratemap_route_check(&match, NULL, NULL); /* counts it as unmatched */
     if (status < 0 || !pass_create_state(pass, match.requests, match.count))
@@ -29,6 +30,9 @@ static NEVER_INLINE int check_routes(struct pass *pass)
 
     ratemap_worker_check *check = &pass->state->check;
     check->route = match.route;
+    pass->state->has_several_routes = notes_of(&match)->has_several_routes;
+    if (notes_of(&match)->needs_response)
+        settlement_expect(pass->state, !notes_of(&match)->lacks_response);
     status = ratemap_route_check(&match, &check->decision, match.count > 1 ? check->each : NULL);
     return pass_explain(pass, NULL, status);
 }
@@ -141,7 +145,9 @@ int begin_request(ratemap_worker *worker, const ratemap_worker_request *request,
     if (unlikely(!pass.state)) {
         if (pass.is_out_of_memory)
             return fail_begin(RATEMAP_ERR_MEMORY, error);
-        return status == RATEMAP_ERR_ARGUMENT ? fail_begin(status, error) : RATEMAP_OK;
+        if (status == RATEMAP_ERR_ARGUMENT)
+            return fail_begin(status, error);
+        return status == RATEMAP_NEEDS_BODY ? status : RATEMAP_OK;
     }
     if (likely(status >= 0))
         request_set_result(pass.state, status);

@@ -18,7 +18,7 @@ static ALWAYS_INLINE bool is_simple(const ratemap_worker_request *request)
 
     return request->rule_count == 1 && request->rules && !request->ref && request->allocate &&
            !(request->flags & ~BEGIN_FLAGS) && http && http->size == sizeof *http && http->peer &&
-           !(http->flags & ~(uint32_t)(RATEMAP_NOWAIT | RATEMAP_JOINED_HEADERS));
+           !(http->flags & ~(HTTP_REQUEST_FLAGS & ~(uint32_t)RATEMAP_AT));
 }
 
 /* Whether the map has nothing for ratemap_worker_prepare to do. */
@@ -76,8 +76,7 @@ static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
     struct span value;
 
     if (unlikely(!ref || !is_ready(ref->map)) ||
-        (unlikely(atomic_load(&ref->map->cached.has_records)) &&
-         is_listed(ref->map, request->http)))
+        (unlikely(atomic_load(&ref->map->cached.has_acl)) && is_listed(ref->map, request->http)))
         return NULL;
     ratemap_policy *policy = rule_cached_policy(request->rules, epoch, ref->map);
     if (unlikely(!policy || !get_value(request, buffer, &value)))

@@ -11,7 +11,8 @@
 /* The warnings and the changes of one open must fit in a queue together. */
 #define LISTED_LINES_MAX 24
 
-#define MORE_FALLBACKS " (later cases are only counted, as key_fallbacks)"
+#define MORE_FALLBACKS          " (later cases are only counted, as key_fallbacks)"
+#define MORE_RESPONSE_FALLBACKS " (later cases are only counted, as response_fallbacks)"
 
 void worker_log(ratemap_worker *worker, ratemap_log_level level, void *request, const char *format,
                 ...)
@@ -101,14 +102,42 @@ void worker_apply_and_log(ratemap_worker *worker, ratemap *map, ratemap_error *e
     messages_free(&applied.changes);
 }
 
+/* The other kinds of fallback are those of key parts. */
+enum { FALLBACK_NO_RESPONSE = PART_KINDS, FALLBACK_NO_COST };
+
+static bool is_first_fallback(ratemap_route *route, unsigned kind)
+{
+    unsigned bit = 1U << kind;
+
+    return !(route->logged_fallbacks & bit) &&
+           !(atomic_fetch_or(&route->logged_fallbacks, bit) & bit);
+}
+
+void worker_log_response_fallback(ratemap_worker *worker, void *request,
+                                  const struct route_terms *terms, bool sees_response)
+{
+    if (!is_first_fallback(terms->route, sees_response ? FALLBACK_NO_COST : FALLBACK_NO_RESPONSE))
+        return;
+    if (sees_response)
+        worker_log(worker, RATEMAP_LOG_WARNING, request,
+                   "route %s: the cost is 1, because the response has no number in the header "
+                   "%s" MORE_RESPONSE_FALLBACKS,
+                   terms->route->name, terms->settlement.header);
+    else
+        worker_log(worker, RATEMAP_LOG_WARNING, request,
+                   "route %s: requests are never %s here, because the response is not "
+                   "seen" MORE_RESPONSE_FALLBACKS,
+                   terms->route->name,
+                   settlement_charges_later(&terms->settlement) ? "charged" : "refunded");
+}
+
 void worker_log_route_fallback(ratemap_worker *worker, void *request,
                                const struct key_fallback *fallback)
 {
     ratemap_route *route = fallback->route;
     const struct key_part *part = &fallback->part;
-    unsigned bit = 1U << part->kind;
 
-    if ((route->logged_fallbacks & bit) || (atomic_fetch_or(&route->logged_fallbacks, bit) & bit))
+    if (!is_first_fallback(route, part->kind))
         return;
     if (fallback->client_cause)
         worker_log(worker, RATEMAP_LOG_WARNING, request,
@@ -117,8 +146,8 @@ void worker_log_route_fallback(ratemap_worker *worker, void *request,
     else
         worker_log(worker, RATEMAP_LOG_WARNING, request,
                    "route %s: the key is the client's address, because the request has no "
-                   "%s:%s" MORE_FALLBACKS,
-                   route->name, part_names[part->kind], part->name);
+                   "%s" MORE_FALLBACKS,
+                   route->name, format_key_part(part).text);
 }
 
 void worker_report_rule_fallback(ratemap_worker *worker, void *request, const ratemap *map,

@@ -29,6 +29,10 @@ void worker_apply_and_log(ratemap_worker *worker, ratemap *map, ratemap_error *e
 void worker_log_route_fallback(ratemap_worker *worker, void *request,
                                const struct key_fallback *fallback);
 
+/* The same for a response that the caller does not see, or else that lacks the cost. */
+void worker_log_response_fallback(ratemap_worker *worker, void *request,
+                                  const struct route_terms *terms, bool sees_response);
+
 /* For a rule whose key is the client's address. Counts a fallback and logs the rule's first, if the
  * rule asked for another key or there is a `client_cause`. */
 void worker_report_rule_fallback(ratemap_worker *worker, void *request, const ratemap *map,

@@ -1,11 +1,48 @@
 #include "worker/request_state.h"
 
-#include "base/sized_struct.h"
+#include "handle/request_terms.h"
 #include "http/headers.h"
 #include "worker/report.h"
 
-#define RESPONSE_SIZE_1_1 SIZE_THROUGH(ratemap_worker_response, flags)
-#define END_FLAGS         ((uint64_t)(RATEMAP_END_REFUND | RATEMAP_END_KEEP_PERMITS))
+void settlement_expect(struct request_state *state, bool sees_response)
+{
+    const ratemap_worker_check *check = &state->check;
+
+    state->response_status = 0;
+    for (size_t i = 0; i < check->count; i++) {
+        if (!request_needs_response(&check->requests[i]))
+            continue;
+        if (sees_response)
+            state->unsettled |= UINT32_C(1) << i;
+        else
+            worker_log_response_fallback(state->worker, state->context,
+                                         request_terms(&check->requests[i]), false);
+    }
+}
+
+/* A status or a header alone decides a charge, so that needs no clock. */
+static bool needs_clock(const struct request_state *state)
+{
+    for (size_t i = 0; i < state->check.count; i++) {
+        const struct settlement *settlement = &request_terms(&state->check.requests[i])->settlement;
+
+        if (settlement->rule == STATUS_REFUNDS || settlement->source == COST_RESPONSE_TIME)
+            return true;
+    }
+    return false;
+}
+
+void request_follow_routes(struct request_state *state)
+{
+    ratemap_worker_check *check = &state->check;
+    size_t source = ratemap_decision_source(&check->decision, check->each, check->count);
+
+    check->route = request_terms(&check->requests[source])->route;
+    if (!state->unsettled || check->status != RATEMAP_OK)
+        return;
+    check->needs_response = check->needs_end = true;
+    state->admitted_ns = needs_clock(state) ? ratemap_now(check->ref->map) : 0;
+}
 
 void request_set_error(struct request_state *state, const ratemap_error *cause,
                        ratemap_error *error)
@@ -15,8 +52,10 @@ void request_set_error(struct request_state *state, const ratemap_error *cause,
 
     check->outcome = is_invalid ? RATEMAP_OUTCOME_INVALID : RATEMAP_OUTCOME_ERROR;
     check->status = cause->code;
-    check->http_status = is_invalid ? 400 : state->fails_closed ? 503 : 0;
-    check->has_decision = check->has_headers = check->needs_end = false;
+    check->http_status = is_invalid            ? ratemap_client_error_status(cause->code)
+                         : state->fails_closed ? 503
+                                               : 0;
+    check->has_decision = check->has_headers = check->needs_end = check->needs_response = false;
     check->wait_ns = 0;
     worker_count_failure(state->worker, request_has_map(state) ? check->ref : NULL, cause->code,
                          state->fails_closed);
@@ -84,49 +123,14 @@ size_t ratemap_worker_header_lines(const ratemap_worker_check *check, int64_t el
     return decision && lines && values ? headers_write(decision, lines, values) : 0;
 }
 
-/* A refund removes the key's newest charges. It would remove another request's if this one was
- * never counted, has drained during a delay, or was a permit. */
-static bool is_refundable(const ratemap_worker_check *check, const ratemap_decision *decision)
+int ratemap_worker_refusal(const ratemap_worker_check *check, const ratemap_http_request *http,
+                           ratemap_refusal *refusal)
 {
-    ratemap_policy_info info = {.size = sizeof info};
-
-    return decision->reason == RATEMAP_REASON_OK && check->decision.delay_ns == 0 &&
-           ratemap_policy_describe(decision->policy, &info) == RATEMAP_OK &&
-           strcmp(info.algorithm, "concurrency") != 0;
-}
-
-static void end_admitted(struct request_state *state, uint64_t flags)
-{
-    const ratemap_worker_check *check = &state->check;
-
-    if (check->needs_end && !(flags & RATEMAP_END_KEEP_PERMITS))
-        ratemap_release_all(check->each, check->count);
-    if (!(flags & RATEMAP_END_REFUND) || state->is_refunded)
-        return;
-
-    state->is_refunded = true;
-    for (size_t i = 0; i < check->count; i++) {
-        const ratemap_request *request = &check->requests[i];
-        if (is_refundable(check, &check->each[i]))
-            ratemap_refund(request->policy, request->key, request->key_len, request->cost, NULL);
-    }
-}
-
-int ratemap_worker_end(ratemap_worker_check *check, const ratemap_worker_response *response)
-{
-    struct request_state *state = (struct request_state *)check;
-
-    if (response &&
-        (!sized_is_valid(response, RESPONSE_SIZE_1_1) ||
-         !sized_is_understood(response, sizeof *response) || (response->flags & ~END_FLAGS)))
+    if (!check)
         return RATEMAP_ERR_ARGUMENT;
-    if (!check || !request_has_map(state))
-        return RATEMAP_OK;
 
-    if (check->outcome == RATEMAP_OUTCOME_PENDING)
-        ratemap_cancel(check->decision.ticket);
-    else if (check->status == RATEMAP_OK)
-        end_admitted(state, response ? response->flags : 0);
-    check->needs_end = false;
-    return RATEMAP_OK;
+    bool has_map = check->ref && request_has_map((const struct request_state *)check);
+    ratemap_decision error = {.status = check->status};
+    return ratemap_http_refusal(has_map ? check->ref->map : NULL, http, check->http_status,
+                                check->has_decision ? &check->decision : &error, refusal);
 }

@@ -1,4 +1,4 @@
-/* A request from its check to its end: the outcome, polling, headers, permits and refunds. */
+/* A request from its check to its end: the outcome, polling, headers and permits. */
 #pragma once
 
 #include "worker/maps.h"
@@ -12,7 +12,16 @@ struct request_state {
     int denial_status;
     bool fails_closed;
     bool is_refunded;
+    bool has_several_routes;
+
+    /* One bit for each request that its response has yet to settle. The rest is set only if any
+     * has been: see worker/end.c. */
+    uint32_t unsettled;
+    int response_status; /* 0 until there is a response */
+    int64_t admitted_ns;
 };
+
+static_assert(RATEMAP_ROUTE_POLICIES_MAX <= 32, "`unsettled` has too few bits");
 
 /* Sets all but the result, and the requests and decisions that follow the state in memory. */
 static ALWAYS_INLINE void request_state_init(struct request_state *state, ratemap_worker *worker,
@@ -32,8 +41,15 @@ static ALWAYS_INLINE void request_state_init(struct request_state *state, ratema
     state->context = request->context;
     state->denial_status = request->denial_status;
     state->fails_closed = request->flags & RATEMAP_BEGIN_FAIL_CLOSED;
-    state->is_refunded = false;
+    state->is_refunded = state->has_several_routes = false;
+    state->unsettled = 0;
 }
+
+/* For a request whose routes need its response. If the caller cannot see that, it is logged. */
+void settlement_expect(struct request_state *state, bool sees_response);
+
+/* Completes the result of a check that has several routes or unsettled requests. */
+void request_follow_routes(struct request_state *state);
 
 /* Whether the map, and so the policies, the route and the ticket, can still be used. */
 static inline bool request_has_map(const struct request_state *state)
@@ -51,6 +67,7 @@ static inline void request_set_result(struct request_state *state, int status)
     check->http_status = 0;
     check->has_decision = status != RATEMAP_PENDING && check->count > 0;
     check->needs_end = status == RATEMAP_PENDING;
+    check->needs_response = false;
     check->wait_ns = 0;
     if (unlikely(status == RATEMAP_PENDING)) {
         check->outcome = RATEMAP_OUTCOME_PENDING;
@@ -67,6 +84,8 @@ static inline void request_set_result(struct request_state *state, int status)
             check->needs_end |=
                 (check->each[i].permit.opaque[0] | check->each[i].permit.opaque[1]) != 0;
     }
+    if (unlikely(state->unsettled || state->has_several_routes) && check->has_decision)
+        request_follow_routes(state);
     check->has_headers = check->has_decision && atomic_load(&check->ref->map->cached.headers) != 0;
 }
 

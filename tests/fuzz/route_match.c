@@ -23,7 +23,7 @@ static void compare_with_fast_path(struct span target)
     static char space[1 << 16];
     struct readings readings;
     struct span path, query;
-    bool is_found = readings_find(target, space, sizeof space, &readings);
+    bool is_found = readings_find(target, false, space, sizeof space, &readings);
 
     for (size_t i = 0; is_found && i < readings.count; i++)
         REQUIRE(readings.paths[i].length == 0 || readings.paths[i].start[0] == '/');

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "handle/map.h"
 #include "http/client.h"
 #include "support/criterion_helpers.h"
 #include "support/http_request.h"
@@ -133,7 +134,7 @@ Test(route_keys, a_nat64_address_is_in_its_ipv4_range_and_in_its_ipv6_range)
 
 Test(route_keys, a_client_whose_address_is_unknown_is_a_fallback)
 {
-    struct network ranges[] = {{{FAMILY_IPV4, {10}}, 8}};
+    ratemap *map = keyed_by("ip", "trusted_proxies = 10.0.0.0/8");
     const char *const rows[][3] = {
         {NULL, CLIENT, XFF "unknown"},
         {NULL, "10.0.0.1", XFF "unknown, " CLIENT},
@@ -149,7 +150,7 @@ Test(route_keys, a_client_whose_address_is_unknown_is_a_fallback)
         ratemap_http_request request = request_of(&spec);
         struct client client;
 
-        client_find(&request, &(struct networks){ranges, COUNT_OF(ranges)}, &client);
+        client_find(&request, &map->region_view->routing, &client);
         cr_assert_eq(client.fallback_cause != NULL, rows[i][0] != NULL, "row %zu", i);
         cr_expect(!rows[i][0] || strstr(client.fallback_cause, rows[i][0]), "row %zu", i);
     }

@@ -179,7 +179,7 @@ Test(route_readings, the_fast_path_takes_only_targets_with_one_reading)
         if (!target_is_plain(span_of(target), &path, &query))
             continue;
         plain++;
-        cr_assert(readings_find(span_of(target), space, sizeof space, &readings) &&
+        cr_assert(readings_find(span_of(target), false, space, sizeof space, &readings) &&
                       readings.count == 1 && queries_of(span_of(target)).count == 1 &&
                       span_equals(path, readings.paths[0]) &&
                       span_equals(query, queries_of(span_of(target)).list[0]),

@@ -7,6 +7,7 @@ build_needs=(
     liburcu-dev:liburcu-bp.pc libxxhash-dev:libxxhash.pc libjemalloc-dev:jemalloc.pc
     libevent-dev:libevent.pc libjson-c-dev:json-c.pc libncurses-dev:ncursesw.pc
     libhiredis-dev:hiredis.pc libmd-dev:libmd.pc libssl-dev:openssl.pc zlib1g-dev:zlib.pc
+    libcjson-dev:libcjson.pc
 )
 test_needs=(
     "${build_needs[@]}" g++:c++ libcriterion-dev:criterion.pc openssl:openssl

@@ -64,11 +64,12 @@ static struct check_result ask_redis(const struct view *view, struct call *call,
                                      ratemap_decision *out)
 {
     if (!cluster_is_reachable(view, clock_now(&view->policy_clock.clock)) ||
+        (call->is_unawaited && !cluster_post(view, call, cost)) ||
         (call->sync_request && !cluster_send(view, call, cost)))
         return decide_without_reply(view, call, cost, out);
     if (out)
         report_unlimited(view, out);
-    return PENDING;
+    return call->is_unawaited ? (struct check_result){.flags = RESULT_FROM_SYNCER} : PENDING;
 }
 
 static struct check_result collect_reply(const struct view *view, struct call *call, uint64_t cost,

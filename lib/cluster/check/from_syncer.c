@@ -34,13 +34,21 @@ struct mailbox_request cluster_make_request(const struct view *view, const struc
                                     .name = key_digest_of(call->key, call->key_len)};
 }
 
+static const enum sync_op ops[] = {
+    [ACTION_CHECK] = SYNC_CHECK,   [ACTION_PEEK] = SYNC_PEEK,   [ACTION_CHARGE] = SYNC_CHARGE,
+    [ACTION_REFUND] = SYNC_REFUND, [ACTION_RESET] = SYNC_RESET,
+};
+
+bool cluster_post(const struct view *view, const struct call *call, uint64_t cost)
+{
+    struct mailbox_request request = cluster_make_request(view, call, ops[call->action], cost);
+
+    request.is_unawaited = true;
+    return mailbox_post(view->mailbox, &request, view->quota.shares_mailbox, 0) != 0;
+}
+
 bool cluster_send(const struct view *view, const struct call *call, uint64_t cost)
 {
-    static const enum sync_op ops[] = {
-        [ACTION_CHECK] = SYNC_CHECK,   [ACTION_PEEK] = SYNC_PEEK,   [ACTION_CHARGE] = SYNC_CHARGE,
-        [ACTION_REFUND] = SYNC_REFUND, [ACTION_RESET] = SYNC_RESET,
-    };
-
     call->sync_request->request = cluster_make_request(view, call, ops[call->action], cost);
     call->sync_request->shares_mailbox = view->quota.shares_mailbox;
     if (!sync_request_send(call->sync_request, view->mailbox, view->timeout_ns))

@@ -18,3 +18,6 @@ bool cluster_send(const struct view *view, const struct call *call, uint64_t cos
 
 struct check_result cluster_read_reply(const struct view *view, const struct mailbox_reply *reply,
                                        ratemap_decision *out);
+
+/* Sends a call whose reply nobody waits for. False if the mailbox is full. */
+bool cluster_post(const struct view *view, const struct call *call, uint64_t cost);

@@ -22,6 +22,9 @@ struct mailbox_request {
     uint64_t fingerprint;
     struct key_digest name;
     uint64_t charged_us; /* for an undo: copied from the original reply */
+
+    /* Nobody collects the reply. A syncer of release 1.0 answers anyway, and the cell expires. */
+    uint64_t is_unawaited;
 };
 
 enum reply_status {
@@ -48,7 +51,8 @@ ASSERT_OFFSET(mailbox_request, cost, 16);
 ASSERT_OFFSET(mailbox_request, fingerprint, 24);
 ASSERT_OFFSET(mailbox_request, name, 32);
 ASSERT_OFFSET(mailbox_request, charged_us, 48);
-ASSERT_SIZE(mailbox_request, 56);
+ASSERT_OFFSET(mailbox_request, is_unawaited, 56);
+ASSERT_SIZE(mailbox_request, 64);
 
 ASSERT_OFFSET(mailbox_reply, remaining, 8);
 ASSERT_OFFSET(mailbox_reply, debt, 16);
@@ -63,7 +67,7 @@ ASSERT_SIZE(mailbox_reply, 80);
 
 static inline bool request_is_awaited(const struct mailbox_request *request)
 {
-    return request->op != SYNC_LEASE && request->op != SYNC_UNDO;
+    return request->op != SYNC_LEASE && request->op != SYNC_UNDO && !request->is_unawaited;
 }
 
 /* Each request has a non-zero serial number. Later requests have higher numbers. */

@@ -1,0 +1,15 @@
+/* The lines and fields of a file that lists keys or networks, as people and spreadsheets save it.
+ */
+#pragma once
+
+#include "base/span.h"
+
+/* Removes and returns a line, trimmed. A line ends with LF, CRLF or CR. */
+struct span list_take_line(struct span *rest);
+
+/* Takes text in quotes, or up to one of `ends`, and then the separators that follow. A
+ * spreadsheet's CSV has a comma or a semicolon there, but "a ; b" has a comment. */
+struct span list_take_field(struct span *line, const char *ends);
+
+/* Whether it has only separators and a comment. */
+bool list_is_blank(struct span line);

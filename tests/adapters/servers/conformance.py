@@ -10,6 +10,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from urllib.parse import urlencode
 
+from conformance_bodies import Bodies
+from conformance_matching import Matching, Refusals
+from conformance_responses import Responses
 from harness import TIMEOUT, USER, hourly, wait_until
 
 HTTP = "[http]\ntrusted_proxies = 127.0.0.1, 10.0.0.0/8\n"
@@ -70,7 +73,7 @@ def load_on(server, target):
             thread.join()
 
 
-class Limits:
+class Limits(Matching, Refusals):
     """The tests that also apply to a proxy that uses forward auth."""
 
     server_type = None
@@ -86,6 +89,7 @@ class Limits:
     refused_spellings = {}
 
     def serve(self, text, **options):
+        """`text` may start with more settings for [http]."""
         self.configure(HTTP + text)
         return self.server_type(self, **options).start()
 
@@ -375,7 +379,7 @@ class Limits:
             wait_until(lambda: 'limit "plenty"' in server.log(), server.log)
 
 
-class Conformance(Limits):
+class Conformance(Limits, Bodies, Responses):
     """Adds the tests for an adapter that runs inside the server."""
 
     # Whether a worker can detect during a delay that its client has disconnected.

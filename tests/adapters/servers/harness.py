@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import unittest
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -68,28 +69,49 @@ def hourly(name, limit=10, extra=""):
 
 class Backend(ThreadingHTTPServer):
     """An application that answers "ok". A path under /held waits until `gate` is set, and /own
-    sends the pairs in its query as response headers."""
+    sends the pairs in its query as response headers.
+
+    A path under /reply answers with the request's body, or "ok" if that is empty. Its query may
+    have `status`, `wait` to wait as /held does before the headers, and `pause`, the seconds to
+    sleep after the body's first byte has been sent. Any other pair is a response header.
+    """
 
     daemon_threads = True
     request_queue_size = 256
 
     class Handler(BaseHTTPRequestHandler):
+        def read_body(self):
+            if "chunked" not in self.headers.get("Transfer-Encoding", ""):
+                return self.rfile.read(int(self.headers.get("Content-Length") or 0))
+            body = b""
+            while size := int(self.rfile.readline(), 16):
+                body += self.rfile.read(size + len("\r\n"))[:size]
+            self.rfile.readline()
+            return body
+
         def answer(self):
-            self.rfile.read(int(self.headers.get("Content-Length") or 0))
-            if self.path.startswith("/held"):
+            received = self.read_body()
+            path, _, query = self.path.partition("?")
+            is_reply = path.startswith("/reply")
+            pairs = parse_qsl(query) if is_reply or path == "/own" else []
+            options = dict(pairs)
+            body = (is_reply and received) or b"ok"
+            if path.startswith("/held") or "wait" in options:
                 self.server.arrivals.release()
                 self.server.gate.wait(TIMEOUT)
             with suppress(OSError):
-                self.send_response(200)
-                path, _, query = self.path.partition("?")
-                for name, value in parse_qsl(query) if path == "/own" else []:
-                    self.send_header(name, value)
-                self.send_header("Content-Length", "2")
+                self.send_response(int(options.get("status", 200)))
+                for name, value in pairs:
+                    if name not in ("status", "wait", "pause"):
+                        self.send_header(name, value)
+                self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 if self.command != "HEAD":
-                    self.wfile.write(b"ok")
+                    self.wfile.write(body[:1])
+                    time.sleep(float(options.get("pause", 0)))
+                    self.wfile.write(body[1:])
 
-        do_GET = do_HEAD = do_POST = answer
+        do_GET = do_HEAD = do_POST = do_OPTIONS = answer
 
         def log_message(self, *_):
             pass
@@ -119,7 +141,8 @@ class Server:
 
     A subclass applies the site's routes, and has WORKERS workers that run as USER. Its application
     answers 200 to any method and path, and passes paths under /held to site.backend. It answers
-    /own as Backend does. It keeps its files in `folder`, and logs to stderr or to `log_file`.
+    /own and /reply as Backend does. It keeps its files in `folder`, and logs to stderr or to
+    `log_file`.
     """
 
     preloads_sanitizer = True
@@ -203,13 +226,21 @@ class Server:
     def connect(self, source="127.0.0.1"):
         return socket.create_connection(("127.0.0.1", self.port), TIMEOUT, (source, 0))
 
-    def send(self, target="/", method="GET", headers=(), source="127.0.0.1"):
-        """Returns the open socket. `headers` is a list of lines, sent as they are."""
+    def send(self, target="/", method="GET", headers=(), source="127.0.0.1", body=b""):
+        """Returns the open socket. `headers` is a list of lines, sent as they are. A `body` that is
+        a list is sent in those chunks."""
         lines = [f"{method} {target} HTTP/1.1", "Connection: close", *headers]
         lines += [] if any(line.startswith("Host:") for line in lines) else ["Host: example.com"]
-        lines += ["Content-Length: 0"] if method == "POST" else []
+        if isinstance(body, list):
+            lines += ["Transfer-Encoding: chunked"]
+            body = b"".join(b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in [*body, b""])
+        elif body or method == "POST":
+            lines += [f"Content-Length: {len(body)}"]
         connection = self.connect(source)
         connection.sendall("\r\n".join([*lines, "", ""]).encode())
+        if body:
+            with suppress(ConnectionError):  # a server may refuse a body without reading it
+                connection.sendall(body)
         return connection
 
     @staticmethod
@@ -218,8 +249,8 @@ class Server:
             response.begin()
             return Answer(response.status, response.headers, response.read())
 
-    def ask(self, target="/", method="GET", headers=(), source="127.0.0.1"):
-        return self.receive(self.send(target, method, headers, source), method)
+    def ask(self, target="/", method="GET", headers=(), source="127.0.0.1", body=b""):
+        return self.receive(self.send(target, method, headers, source, body), method)
 
     def statuses(self, count, target="/", **more):
         """Sends `count` requests in parallel, and counts each response status."""

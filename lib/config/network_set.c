@@ -100,10 +100,12 @@ void networks_free(struct networks *networks)
 static bool search(const struct network *list, const struct family_index *index,
                    const struct address *address)
 {
-    if (!family_index_may_contain(index, address))
+    uint64_t position = address_position(address);
+
+    /* A lower position may wrap around into the last cell. */
+    if (position < index->lowest || !family_index_may_contain(index, address))
         return false;
 
-    uint64_t position = address_position(address);
     size_t word = family_index_cell(index, position) / CELLS_PER_WORD;
     size_t low = index->starts[word], high = index->starts[word + 1];
 

@@ -98,6 +98,7 @@ static int read_body(struct body *body, const ratemap_http_request *request, uns
     if (text.length < declared)
         return RATEMAP_ERR_KEY; /* it was cut short, or something else has read it first */
 
+    body->is_known = true;
     body->type = text.length > 0 ? type : 0;
     return body->type == BODY_JSON ? json_parse(span_from(text), &body->json) : RATEMAP_OK;
 }
@@ -110,12 +111,14 @@ int body_open(struct body *body, const ratemap_http_request *request, unsigned t
     return read_body(body, request, types);
 }
 
-/* Rails, servlets and PHP's $_REQUEST also take the field from the query. */
+/* Rails, servlets and PHP's $_REQUEST also take the field from the query. That is ignored if the
+ * body is not known, because it could then be a decoy for the field in the body. */
 bool body_find(const struct body *body, const ratemap_http_request *request, struct span query,
                const struct key_part *part, char buffer[RATEMAP_KEY_MAX], struct field *field)
 {
     struct field in_query;
-    unsigned query_count = form_find(query, part->name, &in_query), body_count = 0;
+    unsigned query_count = form_find(body->is_known ? query : span_of(""), part->name, &in_query),
+             body_count = 0;
 
     *field = (struct field){{"", 0}, CODING_NONE};
     if (part->kind == PART_FORM && body->type == BODY_FORM)

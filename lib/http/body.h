@@ -7,7 +7,8 @@
 /* Zero it before use, and call body_close afterwards. */
 struct body {
     bool is_open;
-    uint8_t type; /* BODY_FORM or BODY_JSON; 0 if it is empty, or the caller cannot read it */
+    bool is_known; /* the caller has given it */
+    uint8_t type;  /* BODY_FORM or BODY_JSON; 0 if it is empty or not known */
     struct json *json;
 };
 

@@ -24,6 +24,10 @@ apply = none
 match = POST /login
 apply = login by ip, api by header:X-Tenant
 """
+SITE = POLICIES.partition("[route")[0] + (
+    "[route work]\nmatch = /*\napply = api\ncost = response-time\ncontinue = true\n"
+    "[route login]\nmatch = POST /login\napply = login by lower(form:log)\nrefund_on = 302\n"
+)
 TOKENS = "[policy tokens]\nlimit = 1/d\n[route all]\nmatch = /*\napply = tokens by cookie:sid\n"
 
 
@@ -201,6 +205,27 @@ class Explain(Inspecting):
             r"would be admitted: 1 of 1 remaining in login\n\Z",
         )
         self.assertEqual(self.json_of("stats")["routes"]["login"]["allowed"], 0)
+
+    def test_it_shows_every_route_and_reads_keys_from_the_data(self):
+        self.configure(SITE)
+        self.succeeds("apply")
+        explained = self.json_of("explain", "POST", "/login", "--data", "log=+Kim")
+        self.assertEqual(
+            [
+                (one["route"], one["key"], one["cost"], one["charged_later"])
+                for one in explained["limits"]
+            ],
+            [("work", "127.0.0.1", None, True), ("login", "kim", 1, False)],
+        )
+        self.assertRegex(
+            self.succeeds("explain", "POST", "/login", "--data", "log=kim"),
+            r"route work: .*\n    api, cost from the response, charged afterwards, key 127.0.0.1\n"
+            r".*\nroute login: .*refund_on 302\n    login, cost 1, key kim\n",
+        )
+        self.assertIn(
+            "status 415", self.succeeds("explain", "POST", "/login", "--data={}", status=1)
+        )
+        self.notes("give one with --data", "explain", "POST", "/login")
 
     def test_a_denial_exits_with_1_and_starts_no_ban(self):
         self.succeeds("check", "login", "192.0.2.7")

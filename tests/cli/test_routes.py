@@ -90,13 +90,13 @@ class Auth(test_serve.Served):
         self.expected_log = ONE_FALLBACK
 
         stats = self.json_of("stats")
-        login = {"allowed": 10, "denied": 2, "key_fallbacks": 12}
+        login = {"allowed": 10, "denied": 2, "key_fallbacks": 12, "response_fallbacks": 0}
         self.assertEqual(stats["routes"], {"login": login})
         counted = {name: count for name, count in stats["http"].items() if count}
         self.assertEqual(counted, {"unmatched": 1, "key_fallbacks": 12})
         self.assertRegex(
             self.succeeds("stats"),
-            r"\nROUTE +ALLOWED +DENIED +KEY_FALLBACKS\nlogin +10 +2 +12\n\n"
+            r"\nROUTE +ALLOWED +DENIED +KEY_FALLBACKS +RESPONSE_FALLBACKS\nlogin +10 +2 +12 +0\n\n"
             r"HTTP +REQUESTS\nunmatched +1\nkey_fallbacks +12\n",
         )
 

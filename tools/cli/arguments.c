@@ -53,6 +53,7 @@ static const struct {
     [OPTION_SINCE] = {0, "since", "TIME", "list only the denials from TIME on"},
     [OPTION_FOLLOW] = {0, "follow", NULL, "keep printing entries as they appear or change"},
     [OPTION_HEADER] = {'H', "header", "HEADER", "a request header, as 'Name: value'; repeatable"},
+    [OPTION_DATA] = {0, "data", "TEXT", "the request's body, for form: and json: keys"},
 };
 
 static int option_from_getopt(int code)

@@ -43,6 +43,7 @@ enum option_id {
     OPTION_SINCE,
     OPTION_FOLLOW,
     OPTION_HEADER,
+    OPTION_DATA,
     OPTION_COUNT,
 };
 

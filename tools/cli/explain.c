@@ -14,7 +14,8 @@
 struct explanation {
     char client[RATEMAP_KEY_MAX + 1];
     const char *route;
-    const char *invalid; /* why the request would be answered with 400; or NULL */
+    const char *invalid; /* why the request would be refused; or NULL */
+    int invalid_status;
     struct record_list networks;
     ratemap_decision verdict;
     size_t count;
@@ -22,12 +23,14 @@ struct explanation {
         ratemap_decision decision;
         double cost;
         ratemap_text key;
+        ratemap_route *route;
+        bool is_charged_later;
         ratemap_key_info info; /* holds the digest of a credential */
     } limits[RATEMAP_ROUTE_POLICIES_MAX];
     ratemap_match match;
 };
 
-static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
+static bool next_given_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
 {
     const struct arguments *arguments = context;
 
@@ -42,6 +45,20 @@ static bool next_header(void *context, const char *name, size_t *cursor, ratemap
         return true;
     }
     return false;
+}
+
+static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
+{
+    const char *data = ((const struct arguments *)context)->options[OPTION_DATA];
+    bool is_first = *cursor == 0;
+
+    if (next_given_header(context, name, cursor, value))
+        return true;
+    if (!is_first || !data || strcmp(name, "content-type") != 0)
+        return false;
+    *value = text_of(data[0] == '{' ? "application/json" : "application/x-www-form-urlencoded");
+    ++*cursor;
+    return true;
 }
 
 /* A header is never quoted, because it may hold a credential. */
@@ -94,6 +111,8 @@ static bool decide(struct operation *operation, struct explanation *explanation)
         *limit = (struct limit){each[i],
                                 request->cost,
                                 {request->key, request->key_len},
+                                ratemap_request_route(request),
+                                request->flags & RATEMAP_CHARGE_LATER,
                                 .info.size = sizeof limit->info};
         operation_note_fallback(operation, &each[i]);
         if (!is_client_ban(explanation) &&
@@ -111,10 +130,30 @@ static const char *verb_for(const ratemap_decision *decision)
     return decision->allowed ? "would be admitted" : "would be denied";
 }
 
+static ratemap_route_info describe(const ratemap_route *route)
+{
+    ratemap_route_info info = {.size = sizeof info};
+
+    ratemap_route_describe(route, &info);
+    return info;
+}
+
+static bool has_fixed_cost(const struct limit *limit)
+{
+    return !(describe(limit->route).needs &
+             (RATEMAP_ROUTE_NEEDS_TIME | RATEMAP_ROUTE_NEEDS_HEADER));
+}
+
+static void print_route(const ratemap_route *route)
+{
+    printf("route %s: %s\n", ratemap_route_name(route), describe(route).summary);
+}
+
 static void print_limit(const struct limit *limit)
 {
-    printf("    %s, cost %s, key ", ratemap_policy_name(limit->decision.policy),
-           format_amount(limit->cost).text);
+    printf("    %s, cost %s%s, key ", ratemap_policy_name(limit->decision.policy),
+           has_fixed_cost(limit) ? format_amount(limit->cost).text : "from the response",
+           limit->is_charged_later ? ", charged afterwards" : "");
     write_escaped(stdout, limit->key.start, limit->key.length);
     fputs("\n        ", stdout);
     print_decision(&limit->decision, verb_for(&limit->decision), false);
@@ -125,7 +164,6 @@ static void print_as_text(const struct explanation *explanation)
 {
     const struct record_list *networks = &explanation->networks;
     const ratemap_decision *verdict = &explanation->verdict;
-    ratemap_route_info route = {.size = sizeof route};
 
     fputs("client ", stdout);
     write_escaped(stdout, explanation->client, strlen(explanation->client));
@@ -135,15 +173,17 @@ static void print_as_text(const struct explanation *explanation)
         print_record(&networks->records[i]);
         putchar('\n');
     }
-    if (explanation->route) {
-        ratemap_route_describe(explanation->match.route, &route);
-        printf("route %s: %s\n", explanation->route, route.summary);
-        for (size_t i = 0; i < explanation->count; i++)
-            print_limit(&explanation->limits[i]);
+    if (explanation->route && explanation->count == 0)
+        print_route(explanation->match.route);
+    for (size_t i = 0; explanation->route && i < explanation->count; i++) {
+        if (i == 0 || explanation->limits[i].route != explanation->limits[i - 1].route)
+            print_route(explanation->limits[i].route);
+        print_limit(&explanation->limits[i]);
     }
 
     if (explanation->invalid)
-        printf("would be refused with status 400: %s", explanation->invalid);
+        printf("would be refused with status %d: %s", explanation->invalid_status,
+               explanation->invalid);
     else if (is_client_ban(explanation))
         fputs("would be denied (banned): the client's address is banned", stdout);
     else if (explanation->count > 0)
@@ -176,7 +216,12 @@ static void fill_json(json_object *result, const struct explanation *explanation
         json_object *one = json_for_decision(&limit->decision, limit->key.start, limit->key.length);
 
         json_add_flag(one, "digest", limit->info.shown_as[0] != '\0');
-        json_add_amount(one, "cost", limit->cost);
+        json_add_text(one, "route", ratemap_route_name(limit->route));
+        if (has_fixed_cost(limit))
+            json_add_amount(one, "cost", limit->cost);
+        else
+            json_add_text(one, "cost", NULL);
+        json_add_flag(one, "charged_later", limit->is_charged_later);
         json_object_array_add(limits, one);
     }
 
@@ -203,6 +248,7 @@ static bool find_client(struct operation *operation, const ratemap_http_request 
 bool run_explain(struct operation *operation)
 {
     const char *from = option_of(operation, OPTION_FROM), *peer = from ? from : DEFAULT_PEER;
+    const char *data = option_of(operation, OPTION_DATA);
     struct explanation explanation = {0};
     ratemap_http_request request = {
         .size = sizeof request,
@@ -211,15 +257,25 @@ bool run_explain(struct operation *operation)
         .peer_text = text_of(peer),
         .next_header = next_header,
         .context = &operation->arguments,
+        .flags = RATEMAP_BODY_ON_DEMAND,
+        .body = data ? text_of(data) : (ratemap_text){0},
     };
 
     if (!check_request(operation, peer))
         return false;
 
     int status = ratemap_route_match(operation->map, &request, &explanation.match);
+    if (status == RATEMAP_NEEDS_BODY) {
+        operation_note(operation, "a key is in the request's body; give one with --data");
+        request.flags = 0;
+        status = ratemap_route_match(operation->map, &request, &explanation.match);
+    }
+    explanation.invalid_status = ratemap_client_error_status(status);
     if (status == RATEMAP_ERR_KEY)
-        explanation.invalid = "a part of the key is too long or is given twice, or the path has "
-                              "too many readings";
+        explanation.invalid = "a part of the key is too long, invalid or given twice, or the "
+                              "request's path or host is ambiguous";
+    else if (explanation.invalid_status)
+        explanation.invalid = ratemap_strerror(status);
 
     bool ok = (explanation.invalid ||
                (operation_check(operation, status) && decide(operation, &explanation))) &&

@@ -119,6 +119,7 @@ class Limits(Matching, Refusals):
 
         # 127.0.0.1 is a trusted proxy, so each of its requests that names no client falls back.
         counts = {"allowed": 30, "denied": 125, "key_fallbacks": 0 if self.is_forwarded else 51}
+        counts["response_fallbacks"] = 0
         self.assertEqual(self.stats()["routes"]["ten"], counts)
 
     def test_admitted_and_denied_responses_have_each_header_once(self):

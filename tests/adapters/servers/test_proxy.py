@@ -1,11 +1,13 @@
 """Runs the conformance suite on nginx's auth_request and on Caddy, with `ratemap serve`."""
 
+import re
 from base64 import b64encode
 from contextlib import closing
 from http.client import HTTPConnection
 from unittest.mock import patch
 
 from conformance import TEN, Limits
+from conformance_matching import route
 from harness import TIMEOUT, Site, hourly
 from proxy_server import AuthRequest, Caddy
 
@@ -26,6 +28,25 @@ class ForwardAuth(Limits):
         )
         answer = server.ask("/ten", headers=["X-Plan: pro"], source="127.0.0.7")
         self.assertEqual(answer.headers["X-RateLimit-Limit"], "10")
+
+    def test_a_route_that_needs_a_body_or_a_response_is_reported_at_start_up_and_counted(self):
+        server = self.serve(
+            hourly("two", 2)
+            + route("scan", "/reply/scan", charge_on="404")
+            + route("login", "/reply/login", "two by form:log", refund_on="302")
+            + route("mail", "/reply/mail", "two by json:to")
+            + TEN
+        )
+        warnings = re.findall(r"warning: route (\w+): forward auth sees ([a-z ]+),", server.log())
+        expected = {"scan": "no response", "login": "no body and no response", "mail": "no body"}
+        self.assertEqual(dict(warnings), expected)
+
+        self.assertEqual(server.statuses(4, "/reply/scan?status=404"), {404: 4})
+        logins = [server.ask(f"/reply/login?status=302&log={n}", "POST").status for n in range(3)]
+        self.assertEqual(logins, [302, 302, 429])
+        routes = self.stats()["routes"]
+        self.assertEqual(routes["scan"]["response_fallbacks"], 4)
+        self.assertEqual(routes["login"]["key_fallbacks"], 3)
 
     def test_a_client_cannot_spoof_the_target(self):
         server = self.serve(SHUT)

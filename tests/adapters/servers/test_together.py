@@ -30,7 +30,9 @@ class OneRegion(Site):
             [(200, str(left)) for left in range(9, 4, -1)],
         )
         counts = self.stats()["routes"]["ten"]
-        self.assertEqual(counts, {"allowed": 15, "denied": 45, "key_fallbacks": 0})
+        self.assertEqual(
+            counts, {"allowed": 15, "denied": 45, "key_fallbacks": 0, "response_fallbacks": 0}
+        )
         if USER:
             wait_until(lambda: self.users() == {USER}, self.users)
 

@@ -48,12 +48,13 @@ const struct command denials_command = {
 
 const struct command explain_command = {
     .name = "explain",
-    .synopsis = "-c FILE METHOD TARGET [--from ADDRESS] [-H 'Name: value']...",
+    .synopsis = "-c FILE METHOD TARGET [--from ADDRESS] [-H 'Name: value']... [--data TEXT]",
     .summary = "show how the routes would treat an HTTP request",
     .details =
-        "Shows the route that matches a request, its keys and the verdict. Charges nothing.\n"
+        "Shows the routes that match a request, their keys and the verdict. Charges nothing.\n"
+        "--data is a form, or JSON if it starts with {, unless -H gives a Content-Type.\n"
         "Exits with 0 if the request would be admitted and 1 if it would be refused.",
-    .options = TAKES(OPTION_FROM) | TAKES(OPTION_HEADER),
+    .options = TAKES(OPTION_FROM) | TAKES(OPTION_HEADER) | TAKES(OPTION_DATA),
     .operand_count = 2,
     .run = explain,
     .own_help = {OPTION_FROM, "ADDRESS", "the peer's address (default: 127.0.0.1)"},

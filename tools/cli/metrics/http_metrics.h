@@ -18,7 +18,7 @@ static const struct http_metric http_metrics[] = {
     HTTP_METRIC(unmatched, "Requests that matched no route, and were not limited."),
     HTTP_METRIC(ambiguous_paths, "Requests whose path had readings with different routes."),
     HTTP_METRIC(key_fallbacks, "Requests that lacked a part of a key, or a valid client address."),
-    HTTP_METRIC(invalid, "Requests refused with status 400 for an invalid key, cost or path."),
+    HTTP_METRIC(invalid, "Requests refused for an invalid key, cost, path or body."),
     HTTP_METRIC(failed_open, "Requests admitted without a check because the limiter failed."),
     HTTP_METRIC(failed_closed, "Requests refused because the limiter failed."),
     HTTP_METRIC(banned, "Requests denied because their address is banned."),

@@ -81,6 +81,9 @@ static void write_http(FILE *file, const struct snapshot *snapshot)
             file, snapshot, "route_key_fallbacks_total",
             offsetof(ratemap_route_info, key_fallbacks),
             "Requests of the route that lacked a part of a key, or a valid client address.");
+        write_routes(file, snapshot, "route_response_fallbacks_total",
+                     offsetof(ratemap_route_info, response_fallbacks),
+                     "Requests of the route whose response was not seen, or had no valid cost.");
     }
     for (const struct http_metric *metric = http_metrics; metric->name; metric++) {
         char name[64];

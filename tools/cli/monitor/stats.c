@@ -114,11 +114,13 @@ static void print_routes(const struct snapshot *snapshot)
 
     for (size_t i = 0; i < snapshot->route_count; i++)
         width = widen_column(width, snapshot->routes[i].name);
-    printf("\n%-*s  %12s  %12s  %13s\n", width, "ROUTE", "ALLOWED", "DENIED", "KEY_FALLBACKS");
+    printf("\n%-*s  %12s  %12s  %13s  %18s\n", width, "ROUTE", "ALLOWED", "DENIED", "KEY_FALLBACKS",
+           "RESPONSE_FALLBACKS");
     for (size_t i = 0; i < snapshot->route_count; i++) {
         const struct route_snapshot *route = &snapshot->routes[i];
-        printf("%-*s  %12" PRIu64 "  %12" PRIu64 "  %13" PRIu64 "\n", width, route->name,
-               route->info.allowed, route->info.denied, route->info.key_fallbacks);
+        printf("%-*s  %12" PRIu64 "  %12" PRIu64 "  %13" PRIu64 "  %18" PRIu64 "\n", width,
+               route->name, route->info.allowed, route->info.denied, route->info.key_fallbacks,
+               route->info.response_fallbacks);
     }
 }
 

@@ -79,6 +79,7 @@ static void add_routes(json_object *routes, const struct snapshot *snapshot)
         json_add_count(one, "allowed", snapshot->routes[i].info.allowed);
         json_add_count(one, "denied", snapshot->routes[i].info.denied);
         json_add_count(one, "key_fallbacks", snapshot->routes[i].info.key_fallbacks);
+        json_add_count(one, "response_fallbacks", snapshot->routes[i].info.response_fallbacks);
     }
 }
 

@@ -44,7 +44,7 @@ static const struct call {
     {"allow", EVHTTP_REQ_POST, run_allow, {"key"}, {"for", "reason", "cluster", "clear"}},
     {"show", READS, run_show, {"key"}, {NULL}},
     {"denials", READS, run_denials, {NULL}, {"key", "policy", "since"}},
-    {"explain", READS, run_explain, {"method", "target"}, {"from", "header"}},
+    {"explain", READS, run_explain, {"method", "target"}, {"from", "header", "data"}},
     {"save", EVHTTP_REQ_POST, run_save, {NULL}, {NULL}},
     {0},
 };

@@ -141,6 +141,32 @@ static int refusal_status(struct evhttp_request *request, int status)
     return has_option(request, "refuse_with", "403") ? 403 : status;
 }
 
+/* Returns false if the body is left to the caller. nginx cannot pass on a subrequest's body, so it
+ * gets a copy in a header. */
+static bool reply_with_refusal(struct server *server, struct evhttp_request *request, int status,
+                               const ratemap_worker_check *check)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    ratemap_http_request received = request_describe(request);
+    ratemap_refusal refusal = {.size = sizeof refusal};
+    struct text_buffer body;
+
+    ratemap_worker_refusal(check, &received, &refusal);
+    for (size_t i = 0; i < refusal.header_count; i++)
+        evhttp_add_header(headers, refusal.headers[i].name, refusal.headers[i].value);
+    if (!refusal.content_type)
+        return false;
+
+    if (text_buffer_open(&body))
+        fputs(refusal.body, body.file);
+    refusal.body[strcspn(refusal.body, "\n")] = '\0';
+    if (has_option(request, "refuse_with", "403"))
+        evhttp_add_header(headers, "X-Ratemap-Problem", refusal.body);
+    reply_add_headers(request, check);
+    reply_text(server, request, status, refusal.content_type, &body);
+    return true;
+}
+
 /* The body may reach the client, so it omits the key, which could be an HttpOnly cookie. */
 static void reply_to_auth(struct server *server, struct evhttp_request *request,
                           const ratemap_worker_check *check)
@@ -148,15 +174,16 @@ static void reply_to_auth(struct server *server, struct evhttp_request *request,
     const ratemap_decision *decision = check ? &check->decision : &(ratemap_decision){.allowed = 1};
     int status = refusal_status(request, check ? check->http_status : 0);
 
+    if (check && check->status >= 0)
+        log_untrusted_proxy(server, request, check);
+    if (check && check->http_status && reply_with_refusal(server, request, status, check))
+        return;
     if (check && check->status < 0) {
         const char *bad_key = "a part of the key is too long, or is given twice";
         reply_error(server, request, status,
                     check->status == RATEMAP_ERR_KEY ? bad_key : ratemap_strerror(check->status));
         return;
     }
-
-    if (check)
-        log_untrusted_proxy(server, request, check);
 
     json_object *body = json_object_new_object();
     json_add_flag(body, "allowed", decision->allowed);
@@ -187,4 +214,27 @@ void handle_auth(struct server *server, struct evhttp_request *request)
     reply_error(server, request, refusal_status(request, HTTP_BADREQUEST),
                 "the proxy must set X-Forwarded-Method and X-Forwarded-Uri, or "
                 "X-Original-Method and X-Original-URI; where both are given they must agree");
+}
+
+static const char *effect_of(uint64_t needs)
+{
+    if (!(needs & RATEMAP_ROUTE_NEEDS_BODY))
+        return "sees no response, so it checks the limits but charges or refunds nothing by it";
+    if (needs == RATEMAP_ROUTE_NEEDS_BODY)
+        return "sees no body, so the key is the client's address";
+    return "sees no body and no response, so the key is the client's address, and nothing is "
+           "charged or refunded by the response";
+}
+
+void warn_about_unsupported_routes(ratemap *map)
+{
+    const ratemap_route *route;
+
+    for (size_t i = 0; (route = ratemap_route_at(map, i)); i++) {
+        ratemap_route_info info = {.size = sizeof info};
+
+        if (ratemap_route_describe(route, &info) == RATEMAP_OK && info.needs != 0)
+            print_error("warning: route %s: forward auth %s; use a server module or middleware",
+                        ratemap_route_name(route), effect_of(info.needs));
+    }
 }

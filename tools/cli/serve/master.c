@@ -178,10 +178,12 @@ static void supervise(struct master *master)
 
         /* A reload and a new worker both need the current region. */
         int health = limiter_check_health(&master->server);
-        if (number == SIGHUP && master->server.ref)
+        if (number == SIGHUP && master->server.ref) {
             reload_policy_file(master->server.ref->map, master->policy_file);
-        else if (number == SIGHUP)
+            warn_about_unsupported_routes(master->server.ref->map);
+        } else if (number == SIGHUP) {
             print_error("not reloaded: %s", ratemap_strerror(health));
+        }
         reap_workers(master, false);
     }
 }
@@ -268,6 +270,7 @@ static int serve(const struct arguments *arguments)
                         master.worker_count, &master.listener) &&
               (!admin || open_admin_listener(&master, admin));
     if (ok) {
+        warn_about_unsupported_routes(master.server.ref->map);
         block_signals(&master);
         ok = start_first_worker(&master);
         if (ok) {

@@ -27,17 +27,23 @@ void reply_text(const struct server *server, struct evhttp_request *request, int
     evhttp_send_reply(request, status, status == 429 ? "Too Many Requests" : NULL, NULL);
 }
 
-void reply_check(const struct server *server, struct evhttp_request *request, int status,
-                 const ratemap_worker_check *check, json_object *body)
+void reply_add_headers(struct evhttp_request *request, const ratemap_worker_check *check)
 {
     ratemap_header headers[RATEMAP_HEADERS_MAX];
     size_t count =
         check ? ratemap_worker_headers(check, check->wait_ns, headers, RATEMAP_HEADERS_MAX) : 0;
-    struct text_buffer text;
 
     for (size_t i = 0; i < count; i++)
         evhttp_add_header(evhttp_request_get_output_headers(request), headers[i].name,
                           headers[i].value);
+}
+
+void reply_check(const struct server *server, struct evhttp_request *request, int status,
+                 const ratemap_worker_check *check, json_object *body)
+{
+    struct text_buffer text;
+
+    reply_add_headers(request, check);
     if (text_buffer_open(&text))
         json_write(text.file, body);
     json_object_put(body);

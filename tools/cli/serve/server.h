@@ -80,10 +80,16 @@ void request_check(struct server *server, struct evhttp_request *request,
 /* Answers all waiting requests with 503, because an early 200 would exceed the limit. */
 void request_abort_all(struct server *server);
 
-/* These free `body`. reply_check adds the headers of `check`, which may be NULL. */
+/* Adds the rate limit headers of `check`, which may be NULL. reply_check does that too. */
+void reply_add_headers(struct evhttp_request *request, const ratemap_worker_check *check);
+
+/* These free `body`. */
 void reply_text(const struct server *server, struct evhttp_request *request, int status,
                 const char *type, struct text_buffer *body);
 void reply_check(const struct server *server, struct evhttp_request *request, int status,
                  const ratemap_worker_check *check, json_object *body);
 void reply_error(const struct server *server, struct evhttp_request *request, int status,
                  const char *message);
+
+/* Warns about each route that needs a body or a response. */
+void warn_about_unsupported_routes(ratemap *map);

@@ -27,6 +27,7 @@ targets = {
   'policy_file': [],
   'query': ['policy_list.c', 'serve/query.c', 'output.c'],
   'record_file': [],
+  'request_body': [],
   'route_match': [],
   'shared_records': [],
   'time_zone': [],

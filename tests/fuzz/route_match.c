@@ -18,16 +18,16 @@ static ratemap_text take_line(struct span *rest)
     return (ratemap_text){line.start, line.length};
 }
 
-static void compare_with_fast_path(struct span target)
+static void compare_with_fast_path(struct span target, bool is_loose)
 {
     static char space[1 << 16];
     struct readings readings;
     struct span path, query;
-    bool is_found = readings_find(target, false, space, sizeof space, &readings);
+    bool is_found = readings_find(target, is_loose, space, sizeof space, &readings);
 
     for (size_t i = 0; is_found && i < readings.count; i++)
         REQUIRE(readings.paths[i].length == 0 || readings.paths[i].start[0] == '/');
-    if (!target_is_plain(target, &path, &query))
+    if (!target_is_plain(target, &path, &query) || (is_loose && !path_stays_plain(&path)))
         return;
     REQUIRE(is_found && readings.count == 1 && queries_of(target).count == 1);
     REQUIRE(span_equals(path, readings.paths[0]) && span_equals(query, queries_of(target).list[0]));
@@ -50,7 +50,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             "*\napply = "
             "p by header:h, p by cookie:a, p by query:a, p by path, p by query:b+ip+cookie:b",
             NULL);
-    compare_with_fast_path((struct span){target.start, target.length});
+    compare_with_fast_path((struct span){target.start, target.length}, false);
+    compare_with_fast_path((struct span){target.start, target.length}, true);
 
     int status = ratemap_route_match(map, &request, &match);
     REQUIRE(status == RATEMAP_ERR_KEY || ratemap_route_check(&match, NULL, NULL) >= 0);

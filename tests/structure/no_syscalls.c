@@ -108,20 +108,36 @@ static bool check_a_million_times(ratemap *map)
     return ok;
 }
 
+static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
+{
+    const char *text = strcmp(name, "content-type") == 0  ? "application/x-www-form-urlencoded"
+                       : strncmp(name, "content", 7) == 0 ? ""
+                                                          : "2.5";
+
+    (void)context;
+    *value = (ratemap_text){text, strlen(text)};
+    return (*cursor)++ == 0;
+}
+
 static bool route_and_check(ratemap *map)
 {
     static ratemap_match match;
     ratemap_http_request request = {sizeof request, .target = {"/a?b=c", 6},
-                                    .peer_text = {"::1", 3}};
+                                    .peer_text = {"::1", 3}, .next_header = next_header,
+                                    .body = {"d=e", 3}};
+    ratemap_http_response response = {sizeof response, 302, .next_header = next_header};
     ratemap_header headers[RATEMAP_HEADERS_MAX];
-    ratemap_decision decision;
+    ratemap_decision decision, each[RATEMAP_ROUTE_POLICIES_MAX];
     bool ok = !ratemap_sync_is_wanted(map);
 
     /* The third request bans the client. */
     for (int i = 0; i < 5; i++)
         ok = ok && ratemap_route_match(map, &request, &match) == RATEMAP_OK &&
-             ratemap_route_check(&match, &decision, NULL) >= 0 &&
-             ratemap_headers(&decision, headers, RATEMAP_HEADERS_MAX) > 0;
+             ratemap_route_check(&match, &decision, each) >= 0 &&
+             ratemap_headers(&decision, headers, RATEMAP_HEADERS_MAX) > 0 &&
+             (!decision.allowed ||
+              (match.count == 5 &&
+               ratemap_settle(match.requests, each, match.count, &response) == RATEMAP_OK));
     return ok && check_a_million_times(map);
 }
 
@@ -179,6 +195,8 @@ int main(void)
         "[policy h]\nlimit = 9/month\nkeys = 99\ntimezone = Europe/Berlin\n"
         "[policy i]\nlimit = 2/s\nkeys = 99\nban = 1ms, 2ms\nban_scope = client\n"
         "[ratemap]\nmax_auto_bans = 9\n"
+        "[route p]\nmatch = *\nhost = 2*\napply = c by form:d\nrefund_on = 302\ncontinue = on\n"
+        "[route q]\nmatch = *\napply = d by ip/24\ncost = response-header:n\ncontinue = on\n"
         "[route r]\nmatch = /a\napply = a by ip, b by query:b, i\n",
         &error);
     if (!map)

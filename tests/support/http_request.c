@@ -36,27 +36,41 @@ ratemap_http_request request_of(const struct request_spec *spec)
         .context = (void *)spec,
         .mount = text_or(spec->mount, ""),
         .other_target = text_or(spec->other_target, ""),
+        .host = text_or(spec->host, ""),
+        .body = spec->body ? text_or(spec->body, "") : (ratemap_text){0},
+        .flags = spec->flags,
     };
+}
+
+ratemap_http_response response_of(int status, const struct request_spec *spec)
+{
+    return (ratemap_http_response){sizeof(ratemap_http_response), status, 0, next_header,
+                                   (void *)spec};
 }
 
 static ratemap_match match;
 
-static int match_request(ratemap *map, const struct request_spec *spec)
+const ratemap_match *last_match(void)
 {
-    ratemap_http_request request = request_of(spec);
+    return &match;
+}
+
+int match_request(ratemap *map, struct request_spec spec)
+{
+    ratemap_http_request request = request_of(&spec);
     return ratemap_route_match(map, &request, &match);
 }
 
 const char *route_for(ratemap *map, struct request_spec spec)
 {
-    cr_assert_eq(match_request(map, &spec), RATEMAP_OK);
+    cr_assert_eq(match_request(map, spec), RATEMAP_OK);
     return match.route ? ratemap_route_name(match.route) : "";
 }
 
 const char *keys_for(ratemap *map, struct request_spec spec)
 {
     static char keys[sizeof match.keys + RATEMAP_ROUTE_POLICIES_MAX];
-    int status = match_request(map, &spec);
+    int status = match_request(map, spec);
     char *end = keys;
 
     if (status == RATEMAP_ERR_KEY)
@@ -73,6 +87,6 @@ const char *keys_for(ratemap *map, struct request_spec spec)
 
 int check_request(ratemap *map, struct request_spec spec, ratemap_decision *out)
 {
-    int status = match_request(map, &spec);
+    int status = match_request(map, spec);
     return status == RATEMAP_OK ? ratemap_route_check(&match, out, NULL) : status;
 }

@@ -89,7 +89,7 @@ ratemap_worker_check *begin(struct request_spec spec, ratemap_worker_request req
     ratemap_http_request http = request_of(&spec);
     ratemap_worker_check *check;
 
-    http.flags = RATEMAP_NOWAIT;
+    http.flags |= RATEMAP_NOWAIT;
     request.size = sizeof request;
     request.http = &http;
     request.allocate = allocate;

@@ -11,6 +11,7 @@ SUITE(route_file);
 
 #define POLICY "[policy p]\nlimit = 2/h\nkeys = 16\n"
 #define ROUTE  "[route r]\n"
+#define VALID  ROUTE "match = /\napply = p\n"
 
 static ratemap_route_info describe(const ratemap_route *route)
 {
@@ -61,6 +62,42 @@ Test(route_file, a_bad_route_is_refused_with_its_line_and_a_remedy)
         {"[http]\ntrusted_proxies = ::ffff:0:0/95", "is not an IP address or CIDR range"},
         {"[http]\ntrusted_proxies = localhost", "is not an IP address or CIDR range"},
         {"[http]\ntrusted_proxies = ,", "has no address"},
+        {VALID "host = https://a.example", ":7: host on this line is not a host glob"},
+        {VALID "host = a.example:80", "is not a host glob"},
+        {VALID "host = .example", "is not a host glob"},
+        {VALID "host = ,", "has no glob"},
+        {VALID "user_agent = *a*, *[Bb]ot*", ":7: user_agent \"*[Bb]ot*\" is not a glob"},
+        {VALID "user_agent = bot|spider", "is not a glob"},
+        {VALID "user_agent = *b\xc3\xb6t*", "not printable ASCII"},
+        {VALID "from = office", "is not an IP address"},
+        {VALID "continue = maybe", ":7: continue \"maybe\""},
+        {VALID "charge_on = 404 40", ":7: charge_on \"40\" is not an HTTP status"},
+        {VALID "charge_on = 6xx", "is not an HTTP status"},
+        {VALID "charge_on = ,", "is not an HTTP status"},
+        {VALID "refund_on = 099", "is not an HTTP status"},
+        {VALID "refund_on = 600", "is not an HTTP status"},
+        {VALID "charge_on = 404\nrefund_on = 302", ":8: a route cannot have both"},
+        {VALID "cost = response-time\nrefund_on = 302", "refund_on needs a fixed cost"},
+        {VALID "cost = response-size", "must be a number, response-time or response-header:NAME"},
+        {VALID "cost = response-header:", "must be a number"},
+        {VALID "when = lower(header:a) b", "must be a header and its value"},
+        {ROUTE "match = /{id}\napply = p by param:ID", "match has no segment {ID}"},
+        {ROUTE "match = /\napply = p by ip/33", "has an unknown key"},
+        {ROUTE "match = /\napply = p by ip/0", "has an unknown key"},
+        {ROUTE "match = /\napply = p by ip/24/129", "has an unknown key"},
+        {ROUTE "match = /\napply = p by json:a..b", "has an unknown key"},
+        {ROUTE "match = /\napply = p by lower(host+path)", "has an unknown key"},
+        {"[policy c]\nalgorithm = concurrency\nlimit = 1\n" ROUTE
+         "match = /\napply = c\ncharge_on = 404",
+         "policy c counts requests in flight"},
+        {"[route a]\nmatch = *\napply = p,p,p,p,p,p,p,p,p,p,p,p,p,p,p,p\ncontinue = true\n" VALID,
+         ":10: with the earlier routes that continue, a request would have 17 limits"},
+        {"[http]\nclient_ip_header = A, B", "must be the name of one header"},
+        {"[http]\nbody = xml", ":5: body \"xml\""},
+        {"[http]\ncors = app.example", "is not an origin"},
+        {"[http]\ncors = https://app.example/a", "is not an origin"},
+        {"[http]\ncors = https://*.example", "is not an origin"},
+        {"[http]\ncors = ,", "is not an origin"},
     };
 
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -118,6 +155,32 @@ Test(route_file, spacing_and_letter_case_are_no_change)
                            NULL),
         RATEMAP_OK);
     cr_expect_not(ratemap_differs(map));
+}
+
+Test(route_file, every_setting_has_a_normal_form)
+{
+    ratemap *map = open_text(
+        POLICY ROUTE "continue = ON\nfrom = 10.0.0.1/32\ncharge_on = 410,5XX 404 503\n"
+                     "cost = Response-Header: X-N\nuser_agent = '*Bot*' ,-\nmatch = /{id}\n"
+                     "host = A.example. *.b\napply = p by LOWER( form:Log )+IP/24/48+param:id");
+
+    cr_expect_str_eq(
+        describe(ratemap_route_at(map, 0)).summary,
+        "match /{id}; host a.example, *.b; user_agent *bot*, -; apply p by "
+        "lower(form:Log)+ip/24/48+param:id; cost response-header:x-n; charge_on 404 410 "
+        "5xx; continue true; from 10.0.0.1");
+}
+
+/* Release 1.0 would ignore them, so it must refuse the region while they are set. */
+Test(route_file, the_options_of_http_are_stored_only_while_they_are_set)
+{
+    ratemap *map = open_text(POLICY "[http]\nbody = text\nclient_ip_header = X-Forwarded-For");
+
+    cr_expect_not(map->region_view->revision.catalog->needs_extensions);
+    cr_assert_eq(ratemap_apply_text(map, POLICY "[http]\nloose_paths = true", NULL), RATEMAP_OK);
+    cr_expect(ratemap_differs(map) && map->region_view->revision.catalog->needs_extensions);
+    cr_assert_eq(ratemap_apply_text(map, POLICY, NULL), RATEMAP_OK);
+    cr_expect_not(ratemap_differs(map) || map->region_view->revision.catalog->needs_extensions);
 }
 
 /* Otherwise processes of the two releases would replace each other's routes at every open. */

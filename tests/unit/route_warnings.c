@@ -104,3 +104,43 @@ Test(route_warnings, a_condition_on_a_name_that_servers_drop_is_pointed_out)
 {
     cr_expect(strstr(after("/a", "/b\nwhen = header:X_Plan pro"), "route b may never match"));
 }
+
+Test(route_warnings, a_route_that_continues_or_has_narrower_conditions_shadows_nothing)
+{
+    const char *const shadowed[][2] = {
+        {"*\nhost = *.a, b", "*\nhost = x.a, *.y.a, b"},
+        {"*\nuser_agent = *bot*", "/a\nuser_agent = *googlebot/?*"},
+        {"*\nuser_agent = *", "/a"},
+        {"*\nfrom = 10.0.0.0/8, ::1", "*\nfrom = 10.1.0.0/16, ::1"},
+    };
+    const char *const reachable[][2] = {
+        {"*\ncontinue = true", "/a"},
+        {"*\nhost = a", "/a"},
+        {"*\nhost = ?.a", "*\nhost = *.a"},
+        {"*\nuser_agent = *googlebot*", "*\nuser_agent = *bot*"},
+        {"*\nfrom = 10.0.0.0/16", "*\nfrom = 10.0.0.0/8"},
+        {"*\nfrom = 10.0.0.0/8", "/a"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(shadowed); i++)
+        cr_expect(strstr(after(shadowed[i][0], shadowed[i][1]), "route b can never match"), "%zu",
+                  i);
+    for (size_t i = 0; i < COUNT_OF(reachable); i++)
+        cr_expect_str_empty(after(reachable[i][0], reachable[i][1]), "%zu", i);
+    cr_expect(strstr(
+        for_match("/login\n[route b]\nmatch = /LOGIN.json\napply = p\n[http]\nloose_paths = on"),
+        "route b can never match"));
+}
+
+Test(route_warnings, a_setting_that_would_hardly_ever_apply_is_pointed_out)
+{
+    cr_expect(strstr(for_match("*\nuser_agent = Googlebot"), "write *Googlebot*"));
+    cr_expect(strstr(for_match("*\nuser_agent = .*bot.*"), "is not a regular expression"));
+    cr_expect(strstr(for_match("*\nfrom = none"), "`from` lists no client"));
+    cr_expect(strstr(for_match("*\nexempt = file:/dev/null"), "lists no network"));
+    cr_expect(strstr(for_match("*\n[http]\nclient_ip_header = X-Real-IP"), "is never read"));
+    cr_expect(
+        strstr(warning_of(open_text("[policy p]\nalgorithm = sliding-log\nlimit = 2/h\n[route a]\n"
+                                    "match = *\napply = p\ncost = response-time")),
+               "rounds each response time up"));
+}

@@ -22,6 +22,7 @@ bench_programs = [
   executable(
     'bench-runner',
     'subjects/built_in.c',
+    'subjects/clients.c',
     'subjects/floor.c',
     'subjects/library.c',
     'subjects/mutex_table.c',
@@ -29,6 +30,7 @@ bench_programs = [
     'subjects/records.c',
     'subjects/requests.c',
     'subjects/routes.c',
+    'subjects/site.c',
     dependencies: [runner_dep, ratemap_dep, allocator_dep, xxhash],
   ),
   executable('bench-load', 'nginx/load.c', dependencies: [runner_dep, allocator_dep]),

@@ -18,6 +18,7 @@ from . import (
     records,
     regions,
     replay,
+    site,
     tables,
 )
 from .case import Failed, Group, Options, Skipped, matches
@@ -82,7 +83,7 @@ def names_in(groups: list[Group]) -> list[str]:
 
 
 def select(arguments: argparse.Namespace) -> list[Group]:
-    groups = [*check_cost.groups(), records.group(), *regions.groups()]
+    groups = [*check_cost.groups(), records.group(), site.group(), *regions.groups()]
     groups += [accuracy.group(arguments.traffic)]
     groups += [*nginx_module.groups(), *nginx_load.groups()]
     groups += [*python_package.groups(), *replay.groups()]

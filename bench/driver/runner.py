@@ -64,6 +64,7 @@ class Job:
     pause_us: int = 0
     records: int = 0
     own_record: str = ""
+    user_agent: str = ""
     interval_us: int = 1
     burst: int = 1
     socket: str = ""

@@ -140,6 +140,19 @@ def _record_targets() -> Iterator[Target]:
     yield _at_most(20, "save ÷ a plain copy", _bucket("save", "save"), _bucket("save", "copy"))
 
 
+def _site_targets() -> Iterator[Target]:
+    for clients in "1 client", "10k clients":
+        for who in "a browser", "a crawler":
+            three, one = (
+                f"site/{row}/{clients}" for row in (f"three routes, {who}", "one plain route")
+            )
+            yield _at_most(2, f"{clients}: three routes ÷ one, for {who}", three, one)
+        many, few = (
+            f"site/{row}/{clients}" for row in ("100k exempt networks", "1 exempt network")
+        )
+        yield _at_most(1.2, f"{clients}: 100k exempt networks ÷ one", many, few)
+
+
 def _cluster_targets() -> Iterator[Target]:
     """With 4 hosts. The worst algorithm and shape counts."""
     without_credit = "|".join(f"*4 hosts, {shape}" for shape in SHAPES)
@@ -175,7 +188,7 @@ def _server_targets() -> Iterator[Target]:
     yield _at_least(1, "replay: millions of lines a second", "replay/*/ratemap")
 
 
-TARGETS = [*_targets(), *_attack_targets(), *_record_targets()]
+TARGETS = [*_targets(), *_attack_targets(), *_record_targets(), *_site_targets()]
 TARGETS += [*_server_targets(), *_cluster_targets()]
 
 

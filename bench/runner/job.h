@@ -23,6 +23,7 @@ struct job {
     uint64_t pause_us;      /* after each interval */
     uint64_t records;       /* the number of overrides, and of banned networks, for other keys */
     const char *own_record; /* what the timed keys have: "ban", an override's limit, or "" */
+    const char *user_agent; /* of a whole request */
 
     /* The peers' token buckets */
     uint64_t interval_us; /* between two tokens */

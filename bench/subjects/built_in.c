@@ -2,5 +2,5 @@
 
 const struct subject *const subjects[] = {
     &floor_subject,    &library_subject, &mutex_subject, &nginx_subject,
-    &requests_subject, &routes_subject,  NULL,
+    &requests_subject, &routes_subject,  &site_subject,  NULL,
 };

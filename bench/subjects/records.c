@@ -17,7 +17,7 @@ uint32_t address_numbered(uint64_t number)
     return (uint32_t)((mixed ^ mixed >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
-static void print_network(FILE *file, uint64_t number)
+void print_network(FILE *file, uint64_t number)
 {
     unsigned bits = number % 10 < 6 ? 32 : number % 10 < 9 ? 24 : 16 + (unsigned)(number / 10 % 16);
     uint32_t first = address_numbered(number) >> (32 - bits) << (32 - bits);

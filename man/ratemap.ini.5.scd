@@ -197,8 +197,8 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 ## [route NAME]
 
 Routes select the policies and keys for an HTTP request. The first matching
-route decides, and either all its policies are charged or none. A request that
-matches no route is not limited.
+route decides, unless it has *continue*. Either all the policies are charged or
+none. A request that matches no route is not limited.
 
 *match* = [_METHOD_...] _PATH_
 	A trailing *\** is a wildcard: */api/\** matches */api* and */api/a/b*, but
@@ -210,6 +210,19 @@ matches no route is not limited.
 	a *\** that is not at the end. A path that servers read in different ways,
 	such as one with dot segments, doubled slashes or %2F, is charged under the
 	route of each reading.
+
+*host* = _GLOB_, ...
+	Match only these hosts, such as *shop.example* or *\*.shop.example*. In a
+	glob, *\** is any text and *?* is any byte. Case, the port and a final dot are
+	ignored. Default: any host.
+
+*user_agent* = _GLOB_, ...
+	Match only if a glob, such as *\*bot\**, matches the whole User-Agent. Case is
+	ignored, and *-* matches a request without one. Default: any.
+
+*from* = _NETWORK_, ...
+	Match only these clients, in the syntax of *trusted_proxies*. Default: any
+	client.
 
 *when* = *header:*_NAME_ _VALUE_
 	Match only if a trusted proxy sent this header. The proxy must set or remove
@@ -223,24 +236,53 @@ matches no route is not limited.
 	*ip*
 		The client's address. This is the default.
 
+	*ip/*_BITS_[*/*_BITS_]
+		The client's IPv4 network, such as *ip/24*. The second number is for IPv6,
+		and defaults to *ipv6_prefix*.
+
+	*host*, *bearer*
+		The request's host, or the token in its Authorization header.
+
 	*header:*_NAME_, *cookie:*_NAME_, *query:*_NAME_
 		The named value. If it is missing, the client's address is used. In a
 		header's name, *-* and *\_* are the same. The case and spacing of an
 		Authorization scheme are ignored, and so are the case, port and final dot
 		of Host.
 
-	*path*
-		The normalised path.
+	*form:*_NAME_, *json:*_NAME_[*.*_NAME_...]
+		A field of a URL-encoded or JSON body. A body of over 64 KiB gets status 413,
+		one of another type or encoding 415, and one with the field twice 400.
+
+	*path*, *param:*_NAME_
+		The normalised path, or the segment that a placeholder has matched.
+
+	*lower(*_PART_*)*
+		One of these parts, trimmed and in ASCII lower case.
 
 	*all*
 		One key for every client.
 
-*cost* = _NUMBER_
-	The cost charged to each policy. Default: *1*.
+*cost* = _NUMBER_ | *response-time* | *response-header:*_NAME_
+	The cost charged to each policy. With the seconds of the response time or the
+	value of a response header, a request needs a remaining amount above 0, and is
+	charged afterwards, even into debt. A missing header costs 1. Default: *1*.
+
+*charge_on* = _STATUS_...
+	Statuses or classes, such as *404 410* or *4xx*. A request is denied if its
+	cost would be, but is charged only after such a response. Default: every
+	request is charged.
+
+*refund_on* = _STATUS_...
+	A request is charged first, and refunded after such a response, so parallel
+	requests cannot pass the limit. Default: none.
 
 *exempt* = _NETWORK_, ...
 	An allowlist of clients that the route admits without a charge, in the syntax
 	of *trusted_proxies*. Default: none.
+
+*continue* = *true* | *false*
+	Whether later routes are tried too. All that match are checked together.
+	Default: *false*.
 
 ## [http]
 
@@ -251,9 +293,25 @@ matches no route is not limited.
 
 *trusted_proxies* = _NETWORK_, ...
 	IP addresses, CIDR ranges such as *10.0.0.0/8*, or *unix* for connections
-	over a Unix socket. For a request from one of these, the client is the
-	rightmost untrusted address in X-Forwarded-For. An IPv4 entry also matches
-	that address behind NAT64 (64:ff9b::/96). Default: none.
+	over a Unix socket. *file:*_PATH_ adds those in a file, one on each line, which
+	is read together with the policy file. For a request from one of these, the
+	client is the rightmost untrusted address in *client_ip_header*. An IPv4 entry
+	also matches that address behind NAT64 (64:ff9b::/96). Default: none.
+
+*client_ip_header* = _NAME_
+	The header in which trusted proxies name the client, such as X-Real-IP,
+	CF-Connecting-IP or Forwarded. Default: *X-Forwarded-For*.
+
+*loose_paths* = *true* | *false*
+	Whether routes ignore a path's case, its ;parameters, and a final .json or
+	.xml. Default: *false*.
+
+*body* = *text* | *json*
+	With *json*, a refusal's body is RFC 9457 problem details. Default: *text*.
+
+*cors* = _ORIGIN_, ... | *\**
+	Preflights from these origins, such as *https://app.example*, are not charged,
+	and their scripts can read a refusal. Default: none.
 
 *ipv6_prefix* = _BITS_
 	Prefix length that identifies an IPv6 client, 1 to 128. A NAT64
@@ -327,6 +385,8 @@ does not use is an error.
 - A file has at most 1,024 policies, and one check uses at most 256.
 - A file has at most 1,024 routes, each with up to 16 policies, 8 parts per key
   and a path of 1,024 bytes.
+- A route has at most 1,024 globs of each kind, each of up to 255 bytes.
+- A list file has at most 8 MiB, and so do all routes with their lists.
 - A policy, route or region name has up to 63 bytes from *A-Z a-z 0-9 . \_ -*.
 - A key has up to 4,096 arbitrary bytes and must not be empty.
 - *keys* is at most 1,000,000,000, *max_records* and *max_auto_bans*

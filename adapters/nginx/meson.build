@@ -24,6 +24,7 @@ nginx_dep = declare_dependency(compile_args: nginx_arguments)
 
 shared_module(
   'ngx_http_ratemap_module',
+  'body.c',
   'directives.c',
   'drain.c',
   'exports.c',
@@ -31,9 +32,11 @@ shared_module(
   'lifecycle.c',
   'module.c',
   'permits.c',
+  'refusal.c',
   'request.c',
   'response.c',
   'return_directive.c',
+  'settle.c',
   'suspend.c',
   'upstream.c',
   'variables.c',

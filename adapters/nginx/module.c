@@ -44,8 +44,9 @@ static ngx_int_t install_handlers(ngx_conf_t *cf)
     if (!directives_check_references(cf, conf))
         return NGX_ERROR;
 
-    /* Always install the filter. The filter chain is global and a failed reload does not restore
-     * it, so the previous configuration may still depend on this one's chain. */
+    /* Always install the filters. Their chains are global and a failed reload does not restore
+     * them, so the previous configuration may still depend on this one's chains. */
+    body_install();
     response_install();
     if (!conf->file.data)
         return NGX_OK;

@@ -13,6 +13,9 @@
 /* Keeps a rare case from adding register saves and stack space to the fast path. */
 #define NEVER_INLINE __attribute__((noinline))
 
+/* Keeps a function on the fast path free of a call, although rare cases use it too. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 #define NS_PER_MS       INT64_C(1000000)
 #define COST_LENGTH_MAX 63
 
@@ -65,6 +68,7 @@ INTERNAL ngx_int_t lifecycle_init_process(ngx_cycle_t *cycle);
 INTERNAL void lifecycle_exit_process(ngx_cycle_t *cycle);
 
 /* Each of these registers the handlers of the file that it is named after. */
+INTERNAL void body_install(void);
 INTERNAL ngx_int_t request_install(ngx_conf_t *cf);
 INTERNAL void response_install(void);
 INTERNAL void return_directive_install(ngx_conf_t *cf);

@@ -14,6 +14,8 @@ static void end_check(void *argument)
     const struct held_check *held = argument;
     ratemap_worker_response end = {sizeof end, held->permits ? RATEMAP_END_KEEP_PERMITS : 0};
 
+    if (held->check->needs_response) /* no header was sent */
+        settle_request(held->request, held->check);
     ratemap_worker_end(held->check, &end);
     if (held->permits)
         permits_release(held->permits);
@@ -31,8 +33,8 @@ bool permits_end_with_request(ngx_http_request_t *r, struct request_state *state
     }
     cleanup->handler = end_check;
     state->held = cleanup->data;
-    *state->held =
-        (struct held_check){state->check, .ref = ratemap_worker_ref_retain(state->check->ref)};
+    *state->held = (struct held_check){state->check, ratemap_worker_ref_retain(state->check->ref),
+                                       .request = r};
     return true;
 }
 

@@ -1,6 +1,8 @@
 /* Translates an nginx request for the library, and acts on the outcome of the check. */
 #include "request.h"
 
+#define HTTP_FLAGS (RATEMAP_NOWAIT | RATEMAP_SEES_RESPONSE)
+
 ngx_uint_t state_index;
 
 /* Set if nginx runs out of memory while it evaluates an argument. */
@@ -65,8 +67,7 @@ static void *allocate_state(void *context, size_t size)
     r->variables[state_index].data = (u_char *)state;
     if (!state)
         return NULL;
-    state->check = NULL;
-    state->held = NULL;
+    *state = (struct request_state){0};
     return state + 1;
 }
 
@@ -106,8 +107,12 @@ static NEVER_INLINE ngx_int_t handle_outcome(ngx_http_request_t *r,
         ngx_log_error(log_level, r->connection->log, 0,
                       "ratemap: limiting requests by policy \"%s\", reason: %s",
                       ratemap_policy_name(decision->policy), ratemap_reason_name(decision->reason));
+    if (check->http_status) {
+        state_of(r)->has_error_page = refusal_has_error_page(r, check->http_status);
+        return check->http_status;
+    }
     if (check->outcome != RATEMAP_OUTCOME_DELAYED)
-        return check->http_status ? check->http_status : NGX_DECLINED;
+        return NGX_DECLINED;
 
     ngx_log_error(ngx_min(log_level + 1, NGX_LOG_INFO), r->connection->log, 0,
                   "ratemap: delaying request for %L ms", wait_ms);
@@ -115,42 +120,53 @@ static NEVER_INLINE ngx_int_t handle_outcome(ngx_http_request_t *r,
 }
 
 /* A worker checks one request at a time, so the constant fields are set only once. */
-static int begin_check(ngx_http_request_t *r, const struct location_conf *conf,
-                       ratemap_worker_check **check)
+static ALWAYS_INLINE int begin_check(ngx_http_request_t *r, const struct location_conf *conf,
+                                     ratemap_http_request *http, ratemap_worker_check **check)
 {
-    static ratemap_http_request http = {sizeof http, .next_header = headers_next_in_request,
-                                        .flags = RATEMAP_NOWAIT};
-    static ratemap_worker_request request = {sizeof request, &http, .evaluate = evaluate,
+    static ratemap_worker_request request = {sizeof request, .evaluate = evaluate,
                                              .allocate = allocate_state};
 
-    http.method = text_of(r->method_name);
-    http.target = text_of(r->unparsed_uri);
-    http.peer = r->connection->sockaddr;
-    http.context = request.context = r;
+    http->method = text_of(r->method_name);
+    http->target = text_of(r->unparsed_uri);
+    http->peer = r->connection->sockaddr;
+    http->context = request.context = r;
+    request.http = http;
     request.rules = conf->rules.elts; /* NULL for `ratemap routes` */
     request.rule_count = conf->rules.nelts;
     request.flags = (uint32_t)conf->on_error;
     request.denial_status = (int)conf->denial_status;
+    has_evaluation_failed = false;
     return ratemap_worker_begin(worker, &request, check, NULL);
 }
 
-static NEVER_INLINE ngx_int_t check_once(ngx_http_request_t *r, const struct location_conf *conf)
+static NEVER_INLINE int begin_routes(ngx_http_request_t *r, uint32_t flags, ratemap_text body,
+                                     ratemap_worker_check **check)
 {
-    ratemap_worker_check *check;
+    static ratemap_http_request http = {sizeof http, .next_header = headers_next_in_request};
+
+    /* If the target names a host, `next_header` gives that one, because it selects the server. An
+     * upstream may get the Host line instead, so the library must see that the two agree. */
+    const ngx_table_elt_t *host_line = r->host_start ? r->headers_in.host : NULL;
+    http.host = host_line ? text_of(host_line->value) : (ratemap_text){0};
+    http.flags = HTTP_FLAGS | flags;
+    http.body = body;
 
     /* Match routes only once, because an error page changes the method to GET, which could match a
-     * route that the original request did not. The hidden variable's length records this. */
-    ngx_http_variable_value_t *variable = &r->variables[state_index];
-    if (conf->mode == MODE_ROUTES) {
-        if (variable->len)
-            return NGX_DECLINED;
-        variable->len = 1;
-    }
+     * route that the original request did not. The hidden variable's length records this. If the
+     * body cannot be read, nothing has been matched, and an error page is checked instead. */
+    int status = begin_check(r, location_of(r), &http, check);
+    r->variables[state_index].len = status != RATEMAP_NEEDS_BODY;
+    return status;
+}
 
-    has_evaluation_failed = false;
-    bool has_failed = begin_check(r, conf, &check) != RATEMAP_OK || has_evaluation_failed;
+/* Takes the results of ratemap_worker_begin. */
+static ALWAYS_INLINE ngx_int_t adopt_check(ngx_http_request_t *r, int status,
+                                           ratemap_worker_check *check)
+{
+    bool has_failed = status != RATEMAP_OK || has_evaluation_failed;
+
     if (!check) {
-        variable->data = NULL; /* a later location may still check the request */
+        r->variables[state_index].data = NULL; /* a later location may still check the request */
         return has_failed ? request_fail() : NGX_DECLINED;
     }
 
@@ -164,6 +180,49 @@ static NEVER_INLINE ngx_int_t check_once(ngx_http_request_t *r, const struct loc
     if (check->outcome == RATEMAP_OUTCOME_PASSED && check->decision.reason == RATEMAP_REASON_OK)
         return NGX_DECLINED;
     return handle_outcome(r, check);
+}
+
+static NEVER_INLINE ngx_int_t check_once(ngx_http_request_t *r, const struct location_conf *conf)
+{
+    static ratemap_http_request http = {sizeof http, .next_header = headers_next_in_request,
+                                        .flags = HTTP_FLAGS};
+    ratemap_worker_check *check;
+    int status;
+
+    if (conf->mode == MODE_ROUTES) {
+        if (r->variables[state_index].len)
+            return NGX_DECLINED;
+        status = begin_routes(r, RATEMAP_BODY_ON_DEMAND, (ratemap_text){0}, &check);
+        if (status == RATEMAP_NEEDS_BODY)
+            return body_read_and_check(r);
+    } else {
+        status = begin_check(r, conf, &http, &check);
+    }
+    return adopt_check(r, status, check);
+}
+
+ngx_int_t request_check_body(ngx_http_request_t *r, ratemap_text body)
+{
+    ratemap_worker_check *check;
+    int status = begin_routes(r, 0, body, &check);
+
+    return adopt_check(r, status, check);
+}
+
+ngx_int_t request_refuse_large_body(ngx_http_request_t *r)
+{
+    static char unread[RATEMAP_BODY_MAX + 1]; /* the library looks only at its length */
+    ratemap_worker_check *check;
+    int status = begin_routes(r, 0, (ratemap_text){unread, sizeof unread}, &check);
+
+    if (check && check->http_status)
+        return adopt_check(r, status, check);
+
+    /* The routes have changed since the request began, but the body has already been cut off. */
+    ratemap_worker_response end = {sizeof end, RATEMAP_END_REFUND};
+    ratemap_worker_end(check, &end);
+    r->variables[state_index].data = NULL;
+    return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
 }
 
 /* A redirect or a subrequest is not checked, but its upstream works under the same permits. */

@@ -1,26 +1,9 @@
-/* The header filter, which adds the rate limit headers to any response to a checked request. */
+/* The header filter. It adds the rate limit headers to any response to a checked request, and
+ * passes on one that must be settled or is a refusal. */
+#include "find_header.h"
 #include "request.h"
 
 static ngx_http_output_header_filter_pt next_filter;
-
-static bool is_named(const ngx_table_elt_t *line, ratemap_text name)
-{
-    return line->key.len == name.length && line->hash &&
-           ngx_strncasecmp(line->key.data, (u_char *)name.start, name.length) == 0;
-}
-
-static ngx_table_elt_t *find_line(ngx_list_t *lines, const ratemap_header_line *ours, size_t count)
-{
-    for (ngx_list_part_t *part = &lines->part; part; part = part->next) {
-        for (ngx_table_elt_t *line = part->elts, *end = line + part->nelts; line < end; line++) {
-            for (size_t i = 0; i < count; i++) {
-                if (is_named(line, ours[i].name))
-                    return line;
-            }
-        }
-    }
-    return NULL;
-}
 
 /* Removes the application's lines that ours replace, and those of ours that are not wanted. Returns
  * how many of ours remain. */
@@ -80,9 +63,17 @@ static ngx_int_t filter_header(ngx_http_request_t *r)
     }
 
     const struct request_state *state = state_of(r);
-    if (state && state->check->has_headers && r == r->main && !add_headers(r, state))
+    if (!state && r->err_status >= NGX_HTTP_BAD_REQUEST)
+        settle_warn_if_missed(r, r->err_status);
+    if (!state || r != r->main)
+        return next_filter(r);
+
+    ratemap_worker_check *check = state->check;
+    if (check->has_headers && !add_headers(r, state))
         return NGX_ERROR;
-    return next_filter(r);
+    if (check->needs_response)
+        return settle_and_send(r, check, next_filter);
+    return check->http_status ? refusal_send(r, state, next_filter) : next_filter(r);
 }
 
 void response_install(void)

@@ -43,6 +43,8 @@ static ngx_int_t wrap_rewrite_handler(ngx_http_request_t *r)
 
     if (status == SUSPENDED)
         return NGX_DONE;
+    if (status == NGX_HTTP_CLOSE && !state_of(r))
+        settle_warn_if_missed(r, NGX_HTTP_CLOSE);
     if (status <= NGX_OK || status == NGX_HTTP_CLOSE || r->header_sent)
         return status;
 

@@ -29,6 +29,14 @@ ngx_int_t suspend_request(ngx_http_request_t *r, int64_t wait_ms,
     return NGX_DONE;
 }
 
+void suspend_continue(ngx_http_request_t *r, ngx_int_t result)
+{
+    if (result == NGX_DECLINED)
+        ngx_http_core_run_phases(r);
+    else if (result != NGX_DONE)
+        ngx_http_finalize_request(r, result);
+}
+
 void suspend_resume(ngx_http_request_t *r, ngx_http_handler_pt next)
 {
     ngx_connection_t *connection = r->connection;
@@ -48,8 +56,5 @@ void suspend_resume(ngx_http_request_t *r, ngx_http_handler_pt next)
         result = request_fail();
     else if (next)
         result = next(r);
-    if (result == NGX_DECLINED)
-        ngx_http_core_run_phases(r);
-    else if (result != NGX_DONE)
-        ngx_http_finalize_request(r, result);
+    suspend_continue(r, result);
 }

@@ -28,9 +28,7 @@ static apr_status_t end_check(void *check)
     return APR_SUCCESS;
 }
 
-/* Each request has its own thread, so the check may block on Redis and is never pending. */
-int check_begin(request_rec *r, const struct section *section, struct rule_set *set,
-                ratemap_worker_check **check)
+ratemap_http_request check_describe(request_rec *r)
 {
     /* Use the request line, because an ErrorDocument changes even the first request's method. The
      * line is NULL if Apache could not read it. */
@@ -38,15 +36,22 @@ int check_begin(request_rec *r, const struct section *section, struct rule_set *
     size_t method_length = strcspn(line, " \t");
     const char *target = line + method_length + strspn(line + method_length, " \t");
 
-    ratemap_http_request http = {
-        .size = sizeof http,
+    return (ratemap_http_request){
+        .size = sizeof(ratemap_http_request),
         .method = {line, method_length},
         .target = {target, strcspn(target, " \t")},
         .peer = (const struct sockaddr *)&r->useragent_addr->sa, /* mod_remoteip may have set it */
         .next_header = headers_next_in_request,
         .context = r,
-        .flags = RATEMAP_JOINED_HEADERS,
+        .flags = RATEMAP_JOINED_HEADERS | RATEMAP_SEES_RESPONSE,
     };
+}
+
+/* Each request has its own thread, so the check may block on Redis and is never pending. */
+int check_begin(request_rec *r, const struct section *section, struct rule_set *set,
+                struct body *body, ratemap_worker_check **check)
+{
+    ratemap_http_request http = check_describe(r);
     ratemap_worker_request request = {
         .size = sizeof request,
         .http = &http,
@@ -59,7 +64,17 @@ int check_begin(request_rec *r, const struct section *section, struct rule_set *
         .context = r,
     };
 
+    http.flags |= RATEMAP_BODY_ON_DEMAND;
+    http.body = (ratemap_text){body->bytes, body->length};
+
     int status = ratemap_worker_begin(worker, &request, check, NULL);
+    if (status == RATEMAP_NEEDS_BODY) {
+        int http_status = body_read(r, body);
+        if (http_status != OK)
+            return http_status;
+        http.body = (ratemap_text){body->bytes, body->length};
+        status = ratemap_worker_begin(worker, &request, check, NULL);
+    }
     if (status != RATEMAP_OK) {
         ap_log_rerror(APLOG_MARK, APLOG_ERR, 0, r, "cannot check the request: %s",
                       ratemap_strerror(status));
@@ -67,5 +82,5 @@ int check_begin(request_rec *r, const struct section *section, struct rule_set *
     }
     if (*check && (*check)->needs_end)
         apr_pool_cleanup_register(r->pool, *check, end_check, apr_pool_cleanup_null);
-    return status;
+    return status == RATEMAP_OK ? OK : HTTP_INTERNAL_SERVER_ERROR;
 }

@@ -13,6 +13,7 @@ endforeach
 shared_module(
   'mod_ratemap',
   files(
+    'body.c',
     'check.c',
     'delay.c',
     'directives.c',
@@ -22,6 +23,7 @@ shared_module(
     'mod_ratemap.c',
     'request.c',
     'response.c',
+    'settle.c',
   ),
   name_prefix: '',
   dependencies: [module_dep, apr],

@@ -29,7 +29,9 @@ static void register_hooks(apr_pool_t *pool)
     (void)pool;
     lifecycle_register_hooks();
     request_register_hooks();
+    body_register_filter();
     response_register_filter();
+    settle_register_filter();
     drain_register_filter();
 }
 

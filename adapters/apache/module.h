@@ -55,8 +55,16 @@ extern struct settings {
 /* What the client, scripts and logs are told about a check. */
 struct response {
     const char *variables[RATEMAP_FIELD_COUNT]; /* NULL if unset */
+    const ratemap_refusal *refusal;             /* NULL unless it adds something */
     size_t header_count;
     ratemap_header headers[RATEMAP_HEADERS_MAX];
+};
+
+/* As much of a request's body as the check has read. */
+struct body {
+    char *bytes; /* NULL until a route asks for it */
+    size_t length, replayed;
+    bool has_end;
 };
 
 extern const command_rec directives[];
@@ -65,21 +73,41 @@ extern ratemap_worker *worker;
 /* Each of these registers the hooks of the file that it is named after. */
 void lifecycle_register_hooks(void);
 void request_register_hooks(void);
+void body_register_filter(void);
 void response_register_filter(void);
+void settle_register_filter(void);
 void drain_register_filter(void);
 
 /* The library's callbacks. Their context is a request_rec. */
 ratemap_next_header headers_next_in_request, headers_next_in_response;
 
-/* Sets `check` to NULL if nothing applies. Permits are released with the request's pool. */
+/* The request as the client sent it, without its body. */
+ratemap_http_request check_describe(request_rec *r);
+
+/* Returns OK, or the status to respond with. Sets `check` to NULL if nothing applies. Reads `body`
+ * if a route needs it. The check ends with the request's pool. */
 int check_begin(request_rec *r, const struct section *section, struct rule_set *set,
-                ratemap_worker_check **check);
+                struct body *body, ratemap_worker_check **check);
+
+/* Reads at most one byte more than RATEMAP_BODY_MAX. Returns OK, or the status to respond with. */
+int body_read(request_rec *r, struct body *body);
+
+/* Gives `r` the bytes that have been read. Any kind of internal redirect may drop the filter. */
+void body_insert_filter(struct body *body, request_rec *r);
+
+/* Settles a request by its status and headers as they are now. Only the first call counts. */
+void settle_request(request_rec *r, ratemap_worker_check *check);
+void settle_insert_filter(ratemap_worker_check *check, request_rec *r);
+
+/* For a request that Apache has answered before the check. Logs once if a route would charge it. */
+void settle_warn_if_missed(request_rec *r);
 
 /* Blocks for `delay_ns`. Returns false as soon as the client disconnects. */
 bool delay_wait(conn_rec *connection, int64_t delay_ns);
 
 void response_update(struct response *response, const ratemap_worker_check *check,
                      apr_pool_t *pool);
+void response_refuse(struct response *response, const ratemap_worker_check *check, request_rec *r);
 void response_set_variables(const struct response *response, request_rec *r);
 void response_insert_filter(struct response *response, request_rec *r);
 

@@ -17,6 +17,7 @@ struct state {
     const struct rule_set *tried[STEPS];  /* since the last redirect */
     const ratemap_worker_check *reported; /* the check that `response` describes */
     bool is_refused;
+    struct body body;
     struct response response;
 };
 
@@ -72,8 +73,15 @@ static int handle_outcome(request_rec *r, struct state *state, const ratemap_wor
         return DECLINED;
 
     /* Keep a charge from before a redirect. It may have paid for work, such as a password check. */
-    for (size_t i = 0; i < STEPS; i++)
-        end_check(state->checks[i], !has_disconnected && state->charged[i] == r);
+    ratemap_http_response refusal = {sizeof refusal,
+                                     .status = has_disconnected ? 0 : check->http_status};
+    for (size_t i = 0; i < STEPS; i++) {
+        bool refunds = !has_disconnected && state->charged[i] == r;
+
+        if (!refunds)
+            ratemap_worker_respond(state->checks[i], &refusal);
+        end_check(state->checks[i], refunds);
+    }
 
     if (has_disconnected) {
         r->connection->aborted = 1;
@@ -81,6 +89,7 @@ static int handle_outcome(request_rec *r, struct state *state, const ratemap_wor
         r->status = STATUS_CLIENT_CLOSED;
         return DONE;
     }
+    response_refuse(&state->response, check, r);
     r->status =
         HTTP_OK; /* or Apache would treat the refusal as a failed ErrorDocument and hide it */
     return check->http_status;
@@ -100,8 +109,12 @@ static int run_step(request_rec *r, enum step step)
 
     state->tried[step] = set;
     state->charged[step] = r;
-    if (check_begin(r, section, set, &state->checks[step]) != RATEMAP_OK)
-        return HTTP_INTERNAL_SERVER_ERROR;
+
+    int status = check_begin(r, section, set, &state->body, &state->checks[step]);
+    if (status != OK) {
+        state->is_refused = true;
+        return status;
+    }
     return state->checks[step] ? handle_outcome(r, state, state->checks[step]) : DECLINED;
 }
 
@@ -129,6 +142,7 @@ static int follow_redirect(request_rec *r)
         ap_set_module_config(r->request_config, &ratemap_module, state);
         memset(state->tried, 0, sizeof state->tried);
         response_set_variables(&state->response, r); /* Apache renamed them to REDIRECT_* */
+        body_insert_filter(&state->body, r);
     }
     return DECLINED;
 }
@@ -148,7 +162,27 @@ static int switch_protocol(conn_rec *c, request_rec *r, server_rec *server, cons
 
 static bool has_permits(const ratemap_worker_check *check)
 {
-    return check && check->needs_end;
+    return check && check->needs_end && ratemap_count_permits(check->each, check->count) > 0;
+}
+
+/* Only routes need the response, and they are checked before authentication. */
+static ratemap_worker_check *unsettled_check(const struct state *state)
+{
+    ratemap_worker_check *check = state ? state->checks[BEFORE_AUTH] : NULL;
+
+    return check && check->needs_response ? check : NULL;
+}
+
+/* A response can bypass the filters, as a WebSocket does. */
+static int settle_at_end(request_rec *r)
+{
+    ratemap_worker_check *check = unsettled_check(state_of(r));
+
+    if (check)
+        settle_request(r, check);
+    else if (!state_of(r) && ap_is_HTTP_ERROR(r->status))
+        settle_warn_if_missed(r);
+    return DECLINED;
 }
 
 static void insert_filter(request_rec *r)
@@ -157,6 +191,9 @@ static void insert_filter(request_rec *r)
 
     if (!state)
         return;
+    body_insert_filter(&state->body, r);
+    if (unsettled_check(state))
+        settle_insert_filter(unsettled_check(state), r);
     response_insert_filter(&state->response, r);
     if (has_permits(state->checks[BEFORE_AUTH]) || has_permits(state->checks[AFTER_AUTH]))
         drain_insert_filter(r);
@@ -169,6 +206,7 @@ void request_register_hooks(void)
     ap_hook_fixups(check_after_auth, NULL, NULL, APR_HOOK_REALLY_LAST);
     ap_hook_post_read_request(follow_redirect, NULL, NULL, APR_HOOK_FIRST);
     ap_hook_protocol_switch(switch_protocol, NULL, NULL, APR_HOOK_FIRST);
+    ap_hook_log_transaction(settle_at_end, NULL, NULL, APR_HOOK_FIRST);
     ap_hook_insert_filter(insert_filter, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_insert_error_filter(insert_filter, NULL, NULL, APR_HOOK_MIDDLE);
 }

@@ -1,4 +1,4 @@
-/* Sets the RATEMAP_* environment variables and the response headers. */
+/* Sets the RATEMAP_* environment variables, the response headers and a refusal's body. */
 #include "module.h"
 
 static const char *const variable_names[RATEMAP_FIELD_COUNT] = {
@@ -34,6 +34,29 @@ void response_update(struct response *response, const ratemap_worker_check *chec
         ratemap_worker_headers(check, check->wait_ns, response->headers, RATEMAP_HEADERS_MAX);
 }
 
+static bool has_error_document(const request_rec *r, int status)
+{
+    const core_dir_config *core = ap_get_core_module_config(r->per_dir_config);
+    int index = ap_index_of_response(status);
+
+    return core->response_code_exprs &&
+           apr_hash_get(core->response_code_exprs, &index, sizeof index);
+}
+
+void response_refuse(struct response *response, const ratemap_worker_check *check, request_rec *r)
+{
+    ratemap_http_request http = check_describe(r);
+    ratemap_refusal refusal = {.size = sizeof refusal};
+
+    ratemap_worker_refusal(check, &http, &refusal);
+    if (refusal.content_type && has_error_document(r, check->http_status))
+        refusal.content_type = NULL;
+    if (refusal.content_type)
+        ap_custom_response(r, check->http_status, refusal.body);
+    if (refusal.content_type || refusal.header_count > 0)
+        response->refusal = apr_pmemdup(r->pool, &refusal, sizeof refusal);
+}
+
 void response_set_variables(const struct response *response, request_rec *r)
 {
     for (size_t i = 0; i < RATEMAP_FIELD_COUNT; i++) {
@@ -41,6 +64,20 @@ void response_set_variables(const struct response *response, request_rec *r)
             apr_table_setn(r->subprocess_env, variable_names[i], response->variables[i]);
         else
             apr_table_unset(r->subprocess_env, variable_names[i]);
+    }
+}
+
+/* A browser rejects a repeated CORS header, so one that the site has set stays alone. */
+static void add_refusal_headers(const ratemap_refusal *refusal, request_rec *r)
+{
+    if (refusal->content_type) /* Apache has labelled the body as HTML */
+        ap_set_content_type(r, refusal->content_type);
+    for (size_t i = 0; i < refusal->header_count; i++) {
+        const ratemap_header *header = &refusal->headers[i];
+
+        if (strcmp(header->name, "Vary") == 0 || (!apr_table_get(r->headers_out, header->name) &&
+                                                  !apr_table_get(r->err_headers_out, header->name)))
+            apr_table_addn(r->headers_out, header->name, header->value);
     }
 }
 
@@ -62,6 +99,8 @@ static apr_status_t add_headers(ap_filter_t *filter, apr_bucket_brigade *brigade
         if (actions[i] != RATEMAP_HEADER_SKIP)
             apr_table_addn(r->headers_out, header->name, header->value);
     }
+    if (response->refusal)
+        add_refusal_headers(response->refusal, r);
     ap_remove_output_filter(filter);
     return ap_pass_brigade(filter->next, brigade);
 }
@@ -75,6 +114,6 @@ void response_register_filter(void)
 
 void response_insert_filter(struct response *response, request_rec *r)
 {
-    if (response->header_count > 0)
+    if (response->header_count > 0 || response->refusal)
         ap_add_output_filter_handle(header_filter, response, r, r->connection);
 }

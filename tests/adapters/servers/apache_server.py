@@ -63,6 +63,7 @@ class Apache(Server):
             "AllowEncodedSlashes NoDecode",
             "FallbackResource /ok.txt",
             f"ProxyPass /held http://127.0.0.1:{self.site.backend.port}/held",
+            f"ProxyPass /reply http://127.0.0.1:{self.site.backend.port}/reply",
             f"ProxyPassMatch ^(/own)$ http://127.0.0.1:{self.site.backend.port}$1",
             self.policy_file_directive,
             f"RatemapOnError {self.on_error}",

@@ -1227,7 +1227,7 @@ typedef struct {
     int status;          /* RATEMAP_OK, _DENIED, _PENDING or an error */
     int http_status;     /* the status to refuse the request with, or 0 */
     bool has_decision;   /* PASSED, DELAYED or REJECTED */
-    bool needs_end;      /* if this is false after ratemap_worker_begin, ending is optional */
+    bool needs_end;      /* while this is false, ending is optional */
     bool has_headers;    /* if this is false, ratemap_worker_headers gives none */
     bool needs_response; /* call ratemap_worker_respond, and ratemap_worker_end after it */
     int64_t wait_ns;

@@ -73,7 +73,10 @@ static ALWAYS_INLINE bool run(struct fast_part *part, enum action action, uint64
     const struct view *view = part->view;
     attempt *first_attempt = action == ACTION_PEEK ? view->deciders.peek : view->deciders.check;
     struct check_result result =
-        likely(part->ref.slot) ? first_attempt(view, &part->ref, now, part->cost, out) : RETRY;
+        likely(part->ref.slot) ? first_attempt(view, &part->ref, now, part->cost, out)
+        : action == ACTION_PEEK
+            ? view->deciders.peek_new_key(view, part->fingerprint, part->cost, out)
+            : RETRY;
 
     if (unlikely(result.flags != 0)) {
         if (result.flags & RESULT_RETRY)
@@ -150,21 +153,32 @@ static ALWAYS_INLINE int decide(struct context context, size_t *charged)
     if (unlikely(!clock_now_unfenced(clock, &context.now)))
         context.now = clock_now(clock);
 
-    /* The first part needs no peek if it is charged here, because nothing is charged before it. */
-    for (size_t i = !is_sampled; is_admitted && i < context.count; i++)
-        is_admitted = would_admit(&parts[i], context.now);
-    if (unlikely(is_admitted && is_sampled))
+    /* The first part to be charged here needs no peek, because nothing is charged before it. */
+    size_t first = context.count;
+    for (size_t i = 0; is_admitted && i < context.count; i++) {
+        if (request_action(&context.requests[i]) == ACTION_PEEK)
+            is_admitted = run(&parts[i], ACTION_PEEK, context.now, &context.decisions[i]);
+        else if (first == context.count && !is_sampled)
+            first = i;
+        else
+            is_admitted = would_admit(&parts[i], context.now);
+    }
+    if (unlikely(!is_admitted))
+        return deny(context);
+    if (unlikely(is_sampled))
         return RATEMAP_PENDING; /* the slow path measures the latency */
 
-    size_t done = 0;
-    while (is_admitted && done < context.count &&
-           likely(run(&parts[done], request_action(&context.requests[done]), context.now,
-                      &context.decisions[done])))
+    size_t done = first;
+    while (done < context.count &&
+           (request_action(&context.requests[done]) == ACTION_PEEK ||
+            likely(run(&parts[done], ACTION_CHECK, context.now, &context.decisions[done]))))
         done++;
     if (likely(done == context.count))
         return finish(context, RATEMAP_OK);
+    if (done == first)
+        return deny(context);
     *charged = done;
-    return done == 0 ? deny(context) : RATEMAP_PENDING;
+    return RATEMAP_PENDING;
 }
 
 FLATTEN int multi_check_try_fast(struct fast_check *fast, const ratemap_request *requests,

@@ -125,6 +125,7 @@ void globs_print(FILE *out, const struct globs *globs)
 /* ---- Matching ---- */
 
 typedef uint8_t byte_vector __attribute__((vector_size(16)));
+typedef uint64_t word_vector __attribute__((vector_size(16)));
 
 static ALWAYS_INLINE bool piece_is_at(struct span piece, const char *text)
 {
@@ -141,28 +142,35 @@ static uint8_t ignored_bits(char byte)
     return byte == '?' ? UINT8_MAX : 'a' - 'A';
 }
 
-static ALWAYS_INLINE byte_vector may_equal(const char *text, char byte)
+/* One byte of a glob, repeated for a comparison with 16 bytes of a text. */
+struct probe {
+    byte_vector ignored, wanted;
+};
+
+static ALWAYS_INLINE struct probe probe_for(char byte)
+{
+    byte_vector ignored = (byte_vector){0} + ignored_bits(byte);
+
+    return (struct probe){ignored, ignored | (uint8_t)byte};
+}
+
+static ALWAYS_INLINE byte_vector may_equal(const char *text, struct probe probe)
 {
     byte_vector bytes;
 
     memcpy(&bytes, text, sizeof bytes);
-    return (byte_vector)((bytes | ignored_bits(byte)) == (uint8_t)(byte | ignored_bits(byte)));
+    return (byte_vector)((bytes | probe.ignored) == probe.wanted);
 }
 
-/* Tries 16 places at once by the piece's first and last bytes. Returns the first, or SIZE_MAX. */
-static ALWAYS_INLINE size_t find_in_block(struct span piece, const char *text, size_t start)
+/* Returns the first of the 16 places at which the piece is, or SIZE_MAX. */
+static ALWAYS_INLINE size_t first_hit(struct span piece, const char *text, uint64_t low,
+                                      uint64_t high)
 {
-    size_t last = piece.length - 1;
-    byte_vector hits =
-        may_equal(text + start, piece.start[0]) & may_equal(text + start + last, piece.start[last]);
-    uint64_t halves[2];
+    const uint64_t halves[] = {low, high};
 
-    memcpy(halves, &hits, sizeof halves);
-    if (likely((halves[0] | halves[1]) == 0))
-        return SIZE_MAX;
-    for (size_t half = 0; half < 2; half++) {
+    for (size_t half = 0; half < COUNT_OF(halves); half++) {
         for (uint64_t bits = halves[half] & UINT64_C(0x0101010101010101); bits; bits &= bits - 1) {
-            size_t place = start + 8 * half + (size_t)__builtin_ctzll(bits) / 8;
+            size_t place = 8 * half + (size_t)__builtin_ctzll(bits) / 8;
             if (piece_is_at(piece, text + place))
                 return place;
         }
@@ -170,10 +178,11 @@ static ALWAYS_INLINE size_t find_in_block(struct span piece, const char *text, s
     return SIZE_MAX;
 }
 
-/* The piece is not empty, and is no longer than the text. */
+/* Tries 16 places at once, by the piece's first and last bytes. The last block overlaps the one
+ * before it. The piece is not empty, and is no longer than the text. */
 static ALWAYS_INLINE size_t find_piece(struct span piece, struct span text)
 {
-    size_t places = text.length - piece.length + 1, found = SIZE_MAX;
+    size_t last = piece.length - 1, places = text.length - last;
 
     if (places < sizeof(byte_vector)) {
         for (size_t place = 0; place < places; place++) {
@@ -183,10 +192,19 @@ static ALWAYS_INLINE size_t find_piece(struct span piece, struct span text)
         return SIZE_MAX;
     }
 
-    size_t last_block = places - sizeof(byte_vector);
-    for (size_t start = 0; start < last_block && found == SIZE_MAX; start += sizeof(byte_vector))
-        found = find_in_block(piece, text.start, start);
-    return found == SIZE_MAX ? find_in_block(piece, text.start, last_block) : found;
+    struct probe head = probe_for(piece.start[0]), tail = probe_for(piece.start[last]);
+    const char *last_block = text.start + places - sizeof(byte_vector);
+    for (const char *block = text.start;; block += sizeof(byte_vector)) {
+        block = block < last_block ? block : last_block;
+
+        word_vector hits = (word_vector)(may_equal(block, head) & may_equal(block + last, tail));
+        size_t hit =
+            unlikely(hits[0] | hits[1]) ? first_hit(piece, block, hits[0], hits[1]) : SIZE_MAX;
+        if (hit != SIZE_MAX)
+            return (size_t)(block - text.start) + hit;
+        if (block == last_block)
+            return SIZE_MAX;
+    }
 }
 
 static ALWAYS_INLINE bool glob_matches(const struct glob *glob, struct span text)

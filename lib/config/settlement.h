@@ -46,3 +46,9 @@ static inline bool settlement_lists(const struct settlement *settlement, int sta
     return status >= STATUS_MIN && status < STATUS_END &&
            (settlement->statuses[status / 8] >> status % 8 & 1);
 }
+
+/* Whether a response with this status leads to neither a charge nor a refund. */
+static inline bool settlement_changes_nothing(const struct settlement *settlement, int status)
+{
+    return settlement->rule != STATUS_IGNORED && !settlement_lists(settlement, status);
+}

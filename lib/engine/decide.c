@@ -65,12 +65,11 @@ static ALWAYS_INLINE struct check_result decide_specialized(const struct algorit
     return decide_general(view, op, out);
 }
 
-static ALWAYS_INLINE struct check_result check_new_key(const struct algorithm *algorithm,
-                                                       const struct view *view,
-                                                       uint64_t fingerprint, uint64_t cost,
-                                                       ratemap_decision *out)
+static ALWAYS_INLINE struct check_result
+attempt_new_key(const struct algorithm *algorithm, enum action action, const struct view *view,
+                uint64_t fingerprint, uint64_t cost, ratemap_decision *out)
 {
-    struct operation op = {ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, {.cost = cost}};
+    struct operation op = {action, BY_UNFENCED_CLOCK, fingerprint, {.cost = cost}};
     struct slot_alloc alloc = slot_alloc_for(view, &op);
 
     return decide_absent(algorithm, view, &alloc, &op, out);
@@ -103,28 +102,32 @@ static ALWAYS_INLINE bool has_room(const struct algorithm *algorithm, const stru
     {                                                                                              \
         return attempt_at(&(name), action, view, *ref, now, cost, out);                            \
     }
+#define DEFINE_NEW_KEY_ATTEMPT(function, name, action)                                             \
+    static FLATTEN struct check_result function(const struct view *view, uint64_t fingerprint,     \
+                                                uint64_t cost, ratemap_decision *out)              \
+    {                                                                                              \
+        return attempt_new_key(&(name), action, view, fingerprint, cost, out);                     \
+    }
 #define DEFINE_DECIDERS(name, number)                                                              \
     static FLATTEN struct check_result decide_##name(const struct view *view,                      \
                                                      struct operation *op, ratemap_decision *out)  \
     {                                                                                              \
         return decide_specialized(&(name), view, op, out);                                         \
     }                                                                                              \
-    static FLATTEN struct check_result check_new_key_##name(                                       \
-        const struct view *view, uint64_t fingerprint, uint64_t cost, ratemap_decision *out)       \
-    {                                                                                              \
-        return check_new_key(&(name), view, fingerprint, cost, out);                               \
-    }                                                                                              \
     static FLATTEN bool has_room_##name(const struct view *view, uint64_t state, uint64_t now,     \
                                         uint64_t cost)                                             \
     {                                                                                              \
         return has_room(&(name), view, state, now, cost);                                          \
     }                                                                                              \
+    DEFINE_NEW_KEY_ATTEMPT(check_new_key_##name, name, ACTION_CHECK)                               \
+    DEFINE_NEW_KEY_ATTEMPT(peek_new_key_##name, name, ACTION_PEEK)                                 \
     DEFINE_ATTEMPT(check_##name, name, ACTION_CHECK)                                               \
     DEFINE_ATTEMPT(peek_##name, name, ACTION_PEEK)
 FOR_EACH_ALGORITHM(DEFINE_DECIDERS)
 
 #define ADDRESSES(name, number)                                                                    \
-    [number] = {decide_##name, check_new_key_##name, check_##name, peek_##name, has_room_##name},
+    [number] = {decide_##name, check_new_key_##name, peek_new_key_##name,                          \
+                check_##name,  peek_##name,          has_room_##name},
 
 struct deciders deciders_for(uint32_t algorithm)
 {

@@ -1,6 +1,5 @@
 #include "http/settle.h"
 
-#include "base/sized_struct.h"
 #include "check/single.h"
 #include "handle/request_terms.h"
 #include "handle/route_counters.h"
@@ -8,12 +7,6 @@
 /* What a request costs if its response does not say. It is not 0, so that the route still limits.
  */
 #define FALLBACK_COST 1
-
-bool response_is_valid(const ratemap_http_response *response)
-{
-    return sized_is_valid(response, HTTP_RESPONSE_SIZE_MIN) &&
-           sized_is_understood(response, sizeof *response) && response->elapsed_ns >= 0;
-}
 
 /* A server may have joined several lines with commas. The last value counts. */
 static bool read_cost(const ratemap_http_response *response, const char *name, double *cost)
@@ -35,7 +28,7 @@ static bool read_cost(const ratemap_http_response *response, const char *name, d
 static double final_cost(const ratemap_request *request, const struct settlement *settlement,
                          const ratemap_http_response *response, bool *lacks_cost)
 {
-    int status = response->status ? response->status : STATUS_HUNG_UP;
+    int status = response_status(response);
     bool is_listed = settlement_lists(settlement, status);
     double cost = request->cost;
 

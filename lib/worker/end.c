@@ -37,7 +37,8 @@ static void settle_one(struct request_state *state, size_t index,
 }
 
 /* The response time is known only at the end. It does not include the limiter's own delay. */
-static void settle(struct request_state *state, ratemap_http_response response, bool is_end)
+static NEVER_INLINE void settle(struct request_state *state, ratemap_http_response response,
+                                bool is_end)
 {
     const ratemap_worker_check *check = &state->check;
 
@@ -64,7 +65,14 @@ int ratemap_worker_respond(ratemap_worker_check *check, const ratemap_http_respo
         return RATEMAP_OK;
     check->needs_response = false;
     state->response_status = response->status;
-    settle(state, *response, false);
+    for (size_t i = 0; i < check->count; i++) {
+        if (settlement_changes_nothing(&request_terms(&check->requests[i])->settlement,
+                                       response_status(response)))
+            state->unsettled &= ~(UINT32_C(1) << i);
+    }
+    if (state->unsettled)
+        settle(state, *response, false);
+    check->needs_end = state->unsettled || state->has_permits;
     return RATEMAP_OK;
 }
 
@@ -110,7 +118,7 @@ int ratemap_worker_end(ratemap_worker_check *check, const ratemap_worker_respons
         (!sized_is_valid(response, RESPONSE_SIZE_1_1) ||
          !sized_is_understood(response, sizeof *response) || (response->flags & ~END_FLAGS)))
         return RATEMAP_ERR_ARGUMENT;
-    if (!check || !request_has_map(state))
+    if (!check || (!check->needs_end && !response) || !request_has_map(state))
         return RATEMAP_OK;
 
     if (check->outcome == RATEMAP_OUTCOME_PENDING)

@@ -35,11 +35,14 @@ static bool needs_clock(const struct request_state *state)
 void request_follow_routes(struct request_state *state)
 {
     ratemap_worker_check *check = &state->check;
-    size_t source = ratemap_decision_source(&check->decision, check->each, check->count);
 
-    check->route = request_terms(&check->requests[source])->route;
+    if (state->has_several_routes)
+        check->route = request_terms(&check->requests[ratemap_decision_source(
+                                         &check->decision, check->each, check->count)])
+                           ->route;
     if (!state->unsettled || check->status != RATEMAP_OK)
         return;
+    state->has_permits = check->needs_end;
     check->needs_response = check->needs_end = true;
     state->admitted_ns = needs_clock(state) ? ratemap_now(check->ref->map) : 0;
 }

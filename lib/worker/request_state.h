@@ -13,6 +13,7 @@ struct request_state {
     bool fails_closed;
     bool is_refunded;
     bool has_several_routes;
+    bool has_permits; /* set only if the check has `needs_response` */
 
     /* One bit for each request that its response has yet to settle. The rest is set only if any
      * has been: see worker/end.c. */

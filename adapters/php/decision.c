@@ -105,6 +105,11 @@ void decision_set_refunded(zend_object *object, double refunded)
     ZVAL_DOUBLE(initialize(object, REFUNDED), refunded);
 }
 
+const ratemap_decision *decision_value(zend_object *object)
+{
+    return object->ce == decision_class ? &from_object(object)->value : NULL;
+}
+
 const ratemap_decision *decision_wait(zend_object *object)
 {
     ratemap_decision *value = &from_object(object)->value;

@@ -66,6 +66,18 @@ void error_throw(const ratemap_error *error)
                          error->message, error->code);
 }
 
+/* A script may have created the exception, with any code. */
+int error_code_of(zend_object *object)
+{
+    if (!instanceof_function(object->ce, input_exception))
+        return instanceof_function(object->ce, limiter_exception) ? RATEMAP_ERR_SYSTEM : RATEMAP_OK;
+
+    zval unused;
+    int code = (int)zval_get_long(
+        zend_read_property_ex(object->ce, object, ZSTR_KNOWN(ZEND_STR_CODE), true, &unused));
+    return RATEMAP_IS_CLIENT_ERROR(code) ? code : RATEMAP_ERR_KEY;
+}
+
 void error_throw_input(const ratemap_error *error)
 {
     if (error->code == RATEMAP_ERR_ARGUMENT)

@@ -1,21 +1,23 @@
 /* Checks an HTTP request for guard() and checkRequest(), and handles their failures. */
 #include "php_ratemap.h"
 
+#include <SAPI.h>
 #include <sys/socket.h>
 
 enum { LISTENER_FD_LIMIT = 256, SUSPICIOUS_CALL_COUNT = 100 };
 
-/* Without a policy file that may be opened, there is no region to count in. */
-static bool count_failure(const struct limiter *limiter, int status, uint32_t flags)
+/* Returns `status`. Without a policy file that may be opened, there is no region to count in. */
+static int count_failure(const struct limiter *limiter, int status, uint32_t flags)
 {
     if (limiter->worker)
         ratemap_worker_count_failure(limiter->worker, status, flags);
-    return false;
+    return status;
 }
 
-/* Stores a Decision in `result` if a limit applies. The limiter has been prepared. */
-static bool check_request(struct limiter *limiter, const ratemap_worker_request *request,
-                          zval *result, ratemap_error *error)
+/* Stores a Decision in `result` if a limit applies. The limiter has been prepared. Returns the
+ * decision's status, RATEMAP_NEEDS_BODY or an error. */
+static int check_request(struct limiter *limiter, const ratemap_worker_request *request,
+                         zval *result, ratemap_error *error)
 {
     ratemap_worker_check *check;
 
@@ -27,19 +29,25 @@ static bool check_request(struct limiter *limiter, const ratemap_worker_request 
 
     int status = ratemap_worker_begin(limiter->worker, request, &check, error);
     if (!check)
-        return status == RATEMAP_OK || count_failure(limiter, status, request->flags);
+        return status < 0 ? count_failure(limiter, status, request->flags) : status;
+    status = check->status;
     if (!check->has_decision) {
-        status = check->status;
         free(check);
-        return status >= 0;
+        return status;
     }
 
-    /* The request takes over the permits, so the check is freed before Zend allocates (B). */
+    /* The request takes over the permits and the check before Zend allocates (B). */
     ratemap_decision decision = check->decision;
     uint64_t permit_set_id = permits_hold(limiter, check->each, check->count);
-    free(check);
+    if (!check->needs_response) {
+        free(check);
+    } else {
+        settlements_hold(limiter, check);
+        if (SG(headers_sent))
+            response_report();
+    }
     decision_create(result, limiter, &decision, permit_set_id);
-    return true;
+    return status;
 }
 
 /* A server opens its socket early, so the socket has a low number. */
@@ -81,41 +89,66 @@ static void report_missing_request(struct limiter *limiter)
     }
 }
 
-static void respond_to_error(const ratemap_error *error)
+static void respond(int status, const ratemap_error *error, const struct refusal *refusal,
+                    const zval *result)
 {
-    if (RATEMAP_IS_CLIENT_ERROR(error->code)) {
-        response_refuse(400, ratemap_strerror(error->code));
-        return;
-    }
-    log_once("%s", error->message);
-    if (RATEMAP_G(fails_closed))
-        response_refuse(503, "the rate limiter has failed");
+    bool has_failed = status < 0 && !RATEMAP_IS_CLIENT_ERROR(status);
+
+    if (has_failed)
+        log_once("%s", error->message);
+    if (Z_TYPE_P(result) == IS_OBJECT)
+        response_set_headers(decision_wait(Z_OBJ_P(result)));
+    if (has_failed ? RATEMAP_G(fails_closed) : status != RATEMAP_OK)
+        response_refuse(refusal);
 }
 
-void guard_request(struct limiter *limiter, ratemap_worker_rule *rule, bool enforce, zval *result)
+/* Returns false, and has charged nothing, if a route needs the body and `body` is NULL. */
+static bool try_guard(struct limiter *limiter, ratemap_worker_rule *rule, bool enforce,
+                      const zend_string *body, zval *result)
 {
     struct request source;
+    struct refusal refusal;
     ratemap_error error;
 
     if (!request_open(&source, &limiter->given)) {
         report_missing_request(limiter);
-        return;
+        return true;
     }
+    if (body)
+        source.http.body = text_of(body);
 
     /* An exception keeps the request from running, so it counts as failing closed. */
     uint32_t flags = RATEMAP_BEGIN_NO_PREPARE |
                      (!enforce || RATEMAP_G(fails_closed) ? RATEMAP_BEGIN_FAIL_CLOSED : 0);
-    bool is_checked = worker_prepare(limiter, &error) || count_failure(limiter, error.code, flags);
-    if (is_checked) {
-        ratemap_worker_request request = {sizeof request, &source.http, rule,
-                                          rule ? 1 : 0,   flags,        .ref = limiter->ref};
-        is_checked = check_request(limiter, &request, result, &error);
-    }
+    bool is_ready = worker_prepare(limiter, &error);
+    ratemap_worker_request request = {sizeof request, &source.http, rule,
+                                      rule ? 1 : 0,   flags,        .ref = limiter->ref};
+    int status = is_ready ? check_request(limiter, &request, result, &error)
+                          : count_failure(limiter, error.code, flags);
+
+    if (enforce && status == RATEMAP_DENIED)
+        refusal_describe(&refusal, limiter, &source.http, decision_value(Z_OBJ_P(result)));
+    else if (enforce && status < 0)
+        refusal_describe(&refusal, limiter, &source.http, &(ratemap_decision){.status = status});
     request_close(&source);
     log_flush();
 
-    if (!is_checked)
-        (enforce ? respond_to_error : error_throw)(&error);
-    else if (enforce && Z_TYPE_P(result) == IS_OBJECT)
-        response_enforce(decision_wait(Z_OBJ_P(result)));
+    if (status == RATEMAP_NEEDS_BODY)
+        return false;
+    if (enforce)
+        respond(status, &error, &refusal, result);
+    else if (status < 0)
+        error_throw(&error);
+    return true;
+}
+
+/* Reading the body may run an error handler, so the second try starts from the beginning. */
+void guard_request(struct limiter *limiter, ratemap_worker_rule *rule, bool enforce, zval *result)
+{
+    if (try_guard(limiter, rule, enforce, NULL, result))
+        return;
+
+    zend_string *body = request_read_body();
+    try_guard(limiter, rule, enforce, body, result);
+    zend_string_release(body);
 }

@@ -27,24 +27,18 @@ static zend_object *create_object(zend_class_entry *entry)
     return &limiter->object;
 }
 
-/* Releasing avoids a leak, but the work may still be running, and is then no longer limited. The
- * line is only queued, because a destructor must not bail out. */
-static void clear_request(struct limiter *limiter)
+struct limiter *limiter_create_like(const struct limiter *other)
 {
-    if (permits_end_request(limiter))
-        ratemap_worker_log_once(log_queue,
-                                "a limiter from forRequest() was discarded, which released its "
-                                "permits; keep it until the work is done, then call endRequest()");
-    zend_string_release(limiter->given.method);
-    zend_string_release(limiter->given.target);
-    zend_string_release(limiter->given.address);
-    zend_array_destroy(limiter->given.headers);
+    struct limiter *limiter = from_object(create_object(other->object.ce));
+
+    limiter->file = other->file ? zend_string_copy(other->file) : NULL;
+    return limiter;
 }
 
 static void clear_limiter(struct limiter *limiter)
 {
     if (limiter->given.headers)
-        clear_request(limiter);
+        given_request_clear(limiter);
     if (limiter->file)
         zend_string_release(limiter->file);
     ratemap_worker_ref_release(limiter->ref);
@@ -81,46 +75,6 @@ static ZEND_METHOD(Limiter, __construct)
         zend_argument_value_error(1, "must be a path of 1 to %d bytes", MAXPATHLEN - 1);
         RETURN_THROWS();
     }
-}
-
-static ZEND_METHOD(Limiter, forRequest)
-{
-    const struct limiter *parent = limiter_of(ZEND_THIS);
-    zend_string *method, *target, *address;
-    HashTable *headers;
-
-    ZEND_PARSE_PARAMETERS_START(4, 4)
-        Z_PARAM_STR(method)
-        Z_PARAM_STR(target)
-        Z_PARAM_STR(address)
-        Z_PARAM_ARRAY_HT(headers)
-    ZEND_PARSE_PARAMETERS_END();
-
-    if (ZSTR_LEN(method) == 0 || ZSTR_LEN(target) == 0) {
-        zend_argument_value_error(ZSTR_LEN(method) == 0 ? 1 : 2, "cannot be empty");
-        RETURN_THROWS();
-    }
-    HashTable *lines = header_lines_create(headers, 4);
-    if (!lines)
-        RETURN_THROWS();
-
-    struct limiter *limiter = from_object(create_object(parent->object.ce));
-    limiter->file = parent->file ? zend_string_copy(parent->file) : NULL;
-    limiter->given = (struct given_request){zend_string_copy(method), zend_string_copy(target),
-                                            zend_string_copy(address), lines};
-    RETURN_OBJ(&limiter->object);
-}
-
-static ZEND_METHOD(Limiter, endRequest)
-{
-    const struct limiter *limiter = limiter_of(ZEND_THIS);
-
-    ZEND_PARSE_PARAMETERS_NONE();
-    if (!limiter->given.headers) {
-        zend_throw_error(NULL, "endRequest() needs a limiter from forRequest()");
-        RETURN_THROWS();
-    }
-    permits_end_request(limiter);
 }
 
 bool limiter_prepare(struct limiter *limiter)
@@ -356,9 +310,11 @@ static ZEND_METHOD(Limiter, requestKey)
 static const zend_function_entry methods[] = {
     ZEND_ME(Limiter, __construct, construct_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, forRequest, for_request_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, reportResponse, report_response_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, endRequest, end_request_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, guard, request_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, checkRequest, request_arginfo, ZEND_ACC_PUBLIC)
+    ZEND_ME(Limiter, refusal, refusal_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, requestKey, request_key_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, check, key_arginfo, ZEND_ACC_PUBLIC)
     ZEND_ME(Limiter, checkAll, all_arginfo, ZEND_ACC_PUBLIC)

@@ -13,6 +13,13 @@ ZEND_BEGIN_ARG_WITH_RETURN_OBJ_INFO_EX(for_request_arginfo, 0, 4, Ratemap\\Limit
     ZEND_ARG_TYPE_INFO(0, target, IS_STRING, 0)
     ZEND_ARG_TYPE_INFO(0, address, IS_STRING, 0)
     ZEND_ARG_TYPE_INFO(0, headers, IS_ARRAY, 0)
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, body, IS_STRING, 1, "null")
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, reportsResponse, _IS_BOOL, 0, "false")
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(report_response_arginfo, 0, 1, IS_VOID, 0)
+    ZEND_ARG_TYPE_INFO(0, status, IS_LONG, 0)
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, headers, IS_ARRAY, 0, "[]")
 ZEND_END_ARG_INFO()
 
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(end_request_arginfo, 0, 0, IS_VOID, 0)
@@ -22,6 +29,11 @@ ZEND_BEGIN_ARG_WITH_RETURN_OBJ_INFO_EX(request_arginfo, 0, 0, Ratemap\\Decision,
     ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, policy, IS_STRING, 1, "null")
     ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, key, IS_STRING, 1, "null")
     ZEND_ARG_TYPE_MASK(0, cost, MAY_BE_DOUBLE | MAY_BE_STRING, "1.0")
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_OBJ_INFO_EX(refusal_arginfo, 0, 1, Ratemap\\Refusal, 0)
+    ZEND_ARG_OBJ_TYPE_MASK(0, cause,
+        Ratemap\\Decision|Ratemap\\InputException|Ratemap\\LimiterException, 0, NULL)
 ZEND_END_ARG_INFO()
 
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(request_key_arginfo, 0, 0, IS_STRING, 0)
@@ -132,6 +144,7 @@ ZEND_BEGIN_ARG_WITH_RETURN_OBJ_INFO_EX(explain_arginfo, 0, 3, Ratemap\\Explanati
     ZEND_ARG_TYPE_INFO(0, target, IS_STRING, 0)
     ZEND_ARG_TYPE_INFO(0, address, IS_STRING, 0)
     ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, headers, IS_ARRAY, 0, "[]")
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, body, IS_STRING, 1, "null")
 ZEND_END_ARG_INFO()
 
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(address_key_arginfo, 0, 1, IS_STRING, 0)

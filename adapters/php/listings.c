@@ -143,10 +143,10 @@ ZEND_METHOD(Limiter, explain)
 {
     struct limiter *limiter = limiter_of(ZEND_THIS);
     HashTable *headers = (HashTable *)&zend_empty_array;
-    struct given_request given;
+    struct given_request given = {0};
 
-    if (zend_parse_parameters(ZEND_NUM_ARGS(), "SSS|h", &given.method, &given.target,
-                              &given.address, &headers) == FAILURE ||
+    if (zend_parse_parameters(ZEND_NUM_ARGS(), "SSS|hS!", &given.method, &given.target,
+                              &given.address, &headers, &given.body) == FAILURE ||
         !limiter_prepare(limiter) || !(given.headers = header_lines_create(headers, 4)))
         RETURN_THROWS();
     explain(limiter, &given, return_value);

@@ -13,6 +13,7 @@ static int (*server_send_headers)(sapi_headers_struct *headers);
 static void end_request(void)
 {
     permits_end_request(NULL);
+    settlements_end_request(NULL);
     RATEMAP_G(own_headers_count) = 0;
 }
 
@@ -28,6 +29,8 @@ static int deactivate(void)
 static int send_headers(sapi_headers_struct *headers)
 {
     response_merge_again();
+    if (RATEMAP_G(settlements))
+        response_report();
     return server_send_headers ? server_send_headers(headers) : SAPI_HEADER_DO_SEND;
 }
 

@@ -5,8 +5,8 @@
  *
  *   (A) No such call is made under a lock, on the syncer's thread, or in a library callback that
  *       does not catch the bailout.
- *   (B) Before such a call, every resource belongs to a PHP object or to the request's permit list.
- *       Zend runs the cleanup for both, however the request ends.
+ *   (B) Before such a call, every resource belongs to a PHP object or to one of the request's
+ *       lists, of permits and of settlements. Zend runs their cleanup, however the request ends.
  */
 #pragma once
 
@@ -35,6 +35,7 @@ ZEND_BEGIN_MODULE_GLOBALS(ratemap)
     int denial_status;
     struct permit_set *permits; /* those that the request holds, newest first */
     uint64_t last_permit_set_id;
+    struct settlement *settlements;
     struct own_headers own_headers[OWN_HEADERS_MAX];
     size_t own_headers_count;
     uint64_t calls_without_request; /* to guard() and checkRequest() */
@@ -52,6 +53,8 @@ ZEND_TSRMLS_CACHE_EXTERN()
 struct given_request {
     zend_string *method, *target, *address;
     HashTable *headers; /* from header_lines_create */
+    zend_string *body;  /* NULL if it was not given */
+    bool reports_response;
 };
 
 struct limiter {
@@ -70,9 +73,26 @@ static inline ratemap_text text_of(const zend_string *string)
 /* limiter.c. The last three throw an exception if they return false or NULL. */
 void limiter_register_class(void);
 struct limiter *limiter_of(zval *object);
+struct limiter *limiter_create_like(const struct limiter *other);
 bool limiter_prepare(struct limiter *limiter);
 ratemap_policy *limiter_find(struct limiter *limiter, const zend_string *name);
 bool limiter_succeeded(struct limiter *limiter, const ratemap_policy *policy, int status);
+
+/* given_request.c */
+ZEND_METHOD(Limiter, forRequest);
+ZEND_METHOD(Limiter, reportResponse);
+ZEND_METHOD(Limiter, endRequest);
+void given_request_clear(struct limiter *limiter);
+
+/* refusal.c. The `cause` is a denial, or has an error as its `status`. */
+struct refusal {
+    int status;
+    ratemap_refusal content; /* always has a type and a body */
+};
+
+void refusal_describe(struct refusal *refusal, const struct limiter *limiter,
+                      const ratemap_http_request *http, const ratemap_decision *cause);
+ZEND_METHOD(Limiter, refusal);
 
 /* records.c */
 ZEND_METHOD(Limiter, override);
@@ -110,6 +130,7 @@ void results_register_classes(void);
 void record_create(zval *result, const ratemap_record *record);
 void usage_create(zval *result, const ratemap_key_info *info);
 void denial_create(zval *result, const ratemap_denial *denial);
+void refusal_create(zval *result, const struct refusal *refusal, const ratemap_decision *cause);
 void explanation_create(zval *result, struct limiter *limiter, const ratemap_match *match,
                         const ratemap_decision *decision, const ratemap_decision *each);
 
@@ -129,11 +150,18 @@ bool permits_renew(uint64_t id);
 /* Releases the permits of a limiter from forRequest(), or all if it is NULL. True if it had any. */
 bool permits_end_request(const struct limiter *limiter);
 
+/* settlements.c. Holding takes over the check, but not its permits. A NULL `limiter` means PHP's
+ * own request when responding, and every request when ending. */
+void settlements_hold(const struct limiter *limiter, ratemap_worker_check *check);
+void settlements_respond(const struct limiter *limiter, const ratemap_http_response *response);
+void settlements_end_request(const struct limiter *limiter);
+
 /* decision.c */
 void decision_register_class(void);
 void decision_create(zval *result, struct limiter *limiter, const ratemap_decision *value,
                      uint64_t permit_set_id);
 void decision_set_refunded(zend_object *object, double refunded);
+const ratemap_decision *decision_value(zend_object *object); /* NULL for any other class */
 
 /* Sleeps for the delay if that has not been done yet, and returns the updated decision. */
 const ratemap_decision *decision_wait(zend_object *object);
@@ -155,10 +183,17 @@ struct request {
 bool request_open(struct request *request, const struct given_request *given);
 void request_close(struct request *request);
 
+/* Returns up to RATEMAP_BODY_MAX + 1 bytes of the body of PHP's own request. It may run PHP code.
+ */
+zend_string *request_read_body(void);
+
 /* response.c */
-void response_enforce(const ratemap_decision *decision);
-void response_refuse(int status, const char *body);
+void response_set_headers(const ratemap_decision *decision);
+void response_refuse(const struct refusal *refusal);
 void response_merge_again(void);
+
+/* Settles PHP's own request by the status and the headers that it has now. */
+void response_report(void);
 
 /* errors.c. error_set always returns false. */
 extern ratemap_worker_log *log_queue;
@@ -168,6 +203,9 @@ void errors_register_classes(void);
 bool error_set(ratemap_error *error, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void error_throw(const ratemap_error *error);
+
+/* The error that one of our exceptions stands for, or RATEMAP_OK for any other object. */
+int error_code_of(zend_object *object);
 
 /* The same for a call whose RATEMAP_ERR_ARGUMENT comes from the script's own values. */
 void error_throw_input(const ratemap_error *error);

@@ -4,7 +4,7 @@
 
 namespace Ratemap;
 
-/** A key, cost, limit, amount, duration or address is invalid. */
+/** A key, cost, body, limit, amount, duration or address is invalid. */
 class InputException extends \InvalidArgumentException {}
 
 /** The file cannot be opened, the policy is missing, or the region has been destroyed. */
@@ -23,20 +23,33 @@ final class Limiter
      * @param string $target the path and the query as they were received, not decoded
      * @param string $address the peer's IP address; empty for a Unix socket
      * @param array<string, string|list<string>> $headers the values, by name
+     * @param ?string $body the body as it was received; without it, a key in the body is missing
+     * @param bool $reportsResponse whether you will call reportResponse()
      */
     public function forRequest(
         string $method,
         string $target,
         string $address,
         array $headers,
+        ?string $body = null,
+        bool $reportsResponse = false,
     ): Limiter {}
 
-    /** Releases every permit that was acquired through this limiter from forRequest(). */
+    /**
+     * Charges or refunds a request from forRequest() by its response. Call it before you send the
+     * headers. Only the first call counts.
+     *
+     * @param array<string, string|list<string>> $headers the response's values, by name
+     */
+    public function reportResponse(int $status, array $headers = []): void {}
+
+    /** Ends a request from forRequest(): releases its permits, and charges its response time. */
     public function endRequest(): void {}
 
     /**
      * Limits the current request: sleeps for any delay, sets the headers, and on a denial responds
-     * and exits. An invalid key or cost gets 400. ratemap.on_error selects fail open or closed.
+     * and exits. An invalid key, cost or body gets 400, 413 or 415. ratemap.on_error selects fail
+     * open or closed.
      *
      * @param ?string $policy null to use the routes
      * @param ?string $key null or empty for the client's address
@@ -59,6 +72,9 @@ final class Limiter
         ?string $key = null,
         float|string $cost = 1.0,
     ): ?Decision {}
+
+    /** Returns the response that guard() would send for a denial, or for an exception. */
+    public function refusal(Decision|InputException|LimiterException $cause): Refusal {}
 
     /**
      * Returns the key that guard() uses for a value: the client's address if it is null or empty.
@@ -274,6 +290,7 @@ final class Limiter
         string $target,
         string $address,
         array $headers = [],
+        ?string $body = null,
     ): Explanation {}
 
     /**
@@ -419,9 +436,21 @@ final readonly class Denial
     public int $count;
 }
 
+/** The response that refuses a request. It follows `body` and `cors` in [http]. */
+final readonly class Refusal
+{
+    public int $status;
+
+    /** @var array<string, string> the values, by name */
+    public array $headers;
+
+    public string $body;
+}
+
 /** What the routes would decide for a request. */
 final readonly class Explanation
 {
+    /** The first route that applies a limit, or else the first that matches. */
     public ?string $route;
 
     /** Null if no limit applies. */
@@ -432,4 +461,7 @@ final readonly class Explanation
 
     /** @var list<string> one for each limit */
     public array $keys;
+
+    /** @var list<?string> one for each limit; null for a banned address */
+    public array $routes;
 }

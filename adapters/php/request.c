@@ -7,6 +7,7 @@
 
 #include <SAPI.h>
 #include <ext/standard/base64.h>
+#include <ext/standard/php_fopen_wrappers.h>
 
 enum { VARIABLE_NAME_SIZE = 512, FOUND_AS_VARIABLE = 1 };
 
@@ -133,6 +134,9 @@ static bool read_from_sapi(struct request *request)
     if (!http->method.start)
         return false;
 
+    /* A command-line server may fill $_SERVER, but its body and response bypass PHP. */
+    if (SG(server_context))
+        http->flags |= RATEMAP_BODY_ON_DEMAND | RATEMAP_SEES_RESPONSE;
     request->hidden = hidden_headers();
     http->target = variable(request->server, "REQUEST_URI");
     http->peer_text = variable(request->server, "REMOTE_ADDR");
@@ -154,6 +158,10 @@ bool request_open(struct request *request, const struct given_request *given)
     http->peer_text = text_of(given->address);
     http->next_header = header_lines_next;
     http->context = given->headers;
+    if (given->body)
+        http->body = text_of(given->body);
+    if (given->reports_response)
+        http->flags |= RATEMAP_SEES_RESPONSE;
     return true;
 }
 
@@ -161,4 +169,17 @@ void request_close(struct request *request)
 {
     if (request->hidden)
         zend_array_destroy(request->hidden);
+}
+
+/* PHP keeps what php://input has read, and each stream of it has its own position. The built-in
+ * wrapper is called directly, because a script can register another under its name. */
+zend_string *request_read_body(void)
+{
+    php_stream_wrapper *wrapper = (php_stream_wrapper *)&php_stream_php_wrapper;
+    php_stream *input =
+        wrapper->wops->stream_opener(wrapper, "php://input", "rb", 0, NULL, NULL STREAMS_CC);
+    zend_string *body = php_stream_copy_to_mem(input, RATEMAP_BODY_MAX + 1, false);
+
+    php_stream_close(input);
+    return body ? body : ZSTR_EMPTY_ALLOC();
 }

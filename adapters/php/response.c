@@ -1,4 +1,5 @@
-/* Writes the response for guard(), and combines its headers with the script's.
+/* Writes the response for guard(), and combines its headers with the script's. Also reads the
+ * response, for the routes that charge by it.
  *
  * The headers are set at once, so that the script can read or remove them. The script may also
  * replace them, so they are merged again just before PHP sends them. */
@@ -7,7 +8,7 @@
 #include <SAPI.h>
 #include <zend_exceptions.h>
 
-enum { HEADER_LINE_SIZE = 256 };
+enum { HEADER_LINE_SIZE = 64 + sizeof((ratemap_header){0}).value };
 
 static const sapi_header_struct *line_in(const zend_llist_element *element)
 {
@@ -193,24 +194,71 @@ static void log_late_call(void)
              script ? script : "?", php_output_get_start_lineno());
 }
 
+static void set_refusal_headers(const struct refusal *refusal)
+{
+    const ratemap_refusal *content = &refusal->content;
+
+    set_line(SAPI_HEADER_REPLACE, "Content-Type", content->content_type, refusal->status);
+    for (size_t i = 0; i < content->header_count; i++) {
+        const ratemap_header *header = &content->headers[i];
+
+        set_line(strcmp(header->name, "Vary") == 0 ? SAPI_HEADER_ADD : SAPI_HEADER_REPLACE,
+                 header->name, header->value, 0);
+    }
+}
+
 /* Ends the script as `exit` does, so shutdown functions and destructors run. */
-void response_refuse(int status, const char *body)
+void response_refuse(const struct refusal *refusal)
 {
     if (SG(headers_sent))
         log_late_call();
     else
-        set_line(SAPI_HEADER_REPLACE, "Content-Type", "text/plain", status);
-    php_printf("%s\n", body);
+        set_refusal_headers(refusal);
+    php_output_write(refusal->content.body, strlen(refusal->content.body));
     if (!EG(exception))
         zend_throw_unwind_exit();
 }
 
-void response_enforce(const ratemap_decision *decision)
+void response_set_headers(const ratemap_decision *decision)
 {
     if (!SG(headers_sent))
         set_headers(decision);
     else if (ratemap_headers(decision, &(ratemap_header){0}, 1) > 0)
         log_late_call();
-    if (!decision->allowed)
-        response_refuse(RATEMAP_G(denial_status), "too many requests");
+}
+
+/* FPM and CGI send a status line or a Status header in preference to the response code. */
+static int status_under_cgi(int code)
+{
+    const char *line = code != 200 ? SG(sapi_headers).http_status_line : NULL;
+    const char *text = line ? strchr(line, ' ') : NULL;
+    const zend_llist_element *header = text ? NULL : find_first("Status");
+
+    if (header)
+        text = value_of(line_in(header), "Status");
+
+    long status = text ? strtol(text, NULL, 10) : 0;
+    return status >= 100 && status <= 999 ? (int)status : code;
+}
+
+/* After a fatal error PHP changes 200 to 500, but not if it displays the error. */
+static int final_status(void)
+{
+    int status = SG(sapi_headers).http_response_code;
+
+    if (strstr(sapi_module.name, "fcgi"))
+        status = status_under_cgi(status);
+    if (status == 200 && PG(last_error_message) && (PG(last_error_type) & E_FATAL_ERRORS))
+        return 500;
+    return status;
+}
+
+void response_report(void)
+{
+    zend_llist_element *position = NULL;
+    ratemap_http_response response = {sizeof response, final_status(), .next_header = next_header,
+                                      .context = (void *)&position};
+
+    settlements_respond(NULL, &response);
+    log_flush();
 }

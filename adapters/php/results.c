@@ -1,4 +1,4 @@
-/* The classes Record, KeyUsage, Denial and Explanation, which only hold readonly properties. */
+/* The classes Record, KeyUsage, Denial, Refusal and Explanation, which only hold properties. */
 #include "php_ratemap.h"
 
 #include <math.h>
@@ -36,15 +36,21 @@ static const struct property_spec denial_properties[] = {
     {"count", MAY_BE_LONG},      {0},
 };
 
-static const struct property_spec explanation_properties[] = {
-    {"route", OPTIONAL_STRING},
-    {"decision", MAY_BE_OBJECT | MAY_BE_NULL},
-    {"each", MAY_BE_ARRAY},
-    {"keys", MAY_BE_ARRAY},
+static const struct property_spec refusal_properties[] = {
+    {"status", MAY_BE_LONG},
+    {"headers", MAY_BE_ARRAY},
+    {"body", MAY_BE_STRING},
     {0},
 };
 
-static zend_class_entry *record_class, *usage_class, *denial_class, *explanation_class;
+static const struct property_spec explanation_properties[] = {
+    {"route", OPTIONAL_STRING}, {"decision", MAY_BE_OBJECT | MAY_BE_NULL},
+    {"each", MAY_BE_ARRAY},     {"keys", MAY_BE_ARRAY},
+    {"routes", MAY_BE_ARRAY},   {0},
+};
+
+static zend_class_entry *record_class, *usage_class, *denial_class;
+static zend_class_entry *refusal_class, *explanation_class;
 
 static zend_string *interned(const char *text)
 {
@@ -79,6 +85,7 @@ void results_register_classes(void)
     record_class = readonly_class_register("Ratemap\\Record", NULL, record_properties);
     usage_class = readonly_class_register("Ratemap\\KeyUsage", NULL, usage_properties);
     denial_class = readonly_class_register("Ratemap\\Denial", NULL, denial_properties);
+    refusal_class = readonly_class_register("Ratemap\\Refusal", NULL, refusal_properties);
     explanation_class =
         readonly_class_register("Ratemap\\Explanation", NULL, explanation_properties);
 }
@@ -171,20 +178,44 @@ void denial_create(zval *result, const ratemap_denial *denial)
     ZVAL_LONG(at, (zend_long)denial->count);
 }
 
+static void add_headers(zval *array, const ratemap_header *headers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        add_assoc_string(array, headers[i].name, headers[i].value);
+}
+
+void refusal_create(zval *result, const struct refusal *refusal, const ratemap_decision *cause)
+{
+    zval *status = create(result, refusal_class), *headers = status + 1, *body = status + 2;
+    const ratemap_refusal *content = &refusal->content;
+    ratemap_header limits[RATEMAP_HEADERS_MAX];
+
+    ZVAL_LONG(status, refusal->status);
+    array_init(headers);
+    add_assoc_string(headers, "Content-Type", content->content_type);
+    add_headers(headers, limits, ratemap_headers(cause, limits, RATEMAP_HEADERS_MAX));
+    add_headers(headers, content->headers, content->header_count);
+    set_string(body, content->body);
+}
+
 void explanation_create(zval *result, struct limiter *limiter, const ratemap_match *match,
                         const ratemap_decision *decision, const ratemap_decision *each)
 {
     zval *route = create(result, explanation_class), *verdict = route + 1;
-    zval *parts = route + 2, *keys = route + 3, part;
+    zval *parts = route + 2, *keys = route + 3, *routes = route + 4, part;
 
     set_string(route, ratemap_route_name(match->route));
     if (match->count > 0)
         decision_create(verdict, limiter, decision, 0);
     array_init(parts);
     array_init(keys);
+    array_init(routes);
     for (size_t i = 0; i < match->count; i++) {
         decision_create(&part, limiter, &each[i], 0);
         add_next_index_zval(parts, &part);
         add_next_index_stringl(keys, match->requests[i].key, match->requests[i].key_len);
+        ZVAL_NULL(&part);
+        set_string(&part, ratemap_route_name(ratemap_request_route(&match->requests[i])));
+        add_next_index_zval(routes, &part);
     }
 }

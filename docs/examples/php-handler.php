@@ -1,26 +1,31 @@
 <?php
 // Returns a status, headers and a body. So does respond(), which your application provides.
-function handle(string $method, string $target, string $address, array $headers): array
-{
-    $limiter = (new Ratemap\Limiter())->forRequest($method, $target, $address, $headers);
+function handle(
+    string $method, string $target, string $address, array $headers, string $body,
+): array {
+    $limiter = (new Ratemap\Limiter())
+        ->forRequest($method, $target, $address, $headers, $body, reportsResponse: true);
     try {
         $decision = $limiter->checkRequest();
+        $refusal = $decision && !$decision->allowed ? $limiter->refusal($decision) : null;
     } catch (Ratemap\InputException $error) {
-        return [400, [], $error->getMessage()];
+        $refusal = $limiter->refusal($error);
     } catch (Ratemap\LimiterException $error) {
         error_log("ratemap: {$error->getMessage()}");
-        return [503, [], 'the rate limiter has failed'];
+        $refusal = $limiter->refusal($error);
     }
-    if ($decision && !$decision->allowed) {
-        return [429, $decision->headers(), 'too many requests'];
+    if ($refusal) {
+        return [$refusal->status, $refusal->headers, $refusal->body];
     }
 
+    [$status, $own] = [500, []]; // if respond() throws
     try {
         $decision?->wait();
-        [$status, $own, $body] = respond($method, $target, $headers);
+        [$status, $own, $content] = respond($method, $target, $headers, $body);
         $ours = $decision?->headers($own) ?? [];
-        return [$status, $ours + array_diff_ukey($own, $ours, 'strcasecmp'), $body];
+        return [$status, $ours + array_diff_ukey($own, $ours, 'strcasecmp'), $content];
     } finally {
+        $limiter->reportResponse($status, $own);
         $limiter->endRequest();
     }
 }

@@ -5,14 +5,30 @@
 [, $handler, $port, $workers] = $argv;
 require $handler;
 
-function respond(string $method, string $target, array $headers): array
+// It answers as harness.Backend does, but pauses before the whole body.
+function respond(string $method, string $target, array $headers, string $body): array
 {
     [$path, $query] = explode('?', "$target?");
-    if (str_starts_with($path, '/held')) {
+    $is_reply = str_starts_with($path, '/reply');
+    parse_str($is_reply || $path === '/own' ? $query : '', $options);
+    if (str_starts_with($path, '/held') || isset($options['wait'])) {
         file_get_contents('http://127.0.0.1:' . getenv('BACKEND_PORT') . '/held');
     }
-    parse_str($path === '/own' ? $query : '', $own);
-    return [200, $own, 'ok'];
+    usleep((int) (($options['pause'] ?? 0) * 1e6));
+    $own = array_diff_key($options, ['status' => 0, 'wait' => 0, 'pause' => 0]);
+    return [(int) ($options['status'] ?? 200), $own, ($is_reply ? $body : '') ?: 'ok'];
+}
+
+function read_body($client, array $headers): string
+{
+    if (!isset($headers['Transfer-Encoding'])) {
+        return stream_get_contents($client, (int) ($headers['Content-Length'][0] ?? 0));
+    }
+    for ($body = ''; $size = hexdec(trim(fgets($client))); fgets($client)) {
+        $body .= stream_get_contents($client, $size);
+    }
+    fgets($client);
+    return $body;
 }
 
 function serve($client, string $peer): void
@@ -26,7 +42,8 @@ function serve($client, string $peer): void
         $headers[$name][] = trim($value);
     }
 
-    [$status, $headers, $body] = handle($method, $target, strtok($peer, ':'), $headers);
+    $body = read_body($client, $headers);
+    [$status, $headers, $body] = handle($method, $target, strtok($peer, ':'), $headers, $body);
     $head = "HTTP/1.0 $status Status\r\n";
     foreach ($headers as $name => $value) {
         $head .= "$name: $value\r\n";

@@ -10,14 +10,27 @@ from harness import BUILD, EXAMPLES, PRELOAD, TIMEOUT, USER, WORKERS, Server, pr
 EXTENSION = BUILD / "adapters/php/ratemap.so"
 PHP = ["php8.2", "-n", "-d", f"extension={EXTENSION}"]
 
+# It answers as harness.Backend does.
 APPLICATION = """
-if (str_starts_with($_SERVER['REQUEST_URI'], '/held')) {
+$path = explode('?', $_SERVER['REQUEST_URI'])[0];
+$is_reply = str_starts_with($path, '/reply');
+$options = $is_reply || $path === '/own' ? $_GET : [];
+$body = ($is_reply ? file_get_contents('php://input') : '') ?: 'ok';
+if (str_starts_with($path, '/held') || isset($options['wait'])) {
     file_get_contents('http://127.0.0.1:' . getenv('BACKEND_PORT') . '/held');
 }
-if (str_starts_with($_SERVER['REQUEST_URI'], '/own?')) {
-    foreach ($_GET as $name => $value) header("$name: $value");
+foreach (array_diff_key($options, ['status' => 0, 'wait' => 0, 'pause' => 0]) as $name => $value) {
+    header("$name: $value");
 }
-echo 'ok';
+http_response_code((int) ($options['status'] ?? 200));
+if (isset($options['pause'])) {
+    header('X-Accel-Buffering: no');
+    echo $body[0];
+    flush();
+    usleep((int) ($options['pause'] * 1e6));
+    $body = substr($body, 1);
+}
+echo $body;
 """
 
 # The lines of nginx's own fastcgi_params that matter here.
@@ -143,11 +156,14 @@ class FrontNginx(Server):
 
 
 class PhpServer(PhpProcess):
-    """With a `script`, nothing is prepended, so the script must call guard() itself."""
+    """With a `script`, guard() is prepended only if `is_guarded`."""
 
-    def __init__(self, site, on_error="allow", script=None, pool="", workers=WORKERS):
+    def __init__(
+        self, site, on_error="allow", script=None, pool="", workers=WORKERS, is_guarded=False
+    ):
         super().__init__(site, on_error)
         self.script = script
+        self.is_guarded = is_guarded or script is None
         self.pool = pool
         self.worker_count = workers
         self.fastcgi_params = FASTCGI_PARAMS
@@ -162,7 +178,7 @@ class PhpServer(PhpProcess):
         return text.replace("/srv/shop", str(self.folder)).replace("/run/php", str(self.folder))
 
     def command(self):
-        guard = self.example("php-guard.php") if self.script is None else ""
+        guard = self.example("php-guard.php") if self.is_guarded else ""
         owners = ["user", "group", "listen.owner"] if USER else []
         lines = [
             "[global]",
@@ -175,7 +191,7 @@ class PhpServer(PhpProcess):
             f"env[BACKEND_PORT] = {self.site.backend.port}",
             f"php_admin_value[error_log] = {self.log_file}",
             "php_admin_flag[log_errors] = on",
-            "php_admin_flag[display_errors] = off",
+            "php_flag[display_errors] = off",
             f"php_admin_value[ratemap.on_error] = {self.on_error}",
             self.example("php-pool.conf"),
             self.pool,

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 
-from conformance import Limits
+from conformance import Conformance
 from harness import EXAMPLES, Site, hourly
 from php_apache import FpmBehindApache, ModPhp
 from php_server import cases_of
@@ -19,7 +19,11 @@ RewriteRule ^page2$ index.php [L]
 """
 
 
-class ModPhpHeaders(cases_of(Limits, "credential", "key_header", "a_host", "stricter"), Site):
+CASES = ["credential", "key_header", "a_host", "stricter", "body", "charge_on", "refund_on"]
+CASES += ["the_cost_is", "settled_once", "problem_details", "preflights"]
+
+
+class ModPhpConformance(cases_of(Conformance, *CASES), Site):
     server_type = ModPhp
 
 

@@ -301,7 +301,7 @@ class Extension(Script):
         describe = SOURCE / "tests/adapters/servers/php_describe.php"
         stub = SOURCE / "adapters/php/ratemap.stub.php"
         real = json.loads(subprocess.check_output([*PHP, describe], env=php_environment(self)))
-        self.assertEqual(len(real), 8)
+        self.assertEqual(len(real), 9)
         self.assertEqual(json.loads(subprocess.check_output([*PHP[:2], describe, stub])), real)
 
     def test_the_manual_quotes_the_examples_that_the_tests_run(self):

@@ -97,7 +97,9 @@ class Control(Script):
         """)
         self.assertEqual((counts, self.remaining("ten", "a")), ([2, 1], 20))
         self.assertEqual((allowed["policy"], allowed["reason"], cleared), (None, "office", True))
-        self.assertEqual(exempt, {"route": "api", "decision": None, "each": [], "keys": []})
+        self.assertEqual(
+            exempt, {"route": "api", "decision": None, "each": [], "keys": [], "routes": []}
+        )
         self.assertEqual((banned["policy"], banned["retryAfter"]), ("client-ban", None))
 
     def test_explain_gives_the_route_keys_and_verdict_and_charges_nothing(self):
@@ -110,6 +112,21 @@ class Control(Script):
         self.assertEqual((found["decision"]["reason"], key), ("limit", "2001:db8::/64"))
         self.assertEqual([part["remaining"] for part in found["each"]], [0, 10])
         self.assertEqual(self.stats()["policies"]["ten"]["denied"], 0)
+
+    def test_explain_reads_a_body_and_gives_each_limit_its_route(self):
+        self.configure(
+            hourly("ten")
+            + "[route site]\nmatch = /*\napply = ten by ip\ncontinue = true\n"
+            + "[route login]\nmatch = /login\napply = ten by form:log\n"
+        )
+        found, error = self.results("""
+            $form = ['Content-Type' => 'application/x-www-form-urlencoded'];
+            report($limiter->explain('POST', '/login', '192.0.2.7', $form, 'log=kim'),
+                attempt(fn () => $limiter->explain('POST', '/login', '::1', body: 'log=kim')));
+        """)
+        self.assertEqual((found["route"], found["routes"]), ("site", ["site", "login"]))
+        self.assertEqual(found["keys"], ["192.0.2.7", "kim"])
+        self.assertRegex(error, "InputException: .*type")
 
     def test_a_new_region_starts_from_what_was_saved(self):
         self.configure(f"snapshot = {self.folder}/saved\n{POLICIES}")

@@ -18,7 +18,8 @@ $free = fn ($key = 'all') => $limiter->peek('one', $key)->remaining;
 """
 
 CASES = ["credential", "key_header", "a_host", "stricter", "held_until", "split_region"]
-CASES += ["banned", "own_limit"]
+CASES += ["banned", "own_limit", "body", "charge_on", "refund_on", "the_cost_is", "settled_once"]
+CASES += ["problem_details", "preflights"]
 
 
 class CommandLineServer(cases_of(Conformance, *CASES), Site):
@@ -63,6 +64,10 @@ class GivenRequest(Script):
             "$limiter->peek('ten', 'a')->headers(['A' => null])": "^TypeError: .*list of strings",
             "$for('/ten')->guard()": r"^Error: .*call checkRequest\(\)",
             "$limiter->endRequest()": r"^Error: .*needs a limiter from forRequest\(\)",
+            "$for('/')->reportResponse(200)": "^Error: .*reportsResponse: true",
+            "$limiter->forRequest('GET', '/', '', [], '', true)->reportResponse(0)": "^ValueError",
+            "$limiter->refusal(new Exception())": "^TypeError: .*, Exception given",
+            "$limiter->refusal($limiter->peek('ten', 'a'))": "^ValueError: .*must be a denial",
         }
         attempts = ", ".join(f"attempt(fn () => {call})" for call in outcomes)
         results = self.results(f"report({attempts});")
@@ -100,6 +105,56 @@ class GivenRequest(Script):
             report($for('/key')->checkRequest());
         """)
         self.assertRegex(log, r"^ratemap: route key: the key is the client's address.*\nnext\n$")
+
+
+class GivenResponse(Script):
+    def setUp(self):
+        super().setUp()
+        scan = "[route scan]\nmatch = /*\napply = ten by form:log\ncharge_on = 4xx\n"
+        self.configure(hourly("ten") + scan)
+
+    def logged(self, code):
+        start = """
+            $begin = function () use ($limiter) {
+                $form = ['Content-Type' => 'application/x-www-form-urlencoded'];
+                $request = $limiter->forRequest('POST', '/', '::1', $form, 'log=kim', true);
+                $request->checkRequest();
+                return $request;
+            };
+            $left = fn () => $limiter->peek('ten', 'kim')->remaining;
+        """
+        return super().logged(start + code)
+
+    def test_each_request_is_settled_once_by_its_own_response(self):
+        results, log = self.logged("""
+            [$first, $second] = [$begin(), $begin()];
+            report($left(), $first->reportResponse(404) ?? $left(),
+                $first->reportResponse(404) ?? $first->endRequest() ?? $left(),
+                $second->reportResponse(200) ?? $second->endRequest() ?? $left());
+        """)
+        self.assertEqual((results, log), ([10, 9, 9, 9], ""))
+
+    def test_a_request_that_ends_without_a_report_counts_as_499_and_is_logged_once(self):
+        results, log = self.logged("$begin()->endRequest(); $begin(); report($left());")
+        self.assertEqual((results, log.count("its status counts as 499")), ([8], 1), log)
+
+    def test_a_forked_child_does_not_settle_the_request_of_its_parent(self):
+        results, _ = self.logged("""
+            $request = $begin();
+            pcntl_fork() ? pcntl_wait($status) : exit;
+            report($left(), $request->reportResponse(404) ?? $left());
+        """)
+        self.assertEqual(results, [10, 9])
+
+    def test_without_a_body_and_a_report_both_fallbacks_are_logged_and_counted(self):
+        _, log = self.logged("""
+            $_SERVER = ['REQUEST_METHOD' => 'GET', 'REQUEST_URI' => '/', 'REMOTE_ADDR' => '::1'];
+            report($for('/')->checkRequest(), $limiter->checkRequest());
+        """)
+        self.assertIn("the request has no form:log", log)
+        self.assertIn("the response is not seen", log)
+        counts = self.stats()["routes"]["scan"]
+        self.assertEqual((counts["key_fallbacks"], counts["response_fallbacks"]), (2, 2))
 
 
 class NoRequest(Script):

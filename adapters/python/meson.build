@@ -15,5 +15,7 @@ native_sources = files(
   'native/listings.c',
   'native/module.c',
   'native/records.c',
+  'native/refusal.c',
+  'native/settlement.c',
 )
 subdir('ratemap')

@@ -5,20 +5,44 @@
 #include <math.h>
 #include <structmember.h>
 
+static ratemap_route **part_routes(struct decision *self)
+{
+    return (ratemap_route **)(self->each + Py_SIZE(self));
+}
+
+static bool save_route_name(struct limiter *limiter, ratemap_route *route)
+{
+    return !route || limiter_save_name(limiter, route, ratemap_route_name(route));
+}
+
 struct decision *decision_for(struct limiter *limiter, ratemap_route *route,
                               const ratemap_request *requests, size_t count)
 {
-    bool has_names = !route || limiter_save_name(limiter, route, ratemap_route_name(route));
+    struct decision *decision =
+        save_route_name(limiter, route) ? decision_new(limiter, count) : NULL;
 
-    for (size_t i = 0; has_names && i < count; i++) {
+    if (!decision)
+        return NULL;
+    decision->value.status = RATEMAP_OK; /* it has no ticket to cancel */
+    decision->route = route;
+    for (size_t i = 0; decision && i < count; i++) {
         ratemap_policy *policy = requests[i].policy;
-        has_names = limiter_save_name(limiter, policy, ratemap_policy_name(policy));
-    }
+        ratemap_route *own = count > 1 ? ratemap_request_route(&requests[i]) : route;
 
-    struct decision *decision = has_names ? decision_new(limiter, count) : NULL;
-    if (decision)
-        decision->route = route;
+        if (count > 1)
+            part_routes(decision)[i] = own;
+        if (!limiter_save_name(limiter, policy, ratemap_policy_name(policy)) ||
+            (own != route && !save_route_name(limiter, own)))
+            Py_CLEAR(decision);
+    }
     return decision;
+}
+
+void decision_copy_result(struct decision *self, const ratemap_worker_check *check)
+{
+    self->route = check->route;
+    self->value = check->decision;
+    memcpy(self->each, check->each, (size_t)Py_SIZE(self) * sizeof *check->each);
 }
 
 static int decision_bool(struct decision *self)
@@ -66,7 +90,7 @@ static PyObject *get_each(struct decision *self, void *Py_UNUSED(unused))
             part->value = self->each[i];
             part->value.ticket = (ratemap_ticket){0};
             part->ref = ratemap_worker_ref_retain(self->ref);
-            part->route = self->route;
+            part->route = self->route ? part_routes(self)[i] : NULL;
             PyTuple_SET_ITEM(each, i, (PyObject *)part);
         } else {
             Py_CLEAR(each);
@@ -134,6 +158,12 @@ static PyObject *get_has_permit(struct decision *self, void *Py_UNUSED(unused))
     return PyBool_FromLong(ratemap_count_permits(parts(self), part_count(self)) > 0);
 }
 
+static PyObject *get_needs_response(struct decision *self, void *Py_UNUSED(unused))
+{
+    LOCK_LIMITER(self->limiter);
+    return PyBool_FromLong(self->check && self->check->needs_response);
+}
+
 /* Closing the limiter has cancelled all its tickets. */
 static void cancel_ticket(struct decision *self)
 {
@@ -152,6 +182,14 @@ static PyObject *decision_release(struct decision *self, PyObject *Py_UNUSED(unu
     return PyBool_FromLong(ratemap_release_all(parts(self), part_count(self)) == RATEMAP_OK);
 }
 
+/* An application may release its permits early, so only this settles the request. */
+static PyObject *decision_end(struct decision *self, PyObject *Py_UNUSED(unused))
+{
+    if (self->check)
+        settlement_end(self);
+    return decision_release(self, NULL);
+}
+
 static PyObject *decision_renew(struct decision *self, PyObject *Py_UNUSED(unused))
 {
     LOCK_LIMITER(self->limiter);
@@ -161,6 +199,24 @@ static PyObject *decision_renew(struct decision *self, PyObject *Py_UNUSED(unuse
 static PyObject *get_is_pending(struct decision *self, void *Py_UNUSED(unused))
 {
     return PyBool_FromLong(self->value.status == RATEMAP_PENDING);
+}
+
+static PyObject *get_must_wait(struct decision *self, void *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(self->value.status == RATEMAP_PENDING || self->value.delay_ns > 0);
+}
+
+static PyObject *poll_check(struct decision *self)
+{
+    ratemap_error error;
+
+    ratemap_worker_poll(self->check, &error);
+    if (self->check->status < 0) {
+        self->value.status = self->check->status;
+        return raise_code(error.code, error.message);
+    }
+    decision_copy_result(self, self->check);
+    Py_RETURN_NONE;
 }
 
 /* Updates the decision after a sleep: polls a pending one, or ages an admitted one by its delay. */
@@ -173,6 +229,8 @@ static PyObject *decision_resume(struct decision *self, PyObject *Py_UNUSED(unus
         ratemap_decision_age(value, value->delay_ns);
     else if (!self->limiter->is_open)
         return raise_closed();
+    else if (self->check)
+        return poll_check(self);
     else if (ratemap_poll(value->ticket, value, Py_SIZE(self) > 0 ? self->each : NULL) < 0)
         return raise_code(value->status, NULL);
     Py_RETURN_NONE;
@@ -182,6 +240,8 @@ static PyObject *decision_resume(struct decision *self, PyObject *Py_UNUSED(unus
 static void decision_dealloc(struct decision *self)
 {
     cancel_ticket(self);
+    if (self->check)
+        settlement_end(self);
     if (self->ref)
         ratemap_worker_ref_release(self->ref);
     Py_DECREF(self->limiter);
@@ -199,13 +259,14 @@ static PyMemberDef members[] = {
     {"remaining", T_DOUBLE, OFFSET(value.remaining), READONLY, "What the key has left."},
     {"debt", T_DOUBLE, OFFSET(value.debt), READONLY, "What the key has used beyond `limit`."},
     {"refunded", T_DOUBLE, OFFSET(refunded), READONLY, "What refund() gave back; else 0."},
+    {"_limiter", T_OBJECT_EX, OFFSET(limiter), READONLY, NULL},
     {0},
 };
 
 /* NOLINTBEGIN(performance-no-int-to-ptr) */
 static PyGetSetDef attributes[] = {
     {FIELD("policy", get_name, value.policy, "The name of the policy that decided.")},
-    {FIELD("route", get_name, route, "The name of the route that matched, or None.")},
+    {FIELD("route", get_name, route, "The name of the route whose limit decided, or None.")},
     {FIELD("retry_after", get_seconds, value.retry_after_ns,
            "Seconds until a retry would be admitted: 0 if admitted, math.inf if it never can be.")},
     {FIELD("reset_after", get_seconds, value.reset_after_ns, "Seconds until nothing is charged.")},
@@ -213,6 +274,8 @@ static PyGetSetDef attributes[] = {
     {"reason", (getter)get_reason, NULL, "'ok', 'limit', 'too-costly' and so on.", NULL},
     {"each", (getter)get_each, NULL, "One decision for each request.", NULL},
     {"_has_permit", (getter)get_has_permit, NULL, NULL, NULL},
+    {"_must_wait", (getter)get_must_wait, NULL, NULL, NULL},
+    {"_needs_response", (getter)get_needs_response, NULL, NULL, NULL},
     {"_is_pending", (getter)get_is_pending, NULL, NULL, NULL},
     {0},
 };
@@ -226,6 +289,8 @@ static PyMethodDef methods[] = {
     {"renew", AS_METHOD(decision_renew), METH_NOARGS,
      "renew($self, /)\n--\n\nExtends its permits by `hold`. Returns whether all were still held."},
     {"_save_headers", AS_METHOD(decision_save_headers), METH_NOARGS, NULL},
+    {"_respond", AS_METHOD(decision_respond), METH_VARARGS, NULL},
+    {"_end", AS_METHOD(decision_end), METH_NOARGS, NULL},
     {"_resume", AS_METHOD(decision_resume), METH_NOARGS, NULL},
     {0},
 };
@@ -233,7 +298,7 @@ static PyMethodDef methods[] = {
 PyTypeObject decision_type = {.tp_name = "ratemap.Decision",
                               .tp_doc = "The result of a check. True if the request was admitted.",
                               .tp_basicsize = sizeof(struct decision),
-                              .tp_itemsize = sizeof(ratemap_decision),
+                              .tp_itemsize = sizeof(ratemap_decision) + sizeof(ratemap_route *),
                               .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                               .tp_dealloc = (destructor)decision_dealloc,
                               .tp_repr = (reprfunc)decision_repr,

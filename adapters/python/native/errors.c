@@ -5,6 +5,8 @@
 static const char *const class_names[] = {
     [-RATEMAP_ERR_KEY] = "InvalidKeyError",
     [-RATEMAP_ERR_COST] = "InvalidCostError",
+    [-RATEMAP_ERR_BODY_SIZE] = "BodySizeError",
+    [-RATEMAP_ERR_BODY_TYPE] = "BodyTypeError",
     [-RATEMAP_ERR_REMOVED] = "UnknownPolicyError",
     [-RATEMAP_ERR_UNREACHABLE] = "UnreachableError",
     [-RATEMAP_ERR_CONFIG] = "ConfigError",
@@ -48,4 +50,9 @@ PyObject *raise_status(struct limiter *self, const ratemap_policy *policy, int s
 PyObject *raise_closed(void)
 {
     return raise_class("ClosedError", "the limiter is closed");
+}
+
+PyObject *raise_body_needed(void)
+{
+    return raise_class("_BodyNeeded", "a route needs the body");
 }

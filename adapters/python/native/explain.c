@@ -28,6 +28,9 @@ static PyObject *peek_at_match(struct limiter *self, const ratemap_match *match)
     PyThreadState *thread = PyEval_SaveThread(); /* it may wait for Redis */
     ratemap_route_peek(match, &decision->value, match->count > 1 ? decision->each : NULL);
     PyEval_RestoreThread(thread);
+    if (match->count > 1 && decision->value.status >= 0)
+        decision->route = ratemap_request_route(&match->requests[ratemap_decision_source(
+            &decision->value, decision->each, match->count)]);
     return decision_or_error(decision);
 }
 
@@ -45,19 +48,21 @@ static PyObject *explain(struct limiter *self, const ratemap_http_request *reque
                     : NULL;
 }
 
-/* See _native.pyi for the arguments. Returns a dict with the fields of Explanation. */
+/* See _native.pyi for the arguments. Returns a dict with Explanation's route, decision and keys. */
 PyObject *limiter_explain(struct limiter *self, PyObject *arguments)
 {
     ratemap_http_request request = {.size = sizeof request, .next_header = next_in_list};
-    PyObject *method, *target, *peer, *headers;
+    PyObject *method, *target, *peer, *headers, *body;
 
     LOCK_LIMITER(self);
-    if (!PyArg_ParseTuple(arguments, "SSSO!", &method, &target, &peer, &PyList_Type, &headers) ||
+    if (!PyArg_ParseTuple(arguments, "SSSO!O", &method, &target, &peer, &PyList_Type, &headers,
+                          &body) ||
         !limiter_enter(self))
         return NULL;
     read_text(method, &request.method);
     read_text(target, &request.target);
     read_text(peer, &request.peer_text);
+    read_text(body, &request.body); /* None leaves it unset */
     request.context = headers;
     return limiter_leave(self, explain(self, &request));
 }

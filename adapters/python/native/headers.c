@@ -102,6 +102,16 @@ bool next_in_list(void *context, const char *name, size_t *cursor, ratemap_text 
     return false;
 }
 
+bool headers_attach(PyObject *headers, ratemap_http_request *http)
+{
+    if (!PyDict_Check(headers) && !PyList_Check(headers))
+        return TYPE_ERROR("the headers must be in a dict or a list");
+    http->next_header = PyDict_Check(headers) ? next_in_environ : next_in_list;
+    http->flags |= PyDict_Check(headers) ? RATEMAP_JOINED_HEADERS : 0;
+    http->context = headers;
+    return true;
+}
+
 /* ---- Response headers ---- */
 
 static void free_saved(PyObject *capsule)

@@ -1,21 +1,28 @@
 /* Checks a WSGI or ASGI request for the middleware. */
 #include "native.h"
 
-/* Returns a Decision, which takes over the ticket and permits; or None if no policy applies. */
+/* Takes over the check, with its ticket and permits. Returns a Decision, or None if no policy
+ * applies. */
 static PyObject *to_decision(struct limiter *self, ratemap_worker_check *check,
                              ratemap_worker_ref *ref)
 {
-    if (!check || check->outcome == RATEMAP_OUTCOME_EXEMPT)
+    if (!check || check->outcome == RATEMAP_OUTCOME_EXEMPT) {
+        free(check);
         Py_RETURN_NONE;
+    }
 
     struct decision *decision = decision_for(self, check->route, check->requests, check->count);
     if (!decision) {
         ratemap_worker_end(check, NULL);
+        free(check);
         return NULL;
     }
     decision->ref = ratemap_worker_ref_retain(ref);
-    decision->value = check->decision;
-    memcpy(decision->each, check->each, (size_t)Py_SIZE(decision) * sizeof *check->each);
+    decision_copy_result(decision, check);
+    if (check->needs_response || check->outcome == RATEMAP_OUTCOME_PENDING)
+        settlement_hold(decision, check);
+    else
+        free(check);
     return (PyObject *)decision;
 }
 
@@ -43,10 +50,14 @@ static PyObject *begin(struct limiter *self, ratemap_worker_request *request)
         ratemap_health(request->ref->map, NULL) < 0)
         ratemap_worker_explain(self->worker, request->ref, NULL, RATEMAP_ERR_DESTROYED, NULL);
 
-    PyObject *result =
-        status < 0 ? raise_code(status, error.message) : to_decision(self, check, ref);
+    PyObject *result;
+    if (status < 0 || status == RATEMAP_NEEDS_BODY) {
+        free(check);
+        result = status < 0 ? raise_code(status, error.message) : raise_body_needed();
+    } else {
+        result = to_decision(self, check, ref);
+    }
     ratemap_worker_ref_release(ref);
-    free(check);
     return result;
 }
 
@@ -80,17 +91,20 @@ static bool read_target(PyObject *target, ratemap_http_request *http)
 {
     if (!PyTuple_Check(target))
         return read_text(target, &http->target);
-    return PyTuple_GET_SIZE(target) == 4 && read_text(PyTuple_GET_ITEM(target, 0), &http->target) &&
+    return PyTuple_GET_SIZE(target) == 5 && read_text(PyTuple_GET_ITEM(target, 0), &http->target) &&
            read_text(PyTuple_GET_ITEM(target, 1), &http->mount) &&
            read_text(PyTuple_GET_ITEM(target, 2), &http->other_target) &&
-           read_text(PyTuple_GET_ITEM(target, 3), &http->other_mount);
+           read_text(PyTuple_GET_ITEM(target, 3), &http->other_mount) &&
+           read_text(PyTuple_GET_ITEM(target, 4), &http->host);
 }
 
 /* See _native.pyi for the arguments. Returns a decision that may be pending, or None. */
 PyObject *limiter_begin_request(struct limiter *self, PyObject *const *values, Py_ssize_t count)
 {
-    enum { METHOD, TARGET, PEER, HEADERS, FAILS_CLOSED, RULE, PARAMETER_COUNT };
-    ratemap_http_request http = {.size = sizeof http, .flags = RATEMAP_NOWAIT};
+    enum { METHOD, TARGET, PEER, HEADERS, BODY, FAILS_CLOSED, RULE, PARAMETER_COUNT };
+    ratemap_http_request http = {.size = sizeof http,
+                                 .flags = RATEMAP_NOWAIT | RATEMAP_BODY_ON_DEMAND |
+                                          RATEMAP_SEES_RESPONSE};
     ratemap_worker_request request = {sizeof request, &http, .flags = RATEMAP_BEGIN_NO_PREPARE};
 
     if (count != PARAMETER_COUNT)
@@ -98,13 +112,10 @@ PyObject *limiter_begin_request(struct limiter *self, PyObject *const *values, P
     if (!read_text(values[METHOD], &http.method) || !read_target(values[TARGET], &http) ||
         !read_text(values[PEER], &http.peer_text))
         return TYPE_ERROR("the method, target and client must be str or bytes");
-
-    PyObject *headers = values[HEADERS];
-    if (!PyDict_Check(headers) && !PyList_Check(headers))
-        return TYPE_ERROR("the headers must be in a dict or a list");
-    http.next_header = PyDict_Check(headers) ? next_in_environ : next_in_list;
-    http.flags |= PyDict_Check(headers) ? RATEMAP_JOINED_HEADERS : 0;
-    http.context = headers;
+    if (!Py_IsNone(values[BODY]) && !read_text(values[BODY], &http.body))
+        return TYPE_ERROR("the body must be bytes");
+    if (!headers_attach(values[HEADERS], &http))
+        return NULL;
     request.flags |= Py_IsTrue(values[FAILS_CLOSED]) ? RATEMAP_BEGIN_FAIL_CLOSED : 0;
 
     LOCK_LIMITER(self);
@@ -115,18 +126,11 @@ PyObject *limiter_begin_request(struct limiter *self, PyObject *const *values, P
                                    : begin_with_rule(self, request, values[RULE]));
 }
 
-/* For a request that fails outside limiter_begin_request. */
-PyObject *limiter_count_failure(struct limiter *self, PyObject *arguments)
+/* For a request that is refused outside limiter_begin_request. */
+PyObject *limiter_count_invalid(struct limiter *self, PyObject *Py_UNUSED(unused))
 {
-    int is_invalid, fails_closed;
-
-    if (!PyArg_ParseTuple(arguments, "pp", &is_invalid, &fails_closed))
-        return NULL;
-
     LOCK_LIMITER(self);
     if (self->is_open)
-        ratemap_worker_count_failure(self->worker,
-                                     is_invalid ? RATEMAP_ERR_COST : RATEMAP_ERR_SYSTEM,
-                                     fails_closed ? RATEMAP_BEGIN_FAIL_CLOSED : 0);
+        ratemap_worker_count_failure(self->worker, RATEMAP_ERR_KEY, 0);
     Py_RETURN_NONE;
 }

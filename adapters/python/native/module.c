@@ -43,6 +43,12 @@ PyMODINIT_FUNC PyInit__native(void)
                    PyModule_AddType(module, &decision_type) < 0 ||
                    PyModule_AddStringConstant(module, "VERSION", ratemap_version()) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_REQUESTS_MAX) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_BODY_MAX) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_ERR_KEY) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_ERR_COST) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_ERR_BODY_SIZE) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_ERR_BODY_TYPE) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_ERR_SYSTEM) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_ATTACH_ONLY) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_PRIVATE) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_OR_ATTACH) < 0 ||

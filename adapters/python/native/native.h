@@ -41,9 +41,11 @@ struct decision {
     struct limiter *limiter;
     ratemap_worker_ref *ref; /* keeps the map open with `closes_early`; else NULL */
     ratemap_route *route;
+    ratemap_worker_check *check; /* see settlement.c; usually NULL */
+    pid_t owner;                 /* of `check` */
     double refunded;
     ratemap_decision value;
-    ratemap_decision each[]; /* empty for a single request */
+    ratemap_decision each[]; /* empty for a single request; with a `route`, their routes follow */
 };
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -53,6 +55,7 @@ struct decision {
 PyObject *raise_code(int code, const char *message);
 PyObject *raise_status(struct limiter *self, const ratemap_policy *policy, int status);
 PyObject *raise_closed(void);
+PyObject *raise_body_needed(void);
 
 /* module.c */
 extern ratemap_worker_log *log_queue;
@@ -80,13 +83,22 @@ bool parse_cost(PyObject *cost, double *number);
  * headers_merge, and takes NULL for no headers. */
 bool read_text(PyObject *object, ratemap_text *text);
 ratemap_next_header next_in_environ, next_in_list;
+bool headers_attach(PyObject *headers, ratemap_http_request *http);
 bool headers_append(PyObject *list, const ratemap_header *header, bool for_asgi);
 PyObject *headers_save(const ratemap_decision *decision);
 PyObject *headers_merge(PyObject *module, PyObject *const *values, Py_ssize_t count);
 
 /* http.c */
-PyObject *limiter_count_failure(struct limiter *self, PyObject *arguments);
+PyObject *limiter_count_invalid(struct limiter *self, PyObject *unused);
 PyObject *limiter_begin_request(struct limiter *self, PyObject *const *values, Py_ssize_t count);
+
+/* refusal.c */
+PyObject *limiter_refusal(struct limiter *self, PyObject *const *values, Py_ssize_t count);
+
+/* settlement.c. Holding takes over the check. */
+void settlement_hold(struct decision *decision, ratemap_worker_check *check);
+void settlement_end(struct decision *decision);
+PyObject *decision_respond(struct decision *self, PyObject *arguments);
 
 /* records.c */
 PyObject *limiter_change_record(struct limiter *self, PyObject *arguments, PyObject *keywords);
@@ -105,6 +117,7 @@ PyObject *limiter_address_key(struct limiter *self, PyObject *address);
 extern PyTypeObject decision_type;
 struct decision *decision_for(struct limiter *limiter, ratemap_route *route,
                               const ratemap_request *requests, size_t count);
+void decision_copy_result(struct decision *self, const ratemap_worker_check *check);
 
 /* The caller fills in `value`, and `each` if `count` is over 1. */
 static inline struct decision *decision_new(struct limiter *limiter, size_t count)
@@ -116,6 +129,7 @@ static inline struct decision *decision_new(struct limiter *limiter, size_t coun
         self->limiter = (struct limiter *)Py_NewRef(limiter);
         self->ref = NULL;
         self->route = NULL;
+        self->check = NULL;
         self->refunded = 0;
     }
     return self;

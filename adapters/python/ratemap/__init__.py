@@ -13,10 +13,10 @@ from ._types import Denial, Duration, Explanation, Key, KeyUsage, PolicyInfo, Re
 
 __version__ = _VERSION
 __all__ = [
-    "ClosedError", "ConfigError", "Decision", "Denial", "Duration", "Error", "Explanation",
-    "InvalidArgumentError", "InvalidCostError", "InvalidKeyError", "Key", "KeyUsage", "Limiter",
-    "Permit", "PolicyInfo", "RateLimited", "Record", "RegionError", "Request", "Stats",
-    "UnknownPolicyError", "UnreachableError",
+    "BodySizeError", "BodyTypeError", "ClosedError", "ConfigError", "Decision", "Denial",
+    "Duration", "Error", "Explanation", "InvalidArgumentError", "InvalidCostError",
+    "InvalidKeyError", "Key", "KeyUsage", "Limiter", "Permit", "PolicyInfo", "RateLimited",
+    "Record", "RegionError", "Request", "Stats", "UnknownPolicyError", "UnreachableError",
 ]  # fmt: skip
 
 # Tracebacks and pickles contain a class's module name, and private module names may change.

@@ -173,6 +173,7 @@ class KeyControl(Core):
         target: str,
         address: str,
         headers: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        body: bytes | str | None = None,
     ) -> Explanation:
         """Tells what the routes would decide for a request from `address`. Charges nothing."""
         pairs = headers.items() if isinstance(headers, Mapping) else headers
@@ -182,6 +183,7 @@ class KeyControl(Core):
             _to_bytes(target, "the target"),
             _to_bytes(address, "the address"),
             [(_to_bytes(name, "a name"), _to_bytes(value, "a value")) for name, value in pairs],
+            None if body is None else _to_bytes(body, "the body"),
         )
         return Explanation(**fields)
 

@@ -30,6 +30,18 @@ class InvalidCostError(Error, ValueError):
     """The cost is negative or not finite."""
 
 
+class BodySizeError(Error, ValueError):
+    """A route's key is in a body of more than 64 KiB."""
+
+
+class BodyTypeError(Error, ValueError):
+    """A route's key is in a body of another type or encoding."""
+
+
+class _BodyNeeded(Exception):
+    """Tells the middleware to read the body and check again. Nothing has been charged."""
+
+
 class InvalidArgumentError(Error, ValueError):
     """A limit, an amount, a duration or an address is invalid."""
 

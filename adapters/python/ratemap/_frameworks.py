@@ -6,14 +6,27 @@ from functools import cache
 from typing import Any
 
 from ._errors import RateLimited
+from ._refusal import ErrorResponse, Headers
+
+_DENIAL = ErrorResponse(429)
 
 
-def denial_headers(denial: RateLimited) -> dict[str, str]:
+def _limit_headers(denial: RateLimited) -> dict[str, str]:
     """A denial has no decision if it was pickled, or if the program created it."""
     if hasattr(denial, "decision"):
         return dict(denial.decision.headers())
     wait = denial.retry_after
     return {"Retry-After": str(math.ceil(wait))} if math.isfinite(wait) else {}
+
+
+def denial_response(denial: RateLimited, request_headers: object) -> tuple[bytes, dict[str, str]]:
+    """Returns the body and the headers. `request_headers` is an environ or a list of pairs."""
+    response = _DENIAL
+    if hasattr(denial, "decision"):
+        response = response.for_request(denial.decision._limiter, request_headers, denial.decision)
+    headers = dict(response.headers) | _limit_headers(denial)
+    del headers["Content-Length"]  # other middleware may change the body
+    return response.body, headers
 
 
 class _FlaskDenial(RateLimited):
@@ -25,8 +38,17 @@ class _FlaskDenial(RateLimited):
     def __repr__(self) -> str:
         return Exception.__repr__(self)
 
-    def get_headers(self, *_: object, **__: object) -> list[tuple[str, str]]:
-        return [("Content-Type", "text/html; charset=utf-8"), *denial_headers(self).items()]
+    def _additions(self, environ: object) -> tuple[str | None, bytes, Headers]:
+        return self.decision._limiter._refusal(environ or {}, 429, self.decision) or (None, b"", [])
+
+    def get_body(self, environ: object = None, *rest: object, **more: object) -> str:
+        werkzeug: Any = super()
+        return self._additions(environ)[1].decode() or werkzeug.get_body(environ, *rest, **more)
+
+    def get_headers(self, environ: object = None, *_: object, **__: object) -> Headers:
+        content_type, _body, cors = self._additions(environ)
+        content_type = content_type or "text/html; charset=utf-8"
+        return [("Content-Type", content_type), *_limit_headers(self).items(), *cors]
 
 
 @cache

@@ -3,34 +3,25 @@
 import math
 import os
 from collections.abc import Callable
-from http import HTTPStatus
 from typing import Any, Generic, Literal, TypeVar
 
-from . import _process
-from ._errors import Error, InvalidCostError, InvalidKeyError
+from . import _native, _process
+from ._errors import BodySizeError, BodyTypeError, Error, InvalidCostError, InvalidKeyError
 from ._limiter import Limiter
 from ._native import Decision
+from ._refusal import ErrorResponse
 from ._types import File, Key, Target
 
 App = TypeVar("App")
 DECISION = "ratemap.decision"
 
-
-class ErrorResponse(Exception):
-    """A plain text response that the middleware sends instead of calling the application."""
-
-    def __init__(self, status: int, detail: str = "") -> None:
-        try:
-            phrase = HTTPStatus(status).phrase
-        except ValueError:
-            phrase = "Denied"
-        self.status = status
-        self.status_line = f"{status} {phrase}"
-        self.body = f"{phrase}{detail and ': '}{detail}\n".encode()
-        self.headers = [
-            ("Content-Type", "text/plain; charset=utf-8"),
-            ("Content-Length", str(len(self.body))),
-        ]
+# The HTTP status and the library's code of each error that a client can cause.
+_CLIENT_ERRORS: dict[type[Error], tuple[int, int]] = {
+    InvalidKeyError: (400, _native.RATEMAP_ERR_KEY),
+    InvalidCostError: (400, _native.RATEMAP_ERR_COST),
+    BodySizeError: (413, _native.RATEMAP_ERR_BODY_SIZE),
+    BodyTypeError: (415, _native.RATEMAP_ERR_BODY_TYPE),
+}
 
 
 class Middleware(Generic[App]):
@@ -80,38 +71,46 @@ class Middleware(Generic[App]):
         mode = "closed" if self._fails_closed else "open"
         _process.log_once(f"failing {mode}: {error}")
 
-    def _fail(self, error: Error, *, is_counted: bool = False) -> None:
+    def _fail(self, error: Error) -> None:
         """Handles a failure of the limiter. Returns to fail open, or raises to fail closed."""
-        if not is_counted:
-            self._limiter._count_failure(False, self._fails_closed)
         self._log_failure(error)
         if self._fails_closed:
             raise ErrorResponse(503)
 
-    def _invalid(self, detail: str) -> ErrorResponse:
-        self._limiter._count_failure(True, self._fails_closed)
-        return ErrorResponse(400, detail)
+    def _invalid(self, detail: str, code: int = _native.RATEMAP_ERR_KEY) -> ErrorResponse:
+        self._limiter._count_invalid()
+        return ErrorResponse(400, detail, code)
 
     def _rule(self, policy: str, request: object) -> tuple[str, Key, float]:
         key = self._key(request) if callable(self._key) else self._key
         try:
             cost = self._cost(request) if callable(self._cost) else self._cost
         except ValueError:
-            raise self._invalid("the cost is not a number") from None
+            raise self._invalid("the cost is not a number", _native.RATEMAP_ERR_COST) from None
         return policy, b"" if key is None else key, cost
 
     def _begin(
-        self, request: object, method: str, target: Target, peer: str, headers: object
+        self,
+        request: object,
+        method: str,
+        target: Target,
+        peer: str,
+        headers: object,
+        body: bytes | None,
     ) -> Decision | None:
-        """Never blocks. Returns None if the request goes on unchecked, or raises ErrorResponse."""
+        """Never blocks. Returns None if the request goes on unchecked, or raises ErrorResponse.
+        Without a `body`, it may also raise _BodyNeeded."""
         limiter, fails_closed = self._limiter, self._fails_closed
         rule = None if self._policy is None else self._rule(self._policy, request)
         try:
-            decision = limiter._begin_request(method, target, peer, headers, fails_closed, rule)
-        except (InvalidKeyError, InvalidCostError) as error:
-            raise ErrorResponse(400, str(error)) from None
+            decision = limiter._begin_request(
+                method, target, peer, headers, body, fails_closed, rule
+            )
         except Error as error:
-            self._fail(error, is_counted=True)
+            if type(error) in _CLIENT_ERRORS:
+                status, code = _CLIENT_ERRORS[type(error)]
+                raise ErrorResponse(status, str(error), code) from None
+            self._fail(error)
             return None
         if decision is not None:  # its key may have fallen back
             _process.drain_log()

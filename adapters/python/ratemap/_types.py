@@ -15,8 +15,8 @@ Reason: TypeAlias = Literal[
 Key: TypeAlias = str | bytes
 Request: TypeAlias = tuple[str, Key] | tuple[str, Key, float]  # policy, key and cost
 
-# The target of a ratemap_http_request, alone or with its mount, other_target and other_mount.
-Target: TypeAlias = Key | tuple[Key, Key, Key, Key]
+# The target of a ratemap_http_request, alone or with its mount, other_target, other_mount and host.
+Target: TypeAlias = Key | tuple[Key, Key, Key, Key, Key]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +99,6 @@ class Denial:
 class Explanation:
     """What the routes would decide for a request."""
 
-    route: str | None
+    route: str | None  # the first that applies a limit; each of `decision.each` has its own
     decision: Decision | None  # None if no limit applies
     keys: tuple[str, ...]  # one for each of `decision.each`

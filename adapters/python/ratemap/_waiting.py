@@ -84,7 +84,7 @@ def resolve(decision: Decision, *, with_delay: bool) -> Steps[Decision]:
             yield decision.delay
             decision._resume()
     except BaseException:
-        decision.release()
+        decision._end()
         raise
     return decision
 

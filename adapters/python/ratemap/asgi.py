@@ -3,35 +3,27 @@
 # Without this, every request would evaluate the annotations of a nested function.
 from __future__ import annotations
 
-import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from functools import partial
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
 from . import _waiting
-from ._errors import Error
-from ._middleware import DECISION, ErrorResponse, Middleware
+from ._asgi_io import Message, ReadAhead, Receive, Scope, Send, Settlement, read_body
+from ._errors import Error, _BodyNeeded
+from ._middleware import DECISION, Middleware
 from ._native import Decision, merge_headers
+from ._refusal import ErrorResponse, Headers
 from ._types import Target
 
 __all__ = ["RateLimitMiddleware"]
-
-Scope: TypeAlias = MutableMapping[str, Any]
-Message: TypeAlias = MutableMapping[str, Any]
-Receive: TypeAlias = Callable[[], Awaitable[Message]]
-Send: TypeAlias = Callable[[Message], Awaitable[None]]
 
 # Each framework declares different types for the three arguments.
 Application: TypeAlias = Callable[[Any, Any, Any], Awaitable[None]]
 
 _WITH_HEADERS = {"http.response.start", "websocket.accept", "websocket.http.response.start"}
-_DISCONNECTS = {"http.disconnect", "websocket.disconnect"}
 _QUESTION_MARK, _NUMBER_SIGN = b"?#"  # an int is faster to search for
-_READ_AHEAD_BYTES = 65536
-_READ_AHEAD_MESSAGES = 1024
 
 
 def _target(scope: Scope) -> Target:
@@ -59,7 +51,11 @@ def _target(scope: Scope) -> Target:
     # because other servers let a header set root_path.
     prefix = quote(mount).encode()
     is_included = (path + b"/").startswith((mount + b"/", prefix + b"/"))
-    return target, mount, b"" if is_included else prefix + path, mount
+    return target, mount, b"" if is_included else prefix + path, mount, b""
+
+
+def _encode(headers: Headers) -> list[tuple[bytes, bytes]]:
+    return [(name.lower().encode(), value.encode()) for name, value in headers]
 
 
 async def _respond(response: ErrorResponse, scope: Scope, receive: Receive, send: Send) -> None:
@@ -71,58 +67,25 @@ async def _respond(response: ErrorResponse, scope: Scope, receive: Receive, send
         if kind not in (scope.get("extensions") or ()):
             return await send({"type": "websocket.close"})  # the server responds with 403
 
-    headers = [(name.lower().encode(), value.encode()) for name, value in response.headers]
+    headers = _encode(response.headers)
     body = b"" if scope.get("method") == "HEAD" else response.body
     await send({"type": f"{kind}.start", "status": response.status, "headers": headers})
     await send({"type": f"{kind}.body", "body": body})
 
 
-class _ReadAhead:
-    """Detects a disconnect while a request waits, and buffers other messages for the application.
-    It never cancels a read before the request ends, because that could lose a message."""
+async def _respond_with(
+    app: Application, response: ErrorResponse, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """Lets `app` respond instead of `response`, whose CORS headers are kept."""
 
-    def __init__(self, receive: Receive) -> None:
-        self._receive = receive
-        self._messages: deque[Message] = deque()
-        self._reading: asyncio.Future[Message] | None = None
+    async def send_with_cors(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            own = list(message.get("headers", ()))
+            cors = response.missing_cors({name.decode("latin-1").lower() for name, _ in own})
+            message = {**message, "headers": own + _encode(cors)}
+        await send(message)
 
-    async def stays_connected(self, steps: _waiting.Steps[Decision]) -> bool:
-        """Takes the steps, unless the client disconnects first. Under trio it reads nothing."""
-        if _waiting.running_trio():
-            await _waiting.run_async(steps)
-            return True
-        waiting = asyncio.create_task(_waiting.run_async(steps))
-        try:
-            return await self._read_during(waiting)
-        finally:
-            waiting.cancel()
-
-    async def _read_during(self, waiting: asyncio.Future[Any]) -> bool:
-        room = _READ_AHEAD_BYTES
-        while not waiting.done() and room > 0 and len(self._messages) < _READ_AHEAD_MESSAGES:
-            reading = self._reading = asyncio.ensure_future(self._receive())
-            await asyncio.wait([waiting, reading], return_when=asyncio.FIRST_COMPLETED)
-            if reading.done():
-                self._reading, message = None, reading.result()
-                if message["type"] in _DISCONNECTS:
-                    return False
-                self._messages.append(message)
-                room -= len(message.get("body", b""))
-        await waiting
-        return True
-
-    async def receive(self) -> Message:
-        if self._messages:
-            return self._messages.popleft()
-        if reading := self._reading:
-            message = await asyncio.shield(reading)
-            self._reading = None
-            return message
-        return await self._receive()
-
-    def close(self) -> None:
-        if self._reading:
-            self._reading.cancel()
+    await app(scope, receive, send_with_cors if response.cors else send)
 
 
 class RateLimitMiddleware(Middleware[Application]):
@@ -139,32 +102,46 @@ class RateLimitMiddleware(Middleware[Application]):
             headers = list(headers)
             scope = {**scope, "headers": headers}
         method, peer = scope.get("method", "GET"), next(iter(scope.get("client") or ()), None) or ""
+        target = _target(scope)
         try:
-            decision = self._begin(scope, method, _target(scope), peer, headers)
-        except ErrorResponse as response:
-            return await _respond(response, scope, receive, send)
+            try:
+                decision = self._begin(scope, method, target, peer, headers, None)
+            except _BodyNeeded:
+                body, receive = await read_body(scope, receive)
+                if body is None:
+                    return None
+                decision = self._begin(scope, method, target, peer, headers, body)
+        except ErrorResponse as error:
+            return await _respond(error.for_request(self._limiter, headers), scope, receive, send)
         if decision is None:
             return await self.app(scope, receive, send)
 
+        answer = self._settle if decision._needs_response else self._answer
         try:
-            must_wait = decision._is_pending or decision.delay
-            await (self._wait if must_wait else self._answer)(decision, scope, receive, send)
+            await (self._wait if decision._must_wait else answer)(decision, scope, receive, send)
         finally:
-            decision.release()
+            decision._end()
 
     async def _wait(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
-        app: Application = partial(self._answer, decision)
-        with closing(_ReadAhead(receive)) as reader:
+        app: Application
+        with closing(ReadAhead(receive)) as reader:
             try:
                 if not await reader.stays_connected(_waiting.resolve(decision, with_delay=True)):
                     return
+                app = partial(self._settle if decision._needs_response else self._answer, decision)
             except Error as error:
                 try:
                     self._fail(error)
                     app = self.app
                 except ErrorResponse as response:
-                    app = partial(_respond, response)
+                    app = partial(
+                        _respond, response.for_request(self._limiter, scope.get("headers", []))
+                    )
             await app(scope, reader.receive, send)
+
+    async def _settle(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
+        with Settlement(decision, receive, send) as settlement:
+            await self._answer(decision, scope, settlement.receive, settlement.send)
 
     async def _answer(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
         ours = decision._save_headers()
@@ -175,6 +152,11 @@ class RateLimitMiddleware(Middleware[Application]):
                 message = {**message, "headers": headers}
             await send(message)
 
-        denied = self._denied if scope["type"] == "http" else None
-        app = self.app if decision else denied or partial(_respond, self._denial)
+        app = self.app if decision else self._denier(decision, scope)
         await app({**scope, DECISION: decision}, receive, send_with_headers)
+
+    def _denier(self, decision: Decision, scope: Scope) -> Application:
+        denial = self._denial.for_request(self._limiter, scope.get("headers", []), decision)
+        if self._denied and scope["type"] == "http":
+            return partial(_respond_with, self._denied, denial)
+        return partial(_respond, denial)

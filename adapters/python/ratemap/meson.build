@@ -1,6 +1,8 @@
 package_files = ['__init__.py', 'py.typed', '_native.pyi']
 package_files += ['asgi.py', 'django.py', 'starlette.py', 'wsgi.py']
-foreach name : ['control', 'errors', 'frameworks', 'limiter', 'middleware', 'process', 'types', 'waiting']
+private_modules = ['asgi_io', 'control', 'errors', 'frameworks', 'limiter', 'middleware', 'process']
+private_modules += ['refusal', 'types', 'waiting', 'wsgi_io']
+foreach name : private_modules
   package_files += f'_@name@.py'
 endforeach
 python.install_sources(package_files, subdir: 'ratemap')

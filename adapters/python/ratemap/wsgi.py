@@ -4,22 +4,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from . import _process, _waiting
-from ._errors import Error
-from ._middleware import DECISION, ErrorResponse, Middleware
+from ._errors import Error, _BodyNeeded
+from ._middleware import DECISION, Middleware
 from ._native import Decision, merge_headers
+from ._refusal import ErrorResponse, Headers
 from ._types import Target
+from ._wsgi_io import HeldResponse, SettledResponse, has_unmarked_end, read_body
 
 __all__ = ["RateLimitMiddleware"]
 
 # Werkzeug's ProxyFix replaces SCRIPT_NAME with a header, and keeps the original here.
 _PROXY_FIX = "werkzeug.proxy_fix.orig"
+
+_ABSOLUTE_TARGET = re.compile(r"[\w+.-]*://(?:[^/?#\\]*@)?([^/?#\\]*)")
 
 
 def _encode(mount: str, environ: WSGIEnvironment) -> str:
@@ -33,6 +37,8 @@ def _full_target(raw: str, environ: WSGIEnvironment) -> Target:
     raw, _, query = raw.partition("?")
     if query := environ.get("QUERY_STRING") or query:
         query = "?" + query.replace("#", "%23")
+    absolute = _ABSOLUTE_TARGET.match(raw) if raw[:1] != "/" else None
+    host = absolute[1] if absolute else ""
 
     mount = environ.get(_PROXY_FIX, environ).get("SCRIPT_NAME")
     mount = mount.rstrip("/") if mount else ""
@@ -43,10 +49,11 @@ def _full_target(raw: str, environ: WSGIEnvironment) -> Target:
         header = environ["HTTP_SCRIPT_NAME"].rstrip("/")
         if f"{mount}/".startswith(f"{header}/"):
             configured = os.environ.get("SCRIPT_NAME", "").rstrip("/") + mount.removeprefix(header)
-            return _encode(configured, environ) + query, configured, _encode(mount, environ), mount
+            target = _encode(configured, environ) + query
+            return target, configured, _encode(mount, environ), mount, host
     elif raw.startswith(f"{mount}/") and "#" not in raw:
-        return raw + query, mount, "", ""
-    return _encode(mount, environ) + query, mount, raw if raw.startswith("/") else "", mount
+        return raw + query, mount, "", "", ""
+    return _encode(mount, environ) + query, mount, raw if raw.startswith("/") else "", mount, host
 
 
 def _respond(
@@ -56,21 +63,18 @@ def _respond(
     return [] if environ.get("REQUEST_METHOD") == "HEAD" else [response.body]
 
 
-class _PermitResponse:
-    """A response that holds its request's permits until the server closes it."""
+def _respond_with(
+    app: WSGIApplication, response: ErrorResponse, environ: WSGIEnvironment, start: StartResponse
+) -> Iterable[bytes]:
+    """Lets `app` respond instead of `response`, whose CORS headers are kept."""
 
-    def __init__(self, response: Iterable[bytes], decision: Decision) -> None:
-        self._response, self._decision = response, decision
+    def start_with_cors(
+        status: str, headers: Headers, exc_info: Any = None
+    ) -> Callable[[bytes], object]:
+        cors = response.missing_cors({name.lower() for name, _ in headers})
+        return start(status, [*headers, *cors], exc_info)
 
-    def __iter__(self) -> Iterator[bytes]:
-        return iter(self._response)
-
-    def close(self) -> None:
-        try:
-            if hasattr(self._response, "close"):
-                self._response.close()
-        finally:
-            self._decision.release()
+    return app(environ, start_with_cors if response.cors else start)
 
 
 class RateLimitMiddleware(Middleware[WSGIApplication]):
@@ -87,12 +91,24 @@ class RateLimitMiddleware(Middleware[WSGIApplication]):
                 return raw  # the usual request
         return _full_target(raw, environ)
 
+    def _read_body(self, environ: WSGIEnvironment) -> bytes:
+        if has_unmarked_end(environ):
+            raise self._invalid("the body needs a Content-Length")
+        try:
+            return read_body(environ)
+        except Exception as error:  # each server has its own exceptions
+            raise self._invalid(f"the body cannot be read ({type(error).__name__})") from None
+
     def _decide(self, environ: WSGIEnvironment) -> Decision | None:
         if self._limiter._needs:
             _process.prepare(self._limiter)
         method, peer = environ.get("REQUEST_METHOD", "GET"), environ.get("REMOTE_ADDR") or ""
-        decision = self._begin(environ, method, self._target(environ), peer, environ)
-        if decision is not None and (decision._is_pending or decision.delay):
+        target = self._target(environ)
+        try:
+            decision = self._begin(environ, method, target, peer, environ, None)
+        except _BodyNeeded:
+            decision = self._begin(environ, method, target, peer, environ, self._read_body(environ))
+        if decision is not None and decision._must_wait:
             try:
                 _waiting.run(_waiting.resolve(decision, with_delay=True))
             except Error as error:
@@ -104,7 +120,7 @@ class RateLimitMiddleware(Middleware[WSGIApplication]):
         try:
             decision = self._decide(environ)
         except ErrorResponse as error:
-            return _respond(error, environ, start_response)
+            return _respond(error.for_request(self._limiter, environ), environ, start_response)
         if decision is None:
             return self.app(environ, start_response)
 
@@ -116,9 +132,18 @@ class RateLimitMiddleware(Middleware[WSGIApplication]):
         try:
             ours = decision._save_headers()
             environ[DECISION] = decision
-            app = self.app if decision else self._denied or partial(_respond, self._denial)
-            response = app(environ, start)
-            return _PermitResponse(response, decision) if decision._has_permit else response
+            if decision._needs_response:
+                settled = SettledResponse(decision, start_response)
+                start_response = settled.start
+                return settled.call(self.app, environ, start)
+            if decision:
+                response = self.app(environ, start)
+                return HeldResponse(response, decision) if decision._has_permit else response
+
+            denial = self._denial.for_request(self._limiter, environ, decision)
+            if self._denied:
+                return _respond_with(self._denied, denial, environ, start)
+            return _respond(denial, environ, start)
         except BaseException:
-            decision.release()
+            decision._end()
             raise

@@ -175,6 +175,22 @@ class FindingOutWhy(Control):
         found = self.limits.explain("POST", "/api/a", "192.0.2.7")
         self.assertEqual(found, ratemap.Explanation(route=None, decision=None, keys=()))
 
+    def test_explain_reads_a_body_and_gives_each_limit_its_route(self):
+        limits = self.limiter(
+            hourly("ten")
+            + hourly("two", 2)
+            + "[route site]\nmatch = /*\napply = ten by ip\ncontinue = true\n"
+            + "[route login]\nmatch = /login\napply = two by form:log\n"
+        )
+        request = "POST", "/login", "192.0.2.7"
+        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        found = limits.explain(*request, form, b"log=kim")
+        self.assertEqual((found.route, found.decision.route), ("site", "login"))
+        self.assertEqual([part.route for part in found.decision.each], ["site", "login"])
+        self.assertEqual(found.keys, ("192.0.2.7", "kim"))
+        self.assertRaises(ratemap.BodyTypeError, limits.explain, *request, body="log=kim")
+        self.assertRaises(ratemap.BodySizeError, limits.explain, *request, form, bytes(65537))
+
     def test_an_address_gets_the_key_that_routes_use(self):
         addresses = ["192.0.2.7", "::ffff:192.0.2.7", "[2001:DB8:1:2::7]:443"]
         keys = [self.limits.address_key(address) for address in addresses]

@@ -19,11 +19,12 @@ from ratemap import asgi, starlette, wsgi  # isort: skip
 django.conf.settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"], LOGGING_CONFIG=None)
 django.setup()
 urlpatterns = []
+ORIGIN = "https://app.example"
 
 
-def request_asgi(app, path="/"):
+def request_asgi(app, path="/", **scope):
     async def exchange():
-        connection = test_asgi.Connection(app, path=path, query_string=b"")
+        connection = test_asgi.Connection(app, path=path, query_string=b"", **scope)
         return (await connection.messages())[0]
 
     start = asyncio.run(exchange())
@@ -46,6 +47,16 @@ class Denials(Case):
         self.assertEqual(values("x-ratelimit-remaining"), ["0"])
         self.assertRegex(" ".join(values("retry-after")), r"^3[56]\d\d$")
 
+    def use_json_and_cors(self):
+        http = f"[http]\nbody = json\ncors = {ORIGIN}\n"
+        self.limits.apply_text(http + hourly("single", 1) + hourly("ten"))
+
+    def assert_problem(self, status, headers):
+        self.assert_denied(status, headers)
+        found = {name.lower(): value for name, value in headers}
+        self.assertEqual(found["content-type"], "application/problem+json")
+        self.assertEqual(found["access-control-allow-origin"], ORIGIN)
+
 
 class Flask(Denials):
     def setUp(self):
@@ -66,6 +77,12 @@ class Flask(Denials):
             self.app.wsgi_app = wsgi.RateLimitMiddleware(
                 self.app.wsgi_app, self.limits, policy="ten"
             )
+
+    def test_a_denial_follows_body_and_cors(self):
+        self.use_json_and_cors()
+        response = self.app.test_client().get("/", headers={"Origin": ORIGIN})
+        self.assert_problem(response.status_code, list(response.headers))
+        self.assertEqual(response.json["policy"], "single")
 
     def test_a_handler_for_429_gets_the_denial(self):
         self.app.register_error_handler(429, lambda denial: (denial.policy, 418))
@@ -117,6 +134,11 @@ class FastApi(Denials):
             for path in "/", "/thread":
                 self.assert_denied(*request_asgi(app, path))
 
+    def test_the_handler_follows_body_and_cors(self):
+        self.use_json_and_cors()
+        self.app.add_exception_handler(ratemap.RateLimited, starlette.denial_handler)
+        self.assert_problem(*request_asgi(self.app, headers=[(b"origin", ORIGIN.encode())]))
+
     def test_without_the_handler_the_programs_own_middleware_gets_the_exception(self):
         self.app.add_exception_handler(429, lambda *_: fastapi.Response("", 429))
 
@@ -155,6 +177,14 @@ class Django(Denials):
                 response = django.test.Client().get(path)
                 self.assert_denied(response.status_code, response.items())
             self.assertRaises(ZeroDivisionError, django.test.Client().get, "/broken")
+
+    @django.test.override_settings(MIDDLEWARE=["ratemap.django.DenialMiddleware"])
+    def test_the_middleware_follows_body_and_cors(self):
+        self.use_json_and_cors()
+        with self.assertLogs("django.request"):
+            response = django.test.Client().get("/", HTTP_ORIGIN=ORIGIN)
+        self.assert_problem(response.status_code, response.items())
+        self.assertEqual(response.json()["policy"], "single")
 
 
 class NoFramework(Denials):

@@ -4,9 +4,11 @@ A framework's application names the handler that a request reached: "login" for 
 /auth/login, "api" for anything under /api/, and otherwise "ok".
 """
 
+import asyncio
 import os
 import socket
 import sys
+import time
 from importlib import import_module
 from urllib.parse import parse_qsl
 
@@ -20,17 +22,46 @@ def call_backend():
         backend.recv(1)
 
 
-def own_headers(path, query):
-    return parse_qsl(query) if path == "/own" else []
+def parse_reply(path, query):
+    """Returns the options and the response headers that a request asks for; see harness.Backend."""
+    pairs = parse_qsl(query) if path == "/own" or path.startswith("/reply") else []
+    options = {"status": 200, "pause": 0} | dict(pairs)
+    options["is_held"] = "wait" in options or path.startswith("/held")
+    return options, [pair for pair in pairs if pair[0] not in ("status", "wait", "pause")]
 
 
 def plain_wsgi(environ, start_response):
     """A generator, so that its work is done after the middleware has returned."""
-    if environ["PATH_INFO"].startswith("/held"):
+    options, headers = parse_reply(environ["PATH_INFO"], environ["QUERY_STRING"])
+    body = (environ["PATH_INFO"].startswith("/reply") and environ["wsgi.input"].read()) or b"ok"
+    if options["is_held"]:
         call_backend()
-    headers = own_headers(environ["PATH_INFO"], environ["QUERY_STRING"])
-    start_response("200 OK", [("Content-Length", "2"), *headers])
-    yield b"ok"
+    start_response(f"{options['status']} Status", [("Content-Length", str(len(body))), *headers])
+    if options["pause"]:
+        yield body[:1]
+        time.sleep(float(options["pause"]))
+        body = body[1:]
+    yield body
+
+
+async def reply_in_asgi(scope, receive, send):
+    options, own = parse_reply(scope["path"], scope["query_string"].decode("latin-1"))
+    body, has_more = b"", scope["path"].startswith("/reply")
+    while has_more:
+        message = await receive()
+        body, has_more = body + message.get("body", b""), message.get("more_body")
+    body = body or b"ok"
+    if options["is_held"]:
+        await asyncio.to_thread(call_backend)
+    headers = [(name.lower().encode(), value.encode()) for name, value in own]
+    await send(
+        {"type": "http.response.start", "status": int(options["status"]), "headers": headers}
+    )
+    if options["pause"]:
+        await send({"type": "http.response.body", "body": body[:1], "more_body": True})
+        await asyncio.sleep(float(options["pause"]))
+        body = body[1:]
+    await send({"type": "http.response.body", "body": body})
 
 
 async def plain_asgi(scope, receive, send):
@@ -43,12 +74,7 @@ async def plain_asgi(scope, receive, send):
         await send({"type": "websocket.accept"})
         await receive()
     else:
-        if scope["path"].startswith("/held"):
-            await import_module("asyncio").to_thread(call_backend)
-        own = own_headers(scope["path"], scope["query_string"].decode("latin-1"))
-        headers = [(name.lower().encode(), value.encode()) for name, value in own]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": b"ok"})
+        await reply_in_asgi(scope, receive, send)
 
 
 def flask_app():

@@ -1248,9 +1248,10 @@ typedef struct {
  * RATEMAP_NEEDS_BODY, RATEMAP_ERR_ARGUMENT or _MEMORY with `check` set to NULL. Those three are
  * never logged, and charge nothing.
  *
- * The calls below need the worker, unless the request had a `ref`: then only polling does. If
- * RATEMAP_WORKER_CLOSE_EARLY or a reload closes a check's map, the check's policies and route
- * become invalid. These calls detect that: it has no more headers, and polling gives an error. */
+ * The calls below need the worker, unless the request had a `ref`: then only polling does, and
+ * responding to or ending a check that had `needs_response`. If RATEMAP_WORKER_CLOSE_EARLY or a
+ * reload closes a check's map, the check's policies and route become invalid. These calls detect
+ * that: it has no more headers, and polling gives an error. */
 RATEMAP_API int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worker_request *request,
                                      ratemap_worker_check **check, ratemap_error *error);
 

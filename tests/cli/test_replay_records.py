@@ -119,7 +119,7 @@ class Bans(Replaying):
 
         report = json.loads(self.ratemap("replay", "--json", "--html", html, stdin=log).stdout)
         policies = report["policies"]
-        self.assertEqual((report["denied"], report["routes"]["pages"]["denied"]), (12000, 6000))
+        self.assertEqual((report["denied"], report["routes"]["pages"]["denied"]), (12000, 0))
         self.assertEqual(
             (policies["login"]["bans_started"], policies["pages"]["denied"]), (6000, 0)
         )

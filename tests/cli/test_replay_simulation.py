@@ -164,7 +164,7 @@ class Decisions(SimulationCase):
             policies = summary["policies"]
             self.assertEqual([policies[name]["requests"] for name in "ab"], [2, 2])
             self.assertEqual([policies[name]["to_spare_100"]["limit"] for name in "ab"], [2, 6])
-            self.assertEqual(sum(route["requests"] for route in summary["routes"].values()), 3)
+            self.assertEqual([summary["routes"][name]["requests"] for name in "ab"], [2, 2])
 
     def test_a_concurrency_policy_is_skipped_with_a_note(self):
         self.configure(

@@ -9,7 +9,7 @@
 static void *or_exit(void *memory)
 {
     if (!memory) {
-        print_error("out of memory; replay a smaller part of the log");
+        print_error("out of memory; give a smaller part of the log");
         exit(EXIT_ERROR);
     }
     return memory;

@@ -89,6 +89,14 @@ uint32_t client_table_finish_lookup(struct client_table *clients,
     }
 }
 
+uint32_t client_table_add(struct client_table *clients, uint16_t policy, ratemap_text key)
+{
+    struct client_lookup lookup;
+
+    client_table_start_lookup(clients, &lookup, policy, key);
+    return client_table_finish_lookup(clients, &lookup);
+}
+
 void client_table_free(struct client_table *clients)
 {
     free(clients->all);

@@ -44,6 +44,9 @@ void client_table_start_lookup(struct client_table *clients, struct client_looku
 uint32_t client_table_finish_lookup(struct client_table *clients,
                                     const struct client_lookup *lookup);
 
+/* Both steps at once. The key has at most RATEMAP_KEY_MAX bytes. */
+uint32_t client_table_add(struct client_table *clients, uint16_t policy, ratemap_text key);
+
 static inline ratemap_text client_key(const struct client_table *clients,
                                       const struct client *client)
 {

@@ -29,7 +29,7 @@ static void add_key_parts(struct coverage *coverage, size_t route, enum need_kin
     const char *end = limits + strcspn(limits, ";");
 
     for (const char *at = limits; (at = strstr(at, prefix)) && at < end;) {
-        ratemap_text name = {at + strlen(prefix), strcspn(at + strlen(prefix), "+,; ")};
+        ratemap_text name = {at + strlen(prefix), strcspn(at + strlen(prefix), "+,;) ")};
         at = name.start + name.length;
         if (*at || strcmp(at - 3, "...") != 0)
             add_need(coverage, route, kind, name);
@@ -38,18 +38,15 @@ static void add_key_parts(struct coverage *coverage, size_t route, enum need_kin
 
 /* The summary has the form "match GET POST /a; apply p by cookie:id+query:user; ...". If it is too
  * long, it ends with "...". */
-void coverage_add_route(struct coverage *coverage, size_t index, const ratemap_route *route)
+void coverage_add_route(struct coverage *coverage, size_t index, const char *summary)
 {
-    ratemap_route_info info = {.size = sizeof info};
+    const char *start = summary + strlen("match "), *path = strstr(start - 1, " /");
+    ratemap_text methods = {start, path && path > start ? (size_t)(path - start) : 0};
 
-    if (ratemap_route_describe(route, &info) != RATEMAP_OK)
-        return;
+    if (!text_is(methods, "ANY") && !text_is(methods, "ALL"))
+        add_need(coverage, index, NEED_METHOD, methods);
 
-    const char *methods = info.summary + strlen("match "), *path = strstr(methods - 1, " /");
-    if (path && path > methods)
-        add_need(coverage, index, NEED_METHOD, (ratemap_text){methods, (size_t)(path - methods)});
-
-    const char *apply = strstr(info.summary, "; apply ");
+    const char *apply = strstr(summary, "; apply ");
     if (apply) {
         add_key_parts(coverage, index, NEED_COOKIE, "cookie:", apply + 1);
         add_key_parts(coverage, index, NEED_PARAMETER, "query:", apply + 1);
@@ -73,11 +70,33 @@ static bool is_usage_of(const struct header_usage *usage, const char *name)
     return !usage->name[at] && (!name[at] || at == sizeof usage->name - 1);
 }
 
-void coverage_count_header(struct coverage *coverage, const char *name,
-                           const struct logged_header *header)
+/* Returns false unless `cors` reads the header. A preflight has neither of those for a body. */
+static bool count_preflight_header(struct coverage *coverage, const char *name, bool is_found)
+{
+    if (strcmp(name, "content-length") == 0 || strcmp(name, "transfer-encoding") == 0)
+        return true;
+
+    bool is_method = strcmp(name, "access-control-request-method") == 0;
+    if (!is_method && strcmp(name, "origin") != 0)
+        return false;
+    coverage->has_preflight |= is_method && is_found;
+    coverage->unclear_preflights += !is_found;
+    return true;
+}
+
+void coverage_set_client_header(struct coverage *coverage, const char *name)
+{
+    for (size_t i = 0; name[i] && i < sizeof coverage->client_header - 1; i++)
+        coverage->client_header[i] = plain_letter(name[i]);
+}
+
+void coverage_count_header(struct coverage *coverage, const struct log_entry *entry,
+                           const char *name, const struct logged_header *header)
 {
     struct header_usage *usage = coverage->headers, *end = usage + coverage->header_count;
 
+    if (text_is(entry->method, "OPTIONS") && count_preflight_header(coverage, name, header != NULL))
+        return;
     while (usage < end && !is_usage_of(usage, name))
         usage++;
     if (usage == coverage->headers + USED_HEADERS_MAX)
@@ -88,7 +107,8 @@ void coverage_count_header(struct coverage *coverage, const char *name,
         coverage->header_count++;
     }
     usage->lookups++;
-    usage->found += header != NULL;
+    usage->found += header || (strcmp(name, "host") == 0 && log_entry_target_has_host(entry));
+    usage->by_server_name += header && header->kind == HEADER_SERVER_NAME;
     usage->by_position += header && header->kind == HEADER_BY_POSITION;
 }
 
@@ -142,7 +162,7 @@ static void keep_first_name(struct coverage *coverage, ratemap_text name)
             (char)(isprint((unsigned char)name.start[i]) ? name.start[i] : '?');
 }
 
-void coverage_count_request(struct coverage *coverage, struct log_entry *entry, size_t route)
+void coverage_count_match(struct coverage *coverage, struct log_entry *entry, size_t route)
 {
     size_t kept = 0;
 
@@ -151,7 +171,10 @@ void coverage_count_request(struct coverage *coverage, struct log_entry *entry, 
             coverage->unmet[kept - 1] = coverage->unmet[i];
     }
     coverage->unmet_count = kept;
+}
 
+void coverage_count_request(struct coverage *coverage, const struct log_entry *entry)
+{
     coverage->has_method |= entry->method.length > 0;
     coverage->has_target |= entry->target.length > 0;
     if (entry->peer_header && coverage->header_peers++ == 0)

@@ -11,17 +11,17 @@ struct directive {
 };
 
 static const char *const plain_directives[128] = {
-    ['a'] = "remote_addr", ['h'] = "_client",        ['u'] = "remote_user",
-    ['r'] = "request",     ['m'] = "request_method", ['U'] = "uri",
-    ['q'] = "_query",      ['V'] = "host",           ['s'] = "status",
-    ['b'] = "_number",     ['B'] = "_number",        ['D'] = "_number",
-    ['T'] = "_number",     ['I'] = "_number",        ['O'] = "_number",
-    ['S'] = "_number",     ['p'] = "_number",        ['k'] = "_number",
-    ['f'] = "_text",       ['A'] = "word",           ['H'] = "server_protocol",
-    ['l'] = "word",        ['L'] = "word",           ['P'] = "word",
-    ['R'] = "word",        ['v'] = "word",           ['X'] = "word",
-    ['e'] = "word",        ['n'] = "word",           ['o'] = "word",
-    ['c'] = "word",        ['x'] = "word",           ['^'] = "word",
+    ['a'] = "remote_addr",  ['h'] = "_client",        ['u'] = "remote_user",
+    ['r'] = "request",      ['m'] = "request_method", ['U'] = "uri",
+    ['q'] = "_query",       ['V'] = "host",           ['s'] = "_first_status",
+    ['b'] = "_number",      ['B'] = "_number",        ['D'] = "_duration_us",
+    ['T'] = "request_time", ['I'] = "_number",        ['O'] = "_number",
+    ['S'] = "_number",      ['p'] = "_number",        ['k'] = "_number",
+    ['f'] = "_text",        ['A'] = "word",           ['H'] = "server_protocol",
+    ['l'] = "word",         ['L'] = "word",           ['P'] = "word",
+    ['R'] = "word",         ['v'] = "server_name",    ['X'] = "word",
+    ['e'] = "word",         ['n'] = "word",           ['c'] = "word",
+    ['x'] = "word",         ['^'] = "word",
 };
 
 /* The conversions of strftime. */
@@ -75,6 +75,7 @@ static void add_strftime(struct log_format *format, ratemap_text text)
 static void add_time(struct log_format *format, struct directive directive)
 {
     ratemap_text form = directive.argument;
+    size_t first = format->field_count;
 
     if (text_starts_with(form, "begin:") || text_starts_with(form, "end:"))
         form = text_from(form, form.start[0] == 'b' ? strlen("begin:") : strlen("end:"));
@@ -94,15 +95,27 @@ static void add_time(struct log_format *format, struct directive directive)
     } else {
         add_strftime(format, form);
     }
+    for (size_t i = first; i < format->field_count; i++)
+        format->fields[i].is_start_time = !text_starts_with(directive.argument, "end");
+}
+
+static const char *variable_for(struct directive directive)
+{
+    /* %{c}a is the connection's peer, which mod_remoteip replaces in %a. */
+    if (directive.letter == 'a' && text_is(directive.argument, "c"))
+        return "realip_remote_addr";
+    if (directive.letter == 's' && memchr(directive.whole.start, '>', directive.whole.length))
+        return "status";
+    if (directive.letter == 'T' && text_is(directive.argument, "ms"))
+        return "_duration_ms";
+    if (directive.letter == 'T' && text_is(directive.argument, "us"))
+        return "_duration_us";
+    return look_up(plain_directives, directive.letter);
 }
 
 static void add_directive(struct log_format *format, struct directive directive)
 {
-    const char *variable = look_up(plain_directives, directive.letter);
-
-    /* %{c}a is the connection's peer, which mod_remoteip replaces in %a. */
-    if (directive.letter == 'a' && text_is(directive.argument, "c"))
-        variable = "realip_remote_addr";
+    const char *variable = variable_for(directive);
 
     if (directive.letter == '%')
         format_add_separator(format, '%');
@@ -110,6 +123,8 @@ static void add_directive(struct log_format *format, struct directive directive)
         add_time(format, directive);
     else if (directive.letter == 'i')
         format_add_named(format, "http_", directive.argument, directive.whole);
+    else if (directive.letter == 'o')
+        format_add_named(format, "sent_http_", directive.argument, directive.whole);
     else if (directive.letter == 'C')
         format_add_named(format, "cookie_", directive.argument, directive.whole);
     else if (variable)

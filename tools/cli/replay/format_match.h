@@ -21,3 +21,11 @@ struct format_match {
 /* Takes time linear in the length of the line, and does not change it. The line must end with a NUL
  * and LINE_PADDING readable bytes. */
 bool format_match(struct format_match *match, const struct log_format *format, ratemap_text line);
+
+/* The value of the field that is used for the role, or empty text. */
+static inline ratemap_text format_match_value(const struct format_match *match, enum log_role role)
+{
+    size_t index = match->format->field_of[role];
+
+    return index ? match->values[index] : (ratemap_text){"", 0};
+}

@@ -31,6 +31,11 @@ static void add_field(struct log_format *format, ratemap_text name, bool is_clou
     if (text_starts_with(name, "cs(") && name.start[name.length - 1] == ')' &&
         !(is_cloudfront && is_field(name, "cs(Host)")))
         format_add_named(format, "http_", (ratemap_text){name.start + 3, name.length - 4}, name);
+    else if (text_starts_with(name, "sc(") && name.start[name.length - 1] == ')')
+        format_add_named(format, "sent_http_", (ratemap_text){name.start + 3, name.length - 4},
+                         name);
+    else if (is_field(name, "time-taken"))
+        format_add_variable(format, text_of(is_cloudfront ? "request_time" : "_duration_ms"), name);
     else
         format_add_variable(format, TEXT_OF("word"), name);
 }

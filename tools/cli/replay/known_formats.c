@@ -3,13 +3,14 @@
 #define REQUEST "\"$_clear_request\"$_combined_headers"
 #define COMMON  "${_user}[$_time] " REQUEST
 #define HAPROXY                                                                                    \
-    "$remote_addr:$remote_port [$_time] $frontend $server $_number/$timers $status $_any\""
+    "$remote_addr:$remote_port [$_start_time] $frontend $server $_number/$_timers_ms $status "     \
+    "$_any\""
 #define ELB                                                                                        \
-    "$_time $balancer $remote_addr:$remote_port $target $_number $_number $_number $status "       \
-    "$_number $_number $_number \"$request\" \"$http_user_agent\"$_any"
-#define ENVOY_START "[$_time] \"$request\" $status $flags "
+    " $balancer $remote_addr:$remote_port $target $_duration_part $_duration_part "                \
+    "$_duration_part $status $_number $_number $_number \"$request\" \"$http_user_agent\"$_any"
+#define ENVOY_START "[$_start_time] \"$request\" $status $flags "
 #define ENVOY_END                                                                                  \
-    "$_number $_number $_number $_number \"$http_x_forwarded_for\" \"$http_user_agent\" "          \
+    "$_number $_number $_duration_ms $_number \"$http_x_forwarded_for\" \"$http_user_agent\" "     \
     "\"$http_x_request_id\" \"$host\" \"$upstream\""
 
 const struct known_format known_formats[] = {
@@ -19,17 +20,17 @@ const struct known_format known_formats[] = {
     /* Two addresses could also be a client and its proxy, in either order. Only a name shows that
      * the first field is the server: "-" may be a missing X-Forwarded-For. */
     {"combined", ESCAPING_BACKSLASH, false, "- $remote_addr " COMMON},
-    {"combined", ESCAPING_BACKSLASH, false, "$_server $remote_addr " COMMON},
+    {"combined", ESCAPING_BACKSLASH, false, "$_server_name $remote_addr " COMMON},
     {"combined", ESCAPING_BACKSLASH, true, "$_server_address $remote_addr " COMMON},
 
-    {"combined", ESCAPING_BACKSLASH, false, "$_tag:$_number $_client - " COMMON},
+    {"combined", ESCAPING_BACKSLASH, false, "$_server_tag:$_number $_client - " COMMON},
     {"combined", ESCAPING_BACKSLASH, false, "$_server $_server $remote_addr - " COMMON},
     {"combined", ESCAPING_BACKSLASH, false, "$remote_addr ${_user}[$_time]" REQUEST},
 
     {"haproxy", ESCAPING_HASH, false, HAPROXY "$request\"$_any"},
     {"haproxy", ESCAPING_HASH, false, HAPROXY "$request"}, /* truncated at 1,024 bytes */
-    {"alb", ESCAPING_BACKSLASH, false, "$type " ELB},
-    {"alb", ESCAPING_BACKSLASH, false, ELB}, /* a Classic Load Balancer */
+    {"alb", ESCAPING_BACKSLASH, false, "$type $_time" ELB},
+    {"alb", ESCAPING_BACKSLASH, false, "$_start_time" ELB}, /* a Classic Load Balancer */
     {"envoy", ESCAPING_NONE, false, ENVOY_START ENVOY_END},
     {"envoy", ESCAPING_NONE, false, /* Istio */
      ENVOY_START "$details $termination \"$failure\" " ENVOY_END

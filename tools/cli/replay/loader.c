@@ -13,9 +13,8 @@
 #include "replay/text.h"
 
 #define SKIPS_REPORTED 5
-#define FORMATS                                                                                    \
-    "a Common, Combined or JSON-lines access log, a log of HAProxy, AWS ALB or Envoy, a W3C log, " \
-    "or event lines; for any other format, give --log-format"
+#define LOG_FORMATS                                                                                \
+    "a Common, Combined or JSON-lines access log, a log of HAProxy, AWS ALB or Envoy, a W3C log"
 
 /* This share of a log's requests may be too damaged to show their format. */
 #define DAMAGED_PERCENT_MAX 1
@@ -35,7 +34,7 @@ static bool set_input_kind(struct loader *loader, enum input_kind kind)
     if (loader->file_kind == kind)
         return true;
     loader->kind = loader->file_kind = kind;
-    if (earlier == kind)
+    if (earlier == kind || loader->take_request)
         return true;
 
     progress_clear();
@@ -101,8 +100,23 @@ static bool is_blank_or_comment(struct line_reader *line)
 
 static bool may_be_event(const struct loader *loader)
 {
-    return loader->file_kind == INPUT_UNKNOWN && !log_parser_is_told_format(&loader->parser) &&
-           !loader->parser.has_w3c && *skip_blanks(loader->line.text) != '{';
+    return loader->file_kind == INPUT_UNKNOWN && !loader->take_request &&
+           !log_parser_is_told_format(&loader->parser) && !loader->parser.has_w3c &&
+           *skip_blanks(loader->line.text) != '{';
+}
+
+static const char *add_request(struct loader *loader)
+{
+    struct logged_response response;
+
+    if (loader->take_request) {
+        loader->take_request(loader->context, &loader->parser);
+        return NULL;
+    }
+    if (loader->traffic.needs_response)
+        response = log_response_read(&loader->parser);
+    return traffic_add(&loader->traffic, &loader->parser.entry,
+                       loader->traffic.needs_response ? &response : NULL);
 }
 
 static bool read_line(struct loader *loader)
@@ -126,7 +140,8 @@ static bool read_line(struct loader *loader)
 
     if (!error && !set_input_kind(loader, INPUT_LOG))
         return false;
-    error = error ? error : traffic_add(&loader->traffic, &parser->entry);
+    error = error ? error : add_request(loader);
+    loader->log_requests += !error;
     if (error)
         skip(loader, error);
     return true;
@@ -176,9 +191,8 @@ static bool read_file(struct loader *loader, const char *path)
     log_parser_start_file(&loader->parser);
     line_reader_init(&loader->line, fd);
 
-    size_t requests_before = loader->traffic.request_count;
-    bool ok = read_lines(loader) &&
-              is_format_known(loader, loader->traffic.request_count - requests_before);
+    uint64_t requests_before = loader->log_requests;
+    bool ok = read_lines(loader) && is_format_known(loader, loader->log_requests - requests_before);
     line_reader_close(&loader->line);
     if (!is_stdin)
         close(fd);
@@ -201,6 +215,16 @@ static uint64_t total_file_size(char *const *paths, size_t count)
     return bytes;
 }
 
+static const char *advice_for(const struct loader *loader)
+{
+    if (log_parser_is_told_format(&loader->parser))
+        return "no line matches --log-format";
+    return loader->take_request ? "no valid lines were found; expected " LOG_FORMATS
+                                  "; for any other format, give --log-format"
+                                : "no valid lines were found; expected " LOG_FORMATS
+                                  ", or event lines; for any other format, give --log-format";
+}
+
 bool loader_read_files(struct loader *loader, char *const *paths, size_t count)
 {
     loader->total_bytes = total_file_size(paths, count);
@@ -213,9 +237,7 @@ bool loader_read_files(struct loader *loader, char *const *paths, size_t count)
     }
 
     bool is_unrecognized = loader->kind == INPUT_UNKNOWN && loader->skipped > 0;
-    const char *advice = log_parser_is_told_format(&loader->parser)
-                             ? "no line matches --log-format"
-                             : "no valid lines were found; expected " FORMATS;
+    const char *advice = advice_for(loader);
     if (loader->skipped > SKIPS_REPORTED)
         print_error("%" PRIu64 " more lines were skipped%s%s", loader->skipped - SKIPS_REPORTED,
                     is_unrecognized ? ", and " : "", is_unrecognized ? advice : "");

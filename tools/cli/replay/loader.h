@@ -6,8 +6,8 @@
 
 enum input_kind { INPUT_UNKNOWN, INPUT_EVENTS, INPUT_LOG };
 
-/* Set the first four fields, and `policies` if `has_fixed_policies`. Zero the rest, and then
- * initialize `parser`. */
+/* Set the first four fields, and `policies` if `has_fixed_policies`; or set only `take_request` and
+ * its context. Zero the rest, and then initialize `parser`. */
 struct loader {
     ratemap *map;
     bool has_fixed_policies;
@@ -15,8 +15,12 @@ struct loader {
     bool requires_log;
     struct policy_list policies;
 
+    /* Gets each request in place of `traffic`. There are then no events. */
+    void (*take_request)(void *context, struct log_parser *parser);
+    void *context;
+
     enum input_kind kind; /* of all the files so far */
-    uint64_t skipped;
+    uint64_t log_requests, skipped;
     struct counts events;
     struct traffic traffic;
 

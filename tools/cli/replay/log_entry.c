@@ -16,7 +16,7 @@ static inline ratemap_text trimmed(const char *start, const char *end)
     return (ratemap_text){start, (size_t)(end - start)};
 }
 
-static ratemap_text last_hop(ratemap_text list)
+ratemap_text last_hop(ratemap_text list)
 {
     const char *comma = memrchr(list.start, ',', list.length);
 
@@ -100,7 +100,21 @@ void log_entry_add_parameter(struct log_entry *entry, ratemap_text name, ratemap
                              join(entry, name, '=', value));
 }
 
-/* A "?" in `name` matches "-" and "_". The name of a field has "_" for a header's "-". */
+bool log_entry_target_has_host(const struct log_entry *entry)
+{
+    return text_starts_with(entry->target, "http://") ||
+           text_starts_with(entry->target, "https://");
+}
+
+ratemap_text log_entry_field(const struct log_entry *entry, const char *name)
+{
+    for (size_t i = 0; i < entry->header_count; i++) {
+        if (entry->headers[i].kind == HEADER_FIELD && text_is(entry->headers[i].name, name))
+            return entry->headers[i].value;
+    }
+    return TEXT_OF("");
+}
+
 static bool header_name_equals(const char *logged, const char *name, size_t length, bool is_field)
 {
     for (size_t i = 0; i < length; i++) {
@@ -113,9 +127,15 @@ static bool header_name_equals(const char *logged, const char *name, size_t leng
     return true;
 }
 
+bool is_header_name(ratemap_text logged, const char *name, bool is_field)
+{
+    return logged.length == strlen(name) &&
+           header_name_equals(logged.start, name, logged.length, is_field);
+}
+
 static bool is_named(const struct logged_header *header, const char *name, size_t length)
 {
-    if (header->name.length < length)
+    if (header->name.length < length || header->kind == HEADER_OF_RESPONSE)
         return false;
 
     ratemap_text prefix = {header->name.start, header->name.length - length};
@@ -146,6 +166,14 @@ static void read_combined_headers(struct log_entry *entry)
     log_entry_add_header(entry, TEXT_OF("x-forwarded-for"), values[2], HEADER_BY_POSITION);
 }
 
+/* A server's name must not contradict a host that the request itself has named. */
+static bool may_use(const struct log_entry *entry, enum header_kind kind, bool is_first)
+{
+    if (kind == HEADER_SERVER_NAME)
+        return is_first && !log_entry_target_has_host(entry);
+    return is_first || kind != HEADER_FIELD;
+}
+
 const struct logged_header *log_entry_next_header(struct log_entry *entry, const char *name,
                                                   size_t *cursor)
 {
@@ -158,7 +186,7 @@ const struct logged_header *log_entry_next_header(struct log_entry *entry, const
         const struct logged_header *header = &entry->headers[(*cursor)++];
 
         /* Caddy and Traefik log "REDACTED" for a secret header. */
-        if ((is_first || header->kind != HEADER_FIELD) && is_named(header, name, length) &&
+        if (is_named(header, name, length) && may_use(entry, header->kind, is_first) &&
             !is_absent(header->value) && !text_is(header->value, "REDACTED"))
             return header;
     }
@@ -168,8 +196,7 @@ const struct logged_header *log_entry_next_header(struct log_entry *entry, const
 bool is_address_header(ratemap_text name)
 {
     for (const char *const *known = address_headers; *known; known++) {
-        if (name.length == strlen(*known) &&
-            header_name_equals(name.start, *known, name.length, true))
+        if (is_header_name(name, *known, true))
             return true;
     }
     return false;

@@ -21,6 +21,7 @@ static const struct variable {
     {"time_iso8601", ROLE_TIME, SHAPE_TIME, 0, NULL},
     {"time_local", ROLE_TIME, SHAPE_TIME, sizeof "10/Oct/2025:13:55:36 -0700" - 1, NULL},
     {"_time", ROLE_TIME, SHAPE_TIME, 0, NULL},
+    {"_start_time", ROLE_TIME, SHAPE_TIME, 0, NULL},
     {"_year", ROLE_YEAR, SHAPE_NUMBER, 4, NULL},
     {"_short_year", ROLE_YEAR, SHAPE_NUMBER, 2, NULL},
     {"_month", ROLE_MONTH, SHAPE_NUMBER, 2, NULL},
@@ -62,10 +63,24 @@ static const struct variable {
     {"proxy_add_x_forwarded_for", ROLE_HEADER, SHAPE_WORD, 0, "x-forwarded-for"},
     {"_combined_headers", ROLE_COMBINED_HEADERS, SHAPE_ANY, 0, NULL},
 
-    {"status", ROLE_NONE, SHAPE_NUMBER, 0, NULL},
+    {"server_name", ROLE_SERVER_NAME, SHAPE_WORD, 0, NULL},
+    {"_server_name", ROLE_SERVER_NAME, SHAPE_SERVER, 0, NULL},
+    {"_server_tag", ROLE_SERVER_NAME, SHAPE_TAG, 0, NULL},
+    {"_server_address", ROLE_SERVER_NAME, SHAPE_ADDRESS, 0, NULL},
+
+    {"status", ROLE_STATUS, SHAPE_NUMBER, 0, NULL},
+    {"_first_status", ROLE_STATUS, SHAPE_NUMBER, 0, NULL}, /* before an internal redirect */
+    {"_duration_us", ROLE_DURATION, SHAPE_NUMBER, 0, NULL},
+    {"_duration_ms", ROLE_DURATION, SHAPE_NUMBER, 0, NULL},
+    {"_timers_ms", ROLE_DURATION, SHAPE_WORD, 0,
+     NULL}, /* "1/2/3", of which the last is the total */
+    {"request_time", ROLE_DURATION, SHAPE_NUMBER, 0, NULL},
+    {"_duration_part", ROLE_DURATION_PART, SHAPE_NUMBER, 0, NULL},
+    {"sent_http_", ROLE_RESPONSE_HEADER, SHAPE_WORD, 0, NULL},
+    {"upstream_http_", ROLE_RESPONSE_HEADER, SHAPE_WORD, 0, NULL},
+
     {"body_bytes_sent", ROLE_NONE, SHAPE_NUMBER, 0, NULL},
     {"bytes_sent", ROLE_NONE, SHAPE_NUMBER, 0, NULL},
-    {"request_time", ROLE_NONE, SHAPE_NUMBER, 0, NULL},
     {"remote_port", ROLE_NONE, SHAPE_NUMBER, 0, NULL},
     {"_number", ROLE_NONE, SHAPE_NUMBER, 0, NULL},
     {"server_protocol", ROLE_NONE, SHAPE_TAG, 0, NULL},
@@ -73,7 +88,6 @@ static const struct variable {
     {"_text", ROLE_NONE, SHAPE_TEXT, 0, NULL},
     {"_user", ROLE_NONE, SHAPE_USER, 0, NULL},
     {"_server", ROLE_NONE, SHAPE_SERVER, 0, NULL},
-    {"_server_address", ROLE_NONE, SHAPE_ADDRESS, 0, NULL},
     {"_tag", ROLE_NONE, SHAPE_TAG, 0, NULL},
     {"_any", ROLE_NONE, SHAPE_ANY, 0, NULL},
 };
@@ -132,6 +146,13 @@ static size_t match_variable(const char *known, ratemap_text name)
     return length;
 }
 
+static int64_t unit_of(ratemap_text variable)
+{
+    if (text_ends_with(variable, "_us"))
+        return NS_PER_MS / 1000;
+    return text_ends_with(variable, "_ms") ? NS_PER_MS : NS_PER_SECOND;
+}
+
 static struct format_field field_for(ratemap_text name)
 {
     for (unsigned i = 0; i < sizeof variables / sizeof *variables; i++) {
@@ -144,6 +165,8 @@ static struct format_field field_for(ratemap_text name)
                 .rank = i,
                 .width = known->width,
                 .has_is_args = strcmp(known->name, "is_args") == 0,
+                .is_start_time = strcmp(known->name, "_start_time") == 0,
+                .unit_ns = unit_of(text_of(known->name)),
                 .name = known->header ? text_of(known->header)
                                       : (ratemap_text){name.start + length, name.length - length},
             };
@@ -154,6 +177,11 @@ static struct format_field field_for(ratemap_text name)
 static bool is_path(const struct format_field *field)
 {
     return field->shape == SHAPE_PATH;
+}
+
+static bool is_optional(const struct format_field *field)
+{
+    return field->role == ROLE_NONE || field->role >= ROLE_SERVER_NAME;
 }
 
 /* Handles a field with no separator before it. Returns true if `last` now stands for both. */
@@ -171,11 +199,11 @@ static bool join_fields(struct log_format *format, struct format_field *last,
     }
     if (field->role == ROLE_QUERY && last->has_is_args)
         return true;
-    if (last->role == ROLE_NONE && field->role == ROLE_NONE)
-        last->shape = SHAPE_WORD;
-    else
+    if (!is_optional(last) || !is_optional(field))
         format_fail(format, "nothing separates %.*s from %.*s, so they cannot be read",
                     (int)last->label.length, last->label.start, (int)label.length, label.start);
+    last->shape = SHAPE_WORD;
+    last->role = ROLE_NONE;
     return true;
 }
 
@@ -192,9 +220,6 @@ void format_add_variable(struct log_format *format, ratemap_text variable, ratem
         return;
     }
 
-    uint16_t *used = &format->field_of[field.role];
-    if (*used == 0 || field.rank < format->fields[*used].rank)
-        *used = (uint16_t)format->field_count;
     field.label = store(format, label);
     field.name = store(format, field.name);
     field.separator = store(format, TEXT_OF(""));
@@ -254,8 +279,14 @@ static enum ending ending_of(const struct log_format *format, const struct forma
 
 void format_finish(struct log_format *format)
 {
-    for (size_t i = 0; i < format->field_count; i++)
-        format->fields[i].ending = ending_of(format, &format->fields[i]);
+    for (size_t i = 0; i < format->field_count; i++) {
+        struct format_field *field = &format->fields[i];
+        uint16_t *used = &format->field_of[field->role];
+
+        field->ending = ending_of(format, field);
+        if (*used == 0 || field->rank < format->fields[*used].rank)
+            *used = (uint16_t)i;
+    }
 }
 
 static bool has_time(const struct log_format *format)

@@ -55,6 +55,8 @@ struct format_field {
     size_t width;           /* or 0 if it varies */
     bool starts_with_slash; /* the previous separator is the first byte of this path */
     bool has_is_args;       /* the value includes $is_args, and so any $args after that */
+    bool is_start_time;     /* the time is that of the request's start, and not of its end */
+    int64_t unit_ns;        /* of a duration */
     ratemap_text label;     /* as the user wrote it */
     ratemap_text name;      /* of a header, cookie or query parameter */
     ratemap_text separator; /* the text after the value */

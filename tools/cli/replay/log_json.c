@@ -8,6 +8,7 @@ enum {
     ROLE_REFERER,
     ROLE_AGENT,
     ROLE_HOST,
+    ROLE_VIRTUAL_HOST,
     ROLE_LOGGER,
     ROLE_WRAPPED,
     JSON_ROLE_COUNT,
@@ -37,7 +38,6 @@ static const struct field {
     FIELD("time", TIME),
     FIELD("start_time", TIME),
     FIELD("EdgeStartTimestamp", TIME),
-    FIELD("EdgeEndTimestamp", TIME),
     FIELD("remote_addr", PEER),
     FIELD("remote_ip", PEER),
     FIELD("ClientAddr", PEER),
@@ -75,6 +75,9 @@ static const struct field {
     FIELD("authority", HOST),
     FIELD(":authority", HOST),
     FIELD("ClientRequestHost", HOST),
+    FIELD("RequestHost", HOST),
+    FIELD("vhost", VIRTUAL_HOST),
+    FIELD("server_name", VIRTUAL_HOST),
     FIELD("logger", LOGGER),
     FIELD("log", WRAPPED),
     FIELD("MESSAGE", WRAPPED),
@@ -129,6 +132,9 @@ static void take_value(const struct json_scan *scan, struct found_fields *found,
         if (text_is(object, "headers") || text_is(object, "request_headers") ||
             text_is(object, "RequestHeaders"))
             log_entry_add_header(entry, name, scan->value, HEADER_LINE);
+        else if (text_is(object, "resp_headers") || text_is(object, "response_headers") ||
+                 text_is(object, "ResponseHeaders"))
+            log_entry_add_header(entry, name, scan->value, HEADER_OF_RESPONSE);
         else if (text_is(object, "Cookies"))
             log_entry_add_cookie(entry, name, scan->value);
     }
@@ -150,10 +156,10 @@ static bool is_duplicate_record(ratemap_text logger)
     return text_starts_with(logger, "http.") && !text_starts_with(logger, "http.log.access");
 }
 
-static bool is_envoy_connection(const struct found_fields *found)
+static bool is_envoy_connection(const struct found_fields *found, const char *time_field)
 {
     return is_absent(found->values[ROLE_METHOD]) && is_absent(found->values[ROLE_REQUEST]) &&
-           strcmp(found->fields[ROLE_TIME]->name, "start_time") == 0 && found->fields[ROLE_PEER] &&
+           strcmp(time_field, "start_time") == 0 && found->fields[ROLE_PEER] &&
            strcmp(found->fields[ROLE_PEER]->name, "downstream_remote_address") == 0;
 }
 
@@ -176,6 +182,16 @@ static bool take_peer(const struct found_fields *found, struct log_entry *entry)
     return true;
 }
 
+/* Cloudflare's end time has no role, because the response time needs it besides the start. */
+static bool take_time(const struct found_fields *found, struct log_entry *entry)
+{
+    const struct field *field = found->fields[ROLE_TIME];
+
+    entry->time_field = field ? field->name : CLOUDFLARE_END;
+    entry->time_text = field ? found->values[ROLE_TIME] : log_entry_field(entry, CLOUDFLARE_END);
+    return field || entry->time_text.length > 0;
+}
+
 const char *log_json_parse(ratemap_text *line, struct time_cache *times, struct log_entry *entry)
 {
     struct found_fields found = {0};
@@ -196,17 +212,19 @@ const char *log_json_parse(ratemap_text *line, struct time_cache *times, struct 
     log_entry_add_header(entry, TEXT_OF("referer"), values[ROLE_REFERER], HEADER_FIELD);
     log_entry_add_header(entry, TEXT_OF("user-agent"), values[ROLE_AGENT], HEADER_FIELD);
     log_entry_add_header(entry, TEXT_OF("host"), values[ROLE_HOST], HEADER_FIELD);
+    if (found.fields[ROLE_VIRTUAL_HOST])
+        log_entry_add_header(entry, TEXT_OF("host"), values[ROLE_VIRTUAL_HOST], HEADER_SERVER_NAME);
     if (!take_peer(&found, entry)) {
         if (!found.fields[ROLE_WRAPPED])
             return "no client address; log it as remote_addr, or give --log-format";
         *line = wrapped_line(values[ROLE_WRAPPED]);
         return log_json_wraps_line;
     }
-    if (!found.fields[ROLE_TIME])
+    if (!take_time(&found, entry))
         return "no time field; log it as time, time_iso8601 or msec, or give --log-format";
-    if (!time_cache_parse(times, values[ROLE_TIME]))
+    if (!time_cache_parse(times, entry->time_text))
         return INVALID_TIME;
-    if (is_envoy_connection(&found))
+    if (is_envoy_connection(&found, entry->time_field))
         return NOT_HTTP;
 
     entry->time_ns = times->ns;

@@ -3,6 +3,8 @@
 
 #include "replay/log_entry.h"
 
+#define CLOUDFLARE_END "EdgeEndTimestamp"
+
 /* The result for a record of Docker or journald. `line` is then the line that it holds. */
 extern const char log_json_wraps_line[];
 

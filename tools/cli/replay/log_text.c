@@ -46,21 +46,16 @@ static ratemap_text unescape(const struct format_match *match, size_t index)
     }
 }
 
-static ratemap_text value_of(const struct format_match *match, enum log_role role)
-{
-    size_t index = match->format->field_of[role];
-
-    return index ? match->values[index] : TEXT_OF("");
-}
-
-#define PART(role) (int)value_of(match, role).length, value_of(match, role).start
+#define PART(role)                                                                                 \
+    (int)format_match_value(match, role).length, format_match_value(match, role).start
 
 /* Writes the parts of a date in one of the forms that timestamp_parse reads. */
 static bool parse_time_parts(struct format_match *match)
 {
-    ratemap_text month = value_of(match, ROLE_MONTH), zone = value_of(match, ROLE_ZONE);
-    const char *century = value_of(match, ROLE_YEAR).length == 2 ? "20" : "";
-    const char *day = value_of(match, ROLE_DAY).start;
+    ratemap_text month = format_match_value(match, ROLE_MONTH),
+                 zone = format_match_value(match, ROLE_ZONE);
+    const char *century = format_match_value(match, ROLE_YEAR).length == 2 ? "20" : "";
+    const char *day = format_match_value(match, ROLE_DAY).start;
     char date[16], whole[64], tens = (char)(day[0] == ' ' ? '0' : day[0]);
 
     if (is_digit(month.start[0]))
@@ -76,7 +71,7 @@ static bool parse_time_parts(struct format_match *match)
 
 static bool read_time(struct format_match *match, int64_t *ns)
 {
-    ratemap_text fraction = value_of(match, ROLE_FRACTION);
+    ratemap_text fraction = format_match_value(match, ROLE_FRACTION);
     bool has_whole_time = match->format->field_of[ROLE_TIME];
 
     if (!has_whole_time && !parse_time_parts(match))
@@ -130,17 +125,20 @@ const char *log_text_read(struct format_match *match, struct log_entry *entry)
 
     if (!read_time(match, &entry->time_ns))
         return INVALID_TIME;
-    if (text_starts_with(value_of(match, ROLE_REQUEST), "- - -"))
+    if (text_starts_with(format_match_value(match, ROLE_REQUEST), "- - -"))
         return NOT_HTTP;
 
     read_request(match, entry);
     read_named_values(match, entry);
+    if (format->field_of[ROLE_SERVER_NAME])
+        log_entry_add_header(entry, TEXT_OF("host"), format_match_value(match, ROLE_SERVER_NAME),
+                             HEADER_SERVER_NAME);
     if (format->field_of[ROLE_COMBINED_HEADERS])
-        entry->unread = (char *)value_of(match, ROLE_COMBINED_HEADERS).start;
+        entry->unread = (char *)format_match_value(match, ROLE_COMBINED_HEADERS).start;
     if (!format->field_of[ROLE_PEER])
         return log_entry_take_peer_from_header(entry) ? NULL : "no client address";
 
-    entry->peer = value_of(match, ROLE_PEER);
+    entry->peer = format_match_value(match, ROLE_PEER);
     if (format->fields[format->field_of[ROLE_PEER]].shape != SHAPE_ADDRESS)
         entry->has_named_peer = !is_address(entry->peer);
     if (text_is(entry->peer, "-"))

@@ -6,6 +6,7 @@
 #include "output.h"
 #include "policy_file.h"
 #include "replay/alloc.h"
+#include "replay/impact.h"
 #include "replay/loader.h"
 #include "replay/progress.h"
 #include "replay/report_html.h"
@@ -45,8 +46,10 @@ static bool simulate_log(struct loader *loader, const struct arguments *argument
 
     progress_show("sorting", traffic->request_count, 0, 0);
     traffic_finish(traffic);
-    if (!simulation_run(&simulation, traffic, loader->prints_decisions) ||
-        !required_limits_compute(traffic))
+    if (!simulation_run(&simulation, traffic, loader->prints_decisions))
+        return false;
+    if (!required_limits_compute(traffic) ||
+        ((html_path || !loader->prints_decisions) && !impacts_compute(traffic)))
         return false;
     report_init(&report, traffic, &simulation, loader->skipped);
     progress_clear();
@@ -114,8 +117,9 @@ const struct command replay_command = {
     .summary = "simulate the policies on access logs or recorded events",
     .details =
         "Runs access logs through the routes in time order. Reports the denials, the affected\n"
-        "clients, and the smallest limits that leave 99% and 100% of clients unaffected. Does\n"
-        "not use the live region.\n\n"
+        "clients, and the smallest limits that leave 99% and 100% of clients unaffected, with\n"
+        "the shares of requests and clients that each would deny. Takes the status, host, user\n"
+        "agent and response time from the log. Does not use the live region.\n\n"
         "Reads Common, Combined, JSON-lines, HAProxy, AWS ALB, W3C, Envoy and Cloudflare logs,\n"
         "plain or gzip, also when Docker or syslog has wrapped the lines. For any other format,\n"
         "copy it from the server's configuration: --log-format '$remote_addr [$msec] $uri'.\n\n"

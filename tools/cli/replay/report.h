@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "json.h"
 #include "replay/report_format.h"
 #include "replay/simulation.h"
 
@@ -29,3 +30,6 @@ void report_add_notes(struct report *report);
 
 void report_print_text(const struct report *report);
 void report_print_json(const struct report *report);
+
+/* Adds the requests and clients that are denied, as numbers and as shares. */
+void json_add_impact(json_object *object, struct impact impact, uint64_t clients);

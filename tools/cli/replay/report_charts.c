@@ -193,8 +193,8 @@ void chart_affected_clients(FILE *file, const struct replay_policy *policy)
             "<text class=\"now\" x=\"%.2f%%\" y=\"-6\" text-anchor=\"middle\">current</text>",
             now, now, now);
     for (size_t i = 0; i < PERCENTILE_COUNT; i++) {
-        double n = (double)policy->recommended[i].limit;
-        if (policy->recommended[i].limit != NO_LIMIT)
+        double n = (double)policy->recommended[SETTING_LIMIT][i].amount;
+        if (policy->recommended[SETTING_LIMIT][i].amount != NO_LIMIT)
             fprintf(file, "<circle class=\"share%zu\" cx=\"%.2f%%\" cy=\"%.2f%%\" r=\"%zu\"/>", i,
                     x_of(axes, n), y_of(axes, (double)count_affected(policy, n)), 6 - 2 * i);
     }

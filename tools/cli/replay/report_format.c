@@ -64,22 +64,50 @@ struct report_text format_required_limit(const struct replay_policy *policy,
 
 struct report_text format_recommendation(const struct replay_policy *policy, size_t percentile)
 {
-    struct recommendation recommended = policy->recommended[percentile];
+    uint64_t limit = policy->recommended[SETTING_LIMIT][percentile].amount;
+    uint64_t bucket_size = policy->recommended[SETTING_SIZE][percentile].amount;
     const char *size_key = bucket_size_key(policy);
     struct report_text shown = {"no limit is high enough"};
     size_t used = 0, size = sizeof shown.text;
 
-    if (recommended.limit != NO_LIMIT) {
-        used = (size_t)snprintf(shown.text, size, "limit = %.64s",
-                                format_limit(policy, recommended.limit).text);
-        if (bucket_size_tracks_limit(policy) && recommended.limit > 0)
+    if (limit != NO_LIMIT) {
+        used =
+            (size_t)snprintf(shown.text, size, "limit = %.64s", format_limit(policy, limit).text);
+        if (bucket_size_tracks_limit(policy) && limit > 0)
             used += (size_t)snprintf(shown.text + used, size - used, " with %s = %" PRIu64,
-                                     size_key, recommended.limit);
+                                     size_key, limit);
     }
-    if (recommended.bucket_size != NO_LIMIT)
+    if (bucket_size != NO_LIMIT)
         snprintf(shown.text + used, size - used, "%s%s = %" PRIu64 "%s", used ? ", or " : "",
-                 size_key, recommended.bucket_size,
+                 size_key, bucket_size,
                  used ? " at the current limit" : " (a higher limit is not enough)");
+    return shown;
+}
+
+struct report_text format_denials(struct impact impact, uint64_t clients)
+{
+    struct report_text shown;
+
+    snprintf(
+        shown.text, sizeof shown.text, "%s of requests (%s of %s) and %s of clients (%s of %s)",
+        format_percent(impact.denied, impact.requests).text, format_count(impact.denied).text,
+        format_count(impact.requests).text, format_percent(impact.clients_affected, clients).text,
+        format_count(impact.clients_affected).text, format_count(clients).text);
+    return shown;
+}
+
+struct report_text format_impact(const struct replay_policy *policy, enum setting_kind kind,
+                                 size_t percentile)
+{
+    struct recommendation recommended = policy->recommended[kind][percentile];
+    const char *name = kind == SETTING_LIMIT ? "limit" : bucket_size_key(policy);
+    struct report_text shown = {""};
+
+    if (recommended.impact.is_known)
+        snprintf(shown.text, sizeof shown.text, "that %s would deny %.280s", name,
+                 format_denials(recommended.impact, policy->clients).text);
+    else if (recommended.amount != NO_LIMIT)
+        snprintf(shown.text, sizeof shown.text, "that %s is more than the algorithm allows", name);
     return shown;
 }
 

@@ -24,5 +24,12 @@ struct report_text format_required_limit(const struct replay_policy *policy,
 /* For example "limit = 40/m", or "limit = 9/s, or burst = 200 at the current limit". */
 struct report_text format_recommendation(const struct replay_policy *policy, size_t percentile);
 
+/* "2.5% of requests (5 of 200) and 10.0% of clients (1 of 10)" */
+struct report_text format_denials(struct impact impact, uint64_t clients);
+
+/* "that limit would deny 2.5% of ...", or "" if no such setting is recommended. */
+struct report_text format_impact(const struct replay_policy *policy, enum setting_kind kind,
+                                 size_t percentile);
+
 /* The policy's algorithm and a summary of its limit. */
 struct report_text format_policy(const struct replay_policy *policy);

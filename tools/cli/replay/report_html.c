@@ -112,6 +112,23 @@ static void write_fraction(FILE *file, const char *name, uint64_t part, uint64_t
     fputs(")</dd>\n", file);
 }
 
+static void write_recommendation(FILE *file, const struct replay_policy *policy, size_t percentile)
+{
+    fprintf(file,
+            "<dt><i class=\"share%zu\"></i>Recommended limit (%u%% of clients unaffected)</dt>"
+            "<dd><code>%s</code>",
+            percentile, unaffected_percents[percentile],
+            format_recommendation(policy, percentile).text);
+    for (enum setting_kind kind = 0; kind < SETTING_COUNT; kind++) {
+        struct report_text impact = format_impact(policy, kind, percentile);
+        if (impact.text[0]) {
+            fputs("<br>", file);
+            write_html_text(file, impact.text);
+        }
+    }
+    fputs("</dd>\n", file);
+}
+
 static void write_policy(FILE *file, const struct replay_policy *policy)
 {
     fprintf(file, "<section><h2>Policy %s</h2><p>", policy->name);
@@ -126,10 +143,7 @@ static void write_policy(FILE *file, const struct replay_policy *policy)
         fprintf(file, "<dt>Bans started</dt><dd><b>%s</b></dd>\n",
                 format_count(policy->bans_started).text);
     for (size_t i = 0; i < PERCENTILE_COUNT; i++)
-        fprintf(file,
-                "<dt><i class=\"share%zu\"></i>Recommended limit (%u%% of clients unaffected)</dt>"
-                "<dd><code>%s</code></dd>\n",
-                i, unaffected_percents[i], format_recommendation(policy, i).text);
+        write_recommendation(file, policy, i);
 
     fputs("</dl><figure><figcaption>Clients affected by this policy alone, by limit</figcaption>",
           file);

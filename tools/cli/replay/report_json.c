@@ -21,6 +21,42 @@ static void add_limit(json_object *object, const char *name, uint64_t n)
         json_add_count(object, name, n);
 }
 
+static double share_of(uint64_t part, uint64_t whole)
+{
+    return whole > 0 ? (double)part / (double)whole : 0;
+}
+
+void json_add_impact(json_object *object, struct impact impact, uint64_t clients)
+{
+    json_add_count(object, "denied", impact.denied);
+    json_add_count(object, "clients_hit", impact.clients_affected);
+    json_add_amount(object, "request_share", share_of(impact.denied, impact.requests));
+    json_add_amount(object, "client_share", share_of(impact.clients_affected, clients));
+}
+
+static void add_recommendations(json_object *object, const struct replay_policy *policy,
+                                size_t percentile)
+{
+    const char *keys[SETTING_COUNT] = {"limit", bucket_size_key(policy)};
+    char name[32];
+
+    snprintf(name, sizeof name, "to_spare_%u", unaffected_percents[percentile]);
+    json_object *amounts = json_add_object(object, name);
+    snprintf(name, sizeof name, "to_spare_%u_denies", unaffected_percents[percentile]);
+    json_object *impacts = json_add_object(object, name);
+
+    for (enum setting_kind kind = 0; kind < SETTING_COUNT && keys[kind]; kind++) {
+        struct recommendation recommended = policy->recommended[kind][percentile];
+
+        add_limit(amounts, keys[kind], recommended.amount);
+        if (recommended.impact.is_known)
+            json_add_impact(json_add_object(impacts, keys[kind]), recommended.impact,
+                            policy->clients);
+        else
+            json_add_text(impacts, keys[kind], NULL);
+    }
+}
+
 static void add_policy(json_object *object, const struct replay_policy *policy)
 {
     add_counts(object, policy->counts);
@@ -35,15 +71,8 @@ static void add_policy(json_object *object, const struct replay_policy *policy)
     if (policy->info.ban_scope)
         json_add_count(object, "bans_started", policy->bans_started);
 
-    for (size_t i = 0; i < PERCENTILE_COUNT; i++) {
-        char name[32];
-        snprintf(name, sizeof name, "to_spare_%u", unaffected_percents[i]);
-
-        json_object *recommended = json_add_object(object, name);
-        add_limit(recommended, "limit", policy->recommended[i].limit);
-        if (bucket_size_key(policy))
-            add_limit(recommended, bucket_size_key(policy), policy->recommended[i].bucket_size);
-    }
+    for (size_t i = 0; i < PERCENTILE_COUNT; i++)
+        add_recommendations(object, policy, i);
 }
 
 static json_object *list_clients(const struct report *report)

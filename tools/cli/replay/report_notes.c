@@ -19,11 +19,20 @@ __attribute__((format(printf, 2, 3))) static void add_note(struct report *report
 
 static void note_missing_header(struct report *report, const struct header_usage *header)
 {
-    if (strcmp(header->name, "x-forwarded-for") == 0)
+    if (strcmp(header->name, report->traffic->coverage.client_header) == 0)
         add_note(report,
-                 "the log has no x-forwarded-for header, so %s requests from trusted proxies were "
-                 "attributed to the proxies",
-                 format_count(header->lookups).text);
+                 "the log has no %s header, so %s requests from trusted proxies were attributed to "
+                 "the proxies",
+                 header->name, format_count(header->lookups).text);
+    else if (strcmp(header->name, "host") == 0)
+        add_note(report,
+                 "a route uses the host, which the log does not have for some or all requests; no "
+                 "`host` condition matched them, and they were keyed by address instead; log $host "
+                 "or %%V, and give --log-format");
+    else if (strcmp(header->name, "user-agent") == 0)
+        add_note(report,
+                 "a route uses the header user-agent, which is not in the log; requests were "
+                 "keyed by address instead, and `user_agent` conditions saw \"-\"");
     else
         add_note(report,
                  "a route uses the header %s, which is not in the log; requests were keyed by "
@@ -75,7 +84,7 @@ static void note_unmet_need(struct report *report, const struct route_need *need
     if (need->kind == NEED_METHOD)
         add_note(report, "no line has %s, so route %s, which needs %s, can never match",
                  coverage->has_method ? "the right method" : "a method", route->name, need->name);
-    else if (route->counts.requests > 0 && (need->kind == NEED_PARAMETER || has_cookies(coverage)))
+    else if (route->matched > 0 && (need->kind == NEED_PARAMETER || has_cookies(coverage)))
         add_note(report,
                  "route %s uses the %s %s, which none of its requests has in the log; they were "
                  "keyed by address instead",
@@ -85,14 +94,74 @@ static void note_unmet_need(struct report *report, const struct route_need *need
 /* The library reads `when` headers only for trusted proxies, so this is not a missing header. */
 static void note_unmatched_condition(struct report *report, const struct replay_route *route)
 {
-    ratemap_route_info info = {.size = sizeof info};
-
-    if (route->counts.requests == 0 && ratemap_route_describe(route->handle, &info) == RATEMAP_OK &&
-        info.has_when)
+    if (route->matched == 0 && route->info.has_when)
         add_note(report,
                  "route %s matched no requests; its `when` condition requires the header to be in "
                  "the log and the logged address to be in trusted_proxies",
                  route->name);
+}
+
+static void note_response_gaps(struct report *report, const struct replay_route *route)
+{
+    const uint64_t *gaps = route->gaps;
+
+    if (gaps[GAP_STATUS] > 0)
+        add_note(report,
+                 "route %s needs the status, which the log does not have for %s requests; "
+                 "`charge_on` did not charge them and `refund_on` did not refund them; log $status "
+                 "or %%>s",
+                 route->name, format_count(gaps[GAP_STATUS]).text);
+    if (gaps[GAP_TIME] > 0)
+        add_note(report,
+                 "route %s needs the response time, which the log does not have for %s requests; "
+                 "they were not charged; log $request_time or %%D, and give --log-format",
+                 route->name, format_count(gaps[GAP_TIME]).text);
+    if (gaps[GAP_HEADER] > 0)
+        add_note(report,
+                 "route %s needs a cost in the response header %s, which the log does not have for "
+                 "%s requests; each cost 1; log $upstream_http_NAME or %%{NAME}o, and give "
+                 "--log-format",
+                 route->name, route->info.cost_header, format_count(gaps[GAP_HEADER]).text);
+    if (gaps[GAP_DENIED_LIVE] > 0)
+        add_note(report,
+                 "route %s needs the response, but %s requests have status 429 in the log, so they "
+                 "probably never reached the application; they got no later charge or refund, "
+                 "also when limits were recommended",
+                 route->name, format_count(gaps[GAP_DENIED_LIVE]).text);
+}
+
+static void note_route(struct report *report, const struct replay_route *route)
+{
+    note_unmatched_condition(report, route);
+    note_response_gaps(report, route);
+    if (route->info.needs & RATEMAP_ROUTE_NEEDS_BODY)
+        add_note(report,
+                 "route %s has a key from the body, which no log has; its requests were keyed by "
+                 "address instead, unless their query has the field",
+                 route->name);
+}
+
+static void note_headers(struct report *report, const struct coverage *coverage)
+{
+    for (size_t i = 0; i < coverage->header_count; i++) {
+        const struct header_usage *header = &coverage->headers[i];
+
+        /* Every request has a host, but other headers are optional. */
+        if (header->found == 0 ||
+            (header->found < header->lookups && strcmp(header->name, "host") == 0))
+            note_missing_header(report, header);
+        else if (header->by_position > 0)
+            note_header_by_position(report, header);
+        if (header->by_server_name > 0)
+            add_note(report,
+                     "the virtual host's name was used as the host, so a request for one of "
+                     "its aliases counts as one for that name");
+    }
+    if (coverage->unclear_preflights > 0 && !coverage->has_preflight)
+        add_note(report,
+                 "%s OPTIONS requests were charged, because the log lacks the Origin or "
+                 "Access-Control-Request-Method header; with `cors`, a preflight is free",
+                 format_count(coverage->unclear_preflights).text);
 }
 
 void report_add_notes(struct report *report)
@@ -104,19 +173,13 @@ void report_add_notes(struct report *report)
     if (!traffic->is_by_address && !coverage->has_target)
         add_note(report, "no line has a path, so each request was read as one for /; if the log "
                          "has paths, give --log-format");
-    for (size_t i = 0; i < coverage->header_count; i++) {
-        const struct header_usage *header = &coverage->headers[i];
-        if (header->found == 0)
-            note_missing_header(report, header);
-        else if (header->by_position > 0)
-            note_header_by_position(report, header);
-    }
+    note_headers(report, coverage);
     for (size_t i = 0; i < coverage->unmet_count; i++)
         note_unmet_need(report, &coverage->unmet[i]);
     for (size_t i = 0; i < traffic->route_count; i++)
-        note_unmatched_condition(report, &traffic->routes[i]);
+        note_route(report, &traffic->routes[i]);
     if (!traffic->is_by_address &&
-        traffic->routes[traffic->route_count].counts.requests == traffic->request_count)
+        traffic->routes[traffic->route_count].matched == traffic->request_count)
         add_note(report, "no request matched a route; check that the log has methods and paths");
 
     for (size_t i = 0; i < traffic->policy_count; i++) {

@@ -1,6 +1,8 @@
 /* A client that is never denied is charged for every request. In a window algorithm its usage
  * therefore does not depend on N, and its peak usage is the required N. In a bucket, N also sets
  * the refill rate, so it is found by binary search. Amounts are in thousandths.
+ *
+ * None of that holds if a charge depends on the response. limit_search.c handles those policies.
  */
 #include "replay/required_limit.h"
 
@@ -10,9 +12,11 @@
 #include "number.h"
 #include "replay/alloc.h"
 #include "replay/calendar_windows.h"
+#include "replay/limit_search.h"
 
-#define MILLI        1000
-#define BUCKET_N_MAX UINT64_C(1000000000000)
+#define MILLI         1000
+#define BUCKET_N_MAX  UINT64_C(1000000000000)
+#define SMALL_AMOUNTS 1024
 
 __extension__ typedef unsigned __int128 uint128;
 
@@ -141,8 +145,8 @@ bool bucket_size_tracks_limit(const struct replay_policy *policy)
     return bucket_size_key(policy) && fabs(bucket_size - fmax(info->count, 1)) < 1.0 / MILLI;
 }
 
-/* One policy's parameters, and the results for its clients. */
-struct limit_search {
+/* One policy's parameters. */
+struct limit_terms {
     uint128 (*peak_of_window)(struct charge_list); /* NULL for a bucket */
     uint64_t rate_micro;                           /* millionths per period */
     uint64_t bucket_size; /* the burst of a token bucket, or the queue of a leaky one */
@@ -150,22 +154,18 @@ struct limit_search {
     bool size_tracks_limit, follows_clock;
     uint64_t *window_ends;
     size_t window_count;
-
-    uint64_t *bucket_sizes; /* the size that each client requires */
-    size_t count;
 };
 
-static struct limit_search search_for(const struct replay_policy *policy)
+static struct limit_terms search_for(const struct replay_policy *policy)
 {
     const ratemap_policy_info *info = &policy->info;
     bool is_leaky = policy_is(policy, "leaky-bucket");
-    struct limit_search search = {
+    struct limit_terms search = {
         .rate_micro = thousandths(info->count * MILLI),
         .bucket_size = thousandths(is_leaky ? info->queue : info->burst),
         .fixed = is_leaky ? thousandths(info->burst) : 0,
         .size_tracks_limit = bucket_size_tracks_limit(policy),
         .follows_clock = info->align && strcmp(info->align, "clock") == 0,
-        .bucket_sizes = xcalloc(policy->clients, sizeof *search.bucket_sizes),
     };
 
     if (info->align || info->calendar)
@@ -177,8 +177,7 @@ static struct limit_search search_for(const struct replay_policy *policy)
     return search;
 }
 
-static bool bucket_admits_all(const struct limit_search *search, struct charge_list list,
-                              uint64_t n)
+static bool bucket_admits_all(const struct limit_terms *search, struct charge_list list, uint64_t n)
 {
     uint64_t capacity =
         search->fixed + (search->size_tracks_limit ? n * MILLI : search->bucket_size);
@@ -186,7 +185,7 @@ static bool bucket_admits_all(const struct limit_search *search, struct charge_l
     return peak_of_bucket(list, n * MILLI * MILLI) <= (uint128)capacity * list.period_ns * MILLI;
 }
 
-static uint64_t bucket_required_limit(const struct limit_search *search, struct charge_list list)
+static uint64_t bucket_required_limit(const struct limit_terms *search, struct charge_list list)
 {
     uint64_t too_few = 0, enough = 1;
 
@@ -204,19 +203,25 @@ static uint64_t bucket_required_limit(const struct limit_search *search, struct 
     return enough;
 }
 
-static struct recommendation required_for_client(const struct limit_search *search,
-                                                 struct charge_list list)
+struct requirement {
+    uint64_t limit, bucket_size;
+};
+
+static struct requirement required_for_client(const struct limit_terms *search,
+                                              struct charge_list list)
 {
     if (search->peak_of_window)
-        return (struct recommendation){ceil_div(search->peak_of_window(list), MILLI), NO_LIMIT};
+        return (struct requirement){ceil_div(search->peak_of_window(list), MILLI), NO_LIMIT};
 
     uint128 scale = (uint128)list.period_ns * MILLI, fixed = search->fixed * scale;
     uint128 peak = peak_of_bucket(list, search->rate_micro);
     uint64_t bucket_size = ceil_div(peak > fixed ? peak - fixed : 0, scale * MILLI);
 
+    bucket_size += bucket_size == 0 && fixed == 0; /* a token bucket's burst must be above 0 */
+
     /* A limit of 0 denies everything, whatever the burst. */
-    return (struct recommendation){peak > 0 ? bucket_required_limit(search, list) : 0,
-                                   search->rate_micro > 0 ? bucket_size : NO_LIMIT};
+    return (struct requirement){peak > 0 ? bucket_required_limit(search, list) : 0,
+                                search->rate_micro > 0 ? bucket_size : NO_LIMIT};
 }
 
 static struct charge *group_charges_by_client(const struct traffic *traffic)
@@ -231,7 +236,7 @@ static struct charge *group_charges_by_client(const struct traffic *traffic)
             struct route_check *check = &traffic->sets[i].checks[j];
             if (!traffic->policies[check->policy].is_client_ban)
                 check->cost_milli = cost_in_thousandths(
-                    check->cost, traffic->policies[check->policy].info.cost_unit);
+                    check->request.cost, traffic->policies[check->policy].info.cost_unit);
         }
     }
     for (size_t i = 0; i < traffic->request_count; i++) {
@@ -250,29 +255,55 @@ static int compare_amounts(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static void find_recommendations(struct replay_policy *policy, uint64_t *bucket_sizes)
+/* Most clients require very little, so their amounts are counted and not compared. */
+static void sort_amounts(uint64_t *amounts, size_t count)
 {
-    qsort(policy->required_limits, policy->clients, sizeof *policy->required_limits,
-          compare_amounts);
-    qsort(bucket_sizes, policy->clients, sizeof *bucket_sizes, compare_amounts);
-    for (size_t i = 0; i < PERCENTILE_COUNT && policy->clients > 0; i++) {
-        size_t last = (policy->clients * unaffected_percents[i] + 99) / 100 - 1;
-        policy->recommended[i] =
-            (struct recommendation){policy->required_limits[last], bucket_sizes[last]};
+    size_t small[SMALL_AMOUNTS] = {0}, first_large = count, at = 0;
+
+    for (size_t i = count; i-- > 0;) {
+        if (amounts[i] < SMALL_AMOUNTS)
+            small[amounts[i]]++;
+        else
+            amounts[--first_large] = amounts[i];
     }
+    for (uint64_t amount = 0; at < first_large; amount++) {
+        while (small[amount]-- > 0)
+            amounts[at++] = amount;
+    }
+    qsort(amounts + first_large, count - first_large, sizeof *amounts, compare_amounts);
 }
 
-bool required_limits_compute(struct traffic *traffic)
+/* Leaves each policy's amounts in `required_limits`, in ascending order. */
+static void find_recommendations(struct traffic *traffic, enum setting_kind kind)
 {
-    struct limit_search *searches = xcalloc(traffic->policy_count, sizeof *searches);
+    size_t *counts = xcalloc(traffic->policy_count, sizeof *counts);
+
+    for (uint32_t i = 0; i < traffic->clients.count; i++) {
+        uint16_t index = traffic->clients.all[i].policy;
+        traffic->policies[index].required_limits[counts[index]++] =
+            *required_amount(traffic, i, kind);
+    }
+    for (size_t i = 0; i < traffic->policy_count; i++) {
+        struct replay_policy *policy = &traffic->policies[i];
+
+        sort_amounts(policy->required_limits, policy->clients);
+        for (size_t j = 0; j < PERCENTILE_COUNT && policy->clients > 0; j++) {
+            size_t last = (policy->clients * unaffected_percents[j] + 99) / 100 - 1;
+            policy->recommended[kind][j].amount = policy->required_limits[last];
+        }
+    }
+    free(counts);
+}
+
+static bool compute_from_charges(struct traffic *traffic)
+{
+    struct limit_terms *searches = xcalloc(traffic->policy_count, sizeof *searches);
     struct charge *charges = group_charges_by_client(traffic);
     const struct charge *next = charges;
     bool ok = true;
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
         searches[i] = search_for(&traffic->policies[i]);
-        traffic->policies[i].required_limits =
-            xcalloc(traffic->policies[i].clients, sizeof(uint64_t));
         if (ok && traffic->policies[i].info.calendar) {
             searches[i].window_ends = calendar_window_ends(traffic, &traffic->policies[i].info,
                                                            &searches[i].window_count);
@@ -282,27 +313,42 @@ bool required_limits_compute(struct traffic *traffic)
     for (size_t i = 0; ok && i < traffic->clients.count; i++) {
         struct client *client = &traffic->clients.all[i];
         struct replay_policy *policy = &traffic->policies[client->policy];
-        struct limit_search *search = &searches[client->policy];
+        struct limit_terms *search = &searches[client->policy];
         struct charge_list list = {next,
                                    next + client->charges,
                                    (uint64_t)policy->info.period_ns,
                                    search->follows_clock,
                                    search->window_ends,
                                    search->window_count};
-        struct recommendation recommended = policy->is_client_ban
-                                                ? (struct recommendation){NO_LIMIT, NO_LIMIT}
-                                                : required_for_client(search, list);
+        struct requirement required = policy->is_client_ban || policy->needs_response
+                                          ? (struct requirement){NO_LIMIT, NO_LIMIT}
+                                          : required_for_client(search, list);
 
-        client->required_limit = policy->required_limits[search->count] = recommended.limit;
-        search->bucket_sizes[search->count++] = recommended.bucket_size;
+        client->required_limit = required.limit;
+        traffic->required_sizes[i] = required.bucket_size;
         next = list.end;
     }
-    for (size_t i = 0; i < traffic->policy_count; i++) {
-        find_recommendations(&traffic->policies[i], searches[i].bucket_sizes);
-        free(searches[i].bucket_sizes);
+    for (size_t i = 0; i < traffic->policy_count; i++)
         free(searches[i].window_ends);
-    }
     free(charges);
     free(searches);
     return ok;
+}
+
+bool required_limits_compute(struct traffic *traffic)
+{
+    traffic->required_sizes = xcalloc(traffic->clients.count, sizeof *traffic->required_sizes);
+    if (!compute_from_charges(traffic))
+        return false;
+
+    for (size_t i = 0; i < traffic->policy_count; i++) {
+        struct replay_policy *policy = &traffic->policies[i];
+
+        if (policy->needs_response && !limit_search_run(traffic, (uint16_t)i))
+            return false;
+        policy->required_limits = xcalloc(policy->clients, sizeof *policy->required_limits);
+    }
+    find_recommendations(traffic, SETTING_SIZE);
+    find_recommendations(traffic, SETTING_LIMIT);
+    return true;
 }

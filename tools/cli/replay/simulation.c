@@ -1,91 +1,21 @@
-/* The simulation uses a private region whose policies copy only the limits from the policy file. A
- * client's key there is its index. If a table fills up, the simulation restarts with a larger one,
- * so decisions are printed only in a final run, once the sizes are known.
- *
- * With `ban_scope = client`, each request is checked as a route's, so that the library bans and
- * denies its address as it does in a server.
+/* If a table fills up, the simulation restarts with a larger one. So decisions are printed only in
+ * a final run, once the sizes are known.
  */
 #include "replay/simulation.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
 
 #include "json.h"
 #include "number.h"
 #include "output.h"
-#include "replay/alloc.h"
+#include "replay/decider.h"
 #include "replay/progress.h"
 #include "replay/text.h"
-
-#define TABLE_GROWTH       4
-#define FIRST_BAN_CAPACITY 4096
-
-enum run_result { RUN_DONE, RUN_TABLE_FULL, RUN_FAILED };
 
 struct run {
     struct simulation *sim;
     struct traffic *traffic;
+    struct decider *decider;
     bool prints_decisions;
-    uint64_t ban_capacity;
-
-    ratemap *map;
-    ratemap_match match;
-    bool is_address_banned; /* for the current request, which then reaches no policy */
-
-    ratemap_policy **policies; /* in the simulation's region */
-    ratemap_request checks[RATEMAP_REQUESTS_MAX];
-    ratemap_decision each[RATEMAP_REQUESTS_MAX];
 };
-
-static void write_policy(FILE *file, const struct replay_policy *policy)
-{
-    const ratemap_policy_info *info = &policy->info;
-
-    fprintf(file,
-            "[policy %s]\nalgorithm = %s\nkeys = %" PRIu64
-            "\nwhen_full = deny\nrecord_keys = false\n",
-            policy->name, info->algorithm, policy->keys);
-    if (info->calendar)
-        fprintf(file, "limit = %.6f/%s\ntimezone = %s\n", info->count, info->calendar,
-                info->timezone);
-    else
-        fprintf(file, "limit = %.6f/%" PRId64 ".%06" PRId64 "ms\n", info->count,
-                info->period_ns / NS_PER_MS, info->period_ns % NS_PER_MS);
-    if (info->ban_scope)
-        fprintf(file, "ban = %s\nban_scope = %s\n", info->ban, info->ban_scope);
-    if (info->burst > 0)
-        fprintf(file, "burst = %.3f\n", info->burst);
-    if (policy_is(policy, "leaky-bucket"))
-        fprintf(file, "queue = %.3f\n", info->queue);
-    if (info->align && !info->calendar)
-        fprintf(file, "align = %s\n", info->align);
-}
-
-/* An address's key is already its network, whose first address stands for it. */
-static ratemap *open_region(const struct traffic *traffic, uint64_t ban_capacity)
-{
-    struct text_buffer buffer;
-    ratemap_error error = {RATEMAP_ERR_MEMORY, "out of memory"};
-
-    if (text_buffer_open(&buffer)) {
-        fprintf(buffer.file,
-                "[ratemap]\ndenial_log = off\nmax_records = 1\nmax_auto_bans = %" PRIu64
-                "\n[http]\nipv6_prefix = 128\n",
-                ban_capacity);
-        for (size_t i = 0; i < traffic->policy_count; i++) {
-            if (policy_is_simulated(&traffic->policies[i]))
-                write_policy(buffer.file, &traffic->policies[i]);
-        }
-    }
-
-    ratemap *map = text_buffer_close(&buffer) ? ratemap_open_text(buffer.text, &error) : NULL;
-    free(buffer.text);
-    if (!map) {
-        progress_clear();
-        print_error("cannot create a region for the simulation: %s", error.message);
-    }
-    return map;
-}
 
 static void init_timeline(struct simulation *sim, const struct traffic *traffic)
 {
@@ -117,11 +47,6 @@ static void reset_counts(struct simulation *sim, struct traffic *traffic)
         traffic->clients.all[i].requests = traffic->clients.all[i].denied = 0;
 }
 
-static struct replay_route *route_of(const struct traffic *traffic, const struct request *request)
-{
-    return &traffic->routes[traffic->sets[request->check_set].route];
-}
-
 static void count(struct counts *counts, const ratemap_decision *decision)
 {
     counts->requests++;
@@ -131,13 +56,7 @@ static void count(struct counts *counts, const ratemap_decision *decision)
 
 static size_t first_checked(const struct run *run, const struct request *request)
 {
-    return run->is_address_banned ? request->charge_count - 1U : 0;
-}
-
-/* The request's charges, without that of its address. */
-static size_t limit_count(const struct run *run, const struct request *request)
-{
-    return run->traffic->sets[request->check_set].limit_count;
+    return run->decider->is_address_banned ? request->charge_count - 1U : 0;
 }
 
 /* A route may apply one policy to two keys, which may be equal. Each request is counted once. */
@@ -145,20 +64,22 @@ static void count_charges(struct run *run, const struct request *request, bool i
 {
     struct traffic *traffic = run->traffic;
     const uint32_t *charges = traffic->charges + request->first_charge;
+    const ratemap_request *checks = run->decider->checks;
+    const ratemap_decision *each = run->decider->each;
 
     for (size_t i = first_checked(run, request); i < request->charge_count; i++) {
         struct client *client = &traffic->clients.all[charges[i]];
         struct replay_policy *policy = &traffic->policies[client->policy];
-        bool is_denied = !run->each[i].allowed, is_delayed = run->each[i].delay_ns > 0;
+        bool is_denied = !each[i].allowed, is_delayed = each[i].delay_ns > 0;
         bool is_new_client = true, is_new_policy = true, was_denied = false, was_delayed = false;
 
         for (size_t j = first_checked(run, request); j < i; j++) {
-            if (run->checks[j].policy != run->checks[i].policy)
+            if (checks[j].policy != checks[i].policy)
                 continue;
             is_new_policy = false;
             is_new_client &= charges[j] != charges[i];
-            was_denied |= !run->each[j].allowed;
-            was_delayed |= run->each[j].delay_ns > 0;
+            was_denied |= !each[j].allowed;
+            was_delayed |= each[j].delay_ns > 0;
         }
         policy->counts.requests += is_new_policy;
         policy->counts.denied += is_denied && !was_denied;
@@ -169,119 +90,59 @@ static void count_charges(struct run *run, const struct request *request, bool i
     }
 }
 
-static ratemap_text deciding_key(const struct run *run, const struct request *request,
-                                 const ratemap_decision *decision)
+/* The index of the charge that has decided. The decision must have a policy. */
+static size_t deciding_charge(const struct run *run, const struct request *request,
+                              const ratemap_decision *decision)
 {
-    const struct client_table *clients = &run->traffic->clients;
+    size_t count = run->traffic->sets[request->check_set].limit_count;
 
-    if (!decision->policy)
-        return TEXT_OF("");
+    if (run->decider->is_address_banned)
+        return count;
+    return count > 1 ? ratemap_decision_source(decision, run->decider->each, count) : 0;
+}
 
-    size_t source = run->is_address_banned
-                        ? limit_count(run, request)
-                        : ratemap_decision_source(decision, run->each, limit_count(run, request));
-    return client_key(clients,
-                      &clients->all[run->traffic->charges[request->first_charge + source]]);
+/* NULL for a banned address, whose requests reach no route. */
+static struct replay_route *deciding_route(const struct run *run, const struct request *request,
+                                           const ratemap_decision *decision)
+{
+    const struct check_set *set = &run->traffic->sets[request->check_set];
+
+    if (run->decider->is_address_banned)
+        return NULL;
+    if (set->route_count == 1 || !decision->policy)
+        return &run->traffic->routes[set->route];
+    return &run->traffic->routes[set->checks[deciding_charge(run, request, decision)].route];
+}
+
+/* As in a server, an admission counts in each route, and a denial in the one that denied. */
+static void count_routes(struct run *run, const struct request *request,
+                         const ratemap_decision *decision)
+{
+    const struct check_set *set = &run->traffic->sets[request->check_set];
+    struct replay_route *route = decision->allowed ? NULL : deciding_route(run, request, decision);
+
+    for (size_t i = 0; decision->allowed && i < set->route_count; i++)
+        count(&run->traffic->routes[set->routes[i]].counts, decision);
+    if (route)
+        count(&route->counts, decision);
 }
 
 static void print_decision(const struct run *run, const struct request *request,
                            const ratemap_decision *decision)
 {
-    ratemap_text key = deciding_key(run, request, decision);
+    const struct traffic *traffic = run->traffic;
+    const struct replay_route *route = deciding_route(run, request, decision);
+    ratemap_text key = TEXT_OF("");
+
+    if (decision->policy) {
+        size_t charge = request->first_charge + deciding_charge(run, request, decision);
+        key = client_key(&traffic->clients, &traffic->clients.all[traffic->charges[charge]]);
+    }
+
     json_object *object = json_for_decision(decision, key.start, key.length);
-
     json_add_seconds(object, "time", request->time_ns);
-    json_add_text(object, "route", route_of(run->traffic, request)->name);
+    json_add_text(object, "route", route ? route->name : NULL);
     json_print(object);
-}
-
-static uint64_t next_table_size(const struct replay_policy *policy)
-{
-    uint64_t keys = policy->keys * TABLE_GROWTH;
-
-    return policy->keys < policy->clients && policy->clients < keys ? policy->clients : keys;
-}
-
-static int check(struct run *run, size_t count, ratemap_decision *decision)
-{
-    const ratemap_request *only = run->checks;
-
-    if (count > 1)
-        return ratemap_check_all(run->checks, count, decision, run->each);
-    ratemap_check_at(only->policy, only->key, only->key_len, only->cost, only->now_ns, run->each);
-    *decision = run->each[0];
-    return decision->status;
-}
-
-/* The region has no routes, so the match is empty unless the address is banned. */
-static int check_with_address(struct run *run, const struct request *request,
-                              ratemap_decision *decision)
-{
-    const struct client_table *clients = &run->traffic->clients;
-    size_t count = limit_count(run, request);
-    ratemap_text key =
-        client_key(clients, &clients->all[run->traffic->charges[request->first_charge + count]]);
-    const char *slash = memchr(key.start, '/', key.length);
-    ratemap_http_request http = {
-        .size = sizeof http,
-        .target = TEXT_OF("/"),
-        .peer_text = {key.start, slash ? (size_t)(slash - key.start) : key.length},
-        .flags = RATEMAP_AT,
-        .now_ns = request->time_ns,
-    };
-    int status = ratemap_route_match(run->map, &http, &run->match);
-
-    if (status < 0)
-        return status;
-    run->is_address_banned = run->match.count > 0;
-    if (run->is_address_banned) {
-        memset(run->each, 0, count * sizeof *run->each);
-    } else {
-        run->match.count = count;
-        memcpy(run->match.requests, run->checks, count * sizeof *run->checks);
-    }
-    status = ratemap_route_check(&run->match, decision, run->each);
-    run->checks[count].policy = NULL;
-    run->each[count] = (ratemap_decision){.allowed = !run->is_address_banned};
-    return status;
-}
-
-static enum run_result decide(struct run *run, const struct request *request,
-                              ratemap_decision *decision)
-{
-    struct traffic *traffic = run->traffic;
-    const struct route_check *checks = traffic->sets[request->check_set].checks;
-
-    if (request->charge_count == 0 || !run->map) {
-        *decision = run->each[0] = (ratemap_decision){.allowed = true};
-        return RUN_DONE;
-    }
-    for (size_t i = 0; i < limit_count(run, request); i++)
-        run->checks[i] = (ratemap_request){
-            .policy = run->policies[checks[i].policy],
-            .key = &traffic->charges[request->first_charge + i],
-            .key_len = sizeof *traffic->charges,
-            .cost = checks[i].cost,
-            .flags = RATEMAP_AT,
-            .now_ns = request->time_ns,
-        };
-
-    int status = traffic->has_client_bans ? check_with_address(run, request, decision)
-                                          : check(run, request->charge_count, decision);
-    if (status < 0) {
-        progress_clear();
-        print_error("%s", ratemap_strerror(status));
-        return RUN_FAILED;
-    }
-    for (size_t i = 0; i < request->charge_count; i++) {
-        if (run->each[i].reason == RATEMAP_REASON_TABLE_FULL) {
-            struct replay_policy *policy = &traffic->policies[checks[i].policy];
-            policy->is_too_small |= policy->keys == policy->info.keys;
-            policy->keys = next_table_size(policy);
-            return RUN_TABLE_FULL;
-        }
-    }
-    return RUN_DONE;
 }
 
 static enum run_result decide_all(struct run *run)
@@ -294,7 +155,12 @@ static enum run_result decide_all(struct run *run)
     for (size_t i = 0; i < traffic->request_count; i++) {
         const struct request *request = &traffic->requests[i];
         ratemap_decision decision;
-        enum run_result result = decide(run, request, &decision);
+
+        if (i + PREFETCH_AHEAD < traffic->request_count && request[PREFETCH_AHEAD].charge_count > 0)
+            __builtin_prefetch(
+                &traffic->clients.all[traffic->charges[request[PREFETCH_AHEAD].first_charge]]);
+
+        enum run_result result = decider_decide(run->decider, request, EVERY_CLIENT, &decision);
         if (result != RUN_DONE)
             return result;
 
@@ -302,7 +168,7 @@ static enum run_result decide_all(struct run *run)
             step++;
         count(&sim->steps[step], &decision);
         count(&sim->counts, &decision);
-        count(&route_of(traffic, request)->counts, &decision);
+        count_routes(run, request, &decision);
         count_charges(run, request, decision.allowed);
 
         if (run->prints_decisions)
@@ -313,60 +179,18 @@ static enum run_result decide_all(struct run *run)
     return RUN_DONE;
 }
 
-/* Returns false if a ban, or the memory of its step, may have been evicted. A key's ban may come
- * with one of an address. */
-static bool count_bans(struct run *run)
-{
-    struct traffic *traffic = run->traffic;
-    uint64_t bans = 0, clients = 0;
-
-    for (size_t i = 0; i < traffic->policy_count; i++) {
-        struct replay_policy *policy = &traffic->policies[i];
-        ratemap_stats stats = {.size = sizeof stats};
-
-        if (policy->info.ban_scope && ratemap_policy_stats(run->policies[i], &stats) == RATEMAP_OK)
-            policy->bans_started = stats.bans_started;
-        bans += policy->bans_started * (traffic->has_client_bans ? 2 : 1);
-        clients += policy->info.ban_scope || policy->is_client_ban ? policy->clients : 0;
-    }
-
-    uint64_t needed = bans < 2 * clients ? bans : 2 * clients;
-    if (needed <= run->ban_capacity)
-        return true;
-    run->ban_capacity = 2 * needed;
-    return false;
-}
-
 static enum run_result run_once(struct run *run)
 {
-    const struct traffic *traffic = run->traffic;
-    bool has_limits = false;
+    enum run_result result = decider_start(run->decider);
 
-    for (size_t i = 0; i < traffic->policy_count; i++)
-        has_limits |= policy_is_simulated(&traffic->policies[i]);
-    if (has_limits && !(run->map = open_region(traffic, run->ban_capacity)))
-        return RUN_FAILED;
-    for (size_t i = 0; has_limits && i < traffic->policy_count; i++)
-        run->policies[i] = ratemap_find(run->map, traffic->policies[i].name);
-
-    enum run_result result = decide_all(run);
-    if (result == RUN_DONE && !count_bans(run))
-        result = RUN_TABLE_FULL;
-    ratemap_close(run->map);
-    return result;
+    return decider_stop(run->decider, result == RUN_DONE ? decide_all(run) : result);
 }
 
-/* Each region has its own hash seed, so a table that barely fitted needs headroom in this run. */
 static enum run_result run_and_print(struct run *run)
 {
-    struct traffic *traffic = run->traffic;
-
     progress_clear();
-    run->prints_decisions = true;
-    for (size_t i = 0; i < traffic->policy_count; i++) {
-        if (traffic->policies[i].keys < traffic->policies[i].clients)
-            traffic->policies[i].keys = next_table_size(&traffic->policies[i]);
-    }
+    run->prints_decisions = run->decider->needs_details = true;
+    decider_add_headroom(run->decider);
 
     enum run_result result = run_once(run);
     if (result == RUN_TABLE_FULL)
@@ -376,14 +200,8 @@ static enum run_result run_and_print(struct run *run)
 
 bool simulation_run(struct simulation *sim, struct traffic *traffic, bool prints_decisions)
 {
-    struct run run = {.sim = sim, .traffic = traffic, .ban_capacity = FIRST_BAN_CAPACITY};
+    struct run run = {.sim = sim, .traffic = traffic, .decider = decider_create(traffic)};
     enum run_result result;
-
-    run.policies = xcalloc(traffic->policy_count, sizeof(ratemap_policy *));
-    for (size_t i = 0; i < traffic->policy_count; i++) {
-        struct replay_policy *policy = &traffic->policies[i];
-        policy->keys = policy->clients < policy->info.keys ? policy->clients : policy->info.keys;
-    }
 
     do
         result = run_once(&run);
@@ -391,6 +209,10 @@ bool simulation_run(struct simulation *sim, struct traffic *traffic, bool prints
     if (result == RUN_DONE && prints_decisions)
         result = run_and_print(&run);
 
-    free(run.policies);
+    for (size_t i = 0; i < traffic->policy_count; i++) {
+        traffic->policies[i].is_too_small = run.decider->settings[i].is_too_small;
+        traffic->policies[i].bans_started = run.decider->settings[i].bans_started;
+    }
+    decider_free(run.decider);
     return result == RUN_DONE;
 }

@@ -4,6 +4,7 @@
 #include <ratemap.h>
 #include <string.h>
 
+#define COUNT_OF(array)  (sizeof(array) / sizeof *(array))
 #define TEXT_OF(literal) ((ratemap_text){(literal), sizeof(literal) - 1})
 
 static inline ratemap_text text_of(const char *string)

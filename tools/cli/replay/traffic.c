@@ -5,8 +5,8 @@
 
 #include "output.h"
 #include "replay/alloc.h"
+#include "replay/check_set.h"
 #include "replay/text.h"
-#include "trusted_proxy.h"
 
 const unsigned unaffected_percents[PERCENTILE_COUNT] = {99, 100};
 
@@ -14,7 +14,8 @@ const unsigned unaffected_percents[PERCENTILE_COUNT] = {99, 100};
 struct header_lookup {
     struct traffic *traffic;
     struct log_entry *entry;
-    bool is_counted; /* in the coverage */
+    bool is_for_client; /* the library asks only for the header that names the client */
+    bool was_asked;
 };
 
 static void list_policies(struct traffic *traffic)
@@ -44,76 +45,17 @@ static void list_routes(struct traffic *traffic)
     traffic->routes = xcalloc(traffic->route_count + 1, sizeof *traffic->routes);
 
     for (size_t i = 0; i < traffic->route_count; i++) {
-        traffic->routes[i].handle = ratemap_route_at(traffic->map, i);
-        traffic->routes[i].name = ratemap_route_name(traffic->routes[i].handle);
-        coverage_add_route(&traffic->coverage, i, traffic->routes[i].handle);
+        struct replay_route *route = &traffic->routes[i];
+
+        route->handle = ratemap_route_at(traffic->map, i);
+        route->name = ratemap_route_name(route->handle);
+        route->info.size = sizeof route->info;
+        if (ratemap_route_describe(route->handle, &route->info) == RATEMAP_OK)
+            coverage_add_route(&traffic->coverage, i, route->info.summary);
+        traffic->needs_response |= (route->info.needs & ROUTE_NEEDS_RESPONSE) != 0;
     }
     for (size_t i = 0; i <= traffic->route_count; i++)
         traffic->routes[i].first_set = NO_CHECK_SET;
-}
-
-/* Concurrency policies are skipped, because a log does not record when a permit was released. */
-static struct check_set *add_check_set(struct traffic *traffic, struct replay_route *route,
-                                       const ratemap_request *requests, size_t count)
-{
-    traffic->sets = array_reserve(traffic->sets, &traffic->set_capacity, traffic->set_count + 1,
-                                  sizeof *traffic->sets);
-
-    struct check_set *set = &traffic->sets[traffic->set_count];
-    *set = (struct check_set){
-        .checks = xcalloc(count + 1, sizeof *set->checks),
-        .route = (uint16_t)(route - traffic->routes),
-        .next = route->first_set,
-        .matched = memcpy(xcalloc(count, sizeof *requests), requests, count * sizeof *requests),
-        .matched_count = count,
-    };
-    route->first_set = (uint16_t)traffic->set_count++;
-
-    for (size_t match_index = 0; match_index < count; match_index++) {
-        uint16_t index = 0;
-        while (traffic->policies[index].handle != requests[match_index].policy)
-            index++;
-
-        if (policy_is(&traffic->policies[index], "concurrency"))
-            traffic->policies[index].was_skipped = true;
-        else
-            set->checks[set->check_count++] = (struct route_check){
-                .policy = index,
-                .match_index = (uint16_t)match_index,
-                .cost = traffic->is_by_address ? 1 : requests[match_index].cost};
-    }
-    set->limit_count = set->check_count;
-    if (traffic->has_client_bans)
-        set->checks[set->check_count++].policy = (uint16_t)(traffic->policy_count - 1);
-    return set;
-}
-
-static bool is_set_of(const struct check_set *set, const ratemap_match *match)
-{
-    if (set->matched_count != match->count)
-        return false;
-    for (size_t i = 0; i < match->count; i++) {
-        if (set->matched[i].policy != match->requests[i].policy ||
-            set->matched[i].cost != match->requests[i].cost)
-            return false;
-    }
-    return true;
-}
-
-/* Returns NULL if there are too many sets. */
-static const struct check_set *find_check_set(struct traffic *traffic, const ratemap_match *match)
-{
-    struct replay_route *route = traffic->routes;
-
-    while (route->handle != match->route)
-        route++;
-    for (uint16_t i = route->first_set; i != NO_CHECK_SET; i = traffic->sets[i].next) {
-        if (is_set_of(&traffic->sets[i], match))
-            return &traffic->sets[i];
-    }
-    return traffic->set_count < NO_CHECK_SET
-               ? add_check_set(traffic, route, match->requests, match->count)
-               : NULL;
 }
 
 bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_list *fixed)
@@ -130,9 +72,7 @@ bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_li
         return print_error("with ban_scope = client, --policy takes at most %d policies",
                            RATEMAP_ROUTE_POLICIES_MAX);
 
-    const struct check_set *set =
-        add_check_set(traffic, traffic->routes, fixed->requests, fixed->count);
-    return set->limit_count > 0 ||
+    return check_set_add_fixed(traffic, fixed)->limit_count > 0 ||
            print_error("cannot simulate a concurrency policy, because a log does not record how "
                        "requests overlapped; choose another --policy");
 }
@@ -143,8 +83,11 @@ static bool next_header(void *context, const char *name, size_t *cursor, ratemap
     bool is_first = *cursor == 0;
     const struct logged_header *header = log_entry_next_header(lookup->entry, name, cursor);
 
-    if (is_first && lookup->is_counted)
-        coverage_count_header(&lookup->traffic->coverage, name, header);
+    if (is_first && lookup->is_for_client)
+        coverage_set_client_header(&lookup->traffic->coverage, name);
+    else if (is_first)
+        coverage_count_header(&lookup->traffic->coverage, lookup->entry, name, header);
+    lookup->was_asked = true;
     if (header)
         *value = header->value;
     return header;
@@ -176,16 +119,20 @@ static void add_charge(struct traffic *traffic, uint16_t policy, ratemap_text ke
     traffic->charge_count++;
 }
 
-/* A trusted proxy that names no client stands for many, so it gets a key that cannot be banned. */
-static void add_address(struct traffic *traffic, ratemap_http_request http)
+/* A trusted proxy that names no client stands for many, so it gets a key that cannot be banned. The
+ * library asks for a header only if it trusts the peer. */
+static void add_address(struct traffic *traffic, const ratemap_http_request *http)
 {
-    char key[RATEMAP_KEY_MAX], peer[RATEMAP_KEY_MAX];
+    struct header_lookup *lookup = http->context;
+    char key[RATEMAP_KEY_MAX], peer[RATEMAP_ADDRESS_KEY_SIZE];
 
-    int length = ratemap_http_key(traffic->map, &http, (ratemap_text){0}, key);
+    lookup->was_asked = false;
+
+    int length = ratemap_http_key(traffic->map, http, (ratemap_text){0}, key);
     bool is_unknown =
-        length <= 0 || (ratemap_address_text_key(traffic->map, http.peer_text, peer) == length &&
-                        memcmp(key, peer, (size_t)length) == 0 &&
-                        untrusted_peer_key(traffic->map, http, peer) == 0);
+        length <= 0 || (lookup->was_asked &&
+                        ratemap_address_text_key(traffic->map, http->peer_text, peer) == length &&
+                        memcmp(key, peer, (size_t)length) == 0);
     add_charge(traffic, (uint16_t)(traffic->policy_count - 1),
                is_unknown ? TEXT_OF("unknown") : (ratemap_text){key, (size_t)length});
 }
@@ -204,7 +151,31 @@ static int add_by_address(struct traffic *traffic, const ratemap_http_request *h
     return RATEMAP_OK;
 }
 
-static int add_by_route(struct traffic *traffic, const ratemap_http_request *http)
+static bool is_first_of_route(const struct check_set *set, size_t index)
+{
+    return index == 0 || set->checks[index - 1].route != set->checks[index].route;
+}
+
+/* The request's charges are the last ones. */
+static void add_outcomes(struct traffic *traffic, const struct check_set *set,
+                         const struct logged_response *response)
+{
+    traffic->outcomes = array_reserve(traffic->outcomes, &traffic->outcome_capacity,
+                                      traffic->charge_count, sizeof *traffic->outcomes);
+
+    struct outcome *outcomes = traffic->outcomes + traffic->charge_count - set->limit_count;
+    for (size_t i = 0; i < set->limit_count; i++) {
+        const struct route_check *check = &set->checks[i];
+        struct replay_route *route = &traffic->routes[check->route];
+
+        if (check->needs_response)
+            route->gaps[outcome_find(&outcomes[i], &check->request, &route->info, response)] +=
+                is_first_of_route(set, i);
+    }
+}
+
+static int add_by_route(struct traffic *traffic, const ratemap_http_request *http,
+                        const struct logged_response *response)
 {
     ratemap_match match;
     int status = ratemap_route_match(traffic->map, http, &match);
@@ -212,7 +183,7 @@ static int add_by_route(struct traffic *traffic, const ratemap_http_request *htt
     if (status < 0)
         return status;
 
-    const struct check_set *set = find_check_set(traffic, &match);
+    const struct check_set *set = check_set_find(traffic, &match);
     if (!set)
         return RATEMAP_ERR_MEMORY;
 
@@ -221,12 +192,15 @@ static int add_by_route(struct traffic *traffic, const ratemap_http_request *htt
         const ratemap_request *request = &match.requests[set->checks[i].match_index];
         add_charge(traffic, set->checks[i].policy, (ratemap_text){request->key, request->key_len});
     }
+    if (traffic->needs_response)
+        add_outcomes(traffic, set, response);
     return RATEMAP_OK;
 }
 
-const char *traffic_add(struct traffic *traffic, struct log_entry *entry)
+const char *traffic_add(struct traffic *traffic, struct log_entry *entry,
+                        const struct logged_response *response)
 {
-    struct header_lookup lookup = {traffic, entry, .is_counted = true};
+    struct header_lookup lookup = {.traffic = traffic, .entry = entry};
     ratemap_http_request http = {
         .size = sizeof http,
         .method = entry->method,
@@ -234,25 +208,36 @@ const char *traffic_add(struct traffic *traffic, struct log_entry *entry)
         .peer_text = entry->peer,
         .next_header = next_header,
         .context = &lookup,
-        .flags = RATEMAP_AT,
-        .now_ns = entry->time_ns,
+        .flags = RATEMAP_AT | RATEMAP_SEES_RESPONSE,
+        .now_ns = traffic->needs_response ? response->start_ns : entry->time_ns,
     };
+    size_t known_headers = traffic->coverage.header_count;
 
     if (traffic->charge_count > UINT32_MAX - RATEMAP_REQUESTS_MAX)
         return "replay supports at most 4 billion checks; split the log";
 
-    int status = (traffic->is_by_address ? add_by_address : add_by_route)(traffic, &http);
+    int status = traffic->is_by_address ? add_by_address(traffic, &http)
+                                        : add_by_route(traffic, &http, response);
     if (status == RATEMAP_ERR_KEY)
         return "the key is too long or has two values, or the path can be read in too many ways; "
                "a server would respond with 400";
     if (status < 0)
         return ratemap_strerror(status);
-    lookup.is_counted = false;
-    if (traffic->has_client_bans)
-        add_address(traffic, http);
 
-    const struct request *added = &traffic->requests[traffic->request_count - 1];
-    coverage_count_request(&traffic->coverage, entry, traffic->sets[added->check_set].route);
+    /* This tells the coverage which header is the client_ip_header. */
+    lookup.is_for_client = true;
+    if (traffic->coverage.header_count > known_headers)
+        ratemap_http_key(traffic->map, &http, (ratemap_text){0}, (char[RATEMAP_KEY_MAX]){0});
+    if (traffic->has_client_bans)
+        add_address(traffic, &http);
+
+    const struct check_set *set =
+        &traffic->sets[traffic->requests[traffic->request_count - 1].check_set];
+    for (size_t i = 0; i < set->route_count; i++) {
+        traffic->routes[set->routes[i]].matched++;
+        coverage_count_match(&traffic->coverage, entry, set->routes[i]);
+    }
+    coverage_count_request(&traffic->coverage, entry);
     return NULL;
 }
 
@@ -310,6 +295,8 @@ void traffic_free(struct traffic *traffic)
     free(traffic->routes);
     free(traffic->requests);
     free(traffic->charges);
+    free(traffic->outcomes);
+    free(traffic->required_sizes);
     client_table_free(&traffic->clients);
     coverage_free(&traffic->coverage);
 }

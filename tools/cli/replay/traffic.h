@@ -8,15 +8,25 @@
 #include "policy_list.h"
 #include "replay/client_table.h"
 #include "replay/coverage.h"
+#include "replay/outcome.h"
 
 /* Limits are recommended for 99% and for 100% of clients. */
 #define PERCENTILE_COUNT 2
 extern const unsigned unaffected_percents[PERCENTILE_COUNT];
 
-/* Two alternative settings. Either one is enough. */
+/* Two alternative settings, of which either is enough: `limit`, and a token bucket's `burst` or a
+ * leaky bucket's `queue`. */
+enum setting_kind { SETTING_LIMIT, SETTING_SIZE, SETTING_COUNT };
+
+/* What a replay would report for a policy with a recommended setting. */
+struct impact {
+    bool is_known; /* false if the algorithm does not take so large a setting */
+    uint64_t requests, denied, clients_affected;
+};
+
 struct recommendation {
-    uint64_t limit;       /* or NO_LIMIT */
-    uint64_t bucket_size; /* a token bucket's `burst`, a leaky bucket's `queue`, or NO_LIMIT */
+    uint64_t amount; /* or NO_LIMIT */
+    struct impact impact;
 };
 
 struct counts {
@@ -30,23 +40,26 @@ struct replay_policy {
     bool is_client_ban; /* no policy: its clients are the addresses, which a ban may deny */
     bool was_skipped;   /* a concurrency policy that some request would have used */
 
+    /* Each is true if it holds for any of the policy's checks. */
+    bool needs_response, has_fractional_cost, shares_requests;
+
     struct counts counts;
     uint64_t clients, clients_affected, bans_started;
-    uint64_t keys;     /* the table size in the simulation */
     bool is_too_small; /* the file's `keys` was not enough */
-    struct recommendation recommended[PERCENTILE_COUNT];
+    struct recommendation recommended[SETTING_COUNT][PERCENTILE_COUNT];
     uint64_t *required_limits; /* one per client, in ascending order */
 };
 
 struct route_check {
-    uint16_t policy;
+    ratemap_request request; /* as the route made it; its key and time are not valid */
+    uint16_t policy, route;
     uint16_t match_index; /* its index in ratemap_match.requests */
-    double cost;
+    bool needs_response;
     uint64_t cost_milli; /* rounded like the policy; set by required_limits_compute */
 };
 
 /* The checks that some requests of a route make. A route has one set for most requests, but another
- * for exempt clients, and others for ambiguous paths that are also charged under other routes. */
+ * for exempt clients, and others for requests that are also charged under other routes. */
 struct check_set {
     struct route_check *checks;
     uint16_t check_count;
@@ -54,16 +67,26 @@ struct check_set {
     uint16_t route;
     uint16_t next; /* the route's next set, or NO_CHECK_SET */
 
-    ratemap_request *matched; /* what the library gave; only the policies and costs are valid */
+    /* The routes that apply a limit, or else only `route`. An admission counts in each. */
+    uint16_t routes[RATEMAP_ROUTE_POLICIES_MAX];
+    uint16_t route_count;
+
+    ratemap_request *matched; /* what the library gave; the keys and times are not valid */
     size_t matched_count;
 };
 
 #define NO_CHECK_SET UINT16_MAX
 
+/* How many requests ahead a loop prefetches what it will look up. */
+#define PREFETCH_AHEAD 8L
+
 struct replay_route {
     ratemap_route *handle;
     const char *name;
     uint16_t first_set; /* or NO_CHECK_SET */
+    ratemap_route_info info;
+    uint64_t matched;         /* also those that another route or a ban has denied */
+    uint64_t gaps[GAP_COUNT]; /* how many of them had each gap */
     struct counts counts;
 };
 
@@ -78,6 +101,7 @@ struct traffic {
     ratemap *map;
     bool is_by_address;
     bool has_client_bans; /* the last policy then has `is_client_ban` */
+    bool needs_response;  /* some route does */
 
     struct replay_policy *policies;
     size_t policy_count;
@@ -92,6 +116,9 @@ struct traffic {
     uint32_t *charges; /* client indexes */
     size_t charge_count, charge_capacity;
     struct client_lookup pending_lookup; /* for the last charge */
+    struct outcome *outcomes;            /* by charge; valid if its check needs the response */
+    size_t outcome_capacity;
+    uint64_t *required_sizes; /* by client: the smallest burst or queue, or NO_LIMIT */
 
     struct coverage coverage;
 };
@@ -99,8 +126,10 @@ struct traffic {
 /* Limits by address with `fixed`, or uses the routes if it is NULL. Prints an error on failure. */
 bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_list *fixed);
 
-/* Returns NULL on success, or the reason why the request is skipped. */
-const char *traffic_add(struct traffic *traffic, struct log_entry *entry);
+/* Returns NULL on success, or the reason why the request is skipped. `response` is read only with
+ * `needs_response`, and the request then has the time at which it began. */
+const char *traffic_add(struct traffic *traffic, struct log_entry *entry,
+                        const struct logged_response *response);
 
 /* Counts clients and charges, and sorts the requests by time. The sort is stable. */
 void traffic_finish(struct traffic *traffic);
@@ -110,6 +139,13 @@ void traffic_free(struct traffic *traffic);
 static inline bool policy_is(const struct replay_policy *policy, const char *algorithm)
 {
     return !policy->is_client_ban && strcmp(policy->info.algorithm, algorithm) == 0;
+}
+
+static inline uint64_t *required_amount(struct traffic *traffic, uint32_t client,
+                                        enum setting_kind kind)
+{
+    return kind == SETTING_LIMIT ? &traffic->clients.all[client].required_limit
+                                 : &traffic->required_sizes[client];
 }
 
 /* Whether the simulation checks the policy's limit. */

@@ -1,8 +1,12 @@
-/* Fuzzes the access log parsers: every field lies inside its line, and timestamps round-trip. If
- * the input starts with "=", the rest of its first line is the value of --log-format.
+/* Fuzzes the access log parsers: every field lies inside its line, timestamps round-trip, and a
+ * path that `suggest` would write has only harmless bytes. If the input starts with "=", the rest
+ * of its first line is the value of --log-format.
  */
+#include <ctype.h>
+
 #include "fuzz.h"
-#include "replay/log_parser.h"
+#include "replay/log_response.h"
+#include "suggest/path.h"
 
 static struct line_reader lines;
 static struct log_parser detecting, told;
@@ -41,6 +45,33 @@ static void check_header(struct log_entry *entry, const char *name)
         REQUIRE(header->value.length > 0 && lies_in_entry(header->value, entry));
 }
 
+static void check_response(const struct log_parser *parser)
+{
+    struct logged_response response = log_response_read(parser);
+    int64_t time_ns = parser->entry.time_ns;
+
+    REQUIRE(response.status >= NO_STATUS && response.status < 600);
+    REQUIRE(response.duration_ns >= NO_DURATION);
+    REQUIRE(response.start_ns >= 0 && response.start_ns <= time_ns && time_ns <= response.end_ns);
+    REQUIRE(lies_in_line(log_response_header(&response, "x-cost")));
+}
+
+static void check_path(ratemap_text target)
+{
+    struct path path;
+
+    path_read(&path, target);
+    REQUIRE(strlen(path.text) == path.ends[path.segment_count]);
+    for (size_t i = 0; i < path.segment_count; i++) {
+        ratemap_text segment = path_segment(&path, i);
+        bool is_id = strncmp(segment.start, ID_SEGMENT, segment.length) == 0;
+
+        for (size_t at = 0; !is_id && at < segment.length; at++)
+            REQUIRE(isalnum((unsigned char)segment.start[at]) ||
+                    strchr("._~-%", segment.start[at]));
+    }
+}
+
 static void check_line(struct log_parser *parser)
 {
     struct log_entry *entry = &parser->entry;
@@ -54,6 +85,9 @@ static void check_line(struct log_parser *parser)
     check_header(entry, "x-forwarded-for");
     check_header(entry, "user?agent");
     check_header(entry, "cookie");
+    check_header(entry, "host");
+    check_response(parser);
+    check_path(entry->target);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

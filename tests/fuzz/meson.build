@@ -11,6 +11,7 @@ parser_sources = [
   'replay/log_format.c',
   'replay/log_json.c',
   'replay/log_parser.c',
+  'replay/log_response.c',
   'replay/log_text.c',
   'replay/timestamp.c',
 ]
@@ -22,7 +23,7 @@ targets = {
   'escaping': ['json.c', 'number.c', 'output.c'],
   'event_lines': line_sources + ['number.c', 'replay/event_line.c'],
   'json_scan': ['replay/quoted_string.c'],
-  'log_lines': line_sources + parser_sources,
+  'log_lines': line_sources + parser_sources + ['suggest/path.c'],
   'numbers': ['number.c'],
   'policy_file': [],
   'query': ['policy_list.c', 'serve/query.c', 'output.c'],

@@ -184,6 +184,8 @@ def component_of(path: Path) -> str:
 def usable_by(component: str) -> list[str]:
     if component in LIBRARY_FOLDERS:
         return ["include", *LIBRARY_FOLDERS[: LIBRARY_FOLDERS.index(component) + 1]]
+    if component == "tools/cli/suggest":
+        return [*usable_by("tools/cli/replay"), component]
     if component.startswith("tools/cli/"):
         return ["include", "tools/cli", "tools/cli/metrics", component]
     return ["include", component]

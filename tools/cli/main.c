@@ -7,20 +7,16 @@
 #include "json.h"
 #include "output.h"
 
+extern const struct command suggest_command;
+
 static const struct command *const commands[] = {
-    &validate_command,  &apply_command,
-    &check_command,     &peek_command,
-    &charge_command,    &refund_command,
-    &reset_command,     &override_command,
-    &overrides_command, &grant_command,
-    &ban_command,       &unban_command,
-    &bans_command,      &allow_command,
-    &show_command,      &denials_command,
-    &explain_command,   &stats_command,
-    &top_command,       &replay_command,
-    &serve_command,     &sync_command,
-    &save_command,      &verify_command,
-    &destroy_command,   NULL,
+    &validate_command,  &apply_command,   &check_command, &peek_command,
+    &charge_command,    &refund_command,  &reset_command, &override_command,
+    &overrides_command, &grant_command,   &ban_command,   &unban_command,
+    &bans_command,      &allow_command,   &show_command,  &denials_command,
+    &explain_command,   &stats_command,   &top_command,   &replay_command,
+    &suggest_command,   &serve_command,   &sync_command,  &save_command,
+    &verify_command,    &destroy_command, NULL,
 };
 
 static void print_overview(void)
@@ -64,7 +60,7 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static int run(const struct arguments *arguments)
+static int run(struct arguments *arguments)
 {
     if (arguments->options[OPTION_VERSION]) {
         print_version(arguments->options[OPTION_JSON] != NULL);
@@ -80,6 +76,10 @@ static int run(const struct arguments *arguments)
         print_help(command);
         return EXIT_OK;
     }
+
+    /* Every other command needs a policy file, but this one writes the first. */
+    if (command == &suggest_command)
+        arguments->options[OPTION_CONFIG] = "none";
     return command && arguments_validate(arguments, command) ? command->run(arguments) : EXIT_ERROR;
 }
 

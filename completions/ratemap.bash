@@ -28,10 +28,10 @@ _ratemap() {
 
     local commands='validate apply check peek charge refund reset stats top replay serve sync'
     commands+=' override overrides grant ban unban bans allow show denials explain save'
-    commands+=' verify destroy'
+    commands+=' suggest verify destroy'
     local takes_value='-c|--config|--cost|--html|--idle-timeout|--interval|--listen|--policy'
     takes_value+='|--log-format|--workers|--limit|--burst|--for|--from|--reason|--key|--since'
-    takes_value+='|-H|--header|--admin'
+    takes_value+='|-H|--header|--admin|--data'
 
     # `option` is the option whose value is being typed. The file can appear after the cursor.
     local config=${RATEMAP_CONFIG-} operands=() option='' dashes=${#words[@]} i
@@ -63,10 +63,11 @@ _ratemap() {
     unban | bans) options+=' --policy' ;;
     allow) options+=' --for --reason --clear --from --cluster' ;;
     denials) options+=' --key --policy --since --follow' ;;
-    explain) options+=' --from --header' ;;
+    explain) options+=' --data --from --header' ;;
     stats) options+=' --prometheus' ;;
     top) options+=' --interval' ;;
     replay) options+=' --decisions --html --log-format --policy' ;;
+    suggest) options+=' --log-format' ;;
     serve) options+=' --admin --idle-timeout --listen --workers' ;;
     esac
 
@@ -88,7 +89,7 @@ _ratemap() {
         1:peek | 1:charge | 1:refund | 1:reset | 1:override | 1:overrides | 1:grant)
             _ratemap_policies "$1" "$config" '' "$2"
             ;;
-        *:replay | 1:save) compopt -o default ;;
+        *:replay | *:suggest | 1:save) compopt -o default ;;
         esac
     fi
     return 0

@@ -8,7 +8,7 @@ function __ratemap_operands
     # The final - is a placeholder value for an option that has none yet.
     argparse -i c/config= cost= html= idle-timeout= interval= listen= log-format= policy= \
         workers= limit= burst= for= from= reason= key= since= H/header= \
-        admin= -- $words[2..] - 2>/dev/null
+        admin= data= -- $words[2..] - 2>/dev/null
     and string match -v -- '-*' $argv
 end
 
@@ -74,6 +74,7 @@ complete $first -a save -d 'Write a snapshot of the live region'
 complete $first -a stats -d "Print each policy's counters"
 complete $first -a top -d 'Show live request rates and the most denied keys'
 complete $first -a replay -d 'Simulate the policies on access logs or recorded events'
+complete $first -a suggest -d 'Write a starter policy file from access logs'
 complete $first -a serve -d 'Answer checks over HTTP'
 complete $first -a sync -d 'Run the syncer for cluster policies'
 complete $first -a verify -d 'Check the live region for corruption'
@@ -113,14 +114,17 @@ complete $denials -l follow -d 'Keep printing new entries'
 
 set -l explain -c ratemap -n '__ratemap_command_is explain'
 complete $explain -l from -x -d "The peer's address"
+complete $explain -l data -x -d "The request's body"
 complete $explain -s H -l header -x -d 'A request header'
 
 set -l replay -c ratemap -n '__ratemap_command_is replay'
-complete $replay -F
 complete $replay -l decisions -d 'Print each decision as a line of JSON'
 complete $replay -l html -rF -d 'Also write an HTML report with charts'
-complete $replay -l log-format -x -d 'An nginx log_format or Apache LogFormat'
 complete $replay -l policy -xa '(__ratemap_policy_list)' -d 'Use these instead of the routes'
+
+set -l logs -c ratemap -n '__ratemap_command_is replay suggest'
+complete $logs -F
+complete $logs -l log-format -x -d 'An nginx log_format or Apache LogFormat'
 
 set -l serve -c ratemap -n '__ratemap_command_is serve'
 complete $serve -l admin -x -d 'Also listen here for calls that change or list keys'

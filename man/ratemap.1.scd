@@ -30,7 +30,7 @@ A key is any string of 1 to 4,096 bytes. Put *--* before a key that starts with
 Every command accepts these options, before or after the command name.
 
 *-c*, *--config* _FILE_
-	The policy file. The default is *$RATEMAP_CONFIG*.
+	The policy file. The default is *$RATEMAP_CONFIG*. *suggest* reads none.
 
 *--json*
 	Print JSON. Times are in seconds.
@@ -73,7 +73,11 @@ Every command accepts these options, before or after the command name.
 *replay* [_LOG_...] [*--log-format* _FORMAT_] [*--policy* _P_] [*--html* _FILE_] [*--decisions*]
 	Run access logs through the routes in time order. Report the denials, the
 	affected clients, and the smallest limits that leave 99% and 100% of clients
-	unaffected. Does not use the live region or Redis.
+	unaffected, with the shares of requests and of clients that each would deny.
+	Does not use the live region or Redis.
+
+	The status, host, user agent, response time and cost headers come from the
+	log. A note on standard error names whatever a route needs and the log lacks.
 
 	Each _LOG_ is a Common, Combined, JSON-lines, HAProxy, AWS ALB, W3C, Envoy or
 	Cloudflare log. It may be gzipped, and Docker or syslog may have wrapped its
@@ -99,6 +103,15 @@ Every command accepts these options, before or after the command name.
 
 	*--decisions*
 		Print each decision as a line of JSON instead of the report.
+
+*suggest* [_LOG_...] [*--log-format* _FORMAT_]
+	Print a commented starter policy file for the traffic in access logs, which
+	are read as by *replay*. It has routes for the login-like paths, the folders
+	of static files and the busiest paths. Its limits leave 99.9% of clients
+	unaffected, except that a login's limit stays strict. Each states the shares
+	of requests and of clients that it would deny, has *keys* sized from the
+	log, and has *dry_run = true*. A note says if the log is short, or seems to
+	come from a proxy.
 
 ## Keys
 
@@ -200,8 +213,8 @@ A key that is a credential is found by its value, and is shown as a digest.
 	*--follow*
 		Keep running, and print each entry that appears or changes.
 
-*explain* _METHOD_ _TARGET_ [*--from* _ADDRESS_] [*--header* _HEADER_]
-	Show the route that matches an HTTP request, its keys and the verdict.
+*explain* _METHOD_ _TARGET_ [*--from* _ADDRESS_] [*--header* _HEADER_] [*--data* _TEXT_]
+	Show the routes that match an HTTP request, their keys and the verdict.
 	Charges nothing. The exit status is 1 if the request would be refused.
 
 	*--from* _ADDRESS_
@@ -210,13 +223,18 @@ A key that is a credential is found by its value, and is shown as a digest.
 	*-H*, *--header* _HEADER_
 		A request header, such as 'Host: shop.example'. May be repeated.
 
+	*--data* _TEXT_
+		The request's body, for *form:* and *json:* keys. It is sent as a form,
+		or as JSON if it starts with {, unless *-H* gives a Content-Type.
+
 ## Monitoring
 
 *stats* [*--prometheus*]
 	Print the counters of each policy and route, the number of live keys, check
 	latency, and the number of unmatched and failed HTTP requests. Also count
 	the bans, overrides and credits. Cluster
-	policies also show lease and Redis statistics.
+	policies also show lease and Redis statistics. A route's *response_fallbacks*
+	counts the requests whose response was not seen, or had no valid cost.
 
 	*--prometheus*
 		Print in the Prometheus text format. Cannot be used with *--json*.
@@ -240,7 +258,8 @@ SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 	any key.
 
 	At start, *serve* applies the file's additions and changes and logs them,
-	unless the region has *reconfigure = apply*.
+	unless the region has *reconfigure = apply*. It warns about each route that
+	needs a body or a response, because forward auth sees neither.
 
 	*/check/*_POLICY_[,_POLICY_...]*?key=*_KEY_*&cost=*_C_
 		Responds with 200 or 429. The default key is the client address.

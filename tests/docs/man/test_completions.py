@@ -54,10 +54,11 @@ class EveryShell:
         self.offers("ratemap -c lim", ["limits.ini"])
         self.offers("ratemap stats --config=lim", ["--config=limits.ini"])
 
-    def test_only_replay_and_save_take_files(self):
+    def test_only_replay_suggest_and_save_take_files(self):
         self.offers("ratemap save lim", ["limits.ini"])
         self.offers("ratemap replay a.log --decisions lim", ["limits.ini"])
-        for command in set(commands()) - {"replay", "save"}:
+        self.offers("ratemap suggest a.log lim", ["limits.ini"])
+        for command in set(commands()) - {"replay", "suggest", "save"}:
             self.offers(f"ratemap {command} lim", [])
 
     def test_policies_come_from_the_file_however_it_is_named(self):

@@ -1,6 +1,9 @@
-"""Runs the manual's examples of `replay --log-format`."""
+"""Runs the manual's examples of `replay --log-format` and `suggest`."""
+
+import shutil
 
 from harness import Case, runs
+from pages import EXAMPLES
 
 
 class LogFormat(Case):
@@ -16,3 +19,11 @@ class LogFormat(Case):
         for name, text in files.items():
             (self.folder / name).write_text(text)
         self.assertEqual(self.shell(script).count("2 requests: 1 allowed, 1 denied"), 2)
+
+
+class Suggest(Case):
+    @runs("how-to/replay.md", "Suggesting a policy file", "console")
+    def test_the_documented_file_is_written_and_is_valid(self, session):
+        shutil.copy(EXAMPLES / "access.log", self.folder)
+        self.run_session(session)
+        self.ratemap("validate", "--strict")

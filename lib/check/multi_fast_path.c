@@ -73,10 +73,9 @@ static ALWAYS_INLINE bool run(struct fast_part *part, enum action action, uint64
     const struct view *view = part->view;
     attempt *first_attempt = action == ACTION_PEEK ? view->deciders.peek : view->deciders.check;
     struct check_result result =
-        likely(part->ref.slot) ? first_attempt(view, &part->ref, now, part->cost, out)
-        : action == ACTION_PEEK
-            ? view->deciders.peek_new_key(view, part->fingerprint, part->cost, out)
-            : RETRY;
+        likely(part->ref.slot)  ? first_attempt(view, &part->ref, now, part->cost, out)
+        : action == ACTION_PEEK ? view->deciders.peek_new_key(view, now, part->cost, out)
+                                : RETRY;
 
     if (unlikely(result.flags != 0)) {
         if (result.flags & RESULT_RETRY)

@@ -65,14 +65,28 @@ static ALWAYS_INLINE struct check_result decide_specialized(const struct algorit
     return decide_general(view, op, out);
 }
 
-static ALWAYS_INLINE struct check_result
-attempt_new_key(const struct algorithm *algorithm, enum action action, const struct view *view,
-                uint64_t fingerprint, uint64_t cost, ratemap_decision *out)
+static ALWAYS_INLINE struct check_result check_new_key(const struct algorithm *algorithm,
+                                                       const struct view *view,
+                                                       uint64_t fingerprint, uint64_t cost,
+                                                       ratemap_decision *out)
 {
-    struct operation op = {action, BY_UNFENCED_CLOCK, fingerprint, {.cost = cost}};
+    struct operation op = {ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, {.cost = cost}};
     struct slot_alloc alloc = slot_alloc_for(view, &op);
 
     return decide_absent(algorithm, view, &alloc, &op, out);
+}
+
+/* A key that may evict another always finds a slot. No state can be newer than `now`. */
+static ALWAYS_INLINE struct check_result peek_new_key(const struct algorithm *algorithm,
+                                                      const struct view *view, uint64_t now,
+                                                      uint64_t cost, ratemap_decision *out)
+{
+    struct operation op = {ACTION_PEEK, BY_UNFENCED_CLOCK, 0, {.cost = cost}};
+
+    if (view->policy.when_full != WHEN_FULL_EVICT || !view_is_current(view) ||
+        !policy_clock_accepts(&view->policy_clock, now))
+        return RETRY;
+    return decide_new_key_at(algorithm, view, NULL, now, &op, out);
 }
 
 static ALWAYS_INLINE struct check_result attempt_at(const struct algorithm *algorithm,
@@ -102,25 +116,27 @@ static ALWAYS_INLINE bool has_room(const struct algorithm *algorithm, const stru
     {                                                                                              \
         return attempt_at(&(name), action, view, *ref, now, cost, out);                            \
     }
-#define DEFINE_NEW_KEY_ATTEMPT(function, name, action)                                             \
-    static FLATTEN struct check_result function(const struct view *view, uint64_t fingerprint,     \
-                                                uint64_t cost, ratemap_decision *out)              \
-    {                                                                                              \
-        return attempt_new_key(&(name), action, view, fingerprint, cost, out);                     \
-    }
 #define DEFINE_DECIDERS(name, number)                                                              \
     static FLATTEN struct check_result decide_##name(const struct view *view,                      \
                                                      struct operation *op, ratemap_decision *out)  \
     {                                                                                              \
         return decide_specialized(&(name), view, op, out);                                         \
     }                                                                                              \
+    static FLATTEN struct check_result check_new_key_##name(                                       \
+        const struct view *view, uint64_t fingerprint, uint64_t cost, ratemap_decision *out)       \
+    {                                                                                              \
+        return check_new_key(&(name), view, fingerprint, cost, out);                               \
+    }                                                                                              \
+    static FLATTEN struct check_result peek_new_key_##name(const struct view *view, uint64_t now,  \
+                                                           uint64_t cost, ratemap_decision *out)   \
+    {                                                                                              \
+        return peek_new_key(&(name), view, now, cost, out);                                        \
+    }                                                                                              \
     static FLATTEN bool has_room_##name(const struct view *view, uint64_t state, uint64_t now,     \
                                         uint64_t cost)                                             \
     {                                                                                              \
         return has_room(&(name), view, state, now, cost);                                          \
     }                                                                                              \
-    DEFINE_NEW_KEY_ATTEMPT(check_new_key_##name, name, ACTION_CHECK)                               \
-    DEFINE_NEW_KEY_ATTEMPT(peek_new_key_##name, name, ACTION_PEEK)                                 \
     DEFINE_ATTEMPT(check_##name, name, ACTION_CHECK)                                               \
     DEFINE_ATTEMPT(peek_##name, name, ACTION_PEEK)
 FOR_EACH_ALGORITHM(DEFINE_DECIDERS)

@@ -15,11 +15,12 @@ static ALWAYS_INLINE struct slot_alloc slot_alloc_for(const struct view *view,
 }
 
 /* Evaluates a key that has no usage, and stores the result in `claim` unless that is NULL. */
-static ALWAYS_INLINE struct check_result
-decide_new_key(const struct algorithm *algorithm, const struct view *view,
-               const struct slot_ref *claim, const struct operation *op, ratemap_decision *out)
+static ALWAYS_INLINE struct check_result decide_new_key_at(const struct algorithm *algorithm,
+                                                           const struct view *view,
+                                                           const struct slot_ref *claim,
+                                                           uint64_t now, const struct operation *op,
+                                                           ratemap_decision *out)
 {
-    uint64_t now = policy_clock_read(&view->policy_clock, op->timing);
     struct record record = {
         algorithm->initial_state(&view->params, now, claim ? claim->seen.state : 0),
         table_cells(&view->table, claim ? claim->slot : view->table.slots),
@@ -32,6 +33,14 @@ decide_new_key(const struct algorithm *algorithm, const struct view *view,
     if (claim && !commit(algorithm, view, *claim, slot_with_state(*claim, eval.state), now))
         return RETRY;
     return result_of(op, eval, now);
+}
+
+static ALWAYS_INLINE struct check_result
+decide_new_key(const struct algorithm *algorithm, const struct view *view,
+               const struct slot_ref *claim, const struct operation *op, ratemap_decision *out)
+{
+    return decide_new_key_at(algorithm, view, claim,
+                             policy_clock_read(&view->policy_clock, op->timing), op, out);
 }
 
 static inline struct check_result decide_full(const struct view *view,

@@ -15,16 +15,15 @@ struct view;
 typedef struct check_result attempt(const struct view *view, const struct slot_ref *ref,
                                     uint64_t region_now, uint64_t cost, ratemap_decision *out);
 
-/* The same for a key that has no slot. */
-typedef struct check_result new_key_attempt(const struct view *view, uint64_t fingerprint,
-                                            uint64_t cost, ratemap_decision *out);
-
 /* Functions that are compiled for the view's algorithm. Only `decide` retries, or may be used
  * during a migration. */
 struct deciders {
     struct check_result (*decide)(const struct view *view, struct operation *op,
                                   ratemap_decision *out);
-    new_key_attempt *check_new_key, *peek_new_key;
+    struct check_result (*check_new_key)(const struct view *view, uint64_t fingerprint,
+                                         uint64_t cost, ratemap_decision *out);
+    struct check_result (*peek_new_key)(const struct view *view, uint64_t region_now, uint64_t cost,
+                                        ratemap_decision *out);
     attempt *check, *peek;
 
     /* A shortcut for a peek's verdict. False proves nothing, and true is wrong only in a race. */

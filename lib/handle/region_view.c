@@ -212,6 +212,7 @@ static bool prepare_route(struct region_view *region_view, const struct catalog_
         return fail_unreadable(region_view, "a route", error);
     if (!find_policies(region_view, view, error))
         return false;
+    view->cost = (double)view->route.cost_milli / 1000;
     view->handle = handles_get_route(region_view->context.handles, stored->name);
     view->terms = view->handle ? handles_get_terms(view->handle, &view->route.settlement) : NULL;
     if (!view->terms)

@@ -20,6 +20,7 @@ struct route_view {
     struct route route;
     ratemap_route *handle;
     const struct route_terms *terms;
+    double cost;
     struct route_block *block; /* NULL if the map has no region */
     ratemap_policy *policies[RATEMAP_ROUTE_POLICIES_MAX];
 };

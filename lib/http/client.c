@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/append.h"
 #include "handle/map.h"
 
 static void find_peer(const ratemap_http_request *request, struct client *client)
@@ -143,21 +144,28 @@ int client_key(const struct client *client, unsigned ipv6_prefix, char key[RATEM
     return (int)client->name.length;
 }
 
+static int ipv4_network_key(const uint8_t *bytes, unsigned prefix, char *key)
+{
+    uint32_t network;
+
+    memcpy(&network, bytes, sizeof network);
+    network &= __builtin_bswap32(UINT32_MAX << (IPV4_BITS - prefix));
+
+    char *end = address_put_ipv4(key, (const uint8_t *)&network);
+    return (int)((prefix < IPV4_BITS ? put_decimal(put_text(end, "/"), prefix) : end) - key);
+}
+
 int client_network_key(const struct client *client, unsigned ipv4_prefix, unsigned ipv6_prefix,
                        char key[RATEMAP_KEY_MAX])
 {
-    struct address network = client->address;
+    if (likely(client->address.family == FAMILY_IPV4))
+        return ipv4_network_key(client->address.bytes, ipv4_prefix, key);
 
+    struct address network = client->address;
     if (network.family == FAMILY_IPV6)
         address_reduce_ipv6(&network, ipv6_prefix);
-    if (network.family != FAMILY_IPV4)
-        return client_key(client, ipv6_prefix, key);
-
-    uint32_t bits;
-    memcpy(&bits, network.bytes, sizeof bits);
-    bits &= __builtin_bswap32(UINT32_MAX << (IPV4_BITS - ipv4_prefix));
-    memcpy(network.bytes, &bits, sizeof bits);
-    return (int)(address_put(key, &network, ipv4_prefix) - key);
+    return network.family == FAMILY_IPV4 ? ipv4_network_key(network.bytes, ipv4_prefix, key)
+                                         : client_key(client, ipv6_prefix, key);
 }
 
 static int key_of_address(const ratemap *map, struct address address, char *key)

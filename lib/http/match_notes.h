@@ -13,12 +13,14 @@ struct __attribute__((may_alias)) match_notes {
     struct address client; /* the banned one, or else from address_to_ban */
     bool is_ambiguous;
     bool has_several_routes; /* that have made its requests */
-    bool needs_response;
-    bool lacks_response; /* it needs one that the caller will not see */
+    bool lacks_response;     /* it needs one that the caller will not see */
+    bool needs_clock;        /* to be settled */
+    uint16_t unsettled;      /* one bit for each request that needs the response */
 };
 
 static_assert(sizeof(struct match_notes) <= sizeof((ratemap_match *)NULL)->reserved,
               "the notes do not fit in a match");
+static_assert(RATEMAP_ROUTE_POLICIES_MAX <= 16, "`unsettled` has too few bits");
 
 static inline struct match_notes *notes_of(const ratemap_match *match)
 {

@@ -96,39 +96,52 @@ static int add_request(struct matcher *matcher, const struct route_view *view, s
         return fail_match(matcher, "a part of the key is too long, is not a single value, or is "
                                    "given twice");
 
-    ratemap_request request = {
-        .policy = view->policies[index],
-        .key = matcher->next_key,
-        .key_len = (size_t)length,
-        .cost = (double)view->route.cost_milli / 1000,
-        .flags = flags,
-        .now_ns = parsed->request->now_ns,
-    };
-    request_set_terms(&request, view->terms);
+    /* It is written in place, because copying what was just stored field by field would stall. */
+    ratemap_request spare;
+    ratemap_request *request =
+        likely(match->count < RATEMAP_ROUTE_POLICIES_MAX) ? &match->requests[match->count] : &spare;
+
+    request->policy = view->policies[index];
+    request->key = matcher->next_key;
+    request->key_len = (size_t)length;
+    request->cost = view->cost;
+    request->flags = flags;
+    request->now_ns = parsed->request->now_ns;
+    request_set_terms(request, view->terms);
     if (unlikely(matcher->earlier_count > 0) &&
-        merge_request(match->requests, matcher->earlier_count, &request))
+        merge_request(match->requests, matcher->earlier_count, request))
         return RATEMAP_OK;
-    if (unlikely(match->count == RATEMAP_ROUTE_POLICIES_MAX))
+    if (unlikely(request == &spare))
         return fail_match(matcher, "the routes that it matches have more than 16 limits together");
-    match->requests[match->count++] = request;
+    match->count++;
     matcher->next_key += length;
     return RATEMAP_OK;
+}
+
+/* The requests from `first` on are those of a route with this settlement. */
+static void note_settlement(struct matcher *matcher, const struct settlement *settlement,
+                            size_t first)
+{
+    struct match_notes *notes = notes_of(matcher->match);
+
+    notes->unsettled |= (uint16_t)((1U << matcher->match->count) - (1U << first));
+    notes->needs_clock |=
+        settlement->rule == STATUS_REFUNDS || settlement->source == COST_RESPONSE_TIME;
+    notes->lacks_response = !(matcher->selector.parsed.request->flags & RATEMAP_SEES_RESPONSE);
 }
 
 static int add_requests(struct matcher *matcher, const struct route_view *view)
 {
     const struct route *route = &view->route;
-    uint32_t flags = request_flags(matcher->selector.parsed.request);
+    size_t first = matcher->match->count;
+    uint32_t flags = request_flags(matcher->selector.parsed.request) |
+                     (settlement_charges_later(&route->settlement) ? RATEMAP_CHARGE_LATER : 0U);
     int status = unlikely(route->body_types) ? open_body(matcher, route) : RATEMAP_OK;
 
-    if (unlikely(settlement_needs_response(&route->settlement))) {
-        flags |= settlement_charges_later(&route->settlement) ? RATEMAP_CHARGE_LATER : 0;
-        notes_of(matcher->match)->needs_response = true;
-        notes_of(matcher->match)->lacks_response =
-            !(matcher->selector.parsed.request->flags & RATEMAP_SEES_RESPONSE);
-    }
     for (size_t i = 0; i < route->limit_count && status == RATEMAP_OK; i++)
         status = add_request(matcher, view, i, flags);
+    if (settlement_needs_response(&route->settlement))
+        note_settlement(matcher, &route->settlement, first);
     if (unlikely(matcher->selector.parsed.missing_part) && status == RATEMAP_OK)
         record_fallback(matcher, view->handle);
     return status;

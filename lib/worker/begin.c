@@ -3,11 +3,21 @@
 #include <stdlib.h>
 
 #include "base/sized_struct.h"
+#include "handle/request_terms.h"
 #include "http/match_notes.h"
 #include "worker/report.h"
 #include "worker/rules.h"
 
 #define REQUEST_SIZE_1_1 (offsetof(ratemap_worker_request, ref) + sizeof(void *))
+
+static NEVER_INLINE void log_unseen_response(const struct pass *pass, const ratemap_match *match)
+{
+    for (size_t i = 0; i < match->count; i++) {
+        if (request_needs_response(&match->requests[i]))
+            worker_log_response_fallback(pass->worker, pass->request->context,
+                                         request_terms(&match->requests[i]), false);
+    }
+}
 
 static NEVER_INLINE int check_routes(struct pass *pass)
 {
@@ -28,11 +38,14 @@ static NEVER_INLINE int check_routes(struct pass *pass)
     if (status < 0 || !pass_create_state(pass, match.requests, match.count))
         return pass_explain(pass, NULL, status);
 
+    const struct match_notes *notes = notes_of(&match);
     ratemap_worker_check *check = &pass->state->check;
     check->route = match.route;
-    pass->state->has_several_routes = notes_of(&match)->has_several_routes;
-    if (notes_of(&match)->needs_response)
-        settlement_expect(pass->state, !notes_of(&match)->lacks_response);
+    pass->state->has_several_routes = notes->has_several_routes;
+    pass->state->unsettled = notes->lacks_response ? 0 : notes->unsettled;
+    pass->state->needs_clock = notes->needs_clock;
+    if (unlikely(notes->lacks_response))
+        log_unseen_response(pass, &match);
     status = ratemap_route_check(&match, &check->decision, match.count > 1 ? check->each : NULL);
     return pass_explain(pass, NULL, status);
 }

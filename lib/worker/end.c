@@ -20,7 +20,7 @@ static void settle_one(struct request_state *state, size_t index,
     const ratemap_request *request = &check->requests[index];
     bool lacks_cost = false;
 
-    state->unsettled &= ~(UINT32_C(1) << index);
+    state->unsettled &= (uint16_t) ~(1U << index);
 
     int status = request_settle(request, &check->each[index], response, &lacks_cost);
     if (unlikely(lacks_cost) && request_is_first_of_route(check->requests, index)) {
@@ -68,7 +68,7 @@ int ratemap_worker_respond(ratemap_worker_check *check, const ratemap_http_respo
     for (size_t i = 0; i < check->count; i++) {
         if (settlement_changes_nothing(&request_terms(&check->requests[i])->settlement,
                                        response_status(response)))
-            state->unsettled &= ~(UINT32_C(1) << i);
+            state->unsettled &= (uint16_t) ~(1U << i);
     }
     if (state->unsettled)
         settle(state, *response, false);

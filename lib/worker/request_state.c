@@ -4,34 +4,6 @@
 #include "http/headers.h"
 #include "worker/report.h"
 
-void settlement_expect(struct request_state *state, bool sees_response)
-{
-    const ratemap_worker_check *check = &state->check;
-
-    state->response_status = 0;
-    for (size_t i = 0; i < check->count; i++) {
-        if (!request_needs_response(&check->requests[i]))
-            continue;
-        if (sees_response)
-            state->unsettled |= UINT32_C(1) << i;
-        else
-            worker_log_response_fallback(state->worker, state->context,
-                                         request_terms(&check->requests[i]), false);
-    }
-}
-
-/* A status or a header alone decides a charge, so that needs no clock. */
-static bool needs_clock(const struct request_state *state)
-{
-    for (size_t i = 0; i < state->check.count; i++) {
-        const struct settlement *settlement = &request_terms(&state->check.requests[i])->settlement;
-
-        if (settlement->rule == STATUS_REFUNDS || settlement->source == COST_RESPONSE_TIME)
-            return true;
-    }
-    return false;
-}
-
 void request_follow_routes(struct request_state *state)
 {
     ratemap_worker_check *check = &state->check;
@@ -44,7 +16,8 @@ void request_follow_routes(struct request_state *state)
         return;
     state->has_permits = check->needs_end;
     check->needs_response = check->needs_end = true;
-    state->admitted_ns = needs_clock(state) ? ratemap_now(check->ref->map) : 0;
+    state->response_status = 0;
+    state->admitted_ns = state->needs_clock ? ratemap_now(check->ref->map) : 0;
 }
 
 void request_set_error(struct request_state *state, const ratemap_error *cause,

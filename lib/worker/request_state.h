@@ -13,16 +13,14 @@ struct request_state {
     bool fails_closed;
     bool is_refunded;
     bool has_several_routes;
-    bool has_permits; /* set only if the check has `needs_response` */
 
-    /* One bit for each request that its response has yet to settle. The rest is set only if any
-     * has been: see worker/end.c. */
-    uint32_t unsettled;
+    /* One bit for each request that its response has yet to settle; see end.c. The rest is set only
+     * for a check that has had `needs_response`. */
+    uint16_t unsettled;
+    bool has_permits, needs_clock;
     int response_status; /* 0 until there is a response */
-    int64_t admitted_ns;
+    int64_t admitted_ns; /* 0 unless it needs the clock */
 };
-
-static_assert(RATEMAP_ROUTE_POLICIES_MAX <= 32, "`unsettled` has too few bits");
 
 /* Sets all but the result, and the requests and decisions that follow the state in memory. */
 static ALWAYS_INLINE void request_state_init(struct request_state *state, ratemap_worker *worker,
@@ -45,9 +43,6 @@ static ALWAYS_INLINE void request_state_init(struct request_state *state, ratema
     state->is_refunded = state->has_several_routes = false;
     state->unsettled = 0;
 }
-
-/* For a request whose routes need its response. If the caller cannot see that, it is logged. */
-void settlement_expect(struct request_state *state, bool sees_response);
 
 /* Completes the result of a check that has several routes or unsettled requests. */
 void request_follow_routes(struct request_state *state);

@@ -126,7 +126,8 @@ bool arguments_validate(const struct arguments *arguments, const struct command 
         (arguments->operand_count < command->operand_count ||
          arguments->operand_count > command->operand_count + command->optional_operands))
         return print_error("usage: ratemap %s %s", command->name, command->synopsis);
-    if (!arguments->options[OPTION_CONFIG] || !*arguments->options[OPTION_CONFIG])
+    if (!command->needs_no_policy_file &&
+        (!arguments->options[OPTION_CONFIG] || !*arguments->options[OPTION_CONFIG]))
         return print_error("no policy file given; use -c FILE or set RATEMAP_CONFIG");
     return true;
 }

@@ -70,6 +70,7 @@ struct command {
     uint64_t options; /* TAKES() bits, in addition to the common options */
     int operand_count;
     int optional_operands; /* how many more it accepts */
+    bool needs_no_policy_file;
     int (*run)(const struct arguments *);
 
     /* For an option that has a meaning of its own in this command. */
@@ -83,7 +84,7 @@ extern const struct command validate_command, check_command, peek_command, charg
     refund_command, reset_command, apply_command, stats_command, top_command, replay_command,
     serve_command, sync_command, verify_command, destroy_command, override_command,
     overrides_command, grant_command, ban_command, unban_command, bans_command, allow_command,
-    show_command, denials_command, explain_command, save_command;
+    show_command, denials_command, explain_command, save_command, suggest_command;
 
 /* Functions that return bool print an error on stderr when they fail. */
 

@@ -7,8 +7,6 @@
 #include "json.h"
 #include "output.h"
 
-extern const struct command suggest_command;
-
 static const struct command *const commands[] = {
     &validate_command,  &apply_command,   &check_command, &peek_command,
     &charge_command,    &refund_command,  &reset_command, &override_command,
@@ -60,7 +58,7 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static int run(struct arguments *arguments)
+static int run(const struct arguments *arguments)
 {
     if (arguments->options[OPTION_VERSION]) {
         print_version(arguments->options[OPTION_JSON] != NULL);
@@ -76,10 +74,6 @@ static int run(struct arguments *arguments)
         print_help(command);
         return EXIT_OK;
     }
-
-    /* Every other command needs a policy file, but this one writes the first. */
-    if (command == &suggest_command)
-        arguments->options[OPTION_CONFIG] = "none";
     return command && arguments_validate(arguments, command) ? command->run(arguments) : EXIT_ERROR;
 }
 

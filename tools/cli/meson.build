@@ -85,7 +85,6 @@ cli = executable(
   'suggest/sample.c',
   'suggest/suggest.c',
   'sync.c',
-  'trusted_proxy.c',
   'validate.c',
   'verify.c',
   'wall_time.c',

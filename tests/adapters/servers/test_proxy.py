@@ -69,6 +69,12 @@ class ForwardAuth(Limits):
         self.assertEqual(server.ask("/ten", source="127.0.0.7").status, 200)
         self.assertIn("the proxy at 127.0.0.1 is not in trusted_proxies", server.log())
 
+    def test_a_trusted_proxy_that_omits_the_client_ip_header_is_logged_for_that(self):
+        server = self.serve("client_ip_header = Forwarded\n" + TEN)
+        self.assertEqual(server.ask("/ten").status, 200)
+        self.assertIn("did not send the client_ip_header", server.log())
+        self.assertNotIn("is not in trusted_proxies", server.log())
+
     def test_no_header_makes_the_check_fail_open(self):
         server = self.serve(SHUT)
         for headers in [

@@ -4,7 +4,7 @@
 
 #include "serve/query.h"
 #include "serve/server.h"
-#include "trusted_proxy.h"
+#include "serve/trusted_proxy.h"
 
 /* A proxy sets one of the two headers, and forwards whatever its client sent as the other. All
  * their lines must therefore agree. */

@@ -10,6 +10,7 @@ serve_sources = files(
   'query.c',
   'reply.c',
   'request.c',
+  'trusted_proxy.c',
 )
 if not is_glibc
   serve_sources += files('getnameinfo.c')

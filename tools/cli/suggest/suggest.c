@@ -82,5 +82,6 @@ const struct command suggest_command = {
     .options = TAKES(OPTION_LOG_FORMAT),
     .operand_count = ANY_OPERANDS,
     .run = suggest,
+    .needs_no_policy_file = true,
     .own_help = {OPTION_CONFIG, "FILE", "ignored, because suggest reads no policy file"},
 };

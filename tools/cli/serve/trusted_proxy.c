@@ -1,15 +1,18 @@
-#include "trusted_proxy.h"
+#include "serve/trusted_proxy.h"
 
 #include <string.h>
 
 /* An address that is reserved for documentation, and so is no proxy. */
 #define SAMPLE_CLIENT "192.0.2.1"
 
+/* The library asks only for the `client_ip_header`. */
 static bool next_sample_hop(void *unused, const char *name, size_t *cursor, ratemap_text *value)
 {
+    const char *hop = strcmp(name, "forwarded") == 0 ? "for=" SAMPLE_CLIENT : SAMPLE_CLIENT;
+
     (void)unused;
-    *value = (ratemap_text){SAMPLE_CLIENT, strlen(SAMPLE_CLIENT)};
-    return strcmp(name, "x-forwarded-for") == 0 && (*cursor)++ == 0;
+    *value = (ratemap_text){hop, strlen(hop)};
+    return (*cursor)++ == 0;
 }
 
 /* A proxy is not trusted if a client that it names still gets the proxy's own key. */

@@ -218,7 +218,7 @@ none. A request that matches no route is not limited.
 
 *user_agent* = _GLOB_, ...
 	Match only if a glob, such as *\*bot\**, matches the whole User-Agent. Case is
-	ignored, and *-* matches a request without one. Default: any.
+	ignored, and *-* matches a request without one. Default: any client.
 
 *from* = _NETWORK_, ...
 	Match only these clients, in the syntax of *trusted_proxies*. Default: any
@@ -386,7 +386,9 @@ does not use is an error.
 - A file has at most 1,024 routes, each with up to 16 policies, 8 parts per key
   and a path of 1,024 bytes.
 - A route has at most 1,024 globs of each kind, each of up to 255 bytes.
-- A list file has at most 8 MiB, and so do all routes with their lists.
+- A list file has at most 8 MiB, and so do all routes with their lists. An IPv4
+  range takes up to 20 bytes each time that it is used.
+- *cors* has at most 1,023 bytes, and an origin 127.
 - A policy, route or region name has up to 63 bytes from *A-Z a-z 0-9 . \_ -*.
 - A key has up to 4,096 arbitrary bytes and must not be empty.
 - *keys* is at most 1,000,000,000, *max_records* and *max_auto_bans*

@@ -61,13 +61,14 @@ static bool read_client_ip_header(const struct source *source, const struct entr
     if (!is_name(entry->value))
         return fail_entry(source, entry,
                           "must be the name of one header, like X-Real-IP or CF-Connecting-IP");
+    if (span_is(entry->value, "x-forwarded-for"))
+        return true;
     if (!has_proxies)
         warn_entry(
             source, entry,
             "is never read, because only trusted proxies are believed; list the proxies that "
             "set it in trusted_proxies");
-    return span_is(entry->value, "x-forwarded-for") ||
-           span_copy_lower(options->client_ip_header, sizeof options->client_ip_header,
+    return span_copy_lower(options->client_ip_header, sizeof options->client_ip_header,
                            entry->value);
 }
 

@@ -45,18 +45,22 @@ static bool check_host(const struct source *source, struct entry *glob)
     return true;
 }
 
-static void add_glob(struct globs *globs, struct span text)
+/* The unused parts of the buffers of a `struct globs`. */
+struct unused {
+    char *text;
+    struct span *pieces;
+};
+
+static struct glob store_glob(struct unused *unused, struct span text)
 {
-    const struct glob *last = globs->count > 0 ? &globs->list[globs->count - 1] : NULL;
-    char *copy = last ? (char *)last->text.start + last->text.length : globs->text;
-    struct span *pieces = last ? (struct span *)last->pieces + last->piece_count : globs->pieces;
-    struct glob glob = {{copy, text.length}, pieces, span_count(text, '*') + 1};
+    struct glob glob = {{unused->text, text.length}, unused->pieces, span_count(text, '*') + 1};
     struct span rest = glob.text;
 
-    span_copy_lower(copy, text.length + 1, text);
+    span_copy_lower(unused->text, text.length + 1, text);
+    unused->text += text.length;
     for (size_t i = 0; i < glob.piece_count; i++)
-        pieces[i] = span_cut(&rest, '*');
-    globs->list[globs->count++] = glob;
+        *unused->pieces++ = span_cut(&rest, '*');
+    return glob;
 }
 
 /* The parser has removed the outer quotes of `"a", "b"`, so a glob may have only one of its own. */
@@ -83,7 +87,7 @@ static bool read_globs(const struct source *source, const struct entry *entry, b
     if (!globs->list || !globs->pieces || !globs->text)
         return fail_out_of_memory(source->error);
 
-    while (rest.length > 0) {
+    for (struct unused unused = {globs->text, globs->pieces}; rest.length > 0;) {
         struct span written = are_hosts ? span_word(&rest, ",") : span_trim(span_cut(&rest, ','));
         struct entry glob = {entry->key, without_quotes(written), entry->line};
 
@@ -93,7 +97,7 @@ static bool read_globs(const struct source *source, const struct entry *entry, b
             return fail_entry(source, entry, "has too many globs; the maximum is %d", GLOBS_MAX);
         if (!(are_hosts ? check_host(source, &glob) : check_glob(source, &glob)))
             return false;
-        add_glob(globs, glob.value);
+        globs->list[globs->count++] = store_glob(&unused, glob.value);
     }
     return globs->count > 0 || fail_entry(source, entry, "has no glob; write one, like *bot*");
 }

@@ -153,7 +153,7 @@ bool read_http_section(struct ini *ini, struct http_settings *http, struct http_
                       COUNT_OF(header_set_names), &headers) ||
         !entry_count(ini->source, &entries[KEY_IPV6_PREFIX], IPV6_BITS, &prefix) ||
         !read_proxies(ini->source, &entries[KEY_TRUSTED_PROXIES], trusted_proxies) ||
-        !read_options(ini->source, entries, (*trusted_proxies)[0], options))
+        !read_options(ini->source, entries, entries[KEY_TRUSTED_PROXIES].value.length > 0, options))
         return false;
     if (prefix < PROVIDER_PREFIX_BITS)
         warn_entry(

@@ -43,12 +43,14 @@ bool http_options_are_valid(const struct http_options *options)
            is_stored_text(options->cors, sizeof options->cors);
 }
 
-static bool read_proxies(const struct source *source, const struct entry *entry, char **text)
+static bool read_proxies(const struct source *source, const struct entry *entry, char **text,
+                         bool *has_any)
 {
     struct networks proxies;
     bool ok = entry_networks(source, entry, &proxies) &&
               print_to_string(networks_print, &proxies, text, source->error);
 
+    *has_any = proxies.count > 0;
     networks_free(&proxies);
     return ok;
 }
@@ -138,6 +140,7 @@ bool read_http_section(struct ini *ini, struct http_settings *http, struct http_
 {
     size_t headers = http->headers;
     uint64_t prefix = http->ipv6_prefix;
+    bool has_proxies;
     struct entry entries[] = {
         [KEY_HEADERS] = {.key = "headers"},
         [KEY_IPV6_PREFIX] = {.key = "ipv6_prefix"},
@@ -152,8 +155,8 @@ bool read_http_section(struct ini *ini, struct http_settings *http, struct http_
         !entry_choose(ini->source, &entries[KEY_HEADERS], header_set_names,
                       COUNT_OF(header_set_names), &headers) ||
         !entry_count(ini->source, &entries[KEY_IPV6_PREFIX], IPV6_BITS, &prefix) ||
-        !read_proxies(ini->source, &entries[KEY_TRUSTED_PROXIES], trusted_proxies) ||
-        !read_options(ini->source, entries, entries[KEY_TRUSTED_PROXIES].value.length > 0, options))
+        !read_proxies(ini->source, &entries[KEY_TRUSTED_PROXIES], trusted_proxies, &has_proxies) ||
+        !read_options(ini->source, entries, has_proxies, options))
         return false;
     if (prefix < PROVIDER_PREFIX_BITS)
         warn_entry(

@@ -139,6 +139,8 @@ Test(route_warnings, a_setting_that_would_hardly_ever_apply_is_pointed_out)
     cr_expect(strstr(for_match("*\nfrom = none"), "`from` lists no client"));
     cr_expect(strstr(for_match("*\nexempt = file:/dev/null"), "lists no network"));
     cr_expect(strstr(for_match("*\n[http]\nclient_ip_header = X-Real-IP"), "is never read"));
+    cr_expect(strstr(for_match("*\n[http]\ntrusted_proxies = none\nclient_ip_header = X-Real-IP"),
+                     "is never read"));
     cr_expect(
         strstr(warning_of(open_text("[policy p]\nalgorithm = sliding-log\nlimit = 2/h\n[route a]\n"
                                     "match = *\napply = p\ncost = response-time")),

@@ -42,7 +42,7 @@ static void advance_clock(void)
 static void ask(uint64_t number)
 {
     struct sync_request sync_request = {
-        .request = {number, SYNC_CHECK, number, number, {{number, number}}, 0}};
+        .request = {number, SYNC_CHECK, number, number, {{number, number}}, 0, 0}};
     struct mailbox_reply answer;
 
     advance_clock();

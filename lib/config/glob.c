@@ -121,9 +121,11 @@ void globs_free(struct globs *globs)
 
 void globs_print(FILE *out, const struct globs *globs)
 {
-    for (const struct glob *glob = globs->list; glob < globs->list + globs->count; glob++)
-        fprintf(out, "%s%.*s", glob > globs->list ? ", " : "", (int)glob->text.length,
-                glob->text.start);
+    for (size_t i = 0; i < globs->count; i++) {
+        struct span text = globs->list[i].text;
+
+        fprintf(out, "%s%.*s", i > 0 ? ", " : "", (int)text.length, text.start);
+    }
 }
 
 /* ---- Matching ---- */

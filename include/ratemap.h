@@ -896,8 +896,7 @@ typedef struct {
 RATEMAP_API int ratemap_settle(const ratemap_request *requests, const ratemap_decision *each,
                                size_t count, const ratemap_http_response *response);
 
-/* What such a request has cost in all once it is settled, or RATEMAP_ERR_ARGUMENT. Changes nothing.
- */
+/* Such a request's total cost once it is settled, or RATEMAP_ERR_ARGUMENT. Changes nothing. */
 RATEMAP_API double ratemap_final_cost(const ratemap_request *request,
                                       const ratemap_http_response *response);
 

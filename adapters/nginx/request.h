@@ -11,8 +11,7 @@
 
 #include "module.h"
 
-/* A check that must be ended, because it has permits, may still get some, or awaits the response.
- */
+/* A check that must be ended, because it has permits, may get some, or awaits the response. */
 struct held_check {
     ratemap_worker_check *check;
     ratemap_worker_ref *ref; /* the check's map */
@@ -44,8 +43,7 @@ INTERNAL ngx_int_t request_check(ngx_http_request_t *r);
  * is NULL, the body cannot be had, and the library counts a key fallback. */
 INTERNAL ngx_int_t request_check_body(ngx_http_request_t *r, ratemap_text body);
 
-/* The same for a body that has passed the limit while it was read. The result is always a status.
- */
+/* The same for a body that passed the limit while it was read. It always returns a status. */
 INTERNAL ngx_int_t request_refuse_large_body(ngx_http_request_t *r);
 
 /* Reads the body without blocking the worker, calls one of those two, and returns a result. */

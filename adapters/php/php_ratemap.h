@@ -183,8 +183,7 @@ struct request {
 bool request_open(struct request *request, const struct given_request *given);
 void request_close(struct request *request);
 
-/* Returns up to RATEMAP_BODY_MAX + 1 bytes of the body of PHP's own request. It may run PHP code.
- */
+/* Returns up to RATEMAP_BODY_MAX + 1 bytes of the current request's body. May run PHP code. */
 zend_string *request_read_body(void);
 
 /* response.c */

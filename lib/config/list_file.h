@@ -1,5 +1,4 @@
-/* The lines and fields of a file that lists keys or networks, as people and spreadsheets save it.
- */
+/* The lines and fields of a list of keys or networks, as people and spreadsheets save it. */
 #pragma once
 
 #include "base/span.h"

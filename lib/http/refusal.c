@@ -67,8 +67,7 @@ static const char *detail_of(const ratemap_decision *decision)
                                                      : "the request is over a rate limit";
 }
 
-/* No text here needs escaping: it is static, or a policy's name. `headers = none` hides that too.
- */
+/* Nothing here needs escaping: it is static, or a policy's name, which `headers = none` hides. */
 static void write_problem(ratemap_refusal *refusal, int status, const ratemap_decision *decision,
                           bool shows_limits)
 {

@@ -4,8 +4,7 @@
 #include "handle/request_terms.h"
 #include "handle/route_counters.h"
 
-/* What a request costs if its response does not say. It is not 0, so that the route still limits.
- */
+/* The cost if the response does not give one. It is not 0, so that the route still limits. */
 #define FALLBACK_COST 1
 
 /* A server may have joined several lines with commas. The last value counts. */

@@ -3,6 +3,5 @@
 
 #include "replay/traffic.h"
 
-/* The simulation must have run, and the required limits must be known. Prints an error on failure.
- */
+/* Needs the simulation's results and the required limits. Prints an error on failure. */
 bool impacts_compute(struct traffic *traffic);

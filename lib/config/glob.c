@@ -45,21 +45,21 @@ static bool check_host(const struct source *source, struct entry *glob)
     return true;
 }
 
-/* The unused parts of the buffers of a `struct globs`. */
-struct unused {
+/* Where the next glob goes in the buffers of a `struct globs`. */
+struct cursor {
     char *text;
     struct span *pieces;
 };
 
-static struct glob store_glob(struct unused *unused, struct span text)
+static struct glob store_glob(struct cursor *cursor, struct span text)
 {
-    struct glob glob = {{unused->text, text.length}, unused->pieces, span_count(text, '*') + 1};
+    struct glob glob = {{cursor->text, text.length}, cursor->pieces, span_count(text, '*') + 1};
     struct span rest = glob.text;
 
-    span_copy_lower(unused->text, text.length + 1, text);
-    unused->text += text.length;
+    span_copy_lower(cursor->text, text.length + 1, text);
+    cursor->text += text.length;
     for (size_t i = 0; i < glob.piece_count; i++)
-        *unused->pieces++ = span_cut(&rest, '*');
+        *cursor->pieces++ = span_cut(&rest, '*');
     return glob;
 }
 
@@ -87,7 +87,7 @@ static bool read_globs(const struct source *source, const struct entry *entry, b
     if (!globs->list || !globs->pieces || !globs->text)
         return fail_out_of_memory(source->error);
 
-    for (struct unused unused = {globs->text, globs->pieces}; rest.length > 0;) {
+    for (struct cursor cursor = {globs->text, globs->pieces}; rest.length > 0;) {
         struct span written = are_hosts ? span_word(&rest, ",") : span_trim(span_cut(&rest, ','));
         struct entry glob = {entry->key, without_quotes(written), entry->line};
 
@@ -97,7 +97,7 @@ static bool read_globs(const struct source *source, const struct entry *entry, b
             return fail_entry(source, entry, "has too many globs; the maximum is %d", GLOBS_MAX);
         if (!(are_hosts ? check_host(source, &glob) : check_glob(source, &glob)))
             return false;
-        globs->list[globs->count++] = store_glob(&unused, glob.value);
+        globs->list[globs->count++] = store_glob(&cursor, glob.value);
     }
     return globs->count > 0 || fail_entry(source, entry, "has no glob; write one, like *bot*");
 }

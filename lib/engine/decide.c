@@ -76,7 +76,8 @@ static ALWAYS_INLINE struct check_result check_new_key(const struct algorithm *a
     return decide_absent(algorithm, view, &alloc, &op, out);
 }
 
-/* A key that may evict another always finds a slot. No state can be newer than `now`. */
+/* With `when_full = evict`, a new key always gets a slot, so a peek need not look for one. The key
+ * has no stored time that could be later than `now`, so the clock is not read again. */
 static ALWAYS_INLINE struct check_result peek_new_key(const struct algorithm *algorithm,
                                                       const struct view *view, uint64_t now,
                                                       uint64_t cost, ratemap_decision *out)

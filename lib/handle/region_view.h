@@ -20,7 +20,7 @@ struct route_view {
     struct route route;
     ratemap_route *handle;
     const struct route_terms *terms;
-    double cost;
+    double cost; /* `route.cost_milli` in tokens, which saves a division per request */
     struct route_block *block; /* NULL if the map has no region */
     ratemap_policy *policies[RATEMAP_ROUTE_POLICIES_MAX];
 };

@@ -4,7 +4,7 @@
 #include "handle/rcu.h"
 #include "handle/request_terms.h"
 
-/* Use it in a read-side section. */
+/* The caller must hold the RCU read lock. */
 #define COUNT_IN_ROUTE(route, counter)                                                             \
     do {                                                                                           \
         struct route_block *block = atomic_load(&(route)->block);                                  \
@@ -14,10 +14,12 @@
 
 void route_count(ratemap_route *route, int status)
 {
+    if (!route)
+        return;
     urcu_bp_read_lock();
-    if (route && status == RATEMAP_OK)
+    if (status == RATEMAP_OK)
         COUNT_IN_ROUTE(route, allowed);
-    else if (route && status == RATEMAP_DENIED)
+    else if (status == RATEMAP_DENIED)
         COUNT_IN_ROUTE(route, denied);
     urcu_bp_read_unlock();
 }

@@ -144,6 +144,7 @@ int client_key(const struct client *client, unsigned ipv6_prefix, char key[RATEM
     return (int)client->name.length;
 }
 
+/* A fast path for address_masked and address_put, which also handle IPv6. */
 static int ipv4_network_key(const uint8_t *bytes, unsigned prefix, char *key)
 {
     uint32_t network;

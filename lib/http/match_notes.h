@@ -14,7 +14,7 @@ struct __attribute__((may_alias)) match_notes {
     bool is_ambiguous;
     bool has_several_routes; /* that have made its requests */
     bool lacks_response;     /* it needs one that the caller will not see */
-    bool needs_clock;        /* to be settled */
+    bool needs_clock;        /* settling it needs the elapsed time */
     uint16_t unsettled;      /* one bit for each request that needs the response */
 };
 

@@ -96,7 +96,7 @@ static int add_request(struct matcher *matcher, const struct route_view *view, s
         return fail_match(matcher, "a part of the key is too long, is not a single value, or is "
                                    "given twice");
 
-    /* It is written in place, because copying what was just stored field by field would stall. */
+    /* Building the request in place avoids a store-forwarding stall. */
     ratemap_request spare;
     ratemap_request *request =
         likely(match->count < RATEMAP_ROUTE_POLICIES_MAX) ? &match->requests[match->count] : &spare;

@@ -19,7 +19,7 @@ struct request_state {
     uint16_t unsettled;
     bool has_permits, needs_clock;
     int response_status; /* 0 until there is a response */
-    int64_t admitted_ns; /* 0 unless it needs the clock */
+    int64_t admitted_ns; /* 0 unless `needs_clock` is set */
 };
 
 /* Sets all but the result, and the requests and decisions that follow the state in memory. */

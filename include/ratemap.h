@@ -11,9 +11,11 @@
  *   - The library never prints, exits or installs a signal handler. Its only thread is the syncer,
  *     which is started by ratemap_sync_start or by a worker.
  *   - A check takes no lock, makes no system call and allocates no memory. The exceptions are a
- *     thread's first check, the first check after the policies change, and parsing a JSON body.
+ *     thread's first check, the first check after the policies change, parsing a JSON body, and
+ *     those of RATEMAP_OWNED.
  *   - With `scope = cluster`, that is true only while leased tokens are available. Otherwise any
- *     call on a key may wait for Redis, for up to `timeout`. An event loop uses RATEMAP_NOWAIT.
+ *     call on a key may wait for Redis, for up to `timeout`. A check of a policy with `max_wait`
+ * may wait for a permit. An event loop uses RATEMAP_NOWAIT for both.
  *   - Anyone who can write a region's file can change its counts, or crash its users by truncating
  *     it. Grant access with `mode`, `owner` and `group` as carefully as for a database.
  *   - A key is 1 to RATEMAP_KEY_MAX arbitrary bytes.
@@ -227,10 +229,12 @@ typedef enum {
     RATEMAP_REASON_TABLE_FULL = 3,  /* no slot for the key: `when_full` decided */
     RATEMAP_REASON_DRY_RUN = 4,     /* admitted without a charge, due to `dry_run` */
     RATEMAP_REASON_UNREACHABLE = 5, /* Redis is unreachable: `on_unreachable` decided */
-    RATEMAP_REASON_BANNED = 6       /* the key, or the client's address, is banned */
+    RATEMAP_REASON_BANNED = 6,      /* the key, or the client's address, is banned */
+    RATEMAP_REASON_OVERLOADED = 7   /* fair share: the total, or the key's share, is in use */
 } ratemap_reason;
 
-/* "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable" or "banned". Never NULL. */
+/* "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable", "banned" or "overloaded".
+ * Never NULL. */
 RATEMAP_API const char *ratemap_reason_name(ratemap_reason reason);
 
 /* A plain value, which may be copied or sent to another process that uses the region. All zeros
@@ -239,8 +243,8 @@ typedef struct {
     uint64_t opaque[2];
 } ratemap_permit;
 
-/* Identifies a request that is waiting for Redis. It is valid only in the process that made the
- * request. */
+/* Identifies a request that is waiting for Redis or for a permit. It is valid only in the process
+ * that made the request. */
 typedef struct {
     uint64_t opaque;
 } ratemap_ticket;
@@ -252,7 +256,7 @@ typedef struct {
     bool allowed;
     ratemap_reason reason;
     ratemap_policy *policy; /* the policy that decided */
-    double limit;           /* the key's own limit; infinite for an unlimited key */
+    double limit;           /* the key's own limit, or a fair share's total; may be infinite */
     double remaining;       /* never below 0; above `limit` only with credit */
     int64_t retry_after_ns; /* 0 if allowed; RATEMAP_NEVER if too costly, or banned for good */
     int64_t reset_after_ns; /* until the key's usage is back to zero */
@@ -260,7 +264,7 @@ typedef struct {
     int64_t more_after_ns;  /* until `remaining` reaches its next whole number, or `limit` */
     int64_t window_ns;      /* the policy's window or `hold`, or a bucket's time to fill */
     double debt;            /* the key's usage above `limit` */
-    ratemap_permit permit;  /* concurrency: release this when the work is done */
+    ratemap_permit permit;  /* in-flight limits: release this when the work is done */
     ratemap_ticket ticket;  /* with RATEMAP_PENDING */
     uint64_t reserved[2];   /* the size of this struct never changes */
 } ratemap_decision;
@@ -317,12 +321,25 @@ RATEMAP_API int ratemap_renew(ratemap_policy *policy, ratemap_permit permit);
 
 enum {
     RATEMAP_AT = 1,     /* use now_ns, as ratemap_check_at does */
-    RATEMAP_NOWAIT = 2, /* never wait for Redis: see ratemap_poll */
+    RATEMAP_NOWAIT = 2, /* never wait for Redis or a permit: see ratemap_poll */
 
     /* Decide, count and ban as a check does, but charge nothing and take no permit. The caller
      * charges the key later, when it knows the cost. */
-    RATEMAP_CHARGE_LATER = 512
+    RATEMAP_CHARGE_LATER = 512,
+
+    /* The permit belongs to this process, and is freed within a second of its end. It becomes an
+     * ordinary permit if the process forks or closes the map, or if another process renews it.
+     * RATEMAP_AT turns this off.
+     *
+     * A process's first such check takes a file lock. While the region has such permits, up to five
+     * denials or peeks a second, in any process, make system calls to test the owners' locks. */
+    RATEMAP_OWNED = 4096
 };
+
+/* A flag that gives the request 1 to RATEMAP_WEIGHT_MAX times the usual share of a fair-share
+ * policy. An override's weight replaces it. Other policies ignore it. */
+#define RATEMAP_WEIGHT(weight) ((uint32_t)(weight) << 21)
+#define RATEMAP_WEIGHT_MAX     1000
 
 typedef struct {
     ratemap_policy *policy;
@@ -366,14 +383,14 @@ RATEMAP_API int ratemap_check_all(const ratemap_request *requests, size_t count,
 
 /* ---- Clusters ---- */
 
-/* With RATEMAP_NOWAIT, a request that would wait for Redis returns RATEMAP_PENDING instead. Its
- * decision has a `ticket`, and `retry_after_ns` suggests when to poll it. ratemap_check_all gives
- * one ticket for all its requests if any of them has the flag. The keys are copied. For a cluster
- * policy the flag requires `out` (RATEMAP_ERR_ARGUMENT).
+/* With RATEMAP_NOWAIT, a request that would wait for Redis or a permit returns RATEMAP_PENDING
+ * instead. Its decision has a `ticket`, and `retry_after_ns` suggests when to poll it.
+ * ratemap_check_all gives one ticket for all its requests if any of them has the flag. The keys are
+ * copied. For a policy that may wait, the flag requires `out` (RATEMAP_ERR_ARGUMENT).
  *
  * Polling never waits. It returns RATEMAP_PENDING again, or the result of the original call, with
- * `out` and `each` filled in the same way. The result comes within `timeout`, and ends the ticket.
- * The request is charged once. The answer from Redis is kept for ten seconds. */
+ * `out` and `each` filled in the same way. The result comes within `timeout` or `max_wait`, and
+ * ends the ticket. The request is charged once. The answer from Redis is kept for ten seconds. */
 RATEMAP_API int ratemap_poll(ratemap_ticket ticket, ratemap_decision *out, ratemap_decision *each);
 
 /* Ends a ticket, and refunds any charge that it made. Returns RATEMAP_OK or _ERR_TICKET. */
@@ -412,7 +429,7 @@ RATEMAP_API void ratemap_sync_stop(ratemap *map);
 /* ---- Overrides, credits and bans ---- */
 
 typedef enum {
-    RATEMAP_OVERRIDE = 1, /* replaces a policy's limit for one key */
+    RATEMAP_OVERRIDE = 1, /* replaces a policy's limit, or sets a weight, for one key */
     RATEMAP_CREDIT = 2,   /* a one-off amount, which is spent after the key's regular allowance */
     RATEMAP_BAN = 3,      /* denies a key in one policy, or a network's HTTP requests */
     RATEMAP_ALLOW = 4     /* exempts a network's HTTP requests from limits and bans */
@@ -449,6 +466,7 @@ typedef struct {
     double amount;      /* a credit's; in a listing, what is left of it */
     const char *reason; /* optional, for a ban or an allowed network; a listing has "" for none */
     uint64_t step;      /* output only: an automatic ban's step, from 1 */
+    uint64_t weight;    /* an override's in a fair-share policy, which takes no `limit` */
 } ratemap_record;
 
 /* Adds a record, or replaces the one of the same type, policy and key. A credit is added to any
@@ -463,8 +481,8 @@ RATEMAP_API int ratemap_record_set(ratemap *map, const ratemap_record *record,
 
 /* Sets a record like `model` for each line of a file, or none if any line is invalid
  * (RATEMAP_ERR_CONFIG) or they do not all fit. A line is "KEY LIMIT" or "KEY unlimited" for an
- * override, and otherwise just the key or network. An IPv6 address stands for its key. Returns the
- * number of lines that were set, or an error. */
+ * override, with a weight for LIMIT in a fair-share policy, and otherwise just the key or network.
+ * An IPv6 address stands for its key. Returns the number of lines that were set, or an error. */
 RATEMAP_API int ratemap_record_import(ratemap *map, const ratemap_record *model, const char *path,
                                       ratemap_error *error);
 
@@ -506,7 +524,7 @@ typedef struct {
     ratemap_decision decision;
     double used;          /* of the regular allowance, including any debt */
     int64_t reset_ns;     /* the time at which `used` is back to zero; 0 if it is zero now */
-    char override[64];    /* its limit, such as "50000/month" or "unlimited"; or "" */
+    char override[64];    /* such as "50000/month", "unlimited" or "weight 4"; or "" */
     int64_t override_ns;  /* the time that remains; 0 if there is no override */
     double credit;        /* what is left */
     int64_t credit_ns;    /* the time that remains; 0 if there is no credit */
@@ -586,9 +604,16 @@ typedef struct {
     double overdrawn;  /* tokens that were admitted on credit */
 
     uint64_t bans_started; /* by the policy's `ban` setting, on this host */
+
+    /* Fair-share and concurrency policies only. */
+    double in_use;      /* the permits that are held, or a fair share's recent rate per period */
+    uint64_t waiting;   /* requests that are waiting for a permit now */
+    uint64_t reclaimed; /* permits that were freed because their owner had ended */
+    uint64_t unowned;   /* permits with RATEMAP_OWNED whose owner could not be recorded */
 } ratemap_stats;
 
-/* Reads the policy's whole table to count its live keys. */
+/* Reads the policy's whole table to count its live keys. It first frees the permits of owners that
+ * have ended. */
 RATEMAP_API int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats);
 
 /* Totals for all the region's syncers, since the region was created. */
@@ -635,6 +660,21 @@ typedef struct {
  * at most `capacity` and is 0 with `record_keys = false`, or an error. */
 RATEMAP_API int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys,
                                     size_t capacity);
+
+#define RATEMAP_HEAVIEST_KEYS_MAX 16
+
+typedef struct {
+    double in_use;  /* its part of the policy's `in_use` */
+    size_t key_len; /* at most RATEMAP_DENIED_KEY_BYTES */
+    /* A digest stands for a credential, a long key, or a key whose name is no longer stored. */
+    unsigned char key[RATEMAP_DENIED_KEY_BYTES];
+} ratemap_heavy_key;
+
+/* Writes the keys that use the most of a fair-share policy now, heaviest first. Returns their
+ * number, which is at most `capacity` and is 0 for another algorithm or with `record_keys = false`,
+ * or an error. */
+RATEMAP_API int ratemap_heaviest_keys(ratemap_policy *policy, ratemap_heavy_key *keys,
+                                      size_t capacity);
 
 /* Returns RATEMAP_OK, or the error that every check on the map would give, or RATEMAP_ERR_SPLIT if
  * the region's file has been removed, moved or replaced. After such a split brain checks still
@@ -698,6 +738,11 @@ typedef struct {
     char next_reset[32];   /* the same as a local date: "2027-01-01T00:00:00+01:00" */
     char ban[128];         /* the steps, such as "10m, 1h, 1d"; or "" */
     const char *ban_scope; /* "key" or "client"; or NULL */
+
+    bool is_in_flight;   /* it limits the permits that are held, and not a rate */
+    double reserve;      /* of a fair share */
+    int64_t max_wait_ns; /* this and the next are 0 unless requests may wait for a permit */
+    uint64_t max_waiters;
 } ratemap_policy_info;
 
 RATEMAP_API int ratemap_policy_describe(const ratemap_policy *policy, ratemap_policy_info *info);
@@ -796,7 +841,7 @@ typedef struct {
     bool (*next_header)(void *context, const char *name, size_t *cursor, ratemap_text *value);
     void *context;
 
-    /* RATEMAP_AT, RATEMAP_NOWAIT and the time are copied to a route's requests. */
+    /* RATEMAP_AT, RATEMAP_NOWAIT, RATEMAP_OWNED and the time are copied to its checks. */
     uint32_t flags;
     int64_t now_ns;
 
@@ -1189,7 +1234,7 @@ enum {
 
 typedef struct {
     size_t size;                      /* sizeof(ratemap_worker_request) */
-    const ratemap_http_request *http; /* an event loop sets RATEMAP_NOWAIT in its `flags` */
+    const ratemap_http_request *http; /* set RATEMAP_OWNED, and in an event loop RATEMAP_NOWAIT */
     ratemap_worker_rule *rules;       /* NULL to check by the routes */
     size_t rule_count;                /* at most RATEMAP_REQUESTS_MAX */
     uint32_t flags;

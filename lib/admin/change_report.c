@@ -61,6 +61,11 @@ static void compare_sharing(struct clauses *clauses, const struct sharing *was,
                    fallback_names[is->fallback]);
 }
 
+static struct formatted format_max_wait(const struct wait_rule *wait)
+{
+    return wait->max_wait_ns ? format_symbols(wait->max_wait_ns) : (struct formatted){"none"};
+}
+
 static struct clauses compare_policies(const struct policy *was, const struct policy *is)
 {
     struct clauses clauses = {""};
@@ -72,7 +77,13 @@ static struct clauses compare_policies(const struct policy *was, const struct po
         add_clause(&clauses, "the rules of %s, from tzdata", is->calendar->zone_name);
     else if (!has_same_limit(was, is))
         add_clause(&clauses, "%s -> %s", format_limit(was).text, format_limit(is).text);
-    add_if_resized(&clauses, "keys", was->keys, is->keys);
+    add_if_changed(&clauses, "reserve", format_decimal(was->reserve_milli, THOUSAND).text,
+                   format_decimal(is->reserve_milli, THOUSAND).text);
+    add_if_changed(&clauses, "max_wait", format_max_wait(&was->wait).text,
+                   format_max_wait(&is->wait).text);
+    add_if_resized(&clauses, "max_waiters", was->wait.max_waiters, is->wait.max_waiters);
+    if (was->algorithm != ALGORITHM_fair_pool && is->algorithm != ALGORITHM_fair_pool)
+        add_if_resized(&clauses, "keys", was->keys, is->keys);
     add_if_changed(&clauses, "when_full", when_full_names[was->when_full],
                    when_full_names[is->when_full]);
     add_if_toggled(&clauses, "dry_run", was->dry_run, is->dry_run);
@@ -95,8 +106,26 @@ static bool migrates_exactly(const struct policy *was, const struct policy *is)
 
     if (old->takes & new->takes & TAKES_BURST)
         return true;
-    return old == new && (new->copy || (was->limit.period_ns == is->limit.period_ns &&
-                                        calendars_are_equal(was->calendar, is->calendar)));
+    return old == new && (new->copy || (new->takes &TAKES_HOLD) ||
+                          (was->limit.period_ns == is->limit.period_ns &&
+                           calendars_are_equal(was->calendar, is->calendar)));
+}
+
+/* A fair share's total has no counterpart in another algorithm, or in its own other form. */
+static struct clauses describe_new_total(const struct policy *was, const struct policy *is)
+{
+    const struct algorithm *old = algorithms[was->algorithm], *new = algorithms[is->algorithm];
+    struct clauses clauses = {""};
+
+    add_clause(&clauses, new->takes &TAKES_RESERVE ? "the total starts unused"
+                         : old->takes &TAKES_HOLD  ? "each key starts unused"
+                                                   : "each key's recent use is charged now");
+    if (old->takes & TAKES_HOLD)
+        add_clause(&clauses, "permits that are held can no longer be released");
+    if ((old->takes ^ new->takes) & TAKES_RESERVE)
+        add_clause(&clauses, "%s are kept, but have no effect",
+                   old->takes & TAKES_RESERVE ? "weights" : "overrides of the limit and credits");
+    return clauses;
 }
 
 static struct clauses describe_migration(const struct policy *was, const struct policy *is)
@@ -107,6 +136,9 @@ static struct clauses describe_migration(const struct policy *was, const struct 
         return (struct clauses){"usage is not transferred between the host and Redis"};
     if (has_same_limit(was, is) && was->keys == is->keys)
         return clauses;
+    if (was->algorithm != is->algorithm &&
+        ((algorithms[was->algorithm]->takes | algorithms[is->algorithm]->takes) & TAKES_RESERVE))
+        return describe_new_total(was, is);
     add_clause(&clauses, migrates_exactly(was, is)
                              ? "each key's usage is preserved"
                              : "each key's usage is preserved as if charged now");
@@ -123,9 +155,10 @@ static void report_policy(const ratemap_apply_options *options, const char *acti
                           const struct catalog *catalog, const struct catalog_entry *entry)
 {
     struct policy policy = entry_configured_policy(catalog, entry);
-    struct clauses summary = {""};
+    struct clauses summary = {""}, limit;
 
-    add_clause(&summary, "%s%s%s", format_limit(&policy).text,
+    summarize_policy(limit.text, sizeof limit.text, &policy);
+    add_clause(&summary, "%s%s%s", limit.text,
                sharing_is_cluster(&policy.sharing) ? ", for the whole cluster" : "",
                policy.dry_run ? " (dry run)" : "");
     options->report(&(ratemap_change){action, entry->name, summary.text, "", NULL},
@@ -202,20 +235,28 @@ static void report_routes(const ratemap_apply_options *options, const char *acti
     }
 }
 
+static void compare_sizes(struct clauses *clauses, const char *key, enum extension_type type,
+                          const struct catalog *was, const struct catalog *is)
+{
+    const struct stored_size *old = extension_payload(was, type, NULL, 0),
+                             *new = extension_payload(is, type, NULL, 0);
+
+    if (new)
+        add_if_resized(clauses, key, old ? old->count : 0, new->count);
+}
+
 static void compare_capacities(struct clauses *clauses, const struct catalog *was,
                                const struct catalog *is)
 {
     const struct stored_records *old = extension_payload(was, EXTENSION_RECORDS, NULL, 0),
                                 *new = extension_payload(is, EXTENSION_RECORDS, NULL, 0);
-    const struct stored_denial_log *old_log = extension_payload(was, EXTENSION_DENIAL_LOG, NULL, 0),
-                                   *new_log = extension_payload(is, EXTENSION_DENIAL_LOG, NULL, 0);
 
     if (new) {
         add_if_resized(clauses, "max_records", old ? old->max_records : 0, new->max_records);
         add_if_resized(clauses, "max_auto_bans", old ? old->max_auto_bans : 0, new->max_auto_bans);
     }
-    if (new_log)
-        add_if_resized(clauses, "denial_log", old_log ? old_log->entries : 0, new_log->entries);
+    compare_sizes(clauses, "denial_log", EXTENSION_DENIAL_LOG, was, is);
+    compare_sizes(clauses, "max_owned_permits", EXTENSION_OWNERS, was, is);
 }
 
 static const char *or_default(const char *text, const char *default_text)

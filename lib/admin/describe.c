@@ -21,6 +21,7 @@ const char *ratemap_reason_name(ratemap_reason reason)
         [RATEMAP_REASON_DRY_RUN] = "dry-run",
         [RATEMAP_REASON_UNREACHABLE] = "unreachable",
         [RATEMAP_REASON_BANNED] = "banned",
+        [RATEMAP_REASON_OVERLOADED] = "overloaded",
     };
     return (size_t)reason < COUNT_OF(names) ? names[reason] : "unknown";
 }
@@ -58,7 +59,9 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
         .limit = units_to_tokens(&view->params, view->params.capacity),
         .cost_unit = (double)view->params.grain_milli / 1000,
         .keys = view->policy.keys,
-        .bytes = table_extent(&entry->table).bytes + table_extent(&entry->leases).bytes,
+        .bytes =
+            table_extent(&entry->table).bytes + table_extent(&entry->leases).bytes +
+            (view_is_fair_share(view) ? whole_pages(fair_share_area_bytes(view->algorithm)) : 0),
         .dry_run = view->policy.dry_run,
         .record_keys = view->policy.record_keys,
         .scope = scope_name(sharing),
@@ -72,6 +75,10 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
         .queue = (double)view->policy.limit.queue_milli / 1000,
         .align = view->algorithm->align,
         .ban_scope = view->policy.ban.step_count ? ban_scope_names[view->policy.ban.scope] : NULL,
+        .is_in_flight = view->algorithm->takes & TAKES_HOLD,
+        .reserve = (double)view->policy.reserve_milli / 1000,
+        .max_wait_ns = (int64_t)view->policy.wait.max_wait_ns,
+        .max_waiters = view->policy.wait.max_waiters,
     };
     if (view->policy.calendar)
         describe_calendar(view->policy.calendar, (uint64_t)ratemap_now(view->handle->map), &filled);
@@ -79,7 +86,7 @@ static void describe(const struct view *view, const struct catalog_entry *entry,
     if (view->local)
         snprintf(filled.sharing, sizeof filled.sharing, "%s",
                  format_sharing(sharing, &view->local->policy).text);
-    snprintf(filled.summary, sizeof filled.summary, "%s", format_limit(&view->policy).text);
+    summarize_policy(filled.summary, sizeof filled.summary, &view->policy);
     sized_fill(info, &filled, sizeof filled);
 }
 

@@ -1,4 +1,5 @@
 /* ratemap_key_describe: one key's usage together with its records. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -11,8 +12,11 @@ static void add_record(const ratemap_record *record, void *context)
     int64_t left_ns = record->duration_ns ? record->duration_ns : RATEMAP_NEVER;
 
     if (record->type == RATEMAP_OVERRIDE) {
-        snprintf(info->override, sizeof info->override, "%s",
-                 record->limit ? record->limit : "unlimited");
+        if (record->weight > 0)
+            snprintf(info->override, sizeof info->override, "weight %" PRIu64, record->weight);
+        else
+            snprintf(info->override, sizeof info->override, "%s",
+                     record->limit ? record->limit : "unlimited");
         info->override_ns = left_ns;
     } else if (record->type == RATEMAP_CREDIT) {
         info->credit = record->amount;
@@ -36,11 +40,14 @@ static bool read_view(const struct call *call, ratemap_key_info *info)
     return is_dry_run;
 }
 
-static void set_usage(ratemap_key_info *info, uint64_t now)
+/* `used` is negative unless a fair share has set it. */
+static void set_usage(ratemap_key_info *info, double used, uint64_t now)
 {
     const ratemap_decision *decision = &info->decision;
     double credit = decision->reason == RATEMAP_REASON_UNREACHABLE ? 0 : info->credit;
-    double used = decision->limit - (decision->remaining - credit) + decision->debt;
+
+    if (used < 0)
+        used = decision->limit - (decision->remaining - credit) + decision->debt;
 
     /* Costs are in thousandths, so this only removes the rounding error of the subtraction. */
     if (isfinite(used) && used > 0)
@@ -64,8 +71,10 @@ int ratemap_key_describe(ratemap_policy *policy, const void *key, size_t key_len
     char digest[DIGEST_TEXT_SIZE];
     struct span name = digest_format(call.fingerprint, digest);
     ratemap_query query = {sizeof query, policy, .key = {name.start, name.length}};
+    double used = -1;
 
     call.ignores_ban = true;
+    call.used = &used;
 
     struct check_result result = call_run(&call, &filled.decision);
     if ((status = result_status(result)) < 0 ||
@@ -73,7 +82,7 @@ int ratemap_key_describe(ratemap_policy *policy, const void *key, size_t key_len
         return status;
 
     /* A lease's result has no time. */
-    set_usage(&filled,
+    set_usage(&filled, used,
               result.flags & RESULT_FROM_LEASE ? (uint64_t)ratemap_now(policy->map) : result.now);
     if (!read_view(&call, &filled) && filled.ban_ns != 0) {
         double remaining = filled.decision.remaining;

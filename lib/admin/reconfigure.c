@@ -91,17 +91,17 @@ static bool execute_plan(ratemap *map, struct plan plan, struct reconfiguration 
     if (!plan_with(map, plan, change, error))
         return false;
 
-    /* A region of release 1.0 gets its denial log with an apply, but only if there is space. */
-    bool adds_log = adds_denial_log(change->before.catalog, change->after.catalog) &&
-                    !extension_find_unknown(change->before.catalog);
-    if (adds_log && !publish_check_space(&map->region, change->before, change->after, error)) {
-        plan.adds_no_denial_log = true;
-        adds_log = false;
+    /* A region of release 1.0 gets the optional parts with an apply, but only if there is space. */
+    bool adds_parts = adds_optional_extension(change->before.catalog, change->after.catalog) &&
+                      !extension_find_unknown(change->before.catalog);
+    if (adds_parts && !publish_check_space(&map->region, change->before, change->after, error)) {
+        plan.adds_nothing_optional = true;
+        adds_parts = false;
         reconfiguration_free(change);
         if (!plan_with(map, plan, change, error))
             return false;
     }
-    if (!plan_differs(change->before, change->after) && !(adds_log && plan.removes_missing))
+    if (!plan_differs(change->before, change->after) && !(adds_parts && plan.removes_missing))
         return true;
     return reconfigure_check_space(map, change, error) && publish(map, change, error) &&
            finish_changes(map, error);

@@ -36,8 +36,10 @@ static bool check_values(const ratemap_record *record, ratemap_error *error)
     if (record->duration_ns < 0)
         cause = "the duration is negative; use 0 for the default";
     else if (record->type != RATEMAP_OVERRIDE &&
-             (record->limit || record->burst != 0 || is_unlimited))
-        cause = "only an override has a limit or a burst";
+             (record->limit || record->burst != 0 || is_unlimited || record->weight != 0))
+        cause = "only an override has a limit, a burst or a weight";
+    else if (record->weight != 0 && (record->limit || is_unlimited))
+        cause = "an override has either a limit or a weight; leave one out";
     else if ((is_unlimited && record->limit) ||
              ((is_unlimited || says_unlimited) && record->burst != 0))
         cause = "an unlimited override has no limit or burst; leave them out";
@@ -51,6 +53,23 @@ static bool check_values(const ratemap_record *record, ratemap_error *error)
     else if (record->type < RATEMAP_BAN && record->reason && record->reason[0])
         cause = "only a ban or an allowed network has a reason";
     return !cause || fail(error, RATEMAP_ERR_ARGUMENT, "%s", cause);
+}
+
+static bool check_fits_algorithm(const struct view *view, const ratemap_record *record,
+                                 ratemap_error *error)
+{
+    bool has_limit = record->burst != 0 ||
+                     (record->limit && !span_is(span_trim(span_of(record->limit)), "unlimited"));
+
+    if (!view_is_fair_share(view))
+        return record->weight == 0 ||
+               fail(error, RATEMAP_ERR_ARGUMENT,
+                    "policy %s is not a fair share, so it has no weights; give the key a limit",
+                    view->policy.name);
+    return !(has_limit || record->type == RATEMAP_CREDIT) ||
+           fail(error, RATEMAP_ERR_ARGUMENT,
+                "policy %s is a fair share of one total, so a key has no %s; give it a weight",
+                view->policy.name, has_limit ? "limit of its own" : "credit");
 }
 
 bool draft_context_init(struct draft_context *context, const ratemap *map,
@@ -72,7 +91,7 @@ bool draft_context_init(struct draft_context *context, const ratemap *map,
             error, RATEMAP_ERR_ARGUMENT,
             "the region has no cluster policy, so no syncer would send this to Redis; add a "
             "policy with scope = cluster");
-    return check_values(record, error);
+    return check_values(record, error) && (!view || check_fits_algorithm(view, record, error));
 }
 
 static bool set_network(const struct draft_context *context, const struct source *source,
@@ -127,6 +146,20 @@ static bool set_key(const struct draft_context *context, const struct source *so
     return true;
 }
 
+/* The weight is the record's, or else the text of a file's line. */
+static bool set_weight(const struct draft_context *context, const struct source *source,
+                       struct entry text, struct record_data *data)
+{
+    data->flags |= RECORD_WEIGHT;
+    data->weight = context->record->weight;
+    text.key = "weight";
+    if (text.value.length > 0)
+        return entry_count(source, &text, RATEMAP_WEIGHT_MAX, &data->weight);
+    return data->weight - 1 < RATEMAP_WEIGHT_MAX ||
+           fail_at(source, text.line, "the override needs a weight from 1 to %d",
+                   RATEMAP_WEIGHT_MAX);
+}
+
 static bool set_limit(const struct draft_context *context, const struct source *source,
                       struct entry limit, struct record_data *data)
 {
@@ -136,6 +169,8 @@ static bool set_limit(const struct draft_context *context, const struct source *
         data->flags |= RECORD_UNLIMITED;
         return true;
     }
+    if (view_is_fair_share(context->view))
+        return set_weight(context, source, limit, data);
     if (limit.value.length == 0)
         return fail_at(source, limit.line,
                        "the override has no limit; give one like %s, or unlimited",

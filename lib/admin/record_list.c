@@ -168,6 +168,8 @@ static ratemap_record describe(const struct listing *listing, const struct liste
         record.flags |= data->ban.step ? RATEMAP_RECORD_AUTOMATIC : 0;
     } else if (data->flags & RECORD_UNLIMITED) {
         record.flags |= RATEMAP_RECORD_UNLIMITED;
+    } else if (data->flags & RECORD_WEIGHT) {
+        record.weight = data->weight;
     } else if (view) {
         struct limit limit = override_fitted(&view->policy, data->limit);
         texts->limit = format_override(&view->policy, &limit);

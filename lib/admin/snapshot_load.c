@@ -13,6 +13,7 @@
 #include "control/lock.h"
 #include "control/record_migration.h"
 #include "engine/migrate.h"
+#include "fair_share/rate.h"
 #include "region/file.h"
 #include "region/reboot.h"
 
@@ -84,6 +85,8 @@ static void load_policies(struct region_view *fresh, const struct region_view *s
         policy_clock_raise_bound(&view->policy_clock, policy_clock_now(&view->policy_clock));
         view->previous = old;
         migrate_all(view);
+        if (view->policy.algorithm == ALGORITHM_fair_rate && old->algorithm == view->algorithm)
+            rate_load(view, old);
     }
 }
 

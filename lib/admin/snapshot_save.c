@@ -161,6 +161,15 @@ static void save_denial_log(struct saver *saver, const struct extension *extensi
     }
 }
 
+/* Under the lock the tag no longer changes, so the pair cannot be torn. */
+static void save_total(struct saver *saver, const struct fair_share_area *area,
+                       const struct extension *extension)
+{
+    struct pair total = pair_load(&area->total);
+
+    add(saver, (struct place){area, extension->extent.offset}, &area->total, &total, sizeof total);
+}
+
 /* Only the fields that describe the keys are kept: not the clock, the leader or the counters. */
 static bool save_header_and_catalog(struct saver *saver, const struct region *region,
                                     ratemap_error *error)
@@ -188,8 +197,14 @@ static void save_parts(struct saver *saver)
     const struct region_view *region_view = saver->region_view;
     const struct catalog *catalog = region_view->revision.catalog;
 
-    for (uint64_t i = 0; i < catalog->count; i++)
-        save_table(saver, view_local(&region_view->views[i]), catalog->entries[i].table.offset);
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        const struct view *view = view_local(&region_view->views[i]);
+
+        save_table(saver, view, catalog->entries[i].table.offset);
+        if (view->policy.algorithm == ALGORITHM_fair_rate)
+            save_total(saver, view->fair.area,
+                       extension_find(catalog, EXTENSION_FAIR_SHARE, &catalog->entries[i], 0));
+    }
     if (region_view->records.current.header)
         save_records(saver, extension_find(catalog, EXTENSION_RECORDS, NULL, 0));
     if (region_view->denial_log.area)

@@ -1,11 +1,22 @@
-/* The public calls that read counters and denied keys. */
+/* The public calls that read counters, and the denied and the heaviest keys. */
 #include <string.h>
 
 #include "base/sized_struct.h"
+#include "check/call.h"
+#include "check/reclaim.h"
 #include "counters/counters.h"
 #include "counters/denied_keys.h"
 #include "engine/count_keys.h"
+#include "fair_share/key_names.h"
+#include "fair_share/usage.h"
 #include "handle/map.h"
+
+static void add_permits(const struct view *view, const struct slot_ref *key, uint64_t now,
+                        void *in_use)
+{
+    *(double *)in_use +=
+        (double)view->algorithm->usage(&view->params, view_record(view, *key), now).used;
+}
 
 static bool read_stats(const struct view *view, void *result)
 {
@@ -13,7 +24,26 @@ static bool read_stats(const struct view *view, void *result)
 
     *stats = (ratemap_stats){.capacity = view->policy.keys};
     counters_read(view->block, stats);
-    return count_live_keys(view, &stats->live_keys);
+    stats->waiting = waiters_count(view, view_scan_time(view));
+    if (!view_is_fair_share(view))
+        return count_live_keys(view, &stats->live_keys) &&
+               (!view->algorithm->permits || visit_keys(view, add_permits, &stats->in_use));
+
+    struct fair_usage usage;
+    bool is_current = fair_usage_read(view, &usage);
+    stats->in_use = usage.in_use;
+    stats->live_keys = usage.keys;
+    if (view->algorithm->takes & TAKES_HOLD)
+        stats->capacity = FAIR_PERMITS_MAX;
+    return is_current;
+}
+
+/* A server that has room denies nothing, so nobody else may have looked for dead owners. */
+static int read_after_reclaim(ratemap_policy *policy, view_reader *read, void *result)
+{
+    if (policy_refresh(policy) == 0)
+        reclaim_permits(policy->map, call_start);
+    return policy_read(policy, read, result);
 }
 
 int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats)
@@ -23,7 +53,7 @@ int ratemap_policy_stats(ratemap_policy *policy, ratemap_stats *stats)
     if (!policy || !sized_is_valid(stats, STATS_SIZE_MIN))
         return RATEMAP_ERR_ARGUMENT;
 
-    int status = policy_read(policy, read_stats, &filled);
+    int status = read_after_reclaim(policy, read_stats, &filled);
     if (status == RATEMAP_OK) {
         filled.is_split = region_is_split(&policy->map->region);
         sized_fill(stats, &filled, sizeof filled);
@@ -84,4 +114,34 @@ int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys, size_t
     size_t count = min_u64(list.count, capacity);
     memcpy(keys, list.keys, count * sizeof *keys);
     return (int)count;
+}
+
+struct heavy_list {
+    ratemap_heavy_key *keys;
+    size_t capacity, count;
+};
+
+static bool read_heaviest_keys(const struct view *view, void *result)
+{
+    struct heavy_list *list = result;
+    struct fair_usage usage = {0};
+
+    if (view_is_fair_share(view) && view->policy.record_keys && !fair_usage_read(view, &usage))
+        return false;
+    list->count = min_u64(usage.count, list->capacity);
+    for (size_t i = 0; i < list->count; i++) {
+        list->keys[i].in_use = usage.heaviest[i].in_use;
+        list->keys[i].key_len = key_name_read(view, view->handle->map->region.secret,
+                                              usage.heaviest[i].fingerprint, list->keys[i].key);
+    }
+    return true;
+}
+
+int ratemap_heaviest_keys(ratemap_policy *policy, ratemap_heavy_key *keys, size_t capacity)
+{
+    struct heavy_list list = {keys, capacity, 0};
+    int status = policy && keys ? read_after_reclaim(policy, read_heaviest_keys, &list)
+                                : RATEMAP_ERR_ARGUMENT;
+
+    return status == RATEMAP_OK ? (int)list.count : status;
 }

@@ -19,7 +19,7 @@
 /* A limit as written in the policy file. */
 struct limit {
     uint64_t count_micro; /* the N of "N/period", in millionths */
-    uint64_t period_ns;   /* for `concurrency`, the `hold` */
+    uint64_t period_ns;   /* for an in-flight limit, the `hold` */
     uint64_t burst_milli;
     uint64_t queue_milli;
 };
@@ -126,6 +126,7 @@ enum {
     TAKES_HOLD = 8,     /* `limit` then has no period */
     TAKES_CLUSTER = 16, /* cluster/script implements the algorithm too */
     TAKES_LEASES = 32,
+    TAKES_RESERVE = 64, /* `limit` is a total for all keys, which lib/fair_share enforces */
 };
 
 /* Operations on permits. A permit is a non-zero number. */
@@ -218,7 +219,7 @@ struct algorithm {
      * could. */
     bool (*is_consistent)(const struct params *, struct record, uint64_t now);
 
-    const struct permit_calls *permits; /* NULL if the algorithm issues no permits */
+    const struct permit_calls *permits; /* NULL unless each key has a permit array */
 };
 
 /* Returns the size of a slot's side record, in words. */

@@ -15,6 +15,11 @@
 /* A permit holds its id in the high bits, and the index of its entry in the low bits. */
 #define PERMIT_INDEX_BITS ENTRY_AMOUNT_BITS
 
+static inline uint64_t permit_number(uint64_t id, uint64_t index)
+{
+    return id != 0 ? id << PERMIT_INDEX_BITS | index : 0;
+}
+
 static inline void permits_prepare(const struct limit *limit, struct params *params)
 {
     *params = whole_token_params(limit);
@@ -180,8 +185,8 @@ static inline uint64_t permits_refund(const struct params *params, struct record
 static inline uint64_t permits_newest(const struct params *params, struct record record)
 {
     struct permit_state fields = permit_state_unpack(params, record.state);
-    uint64_t id = permit_array_get(params, record, fields, 0, fields.index).id;
-    return id != 0 ? id << PERMIT_INDEX_BITS | fields.index : 0;
+    return permit_number(permit_array_get(params, record, fields, 0, fields.index).id,
+                         fields.index);
 }
 
 static inline struct step permits_change(const struct params *params, struct record record,

@@ -113,6 +113,15 @@ static inline uint64_t permit_array_next_state(const struct params *params, stru
     return permit_state_pack(params, fields);
 }
 
+/* Adding 1 to NONCES - 1 to the version's top bits gives an acquisition another id. The low bits
+ * still count every change, so no acquisition without a nonce reaches the same state. */
+enum { NONCE_BITS = 4, NONCES = 1 << NONCE_BITS };
+
+static inline uint64_t permit_state_with_nonce(uint64_t state, uint64_t nonce)
+{
+    return state + (nonce << (64 - NONCE_BITS));
+}
+
 /* Returns the entry after the pending write of `state`. All helpers derive the same id. Another
  * permit gets the same id with probability 2^-49. */
 static inline struct permit_entry entry_after_write(const struct params *params, uint64_t state,

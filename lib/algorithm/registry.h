@@ -6,6 +6,7 @@
 #include "algorithm/bucket.h"
 #include "algorithm/concurrency.h"
 #include "algorithm/fixed_window.h"
+#include "algorithm/moving_average.h"
 #include "algorithm/sliding_counter.h"
 #include "algorithm/sliding_log.h"
 
@@ -16,7 +17,9 @@
     ROW(anchored_window, 3)                                                                        \
     ROW(sliding_log, 4)                                                                            \
     ROW(sliding_counter, 5)                                                                        \
-    ROW(concurrency, 6)
+    ROW(concurrency, 6)                                                                            \
+    ROW(fair_rate, 7)                                                                              \
+    ROW(fair_pool, 8)
 
 #define ALGORITHM_NUMBER(name, number) ALGORITHM_##name = (number),
 enum { FOR_EACH_ALGORITHM(ALGORITHM_NUMBER) ALGORITHM_COUNT };

@@ -29,7 +29,7 @@
 
 /* The same for release 1.1. */
 #define HTTP_STATS_SIZE_MIN    SIZE_THROUGH(ratemap_http_stats, failed_closed)
-#define RECORD_SIZE_MIN        SIZE_THROUGH(ratemap_record, step)
+#define RECORD_SIZE_MIN        SIZE_THROUGH(ratemap_record, weight)
 #define RECORD_STATS_SIZE_MIN  SIZE_THROUGH(ratemap_record_stats, denial_log)
 #define QUERY_SIZE_MIN         SIZE_THROUGH(ratemap_query, since_ns)
 #define KEY_INFO_SIZE_MIN      SIZE_THROUGH(ratemap_key_info, shown_as)
@@ -37,8 +37,9 @@
 #define REFUSAL_SIZE_MIN       SIZE_THROUGH(ratemap_refusal, headers)
 
 /* Any other flag in a ratemap_request or ratemap_http_request comes from a newer header. */
-#define SHARED_FLAGS  ((uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT))
-#define REQUEST_FLAGS (SHARED_FLAGS | RATEMAP_CHARGE_LATER)
+#define SHARED_FLAGS  ((uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT | RATEMAP_OWNED))
+#define WEIGHT_FLAGS  RATEMAP_WEIGHT(1023)
+#define REQUEST_FLAGS (SHARED_FLAGS | RATEMAP_CHARGE_LATER | WEIGHT_FLAGS)
 #define HTTP_REQUEST_FLAGS                                                                         \
     (SHARED_FLAGS | RATEMAP_JOINED_HEADERS | RATEMAP_BODY_ON_DEMAND | RATEMAP_SEES_RESPONSE)
 

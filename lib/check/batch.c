@@ -27,7 +27,7 @@ static ALWAYS_INLINE int run(const struct prepared *prepared, const ratemap_requ
             decision_set_error(request->policy, prepared->status, out);
         return prepared->status;
     }
-    if (request->flags & (RATEMAP_NOWAIT | RATEMAP_CHARGE_LATER))
+    if (request->flags & ~(uint32_t)RATEMAP_AT)
         return ratemap_check_all(request, 1, out, NULL);
     if (request->flags & RATEMAP_AT)
         return ratemap_check_at(request->policy, request->key, request->key_len, request->cost,

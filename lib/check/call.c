@@ -1,15 +1,40 @@
 #include "check/call.h"
 
+#include "check/permits.h"
+#include "check/reclaim.h"
 #include "check/with_records.h"
 #include "cluster/check/decide.h"
+#include "fair_share/decide.h"
 
-static ALWAYS_INLINE struct check_result decide(const struct view *view, struct call *call,
-                                                ratemap_decision *out)
+static ALWAYS_INLINE struct check_result decide_key(const struct view *view, struct call *call,
+                                                    ratemap_decision *out)
 {
     if (unlikely(call_needs_records(view, call->fingerprint)))
         return decide_with_records(view, call, out);
+    if (unlikely(view->fair.area))
+        return fair_share_decide(view, call, weight_in(call->flags), out);
     return unlikely(view->local) ? cluster_decide(view, call, out)
                                  : decide_on_host(view, call, out);
+}
+
+static NEVER_INLINE struct check_result decide_permits(const struct view *view, struct call *call,
+                                                       ratemap_decision *out)
+{
+    struct ownership ownership;
+
+    if (!permits_begin_owned(view, call, &ownership))
+        return (struct check_result){.flags = RESULT_UNFINISHED | RESULT_NEEDS_OWNER};
+    return permits_finish(view, call, decide_key(view, call, out), out);
+}
+
+/* A permit that has no owner and no wait needs nothing more than any other decision. */
+static ALWAYS_INLINE struct check_result decide(const struct view *view, struct call *call,
+                                                ratemap_decision *out)
+{
+    if ((view->algorithm->takes & TAKES_HOLD) &&
+        ((call->flags & RATEMAP_OWNED) || view->waiters || owner_table_is_used(&view->owners)))
+        return decide_permits(view, call, out);
+    return decide_key(view, call, out);
 }
 
 static ALWAYS_INLINE struct check_result run_on_view(const struct view *view, struct call *call,
@@ -31,6 +56,18 @@ static ALWAYS_INLINE struct check_result run_on_view(const struct view *view, st
     return result;
 }
 
+/* Does what an unfinished call needs before its next attempt. Returns 0 or an error. */
+static NEVER_INLINE int prepare_retry(struct call *call, uint32_t flags)
+{
+    if (flags & RESULT_NEEDS_OWNER)
+        owner_register(&call->policy->map->owner);
+    if (flags & RESULT_NEEDS_RECLAIM) {
+        call->has_reclaimed = true;
+        reclaim_permits(call->policy->map, call_start);
+    }
+    return policy_refresh(call->policy);
+}
+
 struct check_result call_start(struct call *call, ratemap_decision *out)
 {
     struct check_result result;
@@ -42,31 +79,44 @@ struct check_result call_start(struct call *call, ratemap_decision *out)
         if (likely((result.flags & (RESULT_UNFINISHED | RESULT_PENDING)) != RESULT_UNFINISHED))
             break;
 
-        result = (struct check_result){.error = policy_refresh(call->policy)};
+        result = (struct check_result){.error = prepare_retry(call, result.flags)};
         if (result.error)
             break;
     }
 
     /* A sync request is still outstanding if the policy was removed or changed to host scope. */
-    if (unlikely(call->sync_request) && !(result.flags & RESULT_PENDING))
+    if (unlikely(call->sync_request) && !(result.flags & RESULT_PENDING)) {
         sync_request_cancel(call->sync_request);
+        waiter_leave(call->waiter, call->policy);
+    }
     return result;
 }
 
-static NEVER_INLINE struct check_result run_with_sync_request(struct call call,
-                                                              ratemap_decision *out)
+void call_await(const struct sync_request *sync_request, const struct waiter *waiter)
+{
+    if (sync_request->serial != 0)
+        sync_request_await(sync_request);
+    else
+        waiter_sleep(waiter);
+}
+
+static NEVER_INLINE struct check_result run_and_wait(struct call call, ratemap_decision *out)
 {
     struct sync_request sync_request = {0};
+    struct waiter waiter = {0};
     struct check_result result;
 
     call.sync_request = &sync_request;
-    while ((result = call_start(&call, out)).flags & RESULT_PENDING)
-        sync_request_await(&sync_request);
+    call.waiter = &waiter;
+    while ((result = call_start(&call, out)).flags & RESULT_PENDING) {
+        call_await(&sync_request, &waiter);
+        call.has_reclaimed = false;
+    }
     return result;
 }
 
 struct check_result call_run(struct call *call, ratemap_decision *out)
 {
     struct check_result result = call_start(call, out);
-    return unlikely(result.flags & RESULT_PENDING) ? run_with_sync_request(*call, out) : result;
+    return unlikely(result.flags & RESULT_PENDING) ? run_and_wait(*call, out) : result;
 }

@@ -6,6 +6,7 @@
 
 #include "base/sized_struct.h"
 #include "check/denials.h"
+#include "check/waiters.h"
 #include "cluster/mailbox/sync_request.h"
 #include "counters/counters.h"
 #include "engine/decide.h"
@@ -136,5 +137,8 @@ static ALWAYS_INLINE struct check_result call_finish(const struct view *view,
 /* Never blocks, so it may return RESULT_PENDING. `out` is undefined after an error. */
 struct check_result call_start(struct call *call, ratemap_decision *out);
 
-/* Like call_start, but it waits for Redis if necessary. */
+/* Sleeps until a pending call should be started again. */
+void call_await(const struct sync_request *sync_request, const struct waiter *waiter);
+
+/* Like call_start, but it waits for Redis or a permit if necessary. */
 struct check_result call_run(struct call *call, ratemap_decision *out);

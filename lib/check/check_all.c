@@ -4,8 +4,8 @@
  * Each charge is an ordinary check, so no limit is exceeded. An undo takes back only the part of
  * its own charge that can still count. A state does not record whose charges it holds, so an undo
  * cannot tell whether a reset or a refund came first. A request that the peek denies is never
- * charged. Most checks finish in multi_fast_path.c. As soon as a part needs Redis, the check starts
- * again in pending_check.c.
+ * charged. Most checks finish in multi_fast_path.c. As soon as a part must wait for Redis or a
+ * permit, the check starts again in pending_check.c.
  */
 #include "check/fast_path.h"
 #include "check/multi_fast_path.h"
@@ -59,18 +59,18 @@ static int run_part(struct multi_check *multi, size_t index, enum action action)
 }
 
 /* Peeks at every part except `skipped`, including duplicates, which may give a time of their own.
- * If any part denies, Redis is not asked. */
+ * If any part denies, none waits. */
 static int peek_all(struct multi_check *multi, size_t skipped)
 {
-    bool needs_redis = false;
+    bool must_wait = false;
 
     for (size_t i = 0; i < multi->count; i++) {
         int status = i == skipped ? RATEMAP_OK : run_part(multi, i, ACTION_PEEK);
         if (status < 0)
             return status;
-        needs_redis |= status == RATEMAP_PENDING;
+        must_wait |= status == RATEMAP_PENDING;
     }
-    return needs_redis && multi->chosen.allowed ? RATEMAP_PENDING : multi->chosen.status;
+    return must_wait && multi->chosen.allowed ? RATEMAP_PENDING : multi->chosen.status;
 }
 
 static int charge_all(struct multi_check *multi, const struct fast_check *fast)
@@ -97,7 +97,7 @@ static bool may_wait(const struct multi_check *multi)
     return true;
 }
 
-static NEVER_INLINE int check_with_redis(struct multi_check *multi)
+static NEVER_INLINE int check_and_wait(struct multi_check *multi)
 {
     struct pending_check *pending = pending_check_begin(multi);
     if (!pending)
@@ -118,10 +118,10 @@ static NEVER_INLINE int check_with_redis(struct multi_check *multi)
 }
 
 /* Without `out`, the caller could not receive a ticket. That is rejected on every call, so that the
- * mistake does not stay hidden until a lease runs out. */
+ * mistake does not stay hidden until a request must wait. */
 static bool cannot_return_ticket(const ratemap_request *request, bool has_out)
 {
-    return !has_out && (request->flags & RATEMAP_NOWAIT) && policy_is_cluster(request->policy);
+    return !has_out && (request->flags & RATEMAP_NOWAIT) && policy_may_wait(request->policy);
 }
 
 static int check_all_or_nothing(struct multi_check *multi, const struct fast_check *fast,
@@ -139,7 +139,7 @@ static int check_all_or_nothing(struct multi_check *multi, const struct fast_che
     if (status == RATEMAP_OK)
         status = charge_all(multi, fast);
     if (status == RATEMAP_PENDING)
-        return has_out || may_wait(multi) ? check_with_redis(multi)
+        return has_out || may_wait(multi) ? check_and_wait(multi)
                                           : fail_part(multi, 0, RATEMAP_ERR_ARGUMENT);
     if (status >= 0)
         multi_check_finish(multi, status);
@@ -151,7 +151,8 @@ static NEVER_INLINE int slow_path(const struct fast_check *fast, const ratemap_r
 {
     struct part parts[RATEMAP_REQUESTS_MAX];
     struct multi_check multi = {
-        requests, count, parts, NULL, each, {.status = RATEMAP_ERR_ARGUMENT}, count, 0, 0};
+        requests,          count, parts, .each = each, .chosen.status = RATEMAP_ERR_ARGUMENT,
+        .chosen_at = count};
     bool is_valid = requests && count >= 1 && count <= RATEMAP_REQUESTS_MAX;
     int status = is_valid ? check_all_or_nothing(&multi, fast, out != NULL) : RATEMAP_ERR_ARGUMENT;
 
@@ -169,7 +170,7 @@ static NEVER_INLINE int check_several(const ratemap_request *requests, size_t co
                                              : slow_path(&fast, requests, count, out, each);
 }
 
-/* Most requests have one policy. They take the fast path unless they need Redis. */
+/* Most requests have one policy. They take the fast path unless they must wait. */
 FLATTEN int ratemap_check_all(const ratemap_request *requests, size_t count, ratemap_decision *out,
                               ratemap_decision *each)
 {
@@ -181,7 +182,7 @@ FLATTEN int ratemap_check_all(const ratemap_request *requests, size_t count, rat
         return check_several(requests, count, out, each);
 
     table_hint_prefetch(&call.policy->table, call.fingerprint, BOTH_GROUPS);
-    int status = fast_path_run(&call, RATEMAP_NOWAIT, out);
+    int status = fast_path_run(&call, requests->flags | RATEMAP_NOWAIT, out);
     if (unlikely(status == RATEMAP_PENDING))
         return check_several(requests, count, out, each);
     if (each)

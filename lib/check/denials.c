@@ -2,7 +2,7 @@
 
 #include "counters/denied_keys.h"
 
-static ratemap_reason reason_of(const struct view *view, uint32_t flags, uint64_t cost_milli)
+ratemap_reason denial_reason(const struct view *view, uint32_t flags, uint64_t cost_milli)
 {
     bool is_too_costly = flags & RESULT_HAS_REASON
                              ? flags & RESULT_TOO_COSTLY
@@ -16,7 +16,9 @@ static ratemap_reason reason_of(const struct view *view, uint32_t flags, uint64_
         return RATEMAP_REASON_UNREACHABLE;
     if (flags & RESULT_TABLE_FULL)
         return RATEMAP_REASON_TABLE_FULL;
-    return is_too_costly ? RATEMAP_REASON_TOO_COSTLY : RATEMAP_REASON_LIMIT;
+    if (is_too_costly)
+        return RATEMAP_REASON_TOO_COSTLY;
+    return view_is_fair_share(view) ? RATEMAP_REASON_OVERLOADED : RATEMAP_REASON_LIMIT;
 }
 
 /* A key of no length is logged by its digest alone. */
@@ -50,7 +52,7 @@ void denial_record(const struct view *view, struct denial denial, uint32_t flags
     }
     denied_keys_add(view->block, listed, is_sample);
     if (view->denial_log.area)
-        add_to_log(view->denial_log, denial, view->salt, reason_of(view, flags, cost_milli),
+        add_to_log(view->denial_log, denial, view->salt, denial_reason(view, flags, cost_milli),
                    is_sample);
 }
 

@@ -3,6 +3,9 @@
 
 #include "engine/view.h"
 
+/* `flags` are those of the check's result. */
+ratemap_reason denial_reason(const struct view *view, uint32_t flags, uint64_t cost_milli);
+
 void denial_record(const struct view *view, struct denial denial, uint32_t flags,
                    uint64_t cost_milli, bool is_sample);
 

@@ -7,16 +7,19 @@
 #include "check/call.h"
 #include "cluster/check/from_lease.h"
 #include "engine/attempt.h"
+#include "fair_share/decide.h"
 
-static ALWAYS_INLINE struct call call_of(ratemap_policy *policy, const void *key, size_t key_len,
-                                         uint64_t fingerprint, uint64_t cost_milli)
+static ALWAYS_INLINE struct call call_of(ratemap_policy *policy, const void *key,
+                                         struct packed_args packed, uint64_t fingerprint,
+                                         uint64_t cost_milli)
 {
     struct call call = call_init(ACTION_CHECK, BY_UNFENCED_CLOCK);
 
     call.policy = policy;
     call.is_counted = true;
     call.key = key;
-    call.key_len = key_len;
+    call.key_len = packed.key_len;
+    call.flags = packed.flags;
     call.fingerprint = fingerprint;
     call.receipt.cost = cost_milli;
     return call;
@@ -26,13 +29,20 @@ static NEVER_INLINE int slow_path(ratemap_policy *policy, const void *key,
                                   struct packed_args packed, ratemap_decision *out,
                                   uint64_t fingerprint, uint64_t cost_milli)
 {
-    struct call call = call_of(policy, key, packed.key_len, fingerprint, cost_milli);
+    struct call call = call_of(policy, key, packed, fingerprint, cost_milli);
     int status = result_status(packed.flags & RATEMAP_NOWAIT ? call_start(&call, out)
                                                              : call_run(&call, out));
 
     if (unlikely(status < 0) && out)
         decision_set_error(policy, status, out);
     return status;
+}
+
+/* Only the slow path starts a ban or a wait, and looks for the permits of dead owners. */
+static ALWAYS_INLINE bool denial_needs_slow_path(const struct view *view, uint64_t now)
+{
+    return view->policy.ban.step_count > 0 || view->waiters ||
+           owner_scan_is_due(&view->owners, now);
 }
 
 /* Finishes a check whose first attempt was not a plain verdict, and leaves the RCU section. */
@@ -42,16 +52,16 @@ static NEVER_INLINE int finish_attempt(const struct view *view, const void *key,
                                        uint64_t now)
 {
     struct check_result result = {.flags = flags, .now = now};
-    struct call call = call_of(view->handle, key, packed.key_len, fingerprint, cost_milli);
+    struct call call = call_of(view->handle, key, packed, fingerprint, cost_milli);
 
     if (result.flags & RESULT_CAS_FAILED)
         back_off(0);
     else
         call.timing = BY_CLOCK;
     if (result.flags & RESULT_RETRY)
-        result = decide_on_host(view, &call, out);
-    if ((result.flags & RESULT_DENIED) && view->policy.ban.step_count > 0)
-        result = UNFINISHED; /* the slow path starts the ban */
+        result = view->fair.area ? UNFINISHED : decide_on_host(view, &call, out);
+    if ((result.flags & RESULT_DENIED) && denial_needs_slow_path(view, result.now))
+        result = UNFINISHED;
     result = call_finish(view, &call, result, out);
     urcu_bp_read_unlock();
     return result.flags & RESULT_UNFINISHED
@@ -66,7 +76,7 @@ static NEVER_INLINE FLATTEN int finish_with_record(const struct view *view, cons
                                                    uint64_t fingerprint, uint64_t cost_milli,
                                                    struct rcu_section section)
 {
-    struct call call = call_of(view->handle, key, packed.key_len, fingerprint, cost_milli);
+    struct call call = call_of(view->handle, key, packed, fingerprint, cost_milli);
     struct record_ref ban = record_find_active(
         &view->records->current, record_fingerprint(fingerprint, view->salt, RATEMAP_BAN));
     uint64_t now;
@@ -109,31 +119,46 @@ static ALWAYS_INLINE bool enter(ratemap_policy *policy, uint32_t row, struct fas
     return true;
 }
 
+static ALWAYS_INLINE struct check_result attempt_first(const struct algorithm *algorithm,
+                                                       const struct view *view, struct call *call,
+                                                       struct slot_ref ref, ratemap_decision *out)
+{
+    struct operation op = {ACTION_CHECK, BY_UNFENCED_CLOCK, call->fingerprint,
+                           .receipt.cost = view_cost(view, call->receipt.cost)};
+
+    if (algorithm == &fair_pool)
+        return in_flight_decide(view, call, weight_in(call->flags), out);
+    if (algorithm == &fair_rate)
+        return likely(ref.slot) ? rate_try_fast(view, call, &ref, out) : RETRY;
+    return likely(ref.slot)
+               ? decide_existing(algorithm, view, ref, &op, out)
+               : view->deciders.check_new_key(view, op.fingerprint, op.receipt.cost, out);
+}
+
 static ALWAYS_INLINE int fast_path(const struct algorithm *algorithm, uint32_t row,
                                    ratemap_policy *policy, const void *key,
                                    struct packed_args packed, ratemap_decision *out,
                                    uint64_t fingerprint, uint64_t cost_milli)
 {
     struct fast_context context;
-    if (unlikely(!enter(policy, row, &context)))
+    if (((algorithm->takes & TAKES_HOLD) && (packed.flags & RATEMAP_OWNED)) ||
+        unlikely(!enter(policy, row, &context)))
         return slow_path(policy, key, packed, out, fingerprint, cost_milli);
 
     const struct view *view = context.view;
-    struct operation op = {
-        ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, {.cost = view_cost(view, cost_milli)}};
-    struct slot_ref ref = table_find(&view->table, fingerprint);
+    struct slot_ref ref =
+        algorithm == &fair_pool ? (struct slot_ref){0} : table_find(&view->table, fingerprint);
     if (view_may_have_record(view, fingerprint)) /* after the slot is read: engine/override.c (A) */
         return finish_with_record(view, key, packed, out, fingerprint, cost_milli, context.section);
 
-    struct check_result result =
-        likely(ref.slot) ? decide_existing(algorithm, view, ref, &op, out)
-                         : view->deciders.check_new_key(view, fingerprint, op.receipt.cost, out);
-    struct call call = call_of(policy, key, packed.key_len, fingerprint, cost_milli);
+    struct call call = call_of(policy, key, packed, fingerprint, cost_milli);
+    struct check_result result = attempt_first(algorithm, view, &call, ref, out);
 
     /* Each usual result is counted by a copy that is compiled for its flags. */
     if (likely(result.flags == 0))
         call_count(view, &call, (struct check_result){0});
-    else if (result.flags == RESULT_DENIED && view->denial_is_final)
+    else if (result.flags == RESULT_DENIED && view->denial_is_final &&
+             !((algorithm->takes & TAKES_HOLD) && owner_scan_is_due(&view->owners, result.now)))
         call_count(view, &call, (struct check_result){RESULT_DENIED, .now = result.now});
     else if (algorithm->delay && result.flags == RESULT_DELAYED && !view->policy.dry_run)
         call_count(view, &call, (struct check_result){.flags = RESULT_DELAYED});

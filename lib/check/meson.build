@@ -9,7 +9,10 @@ lib_sources += files(
   'multi_check.c',
   'multi_fast_path.c',
   'pending_check.c',
+  'permits.c',
+  'reclaim.c',
   'single.c',
   'tickets.c',
+  'waiters.c',
   'with_records.c',
 )

@@ -18,6 +18,8 @@ static struct call call_for(const struct multi_check *multi, size_t index, enum 
     call.given_ns = request->now_ns;
     call.receipt = part->receipt;
     call.sync_request = multi->sync_requests ? &multi->sync_requests[index] : NULL;
+    call.waiter = multi->sync_requests ? &multi->waiters[index] : NULL;
+    call.flags = request->flags;
     return call;
 }
 
@@ -80,8 +82,10 @@ static void undo_part(const struct multi_check *multi, size_t index)
 void multi_check_roll_back(const struct multi_check *multi)
 {
     for (size_t i = 0; i < multi->count; i++) {
-        if (multi->sync_requests)
+        if (multi->sync_requests) {
             sync_request_cancel(&multi->sync_requests[i]);
+            waiter_leave(&multi->waiters[i], multi->requests[i].policy);
+        }
         if (multi->parts[i].is_charged)
             undo_part(multi, i);
         multi->parts[i].is_charged = false;

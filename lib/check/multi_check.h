@@ -1,6 +1,6 @@
 /* The steps of an all-or-nothing check over several policies: run a part, roll back, choose the
  * decision to report, and count. check_all.c runs them on the stack when this host can decide
- * alone. pending_check.c runs them in stages when Redis is needed.
+ * alone. pending_check.c runs them in stages when a part must wait.
  */
 #pragma once
 
@@ -20,7 +20,8 @@ struct multi_check {
     const ratemap_request *requests;
     size_t count;
     struct part *parts;
-    struct sync_request *sync_requests; /* one per part; NULL while Redis must not be asked */
+    struct sync_request *sync_requests; /* one per part; NULL while no part may wait */
+    struct waiter *waiters;             /* one per part, if there are sync requests */
     ratemap_decision *each;
     ratemap_decision chosen;
     size_t chosen_at; /* `count` until a decision is chosen */
@@ -67,7 +68,7 @@ static ALWAYS_INLINE void multi_check_count(const struct view *view, const ratem
 int multi_check_run_part(struct multi_check *multi, size_t index, enum action action,
                          ratemap_decision *decision);
 
-/* Cancels the outstanding sync requests and undoes every charge. */
+/* Ends every wait and undoes every charge. */
 void multi_check_roll_back(const struct multi_check *multi);
 
 /* The chosen decision is the most restrictive one that was considered since the last restart. */

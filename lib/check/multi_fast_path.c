@@ -35,7 +35,8 @@ static ALWAYS_INLINE bool prepare(struct context context, size_t index)
         return false;
 
     const struct view *view = atomic_load(&call.policy->view);
-    if (unlikely(!view || view->fast_path_row >= FAST_PATH_LEASED || !view_is_current(view)))
+    if (unlikely(!view || view->fast_path_row > ALGORITHM_concurrency || !view_is_current(view)) ||
+        (view->fast_path_row == ALGORITHM_concurrency && (request->flags & RATEMAP_OWNED)))
         return false;
     part->view = view;
     part->fingerprint = call.fingerprint;
@@ -58,7 +59,7 @@ static NEVER_INLINE struct check_result run_again(const struct fast_part *part, 
                                                   ratemap_decision *out)
 {
     const struct view *view = part->view;
-    struct operation op = {action, BY_CLOCK, part->fingerprint, {.cost = part->cost}};
+    struct operation op = {action, BY_CLOCK, part->fingerprint, .receipt.cost = part->cost};
     struct check_result result = RETRY;
 
     if (!part->ref.slot && action == ACTION_CHECK)
@@ -124,9 +125,10 @@ static ALWAYS_INLINE int deny(struct context context)
         struct fast_part *part = &context.parts[i];
         bool is_admitted = run(part, ACTION_PEEK, context.now, &context.decisions[i]);
 
-        /* Only the slow path starts a ban. */
+        /* Only the slow path starts a ban or a wait, and looks for the permits of dead owners. */
         if (!is_admitted &&
-            unlikely((part->result.flags & RESULT_UNFINISHED) || !part->view->denial_is_final))
+            unlikely((part->result.flags & RESULT_UNFINISHED) || !part->view->denial_is_final ||
+                     owner_scan_is_due(&part->view->owners, context.now)))
             return RATEMAP_PENDING;
         is_denied |= !is_admitted;
     }

@@ -1,6 +1,8 @@
 /* The steps are those of check_all.c, but each stage sends all of its parts to Redis at once. The
  * remote parts are charged before the local ones, so that no local charge waits for a reply that
  * could undo it. A single remote part skips its peek, so the whole check takes one round trip.
+ *
+ * A part that must wait for a permit counts as remote.
  */
 #include "check/pending_check.h"
 
@@ -32,6 +34,7 @@ void pending_check_free(struct pending_check *pending)
 {
     free(pending->multi.parts);
     free(pending->multi.sync_requests);
+    free(pending->multi.waiters);
     free(pending->multi.each);
     free(pending->requests);
     free(pending->keys);
@@ -50,11 +53,12 @@ struct pending_check *pending_check_begin(const struct multi_check *multi)
     pending->multi.count = count;
     pending->multi.parts = calloc(count, sizeof(struct part));
     pending->multi.sync_requests = calloc(count, sizeof(struct sync_request));
+    pending->multi.waiters = calloc(count, sizeof(struct waiter));
     pending->multi.each = calloc(count, sizeof(ratemap_decision));
     pending->keys = malloc(key_bytes);
     pending->multi.requests = pending->requests = calloc(count, sizeof(ratemap_request));
-    if (!pending->multi.parts || !pending->multi.sync_requests || !pending->multi.each ||
-        !pending->requests || !pending->keys) {
+    if (!pending->multi.parts || !pending->multi.sync_requests || !pending->multi.waiters ||
+        !pending->multi.each || !pending->requests || !pending->keys) {
         pending_check_free(pending);
         return NULL;
     }
@@ -80,7 +84,7 @@ static bool is_due(const struct pending_check *pending, size_t index)
     return pending->stage == PEEK_LOCAL || progress->is_remote == (pending->stage == CHARGE_REMOTE);
 }
 
-/* Without sync requests, a part that needs Redis returns RATEMAP_PENDING and sends nothing. */
+/* Without sync requests, a part that must wait returns RATEMAP_PENDING and sends nothing. */
 static int peek_locally(struct pending_check *pending, size_t index)
 {
     struct progress *progress = &pending->progress[index];
@@ -168,7 +172,8 @@ static size_t first_awaited(const struct pending_check *pending)
 {
     size_t index = 0;
 
-    while (index + 1 < pending->multi.count && pending->multi.sync_requests[index].serial == 0)
+    while (index + 1 < pending->multi.count && pending->multi.sync_requests[index].serial == 0 &&
+           !waiter_is_waiting(&pending->multi.waiters[index]))
         index++;
     return index;
 }
@@ -180,7 +185,18 @@ void pending_check_cancel(struct pending_check *pending)
 
 void pending_check_await(const struct pending_check *pending)
 {
-    sync_request_await(&pending->multi.sync_requests[first_awaited(pending)]);
+    size_t index = first_awaited(pending);
+
+    call_await(&pending->multi.sync_requests[index], &pending->multi.waiters[index]);
+}
+
+static uint64_t pause_ns(const struct pending_check *pending)
+{
+    size_t index = first_awaited(pending);
+    const struct sync_request *sync_request = &pending->multi.sync_requests[index];
+
+    return sync_request->serial != 0 ? sync_request_pause_ns(sync_request)
+                                     : pending->multi.waiters[index].pause_ns;
 }
 
 static ratemap_decision pending_decision(const struct pending_check *pending, size_t index,
@@ -189,8 +205,7 @@ static ratemap_decision pending_decision(const struct pending_check *pending, si
     return (ratemap_decision){
         .status = RATEMAP_PENDING,
         .policy = pending->requests[index].policy,
-        .retry_after_ns =
-            (int64_t)sync_request_pause_ns(&pending->multi.sync_requests[first_awaited(pending)]),
+        .retry_after_ns = (int64_t)pause_ns(pending),
         .ticket = ticket,
     };
 }

@@ -1,5 +1,5 @@
-/* A multi-check that needs a reply from Redis. It lives on the heap with a copy of its requests, so
- * the caller can return to its event loop and resume it later.
+/* A multi-check that needs a reply from Redis, or waits for a permit. It lives on the heap with a
+ * copy of its requests, so the caller can return to its event loop and resume it later.
  */
 #pragma once
 

@@ -98,6 +98,15 @@ int request_adjust(const ratemap_request *request, enum action action, double co
     return run(call, request->policy, request->key, request->key_len, cost, NULL);
 }
 
+int request_peek(const ratemap_request *request, double cost, ratemap_decision *out)
+{
+    struct call call = request->flags & RATEMAP_AT ? as_given(ACTION_PEEK, request->now_ns)
+                                                   : call_init(ACTION_PEEK, BY_CLOCK);
+
+    call.flags = request->flags;
+    return run(call, request->policy, request->key, request->key_len, cost, out);
+}
+
 int ratemap_reset(ratemap_policy *policy, const void *key, size_t key_len)
 {
     return run(call_init(ACTION_RESET, BY_CLOCK), policy, key, key_len, 0, NULL);

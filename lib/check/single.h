@@ -7,3 +7,6 @@
  * hands a cluster policy's change to the syncer, and does not wait for the reply. */
 int request_adjust(const ratemap_request *request, enum action action, double cost,
                    int64_t elapsed_ns);
+
+/* Peeks at `cost` with the request's time and weight. */
+int request_peek(const ratemap_request *request, double cost, ratemap_decision *out);

@@ -6,8 +6,10 @@
 
 #include "check/bans.h"
 #include "check/credit.h"
+#include "check/permits.h"
 #include "cluster/check/decide.h"
 #include "engine/decide.h"
+#include "fair_share/decide.h"
 
 static bool is_unlimited(const struct key_view *key)
 {
@@ -29,6 +31,13 @@ static bool has_decision(enum action action)
     return is_check_or_peek(action) || action == ACTION_CHARGE || action == ACTION_REFUND;
 }
 
+static uint64_t weight_of(const struct key_view *key, const struct call *call)
+{
+    return key->is_in_force && (key->data.flags & RECORD_WEIGHT)
+               ? max_u64(min_u64(key->data.weight, RATEMAP_WEIGHT_MAX), 1)
+               : weight_in(call->flags);
+}
+
 /* A permit that was taken before the override can still be released. */
 static struct check_result decide_by_limit(struct key_view *key, const struct credit *credit,
                                            struct call *call, ratemap_decision *out)
@@ -40,6 +49,8 @@ static struct check_result decide_by_limit(struct key_view *key, const struct cr
     if (out && is_unlimited(key))
         return report_unlimited(key->view, call->timing, out);
 
+    if (view_is_fair_share(key->view)) /* no credit can raise its total */
+        return fair_share_decide(key->view, call, weight_of(key, call), out);
     if (key->view->local) {
         credit_add_to_quota(credit, key);
         result = cluster_decide(key->view, call, out);
@@ -59,7 +70,8 @@ static bool starts_ban(const struct view *view, const struct call *call, struct 
         call->action == ACTION_CHECK || (call->action == ACTION_PEEK && call->precedes_check);
 
     return is_check && view->policy.ban.step_count > 0 && !view->policy.dry_run &&
-           !(result.flags & (RESULT_TABLE_FULL | RESULT_FALLBACK));
+           !(result.flags & (RESULT_TABLE_FULL | RESULT_FALLBACK)) &&
+           !call_must_reclaim(view, call, result.now);
 }
 
 struct check_result decide_with_records(const struct view *view, struct call *call,

@@ -253,7 +253,8 @@ static struct config defaults(enum region_kind kind)
                    .mode = 0600,
                    .owner = NO_OWNER,
                    .group = NO_GROUP,
-                   .denial_log = DEFAULT_DENIAL_LOG},
+                   .denial_log.count = DEFAULT_DENIAL_LOG,
+                   .max_owned_permits.count = DEFAULT_OWNED_PERMITS},
         .http = {.headers = HEADERS_X_RATELIMIT | HEADERS_IETF, .ipv6_prefix = 64},
     };
 }

@@ -18,6 +18,7 @@ lib_sources += files(
   'redis_section.c',
   'redis_settings.c',
   'redis_url.c',
+  'reserve.c',
   'route.c',
   'route_validate.c',
   'settlement.c',
@@ -25,4 +26,5 @@ lib_sources += files(
   'source.c',
   'summary.c',
   'timezone.c',
+  'wait_rule.c',
 )

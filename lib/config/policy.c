@@ -5,10 +5,14 @@
 
 #include "algorithm/registry.h"
 #include "config/quantity.h"
+#include "config/reserve.h"
 #include "config/timezone.h"
 
 #define KEYS_MAX        (THOUSAND * MILLION)
 #define DEFAULT_HOLD_NS NS_PER_MINUTE
+
+/* With a smaller reserve, a rate's keys get nearly the same threshold, whatever they have used. */
+#define RATE_RESERVE_ENOUGH_MILLI (2 * THOUSAND)
 
 enum {
     KEY_ALGORITHM,
@@ -28,6 +32,9 @@ enum {
     KEY_TIMEZONE,
     KEY_BAN,
     KEY_BAN_SCOPE,
+    KEY_RESERVE,
+    KEY_MAX_WAIT,
+    KEY_MAX_WAITERS,
 };
 
 const char *const when_full_names[] = {
@@ -64,8 +71,20 @@ static bool check_key_applies(const struct source *source, const struct entry *e
 {
     if (entry->line == 0 || (algorithm->takes & key))
         return true;
+    if ((algorithm->takes & TAKES_RESERVE) && (key & (TAKES_BURST | TAKES_HOLD)))
+        return fail_at(source, entry->line,
+                       "a fair share %s does not use %s; remove it, or write the limit like %s",
+                       key == TAKES_HOLD ? "of a rate" : "in flight", entry->key,
+                       key == TAKES_HOLD ? "16" : "1000/s");
     return fail_at(source, entry->line, "%s does not use %s; remove it, or change the algorithm",
                    algorithm->name, entry->key);
+}
+
+static bool is_plain_number(struct span text)
+{
+    while (text.length > 0 && byte_is_one_of(text.start[0], "0123456789."))
+        text = span_tail(text, 1);
+    return text.length == 0;
 }
 
 /* A mistake in the limit is reported later, when the algorithm is known. */
@@ -86,12 +105,18 @@ static bool read_algorithm(const struct source *source, const struct entry *entr
         !choose_algorithm(source, &entries[KEY_ALGORITHM], NULL, row))
         return false;
 
+    if (*row == ALGORITHM_fair_rate && is_plain_number(entries[KEY_LIMIT].value))
+        *row = ALGORITHM_fair_pool;
+
     const struct algorithm *algorithm = algorithms[*row];
     return check_key_applies(source, &entries[KEY_BURST], algorithm, TAKES_BURST) &&
            check_key_applies(source, &entries[KEY_QUEUE], algorithm, TAKES_QUEUE) &&
            check_key_applies(source, &entries[KEY_ALIGN], algorithm, TAKES_ALIGN) &&
            check_key_applies(source, &entries[KEY_HOLD], algorithm, TAKES_HOLD) &&
-           choose_algorithm(source, &entries[KEY_ALIGN], algorithm->name, row);
+           check_key_applies(source, &entries[KEY_MAX_WAIT], algorithm, TAKES_HOLD) &&
+           check_key_applies(source, &entries[KEY_RESERVE], algorithm, TAKES_RESERVE) &&
+           (!algorithm->align ||
+            choose_algorithm(source, &entries[KEY_ALIGN], algorithm->name, row));
 }
 
 static bool is_too_fast(const struct limit *limit)
@@ -176,6 +201,40 @@ static bool read_limit(const struct source *source, const struct entry *entries,
            (!(algorithm->takes & TAKES_BURST) || read_bucket(source, entries, algorithm, limit));
 }
 
+static bool read_fair_share(const struct source *source, const struct entry *entries,
+                            struct policy *policy)
+{
+    const struct algorithm *algorithm = algorithms[policy->algorithm];
+    const struct entry *reserve = &entries[KEY_RESERVE], *burst = &entries[KEY_BURST];
+
+    if (!(algorithm->takes & TAKES_RESERVE))
+        return true;
+    if (entries[KEY_BAN].line != 0)
+        return fail_at(source, entries[KEY_BAN].line,
+                       "fair-share does not use ban, as other keys can cause a denial; remove it");
+    if (!read_reserve(source, reserve, algorithm, &policy->limit, &policy->reserve_milli))
+        return false;
+
+    if (policy->when_full != WHEN_FULL_EVICT)
+        warn_entry(source, &entries[KEY_WHEN_FULL], "has no effect on a fair share; remove it");
+    policy->when_full = WHEN_FULL_EVICT;
+    if (algorithm->takes & TAKES_HOLD) {
+        if (entries[KEY_KEYS].line != 0)
+            warn_entry(source, &entries[KEY_KEYS],
+                       "has no effect on a fair share in flight; remove it");
+        policy->keys = algorithm->default_keys;
+    } else if (policy->reserve_milli < RATE_RESERVE_ENOUGH_MILLI && policy->limit.count_micro > 0) {
+        warn_entry(
+            source,
+            reserve->line ? reserve
+            : burst->line ? burst
+                          : &entries[KEY_LIMIT],
+            "leaves too small a reserve to share the rate fairly; use a burst of at least 8, "
+            "and a reserve of at least 2");
+    }
+    return true;
+}
+
 bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy,
                          enum flag *record_keys)
 {
@@ -191,7 +250,8 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
         [KEY_SCOPE] = {.key = "scope"},         [KEY_LEASE] = {.key = "lease"},
         [KEY_OVERDRAFT] = {.key = "overdraft"}, [KEY_ON_UNREACHABLE] = {.key = "on_unreachable"},
         [KEY_TIMEZONE] = {.key = "timezone"},   [KEY_BAN] = {.key = "ban"},
-        [KEY_BAN_SCOPE] = {.key = "ban_scope"},
+        [KEY_BAN_SCOPE] = {.key = "ban_scope"}, [KEY_RESERVE] = {.key = "reserve"},
+        [KEY_MAX_WAIT] = {.key = "max_wait"},   [KEY_MAX_WAITERS] = {.key = "max_waiters"},
     };
     struct sharing_entries sharing = {&entries[KEY_LIMIT], &entries[KEY_SCOPE], &entries[KEY_LEASE],
                                       &entries[KEY_OVERDRAFT], &entries[KEY_ON_UNREACHABLE]};
@@ -209,6 +269,7 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
     policy->keys = algorithms[policy->algorithm]->default_keys;
     if (!read_limit(source, entries, policy) ||
         !read_ban_rule(source, &entries[KEY_BAN], &entries[KEY_BAN_SCOPE], &policy->ban) ||
+        !read_wait_rule(source, &entries[KEY_MAX_WAIT], &entries[KEY_MAX_WAITERS], &policy->wait) ||
         !entry_count(source, &entries[KEY_KEYS], KEYS_MAX, &policy->keys) ||
         !entry_choose(source, &entries[KEY_WHEN_FULL], when_full_names, COUNT_OF(when_full_names),
                       &when_full) ||
@@ -219,7 +280,10 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
         return false;
     policy->when_full = (enum when_full)when_full;
     policy->dry_run = dry_run == FLAG_TRUE;
-    return true;
+    if (policy->wait.max_wait_ns > 0 && policy->ban.step_count > 0)
+        return fail_at(source, entries[KEY_MAX_WAIT].line,
+                       "ban would refuse a request before it could wait; remove ban or max_wait");
+    return read_fair_share(source, entries, policy);
 }
 
 bool policy_is_valid(const struct policy *policy)

@@ -3,6 +3,7 @@
 
 #include "config/ban_rule.h"
 #include "config/sharing.h"
+#include "config/wait_rule.h"
 
 #define POLICIES_MAX           1024
 #define BUCKET_RATE_MAX_PER_NS 10
@@ -27,6 +28,8 @@ struct policy {
     struct sharing sharing;
     const struct calendar *calendar; /* or NULL; it belongs to the config or the catalog */
     struct ban_rule ban;
+    struct wait_rule wait;
+    uint64_t reserve_milli; /* of a fair share */
 };
 
 /* Whether the parser could have produced it. This guards against a damaged catalog. */

@@ -261,9 +261,8 @@ bool entry_permits(const struct source *source, const struct entry *entry, struc
     if (take_decimal(&text, &count) && text.length == 0 && count.billionths == 0 &&
         decimal_times(count, MILLION, &limit->count_micro))
         return true;
-    return fail_entry(
-        source, entry,
-        "must be a plain whole number for concurrency, like 20; `hold` sets the time");
+    return fail_entry(source, entry,
+                      "must be a plain whole number of permits, like 20; `hold` sets the time");
 }
 
 bool entry_amount(const struct source *source, const struct entry *entry, uint64_t max,

@@ -11,7 +11,7 @@
 bool entry_rate(const struct source *source, const struct entry *entry, struct limit *limit,
                 enum calendar_unit *calendar);
 
-/* "20": a concurrency limit, which has no period. */
+/* "20": an in-flight limit, which has no period. */
 bool entry_permits(const struct source *source, const struct entry *entry, struct limit *limit);
 
 /* "30s" or "5 minutes", from PERIOD_MIN_NS to PERIOD_MAX_NS. */

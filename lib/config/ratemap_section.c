@@ -28,6 +28,7 @@ enum {
     KEY_MAX_RECORDS,
     KEY_MAX_AUTO_BANS,
     KEY_DENIAL_LOG,
+    KEY_MAX_OWNED_PERMITS,
 };
 
 const char *const clock_choice_names[] = {
@@ -151,13 +152,13 @@ static bool read_snapshot(const struct source *source, const struct entry *entry
     return true;
 }
 
-static bool read_denial_log(const struct source *source, const struct entry *entry,
-                            struct region_settings *region)
+static bool read_optional_size(const struct source *source, const struct entry *entry, uint64_t max,
+                               struct optional_size *size)
 {
-    region->has_denial_log = entry->line != 0;
+    size->is_set = entry->line != 0;
     if (entry->line == 0 || !(span_is(entry->value, "off") || span_is(entry->value, "0")))
-        return entry_count(source, entry, DENIAL_LOG_MAX, &region->denial_log);
-    region->denial_log = 0;
+        return entry_count(source, entry, max, &size->count);
+    size->count = 0;
     return true;
 }
 
@@ -188,6 +189,7 @@ bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_se
         [KEY_MAX_RECORDS] = {.key = "max_records"},
         [KEY_MAX_AUTO_BANS] = {.key = "max_auto_bans"},
         [KEY_DENIAL_LOG] = {.key = "denial_log"},
+        [KEY_MAX_OWNED_PERMITS] = {.key = "max_owned_permits"},
     };
 
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
@@ -200,7 +202,10 @@ bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_se
         !read_snapshot(source, &entries[KEY_SNAPSHOT], region) ||
         !entry_count(source, &entries[KEY_MAX_RECORDS], RECORDS_MAX, &region->max_records) ||
         !entry_count(source, &entries[KEY_MAX_AUTO_BANS], RECORDS_MAX, &region->max_auto_bans) ||
-        !read_denial_log(source, &entries[KEY_DENIAL_LOG], region) ||
+        !read_optional_size(source, &entries[KEY_DENIAL_LOG], DENIAL_LOG_MAX,
+                            &region->denial_log) ||
+        !read_optional_size(source, &entries[KEY_MAX_OWNED_PERMITS], OWNED_PERMITS_MAX,
+                            &region->max_owned_permits) ||
         !entry_flag(source, &entries[KEY_RECORD_KEYS], &region->record_keys) ||
         !entry_choose(source, &entries[KEY_CLOCK], clock_choice_names, COUNT_OF(clock_choice_names),
                       &clock))

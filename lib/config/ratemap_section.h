@@ -12,9 +12,11 @@
 #define DEFAULT_MAX_RECORDS   10000
 #define DEFAULT_MAX_AUTO_BANS 10000
 #define DEFAULT_DENIAL_LOG    4096
+#define DEFAULT_OWNED_PERMITS 4096
 
-#define RECORDS_MAX    100000000
-#define DENIAL_LOG_MAX 1000000
+#define RECORDS_MAX       100000000
+#define DENIAL_LOG_MAX    1000000
+#define OWNED_PERMITS_MAX 1000000
 
 enum region_kind { REGION_UNSET, REGION_PRIVATE, REGION_NAMED };
 
@@ -25,6 +27,12 @@ extern const char *const clock_choice_names[2];
 
 /* The values of `reconfigure`, indexed by `is_apply_only`. */
 extern const char *const reconfigure_names[2];
+
+/* The size of a part that a region can do without. */
+struct optional_size {
+    uint64_t count; /* 0 for none */
+    bool is_set;    /* by the file */
+};
 
 struct region_settings {
     enum region_kind kind;
@@ -41,8 +49,7 @@ struct region_settings {
     char snapshot[PATH_MAX]; /* or "" */
     uint64_t max_records;    /* this and the next are 0 unless the file sets them */
     uint64_t max_auto_bans;
-    uint64_t denial_log; /* entries; 0 for none */
-    bool has_denial_log;
+    struct optional_size denial_log, max_owned_permits;
 };
 
 /* Whether a reboot is known to remove the region. */

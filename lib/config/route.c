@@ -1,7 +1,10 @@
 #include "config/route.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "config/quantity.h"
 
 enum {
     KEY_MATCH,
@@ -14,7 +17,8 @@ enum {
     KEY_CHARGE_ON,
     KEY_REFUND_ON,
     KEY_EXEMPT,
-    KEY_CONTINUE
+    KEY_CONTINUE,
+    KEY_WEIGHT
 };
 
 static bool read_key(const struct source *source, const struct entry *entry, struct span key,
@@ -171,9 +175,10 @@ bool route_read(struct ini *ini, unsigned line, struct route *route)
         [KEY_REFUND_ON] = {.key = "refund_on"},
         [KEY_EXEMPT] = {.key = "exempt"},
         [KEY_CONTINUE] = {.key = "continue"},
+        [KEY_WEIGHT] = {.key = "weight"},
     };
 
-    *route = (struct route){.line = line};
+    *route = (struct route){.weight = 1, .line = line};
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)))
         return false;
     if (entries[KEY_MATCH].line == 0)
@@ -189,6 +194,7 @@ bool route_read(struct ini *ini, unsigned line, struct route *route)
               entries_settlement(source, &entries[KEY_COST], &entries[KEY_CHARGE_ON],
                                  &entries[KEY_REFUND_ON], &route->settlement, &route->cost_milli) &&
               entry_networks(source, &entries[KEY_EXEMPT], &route->exempt) &&
+              entry_count(source, &entries[KEY_WEIGHT], RATEMAP_WEIGHT_MAX, &route->weight) &&
               entry_flag(source, &entries[KEY_CONTINUE], &continues);
     route->continues = continues == FLAG_TRUE;
     return ok;
@@ -239,6 +245,8 @@ void route_print(FILE *out, const void *value)
     fputs("\napply = ", out);
     route_limits_print(out, route);
     settlement_print(out, &route->settlement, route->cost_milli);
+    if (route->weight > 1)
+        fprintf(out, "\nweight = %" PRIu64, route->weight);
     if (route->continues)
         fputs("\ncontinue = true", out);
     if (route->has_from)

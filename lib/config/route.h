@@ -43,6 +43,7 @@ struct route {
     struct route_limit *limits;
     size_t limit_count;
     uint64_t cost_milli;
+    uint64_t weight;
     struct networks exempt, from;
     struct globs hosts, user_agents;
     struct condition when;

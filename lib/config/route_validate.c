@@ -36,6 +36,21 @@ static bool check_limit(const struct source *source, const struct route_context 
     return true;
 }
 
+/* The route's policies exist. */
+static void warn_about_unused_weight(const struct source *source,
+                                     const struct route_context *context, size_t index)
+{
+    const struct route *route = &context->routes[index];
+    unsigned takes = 0;
+
+    for (size_t i = 0; i < route->limit_count; i++)
+        takes |= algorithms[find_policy(context, route->limits[i].policy)->algorithm]->takes;
+    if (route->weight > 1 && !(takes & TAKES_RESERVE))
+        warn_at(source, route->line,
+                "the weight of route %s has no effect, because it applies no fair-share policy",
+                context->names[index].name);
+}
+
 /* ---- Earlier routes ---- */
 
 static bool covers_condition(const struct condition *when, const struct condition *other)
@@ -144,6 +159,7 @@ bool route_validate(const struct source *source, const struct route_context *con
         return fail_at(
             source, route->apply_line,
             "this ratemap was built without JSON; build it with cJSON to use json: keys");
+    warn_about_unused_weight(source, context, index);
     warn_if_shadowed(source, context, index);
     warn_about_conditions(source, route, context->names[index].name, context->has_proxies);
     return check_limit_count(source, context->routes, index);

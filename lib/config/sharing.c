@@ -58,6 +58,11 @@ static bool read_lease(const struct source *source, const struct entry *entry,
 static bool check_compatible(const struct source *source, struct sharing_entries entries,
                              const struct algorithm *algorithm, const struct sharing *sharing)
 {
+    if (algorithm->takes & TAKES_RESERVE)
+        return fail_at(
+            source, entries.scope->line,
+            "fair-share cannot have scope = cluster, as it shares out the capacity of one "
+            "host; give each host its own total");
     if (!(algorithm->takes & TAKES_CLUSTER))
         return fail_at(source, entries.scope->line,
                        "%s cannot have scope = cluster, as a permit belongs to its host's region; "

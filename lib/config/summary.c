@@ -17,8 +17,8 @@ struct formatted format_limit(const struct policy *policy)
     if (limit->count_micro == 0)
         return (struct formatted){"denies everything"};
     if (algorithm->takes & TAKES_HOLD) {
-        snprintf(out.text, size, "%.20s at once, each held for at most %.30s", count.text,
-                 format_duration(limit->period_ns).text);
+        snprintf(out.text, size, "%.20s at once%.30s, each held for at most %.30s", count.text,
+                 algorithm->description, format_duration(limit->period_ns).text);
         return out;
     }
 
@@ -37,6 +37,19 @@ struct formatted format_limit(const struct policy *policy)
         snprintf(out.text + used, size - used, " and %.20s waiting",
                  format_decimal(limit->queue_milli, THOUSAND).text);
     return out;
+}
+
+void summarize_policy(char *summary, size_t size, const struct policy *policy)
+{
+    size_t used = (size_t)snprintf(summary, size, "%s", format_limit(policy).text);
+
+    if ((algorithms[policy->algorithm]->takes & TAKES_RESERVE) && used < size)
+        used += (size_t)snprintf(summary + used, size - used, "; one key alone leaves %.20s free",
+                                 format_decimal(policy->reserve_milli, THOUSAND).text);
+    if (policy->wait.max_wait_ns > 0 && used < size)
+        snprintf(summary + used, size - used, "; up to %.20s wait for at most %.30s",
+                 format_decimal(policy->wait.max_waiters, 1).text,
+                 format_duration(policy->wait.max_wait_ns).text);
 }
 
 struct formatted format_lease(const struct sharing *sharing)

@@ -6,6 +6,8 @@
 #include "control/record_sweep.h"
 #include "counters/denied_keys.h"
 #include "engine/migrate.h"
+#include "fair_share/key_names.h"
+#include "fair_share/rate.h"
 #include "region/catalog_plan.h"
 #include "region/catalog_publish.h"
 #include "region/file.h"
@@ -30,7 +32,11 @@ static bool migrate_policies(const ratemap *map, const struct region_view *regio
         if (!view->policy.record_keys) {
             denied_keys_erase(&view->block->denied);
             denial_log_erase(view->denial_log, policy_id(view->salt));
+            if (view->fair.area)
+                key_names_erase(view->fair.area);
         }
+        if (view->policy.algorithm == ALGORITHM_fair_rate)
+            rate_migrate(view);
         if (view->previous && !migrate_all(view))
             return fail_damaged(map->region.name, "changed its generation while locked", error);
     }
@@ -135,9 +141,11 @@ bool locked_add_records(struct locked_map *locked, ratemap_error *error)
 
     ratemap *map = locked->map;
     struct stored_records size = locked_record_capacity(locked);
-    struct config config = {.region = {.max_records = size.max_records,
-                                       .max_auto_bans = size.max_auto_bans,
-                                       .denial_log = map->config.region.denial_log}};
+    struct config config = {
+        .region = {.max_records = size.max_records,
+                   .max_auto_bans = size.max_auto_bans,
+                   .denial_log.count = map->config.region.denial_log.count,
+                   .max_owned_permits.count = map->config.region.max_owned_permits.count}};
     struct revision live = locked->region_view->revision, next = {0};
     bool ok = plan_next(live, (struct plan){.config = &config}, &next, error) &&
               publish_check_space(&map->region, live, next, error) &&

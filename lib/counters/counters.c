@@ -44,6 +44,8 @@ void counters_read(const struct policy_block *block, ratemap_stats *stats)
     stats->leased = (double)shared_load(&block->leases.leased_milli) / 1000;
     stats->leases = shared_load(&block->leases.leases);
     stats->bans_started = shared_load(&block->bans_started);
+    stats->reclaimed = shared_load(&block->reclaimed);
+    stats->unowned = shared_load(&block->unowned);
 }
 
 static uint64_t http_total(const struct region_header *header, enum http_counter counter)

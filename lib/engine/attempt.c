@@ -12,6 +12,7 @@ FLATTEN struct check_result decide_with_permit_cache(const struct view *view,
     record.summary = permit_cache_load(&cached, view, ref, now, is_check_or_peek(op->action));
 
     struct evaluation eval = evaluate(&concurrency, view, record, now, op);
+    claim_permit(&concurrency, view, ref, now, op, &eval);
     if (record.summary && eval.writes)
         record.summary = permit_cache_advance(&cached, view, ref, now, eval.state);
 

@@ -54,6 +54,19 @@ static ALWAYS_INLINE bool commit(const struct algorithm *algorithm, const struct
     return true;
 }
 
+/* Records the owner of the permit that `eval` would acquire, which changes its state. */
+static ALWAYS_INLINE void claim_permit(const struct algorithm *algorithm, const struct view *view,
+                                       struct slot_ref ref, uint64_t now,
+                                       const struct operation *op, struct evaluation *eval)
+{
+    if (algorithm->permits && op->ownership && eval->writes) {
+        struct record next = {eval->state, table_cells(&view->table, ref.slot), NULL};
+
+        eval->state = ownership_claim(
+            op->ownership, (struct acquisition){&view->params, ref, next, op->fingerprint, now});
+    }
+}
+
 /* Makes an evaluation take effect, or confirms that it is still true. */
 static ALWAYS_INLINE struct check_result conclude(const struct algorithm *algorithm,
                                                   const struct view *view, struct slot_ref ref,
@@ -110,6 +123,7 @@ static ALWAYS_INLINE struct check_result decide_at(const struct algorithm *algor
     if (unlikely(eval.flags == RESULT_DENIED))
         return conclude(algorithm, view, ref, record, now, may_be_early, op,
                         (struct evaluation){.flags = RESULT_DENIED}, out);
+    claim_permit(algorithm, view, ref, now, op, &eval);
     return conclude(algorithm, view, ref, record, now, false, op, eval, out);
 }
 

@@ -5,11 +5,10 @@
 /* Each page is read before the time, as policy_clock.h requires. The generation is checked for each
  * page too, because reading a table that has become a punched hole would allocate its pages again.
  */
-bool count_keys(const struct view *view, key_predicate *matches, uint64_t *count)
+bool visit_keys(const struct view *view, key_visitor *visit, void *context)
 {
     uint64_t slots = table_slot_count(&view->table);
 
-    *count = 0;
     for (uint64_t first = 0; first < slots && view_is_current(view); first += SLOTS_PER_PAGE) {
         struct slot_ref keys[SLOTS_PER_PAGE];
         size_t found = 0;
@@ -20,12 +19,33 @@ bool count_keys(const struct view *view, key_predicate *matches, uint64_t *count
             found += kind == SLOT_OCCUPIED || kind == SLOT_FROZEN;
         }
 
-        uint64_t now = view->policy_clock.is_named ? policy_clock_now(&view->policy_clock)
-                                                   : policy_clock_latest(&view->policy_clock);
+        uint64_t now = view_scan_time(view);
         for (size_t i = 0; i < found; i++)
-            *count += matches(view, &keys[i], now);
+            visit(view, &keys[i], now, context);
     }
     return view_is_current(view);
+}
+
+struct tally {
+    key_predicate *matches;
+    uint64_t count;
+};
+
+static void count_if_matching(const struct view *view, const struct slot_ref *key, uint64_t now,
+                              void *context)
+{
+    struct tally *tally = context;
+
+    tally->count += tally->matches(view, key, now);
+}
+
+bool count_keys(const struct view *view, key_predicate *matches, uint64_t *count)
+{
+    struct tally tally = {matches, 0};
+    bool is_current = visit_keys(view, count_if_matching, &tally);
+
+    *count = tally.count;
+    return is_current;
 }
 
 static bool is_live(const struct view *view, const struct slot_ref *key, uint64_t now)

@@ -70,7 +70,7 @@ static ALWAYS_INLINE struct check_result check_new_key(const struct algorithm *a
                                                        uint64_t fingerprint, uint64_t cost,
                                                        ratemap_decision *out)
 {
-    struct operation op = {ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, {.cost = cost}};
+    struct operation op = {ACTION_CHECK, BY_UNFENCED_CLOCK, fingerprint, .receipt.cost = cost};
     struct slot_alloc alloc = slot_alloc_for(view, &op);
 
     return decide_absent(algorithm, view, &alloc, &op, out);
@@ -82,7 +82,7 @@ static ALWAYS_INLINE struct check_result peek_new_key(const struct algorithm *al
                                                       const struct view *view, uint64_t now,
                                                       uint64_t cost, ratemap_decision *out)
 {
-    struct operation op = {ACTION_PEEK, BY_UNFENCED_CLOCK, 0, {.cost = cost}};
+    struct operation op = {ACTION_PEEK, BY_UNFENCED_CLOCK, 0, .receipt.cost = cost};
 
     if (view->policy.when_full != WHEN_FULL_EVICT || !view_is_current(view) ||
         !policy_clock_accepts(&view->policy_clock, now))
@@ -95,7 +95,8 @@ static ALWAYS_INLINE struct check_result attempt_at(const struct algorithm *algo
                                                     struct slot_ref ref, uint64_t now,
                                                     uint64_t cost, ratemap_decision *out)
 {
-    struct operation op = {action, BY_UNFENCED_CLOCK, fingerprint_of(ref.seen.tag), {.cost = cost}};
+    struct operation op = {action, BY_UNFENCED_CLOCK, fingerprint_of(ref.seen.tag),
+                           .receipt.cost = cost};
 
     if (unlikely(!policy_clock_accepts(&view->policy_clock, now) ||
                  may_be_newer(algorithm, view, view_record(view, ref), now)))

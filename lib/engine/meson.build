@@ -1,1 +1,9 @@
-lib_sources += files('attempt.c', 'count_keys.c', 'decide.c', 'migrate.c', 'override.c', 'settle.c')
+lib_sources += files(
+  'attempt.c',
+  'count_keys.c',
+  'decide.c',
+  'migrate.c',
+  'override.c',
+  'owner_table.c',
+  'settle.c',
+)

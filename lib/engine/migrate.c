@@ -21,6 +21,7 @@
  */
 #include "engine/migrate.h"
 
+#include "algorithm/registry.h"
 #include "counters/counters.h"
 #include "engine/settle.h"
 #include "engine/slot_alloc.h"
@@ -105,7 +106,7 @@ static bool drop_expired(const struct view *view, uint64_t fingerprint)
 }
 
 /* Returns ALLOC_OK once the key is in the new table or has expired. If that table is full, the keys
- * with the highest usage stay, whatever `when_full` says. */
+ * with the highest usage stay, whatever `when_full` says. A fair share in flight takes no usage. */
 static enum alloc_result insert_frozen(const struct view *view, struct slot_ref old_ref)
 {
     const struct view *old = view->previous;
@@ -120,7 +121,8 @@ static enum alloc_result insert_frozen(const struct view *view, struct slot_ref 
             continue;
 
         uint64_t now = policy_clock_latest(&view->policy_clock);
-        if (!old->algorithm->is_live(&old->params, view_record(old, old_ref), now)) {
+        if (view->policy.algorithm == ALGORITHM_fair_pool ||
+            !old->algorithm->is_live(&old->params, view_record(old, old_ref), now)) {
             if (drop_expired(view, alloc.fingerprint))
                 break;
             continue;

@@ -28,6 +28,8 @@ static ALWAYS_INLINE struct check_result decide_new_key_at(const struct algorith
     };
     struct evaluation eval = evaluate(algorithm, view, record, now, op);
 
+    if (claim)
+        claim_permit(algorithm, view, *claim, now, op, &eval);
     if (out)
         fill_decision(algorithm, view, record, now, op, eval, out);
     if (claim && !commit(algorithm, view, *claim, slot_with_state(*claim, eval.state), now))

@@ -35,6 +35,12 @@ struct call {
     struct sync_request *sync_request; /* NULL if Redis must not be asked */
     double *refunded;                  /* optional: a refund adds the tokens that it gave back */
     uint64_t credit_milli;             /* the part of the cost that the key's credit paid */
+    uint32_t flags;                    /* the request's: RATEMAP_OWNED and RATEMAP_WEIGHT count */
+    bool has_reclaimed;                /* it has looked for dead owners, which it does only once */
+    bool has_charged_total;            /* of a fair share, whose key is still to be charged */
+    struct waiter *waiter;             /* set together with `sync_request` */
+    struct ownership *ownership;       /* NULL unless the permit's owner is to be recorded */
+    double *used;                      /* optional: a fair share stores the key's own use here */
 };
 
 /* A call in the units of one view's algorithm. */
@@ -46,6 +52,7 @@ struct operation {
     /* Every action uses the cost. The other fields identify an earlier request. An unfinished
      * refund sets the cost to the amount that is still to be refunded. */
     struct receipt receipt;
+    struct ownership *ownership; /* as in struct call */
 };
 
 /* A plain admission has no flags. */
@@ -60,7 +67,7 @@ enum {
     RESULT_RETRY = 32,       /* the slot has changed, or the clock was read too early */
     RESULT_UNFINISHED = 64,  /* the view is stale, or a refund needs another CAS */
     RESULT_CAS_FAILED = 128, /* with RESULT_RETRY */
-    RESULT_PENDING = 256,    /* with RESULT_UNFINISHED: a reply from Redis is needed */
+    RESULT_PENDING = 256, /* with RESULT_UNFINISHED: a reply from Redis, or a permit, is needed */
 
     /* These say where a cluster policy's decision came from. */
     RESULT_FROM_LEASE = 512, /* `now` is then the lease's expiry time, or 0 for credit */
@@ -72,6 +79,10 @@ enum {
     RESULT_UNLIMITED = 8192,
     RESULT_HAS_REASON = 16384, /* the next flag is valid, whatever the policy's own limit is */
     RESULT_TOO_COSTLY = 32768,
+
+    /* With RESULT_UNFINISHED, these ask for work outside the read-side section. */
+    RESULT_NEEDS_OWNER = 65536,
+    RESULT_NEEDS_RECLAIM = 131072,
 };
 
 /* It is small enough to be returned in registers. */
@@ -91,6 +102,12 @@ struct check_result {
 static inline bool is_check_or_peek(enum action action)
 {
     return action == ACTION_CHECK || action == ACTION_PEEK;
+}
+
+/* Of a request's or a call's flags. */
+static inline uint64_t weight_in(uint32_t flags)
+{
+    return max_u64(min_u64(low_bits(flags / RATEMAP_WEIGHT(1), 10), RATEMAP_WEIGHT_MAX), 1);
 }
 
 /* A public permit contains its key's fingerprint, so releasing it needs no key. */

@@ -26,13 +26,20 @@
 /* A key that changes this often during its export is left for the next one. */
 #define EXPORT_ATTEMPTS 256
 
+/* A policy may have changed its algorithm since the override was set. */
+static bool override_sets_limit(const struct policy *policy, const struct record_data *data)
+{
+    return !(data->flags & (RECORD_UNLIMITED | RECORD_WEIGHT)) &&
+           !(algorithms[policy->algorithm]->takes & TAKES_RESERVE);
+}
+
 struct limit override_local_limit(const struct policy *policy, const struct record_data *data,
                                   uint64_t hosts)
 {
-    struct limit limit = override_fitted(policy, data->limit);
-
-    if (data->flags & RECORD_UNLIMITED)
+    if (!override_sets_limit(policy, data))
         return policy->limit;
+
+    struct limit limit = override_fitted(policy, data->limit);
     return data->flags & RECORD_CLUSTER ? limit_share(algorithms[policy->algorithm], &limit, hosts)
                                         : limit;
 }
@@ -260,7 +267,7 @@ static void use_for_cluster(struct key_view *key)
     struct view *own = key_view_own(key);
     bool shares_mailbox = own->quota.shares_mailbox;
 
-    if (key->is_in_force && !(key->data.flags & RECORD_UNLIMITED))
+    if (key->is_in_force && override_sets_limit(&own->policy, &key->data))
         own->policy.limit = override_fitted(&own->policy, key->data.limit);
     own->quota = quota_of(&own->policy, own->quota.hosts,
                           own->policy.calendar ? own->params.window.calendar : NULL);

@@ -6,6 +6,7 @@
 #include "cluster/lease/quota.h"
 #include "counters/denial_log.h"
 #include "engine/operation.h"
+#include "engine/owner_table.h"
 #include "records/names.h"
 #include "records/table.h"
 
@@ -38,11 +39,20 @@ struct header_text {
     uint64_t alignment_ns; /* every window ends at a multiple of this; or 0 */
 };
 
+/* What a fair share adds to a view. An override's view has the same values as its policy's. */
+struct fair_view {
+    struct fair_share_area *area;
+    uint64_t reserve;            /* in the algorithm's unit */
+    double per_unreserved;       /* 1 over the rest of the capacity */
+    uint64_t table_offset;       /* identifies the limit */
+    const struct view *previous; /* the rate that the total is migrating from, or NULL */
+};
+
 struct view {
     const shared_word *live_generation;
     uint64_t generation;
     uint32_t fast_path_row; /* see handle/handles.h; FAST_PATH_NONE during a migration */
-    bool denial_is_final;   /* neither a dry run nor a ban changes it */
+    bool denial_is_final;   /* no dry run, ban or wait changes it */
     struct filter filter;
     uint64_t salt; /* see records/table.h */
     uint64_t cost_of_one;
@@ -62,6 +72,10 @@ struct view {
     struct denial_log denial_log;
     bool has_credential_route;
 
+    struct owner_table owners;   /* empty unless the policy issues permits */
+    struct shared_pair *waiters; /* only with `max_wait` */
+    struct fair_view fair;
+
     /* Only the view of an override has these. Its table is the record's head. */
     uint64_t head_tag;
     bool head_is_reverted;
@@ -79,6 +93,11 @@ struct view {
 static inline const struct view *view_local(const struct view *view)
 {
     return view->local ? view->local : view;
+}
+
+static inline bool view_is_fair_share(const struct view *view)
+{
+    return view->algorithm->takes & TAKES_RESERVE;
 }
 
 static inline bool view_is_current(const struct view *view)

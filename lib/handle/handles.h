@@ -14,10 +14,10 @@ enum { FAST_PATH_LEASED = ALGORITHM_COUNT, FAST_PATH_NONE = 2 * ALGORITHM_COUNT 
 /* These share a register, so that all the arguments of a fast path fit in the six of x86-64. */
 struct packed_args {
     uint32_t key_len;
-    uint32_t flags; /* RATEMAP_NOWAIT or 0 */
+    uint32_t flags; /* the request's, without RATEMAP_AT and RATEMAP_CHARGE_LATER */
 };
 
-/* The arguments have been validated. With RATEMAP_NOWAIT, a check that needs Redis charges nothing
+/* The arguments have been validated. With RATEMAP_NOWAIT, a check that must wait charges nothing
  * and returns RATEMAP_PENDING without a ticket. */
 typedef int fast_path_check(ratemap_policy *policy, const void *key, struct packed_args packed,
                             ratemap_decision *out, uint64_t fingerprint, uint64_t cost_milli);

@@ -14,7 +14,7 @@ static_assert(RATEMAP_NAME_MAX + sizeof "\"\";q=999999999999999;w=18446744074" C
 static uint64_t quota_in(uint64_t seconds, double limit, uint64_t window_ns,
                          const struct view *source)
 {
-    if (seconds * NS_PER_SECOND == window_ns || !source || source->algorithm->permits)
+    if (seconds * NS_PER_SECOND == window_ns || !source || (source->algorithm->takes & TAKES_HOLD))
         return (uint64_t)limit;
     if (source->limit != limit || source->params.window_ns != window_ns) /* an override's */
         return (uint64_t)(limit * (double)(seconds * NS_PER_SECOND) /
@@ -39,7 +39,7 @@ void header_text_format(struct header_text *text, const char *name, double limit
     end = put_decimal(put_text(end, ";q="),
                       min_u64(quota_in(seconds, limit, window_ns, source), QUOTA_MAX));
     end = put_decimal(put_text(end, ";w="), seconds);
-    if (source && source->algorithm->permits)
+    if (source && (source->algorithm->takes & TAKES_HOLD))
         end = put_text(end, CONCURRENCY_UNIT);
     text->policy_length = (uint8_t)(end - text->policy);
 }

@@ -32,6 +32,8 @@ ratemap *map_new(struct config *config, fast_path_selector *select_fast_path, ra
     map->config = *config;
     map->opener = process_serial();
     map->handles.map = map;
+    map->owner.region = &map->region;
+    map->owner.region_view = &map->region_view;
     map->select_fast_path = select_fast_path;
     map->client_ban = (ratemap_policy){.map = map, .name = RATEMAP_CLIENT_BAN};
     update_policy_handle(&map->client_ban, NULL);
@@ -176,16 +178,16 @@ int policy_refresh(ratemap_policy *policy)
     return atomic_load(&policy->view) ? 0 : RATEMAP_ERR_REMOVED;
 }
 
-bool policy_is_cluster(ratemap_policy *policy)
+bool policy_may_wait(ratemap_policy *policy)
 {
     if (policy_refresh(policy) != 0)
         return false;
 
     urcu_bp_read_lock();
     const struct view *view = atomic_load(&policy->view);
-    bool is_cluster = view && view->local;
+    bool may_wait = view && (view->local || view->waiters);
     urcu_bp_read_unlock();
-    return is_cluster;
+    return may_wait;
 }
 
 struct region_view *map_pin(ratemap *map)
@@ -283,6 +285,8 @@ ratemap_policy *ratemap_find(ratemap *map, const char *name)
 
 void map_free(ratemap *map)
 {
+    if (map->region.header && !owner_unregister(&map->owner))
+        map->region.fd = -1;
     release_all(map->retired);
     if (map->mailbox_mapping)
         mapping_release(&map->mappings, &map->region, map->mailbox_mapping, false);

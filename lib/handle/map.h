@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/mailbox/mailbox.h"
+#include "handle/owner.h"
 #include "handle/rcu.h"
 #include "handle/redis_config.h"
 #include "handle/region_view.h"
@@ -36,6 +37,7 @@ struct ratemap {
     struct mailbox mailbox;
     struct mapping *mailbox_mapping;
     struct redis_config redis_config;
+    struct owner owner;
 
     struct syncer *syncer;           /* under rcu_writer_lock */
     _Atomic uint64_t syncer_process; /* the process_serial that started it; or 0 */
@@ -89,7 +91,8 @@ int policy_refresh(ratemap_policy *policy);
 /* If the region uses a feature of a later release, describes that in `warning`. */
 bool map_find_unknown_feature(const ratemap *map, ratemap_error *warning);
 
-bool policy_is_cluster(ratemap_policy *policy);
+/* Whether a check may have to wait, for Redis or for a permit. */
+bool policy_may_wait(ratemap_policy *policy);
 
 /* Keeps the current region view alive, for work that is too long for a read-side section. */
 struct region_view *map_pin(ratemap *map);

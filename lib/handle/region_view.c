@@ -8,12 +8,13 @@
 #include "region/catalog_routes.h"
 #include "region/file.h"
 
-/* A policy has up to three views (main, previous and local), and each maps a block and a table. */
+/* A policy has up to three views (main, previous and local), and each maps a block and a table. It
+ * may also have a fair-share area and waiters. */
 #define VIEWS_PER_POLICY    3
-#define MAPPINGS_PER_POLICY (UINT64_C(2) * VIEWS_PER_POLICY)
+#define MAPPINGS_PER_POLICY (UINT64_C(2) * VIEWS_PER_POLICY + 2)
 
-/* Two record tables and the denial log. */
-#define OTHER_MAPPINGS 3
+/* Two record tables, the denial log and the owner table. */
+#define OTHER_MAPPINGS 4
 
 /* Maps an extent for the life of the region view. */
 static void *map_extent(struct region_view *region_view, struct extent extent, ratemap_error *error)
@@ -53,8 +54,9 @@ static bool prepare_view(struct view *view, struct region_view *region_view,
         view->params.window.calendar = &region_view->calendars[view - region_view->views];
         view->params.window.calendar->calendar = view->policy.calendar;
     }
-    view->denial_is_final = !view->policy.dry_run && view->policy.ban.step_count == 0;
-    view->params.salt = table->offset;
+    view->denial_is_final = !view->policy.dry_run && view->policy.ban.step_count == 0 &&
+                            view->policy.wait.max_wait_ns == 0;
+    view->params.salt = view->fair.table_offset = table->offset;
     view_set_scale(view);
     header_text_format(&view->header_text, entry->name, view->limit, view->params.window_ns, view);
     if (!view->handle)
@@ -75,6 +77,33 @@ static bool prepare_view(struct view *view, struct region_view *region_view,
         view->table =
             table_at(slots, table->groups, table->cells_per_slot, view->block->claim_counters);
     return slots;
+}
+
+/* Maps the parts that share out a policy's capacity. The view has its `previous`. */
+static bool prepare_capacity(struct view *view, struct region_view *region_view,
+                             const struct catalog_entry *entry, ratemap_error *error)
+{
+    const struct catalog *catalog = region_view->revision.catalog;
+    const struct extension *wait = extension_find(catalog, EXTENSION_WAIT, entry, 0);
+    const struct extension *share = extension_find(catalog, EXTENSION_FAIR_SHARE, entry, 0);
+    struct fair_view *fair = &view->fair;
+
+    if (!region_view->context.region->header)
+        return true;
+    if (view->algorithm->takes & TAKES_HOLD)
+        view->owners = region_view->owners;
+    if (wait && !(view->waiters = map_extent(region_view, wait->extent, error)))
+        return false;
+    if (!share)
+        return true;
+
+    uint64_t capacity = view->params.capacity;
+    fair->reserve = min_u64(view_cost(view, view->policy.reserve_milli), capacity);
+    fair->per_unreserved = 1 / (double)max_u64(capacity - fair->reserve, 1);
+    if (view->previous && view->previous->algorithm == view->algorithm)
+        fair->previous = view->previous;
+    fair->area = map_extent(region_view, share->extent, error);
+    return fair->area;
 }
 
 static bool has_other_cluster_policy(const struct catalog *catalog,
@@ -120,6 +149,20 @@ static bool map_record_table(struct region_view *region_view, unsigned flags,
     return memory || !extension;
 }
 
+static bool map_owner_table(struct region_view *region_view, ratemap_error *error)
+{
+    const struct extension *extension =
+        extension_find(region_view->revision.catalog, EXTENSION_OWNERS, NULL, 0);
+    struct owner_table *table = &region_view->owners;
+
+    table->is_off = extension && extension->extent.bytes == 0;
+    if (!extension || table->is_off)
+        return true;
+    table->area = map_extent(region_view, extension->extent, error);
+    table->cells = owner_cells_for(extension->payload[0]);
+    return table->area;
+}
+
 static bool prepare_extensions(struct region_view *region_view, ratemap_error *error)
 {
     static const shared_word never_current = GENERATION_DESTROYED;
@@ -138,7 +181,8 @@ static bool prepare_extensions(struct region_view *region_view, ratemap_error *e
         if (!region_view->denial_log.area)
             return false;
     }
-    return map_record_table(region_view, 0, &records->current, error) &&
+    return map_owner_table(region_view, error) &&
+           map_record_table(region_view, 0, &records->current, error) &&
            map_record_table(region_view, EXTENSION_PREVIOUS, &records->previous, error);
 }
 
@@ -166,11 +210,13 @@ static bool prepare_views(struct region_view *region_view, ratemap_error *error)
         if (!prepare_view(local, region_view, entry, &entry->table, error) ||
             (is_cluster && !prepare_cluster(view, local, region_view, entry, error)))
             return false;
-        if (entry->previous.offset == 0)
-            continue;
-        if (!prepare_view(previous, region_view, entry, &entry->previous, error))
+        if (entry->previous.offset != 0) {
+            if (!prepare_view(previous, region_view, entry, &entry->previous, error))
+                return false;
+            local->previous = previous;
+        }
+        if (!prepare_capacity(local, region_view, entry, error))
             return false;
-        local->previous = previous;
     }
     return true;
 }
@@ -213,6 +259,8 @@ static bool prepare_route(struct region_view *region_view, const struct catalog_
     if (!find_policies(region_view, view, error))
         return false;
     view->cost = (double)view->route.cost_milli / 1000;
+    view->flags = (settlement_charges_later(&view->route.settlement) ? RATEMAP_CHARGE_LATER : 0U) |
+                  (view->route.weight > 1 ? RATEMAP_WEIGHT(view->route.weight) : 0U);
     view->handle = handles_get_route(region_view->context.handles, stored->name);
     view->terms = view->handle ? handles_get_terms(view->handle, &view->route.settlement) : NULL;
     if (!view->terms)

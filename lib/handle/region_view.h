@@ -20,7 +20,8 @@ struct route_view {
     struct route route;
     ratemap_route *handle;
     const struct route_terms *terms;
-    double cost; /* `route.cost_milli` in tokens, which saves a division per request */
+    double cost;    /* `route.cost_milli` in tokens, which saves a division per request */
+    uint32_t flags; /* that the route adds to its requests */
     struct route_block *block; /* NULL if the map has no region */
     ratemap_policy *policies[RATEMAP_ROUTE_POLICIES_MAX];
 };
@@ -42,6 +43,7 @@ struct region_view {
     struct routing routing;
     struct records records;
     struct denial_log denial_log;
+    struct owner_table owners;
     struct view_context context;
     struct mapping **mappings;
     size_t mapping_count;

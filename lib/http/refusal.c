@@ -63,6 +63,8 @@ static const char *detail_of(const ratemap_decision *decision)
         return ratemap_strerror(status);
     if (status != RATEMAP_DENIED)
         return "the rate limiter has failed";
+    if (decision->reason == RATEMAP_REASON_OVERLOADED)
+        return "the server is busy, and the request is over its share";
     return decision->reason == RATEMAP_REASON_BANNED ? "the client is banned"
                                                      : "the request is over a rate limit";
 }

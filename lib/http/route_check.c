@@ -1,5 +1,6 @@
 /* Checks the limits of a match, and counts the request. */
 #include "check/multi_check.h"
+#include "check/single.h"
 #include "check/tickets.h"
 #include "handle/route_counters.h"
 #include "http/match_notes.h"
@@ -84,10 +85,7 @@ static int peek_request(const ratemap_match *match, const ratemap_request *reque
             memcmp(other->key, request->key, request->key_len) == 0)
             cost += other->cost;
     }
-    return request->flags & RATEMAP_AT
-               ? ratemap_peek_at(request->policy, request->key, request->key_len, cost,
-                                 request->now_ns, out)
-               : ratemap_peek(request->policy, request->key, request->key_len, cost, out);
+    return request_peek(request, cost, out);
 }
 
 int ratemap_route_peek(const ratemap_match *match, ratemap_decision *out, ratemap_decision *each)

@@ -134,8 +134,7 @@ static int add_requests(struct matcher *matcher, const struct route_view *view)
 {
     const struct route *route = &view->route;
     size_t first = matcher->match->count;
-    uint32_t flags = request_flags(matcher->selector.parsed.request) |
-                     (settlement_charges_later(&route->settlement) ? RATEMAP_CHARGE_LATER : 0U);
+    uint32_t flags = request_flags(matcher->selector.parsed.request) | view->flags;
     int status = unlikely(route->body_types) ? open_body(matcher, route) : RATEMAP_OK;
 
     for (size_t i = 0; i < route->limit_count && status == RATEMAP_OK; i++)

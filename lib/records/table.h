@@ -198,10 +198,12 @@ uint64_t version_after(uint64_t old);
 /* Marks a record that has changed in place, so that the syncer sends it. */
 void record_touch(const struct record_ref *ref);
 
-/* Whether other hosts get the record. They need the key itself to compute its fingerprint. */
+/* Whether other hosts get the record. They need the key itself to compute its fingerprint. A weight
+ * stays on its host. */
 static inline bool record_is_shared(const struct record_data *data)
 {
-    return (data->flags & RECORD_CLUSTER) && data->key_length > 0;
+    return (data->flags & (RECORD_CLUSTER | RECORD_WEIGHT)) == RECORD_CLUSTER &&
+           data->key_length > 0;
 }
 
 static inline bool record_is_unsynced(const struct record_data *data)

@@ -79,6 +79,9 @@ struct policy entry_policy(const struct catalog *catalog, const struct catalog_e
                            const struct stored_table *table)
 {
     const struct ban_rule *ban = extension_payload(catalog, EXTENSION_BAN, entry, 0);
+    const struct wait_rule *wait = extension_payload(catalog, EXTENSION_WAIT, entry, 0);
+    const struct stored_fair_share *fair =
+        extension_payload(catalog, EXTENSION_FAIR_SHARE, entry, 0);
     struct policy policy = {
         .algorithm = table->algorithm,
         .when_full = (enum when_full)entry->when_full,
@@ -90,6 +93,8 @@ struct policy entry_policy(const struct catalog *catalog, const struct catalog_e
         .calendar = extension_payload(catalog, EXTENSION_CALENDAR, entry,
                                       table == &entry->previous ? EXTENSION_PREVIOUS : 0),
         .ban = ban ? *ban : (struct ban_rule){0},
+        .wait = wait ? *wait : (struct wait_rule){0},
+        .reserve_milli = fair ? fair->reserve_milli : 0,
     };
     memcpy(policy.name, entry->name, sizeof policy.name);
     return policy;

@@ -6,6 +6,7 @@
 #include "algorithm/registry.h"
 #include "base/address.h"
 #include "base/error.h"
+#include "config/reserve.h"
 #include "config/timezone.h"
 #include "region/file.h"
 
@@ -132,14 +133,22 @@ static bool has_payload(const struct extension *extension, uint64_t bytes)
 static bool extension_is_valid(const struct catalog *catalog, const struct extension *extension)
 {
     const void *payload = extension->payload;
-    const struct stored_denial_log *log = payload;
+    const struct stored_size *size = payload;
     const struct stored_records *records = payload;
     const struct calendar *calendar = payload;
 
     switch (extension->type) {
     case EXTENSION_DENIAL_LOG:
-        return has_payload(extension, sizeof *log) && log->entries <= DENIAL_LOG_MAX &&
-               extension->extent.bytes == whole_pages(denial_log_bytes(log->entries));
+        return has_payload(extension, sizeof *size) && size->count <= DENIAL_LOG_MAX &&
+               extension->extent.bytes == whole_pages(denial_log_bytes(size->count));
+    case EXTENSION_OWNERS:
+        return has_payload(extension, sizeof *size) && size->count <= OWNED_PERMITS_MAX &&
+               extension->extent.bytes == whole_pages(owner_area_bytes(size->count));
+    case EXTENSION_FAIR_SHARE:
+        return has_payload(extension, sizeof(struct stored_fair_share));
+    case EXTENSION_WAIT:
+        return has_payload(extension, sizeof(struct wait_rule)) && wait_rule_is_valid(payload) &&
+               extension->extent.bytes == whole_pages(waiters_bytes(payload));
     case EXTENSION_RECORDS:
         return has_payload(extension, sizeof *records) && records->max_records - 1 < RECORDS_MAX &&
                records->max_auto_bans - 1 < RECORDS_MAX && records->hosts >= 1 &&
@@ -160,6 +169,22 @@ static bool extension_is_valid(const struct catalog *catalog, const struct exten
     }
 }
 
+/* The entry's table and extensions are each valid. */
+static bool extensions_fit_algorithm(const struct catalog *catalog,
+                                     const struct catalog_entry *entry)
+{
+    const struct extension *fair = extension_find(catalog, EXTENSION_FAIR_SHARE, entry, 0);
+    const struct algorithm *algorithm = algorithms[entry->table.algorithm];
+    struct policy policy = entry_policy(catalog, entry, &entry->table);
+
+    if (policy.wait.max_wait_ns > 0 && !(algorithm->takes & TAKES_HOLD))
+        return false;
+    if (!(algorithm->takes & TAKES_RESERVE))
+        return !fair;
+    return fair && fair->extent.bytes == whole_pages(fair_share_area_bytes(algorithm)) &&
+           policy.reserve_milli <= reserve_max_milli(algorithm, &policy.limit);
+}
+
 static bool revision_is_valid(struct revision revision)
 {
     const struct catalog *catalog = revision.catalog;
@@ -176,7 +201,8 @@ static bool revision_is_valid(struct revision revision)
             !table_is_valid(catalog, entry, &entry->table, end) ||
             (entry->previous.offset != 0 &&
              !table_is_valid(catalog, entry, &entry->previous, end)) ||
-            !leases_are_valid(catalog, entry, end) || catalog_find(catalog, entry->name) != entry)
+            !leases_are_valid(catalog, entry, end) || !extensions_fit_algorithm(catalog, entry) ||
+            catalog_find(catalog, entry->name) != entry)
             return false;
     }
     for (uint32_t i = 0; i < catalog->route_count; i++) {

@@ -1,5 +1,7 @@
 #include "region/extension_plan.h"
 
+#include "algorithm/registry.h"
+
 static struct extent allocate_extent(uint64_t *end, uint64_t bytes)
 {
     return bytes ? (struct extent){allocate_offset(end, whole_pages(bytes)), whole_pages(bytes)}
@@ -14,38 +16,82 @@ static struct catalog *add_calendar(struct catalog *next, uint64_t index, uint16
     return calendar ? extension_add(next, header, calendar, calendar_bytes(calendar)) : next;
 }
 
+/* Keeps the part that `old` owns if it has the right size. `old` may be NULL. */
+static struct extent keep_or_allocate(const struct extension *old, uint64_t bytes, uint64_t *end)
+{
+    return old && old->extent.bytes == whole_pages(bytes) ? old->extent
+                                                          : allocate_extent(end, bytes);
+}
+
+/* `entry` is NULL for a new policy. */
+static struct extension policy_part(enum extension_type type, uint64_t index, uint64_t bytes,
+                                    const struct catalog *live, const struct catalog_entry *entry,
+                                    uint64_t *end)
+{
+    const struct extension *old = entry ? extension_find(live, type, entry, 0) : NULL;
+
+    return (struct extension){
+        .type = (uint16_t)type, .policy = index + 1, .extent = keep_or_allocate(old, bytes, end)};
+}
+
 static struct catalog *plan_policy(struct catalog *next, uint64_t index, const struct catalog *live,
-                                   const struct config *config)
+                                   const struct config *config, uint64_t *end)
 {
     const struct catalog_entry *old = catalog_find(live, next->entries[index].name);
     struct policy was = old ? entry_configured_policy(live, old) : (struct policy){0};
     const struct policy *policy = index < config->policy_count ? &config->policies[index] : &was;
+    const struct algorithm *algorithm = algorithms[policy->algorithm];
 
     if (next->entries[index].previous.offset != 0)
         next = add_calendar(next, index, EXTENSION_PREVIOUS, was.calendar);
     if (policy->ban.step_count > 0)
         next = extension_add(next, (struct extension){.type = EXTENSION_BAN, .policy = index + 1},
                              &policy->ban, sizeof policy->ban);
+    if (algorithm->takes & TAKES_RESERVE)
+        next = extension_add(next,
+                             policy_part(EXTENSION_FAIR_SHARE, index,
+                                         fair_share_area_bytes(algorithm), live, old, end),
+                             &(struct stored_fair_share){policy->reserve_milli},
+                             sizeof(struct stored_fair_share));
+    if (policy->wait.max_wait_ns > 0)
+        next = extension_add(
+            next, policy_part(EXTENSION_WAIT, index, waiters_bytes(&policy->wait), live, old, end),
+            &policy->wait, sizeof policy->wait);
     return add_calendar(next, index, 0, policy->calendar);
 }
 
-static struct catalog *plan_denial_log(struct catalog *next, const struct catalog *live,
-                                       struct plan plan, uint64_t *end)
-{
-    const struct region_settings *settings = &plan.config->region;
-    const struct extension *old = extension_find(live, EXTENSION_DENIAL_LOG, NULL, 0);
-    const struct stored_denial_log *was = old ? (const void *)old->payload : NULL;
-    struct stored_denial_log log = {settings->denial_log};
-    struct extension header = {.type = EXTENSION_DENIAL_LOG, .flags = EXTENSION_OPTIONAL};
+struct optional_part {
+    enum extension_type type;
+    struct optional_size size;
+    uint64_t (*bytes_for)(uint64_t count);
+};
 
-    if (!old && plan.adds_no_denial_log)
+/* A part that is resized starts empty. */
+static struct catalog *plan_optional(struct catalog *next, const struct catalog *live,
+                                     struct plan plan, struct optional_part part, uint64_t *end)
+{
+    const struct extension *old = extension_find(live, part.type, NULL, 0);
+    const struct stored_size *was = old ? (const void *)old->payload : NULL;
+    struct stored_size size = {part.size.count};
+    struct extension header = {.type = (uint16_t)part.type, .flags = EXTENSION_OPTIONAL};
+
+    if (!old && plan.adds_nothing_optional)
         return next;
-    if (old && !plan.removes_missing && !settings->has_denial_log)
-        log = *was;
-    header.extent = old && was->entries == log.entries
+    if (old && !plan.removes_missing && !part.size.is_set)
+        size = *was;
+    header.extent = old && was->count == size.count
                         ? old->extent
-                        : allocate_extent(end, denial_log_bytes(log.entries));
-    return extension_add(next, header, &log, sizeof log);
+                        : allocate_extent(end, part.bytes_for(size.count));
+    return extension_add(next, header, &size, sizeof size);
+}
+
+static bool issues_permits(const struct catalog *catalog)
+{
+    for (uint64_t i = 0; i < catalog->count; i++) {
+        if (algorithms[catalog->entries[i].table.algorithm]->takes & TAKES_HOLD)
+            return true;
+    }
+    return false;
 }
 
 /* An override's usage is encoded for its policy's table, and its limit is derived from the
@@ -120,13 +166,19 @@ static struct catalog *plan_http(struct catalog *next, const struct catalog *liv
 struct catalog *plan_extensions(struct catalog *next, const struct catalog *live, struct plan plan,
                                 uint64_t *end)
 {
+    const struct region_settings *settings = &plan.config->region;
+    struct optional_part log = {EXTENSION_DENIAL_LOG, settings->denial_log, denial_log_bytes};
+    struct optional_part owners = {EXTENSION_OWNERS, settings->max_owned_permits, owner_area_bytes};
+
     next->needs_extensions = extension_find_unknown(live) != NULL;
     next = extensions_start(next);
     for (uint64_t i = 0; next && i < next->count; i++)
-        next = plan_policy(next, i, live, plan.config);
+        next = plan_policy(next, i, live, plan.config, end);
     next = plan_http(next, live, plan);
     next = next ? plan_records(next, live, plan, end) : NULL;
-    return next ? plan_denial_log(next, live, plan, end) : NULL;
+    if (next && issues_permits(next))
+        next = plan_optional(next, live, plan, owners, end);
+    return next ? plan_optional(next, live, plan, log, end) : NULL;
 }
 
 static bool has_one_that_differs(const struct catalog *catalog, const struct catalog *other)
@@ -142,7 +194,7 @@ static bool has_one_that_differs(const struct catalog *catalog, const struct cat
 
         if (match ? memcmp((const char *)each + start, (const char *)match + start,
                            min_u64(each->bytes, match->bytes) - start) != 0
-                  : each->type != EXTENSION_DENIAL_LOG)
+                  : !(each->flags & EXTENSION_OPTIONAL))
             return true;
     }
     return false;
@@ -151,4 +203,13 @@ static bool has_one_that_differs(const struct catalog *catalog, const struct cat
 bool extensions_differ(const struct catalog *live, const struct catalog *next)
 {
     return has_one_that_differs(live, next) || has_one_that_differs(next, live);
+}
+
+bool adds_optional_extension(const struct catalog *live, const struct catalog *next)
+{
+    FOR_EACH_EXTENSION (each, next) {
+        if ((each->flags & EXTENSION_OPTIONAL) && !extension_find(live, each->type, NULL, 0))
+            return true;
+    }
+    return false;
 }

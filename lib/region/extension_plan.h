@@ -9,7 +9,7 @@ struct plan {
 
     /* Optional, one per live entry: true if no key uses the extra cells left by a higher limit. */
     const bool *may_trim;
-    bool adds_no_denial_log; /* to a region of release 1.0 */
+    bool adds_nothing_optional; /* to a region of release 1.0 */
 };
 
 /* Appends `bytes` to the layout, and returns their offset. */
@@ -24,12 +24,8 @@ static inline uint64_t allocate_offset(uint64_t *end, uint64_t bytes)
 struct catalog *plan_extensions(struct catalog *next, const struct catalog *live, struct plan plan,
                                 uint64_t *end);
 
-/* Compares two catalogs with the same policies. Adding the denial log is no difference, so that
- * opening a region of release 1.0 leaves it alone. */
+/* Compares two catalogs with the same policies. Adding an optional extension is no difference, so
+ * that opening a region of release 1.0 leaves it alone. */
 bool extensions_differ(const struct catalog *live, const struct catalog *next);
 
-static inline bool adds_denial_log(const struct catalog *live, const struct catalog *next)
-{
-    return !extension_find(live, EXTENSION_DENIAL_LOG, NULL, 0) &&
-           extension_find(next, EXTENSION_DENIAL_LOG, NULL, 0);
-}
+bool adds_optional_extension(const struct catalog *live, const struct catalog *next);

@@ -3,9 +3,14 @@
 #include <stdlib.h>
 
 static const char *const feature_names[EXTENSION_TYPES] = {
-    [EXTENSION_DENIAL_LOG] = "denial log",     [EXTENSION_RECORDS] = "overrides, credits and bans",
-    [EXTENSION_CALENDAR] = "calendar windows", [EXTENSION_BAN] = "automatic bans",
+    [EXTENSION_DENIAL_LOG] = "denial log",
+    [EXTENSION_RECORDS] = "overrides, credits and bans",
+    [EXTENSION_CALENDAR] = "calendar windows",
+    [EXTENSION_BAN] = "automatic bans",
     [EXTENSION_HTTP] = "HTTP options",
+    [EXTENSION_FAIR_SHARE] = "fair share",
+    [EXTENSION_WAIT] = "max_wait",
+    [EXTENSION_OWNERS] = "permit owners",
 };
 
 const struct extension *extension_next(const struct catalog *catalog,

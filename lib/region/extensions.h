@@ -1,6 +1,7 @@
 /* A catalog's extensions. In memory, every catalog is followed by a list of them. */
 #pragma once
 
+#include "region/capacity_format.h"
 #include "region/catalog_routes.h"
 #include "region/record_format.h"
 

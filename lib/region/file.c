@@ -2,15 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "region/capacity_format.h"
 
 #define OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
 
@@ -239,6 +242,58 @@ static bool mark_and_unlink(int fd, const char *path, ratemap_error *error)
         munmap(header, sizeof *header);
     }
     return unlink(path) == 0 || fail_errno(error, "remove region", path);
+}
+
+/* These were added to the kernel's headers in Linux 5.17. */
+#ifndef CIFS_SUPER_MAGIC
+#define CIFS_SUPER_MAGIC 0xFF534D42
+#define SMB2_SUPER_MAGIC 0xFE534D42
+#endif
+
+static uint32_t file_system_of(int fd)
+{
+    struct statfs status;
+
+    return fstatfs(fd, &status) == 0 ? (uint32_t)status.f_type : 0;
+}
+
+bool file_is_in_memory(int fd)
+{
+    return file_system_of(fd) == TMPFS_MAGIC;
+}
+
+bool file_has_byte_locks(int fd)
+{
+    uint32_t system = file_system_of(fd);
+
+    return system != NFS_SUPER_MAGIC && system != CIFS_SUPER_MAGIC && system != SMB2_SUPER_MAGIC;
+}
+
+static struct flock owner_lock(uint64_t owner)
+{
+    return (struct flock){
+        .l_type = F_WRLCK, .l_start = OWNER_LOCKS_OFFSET + (off_t)owner, .l_len = 1};
+}
+
+bool file_lock_owner(int fd, uint64_t owner, bool is_for_process)
+{
+    struct flock lock = owner_lock(owner);
+
+    return file_has_byte_locks(fd) && fcntl(fd, is_for_process ? F_SETLK : F_OFD_SETLK, &lock) == 0;
+}
+
+bool file_owner_has_ended(int fd, uint64_t owner)
+{
+    struct flock lock = owner_lock(owner);
+
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}
+
+bool file_is_same(int fd, int other_fd)
+{
+    struct stat ours, other;
+
+    return fstat(fd, &ours) == 0 && fstat(other_fd, &other) == 0 && is_same_file(&ours, &other);
 }
 
 bool file_destroy(int fd, const char *path, ratemap_error *error)

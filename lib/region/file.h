@@ -32,6 +32,20 @@ bool file_is_unlinked(int fd, const char *path);
 bool file_lock(int fd, uint64_t timeout_ns);
 void file_unlock(int fd);
 
+/* Whether single bytes can be locked. NFS and SMB implement file_lock as a lock on every byte,
+ * which any other lock would block for ever. */
+bool file_has_byte_locks(int fd);
+
+/* Takes the lock that shows an owner of permits to be alive. It belongs to the process, or else to
+ * the open file description. */
+bool file_lock_owner(int fd, uint64_t owner, bool is_for_process);
+
+/* Whether nobody is known to hold that lock. */
+bool file_owner_has_ended(int fd, uint64_t owner);
+
+bool file_is_same(int fd, int other_fd);
+bool file_is_in_memory(int fd);
+
 /* Marks the region as destroyed and unlinks it, if `path` still names this file. */
 bool file_destroy(int fd, const char *path, ratemap_error *error);
 

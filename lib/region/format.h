@@ -29,6 +29,7 @@
 #include "config/ban_rule.h"
 #include "config/http_section.h"
 #include "config/sharing.h"
+#include "config/wait_rule.h"
 #include "region/extent.h"
 #include "table/table.h"
 
@@ -110,7 +111,8 @@ struct region_header {
     /* 1 if only `apply` may change the region. Written under the file lock. Release 1.0 ignores it.
      */
     shared_word is_apply_only;
-    uint64_t reserved_3[22];
+    shared_word last_owner; /* incremented by a process for its number; see handle/owner.c */
+    uint64_t reserved_3[21];
     struct leader_state leader_state;
     uint64_t reserved_4[144];
     struct http_shard http[HTTP_SHARDS];
@@ -183,11 +185,14 @@ struct extension_list {
 };
 
 enum extension_type {
-    EXTENSION_DENIAL_LOG = 1, /* struct stored_denial_log */
+    EXTENSION_DENIAL_LOG = 1, /* struct stored_size, in entries */
     EXTENSION_RECORDS = 2,    /* struct stored_records */
     EXTENSION_CALENDAR = 3,   /* a policy's struct calendar */
     EXTENSION_BAN = 4,        /* a policy's struct ban_rule */
     EXTENSION_HTTP = 5,       /* struct http_options */
+    EXTENSION_FAIR_SHARE = 6, /* a policy's struct stored_fair_share */
+    EXTENSION_WAIT = 7,       /* a policy's struct wait_rule */
+    EXTENSION_OWNERS = 8,     /* struct stored_size, in permits */
     EXTENSION_TYPES,
 };
 
@@ -206,8 +211,12 @@ struct extension {
     uint64_t payload[];
 };
 
-struct stored_denial_log {
-    uint64_t entries;
+struct stored_size {
+    uint64_t count;
+};
+
+struct stored_fair_share {
+    uint64_t reserve_milli;
 };
 
 struct stored_records {
@@ -309,10 +318,12 @@ struct policy_block {
     uint64_t reserved_1[30];
     struct latency_histogram latency; /* updated by the checks that are timed */
     struct lease_counters leases;
-    struct denial_budget denial_budget; /* release 1.0 ignores this and the next two */
+    struct denial_budget denial_budget; /* release 1.0 ignores this and the next four */
     shared_word bans_started;           /* incremented by the check that starts a ban */
     shared_word has_credentials;        /* set by a worker whose rule has such keys */
-    uint64_t reserved_2[36];
+    shared_word reclaimed;              /* incremented by whoever frees a dead owner's permit */
+    shared_word unowned; /* incremented by a check that cannot record its permit's owner */
+    uint64_t reserved_2[34];
     struct claim_counter claim_counters[CLAIM_COUNTERS]; /* incremented by each insertion */
     struct permit_cache_line permit_cache[PERMIT_CACHE_LINES];
     struct counter_shard shards[COUNTER_SHARDS];
@@ -363,6 +374,7 @@ ASSERT_OFFSET(region_header, clock.mismatches, 96);
 ASSERT_OFFSET(region_header, secret, 128);
 ASSERT_OFFSET(region_header, secret_checksum, 320);
 ASSERT_OFFSET(region_header, is_apply_only, 328);
+ASSERT_OFFSET(region_header, last_owner, 336);
 ASSERT_OFFSET(region_header, leader_state, 512);
 ASSERT_OFFSET(region_header, http, 2048);
 ASSERT_SIZE(region_header, REGION_PAGE_BYTES);
@@ -419,6 +431,7 @@ ASSERT_OFFSET(extension, extent, 48);
 ASSERT_SIZE(extension, 64);
 ASSERT_OFFSET(calendar, zone.transitions, 80);
 ASSERT_SIZE(ban_rule, 72);
+ASSERT_SIZE(wait_rule, 16);
 ASSERT_OFFSET(http_options, client_ip_header, 8);
 ASSERT_OFFSET(http_options, cors, 72);
 ASSERT_SIZE(http_options, 1096);
@@ -465,6 +478,8 @@ ASSERT_OFFSET(policy_block, leases, 512);
 ASSERT_OFFSET(policy_block, denial_budget, 576);
 ASSERT_OFFSET(policy_block, bans_started, 720);
 ASSERT_OFFSET(policy_block, has_credentials, 728);
+ASSERT_OFFSET(policy_block, reclaimed, 736);
+ASSERT_OFFSET(policy_block, unowned, 744);
 ASSERT_OFFSET(policy_block, claim_counters, 1024);
 ASSERT_OFFSET(policy_block, permit_cache, 2048);
 ASSERT_OFFSET(policy_block, shards, 3072);

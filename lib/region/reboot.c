@@ -15,10 +15,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -26,12 +24,6 @@
 #include "region/catalog_file.h"
 #include "region/clock.h"
 #include "region/file.h"
-
-/* These were added to the kernel's headers in Linux 5.17. */
-#ifndef CIFS_SUPER_MAGIC
-#define CIFS_SUPER_MAGIC 0xFF534D42
-#define SMB2_SUPER_MAGIC 0xFE534D42
-#endif
 
 #define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
 
@@ -61,28 +53,18 @@ static bool has_this_boot_id(const struct region_header *header)
     return same;
 }
 
-static uint32_t file_system_of(int fd)
-{
-    struct statfs status;
-
-    return fstatfs(fd, &status) == 0 ? (uint32_t)status.f_type : 0;
-}
-
 static struct flock clock_lock(short type)
 {
     return (struct flock){
         .l_type = type, .l_start = offsetof(struct region_header, clock_offset), .l_len = 1};
 }
 
-/* Returns false only if another user's lock is in the way. NFS and SMB implement file_lock as a
- * lock on every byte, which this one would block for ever, so it is not taken there. */
+/* Returns false only if another user's lock is in the way. */
 static bool lock_clock(int fd, short type)
 {
     struct flock lock = clock_lock(type);
-    uint32_t system = file_system_of(fd);
 
-    return system == NFS_SUPER_MAGIC || system == CIFS_SUPER_MAGIC || system == SMB2_SUPER_MAGIC ||
-           fcntl(fd, F_OFD_SETLK, &lock) == 0 || errno != EAGAIN;
+    return !file_has_byte_locks(fd) || fcntl(fd, F_OFD_SETLK, &lock) == 0 || errno != EAGAIN;
 }
 
 static bool is_in_use(int fd)
@@ -121,8 +103,7 @@ static bool is_usable(struct region_header *header, int fd, uint64_t latest_ns)
     /* The bound is up to a second ahead of the records: see engine/policy_clock.h. */
     if (now_ns > INT64_MAX || now_ns + NS_PER_SECOND < latest_ns)
         return false;
-    return now_ns + WALL_LAG_MAX_NS >= wall_ns ||
-           (latest_ns > 0 && file_system_of(fd) == TMPFS_MAGIC);
+    return now_ns + WALL_LAG_MAX_NS >= wall_ns || (latest_ns > 0 && file_is_in_memory(fd));
 }
 
 /* A host may boot with its wall clock far behind. Stored windows would then look expired, and

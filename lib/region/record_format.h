@@ -53,6 +53,7 @@ enum {
     RECORD_HIDES_KEY = 4,
     RECORD_HAS_BURST = 8,
     RECORD_AFTER_UNBAN = 16, /* an automatic ban that follows an unban, which may not be sent yet */
+    RECORD_WEIGHT = 32,      /* an override that sets a weight, and keeps the policy's limit */
 };
 
 /* `source` is 0 for the policy's table, or else a record's number plus 1, with this flag if that is
@@ -81,6 +82,7 @@ struct record_data {
             char key[RECORD_KEY_BYTES];
             union {
                 struct limit limit; /* an override's */
+                uint64_t weight;    /* instead, with RECORD_WEIGHT */
                 struct {
                     uint64_t granted_milli;
                     uint64_t id;                 /* Redis counts what has been spent under this */

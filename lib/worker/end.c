@@ -83,8 +83,7 @@ static bool is_refundable(const ratemap_worker_check *check, const ratemap_decis
     ratemap_policy_info info = {.size = sizeof info};
 
     return decision->reason == RATEMAP_REASON_OK && check->decision.delay_ns == 0 &&
-           ratemap_policy_describe(decision->policy, &info) == RATEMAP_OK &&
-           strcmp(info.algorithm, "concurrency") != 0;
+           ratemap_policy_describe(decision->policy, &info) == RATEMAP_OK && !info.is_in_flight;
 }
 
 static void end_admitted(struct request_state *state, uint64_t flags)

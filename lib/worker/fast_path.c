@@ -109,7 +109,7 @@ static ALWAYS_INLINE struct request_state *try_fast_path(ratemap_worker *worker,
     key[length] = '\0';
     *one = (ratemap_request){policy, key, length, cost, request_flags(http), http->now_ns, {0}};
 
-    status = fast_path_run(&call, RATEMAP_NOWAIT, &state->check.decision);
+    status = fast_path_run(&call, one->flags | RATEMAP_NOWAIT, &state->check.decision);
     if (unlikely(status != RATEMAP_OK && status != RATEMAP_DENIED))
         return NULL;
     if (status == RATEMAP_DENIED && unlikely(state->check.decision.reserved[STARTED_CLIENT_BAN]))

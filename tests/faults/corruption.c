@@ -28,16 +28,20 @@ static void record_status(int status)
 
 static struct policies_text version(uint64_t *seed)
 {
-    char region[160];
+    char region[200];
 
-    snprintf(region, sizeof region, "%s\nmax_records = 24\nmax_auto_bans = 4\ndenial_log = 8",
+    snprintf(region, sizeof region,
+             "%s\nmax_records = 24\nmax_auto_bans = 4\ndenial_log = 8\nmax_owned_permits = 4",
              path);
 
     struct policies_text all = every_algorithm(region, 1 + (int)random_below(seed, 5),
                                                random_below(seed, 2) ? "1ms" : "1h", 1);
     size_t used = strlen(all.text);
     snprintf(all.text + used, sizeof all.text - used,
-             "[policy banning]\nlimit = 2/month\nkeys = 1\nban = 1ms, 1h\n");
+             "[policy banning]\nlimit = 2/month\nkeys = 1\nban = 1ms, 1h\n"
+             "[policy pool]\nalgorithm = fair-share\nlimit = %d\nmax_wait = 1ms\nmax_waiters = 4\n"
+             "[policy rate]\nalgorithm = fair-share\nlimit = %d/s\nkeys = 1\n",
+             20 + (int)random_below(seed, 5), 10 + (int)random_below(seed, 5));
     return all;
 }
 
@@ -92,7 +96,7 @@ static void use_key(ratemap_policy *policy, uint64_t *seed)
     double cost = (double)random_below(seed, 4);
     ratemap_request both[] = {
         {policy, &key, sizeof key, cost, RATEMAP_AT, ratemap_now(policy->map), {0}},
-        {policy, "other", 5, 1, 0, 0, {0}}};
+        {policy, "other", 5, 1, RATEMAP_OWNED, 0, {0}}};
     ratemap_header headers[RATEMAP_HEADERS_MAX];
     ratemap_decision decision;
     uint64_t choice = random_below(seed, COUNT_OF(calls) + 1);
@@ -121,6 +125,7 @@ static void use(ratemap *map, uint64_t *seed)
             use_key(policy, seed);
         record_status(ratemap_policy_stats(policy, &stats));
         record_status(ratemap_denied_keys(policy, denied, COUNT_OF(denied)));
+        record_status(ratemap_heaviest_keys(policy, &(ratemap_heavy_key){0}, 1));
     }
     use_records(map);
     tally->found_damaged += ratemap_verify(map, NULL, NULL, NULL) == RATEMAP_ERR_DAMAGED;
@@ -143,6 +148,25 @@ static struct extent pick_of_records(const struct catalog *catalog, uint64_t *se
     return (struct extent){table->extent.offset + part.offset, part.bytes};
 }
 
+static struct extent pick_of_capacity(const struct catalog *catalog, uint64_t *seed)
+{
+    const struct catalog_entry *pool = catalog_find(catalog, "pool");
+    uint64_t area = extension_find(catalog, EXTENSION_FAIR_SHARE, pool, 0)->extent.offset;
+    const struct extension *rate =
+        extension_find(catalog, EXTENSION_FAIR_SHARE, catalog_find(catalog, "rate"), 0);
+    const struct extent parts[] = {
+        {area, sizeof(struct shared_pair)},
+        {area + offsetof(struct fair_share_area, backlog), 256},
+        {area + offsetof(struct fair_share_area, permits), 256},
+        {area + offsetof(struct fair_share_area, permit_keys), 256},
+        {rate->extent.offset, sizeof(struct shared_pair)},
+        {extension_find(catalog, EXTENSION_WAIT, pool, 0)->extent.offset, 64},
+        {extension_find(catalog, EXTENSION_OWNERS, NULL, 0)->extent.offset, owner_area_bytes(4)},
+    };
+
+    return parts[random_below(seed, COUNT_OF(parts))];
+}
+
 /* Most of a region is padding, so this chooses among the parts that are read. */
 static struct extent pick_part(const ratemap *map, uint64_t *seed)
 {
@@ -154,6 +178,8 @@ static struct extent pick_part(const ratemap *map, uint64_t *seed)
 
     if (random_below(seed, 3) == 0)
         return pick_of_records(revision.catalog, seed);
+    if (random_below(seed, 5) == 0)
+        return pick_of_capacity(revision.catalog, seed);
     switch (random_below(seed, 24)) {
     case 0:
         return (struct extent){0, offsetof(struct region_header, secret) + 16};

@@ -77,7 +77,7 @@ static void record_status(int status, const ratemap_error *error)
 }
 
 /* Checks each policy once, and counts the admissions. */
-static void check_each(ratemap *map, int admitted[ALGORITHM_COUNT])
+static void check_each(ratemap *map, int admitted[KEY_ALGORITHMS])
 {
     FOR_ALGORITHMS (algorithm) {
         uint64_t key = 0;
@@ -115,7 +115,7 @@ static void override_each(ratemap *map)
 
 /* Creates a region, and changes it by an open, overrides and an apply, with checks in between. Then
  * it saves the region, and creates it again from the snapshot. */
-static void run_life_cycle(int admitted[ALGORITHM_COUNT])
+static void run_life_cycle(int admitted[KEY_ALGORITHMS])
 {
     ratemap *first = try_to_open(5), *second;
     ratemap_error error;
@@ -150,7 +150,7 @@ static int descriptors_in_use(void)
 /* Returns false if the library made fewer calls than `call`. */
 static bool survive_failure_of(int call)
 {
-    int admitted[ALGORITHM_COUNT] = {0}, descriptors = descriptors_in_use();
+    int admitted[KEY_ALGORITHMS] = {0}, descriptors = descriptors_in_use();
 
     calls_until_failure = call;
     run_life_cycle(admitted);

@@ -18,7 +18,7 @@
 #define LIMIT   200
 #define KEYS    3
 #define WORKERS 2
-#define TARGETS (KEYS * ALGORITHM_COUNT)
+#define TARGETS (KEYS * KEY_ALGORITHMS)
 
 /* A bucket's debt is exact only up to ten years of refill. */
 #define OVERRIDE_MIN (LIMIT / 5)
@@ -56,12 +56,12 @@ static struct policies_text policies(uint64_t variant)
 
 static ratemap_policy *policy_of(int target)
 {
-    return ratemap_policy_at(map, (size_t)(target % ALGORITHM_COUNT));
+    return ratemap_policy_at(map, (size_t)(target % KEY_ALGORITHMS));
 }
 
 static const char *key_of(int target)
 {
-    return (const char *[KEYS]){"a", "b", "c"}[target / ALGORITHM_COUNT];
+    return (const char *[KEYS]){"a", "b", "c"}[target / KEY_ALGORITHMS];
 }
 
 static void require_banned(ratemap_policy *policy, const void *key, size_t length)
@@ -93,7 +93,7 @@ static void change_something(uint64_t *seed)
     int target = (int)random_below(seed, (uint64_t)TARGETS);
     uint64_t choice = random_below(seed, 40);
     struct limit_text limit =
-        limit_for((size_t)(target % ALGORITHM_COUNT), OVERRIDE_MIN + (int)random_below(seed, LIMIT),
+        limit_for((size_t)(target % KEY_ALGORITHMS), OVERRIDE_MIN + (int)random_below(seed, LIMIT),
                   endless_period());
 
     shared->calls_begun++;
@@ -170,7 +170,7 @@ static void audit(void)
             errx(EXIT_FAILURE,
                  "a %s key has used %g and has %g credit, but was admitted %d to %d and granted %d "
                  "to %d",
-                 algorithms[target % ALGORITHM_COUNT]->name, info.used, info.credit,
+                 algorithms[target % KEY_ALGORITHMS]->name, info.used, info.credit,
                  admitted->at_least, admitted->at_most, granted->at_least, granted->at_most);
     }
 }

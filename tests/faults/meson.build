@@ -9,7 +9,13 @@ if sanitizer == 'thread'
 endif
 
 # Each test's name, and its smaller number of rounds for slow builds.
-foreach name, fewer : {'corruption': '200', 'kill_with_records': '200', 'stop_and_kill': '1000', 'threads': '100'}
+foreach name, fewer : {
+  'corruption': '200',
+  'kill_owners': '500',
+  'kill_with_records': '200',
+  'stop_and_kill': '1000',
+  'threads': '100',
+}
   test(
     name,
     executable(name, name + '.c', dependencies: threads_support),

@@ -18,7 +18,7 @@
 
 static ratemap *map;
 static atomic_bool is_over;
-static int admitted[ALGORITHM_COUNT];
+static int admitted[KEY_ALGORITHMS];
 
 static void block_membarrier(int number, unsigned flags)
 {
@@ -54,7 +54,7 @@ static bool check(size_t algorithm)
 static void *keep_checking(void *unused)
 {
     for (size_t i = 0; !is_over; i++)
-        check(i % ALGORITHM_COUNT);
+        check(i % KEY_ALGORITHMS);
     return unused;
 }
 

@@ -17,7 +17,7 @@
 #define PARENTS 4
 #define LIMIT   6
 #define KEYS    2000
-#define TARGETS (KEYS * ALGORITHM_COUNT)
+#define TARGETS (KEYS * KEY_ALGORITHMS)
 
 /* Only a caller that is blocked by a stopped one can take this long. */
 #define TIMEOUT_SECONDS 60
@@ -48,12 +48,12 @@ static struct totals {
 } * totals;
 
 static ratemap *map;
-static ratemap_policy *policies[ALGORITHM_COUNT];
+static ratemap_policy *policies[KEY_ALGORITHMS];
 
 static void make_request(struct request request)
 {
-    uint64_t key = (uint64_t)(request.target / ALGORITHM_COUNT);
-    int status = ratemap_check(policies[request.target % ALGORITHM_COUNT], &key, sizeof key,
+    uint64_t key = (uint64_t)(request.target / KEY_ALGORITHMS);
+    int status = ratemap_check(policies[request.target % KEY_ALGORITHMS], &key, sizeof key,
                                request.cost, NULL);
 
     REQUIRE(status >= 0);
@@ -128,8 +128,7 @@ static int audit(void)
 
     must_verify(map);
     for (int target = 0; target < TARGETS; target++) {
-        int used =
-            used_by(policies[target % ALGORITHM_COUNT], (uint64_t)(target / ALGORITHM_COUNT));
+        int used = used_by(policies[target % KEY_ALGORITHMS], (uint64_t)(target / KEY_ALGORITHMS));
         int admitted = totals->round.admitted[target];
 
         REQUIRE(admitted <= used && used <= LIMIT);

@@ -74,7 +74,7 @@ static void check_in_new_thread(uint64_t *seed)
 
 static void watch(uint64_t *seed)
 {
-    ratemap_policy *policy = ratemap_policy_at(map, random_below(seed, ALGORITHM_COUNT));
+    ratemap_policy *policy = ratemap_policy_at(map, random_below(seed, KEY_ALGORITHMS));
     ratemap_stats stats = {.size = sizeof stats};
     ratemap_policy_info info = {.size = sizeof info};
     ratemap_denied_key denied;
@@ -160,7 +160,7 @@ int main(int argc, char **argv)
     int forks = count_argument(argc, argv, KEYS);
     uint64_t seed = 0;
 
-    admitted = shared_memory(ALGORITHM_COUNT * sizeof *admitted);
+    admitted = shared_memory(KEY_ALGORITHMS * sizeof *admitted);
     map = must_open(every_algorithm("private", LIMIT, endless_period(), KEYS).text);
     pthread_barrier_init(&started, NULL, COUNT_OF(jobs) + 1);
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {

@@ -62,7 +62,7 @@ int main(void)
 {
     static const time_t steps_days[] = {1, 3000, -1, -3000};
     const char *period = endless_period();
-    ratemap_decision before[ALGORITHM_COUNT];
+    ratemap_decision before[KEY_ALGORITHMS];
 
     snprintf(path, sizeof path, "/dev/shm/ratemap-wall-clock-%d", getpid());
     atexit(remove_region);

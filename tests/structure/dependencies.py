@@ -28,6 +28,7 @@ LIBRARY_FOLDERS = [
     "lib/cluster/lease",
     "lib/cluster/mailbox",
     "lib/engine",
+    "lib/fair_share",
     "lib/handle",
     "lib/cluster/check",
     "lib/check",

@@ -141,7 +141,8 @@ static bool route_and_check(ratemap *map)
     return ok && check_a_million_times(map);
 }
 
-/* In each policy, the key 1 has an override that expires, 2 has credit, and 3 is banned. */
+/* In each policy, the key 1 has an override that expires, 2 has credit, and 3 is banned. A fair
+ * share has a weight instead of a limit, and no credit. */
 static void set_records(ratemap *map)
 {
     ratemap_policy *policy;
@@ -149,15 +150,18 @@ static void set_records(ratemap *map)
 
     for (size_t index = 0; (policy = ratemap_policy_at(map, index)); index++) {
         for (uint32_t key = RATEMAP_OVERRIDE; key <= RATEMAP_BAN; key++) {
+            bool is_fair = index > 8;
             const char *limit = index == 6 ? "20" : index == 7 ? "20/month" : "20/10ms";
             ratemap_record record = {sizeof record,
                                      (ratemap_record_type)key,
                                      .policy = policy,
                                      .key = {(const char *)&key, sizeof key},
                                      .duration_ns = key == RATEMAP_OVERRIDE ? 200000000 : 0,
-                                     .limit = key == RATEMAP_OVERRIDE ? limit : NULL,
+                                     .limit = key == RATEMAP_OVERRIDE && !is_fair ? limit : NULL,
+                                     .weight = key == RATEMAP_OVERRIDE && is_fair ? 2 : 0,
                                      .amount = key == RATEMAP_CREDIT ? 1000 : 0};
-            if (ratemap_record_set(map, &record, &error) != RATEMAP_OK)
+            if (!(is_fair && key == RATEMAP_CREDIT) &&
+                ratemap_record_set(map, &record, &error) != RATEMAP_OK)
                 errx(EXIT_FAILURE, "%s", error.message);
         }
     }
@@ -194,6 +198,8 @@ int main(void)
         "[policy g]\nlimit = 9\nhold = 10ms\nkeys = 99\nalgorithm = concurrency\n"
         "[policy h]\nlimit = 9/month\nkeys = 99\ntimezone = Europe/Berlin\n"
         "[policy i]\nlimit = 2/s\nkeys = 99\nban = 1ms, 2ms\nban_scope = client\n"
+        "[policy j]\nlimit = 9/10ms\nkeys = 99\nalgorithm = fair-share\n"
+        "[policy k]\nlimit = 9\nhold = 10ms\nalgorithm = fair-share\n"
         "[ratemap]\nmax_auto_bans = 9\n"
         "[route p]\nmatch = *\nhost = 2*\napply = c by form:d\nrefund_on = 302\ncontinue = on\n"
         "[route q]\nmatch = *\napply = d by ip/24\ncost = response-header:n\ncontinue = on\n"

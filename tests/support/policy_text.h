@@ -6,7 +6,10 @@
 #define SECONDS(count) ((int64_t)(count) * (int64_t)NS_PER_SECOND)
 #define DAYS(count)    SECONDS((int64_t)(count)*86400)
 
-#define FOR_ALGORITHMS(index) for (size_t index = 0; (index) < ALGORITHM_COUNT; (index)++)
+/* The algorithms that limit each key on its own. Those of fair share follow them. */
+enum { KEY_ALGORITHMS = ALGORITHM_fair_rate };
+
+#define FOR_ALGORITHMS(index) for (size_t index = 0; (index) < KEY_ALGORITHMS; (index)++)
 
 /* A period of about a year whose current clock-aligned window has more than a day left, whatever
  * the date. So nothing expires during a test. A process always gets the same period. */

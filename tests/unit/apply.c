@@ -248,8 +248,8 @@ Test(apply, a_check_paused_during_an_apply_decides_nothing_in_the_old_table)
         for (uint64_t cost = 0; cost <= stale->cost_of_one; cost += stale->cost_of_one)
             cr_expect_eq(stale->deciders
                              .decide(stale,
-                                     &(struct operation){
-                                         ACTION_CHECK, BY_UNFENCED_CLOCK, key, {.cost = cost}},
+                                     &(struct operation){ACTION_CHECK, BY_UNFENCED_CLOCK, key,
+                                                         .receipt.cost = cost},
                                      NULL)
                              .flags,
                          RESULT_UNFINISHED);

@@ -87,7 +87,7 @@ static void kill_at_every_step(size_t from, size_t to)
 {
     static struct image seen, next;
     struct change change = {from, to, 0, scratch_path("copy")};
-    const char *path = scratch_numbered(from * ALGORITHM_COUNT + to);
+    const char *path = scratch_numbered(from * KEY_ALGORITHMS + to);
     ratemap *map = open_text("%s", policy_version(path, &change, false).text);
     int fd = open(path, O_RDONLY), status = 0, states = 0, failures = 0;
 

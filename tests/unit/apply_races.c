@@ -49,7 +49,7 @@ static struct text first_version(const struct load *load)
 
 static struct text random_version(const struct load *load, uint64_t *seed)
 {
-    size_t algorithm = random_below(seed, ALGORITHM_COUNT);
+    size_t algorithm = random_below(seed, KEY_ALGORITHMS);
     int limit = 1 + (int)random_below(seed, LIMIT_MAX);
     return policy_version(load, algorithm, limit, KEYS_MAX + (int)random_below(seed, KEYS_MAX));
 }

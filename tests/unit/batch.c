@@ -18,7 +18,7 @@ static bool decisions_equal(const ratemap_decision *a, const ratemap_decision *b
 Test(batch, a_batch_of_any_length_decides_like_the_same_checks_one_by_one)
 {
     static const char *const keys[] = {"a", "b", "c", "a key that is longer than sixteen bytes"};
-    ratemap_policy *batched[ALGORITHM_COUNT], *single[ALGORITHM_COUNT];
+    ratemap_policy *batched[KEY_ALGORITHMS], *single[KEY_ALGORITHMS];
     uint64_t seed = 1, denials = 0;
     int64_t now_ns = 0;
 
@@ -32,7 +32,7 @@ Test(batch, a_batch_of_any_length_decides_like_the_same_checks_one_by_one)
         int worst = RATEMAP_OK;
 
         for (size_t i = 0; i < count; i++) {
-            size_t algorithm = random_below(&seed, ALGORITHM_COUNT);
+            size_t algorithm = random_below(&seed, KEY_ALGORITHMS);
             const char *key = keys[random_below(&seed, COUNT_OF(keys))];
             requests[i] = request_for(batched[algorithm], key, (double)random_below(&seed, 3));
             requests[i].flags = RATEMAP_AT;

@@ -50,8 +50,7 @@ Test(fast_path, the_fast_path_of_the_wrong_algorithm_gives_the_same_decisions)
         ratemap_policy *policy = open_algorithm(algorithm, 5, endless_period(), "keys = 1");
 
         cr_expect_eq(admitted_of(policy, "key", 2), 2);
-        policy->fast_path[false] =
-            fast_path_for((uint32_t)(algorithm + 2) % ALGORITHM_COUNT, false);
+        policy->fast_path[false] = fast_path_for((uint32_t)(algorithm + 2) % KEY_ALGORITHMS, false);
         cr_expect_eq(admitted_of(policy, "key", 9), 3);
     }
 }

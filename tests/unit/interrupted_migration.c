@@ -55,8 +55,8 @@ static struct view pausing_view(const struct view *view, void (*others)(void))
 
 static uint32_t check_with(const struct view *view, const char *key)
 {
-    struct operation operation = {
-        ACTION_CHECK, AS_GIVEN, fingerprint(policy, key), {.cost = view->cost_of_one}};
+    struct operation operation = {ACTION_CHECK, AS_GIVEN, fingerprint(policy, key),
+                                  .receipt.cost = view->cost_of_one};
     return view->deciders.decide(view, &operation, NULL).flags;
 }
 

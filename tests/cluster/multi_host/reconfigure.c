@@ -70,8 +70,8 @@ Test(reconfigure, usage_migrates_between_any_two_algorithms_and_periods)
         deployment_start_with_fake_clock(EPOCH, "lease = off\nlimit = 10/m");
 
     cr_assert_eq(admitted_of(deployment.p[0], "key", 3), 3);
-    for (size_t pair = 0; pair < (size_t)2 * ALGORITHM_COUNT * ALGORITHM_COUNT; pair++) {
-        size_t algorithm = pair % 2 ? pair / 2 % ALGORITHM_COUNT : pair / 2 / ALGORITHM_COUNT;
+    for (size_t pair = 0; pair < (size_t)2 * KEY_ALGORITHMS * KEY_ALGORITHMS; pair++) {
+        size_t algorithm = pair % 2 ? pair / 2 % KEY_ALGORITHMS : pair / 2 / KEY_ALGORITHMS;
         char text[300];
         if (!(algorithms[algorithm]->takes & TAKES_CLUSTER))
             continue;

@@ -6,6 +6,7 @@ LEASES = "leases 200000"
 MAILBOX = "mailbox 200000"
 TAKEOVER = "takeover 200000"
 RECORDS = "records 50000"
+CAPACITY = "capacity 50000"
 
 MUTATIONS = {
     "the CAS is split into a comparison and two stores": (
@@ -297,6 +298,49 @@ MUTATIONS = {
         "check/credit.c",
         "if (call->credit_milli > 0 && adjust",
         "if (call->action == ACTION_RESET && adjust",
+    ),
+    "a pool's permit is settled without its key": (
+        CAPACITY,
+        "fair_share/pool.h",
+        "            cas128(key, old, seen); /* (A) */",
+        "cas128(key, old, (struct pair){seen.tag == 1 ? 0 : pool->ref.seen.tag, seen.state});",
+    ),
+    "a late helper overwrites the key of a pool's permit": (
+        CAPACITY,
+        "fair_share/pool.h",
+        "            cas128(key, old, seen); /* (A) */",
+        "shared_store(&key->tag, seen.tag);",
+    ),
+    "a rate's total is not converted to a new limit": (
+        CAPACITY,
+        "fair_share/rate.c",
+        "    if (!old || seen.tag != old->fair.table_offset)",
+        "if (!old || seen.tag == old->fair.table_offset)",
+    ),
+    "a stale caller resets a rate's total": (
+        CAPACITY,
+        "fair_share/rate.c",
+        "    return view_is_current(view); /* (B) */",
+        "return true;",
+    ),
+    "an owner's permit has the same number as an ordinary one": (
+        CAPACITY,
+        "engine/owner_table.c",
+        "uint64_t nonce = 1;",
+        "uint64_t nonce = 0;",
+    ),
+    "a dead owner's cell is freed before its permit": (
+        CAPACITY,
+        "check/reclaim.c",
+        "            release(region_view, &permit, run);",
+        "owner_cell_free(permit.claim); release(region_view, &permit, run);",
+    ),
+    "a waiter takes its cell without a CAS": (
+        CAPACITY,
+        "check/waiters.c",
+        "!cas128(&view->waiters[waiter->index], seen, waiter->cell)",
+        "!cas128(&view->waiters[waiter->index], pair_load(&view->waiters[waiter->index]), "
+        "waiter->cell) && seen.tag",
     ),
 }
 

@@ -15,7 +15,7 @@ from mutations import MUTATIONS, QUICK
 ROOT = Path(__file__).resolve().parents[3]
 COPY = ROOT / "build/mutation"
 PROGRAM = "tests/concurrency/scheduler/schedules"
-PROTOCOL_PROGRAMS = ["clock", "mailbox", "takeover", "leases", "records"]
+PROTOCOL_PROGRAMS = ["capacity", "clock", "mailbox", "takeover", "leases", "records"]
 
 
 def run(*command):

@@ -43,7 +43,7 @@ static struct text version_text(int number)
 
     snprintf(period, sizeof period, "%ds", PERIOD_SECONDS);
     snprintf(text.text, sizeof text.text,
-             "[ratemap]\nclock = system\ndenial_log = 8\nregion = %s\n"
+             "[ratemap]\nclock = system\ndenial_log = 8\nmax_owned_permits = 4\nregion = %s\n"
              "%skeys = %d\nwhen_full = %s\nrecord_keys = %s",
              fixture.path, policy_text(version->algorithm, version->count, period, "").text,
              version->keys, fixture.scenario->when_full,

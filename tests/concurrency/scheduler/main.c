@@ -135,7 +135,7 @@ static uint64_t replay(char *text)
         return 1;
     }
     for (size_t i = 0; text && i < named_scenario_count; i++) {
-        if (strcmp(name, named_scenarios[i].name) == 0 && number_from(algorithm) < ALGORITHM_COUNT)
+        if (strcmp(name, named_scenarios[i].name) == 0 && number_from(algorithm) < KEY_ALGORITHMS)
             return explore(&named_scenarios[i], number_from(algorithm), number_from(text) + 1,
                            true);
     }

@@ -45,23 +45,25 @@ schedules = executable(
 test('explored schedules', schedules, args: ['explore', is_slow ? '200' : '5000'], timeout: 900)
 test('seeded schedules', schedules, args: ['seeded', is_slow ? '10000' : '200000'], timeout: 900)
 
-records = executable(
-  'records',
-  'fake_system.c',
-  'protocol_harness.c',
-  'random_schedule.c',
-  'records.c',
-  'resettable_heap.c',
-  'scheduler.c',
-  '../../support/policy_text.c',
-  '../../support/records.c',
-  c_args: scheduled_arguments,
-  dependencies: lib_dependencies,
-  include_directories: [lib_includes, test_includes],
-  link_with: scheduled,
-  link_args: wrapped,
-)
-test('schedules of records', records, args: is_slow ? '2000' : '20000', timeout: 900)
+foreach name : ['capacity', 'records']
+  program = executable(
+    name,
+    name + '.c',
+    'fake_system.c',
+    'protocol_harness.c',
+    'random_schedule.c',
+    'resettable_heap.c',
+    'scheduler.c',
+    '../../support/policy_text.c',
+    '../../support/records.c',
+    c_args: scheduled_arguments,
+    dependencies: lib_dependencies,
+    include_directories: [lib_includes, test_includes],
+    link_with: scheduled,
+    link_args: wrapped,
+  )
+  test('schedules of ' + name, program, args: is_slow ? '2000' : '20000', timeout: 900)
+endforeach
 
 reduction = executable(
   'reduction',

@@ -2,7 +2,7 @@
 
 struct model_limit reference_limit(const struct version *version)
 {
-    static const enum model_kind kinds[ALGORITHM_COUNT] = {
+    static const enum model_kind kinds[KEY_ALGORITHMS] = {
         [ALGORITHM_token_bucket] = TOKEN,  [ALGORITHM_leaky_bucket] = LEAKY,
         [ALGORITHM_fixed_window] = FIXED,  [ALGORITHM_anchored_window] = FIRST_REQUEST,
         [ALGORITHM_sliding_log] = LOG,     [ALGORITHM_sliding_counter] = COUNTER,

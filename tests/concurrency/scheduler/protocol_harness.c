@@ -27,10 +27,15 @@ void harness_fail(const char *format, ...)
     errx(EXIT_FAILURE, "seed %" PRIu64 ": %s", harness.number, what);
 }
 
+static struct schedule schedule;
+
+bool harness_was_killed(int caller)
+{
+    return has_caller(schedule.killed, caller);
+}
+
 bool harness_run(int callers, void (*act)(int caller))
 {
-    static struct schedule schedule;
-
     schedule.callers = callers;
     scheduler_run(&schedule, random_chooser(harness.number, schedule.dies_at), act);
     if (schedule.ending != ALL_DONE)

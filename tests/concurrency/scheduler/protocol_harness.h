@@ -19,5 +19,8 @@ PRINTF_LIKE(1, 2) _Noreturn void harness_fail(const char *format, ...);
 /* Returns whether any caller was killed. */
 bool harness_run(int callers, void (*act)(int caller));
 
+/* During a run, or after it. */
+bool harness_was_killed(int caller);
+
 /* The arguments are COUNT [FIRST-SEED]. Returns the count. */
 uint64_t harness_run_seeds(int argc, char **argv, void (*play)(void));

@@ -67,13 +67,13 @@ static bool uses(const struct scenario *scenario, size_t algorithm)
 static int random_versions(uint64_t *seed, struct scenario *scenario, bool may_lower)
 {
     int changes = one_in(seed, 4) ? 1 + one_in(seed, 4) : 0;
-    struct version version = {(size_t)below(seed, ALGORITHM_COUNT), 1 + below(seed, 4), 1};
+    struct version version = {(size_t)below(seed, KEY_ALGORITHMS), 1 + below(seed, 4), 1};
 
     for (int i = 0; i <= changes; i++) {
         scenario->versions[i] = version;
         version.keys = 3 - version.keys; /* both give the tiny table */
         if (one_in(seed, 2))
-            version.algorithm = (size_t)below(seed, ALGORITHM_COUNT);
+            version.algorithm = (size_t)below(seed, KEY_ALGORITHMS);
         version.count =
             may_lower ? 1 + below(seed, 4) : version.count + below(seed, 5 - version.count);
     }

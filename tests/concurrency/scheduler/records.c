@@ -39,7 +39,7 @@ static const char *policies(void)
 
     snprintf(text, sizeof text,
              "[ratemap]\nclock = system\nregion = %s\ndenial_log = 8\nmax_records = %d\n"
-             "max_auto_bans = 4\n%skeys = %d\n"
+             "max_auto_bans = 4\nmax_owned_permits = 4\n%skeys = %d\n"
              "[policy strict]\nlimit = 0/d\nkeys = 1\nban = 1h, 2h\n",
              sim.path, sim.max_records, policy_text(sim.algorithm, LIMIT, PERIOD, "").text,
              sim.keys);
@@ -158,7 +158,7 @@ static void set_up(void)
 
     memset(&sim, 0, sizeof sim);
     snprintf(sim.path, sizeof sim.path, "/dev/shm/ratemap-records-%d", getpid());
-    sim.algorithm = harness_below(ALGORITHM_COUNT);
+    sim.algorithm = harness_below(KEY_ALGORITHMS);
     sim.keys = 8;
     sim.max_records = 16;
     host = (struct host){.now_ns = DAYS(366 * 55 + 1), .entropy = harness.number};

@@ -127,7 +127,7 @@ struct scenario scenario_for(const struct named_scenario *named, size_t algorith
     scenario.records_keys |= scenario.versions[1].count > 0; /* erasing them takes many steps */
     for (size_t i = 0; i < VERSIONS_MAX; i++) {
         scenario.versions[i].algorithm =
-            (algorithm + named->changes_algorithm * i) % ALGORITHM_COUNT;
+            (algorithm + named->changes_algorithm * i) % KEY_ALGORITHMS;
         scenario.versions[i].keys = 1;
     }
     return scenario;

@@ -1,0 +1,21 @@
+/* The keys that a fair share in flight has denied lately, and how many permits they want. */
+#pragma once
+
+#include "fair_share/shares.h"
+
+#define WEIGHT_BITS 10
+
+/* A rival's fingerprint lacks the bits that hold its weight. */
+static inline uint64_t backlog_key(uint64_t fingerprint)
+{
+    return fingerprint >> WEIGHT_BITS << WEIGHT_BITS;
+}
+
+/* Sets the rivals, except for what they hold, and the key's own `average`. */
+void backlog_read(const struct fair_share_area *area, uint64_t now, struct shares *shares);
+
+/* Notes that `own` was denied `cost`. A repeated attempt of one request adds no demand. */
+void backlog_add(struct fair_share_area *area, uint64_t now, const struct shares *shares,
+                 uint64_t cost, bool is_repeated);
+
+void backlog_remove(struct fair_share_area *area, uint64_t fingerprint);

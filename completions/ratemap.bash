@@ -31,7 +31,7 @@ _ratemap() {
     commands+=' suggest verify destroy'
     local takes_value='-c|--config|--cost|--html|--idle-timeout|--interval|--listen|--policy'
     takes_value+='|--log-format|--workers|--limit|--burst|--for|--from|--reason|--key|--since'
-    takes_value+='|-H|--header|--admin|--data'
+    takes_value+='|-H|--header|--admin|--data|--weight'
 
     # `option` is the option whose value is being typed. The file can appear after the cursor.
     local config=${RATEMAP_CONFIG-} operands=() option='' dashes=${#words[@]} i
@@ -57,7 +57,7 @@ _ratemap() {
     apply) options+=' --dry-run --yes' ;;
     check) options+=' --cost --wait' ;;
     peek | charge | refund) options+=' --cost' ;;
-    override) options+=' --limit --burst --unlimited --for --clear --from' ;;
+    override) options+=' --limit --burst --weight --unlimited --for --clear --from' ;;
     grant) options+=' --for --clear' ;;
     ban) options+=' --policy --for --reason --from --cluster' ;;
     unban | bans) options+=' --policy' ;;

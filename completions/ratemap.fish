@@ -7,7 +7,7 @@ function __ratemap_operands
     set -l words (commandline -opc)
     # The final - is a placeholder value for an option that has none yet.
     argparse -i c/config= cost= html= idle-timeout= interval= listen= log-format= policy= \
-        workers= limit= burst= for= from= reason= key= since= H/header= \
+        workers= limit= burst= weight= for= from= reason= key= since= H/header= \
         admin= data= -- $words[2..] - 2>/dev/null
     and string match -v -- '-*' $argv
 end
@@ -95,6 +95,7 @@ complete -c ratemap -n '__ratemap_command_is top' -l interval -x -d 'Refresh int
 set -l override -c ratemap -n '__ratemap_command_is override'
 complete $override -l limit -x -d "The key's limit"
 complete $override -l burst -x -d "The key's burst"
+complete $override -l weight -x -d "The key's weight in a fair-share policy"
 complete $override -l unlimited -d "Admit all the key's requests"
 complete -c ratemap -n '__ratemap_command_is override grant ban allow' \
     -l for -x -d 'How long it lasts'

@@ -14,8 +14,8 @@
  *     thread's first check, the first check after the policies change, parsing a JSON body, and
  *     those of RATEMAP_OWNED.
  *   - With `scope = cluster`, that is true only while leased tokens are available. Otherwise any
- *     call on a key may wait for Redis, for up to `timeout`. A check of a policy with `max_wait`
- * may wait for a permit. An event loop uses RATEMAP_NOWAIT for both.
+ *     call on a key may wait for Redis, for up to `timeout`. With `max_wait`, a check may
+ *     wait for a permit. An event loop uses RATEMAP_NOWAIT for both.
  *   - Anyone who can write a region's file can change its counts, or crash its users by truncating
  *     it. Grant access with `mode`, `owner` and `group` as carefully as for a database.
  *   - A key is 1 to RATEMAP_KEY_MAX arbitrary bytes.

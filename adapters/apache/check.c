@@ -43,11 +43,11 @@ ratemap_http_request check_describe(request_rec *r)
         .peer = (const struct sockaddr *)&r->useragent_addr->sa, /* mod_remoteip may have set it */
         .next_header = headers_next_in_request,
         .context = r,
-        .flags = RATEMAP_JOINED_HEADERS | RATEMAP_SEES_RESPONSE,
+        .flags = RATEMAP_JOINED_HEADERS | RATEMAP_OWNED | RATEMAP_SEES_RESPONSE,
     };
 }
 
-/* Each request has its own thread, so the check may block on Redis and is never pending. */
+/* Each request has its own thread, so the check may block and is never pending. */
 int check_begin(request_rec *r, const struct section *section, struct rule_set *set,
                 struct body *body, ratemap_worker_check **check)
 {

@@ -1,7 +1,7 @@
 /* Translates an nginx request for the library, and acts on the outcome of the check. */
 #include "request.h"
 
-#define HTTP_FLAGS (RATEMAP_NOWAIT | RATEMAP_SEES_RESPONSE)
+#define HTTP_FLAGS (RATEMAP_NOWAIT | RATEMAP_OWNED | RATEMAP_SEES_RESPONSE)
 
 ngx_uint_t state_index;
 

@@ -1,4 +1,4 @@
-/* Suspends a request during a delay or a wait for Redis.
+/* Suspends a request during a delay or a wait for Redis or a permit.
  *
  * The timer is on the connection's write event, which exists for each HTTP/2 stream too. nginx
  * removes the timer if the request ends, and clears `delayed` when the timer fires.

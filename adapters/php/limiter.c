@@ -146,13 +146,21 @@ static void call_on_key(INTERNAL_FUNCTION_PARAMETERS, key_call *call)
         decision_set_refunded(Z_OBJ_P(return_value), refunded);
 }
 
+static int check_owned(ratemap_policy *policy, const void *key, size_t key_len, double cost,
+                       ratemap_decision *out)
+{
+    ratemap_request request = {policy, key, key_len, cost, .flags = RATEMAP_OWNED};
+
+    return ratemap_check_all(&request, 1, out, NULL);
+}
+
 #define DEFINE_KEY_METHOD(name, call)                                                              \
     static ZEND_METHOD(Limiter, name)                                                              \
     {                                                                                              \
         call_on_key(INTERNAL_FUNCTION_PARAM_PASSTHRU, call);                                       \
     }
 
-DEFINE_KEY_METHOD(check, ratemap_check)
+DEFINE_KEY_METHOD(check, check_owned)
 DEFINE_KEY_METHOD(peek, ratemap_peek)
 DEFINE_KEY_METHOD(charge, ratemap_charge)
 DEFINE_KEY_METHOD(refund, ratemap_refund)
@@ -175,7 +183,8 @@ static zend_string *parse_limit(zval *limit, ratemap_request *request)
 
     *request = (ratemap_request){.key = Z_STRVAL_P(key),
                                  .key_len = Z_STRLEN_P(key),
-                                 .cost = cost ? zval_get_double(cost) : 1};
+                                 .cost = cost ? zval_get_double(cost) : 1,
+                                 .flags = RATEMAP_OWNED};
     return Z_STR_P(policy);
 }
 

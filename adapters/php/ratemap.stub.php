@@ -129,6 +129,7 @@ final class Limiter
 
     /**
      * Gives a key its own limit, such as "50000/month" or "unlimited". It keeps its usage.
+     * In a fair-share policy, a key has a weight instead of a limit.
      *
      * @param float|string|null $duration seconds, or text such as "7d"
      * @throws InputException|LimiterException
@@ -136,9 +137,10 @@ final class Limiter
     public function override(
         string $policy,
         string $key,
-        string $limit,
+        ?string $limit = null,
         float $burst = 0.0,
         float|string|null $duration = null,
+        int $weight = 0,
     ): void {}
 
     /**
@@ -316,7 +318,10 @@ final readonly class Decision
 
     public bool $allowed;
 
-    /** "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable" or "banned". */
+    /**
+     * "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable", "banned" or
+     * "overloaded".
+     */
     public string $reason;
 
     /** The key's own limit. This and $remaining are INF for an unlimited key. */
@@ -386,6 +391,9 @@ final readonly class Record
 
     /** An automatic ban's, from 1; otherwise 0. */
     public int $step;
+
+    /** An override's in a fair-share policy; otherwise 0. */
+    public int $weight;
 }
 
 /** One key under one policy. A time is null if there is nothing to end, or it has no end. */

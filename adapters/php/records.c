@@ -88,14 +88,16 @@ static int apply_change(zval *this, struct change change)
 ZEND_METHOD(Limiter, override)
 {
     struct change change = {.record.type = RATEMAP_OVERRIDE};
-    zend_string *limit;
+    zend_string *limit = NULL;
     zval *duration = NULL;
+    zend_long weight = 0;
 
-    if (zend_parse_parameters(ZEND_NUM_ARGS(), "SSP|dz", &change.policy, &change.key, &limit,
-                              &change.record.burst, &duration) == FAILURE ||
+    if (zend_parse_parameters(ZEND_NUM_ARGS(), "SS|P!dzl", &change.policy, &change.key, &limit,
+                              &change.record.burst, &duration, &weight) == FAILURE ||
         !parse_duration(duration, 5, &change.record.duration_ns))
         RETURN_THROWS();
-    change.record.limit = ZSTR_VAL(limit);
+    change.record.limit = limit ? ZSTR_VAL(limit) : NULL;
+    change.record.weight = (uint64_t)weight;
     apply_change(ZEND_THIS, change);
 }
 

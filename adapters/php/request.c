@@ -149,7 +149,8 @@ bool request_open(struct request *request, const struct given_request *given)
 {
     ratemap_http_request *http = &request->http;
 
-    *request = (struct request){.http = {.size = sizeof *http, .flags = RATEMAP_JOINED_HEADERS}};
+    *request = (struct request){
+        .http = {.size = sizeof *http, .flags = RATEMAP_JOINED_HEADERS | RATEMAP_OWNED}};
     if (!given->headers)
         return read_from_sapi(request);
 

@@ -7,17 +7,10 @@
 #define OPTIONAL_STRING (MAY_BE_STRING | MAY_BE_NULL)
 
 static const struct property_spec record_properties[] = {
-    {"policy", OPTIONAL_STRING},
-    {"key", MAY_BE_STRING},
-    {"isDigest", MAY_BE_BOOL},
-    {"cluster", MAY_BE_BOOL},
-    {"expiresAfter", OPTIONAL_FLOAT},
-    {"limit", OPTIONAL_STRING},
-    {"burst", MAY_BE_DOUBLE},
-    {"amount", MAY_BE_DOUBLE},
-    {"reason", MAY_BE_STRING},
-    {"step", MAY_BE_LONG},
-    {0},
+    {"policy", OPTIONAL_STRING}, {"key", MAY_BE_STRING},           {"isDigest", MAY_BE_BOOL},
+    {"cluster", MAY_BE_BOOL},    {"expiresAfter", OPTIONAL_FLOAT}, {"limit", OPTIONAL_STRING},
+    {"burst", MAY_BE_DOUBLE},    {"amount", MAY_BE_DOUBLE},        {"reason", MAY_BE_STRING},
+    {"step", MAY_BE_LONG},       {"weight", MAY_BE_LONG},          {0},
 };
 
 static const struct property_spec usage_properties[] = {
@@ -146,6 +139,7 @@ void record_create(zval *result, const ratemap_record *record)
     set_number(at++, record->amount);
     set_string(at++, record->reason);
     ZVAL_LONG(at, (zend_long)record->step);
+    ZVAL_LONG(at + 1, (zend_long)record->weight);
 }
 
 void usage_create(zval *result, const ratemap_key_info *info)

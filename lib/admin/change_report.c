@@ -9,6 +9,7 @@
 #include "config/quantity.h"
 #include "config/summary.h"
 #include "region/catalog_routes.h"
+#include "region/extension_plan.h"
 
 /* A line of text whose clauses are joined by semicolons. */
 struct clauses {
@@ -256,7 +257,8 @@ static void compare_capacities(struct clauses *clauses, const struct catalog *wa
         add_if_resized(clauses, "max_auto_bans", old ? old->max_auto_bans : 0, new->max_auto_bans);
     }
     compare_sizes(clauses, "denial_log", EXTENSION_DENIAL_LOG, was, is);
-    compare_sizes(clauses, "max_owned_permits", EXTENSION_OWNERS, was, is);
+    if (catalog_issues_permits(was))
+        compare_sizes(clauses, "max_owned_permits", EXTENSION_OWNERS, was, is);
 }
 
 static const char *or_default(const char *text, const char *default_text)

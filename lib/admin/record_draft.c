@@ -9,6 +9,11 @@
 #define REASON_BYTES_MAX 120
 #define AMOUNT_MAX       1e12
 
+uint64_t record_weight(const ratemap_record *record)
+{
+    return HAS_FIELD(record, weight) ? record->weight : 0;
+}
+
 bool record_check_arguments(const ratemap *map, const ratemap_record *record, ratemap_error *error)
 {
     if (!map_has_region(map, error) ||
@@ -36,9 +41,9 @@ static bool check_values(const ratemap_record *record, ratemap_error *error)
     if (record->duration_ns < 0)
         cause = "the duration is negative; use 0 for the default";
     else if (record->type != RATEMAP_OVERRIDE &&
-             (record->limit || record->burst != 0 || is_unlimited || record->weight != 0))
+             (record->limit || record->burst != 0 || is_unlimited || record_weight(record) != 0))
         cause = "only an override has a limit, a burst or a weight";
-    else if (record->weight != 0 && (record->limit || is_unlimited))
+    else if (record_weight(record) != 0 && (record->limit || is_unlimited))
         cause = "an override has either a limit or a weight; leave one out";
     else if ((is_unlimited && record->limit) ||
              ((is_unlimited || says_unlimited) && record->burst != 0))
@@ -62,7 +67,7 @@ static bool check_fits_algorithm(const struct view *view, const ratemap_record *
                      (record->limit && !span_is(span_trim(span_of(record->limit)), "unlimited"));
 
     if (!view_is_fair_share(view))
-        return record->weight == 0 ||
+        return record_weight(record) == 0 ||
                fail(error, RATEMAP_ERR_ARGUMENT,
                     "policy %s is not a fair share, so it has no weights; give the key a limit",
                     view->policy.name);
@@ -151,7 +156,7 @@ static bool set_weight(const struct draft_context *context, const struct source 
                        struct entry text, struct record_data *data)
 {
     data->flags |= RECORD_WEIGHT;
-    data->weight = context->record->weight;
+    data->weight = record_weight(context->record);
     text.key = "weight";
     if (text.value.length > 0)
         return entry_count(source, &text, RATEMAP_WEIGHT_MAX, &data->weight);

@@ -131,7 +131,7 @@ int ratemap_record_import(ratemap *map, const ratemap_record *model, const char 
     error = error ? error : &ignored;
     if (!record_check_arguments(map, model, error))
         return error->code;
-    if (!path || model->type == RATEMAP_CREDIT || model->limit || model->weight ||
+    if (!path || model->type == RATEMAP_CREDIT || model->limit || record_weight(model) ||
         (model->flags & RATEMAP_RECORD_UNLIMITED)) {
         fail(error, RATEMAP_ERR_ARGUMENT,
              "an import needs a path, takes its limits from the file, and cannot grant credit");

@@ -29,7 +29,7 @@
 
 /* The same for release 1.1. */
 #define HTTP_STATS_SIZE_MIN    SIZE_THROUGH(ratemap_http_stats, failed_closed)
-#define RECORD_SIZE_MIN        SIZE_THROUGH(ratemap_record, weight)
+#define RECORD_SIZE_MIN        SIZE_THROUGH(ratemap_record, step)
 #define RECORD_STATS_SIZE_MIN  SIZE_THROUGH(ratemap_record_stats, denial_log)
 #define QUERY_SIZE_MIN         SIZE_THROUGH(ratemap_query, since_ns)
 #define KEY_INFO_SIZE_MIN      SIZE_THROUGH(ratemap_key_info, shown_as)

@@ -85,7 +85,7 @@ static struct catalog *plan_optional(struct catalog *next, const struct catalog 
     return extension_add(next, header, &size, sizeof size);
 }
 
-static bool issues_permits(const struct catalog *catalog)
+bool catalog_issues_permits(const struct catalog *catalog)
 {
     for (uint64_t i = 0; i < catalog->count; i++) {
         if (algorithms[catalog->entries[i].table.algorithm]->takes & TAKES_HOLD)
@@ -176,7 +176,7 @@ struct catalog *plan_extensions(struct catalog *next, const struct catalog *live
         next = plan_policy(next, i, live, plan.config, end);
     next = plan_http(next, live, plan);
     next = next ? plan_records(next, live, plan, end) : NULL;
-    if (next && issues_permits(next))
+    if (next && catalog_issues_permits(next))
         next = plan_optional(next, live, plan, owners, end);
     return next ? plan_optional(next, live, plan, log, end) : NULL;
 }

@@ -29,3 +29,6 @@ struct catalog *plan_extensions(struct catalog *next, const struct catalog *live
 bool extensions_differ(const struct catalog *live, const struct catalog *next);
 
 bool adds_optional_extension(const struct catalog *live, const struct catalog *next);
+
+/* Whether a policy gives permits, so that the catalog needs a table of their owners. */
+bool catalog_issues_permits(const struct catalog *catalog);

@@ -30,6 +30,9 @@ hold = 1h
 algorithm = concurrency
 limit = 1
 hold = 1h
+[policy pool]
+algorithm = fair-share
+limit = 8
 [route login]
 match = POST /login
 apply = login by ip
@@ -88,6 +91,11 @@ class Calls(Administered):
         self.ok("POST", "/grant?policy=quota&key=acme&clear")
         self.ok("POST", "/override?policy=quota&key=acme&clear=true")
         self.assertEqual(json.loads(self.get("/check/quota?key=acme").body)["remaining"], 8)
+
+    def test_an_override_may_be_a_weight(self):
+        answer = self.ok("POST", "/override", "policy=pool&key=acme&weight=4")
+        self.assertEqual(answer["record"]["weight"], 4)
+        self.refuses(400, "from 1 to 1000", "POST", "/override", "policy=pool&key=acme&weight=0")
 
     def test_the_answers_are_those_of_the_commands(self):
         self.ok("POST", "/override?policy=login&key=192.0.2.7&unlimited")

@@ -166,7 +166,7 @@ class Decisions(SimulationCase):
             self.assertEqual([policies[name]["to_spare_100"]["limit"] for name in "ab"], [2, 6])
             self.assertEqual([summary["routes"][name]["requests"] for name in "ab"], [2, 2])
 
-    def test_a_concurrency_policy_is_skipped_with_a_note(self):
+    def test_a_concurrency_policy_is_skipped_without_response_times(self):
         self.configure(
             "[policy c]\nalgorithm = concurrency\nlimit = 1\n[policy p]\nlimit = 2/h\n"
             "[route r]\nmatch = /\napply = c by all, p by ip"

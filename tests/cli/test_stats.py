@@ -111,7 +111,7 @@ class Stats(Case):
         self.assertIn("\nratemap_region_cpu_clock 0\n", self.succeeds("stats", "--prometheus"))
 
     def test_the_examples_use_only_metrics_that_exist(self):
-        self.configure(POLICIES + SHARED)
+        self.configure(POLICIES + SHARED + "[policy pool]\nalgorithm = fair-share\nlimit = 8")
         self.succeeds("apply")
         offered = set(re.findall(r"^ratemap_\w+", self.succeeds("stats", "--prometheus"), re.M))
         for name in ["alerts.yml", "grafana.json"]:

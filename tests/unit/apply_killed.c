@@ -33,7 +33,7 @@ static struct text policy_version(const char *path, const struct change *change,
                                          endless_period(), "keys = 1");
     struct text rest;
 
-    snprintf(rest.text, sizeof rest.text, "denial_log = 8\n%s", policy.text);
+    snprintf(rest.text, sizeof rest.text, "denial_log = 8\nmax_owned_permits = 4\n%s", policy.text);
     return region_text(path, rest.text);
 }
 

@@ -210,7 +210,7 @@ Test(forward_compatibility, an_unknown_request_flag_is_refused_even_if_no_route_
             .request = {sizeof(ratemap_http_request), .target = {"/b", 2}, .flags = 1U << bit}};
         bool is_known =
             sized.request.flags & (RATEMAP_AT | RATEMAP_NOWAIT | RATEMAP_JOINED_HEADERS |
-                                   RATEMAP_BODY_ON_DEMAND | RATEMAP_SEES_RESPONSE);
+                                   RATEMAP_BODY_ON_DEMAND | RATEMAP_SEES_RESPONSE | RATEMAP_OWNED);
         int expected = is_known ? RATEMAP_OK : RATEMAP_ERR_ARGUMENT;
 
         cr_expect_eq(ratemap_route_match(map, &sized.request, &match), expected, "bit %u", bit);

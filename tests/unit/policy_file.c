@@ -205,7 +205,7 @@ Test(policy_file, an_error_gives_the_line_the_cause_and_the_remedy)
         {"burst = 1\nlimit = 1/s\nalgorithm = sliding-log", ":2: sliding-log does not use burst"},
         {"limit = 1/s\nalgorithm = gcra",
          ":3: algorithm \"gcra\" is unknown; write token-bucket, "
-         "leaky-bucket, fixed-window, sliding-log, sliding-counter or concurrency"},
+         "leaky-bucket, fixed-window, sliding-log, sliding-counter, concurrency or fair-share"},
         {"limit = 1/s\nhold = 5s", ":3: token-bucket does not use hold"},
         {"algorithm = concurrency", ":1: policy p has no limit; add one like limit = 10"},
         {"algorithm = concurrency\nlimit = 5/s", ":3: limit \"5/s\" must be a plain whole number"},

@@ -43,6 +43,7 @@ static const struct {
     [OPTION_INTERVAL] = {0, "interval", "SECONDS", "refresh interval (default: 1)"},
     [OPTION_LIMIT] = {0, "limit", "LIMIT", "the key's limit, such as 50000/month"},
     [OPTION_BURST] = {0, "burst", "B", "the key's burst"},
+    [OPTION_WEIGHT] = {0, "weight", "W", "the key's weight in a fair-share policy"},
     [OPTION_UNLIMITED] = {0, "unlimited", NULL, "admit all the key's requests"},
     [OPTION_FOR] = {0, "for", "DURATION", "how long it lasts, such as 7d (default: no end)"},
     [OPTION_REASON] = {0, "reason", "TEXT", "a note that listings show"},

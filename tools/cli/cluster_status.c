@@ -1,12 +1,5 @@
 #include "cluster_status.h"
 
-#include <string.h>
-
-bool is_cluster_policy(const ratemap_policy_info *info)
-{
-    return info->scope && strcmp(info->scope, "cluster") == 0;
-}
-
 ratemap_sync_stats get_sync_stats(ratemap *map)
 {
     ratemap_sync_stats stats = {.size = sizeof stats};

@@ -1,9 +1,7 @@
-/* The state of cluster policies and of the syncer, for the commands' messages. */
+/* The state of the syncer, for the commands' messages. */
 #pragma once
 
 #include <ratemap.h>
-
-bool is_cluster_policy(const ratemap_policy_info *info);
 
 /* Returns all zeros if the region cannot be read. */
 ratemap_sync_stats get_sync_stats(ratemap *map);

@@ -72,6 +72,7 @@ cli = executable(
   'replay/simulation.c',
   'replay/timestamp.c',
   'replay/traffic.c',
+  'replay/traffic_outcomes.c',
   'show.c',
   'suggest/folders.c',
   'suggest/limits.c',

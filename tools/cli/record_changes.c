@@ -17,6 +17,18 @@ static bool read_positive(struct operation *operation, const char *name, const c
                   quoted_length(text), text);
 }
 
+static bool read_weight(struct operation *operation, ratemap_record *record)
+{
+    const char *text = option_of(operation, OPTION_WEIGHT);
+    int weight = 0;
+
+    if (text && !(parse_integer(text, RATEMAP_WEIGHT_MAX, &weight) && weight >= 1))
+        return REFUSE(operation, "weight \"%.*s\" must be a whole number from 1 to %d",
+                      quoted_length(text), text, RATEMAP_WEIGHT_MAX);
+    record->weight = (uint64_t)weight;
+    return true;
+}
+
 static bool read_record(struct operation *operation, ratemap_record *record)
 {
     const char *duration = option_of(operation, OPTION_FOR);
@@ -30,6 +42,7 @@ static bool read_record(struct operation *operation, ratemap_record *record)
     return operation_find_policy(operation, &record->policy) &&
            read_positive(operation, "burst", option_of(operation, OPTION_BURST), &record->burst) &&
            read_positive(operation, "amount", operation->amount, &record->amount) &&
+           read_weight(operation, record) &&
            (!duration ||
             ratemap_parse_duration(text_of(duration), &record->duration_ns, &operation->error));
 }
@@ -184,7 +197,8 @@ static bool clear(struct operation *operation, ratemap_record record)
 
 static bool change(struct operation *operation, ratemap_record_type type, bool clears)
 {
-    const uint64_t limits = TAKES(OPTION_LIMIT) | TAKES(OPTION_BURST) | TAKES(OPTION_UNLIMITED);
+    const uint64_t limits =
+        TAKES(OPTION_LIMIT) | TAKES(OPTION_BURST) | TAKES(OPTION_WEIGHT) | TAKES(OPTION_UNLIMITED);
     const uint64_t values = limits | TAKES(OPTION_FOR) | TAKES(OPTION_REASON) | TAKES(OPTION_FROM);
     const char *path = option_of(operation, OPTION_FROM);
     ratemap_record record = {.type = type};
@@ -216,8 +230,9 @@ static bool is_clearing(const struct operation *operation)
 bool run_override(struct operation *operation)
 {
     if (!is_clearing(operation) && !option_of(operation, OPTION_LIMIT) &&
-        !option_of(operation, OPTION_UNLIMITED) && !option_of(operation, OPTION_FROM))
-        return REFUSE(operation, "an override needs --limit, --unlimited or --clear");
+        !option_of(operation, OPTION_WEIGHT) && !option_of(operation, OPTION_UNLIMITED) &&
+        !option_of(operation, OPTION_FROM))
+        return REFUSE(operation, "an override needs --limit, --weight, --unlimited or --clear");
     return change(operation, RATEMAP_OVERRIDE, is_clearing(operation));
 }
 

@@ -126,6 +126,8 @@ struct record_value format_record_value(const ratemap_record *record)
 
     if (record->type == RATEMAP_CREDIT)
         snprintf(value.text, sizeof value.text, "%s", format_amount(record->amount).text);
+    else if (record->weight > 0)
+        snprintf(value.text, sizeof value.text, "weight %" PRIu64, record->weight);
     else if (record->burst > 0)
         snprintf(value.text, sizeof value.text, "%s, burst %s", record->limit,
                  format_amount(record->burst).text);
@@ -167,7 +169,10 @@ json_object *json_for_record(const ratemap_record *record)
     json_add_flag(object, "cluster", record->flags & RATEMAP_RECORD_CLUSTER);
     json_add_seconds(object, "expires_after",
                      record->duration_ns ? record->duration_ns : RATEMAP_NEVER);
-    if (record->type == RATEMAP_OVERRIDE) {
+    if (record->weight > 0) {
+        json_add_text(object, "limit", NULL);
+        json_add_count(object, "weight", record->weight);
+    } else if (record->type == RATEMAP_OVERRIDE) {
         json_add_text(object, "limit", record->limit ? record->limit : "unlimited");
         if (record->burst > 0)
             json_add_amount(object, "burst", record->burst);

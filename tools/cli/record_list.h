@@ -30,7 +30,7 @@ struct record_value {
     char text[128];
 };
 
-/* An override's limit and burst, or what is left of a credit. */
+/* An override's limit and burst or its weight, or what is left of a credit. */
 struct record_value format_record_value(const ratemap_record *record);
 
 /* Prints text such as "override 50/s, 7d left", without the key or a newline. */

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "arguments.h"
-#include "cluster_status.h"
 #include "json.h"
 #include "number.h"
 #include "output.h"
 #include "policy_file.h"
+#include "policy_kind.h"
 
 static ratemap_policy_info describe(const ratemap_policy *policy)
 {
@@ -24,6 +24,18 @@ static ratemap_route_info describe_route(const ratemap_route *route)
     return info;
 }
 
+/* A fair share decides by its total when its table is full, and a pool has no table of keys. */
+static void print_table(const ratemap_policy_info *info)
+{
+    if (is_fair_share(info) && info->is_in_flight)
+        printf("any number of keys in %s", format_size(info->bytes).text);
+    else
+        printf("%" PRIu64 " keys in %s", info->keys, format_size(info->bytes).text);
+    if (!is_fair_share(info))
+        printf(", %s when full", info->when_full);
+    putchar('\n');
+}
+
 static void print_as_text(ratemap *map)
 {
     const ratemap_route *route;
@@ -33,10 +45,10 @@ static void print_as_text(ratemap *map)
 
     for (; (policy = ratemap_policy_at(map, count)); count++) {
         ratemap_policy_info info = describe(policy);
-        printf("%s: %s%s\n    %s, costs in steps of %s, %" PRIu64 " keys in %s, %s when full\n",
-               ratemap_policy_name(policy), info.summary, info.dry_run ? " (dry run)" : "",
-               info.algorithm, format_amount(info.cost_unit).text, info.keys,
-               format_size(info.bytes).text, info.when_full);
+        printf("%s: %s%s\n    %s, costs in steps of %s, ", ratemap_policy_name(policy),
+               info.summary, info.dry_run ? " (dry run)" : "", info.algorithm,
+               format_amount(info.cost_unit).text);
+        print_table(&info);
         if (is_cluster_policy(&info))
             printf("    %s\n", info.sharing);
         if (info.calendar)
@@ -87,6 +99,7 @@ static void print_as_json(ratemap *map)
         json_add_text(one, "algorithm", info.algorithm);
         json_add_text(one, "summary", info.summary);
         json_add_amount(one, "limit", info.limit);
+        json_add_flag(one, "in_flight", info.is_in_flight);
         json_add_amount(one, "cost_unit", info.cost_unit);
         json_add_count(one, "keys", info.keys);
         json_add_text(one, "when_full", info.when_full);
@@ -100,6 +113,12 @@ static void print_as_json(ratemap *map)
             json_add_text(one, "calendar", info.calendar);
             json_add_text(one, "timezone", info.timezone);
             json_add_text(one, "next_reset", info.next_reset);
+        }
+        if (is_fair_share(&info))
+            json_add_amount(one, "reserve", info.reserve);
+        if (info.max_wait_ns > 0) {
+            json_add_seconds(one, "max_wait", info.max_wait_ns);
+            json_add_count(one, "max_waiters", info.max_waiters);
         }
         if (info.ban_scope) {
             json_add_text(one, "ban", info.ban);

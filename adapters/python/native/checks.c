@@ -89,7 +89,8 @@ static PyObject *parse_request(struct limiter *self, PyObject *const bound[PARAM
         return NULL;
 
     PyObject *owner = parse_key(bound[KEY], &key);
-    *request = (ratemap_request){policy, key.start, key.length, cost, .flags = RATEMAP_NOWAIT};
+    *request = (ratemap_request){policy, key.start, key.length, cost,
+                                 .flags = RATEMAP_NOWAIT | RATEMAP_OWNED};
     return owner;
 }
 

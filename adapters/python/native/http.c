@@ -103,7 +103,7 @@ PyObject *limiter_begin_request(struct limiter *self, PyObject *const *values, P
 {
     enum { METHOD, TARGET, PEER, HEADERS, BODY, FAILS_CLOSED, RULE, PARAMETER_COUNT };
     ratemap_http_request http = {.size = sizeof http,
-                                 .flags = RATEMAP_NOWAIT | RATEMAP_BODY_ON_DEMAND |
+                                 .flags = RATEMAP_NOWAIT | RATEMAP_OWNED | RATEMAP_BODY_ON_DEMAND |
                                           RATEMAP_SEES_RESPONSE};
     ratemap_worker_request request = {sizeof request, &http, .flags = RATEMAP_BEGIN_NO_PREPARE};
 

@@ -250,10 +250,12 @@ static PyObject *read_stats(struct limiter *self, ratemap_policy *policy)
     PyEval_RestoreThread(thread);
     if (status < 0)
         return raise_status(self, policy, status);
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsK}", COUNTER(allowed), COUNTER(denied),
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsKsKsKsKsd}", COUNTER(allowed), COUNTER(denied),
                          COUNTER(delayed), COUNTER(would_deny), COUNTER(ran_dry), COUNTER(evicted),
                          COUNTER(table_full), COUNTER(live_keys), COUNTER(capacity),
-                         COUNTER(fallback), COUNTER(waited), COUNTER(bans_started));
+                         COUNTER(fallback), COUNTER(waited), COUNTER(bans_started),
+                         COUNTER(waiting), COUNTER(reclaimed), COUNTER(unowned), "in_use",
+                         stats.in_use);
 }
 
 static PyObject *read_info(struct limiter *self, ratemap_policy *policy)
@@ -263,9 +265,10 @@ static PyObject *read_info(struct limiter *self, ratemap_policy *policy)
 
     if (status < 0)
         return raise_status(self, policy, status);
-    return Py_BuildValue("{sssdsdsssOss}", "algorithm", info.algorithm, "limit", info.limit,
+    return Py_BuildValue("{sssdsdsssOsssO}", "algorithm", info.algorithm, "limit", info.limit,
                          "cost_unit", info.cost_unit, "scope", info.scope, "dry_run",
-                         info.dry_run ? Py_True : Py_False, "summary", info.summary);
+                         info.dry_run ? Py_True : Py_False, "summary", info.summary, "in_flight",
+                         info.is_in_flight ? Py_True : Py_False);
 }
 
 /* Returns a dict with the fields of Stats or of PolicyInfo. */

@@ -46,14 +46,15 @@ static void add_record(const ratemap_record *record, void *listing)
     if (!resume(listing))
         return;
     append(listing,
-           Py_BuildValue("{szsNsNsNsNszsdsdsNsK}", "policy", ratemap_policy_name(record->policy),
+           Py_BuildValue("{szsNsNsNsNszsdsdsNsKsK}", "policy", ratemap_policy_name(record->policy),
                          "key", decode_key(record->key.start, record->key.length), "is_digest",
                          PyBool_FromLong(record->flags & RATEMAP_RECORD_DIGEST), "cluster",
                          PyBool_FromLong(record->flags & RATEMAP_RECORD_CLUSTER), "expires_after",
                          seconds_or_none(record->duration_ns), "limit",
                          record->flags & RATEMAP_RECORD_UNLIMITED ? "unlimited" : record->limit,
                          "burst", record->burst, "amount", record->amount, "reason",
-                         decode_reason(record->reason), "step", (unsigned long long)record->step));
+                         decode_reason(record->reason), "step", (unsigned long long)record->step,
+                         "weight", (unsigned long long)record->weight));
 }
 
 static void add_denial(const ratemap_denial *denial, void *listing)

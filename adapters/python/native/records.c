@@ -43,23 +43,25 @@ static PyObject *change(struct limiter *self, const ratemap_record *record, cons
 PyObject *limiter_change_record(struct limiter *self, PyObject *arguments, PyObject *keywords)
 {
     static const char *const names[] = {
-        "",      "",      "key",    "path",   "clear",   "duration_ns",
-        "limit", "burst", "amount", "reason", "cluster", NULL};
+        "",      "",       "key",    "path",    "clear",  "duration_ns", "limit",
+        "burst", "amount", "reason", "cluster", "weight", NULL};
     ratemap_record record = {.size = sizeof record};
     PyObject *policy, *key = NULL, *limit = NULL, *reason = NULL;
     const char *path = NULL;
-    long long duration_ns = 0;
+    long long duration_ns = 0, weight = 0;
     int type, clears = false, is_cluster = false;
 
     LOCK_LIMITER(self);
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "iO|$OypLOddOp", (char **)names, &type,
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "iO|$OypLOddOpL", (char **)names, &type,
                                      &policy, &key, &path, &clears, &duration_ns, &limit,
-                                     &record.burst, &record.amount, &reason, &is_cluster) ||
+                                     &record.burst, &record.amount, &reason, &is_cluster,
+                                     &weight) ||
         !parse_text(limit, "limit", &record.limit) ||
         !parse_text(reason, "reason", &record.reason) || !limiter_enter(self))
         return NULL;
     record.type = (ratemap_record_type)type;
     record.duration_ns = duration_ns;
+    record.weight = (uint64_t)weight;
     record.flags = is_cluster ? RATEMAP_RECORD_CLUSTER : 0;
 
     PyObject *owner = key ? parse_key(key, &record.key) : Py_NewRef(Py_None);

@@ -62,13 +62,18 @@ class KeyControl(Core):
         self,
         policy: str,
         key: Key,
-        limit: str,
+        limit: str = "",
         *,
         burst: float = 0,
+        weight: int = 0,
         duration: Duration | None = None,
     ) -> None:
-        """Gives a key its own limit, such as "50000/month" or "unlimited". It keeps its usage."""
-        self._change(RATEMAP_OVERRIDE, policy, duration, key=key, limit=limit, burst=burst)
+        """Gives a key its own limit, such as "50000/month" or "unlimited". It keeps its usage.
+        In a fair-share policy, a key has a weight instead of a limit."""
+        given = {} if limit == "" else {"limit": limit}
+        self._change(
+            RATEMAP_OVERRIDE, policy, duration, key=key, burst=burst, weight=weight, **given
+        )
 
     def import_overrides(
         self, policy: str, file: File, *, burst: float = 0, duration: Duration | None = None

@@ -40,7 +40,7 @@ def _bounded(requests: Iterable[Request]) -> tuple[Request, ...]:
 
 class Permit:
     """A single-use context manager, sync or async. It waits for admission or raises RateLimited,
-    and releases any concurrency permits when the block ends."""
+    and releases any permits when the block ends."""
 
     __slots__ = ("_decision", "_steps")
 
@@ -128,7 +128,7 @@ class Limiter(KeyControl):
         return self._resolve(decision) if decision._is_pending else decision
 
     async def check_async(self, policy: str, key: Key, cost: float = 1) -> Decision:
-        """Like check(), but does not block the event loop while it waits for Redis."""
+        """Like check(), but does not block the event loop while it waits for Redis or a permit."""
         return await self.check_all_async(((policy, key, cost),))
 
     async def check_all_async(self, requests: Iterable[Request]) -> Decision:
@@ -143,7 +143,8 @@ class Limiter(KeyControl):
         self, policy: str, key: Key, cost: float = 1, *, timeout: float | None = None
     ) -> Decision:
         """Sleeps until admitted, and then for any delay. Returns a denial as soon as it is clear
-        that the request cannot be admitted within `timeout` seconds."""
+        that the request cannot be admitted within `timeout` seconds. Each attempt may take as long
+        as the policy's `max_wait`."""
         return self.wait_all(((policy, key, cost),), timeout=timeout)
 
     def wait_all(self, requests: Iterable[Request], *, timeout: float | None = None) -> Decision:

@@ -103,6 +103,7 @@ class Core:
         amount: float = 0,
         reason: str = ...,
         cluster: bool = False,
+        weight: int = 0,
     ) -> int: ...
     def _save(self, path: bytes = ..., /) -> int: ...
     def _list(

@@ -10,7 +10,7 @@ from ._native import Decision
 File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Duration: TypeAlias = float | timedelta | str  # seconds, or text such as "7d"
 Reason: TypeAlias = Literal[
-    "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable", "banned"
+    "ok", "limit", "too-costly", "table-full", "dry-run", "unreachable", "banned", "overloaded"
 ]
 Key: TypeAlias = str | bytes
 Request: TypeAlias = tuple[str, Key] | tuple[str, Key, float]  # policy, key and cost
@@ -35,6 +35,10 @@ class Stats:
     fallback: int
     waited: int
     bans_started: int = 0
+    in_use: float = 0  # the permits that are held, or a fair share's recent rate
+    waiting: int = 0
+    reclaimed: int = 0
+    unowned: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +51,7 @@ class PolicyInfo:
     scope: str
     dry_run: bool
     summary: str
+    in_flight: bool = False  # it limits the permits that are held, and not a rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +68,7 @@ class Record:
     amount: float  # what is left of a credit
     reason: str
     step: int  # an automatic ban's, from 1; otherwise 0
+    weight: int = 0  # an override's in a fair-share policy
 
 
 @dataclass(frozen=True, kw_only=True)

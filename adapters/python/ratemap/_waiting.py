@@ -75,7 +75,7 @@ def prepare(limiter: Core) -> Steps[None]:
 
 
 def resolve(decision: Decision, *, with_delay: bool) -> Steps[Decision]:
-    """Polls a pending decision until Redis replies, and optionally sleeps for its delay."""
+    """Polls a pending decision until it is decided, and optionally sleeps for its delay."""
     try:
         while decision._is_pending:
             yield decision.retry_after
@@ -101,7 +101,7 @@ def _sleep_time(policy: dict[str, Any], wait: float, left: float, interval: floa
     """Returns None if the request cannot be admitted in the seconds that are `left`."""
     if math.isinf(wait) or left <= 0:
         return None
-    if policy["algorithm"] == "concurrency":
+    if policy["in_flight"]:
         return min(wait, left, interval)
     if wait > left:
         return None

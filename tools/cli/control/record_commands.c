@@ -68,15 +68,17 @@ static int save(const struct arguments *arguments)
 
 const struct command override_command = {
     .name = "override",
-    .synopsis = "-c FILE POLICY (KEY (--limit LIMIT [--burst B] | --unlimited | --clear) | "
-                "--from FILE) [--for DURATION]",
-    .summary = "give one key a limit of its own",
+    .synopsis = "-c FILE POLICY (KEY (--limit LIMIT [--burst B] | --weight W | --unlimited | "
+                "--clear) | --from FILE) [--for DURATION]",
+    .summary = "give one key a limit or a weight of its own",
     .details =
         "Replaces the policy's limit for one key, which keeps its usage. Each line of FILE is\n"
         "KEY LIMIT or KEY unlimited, and either all lines are set or none is. An address\n"
-        "stands for the key that routes count it under.\n" CREATES_HELP,
-    .options = TAKES(OPTION_LIMIT) | TAKES(OPTION_BURST) | TAKES(OPTION_FOR) |
-               TAKES(OPTION_UNLIMITED) | TAKES(OPTION_CLEAR) | TAKES(OPTION_FROM),
+        "stands for the key that routes count it under. In a fair-share policy a key has a\n"
+        "weight instead of a limit.\n" CREATES_HELP,
+    .options = TAKES(OPTION_LIMIT) | TAKES(OPTION_BURST) | TAKES(OPTION_WEIGHT) |
+               TAKES(OPTION_FOR) | TAKES(OPTION_UNLIMITED) | TAKES(OPTION_CLEAR) |
+               TAKES(OPTION_FROM),
     .operand_count = 1,
     .optional_operands = 1,
     .run = override,

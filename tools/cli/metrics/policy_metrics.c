@@ -42,6 +42,18 @@ const struct metric cluster_metrics[METRICS_MAX + 1] = {
     {0},
 };
 
+const struct metric capacity_metrics[METRICS_MAX + 1] = {
+    {"in_use", "in_use", METRIC_FLOAT_GAUGE, IN_POLICY(stats.in_use),
+     "Permits that are held, or a fair share's recent rate per period."},
+    {"limit", "limit", METRIC_FLOAT_GAUGE, IN_POLICY(info.count),
+     "A fair share's total, or the permits that concurrency gives each key."},
+    {"waiting", "waiting", METRIC_GAUGE, IN_POLICY(stats.waiting),
+     "Requests that are waiting for a permit."},
+    {COUNTER(reclaimed), "Permits freed because the process that held them had ended."},
+    {COUNTER(unowned), "Permits whose holder could not be recorded, so only hold frees them."},
+    {0},
+};
+
 double metric_as_double(const struct metric *metric, const struct policy_snapshot *policy)
 {
     double tokens;
@@ -60,7 +72,7 @@ struct number_text metric_text(const struct metric *metric, const struct policy_
 {
     struct number_text number;
 
-    if (metric->kind == METRIC_FLOAT_COUNTER)
+    if (metric_is_float(metric))
         return format_amount(metric_as_double(metric, policy));
     snprintf(number.text, sizeof number.text, "%" PRIu64, metric_as_integer(metric, policy));
     return number;

@@ -7,7 +7,8 @@
 enum metric_kind {
     METRIC_COUNTER,
     METRIC_GAUGE,
-    METRIC_FLOAT_COUNTER, /* a counter stored as a double */
+    METRIC_FLOAT_COUNTER, /* this and the next are stored as doubles */
+    METRIC_FLOAT_GAUGE,
 };
 
 struct metric {
@@ -18,11 +19,17 @@ struct metric {
     const char *help;
 };
 
-/* Each list ends with a NULL name. `cluster_metrics` applies only to cluster policies. */
+/* Each list ends with a NULL name. The last two apply only to some policies. */
 #define METRICS_MAX 9
-extern const struct metric common_metrics[], record_metrics[], cluster_metrics[];
+extern const struct metric common_metrics[], record_metrics[], cluster_metrics[],
+    capacity_metrics[];
 
-/* The first reads a METRIC_FLOAT_COUNTER, and the second reads the other kinds. */
+static inline bool metric_is_float(const struct metric *metric)
+{
+    return metric->kind == METRIC_FLOAT_COUNTER || metric->kind == METRIC_FLOAT_GAUGE;
+}
+
+/* The first reads a float metric, and the second reads the other kinds. */
 double metric_as_double(const struct metric *metric, const struct policy_snapshot *policy);
 uint64_t metric_as_integer(const struct metric *metric, const struct policy_snapshot *policy);
 

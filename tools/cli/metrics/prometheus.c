@@ -8,9 +8,12 @@
 #include "metrics/latency.h"
 #include "metrics/policy_metrics.h"
 #include "metrics/region_metrics.h"
+#include "policy_kind.h"
 
-#define CHECK_LATENCY "check_duration_seconds"
-#define CALL_LATENCY  "redis_call_duration_seconds"
+#define CHECK_LATENCY  "check_duration_seconds"
+#define CALL_LATENCY   "redis_call_duration_seconds"
+#define HEAVIEST_KEY   "heaviest_key_in_use"
+#define RANKS_EXPORTED 3
 
 static void write_help_and_type(FILE *file, const char *metric, const char *type, const char *help)
 {
@@ -24,14 +27,17 @@ static void write_region_metric(FILE *file, const char *metric, const char *type
     fprintf(file, "ratemap_%s %" PRIu64 "\n", metric, value);
 }
 
+/* A NULL filter selects every policy. */
 static void write_metric(FILE *file, const struct snapshot *snapshot, const struct metric *metric,
-                         bool includes_host_policies)
+                         policy_filter *filter)
 {
-    write_help_and_type(file, metric->prometheus_name,
-                        metric->kind == METRIC_GAUGE ? "gauge" : "counter", metric->help);
+    bool is_gauge = metric->kind == METRIC_GAUGE || metric->kind == METRIC_FLOAT_GAUGE;
+
+    write_help_and_type(file, metric->prometheus_name, is_gauge ? "gauge" : "counter",
+                        metric->help);
     for (size_t i = 0; i < snapshot->count; i++) {
         const struct policy_snapshot *policy = &snapshot->policies[i];
-        if (includes_host_policies || policy->is_cluster)
+        if (!filter || filter(policy))
             fprintf(file, "ratemap_%s{policy=\"%s\"} %s\n", metric->prometheus_name, policy->name,
                     metric_text(metric, policy).text);
     }
@@ -107,10 +113,29 @@ static void write_region(FILE *file, const struct snapshot *snapshot)
 static void write_records(FILE *file, const struct snapshot *snapshot)
 {
     for (const struct metric *metric = record_metrics; metric->name; metric++)
-        write_metric(file, snapshot, metric, true);
+        write_metric(file, snapshot, metric, NULL);
     for (const struct region_metric *metric = record_region_metrics; metric->name; metric++)
         write_region_metric(file, metric->prometheus_name, metric->type,
                             region_metric_value(metric, snapshot), metric->help);
+}
+
+/* Every rank is written, so that a series does not vanish while its policy is idle. */
+static void write_capacity(FILE *file, const struct snapshot *snapshot)
+{
+    for (const struct metric *metric = capacity_metrics; metric->name; metric++)
+        write_metric(file, snapshot, metric, policy_has_capacity);
+    write_help_and_type(file, HEAVIEST_KEY, "gauge",
+                        "The part of in_use that each of a fair share's heaviest keys has.");
+    for (size_t i = 0; i < snapshot->count; i++) {
+        const struct policy_snapshot *policy = &snapshot->policies[i];
+        bool has_ranks = is_fair_share(&policy->info) && policy->info.record_keys;
+
+        for (int rank = 0; has_ranks && rank < RANKS_EXPORTED; rank++) {
+            double in_use = rank < policy->heavy_key_count ? policy->heavy_keys[rank].in_use : 0;
+            fprintf(file, "ratemap_" HEAVIEST_KEY "{policy=\"%s\",rank=\"%d\"} %s\n", policy->name,
+                    rank + 1, format_amount(in_use).text);
+        }
+    }
 }
 
 static void write_cluster(FILE *file, const struct snapshot *snapshot)
@@ -118,7 +143,7 @@ static void write_cluster(FILE *file, const struct snapshot *snapshot)
     const ratemap_sync_stats *sync = &snapshot->sync;
 
     for (const struct metric *metric = cluster_metrics; metric->name; metric++)
-        write_metric(file, snapshot, metric, false);
+        write_metric(file, snapshot, metric, policy_is_cluster);
     write_region_metric(file, "syncer_up", "gauge", sync->has_syncer,
                         "1 if the region has an active syncer.");
     write_region_metric(file, "redis_up", "gauge", sync->is_reachable,
@@ -136,7 +161,7 @@ static void write_cluster(FILE *file, const struct snapshot *snapshot)
 void write_prometheus(FILE *file, const struct snapshot *snapshot)
 {
     for (const struct metric *metric = common_metrics; metric->name; metric++)
-        write_metric(file, snapshot, metric, true);
+        write_metric(file, snapshot, metric, NULL);
     write_help_and_type(file, CHECK_LATENCY, "histogram",
                         "Latency of checks, sampled at about 1 in 256.");
     for (size_t i = 0; i < snapshot->count; i++)
@@ -145,6 +170,8 @@ void write_prometheus(FILE *file, const struct snapshot *snapshot)
     write_http(file, snapshot);
     write_records(file, snapshot);
     write_region(file, snapshot);
+    if (snapshot_count(snapshot, policy_has_capacity) > 0)
+        write_capacity(file, snapshot);
     if (snapshot->cluster_count > 0)
         write_cluster(file, snapshot);
 }

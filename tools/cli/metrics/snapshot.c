@@ -1,8 +1,10 @@
 #include "metrics/snapshot.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "cluster_status.h"
+#include "policy_kind.h"
 
 const struct policy_snapshot *snapshot_find_policy(const struct snapshot *snapshot,
                                                    const char *name)
@@ -22,10 +24,21 @@ static int read_policy(struct policy_snapshot *one, ratemap_policy *policy)
     one->denied_key_count = ratemap_denied_keys(policy, one->denied_keys, RATEMAP_DENIED_KEYS_MAX);
     if (one->denied_key_count < 0)
         return one->denied_key_count;
+    one->heavy_key_count =
+        ratemap_heaviest_keys(policy, one->heavy_keys, RATEMAP_HEAVIEST_KEYS_MAX);
+    if (one->heavy_key_count < 0)
+        return one->heavy_key_count;
 
     int status = ratemap_policy_describe(policy, &one->info);
     one->is_cluster = is_cluster_policy(&one->info);
-    return status < 0 ? status : ratemap_policy_stats(policy, &one->stats);
+    if (status >= 0)
+        status = ratemap_policy_stats(policy, &one->stats);
+
+    /* A rate is a moving average, so more digits would mean nothing. */
+    one->stats.in_use = round(one->stats.in_use * 1000) / 1000;
+    for (int i = 0; i < one->heavy_key_count; i++)
+        one->heavy_keys[i].in_use = round(one->heavy_keys[i].in_use * 1000) / 1000;
+    return status;
 }
 
 static bool has_route(const struct snapshot *snapshot, const char *name)
@@ -80,6 +93,25 @@ static int read_records(struct snapshot *snapshot, ratemap *map)
     return status < 0 ? status : ratemap_records(map, NULL, count_record, snapshot);
 }
 
+bool policy_is_cluster(const struct policy_snapshot *policy)
+{
+    return policy->is_cluster;
+}
+
+bool policy_has_capacity(const struct policy_snapshot *policy)
+{
+    return is_fair_share(&policy->info) || policy->info.is_in_flight;
+}
+
+size_t snapshot_count(const struct snapshot *snapshot, policy_filter *filter)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < snapshot->count; i++)
+        count += filter(&snapshot->policies[i]);
+    return count;
+}
+
 bool policy_uses_records(const struct policy_snapshot *policy)
 {
     return policy->info.ban_scope || policy->stats.bans_started || policy->records.bans ||
@@ -90,11 +122,8 @@ bool snapshot_uses_records(const struct snapshot *snapshot)
 {
     const ratemap_record_stats *stats = &snapshot->record_stats;
 
-    for (size_t i = 0; i < snapshot->count; i++) {
-        if (policy_uses_records(&snapshot->policies[i]))
-            return true;
-    }
-    return stats->records || stats->auto_bans || stats->unsynced || snapshot->http.banned;
+    return snapshot_count(snapshot, policy_uses_records) > 0 || stats->records ||
+           stats->auto_bans || stats->unsynced || snapshot->http.banned;
 }
 
 /* A concurrent apply can remove or reorder policies and routes, so skip missing and repeated ones.

@@ -16,6 +16,8 @@ struct policy_snapshot {
     struct record_counts records;
     int denied_key_count;
     ratemap_denied_key denied_keys[RATEMAP_DENIED_KEYS_MAX];
+    int heavy_key_count;
+    ratemap_heavy_key heavy_keys[RATEMAP_HEAVIEST_KEYS_MAX];
 };
 
 struct route_snapshot {
@@ -46,6 +48,14 @@ void snapshot_free(struct snapshot *snapshot);
 /* Whether there is anything to show about records, for one policy or for the region. */
 bool policy_uses_records(const struct policy_snapshot *policy);
 bool snapshot_uses_records(const struct snapshot *snapshot);
+
+typedef bool policy_filter(const struct policy_snapshot *policy);
+
+/* Filters for the metrics that only some policies have. */
+bool policy_is_cluster(const struct policy_snapshot *policy);
+bool policy_has_capacity(const struct policy_snapshot *policy); /* fair share or concurrency */
+
+size_t snapshot_count(const struct snapshot *snapshot, policy_filter *filter);
 
 /* `name` must come from ratemap_policy_name, because it is compared by address. May return NULL. */
 const struct policy_snapshot *snapshot_find_policy(const struct snapshot *snapshot,

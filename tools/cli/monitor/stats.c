@@ -140,17 +140,26 @@ static void print_http(const ratemap_http_stats *stats)
     }
 }
 
-static void print_records(const struct snapshot *snapshot)
+/* A NULL filter selects every policy. */
+static void print_metrics(const struct snapshot *snapshot, const struct metric *metrics,
+                          policy_filter *filter)
 {
-    struct columns columns = measure_columns(snapshot, record_metrics);
+    struct columns columns = measure_columns(snapshot, metrics);
 
     putchar('\n');
     start_heading(&columns);
     putchar('\n');
     for (size_t i = 0; i < snapshot->count; i++) {
+        if (filter && !filter(&snapshot->policies[i]))
+            continue;
         start_row(&columns, &snapshot->policies[i]);
         putchar('\n');
     }
+}
+
+static void print_records(const struct snapshot *snapshot)
+{
+    print_metrics(snapshot, record_metrics, NULL);
     printf("\n%-16s  %11s\n", "RECORDS", "COUNT");
     for (const struct region_metric *metric = record_region_metrics; metric->name; metric++)
         printf("%-16s  %11" PRIu64 "\n", metric->name, region_metric_value(metric, snapshot));
@@ -159,6 +168,8 @@ static void print_records(const struct snapshot *snapshot)
 static void print_tables(const struct snapshot *snapshot)
 {
     print_policies(snapshot);
+    if (snapshot_count(snapshot, policy_has_capacity) > 0)
+        print_metrics(snapshot, capacity_metrics, policy_has_capacity);
     if (snapshot->route_count > 0)
         print_routes(snapshot);
     print_http(&snapshot->http);
@@ -211,7 +222,8 @@ const struct command stats_command = {
     .details =
         "Prints each policy's counters since it was added, summed over all processes, with its\n"
         "live keys and check latency, and the counters of routes and HTTP requests. Also\n"
-        "counts bans, overrides and credits. Cluster policies show lease and Redis statistics.",
+        "counts bans, overrides and credits. Cluster policies show lease and Redis statistics,\n"
+        "and fair-share and concurrency policies show what is in use.",
     .options = TAKES(OPTION_PROMETHEUS),
     .run = stats,
 };

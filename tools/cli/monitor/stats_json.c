@@ -4,6 +4,7 @@
 #include "metrics/latency.h"
 #include "metrics/policy_metrics.h"
 #include "metrics/region_metrics.h"
+#include "policy_kind.h"
 
 static void add_latency(json_object *parent, struct latency histogram)
 {
@@ -36,11 +37,22 @@ static json_object *json_for_denied_keys(const struct policy_snapshot *policy)
     return list;
 }
 
+static void add_heaviest_keys(json_object *list, const struct policy_snapshot *policy)
+{
+    for (int i = 0; i < policy->heavy_key_count; i++) {
+        const ratemap_heavy_key *key = &policy->heavy_keys[i];
+        json_object *object = json_append_object(list);
+
+        json_add_bytes(object, "key", (const char *)key->key, key->key_len);
+        json_add_amount(object, "in_use", key->in_use);
+    }
+}
+
 static void add_metrics(json_object *object, const struct metric *metrics,
                         const struct policy_snapshot *policy)
 {
     for (const struct metric *metric = metrics; metric->name; metric++) {
-        if (metric->kind == METRIC_FLOAT_COUNTER)
+        if (metric_is_float(metric))
             json_add_amount(object, metric->name, metric_as_double(metric, policy));
         else
             json_add_count(object, metric->name, metric_as_integer(metric, policy));
@@ -58,6 +70,10 @@ static void add_policy(json_object *one, const struct policy_snapshot *policy)
         add_metrics(one, cluster_metrics, policy);
         json_add_amount(one, "mean_lease", mean_lease(&policy->stats));
     }
+    if (policy_has_capacity(policy))
+        add_metrics(one, capacity_metrics, policy);
+    if (is_fair_share(&policy->info))
+        add_heaviest_keys(json_add_array(one, "heaviest_keys"), policy);
     add_latency(one, LATENCY_OF(&policy->stats));
     json_object_object_add(one, "denied_keys", json_for_denied_keys(policy));
 }

@@ -197,6 +197,7 @@ const struct command top_command = {
     .summary = "show live request rates and the most denied keys",
     .details =
         "Shows each policy's request rates, table usage and bans, and the most denied keys.\n"
+        "For a fair share, also shows how much is in use, and the keys that use the most.\n"
         "Press q to quit. Without a terminal, or with --json, measures one interval and\n"
         "prints once.",
     .options = TAKES(OPTION_INTERVAL),

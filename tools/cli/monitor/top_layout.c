@@ -7,6 +7,7 @@
 #include "metrics/policy_metrics.h"
 #include "number.h"
 #include "output.h"
+#include "policy_kind.h"
 
 #define DRY_RUN_MARK " (dry run)"
 
@@ -25,6 +26,10 @@
 
 /* A blank line, two lines about the region and a heading. Each policy with records adds a row. */
 #define RECORD_ROWS 4
+
+/* A blank line and a heading. Each policy with capacity adds a row. */
+#define CAPACITY_ROWS    2
+#define HEAVY_KEYS_SHOWN 5 /* for each policy */
 
 struct layout {
     FILE *file;
@@ -61,13 +66,12 @@ static void write_traffic(const struct layout *layout, uint64_t total,
     write_sparkline(layout, rates);
 }
 
-static void write_table_usage(const struct layout *layout, const ratemap_stats *stats)
+static void write_bar(const struct layout *layout, double fill)
 {
-    double fill = (double)stats->live_keys / (double)stats->capacity;
     const char *full = layout->terminal.has_unicode ? "█" : "#";
     const char *empty = layout->terminal.has_unicode ? "░" : ".";
 
-    fprintf(layout->file, " %6s %4.0f%% ", format_si((double)stats->live_keys).text, fill * 100);
+    fprintf(layout->file, " %4.0f%% ", fill * 100);
     for (int cell = 0; cell < BAR_CELLS; cell++)
         fputs(fill * BAR_CELLS >= cell + 0.5 ? full : empty, layout->file);
 }
@@ -118,11 +122,65 @@ static void write_policies(const struct layout *layout, size_t shown)
         write_name(layout, &snapshot->policies[i]);
         write_traffic(layout, stats->allowed, layout->history->rates[i].allowed);
         write_traffic(layout, stats->denied + stats->would_deny, layout->history->rates[i].denied);
-        write_table_usage(layout, stats);
+        fprintf(layout->file, " %6s", format_si((double)stats->live_keys).text);
+        write_bar(layout, (double)stats->live_keys / (double)stats->capacity);
         fputc('\n', layout->file);
     }
     if (shown < snapshot->count)
         fprintf(layout->file, "and %zu more with less traffic\n", snapshot->count - shown);
+}
+
+#define CAPACITY_COLUMNS " %8s %8s %8s %9s"
+
+static double share_of_total(const struct policy_snapshot *policy, double in_use)
+{
+    return policy->info.count > 0 ? in_use / policy->info.count : 0;
+}
+
+/* Concurrency limits each key, so only a fair share has a total to fill. */
+static void write_capacity(const struct layout *layout, size_t shown)
+{
+    const struct snapshot *snapshot = &layout->history->latest;
+
+    fprintf(layout->file, "\n%-*s" CAPACITY_COLUMNS " %5s\n", layout->name_width, "POLICY",
+            "IN USE", "LIMIT", "WAITING", "RECLAIMED", "USED");
+    for (size_t i = 0; i < snapshot->count; i++) {
+        const struct policy_snapshot *policy = &snapshot->policies[i];
+        if (!policy_has_capacity(policy) || !is_shown(layout->history, i, shown))
+            continue;
+        write_name(layout, policy);
+        fprintf(layout->file, CAPACITY_COLUMNS, format_si(policy->stats.in_use).text,
+                format_si(policy->info.count).text, format_si((double)policy->stats.waiting).text,
+                format_si((double)policy->stats.reclaimed).text);
+        if (is_fair_share(&policy->info))
+            write_bar(layout, share_of_total(policy, policy->stats.in_use));
+        fputc('\n', layout->file);
+    }
+}
+
+static void write_heaviest_keys(const struct layout *layout, size_t shown)
+{
+    const struct snapshot *snapshot = &layout->history->latest;
+    bool has_heading = false;
+
+    for (size_t i = 0; i < snapshot->count; i++) {
+        const struct policy_snapshot *policy = &snapshot->policies[i];
+        int count = is_shown(layout->history, i, shown) ? policy->heavy_key_count : 0;
+
+        for (int rank = 0; rank < count && rank < HEAVY_KEYS_SHOWN; rank++) {
+            const ratemap_heavy_key *key = &policy->heavy_keys[rank];
+
+            if (!has_heading)
+                fprintf(layout->file, "\n%-*s %8s %6s  %s\n", layout->name_width, "POLICY",
+                        "IN USE", "SHARE", "KEY");
+            has_heading = true;
+            write_name(layout, policy);
+            fprintf(layout->file, " %8s %5.0f%%  ", format_si(key->in_use).text,
+                    share_of_total(policy, key->in_use) * 100);
+            write_escaped(layout->file, (const char *)key->key, key->key_len);
+            fputc('\n', layout->file);
+        }
+    }
 }
 
 static const char *redis_state(const ratemap_sync_stats *sync)
@@ -281,22 +339,24 @@ static int longest_name(const struct snapshot *snapshot)
     return longest;
 }
 
+/* The rows that are left after a table of the policies that pass the filter. */
+static int rows_after(int free_rows, int fixed_rows, const struct snapshot *snapshot,
+                      policy_filter *filter)
+{
+    free_rows -= fixed_rows;
+    return free_rows - clamp((int)snapshot_count(snapshot, filter), 0, (free_rows + 1) / 2);
+}
+
 static int policies_that_fit(const struct snapshot *snapshot, int rows)
 {
     int free_rows = rows - FIXED_ROWS - KEY_ROWS_MIN;
 
-    if (snapshot->cluster_count > 0) {
-        free_rows -= CLUSTER_ROWS;
-        free_rows -= clamp((int)snapshot->cluster_count, 0, (free_rows + 1) / 2);
-    }
-    if (snapshot_uses_records(snapshot)) {
-        int with_records = 0;
-
-        for (size_t i = 0; i < snapshot->count; i++)
-            with_records += policy_uses_records(&snapshot->policies[i]);
-        free_rows -= RECORD_ROWS;
-        free_rows -= clamp(with_records, 0, (free_rows + 1) / 2);
-    }
+    if (snapshot_count(snapshot, policy_has_capacity) > 0)
+        free_rows = rows_after(free_rows, CAPACITY_ROWS, snapshot, policy_has_capacity);
+    if (snapshot->cluster_count > 0)
+        free_rows = rows_after(free_rows, CLUSTER_ROWS, snapshot, policy_is_cluster);
+    if (snapshot_uses_records(snapshot))
+        free_rows = rows_after(free_rows, RECORD_ROWS, snapshot, policy_uses_records);
     return clamp(free_rows, 1, (int)snapshot->count);
 }
 
@@ -313,6 +373,8 @@ void top_write_screen(FILE *file, const struct rate_history *history, struct ter
         keys = clamp(terminal.rows - policies, 0, INT16_MAX);
     }
     write_policies(&layout, (size_t)policies);
+    if (snapshot_count(&history->latest, policy_has_capacity) > 0)
+        write_capacity(&layout, (size_t)policies);
     if (history->latest.cluster_count > 0) {
         write_redis(&layout);
         write_leases(&layout, (size_t)policies);
@@ -321,5 +383,6 @@ void top_write_screen(FILE *file, const struct rate_history *history, struct ter
         write_record_totals(&layout);
         write_records(&layout, (size_t)policies);
     }
+    write_heaviest_keys(&layout, (size_t)policies);
     write_denied_keys(&layout, (size_t)keys);
 }

@@ -23,7 +23,6 @@ static void add_route(struct check_set *set, uint16_t route)
     set->routes[set->route_count++] = route;
 }
 
-/* Concurrency policies are skipped, because a log does not record when a permit was released. */
 static void add_check(struct traffic *traffic, struct check_set *set, uint16_t match_index)
 {
     struct route_check check = {.request = set->matched[match_index], .match_index = match_index};
@@ -31,23 +30,22 @@ static void add_check(struct traffic *traffic, struct check_set *set, uint16_t m
     if (traffic->is_by_address)
         check.request =
             (ratemap_request){.policy = check.request.policy, .cost = 1, .flags = RATEMAP_AT};
-    while (traffic->policies[check.policy].handle != check.request.policy)
-        check.policy++;
     check.route = route_index(traffic, ratemap_request_route(&check.request));
-    check.needs_response = traffic->routes[check.route].info.needs & ROUTE_NEEDS_RESPONSE;
     add_route(set, check.route);
 
-    struct replay_policy *policy = &traffic->policies[check.policy];
-    policy->needs_response |= check.needs_response;
+    struct replay_policy *policy = traffic_find_policy(traffic, check.request.policy);
+    check.policy = (uint16_t)(policy - traffic->policies);
+    check.takes_permit = policy->info.is_in_flight;
+    check.needs_response = traffic->routes[check.route].info.needs & ROUTE_NEEDS_RESPONSE;
+    policy->needs_response |= check.needs_response || check.takes_permit;
     policy->has_fractional_cost |= check.request.cost != floor(check.request.cost);
-    if (policy_is(policy, "concurrency"))
-        policy->was_skipped = true;
-    else
+    if (!check.takes_permit || set->has_response_time)
         set->checks[set->check_count++] = check;
 }
 
 static const struct check_set *add_set(struct traffic *traffic, uint16_t route,
-                                       const ratemap_request *requests, size_t count)
+                                       const ratemap_request *requests, size_t count,
+                                       bool has_response_time)
 {
     traffic->sets = array_reserve(traffic->sets, &traffic->set_capacity, traffic->set_count + 1,
                                   sizeof *traffic->sets);
@@ -57,6 +55,7 @@ static const struct check_set *add_set(struct traffic *traffic, uint16_t route,
         .checks = xcalloc(count + 1, sizeof *set->checks),
         .route = route,
         .next = traffic->routes[route].first_set,
+        .has_response_time = has_response_time,
         .matched = memcpy(xcalloc(count, sizeof *requests), requests, count * sizeof *requests),
         .matched_count = count,
     };
@@ -74,10 +73,10 @@ static const struct check_set *add_set(struct traffic *traffic, uint16_t route,
     return set;
 }
 
-const struct check_set *check_set_add_fixed(struct traffic *traffic,
-                                            const struct policy_list *fixed)
+void check_set_add_fixed(struct traffic *traffic, const struct policy_list *fixed)
 {
-    return add_set(traffic, 0, fixed->requests, fixed->count);
+    add_set(traffic, 0, fixed->requests, fixed->count, false);
+    add_set(traffic, 0, fixed->requests, fixed->count, true);
 }
 
 /* A request's `reserved` words stand for its route. */
@@ -95,16 +94,18 @@ static bool is_set_of(const struct check_set *set, const ratemap_match *match)
     return true;
 }
 
-const struct check_set *check_set_find(struct traffic *traffic, const ratemap_match *match)
+const struct check_set *check_set_find(struct traffic *traffic, const ratemap_match *match,
+                                       bool has_response_time)
 {
     uint16_t route = route_index(traffic, match->route);
 
     for (uint16_t i = traffic->routes[route].first_set; i != NO_CHECK_SET;
          i = traffic->sets[i].next) {
-        if (is_set_of(&traffic->sets[i], match))
+        if (traffic->sets[i].has_response_time == has_response_time &&
+            is_set_of(&traffic->sets[i], match))
             return &traffic->sets[i];
     }
     return traffic->set_count < NO_CHECK_SET
-               ? add_set(traffic, route, match->requests, match->count)
+               ? add_set(traffic, route, match->requests, match->count, has_response_time)
                : NULL;
 }

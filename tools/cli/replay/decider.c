@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "number.h"
 #include "output.h"
 #include "replay/alloc.h"
 #include "replay/progress.h"
@@ -96,8 +97,11 @@ static void write_policy(FILE *file, const struct replay_policy *policy,
         fprintf(file, "limit = %.6f/%s\ntimezone = %s\n", setting->count, info->calendar,
                 info->timezone);
     else
-        fprintf(file, "limit = %.6f/%" PRId64 ".%06" PRId64 "ms\n", setting->count,
-                info->period_ns / NS_PER_MS, info->period_ns % NS_PER_MS);
+        fprintf(file, "limit = %.*f%s%" PRId64 ".%06" PRId64 "ms\n", info->is_in_flight ? 0 : 6,
+                setting->count, info->is_in_flight ? "\nhold = " : "/", info->period_ns / NS_PER_MS,
+                info->period_ns % NS_PER_MS);
+    if (is_fair_share(info))
+        fprintf(file, "reserve = %s\n", format_amount(info->reserve).text);
     if (info->ban_scope && has_bans)
         fprintf(file, "ban = %s\nban_scope = %s\n", info->ban, info->ban_scope);
     if (info->burst > 0)
@@ -255,6 +259,11 @@ static enum run_result settle_next(struct decider *decider)
         .size = sizeof response, .status = outcome->status, .elapsed_ns = outcome->wait_ns};
     ratemap_request request;
 
+    /* A permit that has outlasted `hold` is already free. */
+    if (due.check->takes_permit) {
+        ratemap_release(due.decision.policy, due.decision.permit);
+        return RUN_DONE;
+    }
     copy_request(decider, due.check, due.charge, due.checked_ns, &request);
 
     int status = request.flags & RATEMAP_CHARGE_LATER
@@ -273,7 +282,7 @@ static void await_response(struct decider *decider, const struct route_check *ch
     double charged = check->request.flags & RATEMAP_CHARGE_LATER ? 0 : check->request.cost;
     int64_t due_ns;
 
-    if (outcome->is_known && outcome->cost != charged &&
+    if (outcome->is_known && (check->takes_permit || outcome->cost != charged) &&
         !__builtin_add_overflow(now_ns, outcome->wait_ns, &due_ns) &&
         !__builtin_add_overflow(due_ns, decision->delay_ns, &due_ns))
         settlement_queue_add(&decider->pending, &(struct pending_settlement){due_ns, now_ns, charge,
@@ -294,7 +303,9 @@ static int check_limits(struct decider *decider, const struct route_check *first
 {
     const ratemap_request *only = decider->checks;
 
-    if (count > 1 || (only->flags & RATEMAP_CHARGE_LATER))
+    /* ratemap_check_at takes no flags, and so no weight. */
+    if (count > 1 || (only->flags & RATEMAP_CHARGE_LATER) ||
+        is_fair_share(&decider->traffic->policies[first->policy].info))
         return ratemap_check_all(decider->checks, count, decision, decider->each);
 
     ratemap_decision *out =
@@ -378,7 +389,7 @@ enum run_result decider_decide(struct decider *decider, const struct request *re
 
         if (decider->each[i].reason == RATEMAP_REASON_TABLE_FULL)
             return table_is_full(decider, check->policy);
-        if (check->needs_response && status == RATEMAP_OK)
+        if ((check->needs_response || check->takes_permit) && status == RATEMAP_OK)
             await_response(decider, check, request->first_charge + made[i], request->time_ns,
                            &decider->each[i]);
     }

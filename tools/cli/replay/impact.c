@@ -14,8 +14,8 @@
 
 #define EVERY_LONE_POLICY SIZE_MAX
 
-/* A sliding log's table grows with its limit, which may now be far above the file's. */
-#define FIRST_LOG_KEYS 256
+/* A table of timestamps or permits grows with its limit, which may now be far above the file's. */
+#define FIRST_KEYS 256
 
 enum client_state { LEFT_OUT, AT_RISK, DENIED };
 
@@ -60,8 +60,9 @@ static void choose_policies(struct trial *trial, size_t chosen)
         if (trial->percentile > 0 && recommended[-1].amount == recommended->amount) {
             recommended->impact = recommended[-1].impact;
         } else if (setting_is_valid(policy, setting)) {
-            if (policy_is(policy, "sliding-log") && setting.keys > FIRST_LOG_KEYS)
-                setting.keys = FIRST_LOG_KEYS;
+            if ((policy_is(policy, "sliding-log") || policy->info.is_in_flight) &&
+                setting.keys > FIRST_KEYS)
+                setting.keys = FIRST_KEYS;
             trial->decider->settings[i] = setting;
             trial->impacts[i] = &recommended->impact;
             recommended->impact = (struct impact){true, policy->counts.requests, 0, 0};

@@ -46,7 +46,8 @@ static bool simulate_log(struct loader *loader, const struct arguments *argument
 
     progress_show("sorting", traffic->request_count, 0, 0);
     traffic_finish(traffic);
-    if (!simulation_run(&simulation, traffic, loader->prints_decisions))
+    if (!traffic_can_simulate(traffic) ||
+        !simulation_run(&simulation, traffic, loader->prints_decisions))
         return false;
     if (!required_limits_compute(traffic) ||
         ((html_path || !loader->prints_decisions) && !impacts_compute(traffic)))
@@ -119,7 +120,8 @@ const struct command replay_command = {
         "Runs access logs through the routes in time order. Reports the denials, the affected\n"
         "clients, and the smallest limits that leave 99% and 100% of clients unaffected, with\n"
         "the shares of requests and clients that each would deny. Takes the status, host, user\n"
-        "agent and response time from the log. Does not use the live region.\n\n"
+        "agent and response time from the log. In-flight limits need that time. Does not use\n"
+        "the live region.\n\n"
         "Reads Common, Combined, JSON-lines, HAProxy, AWS ALB, W3C, Envoy and Cloudflare logs,\n"
         "plain or gzip, also when Docker or syslog has wrapped the lines. For any other format,\n"
         "copy it from the server's configuration: --log-format '$remote_addr [$msec] $uri'.\n\n"

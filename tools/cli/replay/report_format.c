@@ -42,8 +42,11 @@ struct report_text format_limit(const struct replay_policy *policy, uint64_t n)
     bool is_one_unit = period.text[0] == '1' && period.text[1] >= 'a';
     struct report_text shown;
 
-    snprintf(shown.text, sizeof shown.text, "%" PRIu64 "/%s", n,
-             is_named ? calendar : period.text + is_one_unit);
+    if (policy->info.is_in_flight)
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64, n);
+    else
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64 "/%s", n,
+                 is_named ? calendar : period.text + is_one_unit);
     return shown;
 }
 
@@ -53,7 +56,7 @@ struct report_text format_required_limit(const struct replay_policy *policy,
     const char *size_key = bucket_size_key(policy);
     struct report_text shown;
 
-    if (policy->is_client_ban)
+    if (!policy_has_recommendations(policy))
         return (struct report_text){"-"};
     if (client->required_limit != NO_LIMIT)
         return format_limit(policy, client->required_limit);

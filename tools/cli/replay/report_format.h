@@ -14,7 +14,7 @@ struct number_text format_count(uint64_t count);
 /* "12.5%". A share that is not exactly 0% or 100% is never rounded to it. */
 struct number_text format_percent(uint64_t part, uint64_t whole);
 
-/* A limit of `n` over the policy's period, in policy file syntax: "40/m". */
+/* A limit of `n` over the policy's period, in policy file syntax: "40/m", or "40" in flight. */
 struct report_text format_limit(const struct replay_policy *policy, uint64_t n);
 
 /* The client's required limit, or "larger burst" or "larger queue" if no limit is enough. */

@@ -142,6 +142,10 @@ static void write_policy(FILE *file, const struct replay_policy *policy)
     if (policy->info.ban_scope)
         fprintf(file, "<dt>Bans started</dt><dd><b>%s</b></dd>\n",
                 format_count(policy->bans_started).text);
+    if (!policy_has_recommendations(policy)) {
+        fputs("</dl></div></section>\n", file);
+        return;
+    }
     for (size_t i = 0; i < PERCENTILE_COUNT; i++)
         write_recommendation(file, policy, i);
 

@@ -64,7 +64,8 @@ static void add_policy(json_object *object, const struct replay_policy *policy)
     json_add_count(object, "clients_hit", policy->clients_affected);
     json_add_text(object, "algorithm", policy->info.algorithm);
     json_add_amount(object, "limit", policy->info.count);
-    json_add_seconds(object, "period", policy->info.period_ns);
+    json_add_seconds(object, "period",
+                     policy->info.is_in_flight ? RATEMAP_NEVER : policy->info.period_ns);
     json_add_flag(object, "dry_run", policy->info.dry_run);
     if (policy->info.calendar)
         json_add_text(object, "calendar", policy->info.calendar);

@@ -164,6 +164,25 @@ static void note_headers(struct report *report, const struct coverage *coverage)
                  format_count(coverage->unclear_preflights).text);
 }
 
+static void note_in_flight(struct report *report, const struct replay_policy *policy)
+{
+    if (policy->skipped > 0)
+        add_note(report,
+                 "policy %s was skipped for %s requests: it limits requests in flight, and the log "
+                 "has no response time for them; log $request_time or %%D, and give --log-format",
+                 policy->name, format_count(policy->skipped).text);
+    if (policy->cut_short > 0)
+        add_note(report,
+                 "policy %s may deny more than is shown: the log's times are whole seconds, so the "
+                 "response times of %s requests were rounded down; log $msec or %%{msec}t",
+                 policy->name, format_count(policy->cut_short).text);
+    if (policy->info.max_wait_ns > 0 && policy->counts.denied > 0)
+        add_note(report,
+                 "policy %s has max_wait, which is not simulated; its denials are the requests "
+                 "that would have had to wait",
+                 policy->name);
+}
+
 void report_add_notes(struct report *report)
 {
     const struct traffic *traffic = report->traffic;
@@ -184,11 +203,7 @@ void report_add_notes(struct report *report)
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
         const struct replay_policy *policy = &traffic->policies[i];
-        if (policy->was_skipped)
-            add_note(report,
-                     "policy %s was skipped: it limits concurrency, and a log does not record how "
-                     "requests overlapped",
-                     policy->name);
+        note_in_flight(report, policy);
         if (policy->is_too_small)
             add_note(
                 report,

@@ -75,7 +75,7 @@ static void print_recommendations(const struct replay_policy *policy)
     printf("\n%s: %s\n", policy->name, format_policy(policy).text);
     if (policy->info.ban_scope)
         printf("  bans started: %s\n", format_count(policy->bans_started).text);
-    for (size_t i = 0; i < PERCENTILE_COUNT; i++) {
+    for (size_t i = 0; i < PERCENTILE_COUNT && policy_has_recommendations(policy); i++) {
         printf("  recommended limit (%u%% of clients unaffected): %s\n", unaffected_percents[i],
                format_recommendation(policy, i).text);
         for (enum setting_kind kind = 0; kind < SETTING_COUNT; kind++) {

@@ -2,7 +2,7 @@
  * therefore does not depend on N, and its peak usage is the required N. In a bucket, N also sets
  * the refill rate, so it is found by binary search. Amounts are in thousandths.
  *
- * None of that holds if a charge depends on the response. limit_search.c handles those policies.
+ * None of that holds if a charge or a permit depends on the response. limit_search.c handles that.
  */
 #include "replay/required_limit.h"
 
@@ -320,7 +320,7 @@ static bool compute_from_charges(struct traffic *traffic)
                                    search->follows_clock,
                                    search->window_ends,
                                    search->window_count};
-        struct requirement required = policy->is_client_ban || policy->needs_response
+        struct requirement required = !policy_has_recommendations(policy) || policy->needs_response
                                           ? (struct requirement){NO_LIMIT, NO_LIMIT}
                                           : required_for_client(search, list);
 
@@ -344,7 +344,8 @@ bool required_limits_compute(struct traffic *traffic)
     for (size_t i = 0; i < traffic->policy_count; i++) {
         struct replay_policy *policy = &traffic->policies[i];
 
-        if (policy->needs_response && !limit_search_run(traffic, (uint16_t)i))
+        if (policy_has_recommendations(policy) && policy->needs_response &&
+            !limit_search_run(traffic, (uint16_t)i))
             return false;
         policy->required_limits = xcalloc(policy->clients, sizeof *policy->required_limits);
     }

@@ -7,6 +7,7 @@
 #include "replay/alloc.h"
 #include "replay/check_set.h"
 #include "replay/text.h"
+#include "replay/traffic_outcomes.h"
 
 const unsigned unaffected_percents[PERCENTILE_COUNT] = {99, 100};
 
@@ -30,6 +31,7 @@ static void list_policies(struct traffic *traffic)
         policy->name = ratemap_policy_name(policy->handle);
         policy->info.size = sizeof policy->info;
         ratemap_policy_describe(policy->handle, &policy->info);
+        traffic->needs_response |= policy->info.is_in_flight;
         traffic->has_client_bans |=
             policy->info.ban_scope && strcmp(policy->info.ban_scope, "client") == 0;
     }
@@ -72,9 +74,20 @@ bool traffic_start(struct traffic *traffic, ratemap *map, const struct policy_li
         return print_error("with ban_scope = client, --policy takes at most %d policies",
                            RATEMAP_ROUTE_POLICIES_MAX);
 
-    return check_set_add_fixed(traffic, fixed)->limit_count > 0 ||
-           print_error("cannot simulate a concurrency policy, because a log does not record how "
-                       "requests overlapped; choose another --policy");
+    check_set_add_fixed(traffic, fixed);
+    return true;
+}
+
+bool traffic_can_simulate(const struct traffic *traffic)
+{
+    if (!traffic->is_by_address || traffic->sets[0].limit_count > 0)
+        return true;
+    for (size_t i = 0; i < traffic->request_count; i++) {
+        if (traffic->sets[traffic->requests[i].check_set].has_response_time)
+            return true;
+    }
+    return print_error("cannot simulate a concurrency limit, because the log has no response "
+                       "times; log $request_time or %%D, and give --log-format");
 }
 
 static bool next_header(void *context, const char *name, size_t *cursor, ratemap_text *value)
@@ -137,9 +150,15 @@ static void add_address(struct traffic *traffic, const ratemap_http_request *htt
                is_unknown ? TEXT_OF("unknown") : (ratemap_text){key, (size_t)length});
 }
 
-static int add_by_address(struct traffic *traffic, const ratemap_http_request *http)
+static bool has_response_time(const struct traffic *traffic, const struct logged_response *response)
 {
-    const struct check_set *set = traffic->sets;
+    return traffic->needs_response && response->duration_ns != NO_DURATION;
+}
+
+static int add_by_address(struct traffic *traffic, const ratemap_http_request *http,
+                          const struct logged_response *response)
+{
+    const struct check_set *set = &traffic->sets[has_response_time(traffic, response)];
     char key[RATEMAP_KEY_MAX];
     int length = ratemap_http_key(traffic->map, http, (ratemap_text){0}, key);
 
@@ -151,29 +170,6 @@ static int add_by_address(struct traffic *traffic, const ratemap_http_request *h
     return RATEMAP_OK;
 }
 
-static bool is_first_of_route(const struct check_set *set, size_t index)
-{
-    return index == 0 || set->checks[index - 1].route != set->checks[index].route;
-}
-
-/* The request's charges are the last ones. */
-static void add_outcomes(struct traffic *traffic, const struct check_set *set,
-                         const struct logged_response *response)
-{
-    traffic->outcomes = array_reserve(traffic->outcomes, &traffic->outcome_capacity,
-                                      traffic->charge_count, sizeof *traffic->outcomes);
-
-    struct outcome *outcomes = traffic->outcomes + traffic->charge_count - set->limit_count;
-    for (size_t i = 0; i < set->limit_count; i++) {
-        const struct route_check *check = &set->checks[i];
-        struct replay_route *route = &traffic->routes[check->route];
-
-        if (check->needs_response)
-            route->gaps[outcome_find(&outcomes[i], &check->request, &route->info, response)] +=
-                is_first_of_route(set, i);
-    }
-}
-
 static int add_by_route(struct traffic *traffic, const ratemap_http_request *http,
                         const struct logged_response *response)
 {
@@ -183,7 +179,8 @@ static int add_by_route(struct traffic *traffic, const ratemap_http_request *htt
     if (status < 0)
         return status;
 
-    const struct check_set *set = check_set_find(traffic, &match);
+    const struct check_set *set =
+        check_set_find(traffic, &match, has_response_time(traffic, response));
     if (!set)
         return RATEMAP_ERR_MEMORY;
 
@@ -192,8 +189,6 @@ static int add_by_route(struct traffic *traffic, const ratemap_http_request *htt
         const ratemap_request *request = &match.requests[set->checks[i].match_index];
         add_charge(traffic, set->checks[i].policy, (ratemap_text){request->key, request->key_len});
     }
-    if (traffic->needs_response)
-        add_outcomes(traffic, set, response);
     return RATEMAP_OK;
 }
 
@@ -216,13 +211,18 @@ const char *traffic_add(struct traffic *traffic, struct log_entry *entry,
     if (traffic->charge_count > UINT32_MAX - RATEMAP_REQUESTS_MAX)
         return "replay supports at most 4 billion checks; split the log";
 
-    int status = traffic->is_by_address ? add_by_address(traffic, &http)
+    int status = traffic->is_by_address ? add_by_address(traffic, &http, response)
                                         : add_by_route(traffic, &http, response);
     if (status == RATEMAP_ERR_KEY)
         return "the key is too long or has two values, or the path can be read in too many ways; "
                "a server would respond with 400";
     if (status < 0)
         return ratemap_strerror(status);
+
+    const struct check_set *set =
+        &traffic->sets[traffic->requests[traffic->request_count - 1].check_set];
+    if (traffic->needs_response)
+        traffic_add_outcomes(traffic, set, response);
 
     /* This tells the coverage which header is the client_ip_header. */
     lookup.is_for_client = true;
@@ -231,8 +231,6 @@ const char *traffic_add(struct traffic *traffic, struct log_entry *entry,
     if (traffic->has_client_bans)
         add_address(traffic, &http);
 
-    const struct check_set *set =
-        &traffic->sets[traffic->requests[traffic->request_count - 1].check_set];
     for (size_t i = 0; i < set->route_count; i++) {
         traffic->routes[set->routes[i]].matched++;
         coverage_count_match(&traffic->coverage, entry, set->routes[i]);

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "policy_kind.h"
 #include "policy_list.h"
 #include "replay/client_table.h"
 #include "replay/coverage.h"
@@ -38,7 +39,10 @@ struct replay_policy {
     const char *name;
     ratemap_policy_info info;
     bool is_client_ban; /* no policy: its clients are the addresses, which a ban may deny */
-    bool was_skipped;   /* a concurrency policy that some request would have used */
+
+    /* An in-flight limit skips the requests that have no response time. For others that time may
+     * have been cut to whole seconds. */
+    uint64_t skipped, cut_short;
 
     /* Each is true if it holds for any of the policy's checks. */
     bool needs_response, has_fractional_cost, shares_requests;
@@ -54,18 +58,21 @@ struct route_check {
     ratemap_request request; /* as the route made it; its key and time are not valid */
     uint16_t policy, route;
     uint16_t match_index; /* its index in ratemap_match.requests */
-    bool needs_response;
-    uint64_t cost_milli; /* rounded like the policy; set by required_limits_compute */
+    bool needs_response;  /* for its cost */
+    bool takes_permit;    /* which is held until the response */
+    uint64_t cost_milli;  /* rounded like the policy; set by required_limits_compute */
 };
 
 /* The checks that some requests of a route make. A route has one set for most requests, but another
- * for exempt clients, and others for requests that are also charged under other routes. */
+ * for exempt clients, and others for requests that are also charged under other routes. Requests
+ * without a response time have sets of their own, which leave out the in-flight limits. */
 struct check_set {
     struct route_check *checks;
     uint16_t check_count;
     uint16_t limit_count; /* with client bans, the address's check follows those of the limits */
     uint16_t route;
     uint16_t next; /* the route's next set, or NO_CHECK_SET */
+    bool has_response_time;
 
     /* The routes that apply a limit, or else only `route`. An admission counts in each. */
     uint16_t routes[RATEMAP_ROUTE_POLICIES_MAX];
@@ -101,7 +108,7 @@ struct traffic {
     ratemap *map;
     bool is_by_address;
     bool has_client_bans; /* the last policy then has `is_client_ban` */
-    bool needs_response;  /* some route does */
+    bool needs_response;  /* some route or in-flight limit does */
 
     struct replay_policy *policies;
     size_t policy_count;
@@ -116,7 +123,7 @@ struct traffic {
     uint32_t *charges; /* client indexes */
     size_t charge_count, charge_capacity;
     struct client_lookup pending_lookup; /* for the last charge */
-    struct outcome *outcomes;            /* by charge; valid if its check needs the response */
+    struct outcome *outcomes;            /* by charge; valid if its check depends on the response */
     size_t outcome_capacity;
     uint64_t *required_sizes; /* by client: the smallest burst or queue, or NO_LIMIT */
 
@@ -134,11 +141,25 @@ const char *traffic_add(struct traffic *traffic, struct log_entry *entry,
 /* Counts clients and charges, and sorts the requests by time. The sort is stable. */
 void traffic_finish(struct traffic *traffic);
 
+/* Prints an error if --policy names only in-flight limits, and the log has no response time. */
+bool traffic_can_simulate(const struct traffic *traffic);
+
 void traffic_free(struct traffic *traffic);
 
 static inline bool policy_is(const struct replay_policy *policy, const char *algorithm)
 {
     return !policy->is_client_ban && strcmp(policy->info.algorithm, algorithm) == 0;
+}
+
+/* `handle` must be one of the map's policies. */
+static inline struct replay_policy *traffic_find_policy(const struct traffic *traffic,
+                                                        const ratemap_policy *handle)
+{
+    struct replay_policy *policy = traffic->policies;
+
+    while (policy->handle != handle)
+        policy++;
+    return policy;
 }
 
 static inline uint64_t *required_amount(struct traffic *traffic, uint32_t client,
@@ -152,4 +173,10 @@ static inline uint64_t *required_amount(struct traffic *traffic, uint32_t client
 static inline bool policy_is_simulated(const struct replay_policy *policy)
 {
     return policy->clients > 0 && !policy->is_client_ban;
+}
+
+/* What a fair share gives a client depends on the others, so no limit is required by one client. */
+static inline bool policy_has_recommendations(const struct replay_policy *policy)
+{
+    return policy_is_simulated(policy) && !is_fair_share(&policy->info);
 }

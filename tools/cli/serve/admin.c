@@ -24,7 +24,7 @@ static const struct call {
     const char *name;
     unsigned methods;
     operation_run *run;
-    const char *required[3], *optional[6]; /* each ends with NULL */
+    const char *required[3], *optional[7]; /* each ends with NULL */
 } calls[] = {
     {"peek", READS, run_peek, {"policy", "key"}, {"cost"}},
     {"charge", EVHTTP_REQ_POST, run_charge, {"policy", "key"}, {"cost"}},
@@ -35,7 +35,7 @@ static const struct call {
      EVHTTP_REQ_POST,
      run_override,
      {"policy", "key"},
-     {"limit", "burst", "unlimited", "for", "clear"}},
+     {"limit", "burst", "weight", "unlimited", "for", "clear"}},
     {"overrides", READS, run_overrides, {NULL}, {"policy"}},
     {"grant", EVHTTP_REQ_POST, run_grant, {"policy", "key"}, {"amount", "for", "clear"}},
     {"ban", EVHTTP_REQ_POST, run_ban, {"key"}, {"policy", "for", "reason", "cluster"}},

@@ -77,7 +77,8 @@ Every command accepts these options, before or after the command name.
 	Does not use the live region or Redis.
 
 	The status, host, user agent, response time and cost headers come from the
-	log. A note on standard error names whatever a route needs and the log lacks.
+	log. An in-flight limit holds a permit for the response time. A note on
+	standard error names whatever a route or a policy needs and the log lacks.
 
 	Each _LOG_ is a Common, Combined, JSON-lines, HAProxy, AWS ALB, W3C, Envoy or
 	Cloudflare log. It may be gzipped, and Docker or syslog may have wrapped its
@@ -158,10 +159,14 @@ that has no effect says so on standard error, and exits with 0.
 _FILE_ is *-*. A comment starts with *#*. Either all the entries are set or none
 is.
 
-*override* _POLICY_ [_KEY_] [*--limit* _LIMIT_] [*--burst* _B_] [*--unlimited*] [*--for* _DURATION_] [*--clear*] [*--from* _FILE_]
+*override* _POLICY_ [_KEY_] [*--limit* _LIMIT_] [*--burst* _B_] [*--weight* _W_] [*--unlimited*] [*--for* _DURATION_] [*--clear*] [*--from* _FILE_]
 	Replace the policy's limit for one key, which keeps its usage. Give _KEY_
 	with *--limit*, *--unlimited* or *--clear*, or give a _FILE_ whose lines are
 	_KEY LIMIT_ or _KEY_ *unlimited*.
+
+	*--weight* _W_
+		In a fair-share policy, give the key _W_ times the usual share, from 1 to
+		1000. It takes the place of *--limit*, and of _LIMIT_ in a file.
 
 *overrides* [_POLICY_]
 	List the overrides and credits, with the time left.
@@ -232,7 +237,8 @@ A key that is a credential is found by its value, and is shown as a digest.
 *stats* [*--prometheus*]
 	Print the counters of each policy and route, the number of live keys, check
 	latency, and the number of unmatched and failed HTTP requests. Also count
-	the bans, overrides and credits. Cluster
+	the bans, overrides and credits. Fair-share and concurrency policies show
+	what is in use, and how many requests are waiting. Cluster
 	policies also show lease and Redis statistics. A route's *response_fallbacks*
 	counts the requests whose response was not seen, or had no valid cost.
 
@@ -241,6 +247,7 @@ A key that is a credential is found by its value, and is shown as a digest.
 
 *top* [*--interval* _SECONDS_]
 	Show each policy's request rates, table usage and bans, and the most denied keys.
+	For a fair share, also show how much is in use, and the keys that use the most.
 	Press *q* to quit. Without a terminal, or with *--json*, measure one
 	interval and print once.
 

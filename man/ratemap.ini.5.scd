@@ -92,12 +92,17 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 	Entries in the log that *ratemap denials* reads. Each takes 128 bytes.
 	Default: *4096*.
 
+*max_owned_permits* = _COUNT_ | *off*
+	Room to record which process holds each permit, so that a killed worker's
+	permits are free within a second. Each takes 64 bytes. Default: *4096*.
+
 ## [policy NAME]
 
 *limit* = _N_/_PERIOD_
 	For example *10/15m*, *0.5/s*, *200/day*, *100r/m* or *10 per 15 minutes*.
 	Only buckets accept a fractional _N_. *0/s* denies everything. For
-	*concurrency*, give just _N_. A policy has one limit. Required.
+	*concurrency*, or a fair share in flight, give just _N_. A policy has one
+	limit. Required.
 
 	A limit per *week*, *month* or *year* is a fixed window that follows the
 	calendar. A week starts on Monday. Other algorithms take *week* as 7 days, and
@@ -126,9 +131,14 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 	*concurrency*
 		Allows _N_ permits to be held at once.
 
+	*fair-share*
+		Limits all keys together to a rate, or to _N_ permits in flight. Under
+		overload, light keys get all that they ask for, and the others get equal
+		shares. A denial has the reason *overloaded*. It takes no *ban*.
+
 *burst* = _NUMBER_
-	For buckets, the amount admitted at once. Must be above 0. Default: _N_ (at
-	least 1) for a token bucket, and 1 for a leaky bucket.
+	For buckets and a fair share of a rate, the amount admitted at once. Must be
+	above 0. Default: _N_ (at least 1), but 1 for a leaky bucket.
 
 *queue* = _NUMBER_
 	For a leaky bucket, the additional amount admitted with a delay. Default:
@@ -143,8 +153,20 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 	*Europe/Berlin*. It is read from the system's tzdata. Default: *UTC*.
 
 *hold* = _DURATION_
-	For *concurrency*, the timeout after which an unreleased permit expires.
+	For an in-flight limit, the timeout after which an unreleased permit expires.
 	Default: *60s*.
+
+*reserve* = _NUMBER_
+	For *fair-share*, what one key alone leaves free: fewer than _N_ permits, or
+	up to half of a rate's *burst*. Default: a quarter, and at least 1.
+
+*max_wait* = _DURATION_
+	For an in-flight limit, how long a request may wait for a permit. It cannot be
+	used with *ban*. Default: no wait.
+
+*max_waiters* = _COUNT_
+	How many requests may wait. One key gets at most half of that. Default: 256,
+	with *max_wait*.
 
 *keys* = _COUNT_
 	Number of live keys to reserve memory for: *5000*, *100k*, *10M*. Each key
@@ -177,8 +199,8 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 
 *scope* = *host* | *cluster*
 	*cluster* shares the limit between hosts. It requires *[redis]* and a syncer,
-	such as *ratemap sync*, on each host, and does not support *concurrency*. The
-	next three settings apply only to cluster policies. Default: *host*.
+	such as *ratemap sync*, on each host, and does not support *concurrency* or
+	*fair-share*. The next three settings apply only to cluster policies. Default: *host*.
 
 *lease* = *auto* | *off* | _NUMBER_
 	How many tokens a host takes from Redis in advance. *auto* follows demand,
@@ -275,6 +297,10 @@ none. A request that matches no route is not limited.
 *refund_on* = _STATUS_...
 	A request is charged first, and refunded after such a response, so parallel
 	requests cannot pass the limit. Default: none.
+
+*weight* = _COUNT_
+	How many times the usual share each key gets in the route's *fair-share*
+	policies. An override's weight replaces it. Default: the usual share.
 
 *exempt* = _NETWORK_, ...
 	An allowlist of clients that the route admits without a charge, in the syntax
@@ -392,13 +418,14 @@ does not use is an error.
 - A policy, route or region name has up to 63 bytes from *A-Z a-z 0-9 . \_ -*.
 - A key has up to 4,096 arbitrary bytes and must not be empty.
 - *keys* is at most 1,000,000,000, *max_records* and *max_auto_bans*
-  100,000,000, and *denial_log* 1,000,000.
+  100,000,000, and *denial_log* and *max_owned_permits* 1,000,000.
+- *max_wait* is at most 5 minutes, *max_waiters* 4,096 and *weight* 1,000.
 - A period, *hold* or step of *ban* is between 1 ms and 366 days.
 - A bucket's _N_, *burst* and *queue* are at most 10^12, and its rate at most
   10^10 per second. _N_ has up to 6 decimal places, and the others 3.
 - _N_ is at most 10^12 for a clock-aligned fixed window, 16,000,000 for a
   *first-request* window or sliding counter, and 16,000 for a sliding log or
-  *concurrency*.
+  *concurrency*. It is at most 4,096 for a fair share in flight.
 - *lease* and *overdraft* are at most 10^9.
 - In a cluster policy, _N_ has up to 3 decimal places, and the period must be a
   whole number of microseconds.

@@ -20,6 +20,7 @@ from . import (
     replay,
     site,
     tables,
+    worker_pool,
 )
 from .case import Failed, Group, Options, Skipped, matches
 from .programs import on_path
@@ -85,7 +86,7 @@ def names_in(groups: list[Group]) -> list[str]:
 def select(arguments: argparse.Namespace) -> list[Group]:
     groups = [*check_cost.groups(), records.group(), site.group(), *regions.groups()]
     groups += [accuracy.group(arguments.traffic)]
-    groups += [*nginx_module.groups(), *nginx_load.groups()]
+    groups += [*nginx_module.groups(), *nginx_load.groups(), *worker_pool.groups()]
     groups += [*python_package.groups(), *replay.groups()]
     groups += cluster.groups()
     patterns = [FAMILIES.get(pattern, pattern) for pattern in arguments.patterns]

@@ -11,6 +11,8 @@ from .jobs import (
     FLOOR,
     TOKEN_BUCKET,
     Algorithm,
+    fair_pool,
+    fair_rate,
     on_system_clock,
     peer_admitted,
     peer_denied,
@@ -239,7 +241,22 @@ def _permits() -> Group:
     return Group("permits", "ns for each permit", cases, rounds=15, starts=3)
 
 
+def _fair_share() -> Group:
+    timing, keys = Timing(milliseconds=5), 10**4
+    rates = {TOKEN_BUCKET.name: TOKEN_BUCKET.admitted(keys), "rate": fair_rate(keys)}
+    cases = [
+        replace(timing, usage=usage).case(row, usage, job)
+        for row, job in rates.items()
+        for usage in ("verdict", "decision")
+    ]
+    pools = {f"in flight, {held} held": fair_pool(keys, held) for held in (8, 64, 512)}
+    pools["concurrency"] = replace(permits(keys, 0), held=8)
+    for column, usage in ("take and release", "take-and-release-oldest"), ("owned", "owned-oldest"):
+        cases += [replace(timing, usage=usage).case(row, column, job) for row, job in pools.items()]
+    return Group("fair-share", "ns for each check, with 10k keys", cases, rounds=25, starts=5)
+
+
 def groups() -> list[Group]:
     sizes = [_size_group(name, keys) for name, keys in SIZES.items()]
     alone = [*sizes, _beside_floor(), _calls(), _routes(), _new_keys(), _permits()]
-    return [*alone, _latency(), _processes(), _crowded()]
+    return [*alone, _fair_share(), _latency(), _processes(), _crowded()]

@@ -125,6 +125,18 @@ def permits(keys: int, held: int) -> Job:
     return replace(CONCURRENCY.admitted(keys), fill=held, repeats=0, refund=False)
 
 
+def fair_rate(keys: int) -> Job:
+    """The burst outlasts the run, and so does a key's moving average."""
+    settings = "algorithm = fair-share\nlimit = 100000/s\nburst = 1000000000"
+    return replace(TOKEN_BUCKET.admitted(keys), policy=policy_text(settings))
+
+
+def fair_pool(keys: int, held: int) -> Job:
+    """For a usage that releases the oldest of `held` permits."""
+    settings = f"algorithm = fair-share\nlimit = {2 * held}\nhold = 1d"
+    return replace(permits(keys, 0), policy=policy_text(settings), held=held)
+
+
 def three_limits(keys: int) -> Job:
     """TOKEN_BUCKET's limit, in three policies."""
     limit = TOKEN_BUCKET.one_key if keys == 1 else TOKEN_BUCKET.many_keys

@@ -36,12 +36,12 @@ location = / {{ {directives} empty_gif; }}
 """
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
 
 
-def _children(parent: int) -> list[int]:
+def children_of(parent: int) -> list[int]:
     found = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):  # the process has ended
@@ -118,7 +118,7 @@ class Workers:
 
     @contextmanager
     def open(self, fixtures: Fixtures) -> Iterator[Running]:
-        program, port = on_path("nginx"), _free_port()
+        program, port = on_path("nginx"), free_port()
         cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
         with scratch_folder() as folder:
             config = folder / "nginx.conf"
@@ -127,7 +127,7 @@ class Workers:
             # A master that is killed leaves its workers behind.
             with started([*command, "-p", folder, "-c", config], signal.SIGTERM) as master:
                 deadline = time.monotonic() + START_SECONDS
-                while len(workers := _children(master.pid)) < self.count:
+                while len(workers := children_of(master.pid)) < self.count:
                     if master.poll() is not None:
                         finish(master)
                     if time.monotonic() > deadline:

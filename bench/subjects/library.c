@@ -133,6 +133,15 @@ static ratemap_permit take(const struct key *key)
     return decision.permit;
 }
 
+static ratemap_permit take_owned(const struct key *key)
+{
+    ratemap_request request = {policy, key, KEY_BYTES, 1, .flags = RATEMAP_OWNED};
+    ratemap_decision decision;
+
+    is_ok(ratemap_check_all(&request, 1, &decision, NULL));
+    return decision.permit;
+}
+
 /* A denial gives no permit, so its release fails too. */
 static size_t take_and_release(const struct key *keys, size_t count)
 {
@@ -144,18 +153,29 @@ static size_t take_and_release(const struct key *keys, size_t count)
 }
 
 /* Holds `job->held` permits, as a server does whose requests all take equally long. */
-static size_t take_and_release_oldest(const struct key *keys, size_t count)
+static inline size_t replace_oldest(const struct key *keys, size_t count, bool is_owned)
 {
     static uint64_t taken;
     size_t done = 0;
 
     for (size_t i = 0; i < count; i++, taken++) {
-        ratemap_permit *oldest = &permits[taken % job->held], newest = take(&keys[i]);
+        ratemap_permit *oldest = &permits[taken % job->held];
+        ratemap_permit newest = is_owned ? take_owned(&keys[i]) : take(&keys[i]);
 
         done += taken < job->held || is_ok(ratemap_release(policy, *oldest));
         *oldest = newest;
     }
     return done;
+}
+
+static size_t take_and_release_oldest(const struct key *keys, size_t count)
+{
+    return replace_oldest(keys, count, false);
+}
+
+static size_t take_owned_and_release_oldest(const struct key *keys, size_t count)
+{
+    return replace_oldest(keys, count, true);
 }
 
 static void take_all(const struct key *keys, size_t count)
@@ -258,6 +278,7 @@ static const struct usage usages[] = {
     {"batch-decision", .check = batch_for_decisions},
     {"take-and-release", .check = take_and_release},
     {"take-and-release-oldest", .check = take_and_release_oldest},
+    {"owned-oldest", .check = take_owned_and_release_oldest},
     {"release", .check = release_all, .prepare = take_all},
     {0},
 };

@@ -1,7 +1,7 @@
 /* A waiting request has one of the policy's `max_waiters` cells, which holds its key and deadline.
  *
  *   (A) A cell is taken and freed by a CAS, and is also free after its deadline. So no more
- * requests wait than there are cells, and one that dies or stops loses its cell in time.
+ *       requests wait than there are cells, and one that dies or stops loses its cell in time.
  *
  * Nothing else is published through a cell, so any memory order would do.
  */

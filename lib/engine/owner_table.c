@@ -2,9 +2,9 @@
  * nonce gives another number if the cell is taken.
  *
  *   (A) A cell is claimed before the CAS that acquires its permit, and freed after the one that
- *       releases it. So an owner that dies at any point leaves a cell for every permit that it
- * holds. (B) If a cell's permit exists, the cell's owner acquired it. Callers that race from one
- * state compute the same numbers, but only one gets each cell, and a caller without a cell uses no
+ *       releases it. So an owner that dies at any point leaves a cell for each of its permits.
+ *   (B) If a cell's permit exists, the cell's owner acquired it. Callers that race from one state
+ *       compute the same numbers, but only one gets each cell, and a caller without a cell uses no
  *       nonce. A claim is a CAS from a value that was read while the slot was unchanged, so it
  *       cannot follow another's acquisition.
  *   (C) A free cell keeps its last number, and is not claimed for it again. So a slow scan cannot

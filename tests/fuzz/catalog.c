@@ -8,10 +8,14 @@
 
 #define POLICIES(count)                                                                            \
     "[ratemap]\nmax_records = 1" count "\nmax_auto_bans = 2\ndenial_log = 64\n"                    \
+    "max_owned_permits = 4\n"                                                                      \
     "[policy e]\nlimit = " count "/month\ntimezone = Asia/Kathmandu\nban = 1m, 1h\nkeys = 1\n"     \
     "[policy a]\nlimit = " count "/s\nkeys = 1\n"                                                  \
     "[policy b]\nalgorithm = sliding-log\nlimit = " count "/s\nkeys = 1\n"                         \
     "[policy c]\nalgorithm = concurrency\nlimit = " count "\nkeys = 1\n"                           \
+    "[policy f]\nalgorithm = fair-share\nlimit = " count "0/s\nkeys = 1\n"                         \
+    "[policy g]\nalgorithm = fair-share\nlimit = " count "\nmax_wait = 1s\nmax_waiters = " count   \
+    "\n"                                                                                           \
     "[http]\ntrusted_proxies = ::1\n[route r]\nmatch = /*\napply = a by path, b\ncost = " count    \
     "\n"                                                                                           \
     "[policy d]\nscope = cluster\nlimit = " count "/s\nkeys = 1\n[redis]\nurl = unix:///nowhere\n"

@@ -163,7 +163,9 @@ static char *verify_and_dump(const char *policy_file, ratemap_permit permit)
 
 static void count_change(const ratemap_change *change, void *count)
 {
-    if (strcmp(change->summary, "denial_log 0 -> 4096") != 0)
+    /* Only a region with a concurrency policy needs the second. */
+    if (strcmp(change->summary, "denial_log 0 -> 4096") != 0 &&
+        strcmp(change->summary, "denial_log 0 -> 4096; max_owned_permits 0 -> 4096") != 0)
         errx(EXIT_FAILURE, "unexpected change: %s %s", change->action, change->summary);
     ++*(int *)count;
 }

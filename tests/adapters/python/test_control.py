@@ -60,7 +60,7 @@ class Overrides(Control):
         self.assertEqual(
             listed,
             {"policy": "bucket", "key": "\udcff\0", "is_digest": False, "cluster": False}
-            | {"limit": "20/h", "burst": 5, "amount": 0, "reason": "", "step": 0},
+            | {"limit": "20/h", "burst": 5, "amount": 0, "reason": "", "step": 0, "weight": 0},
         )
         self.assertTrue(self.limits.clear_override("bucket", record.key))
         self.assertEqual(

@@ -11,6 +11,7 @@ from functools import partial
 from urllib.parse import urlencode
 
 from conformance_bodies import Bodies
+from conformance_capacity import FairRate, Permits
 from conformance_matching import Matching, Refusals
 from conformance_responses import Responses
 from harness import TIMEOUT, USER, hourly, wait_until
@@ -73,7 +74,7 @@ def load_on(server, target):
             thread.join()
 
 
-class Limits(Matching, Refusals):
+class Limits(FairRate, Matching, Refusals):
     """The tests that also apply to a proxy that uses forward auth."""
 
     server_type = None
@@ -380,7 +381,7 @@ class Limits(Matching, Refusals):
             wait_until(lambda: 'limit "plenty"' in server.log(), server.log)
 
 
-class Conformance(Limits, Bodies, Responses):
+class Conformance(Limits, Bodies, Permits, Responses):
     """Adds the tests for an adapter that runs inside the server."""
 
     # Whether a worker can detect during a delay that its client has disconnected.

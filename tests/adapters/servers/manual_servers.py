@@ -9,6 +9,7 @@ from nginx_server import MODULE, PROCESSES, TEMPORARY_PATHS, Nginx
 
 class PageSite(Site):
     page = None  # in docs/how-to
+    upstream_port = None  # of the application, if that is not `backend`
 
     def blocks(self, language, port=None):
         """The page's code blocks, with this site's paths and ports."""
@@ -21,7 +22,7 @@ class PageSite(Site):
             ("/srv", str(self.folder / "srv")),
             ("listen 80;", f"listen 127.0.0.1:{port};"),
             ("*:80>", f"*:{port}>"),
-            ("127.0.0.1:8000", f"127.0.0.1:{self.backend.port}"),
+            ("127.0.0.1:8000", f"127.0.0.1:{self.upstream_port or self.backend.port}"),
         ]:
             text = text.replace(old, new)
         return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)

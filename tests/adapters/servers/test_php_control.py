@@ -34,8 +34,18 @@ class Control(Script):
         self.assertEqual(
             record,
             {"policy": "bucket", "key": "b\0", "isDigest": False, "cluster": False}
-            | {"limit": "20/h", "burst": 5, "amount": 0, "reason": "", "step": 0},
+            | {"limit": "20/h", "burst": 5, "amount": 0, "reason": "", "step": 0, "weight": 0},
         )
+
+    def test_an_override_in_a_fair_share_is_a_weight(self):
+        self.configure("[policy pool]\nalgorithm = fair-share\nlimit = 1\n")
+        (record,), reasons = self.results("""
+            $limiter->override('pool', 'a', weight: 4);
+            report($limiter->overrides(),
+                [$limiter->check('pool', 'a')->reason, $limiter->check('pool', 'b')->reason]);
+        """)
+        self.assertEqual((record["limit"], record["weight"]), (None, 4))
+        self.assertEqual(reasons, ["ok", "overloaded"])
 
     def test_an_unlimited_key_has_an_infinite_limit_and_no_headers(self):
         is_infinite, headers, usage = self.results("""

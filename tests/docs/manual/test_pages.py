@@ -11,7 +11,7 @@ import pages
 # tests/packaging and tests/adapters/servers run the code blocks of these pages and sections.
 PAGES_TESTED_ELSEWHERE = {"docs/getting-started/install.md"} | {
     f"docs/how-to/{name}.md"
-    for name in ["nginx", "apache", "php", "python", "protect-a-site", "budgets"]
+    for name in ["nginx", "apache", "php", "python", "protect-a-site", "budgets", "noisy-neighbours"]
 }
 SECTIONS_TESTED_ELSEWHERE = {
     ("README.md", "Quick start"),
@@ -34,6 +34,7 @@ SEARCH_TERMS = {
     "throttle": "getting-started/choosing-an-algorithm.md",
     "leader": "how-to/cluster.md",
     "brute force": "how-to/brute-force.md",
+    "noisy neighbour": "how-to/noisy-neighbours.md",
     "fail open": "how-to/troubleshooting.md",
     "fail closed": "how-to/troubleshooting.md",
     "timed out": "how-to/troubleshooting.md",

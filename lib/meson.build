@@ -47,6 +47,9 @@ if cc.get_id() == 'gcc'
   tuning += cc.get_supported_arguments(
     '-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign',
   )
+
+  # gcc 12 joins two words into a vector through the stack, and that load waits for both stores.
+  tuning += '-fno-tree-slp-vectorize'
 endif
 
 # liburcu-bp must never be unloaded, and so neither may whatever loads it.

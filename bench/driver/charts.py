@@ -10,6 +10,7 @@ from .jobs import ALGORITHMS
 from .programs import on_path, output_of
 from .results import Results, Summary, Table
 from .tables import number
+from .worker_pool import WORKERS
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"]
@@ -72,6 +73,15 @@ def _script(chart: Chart) -> str:
     return "\n".join([*lines, "plot " + ", ".join(plots), ""])
 
 
+def _pool_percentages(cells: Mapping[str, list[float]]) -> dict[str, list[float]]:
+    return {
+        "workers that one tenant can use": [100 * n / WORKERS for n in cells["busy, one alone"]],
+        "light requests in time, 1 flood": cells["in time %"],
+        "light requests in time, 3 floods": cells["in time %, 3 floods"],
+        "3 floods, least ÷ most time": [100 / ratio for ratio in cells["most ÷ least time"]],
+    }
+
+
 def _charts(results: Results) -> Iterator[Chart]:
     def rows_of(group: str) -> dict[str, dict[str, list[float]]]:
         return results.groups.get(group, Table("")).rows
@@ -101,6 +111,9 @@ def _charts(results: Results) -> Iterator[Chart]:
         if window in WINDOWS[1:]:
             peaks.setdefault(scenario, {})[window] = cells[COLUMNS[-1]]
     yield Chart("accuracy", "The most admitted in any minute ÷ the limit", peaks)
+
+    shares = {row: _pool_percentages(cells) for row, cells in rows_of("nginx-pool").items()}
+    yield Chart("fair-share", "8 workers behind nginx, % (more is better)", shares)
 
 
 def draw(results: Results, folder: Path) -> None:

@@ -188,8 +188,20 @@ def _server_targets() -> Iterator[Target]:
     yield _at_least(1, "replay: millions of lines a second", "replay/*/ratemap")
 
 
+def _fair_share_targets() -> Iterator[Target]:
+    case, pool = "fair share", "nginx-pool/fair-share"
+    yield _at_least(7, f"{case}: workers busy for one tenant", f"{pool}, reserve 1/busy, one alone")
+    yield _at_least(99, f"{case}: % of light requests served", f"{pool}/served %")
+    yield _at_most(2, f"{case}: light p99 ÷ when idle", f"{pool}/p99 ms", f"{pool}/idle p99 ms")
+    yield _at_most(1.2, f"{case}: 3 floods, most ÷ least time", f"{pool}/most ÷ least time")
+    yield _at_most(10, f"{case}: weights 3 and 1, % off", "nginx-weights/*/% off")
+    for usage in "verdict", "decision":
+        rate, bucket = f"fair-share/rate/{usage}", _bucket("fair-share", usage)
+        yield _at_most(2.5, f"{case}, 10k keys: a rate's {usage} ÷ a bucket's", rate, bucket)
+
+
 TARGETS = [*_targets(), *_attack_targets(), *_record_targets(), *_site_targets()]
-TARGETS += [*_server_targets(), *_cluster_targets()]
+TARGETS += [*_server_targets(), *_fair_share_targets(), *_cluster_targets()]
 
 
 def outcomes(results: Results) -> list[Outcome]:

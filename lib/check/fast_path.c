@@ -9,20 +9,20 @@
 #include "engine/attempt.h"
 #include "fair_share/decide.h"
 
+/* With a local variable here, gcc would copy the struct, and stall on the stores that filled it. */
 static ALWAYS_INLINE struct call call_of(ratemap_policy *policy, const void *key,
                                          struct packed_args packed, uint64_t fingerprint,
                                          uint64_t cost_milli)
 {
-    struct call call = call_init(ACTION_CHECK, BY_UNFENCED_CLOCK);
-
-    call.policy = policy;
-    call.is_counted = true;
-    call.key = key;
-    call.key_len = packed.key_len;
-    call.flags = packed.flags;
-    call.fingerprint = fingerprint;
-    call.receipt.cost = cost_milli;
-    return call;
+    return (struct call){policy,
+                         ACTION_CHECK,
+                         BY_UNFENCED_CLOCK,
+                         .is_counted = true,
+                         .key = key,
+                         .key_len = packed.key_len,
+                         .fingerprint = fingerprint,
+                         .receipt.cost = cost_milli,
+                         .flags = packed.flags};
 }
 
 static NEVER_INLINE int slow_path(ratemap_policy *policy, const void *key,

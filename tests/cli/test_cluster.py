@@ -286,7 +286,7 @@ class Monitoring(ClusterCase):
         self.assertEqual([batched[name] for name in names], [0, 1, 50, 50, 0, 0])
         self.assertTrue(0 < redis["latency"]["samples"] <= redis["calls"])
 
-        _, leases, calls = host.run("stats").stdout.decode().split("\n\n")
+        *_, leases, calls = host.run("stats").stdout.decode().split("\n\n")
         self.assertRegex(leases, r"\nbatched +0 +1 +1 +50 +\d+ +0 +50.0\n")
         self.assertRegex(calls, r"\nyes +yes +[1-9]\d* +0 +0 +\d+ +\d+\n")
         top = host.run("top", "--interval=.05").stdout.decode()

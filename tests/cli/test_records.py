@@ -235,7 +235,7 @@ class Errors(Records):
     def test_bad_input_names_its_cause_and_sets_nothing(self):
         self.succeeds("apply")
         for message, line in (
-            ("needs --limit, --unlimited or --clear", "override api a"),
+            ("needs --limit, --weight, --unlimited or --clear", "override api a"),
             ("give a key, or --from", "override api --limit=1/s"),
             ("either a key or --from", "override api a --from=x"),
             ("either --from or --limit", "override api --from=x --limit=1/s"),

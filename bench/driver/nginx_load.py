@@ -111,6 +111,7 @@ class Workers:
         return NGINX_CONFIG.format(
             modules=load_modules(modules),
             processes=f"worker_processes {self.count};",
+            events="",
             http=http,
             listen=f"127.0.0.1:{port} reuseport",
             server=SERVER.format(tail=tail, directives=directives),

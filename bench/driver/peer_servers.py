@@ -85,7 +85,7 @@ daemon off;
 {processes}
 pid pid;
 error_log error.log;
-events {{}}
+events {{ {events} }}
 http {{
     access_log off;
     keepalive_requests 1000000000;
@@ -129,6 +129,7 @@ def serving_nginx(keys: int, http: str, server: str, modules: Sequence[Path] = (
             NGINX_CONFIG.format(
                 modules=load_modules(modules),
                 processes="master_process off;",  # so that the process is the worker
+                events="",
                 http=http,
                 listen=f"unix:{path}",
                 server=server,

@@ -99,7 +99,8 @@ class Proxy:
             config.write_text(
                 NGINX_CONFIG.format(
                     modules=load_modules([module] if self.policy else []),
-                    processes="worker_processes 2;",
+                    processes="worker_processes 2; worker_rlimit_nofile 4096;",
+                    events="worker_connections 4096;",  # without a limit, hundreds are queued
                     http=http,
                     listen=f"127.0.0.1:{port} reuseport",
                     server=f"location / {{ {directives} proxy_pass http://127.0.0.1:{upstream}; }}",

@@ -192,27 +192,46 @@ Test(fair_in_flight, weights_divide_the_permits)
     }
 }
 
-/* Light requests are denied only when they collide. One flood leaves them two permits, and several
- * leave one. */
-Test(fair_in_flight, light_keys_are_served_beside_floods)
+/* Light requests are denied only when they collide. A collision must not start a chain of denials
+ * in which permits are kept for keys that do not use them. */
+Test(fair_in_flight, light_keys_are_served_beside_floods_and_leave_them_most_permits)
 {
-    for (size_t floods = 1; floods <= 3; floods++) {
+    static const struct {
+        size_t floods;
+        int every_ms, takes_ms;
+        double served, busy;
+    } cases[] = {{1, 500, 5, 0.99, 5.5},
+                 {3, 500, 5, 0.98, 5.5},
+                 {1, 200, 12, 0.99, 4.3},
+                 {3, 200, 12, 0.97, 4.3},
+                 {1, 100, 12, 0.98, 4}};
+
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
         struct tenant tenants[14] = {0};
         double asked = 0, admitted = 0;
 
-        for (size_t i = 0; i < 10 + floods; i++)
-            tenants[i] =
-                i < 10 ? (struct tenant){500, .takes_ms = 5} : (struct tenant){5, .takes_ms = 1000};
+        for (size_t i = 0; i < 10 + cases[c].floods; i++)
+            tenants[i] = i < 10 ? (struct tenant){cases[c].every_ms, .takes_ms = cases[c].takes_ms}
+                                : (struct tenant){5, .takes_ms = 1000};
 
         double busy = simulate("8", tenants);
         for (size_t i = 0; i < 10; i++) {
             asked += tenants[i].asked;
             admitted += tenants[i].admitted;
         }
-        cr_expect_gt(admitted / asked, floods == 1 ? 0.98 : 0.96, "%g beside %zu", admitted / asked,
-                     floods);
-        cr_expect_gt(busy, 5.5, "%g beside %zu", busy, floods);
+        cr_expect_gt(admitted / asked, cases[c].served, "%g in case %zu", admitted / asked, c);
+        cr_expect_gt(busy, cases[c].busy, "%g in case %zu", busy, c);
     }
+}
+
+Test(fair_in_flight, a_permit_is_kept_for_8_seconds_for_a_key_that_found_none)
+{
+    ratemap_policy *policy = open_policy(FAIR "limit = 8\nhold = 1s");
+
+    check_at(policy, "flood", 8, 0);
+    cr_expect(!check_at(policy, "light", 1, 0).allowed);
+    cr_expect_eq(taken_by(policy, "flood", SECONDS(7)), 5);
+    cr_expect_eq(taken_by(policy, "flood", SECONDS(9)), 6);
 }
 
 Test(fair_in_flight, a_key_that_stops_asking_gives_up_its_share)

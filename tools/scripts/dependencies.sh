@@ -198,6 +198,7 @@ from_conda_forge() {
 # The benchmark skips a peer that is absent, so none of this has to succeed.
 find_peers() {
     (need "${peer_needs[@]}") || true
+    (need gunicorn:/usr/bin/gunicorn) || true
     unpack nginx nginx:/usr/sbin/nginx || true
     if (need "${redis_server_needs[@]}"); then
         need_redis_server || true

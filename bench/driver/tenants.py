@@ -67,15 +67,15 @@ def light(name: str, per_second: float, seconds: float, seed: int) -> Tenant:
     """Requests arrive at random, without regard to earlier answers. None is retried."""
 
     async def send(run: Run) -> None:
-        gaps, measured, earlier = random.Random(f"{name} {seed}"), [], []
-        moment = time.monotonic()
+        gaps, moment = random.Random(f"{name} {seed}"), time.monotonic()
+        sent = []
         while (moment := moment + gaps.expovariate(per_second)) < run.end:
             await asyncio.sleep(moment - time.monotonic())
-            task = asyncio.create_task(run.ask(name, seconds))
-            (measured if moment >= run.start else earlier).append(task)
-        await asyncio.gather(*earlier)
-        answers = await asyncio.gather(*measured)
-        run.answers += answers
+            sent.append((moment, asyncio.create_task(run.ask(name, seconds))))
+        for moment, task in sent:
+            answer = await task
+            if moment >= run.start:
+                run.answers.append(answer)
 
     return send
 

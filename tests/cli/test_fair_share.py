@@ -92,7 +92,10 @@ class FairShare(Case):
         )
         self.succeeds("override", "pool", "--from", "-", stdin=b"a 2\nb unlimited\n")
         self.assertEqual(
-            [(o["key"], o["limit"], o.get("weight")) for o in self.json_of("overrides")["overrides"]],
+            [
+                (o["key"], o["limit"], o.get("weight"))
+                for o in self.json_of("overrides")["overrides"]
+            ],
             [("a", None, 2), ("b", "unlimited", None), ("big", None, 4)],
         )
         self.assertIn("override weight 4", self.succeeds("show", "big"))
@@ -120,4 +123,6 @@ class FairShare(Case):
         policies = self.json_of("validate")["policies"]
         self.assertEqual([each["in_flight"] for each in policies.values()], [1, 0, 1, 0])
         self.assertEqual([each.get("reserve") for each in policies.values()], [2, 25, None, None])
-        self.assertEqual((policies["each"]["max_wait"], policies["each"]["max_waiters"]), (0.05, 256))
+        self.assertEqual(
+            (policies["each"]["max_wait"], policies["each"]["max_waiters"]), (0.05, 256)
+        )

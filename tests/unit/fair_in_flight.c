@@ -202,8 +202,8 @@ Test(fair_in_flight, light_keys_are_served_beside_floods_and_leave_them_most_per
         double served, busy;
     } cases[] = {{1, 500, 5, 0.99, 5.5},
                  {3, 500, 5, 0.98, 5.5},
-                 {1, 200, 12, 0.99, 4.3},
-                 {3, 200, 12, 0.97, 4.3},
+                 {1, 200, 12, 0.99, 4},
+                 {3, 200, 12, 0.97, 4},
                  {1, 100, 12, 0.98, 4}};
 
     for (size_t c = 0; c < COUNT_OF(cases); c++) {

@@ -24,7 +24,9 @@ class NoisyNeighbours(PageSite):
         options = self.pool.process_options()
         options["env"]["LIMITS"] = str(self.folder / "unused.ini")
         self.pool.process_options = lambda: options
-        (self.folder / "unused.ini").write_text("[ratemap]\nregion = private\n[policy p]\nlimit = 1/s")
+        (self.folder / "unused.ini").write_text(
+            "[ratemap]\nregion = private\n[policy p]\nlimit = 1/s"
+        )
         self.pool.start()
 
         (self.policies,) = self.blocks("ini")
@@ -33,7 +35,9 @@ class NoisyNeighbours(PageSite):
         self.assertNotIn("warning: ", self.server.log())
 
     def occupy(self, name, workers):
-        held = [self.enterContext(self.server.send("/held", **tenant(name))) for _ in range(workers)]
+        held = [
+            self.enterContext(self.server.send("/held", **tenant(name))) for _ in range(workers)
+        ]
         for _ in held:
             self.assertTrue(self.backend.arrivals.acquire(timeout=TIMEOUT))
         return held

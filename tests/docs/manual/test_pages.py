@@ -11,7 +11,15 @@ import pages
 # tests/packaging and tests/adapters/servers run the code blocks of these pages and sections.
 PAGES_TESTED_ELSEWHERE = {"docs/getting-started/install.md"} | {
     f"docs/how-to/{name}.md"
-    for name in ["nginx", "apache", "php", "python", "protect-a-site", "budgets", "noisy-neighbours"]
+    for name in [
+        "nginx",
+        "apache",
+        "php",
+        "python",
+        "protect-a-site",
+        "budgets",
+        "noisy-neighbours",
+    ]
 }
 SECTIONS_TESTED_ELSEWHERE = {
     ("README.md", "Quick start"),

@@ -140,14 +140,17 @@ def _pool_case(row: str, proxy: Proxy) -> Case:
         port, second, seeds = fixtures.get(proxy), fixtures.options.scale, count()
         floods = [flood(name, connections, second) for name, connections in FLOODS.items()]
 
-        def run(tenants: Sequence[Tenant], seconds: float) -> Run:
-            return run_tenants(port, tenants, warm_up=2 * second, seconds=seconds * second)
+        def run(tenants: Sequence[Tenant], warm_up: float, seconds: float) -> Run:
+            return run_tenants(port, tenants, warm_up * second, seconds * second)
 
         def meter() -> list[float]:
             seed = next(seeds)
             lights = [light(f"light{n}", 5 / second, 0.01 * second, seed) for n in range(10)]
-            alone, idle = run(floods[:1], 3), run(lights, 8)
-            one, three = run([*lights, floods[0]], 12), run([*lights, *floods], 15)
+            alone, idle = run(floods[:1], 1, 2), run(lights, 0, 8)
+            one = run([*lights, floods[0]], 2, 12)
+
+            # A flood that got nothing at the start gets more for some seconds afterwards.
+            three = run([*lights, *floods], 8, 12)
             times = [max(three.worker_seconds(name), 1e-9) for name in FLOODS]
             in_time = [_percent_served(each, 2 * _p99_ms(idle)) for each in (one, three)]
             latency = _p99_ms(idle), _percent_served(one), _p99_ms(one)

@@ -163,12 +163,12 @@ class PolicyFile(Case):
             "[redis]": f"url = unix://{self.folder}/absent",
             "[policy NAME]": "limit = 5/s",
             "[policy window]": "limit = 5/s\nalgorithm = fixed-window",
-            "[policy permits]": "limit = 5\nalgorithm = concurrency",
+            "[policy permits]": "limit = 5\nalgorithm = concurrency\nmax_wait = 1s",
             "[policy shared]": "limit = 5/s\nscope = cluster",
             "[policy quota]": "limit = 5/month\nban = 1h",
             "[route NAME]": "match = /\napply = NAME",
         }
-        homes = {"align": "[policy window]", "hold": "[policy permits]"}
+        homes = {"align": "[policy window]"} | dict.fromkeys(["hold", "max_waiters"], "[policy permits]")
         homes |= dict.fromkeys(["lease", "overdraft", "on_unreachable"], "[policy shared]")
         homes |= dict.fromkeys(["timezone", "ban_scope"], "[policy quota]")
 

@@ -8,8 +8,7 @@
 /* Saves a system call for each further permit of an owner that is alive. */
 #define KNOWN_OWNERS 256
 
-/* The cell's words are read only now, because the owner may have written them just before it died.
- */
+/* The cell is read only now, because the owner may have written it just before it died. */
 static void release(const struct region_view *region_view, const struct owned_permit *permit,
                     call_runner *run)
 {

@@ -1,5 +1,4 @@
-/* Lets a denied request wait for a permit, for at most `max_wait`. It polls, and nobody wakes it.
- */
+/* Lets a denied request wait for a permit, for at most `max_wait`, by polling. */
 #pragma once
 
 #include "engine/view.h"

@@ -1,8 +1,8 @@
 /* A cell's tag has a key and its weight. Its state has the tick of the key's last denial, what the
  * key wants, and what it has held on average. If all the cells are in use, a key is not noted.
  *
- * A cell changes by one CAS, and expires by itself. It can only make a check stricter, so a lost,
- * torn or duplicate value costs a little fairness for a moment, and needs no memory order.
+ * A cell changes by one CAS, and expires by itself. It only decides who gets a free permit, so a
+ * lost, torn or duplicate value costs a little fairness for a moment, and needs no memory order.
  */
 #include "fair_share/backlog.h"
 

@@ -168,7 +168,9 @@ class PolicyFile(Case):
             "[policy quota]": "limit = 5/month\nban = 1h",
             "[route NAME]": "match = /\napply = NAME",
         }
-        homes = {"align": "[policy window]"} | dict.fromkeys(["hold", "max_waiters"], "[policy permits]")
+        homes = {"align": "[policy window]"} | dict.fromkeys(
+            ["hold", "max_waiters"], "[policy permits]"
+        )
         homes |= dict.fromkeys(["lease", "overdraft", "on_unreachable"], "[policy shared]")
         homes |= dict.fromkeys(["timezone", "ban_scope"], "[policy quota]")
 

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import urlencode
 
@@ -32,7 +33,8 @@ limit = 1
 hold = 1h
 [policy pool]
 algorithm = fair-share
-limit = 8
+limit = 1
+max_wait = 1m
 [route login]
 match = POST /login
 apply = login by ip
@@ -135,6 +137,14 @@ class Calls(Administered):
         self.assertEqual(self.get("/check/gate,door?key=a").status, 200)
         self.assertFalse(self.ok("POST", f"/release?permit={permit}")["released"])
         self.assertEqual(self.get("/check/gate?key=a").status, 429)
+
+    def test_the_only_worker_answers_other_calls_while_a_check_waits_for_a_permit(self):
+        permit = json.loads(self.get("/check/pool?key=a").body)["permit"]
+        with ThreadPoolExecutor(1) as threads:
+            waiting = threads.submit(self.get, "/check/pool?key=b")
+            wait_until(lambda: 'ratemap_waiting{policy="pool"} 1' in self.get("/metrics").body)
+            self.assertTrue(self.ok("POST", f"/release?permit={permit}")["released"])
+            self.assertEqual(waiting.result().status, 200)
 
     def test_save_writes_only_the_configured_snapshot(self):
         self.refuses(400, 'parameter "file"', "POST", f"/save?file={self.folder}/other")

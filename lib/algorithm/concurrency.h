@@ -79,7 +79,7 @@ static inline bool has_summary_at(struct record record, uint64_t now)
 static inline struct permit_summary permits_count(const struct params *params, struct record record,
                                                   uint64_t now)
 {
-    return has_summary_at(record, now) && record.summary->last_expiry_us != 0
+    return record.summary && record.summary->last_expiry_us != 0 && has_summary_at(record, now)
                ? *record.summary
                : permits_count_at(params, record, now, now);
 }

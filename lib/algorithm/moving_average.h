@@ -41,7 +41,7 @@ static inline uint64_t average_age(const struct params *params, uint64_t state, 
 static inline uint64_t average_sum(const struct params *params, uint64_t state, uint64_t now)
 {
     uint64_t age = average_age(params, state, now), part = low_bits(age, HALF_LIFE_TICK_BITS);
-    uint64_t factor = (UINT64_C(1) << 24) - part * (172 * 256 - 44 * part);
+    uint64_t factor = (UINT64_C(1) << 24) - part * ((UINT64_C(172) << 8) - 44 * part);
 
     return age < AVERAGE_LIFE_TICKS
                ? (state & UINT32_MAX) * factor >> (24 + (age >> HALF_LIFE_TICK_BITS))

@@ -142,7 +142,7 @@ class Calls(Administered):
         permit = json.loads(self.get("/check/pool?key=a").body)["permit"]
         with ThreadPoolExecutor(1) as threads:
             waiting = threads.submit(self.get, "/check/pool?key=b")
-            wait_until(lambda: 'ratemap_waiting{policy="pool"} 1' in self.get("/metrics").body)
+            wait_until(lambda: b'ratemap_waiting{policy="pool"} 1' in self.get("/metrics").body)
             self.assertTrue(self.ok("POST", f"/release?permit={permit}")["released"])
             self.assertEqual(waiting.result().status, 200)
 

@@ -27,7 +27,7 @@ static void count_in_flight_gaps(struct traffic *traffic, const struct check_set
 void traffic_add_outcomes(struct traffic *traffic, const struct check_set *set,
                           const struct logged_response *response)
 {
-    const struct replay_route *counted = NULL;
+    size_t counted_route = SIZE_MAX; /* a gap counts once for all the checks of a route */
     size_t first = traffic->charge_count - set->limit_count;
 
     traffic->outcomes = array_reserve(traffic->outcomes, &traffic->outcome_capacity,
@@ -42,8 +42,8 @@ void traffic_add_outcomes(struct traffic *traffic, const struct check_set *set,
                                         .is_known = true};
         } else if (check->needs_response) {
             route->gaps[outcome_find(outcome, &check->request, &route->info, response)] +=
-                route != counted;
-            counted = route;
+                check->route != counted_route;
+            counted_route = check->route;
         }
     }
     count_in_flight_gaps(traffic, set, response);

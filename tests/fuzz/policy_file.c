@@ -6,6 +6,15 @@
 
 #define SMALL_REGION_BYTES (1 << 20)
 
+/* A pool cannot know when a permit will be released, so its retry time is only advice. */
+static bool is_pool(const ratemap_policy *policy)
+{
+    ratemap_policy_info info = {.size = sizeof info};
+
+    REQUIRE(ratemap_policy_describe(policy, &info) == RATEMAP_OK);
+    return info.is_in_flight && strcmp(info.algorithm, "fair-share") == 0;
+}
+
 static void check_each(ratemap *map)
 {
     ratemap_policy *policy;
@@ -17,7 +26,7 @@ static void check_each(ratemap *map)
         REQUIRE(all.remaining == all.limit);
         REQUIRE(ratemap_check_at(policy, "key", 3, all.limit / 2, 0, &all) >= 0);
         REQUIRE(ratemap_check_at(policy, "key", 3, all.limit, 0, &more) >= 0);
-        if (more.retry_after_ns > 0 && more.retry_after_ns < INT64_MAX / 2)
+        if (more.retry_after_ns > 0 && more.retry_after_ns < INT64_MAX / 2 && !is_pool(policy))
             REQUIRE(ratemap_check_at(policy, "key", 3, all.limit, more.retry_after_ns, NULL) ==
                     RATEMAP_OK);
     }

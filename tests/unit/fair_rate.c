@@ -14,8 +14,8 @@ SUITE(fair_rate);
 /* Keys that each send Poisson traffic at `rate` a second. */
 struct group {
     int keys;
-    double rate;
     unsigned weight;
+    double rate;
     double asked, admitted; /* after the warm-up, per key and second */
 };
 
@@ -112,8 +112,9 @@ Test(fair_rate, below_the_total_nobody_is_denied)
 
 Test(fair_rate, weights_divide_the_rate)
 {
-    struct group groups[] = {{1, 2000, .weight = 3}, {1, 2000, .weight = 1}, {0}};
-    struct group overridden[] = {{1, 2000, .weight = 9}, {1, 2000, .weight = 2}, {0}};
+    struct group groups[] = {{1, .rate = 2000, .weight = 3}, {1, .rate = 2000, .weight = 1}, {0}};
+    struct group overridden[] = {
+        {1, .rate = 2000, .weight = 9}, {1, .rate = 2000, .weight = 2}, {0}};
     ratemap_policy *policy = open_policy(FAIR "limit = 1000/s");
     ratemap_record record = {sizeof record, RATEMAP_OVERRIDE, .policy = policy,
                              .key = {(const char *)&(uint64_t){0}, sizeof(uint64_t)}, .weight = 1};

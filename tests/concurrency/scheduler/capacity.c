@@ -15,7 +15,7 @@
 #include "support/records.h"
 
 #define LIMIT       3
-#define MAX_WAITERS 2
+#define MAX_WAITERS 1
 
 enum { OPERATOR, CALLERS = 4, AUDITOR = CALLERS, COMMANDS = 5, KEYS = 2 };
 enum form { CONCURRENCY, IN_FLIGHT, RATE, FORMS };
@@ -60,7 +60,7 @@ static const char *policies(void)
         snprintf(end, left, "algorithm = %s = %d\nlimit = %d\nhold = %dh\n%s",
                  sim.form == IN_FLIGHT ? "fair-share\nreserve" : "concurrency\nkeys",
                  sim.form == IN_FLIGHT ? sim.reserve : 2, LIMIT, 1 + sim.version,
-                 sim.has_wait ? "max_wait = 1m\nmax_waiters = 2" : "");
+                 sim.has_wait ? "max_wait = 1m\nmax_waiters = 1" : "");
     return text;
 }
 

@@ -20,7 +20,7 @@ from .case import Case, Failed, Fixtures, Group, Meter
 from .jobs import TOKEN_BUCKET, policy_text
 from .nginx_module import built_modules
 from .peer_servers import NGINX_CONFIG, NGINX_STATE_BYTES, START_SECONDS, load_modules
-from .programs import finish, on_path, output_of, scratch_folder, started
+from .programs import Process, finish, on_path, output_of, scratch_folder, started
 
 LIMITERS = ("limit_req", "ratemap")
 ROOM = 100_000  # ratemap's default `keys`
@@ -41,13 +41,29 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def children_of(parent: int) -> list[int]:
+def _children(parent: int) -> list[int]:
     found = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):  # the process has ended
             if int(stat.read_text().rpartition(")")[2].split()[1]) == parent:
                 found.append(int(stat.parent.name))
     return found
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def await_workers(master: Process, port: int, expected: int) -> list[int]:
+    deadline = time.monotonic() + START_SECONDS
+    while len(workers := _children(master.pid)) < expected or not _is_listening(port):
+        if master.poll() is not None:
+            finish(master)
+        if time.monotonic() > deadline:
+            raise Failed(f"{master.args!r} did not start in {START_SECONDS} seconds")
+        time.sleep(0.01)
+    return workers
 
 
 def _cpu_ns(process: int) -> int:
@@ -127,14 +143,7 @@ class Workers:
             command = [on_path("taskset"), "-c", cpus, program, "-e", "stderr"]
             # A master that is killed leaves its workers behind.
             with started([*command, "-p", folder, "-c", config], signal.SIGTERM) as master:
-                deadline = time.monotonic() + START_SECONDS
-                while len(workers := children_of(master.pid)) < self.count:
-                    if master.poll() is not None:
-                        finish(master)
-                    if time.monotonic() > deadline:
-                        raise Failed(f"nginx did not start in {START_SECONDS} seconds")
-                    time.sleep(0.01)
-                yield Running(port, workers)
+                yield Running(port, await_workers(master, port, self.count))
 
 
 def _attack_case(limiter: str, attack: str) -> Case:

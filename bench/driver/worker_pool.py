@@ -1,9 +1,7 @@
 """Tenants that compete for 8 synchronous gunicorn workers behind nginx."""
 
 import signal
-import socket
 import statistics
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +10,10 @@ from pathlib import Path
 
 from .case import Case, Failed, Fixtures, Group, Meter
 from .jobs import policy_text
-from .nginx_load import children_of, free_port
+from .nginx_load import await_workers, free_port
 from .nginx_module import built_modules
-from .peer_servers import NGINX_CONFIG, START_SECONDS, load_modules
-from .programs import Process, finish, on_path, scratch_folder, started
+from .peer_servers import NGINX_CONFIG, load_modules
+from .programs import on_path, scratch_folder, started
 from .tenants import Answer, Run, Tenant, flood, light, run_tenants
 
 WORKERS = 8
@@ -38,21 +36,6 @@ WEIGHTED = "[route big]\nmatch = /big\napply = bench by query:tenant\nweight = 3
 FLOODS = {"flood": 32, "larger": 64, "smaller": 8}
 
 
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def _await_workers(master: Process, port: int, workers: int) -> None:
-    deadline = time.monotonic() + START_SECONDS
-    while len(children_of(master.pid)) < workers or not _is_listening(port):
-        if master.poll() is not None:
-            finish(master)
-        if time.monotonic() > deadline:
-            raise Failed(f"{master.args!r} did not start in {START_SECONDS} seconds")
-        time.sleep(0.01)
-
-
 @dataclass(frozen=True)
 class Gunicorn:
     """Every row uses the same one, in turn. Opening it yields its port."""
@@ -64,7 +47,7 @@ class Gunicorn:
         command += ["--bind", f"127.0.0.1:{port}", "--workers", str(WORKERS)]
         command += ["--pythonpath", str(APPLICATIONS), "sleeping_app:application"]
         with started(command, signal.SIGTERM) as master:
-            _await_workers(master, port, WORKERS)
+            await_workers(master, port, WORKERS)
             yield port
 
 
@@ -108,7 +91,7 @@ class Proxy:
             )
             command: list[str | Path] = [program, "-e", "stderr", "-p", folder, "-c", config]
             with started(command, signal.SIGTERM) as master:
-                _await_workers(master, port, 2)
+                await_workers(master, port, 2)
                 yield port
 
 

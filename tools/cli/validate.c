@@ -24,7 +24,7 @@ static ratemap_route_info describe_route(const ratemap_route *route)
     return info;
 }
 
-/* A fair share decides by its total when its table is full, and a pool has no table of keys. */
+/* A fair share ignores `when_full`. In flight, it has no table of keys either. */
 static void print_table(const ratemap_policy_info *info)
 {
     if (is_fair_share(info) && info->is_in_flight)

@@ -96,10 +96,12 @@ static void write_policy(FILE *file, const struct replay_policy *policy,
     if (info->calendar)
         fprintf(file, "limit = %.6f/%s\ntimezone = %s\n", setting->count, info->calendar,
                 info->timezone);
+    else if (info->is_in_flight)
+        fprintf(file, "limit = %.0f\nhold = %" PRId64 ".%06" PRId64 "ms\n", setting->count,
+                info->period_ns / NS_PER_MS, info->period_ns % NS_PER_MS);
     else
-        fprintf(file, "limit = %.*f%s%" PRId64 ".%06" PRId64 "ms\n", info->is_in_flight ? 0 : 6,
-                setting->count, info->is_in_flight ? "\nhold = " : "/", info->period_ns / NS_PER_MS,
-                info->period_ns % NS_PER_MS);
+        fprintf(file, "limit = %.6f/%" PRId64 ".%06" PRId64 "ms\n", setting->count,
+                info->period_ns / NS_PER_MS, info->period_ns % NS_PER_MS);
     if (is_fair_share(info))
         fprintf(file, "reserve = %s\n", format_amount(info->reserve).text);
     if (info->ban_scope && has_bans)

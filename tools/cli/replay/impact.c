@@ -15,7 +15,7 @@
 #define EVERY_LONE_POLICY SIZE_MAX
 
 /* A table of timestamps or permits grows with its limit, which may now be far above the file's. */
-#define FIRST_KEYS 256
+#define INITIAL_KEYS 256
 
 enum client_state { LEFT_OUT, AT_RISK, DENIED };
 
@@ -61,8 +61,8 @@ static void choose_policies(struct trial *trial, size_t chosen)
             recommended->impact = recommended[-1].impact;
         } else if (setting_is_valid(policy, setting)) {
             if ((policy_is(policy, "sliding-log") || policy->info.is_in_flight) &&
-                setting.keys > FIRST_KEYS)
-                setting.keys = FIRST_KEYS;
+                setting.keys > INITIAL_KEYS)
+                setting.keys = INITIAL_KEYS;
             trial->decider->settings[i] = setting;
             trial->impacts[i] = &recommended->impact;
             recommended->impact = (struct impact){true, policy->counts.requests, 0, 0};

@@ -171,11 +171,11 @@ static void note_in_flight(struct report *report, const struct replay_policy *po
                  "policy %s was skipped for %s requests: it limits requests in flight, and the log "
                  "has no response time for them; log $request_time or %%D, and give --log-format",
                  policy->name, format_count(policy->skipped).text);
-    if (policy->cut_short > 0)
+    if (policy->rounded_down > 0)
         add_note(report,
                  "policy %s may deny more than is shown: the log's times are whole seconds, so the "
                  "response times of %s requests were rounded down; log $msec or %%{msec}t",
-                 policy->name, format_count(policy->cut_short).text);
+                 policy->name, format_count(policy->rounded_down).text);
     if (policy->info.max_wait_ns > 0 && policy->counts.denied > 0)
         add_note(report,
                  "policy %s has max_wait, which is not simulated; its denials are the requests "

@@ -41,8 +41,8 @@ struct replay_policy {
     bool is_client_ban; /* no policy: its clients are the addresses, which a ban may deny */
 
     /* An in-flight limit skips the requests that have no response time. For others that time may
-     * have been cut to whole seconds. */
-    uint64_t skipped, cut_short;
+     * have been rounded down to whole seconds. */
+    uint64_t skipped, rounded_down;
 
     /* Each is true if it holds for any of the policy's checks. */
     bool needs_response, has_fractional_cost, shares_requests;

@@ -20,7 +20,7 @@ static void count_in_flight_gaps(struct traffic *traffic, const struct check_set
         struct replay_policy *policy = traffic_find_policy(traffic, set->matched[i].policy);
 
         if (policy->info.is_in_flight && is_first_of_policy(set, i))
-            ++*(set->has_response_time ? &policy->cut_short : &policy->skipped);
+            ++*(set->has_response_time ? &policy->rounded_down : &policy->skipped);
     }
 }
 

@@ -80,7 +80,7 @@ module_dep = declare_dependency(
   link_args: '-Wl,--exclude-libs,ALL',
 )
 adapters = []
-foreach adapter : ['nginx', 'apache', 'php', 'python']
+foreach adapter : ['nginx', 'apache', 'php', 'python', 'node', 'ruby']
   if get_option(adapter).enabled()
     adapters += adapter
     subdir('adapters' / adapter)

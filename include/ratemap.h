@@ -12,7 +12,7 @@
  *     which is started by ratemap_sync_start or by a worker.
  *   - A check takes no lock, makes no system call and allocates no memory. The exceptions are a
  *     thread's first check, the first check after the policies change, parsing a JSON body, and
- *     those of RATEMAP_OWNED.
+ *     those of RATEMAP_OWNED and ratemap_define.
  *   - With `scope = cluster`, that is true only while leased tokens are available. Otherwise any
  *     call on a key may wait for Redis, for up to `timeout`. With `max_wait`, a check may
  *     wait for a permit. An event loop uses RATEMAP_NOWAIT for both.
@@ -83,10 +83,12 @@ enum {
     RATEMAP_ERR_UNREACHABLE = -17, /* Redis, or the host's syncer, did not confirm a reset */
     RATEMAP_ERR_UNSUPPORTED = -18, /* the library was built without Redis, TLS or JSON */
     RATEMAP_ERR_TICKET = -19,      /* the ticket is invalid, decided or cancelled */
-    RATEMAP_ERR_FULL = -20,        /* the record table has no room: raise `max_records` */
+    RATEMAP_ERR_FULL = -20,        /* no room: raise `max_records` or `max_dynamic_policies` */
 
     RATEMAP_ERR_BODY_SIZE = -21, /* a key is in a body of more than RATEMAP_BODY_MAX bytes */
-    RATEMAP_ERR_BODY_TYPE = -22  /* a key is in a body of another type or encoding */
+    RATEMAP_ERR_BODY_TYPE = -22, /* a key is in a body of another type or encoding */
+
+    RATEMAP_ERR_RANGE = -23 /* a counter's value would not fit in an int32_t */
 };
 
 /* `message` is one printable line that names the cause. */
@@ -110,7 +112,9 @@ RATEMAP_API const char *ratemap_version(void);
  * Policies are added and changed to match the file, as by ratemap_apply, but none is removed. With
  * `reconfigure = apply`, in the file or in the region, a region that exists is not changed, and a
  * file that differs gets a warning. On failure, returns NULL and fills `error`, which may be NULL.
- */
+ *
+ * Every call that takes a policy file also takes a URL such as "ratemap://NAME?keys=1M". It names a
+ * region, and its query holds settings of [ratemap]. It adds no policy, and never removes one. */
 RATEMAP_API ratemap *ratemap_open(const char *policy_file, ratemap_error *error);
 
 /* The same for policy text in memory, where `region` defaults to `private`. */
@@ -380,6 +384,62 @@ RATEMAP_API int ratemap_check_batch(const ratemap_request *requests, size_t coun
  * may then remove a later charge instead. */
 RATEMAP_API int ratemap_check_all(const ratemap_request *requests, size_t count,
                                   ratemap_decision *out, ratemap_decision *each);
+
+/* ---- Dynamic policies and counters ---- */
+
+/* Returns the policy for a definition, and adds it to the region if it is new. Adding one takes the
+ * lock of ratemap_apply, which keeps such policies. A definition is one of:
+ *
+ *   - "LIMIT" or "ALGORITHM:LIMIT", as in a policy file: "10 per minute", "sliding-log:100/h".
+ *     The algorithm must limit each key's rate. The policy's name is the normal form: "10/m".
+ *   - "counter:NAME", for a table of counters. Use it with ratemap_count, not with checks.
+ *
+ * A policy without keys or records may be removed to make room for another. The next call on one of
+ * its keys then adds it again.
+ *
+ * On failure, returns NULL and fills `error`, which may be NULL: RATEMAP_ERR_ARGUMENT for an
+ * invalid definition, _FULL, or an error as from ratemap_apply. */
+RATEMAP_API ratemap_policy *ratemap_define(ratemap *map, const char *definition,
+                                           ratemap_error *error);
+
+/* Resets every key of a dynamic policy, one at a time. Returns how many were live, or an error. */
+RATEMAP_API int ratemap_clear(ratemap_policy *policy);
+
+typedef enum {
+    RATEMAP_COUNTER_GET = 0,
+    RATEMAP_COUNTER_ADD = 1, /* adds `amount`; a new key starts from 0, and gets `ttl_ns` */
+    RATEMAP_COUNTER_SET = 2, /* stores `amount` and `ttl_ns` */
+    RATEMAP_COUNTER_DELETE = 3
+} ratemap_counter_action;
+
+enum {
+    RATEMAP_COUNTER_IF_PRESENT = 1, /* only if the key exists */
+    RATEMAP_COUNTER_IF_ABSENT = 2,  /* only if it does not */
+    RATEMAP_COUNTER_RENEW = 4,      /* adding gives `ttl_ns` to an existing key too */
+    RATEMAP_COUNTER_BOUNDED = 8     /* only if the new value is from 0 to `max` */
+};
+
+typedef struct {
+    size_t size; /* sizeof(ratemap_counter) */
+    ratemap_counter_action action;
+    uint32_t flags;
+    int64_t amount;
+    int64_t ttl_ns; /* RATEMAP_NEVER, or more than five years, means that the key never expires */
+    int64_t max;
+
+    int64_t value;   /* output: after the call; 0 if the key does not exist */
+    int64_t left_ns; /* output: until the key expires; RATEMAP_NEVER, or 0 if it does not exist */
+} ratemap_counter;
+
+/* Reads or changes a key's counter with one CAS. A key expires to the millisecond, or at the next
+ * whole second once its value has passed 2 million. A full table evicts the lowest value, but a key
+ * that was set without RATEMAP_COUNTER_IF_ABSENT goes last.
+ *
+ * Returns RATEMAP_OK, or RATEMAP_DENIED if a flag's condition is false or there is no key to get or
+ * delete. Errors are RATEMAP_ERR_RANGE and those of ratemap_check. Only RATEMAP_OK changes
+ * anything. */
+RATEMAP_API int ratemap_count(ratemap_policy *policy, const void *key, size_t key_len,
+                              ratemap_counter *counter);
 
 /* ---- Clusters ---- */
 
@@ -1105,7 +1165,8 @@ enum {
     RATEMAP_WORKER_CLOSE_EARLY = 2,
 
     /* Create a destroyed region again, if this process runs as the region's owner. By default the
-     * worker only attaches, once another process has created the region. */
+     * worker only attaches, once another process has created the region. A URL always creates it.
+     */
     RATEMAP_WORKER_RECREATE = 4,
 
     /* A reload that cannot open any region keeps the old map, unless that was destroyed. */
@@ -1189,8 +1250,12 @@ RATEMAP_API void ratemap_worker_ref_release(ratemap_worker_ref *ref);
 
 /* For bindings that call ratemap_check and the like themselves. The first finds a policy by a name
  * of any bytes, and returns RATEMAP_OK or an error: RATEMAP_ERR_REMOVED if there is no such policy.
- * The second describes the error `status` of a call on `policy`, which may be NULL, and returns it.
- * Both make the worker reattach if the region was destroyed. `ref` is required. */
+ * The name may also be a definition, as for ratemap_define. The second describes the error `status`
+ * of a call on `policy`, which may be NULL, and returns it. Both make the worker reattach if the
+ * region was destroyed.
+ *
+ * If `ref` is NULL, the first prepares the worker and uses its current map, and the second uses the
+ * policy's. Threads may do that only without RATEMAP_WORKER_CLOSE_EARLY. */
 RATEMAP_API int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref,
                                     ratemap_text name, ratemap_policy **policy,
                                     ratemap_error *error);
@@ -1218,7 +1283,7 @@ enum {
 /* One limit from a server's configuration. The library caches the policy in it, so keep it for as
  * long as the configuration. Threads may share it. */
 typedef struct {
-    ratemap_text policy; /* an evaluated name that is empty skips the rule */
+    ratemap_text policy; /* a fixed one may be a definition; an evaluated "" skips the rule */
     ratemap_text key;    /* a value for ratemap_http_key: empty means the client's address */
     double cost;         /* also used if the evaluated cost is empty */
     uint64_t flags;

@@ -17,5 +17,6 @@ native_sources = files(
   'native/records.c',
   'native/refusal.c',
   'native/settlement.c',
+  'native/store.c',
 )
 subdir('ratemap')

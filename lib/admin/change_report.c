@@ -257,6 +257,10 @@ static void compare_capacities(struct clauses *clauses, const struct catalog *wa
         add_if_resized(clauses, "max_auto_bans", old ? old->max_auto_bans : 0, new->max_auto_bans);
     }
     compare_sizes(clauses, "denial_log", EXTENSION_DENIAL_LOG, was, is);
+    add_if_resized(clauses, "dynamic_keys", catalog_dynamic_settings(was).keys,
+                   catalog_dynamic_settings(is).keys);
+    add_if_resized(clauses, "max_dynamic_policies", catalog_dynamic_settings(was).max_policies,
+                   catalog_dynamic_settings(is).max_policies);
     if (catalog_issues_permits(was))
         compare_sizes(clauses, "max_owned_permits", EXTENSION_OWNERS, was, is);
 }

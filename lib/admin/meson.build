@@ -1,6 +1,7 @@
 lib_sources += files(
   'apply.c',
   'change_report.c',
+  'define.c',
   'denial_list.c',
   'describe.c',
   'key_info.c',

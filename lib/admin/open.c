@@ -1,5 +1,6 @@
 /* The public calls that open and close a map, and destroy a region. */
 #include "admin/change_report.h"
+#include "admin/define.h"
 #include "admin/options.h"
 #include "admin/reconfigure.h"
 #include "admin/snapshot.h"
@@ -54,6 +55,7 @@ static bool update_region(ratemap *map, const char *file, ratemap_error *error)
 
 static bool attach(ratemap *map, const char *file, uint64_t flags, ratemap_error *error)
 {
+    map->define = define_policy;
     map->ignores_region_settings = flags & RATEMAP_OPEN_PRIVATE;
     if (flags & RATEMAP_OPEN_VALIDATE_ONLY)
         return map_init_without_region(map, error);

@@ -44,7 +44,7 @@ static bool plan_with(ratemap *map, struct plan plan, struct reconfiguration *ch
 bool reconfigure_plan(ratemap *map, const struct config *config, struct reconfiguration *change,
                       ratemap_error *error)
 {
-    return plan_with(map, (struct plan){config, .removes_missing = true}, change, error);
+    return plan_with(map, (struct plan){config, .removes_missing = !config->is_url}, change, error);
 }
 
 static bool check_record_room(ratemap *map, const struct catalog *next, ratemap_error *error)
@@ -173,7 +173,7 @@ static bool reconfigure_with_lock(ratemap *map, struct plan plan, uint64_t timeo
 bool reconfigure(ratemap *map, const struct config *config, struct reconfiguration *change,
                  ratemap_error *error)
 {
-    return reconfigure_with_lock(map, (struct plan){config, .removes_missing = true},
+    return reconfigure_with_lock(map, (struct plan){config, .removes_missing = !config->is_url},
                                  RECONFIGURE_TIMEOUT_NS, change, error);
 }
 

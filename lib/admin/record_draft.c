@@ -66,6 +66,11 @@ static bool check_fits_algorithm(const struct view *view, const ratemap_record *
     bool has_limit = record->burst != 0 ||
                      (record->limit && !span_is(span_trim(span_of(record->limit)), "unlimited"));
 
+    if (view->algorithm->update)
+        return fail(error, RATEMAP_ERR_ARGUMENT,
+                    "policy %s holds counters, and takes no records; change the limit in the "
+                    "limiter that uses them",
+                    view->policy.name);
     if (!view_is_fair_share(view))
         return record_weight(record) == 0 ||
                fail(error, RATEMAP_ERR_ARGUMENT,

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "admin/define.h"
 #include "admin/denial_list.h"
 #include "admin/snapshot.h"
 #include "admin/snapshot_file.h"
@@ -133,7 +134,8 @@ static bool load_into(ratemap *map, int fd, const ratemap *image, ratemap_error 
     /* The region has no name yet, so it needs no lock. */
     struct locked_map locked = {fresh, -1, map_pin(fresh)};
     fresh->config.region = *settings;
-    bool ok = !saved->records.current.header || locked_add_records(&locked, error);
+    bool ok = define_all_of(&locked, saved->revision.catalog, error) &&
+              (!saved->records.current.header || locked_add_records(&locked, error));
 
     if (ok)
         load_policies(locked.region_view, saved, settings->snapshot, &map->changes);

@@ -145,6 +145,8 @@ struct permit_calls {
     bool (*needs_more_cells)(const struct params *, struct record, uint64_t now);
 };
 
+struct counter_update;
+
 struct algorithm {
     const char *name;
     const char *align; /* distinguishes variants of one name; the first is the default */
@@ -170,11 +172,17 @@ struct algorithm {
      * `now` would store a different state than at the record's own time. */
     bool (*may_be_newer)(const struct params *, struct record, uint64_t now);
 
+    /* Optional: whether the key outranks every key for which this is false, whatever its usage. */
+    bool (*is_evicted_last)(struct record);
+
     /* `cost` is above 0 and below 2^63. `charge` never denies, and may leave the key in debt, which
      * is usage above the capacity. */
     struct step (*step)(const struct params *, struct record, uint64_t now, uint64_t cost);
     uint64_t (*charge)(const struct params *, struct record, uint64_t now, uint64_t cost);
     uint64_t (*refund)(const struct params *, struct record, uint64_t now, uint64_t cost);
+
+    /* Only a plain counter has this, in place of `charge`, `refund` and `undo`. */
+    struct step (*update)(struct record, uint64_t now, struct counter_update *);
 
     /* Takes back what remains of one request's charge. Unlike a refund, it never frees the charge
      * of another request. */

@@ -7,6 +7,7 @@
 #include "algorithm/concurrency.h"
 #include "algorithm/fixed_window.h"
 #include "algorithm/moving_average.h"
+#include "algorithm/plain_counter.h"
 #include "algorithm/sliding_counter.h"
 #include "algorithm/sliding_log.h"
 
@@ -19,7 +20,8 @@
     ROW(sliding_counter, 5)                                                                        \
     ROW(concurrency, 6)                                                                            \
     ROW(fair_rate, 7)                                                                              \
-    ROW(fair_pool, 8)
+    ROW(fair_pool, 8)                                                                              \
+    ROW(plain_counter, 9)
 
 #define ALGORITHM_NUMBER(name, number) ALGORITHM_##name = (number),
 enum { FOR_EACH_ALGORITHM(ALGORITHM_NUMBER) ALGORITHM_COUNT };

@@ -27,10 +27,36 @@ static NEVER_INLINE struct check_result decide_permits(const struct view *view, 
     return permits_finish(view, call, decide_key(view, call, out), out);
 }
 
+/* A table of counters has no limit, so a check on it would admit everything. Its statistics count
+ * the updates that raise a value, as the checks of the limiter that uses it. */
+static NEVER_INLINE struct check_result decide_counter(const struct view *view, struct call *call,
+                                                       ratemap_decision *out)
+{
+    bool is_read_or_reset = call->action == ACTION_PEEK || call->action == ACTION_RESET;
+
+    if (!view->algorithm->update || (!call->update && !is_read_or_reset))
+        return (struct check_result){.error = RATEMAP_ERR_ARGUMENT};
+
+    struct check_result result = decide_on_host(view, call, out);
+    const ratemap_counter *request = call->update ? call->update->request : NULL;
+    if (!request || request->amount <= 0 || (result.flags & RESULT_UNFINISHED))
+        return result;
+    if (!(result.flags & RESULT_DENIED)) {
+        COUNT(view->block, allowed);
+    } else if (request->flags & RATEMAP_COUNTER_BOUNDED) {
+        COUNT(view->block, denied);
+        if (view->policy.record_keys)
+            denial_record_if_due(view, call, result);
+    }
+    return result;
+}
+
 /* A permit that has no owner and no wait needs nothing more than any other decision. */
 static ALWAYS_INLINE struct check_result decide(const struct view *view, struct call *call,
                                                 ratemap_decision *out)
 {
+    if (unlikely(view->algorithm->update || call->update))
+        return decide_counter(view, call, out);
     if ((view->algorithm->takes & TAKES_HOLD) &&
         ((call->flags & RATEMAP_OWNED) || view->waiters || owner_table_is_used(&view->owners)))
         return decide_permits(view, call, out);
@@ -65,7 +91,9 @@ static NEVER_INLINE int prepare_retry(struct call *call, uint32_t flags)
         call->has_reclaimed = true;
         reclaim_permits(call->policy->map, call_start);
     }
-    return policy_refresh(call->policy);
+
+    int status = policy_refresh(call->policy);
+    return status == RATEMAP_ERR_REMOVED ? policy_define_again(call->policy) : status;
 }
 
 struct check_result call_start(struct call *call, ratemap_decision *out)

@@ -3,6 +3,7 @@ lib_sources += files(
   'batch.c',
   'call.c',
   'check_all.c',
+  'counter.c',
   'credit.c',
   'denials.c',
   'fast_path.c',

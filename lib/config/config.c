@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "algorithm/registry.h"
+#include "config/region_url.h"
 #include "config/route_validate.h"
 #include "config/string_stream.h"
 
@@ -271,9 +272,26 @@ static bool read_source(struct config *config, struct source *source, enum regio
     return false;
 }
 
+static bool read_url(struct config *config, const char *url, enum region_use use,
+                     ratemap_error *error)
+{
+    *config = defaults(REGION_UNSET);
+    config->is_url = true;
+    if (!read_region_url(url, use != REGION_IGNORED, &config->region, &config->warnings, error)) {
+        config_free(config);
+        return false;
+    }
+    if (use == REGION_IGNORED)
+        config->region.kind = REGION_PRIVATE;
+    return true;
+}
+
 bool config_read_file(struct config *config, const char *path, enum region_use use,
                       ratemap_error *error)
 {
+    if (is_region_url(path))
+        return read_url(config, path, use, error);
+
     struct source source;
     char *storage;
     bool ok = source_from_file(&source, &policy_source, path, &storage, error) &&
@@ -299,6 +317,10 @@ bool config_read_attach_settings(struct config *config, const char *path)
     struct source source;
     struct section section;
     char *storage;
+
+    if (is_region_url(path))
+        return read_url(config, path, REGION_REQUIRED, &ignored) &&
+               config->region.kind == REGION_NAMED;
 
     *config = defaults(REGION_UNSET);
     if (source_from_file(&source, &policy_source, path, &storage, &ignored)) {

@@ -15,6 +15,7 @@ struct config {
     bool has_http;
     struct redis_settings redis;
     bool has_redis;
+    bool is_url; /* it lists no policies or routes, so applying it removes none */
     struct policy *policies;
     size_t policy_count;
     struct named_route *routes;

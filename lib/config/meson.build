@@ -1,6 +1,7 @@
 lib_sources += files(
   'ban_rule.c',
   'config.c',
+  'dynamic.c',
   'glob.c',
   'http_section.c',
   'ini.c',
@@ -18,6 +19,7 @@ lib_sources += files(
   'redis_section.c',
   'redis_settings.c',
   'redis_url.c',
+  'region_url.c',
   'reserve.c',
   'route.c',
   'route_validate.c',

@@ -8,7 +8,6 @@
 #include "config/reserve.h"
 #include "config/timezone.h"
 
-#define KEYS_MAX        (THOUSAND * MILLION)
 #define DEFAULT_HOLD_NS NS_PER_MINUTE
 
 /* With a smaller reserve, a rate's keys get nearly the same threshold, whatever they have used. */
@@ -55,7 +54,7 @@ static bool choose_algorithm(const struct source *source, const struct entry *en
     for (uint32_t i = 0; i < ALGORITHM_COUNT; i++) {
         bool offered = name ? strcmp(algorithms[i]->name, name) == 0
                             : i == 0 || strcmp(algorithms[i]->name, algorithms[i - 1]->name) != 0;
-        if (offered) {
+        if (offered && !algorithms[i]->update) {
             choices[count] = name ? algorithms[i]->align : algorithms[i]->name;
             rows[count++] = i;
         }
@@ -286,6 +285,25 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
     return read_fair_share(source, entries, policy);
 }
 
+bool read_limit_only(const struct source *source, struct span algorithm, struct span limit,
+                     struct policy *policy)
+{
+    struct entry entries[KEY_MAX_WAITERS + 1] = {
+        [KEY_ALGORITHM] = {"algorithm", algorithm, algorithm.length > 0},
+        [KEY_LIMIT] = {"limit", limit, 1},
+    };
+
+    *policy = (struct policy){0};
+    return read_algorithm(source, entries, &policy->algorithm) &&
+           read_limit(source, entries, policy);
+}
+
+bool is_dynamic_name(struct span name)
+{
+    return name.length <= RATEMAP_NAME_MAX && span_find_any(name, ":/") < name.length &&
+           span_is_made_of(name, "._-:/");
+}
+
 bool policy_is_valid(const struct policy *policy)
 {
     const struct limit *limit = &policy->limit;
@@ -294,7 +312,8 @@ bool policy_is_valid(const struct policy *policy)
         return false;
 
     uint64_t max = algorithms[policy->algorithm]->count_max;
-    return is_name((struct span){policy->name, strnlen(policy->name, sizeof policy->name)}) &&
+    struct span name = {policy->name, strnlen(policy->name, sizeof policy->name)};
+    return (is_dynamic_name(name) || (is_name(name) && !algorithms[policy->algorithm]->update)) &&
            (size_t)policy->when_full < COUNT_OF(when_full_names) && policy->keys >= 1 &&
            policy->keys <= KEYS_MAX && limit->period_ns >= PERIOD_MIN_NS &&
            limit->period_ns <= PERIOD_MAX_NS && limit->count_micro <= max * MILLION &&

@@ -29,6 +29,8 @@ enum {
     KEY_MAX_AUTO_BANS,
     KEY_DENIAL_LOG,
     KEY_MAX_OWNED_PERMITS,
+    KEY_DYNAMIC_KEYS,
+    KEY_MAX_DYNAMIC_POLICIES,
 };
 
 const char *const clock_choice_names[] = {
@@ -190,6 +192,8 @@ bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_se
         [KEY_MAX_AUTO_BANS] = {.key = "max_auto_bans"},
         [KEY_DENIAL_LOG] = {.key = "denial_log"},
         [KEY_MAX_OWNED_PERMITS] = {.key = "max_owned_permits"},
+        [KEY_DYNAMIC_KEYS] = {.key = "dynamic_keys"},
+        [KEY_MAX_DYNAMIC_POLICIES] = {.key = "max_dynamic_policies"},
     };
 
     if (!ini_read_entries(ini, entries, COUNT_OF(entries)) ||
@@ -206,6 +210,9 @@ bool read_ratemap_section(struct ini *ini, bool reads_accounts, struct region_se
                             &region->denial_log) ||
         !read_optional_size(source, &entries[KEY_MAX_OWNED_PERMITS], OWNED_PERMITS_MAX,
                             &region->max_owned_permits) ||
+        !entry_count(source, &entries[KEY_DYNAMIC_KEYS], KEYS_MAX, &region->dynamic.keys) ||
+        !entry_count(source, &entries[KEY_MAX_DYNAMIC_POLICIES], POLICIES_MAX,
+                     &region->dynamic.max_policies) ||
         !entry_flag(source, &entries[KEY_RECORD_KEYS], &region->record_keys) ||
         !entry_choose(source, &entries[KEY_CLOCK], clock_choice_names, COUNT_OF(clock_choice_names),
                       &clock))

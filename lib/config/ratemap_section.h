@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "config/ini.h"
+#include "config/dynamic.h"
 
 #define NO_OWNER ((uid_t)-1)
 #define NO_GROUP ((gid_t)-1)
@@ -50,6 +50,7 @@ struct region_settings {
     uint64_t max_records;    /* this and the next are 0 unless the file sets them */
     uint64_t max_auto_bans;
     struct optional_size denial_log, max_owned_permits;
+    struct dynamic_settings dynamic;
 };
 
 /* Whether a reboot is known to remove the region. */

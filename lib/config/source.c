@@ -15,6 +15,9 @@ bool fail_at(const struct source *source, unsigned line, const char *format, ...
     va_end(arguments);
     if (!source->name)
         return fail(source->error, RATEMAP_ERR_ARGUMENT, "%s", what);
+    if (source->is_url)
+        return fail(source->error, RATEMAP_ERR_CONFIG, "%s: %s", format_path(source->name).text,
+                    what);
     return fail(source->error, RATEMAP_ERR_CONFIG, "%s:%u: %s", format_path(source->name).text,
                 line, what);
 }

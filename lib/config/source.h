@@ -15,6 +15,7 @@ struct source {
     struct messages *warnings; /* NULL to ignore them */
     ratemap_error *error;
     bool may_name_files; /* false for text from a region */
+    bool is_url;         /* its errors name no line */
 };
 
 /* What a file is, for messages, and how large it may be. */

@@ -14,6 +14,8 @@ struct formatted format_limit(const struct policy *policy)
     struct formatted count = format_decimal(limit->count_micro, MILLION), out;
     size_t size = sizeof out.text;
 
+    if (algorithm->update)
+        return (struct formatted){"counters for another limiter, which sets the limits"};
     if (limit->count_micro == 0)
         return (struct formatted){"denies everything"};
     if (algorithm->takes & TAKES_HOLD) {

@@ -134,25 +134,34 @@ struct stored_records locked_record_capacity(const struct locked_map *locked)
                                own->max_auto_bans ? own->max_auto_bans : DEFAULT_MAX_AUTO_BANS, 1};
 }
 
-bool locked_add_records(struct locked_map *locked, ratemap_error *error)
+bool locked_extend(struct locked_map *locked, struct region_settings settings, struct plan plan,
+                   ratemap_error *error)
 {
-    if (locked->region_view->records.current.header)
-        return true;
-
     ratemap *map = locked->map;
-    struct stored_records size = locked_record_capacity(locked);
-    struct config config = {
-        .region = {.max_records = size.max_records,
-                   .max_auto_bans = size.max_auto_bans,
-                   .denial_log.count = map->config.region.denial_log.count,
-                   .max_owned_permits.count = map->config.region.max_owned_permits.count}};
+    struct config config = {.region = settings};
     struct revision live = locked->region_view->revision, next = {0};
-    bool ok = plan_next(live, (struct plan){.config = &config}, &next, error) &&
+
+    config.region.denial_log.count = map->config.region.denial_log.count;
+    config.region.max_owned_permits.count = map->config.region.max_owned_permits.count;
+    config.region.record_keys = map->config.region.record_keys;
+    plan.config = &config;
+
+    bool ok = plan_next(live, plan, &next, error) &&
               publish_check_space(&map->region, live, next, error) &&
               publish_revision(&map->region, live, next, error) && finish_changes(map, error);
-
     free(next.catalog);
     unpin(locked);
     pin(locked);
     return ok;
+}
+
+bool locked_add_records(struct locked_map *locked, ratemap_error *error)
+{
+    struct stored_records size = locked_record_capacity(locked);
+
+    return locked->region_view->records.current.header ||
+           locked_extend(locked,
+                         (struct region_settings){.max_records = size.max_records,
+                                                  .max_auto_bans = size.max_auto_bans},
+                         (struct plan){0}, error);
 }

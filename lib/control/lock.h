@@ -3,6 +3,7 @@
 #pragma once
 
 #include "handle/map.h"
+#include "region/extension_plan.h"
 
 /* Long enough for another process to migrate ten million keys. */
 #define RECONFIGURE_TIMEOUT_NS (10 * NS_PER_SECOND)
@@ -16,14 +17,19 @@ struct locked_map {
     struct region_view *region_view; /* pinned, with no migration */
 };
 
-/* Takes the lock in order to change records, and finishes any interrupted change. */
+/* Takes the lock in order to change records or add parts, and finishes any interrupted change. */
 bool map_lock(ratemap *map, uint64_t timeout_ns, struct locked_map *locked, ratemap_error *error);
 void map_unlock(const struct locked_map *locked);
 
 /* The size that the record table has, or would get. */
 struct stored_records locked_record_capacity(const struct locked_map *locked);
 
-/* Adds the record table if the region has none. That replaces the region view. */
+/* Makes the changes that `settings` and `plan` ask for, and keeps all else. The plan needs no
+ * config. That replaces the region view. */
+bool locked_extend(struct locked_map *locked, struct region_settings settings, struct plan plan,
+                   ratemap_error *error);
+
+/* The same, to add the record table if the region has none. */
 bool locked_add_records(struct locked_map *locked, ratemap_error *error);
 
 /* Fails if the catalog has a feature that this release could damage by changing the region. */

@@ -10,8 +10,8 @@ static ALWAYS_INLINE struct check_result decide_on_host(const struct view *view,
                                                         ratemap_decision *out)
 {
     uint64_t cost = view_cost(view, call->receipt.cost);
-    struct operation op = {call->action, call->timing, call->fingerprint, call->receipt,
-                           call->ownership};
+    struct operation op = {call->action,  call->timing,    call->fingerprint,
+                           call->receipt, call->ownership, call->update};
 
     op.receipt.cost = cost;
     struct check_result result = view->deciders.decide(view, &op, out);

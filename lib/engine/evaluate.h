@@ -21,6 +21,9 @@ static ALWAYS_INLINE struct step step_for_action(const struct algorithm *algorit
     const struct permit_calls *permits = algorithm->permits;
     struct receipt receipt = op->receipt;
 
+    if (algorithm->update)
+        return op->update ? algorithm->update(record, now, op->update)
+                          : algorithm->step(params, record, now, receipt.cost);
     switch (op->action) {
     case ACTION_CHECK:
     case ACTION_PEEK:

@@ -1,6 +1,7 @@
 /* One attempt on a key that has no slot: allocate one, and store the key's first state in it. */
 #pragma once
 
+#include "algorithm/plain_counter.h"
 #include "engine/attempt.h"
 #include "engine/slot_alloc.h"
 
@@ -67,6 +68,8 @@ static inline bool needs_slot(const struct view *view, const struct operation *o
 
     if (is_check_or_peek(op->action))
         return cost > 0 && cost <= view->params.capacity;
+    if (op->action == ACTION_UPDATE)
+        return plain_would_create(op->update->request);
     return op->action == ACTION_CHARGE && cost > 0;
 }
 

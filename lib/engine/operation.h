@@ -16,6 +16,7 @@ enum action {
     ACTION_RENEW,
     ACTION_RESET,
     ACTION_RETURN, /* undoes a charge that a lease paid for */
+    ACTION_UPDATE, /* reads or changes a plain counter */
 };
 
 /* A validated call on one key. It does not depend on a view, so it survives a reconfiguration. */
@@ -41,6 +42,7 @@ struct call {
     struct waiter *waiter;             /* set together with `sync_request` */
     struct ownership *ownership;       /* NULL unless the permit's owner is to be recorded */
     double *used;                      /* optional: a fair share stores the key's own use here */
+    struct counter_update *update;     /* with ACTION_UPDATE */
 };
 
 /* A call in the units of one view's algorithm. */
@@ -52,7 +54,8 @@ struct operation {
     /* Every action uses the cost. The other fields identify an earlier request. An unfinished
      * refund sets the cost to the amount that is still to be refunded. */
     struct receipt receipt;
-    struct ownership *ownership; /* as in struct call */
+    struct ownership *ownership; /* this and the next are as in struct call */
+    struct counter_update *update;
 };
 
 /* A plain admission has no flags. */

@@ -51,8 +51,11 @@ static ALWAYS_INLINE struct ranking rank_by_usage(const struct algorithm *algori
         return ranking;
 
     for (slot_set left = ranking.live; left; left = without_first(left)) {
-        struct usage usage = live_key_usage(algorithm, view, probe_first(probe, left), times);
-        uint128 rank = (uint128)usage.used << 64 | usage.reset_after_ns;
+        struct slot_ref ref = probe_first(probe, left);
+        struct usage usage = live_key_usage(algorithm, view, ref, times);
+        bool is_last =
+            algorithm->is_evicted_last && algorithm->is_evicted_last(view_record(view, ref));
+        uint128 rank = (uint128)is_last << 127 | (uint128)usage.used << 64 | usage.reset_after_ns;
 
         ranking.least_used = rank < lowest ? first_slot(left) : ranking.least_used;
         lowest = rank < lowest ? rank : lowest;

@@ -51,7 +51,7 @@ struct fair_view {
 struct view {
     const shared_word *live_generation;
     uint64_t generation;
-    uint32_t fast_path_row; /* see handle/handles.h; FAST_PATH_NONE during a migration */
+    uint32_t fast_path_row; /* see handle/handles.h; FAST_PATH_NONE in a migration or a counter */
     bool denial_is_final;   /* no dry run, ban or wait changes it */
     struct filter filter;
     uint64_t salt; /* see records/table.h */

@@ -178,6 +178,16 @@ int policy_refresh(ratemap_policy *policy)
     return atomic_load(&policy->view) ? 0 : RATEMAP_ERR_REMOVED;
 }
 
+int policy_define_again(const ratemap_policy *policy)
+{
+    struct span name = span_of(policy->name);
+    ratemap_error error;
+
+    if (!policy->map->define || !is_dynamic_name(name))
+        return RATEMAP_ERR_REMOVED;
+    return policy->map->define(policy->map, name, &error) ? 0 : error.code;
+}
+
 bool policy_may_wait(ratemap_policy *policy)
 {
     if (policy_refresh(policy) != 0)

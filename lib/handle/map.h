@@ -26,6 +26,9 @@ struct ratemap {
     uint64_t opener;         /* the process_serial of the process that opened it */
     bool ignores_region_settings;
     fast_path_selector *select_fast_path;
+    ratemap_policy *(*define)(ratemap *, struct span,
+                              ratemap_error *); /* or NULL; see admin/define.h */
+    _Atomic uint64_t next_search_ns;            /* for a dynamic policy that is unused */
     ratemap_policy client_ban; /* stands in for a policy when a client's address is banned */
 
     /* These change under rcu_writer_lock. */
@@ -87,6 +90,9 @@ const struct region_view *map_read_lock(const ratemap *map);
 
 /* map_refresh for a call on a policy. Returns 0 if the policy then has a table, or an error. */
 int policy_refresh(ratemap_policy *policy);
+
+/* For a policy that has been removed. Adds it again if it is dynamic. Returns 0 or an error. */
+int policy_define_again(const ratemap_policy *policy);
 
 /* If the region uses a feature of a later release, describes that in `warning`. */
 bool map_find_unknown_feature(const ratemap *map, ratemap_error *warning);

@@ -38,7 +38,9 @@ static bool prepare_view(struct view *view, struct region_view *region_view,
         .deciders = deciders_for(table->algorithm),
         .live_generation = region_view->records.live_generation,
         .generation = region_view->revision.generation,
-        .fast_path_row = entry->previous.offset == 0 ? table->algorithm : FAST_PATH_NONE,
+        .fast_path_row = entry->previous.offset == 0 && !algorithms[table->algorithm]->update
+                             ? table->algorithm
+                             : FAST_PATH_NONE,
         .algorithm = algorithms[table->algorithm],
         .handle = handles_get_policy(region_view->context.handles, entry->name),
         .policy = entry_policy(region_view->revision.catalog, entry, table),

@@ -109,6 +109,15 @@ bool catalog_has_cluster(const struct catalog *catalog)
     return false;
 }
 
+uint64_t catalog_dynamic_count(const struct catalog *catalog)
+{
+    uint64_t count = 0;
+
+    for (uint64_t i = 0; i < catalog->count; i++)
+        count += entry_is_dynamic(&catalog->entries[i]);
+    return count;
+}
+
 const struct catalog_entry *catalog_find(const struct catalog *catalog, const char *name)
 {
     for (uint64_t i = 0; i < catalog->count; i++) {

@@ -96,5 +96,12 @@ static inline struct policy entry_configured_policy(const struct catalog *catalo
 
 bool catalog_has_cluster(const struct catalog *catalog);
 
+static inline bool entry_is_dynamic(const struct catalog_entry *entry)
+{
+    return is_dynamic_name(span_of(entry->name));
+}
+
+uint64_t catalog_dynamic_count(const struct catalog *catalog);
+
 /* Returns NULL if no policy has that name. */
 const struct catalog_entry *catalog_find(const struct catalog *catalog, const char *name);

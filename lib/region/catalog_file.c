@@ -99,8 +99,8 @@ static bool read_revision(int fd, const char *path, struct revision *revision, r
         return fail_damaged(path, "is truncated, or has its catalog out of bounds", error);
     if (!file_read(fd, (struct extent){offset, sizeof head}, &head, path, error))
         return false;
-    if (head.count == 0 || head.count > POLICIES_MAX || head.route_count > ROUTES_MAX ||
-        head.text_bytes > ROUTE_TEXT_BYTES_MAX)
+    if ((head.count == 0 && !head.needs_extensions) || head.count > POLICIES_MAX ||
+        head.route_count > ROUTES_MAX || head.text_bytes > ROUTE_TEXT_BYTES_MAX)
         return fail_damaged(path, "has a damaged catalog", error);
 
     revision->catalog = malloc(catalog_bytes(&head));

@@ -89,15 +89,41 @@ static struct catalog_entry plan_entry(const struct policy *policy, uint64_t hos
     return entry;
 }
 
+/* A dynamic policy follows [ratemap], but a setting that is left out keeps its last value. */
+static struct policy with_settings(struct policy policy, const struct catalog *live,
+                                   const struct region_settings *settings, bool is_new)
+{
+    struct dynamic_settings was = catalog_dynamic_settings(live);
+    uint64_t keys = dynamic_settings_over(settings->dynamic, was).keys;
+
+    if (is_new || keys != was.keys)
+        policy.keys = dynamic_keys_for(&policy, keys);
+    if (is_new || settings->record_keys != FLAG_UNSET)
+        policy.record_keys = settings->record_keys != FLAG_FALSE;
+    return policy;
+}
+
 /* Keeps the policies that the config does not mention. They are planned again, because `hosts` may
  * have changed. */
-static void keep_unmentioned(struct catalog *next, const struct catalog *live, uint64_t *end)
+static void plan_unmentioned(struct catalog *next, const struct catalog *live, struct plan plan,
+                             uint64_t *end)
 {
     for (const struct catalog_entry *old = live->entries; old < live->entries + live->count;
          old++) {
         struct policy policy = entry_configured_policy(live, old);
-        if (!catalog_find(next, old->name))
+        bool is_kept = entry_is_dynamic(old)
+                           ? !(plan.is_removed && plan.is_removed[old - live->entries])
+                           : !plan.removes_missing && !catalog_find(next, old->name);
+
+        if (entry_is_dynamic(old))
+            policy = with_settings(policy, live, &plan.config->region, false);
+        if (is_kept)
             next->entries[next->count++] = plan_entry(&policy, next->hosts, live, false, end);
+    }
+    for (size_t i = 0; i < plan.added_count; i++) {
+        struct policy policy = with_settings(plan.added[i], live, &plan.config->region, true);
+
+        next->entries[next->count++] = plan_entry(&policy, next->hosts, live, false, end);
     }
 }
 
@@ -198,7 +224,8 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
 {
     const struct config *config = plan.config;
     struct catalog *catalog =
-        calloc(1, catalog_bytes(&(struct catalog){.count = config->policy_count + live->count}));
+        calloc(1, catalog_bytes(&(struct catalog){.count = config->policy_count + live->count +
+                                                           plan.added_count}));
 
     if (!catalog)
         return fail_out_of_memory(error);
@@ -211,8 +238,7 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
 
         catalog->entries[catalog->count] = plan_entry(policy, catalog->hosts, live, may_trim, &end);
     }
-    if (!plan.removes_missing)
-        keep_unmentioned(catalog, live, &end);
+    plan_unmentioned(catalog, live, plan, &end);
     if (catalog->mailbox_offset == 0 && catalog_has_cluster(catalog))
         catalog->mailbox_offset = allocate_offset(&end, sizeof(struct mailbox_area));
     if (catalog->count > POLICIES_MAX) {

@@ -136,6 +136,7 @@ static bool extension_is_valid(const struct catalog *catalog, const struct exten
     const struct stored_size *size = payload;
     const struct stored_records *records = payload;
     const struct calendar *calendar = payload;
+    const struct dynamic_settings *dynamic = payload;
 
     switch (extension->type) {
     case EXTENSION_DENIAL_LOG:
@@ -144,6 +145,9 @@ static bool extension_is_valid(const struct catalog *catalog, const struct exten
     case EXTENSION_OWNERS:
         return has_payload(extension, sizeof *size) && size->count <= OWNED_PERMITS_MAX &&
                extension->extent.bytes == whole_pages(owner_area_bytes(size->count));
+    case EXTENSION_DYNAMIC:
+        return has_payload(extension, sizeof *dynamic) && dynamic->keys <= KEYS_MAX &&
+               dynamic->max_policies - 1 < POLICIES_MAX;
     case EXTENSION_FAIR_SHARE:
         return has_payload(extension, sizeof(struct stored_fair_share));
     case EXTENSION_WAIT:
@@ -177,6 +181,13 @@ static bool extensions_fit_algorithm(const struct catalog *catalog,
     const struct algorithm *algorithm = algorithms[entry->table.algorithm];
     struct policy policy = entry_policy(catalog, entry, &entry->table);
 
+    /* A counter's table has no other use, and none of the calls that a conversion needs. */
+    if (entry->previous.offset != 0 &&
+        algorithms[entry->previous.algorithm]->update != algorithm->update)
+        return false;
+    if (algorithm->update &&
+        (policy.when_full != WHEN_FULL_EVICT || sharing_is_cluster(&entry->sharing)))
+        return false;
     if (policy.wait.max_wait_ns > 0 && !(algorithm->takes & TAKES_HOLD))
         return false;
     if (!(algorithm->takes & TAKES_RESERVE))

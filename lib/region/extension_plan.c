@@ -35,11 +35,14 @@ static struct extension policy_part(enum extension_type type, uint64_t index, ui
 }
 
 static struct catalog *plan_policy(struct catalog *next, uint64_t index, const struct catalog *live,
-                                   const struct config *config, uint64_t *end)
+                                   struct plan plan, uint64_t *end)
 {
+    uint64_t first_added = next->count - plan.added_count;
     const struct catalog_entry *old = catalog_find(live, next->entries[index].name);
     struct policy was = old ? entry_configured_policy(live, old) : (struct policy){0};
-    const struct policy *policy = index < config->policy_count ? &config->policies[index] : &was;
+    const struct policy *policy = index < plan.config->policy_count ? &plan.config->policies[index]
+                                  : index < first_added             ? &was
+                                                        : &plan.added[index - first_added];
     const struct algorithm *algorithm = algorithms[policy->algorithm];
 
     if (next->entries[index].previous.offset != 0)
@@ -163,6 +166,21 @@ static struct catalog *plan_http(struct catalog *next, const struct catalog *liv
                                sizeof *options);
 }
 
+/* Release 1.0 can read neither a dynamic policy's name nor a catalog without policies. */
+static struct catalog *plan_dynamic(struct catalog *next, const struct catalog *live,
+                                    struct plan plan)
+{
+    struct dynamic_settings given = plan.config->region.dynamic;
+    struct dynamic_settings settings = dynamic_settings_over(given, catalog_dynamic_settings(live));
+    bool is_needed = given.keys || given.max_policies || next->count == 0 ||
+                     catalog_dynamic_count(next) > 0 ||
+                     extension_find(live, EXTENSION_DYNAMIC, NULL, 0);
+
+    return is_needed ? extension_add(next, (struct extension){.type = EXTENSION_DYNAMIC}, &settings,
+                                     sizeof settings)
+                     : next;
+}
+
 struct catalog *plan_extensions(struct catalog *next, const struct catalog *live, struct plan plan,
                                 uint64_t *end)
 {
@@ -173,8 +191,9 @@ struct catalog *plan_extensions(struct catalog *next, const struct catalog *live
     next->needs_extensions = extension_find_unknown(live) != NULL;
     next = extensions_start(next);
     for (uint64_t i = 0; next && i < next->count; i++)
-        next = plan_policy(next, i, live, plan.config, end);
+        next = plan_policy(next, i, live, plan, end);
     next = plan_http(next, live, plan);
+    next = next ? plan_dynamic(next, live, plan) : NULL;
     next = next ? plan_records(next, live, plan, end) : NULL;
     if (next && catalog_issues_permits(next))
         next = plan_optional(next, live, plan, owners, end);

@@ -5,11 +5,16 @@
 
 struct plan {
     const struct config *config;
-    bool removes_missing; /* remove whatever the config does not mention */
+    bool removes_missing; /* remove whatever the config does not mention, but dynamic policies */
 
     /* Optional, one per live entry: true if no key uses the extra cells left by a higher limit. */
     const bool *may_trim;
     bool adds_nothing_optional; /* to a region of release 1.0 */
+
+    /* Optional: dynamic policies that are not live yet, and a flag for each live entry. */
+    const struct policy *added;
+    size_t added_count;
+    const bool *is_removed;
 };
 
 /* Appends `bytes` to the layout, and returns their offset. */
@@ -19,8 +24,9 @@ static inline uint64_t allocate_offset(uint64_t *end, uint64_t bytes)
     return *end - bytes;
 }
 
-/* Appends them to `next`, which is otherwise complete, and whose first entries are the config's.
- * Returns the reallocated catalog. If memory runs out, it frees `next` and returns NULL. */
+/* Appends them to `next`, which is otherwise complete, and whose first entries are the config's
+ * and last are the added ones. Returns the reallocated catalog. If memory runs out, it frees `next`
+ * and returns NULL. */
 struct catalog *plan_extensions(struct catalog *next, const struct catalog *live, struct plan plan,
                                 uint64_t *end);
 

@@ -11,6 +11,7 @@ static const char *const feature_names[EXTENSION_TYPES] = {
     [EXTENSION_FAIR_SHARE] = "fair share",
     [EXTENSION_WAIT] = "max_wait",
     [EXTENSION_OWNERS] = "permit owners",
+    [EXTENSION_DYNAMIC] = "dynamic policies",
 };
 
 const struct extension *extension_next(const struct catalog *catalog,

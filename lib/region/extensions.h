@@ -53,6 +53,13 @@ static inline const struct http_options *catalog_http_options(const struct catal
     return stored ? stored : &default_http_options;
 }
 
+static inline struct dynamic_settings catalog_dynamic_settings(const struct catalog *catalog)
+{
+    const struct dynamic_settings *stored = extension_payload(catalog, EXTENSION_DYNAMIC, NULL, 0);
+
+    return stored ? *stored : (struct dynamic_settings){0, DEFAULT_MAX_DYNAMIC_POLICIES};
+}
+
 /* The first one that this release does not know and must not drop, or NULL. */
 const struct extension *extension_find_unknown(const struct catalog *catalog);
 

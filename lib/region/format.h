@@ -27,6 +27,7 @@
 #include "base/hash.h"
 #include "base/per_cpu.h"
 #include "config/ban_rule.h"
+#include "config/dynamic.h"
 #include "config/http_section.h"
 #include "config/sharing.h"
 #include "config/wait_rule.h"
@@ -193,6 +194,7 @@ enum extension_type {
     EXTENSION_FAIR_SHARE = 6, /* a policy's struct stored_fair_share */
     EXTENSION_WAIT = 7,       /* a policy's struct wait_rule */
     EXTENSION_OWNERS = 8,     /* struct stored_size, in permits */
+    EXTENSION_DYNAMIC = 9,    /* struct dynamic_settings; any dynamic policy needs it */
     EXTENSION_TYPES,
 };
 
@@ -432,6 +434,7 @@ ASSERT_SIZE(extension, 64);
 ASSERT_OFFSET(calendar, zone.transitions, 80);
 ASSERT_SIZE(ban_rule, 72);
 ASSERT_SIZE(wait_rule, 16);
+ASSERT_SIZE(dynamic_settings, 16);
 ASSERT_OFFSET(http_options, client_ip_header, 8);
 ASSERT_OFFSET(http_options, cors, 72);
 ASSERT_SIZE(http_options, 1096);

@@ -177,7 +177,7 @@ int ratemap_worker_explain(ratemap_worker *worker, const ratemap_worker_ref *ref
     error = error ? error : &unwanted;
     if (status == RATEMAP_ERR_DESTROYED && worker->options.policy_file) {
         worker_describe_destroyed(worker, error);
-        drop_map(worker, ref->map, error);
+        drop_map(worker, ref ? ref->map : policy ? policy->map : NULL, error);
     } else if (RATEMAP_IS_CLIENT_ERROR(status)) {
         fail(error, status, "%s", cause);
     } else if (status < 0 && policy && status != RATEMAP_ERR_DESTROYED) {
@@ -186,25 +186,4 @@ int ratemap_worker_explain(ratemap_worker *worker, const ratemap_worker_ref *ref
         worker_fail(worker, error, status, "%s", cause);
     }
     return status;
-}
-
-int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, ratemap_text name,
-                        ratemap_policy **policy, ratemap_error *error)
-{
-    struct span text = {name.start ? name.start : "", name.start ? name.length : 0};
-    char copy[RATEMAP_NAME_MAX + 1];
-    ratemap_error unwanted;
-
-    bool is_name = span_copy(copy, sizeof copy, text) && strlen(copy) == text.length;
-    *policy = is_name ? ratemap_find(ref->map, copy) : NULL;
-    if (likely(*policy))
-        return RATEMAP_OK;
-
-    /* The policy may be in a catalog that cannot be read, or in a new region. */
-    error = error ? error : &unwanted;
-    if (!map_refresh(ref->map, error))
-        return ratemap_worker_explain(worker, ref, NULL, error->code, error);
-    worker_fail(worker, error, RATEMAP_ERR_REMOVED,
-                "there is no policy %s; add it and run ratemap apply", format_quoted(text).text);
-    return RATEMAP_ERR_REMOVED;
 }

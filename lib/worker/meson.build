@@ -3,6 +3,7 @@ lib_sources += files(
   'decision_helpers.c',
   'end.c',
   'fast_path.c',
+  'find.c',
   'lifecycle.c',
   'log_queue.c',
   'maps.c',

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "config/region_url.h"
 #include "worker/report.h"
 
 /* ---- Reattaching ---- */
@@ -14,8 +15,9 @@ static uint64_t reopen_flags(const ratemap_worker *worker)
     bool may_recreate = (worker->options.flags & RATEMAP_WORKER_RECREATE) && !worker->is_private &&
                         geteuid() == worker->region_owner;
 
-    return worker->is_first_open || may_recreate ? RATEMAP_OPEN_OR_ATTACH
-                                                 : RATEMAP_OPEN_ATTACH_ONLY;
+    return worker->is_first_open || may_recreate || is_region_url(worker->options.policy_file)
+               ? RATEMAP_OPEN_OR_ATTACH
+               : RATEMAP_OPEN_ATTACH_ONLY;
 }
 
 static void reopen(ratemap_worker *worker, bool logs_failure)

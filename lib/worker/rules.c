@@ -5,6 +5,7 @@
 #include "http/acl.h"
 #include "http/header_value.h"
 #include "http/key.h"
+#include "worker/find.h"
 #include "worker/report.h"
 #include "worker/rule_cache.h"
 
@@ -50,7 +51,8 @@ static int find_policy(struct pass *pass, ratemap_worker_rule *rule, ratemap_pol
     if (*policy)
         return RATEMAP_OK;
 
-    int status = ratemap_worker_find(pass->worker, pass->ref, name, policy, &pass->cause);
+    int status = worker_find(pass->worker, pass->ref, name, !(rule->flags & RATEMAP_RULE_POLICY),
+                             policy, &pass->cause);
     pass->is_reported = status == RATEMAP_ERR_REMOVED;
     if (status == RATEMAP_OK && pass->epoch && !(rule->flags & RATEMAP_RULE_POLICY)) {
         rule_cache_policy(rule, pass->epoch, *policy);

@@ -20,6 +20,7 @@ parser_sources = [
 targets = {
   'arguments': ['arguments.c', 'number.c', 'serve/listen.c', 'output.c'],
   'catalog': [],
+  'definitions': [],
   'escaping': ['json.c', 'number.c', 'output.c'],
   'event_lines': line_sources + ['number.c', 'replay/event_line.c'],
   'json_scan': ['replay/quoted_string.c'],

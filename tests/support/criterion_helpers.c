@@ -24,6 +24,30 @@ void skip_test(const char *why)
     cr_skip_test("%s", why);
 }
 
+static ratemap *close_later(ratemap *map, const ratemap_error *error)
+{
+    cr_assert_not_null(map, "%s", error->message);
+    cr_assert_lt(map_count, COUNT_OF(maps));
+    maps[map_count++] = map;
+    return map;
+}
+
+ratemap *open_url(const char *url)
+{
+    ratemap_error error;
+
+    return close_later(ratemap_open(url, &error), &error);
+}
+
+ratemap_policy *define(ratemap *map, const char *definition)
+{
+    ratemap_error error;
+    ratemap_policy *policy = ratemap_define(map, definition, &error);
+
+    cr_assert_not_null(policy, "%s", error.message);
+    return policy;
+}
+
 ratemap *open_text(const char *format, ...)
 {
     ratemap_error error;
@@ -37,10 +61,7 @@ ratemap *open_text(const char *format, ...)
 
     ratemap *map = ratemap_open_text(text, &error);
     free(text);
-    cr_assert_not_null(map, "%s", error.message);
-    cr_assert_lt(map_count, COUNT_OF(maps));
-    maps[map_count++] = map;
-    return map;
+    return close_later(map, &error);
 }
 
 ratemap_policy *open_policy(const char *format, ...)

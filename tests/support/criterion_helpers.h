@@ -28,6 +28,10 @@ ratemap_policy *open_algorithm(size_t algorithm, int count, const char *period, 
 /* Replaces the body of a map's only policy, p, or fails the test. */
 PRINTF_LIKE(2, 3) void apply_policy(ratemap_policy *policy, const char *format, ...);
 
+/* These fail the test on an error. */
+ratemap *open_url(const char *url);
+ratemap_policy *define(ratemap *map, const char *definition);
+
 ratemap_stats stats_of(ratemap_policy *policy);
 uint64_t fingerprint(const ratemap_policy *policy, const char *key);
 

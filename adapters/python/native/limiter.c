@@ -159,7 +159,7 @@ static ratemap_policy *find_and_cache(struct limiter *self, PyObject *name)
     if (ratemap_worker_find(self->worker, ref, text, &policy, &error) < 0)
         return (void *)raise_code(error.code, error.message);
 
-    bool has_name = limiter_save_name(self, policy, text.start);
+    bool has_name = limiter_save_name(self, policy, ratemap_policy_name(policy));
     PyObject *address =
         has_name ? PyBytes_FromStringAndSize((char *)&policy, sizeof(void *)) : NULL;
     bool is_cached = address && PyDict_SetItemString(self->policies, text.start, address) == 0;
@@ -222,21 +222,23 @@ static PyObject *limiter_apply(struct limiter *self, PyObject *arguments)
     return limiter_leave(self, warnings.list);
 }
 
-static PyObject *limiter_policies(struct limiter *self, PyObject *Py_UNUSED(unused))
+PyObject *list_policies(ratemap *map)
 {
-    LOCK_LIMITER(self);
-    if (!limiter_enter(self))
-        return NULL;
-
     PyObject *names = PyList_New(0);
     ratemap_policy *policy;
-    for (size_t i = 0; names && (policy = ratemap_policy_at(self->ref->map, i)); i++) {
+    for (size_t i = 0; names && (policy = ratemap_policy_at(map, i)); i++) {
         PyObject *name = PyUnicode_FromString(ratemap_policy_name(policy));
         if (!name || PyList_Append(names, name) < 0)
             Py_CLEAR(names);
         Py_XDECREF(name);
     }
-    return limiter_leave(self, names);
+    return names;
+}
+
+static PyObject *limiter_policies(struct limiter *self, PyObject *Py_UNUSED(unused))
+{
+    LOCK_LIMITER(self);
+    return limiter_enter(self) ? limiter_leave(self, list_policies(self->ref->map)) : NULL;
 }
 
 #define COUNTER(name) #name, (unsigned long long)stats.name

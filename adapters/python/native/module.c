@@ -41,6 +41,7 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &limiter_type) < 0 ||
                    PyModule_AddType(module, &decision_type) < 0 ||
+                   PyModule_AddType(module, &store_type) < 0 ||
                    PyModule_AddStringConstant(module, "VERSION", ratemap_version()) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_REQUESTS_MAX) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_BODY_MAX) < 0 ||
@@ -56,6 +57,14 @@ PyMODINIT_FUNC PyInit__native(void)
                    PyModule_AddIntMacro(module, RATEMAP_CREDIT) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_BAN) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_ALLOW) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_COUNTER_GET) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_COUNTER_ADD) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_COUNTER_SET) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_COUNTER_DELETE) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_COUNTER_IF_PRESENT) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_COUNTER_IF_ABSENT) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_COUNTER_RENEW) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_COUNTER_BOUNDED) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_NEEDS_OPEN) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_LOG_ERROR) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_LOG_WARNING) < 0 ||

@@ -68,6 +68,7 @@ bool limiter_update_ref(struct limiter *self, ratemap_error *error);
 bool limiter_save_name(struct limiter *self, void *address, const char *name);
 ratemap_policy *limiter_find(struct limiter *self, PyObject *name);
 bool parse_policy_name(PyObject *name, ratemap_text *text);
+PyObject *list_policies(ratemap *map);
 
 /* checks.c. parse_key returns a new reference to the object that owns the key's bytes. decode_key
  * is its reverse. */
@@ -99,6 +100,9 @@ PyObject *limiter_refusal(struct limiter *self, PyObject *const *values, Py_ssiz
 void settlement_hold(struct decision *decision, ratemap_worker_check *check);
 void settlement_end(struct decision *decision);
 PyObject *decision_respond(struct decision *self, PyObject *arguments);
+
+/* store.c */
+extern PyTypeObject store_type;
 
 /* records.c */
 PyObject *limiter_change_record(struct limiter *self, PyObject *arguments, PyObject *keywords);

@@ -46,6 +46,10 @@ class InvalidArgumentError(Error, ValueError):
     """A limit, an amount, a duration or an address is invalid."""
 
 
+class CounterOverflowError(Error, OverflowError):
+    """A store's counter would not fit in 32 bits."""
+
+
 class UnreachableError(Error):
     """Redis did not confirm a reset."""
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, Literal, NoReturn, Self, TypeAlias, TypeVar, cast
@@ -17,6 +18,7 @@ from ._types import File, Key, PolicyInfo, Request, Stats
 OpenMode: TypeAlias = Literal["apply-or-attach", "apply", "attach", "private"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_NAME = re.compile(r"[\w.-]*")
 _OPEN_FLAGS = {
     "apply-or-attach": _native.RATEMAP_OPEN_OR_ATTACH,
     "apply": 0,
@@ -31,6 +33,13 @@ def _encode(text: str) -> bytes:
     if "\0" in text:
         raise ConfigError("the policy text contains a NUL character")
     return text.encode(errors="surrogateescape")
+
+
+def _prefixed(prefix: str, key: Key) -> Key:
+    """An invalid key is left as it is, so that the check refuses it."""
+    if isinstance(key, bytes):
+        return key and prefix.encode() + key
+    return prefix + key if isinstance(key, str) and key else key
 
 
 def _bounded(requests: Iterable[Request]) -> tuple[Request, ...]:
@@ -92,8 +101,7 @@ class Limiter(KeyControl):
     ) -> None:
         if mode not in _OPEN_FLAGS:
             raise ValueError(f"open_mode must be one of {', '.join(_OPEN_FLAGS)}, not {mode!r}")
-        # The file is read again to reattach, and by then the working directory may have changed.
-        file = b"" if is_text or mode == "private" else os.path.abspath(source)  # noqa: PTH100
+        file = b"" if is_text or mode == "private" else _process.absolute(source)
         if reason := self._open(source, is_text, _OPEN_FLAGS[mode], file, closes_early):
             _process.log.error("ratemap: keeping the live policies: %s", reason)
         _process.drain_log()
@@ -178,15 +186,16 @@ class Limiter(KeyControl):
         timeout: float | None = 0,
     ) -> Callable[[Function], Function]:
         """Decorates a function, async or not, so that each call runs under permit(). `key` and
-        `cost` may be functions of the call's arguments."""
+        `cost` may be functions of the call's arguments. `policy` may be a limit such as
+        "10/minute", which each function then has to itself."""
         if not isinstance(policy, str):
             raise TypeError('name a policy: @limiter.limit("NAME")')
         _waiting.timeout_seconds(timeout)
 
-        def permit_for(*arguments: Any, **keywords: Any) -> Permit:
+        def permit_for(prefix: str, arguments: Any, keywords: Any) -> Permit:
             return self.permit(
                 policy,
-                key(*arguments, **keywords) if callable(key) else key,
+                _prefixed(prefix, key(*arguments, **keywords) if callable(key) else key),
                 cost(*arguments, **keywords) if callable(cost) else cost,
                 timeout=timeout,
             )
@@ -198,12 +207,15 @@ class Limiter(KeyControl):
                     "use `with limiter.permit(...)` inside it"
                 )
 
+            named = function if hasattr(function, "__qualname__") else type(function)
+            prefix = "" if _NAME.fullmatch(policy) else f"{named.__module__}.{named.__qualname__}:"
+
             def limited(*arguments: Any, **keywords: Any) -> Any:
-                with permit_for(*arguments, **keywords):
+                with permit_for(prefix, arguments, keywords):
                     return function(*arguments, **keywords)
 
             async def limited_async(*arguments: Any, **keywords: Any) -> Any:
-                async with permit_for(*arguments, **keywords):
+                async with permit_for(prefix, arguments, keywords):
                     return await function(*arguments, **keywords)
 
             is_async = any(map(inspect.iscoroutinefunction, [function, type(function).__call__]))

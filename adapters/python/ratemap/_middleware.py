@@ -61,7 +61,7 @@ class Middleware(Generic[App]):
             self._limiter = limiter
             return
         self._limiter = Limiter.__new__(Limiter)
-        file = os.path.abspath(os.fsencode(limiter))  # noqa: PTH100 (it is bytes)
+        file = _process.absolute(os.fsencode(limiter))
         try:
             self._limiter._load(file, False, "apply-or-attach", closes_early=True)
         except Error as error:

@@ -18,6 +18,14 @@ RATEMAP_OVERRIDE: int
 RATEMAP_CREDIT: int
 RATEMAP_BAN: int
 RATEMAP_ALLOW: int
+RATEMAP_COUNTER_GET: int
+RATEMAP_COUNTER_ADD: int
+RATEMAP_COUNTER_SET: int
+RATEMAP_COUNTER_DELETE: int
+RATEMAP_COUNTER_IF_PRESENT: int
+RATEMAP_COUNTER_IF_ABSENT: int
+RATEMAP_COUNTER_RENEW: int
+RATEMAP_COUNTER_BOUNDED: int
 RATEMAP_NEEDS_OPEN: int
 RATEMAP_LOG_ERROR: int
 RATEMAP_LOG_WARNING: int
@@ -55,6 +63,28 @@ class Decision:
     def _respond(self, status: int, headers: list[Any], /) -> None: ...
     def _end(self) -> bool: ...
     def _resume(self) -> None: ...
+
+@final
+class Store:
+    def __new__(cls, location: bytes, /) -> Store: ...
+    # Returns the value after the call, or None if a condition was false. Times are in seconds.
+    def count(
+        self,
+        table: str,
+        key: Key,
+        action: int,
+        flags: int = 0,
+        amount: int = 0,
+        ttl: float | None = 0,
+        most: int = 0,
+        /,
+    ) -> int | None: ...
+    def time_left(self, table: str, key: Key, /) -> float: ...
+    # Returns the verdict, what remains, and the time until more does. A cost of 0 only peeks.
+    def check(self, definition: str, key: Key, cost: float, /) -> tuple[bool, float, float]: ...
+    # Without a key, clears all and returns their number.
+    def clear(self, definition: str, key: Key | None, /) -> int: ...
+    def policies(self) -> list[str]: ...
 
 class Core:
     closed: Final[bool]

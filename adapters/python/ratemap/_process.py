@@ -31,16 +31,24 @@ _state = _State()
 os.register_at_fork(after_in_child=lambda: _State.__init__(_state))
 
 
+def absolute(config: bytes) -> bytes:
+    """A file is read again to reattach, and by then the working directory may have changed."""
+    return config if config.startswith(b"ratemap://") else os.path.abspath(config)  # noqa: PTH100
+
+
+def log_line(level: int, message: str) -> None:
+    if level == _native.RATEMAP_LOG_SYNCER:
+        log.warning("ratemap syncer: %s", message)
+    elif level == _native.RATEMAP_LOG_WARNING:
+        log.warning("ratemap: %s", message)
+    elif level == _native.RATEMAP_LOG_ERROR:
+        log.error("ratemap: %s", message)
+
+
 def drain_log() -> None:
     """Logs the queued lines. It takes no lock if there are none."""
     while line := _native.log_next():
-        level, message = line
-        if level == _native.RATEMAP_LOG_SYNCER:
-            log.warning("ratemap syncer: %s", message)
-        elif level == _native.RATEMAP_LOG_WARNING:
-            log.warning("ratemap: %s", message)
-        elif level == _native.RATEMAP_LOG_ERROR:
-            log.error("ratemap: %s", message)
+        log_line(*line)
 
 
 def flush_log() -> None:

@@ -1,21 +1,23 @@
-"""Django middleware. Django has no exception of its own that gives a 429 response."""
+"""Middleware, a cache backend and REST framework throttles for Django."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from django.http import HttpResponse
-from django.utils.deprecation import MiddlewareMixin
+from ._django_cache import RatemapCache
+from ._django_middleware import DenialMiddleware, RateLimitMiddleware
 
-from ._errors import RateLimited
-from ._frameworks import denial_response
+if TYPE_CHECKING:
+    from ._django_throttles import AnonRateThrottle as AnonRateThrottle
+    from ._django_throttles import ScopedRateThrottle as ScopedRateThrottle
+    from ._django_throttles import SimpleRateThrottle as SimpleRateThrottle
+    from ._django_throttles import UserRateThrottle as UserRateThrottle
 
-__all__ = ["DenialMiddleware"]
+__all__ = ["DenialMiddleware", "RateLimitMiddleware", "RatemapCache"]
 
 
-class DenialMiddleware(MiddlewareMixin):  # type: ignore[misc]
-    """Responds with 429 and the rate limit headers when a view raises RateLimited."""
+def __getattr__(name: str) -> object:
+    """REST framework is optional, and reads the settings when it is imported."""
+    if not name.endswith("RateThrottle"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import _django_throttles
 
-    def process_exception(self, request: Any, exception: Exception) -> object:
-        if not isinstance(exception, RateLimited):
-            return None
-        body, headers = denial_response(exception, request.META)
-        return HttpResponse(body, status=429, headers=headers)
+    return getattr(_django_throttles, name)

@@ -1,7 +1,8 @@
 package_files = ['__init__.py', 'py.typed', '_native.pyi']
-package_files += ['asgi.py', 'django.py', 'starlette.py', 'wsgi.py']
+package_files += ['asgi.py', 'django.py', 'limits.py', 'starlette.py', 'wsgi.py']
 private_modules = ['asgi_io', 'control', 'errors', 'frameworks', 'limiter', 'middleware', 'process']
-private_modules += ['refusal', 'types', 'waiting', 'wsgi_io']
+private_modules += ['django_cache', 'django_middleware', 'django_throttles']
+private_modules += ['refusal', 'store', 'types', 'waiting', 'wsgi_io']
 foreach name : private_modules
   package_files += f'_@name@.py'
 endforeach

@@ -1,0 +1,66 @@
+#include "worker/find.h"
+
+#include "admin/define.h"
+#include "base/sized_struct.h"
+#include "worker/maps.h"
+#include "worker/report.h"
+
+static ratemap_policy *find_by_name(ratemap *map, struct span name)
+{
+    char copy[RATEMAP_NAME_MAX + 1];
+    bool is_name = span_copy(copy, sizeof copy, name) && strlen(copy) == name.length;
+
+    return is_name ? ratemap_find(map, copy) : NULL;
+}
+
+int worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, ratemap_text name,
+                bool may_define, ratemap_policy **policy, ratemap_error *error)
+{
+    struct span text = span_from(name);
+    ratemap_error cause;
+
+    *policy = find_by_name(ref->map, text);
+    if (likely(*policy))
+        return RATEMAP_OK;
+
+    /* The policy may be in a catalog that cannot be read, or in a new region. */
+    if (!map_refresh(ref->map, &cause))
+        return ratemap_worker_explain(worker, ref, NULL, cause.code, error);
+    if (!may_define || !is_definition(text)) {
+        worker_fail(worker, error, RATEMAP_ERR_REMOVED,
+                    "there is no policy %s; add it and run ratemap apply",
+                    format_quoted(text).text);
+        return RATEMAP_ERR_REMOVED;
+    }
+    if ((*policy = define_policy(ref->map, text, &cause)))
+        return RATEMAP_OK;
+    worker_fail(worker, error,
+                cause.code == RATEMAP_ERR_ARGUMENT ? RATEMAP_ERR_REMOVED : cause.code,
+                "cannot define %s: %s", format_quoted(text).text, cause.message);
+    return error->code;
+}
+
+/* Returns NULL if the worker has no map. Without a reference, it relies on worker.h (B). */
+static const ratemap_worker_ref *prepared_ref(ratemap_worker *worker)
+{
+    struct map_ref *ref = worker->current;
+    ratemap_error error;
+
+    if (unlikely(ref && !map_is_current(ref->public.map)) && !map_refresh(ref->public.map, &error))
+        ratemap_worker_explain(worker, &ref->public, NULL, error.code, NULL);
+    if (unlikely(ratemap_worker_needs(worker, NULL)))
+        ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER, &error);
+    return (const ratemap_worker_ref *)worker->current;
+}
+
+int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, ratemap_text name,
+                        ratemap_policy **policy, ratemap_error *error)
+{
+    ratemap_error unwanted;
+
+    *policy = NULL;
+    error = error ? error : &unwanted;
+    if (!ref && !(ref = prepared_ref(worker)))
+        return worker_failure(worker, error);
+    return worker_find(worker, ref, name, true, policy, error);
+}

@@ -27,15 +27,24 @@ redis_server_needs=(
 peer_needs=(g++:c++ libpcre2-8-0:libpcre2-8.so.0 libssl3:libssl.so.3)
 adapter_needs=(
     "${build_needs[@]}" libpcre2-dev:libpcre2-8.pc apache2-dev:apxs php-dev:php-config
-    python3-dev:python3.pc
+    python3-dev:python3.pc nodejs:node libnode-dev:/usr/include/node/node_api.h ruby:ruby
+    ruby-dev:ruby.pc
 )
+debian_gems=/usr/share/rubygems-integration/all/gems
 debian_python=/usr/lib/python3/dist-packages
+# The limiters that have a ratemap store, and their own stores.
+store_needs=(
+    python3-limits:"$debian_python/limits" python3-flask-limiter:"$debian_python/flask_limiter"
+    python3-djangorestframework:"$debian_python/rest_framework" python3-redis:"$debian_python/redis"
+    ruby-rack-attack:"$debian_gems/rack-attack-*" ruby-redis:"$debian_gems/redis-*"
+    ruby-activesupport:"$debian_gems/activesupport-*"
+)
 # The last three are what php-fpm links to, besides what php-cli does.
 server_needs=(
     "${adapter_needs[@]}" apache2-bin:/usr/sbin/apache2 curl:curl openssl:openssl php-cli:php
     gunicorn:/usr/bin/gunicorn uvicorn:/usr/bin/uvicorn python3-pip:"$debian_python/pip"
     python3-venv:/usr/lib/python3.11/ensurepip python3-mesonpy:"$debian_python/mesonpy"
-    python3-limits:"$debian_python/limits" mypy:mypy
+    "${store_needs[@]}" mypy:mypy puma:puma unicorn:unicorn
     python3-flask:"$debian_python/flask" python3-django:"$debian_python/django"
     python3-fastapi:"$debian_python/fastapi" python3-trio:"$debian_python/trio"
     libacl1:libacl.so.1 libapparmor1:libapparmor.so.1 libsystemd0:libsystemd.so.0
@@ -43,7 +52,7 @@ server_needs=(
 bare_debian_needs=(debootstrap:debootstrap git:git iproute2:ip python3:python3)
 lint_needs=(
     "${test_needs[@]}" "${adapter_needs[@]}" clang:clang clang-format:clang-format
-    clang-tidy:clang-tidy mypy:mypy shellcheck:shellcheck
+    clang-tidy:clang-tidy mypy:mypy shellcheck:shellcheck rubocop:rubocop
 )
 
 die() {
@@ -55,7 +64,7 @@ is_present() {
     case $1 in
     *.pc) pkg-config --exists "${1%.pc}" 2>/dev/null ;;
     *.so.*) [[ $(/sbin/ldconfig -p) == *"$1 "* ]] ;;
-    /*) [[ -e $1 ]] ;;
+    /*) compgen -G "$1" >/dev/null ;;
     clang-runtime) [[ -e $(clang -print-resource-dir 2>/dev/null)/include/sanitizer/tsan_interface.h ]] &&
         compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" >/dev/null ;;
     cc) cc -E -include stdio.h -x c /dev/null >/dev/null 2>&1 ;;
@@ -132,7 +141,8 @@ need_nginx_source() {
 # Sets adapter_options, the Meson options that build every adapter.
 need_adapter_options() {
     need_nginx_source
-    adapter_options=("${nginx_options[@]}" -Dapache=enabled -Dphp=enabled -Dpython=enabled)
+    adapter_options=("${nginx_options[@]}" -Dapache=enabled -Dphp=enabled -Dpython=enabled
+        -Dnode=enabled -Druby=enabled)
 }
 
 need_servers() {
@@ -146,10 +156,24 @@ need_servers() {
         unpack_files mod-php "libapache2-mod-php8.2:$mod_php"
     unpack caddy caddy:/usr/bin/caddy
     # This Python is the same version as Debian's, so it loads the module that was built for that.
-    from_conda_forge python-servers bin/hypercorn python=3.11 gunicorn uvicorn httptools \
-        websockets flask django fastapi hypercorn trio
+    from_conda_forge python-servers lib/python3.11/site-packages/rest_framework python=3.11 \
+        gunicorn uvicorn httptools websockets flask django fastapi hypercorn trio limits \
+        flask-limiter djangorestframework redis-py
+    from_conda_forge ruby bin/ruby ruby
+    need_node_packages
     from_conda_forge python-freethreading bin/python3 python-freethreading
     need_adapter_options
+}
+
+# Installs the current Node.js in build/node, with the packages that the tests and the linters use.
+need_node_packages() {
+    local lock=tests/adapters/node/package-lock.json
+    from_conda_forge node bin/node nodejs
+    cmp -s "$lock" build/node/installed.json && return 0
+    echo "tools/dev: installing the npm packages of tests/adapters/node in build/node"
+    cp "$lock" "${lock%-lock.json}.json" build/node
+    (cd build/node && PATH=$PWD/bin:$PATH npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
+    cp "$lock" build/node/installed.json
 }
 
 package_profile=pkg.ratemap.unpacked-nginx

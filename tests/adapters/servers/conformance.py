@@ -2,6 +2,7 @@
 
 import http.client
 import itertools
+import re
 import socket
 import struct
 import threading
@@ -457,3 +458,10 @@ class Conformance(Limits, Bodies, Permits, Responses):
         self.ratemap("apply")
         wait_until(lambda: server.ask(source="127.0.0.2").status == 200, server.log)
         self.assertEqual(server.statuses(50), {200: 10, 429: 40})
+
+
+def keep_only(case, pattern):
+    """Drops the conformance tests whose names do not match, for a variant of another server."""
+    for name in dir(Conformance):
+        if name.startswith("test_") and not re.search(pattern, name):
+            setattr(case, name, None)

@@ -96,6 +96,43 @@ def django_app(kind):
     return getattr(import_module(f"django.core.{kind}"), f"get_{kind}_application")()
 
 
+def reply_in_django(request, **_):
+    """plain_wsgi as a view."""
+    from django import http
+
+    options, headers = parse_reply(request.path, request.META["QUERY_STRING"])
+    body = (request.path.startswith("/reply") and request.body) or b"ok"
+    if options["is_held"]:
+        call_backend()
+
+    def in_two_parts():
+        yield body[:1]
+        time.sleep(float(options["pause"]))
+        yield body[1:]
+
+    more = {"status": int(options["status"]), "headers": dict(headers)}
+    if options["pause"]:
+        return http.StreamingHttpResponse(in_two_parts(), **more)
+    return http.HttpResponse(body, **more)
+
+
+def with_django_middleware(kind):
+    from django import conf, urls
+
+    sys.modules[__name__].urlpatterns = [urls.re_path("", reply_in_django)]
+    conf.settings.configure(
+        ROOT_URLCONF=__name__,
+        ALLOWED_HOSTS=["*"],
+        SECRET_KEY="test",
+        MIDDLEWARE=["ratemap.django.RateLimitMiddleware"],
+        RATEMAP_CONFIG=os.environ["LIMITS"],
+        RATEMAP_OPTIONS={"on_error": os.environ["ON_ERROR"]},
+    )
+    app = getattr(import_module(f"django.core.{kind}"), f"get_{kind}_application")()
+    os.write(2, b"loaded\n")
+    return app
+
+
 def starlette_app():
     from starlette import applications, responses, routing
 

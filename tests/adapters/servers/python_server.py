@@ -98,6 +98,14 @@ class GunicornWithUvicornWorkers(Gunicorn):
     options = ["--worker-class", "uvicorn.workers.UvicornWorker", "--forwarded-allow-ips", ""]
 
 
+class DjangoMiddleware(Gunicorn):
+    application = "python_apps:with_django_middleware('wsgi')"
+
+
+class AsyncDjangoMiddleware(GunicornWithUvicornWorkers):
+    application = "python_apps:with_django_middleware('asgi')"
+
+
 class Uvicorn(PythonServer):
     application = ["--factory", "python_apps:asgi"]
     options = []

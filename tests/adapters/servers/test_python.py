@@ -1,11 +1,10 @@
 """The Python middleware under gunicorn and uvicorn."""
 
-import re
 import socket
 from functools import partial
 
 import python_server
-from conformance import HTTP, TEN, Conformance
+from conformance import HTTP, TEN, Conformance, keep_only
 from harness import TIMEOUT, WORKERS, Site, hourly, wait_until
 
 HANDSHAKE = (
@@ -57,9 +56,7 @@ class GunicornWithUvicornWorkers(LoadedByEachWorker, Site):
 
 
 # It differs from Uvicorn only in how workers are replaced, and in its flag for proxy headers.
-for name in dir(Conformance):
-    if name.startswith("test_") and not re.search("workers_are_killed|file_is_bad|forwarded", name):
-        setattr(GunicornWithUvicornWorkers, name, None)
+keep_only(GunicornWithUvicornWorkers, "workers_are_killed|file_is_bad|forwarded")
 
 
 class Uvicorn(LoadedByEachWorker, Site):

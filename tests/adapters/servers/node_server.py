@@ -1,0 +1,118 @@
+"""Node.js servers with the package: under `cluster`, under pm2, and in worker threads."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+
+from harness import BUILD, SOURCE, TIMEOUT, USER, WORKERS, Server, program, wait_until
+
+TOOLS = SOURCE / "build/node"
+CURRENT = TOOLS / "bin/node"
+SCRIPTS = SOURCE / "tests/adapters/node"
+
+
+def install(folder):
+    """Makes a project in the folder, with the built package, the scripts and the other packages."""
+    modules = folder / "node_modules"
+    if modules.exists():
+        return
+    package = modules / "ratemap"
+    shutil.copytree(SOURCE / "adapters/node", package / "adapters/node")
+    shutil.copy(SOURCE / "package.json", package)
+    shutil.copy(BUILD / "adapters/node/ratemap.node", package / "adapters/node/lib")
+    for other in (TOOLS / "node_modules").iterdir():
+        (modules / other.name).symlink_to(other)
+    for script in SCRIPTS.glob("*.*js"):
+        shutil.copy(script, folder)
+
+
+class Cluster(Server):
+    """`source` is the text of an application, which otherwise is one of tests/adapters/node."""
+
+    script = "express_app.js"
+    is_current = False
+
+    def __init__(self, site, *, source=None, script=None, **options):
+        super().__init__(site, **options)
+        self.script, self.starts = script or self.script, WORKERS
+        install(self.folder)
+        if source:
+            (self.folder / self.script).write_text(source)
+
+    def node(self):
+        return CURRENT if self.is_current else program("node")
+
+    def command(self):
+        return [self.node(), "primary.js", self.script]
+
+    def settings(self):
+        return {
+            "LIMITS": str(self.site.config),
+            "ON_ERROR": self.on_error,
+            "BACKEND": str(self.site.backend.port),
+            "PORT": str(self.port),
+        }
+
+    def process_options(self):
+        return {"env": os.environ | self.settings()} | (
+            {"user": USER, "group": USER} if USER else {}
+        )
+
+    def is_ready(self):
+        return self.log().count("listening\n") >= self.starts
+
+    def await_new_workers(self):
+        self.starts += WORKERS
+        wait_until(self.is_ready, self.log)
+
+    def kill_workers(self):
+        super().kill_workers()
+        self.await_new_workers()
+
+    def restart(self):
+        self.process.send_signal(signal.SIGHUP)
+        self.await_new_workers()
+
+
+class Fastify(Cluster):
+    script = "fastify_app.js"
+    is_current = True
+
+
+class Pm2(Cluster):
+    is_current = True
+
+    def command(self):
+        runtime = TOOLS / "node_modules/pm2/bin/pm2-runtime"
+        return [self.node(), runtime, "start", self.script, "--instances", str(WORKERS)]
+
+    def settings(self):
+        """Without the last two, pm2 would ask its makers for the latest version."""
+        return super().settings() | {
+            "PM2_HOME": str(self.folder / "pm2"),
+            "PM2_DISABLE_VERSION_CHECK": "true",
+            "PM2_DISCRETE_MODE": "true",
+        }
+
+    def listeners(self):
+        log = self.folder / "pm2/pm2.log"
+        return log.read_text().count("] online") if log.exists() else 0
+
+    def is_ready(self):
+        with socket.socket() as probe:
+            is_listening = probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return is_listening and max(self.listeners(), self.log().count("] online")) >= self.starts
+
+    def restart(self):
+        command = [self.node(), TOOLS / "node_modules/pm2/bin/pm2", "reload", "all"]
+        subprocess.run(
+            command,
+            cwd=self.folder,
+            capture_output=True,
+            timeout=TIMEOUT,
+            check=True,
+            **self.process_options(),
+        )
+        self.await_new_workers()

@@ -88,7 +88,8 @@ enum {
     RATEMAP_ERR_BODY_SIZE = -21, /* a key is in a body of more than RATEMAP_BODY_MAX bytes */
     RATEMAP_ERR_BODY_TYPE = -22, /* a key is in a body of another type or encoding */
 
-    RATEMAP_ERR_RANGE = -23 /* a counter's value would not fit in an int32_t */
+    RATEMAP_ERR_RANGE = -23,  /* a counter's value would not fit in an int32_t */
+    RATEMAP_ERR_COUNTER = -24 /* a check on a table of counters, or a count on another policy */
 };
 
 /* `message` is one printable line that names the cause. */
@@ -436,8 +437,8 @@ typedef struct {
  * that was set without RATEMAP_COUNTER_IF_ABSENT goes last.
  *
  * Returns RATEMAP_OK, or RATEMAP_DENIED if a flag's condition is false or there is no key to get or
- * delete. Errors are RATEMAP_ERR_RANGE and those of ratemap_check. Only RATEMAP_OK changes
- * anything. */
+ * delete. Errors are RATEMAP_ERR_RANGE, _COUNTER and those of ratemap_check. Only RATEMAP_OK
+ * changes anything. */
 RATEMAP_API int ratemap_count(ratemap_policy *policy, const void *key, size_t key_len,
                               ratemap_counter *counter);
 

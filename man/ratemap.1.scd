@@ -31,6 +31,8 @@ Every command accepts these options, before or after the command name.
 
 *-c*, *--config* _FILE_
 	The policy file. The default is *$RATEMAP_CONFIG*. *suggest* reads none.
+	A URL such as *ratemap://*_NAME_ selects a region without a file, such as that
+	of another limiter's store. Its query may hold settings of *[ratemap]*.
 
 *--json*
 	Print JSON. Times are in seconds.

@@ -96,6 +96,16 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 	Room to record which process holds each permit, so that a killed worker's
 	permits are free within a second. Each takes 64 bytes. Default: *4096*.
 
+*dynamic_keys* = _COUNT_
+	The *keys* of each dynamic policy: one that a program defines on first use,
+	such as "10/minute", or a table of counters for another limiter. A long
+	sliding log gets fewer. *apply* keeps such policies. Default: the region's
+	last value, or else the algorithm's default.
+
+*max_dynamic_policies* = _COUNT_
+	How many dynamic policies the region may have. Those without keys or records
+	make room for new ones. Default: *64*.
+
 ## [policy NAME]
 
 *limit* = _N_/_PERIOD_
@@ -408,7 +418,8 @@ does not use is an error.
 # LIMITS
 
 - The maximum file size is 1 MiB.
-- A file has at most 1,024 policies, and one check uses at most 256.
+- A region has at most 1,024 policies, including dynamic ones, and one check
+  uses at most 256.
 - A file has at most 1,024 routes, each with up to 16 policies, 8 parts per key
   and a path of 1,024 bytes.
 - A route has at most 1,024 globs of each kind, each of up to 255 bytes.
@@ -417,8 +428,9 @@ does not use is an error.
 - *cors* has at most 1,023 bytes, and an origin 127.
 - A policy, route or region name has up to 63 bytes from *A-Z a-z 0-9 . \_ -*.
 - A key has up to 4,096 arbitrary bytes and must not be empty.
-- *keys* is at most 1,000,000,000, *max_records* and *max_auto_bans*
-  100,000,000, and *denial_log* and *max_owned_permits* 1,000,000.
+- *keys* and *dynamic_keys* are at most 1,000,000,000, *max_records* and
+  *max_auto_bans* 100,000,000, and
+  *denial_log* and *max_owned_permits* 1,000,000.
 - *max_wait* is at most 5 minutes, *max_waiters* 4,096 and *weight* 1,000.
 - A period, *hold* or step of *ban* is between 1 ms and 366 days.
 - A bucket's _N_, *burst* and *queue* are at most 10^12, and its rate at most

@@ -19,6 +19,7 @@ from . import (
     regions,
     replay,
     site,
+    stores,
     tables,
     worker_pool,
 )
@@ -87,7 +88,7 @@ def select(arguments: argparse.Namespace) -> list[Group]:
     groups = [*check_cost.groups(), records.group(), site.group(), *regions.groups()]
     groups += [accuracy.group(arguments.traffic)]
     groups += [*nginx_module.groups(), *nginx_load.groups(), *worker_pool.groups()]
-    groups += [*python_package.groups(), *replay.groups()]
+    groups += [*python_package.groups(), stores.group(), *replay.groups()]
     groups += cluster.groups()
     patterns = [FAMILIES.get(pattern, pattern) for pattern in arguments.patterns]
     patterns += QUICK if arguments.quick else []

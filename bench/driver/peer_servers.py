@@ -44,9 +44,9 @@ def _serving(command: Command, path: Path) -> Iterator[Process]:
         yield server
 
 
-def serving_redis(path: Path) -> AbstractContextManager[Process]:
-    command: Command = [on_path("redis-server"), "--port", "0", "--unixsocket", path]
-    return _serving([*command, "--dir", path.parent, "--save", ""], path)
+def serving_redis(path: Path, port: int = 0) -> AbstractContextManager[Process]:
+    command: Command = [on_path("redis-server"), "--bind", "127.0.0.1", "--port", str(port)]
+    return _serving([*command, "--unixsocket", path, "--dir", path.parent, "--save", ""], path)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .case import Case, Fixtures, Group, Meter, Skipped
+from .case import Case, Fixtures, Group, Meter, Options, Skipped
 from .programs import Command, Process, answer_of, started
 
 SUBJECT = Path(__file__).parent.parent / "subjects/python_checks.py"
@@ -24,6 +24,13 @@ ROWS = [
 
 def _time(process: Process, checks: int) -> float:
     return float(answer_of(process, str(checks)))
+
+
+def meter_of(process: Process, options: Options) -> Meter:
+    """For a script that answers a number of checks with the ns that one took."""
+    trial_ns = _time(process, options.scaled(TRIAL_CHECKS))
+    checks = options.scaled(round(ROUND_NS / trial_ns) + 1)
+    return lambda: [_time(process, checks)]
 
 
 @dataclass(frozen=True)
@@ -46,10 +53,7 @@ class Subject:
             yield process
 
     def meter(self, fixtures: Fixtures) -> Meter:
-        process = fixtures.get(self)
-        trial_ns = _time(process, fixtures.options.scaled(TRIAL_CHECKS))
-        checks = fixtures.options.scaled(round(ROUND_NS / trial_ns) + 1)
-        return lambda: [_time(process, checks)]
+        return meter_of(fixtures.get(self), fixtures.options)
 
 
 def groups() -> list[Group]:

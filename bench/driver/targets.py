@@ -10,6 +10,7 @@ from .check_cost import STOCK_FOLLY_MAPS, TUNED_FOLLY_MAPS
 from .cluster import LEASED, SHAPES
 from .jobs import ALGORITHMS, TOKEN_BUCKET
 from .results import Results, Summary, ratios
+from .stores import ROWS as STORE_ROWS
 
 
 class Outcome(NamedTuple):
@@ -200,8 +201,14 @@ def _fair_share_targets() -> Iterator[Target]:
         yield _at_most(2.5, f"{case}, 10k keys: a rate's {usage} ÷ a bucket's", rate, bucket)
 
 
+def _store_targets() -> Iterator[Target]:
+    for row, (bound, peer) in product(STORE_ROWS, [(1, "memory"), (10, "Redis")]):
+        case = f"{row}: times faster than with {peer}"
+        yield _at_least(bound, case, f"stores/{row}/{peer}", f"stores/{row}/ratemap")
+
+
 TARGETS = [*_targets(), *_attack_targets(), *_record_targets(), *_site_targets()]
-TARGETS += [*_server_targets(), *_fair_share_targets(), *_cluster_targets()]
+TARGETS += [*_server_targets(), *_fair_share_targets(), *_store_targets(), *_cluster_targets()]
 
 
 def outcomes(results: Results) -> list[Outcome]:

@@ -69,16 +69,20 @@ ratemap_policy *define_policy(ratemap *map, struct span definition, ratemap_erro
 {
     struct policy policy;
 
-    if (!map_has_region(map, error) || !map_refresh(map, error) ||
-        !read_definition(definition, &policy, error))
+    if (!map_has_region(map, error) || !map_refresh(map, error))
         return NULL;
 
+    ratemap_policy *handle = definitions_find(&map->definitions, definition);
+    if (handle || !read_definition(definition, &policy, error))
+        return handle;
+
     /* Another process may remove the new policy at once, since it has no keys yet. */
-    ratemap_policy *handle;
     while (!(handle = ratemap_find(map, policy.name)) && add_policy(map, &policy, error) &&
            map_refresh(map, error))
         continue;
     free((void *)policy.calendar);
+    if (handle)
+        definitions_add(&map->definitions, definition, handle);
     return handle;
 }
 

@@ -173,6 +173,8 @@ const char *ratemap_strerror(int code)
         {RATEMAP_ERR_TICKET, "the ticket is unknown, already decided or cancelled"},
         {RATEMAP_ERR_FULL, "there is no room; raise `max_records` or `max_dynamic_policies`"},
         {RATEMAP_ERR_RANGE, "a counter holds only integers from -2147483648 to 2147483647"},
+        {RATEMAP_ERR_COUNTER,
+         "a table of counters has no limit to check, and no other policy holds counters"},
         {RATEMAP_NEEDS_BODY, "a route needs the request's body"},
         {RATEMAP_ERR_BODY_SIZE, "the request's body is over the limit of 64 KiB"},
         {RATEMAP_ERR_BODY_TYPE, "the request's body has an unsupported type or encoding"},

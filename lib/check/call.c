@@ -35,7 +35,7 @@ static NEVER_INLINE struct check_result decide_counter(const struct view *view, 
     bool is_read_or_reset = call->action == ACTION_PEEK || call->action == ACTION_RESET;
 
     if (!view->algorithm->update || (!call->update && !is_read_or_reset))
-        return (struct check_result){.error = RATEMAP_ERR_ARGUMENT};
+        return (struct check_result){.error = RATEMAP_ERR_COUNTER};
 
     struct check_result result = decide_on_host(view, call, out);
     const ratemap_counter *request = call->update ? call->update->request : NULL;

@@ -13,9 +13,9 @@
 
 bool is_definition(struct span text)
 {
-    return text.length > 0 && text.length <= DEFINITION_BYTES_MAX &&
-           (span_find_any(text, ":/") < text.length ||
-            (byte_is_one_of(text.start[0], "0123456789") && span_find(text, ' ') < text.length));
+    return text.length <= DEFINITION_BYTES_MAX &&
+           (span_find(text, ':') < text.length || span_find(text, '/') < text.length ||
+            (span_find(text, ' ') < text.length && byte_is_one_of(text.start[0], "0123456789")));
 }
 
 static bool read_counter(const struct source *source, struct span text, struct policy *policy)

@@ -303,6 +303,7 @@ void map_free(ratemap *map)
     if (map->region_view)
         region_view_release(map->region_view, false);
     handles_free(&map->handles);
+    definitions_free(&map->definitions);
     region_close(&map->region);
     redis_config_free(&map->redis_config);
     config_free(&map->config);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/mailbox/mailbox.h"
+#include "handle/definitions.h"
 #include "handle/owner.h"
 #include "handle/rcu.h"
 #include "handle/redis_config.h"
@@ -45,6 +46,8 @@ struct ratemap {
     struct syncer *syncer;           /* under rcu_writer_lock */
     _Atomic uint64_t syncer_process; /* the process_serial that started it; or 0 */
     shared_word is_syncer_ready;     /* its first connection attempt is over, or is not needed */
+
+    struct definitions definitions;
 };
 
 /* Creates a map with no region or view yet. It takes ownership of `config`, even on failure. */

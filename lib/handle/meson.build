@@ -1,4 +1,5 @@
 lib_sources += files(
+  'definitions.c',
   'handles.c',
   'header_text.c',
   'map.c',

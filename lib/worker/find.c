@@ -13,31 +13,38 @@ static ratemap_policy *find_by_name(ratemap *map, struct span name)
     return is_name ? ratemap_find(map, copy) : NULL;
 }
 
-int worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, ratemap_text name,
-                bool may_define, ratemap_policy **policy, ratemap_error *error)
+static NEVER_INLINE int find_or_define(ratemap_worker *worker, const ratemap_worker_ref *ref,
+                                       struct span text, bool may_define, ratemap_policy **policy,
+                                       ratemap_error *error)
 {
-    struct span text = span_from(name);
+    bool defines = may_define && is_definition(text);
     ratemap_error cause;
 
-    *policy = find_by_name(ref->map, text);
+    *policy = defines ? define_policy(ref->map, text, &cause) : find_by_name(ref->map, text);
     if (likely(*policy))
         return RATEMAP_OK;
 
     /* The policy may be in a catalog that cannot be read, or in a new region. */
-    if (!map_refresh(ref->map, &cause))
-        return ratemap_worker_explain(worker, ref, NULL, cause.code, error);
-    if (!may_define || !is_definition(text)) {
+    if (!map_refresh(ref->map, error))
+        return ratemap_worker_explain(worker, ref, NULL, error->code, error);
+    if (defines)
+        worker_fail(worker, error,
+                    cause.code == RATEMAP_ERR_ARGUMENT ? RATEMAP_ERR_REMOVED : cause.code,
+                    "cannot define %s: %s", format_quoted(text).text, cause.message);
+    else
         worker_fail(worker, error, RATEMAP_ERR_REMOVED,
                     "there is no policy %s; add it and run ratemap apply",
                     format_quoted(text).text);
-        return RATEMAP_ERR_REMOVED;
-    }
-    if ((*policy = define_policy(ref->map, text, &cause)))
-        return RATEMAP_OK;
-    worker_fail(worker, error,
-                cause.code == RATEMAP_ERR_ARGUMENT ? RATEMAP_ERR_REMOVED : cause.code,
-                "cannot define %s: %s", format_quoted(text).text, cause.message);
     return error->code;
+}
+
+int worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, ratemap_text name,
+                bool may_define, ratemap_policy **policy, ratemap_error *error)
+{
+    struct span text = span_from(name);
+
+    *policy = may_define ? definitions_find(&ref->map->definitions, text) : NULL;
+    return *policy ? RATEMAP_OK : find_or_define(worker, ref, text, may_define, policy, error);
 }
 
 /* Returns NULL if the worker has no map. Without a reference, it relies on worker.h (B). */

@@ -141,13 +141,13 @@ Test(plain_counter, counters_and_limits_refuse_each_others_calls)
     ratemap_error error;
 
     count(table, "k", ADD(.amount = 7, .ttl_ns = HOUR));
-    cr_expect_eq(ratemap_check(table, "k", 1, 1, NULL), RATEMAP_ERR_ARGUMENT);
-    cr_expect_eq(ratemap_charge(table, "k", 1, 1, NULL), RATEMAP_ERR_ARGUMENT);
-    cr_expect_eq(ratemap_refund(table, "k", 1, 1, NULL), RATEMAP_ERR_ARGUMENT);
-    cr_expect_eq(ratemap_check_all(both, 2, NULL, NULL), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_check(table, "k", 1, 1, NULL), RATEMAP_ERR_COUNTER);
+    cr_expect_eq(ratemap_charge(table, "k", 1, 1, NULL), RATEMAP_ERR_COUNTER);
+    cr_expect_eq(ratemap_refund(table, "k", 1, 1, NULL), RATEMAP_ERR_COUNTER);
+    cr_expect_eq(ratemap_check_all(both, 2, NULL, NULL), RATEMAP_ERR_COUNTER);
     cr_expect_eq(ratemap_record_set(table->map, RECORD(RATEMAP_BAN, table, "k"), &error),
                  RATEMAP_ERR_ARGUMENT);
-    cr_expect_eq(count(limit, "k", ADD(.amount = 1, .ttl_ns = HOUR)), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(count(limit, "k", ADD(.amount = 1, .ttl_ns = HOUR)), RATEMAP_ERR_COUNTER);
     cr_expect_eq(count(table, "k", ADD(.flags = 16)), RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(count(table, "k", ADD(.ttl_ns = -2)), RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(count(table, "k", NULL), RATEMAP_ERR_ARGUMENT);

@@ -22,7 +22,8 @@ static const struct {
     const char *value;
     const char *help;
 } options[OPTION_COUNT] = {
-    [OPTION_CONFIG] = {'c', "config", "FILE", "policy file (default: $RATEMAP_CONFIG)"},
+    [OPTION_CONFIG] = {'c', "config", "FILE",
+                       "policy file or ratemap://NAME (default: $RATEMAP_CONFIG)"},
     [OPTION_JSON] = {0, "json", NULL, "print JSON"},
     [OPTION_HELP] = {'h', "help", NULL, "print this help"},
     [OPTION_VERSION] = {0, "version", NULL, "print the version"},

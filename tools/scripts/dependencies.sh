@@ -25,10 +25,10 @@ redis_server_needs=(
 )
 # The last two are what nginx links to.
 peer_needs=(g++:c++ libpcre2-8-0:libpcre2-8.so.0 libssl3:libssl.so.3)
+binding_needs=(nodejs:node libnode-dev:/usr/include/node/node_api.h ruby:ruby ruby-dev:ruby.pc)
 adapter_needs=(
     "${build_needs[@]}" libpcre2-dev:libpcre2-8.pc apache2-dev:apxs php-dev:php-config
-    python3-dev:python3.pc nodejs:node libnode-dev:/usr/include/node/node_api.h ruby:ruby
-    ruby-dev:ruby.pc
+    python3-dev:python3.pc "${binding_needs[@]}"
 )
 debian_gems=/usr/share/rubygems-integration/all/gems
 debian_python=/usr/lib/python3/dist-packages
@@ -145,6 +145,13 @@ need_adapter_options() {
         -Dnode=enabled -Druby=enabled)
 }
 
+# It is the same version as Debian's, so it loads the module that was built for that.
+need_current_python() {
+    from_conda_forge python-servers lib/python3.11/site-packages/rest_framework python=3.11 \
+        gunicorn uvicorn httptools websockets flask django fastapi hypercorn trio limits \
+        flask-limiter djangorestframework redis-py
+}
+
 need_servers() {
     need "${server_needs[@]}"
     need_redis_server
@@ -155,10 +162,7 @@ need_servers() {
     [[ -e build/mod-php$mod_php ]] || ! is_debian ||
         unpack_files mod-php "libapache2-mod-php8.2:$mod_php"
     unpack caddy caddy:/usr/bin/caddy
-    # This Python is the same version as Debian's, so it loads the module that was built for that.
-    from_conda_forge python-servers lib/python3.11/site-packages/rest_framework python=3.11 \
-        gunicorn uvicorn httptools websockets flask django fastapi hypercorn trio limits \
-        flask-limiter djangorestframework redis-py
+    need_current_python
     from_conda_forge ruby bin/ruby ruby
     need_node_packages
     from_conda_forge python-freethreading bin/python3 python-freethreading

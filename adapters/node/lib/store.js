@@ -36,8 +36,9 @@ const toText = (key) => (typeof key === 'number' ? String(key) : key);
 
 /** @implements {PublicStore} */
 class RatemapStore {
-  localKeys = false;
   #limiter;
+  /** @type {string | undefined} */
+  #table;
   #results = new Float64Array(2);
   /** @type {Record<'get' | 'increment' | 'decrement' | 'delete', (key: unknown) => void>} */
   #counter = { get: notReady, increment: notReady, decrement: notReady, delete: notReady };
@@ -51,23 +52,17 @@ class RatemapStore {
     }
     this.#limiter = open(url, { isStore: true, log });
     this.prefix = prefix;
+    this.localKeys = prefix === undefined; // no other store in this process has its keys
   }
 
   /** @type {PublicStore['init']} */
   init({ windowMs, limit, max }) {
     if (!(windowMs > 0)) throw new RangeError('windowMs must be above 0');
-    this.prefix ??= defaultPrefix(windowMs, limit ?? max);
+    const table =
+      (this.#table ??= `counter:${this.prefix ?? defaultPrefix(windowMs, limit ?? max)}`);
     const ttlNs = Math.min(windowMs * 1e6, 1e18);
     const bind = (/** @type {number} */ action, flags = 0, amount = 0) =>
-      native.counter(
-        this.#limiter,
-        `counter:${this.prefix}`,
-        this.#results,
-        action,
-        flags,
-        amount,
-        ttlNs,
-      );
+      native.counter(this.#limiter, table, this.#results, action, flags, amount, ttlNs);
     this.#counter = {
       get: bind(GET),
       increment: bind(ADD, 0, 1),
@@ -104,7 +99,7 @@ class RatemapStore {
   }
 
   async resetAll() {
-    if (this.prefix) await native.call(this.#limiter, VERBS.clear, `counter:${this.prefix}`, '', 0);
+    if (this.#table) await native.call(this.#limiter, VERBS.clear, this.#table, '', 0);
   }
 }
 

@@ -124,6 +124,7 @@ static const char *error_code(int code)
         return "ERR_RATEMAP_COST";
     case RATEMAP_ERR_REMOVED:
     case RATEMAP_ERR_ARGUMENT:
+    case RATEMAP_ERR_COUNTER:
         return "ERR_RATEMAP_POLICY";
     case RATEMAP_ERR_CONFIG:
     case RATEMAP_ERR_UNSUPPORTED:

@@ -14,6 +14,7 @@ static const char *const class_names[] = {
     [-RATEMAP_ERR_UNSUPPORTED] = "ConfigError",
     [-RATEMAP_ERR_ARGUMENT] = "InvalidArgumentError",
     [-RATEMAP_ERR_RANGE] = "CounterOverflowError",
+    [-RATEMAP_ERR_COUNTER] = "InvalidArgumentError",
     [-RATEMAP_ERR_TIME] = "Error",
     [-RATEMAP_ERR_TICKET] = "Error",
 };

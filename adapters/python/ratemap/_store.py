@@ -1,7 +1,7 @@
 """What the stores for other limiters share."""
 
 import os
-from functools import cache
+from functools import cache, lru_cache
 
 from ._native import Store
 from ._process import absolute
@@ -16,5 +16,6 @@ def open_store(location: File) -> Store:
     return Store(absolute(os.fsencode(location)))
 
 
+@lru_cache(maxsize=256)
 def sliding_log(limit: int, seconds: float) -> str:
     return f"sliding-log:{limit}/{seconds}s"

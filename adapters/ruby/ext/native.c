@@ -10,6 +10,7 @@ static const char *error_class(int code)
     case RATEMAP_ERR_KEY:
     case RATEMAP_ERR_COST:
     case RATEMAP_ERR_ARGUMENT:
+    case RATEMAP_ERR_COUNTER:
         return "ArgumentError";
     case RATEMAP_ERR_RANGE:
         return "RangeError";

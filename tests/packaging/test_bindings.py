@@ -1,0 +1,43 @@
+"""Packs the npm package and the gem, and installs each outside the checkout on a bare system."""
+
+import unittest
+
+from machine import CHECKOUT, Machine
+from manual_steps import LEAVE_CHECKOUT, pages, prints, steps_of, write
+
+OUTPUT = 'true 2 "3/m";q=3;w=60\n'
+
+NODE_STORE = """
+const store = new (require("ratemap/express").RatemapStore)();
+store.init({ windowMs: 3600000 });
+store.increment("k").then((hits) => console.log(hits.totalHits));
+"""
+RUBY_STORE = 'require "ratemap"; puts Ratemap::Store.new.increment("k", 1, expires_in: 3600)'
+
+
+class Bindings(unittest.TestCase):
+    def installs(self, language, fence, run, example, store):
+        page = f"docs/how-to/{language}.md"
+        pack, install = steps_of(page, "Install")
+        (policies,), (limiter,) = (
+            pages.blocks(page, None, "ini"),
+            pages.blocks(page, "Limiter", fence),
+        )
+        Machine().clone().run(
+            "export npm_config_offline=true npm_config_update_notifier=false",
+            pack,
+            LEAVE_CHECKOUT,
+            f"rm -r {CHECKOUT}",
+            install,
+            write("limits.ini", policies.text),
+            write(example, limiter.text),
+            prints(f"{run} {example}", OUTPUT),
+            write("store", store),
+            prints(f"{run} store; {run} store", "1\n2\n"),
+        )
+
+    def test_npm_installs_the_tarball(self):
+        self.installs("node", "js", "node", "example.mjs", NODE_STORE)
+
+    def test_gem_installs_the_gem(self):
+        self.installs("ruby", "ruby", "ruby", "example.rb", RUBY_STORE)

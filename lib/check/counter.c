@@ -60,7 +60,7 @@ int ratemap_clear(ratemap_policy *policy)
 {
     struct clearing clearing = {policy, 0};
 
-    if (!policy || !is_dynamic_name(span_of(policy->name)))
+    if (!policy || !policy->is_dynamic)
         return RATEMAP_ERR_ARGUMENT;
 
     int status = policy_read(policy, clear_keys, &clearing);

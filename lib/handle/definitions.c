@@ -37,6 +37,7 @@ void definitions_add(struct definitions *definitions, struct span text, ratemap_
 
     if (!added)
         return;
+    definitions->has_any = true;
     added->policy = policy;
     added->length = text.length;
     memcpy(added->text, text.start, text.length);

@@ -10,6 +10,7 @@
 #define DEFINITION_SLOTS 256
 
 struct definitions {
+    atomic_bool has_any;
     struct definition *_Atomic slots[DEFINITION_SLOTS];
 };
 

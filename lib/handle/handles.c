@@ -12,7 +12,9 @@ ratemap_policy *handles_get_policy(struct handles *handles, const char *name)
     if (handle || !(handle = malloc(sizeof *handle)))
         return handle;
 
-    *handle = (ratemap_policy){.map = handles->map, .next = handles->policies};
+    *handle = (ratemap_policy){.map = handles->map,
+                               .next = handles->policies,
+                               .is_dynamic = is_dynamic_name(span_of(name))};
     memcpy(handle->name, name, sizeof handle->name);
     handles->policies = handle;
     return handle;

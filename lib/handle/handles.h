@@ -30,6 +30,7 @@ struct ratemap_policy {
     struct table_hint table;
     ratemap *map;
     ratemap_policy *next;
+    bool is_dynamic;
     char name[RATEMAP_NAME_MAX + 1];
 };
 

@@ -180,12 +180,11 @@ int policy_refresh(ratemap_policy *policy)
 
 int policy_define_again(const ratemap_policy *policy)
 {
-    struct span name = span_of(policy->name);
     ratemap_error error;
 
-    if (!policy->map->define || !is_dynamic_name(name))
+    if (!policy->map->define || !policy->is_dynamic)
         return RATEMAP_ERR_REMOVED;
-    return policy->map->define(policy->map, name, &error) ? 0 : error.code;
+    return policy->map->define(policy->map, span_of(policy->name), &error) ? 0 : error.code;
 }
 
 bool policy_may_wait(ratemap_policy *policy)

@@ -13,15 +13,16 @@ static ratemap_policy *find_by_name(ratemap *map, struct span name)
     return is_name ? ratemap_find(map, copy) : NULL;
 }
 
-static NEVER_INLINE int find_or_define(ratemap_worker *worker, const ratemap_worker_ref *ref,
-                                       struct span text, bool may_define, ratemap_policy **policy,
-                                       ratemap_error *error)
+/* Defining a policy that exists makes the map remember its definition. */
+static NEVER_INLINE int define_or_explain(ratemap_worker *worker, const ratemap_worker_ref *ref,
+                                          struct span text, bool may_define,
+                                          ratemap_policy **policy, ratemap_error *error)
 {
     bool defines = may_define && is_definition(text);
     ratemap_error cause;
 
-    *policy = defines ? define_policy(ref->map, text, &cause) : find_by_name(ref->map, text);
-    if (likely(*policy))
+    *policy = defines ? define_policy(ref->map, text, &cause) : NULL;
+    if (*policy)
         return RATEMAP_OK;
 
     /* The policy may be in a catalog that cannot be read, or in a new region. */
@@ -42,9 +43,14 @@ int worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref, ratemap_t
                 bool may_define, ratemap_policy **policy, ratemap_error *error)
 {
     struct span text = span_from(name);
+    const struct definitions *known = &ref->map->definitions;
 
-    *policy = may_define ? definitions_find(&ref->map->definitions, text) : NULL;
-    return *policy ? RATEMAP_OK : find_or_define(worker, ref, text, may_define, policy, error);
+    if (may_define && known->has_any && (*policy = definitions_find(known, text)))
+        return RATEMAP_OK;
+    *policy = find_by_name(ref->map, text);
+    if (likely(*policy && !(may_define && (*policy)->is_dynamic)))
+        return RATEMAP_OK;
+    return define_or_explain(worker, ref, text, may_define, policy, error);
 }
 
 /* Returns NULL if the worker has no map. Without a reference, it relies on worker.h (B). */

@@ -77,6 +77,28 @@ Test(dynamic_policy, a_long_log_gets_fewer_keys_and_an_apply_resizes_without_los
     cr_expect_eq(admitted_of(bucket, "k", 5), 2);
 }
 
+Test(dynamic_policy, release_1_0_is_kept_out_only_once_there_is_one)
+{
+    ratemap *map = open_text(POLICY);
+
+    cr_expect_eq(map->region_view->revision.catalog->needs_extensions, 0);
+    define(map, "1/s");
+    cr_expect_eq(map->region_view->revision.catalog->needs_extensions, 1);
+}
+
+Test(dynamic_policy, more_spellings_than_the_map_remembers_still_find_their_policy)
+{
+    ratemap *map = open_url("ratemap://private?keys=8");
+    ratemap_policy *policies[] = {define(map, "1/s"), define(map, "2/s")};
+
+    for (int i = 0; i < 4 * DEFINITION_SLOTS; i++) {
+        char text[256];
+
+        snprintf(text, sizeof text, "%*d/%*s", i / 32 % 16 + 1, 1 + i % 2, i % 32 + 1, "s");
+        cr_assert_eq(define(map, text), policies[i % 2]);
+    }
+}
+
 Test(dynamic_policy, only_unused_policies_make_room_and_one_comes_back_when_it_is_used)
 {
     ratemap *map = open_url("ratemap://private?keys=64&max_dynamic_policies=3");

@@ -41,9 +41,9 @@ Test(region_url, a_url_names_a_region_or_is_refused_with_the_cause)
         cr_expect(strstr(result.text, rows[i][1]), "%s", result.text);
     }
     while (strlen(long_url) + 5 <= 4096)
-        memcpy(long_url + strlen(long_url), "keys&", 5);
+        memcpy(long_url + strlen(long_url), "keys&", sizeof "keys&");
     cr_expect(strstr(resolve(long_url).text, "dynamic_keys"));
-    memcpy(long_url + strlen(long_url), "keys&", 5);
+    memcpy(long_url + strlen(long_url), "keys&", sizeof "keys&");
     cr_expect(strstr(resolve(long_url).text, "at most 4096 bytes"));
 }
 

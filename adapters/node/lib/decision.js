@@ -38,4 +38,4 @@ class Decision {
   }
 }
 
-module.exports = { Decision };
+exports.Decision = Decision;

@@ -56,4 +56,5 @@ class Result {
   }
 }
 
-module.exports = { Result, headerPairs };
+exports.Result = Result;
+exports.headerPairs = headerPairs;

@@ -43,7 +43,7 @@ bool next_in_block(void *context, const char *name, size_t *cursor, ratemap_text
 
 napi_value block_new(napi_env env, const ratemap_header *headers, size_t count)
 {
-    char block[RATEMAP_HEADERS_MAX * 2 * sizeof headers->value], *end = block;
+    char block[sizeof headers->value * 2 * RATEMAP_HEADERS_MAX], *end = block;
     napi_value result = NULL;
 
     for (size_t i = 0; i < count; i++)

@@ -207,7 +207,7 @@ class Limiter(KeyControl):
                     "use `with limiter.permit(...)` inside it"
                 )
 
-            named = function if hasattr(function, "__qualname__") else type(function)
+            named: Any = function if hasattr(function, "__qualname__") else type(function)
             prefix = "" if _NAME.fullmatch(policy) else f"{named.__module__}.{named.__qualname__}:"
 
             def limited(*arguments: Any, **keywords: Any) -> Any:

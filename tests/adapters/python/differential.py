@@ -13,11 +13,10 @@ from types import SimpleNamespace
 
 import limits
 import limits.aio.strategies
-from django.conf import settings
-from django.core.cache import caches
-
 import ratemap.django
 import ratemap.limits
+from django.conf import settings
+from django.core.cache import caches
 
 URL = f"ratemap://{os.environ['FROZEN_CLOCK']}.region?keys=100&clock=system"
 IS_OLD = limits.__version__.startswith("2.")

@@ -37,6 +37,8 @@ class Cluster(Server):
     def __init__(self, site, *, source=None, script=None, **options):
         super().__init__(site, **options)
         self.script, self.starts = script or self.script, WORKERS
+        # With round robin, a connection that was meant for a killed worker may never be answered.
+        self.scheduling = "rr" if source else "none"
         install(self.folder)
         if source:
             (self.folder / self.script).write_text(source)
@@ -53,6 +55,7 @@ class Cluster(Server):
             "ON_ERROR": self.on_error,
             "BACKEND": str(self.site.backend.port),
             "PORT": str(self.port),
+            "NODE_CLUSTER_SCHED_POLICY": self.scheduling,
         }
 
     def process_options(self):
@@ -96,14 +99,10 @@ class Pm2(Cluster):
             "PM2_DISCRETE_MODE": "true",
         }
 
-    def listeners(self):
-        log = self.folder / "pm2/pm2.log"
-        return log.read_text().count("] online") if log.exists() else 0
-
     def is_ready(self):
         with socket.socket() as probe:
             is_listening = probe.connect_ex(("127.0.0.1", self.port)) == 0
-        return is_listening and max(self.listeners(), self.log().count("] online")) >= self.starts
+        return is_listening and self.log().count("] online") >= self.starts
 
     def restart(self):
         command = [self.node(), TOOLS / "node_modules/pm2/bin/pm2", "reload", "all"]

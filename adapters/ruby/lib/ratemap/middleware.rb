@@ -72,12 +72,16 @@ module Ratemap
 
       input = env['rack.input'] = Rack::RewindableInput.new(input) unless input.respond_to?(:rewind)
       input.rewind
-      body = String.new
-      while body.bytesize <= BODY_MAX && (piece = input.read(BODY_MAX + 1 - body.bytesize)) && !piece.empty?
-        body << piece.b # Unicorn returns a chunked body in pieces
+      read_head(input).tap { input.rewind }
+    end
+
+    # Unicorn returns a chunked body in pieces.
+    def read_head(input)
+      head = String.new
+      while head.bytesize <= BODY_MAX && (piece = input.read(BODY_MAX + 1 - head.bytesize)) && !piece.empty?
+        head << piece.b
       end
-      input.rewind
-      body
+      head
     end
   end
 end

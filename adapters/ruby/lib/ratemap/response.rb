@@ -53,12 +53,15 @@ module Ratemap
       ours = @decision.headers
       return theirs.merge(ours) if theirs.none? { |name, _| ours.key?(name.downcase) }
 
-      ours.zip(@decision._merge(lines(theirs))).each_with_object(theirs.dup) do |((name, value), action), merged|
-        next if action == SKIP
+      actions = @decision._merge(lines(theirs))
+      theirs.dup.tap { |merged| ours.zip(actions) { |(name, value), action| apply(action, merged, name, value) } }
+    end
 
-        old = merged.keys.select { |each| each.casecmp?(name) }.map { |each| merged.delete(each) }
-        merged[name] = action == ADD ? [*old, value].join(', ') : value
-      end
+    def apply(action, headers, name, value)
+      return if action == SKIP
+
+      old = headers.keys.select { _1.casecmp?(name) }.map { headers.delete(_1) }
+      headers[name] = action == ADD ? [*old, value].join(', ') : value
     end
   end
   private_constant :Response

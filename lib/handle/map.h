@@ -45,7 +45,7 @@ struct ratemap {
 
     struct syncer *syncer;           /* under rcu_writer_lock */
     _Atomic uint64_t syncer_process; /* the process_serial that started it; or 0 */
-    shared_word is_syncer_ready;     /* its first connection attempt is over, or is not needed */
+    shared_word syncer_stage;        /* an enum syncer_stage */
 
     struct definitions definitions;
 };

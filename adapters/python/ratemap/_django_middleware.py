@@ -1,5 +1,6 @@
 """Django middleware, for both WSGI and ASGI."""
 
+import asyncio
 import weakref
 from typing import Any
 
@@ -110,6 +111,11 @@ class RateLimitMiddleware:
 
     async def _call_async(self, request: Any) -> Any:
         decision, refusal = await _waiting.run_async(self._checker.decide(request))
+
+        # After a hang-up, Django may cancel the task later on, and then it closes nothing.
+        if decision is not None and (task := asyncio.current_task()):
+            end = decision._end
+            task.add_done_callback(lambda done: done.cancelled() and end())
         with _Exchange(request, decision) as exchange:
             return exchange.finish(refusal or await self._get_response(request))
 

@@ -232,7 +232,7 @@ static bool run_once(struct leader_loop *loop)
     if (!refresh_policies(loop) || !heartbeat(loop, now_of(loop)))
         return false;
     if (redis_client_health(loop->dispatcher.client) != REDIS_STARTING)
-        syncer_set_ready(loop->syncer);
+        syncer_reach_stage(loop->syncer, SYNCER_READY);
     dispatcher_handle_requests(&loop->dispatcher, loop->serials, count);
 
     uint64_t now = now_of(loop);

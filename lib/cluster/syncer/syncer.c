@@ -32,8 +32,10 @@ static uint64_t try_to_lead(struct syncer_context *syncer)
     }
     if (!leader_loop_can_run(syncer))
         return IDLE_POLL_NS;
-    if (leader_try_acquire(&region->header->leader_state, &leadership, clock_now(&region->clock)))
+    if (leader_try_acquire(&region->header->leader_state, &leadership, clock_now(&region->clock))) {
+        syncer_reach_stage(syncer, SYNCER_LEADING);
         leader_loop_run(syncer, leadership);
+    }
     return HEARTBEAT_INTERVAL_NS;
 }
 
@@ -44,7 +46,7 @@ static void *run(void *argument)
 
     while (!shared_load(&syncer->is_stopping)) {
         uint64_t seen = shared_load(standby_wakeups), pause_ns = try_to_lead(syncer);
-        syncer_set_ready(syncer);
+        syncer_reach_stage(syncer, SYNCER_READY);
         if (!shared_load(&syncer->is_stopping))
             futex_wait(standby_wakeups, seen, pause_ns);
     }
@@ -67,12 +69,12 @@ static bool start_thread(struct syncer *syncer, ratemap_error *error)
     return ok;
 }
 
-static void wait_until_ready(const ratemap *map)
+static void wait_for_stage(const ratemap *map, enum syncer_stage stage)
 {
-    uint64_t deadline = clock_steady(READY_TIMEOUT_NS);
+    uint64_t deadline = clock_steady(READY_TIMEOUT_NS), seen;
 
-    while (!shared_load(&map->is_syncer_ready) && clock_steady(0) < deadline)
-        futex_wait(&map->is_syncer_ready, 0, subtract_or_zero(deadline, clock_steady(0)));
+    while ((seen = shared_load(&map->syncer_stage)) < stage && clock_steady(0) < deadline)
+        futex_wait(&map->syncer_stage, seen, subtract_or_zero(deadline, clock_steady(0)));
 }
 
 static struct syncer *launch(ratemap *map, const ratemap_sync_options *options,
@@ -87,7 +89,7 @@ static struct syncer *launch(ratemap *map, const ratemap_sync_options *options,
     syncer->context.map = map;
     if (options)
         memcpy(&syncer->context.options, options, min_u64(options->size, sizeof *options));
-    shared_store(&map->is_syncer_ready, 0);
+    shared_store(&map->syncer_stage, SYNCER_STARTING);
     if (start_thread(syncer, error))
         return syncer;
     free(syncer);
@@ -111,8 +113,8 @@ static bool start(ratemap *map, const ratemap_sync_options *options, ratemap_err
     bool ok = map->syncer;
     atomic_store(&map->syncer_process, ok ? process_serial() : 0);
     rcu_writer_unlock();
-    if (ok && !(flags & RATEMAP_SYNC_NOWAIT))
-        wait_until_ready(map);
+    if (ok) /* a check that came before the election would fall back */
+        wait_for_stage(map, flags & RATEMAP_SYNC_NOWAIT ? SYNCER_LEADING : SYNCER_READY);
     return ok;
 }
 

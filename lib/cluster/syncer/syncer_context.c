@@ -23,8 +23,10 @@ void syncer_log_error(struct syncer_context *syncer, const ratemap_error *error)
     syncer->last_error = *error;
 }
 
-void syncer_set_ready(struct syncer_context *syncer)
+void syncer_reach_stage(struct syncer_context *syncer, enum syncer_stage stage)
 {
-    if (shared_cas(&syncer->map->is_syncer_ready, 0, 1))
-        futex_wake(&syncer->map->is_syncer_ready);
+    if (shared_load(&syncer->map->syncer_stage) < stage) {
+        shared_store(&syncer->map->syncer_stage, stage);
+        futex_wake(&syncer->map->syncer_stage);
+    }
 }

@@ -7,7 +7,7 @@ const { test } = require('node:test');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Worker } = require('node:worker_threads');
 const { Limiter } = require('ratemap');
-const { scratch, newUrl, policyFile, startRedis } = require('./support.js');
+const { scratch, newUrl, policyFile } = require('./support.js');
 
 const TWO = '[policy two]\nalgorithm = sliding-log\nlimit = 2/h\nkeys = 100\n';
 const ONE = '[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\nkeys = 100\n';
@@ -98,16 +98,18 @@ test('a decision outlives its closed limiter', async () => {
   held.release();
 });
 
-test('the event loop runs while Redis is stopped', async (context) => {
-  const [redis, section] = await startRedis(context);
+test('the event loop runs while Redis is stopped', async () => {
+  const [redis, section] = [Number(process.env.REDIS_PID), process.env.REDIS_SECTION];
   const far = '[policy far]\nlimit = 9/h\nscope = cluster\nlease = off\non_unreachable = deny\n';
-  const limiter = new Limiter(policyFile(section + far), { log() {} });
+  const limiter = new Limiter(policyFile(`${section}prefix = ${process.pid}\n${far}`), {
+    log() {},
+  });
   assert.equal((await limiter.check('far', 'k')).reason, 'ok');
 
-  redis.kill('SIGSTOP');
+  process.kill(redis, 'SIGSTOP');
   const calls = ['check', 'peek', 'charge', 'refund'].map((call) => limiter[call]('far', call));
   assert.equal(await Promise.race([...calls, sleep(100, 'waits')]), 'waits');
-  redis.kill('SIGCONT');
+  process.kill(redis, 'SIGCONT');
   const left = (await Promise.all(calls)).map((decision) => Math.floor(decision.remaining));
   assert.deepEqual(left, [8, 9, 8, 9]);
   limiter.close();

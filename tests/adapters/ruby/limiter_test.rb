@@ -80,15 +80,14 @@ class LimiterTest < Minitest::Test
   end
 
   def test_other_threads_run_while_redis_is_stopped
-    with_redis do |redis, section|
-      limiter = limiter(section + FAR)
-      assert_equal :ok, limiter.check('far', 'k').reason
-      Process.kill(:STOP, redis)
-      calls = %i[check peek charge].map { |call| Thread.new { limiter.public_send(call, 'far', call) } }
-      assert_equal([nil] * 3, calls.map { _1.join(0.05) })
-      Process.kill(:CONT, redis)
-      assert_equal([8, 9, 8], calls.map { _1.value.remaining.floor })
-      limiter.close
-    end
+    redis = Integer(ENV.fetch('REDIS_PID'))
+    limiter = limiter(ENV.fetch('REDIS_SECTION') + FAR)
+    assert_equal :ok, limiter.check('far', 'k').reason
+    Process.kill(:STOP, redis)
+    calls = %i[check peek charge].map { |call| Thread.new { limiter.public_send(call, 'far', call) } }
+    assert_equal([nil] * 3, calls.map { _1.join(0.05) })
+    Process.kill(:CONT, redis)
+    assert_equal([8, 9, 8], calls.map { _1.value.remaining.floor })
+    limiter.close
   end
 end

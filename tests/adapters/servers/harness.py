@@ -45,6 +45,10 @@ os.umask(0o022)
 USER = "www-data" if os.geteuid() == 0 else None
 
 
+# For a slow suite that runs no C code beyond what other suites run under the sanitizer.
+without_sanitizer = unittest.skipIf(PRELOAD, "it runs without the sanitizer only")
+
+
 def program(name):
     found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
     if not found:

@@ -1,5 +1,6 @@
 """Node.js servers with the package: under `cluster`, under pm2, and in worker threads."""
 
+import json
 import os
 import shutil
 import signal
@@ -33,6 +34,7 @@ class Cluster(Server):
 
     script = "express_app.js"
     is_current = False
+    preloads_sanitizer = False  # it can deadlock when Node forks, so only the workers get it
 
     def __init__(self, site, *, source=None, script=None, **options):
         super().__init__(site, **options)
@@ -55,6 +57,7 @@ class Cluster(Server):
             "ON_ERROR": self.on_error,
             "BACKEND": str(self.site.backend.port),
             "PORT": str(self.port),
+            "WORKER_ENV": json.dumps(self.site.environment({})),
             "NODE_CLUSTER_SCHED_POLICY": self.scheduling,
         }
 

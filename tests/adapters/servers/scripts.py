@@ -29,6 +29,12 @@ def with_frozen_clock(site, environment):
     }
 
 
+def with_redis(site, environment):
+    """The script may stop and continue the process REDIS_PID."""
+    process, section = site.start_redis()
+    return environment | {"REDIS_PID": str(process.pid), "REDIS_SECTION": section}
+
+
 def output_of(site, *command, env, cwd=None):
     done = subprocess.run(
         command,

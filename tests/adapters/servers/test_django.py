@@ -4,15 +4,17 @@ from functools import partial
 
 import python_server
 from conformance import Conformance, keep_only
-from harness import Site
+from harness import Site, without_sanitizer
 
 
+@without_sanitizer
 class Wsgi(Conformance, Site):
     server_type = python_server.DjangoMiddleware
     notices_hang_ups = False
     takes_chunked_bodies = False  # Django reads one as empty
 
 
+@without_sanitizer
 class CurrentAsgi(Conformance, Site):
     server_type = partial(python_server.AsyncDjangoMiddleware, is_current=True)
 

@@ -7,9 +7,9 @@ import socket
 import struct
 
 import node_server
-from conformance import TEN, Conformance
-from harness import SOURCE, TIMEOUT, Site, program, wait_until
-from scripts import examples, output_of, with_frozen_clock
+from conformance import TEN, Conformance, keep_only
+from harness import PRELOAD, SOURCE, TIMEOUT, Site, program, wait_until, without_sanitizer
+from scripts import examples, output_of, with_frozen_clock, with_redis
 
 
 class Express(Conformance, Site):
@@ -34,6 +34,11 @@ class Express(Conformance, Site):
         wait_until(lambda: self.remaining("one", "all") == 1)
 
 
+if PRELOAD:
+    keep_only(Express, "body|permit|delay|stricter|refund_on|problem|preflight|reattach|cluster")
+
+
+@without_sanitizer
 class Fastify(Conformance, Site):
     server_type = node_server.Fastify
 
@@ -42,7 +47,7 @@ class Package(Site):
     def setUp(self):
         super().setUp()
         node_server.install(self.folder)
-        self.env = self.environment() | {"REDIS_SERVER": program("redis-server")}
+        self.env = self.environment()
 
     def passes(self, script, env):
         for node in program("node"), node_server.CURRENT:
@@ -51,7 +56,7 @@ class Package(Site):
                 self.assertRegex(output, r"# pass [1-9]")
 
     def test_the_limiter(self):
-        self.passes("limiter.test.js", self.env)
+        self.passes("limiter.test.js", with_redis(self, self.env))
 
     def test_the_middleware(self):
         self.passes("middleware.test.js", self.env)
@@ -67,6 +72,7 @@ class Package(Site):
         self.assertIn(version, self.ratemap("--version").split())
 
 
+@without_sanitizer
 class Manual(Site):
     def setUp(self):
         super().setUp()

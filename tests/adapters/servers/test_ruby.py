@@ -6,7 +6,7 @@ import subprocess
 import ruby_server
 from conformance import TEN, Conformance, keep_only
 from harness import BUILD, PRELOAD, SOURCE, Site, program
-from scripts import examples, output_of, with_frozen_clock
+from scripts import examples, output_of, with_frozen_clock, with_redis
 
 CURRENT = SOURCE / "build/ruby"
 
@@ -34,14 +34,15 @@ class Package(Site):
     def setUp(self):
         super().setUp()
         self.env = self.environment(ruby_server.install(self.folder))
-        self.env["REDIS_SERVER"] = program("redis-server")
+        if PRELOAD:  # Ruby gives each thread its own signal stack, which the sanitizer would free
+            self.env["ASAN_OPTIONS"] += ":use_sigaltstack=0"
 
     def passes(self, script, env, ruby=None):
         output = output_of(self, ruby or program("ruby"), ruby_server.SCRIPTS / script, env=env)
         self.assertRegex(output, r"\b[1-9]\d* runs, .* 0 failures, 0 errors, 0 skips")
 
     def test_the_limiter(self):
-        self.passes("limiter_test.rb", self.env)
+        self.passes("limiter_test.rb", with_redis(self, self.env))
 
     def test_the_middleware(self):
         self.passes("middleware_test.rb", self.env)
@@ -74,7 +75,7 @@ class Package(Site):
             ],
             check=True,
         )
-        self.passes("limiter_test.rb", self.env, CURRENT / "bin/ruby")
+        self.passes("limiter_test.rb", with_redis(self, self.env), CURRENT / "bin/ruby")
 
 
 class Manual(Site):

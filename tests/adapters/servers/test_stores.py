@@ -11,7 +11,7 @@ from functools import partial
 import node_server
 import python_server
 import ruby_server
-from harness import RATEMAP, TIMEOUT, USER, WORKERS, Site, is_alive, wait_until
+from harness import RATEMAP, TIMEOUT, USER, WORKERS, Site, is_alive, wait_until, without_sanitizer
 from scripts import examples
 
 FLASK, REST_FRAMEWORK, DJANGO_RATELIMIT = examples("stores", "python")
@@ -62,6 +62,7 @@ def without_lines(source):
     return re.sub(r"(?im)^.*ratemap.*\n", "", source)
 
 
+@without_sanitizer
 class Example:
     """A subclass sets `server_type` and `source`."""
 
@@ -70,7 +71,6 @@ class Example:
         done = subprocess.run(
             [RATEMAP, "-c", self.url, *arguments],
             cwd=server.folder,
-            env=self.environment(),
             capture_output=True,
             timeout=TIMEOUT,
             check=False,

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "cluster/multi_host/load_generator.h"
-#include "handle/map.h"
+#include "cluster/syncer/syncer_context.h"
 #include "support/race.h"
 
 DEPLOYMENT_SUITE(syncers);
@@ -191,7 +191,8 @@ Test(syncers, a_process_with_a_cluster_policy_wants_a_syncer_until_it_starts_one
     options.flags = RATEMAP_SYNC_NOWAIT;
     cr_assert_eq(ratemap_sync_start(map, &options, NULL), RATEMAP_OK);
     cr_expect_not(ratemap_sync_is_wanted(map));
-    AWAIT(shared_load(&map->is_syncer_ready)); /* do not fork while a thread is starting */
+    /* Do not fork while a thread is starting. */
+    AWAIT(shared_load(&map->syncer_stage) == SYNCER_READY);
 
     pid_t child = fork();
     if (child == 0)
@@ -199,4 +200,20 @@ Test(syncers, a_process_with_a_cluster_policy_wants_a_syncer_until_it_starts_one
     cr_expect(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 1);
     ratemap_sync_stop(map);
     cr_expect(ratemap_sync_is_wanted(map));
+}
+
+Test(syncers, the_first_check_after_a_start_without_waiting_is_decided_in_redis)
+{
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, POLICY);
+    ratemap_sync_options options = {sizeof options, .flags = RATEMAP_SYNC_NOWAIT};
+
+    for (int round = 0; round < 20; round++) {
+        char key[16];
+
+        snprintf(key, sizeof key, "key %d", round);
+        cr_assert_eq(ratemap_sync_start(deployment.maps[0], &options, NULL), RATEMAP_OK);
+        cr_assert(check(deployment.p[0], key, 1).allowed);
+        ratemap_sync_stop(deployment.maps[0]);
+        cr_assert_eq(used_in_redis(deployment.redis, key), 1, "round %d fell back", round);
+    }
 }

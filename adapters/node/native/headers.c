@@ -54,7 +54,7 @@ napi_value block_new(napi_env env, const ratemap_header *headers, size_t count)
 
 static napi_value merge(napi_env env, ratemap_text ours, ratemap_text theirs)
 {
-    ratemap_header headers[RATEMAP_HEADERS_MAX];
+    ratemap_header headers[RATEMAP_HEADERS_MAX] = {0};
     ratemap_header_action actions[RATEMAP_HEADERS_MAX];
     char names[RATEMAP_HEADERS_MAX][32];
     napi_value result = NULL;

@@ -181,7 +181,7 @@ struct algorithm {
     uint64_t (*charge)(const struct params *, struct record, uint64_t now, uint64_t cost);
     uint64_t (*refund)(const struct params *, struct record, uint64_t now, uint64_t cost);
 
-    /* Only a plain counter has this, in place of `charge`, `refund` and `undo`. */
+    /* Only a plain counter has this. */
     struct step (*update)(struct record, uint64_t now, struct counter_update *);
 
     /* Takes back what remains of one request's charge. Unlike a refund, it never frees the charge

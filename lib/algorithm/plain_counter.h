@@ -191,7 +191,20 @@ static inline uint64_t plain_inherit(const struct params *params, struct record 
     return source.record.state;
 }
 
-/* It has no `charge`, `refund` or `undo`, because check/call.c refuses those actions. */
+/* Only an update changes a counter, and check/call.c refuses the other actions. */
+static inline uint64_t plain_keep(const struct params *params, struct record record, uint64_t now,
+                                  uint64_t cost)
+{
+    (void)params, (void)now, (void)cost;
+    return record.state;
+}
+
+static inline uint64_t plain_undo(const struct params *params, struct record record, uint64_t now,
+                                  struct receipt receipt)
+{
+    return plain_keep(params, record, now, receipt.cost);
+}
+
 static const struct algorithm plain_counter = {
     .name = "counter",
     .count_max = INT32_MAX,
@@ -202,7 +215,10 @@ static const struct algorithm plain_counter = {
     .is_live = plain_is_live,
     .is_evicted_last = plain_is_evicted_last,
     .step = plain_step,
+    .charge = plain_keep,
+    .refund = plain_keep,
     .update = plain_update,
+    .undo = plain_undo,
     .inherit = plain_inherit,
     .usage = plain_usage,
     .wait = plain_wait,

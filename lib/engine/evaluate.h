@@ -21,9 +21,8 @@ static ALWAYS_INLINE struct step step_for_action(const struct algorithm *algorit
     const struct permit_calls *permits = algorithm->permits;
     struct receipt receipt = op->receipt;
 
-    if (algorithm->update)
-        return op->update ? algorithm->update(record, now, op->update)
-                          : algorithm->step(params, record, now, receipt.cost);
+    if (algorithm->update && op->update)
+        return algorithm->update(record, now, op->update);
     switch (op->action) {
     case ACTION_CHECK:
     case ACTION_PEEK:

@@ -20,6 +20,9 @@ struct cached_settings {
     _Atomic bool has_acl; /* a request may be banned or exempt whatever its limits */
 };
 
+/* The type of define_policy, which is in a higher layer: see admin/define.h. */
+typedef ratemap_policy *policy_definer(ratemap *, struct span, ratemap_error *);
+
 struct ratemap {
     struct region region;
     struct config config;    /* as it was opened */
@@ -27,10 +30,9 @@ struct ratemap {
     uint64_t opener;         /* the process_serial of the process that opened it */
     bool ignores_region_settings;
     fast_path_selector *select_fast_path;
-    ratemap_policy *(*define)(ratemap *, struct span,
-                              ratemap_error *); /* or NULL; see admin/define.h */
-    _Atomic uint64_t next_search_ns;            /* for a dynamic policy that is unused */
-    ratemap_policy client_ban; /* stands in for a policy when a client's address is banned */
+    policy_definer *define;          /* or NULL */
+    _Atomic uint64_t next_search_ns; /* for a dynamic policy that is unused */
+    ratemap_policy client_ban;       /* stands in for a policy when a client's address is banned */
 
     /* These change under rcu_writer_lock. */
     struct region_view *_Atomic region_view; /* read under RCU */

@@ -19,8 +19,8 @@ from typing import NamedTuple
 from .case import Case, Failed, Fixtures, Group, Meter
 from .jobs import TOKEN_BUCKET, policy_text
 from .nginx_module import built_modules
-from .peer_servers import NGINX_CONFIG, NGINX_STATE_BYTES, START_SECONDS, load_modules
-from .programs import Process, finish, on_path, output_of, scratch_folder, started
+from .peer_servers import NGINX_CONFIG, NGINX_STATE_BYTES, await_start, load_modules
+from .programs import Process, on_path, output_of, scratch_folder, started
 
 LIMITERS = ("limit_req", "ratemap")
 ROOM = 100_000  # ratemap's default `keys`
@@ -56,14 +56,8 @@ def _is_listening(port: int) -> bool:
 
 
 def await_workers(master: Process, port: int, expected: int) -> list[int]:
-    deadline = time.monotonic() + START_SECONDS
-    while len(workers := _children(master.pid)) < expected or not _is_listening(port):
-        if master.poll() is not None:
-            finish(master)
-        if time.monotonic() > deadline:
-            raise Failed(f"{master.args!r} did not start in {START_SECONDS} seconds")
-        time.sleep(0.01)
-    return workers
+    await_start(master, lambda: len(_children(master.pid)) >= expected and _is_listening(port))
+    return _children(master.pid)
 
 
 def _cpu_ns(process: int) -> int:

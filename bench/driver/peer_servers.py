@@ -3,7 +3,7 @@
 import hashlib
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,16 +31,20 @@ def reply_to(request: bytes, path: Path | str) -> Iterator[BinaryIO]:
             yield reply
 
 
+def await_start(server: Process, is_ready: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while not is_ready():
+        if server.poll() is not None:
+            finish(server)
+        if time.monotonic() > deadline:
+            raise Failed(f"{server.args!r} did not start in {START_SECONDS} seconds")
+        time.sleep(0.01)
+
+
 @contextmanager
 def _serving(command: Command, path: Path) -> Iterator[Process]:
     with started(command) as server:
-        deadline = time.monotonic() + START_SECONDS
-        while not _accepts(path):
-            if server.poll() is not None:
-                finish(server)
-            if time.monotonic() > deadline:
-                raise Failed(f"{command[0]} did not start in {START_SECONDS} seconds")
-            time.sleep(0.01)
+        await_start(server, lambda: _accepts(path))
         yield server
 
 

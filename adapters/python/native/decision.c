@@ -2,7 +2,6 @@
  */
 #include "native.h"
 
-#include <math.h>
 #include <structmember.h>
 
 static ratemap_route **part_routes(struct decision *self)
@@ -66,11 +65,6 @@ static PyObject *get_name(struct decision *self, void *offset)
     if (address && name)
         Py_SETREF(name, PyObject_GetItem(self->limiter->names, name));
     return name;
-}
-
-static double to_seconds(int64_t ns)
-{
-    return ns == RATEMAP_NEVER ? (double)INFINITY : (double)ns / 1e9;
 }
 
 static PyObject *get_seconds(struct decision *self, void *offset)

@@ -4,6 +4,7 @@
 
 #include <Python.h>
 
+#include <math.h>
 #include <ratemap.h>
 
 /* The base class of ratemap.Limiter.
@@ -122,6 +123,11 @@ extern PyTypeObject decision_type;
 struct decision *decision_for(struct limiter *limiter, ratemap_route *route,
                               const ratemap_request *requests, size_t count);
 void decision_copy_result(struct decision *self, const ratemap_worker_check *check);
+
+static inline double to_seconds(int64_t ns)
+{
+    return ns == RATEMAP_NEVER ? (double)INFINITY : (double)ns / 1e9;
+}
 
 /* The caller fills in `value`, and `each` if `count` is over 1. */
 static inline struct decision *decision_new(struct limiter *limiter, size_t count)

@@ -120,11 +120,6 @@ static bool parse_ttl(PyObject *seconds, int64_t *ttl_ns)
     return true;
 }
 
-static double to_seconds(int64_t ns)
-{
-    return ns == RATEMAP_NEVER ? INFINITY : (double)ns / 1e9;
-}
-
 /* See _native.pyi for the arguments of these methods. */
 static PyObject *store_count(struct store *self, PyObject *const *values, Py_ssize_t count)
 {

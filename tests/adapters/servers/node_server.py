@@ -1,13 +1,13 @@
 """Node.js servers with the package: under `cluster`, under pm2, and in worker threads."""
 
 import json
-import os
 import shutil
 import signal
 import socket
 import subprocess
 
-from harness import BUILD, SOURCE, TIMEOUT, USER, WORKERS, Server, program, wait_until
+from harness import BUILD, SOURCE, TIMEOUT, WORKERS, program
+from script_server import ScriptServer
 
 TOOLS = SOURCE / "build/node"
 CURRENT = TOOLS / "bin/node"
@@ -29,16 +29,17 @@ def install(folder):
         shutil.copy(script, folder)
 
 
-class Cluster(Server):
+class Cluster(ScriptServer):
     """`source` is the text of an application, which otherwise is one of tests/adapters/node."""
 
     script = "express_app.js"
+    ready_line = "listening\n"
     is_current = False
     preloads_sanitizer = False  # it can deadlock when Node forks, so only the workers get it
 
     def __init__(self, site, *, source=None, script=None, **options):
         super().__init__(site, **options)
-        self.script, self.starts = script or self.script, WORKERS
+        self.script = script or self.script
         # With round robin, a connection that was meant for a killed worker may never be answered.
         self.scheduling = "rr" if source else "none"
         install(self.folder)
@@ -52,30 +53,11 @@ class Cluster(Server):
         return [self.node(), "primary.js", self.script]
 
     def settings(self):
-        return {
-            "LIMITS": str(self.site.config),
-            "ON_ERROR": self.on_error,
-            "BACKEND": str(self.site.backend.port),
+        return super().settings() | {
             "PORT": str(self.port),
             "WORKER_ENV": json.dumps(self.site.environment({})),
             "NODE_CLUSTER_SCHED_POLICY": self.scheduling,
         }
-
-    def process_options(self):
-        return {"env": os.environ | self.settings()} | (
-            {"user": USER, "group": USER} if USER else {}
-        )
-
-    def is_ready(self):
-        return self.log().count("listening\n") >= self.starts
-
-    def await_new_workers(self):
-        self.starts += WORKERS
-        wait_until(self.is_ready, self.log)
-
-    def kill_workers(self):
-        super().kill_workers()
-        self.await_new_workers()
 
     def restart(self):
         self.process.send_signal(signal.SIGHUP)

@@ -4,7 +4,8 @@ import os
 import shutil
 import signal
 
-from harness import BUILD, SOURCE, USER, WORKERS, Server, is_alive, program, wait_until
+from harness import BUILD, SOURCE, WORKERS, is_alive, program, wait_until
+from script_server import ScriptServer
 
 SCRIPTS = SOURCE / "tests/adapters/ruby"
 
@@ -17,36 +18,15 @@ def install(folder):
     return os.environ | {"RUBYLIB": str(library), "HOME": str(folder)}
 
 
-class RackServer(Server):
+class RackServer(ScriptServer):
     """`source` is the text of config.ru, which otherwise is that of tests/adapters/ruby."""
 
     preloads = False
-    ready_line = None  # each worker logs it
 
     def __init__(self, site, *, source=None, **options):
         super().__init__(site, **options)
-        self.starts, self.environment = WORKERS, install(self.folder)
+        self.environment = install(self.folder)
         (self.folder / "config.ru").write_text(source or (SCRIPTS / "config.ru").read_text())
-
-    def process_options(self):
-        settings = {
-            "LIMITS": str(self.site.config),
-            "ON_ERROR": self.on_error,
-            "BACKEND": str(self.site.backend.port),
-        }
-        user = {"user": USER, "group": USER} if USER else {}
-        return {"env": self.environment | settings} | user
-
-    def is_ready(self):
-        return self.log().count(self.ready_line) >= self.starts
-
-    def await_new_workers(self):
-        self.starts += WORKERS
-        wait_until(self.is_ready, self.log)
-
-    def kill_workers(self):
-        super().kill_workers()
-        self.await_new_workers()
 
     def restart(self):
         old = self.workers()

@@ -35,14 +35,14 @@ def with_redis(site, environment):
     return environment | {"REDIS_PID": str(process.pid), "REDIS_SECTION": section}
 
 
-def output_of(site, *command, env, cwd=None):
+def output_of(site, *command, env, cwd=None, timeout=4 * TIMEOUT):
     done = subprocess.run(
         command,
         env=env,
         cwd=cwd or site.folder,
         capture_output=True,
         text=True,
-        timeout=4 * TIMEOUT,
+        timeout=timeout,
         check=False,
     )
     site.assertEqual(done.returncode, 0, done.stdout + done.stderr)

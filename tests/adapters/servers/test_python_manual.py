@@ -3,12 +3,12 @@
 import os
 import re
 import shlex
-import subprocess
 import zipfile
 from shutil import copy, copytree
 
 import python_server
 from harness import BUILD, SOURCE, TIMEOUT, Site, program
+from scripts import output_of
 
 PAGE = (SOURCE / "docs/how-to/python.md").read_text()
 PACKAGES = BUILD / "adapters/python"
@@ -29,17 +29,7 @@ class Manual(Site):
         self.configure(policies.removeprefix("[ratemap]\nregion = shop\n"))
 
     def output_of(self, *command, **variables):
-        done = subprocess.run(
-            command,
-            cwd=self.folder,
-            env=os.environ | variables,
-            capture_output=True,
-            text=True,
-            timeout=10 * TIMEOUT,
-            check=False,
-        )
-        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
-        return done.stdout
+        return output_of(self, *command, env=os.environ | variables, timeout=10 * TIMEOUT)
 
     def serves_example(self, base, name, source):
         (line,) = [block for block in blocks("sh") if f"{name}:app" in block]

@@ -80,7 +80,7 @@ module_dep = declare_dependency(
   link_args: '-Wl,--exclude-libs,ALL',
 )
 adapters = []
-foreach adapter : ['nginx', 'apache', 'php', 'python', 'node', 'ruby']
+foreach adapter : ['nginx', 'apache', 'php', 'python', 'node', 'ruby', 'lua']
   if get_option(adapter).enabled()
     adapters += adapter
     subdir('adapters' / adapter)
@@ -97,6 +97,7 @@ summary(
     'TLS': has_tls,
     'JSON bodies': has_json,
     'command': has_cli,
+    'Envoy': has_cli and has_envoy,
     'man pages': scdoc.found(),
     'adapters': adapters.length() > 0 ? ', '.join(adapters) : false,
     'tests': has_tests,

@@ -31,7 +31,7 @@ _ratemap() {
     commands+=' suggest verify destroy'
     local takes_value='-c|--config|--cost|--html|--idle-timeout|--interval|--listen|--policy'
     takes_value+='|--log-format|--workers|--limit|--burst|--for|--from|--reason|--key|--since'
-    takes_value+='|-H|--header|--admin|--data|--weight'
+    takes_value+='|-H|--header|--admin|--envoy|--data|--weight'
 
     # `option` is the option whose value is being typed. The file can appear after the cursor.
     local config=${RATEMAP_CONFIG-} operands=() option='' dashes=${#words[@]} i
@@ -68,7 +68,7 @@ _ratemap() {
     top) options+=' --interval' ;;
     replay) options+=' --decisions --html --log-format --policy' ;;
     suggest) options+=' --log-format' ;;
-    serve) options+=' --admin --idle-timeout --listen --workers' ;;
+    serve) options+=' --admin --envoy --idle-timeout --listen --workers' ;;
     esac
 
     local IFS=$' \t\n'

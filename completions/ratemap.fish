@@ -8,7 +8,7 @@ function __ratemap_operands
     # The final - is a placeholder value for an option that has none yet.
     argparse -i c/config= cost= html= idle-timeout= interval= listen= log-format= policy= \
         workers= limit= burst= weight= for= from= reason= key= since= H/header= \
-        admin= data= -- $words[2..] - 2>/dev/null
+        admin= envoy= data= -- $words[2..] - 2>/dev/null
     and string match -v -- '-*' $argv
 end
 
@@ -129,6 +129,7 @@ complete $logs -l log-format -x -d 'An nginx log_format or Apache LogFormat'
 
 set -l serve -c ratemap -n '__ratemap_command_is serve'
 complete $serve -l admin -x -d 'Also listen here for calls that change or list keys'
+complete $serve -l envoy -x -d 'Also listen here as the rate limit service of Envoy'
 complete $serve -l idle-timeout -x -d 'Close connections idle for this many seconds'
 complete $serve -l listen -x -d 'Listen address and port'
 complete $serve -l workers -x -d 'Number of worker processes'

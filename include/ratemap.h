@@ -194,6 +194,7 @@ typedef struct {
     const char *summary; /* its settings, before and after a change */
     const char *usage;   /* how usage is migrated; "" if no key is migrated */
     const char *route;   /* NULL unless a route has changed */
+    bool is_descriptor;  /* `route` names a [descriptor] section */
 } ratemap_change;
 
 enum { RATEMAP_APPLY_DRY_RUN = 1 }; /* report and check for space, but change nothing */
@@ -392,7 +393,8 @@ RATEMAP_API int ratemap_check_all(const ratemap_request *requests, size_t count,
  * lock of ratemap_apply, which keeps such policies. A definition is one of:
  *
  *   - "LIMIT" or "ALGORITHM:LIMIT", as in a policy file: "10 per minute", "sliding-log:100/h".
- *     The algorithm must limit each key's rate. The policy's name is the normal form: "10/m".
+ *     The algorithm cannot be fair-share. `burst`, `queue`, `align` and `hold` may follow, as in
+ *     "10/s:burst=50". The policy's name is the normal form: "10/m".
  *   - "counter:NAME", for a table of counters. Use it with ratemap_count, not with checks.
  *
  * A policy without keys or records may be removed to make room for another. The next call on one of
@@ -1009,6 +1011,9 @@ RATEMAP_API double ratemap_final_cost(const ratemap_request *request,
 /* The live routes, in the order in which they are tried. NULL past the last. */
 RATEMAP_API ratemap_route *ratemap_route_at(ratemap *map, size_t index);
 
+/* The same for the [descriptor] sections. They are named and described as routes are. */
+RATEMAP_API ratemap_route *ratemap_descriptor_at(ratemap *map, size_t index);
+
 /* Valid until ratemap_close. NULL for a NULL route. */
 RATEMAP_API const char *ratemap_route_name(const ratemap_route *route);
 
@@ -1046,6 +1051,7 @@ typedef struct {
     uint64_t failed_open;     /* the limiter failed, and the request was admitted */
     uint64_t failed_closed;   /* the limiter failed, and the request was refused */
     uint64_t banned;          /* requests that were denied because their address is banned */
+    uint64_t unmatched_descriptors; /* Envoy's descriptors that matched no section */
 } ratemap_http_stats;
 
 RATEMAP_API int ratemap_region_http_stats(ratemap *map, ratemap_http_stats *stats);
@@ -1293,6 +1299,35 @@ typedef struct {
     uint64_t opaque[4]; /* start with zeros; the size of this struct never changes */
 } ratemap_worker_rule;
 
+#define RATEMAP_DESCRIPTORS_MAX 64
+
+typedef struct {
+    ratemap_text name;
+    ratemap_text value;
+} ratemap_descriptor_entry;
+
+/* One descriptor of a request to Envoy's rate limit service. The size of this struct never changes.
+ */
+typedef struct {
+    const ratemap_descriptor_entry *entries;
+    size_t entry_count;
+    double cost; /* 0 charges nothing, but is denied if nothing remains */
+
+    ratemap_route *section; /* output: the first [descriptor] section that matches it, or NULL */
+    size_t first;           /* output: its requests are `count` of the check's, from `first` on */
+    size_t count;
+    uint64_t reserved[2];
+} ratemap_descriptor;
+
+/* The entry "remote_address" is the client's address. So it gives the same key as a route's `ip`,
+ * and the banned and allowed networks apply to it. */
+typedef struct {
+    size_t size; /* sizeof(ratemap_descriptor_set) */
+    ratemap_text domain;
+    ratemap_descriptor *descriptors;
+    size_t count; /* at most RATEMAP_DESCRIPTORS_MAX */
+} ratemap_descriptor_set;
+
 enum {
     RATEMAP_BEGIN_FAIL_CLOSED = 1, /* if the limiter fails, answer 503 instead of admitting */
     RATEMAP_BEGIN_NO_PREPARE = 2   /* the caller calls ratemap_worker_prepare itself */
@@ -1318,6 +1353,10 @@ typedef struct {
 
     /* Optional: the map to use. The caller keeps the reference for as long as the check. */
     const ratemap_worker_ref *ref;
+
+    /* Optional: check these by the [descriptor] sections, all or nothing, instead of rules or
+     * routes. Only `flags` and `now_ns` of `http` are then used. */
+    const ratemap_descriptor_set *descriptors;
 } ratemap_worker_request;
 
 typedef enum {
@@ -1367,6 +1406,12 @@ RATEMAP_API int ratemap_worker_begin(ratemap_worker *worker, const ratemap_worke
 
 /* Updates a pending check, and returns its outcome, which may be pending again. Never waits. */
 RATEMAP_API ratemap_outcome ratemap_worker_poll(ratemap_worker_check *check, ratemap_error *error);
+
+/* The most restrictive decision of one of the check's descriptors. NULL if the check has no
+ * decision, or no limit applies to the descriptor. Its `entries` are not read. */
+RATEMAP_API const ratemap_decision *
+ratemap_descriptor_decision(const ratemap_worker_check *check,
+                            const ratemap_descriptor *descriptor);
 
 /* ratemap_headers for a response that is sent `elapsed_ns` after the decision. A denial's times are
  * not shortened, so that a coarse clock cannot make a client retry too early. */

@@ -70,7 +70,7 @@ static bool apply_to(ratemap *map, const struct config *config,
 
     ok = ok && (is_dry || permissions_apply(&map->region, &access, error));
     if (ok && access.summary.text[0] && options->report)
-        options->report(&(ratemap_change){"changed", NULL, access.summary.text, "", NULL},
+        options->report(&(ratemap_change){"changed", NULL, access.summary.text, "", .route = NULL},
                         options->context);
     return ok;
 }
@@ -138,8 +138,9 @@ static bool create_and_apply(ratemap *map, const ratemap_apply_options *options,
     if (ok && is_ours)
         changes_report(options, &first);
     for (size_t i = 0; ok && is_ours && options->report && i < map->changes.count; i++)
-        options->report(&(ratemap_change){"changed", NULL, map->changes.lines[i], "", NULL},
-                        options->context);
+        options->report(
+            &(ratemap_change){"changed", NULL, map->changes.lines[i], "", .route = NULL},
+            options->context);
     reconfiguration_free(&first);
     if (!ok || is_ours)
         return ok;

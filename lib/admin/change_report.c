@@ -162,7 +162,7 @@ static void report_policy(const ratemap_apply_options *options, const char *acti
     add_clause(&summary, "%s%s%s", limit.text,
                sharing_is_cluster(&policy.sharing) ? ", for the whole cluster" : "",
                policy.dry_run ? " (dry run)" : "");
-    options->report(&(ratemap_change){action, entry->name, summary.text, "", NULL},
+    options->report(&(ratemap_change){action, entry->name, summary.text, "", .route = NULL},
                     options->context);
 }
 
@@ -172,8 +172,9 @@ static void report_changed(const ratemap_apply_options *options, struct policy w
     struct clauses summary = compare_policies(&was, &is), usage = describe_migration(&was, &is);
 
     if (summary.text[0])
-        options->report(&(ratemap_change){"changed", is.name, summary.text, usage.text, NULL},
-                        options->context);
+        options->report(
+            &(ratemap_change){"changed", is.name, summary.text, usage.text, .route = NULL},
+            options->context);
 }
 
 static void compare_redis(struct clauses *clauses, const struct catalog *was,
@@ -207,7 +208,9 @@ static bool has_reordered_routes(const struct catalog *was, const struct catalog
     const struct catalog_route *last = NULL;
 
     for (uint32_t i = 0; i < is->route_count; i++) {
-        const struct catalog_route *old = catalog_find_route(was, catalog_routes(is)[i].name);
+        const struct catalog_route *route = &catalog_routes(is)[i];
+        const struct catalog_route *old =
+            catalog_find_route(was, route->name, route->is_descriptor);
         if (old && last && old < last)
             return true;
         last = old ? old : last;
@@ -222,7 +225,8 @@ static void report_routes(const ratemap_apply_options *options, const char *acti
 {
     for (uint32_t i = 0; i < catalog->route_count; i++) {
         const struct catalog_route *route = &catalog_routes(catalog)[i];
-        const struct catalog_route *match = other ? catalog_find_route(other, route->name) : NULL;
+        const struct catalog_route *match =
+            other ? catalog_find_route(other, route->name, route->is_descriptor) : NULL;
         const char *text = catalog_text(catalog, route->text_offset);
         struct clauses summary;
 
@@ -230,9 +234,9 @@ static void report_routes(const ratemap_apply_options *options, const char *acti
             (!reports_changes || strcmp(text, catalog_text(other, match->text_offset)) == 0))
             continue;
         summarize_lines(summary.text, sizeof summary.text, text);
-        options->report(
-            &(ratemap_change){match ? "changed" : action, NULL, summary.text, "", route->name},
-            options->context);
+        options->report(&(ratemap_change){match ? "changed" : action, NULL, summary.text, "",
+                                          route->name, route->is_descriptor},
+                        options->context);
     }
 }
 
@@ -303,7 +307,7 @@ static void report_settings(const ratemap_apply_options *options, const struct c
     compare_capacities(&summary, was, is);
     compare_redis(&summary, was, is);
     if (summary.text[0])
-        options->report(&(ratemap_change){"changed", NULL, summary.text, "", NULL},
+        options->report(&(ratemap_change){"changed", NULL, summary.text, "", .route = NULL},
                         options->context);
 }
 
@@ -341,7 +345,7 @@ void changes_report(const ratemap_apply_options *options, const struct reconfigu
     add_if_changed(&summary, "reconfigure", reconfigure_names[change->was_apply_only],
                    reconfigure_names[change->is_apply_only]);
     if (summary.text[0])
-        options->report(&(ratemap_change){"changed", NULL, summary.text, "", NULL},
+        options->report(&(ratemap_change){"changed", NULL, summary.text, "", .route = NULL},
                         options->context);
 }
 
@@ -350,6 +354,7 @@ void change_log_add(const ratemap_change *change, void *context)
     const struct change_log *log = context;
     const char *name = change->route ? change->route : change->policy;
 
-    messages_add(log->lines, "%s: %s %s%s: %s", format_path(log->source_name).text, change->action,
-                 change->route ? "route " : "", name ? name : "settings", change->summary);
+    messages_add(log->lines, "%s: %s %s%s%s: %s", format_path(log->source_name).text,
+                 change->action, change->route ? route_kind(change->is_descriptor) : "",
+                 change->route ? " " : "", name ? name : "settings", change->summary);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "algorithm/registry.h"
+#include "config/descriptor.h"
 #include "config/region_url.h"
 #include "config/route_validate.h"
 #include "config/string_stream.h"
@@ -71,9 +72,12 @@ static bool read_route(struct reader *reader, size_t index)
     struct config *config = reader->config;
     struct route *route = &reader->routes[index];
     size_t proxy_bytes = config->trusted_proxies ? strlen(config->trusted_proxies) : 0;
+    bool is_descriptor = config->routes[index].is_descriptor;
 
-    if (!route_read(&reader->ini, reader->route_lines[index], route) ||
-        !print_to_string(route_print, route, &config->routes[index].text, source->error))
+    if (!(is_descriptor ? descriptor_read : route_read)(&reader->ini, reader->route_lines[index],
+                                                        route) ||
+        !print_to_string(is_descriptor ? descriptor_print : route_print, route,
+                         &config->routes[index].text, source->error))
         return false;
     reader->text_bytes += strlen(config->routes[index].text) + 1;
     if (reader->text_bytes + proxy_bytes >= ROUTE_TEXT_BYTES_MAX)
@@ -89,22 +93,24 @@ static bool read_route(struct reader *reader, size_t index)
     return route_validate(source, &context, index);
 }
 
-static bool add_route(struct reader *reader, const struct section *section)
+static bool add_route(struct reader *reader, const struct section *section, bool is_descriptor)
 {
     const struct source *source = reader->ini.source;
     struct config *config = reader->config;
-    struct named_route route = {"", NULL};
+    struct named_route route = {"", NULL, is_descriptor};
     unsigned earlier_line = 0;
 
     span_copy(route.name, sizeof route.name, section->name);
     for (size_t i = 0; i < config->route_count; i++) {
-        if (strcmp(config->routes[i].name, route.name) == 0)
+        if (strcmp(config->routes[i].name, route.name) == 0 &&
+            config->routes[i].is_descriptor == is_descriptor)
             earlier_line = reader->route_lines[i];
     }
-    if (!check_name(source, section, "route", earlier_line))
+    if (!check_name(source, section, route_kind(is_descriptor), earlier_line))
         return false;
     if (config->route_count == ROUTES_MAX)
-        return fail_at(source, section->line, "too many routes; the maximum is %d", ROUTES_MAX);
+        return fail_at(source, section->line, "too many routes%s; the maximum is %d",
+                       is_descriptor ? " and descriptors" : "", ROUTES_MAX);
 
     struct named_route *grown = realloc(config->routes, (config->route_count + 1) * sizeof *grown);
     if (!grown)
@@ -122,15 +128,18 @@ static bool add_route(struct reader *reader, const struct section *section)
     return read_route(reader, index);
 }
 
-/* Routes are read in a second pass, because one may apply a policy that is defined after it. */
+/* Routes are read in a second pass, because one may apply a policy that is defined after it.
+ * The descriptors follow them, so that matching an HTTP request need not skip any. */
 static bool add_routes(struct reader *reader)
 {
     struct section section;
     bool ok = true;
 
-    reader->ini = ini_start(reader->ini.source);
-    while (ok && ini_seek_section(&reader->ini, "route", &section))
-        ok = add_route(reader, &section);
+    for (int is_descriptor = false; is_descriptor <= true; is_descriptor++) {
+        reader->ini = ini_start(reader->ini.source);
+        while (ok && ini_seek_section(&reader->ini, route_kind(is_descriptor), &section))
+            ok = add_route(reader, &section, is_descriptor);
+    }
 
     for (size_t i = 0; i < reader->config->route_count; i++)
         route_free(&reader->routes[i]);
@@ -156,7 +165,7 @@ static bool read_section(struct reader *reader, const struct section *section)
 
     if (span_is(section->kind, "policy"))
         return add_policy(reader, section);
-    if (span_is(section->kind, "route")) {
+    if (span_is(section->kind, "route") || span_is(section->kind, "descriptor")) {
         ini_skip_entries(&reader->ini);
         return true;
     }
@@ -172,8 +181,8 @@ static bool read_section(struct reader *reader, const struct section *section)
         return check_unique_section(source, section, "redis", &reader->redis_line) &&
                read_redis_section(&reader->ini, section, &reader->config->redis);
     return fail_at(source, section->line,
-                   "unknown section %s; write [ratemap], [http], [redis], [policy NAME] or "
-                   "[route NAME]",
+                   "unknown section %s; write [ratemap], [http], [redis], [policy NAME], "
+                   "[route NAME] or [descriptor NAME]",
                    format_quoted(section->kind).text);
 }
 

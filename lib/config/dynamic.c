@@ -1,10 +1,11 @@
 #include "config/dynamic.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "algorithm/registry.h"
+#include "base/append.h"
 #include "config/override.h"
+#include "config/quantity.h"
 
 #define DEFINITION_BYTES_MAX 256
 
@@ -25,22 +26,60 @@ static bool read_counter(const struct source *source, struct span text, struct p
     return (is_dynamic_name(text) && span_copy(policy->name, sizeof policy->name, text)) ||
            fail_at(source, 1,
                    "%s is not a counter table's name; use at most 63 characters from "
-                   "A-Z a-z 0-9 . _ - : /",
+                   "A-Z a-z 0-9 . _ - : / =",
                    format_quoted(text).text);
 }
 
-/* The name leaves out an algorithm that is the default for its limit. */
+static char *put_setting(char *end, const char *key, const char *value)
+{
+    return put_text(put_text(put_text(put_text(end, ":"), key), "="), value);
+}
+
+static char *put_settings(char *end, const struct policy *policy)
+{
+    const struct algorithm *algorithm = algorithms[policy->algorithm];
+    const struct limit *limit = &policy->limit;
+    struct limit usual = limit_with_defaults(algorithm, *limit);
+
+    if (limit->burst_milli != usual.burst_milli)
+        end = put_setting(end, "burst", format_decimal(limit->burst_milli, THOUSAND).text);
+    if (limit->queue_milli != usual.queue_milli)
+        end = put_setting(end, "queue", format_decimal(limit->queue_milli, THOUSAND).text);
+    if (algorithm->align && policy->algorithm != ALGORITHM_fixed_window)
+        end = put_setting(end, "align", algorithm->align);
+    if ((algorithm->takes & TAKES_HOLD) && limit->period_ns != DEFAULT_HOLD_NS)
+        end = put_setting(end, "hold", format_symbols(limit->period_ns).text);
+    return end;
+}
+
+/* The name leaves out the algorithm and the settings that are the defaults for its limit. */
 static bool set_name(const struct source *source, struct policy *policy)
 {
-    bool is_default = policy->algorithm == ALGORITHM_token_bucket || policy->calendar;
     const struct algorithm *algorithm = algorithms[policy->algorithm];
+    char name[4 * sizeof(struct formatted)], *end = name;
 
-    if (algorithm->takes & (TAKES_HOLD | TAKES_RESERVE))
+    if (algorithm->takes & TAKES_RESERVE)
         return fail_at(source, 1, "a %s policy cannot be dynamic; define it in a policy file",
                        algorithm->name);
-    snprintf(policy->name, sizeof policy->name, "%.16s%s%.46s", is_default ? "" : algorithm->name,
-             is_default ? "" : ":", format_override(policy, &policy->limit).text);
-    return true;
+    if (policy->algorithm != ALGORITHM_token_bucket && !policy->calendar)
+        end = put_text(put_text(end, algorithm->name), ":");
+    end = put_settings(put_text(end, format_override(policy, &policy->limit).text), policy);
+    return span_copy(policy->name, sizeof policy->name,
+                     (struct span){name, (size_t)(end - name)}) ||
+           fail_at(source, 1, "its name would have more than %d characters; round its numbers",
+                   RATEMAP_NAME_MAX);
+}
+
+/* Removes and returns what follows the colon before the first "=". */
+static struct span take_settings(struct span *text)
+{
+    size_t equals = span_find(*text, '=');
+    const char *colon = equals < text->length ? memrchr(text->start, ':', equals) : NULL;
+    size_t length = colon ? (size_t)(colon - text->start) : text->length;
+    struct span settings = span_tail(*text, length + (colon != NULL));
+
+    *text = span_head(*text, length);
+    return settings;
 }
 
 bool read_definition(struct span text, struct policy *policy, ratemap_error *error)
@@ -48,11 +87,14 @@ bool read_definition(struct span text, struct policy *policy, ratemap_error *err
     struct source source = {.text = text, .error = error};
     struct span limit = text, algorithm = {"", 0};
 
-    if (span_find(text, ':') < text.length)
-        algorithm = span_cut(&limit, ':');
-    if (span_equals(algorithm, span_of(plain_counter.name)))
+    if (span_find(text, ':') < text.length &&
+        span_equals(span_head(text, span_find(text, ':')), span_of(plain_counter.name)))
         return read_counter(&source, text, policy);
-    if (read_limit_only(&source, span_trim(algorithm), span_trim(limit), policy) &&
+
+    struct span settings = take_settings(&limit);
+    if (span_find(limit, ':') < limit.length)
+        algorithm = span_cut(&limit, ':');
+    if (read_limit_only(&source, span_trim(algorithm), span_trim(limit), settings, policy) &&
         set_name(&source, policy))
         return true;
     free((void *)policy->calendar);

@@ -7,7 +7,7 @@ static const char *const part_names[PART_KINDS] = {
     [PART_IP] = "ip",         [PART_PATH] = "path",     [PART_ALL] = "all",
     [PART_HOST] = "host",     [PART_BEARER] = "bearer", [PART_HEADER] = "header",
     [PART_COOKIE] = "cookie", [PART_QUERY] = "query",   [PART_PARAM] = "param",
-    [PART_FORM] = "form",     [PART_JSON] = "json",
+    [PART_FORM] = "form",     [PART_JSON] = "json",     [PART_ENTRY] = "entry",
 };
 
 static bool takes_name(size_t kind)
@@ -40,15 +40,19 @@ static bool is_json_path(struct span name)
            !memmem(name.start, name.length, "..", 2) && span_is_made_of(name, "._-$!~");
 }
 
+bool key_part_take_lower(struct span *text)
+{
+    struct span inner = *text = span_trim(*text);
+
+    if (!span_take(&inner, "lower(") || inner.length == 0 || inner.start[inner.length - 1] != ')')
+        return false;
+    *text = span_trim(span_head(inner, inner.length - 1));
+    return true;
+}
+
 bool key_part_read(struct span text, struct key_part *part)
 {
-    struct span inner = text = span_trim(text);
-
-    *part = (struct key_part){0};
-    if (span_take(&inner, "lower(") && inner.length > 0 && inner.start[inner.length - 1] == ')') {
-        part->is_lowered = true;
-        text = span_trim(span_head(inner, inner.length - 1));
-    }
+    *part = (struct key_part){.is_lowered = key_part_take_lower(&text)};
     if (span_take(&text, "ip/"))
         return read_prefixes(text, part);
 
@@ -56,9 +60,9 @@ bool key_part_read(struct span text, struct key_part *part)
     struct span word = span_trim(span_cut(&text, ':')), name = span_trim(text);
     size_t kind = 0;
 
-    while (kind < PART_KINDS && !span_is(word, part_names[kind]))
+    while (kind < PART_ENTRY && !span_is(word, part_names[kind]))
         kind++;
-    if (kind == PART_KINDS || has_name != takes_name(kind) ||
+    if (kind == PART_ENTRY || has_name != takes_name(kind) ||
         (has_name && (name.length == 0 || !span_is_made_of(name, "._-[]$!~"))) ||
         (kind == PART_JSON && !is_json_path(name)))
         return false;
@@ -92,5 +96,6 @@ bool header_is_credential(struct span name)
 bool key_part_is_credential(const struct key_part *part)
 {
     return part->kind == PART_COOKIE || part->kind == PART_BEARER ||
-           (part->kind == PART_HEADER && header_is_credential(span_of(part->name)));
+           ((part->kind == PART_HEADER || part->kind == PART_ENTRY) &&
+            header_is_credential(span_of(part->name)));
 }

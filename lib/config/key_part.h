@@ -18,6 +18,7 @@ enum part_kind {
     PART_PARAM,
     PART_FORM,
     PART_JSON,
+    PART_ENTRY, /* of a descriptor */
     PART_KINDS
 };
 
@@ -25,9 +26,12 @@ struct key_part {
     enum part_kind kind;
     bool is_lowered;
     uint8_t ipv4_prefix, ipv6_prefix; /* 0 for the default */
-    uint16_t segment;                 /* for a param: its index in the path */
+    uint16_t segment;                 /* the index of a param in the path, or of an entry */
     char name[RATEMAP_NAME_MAX + 1];  /* lower case for a header */
 };
+
+/* Trims the text, and removes any "lower(...)" around it. Returns whether there was one. */
+bool key_part_take_lower(struct span *text);
 
 /* It leaves `segment` for the route to set. */
 bool key_part_read(struct span text, struct key_part *part);

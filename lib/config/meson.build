@@ -1,6 +1,7 @@
 lib_sources += files(
   'ban_rule.c',
   'config.c',
+  'descriptor.c',
   'dynamic.c',
   'glob.c',
   'http_section.c',

@@ -8,8 +8,6 @@
 #include "config/reserve.h"
 #include "config/timezone.h"
 
-#define DEFAULT_HOLD_NS NS_PER_MINUTE
-
 /* With a smaller reserve, a rate's keys get nearly the same threshold, whatever they have used. */
 #define RATE_RESERVE_ENOUGH_MILLI (2 * THOUSAND)
 
@@ -285,15 +283,39 @@ bool read_policy_section(struct ini *ini, const struct section *section, struct 
     return read_fair_share(source, entries, policy);
 }
 
+/* "KEY=VALUE", for one of the entries from KEY_BURST to KEY_HOLD. */
+static bool read_setting(const struct source *source, struct span setting, struct entry *entries)
+{
+    struct span value = setting, key = span_trim(span_cut(&value, '='));
+
+    for (struct entry *entry = &entries[KEY_BURST]; entry <= &entries[KEY_HOLD]; entry++) {
+        if (span_is(key, entry->key) && entry->line == 0) {
+            *entry = (struct entry){entry->key, span_trim(value), 1};
+            return true;
+        }
+    }
+    return fail_at(source, 1,
+                   "%s is unknown or repeated; use burst, queue, align or hold once each",
+                   format_quoted(setting).text);
+}
+
 bool read_limit_only(const struct source *source, struct span algorithm, struct span limit,
-                     struct policy *policy)
+                     struct span settings, struct policy *policy)
 {
     struct entry entries[KEY_MAX_WAITERS + 1] = {
         [KEY_ALGORITHM] = {"algorithm", algorithm, algorithm.length > 0},
         [KEY_LIMIT] = {"limit", limit, 1},
+        [KEY_BURST] = {.key = "burst"},
+        [KEY_QUEUE] = {.key = "queue"},
+        [KEY_ALIGN] = {.key = "align"},
+        [KEY_HOLD] = {.key = "hold"},
     };
 
     *policy = (struct policy){0};
+    while (settings.length > 0) {
+        if (!read_setting(source, span_cut(&settings, ':'), entries))
+            return false;
+    }
     return read_algorithm(source, entries, &policy->algorithm) &&
            read_limit(source, entries, policy);
 }
@@ -301,7 +323,7 @@ bool read_limit_only(const struct source *source, struct span algorithm, struct 
 bool is_dynamic_name(struct span name)
 {
     return name.length <= RATEMAP_NAME_MAX && span_find_any(name, ":/") < name.length &&
-           span_is_made_of(name, "._-:/");
+           span_is_made_of(name, "._-:/=");
 }
 
 bool policy_is_valid(const struct policy *policy)

@@ -5,6 +5,7 @@
 #include "config/sharing.h"
 #include "config/wait_rule.h"
 
+#define DEFAULT_HOLD_NS        NS_PER_MINUTE
 #define POLICIES_MAX           1024
 #define KEYS_MAX               (THOUSAND * MILLION)
 #define BUCKET_RATE_MAX_PER_NS 10
@@ -48,9 +49,10 @@ bool limit_check(const struct source *source, const struct entry *entry,
 bool read_policy_section(struct ini *ini, const struct section *section, struct policy *policy,
                          enum flag *record_keys);
 
-/* The same for a section that has only these two values. `algorithm` may be empty. */
+/* The same for a section that has only these values. `settings` is "KEY=VALUE:KEY=VALUE". It and
+ * `algorithm` may be empty. */
 bool read_limit_only(const struct source *source, struct span algorithm, struct span limit,
-                     struct policy *policy);
+                     struct span settings, struct policy *policy);
 
 /* Whether it is the name of a policy that a program has defined. See dynamic.h. */
 bool is_dynamic_name(struct span name);

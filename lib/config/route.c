@@ -21,35 +21,51 @@ enum {
     KEY_WEIGHT
 };
 
-static bool read_key(const struct source *source, const struct entry *entry, struct span key,
-                     struct route_limit *limit)
+static bool read_part(const struct source *source, const struct entry *entry,
+                      const struct route *route, struct span text, struct key_part *part)
 {
-    limit->part_count = span_count(key, '+') + 1;
-    if (limit->part_count > KEY_PARTS_MAX)
-        return fail_entry(source, entry, "joins too many parts; the maximum is %d", KEY_PARTS_MAX);
-    for (size_t i = 0; i < limit->part_count; i++) {
-        if (!key_part_read(span_cut(&key, '+'), &limit->parts[i]))
-            return fail_entry(source, entry,
-                              "has an unknown key; write ip, ip/24, host, path, bearer, all, "
-                              "header:NAME, cookie:NAME, query:NAME, param:NAME, form:NAME, "
-                              "json:NAME.NAME or lower(PART), or join several with +");
-    }
-    return true;
+    (void)route;
+    return key_part_read(text, part) ||
+           fail_entry(source, entry,
+                      "has an unknown key; write ip, ip/24, host, path, bearer, all, "
+                      "header:NAME, cookie:NAME, query:NAME, param:NAME, form:NAME, "
+                      "json:NAME.NAME or lower(PART), or join several with +");
 }
 
-static bool read_limit(const struct source *source, struct entry entry, struct route_limit *limit)
+static bool read_default_key(const struct source *source, const struct entry *entry,
+                             const struct route *route, struct route_limit *limit)
+{
+    limit->part_count = 1;
+    return read_part(source, entry, route, span_of("ip"), limit->parts);
+}
+
+static bool read_limit(const struct source *source, struct entry entry,
+                       const struct key_syntax *syntax, const struct route *route,
+                       struct route_limit *limit)
 {
     struct span rest = entry.value, policy = span_word(&rest, ""), by = span_word(&rest, "");
 
     if (!is_name(policy) || (by.length > 0 && !span_is(by, "by")))
         return fail_entry(source, &entry,
-                          "is not POLICY by KEY; write it like login by ip, total by all");
+                          "is not POLICY by KEY; write it like login by %s, total by all",
+                          route->descriptor ? "remote_address" : "ip");
     span_copy(limit->policy, sizeof limit->policy, policy);
-    return read_key(source, &entry, by.length > 0 ? rest : span_of("ip"), limit);
+    if (by.length == 0)
+        return syntax->read_default(source, &entry, route, limit);
+
+    limit->part_count = span_count(rest, '+') + 1;
+    if (limit->part_count > KEY_PARTS_MAX)
+        return fail_entry(source, &entry, "joins too many parts; the maximum is %d", KEY_PARTS_MAX);
+    for (size_t i = 0; i < limit->part_count; i++) {
+        if (!syntax->read_part(source, &entry, route, span_cut(&rest, '+'), &limit->parts[i]))
+            return false;
+    }
+    return true;
 }
 
 /* "apply = login by ip ; total by all" */
-static void warn_about_limit_in_comment(const struct source *source, const struct entry *entry)
+static void warn_about_limit_in_comment(const struct source *source, const struct entry *entry,
+                                        const struct key_syntax *syntax, const struct route *route)
 {
     struct span comment = span_trim(entry_comment(source, entry)), rest = comment;
     struct source quiet = {.name = "", .error = &(ratemap_error){0}};
@@ -58,7 +74,7 @@ static void warn_about_limit_in_comment(const struct source *source, const struc
 
     rest = first.value;
     span_word(&rest, "");
-    if (span_is(span_word(&rest, ""), "by") && read_limit(&quiet, first, &limit))
+    if (span_is(span_word(&rest, ""), "by") && read_limit(&quiet, first, syntax, route, &limit))
         warn_at(source, entry->line,
                 "%s is a comment, so it is not applied; separate policies with commas",
                 format_quoted(comment).text);
@@ -82,14 +98,13 @@ static bool resolve_parts(const struct source *source, const struct entry *entry
     return true;
 }
 
-/* apply = POLICY [by PART[+PART...]][, ...], or none */
-static bool entry_route_limits(const struct source *source, const struct entry *entry,
-                               struct route *route)
+bool entry_route_limits(const struct source *source, const struct entry *entry,
+                        const struct key_syntax *syntax, struct route *route)
 {
     struct span rest = entry->value;
     size_t count = span_count(rest, ',') + 1;
 
-    warn_about_limit_in_comment(source, entry);
+    warn_about_limit_in_comment(source, entry, syntax, route);
     if (span_is(rest, "none"))
         return true;
     if (count > RATEMAP_ROUTE_POLICIES_MAX)
@@ -103,7 +118,8 @@ static bool entry_route_limits(const struct source *source, const struct entry *
         struct entry piece = {entry->key, span_trim(span_cut(&rest, ',')), entry->line};
         struct route_limit *limit = &route->limits[route->limit_count];
 
-        if (!read_limit(source, piece, limit) || !resolve_parts(source, &piece, limit, route))
+        if (!read_limit(source, piece, syntax, route, limit) ||
+            !resolve_parts(source, &piece, limit, route))
             return false;
     }
     return true;
@@ -161,6 +177,7 @@ static bool read_conditions(const struct source *source, const struct entry *ent
 
 bool route_read(struct ini *ini, unsigned line, struct route *route)
 {
+    static const struct key_syntax syntax = {read_part, read_default_key};
     const struct source *source = ini->source;
     enum flag continues = FLAG_UNSET;
     struct entry entries[] = {
@@ -190,7 +207,7 @@ bool route_read(struct ini *ini, unsigned line, struct route *route)
 
     bool ok = entry_pattern(source, &entries[KEY_MATCH], &route->pattern) &&
               read_conditions(source, entries, route) &&
-              entry_route_limits(source, &entries[KEY_APPLY], route) &&
+              entry_route_limits(source, &entries[KEY_APPLY], &syntax, route) &&
               entries_settlement(source, &entries[KEY_COST], &entries[KEY_CHARGE_ON],
                                  &entries[KEY_REFUND_ON], &route->settlement, &route->cost_milli) &&
               entry_networks(source, &entries[KEY_EXEMPT], &route->exempt) &&
@@ -212,6 +229,7 @@ bool route_limit_has_credential(const struct route_limit *limit)
 void route_free(struct route *route)
 {
     free(route->limits);
+    free(route->descriptor);
     networks_free(&route->exempt);
     networks_free(&route->from);
     globs_free(&route->hosts);

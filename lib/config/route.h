@@ -49,13 +49,33 @@ struct route {
     struct condition when;
     struct settlement settlement;
     unsigned line, apply_line;
+    struct descriptor_pattern *descriptor; /* for a [descriptor] section, instead of `pattern` */
 };
 
 /* `text` holds the route's entries in their normal form, one per line. */
 struct named_route {
     char name[RATEMAP_NAME_MAX + 1];
     char *text;
+    bool is_descriptor;
 };
+
+/* The kind of a route's section. */
+static inline const char *route_kind(bool is_descriptor)
+{
+    return is_descriptor ? "descriptor" : "route";
+}
+
+/* How one kind of section spells its keys. Each function reports its own errors. */
+struct key_syntax {
+    bool (*read_part)(const struct source *source, const struct entry *entry,
+                      const struct route *route, struct span text, struct key_part *part);
+    bool (*read_default)(const struct source *source, const struct entry *entry,
+                         const struct route *route, struct route_limit *limit);
+};
+
+/* apply = POLICY [by PART[+PART...]][, ...], or none */
+bool entry_route_limits(const struct source *source, const struct entry *entry,
+                        const struct key_syntax *syntax, struct route *route);
 
 /* Parses the section whose header is on `line`. Call route_free afterwards, even on failure. */
 bool route_read(struct ini *ini, unsigned line, struct route *route);

@@ -1,6 +1,7 @@
 #include "config/route_validate.h"
 
 #include "algorithm/registry.h"
+#include "config/descriptor.h"
 
 /* ---- Policies ---- */
 
@@ -147,6 +148,41 @@ static void warn_about_conditions(const struct source *source, const struct rout
                 name);
 }
 
+/* ---- A [descriptor] section ---- */
+
+static void warn_about_envoy(const struct source *source, const struct route *route,
+                             const struct policy *policy)
+{
+    if (algorithms[policy->algorithm]->takes & TAKES_HOLD)
+        warn_at(source, route->apply_line,
+                "policy %s counts requests in flight, but Envoy never reports the end of one, so "
+                "each permit is held until `hold` expires; use a rate",
+                policy->name);
+    if (policy->limit.queue_milli > 0)
+        warn_at(source, route->apply_line,
+                "policy %s delays its answers, but by default Envoy admits a request after 20 ms; "
+                "use a token bucket, or give Envoy's filter a longer timeout",
+                policy->name);
+}
+
+static void warn_about_descriptor(const struct source *source, const struct route_context *context,
+                                  size_t index)
+{
+    const struct route *routes = context->routes, *route = &routes[index];
+    size_t first = 0;
+
+    for (size_t i = 0; i < route->limit_count; i++)
+        warn_about_envoy(source, route, find_policy(context, route->limits[i].policy));
+    while (!routes[first].descriptor ||
+           !descriptor_pattern_covers(routes[first].descriptor, route->descriptor))
+        first++;
+    if (first < index)
+        warn_at(source, route->line,
+                "descriptor %s can never match, because descriptor %s on line %u matches first; "
+                "move it above that section",
+                context->names[index].name, context->names[first].name, routes[first].line);
+}
+
 bool route_validate(const struct source *source, const struct route_context *context, size_t index)
 {
     const struct route *route = &context->routes[index];
@@ -154,6 +190,10 @@ bool route_validate(const struct source *source, const struct route_context *con
     for (size_t i = 0; i < route->limit_count; i++) {
         if (!check_limit(source, context, route, route->limits[i].policy))
             return false;
+    }
+    if (route->descriptor) {
+        warn_about_descriptor(source, context, index);
+        return true;
     }
     if ((route->body_types & BODY_JSON) && !RATEMAP_HAS_JSON)
         return fail_at(

@@ -66,4 +66,5 @@ void http_counters_read(const struct region_header *header, ratemap_http_stats *
     stats->failed_open = http_total(header, HTTP_FAILED_OPEN);
     stats->failed_closed = http_total(header, HTTP_FAILED_CLOSED);
     stats->banned = http_total(header, HTTP_BANNED);
+    stats->unmatched_descriptors = http_total(header, HTTP_UNMATCHED_DESCRIPTORS);
 }

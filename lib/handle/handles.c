@@ -20,16 +20,17 @@ ratemap_policy *handles_get_policy(struct handles *handles, const char *name)
     return handle;
 }
 
-ratemap_route *handles_get_route(struct handles *handles, const char *name)
+ratemap_route *handles_get_route(struct handles *handles, const char *name, bool is_descriptor)
 {
     ratemap_route *handle = handles->routes;
 
-    while (handle && strcmp(handle->name, name) != 0)
+    while (handle && (strcmp(handle->name, name) != 0 || handle->is_descriptor != is_descriptor))
         handle = handle->next;
     if (handle || !(handle = malloc(sizeof *handle)))
         return handle;
 
-    *handle = (ratemap_route){.map = handles->map, .next = handles->routes};
+    *handle = (ratemap_route){
+        .map = handles->map, .next = handles->routes, .is_descriptor = is_descriptor};
     memcpy(handle->name, name, sizeof handle->name);
     handles->routes = handle;
     return handle;

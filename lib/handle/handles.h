@@ -48,6 +48,7 @@ struct ratemap_route {
     ratemap_route *next;
     struct route_terms *terms;    /* all that it has had */
     atomic_uint logged_fallbacks; /* for the worker: one bit for each kind */
+    bool is_descriptor;
     char name[RATEMAP_NAME_MAX + 1];
 };
 
@@ -60,7 +61,7 @@ struct handles {
 
 /* Each finds or creates the handle for a name in a catalog. They return NULL if out of memory. */
 ratemap_policy *handles_get_policy(struct handles *handles, const char *name);
-ratemap_route *handles_get_route(struct handles *handles, const char *name);
+ratemap_route *handles_get_route(struct handles *handles, const char *name, bool is_descriptor);
 const struct route_terms *handles_get_terms(ratemap_route *route,
                                             const struct settlement *settlement);
 void handles_free(struct handles *handles);

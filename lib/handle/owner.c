@@ -10,6 +10,7 @@
  */
 #include "handle/owner.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -60,8 +61,8 @@ static void register_hooks(void)
 }
 
 /* A lock on a descriptor of its own survives whatever else the process closes. A worker that has
- * dropped its privileges cannot open the file, so it takes a POSIX lock. For the same reason, only
- * the closing of another map can end that lock early. */
+ * dropped its privileges or is in a chroot cannot open the file, so it takes a POSIX lock. For the
+ * same reason, only the closing of another map can end that lock early. */
 static bool take_lock(struct owner *owner, uint64_t number)
 {
     const struct region *region = owner->region;
@@ -69,7 +70,8 @@ static bool take_lock(struct owner *owner, uint64_t number)
 
     owner->lock_fd = file_reopen(region->fd, region->name, &error);
     if (owner->lock_fd < 0)
-        return error.code == RATEMAP_ERR_PERMISSION && file_lock_owner(region->fd, number, true);
+        return (error.code == RATEMAP_ERR_PERMISSION || errno == ENOENT) &&
+               file_lock_owner(region->fd, number, true);
     if (file_lock_owner(owner->lock_fd, number, false))
         return true;
     close(owner->lock_fd);

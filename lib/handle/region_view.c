@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "config/descriptor.h"
 #include "engine/decide.h"
 #include "handle/header_text.h"
 #include "region/catalog_routes.h"
@@ -256,14 +257,15 @@ static bool prepare_route(struct region_view *region_view, const struct catalog_
     struct source source = {stored->name, span_of(text), .error = error};
     struct ini ini = ini_start(&source);
 
-    if (!route_read(&ini, 1, &view->route))
+    if (!(stored->is_descriptor ? descriptor_read : route_read)(&ini, 1, &view->route))
         return fail_unreadable(region_view, "a route", error);
     if (!find_policies(region_view, view, error))
         return false;
     view->cost = (double)view->route.cost_milli / 1000;
     view->flags = (settlement_charges_later(&view->route.settlement) ? RATEMAP_CHARGE_LATER : 0U) |
                   (view->route.weight > 1 ? RATEMAP_WEIGHT(view->route.weight) : 0U);
-    view->handle = handles_get_route(region_view->context.handles, stored->name);
+    view->handle =
+        handles_get_route(region_view->context.handles, stored->name, stored->is_descriptor);
     view->terms = view->handle ? handles_get_terms(view->handle, &view->route.settlement) : NULL;
     if (!view->terms)
         return fail_out_of_memory(error);
@@ -291,12 +293,14 @@ static bool prepare_routing(struct region_view *region_view, ratemap_error *erro
     routing->routes = calloc(catalog->route_count, sizeof *routing->routes);
     if (!routing->routes)
         return fail_out_of_memory(error);
-    routing->count = catalog->route_count;
-    for (size_t i = 0; i < routing->count; i++) {
+    routing->total = catalog->route_count;
+    for (size_t i = 0; i < routing->total; i++) {
+        routing->count += !catalog_routes(catalog)[i].is_descriptor;
         if (!prepare_route(region_view, &catalog_routes(catalog)[i], &routing->routes[i], error))
             return false;
     }
-    return pattern_index_build(&routing->index, &routing->routes->route.pattern,
+    return routing->count == 0 ||
+           pattern_index_build(&routing->index, &routing->routes->route.pattern,
                                sizeof *routing->routes, routing->count) ||
            fail_out_of_memory(error);
 }
@@ -326,7 +330,7 @@ void region_view_release(struct region_view *region_view, bool is_obsolete)
         return;
     for (size_t i = 0; i < region_view->mapping_count; i++)
         mapping_release(context.mappings, context.region, region_view->mappings[i], is_obsolete);
-    for (size_t i = 0; i < region_view->routing.count; i++)
+    for (size_t i = 0; i < region_view->routing.total; i++)
         route_free(&region_view->routing.routes[i].route);
     pattern_index_free(&region_view->routing.index);
     free(region_view->routing.routes);
@@ -359,7 +363,7 @@ const struct view *region_view_find_id(const struct region_view *region_view, ui
 
 const struct route_view *routing_view_of(const struct routing *routing, const ratemap_route *route)
 {
-    for (size_t i = 0; i < routing->count; i++) {
+    for (size_t i = 0; i < routing->total; i++) {
         if (routing->routes[i].handle == route)
             return &routing->routes[i];
     }

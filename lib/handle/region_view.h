@@ -30,7 +30,8 @@ struct routing {
     struct networks proxies;
     const struct http_options *options; /* in the catalog */
     struct route_view *routes;
-    size_t count;
+    size_t count; /* of those for HTTP requests */
+    size_t total; /* with the descriptors, which follow them */
     struct pattern_index index;
 };
 

@@ -7,15 +7,27 @@
 #include "handle/request_terms.h"
 #include "region/catalog_routes.h"
 
-ratemap_route *ratemap_route_at(ratemap *map, size_t index)
+static ratemap_route *route_at(ratemap *map, size_t index, bool is_descriptor)
 {
     if (!map)
         return NULL;
 
     const struct routing *routing = &map_read_lock(map)->routing;
-    ratemap_route *route = index < routing->count ? routing->routes[index].handle : NULL;
+    size_t first = is_descriptor ? routing->count : 0;
+    size_t end = is_descriptor ? routing->total : routing->count;
+    ratemap_route *route = index < end - first ? routing->routes[first + index].handle : NULL;
     urcu_bp_read_unlock();
     return route;
+}
+
+ratemap_route *ratemap_route_at(ratemap *map, size_t index)
+{
+    return route_at(map, index, false);
+}
+
+ratemap_route *ratemap_descriptor_at(ratemap *map, size_t index)
+{
+    return route_at(map, index, true);
 }
 
 const char *ratemap_route_name(const ratemap_route *route)

@@ -102,6 +102,15 @@ static struct span segment_at(struct span path, size_t index)
     return span_tail(path_take_segment(&path), 1);
 }
 
+/* The header's name is unknown here, so only two schemes are recognized. */
+static struct span with_usual_scheme(struct span value, char buffer[RATEMAP_KEY_MAX])
+{
+    struct span scheme = credentials_split(value).scheme;
+
+    return span_is(scheme, "bearer") || span_is(scheme, "basic") ? spell_credentials(value, buffer)
+                                                                 : value;
+}
+
 /* Returns false if the request is invalid. The field may point into `scratch`. */
 static bool find_part(struct parsed_request *parsed, const struct key_part *part,
                       char scratch[RATEMAP_KEY_MAX], struct field *field)
@@ -122,6 +131,12 @@ static bool find_part(struct parsed_request *parsed, const struct key_part *part
         return true;
     case PART_PARAM:
         field->text = segment_at(parsed->matched_path, part->segment);
+        return true;
+    case PART_ENTRY:
+        field->text = span_from(parsed->entries[part->segment].value);
+        if (field->text.length > 0 && field->text.length <= RATEMAP_KEY_MAX &&
+            may_be_unusual_credentials(field->text))
+            field->text = with_usual_scheme(field->text, scratch);
         return true;
     case PART_FORM:
     case PART_JSON:
@@ -191,8 +206,7 @@ int key_by_client(const ratemap *map, const ratemap_http_request *request, char 
                             : client_key(&client, http.ipv6_prefix, key);
 }
 
-/* The header's name is unknown here, so only two schemes are recognized, and a comma may have come
- * from the server's configuration. */
+/* A comma may have come from the server's configuration. */
 static NEVER_INLINE int key_respelled(const ratemap *map, const ratemap_http_request *request,
                                       struct span value, char key[RATEMAP_KEY_MAX])
 {
@@ -202,11 +216,7 @@ static NEVER_INLINE int key_respelled(const ratemap *map, const ratemap_http_req
         value = span_trim(value);
     if (may_be_joined(request, value))
         value = joined_without_copies(value);
-
-    struct span scheme = credentials_split(value).scheme;
-    if (span_is(scheme, "bearer") || span_is(scheme, "basic"))
-        value = spell_credentials(value, buffer);
-    return key_as_spelled(map, request, value, key, NULL);
+    return key_as_spelled(map, request, with_usual_scheme(value, buffer), key, NULL);
 }
 
 int ratemap_http_key(const ratemap *map, const ratemap_http_request *request, ratemap_text value,

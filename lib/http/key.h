@@ -20,11 +20,29 @@ struct parsed_request {
     struct span path;         /* normalized, so the root is empty */
     struct span matched_path; /* as the route has matched it, which may be without a mount */
     struct body body;
+    const ratemap_descriptor_entry *entries; /* set only for a descriptor */
 
     /* Starts as NULL. key_build sets it to a part that the request lacks, so that the key is the
      * client's address instead, or to an `ip` part if the client has a `fallback_cause`. */
     const struct key_part *missing_part;
 };
+
+/* Why a key is not the one that its route asks for. */
+struct key_fallback {
+    ratemap_route *route; /* NULL if no key fell back; the rest is then not set */
+    struct key_part part;
+    const char *client_cause; /* static text, if the part is `ip` */
+};
+
+/* `parsed` has a `missing_part`. */
+static inline struct key_fallback key_fallback_of(const struct parsed_request *parsed,
+                                                  ratemap_route *route)
+{
+    const struct key_part *part = parsed->missing_part;
+
+    return (struct key_fallback){route, *part,
+                                 part->kind == PART_IP ? parsed->client.fallback_cause : NULL};
+}
 
 /* Returns the key's length, or RATEMAP_ERR_KEY. */
 int key_build(struct parsed_request *parsed, const struct route_limit *limit,

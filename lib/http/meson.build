@@ -5,6 +5,7 @@ lib_sources += files(
   'conditions.c',
   'cors.c',
   'describe.c',
+  'descriptors.c',
   'field.c',
   'form.c',
   'header_value.c',

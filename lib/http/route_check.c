@@ -4,6 +4,13 @@
 #include "check/tickets.h"
 #include "handle/route_counters.h"
 #include "http/match_notes.h"
+#include "http/routes.h"
+
+void route_report_key_fallback(ratemap_route *route)
+{
+    http_counters_add(route->map->region.header, HTTP_KEY_FALLBACKS, 1);
+    route_count_key_fallback(route);
+}
 
 static NEVER_INLINE void count_unusual(const ratemap_match *match)
 {
@@ -14,10 +21,8 @@ static NEVER_INLINE void count_unusual(const ratemap_match *match)
         http_counters_add(header, HTTP_UNMATCHED, 1);
     if (notes->is_ambiguous)
         http_counters_add(header, HTTP_AMBIGUOUS_PATHS, 1);
-    if (notes->fallback_route) {
-        http_counters_add(header, HTTP_KEY_FALLBACKS, 1);
-        route_count_key_fallback(notes->fallback_route);
-    }
+    if (notes->fallback_route)
+        route_report_key_fallback(notes->fallback_route);
     for (size_t i = 0; notes->lacks_response && i < match->count; i++) {
         if (request_needs_response(&match->requests[i]) &&
             request_is_first_of_route(match->requests, i))
@@ -32,6 +37,29 @@ static int report_ban(const ratemap_match *match, ratemap_decision *out, ratemap
     if (each)
         ban_fill_decision(match->requests, notes_of(match)->ban_ns, each);
     return RATEMAP_DENIED;
+}
+
+/* Counts the result in the routes of the first `count` requests, and starts a ban of the client. A
+ * ticket does both once it is decided. */
+static ALWAYS_INLINE void follow_up(const ratemap_request *requests, size_t count,
+                                    const struct address *client, int status,
+                                    const ratemap_decision *out, const ratemap_decision *each)
+{
+    if (status == RATEMAP_PENDING)
+        tickets_attribute(out->ticket, true, *client);
+    else if (unlikely(count > 0))
+        routes_count(requests, count, out, each);
+    if (status == RATEMAP_DENIED && unlikely(out->reserved[STARTED_CLIENT_BAN]))
+        ban_client(out, client);
+}
+
+int routes_check_all(const ratemap_request *requests, size_t count, struct address client,
+                     ratemap_decision *out, ratemap_decision *each)
+{
+    int status = ratemap_check_all(requests, count, out, each);
+
+    follow_up(requests, count, &client, status, out, each);
+    return status;
 }
 
 int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratemap_decision *each)
@@ -60,16 +88,12 @@ int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratem
     else if (out)
         *out = (ratemap_decision){.allowed = true};
 
-    if (status == RATEMAP_PENDING && out) {
-        tickets_attribute(out->ticket, true, notes->client);
-        return status;
-    }
-    if (unlikely(notes->has_several_routes) && out)
-        routes_count(match->requests, match->count, out, each);
-    else
+    bool is_one_route = likely(!notes->has_several_routes) || !out;
+    if (is_one_route)
         route_count(match->route, status);
-    if (status == RATEMAP_DENIED && out && unlikely(out->reserved[STARTED_CLIENT_BAN]))
-        ban_client(out, &notes->client);
+    if (out)
+        follow_up(match->requests, is_one_route ? 0 : match->count, &notes->client, status, out,
+                  each);
     return status;
 }
 

@@ -65,10 +65,8 @@ static NEVER_INLINE bool merge_request(ratemap_request *requests, size_t count,
 static NEVER_INLINE void record_fallback(struct matcher *matcher, ratemap_route *route)
 {
     struct parsed_request *parsed = &matcher->selector.parsed;
-    const struct key_part *part = parsed->missing_part;
 
-    matcher->report->fallback = (struct key_fallback){
-        route, *part, part->kind == PART_IP ? parsed->client.fallback_cause : NULL};
+    matcher->report->fallback = key_fallback_of(parsed, route);
     notes_of(matcher->match)->fallback_route = route;
     parsed->missing_part = NULL;
 }

@@ -172,12 +172,16 @@ static void copy_routes(struct catalog *next, struct route_source from, const ch
     char *start = (char *)&routes[next->route_count], *text = stpcpy(start, proxies) + 1;
 
     for (size_t i = 0; i < next->route_count; i++) {
-        const struct catalog_route *old = catalog_find_route(from.live, name_at(from, i));
+        bool is_descriptor = from.config ? from.config->routes[i].is_descriptor
+                                         : catalog_routes(from.live)[i].is_descriptor;
+        const struct catalog_route *old =
+            catalog_find_route(from.live, name_at(from, i), is_descriptor);
 
         routes[i] = (struct catalog_route){
             .block_offset =
                 old ? old->block_offset : allocate_offset(end, sizeof(struct route_block)),
             .text_offset = (uint32_t)(text - start),
+            .is_descriptor = is_descriptor,
         };
         span_copy(routes[i].name, sizeof routes[i].name, span_of(name_at(from, i)));
         text = stpcpy(text, text_at(from, i)) + 1;

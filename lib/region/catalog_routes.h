@@ -26,14 +26,14 @@ static inline struct extent route_extent(const struct catalog_route *route)
     return (struct extent){route->block_offset, sizeof(struct route_block)};
 }
 
-/* Returns NULL if no route has that name. */
+/* Returns NULL if no route of that kind has the name. */
 static inline const struct catalog_route *catalog_find_route(const struct catalog *catalog,
-                                                             const char *name)
+                                                             const char *name, bool is_descriptor)
 {
     const struct catalog_route *routes = catalog_routes(catalog);
 
     for (uint32_t i = 0; i < catalog->route_count; i++) {
-        if (strcmp(routes[i].name, name) == 0)
+        if (strcmp(routes[i].name, name) == 0 && routes[i].is_descriptor == is_descriptor)
             return &routes[i];
     }
     return NULL;

@@ -37,7 +37,7 @@ static bool catalog_is_known(const struct catalog *catalog)
             return false;
     }
     for (uint32_t i = 0; i < catalog->route_count; i++) {
-        if (catalog_routes(catalog)[i].reserved != 0)
+        if (catalog_routes(catalog)[i].is_descriptor > 1)
             return false;
     }
     return catalog->headers < COUNT_OF(header_set_names) &&
@@ -117,7 +117,8 @@ static bool routes_are_valid(const struct catalog *catalog)
          route++) {
         if (route->text_offset != used || used == catalog->text_bytes ||
             !is_name((struct span){route->name, strnlen(route->name, sizeof route->name)}) ||
-            catalog_find_route(catalog, route->name) != route)
+            catalog_find_route(catalog, route->name, route->is_descriptor) != route ||
+            (route > routes && route[-1].is_descriptor > route->is_descriptor))
             return false;
         used += strlen(catalog_text(catalog, route->text_offset)) + 1;
     }

@@ -84,12 +84,12 @@ enum http_counter {
     HTTP_FAILED_OPEN,
     HTTP_FAILED_CLOSED,
     HTTP_BANNED,
+    HTTP_UNMATCHED_DESCRIPTORS,
     HTTP_COUNTERS
 };
 
 struct http_shard {
     alignas(64) shared_word counts[HTTP_COUNTERS];
-    uint64_t reserved[8 - HTTP_COUNTERS];
 };
 
 struct region_header {
@@ -174,7 +174,7 @@ struct catalog_route {
     char name[RATEMAP_NAME_MAX + 1]; /* padded with NULs */
     uint64_t block_offset;           /* constant for the life of the route */
     uint32_t text_offset;            /* from the first text */
-    uint32_t reserved;
+    uint32_t is_descriptor; /* 0 or 1. Descriptors come last, and release 1.0 refuses them. */
 };
 
 /* The extensions follow the catalog's texts, aligned to 8 bytes. Release 1.0 does not read them,

@@ -5,10 +5,11 @@
 #include "base/sized_struct.h"
 #include "handle/request_terms.h"
 #include "http/match_notes.h"
+#include "worker/descriptors.h"
 #include "worker/report.h"
 #include "worker/rules.h"
 
-#define REQUEST_SIZE_1_1 (offsetof(ratemap_worker_request, ref) + sizeof(void *))
+#define REQUEST_SIZE_1_1 (offsetof(ratemap_worker_request, descriptors) + sizeof(void *))
 
 static NEVER_INLINE void log_unseen_response(const struct pass *pass, const ratemap_match *match)
 {
@@ -80,6 +81,8 @@ static ALWAYS_INLINE int run_pass(struct pass *pass)
     pass->epoch = request->ref ? 0 : worker->epoch;
     pass->state = NULL;
     pass->is_reported = pass->is_out_of_memory = false;
+    if (unlikely(request->descriptors))
+        return check_descriptors(pass);
     if (request->rules)
         return check_rules(pass);
     return pass->ref ? check_routes(pass) : worker_failure(worker, &pass->cause);

@@ -16,8 +16,9 @@ static ALWAYS_INLINE bool is_simple(const ratemap_worker_request *request)
 {
     const ratemap_http_request *http = request->http;
 
-    return request->rule_count == 1 && request->rules && !request->ref && request->allocate &&
-           !(request->flags & ~BEGIN_FLAGS) && http && http->size == sizeof *http && http->peer &&
+    return request->rule_count == 1 && request->rules && !request->ref && !request->descriptors &&
+           request->allocate && !(request->flags & ~BEGIN_FLAGS) && http &&
+           http->size == sizeof *http && http->peer &&
            !(http->flags & ~(HTTP_REQUEST_FLAGS & ~(uint32_t)RATEMAP_AT));
 }
 

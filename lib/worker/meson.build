@@ -1,6 +1,7 @@
 lib_sources += files(
   'begin.c',
   'decision_helpers.c',
+  'descriptors.c',
   'end.c',
   'fast_path.c',
   'find.c',

@@ -1,4 +1,4 @@
-/* What the slow path shares between routes and rules. */
+/* What the slow path shares between routes, rules and descriptors. */
 #pragma once
 
 #include "worker/request_state.h"
@@ -28,3 +28,7 @@ static inline int pass_explain(struct pass *pass, const ratemap_policy *policy, 
 /* Allocates `state`, and copies the requests to it. Nothing is cleared: the caller sets the result,
  * and the check fills in the decisions. */
 bool pass_create_state(struct pass *pass, const ratemap_request *requests, size_t count);
+
+/* Decides a request whose client is banned or allowed, and sets `status`. Otherwise returns false.
+ */
+bool pass_decide_by_address(struct pass *pass, const ratemap_http_request *http, int *status);

@@ -141,13 +141,13 @@ void worker_log_route_fallback(ratemap_worker *worker, void *request,
         return;
     if (fallback->client_cause)
         worker_log(worker, RATEMAP_LOG_WARNING, request,
-                   "route %s: clients share one key, because %s" MORE_FALLBACKS, route->name,
-                   fallback->client_cause);
+                   "%s %s: clients share one key, because %s" MORE_FALLBACKS,
+                   route_kind(route->is_descriptor), route->name, fallback->client_cause);
     else
         worker_log(worker, RATEMAP_LOG_WARNING, request,
-                   "route %s: the key is the client's address, because the request has no "
+                   "%s %s: the key is the client's address, because the request has no "
                    "%s" MORE_FALLBACKS,
-                   route->name, format_key_part(part).text);
+                   route_kind(route->is_descriptor), route->name, format_key_part(part).text);
 }
 
 void worker_report_rule_fallback(ratemap_worker *worker, void *request, const ratemap *map,

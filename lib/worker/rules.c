@@ -209,36 +209,13 @@ static int check_rules_in(struct pass *pass, struct key_space *keys)
     return status;
 }
 
-/* Returns false if the client is neither banned nor allowed. */
-static bool decide_by_address(struct pass *pass, int *status)
-{
-    ratemap *map = pass->ref->map;
-    struct client client;
-    struct acl_result acl = acl_check_request(map, pass->request->http, &client);
-    char key[RATEMAP_KEY_MAX];
-
-    *status = RATEMAP_OK;
-    if (acl.is_allowed)
-        pass_create_state(pass, NULL, 0);
-    if (acl.ban_ns == 0)
-        return acl.is_allowed;
-
-    ratemap_request request;
-    ban_request_init(&request, map, key, client_key(&client, map_http(map).ipv6_prefix, key));
-    if (pass_create_state(pass, &request, 1)) {
-        ban_count_denial(&request, &client.address, acl.now);
-        ban_fill_decision(&request, acl.ban_ns, &pass->state->check.decision);
-        *status = RATEMAP_DENIED;
-    }
-    return true;
-}
-
 int check_rules(struct pass *pass)
 {
     struct key_space keys; /* too large to clear */
     int status;
 
-    if (pass->ref && is_from_client(pass->request) && decide_by_address(pass, &status))
+    if (pass->ref && is_from_client(pass->request) &&
+        pass_decide_by_address(pass, pass->request->http, &status))
         return status;
 
     keys.next = keys.stack;

@@ -47,7 +47,8 @@ struct ratemap_worker {
     _Atomic uint64_t next_open_ns, next_sync_ns;
     _Atomic uint64_t logged_codes; /* one bit for each error code */
     struct unsaved_counts unsaved;
-    atomic_bool has_logged_client; /* that a rule could not find a client's address */
+    atomic_bool has_logged_client;     /* that a rule could not find a client's address */
+    atomic_bool has_logged_descriptor; /* one that no section matches */
     atomic_bool is_stopped;
 
     atomic_bool is_first_open;

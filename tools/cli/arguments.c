@@ -34,6 +34,7 @@ static const struct {
     [OPTION_HTML] = {0, "html", "FILE", "also write an HTML report with charts"},
     [OPTION_LISTEN] = {0, "listen", "ADDRESS", "ADDR:PORT or unix:PATH (default: 127.0.0.1:8080)"},
     [OPTION_ADMIN] = {0, "admin", "ADDRESS", "also listen here for calls that change or list keys"},
+    [OPTION_ENVOY] = {0, "envoy", "ADDRESS", "also listen here as Envoy's rate limit service"},
     [OPTION_WORKERS] = {0, "workers", "N", "worker processes (default: one per CPU)"},
     [OPTION_IDLE_TIMEOUT] = {0, "idle-timeout", "SECONDS", "close idle connections (default: 30)"},
     [OPTION_WAIT] = {0, "wait", NULL, "if denied, sleep until admitted"},

@@ -98,6 +98,7 @@ cli = executable(
     cli_needs['libevent'],
     cli_needs['ncursesw'],
     cli_needs['zlib'],
+    grpc_dep,
     dependency('threads'),
     xxhash,
   ],

@@ -87,11 +87,6 @@ bool key_is_in_use(const ratemap_key_info *info)
     return info->reset_ns || info->override_ns || info->credit_ns || info->ban_ns;
 }
 
-ratemap_text text_of(const char *string)
-{
-    return (ratemap_text){string, string ? strlen(string) : 0};
-}
-
 bool text_equals(ratemap_text a, ratemap_text b)
 {
     return a.length == b.length && (a.length == 0 || memcmp(a.start, b.start, a.length) == 0);

@@ -4,6 +4,7 @@
 
 #include "arguments.h"
 #include "json.h"
+#include "text_of.h"
 
 /* Each input is NULL if it is absent. */
 struct operation {
@@ -71,7 +72,6 @@ ratemap_text routed_key(const ratemap *map, ratemap_text key,
 /* Whether a key has usage or a record. */
 bool key_is_in_use(const ratemap_key_info *info);
 
-ratemap_text text_of(const char *string);
 bool text_equals(ratemap_text a, ratemap_text b);
 
 /* Runs an operation as a command, on the region that `open_flags` opens. Returns the exit status.

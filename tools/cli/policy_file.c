@@ -44,7 +44,8 @@ static void log_change(const ratemap_change *change, void *count)
 {
     ++*(size_t *)count;
     if (change->route)
-        print_error("%s route %s: %s", change->action, change->route, change->summary);
+        print_error("%s %s %s: %s", change->action, change->is_descriptor ? "descriptor" : "route",
+                    change->route, change->summary);
     else
         print_error("%s %s: %s", change->action, change->policy ? change->policy : "settings",
                     change->summary);

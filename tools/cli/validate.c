@@ -60,6 +60,8 @@ static void print_as_text(ratemap *map)
     }
     for (size_t i = 0; (route = ratemap_route_at(map, i)); i++)
         printf("route %s: %s\n", ratemap_route_name(route), describe_route(route).summary);
+    for (size_t i = 0; (route = ratemap_descriptor_at(map, i)); i++)
+        printf("descriptor %s: %s\n", ratemap_route_name(route), describe_route(route).summary);
     printf("%zu %s, %s", count, count == 1 ? "policy" : "policies",
            format_size(ratemap_region_bytes(map)).text);
     if (path) {
@@ -80,10 +82,19 @@ static void add_sharing(json_object *object, const ratemap_policy_info *info)
     json_add_text(object, "sharing", info->sharing);
 }
 
+static void add_routes(json_object *routes, ratemap *map,
+                       ratemap_route *(*route_at)(ratemap *map, size_t index))
+{
+    const ratemap_route *route;
+
+    for (size_t i = 0; (route = route_at(map, i)); i++)
+        json_add_text(json_add_object(routes, ratemap_route_name(route)), "summary",
+                      describe_route(route).summary);
+}
+
 static void print_as_json(ratemap *map)
 {
     json_object *all = json_object_new_object();
-    const ratemap_route *route;
     const ratemap_policy *policy;
     const char *warning;
 
@@ -126,10 +137,8 @@ static void print_as_json(ratemap *map)
         }
     }
 
-    json_object *routes = json_add_object(all, "routes");
-    for (size_t i = 0; (route = ratemap_route_at(map, i)); i++)
-        json_add_text(json_add_object(routes, ratemap_route_name(route)), "summary",
-                      describe_route(route).summary);
+    add_routes(json_add_object(all, "routes"), map, ratemap_route_at);
+    add_routes(json_add_object(all, "descriptors"), map, ratemap_descriptor_at);
 
     json_object *warnings = json_add_array(all, "warnings");
     for (size_t i = 0; (warning = ratemap_warning_at(map, i)); i++)

@@ -22,6 +22,8 @@ static const struct http_metric http_metrics[] = {
     HTTP_METRIC(failed_open, "Requests admitted without a check because the limiter failed."),
     HTTP_METRIC(failed_closed, "Requests refused because the limiter failed."),
     HTTP_METRIC(banned, "Requests denied because their address is banned."),
+    HTTP_METRIC(unmatched_descriptors,
+                "Envoy descriptors that matched no section, and were not limited."),
     {0},
 };
 

@@ -65,32 +65,38 @@ static void write_latency(FILE *file, const char *metric, const char *policy,
     fprintf(file, "ratemap_%s_count%s %" PRIu64 "\n", metric, labels, samples);
 }
 
-static void write_routes(FILE *file, const struct snapshot *snapshot, const char *metric,
+#define WRITE_ROUTES(file, list, field, help)                                                      \
+    write_routes(file, list, #field, offsetof(ratemap_route_info, field), help)
+
+static void write_routes(FILE *file, const struct route_list *list, const char *field,
                          size_t offset, const char *help)
 {
-    write_help_and_type(file, metric, "counter", help);
-    for (size_t i = 0; i < snapshot->route_count; i++) {
-        const struct route_snapshot *route = &snapshot->routes[i];
-        fprintf(file, "ratemap_%s{route=\"%s\"} %" PRIu64 "\n", metric, route->name,
+    char metric[64];
+
+    snprintf(metric, sizeof metric, "%s_%s_total", list->kind, field);
+    if (list->count > 0)
+        write_help_and_type(file, metric, "counter", help);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct route_snapshot *route = &list->items[i];
+        fprintf(file, "ratemap_%s{%s=\"%s\"} %" PRIu64 "\n", metric, list->kind, route->name,
                 *(const uint64_t *)((const char *)&route->info + offset));
     }
 }
 
 static void write_http(FILE *file, const struct snapshot *snapshot)
 {
-    if (snapshot->route_count > 0) {
-        write_routes(file, snapshot, "route_allowed_total", offsetof(ratemap_route_info, allowed),
-                     "Requests admitted by the route.");
-        write_routes(file, snapshot, "route_denied_total", offsetof(ratemap_route_info, denied),
-                     "Requests denied by the route.");
-        write_routes(
-            file, snapshot, "route_key_fallbacks_total",
-            offsetof(ratemap_route_info, key_fallbacks),
-            "Requests of the route that lacked a part of a key, or a valid client address.");
-        write_routes(file, snapshot, "route_response_fallbacks_total",
-                     offsetof(ratemap_route_info, response_fallbacks),
-                     "Requests of the route whose response was not seen, or had no valid cost.");
-    }
+    const struct route_list *routes = &snapshot->routes, *descriptors = &snapshot->descriptors;
+
+    WRITE_ROUTES(file, routes, allowed, "Requests admitted by the route.");
+    WRITE_ROUTES(file, routes, denied, "Requests denied by the route.");
+    WRITE_ROUTES(file, routes, key_fallbacks,
+                 "Requests of the route that lacked a part of a key, or a valid client address.");
+    WRITE_ROUTES(file, routes, response_fallbacks,
+                 "Requests of the route whose response was not seen, or had no valid cost.");
+    WRITE_ROUTES(file, descriptors, allowed, "Requests admitted by the descriptor section.");
+    WRITE_ROUTES(file, descriptors, denied, "Requests denied by the descriptor section.");
+    WRITE_ROUTES(file, descriptors, key_fallbacks,
+                 "Requests of the descriptor section that had an empty value for a key.");
     for (const struct http_metric *metric = http_metrics; metric->name; metric++) {
         char name[64];
 

@@ -41,30 +41,30 @@ static int read_policy(struct policy_snapshot *one, ratemap_policy *policy)
     return status;
 }
 
-static bool has_route(const struct snapshot *snapshot, const char *name)
+static bool has_route(const struct route_list *list, const char *name)
 {
-    for (size_t i = 0; i < snapshot->route_count; i++) {
-        if (snapshot->routes[i].name == name)
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->items[i].name == name)
             return true;
     }
     return false;
 }
 
-static int read_routes(struct snapshot *snapshot, ratemap *map)
+static int read_routes(struct route_list *list, ratemap *map,
+                       ratemap_route *(*route_at)(ratemap *map, size_t index))
 {
     size_t capacity = 0;
 
-    while (ratemap_route_at(map, capacity))
+    while (route_at(map, capacity))
         capacity++;
-    if (capacity > 0 && !(snapshot->routes = calloc(capacity, sizeof *snapshot->routes)))
+    if (capacity > 0 && !(list->items = calloc(capacity, sizeof *list->items)))
         return RATEMAP_ERR_MEMORY;
     for (size_t i = 0; i < capacity; i++) {
-        const ratemap_route *route = ratemap_route_at(map, i);
+        const ratemap_route *route = route_at(map, i);
         struct route_snapshot one = {ratemap_route_name(route), {.size = sizeof one.info}};
 
-        if (!has_route(snapshot, one.name) &&
-            ratemap_route_describe(route, &one.info) == RATEMAP_OK)
-            snapshot->routes[snapshot->route_count++] = one;
+        if (!has_route(list, one.name) && ratemap_route_describe(route, &one.info) == RATEMAP_OK)
+            list->items[list->count++] = one;
     }
     return RATEMAP_OK;
 }
@@ -138,6 +138,8 @@ int snapshot_take(struct snapshot *snapshot, ratemap *map)
         .at_ns = ratemap_now(map),
         .region_bytes = ratemap_region_bytes(map),
         .policies = calloc(capacity, sizeof *snapshot->policies),
+        .routes.kind = "route",
+        .descriptors.kind = "descriptor",
         .clock = ratemap_clock_name(map),
         .sync = get_sync_stats(map),
         .http = {.size = sizeof snapshot->http},
@@ -165,12 +167,15 @@ int snapshot_take(struct snapshot *snapshot, ratemap *map)
     int status = ratemap_region_http_stats(map, &snapshot->http);
     if (status >= 0)
         status = read_records(snapshot, map);
-    return status < 0 ? status : read_routes(snapshot, map);
+    if (status >= 0)
+        status = read_routes(&snapshot->routes, map, ratemap_route_at);
+    return status < 0 ? status : read_routes(&snapshot->descriptors, map, ratemap_descriptor_at);
 }
 
 void snapshot_free(struct snapshot *snapshot)
 {
-    free(snapshot->routes);
+    free(snapshot->routes.items);
+    free(snapshot->descriptors.items);
     free(snapshot->policies);
     *snapshot = (struct snapshot){0};
 }

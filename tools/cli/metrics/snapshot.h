@@ -25,13 +25,19 @@ struct route_snapshot {
     ratemap_route_info info;
 };
 
+/* The routes, or the [descriptor] sections. */
+struct route_list {
+    const char *kind; /* "route" or "descriptor" */
+    size_t count;
+    struct route_snapshot *items;
+};
+
 struct snapshot {
     int64_t at_ns;
     uint64_t region_bytes;
     size_t count;
     struct policy_snapshot *policies;
-    size_t route_count;
-    struct route_snapshot *routes;
+    struct route_list routes, descriptors;
     bool is_split;
     const char *clock;
     size_t cluster_count; /* how many of the policies have cluster scope */

@@ -108,16 +108,16 @@ static void print_redis(const ratemap_sync_stats *sync)
     end_row_with_latency(CALL_LATENCY_WIDTH, LATENCY_OF(sync));
 }
 
-static void print_routes(const struct snapshot *snapshot)
+static void print_routes(const struct route_list *list, const char *title)
 {
-    int width = widen_column(0, "ROUTE");
+    int width = widen_column(0, title);
 
-    for (size_t i = 0; i < snapshot->route_count; i++)
-        width = widen_column(width, snapshot->routes[i].name);
-    printf("\n%-*s  %12s  %12s  %13s  %18s\n", width, "ROUTE", "ALLOWED", "DENIED", "KEY_FALLBACKS",
+    for (size_t i = 0; i < list->count; i++)
+        width = widen_column(width, list->items[i].name);
+    printf("\n%-*s  %12s  %12s  %13s  %18s\n", width, title, "ALLOWED", "DENIED", "KEY_FALLBACKS",
            "RESPONSE_FALLBACKS");
-    for (size_t i = 0; i < snapshot->route_count; i++) {
-        const struct route_snapshot *route = &snapshot->routes[i];
+    for (size_t i = 0; i < list->count; i++) {
+        const struct route_snapshot *route = &list->items[i];
         printf("%-*s  %12" PRIu64 "  %12" PRIu64 "  %13" PRIu64 "  %18" PRIu64 "\n", width,
                route->name, route->info.allowed, route->info.denied, route->info.key_fallbacks,
                route->info.response_fallbacks);
@@ -170,8 +170,10 @@ static void print_tables(const struct snapshot *snapshot)
     print_policies(snapshot);
     if (snapshot_count(snapshot, policy_has_capacity) > 0)
         print_metrics(snapshot, capacity_metrics, policy_has_capacity);
-    if (snapshot->route_count > 0)
-        print_routes(snapshot);
+    if (snapshot->routes.count > 0)
+        print_routes(&snapshot->routes, "ROUTE");
+    if (snapshot->descriptors.count > 0)
+        print_routes(&snapshot->descriptors, "DESCRIPTOR");
     print_http(&snapshot->http);
     if (snapshot_uses_records(snapshot))
         print_records(snapshot);

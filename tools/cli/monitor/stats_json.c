@@ -88,14 +88,14 @@ static void add_redis(json_object *redis, const ratemap_sync_stats *sync)
     add_latency(redis, LATENCY_OF(sync));
 }
 
-static void add_routes(json_object *routes, const struct snapshot *snapshot)
+static void add_routes(json_object *routes, const struct route_list *list)
 {
-    for (size_t i = 0; i < snapshot->route_count; i++) {
-        json_object *one = json_add_object(routes, snapshot->routes[i].name);
-        json_add_count(one, "allowed", snapshot->routes[i].info.allowed);
-        json_add_count(one, "denied", snapshot->routes[i].info.denied);
-        json_add_count(one, "key_fallbacks", snapshot->routes[i].info.key_fallbacks);
-        json_add_count(one, "response_fallbacks", snapshot->routes[i].info.response_fallbacks);
+    for (size_t i = 0; i < list->count; i++) {
+        json_object *one = json_add_object(routes, list->items[i].name);
+        json_add_count(one, "allowed", list->items[i].info.allowed);
+        json_add_count(one, "denied", list->items[i].info.denied);
+        json_add_count(one, "key_fallbacks", list->items[i].info.key_fallbacks);
+        json_add_count(one, "response_fallbacks", list->items[i].info.response_fallbacks);
     }
 }
 
@@ -124,7 +124,8 @@ json_object *json_for_snapshot(const struct snapshot *snapshot)
     json_object *policies = json_add_object(all, "policies");
     for (size_t i = 0; i < snapshot->count; i++)
         add_policy(json_add_object(policies, snapshot->policies[i].name), &snapshot->policies[i]);
-    add_routes(json_add_object(all, "routes"), snapshot);
+    add_routes(json_add_object(all, "routes"), &snapshot->routes);
+    add_routes(json_add_object(all, "descriptors"), &snapshot->descriptors);
     add_http(json_add_object(all, "http"), &snapshot->http);
     add_records(json_add_object(all, "records"), snapshot);
     return all;

@@ -7,6 +7,7 @@
 #include "number.h"
 #include "permit_token.h"
 #include "policy_list.h"
+#include "serve/forwarded.h"
 #include "serve/query.h"
 #include "serve/server.h"
 
@@ -130,9 +131,13 @@ void handle_request(struct evhttp_request *request, void *server)
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
 
     limiter_refresh(server);
-    if (path && strncmp(path, CHECK_PREFIX, strlen(CHECK_PREFIX)) == 0)
+    if (is_ext_authz(request))
+        handle_auth(server, request);
+    else if (!(evhttp_request_get_command(request) & USUAL_METHODS))
+        evhttp_send_error(request, HTTP_NOTIMPLEMENTED, NULL);
+    else if (path && strncmp(path, CHECK_PREFIX, strlen(CHECK_PREFIX)) == 0)
         handle_check(server, request, path + strlen(CHECK_PREFIX));
-    else if (path && strcmp(path, "/auth") == 0)
+    else if (path && strcmp(path, AUTH_PATH) == 0)
         handle_auth(server, request);
     else if (path && strcmp(path, "/metrics") == 0)
         handle_metrics(server, request);

@@ -3,7 +3,8 @@
 #include <event2/listener.h>
 #include <string.h>
 
-#include "serve/server.h"
+#include "serve/grpc/grpc_server.h"
+#include "serve/waiting.h"
 
 /* The longest key, percent-encoded, takes 12 KiB of the request line. */
 #define HEADER_BYTES_MAX 32768
@@ -21,6 +22,8 @@ static void resume_accepting(evutil_socket_t fd, short events, void *argument)
     (void)fd, (void)events;
     if (server->listener)
         evconnlistener_enable(evhttp_bound_socket_get_listener(server->listener));
+    if (server->grpc && !server->is_stopping)
+        evconnlistener_enable(grpc_server_listener(server->grpc));
 }
 
 /* Without free descriptors the socket stays readable, and the loop would spin. */
@@ -52,13 +55,15 @@ static void drain(struct server *server)
 {
     evhttp_del_accept_socket(server->http, server->listener);
     server->listener = NULL;
+    if (server->grpc)
+        grpc_server_stop(server->grpc);
     run_for_a_tick(server);
     for (int i = 0; i < WORKER_GRACE_SECONDS * TICKS_PER_SECOND && !LIST_EMPTY(&server->waiting);
          i++)
         run_for_a_tick(server);
-    request_abort_all(server);
+    waiting_abort_all(server);
     run_for_a_tick(server);
-    request_abort_all(server);
+    waiting_abort_all(server);
 }
 
 static bool start_http(struct server *server, int socket, int idle_seconds)
@@ -68,9 +73,7 @@ static bool start_http(struct server *server, int socket, int idle_seconds)
     set_deadlines(server->http, idle_seconds);
     evhttp_set_max_headers_size(server->http, HEADER_BYTES_MAX);
     evhttp_set_max_body_size(server->http, BODY_BYTES_MAX);
-    evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST |
-                                                 EVHTTP_REQ_PUT | EVHTTP_REQ_PATCH |
-                                                 EVHTTP_REQ_DELETE | EVHTTP_REQ_OPTIONS);
+    evhttp_set_allowed_methods(server->http, server->is_admin ? USUAL_METHODS : UINT16_MAX);
 
     server->listener = evhttp_accept_socket_with_handle(server->http, socket);
     if (server->listener)
@@ -79,7 +82,15 @@ static bool start_http(struct server *server, int socket, int idle_seconds)
     return server->listener != NULL;
 }
 
-bool event_loop_run(struct server *server, int socket, int idle_seconds)
+static bool start_grpc(struct server *server, int socket, int idle_seconds)
+{
+    server->grpc = grpc_server_new(server, socket, idle_seconds);
+    if (server->grpc)
+        evconnlistener_set_error_cb(grpc_server_listener(server->grpc), pause_accepting);
+    return server->grpc != NULL;
+}
+
+bool event_loop_run(struct server *server, int socket, int grpc_socket, int idle_seconds)
 {
     struct event_config *config = event_config_new();
     if (!config)
@@ -98,7 +109,8 @@ bool event_loop_run(struct server *server, int socket, int idle_seconds)
     server->http = evhttp_new(server->base);
     bool ok = terminate && interrupt && resume_timer && server->http &&
               evsignal_add(terminate, NULL) == 0 && evsignal_add(interrupt, NULL) == 0 &&
-              start_http(server, socket, idle_seconds);
+              start_http(server, socket, idle_seconds) &&
+              (grpc_socket < 0 || start_grpc(server, grpc_socket, idle_seconds));
     if (ok) {
         sigprocmask(SIG_UNBLOCK, server->stop_signals, NULL);
         ok = event_base_dispatch(server->base) == 0;
@@ -109,6 +121,8 @@ bool event_loop_run(struct server *server, int socket, int idle_seconds)
     free_event(resume_timer);
     free_event(interrupt);
     free_event(terminate);
+    if (server->grpc)
+        grpc_server_free(server->grpc);
     if (server->http)
         evhttp_free(server->http);
     event_base_free(server->base);

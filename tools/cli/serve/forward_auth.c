@@ -2,111 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "serve/query.h"
-#include "serve/server.h"
+#include "serve/forwarded.h"
 #include "serve/trusted_proxy.h"
-
-/* A proxy sets one of the two headers, and forwards whatever its client sent as the other. All
- * their lines must therefore agree. */
-static bool find_header(const ratemap_http_request *request, const char *name,
-                        const char *other_name, ratemap_text *found)
-{
-    const char *names[] = {name, other_name};
-    ratemap_text value;
-
-    *found = (ratemap_text){NULL, 0};
-    for (size_t i = 0; i < 2; i++) {
-        for (size_t cursor = 0; request->next_header(request->context, names[i], &cursor, &value);
-             *found = value) {
-            if (found->start && strcmp(found->start, value.start) != 0)
-                return false;
-        }
-    }
-    return found->length > 0;
-}
-
-/* Any other value is ignored, because some proxies forward their client's query. */
-static bool has_option(struct evhttp_request *request, const char *name, const char *value)
-{
-    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
-    struct parameter found = {0};
-    bool has = query_get(query, name, &found) && found.value && strcmp(found.value, value) == 0;
-
-    free(found.value);
-    return has;
-}
-
-struct forwarded {
-    struct server *server;
-    struct evhttp_request *request;
-    ratemap_http_request received; /* the proxy's own request */
-};
-
-/* Returns the last item or "", because a proxy that appends leaves its client's text first. */
-static const char *last_item(const ratemap_http_request *request, const char *name)
-{
-    const char *item = "";
-    ratemap_text line;
-
-    for (size_t cursor = 0; request->next_header(request->context, name, &cursor, &line);) {
-        const char *comma = strrchr(line.start, ',');
-        item = comma ? comma + 1 : line.start;
-    }
-    return item + strspn(item, " \t");
-}
-
-static bool is_domain_name(const char *host)
-{
-    size_t length = strcspn(host, ":");
-
-    return memchr(host, '.', length) && strspn(host, "0123456789.") < length;
-}
-
-static bool is_same_host(const char *a, const char *b)
-{
-    size_t length = strcspn(a, ":");
-
-    return length == strcspn(b, ":") && evutil_ascii_strncasecmp(a, b, length) == 0;
-}
-
-/* X-Forwarded-Host is the client's own text unless the proxy sets it. nginx, which alone needs
- * refuse_with, does not set it by default. Nor need a proxy that keeps its client's Host. */
-static bool trusts_forwarded_host(struct evhttp_request *request, const char *host)
-{
-    return has_option(request, "host", "forwarded") ||
-           (!is_domain_name(host) && !has_option(request, "refuse_with", "403"));
-}
-
-/* Returns NULL if Host itself must be used. */
-static const char *find_forwarded_host(const struct forwarded *forwarded)
-{
-    const char *host = last_item(&forwarded->received, "host");
-    const char *original = last_item(&forwarded->received, "x-forwarded-host");
-    struct server *server = forwarded->server;
-
-    if (original[0] && trusts_forwarded_host(forwarded->request, host))
-        return original;
-    if (!server->has_logged_host && !is_same_host(host, original)) {
-        server->has_logged_host = true;
-        limiter_report("a route uses the Host header; if the proxy replaces it, all sites share "
-                       "one key, so make the proxy set X-Forwarded-Host and call "
-                       "/auth?host=forwarded",
-                       server);
-    }
-    return NULL;
-}
-
-static bool next_original_header(void *context, const char *name, size_t *cursor,
-                                 ratemap_text *value)
-{
-    const struct forwarded *forwarded = context;
-    const char *host = strcmp(name, "host") == 0 ? find_forwarded_host(forwarded) : NULL;
-
-    if (!host)
-        return forwarded->received.next_header(forwarded->received.context, name, cursor, value);
-    *value = (ratemap_text){host, strlen(host)};
-    return (*cursor)++ == 0;
-}
 
 static void log_untrusted_proxy(struct server *server, struct evhttp_request *request,
                                 const ratemap_worker_check *check)
@@ -114,7 +11,8 @@ static void log_untrusted_proxy(struct server *server, struct evhttp_request *re
     ratemap_http_request received = request_describe(request);
     char key[RATEMAP_KEY_MAX];
 
-    if (server->has_logged_proxy || !server->ref || !last_item(&received, "x-forwarded-for")[0])
+    if (server->has_logged_proxy || !server->ref ||
+        !header_last_item(&received, "x-forwarded-for")[0])
         return;
 
     int length = untrusted_peer_key(server->ref->map, received, key);
@@ -138,7 +36,7 @@ static int refusal_status(struct evhttp_request *request, int status)
         return HTTP_OK;
     snprintf(text, sizeof text, "%d", status);
     evhttp_add_header(evhttp_request_get_output_headers(request), "X-Ratemap-Status", text);
-    return has_option(request, "refuse_with", "403") ? 403 : status;
+    return auth_has_option(request, "refuse_with", "403") ? 403 : status;
 }
 
 /* Returns false if the body is left to the caller. nginx cannot pass on a subrequest's body, so it
@@ -160,7 +58,7 @@ static bool reply_with_refusal(struct server *server, struct evhttp_request *req
     if (text_buffer_open(&body))
         fputs(refusal.body, body.file);
     refusal.body[strcspn(refusal.body, "\n")] = '\0';
-    if (has_option(request, "refuse_with", "403"))
+    if (auth_has_option(request, "refuse_with", "403"))
         evhttp_add_header(headers, "X-Ratemap-Problem", refusal.body);
     reply_add_headers(request, check);
     reply_text(server, request, status, refusal.content_type, &body);
@@ -193,27 +91,29 @@ static void reply_to_auth(struct server *server, struct evhttp_request *request,
     reply_check(server, request, status, check, body);
 }
 
-void handle_auth(struct server *server, struct evhttp_request *request)
+static void check_original(struct forwarded *forwarded, const char *invalid)
 {
     static const struct handler handler = {reply_to_auth, .logs_failures = true};
-    struct forwarded forwarded = {server, request, request_describe(request)};
-    ratemap_http_request http = forwarded.received;
-    ratemap_worker_request terms = {sizeof terms, &http, .flags = RATEMAP_BEGIN_NO_PREPARE,
-                                    .ref = server->ref};
+    struct server *server = forwarded->server;
+    struct evhttp_request *request = forwarded->request;
+    ratemap_worker_request terms = {sizeof terms, &forwarded->original,
+                                    .flags = RATEMAP_BEGIN_NO_PREPARE, .ref = server->ref};
 
-    http.next_header = next_original_header;
-    http.context = &forwarded;
-    if (has_option(request, "on_error", "deny"))
+    if (auth_has_option(request, "on_error", "deny"))
         terms.flags |= RATEMAP_BEGIN_FAIL_CLOSED;
-    if (find_header(&http, "x-forwarded-method", "x-original-method", &http.method) &&
-        find_header(&http, "x-forwarded-uri", "x-original-uri", &http.target)) {
+    if (!invalid) {
         request_check(server, request, &terms, &handler);
         return;
     }
     ratemap_worker_count_failure(server->limiter, RATEMAP_ERR_KEY, terms.flags);
-    reply_error(server, request, refusal_status(request, HTTP_BADREQUEST),
-                "the proxy must set X-Forwarded-Method and X-Forwarded-Uri, or "
-                "X-Original-Method and X-Original-URI; where both are given they must agree");
+    reply_error(server, request, refusal_status(request, HTTP_BADREQUEST), invalid);
+}
+
+void handle_auth(struct server *server, struct evhttp_request *request)
+{
+    struct forwarded forwarded = {server, .request = request};
+
+    check_original(&forwarded, forwarded_read(&forwarded));
 }
 
 static const char *effect_of(uint64_t needs)

@@ -1,4 +1,4 @@
-/* Parses the addresses of --listen and --admin, and opens the listening sockets. */
+/* Parses the addresses of --listen, --envoy and --admin, and opens the listening sockets. */
 #pragma once
 
 #include <stdbool.h>

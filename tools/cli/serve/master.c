@@ -18,6 +18,7 @@
 #include "arguments.h"
 #include "number.h"
 #include "policy_file.h"
+#include "serve/grpc/grpc_server.h"
 #include "serve/listen.h"
 #include "serve/server.h"
 
@@ -34,11 +35,12 @@ struct master {
     const char *policy_file;
     int idle_seconds;
     int worker_count; /* including the admin listener's */
-    struct endpoint listener, admin;
-    bool has_admin;
+    struct endpoint listener, admin, envoy;
+    bool has_admin, has_envoy;
     sigset_t stop_signals, signals; /* blocked, and received by sigtimedwait */
     int sockets[WORKERS_MAX + 1];
-    pid_t workers[WORKERS_MAX + 1]; /* 0 where there is none */
+    int envoy_sockets[WORKERS_MAX + 1]; /* -1 where there is none */
+    pid_t workers[WORKERS_MAX + 1];     /* 0 where there is none */
     int64_t start_allowed_ns[WORKERS_MAX + 1];
     int ready_fd; /* the pipe on which the first worker reports its start-up; or -1 */
 };
@@ -60,6 +62,13 @@ static bool start_syncer(struct server *server, int ready_fd)
     return ready_fd < 0 || (write(ready_fd, &ok, sizeof ok) > 0 && close(ready_fd) == 0 && ok);
 }
 
+static void close_sockets(const struct master *master, int index)
+{
+    close(master->sockets[index]);
+    if (master->envoy_sockets[index] >= 0)
+        close(master->envoy_sockets[index]);
+}
+
 static int run_in_child(struct master *master, int index, pid_t parent)
 {
     struct server *server = &master->server;
@@ -69,12 +78,13 @@ static int run_in_child(struct master *master, int index, pid_t parent)
         return EXIT_ERROR;
     for (int other = 0; other < master->worker_count; other++) {
         if (other != index)
-            close(master->sockets[other]);
+            close_sockets(master, other);
     }
     server->number = index + 1;
     server->is_admin = master->has_admin && server->number == master->worker_count;
     bool ok = start_syncer(server, master->ready_fd) &&
-              event_loop_run(server, master->sockets[index], master->idle_seconds);
+              event_loop_run(server, master->sockets[index], master->envoy_sockets[index],
+                             master->idle_seconds);
     limiter_close(server);
     return ok ? EXIT_OK : EXIT_ERROR;
 }
@@ -160,13 +170,25 @@ static void stop_workers(struct master *master)
     int64_t deadline = now_ns() + STOP_TIMEOUT_NS;
 
     for (int i = 0; i < master->worker_count; i++)
-        close(master->sockets[i]);
+        close_sockets(master, i);
     signal_workers(master, SIGTERM);
     while (reap_workers(master, true) > 0) {
         if (now_ns() > deadline)
             signal_workers(master, SIGKILL);
         wait_for_signal(master, true);
     }
+}
+
+static void warn_about_policies(const struct master *master)
+{
+    ratemap *map = master->server.ref->map;
+    bool has_descriptors = ratemap_descriptor_at(map, 0);
+
+    warn_about_unsupported_routes(map);
+    if (master->has_envoy && !has_descriptors)
+        print_error("warning: there is no [descriptor] section, so --envoy limits nothing");
+    if (!master->has_envoy && has_descriptors)
+        print_error("warning: without --envoy, this server does not use the [descriptor] sections");
 }
 
 static void supervise(struct master *master)
@@ -180,7 +202,7 @@ static void supervise(struct master *master)
         int health = limiter_check_health(&master->server);
         if (number == SIGHUP && master->server.ref) {
             reload_policy_file(master->server.ref->map, master->policy_file);
-            warn_about_unsupported_routes(master->server.ref->map);
+            warn_about_policies(master);
         } else if (number == SIGHUP) {
             print_error("not reloaded: %s", ratemap_strerror(health));
         }
@@ -225,12 +247,24 @@ static void announce(const struct master *master, bool as_json)
         json_add_count(object, "workers", (uint64_t)workers);
         if (master->has_admin)
             add_endpoint(json_add_object(object, "admin"), &master->admin);
+        if (master->has_envoy)
+            add_endpoint(json_add_object(object, "envoy"), &master->envoy);
         json_print(object);
     } else {
-        printf("listening on %s with %d worker%s%s%s\n", master->listener.url, workers,
-               workers == 1 ? "" : "s", master->has_admin ? "; admin on " : "", master->admin.url);
+        printf("listening on %s with %d worker%s%s%s%s%s\n", master->listener.url, workers,
+               workers == 1 ? "" : "s", master->has_admin ? "; admin on " : "", master->admin.url,
+               master->has_envoy ? "; Envoy's gRPC on " : "", master->envoy.url);
     }
     fflush(stdout);
+}
+
+static bool open_envoy_listener(struct master *master, const char *address)
+{
+    if (!grpc_is_supported)
+        return print_error("this ratemap was built without --envoy; build it with nghttp2 and "
+                           "protobuf-c");
+    master->has_envoy = true;
+    return listen_on("envoy", address, master->envoy_sockets, master->worker_count, &master->envoy);
 }
 
 static bool open_admin_listener(struct master *master, const char *address)
@@ -255,6 +289,7 @@ static int serve(const struct arguments *arguments)
     struct master master = {.idle_seconds = 30, .worker_count = usable_cpus(), .ready_fd = -1};
     const char *address = arguments->options[OPTION_LISTEN];
     const char *admin = arguments->options[OPTION_ADMIN];
+    const char *envoy = arguments->options[OPTION_ENVOY];
     struct rlimit files;
 
     if (!option_number(arguments, OPTION_WORKERS, WORKERS_MAX, &master.worker_count) ||
@@ -263,14 +298,16 @@ static int serve(const struct arguments *arguments)
 
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    memset(master.envoy_sockets, -1, sizeof master.envoy_sockets);
     master.policy_file = arguments->options[OPTION_CONFIG];
     master.server = (struct server){.number = MASTER, .stop_signals = &master.stop_signals};
     bool ok = limiter_open(&master.server, master.policy_file) &&
               listen_on("listen", address ? address : "127.0.0.1:8080", master.sockets,
                         master.worker_count, &master.listener) &&
+              (!envoy || open_envoy_listener(&master, envoy)) &&
               (!admin || open_admin_listener(&master, admin));
     if (ok) {
-        warn_about_unsupported_routes(master.server.ref->map);
+        warn_about_policies(&master);
         block_signals(&master);
         ok = start_first_worker(&master);
         if (ok) {
@@ -282,14 +319,15 @@ static int serve(const struct arguments *arguments)
     }
     endpoint_remove(&master.listener);
     endpoint_remove(&master.admin);
+    endpoint_remove(&master.envoy);
     limiter_close(&master.server);
     return ok ? EXIT_OK : EXIT_ERROR;
 }
 
 const struct command serve_command = {
     .name = "serve",
-    .synopsis =
-        "-c FILE [--listen ADDRESS] [--admin ADDRESS] [--workers N] [--idle-timeout SECONDS]",
+    .synopsis = "-c FILE [--listen ADDRESS] [--envoy ADDRESS] [--admin ADDRESS] [--workers N] "
+                "[--idle-timeout SECONDS]",
     .summary = "answer checks over HTTP",
     .details = "/check/POLICY[,POLICY...]?key=K&cost=C answers 200 or 429. The default key is the\n"
                "client's address. /auth checks a proxy's forward-auth request against the routes.\n"
@@ -297,9 +335,11 @@ const struct command serve_command = {
                "policies need no separate `ratemap sync`. SIGHUP applies the policy file again,\n"
                "and SIGTERM stops the server. --idle-timeout also limits the time to send one\n"
                "request, and to read one response.\n\n"
+               "The --envoy listener is Envoy's rate limit service, over gRPC. It applies the\n"
+               "[descriptor] sections. For Envoy's ext_authz, use the path prefix /auth.\n\n"
                "The --admin listener has a path for each command that changes or lists keys, such\n"
                "as POST /ban?key=K&for=1d and GET /show?key=K. It has no authentication.",
-    .options = TAKES(OPTION_LISTEN) | TAKES(OPTION_ADMIN) | TAKES(OPTION_WORKERS) |
-               TAKES(OPTION_IDLE_TIMEOUT),
+    .options = TAKES(OPTION_LISTEN) | TAKES(OPTION_ENVOY) | TAKES(OPTION_ADMIN) |
+               TAKES(OPTION_WORKERS) | TAKES(OPTION_IDLE_TIMEOUT),
     .run = serve,
 };

@@ -4,6 +4,7 @@ serve_sources = files(
   'endpoints.c',
   'event_loop.c',
   'forward_auth.c',
+  'forwarded.c',
   'limiter.c',
   'listen.c',
   'master.c',
@@ -11,7 +12,10 @@ serve_sources = files(
   'reply.c',
   'request.c',
   'trusted_proxy.c',
+  'waiting.c',
 )
 if not is_glibc
   serve_sources += files('getnameinfo.c')
 endif
+
+subdir('grpc')

@@ -15,7 +15,9 @@ void reply_text(const struct server *server, struct evhttp_request *request, int
     evhttp_add_header(headers, "Content-Type", type);
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
     evhttp_add_header(headers, "Cache-Control", "no-store");
-    if (server->is_stopping)
+
+    /* libevent does not read the body of an unusual method, and would take it for a request. */
+    if (server->is_stopping || !(evhttp_request_get_command(request) & USUAL_METHODS))
         evhttp_add_header(headers, "Connection", "close");
 
     /* libevent would send a body even for HEAD, and has no reason phrase for 429. */

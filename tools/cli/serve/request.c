@@ -1,4 +1,4 @@
-/* Checks a request with the worker layer, and waits for Redis or a delay before replying. */
+/* Checks an HTTP request with the worker layer, and waits for Redis or a delay before replying. */
 #include <assert.h>
 #include <errno.h>
 #include <event2/bufferevent.h>
@@ -7,16 +7,13 @@
 #include <string.h>
 
 #include "header_name.h"
-#include "serve/server.h"
+#include "serve/waiting.h"
 
-struct waiting {
-    struct server *server;
+struct waiting_request {
+    struct waiting waiting;
     struct evhttp_request *request;
     const struct handler *handler;
-    ratemap_worker_check *check;
-    ratemap_worker_ref *ref; /* keeps the check's region open if the worker moves to another */
-    struct event *timer, *hang_up;
-    LIST_ENTRY(waiting) link;
+    struct event *hang_up;
 };
 
 /* The cursor points to the line that was returned last. */
@@ -47,59 +44,22 @@ ratemap_http_request request_describe(struct evhttp_request *request)
     };
 }
 
-/* An answered client releases its permits through the admin listener, or lets them expire. */
-static void end_check(ratemap_worker_check *check, bool was_answered)
+static void stop_waiting(struct waiting_request *self, bool was_answered)
 {
-    uint64_t flags = was_answered ? RATEMAP_END_KEEP_PERMITS : 0;
-
-    ratemap_worker_end(check, &(ratemap_worker_response){sizeof(ratemap_worker_response), flags});
-    free(check);
+    free_event(self->hang_up);
+    waiting_end(&self->waiting, was_answered);
+    free(self);
 }
 
-static void end_waiting(struct waiting *waiting, bool was_answered)
+static void answer(struct waiting *waiting, const char *failure)
 {
-    LIST_REMOVE(waiting, link);
-    free_event(waiting->timer);
-    free_event(waiting->hang_up);
-    end_check(waiting->check, was_answered);
-    ratemap_worker_ref_release(waiting->ref);
-    free(waiting);
-}
+    struct waiting_request *self = (struct waiting_request *)waiting;
 
-static void abort_waiting(struct waiting *waiting, const char *reason)
-{
-    reply_error(waiting->server, waiting->request, HTTP_SERVUNAVAIL, reason);
-    end_waiting(waiting, false);
-}
-
-static void set_timer(struct waiting *waiting)
-{
-    int64_t wait_us = waiting->check->wait_ns / 1000 + (waiting->check->wait_ns % 1000 > 0);
-    struct timeval wait = {wait_us / 1000000, wait_us % 1000000};
-
-    if (evtimer_add(waiting->timer, &wait) != 0)
-        abort_waiting(waiting, "cannot set a timer");
-}
-
-static bool must_wait(const ratemap_worker_check *check)
-{
-    return check->outcome == RATEMAP_OUTCOME_PENDING || check->outcome == RATEMAP_OUTCOME_DELAYED;
-}
-
-static void on_timer(evutil_socket_t fd, short events, void *argument)
-{
-    struct waiting *waiting = argument;
-    ratemap_worker_check *check = waiting->check;
-    bool was_pending = check->outcome == RATEMAP_OUTCOME_PENDING;
-
-    (void)fd, (void)events;
-    ratemap_worker_poll(check, waiting->handler->logs_failures ? NULL : &(ratemap_error){0});
-    if (was_pending && must_wait(check)) {
-        set_timer(waiting);
-    } else {
-        waiting->handler->reply(waiting->server, waiting->request, check);
-        end_waiting(waiting, true);
-    }
+    if (failure)
+        reply_error(waiting->server, self->request, HTTP_SERVUNAVAIL, failure);
+    else
+        self->handler->reply(waiting->server, self->request, waiting->check);
+    stop_waiting(self, !failure);
 }
 
 /* libevent neither reads nor frees a connection while its request is unanswered, so a hang-up must
@@ -107,29 +67,35 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
  * its next request is not watched any longer. */
 static void on_readable(evutil_socket_t fd, short events, void *argument)
 {
-    struct waiting *waiting = argument;
-    struct evhttp_connection *connection = evhttp_request_get_connection(waiting->request);
+    struct waiting_request *self = argument;
+    struct evhttp_connection *connection = evhttp_request_get_connection(self->request);
     ssize_t received = recv(fd, &(char){0}, 1, MSG_PEEK);
 
     (void)events;
     if (received == 0 || (received < 0 && errno != EAGAIN)) {
-        end_waiting(waiting, false);
+        stop_waiting(self, false);
         evhttp_connection_free(connection);
     }
 }
 
-static void start_waiting(struct waiting *waiting)
+/* Returns false if memory runs out. */
+static bool start_waiting(struct server *server, struct evhttp_request *request,
+                          ratemap_worker_check *check, const struct handler *handler)
 {
-    struct evhttp_connection *connection = evhttp_request_get_connection(waiting->request);
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
     evutil_socket_t fd = bufferevent_getfd(evhttp_connection_get_bufferevent(connection));
+    struct waiting_request *self = malloc(sizeof *self);
+    struct event *hang_up = event_new(server->base, fd, EV_READ, on_readable, self);
 
-    LIST_INSERT_HEAD(&waiting->server->waiting, waiting, link);
-    waiting->timer = evtimer_new(waiting->server->base, on_timer, waiting);
-    waiting->hang_up = event_new(waiting->server->base, fd, EV_READ, on_readable, waiting);
-    if (waiting->timer && waiting->hang_up && event_add(waiting->hang_up, NULL) == 0)
-        set_timer(waiting);
-    else
-        abort_waiting(waiting, "cannot set a timer");
+    if (!self || !hang_up || event_add(hang_up, NULL) != 0) {
+        free_event(hang_up);
+        free(self);
+        return false;
+    }
+    *self = (struct waiting_request){
+        {server, check, handler->logs_failures, .answer = answer}, request, handler, hang_up};
+    waiting_start(&self->waiting);
+    return true;
 }
 
 void request_check(struct server *server, struct evhttp_request *request,
@@ -139,26 +105,12 @@ void request_check(struct server *server, struct evhttp_request *request,
     ratemap_error unlogged;
     int status = ratemap_worker_begin(server->limiter, terms, &check,
                                       handler->logs_failures ? NULL : &unlogged);
-    bool waits = check && must_wait(check);
-    struct waiting *waiting = waits ? malloc(sizeof *waiting) : NULL;
 
-    if (waiting) {
-        *waiting = (struct waiting){server, request, handler, check,
-                                    .ref = ratemap_worker_ref_retain(server->ref)};
-        start_waiting(waiting);
-    } else if (waits || status < 0) {
-        reply_error(server, request, HTTP_SERVUNAVAIL, "out of memory");
-        end_check(check, false);
-    } else {
+    if (status >= 0 && !check_must_wait(check)) {
         handler->reply(server, request, check);
-        end_check(check, true);
-    }
-}
-
-void request_abort_all(struct server *server)
-{
-    for (struct waiting *waiting = LIST_FIRST(&server->waiting), *next; waiting; waiting = next) {
-        next = LIST_NEXT(waiting, link);
-        abort_waiting(waiting, "the server is stopping");
+        check_end(check, true);
+    } else if (status < 0 || !start_waiting(server, request, check, handler)) {
+        reply_error(server, request, HTTP_SERVUNAVAIL, "out of memory");
+        check_end(check, false);
     }
 }

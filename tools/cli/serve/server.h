@@ -8,9 +8,14 @@
 
 #include "json.h"
 #include "output.h"
+#include "text_of.h"
 
 /* How long waiting requests get to finish after the worker is told to stop. */
 #define WORKER_GRACE_SECONDS 3
+
+#define USUAL_METHODS                                                                              \
+    (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST | EVHTTP_REQ_PUT | EVHTTP_REQ_PATCH |      \
+     EVHTTP_REQ_DELETE | EVHTTP_REQ_OPTIONS)
 
 #define MASTER 0
 
@@ -23,11 +28,13 @@ struct server {
     const char *loopback_name;    /* the host of --admin, if that is a loopback address */
     bool is_admin;
     bool is_stopping;
-    bool has_logged_proxy; /* that /auth has a proxy that is not trusted */
-    bool has_logged_host;  /* that /auth may not know the client's Host */
+    bool has_logged_proxy;  /* that /auth has a proxy that is not trusted */
+    bool has_logged_host;   /* that /auth may not know the client's Host */
+    unsigned logged_fields; /* of a descriptor, that are not supported */
     struct event_base *base;
     struct evhttp *http;
     struct evhttp_bound_socket *listener;
+    struct grpc_server *grpc; /* NULL without --envoy */
     LIST_HEAD(, waiting) waiting;
 };
 
@@ -55,13 +62,15 @@ void limiter_report(const char *message, void *server);
 /* Limits how long a connection may be idle, send one request, or read one response. */
 void set_deadlines(struct evhttp *http, int seconds);
 
-/* Prints an error and returns false on failure. */
-bool event_loop_run(struct server *server, int socket, int idle_seconds);
+/* Prints an error and returns false on failure. `grpc_socket` is -1 without --envoy. */
+bool event_loop_run(struct server *server, int socket, int grpc_socket, int idle_seconds);
 
 /* Both choose the endpoint by the path. `server` is a struct server. */
 void handle_request(struct evhttp_request *request, void *server);
 void handle_admin_request(struct evhttp_request *request, void *server);
 
+/* Envoy's ext_authz appends its client's target to this path. */
+#define AUTH_PATH "/auth"
 void handle_auth(struct server *server, struct evhttp_request *request);
 
 struct handler {
@@ -76,9 +85,6 @@ ratemap_http_request request_describe(struct evhttp_request *request);
 /* Calls the handler now or later, unless the client hangs up first. */
 void request_check(struct server *server, struct evhttp_request *request,
                    const ratemap_worker_request *terms, const struct handler *handler);
-
-/* Answers all waiting requests with 503, because an early 200 would exceed the limit. */
-void request_abort_all(struct server *server);
 
 /* Adds the rate limit headers of `check`, which may be NULL. reply_check does that too. */
 void reply_add_headers(struct evhttp_request *request, const ratemap_worker_check *check);

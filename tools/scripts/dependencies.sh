@@ -142,7 +142,7 @@ need_nginx_source() {
 need_adapter_options() {
     need_nginx_source
     adapter_options=("${nginx_options[@]}" -Dapache=enabled -Dphp=enabled -Dpython=enabled
-        -Dnode=enabled -Druby=enabled)
+        -Dnode=enabled -Druby=enabled -Dlua=enabled)
 }
 
 # It is the same version as Debian's, so it loads the module that was built for that.

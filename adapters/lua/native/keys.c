@@ -1,0 +1,73 @@
+/* The calls on one key that the worker layer has no request for. */
+#include <string.h>
+
+#include "native.h"
+
+enum verb { CHECK, PEEK, CHARGE, REFUND, RESET };
+
+struct key_call {
+    ratemap_worker *worker;
+    enum verb verb;
+    ratemap_text name, key;
+    double cost;
+};
+
+static int run(const struct key_call *call, ratemap_policy *policy, ratemap_decision *out,
+               ratemap_error *error)
+{
+    int (*const calls[])(ratemap_policy *, const void *, size_t, double, ratemap_decision *) = {
+        ratemap_check, ratemap_peek, ratemap_charge, ratemap_refund};
+    int status = call->verb == RESET ? ratemap_reset(policy, call->key.start, call->key.length)
+                                     : calls[call->verb](policy, call->key.start, call->key.length,
+                                                         call->cost, out);
+
+    return status < 0 ? ratemap_worker_explain(call->worker, NULL, policy, status, error) : status;
+}
+
+static bool is_cluster_policy(const ratemap_policy *policy)
+{
+    ratemap_policy_info info = {.size = sizeof info};
+
+    return ratemap_policy_describe(policy, &info) == RATEMAP_OK &&
+           strcmp(info.scope, "cluster") == 0;
+}
+
+int native_call(lua_State *lua)
+{
+    static const char *const verbs[] = {"peek", "charge", "refund", "reset", NULL};
+    struct key_call call = {to_worker(lua, 1),
+                            (enum verb)(PEEK + luaL_checkoption(lua, 2, NULL, verbs)),
+                            to_text(lua, 3), to_text(lua, 4), luaL_optnumber(lua, 5, 1)};
+    bool may_block = lua_toboolean(lua, 6);
+    struct decision *decision = decision_push(lua);
+    ratemap_policy *policy;
+    ratemap_error error;
+
+    if (ratemap_worker_find(call.worker, NULL, call.name, &policy, &error) < 0)
+        return return_failure(lua, error.message);
+    if (!may_block && is_cluster_policy(policy))
+        return return_failure(lua,
+                              "only a check can wait for Redis without blocking the event loop; "
+                              "use the admin listener of ratemap serve");
+    return run(&call, policy, &decision->value, &error) < 0 ? return_failure(lua, error.message)
+                                                            : 1;
+}
+
+/* It creates no Lua object, and never waits, because a dynamic policy is for one host. */
+int native_limit(lua_State *lua)
+{
+    struct key_call call = {to_worker(lua, 1), lua_toboolean(lua, 4) ? CHECK : PEEK,
+                            to_text(lua, 2), to_text(lua, 3), 1};
+    ratemap_decision decision;
+    ratemap_policy *policy;
+    ratemap_error error;
+
+    if (ratemap_worker_find(call.worker, NULL, call.name, &policy, &error) < 0 ||
+        run(&call, policy, &decision, &error) < 0)
+        return return_failure(lua, error.message);
+    if (!decision.allowed)
+        return return_failure(lua, "rejected");
+    lua_pushnumber(lua, (double)decision.delay_ns / 1e9);
+    lua_pushnumber(lua, decision.remaining);
+    return 2;
+}

@@ -12,6 +12,7 @@ from . import (
     check_cost,
     cluster,
     environment,
+    gateways,
     nginx_load,
     nginx_module,
     python_package,
@@ -88,7 +89,7 @@ def select(arguments: argparse.Namespace) -> list[Group]:
     groups = [*check_cost.groups(), records.group(), site.group(), *regions.groups()]
     groups += [accuracy.group(arguments.traffic)]
     groups += [*nginx_module.groups(), *nginx_load.groups(), *worker_pool.groups()]
-    groups += [*python_package.groups(), stores.group(), *replay.groups()]
+    groups += [*python_package.groups(), stores.group(), *gateways.groups(), *replay.groups()]
     groups += cluster.groups()
     patterns = [FAMILIES.get(pattern, pattern) for pattern in arguments.patterns]
     patterns += QUICK if arguments.quick else []

@@ -50,20 +50,20 @@ def _children(parent: int) -> list[int]:
     return found
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def await_workers(master: Process, port: int, expected: int) -> list[int]:
-    await_start(master, lambda: len(_children(master.pid)) >= expected and _is_listening(port))
+    await_start(master, lambda: len(_children(master.pid)) >= expected and is_listening(port))
     return _children(master.pid)
 
 
-def _cpu_ns(process: int) -> int:
+def cpu_ns_of(process: int) -> int:
     clock = ctypes.c_int()
     if ctypes.CDLL(None).clock_getcpuclockid(process, ctypes.byref(clock)) != 0:
-        raise Failed("a worker of nginx has ended")
+        raise Failed("a server has ended")
     return time.clock_gettime_ns(clock.value)
 
 
@@ -78,7 +78,7 @@ class Running(NamedTuple):
         return dict(json.loads(output_of([options.build / "bench/bench-load", *arguments])))
 
     def cpu_ns(self) -> int:
-        return sum(map(_cpu_ns, self.workers))
+        return sum(map(cpu_ns_of, self.workers))
 
     def read_tail(self) -> list[float]:
         with socket.create_connection(("127.0.0.1", self.port)) as connection:

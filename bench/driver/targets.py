@@ -207,8 +207,19 @@ def _store_targets() -> Iterator[Target]:
         yield _at_least(bound, case, f"stores/{row}/{peer}", f"stores/{row}/ratemap")
 
 
+def _gateway_targets() -> Iterator[Target]:
+    stick = "haproxy/stick table/1,000 requests a second"
+    for row in "converter", "request action":
+        case = f"HAProxy, requests a second: {row} ÷ stick table"
+        yield _at_least(0.9, case, f"haproxy/{row}/1,000 requests a second", stick)
+    case = "OpenResty: a leaky bucket on a shared dictionary ÷ ratemap"
+    yield _at_least(3, case, "openresty/shared dictionary/ns", "openresty/ratemap/ns")
+    yield _at_least(1, "gRPC checks a second ÷ pipelined Redis's", "envoy/Redis*/ns", "envoy/gRPC/ns")
+
+
 TARGETS = [*_targets(), *_attack_targets(), *_record_targets(), *_site_targets()]
-TARGETS += [*_server_targets(), *_fair_share_targets(), *_store_targets(), *_cluster_targets()]
+TARGETS += [*_server_targets(), *_fair_share_targets(), *_store_targets()]
+TARGETS += [*_gateway_targets(), *_cluster_targets()]
 
 
 def outcomes(results: Results) -> list[Outcome]:

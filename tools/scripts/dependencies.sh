@@ -7,7 +7,8 @@ build_needs=(
     liburcu-dev:liburcu-bp.pc libxxhash-dev:libxxhash.pc libjemalloc-dev:jemalloc.pc
     libevent-dev:libevent.pc libjson-c-dev:json-c.pc libncurses-dev:ncursesw.pc
     libhiredis-dev:hiredis.pc libmd-dev:libmd.pc libssl-dev:openssl.pc zlib1g-dev:zlib.pc
-    libcjson-dev:libcjson.pc
+    libcjson-dev:libcjson.pc libnghttp2-dev:libnghttp2.pc libprotobuf-c-dev:libprotobuf-c.pc
+    protobuf-c-compiler:protoc-c
 )
 test_needs=(
     "${build_needs[@]}" g++:c++ libcriterion-dev:criterion.pc openssl:openssl
@@ -26,9 +27,16 @@ redis_server_needs=(
 # The last two are what nginx links to.
 peer_needs=(g++:c++ libpcre2-8-0:libpcre2-8.so.0 libssl3:libssl.so.3)
 binding_needs=(nodejs:node libnode-dev:/usr/include/node/node_api.h ruby:ruby ruby-dev:ruby.pc)
+lua_needs=(liblua5.3-dev:lua5.3.pc libluajit2-5.1-dev:luajit.pc)
+# The last three are what HAProxy and nginx's Lua module link to, besides Lua and OpenSSL.
+gateway_needs=(
+    "${lua_needs[@]}" wrk:wrk nghttp2-client:h2load
+    libopentracing-c-wrapper0:libopentracing-c-wrapper.so.0 libpcre3:libpcre.so.3
+    libsystemd0:libsystemd.so.0
+)
 adapter_needs=(
     "${build_needs[@]}" libpcre2-dev:libpcre2-8.pc apache2-dev:apxs php-dev:php-config
-    python3-dev:python3.pc "${binding_needs[@]}"
+    python3-dev:python3.pc "${binding_needs[@]}" "${lua_needs[@]}"
 )
 debian_gems=/usr/share/rubygems-integration/all/gems
 debian_python=/usr/lib/python3/dist-packages
@@ -45,6 +53,9 @@ server_needs=(
     gunicorn:/usr/bin/gunicorn uvicorn:/usr/bin/uvicorn python3-pip:"$debian_python/pip"
     python3-venv:/usr/lib/python3.11/ensurepip python3-mesonpy:"$debian_python/mesonpy"
     "${store_needs[@]}" mypy:mypy puma:puma unicorn:unicorn
+    "${gateway_needs[@]}" lua5.3:lua5.3 luajit2:luajit lua-unit:/usr/share/lua/5.3/luaunit.lua
+    protobuf-compiler:protoc libprotobuf-dev:protobuf.pc python3-h2:"$debian_python/h2"
+    python3-grpcio:"$debian_python/grpc" python3-protobuf:"$debian_python/google/protobuf"
     python3-flask:"$debian_python/flask" python3-django:"$debian_python/django"
     python3-fastapi:"$debian_python/fastapi" python3-trio:"$debian_python/trio"
     libacl1:libacl.so.1 libapparmor1:libapparmor.so.1 libsystemd0:libsystemd.so.0
@@ -52,7 +63,7 @@ server_needs=(
 bare_debian_needs=(debootstrap:debootstrap git:git iproute2:ip python3:python3)
 lint_needs=(
     "${test_needs[@]}" "${adapter_needs[@]}" clang:clang clang-format:clang-format
-    clang-tidy:clang-tidy mypy:mypy shellcheck:shellcheck rubocop:rubocop
+    clang-tidy:clang-tidy mypy:mypy shellcheck:shellcheck rubocop:rubocop lua-check:luacheck
 )
 
 die() {
@@ -152,6 +163,14 @@ need_current_python() {
         flask-limiter djangorestframework redis-py
 }
 
+need_gateways() {
+    need "${gateway_needs[@]}"
+    unpack haproxy haproxy:/usr/sbin/haproxy
+    [[ -e build/nginx-lua/usr/share/lua/5.1/resty/lrucache.lua ]] || ! is_debian ||
+        unpack_files nginx-lua libnginx-mod-http-lua:/usr/lib libnginx-mod-http-ndk:/usr/lib \
+            lua-resty-core:/usr/share lua-resty-lrucache:/usr/share
+}
+
 need_servers() {
     need "${server_needs[@]}"
     need_redis_server
@@ -162,6 +181,8 @@ need_servers() {
     [[ -e build/mod-php$mod_php ]] || ! is_debian ||
         unpack_files mod-php "libapache2-mod-php8.2:$mod_php"
     unpack caddy caddy:/usr/bin/caddy
+    need_gateways
+    from_conda_forge gateways bin/traefik traefik grpcurl
     need_current_python
     from_conda_forge ruby bin/ruby ruby
     need_node_packages
@@ -287,4 +308,9 @@ need_ruff() {
     command -v ruff >/dev/null && return 0
     from_conda_forge ruff bin/ruff ruff
     PATH=$PATH:$PWD/build/ruff/bin
+}
+
+need_lua_tools() {
+    from_conda_forge lua-tools bin/stylua stylua lua-language-server
+    PATH=$PATH:$PWD/build/lua-tools/bin
 }

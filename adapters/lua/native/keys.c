@@ -53,21 +53,44 @@ int native_call(lua_State *lua)
                                                             : 1;
 }
 
-/* It creates no Lua object, and never waits, because a dynamic policy is for one host. */
+/* Neither creates a Lua object. They never wait, because a dynamic policy is for one host. */
+static int limit(const struct key_call *call, double figures[2], ratemap_error *error)
+{
+    ratemap_decision decision;
+    ratemap_policy *policy;
+    int status = ratemap_worker_find(call->worker, NULL, call->name, &policy, error);
+
+    if (status == RATEMAP_OK)
+        status = run(call, policy, &decision, error);
+    if (status == RATEMAP_OK) {
+        figures[0] = (double)decision.delay_ns / 1e9;
+        figures[1] = decision.remaining;
+    }
+    return status;
+}
+
 int native_limit(lua_State *lua)
 {
     struct key_call call = {to_worker(lua, 1), lua_toboolean(lua, 4) ? CHECK : PEEK,
                             to_text(lua, 2), to_text(lua, 3), 1};
-    ratemap_decision decision;
-    ratemap_policy *policy;
     ratemap_error error;
+    double figures[2];
+    int status = limit(&call, figures, &error);
 
-    if (ratemap_worker_find(call.worker, NULL, call.name, &policy, &error) < 0 ||
-        run(&call, policy, &decision, &error) < 0)
-        return return_failure(lua, error.message);
-    if (!decision.allowed)
-        return return_failure(lua, "rejected");
-    lua_pushnumber(lua, (double)decision.delay_ns / 1e9);
-    lua_pushnumber(lua, decision.remaining);
+    if (status != RATEMAP_OK)
+        return return_failure(lua, status < 0 ? error.message : "rejected");
+    lua_pushnumber(lua, figures[0]);
+    lua_pushnumber(lua, figures[1]);
     return 2;
 }
+
+static int limit_by_ffi(ratemap_worker *worker, const char *name, size_t name_length,
+                        const char *key, size_t key_length, double figures[2])
+{
+    struct key_call call = {worker, CHECK, {name, name_length}, {key, key_length}, 1};
+    ratemap_error unwanted;
+
+    return limit(&call, figures, &unwanted);
+}
+
+const ffi_limit native_ffi_limit = limit_by_ffi;

@@ -169,6 +169,8 @@ int LUAOPEN(lua_State *lua)
     luaL_setfuncs(lua, functions, 0);
     lua_pushstring(lua, ratemap_version());
     lua_setfield(lua, -2, "version");
+    lua_pushlightuserdata(lua, (void *)&native_ffi_limit);
+    lua_setfield(lua, -2, "ffi_limit");
     lua_pushinteger(lua, RATEMAP_BODY_MAX);
     lua_setfield(lua, -2, "BODY_MAX");
     return 1;

@@ -25,6 +25,7 @@
 ---@class ratemap.Native
 ---@field version string
 ---@field BODY_MAX integer
+---@field ffi_limit lightuserdata
 ---@field worker fun(config: string): ratemap.Worker
 ---@field open fun(worker: ratemap.Worker, reload: string?): has_map: boolean, message: string?
 ---@field rule fun(policy: string, has_key: boolean): ratemap.Rule

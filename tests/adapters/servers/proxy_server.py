@@ -2,7 +2,7 @@
 
 import os
 
-from harness import EXAMPLES, RATEMAP, WORKERS, Server, program
+from harness import EXAMPLES, RATEMAP, SOURCE, WORKERS, Server, program
 
 
 class Serve(Server):
@@ -65,3 +65,19 @@ class Caddy(Proxy):
     def process_options(self):
         homes = dict.fromkeys(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"], str(self.folder))
         return {"env": os.environ | homes}
+
+
+class Traefik(Proxy):
+    def command(self):
+        (self.folder / "site.yml").write_text(self.example("traefik.yml", "http:\n", "http:\n"))
+        return [
+            SOURCE / "build/gateways/bin/traefik",
+            f"--entrypoints.web.address=127.0.0.1:{self.port}",
+            "--providers.file.filename=site.yml",
+            "--global.checknewversion=false",
+            "--global.sendanonymoususage=false",
+        ]
+
+    def is_ready(self):
+        """It listens before it has read its routers. ratemap refuses this probe, and charges nothing."""
+        return super().is_ready() and self.ask("/", headers=["X-Original-URI: /probe"]).status == 400

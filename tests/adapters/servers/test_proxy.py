@@ -1,4 +1,4 @@
-"""Runs the conformance suite on nginx's auth_request and on Caddy, with `ratemap serve`."""
+"""Runs the conformance suite on nginx's auth_request, Caddy and Traefik, with `ratemap serve`."""
 
 import re
 from base64 import b64encode
@@ -6,10 +6,10 @@ from contextlib import closing
 from http.client import HTTPConnection
 from unittest.mock import patch
 
-from conformance import TEN, Limits
+from conformance import HTTP, TEN, Limits, keep_only
 from conformance_matching import route
 from harness import TIMEOUT, Site, hourly
-from proxy_server import AuthRequest, Caddy
+from proxy_server import AuthRequest, Caddy, Serve, Traefik
 
 SHUT = hourly("shut", 0) + "[route a]\nmatch = /a\napply = shut by ip"
 BY_HOST = hourly("one", 1) + "[route a]\nmatch = /a\napply = one by header:Host"
@@ -52,6 +52,7 @@ class ForwardAuth(Limits):
         server = self.serve(SHUT)
         self.assertEqual(server.ask("/a", headers=["X-Forwarded-Uri: /b"]).status, 429)
         self.assertEqual(server.ask("/a", headers=["X-Original-URI: /b"]).status, 400)
+        self.assertEqual(server.ask("/a", headers=["X-Original-URL: http://a/b"]).status, 400)
         self.assertEqual(server.ask("/a?refuse_with=403").status, 429)
 
     def test_a_client_cannot_spoof_the_host(self):
@@ -161,3 +162,64 @@ class Nginx(ForwardAuth, Site):
 
 class CaddyProxy(ForwardAuth, Site):
     server_type = Caddy
+
+
+class TraefikProxy(ForwardAuth, Site):
+    server_type = Traefik
+
+
+# Traefik passes on only a refusal's headers, and replaces its client's X-Forwarded-For.
+keep_only(TraefikProxy, "exact|path_bypasses|keys_come_from_headers|has_one_quota|repeated|problem|preflights|delays")
+TraefikProxy.test_a_tier_is_accepted_only_from_a_trusted_proxy = None
+
+
+class IngressNginx(Site):
+    """nginx with the headers that ingress-nginx sets for its auth-url annotation."""
+
+    def test_the_target_and_the_host_come_from_the_url_and_a_client_cannot_change_them(self):
+        self.configure(HTTP + hourly("two", 2) + route("a", "POST /a", host="shop.example"))
+        edits = [
+            ("X-Forwarded-Method", "X-Original-Method"),
+            ("X-Forwarded-Uri $request_uri", "X-Original-URL $scheme://$http_host$request_uri"),
+            ("X-Forwarded-Host $host;", "Host ratemap.default.svc;"),
+            ("&host=forwarded", ""),
+        ]
+        server = type("Ingress", (AuthRequest,), {"edits": edits})(self).start()
+        for status, target, *headers in [
+            (200, "/a", "Host: other.example"),
+            (200, "/a", "Host: shop.example"),
+            (200, "/a?b", "Host: SHOP.example:80", "X-Forwarded-Host: other.example"),
+            (429, "/a", "Host: shop.example:80?"),
+            (200, "/b", "Host: shop.example"),
+            (400, "/a", "Host: shop.example", "X-Forwarded-Uri: /b"),
+            (400, "/a", "Host: shop.example", "X-Forwarded-Uri: /a"),
+        ]:
+            self.assertEqual(server.ask(target, "POST", headers).status, status, headers)
+
+
+class ExtAuthz(Site):
+    """Requests as Envoy's ext_authz filter makes them, with the path prefix /auth."""
+
+    def serve(self, text):
+        self.configure(HTTP + text, owner=None)
+        return Serve(self).start()
+
+    def test_the_method_the_path_the_query_and_the_host_are_the_clients(self):
+        server = self.serve(hourly("one", 1) + route("a", "POST /a", "one by ip+host+query:user"))
+        headers = ["Host: shop", "X-Forwarded-For: 192.0.2.7", "X-Forwarded-Host: other"]
+        headers += ["X-Forwarded-Uri: /b", "X-Forwarded-Method: GET"]
+        for status, method, target in [
+            (200, "POST", "/auth/a?user=kim"),
+            (429, "POST", "/auth//x/../%61?user=kim&refuse_with=403&host=forwarded"),
+            (200, "GET", "/auth/a?user=kim"),
+            (200, "POST", "/auth/"),
+            (404, "POST", "/author"),
+        ]:
+            self.assertEqual(server.ask(target, method, headers).status, status, target)
+        self.assertEqual(self.remaining("one", "192.0.2.7+shop+kim"), 0)
+
+    def test_an_unusual_method_is_limited_and_is_still_refused_elsewhere(self):
+        server = self.serve(hourly("two", 2) + route("all"))
+        methods = "PROPFIND", "TRACE", "MKCOL"
+        self.assertEqual([server.ask("/auth/a", each).status for each in methods], [200, 200, 429])
+        self.assertEqual(server.ask("/check/two", "PROPFIND").status, 501)

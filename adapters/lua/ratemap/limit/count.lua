@@ -24,7 +24,7 @@ end
 ---@param commit boolean?
 ---@return number?, number|string
 function Count:incoming(key, commit)
-  local delay, remaining = native.limit(self.worker, self.policy, key, commit)
+  local delay, remaining = region.limit(self.worker, self.policy, key, commit)
   if not delay then
     return region.fail(remaining)
   end

@@ -21,6 +21,35 @@ function region.decimal(number, decimals)
   return (("%." .. decimals .. "f"):format(number):gsub("%.?0+$", ""))
 end
 
+region.limit = native.limit
+
+-- LuaJIT compiles a call through its FFI into the caller's code, but not one through the C API.
+if rawget(_G, "jit") then
+  local ffi = require("ffi")
+  local check = ffi.cast("int (**)(void *, const char *, size_t, const char *, size_t, double *)", native.ffi_limit)[0]
+  local figures = ffi.new("double[2]")
+
+  -- It compiles no conversion of a light userdata, so each worker's is made once.
+  local pointers = setmetatable({}, {
+    __index = function(known, worker)
+      known[worker] = ffi.cast("void *", worker)
+      return known[worker]
+    end,
+  })
+
+  function region.limit(worker, policy, key, commit)
+    if commit and type(key) == "string" then
+      local status = check(pointers[worker], policy, #policy, key, #key, figures)
+      if status == 0 then
+        return figures[0], figures[1]
+      elseif status > 0 then
+        return nil, "rejected"
+      end
+    end
+    return native.limit(worker, policy, key, commit) -- an error has charged nothing
+  end
+end
+
 -- Returns a failure as the classes of resty.limit do.
 ---@param message string
 ---@return nil, string

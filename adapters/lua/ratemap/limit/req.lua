@@ -35,7 +35,7 @@ end
 ---@param commit boolean?
 ---@return number?, number|string
 function Req:incoming(key, commit)
-  local delay, message = native.limit(self.worker, self.policy, key, commit)
+  local delay, message = region.limit(self.worker, self.policy, key, commit)
   if not delay then
     return region.fail(message)
   end

@@ -261,7 +261,7 @@ A key that is a credential is found by its value, and is shown as a digest.
 Both services run in the foreground. SIGHUP applies the policy file again. On
 SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 
-*serve* [*--listen* _ADDRESS_] [*--workers* _N_] [*--idle-timeout* _SECONDS_] [*--admin* _ADDRESS_]
+*serve* [*--listen* _ADDRESS_] [*--workers* _N_] [*--idle-timeout* _SECONDS_] [*--envoy* _ADDRESS_] [*--admin* _ADDRESS_]
 	Serve checks over HTTP. A worker process that dies is restarted. There is no
 	TLS and no authentication, so anyone who can connect can use up the quota of
 	any key.
@@ -275,6 +275,7 @@ SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 
 	*/auth*
 		The forward-auth endpoint for reverse proxies. It uses the routes.
+		Envoy's ext_authz filter calls it with the path prefix */auth*.
 
 	*/metrics*, */healthz*
 		Prometheus metrics, and a health check of the region.
@@ -282,6 +283,11 @@ SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 	*--listen* _ADDRESS_
 		_ADDR_:_PORT_ or *unix:*_PATH_. The default is 127.0.0.1:8080. Port 0
 		selects a free port. The umask sets a Unix socket's permissions.
+
+	*--envoy* _ADDRESS_
+		Also listen here as Envoy's rate limit service (v3) and gRPC's health
+		check, over cleartext HTTP/2. It applies the *[descriptor]* sections of
+		*ratemap.ini*(5).
 
 	*--admin* _ADDRESS_
 		Open a second listener, with a worker of its own, for the calls that
@@ -295,7 +301,8 @@ SIGTERM or SIGINT they return unused leases to Redis and exit with 0.
 
 	*--idle-timeout* _SECONDS_
 		Close a connection that takes this long to begin its next request, to
-		send one whole request, or to read one response. The default is 30.
+		send one whole request, or to read one response. A gRPC connection that
+		has made a call may stay idle. The default is 30.
 
 *sync*
 	Run the syncer, which makes this host's calls to Redis. A policy with

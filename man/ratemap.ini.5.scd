@@ -320,6 +320,24 @@ none. A request that matches no route is not limited.
 	Whether later routes are tried too. All that match are checked together.
 	Default: *false*.
 
+## [descriptor NAME]
+
+These sections limit the calls to *ratemap serve --envoy*. The first one that
+matches a descriptor decides it, and one that matches none is not limited. A
+call's descriptors are charged together or not at all.
+
+*domain* = _TEXT_
+	The domain of Envoy's rate limit filter. Required.
+
+*match* = _ENTRY_[*=*_VALUE_], ...
+	All the entries of the descriptor, in order. A bare name takes any value.
+	Case counts. Required.
+
+*apply* = _POLICY_ [*by* _KEY_], ... | *none*
+	A key is an entry's name, *lower(*_ENTRY_*)* or *all*, or several joined
+	with *+*. Without *by*, it is all the bare names. The entry
+	*remote_address* gives the same key as a route's *ip*. Required.
+
 ## [http]
 
 *headers* = *all* | *x-ratelimit* | *ietf* | *none*
@@ -420,8 +438,8 @@ does not use is an error.
 - The maximum file size is 1 MiB.
 - A region has at most 1,024 policies, including dynamic ones, and one check
   uses at most 256.
-- A file has at most 1,024 routes, each with up to 16 policies, 8 parts per key
-  and a path of 1,024 bytes.
+- A file has at most 1,024 routes and descriptors, each with up to 16 policies,
+  8 parts per key and a path of 1,024 bytes.
 - A route has at most 1,024 globs of each kind, each of up to 255 bytes.
 - A list file has at most 8 MiB, and so do all routes with their lists. An IPv4
   range takes up to 20 bytes each time that it is used.

@@ -3,7 +3,7 @@ luas = []
 if get_option('lua_include') != ''
   luas += declare_dependency(compile_args: ['-isystem', get_option('lua_include')])
 else
-  foreach names : [['luajit'], ['lua5.3', 'lua-5.3'], ['lua5.4', 'lua-5.4']]
+  foreach names : [['luajit'], ['lua5.3', 'lua-5.3']]
     lua = dependency(names, required: false, include_type: 'system')
     if lua.found()
       luas += lua.partial_dependency(compile_args: true)

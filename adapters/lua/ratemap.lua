@@ -23,7 +23,7 @@ function ratemap.open(config)
   if not has_map then
     return nil, message
   end
-  return setmetatable({ worker = worker }, Limiter)
+  return setmetatable({ worker = worker }, Limiter), nil
 end
 
 -- Admits and charges all the checks, or none.
@@ -53,7 +53,8 @@ end
 ---@return fun(self: ratemap.Limiter, policy: string, key: string, cost: number?): ratemap.Decision?, string?
 local function call_for(verb)
   return function(self, policy, key, cost)
-    local decision, message = native.call(self.worker, verb, policy, key, cost, not host.has_event_loop)
+    local decision, message =
+      native.call(self.worker, verb, policy, key, cost, not host.has_event_loop)
     host.flush_log()
     return decision, message
   end

@@ -13,8 +13,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 from .case import Case, Failed, Fixtures, Group, Meter, Skipped
-from .check_cost import peer_admitted
-from .jobs import TOKEN_BUCKET, policy_text
+from .jobs import TOKEN_BUCKET, peer_admitted, policy_text
 from .nginx_load import cpu_ns_of, free_port, is_listening
 from .peer_servers import NGINX_CONFIG, Redis, await_start, load_modules, reply_to
 from .programs import Command, Process, answer_of, on_path, output_of, scratch_folder, started
@@ -127,11 +126,15 @@ class HaProxy:
                 "limits.ini": policy_text(f"{TOKEN_BUCKET.many_keys}\n{route}"),
                 "empty.lua": EMPTY_LUA,
                 "wrk.lua": WRK_SCRIPT.format(keys=fixtures.options.scaled(KEYS)),
-                "haproxy.cfg": HAPROXY_CONFIG.format(folder=folder, port=port, rules=rules, backend=backend),
+                "haproxy.cfg": HAPROXY_CONFIG.format(
+                    folder=folder, port=port, rules=rules, backend=backend
+                ),
             }.items():
                 (folder / name).write_text(text)
             load = _pinned(1, programs[1], "-t1", "-c32", "-d1s", "-s", folder / "wrk.lua")
-            with started(_pinned(0, *lua, programs[0], "-db", "-f", folder / "haproxy.cfg")) as server:
+            with started(
+                _pinned(0, *lua, programs[0], "-db", "-f", folder / "haproxy.cfg")
+            ) as server:
                 await_start(server, lambda: is_listening(port))
                 self._require_limiter(port)
                 yield lambda: self._time(server, [*load, f"http://127.0.0.1:{port}"])
@@ -164,15 +167,19 @@ class OpenResty:
 
     @contextmanager
     def open(self, fixtures: Fixtures) -> Iterator[Meter]:
-        modules = [NGINX_LUA / f"lib/nginx/modules/{name}_module.so" for name in ("ndk_http", "ngx_http_lua")]
+        modules = [
+            NGINX_LUA / f"lib/nginx/modules/{name}_module.so"
+            for name in ("ndk_http", "ngx_http_lua")
+        ]
         if not modules[-1].exists():
             raise Skipped("nginx's Lua module is missing; tools/dev bench unpacks it")
         with scratch_folder("/dev/shm") as memory, scratch_folder() as folder:
             name = f"ratemap://{memory}/region" if self.is_ratemap else "dict"
             keys, checks = (fixtures.options.scaled(count) for count in (KEYS, 200_000))
             server = f"""location / {{ content_by_lua_block {{
-                package.loaded.meter = package.loaded.meter or require("lua_checks").meter("{name}", {keys})
-                ngx.print(package.loaded.meter({checks}))
+                local checks = require "lua_checks"
+                checks.started = checks.started or checks.meter("{name}", {keys})
+                ngx.print(checks.started({checks}))
             }} }}"""
             path, http = folder / "socket", "lua_shared_dict bench 10m;"
             command = _nginx(folder, f"unix:{path}", server, http, load_modules(modules))
@@ -210,17 +217,31 @@ class EnvoyService:
         with scratch_folder("/dev/shm") as folder:
             config, body, path = folder / "limits.ini", folder / "body", folder / "socket"
             settings = f"limit = 4/h\nburst = 10000000\n[http]\nheaders = {self.headers}\n"
-            settings += "[descriptor d]\ndomain = edge\nmatch = generic_key=api, user\napply = bench"
+            settings += (
+                "[descriptor d]\ndomain = edge\nmatch = generic_key=api, user\napply = bench"
+            )
             config.write_text(policy_text(settings, f"region = {folder}/region"))
             entries = (b"generic_key", b"api"), (b"user", b"key000000001")
-            descriptor = b"".join(_field(1, _field(1, key) + _field(2, value)) for key, value in entries)
+            descriptor = b"".join(
+                _field(1, _field(1, key) + _field(2, value)) for key, value in entries
+            )
             message = _field(1, b"edge") + _field(2, descriptor)
             body.write_bytes(struct.pack("!BI", 0, len(message)) + message)
 
             serve: Command = [ratemap, "serve", "-c", config, "--json", "--workers", "1"]
             serve = [*serve, "--listen", "127.0.0.1:0", "--envoy", f"unix:{path}"]
             calls = fixtures.options.scaled(100_000)
-            load: Command = [h2load, "-n", str(calls), "-c4", "-m64", "-d", body, "-B", f"unix:{path}"]
+            load: Command = [
+                h2load,
+                "-n",
+                str(calls),
+                "-c4",
+                "-m64",
+                "-d",
+                body,
+                "-B",
+                f"unix:{path}",
+            ]
             load = [*load, "-H", "content-type: application/grpc", "-H", "te: trailers"]
             url = "http://bench/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"
 
@@ -259,7 +280,8 @@ class EnvoyService:
 def groups() -> list[Group]:
     haproxy = [Case(row, HAPROXY_COLUMNS, HaProxy(row).meter) for row in HAPROXY_RULES]
     openresty = [
-        Case(row, ["ns"], OpenResty(row == "ratemap").meter) for row in ("ratemap", "shared dictionary")
+        Case(row, ["ns"], OpenResty(row == "ratemap").meter)
+        for row in ("ratemap", "shared dictionary")
     ]
     rows = {"gRPC": "all", "gRPC, no headers": "none"}
     grpc = [Case(row, ["ns"], EnvoyService(headers).meter) for row, headers in rows.items()]

@@ -214,7 +214,9 @@ def _gateway_targets() -> Iterator[Target]:
         yield _at_least(0.9, case, f"haproxy/{row}/1,000 requests a second", stick)
     case = "OpenResty: a leaky bucket on a shared dictionary ÷ ratemap"
     yield _at_least(3, case, "openresty/shared dictionary/ns", "openresty/ratemap/ns")
-    yield _at_least(1, "gRPC checks a second ÷ pipelined Redis's", "envoy/Redis*/ns", "envoy/gRPC/ns")
+    yield _at_least(
+        1, "gRPC checks a second ÷ pipelined Redis's", "envoy/Redis*/ns", "envoy/gRPC/ns"
+    )
 
 
 TARGETS = [*_targets(), *_attack_targets(), *_record_targets(), *_site_targets()]

@@ -4,7 +4,8 @@
 local ffi = require("ffi")
 
 ffi.cdef("struct bench_bucket { double excess, last; };")
-local record, record_pointer = ffi.new("struct bench_bucket"), ffi.typeof("const struct bench_bucket *")
+local record, record_pointer =
+  ffi.new("struct bench_bucket"), ffi.typeof("const struct bench_bucket *")
 local RECORD_BYTES = 16
 
 -- A key's first charge outlasts the run.
@@ -39,7 +40,8 @@ local checks = {}
 ---@param key_count integer
 ---@return fun(count: integer): number
 function checks.meter(name, key_count)
-  local limiter = name == "dict" and setmetatable({ dict = ngx.shared.bench, rate = RATE, burst = BURST }, DictBucket)
+  local limiter = name == "dict"
+      and setmetatable({ dict = ngx.shared.bench, rate = RATE, burst = BURST }, DictBucket)
     or require("ratemap.limit.req").new(name, RATE, BURST)
   local keys, order = {}, {}
   for index = 1, key_count do

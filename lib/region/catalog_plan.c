@@ -148,43 +148,62 @@ static void plan_settings(struct catalog *next, const struct catalog *live, stru
     }
 }
 
-/* Routes match in order, so two lists cannot be merged: either all are replaced or all are kept. */
+/* Routes match in order, so two lists cannot be merged: either all are replaced or all are kept.
+ * The descriptors are a list of their own. */
 struct route_source {
-    const struct config *config; /* NULL to keep the live ones */
+    const struct config *config;
     const struct catalog *live;
+    bool replaces[2]; /* indexed by `is_descriptor` */
 };
 
-static const char *name_at(struct route_source from, size_t index)
+struct planned_route {
+    const char *name, *text;
+    bool is_descriptor;
+};
+
+/* For each kind, `at` passes over the config's routes and then the live ones. */
+static bool next_route(const struct route_source *from, size_t *at, struct planned_route *route)
 {
-    return from.config ? from.config->routes[index].name : catalog_routes(from.live)[index].name;
+    size_t configured = from->config->route_count, both = configured + from->live->route_count;
+
+    while (*at < 2 * both) {
+        bool wants_descriptor = *at >= both;
+        size_t index = (*at)++ % both;
+
+        if (index < configured) {
+            const struct named_route *given = &from->config->routes[index];
+            *route = (struct planned_route){given->name, given->text, given->is_descriptor};
+        } else {
+            const struct catalog_route *old = &catalog_routes(from->live)[index - configured];
+            *route = (struct planned_route){old->name, catalog_text(from->live, old->text_offset),
+                                            old->is_descriptor};
+        }
+        if (route->is_descriptor == wants_descriptor &&
+            from->replaces[wants_descriptor] == (index < configured))
+            return true;
+    }
+    return false;
 }
 
-static const char *text_at(struct route_source from, size_t index)
-{
-    return from.config ? from.config->routes[index].text
-                       : catalog_text(from.live, catalog_routes(from.live)[index].text_offset);
-}
-
-static void copy_routes(struct catalog *next, struct route_source from, const char *proxies,
+static void copy_routes(struct catalog *next, const struct route_source *from, const char *proxies,
                         uint64_t *end)
 {
-    struct catalog_route *routes = (struct catalog_route *)&next->entries[next->count];
-    char *start = (char *)&routes[next->route_count], *text = stpcpy(start, proxies) + 1;
+    struct catalog_route *stored = (struct catalog_route *)&next->entries[next->count];
+    char *start = (char *)&stored[next->route_count], *text = stpcpy(start, proxies) + 1;
+    struct planned_route route;
 
-    for (size_t i = 0; i < next->route_count; i++) {
-        bool is_descriptor = from.config ? from.config->routes[i].is_descriptor
-                                         : catalog_routes(from.live)[i].is_descriptor;
+    for (size_t at = 0; next_route(from, &at, &route); stored++) {
         const struct catalog_route *old =
-            catalog_find_route(from.live, name_at(from, i), is_descriptor);
+            catalog_find_route(from->live, route.name, route.is_descriptor);
 
-        routes[i] = (struct catalog_route){
+        *stored = (struct catalog_route){
             .block_offset =
                 old ? old->block_offset : allocate_offset(end, sizeof(struct route_block)),
             .text_offset = (uint32_t)(text - start),
-            .is_descriptor = is_descriptor,
+            .is_descriptor = route.is_descriptor,
         };
-        span_copy(routes[i].name, sizeof routes[i].name, span_of(name_at(from, i)));
-        text = stpcpy(text, text_at(from, i)) + 1;
+        span_copy(stored->name, sizeof stored->name, span_of(route.name));
+        text = stpcpy(text, route.text) + 1;
     }
 }
 
@@ -193,22 +212,23 @@ static void copy_routes(struct catalog *next, struct route_source from, const ch
 static struct catalog *plan_routes(struct catalog *next, const struct catalog *live,
                                    const struct config *config, bool removes_missing, uint64_t *end)
 {
-    struct route_source from = {removes_missing || config->route_count > 0 ? config : NULL, live};
+    struct route_source from = {config, live, {removes_missing, removes_missing}};
     const char *configured = config->trusted_proxies ? config->trusted_proxies : "";
     const char *proxies = removes_missing || config->has_http ? configured : catalog_proxies(live);
+    struct planned_route route;
 
-    next->route_count = from.config ? (uint32_t)config->route_count : live->route_count;
-    next->text_bytes = 0;
+    for (size_t i = 0; i < config->route_count; i++)
+        from.replaces[config->routes[i].is_descriptor] = true;
+    next->route_count = next->text_bytes = 0;
+    for (size_t at = 0; next_route(&from, &at, &route); next->route_count++)
+        next->text_bytes += (uint32_t)strlen(route.text) + 1;
     if (next->route_count == 0 && proxies[0] == '\0')
         return next;
-
-    next->text_bytes = (uint32_t)strlen(proxies) + 1;
-    for (size_t i = 0; i < next->route_count; i++)
-        next->text_bytes += (uint32_t)strlen(text_at(from, i)) + 1;
+    next->text_bytes += (uint32_t)strlen(proxies) + 1;
 
     struct catalog *grown = realloc(next, catalog_bytes(next));
     if (grown)
-        copy_routes(grown, from, proxies, end);
+        copy_routes(grown, &from, proxies, end);
     else
         free(next);
     return grown;
@@ -253,6 +273,14 @@ static bool plan_after(const struct catalog *live, uint64_t end, struct plan pla
                     POLICIES_MAX);
     }
     catalog = plan_routes(catalog, live, config, plan.removes_missing, &end);
+    if (catalog && catalog->route_count > ROUTES_MAX) {
+        free(catalog);
+        return fail(
+            error, RATEMAP_ERR_CONFIG,
+            "the region would have more than %d routes and descriptors; run `ratemap apply` "
+            "to remove those that are no longer in the file",
+            ROUTES_MAX);
+    }
     if (catalog && catalog->text_bytes > ROUTE_TEXT_BYTES_MAX) {
         free(catalog);
         return fail(error, RATEMAP_ERR_CONFIG,

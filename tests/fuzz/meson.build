@@ -34,6 +34,12 @@ targets = {
   'shared_records': [],
   'time_zone': [],
 }
+if has_envoy
+  targets += {
+    'grpc': ['cluster_status.c', 'output.c', 'serve/limiter.c', 'serve/waiting.c'],
+  }
+endif
+
 foreach name, needs : targets
   sources = [name + '.c']
   foreach source : needs
@@ -45,7 +51,9 @@ foreach name, needs : targets
     name,
     sources,
     target_type: get_option('fuzz') ? 'executable' : 'static_library',
-    dependencies: [internal_dep, dependency('json-c'), dependency('libevent'), dependency('zlib')],
+    dependencies: [internal_dep, dependency('json-c'), dependency('libevent'), dependency('zlib')] + (
+      name == 'grpc' ? [grpc_dep] : []
+    ),
     include_directories: include_directories('../../tools/cli'),
     implicit_include_directories: false,
     link_args: '-fsanitize=fuzzer',

@@ -1,4 +1,4 @@
-"""Packs the npm package and the gem, and installs each outside the checkout on a bare system."""
+"""Installs the npm package, the gem and the rock on a bare system, and uses them elsewhere."""
 
 import unittest
 
@@ -41,3 +41,21 @@ class Bindings(unittest.TestCase):
 
     def test_gem_installs_the_gem(self):
         self.installs("ruby", "ruby", "ruby", "example.rb", RUBY_STORE)
+
+    def test_luarocks_installs_the_module_for_both_luas(self):
+        page = "docs/how-to/openresty.md"
+        (install,), (policies,) = steps_of(page, "Install"), pages.blocks(page, None, "ini")
+        (limiter,) = pages.blocks(page, "Limiter", "lua")
+        Machine().clone().run(
+            install,
+            "apt-get install --no-install-recommends luajit libluajit-5.1-dev lua5.1",
+            "luarocks --lua-version 5.1 make LUA_INCDIR=/usr/include/luajit-2.1",
+            LEAVE_CHECKOUT,
+            f"rm -r {CHECKOUT}; mkdir /etc/ratemap",
+            write("/etc/ratemap/limits.ini", policies.text),
+            write("example.lua", limiter.text),
+            prints(
+                "lua5.3 example.lua; luajit example.lua | cut -f2",
+                OUTPUT.replace(" ", "\t") + "1\n",
+            ),
+        )

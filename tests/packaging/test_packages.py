@@ -9,9 +9,11 @@ from manual_steps import (
     C_INSTALL,
     LEAVE_CHECKOUT,
     install_steps,
+    pages,
     prints,
     python_limits_across_forks,
     quick_start,
+    write,
 )
 
 PACKAGES = f"{CHECKOUT}/build/packages"
@@ -74,3 +76,27 @@ class Packages(unittest.TestCase):
 
     def test_the_python_quick_start_ends_in_a_429(self):
         self.host().run(*quick_start("python"), *python_limits_across_forks("python3"))
+
+    def check_lua_quick_start(self, page, language, packages, file, start):
+        """Nothing listens on the backend's port, so an admitted request gets a 5xx."""
+        policies, config = (
+            pages.blocks(f"docs/how-to/{page}.md", "Quick start", kind)[0]
+            for kind in ("ini", language)
+        )
+        ask = "curl -so /dev/null -w '%{http_code}\\n' http://127.0.0.1/api/a"
+        self.host().run(
+            f"apt-get install --no-install-recommends curl {packages} {PACKAGES}/lua-ratemap_*.deb",
+            "mkdir -p /etc/ratemap; rm -f /etc/nginx/sites-enabled/default",
+            write("/etc/ratemap/limits.ini", policies.text),
+            write(file, config.text),
+            start,
+            prints(f"for i in $(seq 11); do {ask} & done | grep -c 429", "1\n"),
+        )
+
+    def test_the_haproxy_quick_start_ends_in_a_429_beside_debians_configuration(self):
+        start = "mkdir -p /run/haproxy; haproxy -D -f /etc/haproxy/haproxy.cfg -f /etc/web.cfg"
+        self.check_lua_quick_start("haproxy", "haproxy", "haproxy", "/etc/web.cfg", start)
+
+    def test_the_openresty_quick_start_ends_in_a_429(self):
+        packages, file = "nginx libnginx-mod-http-lua", "/etc/nginx/conf.d/web.conf"
+        self.check_lua_quick_start("openresty", "nginx", packages, file, "service nginx restart")

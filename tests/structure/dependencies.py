@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
+SERVE_FOLDERS = ["tools/cli/serve", "tools/cli/serve/grpc"]
 LIBRARY_FOLDERS = [
     "lib/base",
     "lib/algorithm",
@@ -187,6 +188,8 @@ def usable_by(component: str) -> list[str]:
         return ["include", *LIBRARY_FOLDERS[: LIBRARY_FOLDERS.index(component) + 1]]
     if component == "tools/cli/suggest":
         return [*usable_by("tools/cli/replay"), component]
+    if component in SERVE_FOLDERS:
+        return ["include", "tools/cli", "tools/cli/metrics", *SERVE_FOLDERS]
     if component.startswith("tools/cli/"):
         return ["include", "tools/cli", "tools/cli/metrics", component]
     return ["include", component]

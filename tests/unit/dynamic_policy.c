@@ -24,6 +24,13 @@ Test(dynamic_policy, every_spelling_of_a_definition_gives_the_policy_with_its_no
         {"3/week", "3/week", "fixed-window"},
         {"token-bucket:3/week", "3/7d", "token-bucket"},
         {"fixed-window:3 per month", "3/month", "fixed-window"},
+        {"10/s : Burst = 50", "10/s:burst=50", "token-bucket"},
+        {"10/s:burst=10", "10/s", "token-bucket"},
+        {"leaky-bucket:2/s:queue=0:burst=3", "leaky-bucket:2/s:burst=3:queue=0", "leaky-bucket"},
+        {"fixed-window:3/60s:align=first-request", "fixed-window:3/m:align=first-request",
+         "fixed-window"},
+        {"concurrency:4:hold=60s", "concurrency:4", "concurrency"},
+        {"concurrency:4:hold=24h", "concurrency:4:hold=1d", "concurrency"},
         {"counter:a/b.c", "counter:a/b.c", "counter"},
     };
     ratemap *map = open_url("ratemap://private?keys=64");
@@ -42,10 +49,17 @@ Test(dynamic_policy, every_spelling_of_a_definition_gives_the_policy_with_its_no
 Test(dynamic_policy, an_invalid_definition_is_explained_and_adds_nothing)
 {
     static const char *const rows[][2] = {
-        {"10/fortnight", "unknown unit"},        {"10/minute; 100/hour", "more than one limit"},
-        {"10/m\nkeys = 1", "unknown unit"},      {"sliding-log:20000/d", "at most 16000"},
-        {"moving:1/s", "sliding-log"},           {"concurrency:4", "cannot be dynamic"},
-        {"fair-share:4/s", "cannot be dynamic"}, {"counter:a b", "is not a counter table's name"},
+        {"10/fortnight", "unknown unit"},
+        {"10/minute; 100/hour", "more than one limit"},
+        {"10/m\nkeys = 1", "unknown unit"},
+        {"sliding-log:20000/d", "at most 16000"},
+        {"moving:1/s", "sliding-log"},
+        {"1/s:keys=5", "unknown or repeated"},
+        {"1/s:burst=2:burst=3", "unknown or repeated"},
+        {"1/s:queue=2", "does not use queue"},
+        {"leaky-bucket:1234567.123456/365d:burst=1234567.123:queue=1234567.123", "more than 63"},
+        {"fair-share:4/s", "cannot be dynamic"},
+        {"counter:a b", "is not a counter table's name"},
         {"", "must start with a number"},
     };
     ratemap *map = open_url("ratemap://private");

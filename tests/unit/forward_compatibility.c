@@ -243,7 +243,7 @@ static const struct {
     {IN_ENTRY(reserved[2]), 1},
     {IN_ENTRY(table.algorithm), ALGORITHM_COUNT},
     {IN_ENTRY(leases.algorithm), ALGORITHM_COUNT},
-    {IN_ROUTE(reserved), 1},
+    {IN_ROUTE(is_descriptor), 2},
     {IN_TEXT(0), 'x'},            /* the proxy x:1 */
     {IN_TEXT(sizeof "::1"), 'c'}, /* the key `catch` */
 };

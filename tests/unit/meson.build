@@ -17,6 +17,7 @@ library_tests = executable(
   'credit.c',
   'debt.c',
   'denial_log.c',
+  'descriptors.c',
   'dynamic_policy.c',
   'error_text.c',
   'fair_in_flight.c',

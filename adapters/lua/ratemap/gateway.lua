@@ -18,8 +18,14 @@ Gateway.__index = Gateway
 ---@return ratemap.Gateway
 function Gateway.new(config, on_error, status)
   local number = tonumber(status or 429)
-  assert(number and number % 1 == 0 and number >= 400 and number <= 599, "ratemap: the status must be from 400 to 599")
-  assert(not on_error or on_error == "allow" or on_error == "deny", "ratemap: on_error must be allow or deny")
+  assert(
+    number and number % 1 == 0 and number >= 400 and number <= 599,
+    "ratemap: the status must be from 400 to 599"
+  )
+  assert(
+    not on_error or on_error == "allow" or on_error == "deny",
+    "ratemap: on_error must be allow or deny"
+  )
   return setmetatable({
     worker = native.worker(config),
     config = config,

@@ -10,7 +10,8 @@ local LOG_INTERVAL_MS = 200
 -- HAProxy stops reading when about 1 KiB of its buffer is free.
 local RESERVE_BYTES = 2048
 
-local config = assert(os.getenv("RATEMAP_CONFIG"), "ratemap: put `setenv RATEMAP_CONFIG FILE` before this line")
+local config =
+  assert(os.getenv("RATEMAP_CONFIG"), "ratemap: put `setenv RATEMAP_CONFIG FILE` before this line")
 local gateway = Gateway.new(config, os.getenv("RATEMAP_ON_ERROR"), os.getenv("RATEMAP_STATUS"))
 
 -- A stream's checks. HAProxy runs each stream in a coroutine of its own, which is the key, so the
@@ -79,7 +80,11 @@ end
 local function follow(txn, stream, status, seconds, is_pending)
   local check = stream[#stream]
   if is_pending or seconds > 0 then
-    if not txn.req:may_recv() and txn.f:internal_htx_free_data() > RESERVE_BYTES and txn.f:internal_htx_has_eom() == 1 then
+    if
+      not txn.req:may_recv()
+      and txn.f:internal_htx_free_data() > RESERVE_BYTES
+      and txn.f:internal_htx_has_eom() == 1
+    then
       Gateway.finish(stream)
       txn:done()
     end
@@ -143,7 +148,19 @@ local function check_request(txn, rule, key, cost)
   local check, status, seconds, is_pending, body
   repeat
     check, status, seconds, is_pending = native.check_request(
-      gateway.worker, gateway.fails_closed, gateway.status, method, target, nil, peer, headers, body, rule, key, cost)
+      gateway.worker,
+      gateway.fails_closed,
+      gateway.status,
+      method,
+      target,
+      nil,
+      peer,
+      headers,
+      body,
+      rule,
+      key,
+      cost
+    )
     body = check == false and read_body(txn) or nil
   until not body
   if not check then
@@ -180,7 +197,9 @@ core.register_action("ratemap_response", { "http-res" }, function(txn)
       txn.http:res_set_header(name, value)
     end
     if not stream.has_filter and native.needs_end(check) then
-      native.log_once("a permit or a response time ends at the response's headers; add `filter lua.ratemap`")
+      native.log_once(
+        "a permit or a response time ends at the response's headers; add `filter lua.ratemap`"
+      )
       native.finish(check)
     end
   end
@@ -212,9 +231,14 @@ core.register_fetches("ratemap", function(txn, field)
 end)
 
 core.register_converters("ratemap_denies", function(key, policy)
-  local denies, needs_action = native.denies(gateway.worker, gateway.fails_closed, gateway:rule(policy, false), key)
+  local denies, needs_action =
+    native.denies(gateway.worker, gateway.fails_closed, gateway:rule(policy, false), key)
   if needs_action then
-    native.log_once("policy " .. policy .. " waits or takes permits, which a converter cannot; use lua.ratemap_policy")
+    native.log_once(
+      "policy "
+        .. policy
+        .. " waits or takes permits, which a converter cannot; use lua.ratemap_policy"
+    )
   end
   return denies
 end)

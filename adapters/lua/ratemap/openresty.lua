@@ -26,7 +26,9 @@ end
 
 ---@return ratemap.Request?
 local function find_request()
-  return ngx.ctx.ratemap or (ngx.req.is_internal() and not ngx.is_subrequest and requests[request_id()]) or nil
+  return ngx.ctx.ratemap
+    or (ngx.req.is_internal() and not ngx.is_subrequest and requests[request_id()])
+    or nil
 end
 
 -- Call it in init_by_lua. `options` may have `on_error` and `status`.
@@ -137,8 +139,19 @@ function openresty.access(policy, key, cost)
   local check, status, seconds, is_pending, body
   repeat
     check, status, seconds, is_pending = native.check_request(
-      gateway.worker, gateway.fails_closed, gateway.status, ngx.req.get_method(), var.request_uri, var.host,
-      var.remote_addr, headers, body, rule, key, cost)
+      gateway.worker,
+      gateway.fails_closed,
+      gateway.status,
+      ngx.req.get_method(),
+      var.request_uri,
+      var.host,
+      var.remote_addr,
+      headers,
+      body,
+      rule,
+      key,
+      cost
+    )
     body = check == false and read_body() or nil
   until not body
   host.flush_log()

@@ -95,7 +95,11 @@ function tests.test_conn_delays_above_the_maximum_and_rejects_above_the_burst()
 end
 
 function tests.test_a_failure_names_its_cause()
-  for _, limiter in ipairs({ req.new("a b", 1, 1), count.new("a b", 1, 1), conn.new("a b", 1, 1, 1) }) do
+  for _, limiter in ipairs({
+    req.new("a b", 1, 1),
+    count.new("a b", 1, 1),
+    conn.new("a b", 1, 1, 1),
+  }) do
     local delay, message = limiter:incoming("k", true)
     lu.assertNil(delay)
     lu.assertStrContains(message, "region")

@@ -31,7 +31,10 @@ local tests = {}
 function tests.test_a_decision_has_the_figures_and_the_headers()
   local limiter = open(TWO)
   local first = limiter:check("two", "a\0b")
-  lu.assertEquals({ first.allowed, first.reason, first.policy, first.limit, first.remaining }, { true, "ok", "two", 2, 1 })
+  lu.assertEquals(
+    { first.allowed, first.reason, first.policy, first.limit, first.remaining },
+    { true, "ok", "two", 2, 1 }
+  )
   lu.assertEquals({ first.retry_after, first.delay, first.debt }, { 0, 0, 0 })
   lu.assertAlmostEquals(first.reset_after, 3600, 60)
   lu.assertNil(first.unknown)

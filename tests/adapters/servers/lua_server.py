@@ -56,7 +56,7 @@ BY_ROUTES = "http-request lua.ratemap\nhttp-response lua.ratemap_response"
 
 
 class HaProxy(Server):
-    """One worker process with WORKERS threads. `settings` are global, and `rules` the frontend's."""
+    """One worker with WORKERS threads. `settings` are global, and `rules` are the frontend's."""
 
     def __init__(
         self,
@@ -148,13 +148,19 @@ log_by_lua_block { limits.log() }
 
 class OpenResty(Nginx):
     def __init__(
-        self, site, on_error="allow", server=PHASES + "location / { proxy_pass http://backend; }", **more
+        self,
+        site,
+        on_error="allow",
+        server=PHASES + "location / { proxy_pass http://backend; }",
+        **more,
     ):
         super().__init__(site, on_error, server, **more)
 
     def site_text(self):
         site = self.site
-        return OPENRESTY_SITE.format(**vars(self) | {"config": site.config}, backend=site.backend.port)
+        return OPENRESTY_SITE.format(
+            **vars(self) | {"config": site.config}, backend=site.backend.port
+        )
 
     def config_text(self):
         return OPENRESTY_CONFIG.format(

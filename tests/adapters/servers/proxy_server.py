@@ -79,5 +79,7 @@ class Traefik(Proxy):
         ]
 
     def is_ready(self):
-        """It listens before it has read its routers. ratemap refuses this probe, and charges nothing."""
-        return super().is_ready() and self.ask("/", headers=["X-Original-URI: /probe"]).status == 400
+        """It listens before it has its routers. ratemap refuses this probe without a charge."""
+        return (
+            super().is_ready() and self.ask("/", headers=["X-Original-URI: /probe"]).status == 400
+        )

@@ -41,13 +41,17 @@ class Decisions(EnvoySite):
         (policies,), (start, call) = examples("envoy", "ini"), examples("envoy", "sh")
         self.configure(policies[policies.index("[policy") :], owner=None)
         server = Envoy(self)
-        words = shlex.split(start.replace("limits.ini", str(self.config)).replace("8081", str(server.port)))
+        words = shlex.split(
+            start.replace("limits.ini", str(self.config)).replace("8081", str(server.port))
+        )
         server.command = partial(list, [server.command()[0], *words[1:], "--listen", "127.0.0.1:0"])
         server.start()
 
         env = os.environ | {"PATH": f"{GRPCURL}:{os.environ['PATH']}"}
         call = call.replace("8081", str(server.port))
-        answers = [json.loads(output_of(self, "sh", "-c", call, env=env, cwd=EXAMPLES)) for _ in range(3)]
+        answers = [
+            json.loads(output_of(self, "sh", "-c", call, env=env, cwd=EXAMPLES)) for _ in range(3)
+        ]
         self.assertEqual([each["overallCode"] for each in answers], ["OK", "OK", "OVER_LIMIT"])
         limit = {"requestsPerUnit": 2, "unit": "HOUR", "name": "login"}
         self.assertEqual(answers[0]["statuses"][0]["currentLimit"], limit)
@@ -58,28 +62,44 @@ class Decisions(EnvoySite):
         server = self.serve(BY_USER)
         self.assertEqual(tally([partial(server.ask_for, KIM)] * 4), {200: 4})
         server.kill_workers()
-        wait_until(lambda: server.method().future(request(descriptor(other="x"))).exception() is None)
+        wait_until(
+            lambda: server.method().future(request(descriptor(other="x"))).exception() is None
+        )
         self.assertEqual(tally([partial(server.ask_for, KIM)] * 50), {200: 6, 429: 44})
 
     def test_each_descriptor_has_a_status_and_they_are_charged_all_or_nothing(self):
-        server = self.serve(BY_USER + hourly("two", 2) + section("login", "page=login, user", "ten by all, two"))
-        descriptors = KIM, descriptor(page="other", user="kim"), descriptor(page="login", user="kim")
+        server = self.serve(
+            BY_USER + hourly("two", 2) + section("login", "page=login, user", "ten by all, two")
+        )
+        descriptors = (
+            KIM,
+            descriptor(page="other", user="kim"),
+            descriptor(page="login", user="kim"),
+        )
         for code, remaining in (OK, [9, 0, 1]), (OK, [8, 0, 0]), (OVER_LIMIT, [8, 0, 0]):
             response = server.call(*descriptors)
             self.assertEqual(response.overall_code, code)
             self.assertEqual([each.code for each in response.statuses], [OK, OK, code])
             self.assertEqual([each.limit_remaining for each in response.statuses], remaining)
-            self.assertEqual([each.current_limit.name for each in response.statuses], ["ten", "", "two"])
-        self.assertAlmostEqual(response.statuses[2].duration_until_reset.seconds, 3600, delta=TIMEOUT)
+            self.assertEqual(
+                [each.current_limit.name for each in response.statuses], ["ten", "", "two"]
+            )
+        self.assertAlmostEqual(
+            response.statuses[2].duration_until_reset.seconds, 3600, delta=TIMEOUT
+        )
         self.assertEqual((self.remaining("ten", "kim"), self.remaining("ten", "all")), (8, 8))
 
         stats = self.stats()
-        counts = {name: (each["allowed"], each["denied"]) for name, each in stats["descriptors"].items()}
+        counts = {
+            name: (each["allowed"], each["denied"]) for name, each in stats["descriptors"].items()
+        }
         self.assertEqual(counts, {"user": (2, 0), "login": (2, 1)})
         self.assertEqual(stats["http"]["unmatched_descriptors"], 3)
         self.assertEqual(server.log().count('the domain "edge" with the entries "page", "user"'), 1)
         with urlopen(f"http://127.0.0.1:{server.http_port}/metrics") as metrics:
-            self.assertIn(b'ratemap_descriptor_denied_total{descriptor="login"} 1\n', metrics.read())
+            self.assertIn(
+                b'ratemap_descriptor_denied_total{descriptor="login"} 1\n', metrics.read()
+            )
 
     def test_hits_addend_is_the_cost_and_a_descriptors_own_replaces_it(self):
         server = self.serve(BY_USER)
@@ -115,7 +135,8 @@ class Decisions(EnvoySite):
         }
         server = self.serve(
             "".join(
-                f"[policy p{number}]\n{settings}\nkeys = 10\n" + section(f"s{number}", f"p{number}", f"p{number}")
+                f"[policy p{number}]\n{settings}\nkeys = 10\n"
+                + section(f"s{number}", f"p{number}", f"p{number}")
                 for number, settings in enumerate(rows)
             )
         )
@@ -222,7 +243,10 @@ class Lifecycle(EnvoySite):
         path = self.folder / "grpc.sock"
         self.configure(BY_USER, owner=None)
         server = Envoy(self)
-        command = [str(word).replace(f"127.0.0.1:{server.port}", f"unix:{path}") for word in server.command()]
+        command = [
+            str(word).replace(f"127.0.0.1:{server.port}", f"unix:{path}")
+            for word in server.command()
+        ]
         server.command = command.copy
         server.channel = self.enterContext(grpc.insecure_channel(f"unix:{path}"))
         self.assertEqual(server.start().call(KIM).overall_code, OK)

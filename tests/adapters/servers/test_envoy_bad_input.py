@@ -84,7 +84,9 @@ class BadInput(EnvoySite):
         client = RawClient(server)
         streams = [client.start(is_whole=False) for _ in range(257)]
         refusal = client.await_event(events.StreamReset)
-        self.assertEqual((refusal.stream_id, refusal.error_code), (streams[-1], errors.ErrorCodes.REFUSED_STREAM))
+        self.assertEqual(
+            (refusal.stream_id, refusal.error_code), (streams[-1], errors.ErrorCodes.REFUSED_STREAM)
+        )
         self.assert_still_serves(server)
 
     def test_slow_clients_time_out_but_a_connection_that_has_been_used_stays(self):
@@ -95,8 +97,13 @@ class BadInput(EnvoySite):
         closed_window.http2.update_settings({settings.SettingCodes.INITIAL_WINDOW_SIZE: 0})
         unread = closed_window.start(unmatched)
 
-        self.assertEqual(slow.status_of(framed(request(KIM))[:-1], is_whole=False), DEADLINE_EXCEEDED)
-        self.assertEqual(closed_window.await_event(events.StreamReset, unread).error_code, errors.ErrorCodes.CANCEL)
+        self.assertEqual(
+            slow.status_of(framed(request(KIM))[:-1], is_whole=False), DEADLINE_EXCEEDED
+        )
+        self.assertEqual(
+            closed_window.await_event(events.StreamReset, unread).error_code,
+            errors.ErrorCodes.CANCEL,
+        )
         self.assertEqual(silent.await_event(events.ConnectionTerminated).error_code, 0)
         self.assertEqual(slow.status_of(unmatched), 0)
         self.assert_still_serves(server)
@@ -132,7 +139,9 @@ class BadInput(EnvoySite):
             client = RawClient(server)
             with suppress(ConnectionError):
                 for stream in [client.start(is_whole=False) for _ in range(250)]:
-                    client.socket.sendall(frame(0, stream, body) + frame(0, stream, bytes(16000)) * 2)
+                    client.socket.sendall(
+                        frame(0, stream, body) + frame(0, stream, bytes(16000)) * 2
+                    )
         wait_until(lambda: "so the largest are closed" in server.log(), server.log)
         self.assert_still_serves(server)
         if not PRELOAD:  # the sanitizer keeps freed memory

@@ -18,5 +18,7 @@ class Benchmark(unittest.TestCase):
             table = group.measure(Options(BUILD, 0.01), rounds=1)
             self.assertEqual(table.skipped, {})
             for case in group.cases:
-                self.assertEqual([*map(len, table.rows[case.row].values())], [1] * len(case.columns))
+                self.assertEqual(
+                    [*map(len, table.rows[case.row].values())], [1] * len(case.columns)
+                )
                 self.assertGreater(min(map(min, table.rows[case.row].values())), 0, case.row)

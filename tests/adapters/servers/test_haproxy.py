@@ -39,7 +39,7 @@ class Actions(HaProxySite):
     def test_a_policy_takes_its_key_and_cost_from_variables_and_the_fetch_gives_the_result(self):
         rules = """
             log stdout format raw daemon
-            log-format "logged %ST %[lua.ratemap(status)] %[lua.ratemap(key)] %[lua.ratemap(remaining)]"
+            log-format "%ST %[lua.ratemap(status)] %[lua.ratemap(key)] %[lua.ratemap(remaining)]"
             http-request set-var(txn.user) req.hdr(x-user)
             http-request set-var(txn.ratemap_cost) url_param(cost)
             http-request lua.ratemap_policy many ip
@@ -51,8 +51,8 @@ class Actions(HaProxySite):
         answers = [server.ask(f"/?cost={cost}", headers=["X-User: kim"]) for cost in (7, 7, "x")]
         self.assertEqual([answer.status for answer in answers], [200, 503, 400])
         self.assertEqual(answers[0].headers.get_all("X-RateLimit-Remaining"), ["3"])
-        self.await_log(server, "logged 200 PASSED kim 3")
-        self.await_log(server, "logged 503 REJECTED kim 3")
+        self.await_log(server, "200 PASSED kim 3")
+        self.await_log(server, "503 REJECTED kim 3")
 
         self.assertEqual(server.ask().status, 200)
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 9)

@@ -94,12 +94,14 @@ class LimitClasses(Site):
     def openresty(self, access, log=""):
         server = OpenResty(self)
         access = access.replace("my_limit_req_store", f"ratemap://{self.region}")
-        server.site_text = lambda: f"""server {{
+        server.site_text = lambda: (
+            f"""server {{
             listen 127.0.0.1:{server.port};
             access_by_lua_block {{ {access} }}
             log_by_lua_block {{ {log} }}
             location / {{ proxy_pass http://127.0.0.1:{self.backend.port}; }}
         }}"""
+        )
         return server.start()
 
     def test_the_manuals_example_is_exact_over_all_workers(self):
@@ -133,7 +135,9 @@ class Interpreters(Site):
                 self.assertRegex(output, r"Ran [1-9]\d* tests.* 0 failures")
 
     def test_the_limiter(self):
-        self.run_in_both("limiter_test.lua", with_redis(self, self.environment(install(self.folder))))
+        self.run_in_both(
+            "limiter_test.lua", with_redis(self, self.environment(install(self.folder)))
+        )
 
     def test_the_limit_classes_answer_as_resty_limit_specifies(self):
         environment = with_frozen_clock(self, self.environment(install(self.folder)))
@@ -141,7 +145,9 @@ class Interpreters(Site):
 
     def test_the_manuals_limiter_example_runs(self):
         self.configure(TEN)
-        script = examples("openresty", "lua")[1].replace("/etc/ratemap/limits.ini", str(self.config))
+        script = examples("openresty", "lua")[1].replace(
+            "/etc/ratemap/limits.ini", str(self.config)
+        )
         environment = self.environment(install(self.folder))
         output = output_of(self, program("lua5.3"), "-e", script, env=environment)
         self.assertEqual(output, 'true\t2\t"3/m";q=3;w=60\n')

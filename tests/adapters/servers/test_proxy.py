@@ -169,7 +169,10 @@ class TraefikProxy(ForwardAuth, Site):
 
 
 # Traefik passes on only a refusal's headers, and replaces its client's X-Forwarded-For.
-keep_only(TraefikProxy, "exact|path_bypasses|keys_come_from_headers|has_one_quota|repeated|problem|preflights|delays")
+keep_only(
+    TraefikProxy,
+    "exact|path_bypasses|keys_come_from_headers|has_one_quota|repeated|problem|preflights|delays",
+)
 TraefikProxy.test_a_tier_is_accepted_only_from_a_trusted_proxy = None
 
 

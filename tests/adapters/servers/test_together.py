@@ -47,7 +47,11 @@ class Gateways(Site):
         sections = "[descriptor {0}]\ndomain = edge\nmatch = {0}\napply = ten\n"
         by_key = "[route key]\nmatch = /key\napply = ten by header:Authorization\n"
         self.configure(
-            HTTP + TEN + by_key + sections.format("remote_address") + sections.format("authorization")
+            HTTP
+            + TEN
+            + by_key
+            + sections.format("remote_address")
+            + sections.format("authorization")
         )
         proxies, envoy = [kind(self).start() for kind in (HaProxy, OpenResty)], Envoy(self).start()
         for target, headers, entry in [

@@ -167,6 +167,7 @@ class PolicyFile(Case):
             "[policy shared]": "limit = 5/s\nscope = cluster",
             "[policy quota]": "limit = 5/month\nban = 1h",
             "[route NAME]": "match = /\napply = NAME",
+            "[descriptor NAME]": "domain = edge\nmatch = user\napply = NAME",
         }
         homes = {"align": "[policy window]"} | dict.fromkeys(
             ["hold", "max_waiters"], "[policy permits]"
@@ -186,7 +187,7 @@ class PolicyFile(Case):
                 for key, text in keys.items()
                 if (found := re.search(r"Default: (?!none|N\b)([\w-]+)[.,]", text))
             ]
-            self.assertTrue(defaults, title)
+            self.assertTrue(defaults or all("Required" in text for text in keys.values()), title)
             for key, value in defaults:
                 with self.subTest(key):
                     line = f"{key} = {value}"

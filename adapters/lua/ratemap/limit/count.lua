@@ -15,7 +15,10 @@ Count.__index = Count
 ---@return ratemap.limit.Count
 function Count.new(name, limit, window)
   assert(limit > 0 and window > 0, "the limit and the window must be above 0")
-  local policy = ("fixed-window:%d/%dms:align=first-request"):format(math.floor(limit), math.ceil(window * 1000))
+  local policy = ("fixed-window:%d/%dms:align=first-request"):format(
+    math.floor(limit),
+    math.ceil(window * 1000)
+  )
   return setmetatable({ worker = region.worker(name), policy = policy }, Count)
 end
 

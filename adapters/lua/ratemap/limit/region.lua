@@ -26,7 +26,10 @@ region.limit = native.limit
 -- LuaJIT compiles a call through its FFI into the caller's code, but not one through the C API.
 if rawget(_G, "jit") then
   local ffi = require("ffi")
-  local check = ffi.cast("int (**)(void *, const char *, size_t, const char *, size_t, double *)", native.ffi_limit)[0]
+  local check = ffi.cast(
+    "int (**)(void *, const char *, size_t, const char *, size_t, double *)",
+    native.ffi_limit
+  )[0]
   local figures = ffi.new("double[2]")
 
   -- It compiles no conversion of a light userdata, so each worker's is made once.

@@ -1409,9 +1409,8 @@ RATEMAP_API ratemap_outcome ratemap_worker_poll(ratemap_worker_check *check, rat
 
 /* The most restrictive decision of one of the check's descriptors. NULL if the check has no
  * decision, or no limit applies to the descriptor. Its `entries` are not read. */
-RATEMAP_API const ratemap_decision *
-ratemap_descriptor_decision(const ratemap_worker_check *check,
-                            const ratemap_descriptor *descriptor);
+RATEMAP_API const ratemap_decision *ratemap_descriptor_decision(const ratemap_worker_check *check,
+                                                                const ratemap_descriptor *which);
 
 /* ratemap_headers for a response that is sent `elapsed_ns` after the decision. A denial's times are
  * not shortened, so that a coarse clock cannot make a client retry too early. */

@@ -26,7 +26,8 @@ static bool read_entry(const struct source *source, const struct entry *piece,
     if (!is_plain_text(pattern->name) ||
         span_find_any(pattern->name, " +()") < pattern->name.length)
         return fail_entry(source, piece,
-                          "is not an entry; write NAME or NAME=VALUE, and separate entries with "
+                          "is not an entry; write NAME or NAME=VALUE in printable ASCII, and "
+                          "separate entries with "
                           "commas, like generic_key=login, remote_address");
     if (has_value && !is_plain_text(pattern->value))
         return fail_entry(source, piece,

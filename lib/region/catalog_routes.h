@@ -8,7 +8,7 @@
 
 static inline const struct catalog_route *catalog_routes(const struct catalog *catalog)
 {
-    return (const struct catalog_route *)&catalog->entries[catalog->count];
+    return (const void *)(catalog->entries + catalog->count);
 }
 
 static inline const char *catalog_text(const struct catalog *catalog, uint32_t offset)

@@ -110,14 +110,14 @@ int check_descriptors(struct pass *pass)
 }
 
 const ratemap_decision *ratemap_descriptor_decision(const ratemap_worker_check *check,
-                                                    const ratemap_descriptor *descriptor)
+                                                    const ratemap_descriptor *which)
 {
     const ratemap_decision *chosen = NULL;
 
-    if (!check || !check->has_decision || !descriptor || descriptor->first > check->count ||
-        descriptor->count > check->count - descriptor->first)
+    if (!check || !check->has_decision || !which || which->first > check->count ||
+        which->count > check->count - which->first)
         return NULL;
-    for (size_t i = descriptor->first; i < descriptor->first + descriptor->count; i++) {
+    for (size_t i = which->first; i < which->first + which->count; i++) {
         if (!chosen || is_more_restrictive(&check->each[i], chosen))
             chosen = &check->each[i];
     }

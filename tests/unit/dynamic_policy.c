@@ -57,7 +57,7 @@ Test(dynamic_policy, an_invalid_definition_is_explained_and_adds_nothing)
         {"1/s:keys=5", "unknown or repeated"},
         {"1/s:burst=2:burst=3", "unknown or repeated"},
         {"1/s:queue=2", "does not use queue"},
-        {"leaky-bucket:1234567.123456/365d:burst=1234567.123:queue=1234567.123", "more than 63"},
+        {"leaky-bucket:1234567.123456/365d:burst=1234567.123:queue=7654321.123", "more than 63"},
         {"fair-share:4/s", "cannot be dynamic"},
         {"counter:a b", "is not a counter table's name"},
         {"", "must start with a number"},

@@ -45,7 +45,7 @@ local function refuse(txn, stream, status, headers, content_type, body)
     lines[name] = { value }
   end
   if not content_type then
-    body = status == gateway.status and "Too Many Requests\n" or ""
+    body = status == 429 and "Too Many Requests\n" or ""
   end
   Gateway.finish(stream)
   txn:set_priv({ ratemap = stream })
@@ -69,6 +69,19 @@ local function yield(stream, reason, milliseconds)
   return act.YIELD
 end
 
+-- HAProxy documents these two fetches as internal, but no other shows the end of a chunked body.
+---@param txn table
+---@return boolean
+local function is_whole(txn)
+  return txn.f:internal_htx_has_eom() == 1
+end
+
+---@param txn table
+---@return boolean
+local function is_full(txn)
+  return txn.f:internal_htx_free_data() <= RESERVE_BYTES
+end
+
 -- Acts on the state of the stream's last check. HAProxy skips an action that yields after a
 -- hang-up, and could then forward the request unchecked, so that request ends here.
 ---@param txn table
@@ -80,11 +93,7 @@ end
 local function follow(txn, stream, status, seconds, is_pending)
   local check = stream[#stream]
   if is_pending or seconds > 0 then
-    if
-      not txn.req:may_recv()
-      and txn.f:internal_htx_free_data() > RESERVE_BYTES
-      and txn.f:internal_htx_has_eom() == 1
-    then
+    if is_whole(txn) and not txn.req:may_recv() and not is_full(txn) then
       Gateway.finish(stream)
       txn:done()
     end
@@ -104,9 +113,9 @@ end
 ---@param txn table
 ---@return string?
 local function read_body(txn)
-  if txn.f:internal_htx_has_eom() == 1 or txn.f:req_body_len() > native.BODY_MAX then
+  if is_whole(txn) or txn.f:req_body_len() > native.BODY_MAX then
     return txn.f:req_body() or ""
-  elseif txn.f:internal_htx_free_data() <= RESERVE_BYTES then
+  elseif is_full(txn) then
     native.log_once("a body with a key did not fit in HAProxy's buffer; set tune.bufsize 131072")
     return (" "):rep(native.BODY_MAX + 1)
   end
@@ -180,11 +189,7 @@ core.register_action("ratemap_policy", { "http-req" }, function(txn, policy, var
 end, 2)
 
 core.register_action("ratemap_response", { "http-res" }, function(txn)
-  local stream = streams[coroutine.running()]
-  if not stream then
-    return
-  end
-  for _, check in ipairs(stream) do
+  for _, check in ipairs(streams[coroutine.running()] or {}) do
     local headers = txn.f:res_hdrs()
     if native.needs_response(check) then
       native.respond(check, txn.f:status(), headers)
@@ -203,6 +208,7 @@ core.register_action("ratemap_response", { "http-res" }, function(txn)
       native.finish(check)
     end
   end
+  return act.CONTINUE
 end)
 
 -- Only a filter learns of the end of every stream. HAProxy calls `new` in the stream's coroutine.
@@ -227,18 +233,15 @@ end)
 core.register_fetches("ratemap", function(txn, field)
   local private = txn:get_priv()
   local stream = type(private) == "table" and private.ratemap or streams[coroutine.running()]
-  return native.field(stream and stream[#stream], field)
+  return native.field(stream and stream[#stream], field) or "" -- HAProxy would turn nil into 0
 end)
 
 core.register_converters("ratemap_denies", function(key, policy)
   local denies, needs_action =
     native.denies(gateway.worker, gateway.fails_closed, gateway:rule(policy, false), key)
   if needs_action then
-    native.log_once(
-      "policy "
-        .. policy
-        .. " waits or takes permits, which a converter cannot; use lua.ratemap_policy"
-    )
+    local message = "policy %s waits or takes permits, so it needs lua.ratemap_policy"
+    native.log_once(message:format(policy))
   end
   return denies
 end)

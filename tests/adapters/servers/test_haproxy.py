@@ -11,7 +11,7 @@ from conformance_bodies import FORM, ROUTES, padded
 from conformance_matching import route
 from harness import TIMEOUT, USER, Site, hourly, is_alive, wait_until
 from lua_server import BY_ROUTES, HaProxy, quick_start
-from scripts import examples
+from scripts import examples, output_of
 
 ONE_PERMIT = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
 FAR = "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
@@ -53,10 +53,31 @@ class Actions(HaProxySite):
         self.assertEqual(answers[0].headers.get_all("X-RateLimit-Remaining"), ["3"])
         self.await_log(server, "200 PASSED kim 3")
         self.await_log(server, "503 REJECTED kim 3")
+        self.await_log(server, "400 INVALID - -")
 
         self.assertEqual(server.ask().status, 200)
         self.assertEqual(self.remaining("ten", "127.0.0.1"), 9)
         self.await_log(server, "the key is the client's address")
+
+    def test_http2_and_one_lua_state_for_all_threads_work_too(self):
+        self.configure(hourly("two", 2) + route("login", "/reply", "two by form:log"))
+        server = HaProxy(self)
+        text = server.site_text().replace("lua-load-per-thread", "lua-load")
+        server.site_text = lambda: text.replace(f":{server.port}", f":{server.port} proto h2")
+        url = f"http://127.0.0.1:{server.start().port}/reply"
+        curl = [
+            "curl",
+            "-s",
+            "--http2-prior-knowledge",
+            "-d",
+            "log=kim",
+            "-w",
+            " %{http_code}",
+            url,
+        ]
+        answers = [output_of(self, *curl, env=None) for _ in range(3)]
+        self.assertEqual(answers, ["log=kim 200", "log=kim 200", "Too Many Requests\n 429"])
+        self.assertEqual(self.remaining("two", "kim"), 0)
 
     def test_the_converter_shares_a_routes_key_and_obeys_bans(self):
         rules = examples("haproxy", "haproxy")[1].replace("src,", "req.fhdr(x-key),")

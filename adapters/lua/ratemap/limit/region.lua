@@ -6,19 +6,18 @@ local native = require("ratemap.native")
 
 local region = {}
 
+---@type table<string, ratemap.Worker>
+local workers = {}
+
 -- It opens nothing, so that nginx's master does not create a region that its workers cannot use.
 ---@param name string A region's name, or a URL or a path.
 ---@return ratemap.Worker
 function region.worker(name)
-  return native.worker(name:find("/", 1, true) and name or "ratemap://" .. name)
-end
-
--- A rate has at most six decimals, and other amounts three.
----@param number number
----@param decimals integer
----@return string
-function region.decimal(number, decimals)
-  return (("%." .. decimals .. "f"):format(number):gsub("%.?0+$", ""))
+  if not workers[name] then
+    workers[name] = native.worker(name:find("/", 1, true) and name or "ratemap://" .. name)
+  end
+  host.flush_log()
+  return workers[name]
 end
 
 region.limit = native.limit

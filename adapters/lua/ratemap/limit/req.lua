@@ -17,10 +17,7 @@ Req.__index = Req
 local function configure(self, rate, burst)
   assert(rate > 0 and burst >= 0, "the rate must be above 0, and the burst 0 or more")
   self.rate, self.burst = rate, burst
-  self.policy = ("leaky-bucket:%s/s:queue=%s"):format(
-    region.decimal(rate, 6),
-    region.decimal(burst, 3)
-  )
+  self.policy = ("leaky-bucket:%.6f/s:queue=%.3f"):format(rate, burst)
 end
 
 ---@param name string

@@ -189,7 +189,8 @@ core.register_action("ratemap_policy", { "http-req" }, function(txn, policy, var
 end, 2)
 
 core.register_action("ratemap_response", { "http-res" }, function(txn)
-  for _, check in ipairs(streams[coroutine.running()] or {}) do
+  local stream = streams[coroutine.running()] or {}
+  for _, check in ipairs(stream) do
     local headers = txn.f:res_hdrs()
     if native.needs_response(check) then
       native.respond(check, txn.f:status(), headers)

@@ -90,6 +90,13 @@ class HaProxy(Server):
         self.loads = self.log_file.exists() and self.log().count("Loading success")
         return super().start()
 
+    def stop(self):
+        """Also asserts that no Lua function failed, because HAProxy then just continues."""
+        was_running = self.process
+        super().stop()
+        if was_running:
+            self.site.assertNotRegex(self.log(), "Lua (function|filter|sample-fetch|converter) '")
+
     def takes_signals(self):
         """The master executes itself again after each start, and ignores SIGUSR2 meanwhile."""
         process = Path(f"/proc/{self.process.pid}")

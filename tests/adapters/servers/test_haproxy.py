@@ -135,7 +135,6 @@ class Actions(HaProxySite):
         slow.shutdown(socket.SHUT_WR)
         self.assertEqual(server.receive(slow).status, 429)
         self.assertFalse(self.backend.arrivals.acquire(blocking=False))
-        self.assertNotIn("aborting Lua", server.log())
 
     def test_one_thread_serves_others_while_a_request_waits_for_redis(self):
         redis, section = self.start_redis()

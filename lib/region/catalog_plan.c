@@ -168,7 +168,7 @@ static bool next_route(const struct route_source *from, size_t *at, struct plann
 
     while (*at < 2 * both) {
         bool wants_descriptor = *at >= both;
-        size_t index = (*at)++ % both;
+        size_t index = (*at)++ - (wants_descriptor ? both : 0);
 
         if (index < configured) {
             const struct named_route *given = &from->config->routes[index];

@@ -1,4 +1,4 @@
--- What the HAProxy and OpenResty modules share: their settings, their start and their rules.
+-- What the HAProxy and OpenResty modules share: their settings, their start and their checks.
 
 local host = require("ratemap.host")
 local native = require("ratemap.native")
@@ -54,6 +54,44 @@ function Gateway:rule(policy, has_key)
   local rules = self.rules[has_key]
   rules[policy] = rules[policy] or native.rule(policy, has_key)
   return rules[policy]
+end
+
+-- `read_body` is called with `context` if a key is in the body, and gives nil if that has not come.
+---@class ratemap.HttpRequest
+---@field method string
+---@field target string
+---@field host string?
+---@field peer string?
+---@field headers ratemap.Headers
+---@field read_body fun(context: any): string?
+---@field context any
+
+-- Returns what native.check_request does.
+---@param http ratemap.HttpRequest
+---@param rule ratemap.Rule?
+---@param key string?
+---@param cost (number|string)?
+---@return (ratemap.Decision|false)?, integer, number, boolean
+function Gateway:check(http, rule, key, cost)
+  local check, status, seconds, is_pending, body
+  repeat
+    check, status, seconds, is_pending = native.check_request(
+      self.worker,
+      self.fails_closed,
+      self.status,
+      http.method,
+      http.target,
+      http.host,
+      http.peer,
+      http.headers,
+      body,
+      rule,
+      key,
+      cost
+    )
+    body = check == false and http.read_body(http.context) or nil
+  until not body
+  return check, status, seconds, is_pending
 end
 
 ---@param checks ratemap.Decision[]

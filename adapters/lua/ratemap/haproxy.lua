@@ -153,25 +153,14 @@ local function check_request(txn, rule, key, cost)
   end
 
   local fetch = txn.f
-  local method, target, peer, headers = fetch:method(), fetch:url(), fetch:src(), fetch:req_hdrs()
-  local check, status, seconds, is_pending, body
-  repeat
-    check, status, seconds, is_pending = native.check_request(
-      gateway.worker,
-      gateway.fails_closed,
-      gateway.status,
-      method,
-      target,
-      nil,
-      peer,
-      headers,
-      body,
-      rule,
-      key,
-      cost
-    )
-    body = check == false and read_body(txn) or nil
-  until not body
+  local check, status, seconds, is_pending = gateway:check({
+    method = fetch:method(),
+    target = fetch:url(),
+    peer = fetch:src(),
+    headers = fetch:req_hdrs(),
+    read_body = read_body,
+    context = txn,
+  }, rule, key, cost)
   if not check then
     return check == false and await_body(txn, waited_for == "body") or act.CONTINUE
   end

@@ -136,24 +136,14 @@ function openresty.access(policy, key, cost)
 
   local rule = policy and gateway:rule(policy, key ~= nil)
   local var, headers = ngx.var, ngx.req.get_headers(0)
-  local check, status, seconds, is_pending, body
-  repeat
-    check, status, seconds, is_pending = native.check_request(
-      gateway.worker,
-      gateway.fails_closed,
-      gateway.status,
-      ngx.req.get_method(),
-      var.request_uri,
-      var.host,
-      var.remote_addr,
-      headers,
-      body,
-      rule,
-      key,
-      cost
-    )
-    body = check == false and read_body() or nil
-  until not body
+  local check, status, seconds, is_pending = gateway:check({
+    method = ngx.req.get_method(),
+    target = var.request_uri,
+    host = var.host,
+    peer = var.remote_addr,
+    headers = headers,
+    read_body = read_body,
+  }, rule, key, cost)
   host.flush_log()
   if not check then
     return

@@ -129,16 +129,15 @@ static void handle_health(struct server *server, struct evhttp_request *request)
 void handle_request(struct evhttp_request *request, void *server)
 {
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    bool is_usual = evhttp_request_get_command(request) & USUAL_METHODS;
 
     limiter_refresh(server);
-    if (is_ext_authz(request))
+    if (is_ext_authz(request) || (is_usual && path && strcmp(path, AUTH_PATH) == 0))
         handle_auth(server, request);
-    else if (!(evhttp_request_get_command(request) & USUAL_METHODS))
+    else if (!is_usual)
         evhttp_send_error(request, HTTP_NOTIMPLEMENTED, NULL);
     else if (path && strncmp(path, CHECK_PREFIX, strlen(CHECK_PREFIX)) == 0)
         handle_check(server, request, path + strlen(CHECK_PREFIX));
-    else if (path && strcmp(path, AUTH_PATH) == 0)
-        handle_auth(server, request);
     else if (path && strcmp(path, "/metrics") == 0)
         handle_metrics(server, request);
     else if (path && strcmp(path, "/healthz") == 0)

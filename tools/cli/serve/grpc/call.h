@@ -8,7 +8,7 @@
 
 /* Envoy admits a request if the call fails. So this is several times its default limit of 60 KiB
  * for a request's headers, which a client could otherwise use to avoid its rate limit. */
-#define MESSAGE_BYTES_MAX (256 * 1024)
+#define MESSAGE_BYTES_MAX 262144
 
 enum grpc_status {
     GRPC_INVALID_ARGUMENT = 3,

@@ -122,6 +122,7 @@ static void close_largest(struct grpc_server *self)
     struct connection *largest = LIST_FIRST(&self->connections);
 
     for (struct connection *each = largest; each; each = LIST_NEXT(each, link)) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): closing removes a connection from the list */
         if (each->session.channel.account.bytes >= largest->session.channel.account.bytes)
             largest = each;
     }

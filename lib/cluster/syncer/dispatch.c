@@ -13,6 +13,10 @@
 /* A policy counts as overloaded for this long after one of its calls was given up unsent. */
 #define OVERLOAD_NS (10 * NS_PER_SECOND)
 
+/* A late reply comes while the breaker is still open, so its undo is tried again for a while. */
+#define UNDO_RETRY_NS   (50 * NS_PER_MS)
+#define UNDO_TIMEOUT_NS (10 * NS_PER_SECOND)
+
 struct job {
     struct redis_call call; /* first, so that a call can be cast to its job */
     struct dispatcher *dispatcher;
@@ -24,6 +28,7 @@ struct job {
     bool has_redis_calendar; /* it has been sent again, with the windows at Redis's time */
     struct script_args args;
     uint64_t sent_ns;
+    uint64_t undo_deadline_ns; /* 0 until an undo could not be sent */
 };
 
 static const struct mailbox *mailbox_of(const struct dispatcher *dispatcher)
@@ -56,6 +61,35 @@ static void reroute(struct job *job)
     job->key = NULL;
     job->next = job->dispatcher->unrouted;
     job->dispatcher->unrouted = job;
+}
+
+/* The job has not been sent, so sending it later cannot undo a charge twice. */
+static void defer_or_fail(struct job *job)
+{
+    struct dispatcher *dispatcher = job->dispatcher;
+
+    if (job->request.op != SYNC_UNDO) {
+        fail_job(job);
+        return;
+    }
+    if (job->undo_deadline_ns == 0)
+        job->undo_deadline_ns = job->sent_ns + UNDO_TIMEOUT_NS;
+    if (!dispatcher->deferred)
+        dispatcher->retry_ns = job->sent_ns + UNDO_RETRY_NS;
+    job->key = NULL;
+    job->next = dispatcher->deferred;
+    dispatcher->deferred = job;
+}
+
+static void reroute_deferred(struct dispatcher *dispatcher, uint64_t now)
+{
+    for (struct job *job; (job = dispatcher->deferred);) {
+        dispatcher->deferred = job->next;
+        if (now < job->undo_deadline_ns)
+            reroute(job);
+        else
+            fail_job(job);
+    }
 }
 
 /* If a check is admitted after its caller has stopped waiting, the charge is undone. */
@@ -224,7 +258,7 @@ static void send_job(struct job *job, const struct cluster_policy *policy,
             lease_entry_on_send_failure(&key->entry, &job->args);
             reschedule(dispatcher, key);
         }
-        fail_job(job);
+        defer_or_fail(job);
         return;
     }
 
@@ -389,13 +423,17 @@ uint64_t dispatcher_run_timers(struct dispatcher *dispatcher, uint64_t now)
 {
     const struct timer_heap *timers = &dispatcher->registry.timers;
 
+    if (now >= dispatcher->retry_ns)
+        reroute_deferred(dispatcher, now);
     route_unrouted(dispatcher);
     for (int i = 0; i < REVIEWS_PER_PASS && timer_heap_due_ns(timers) <= now; i++) {
         if (dispatcher->reviews_in_flight >= REVIEWS_IN_FLIGHT_MAX ||
             !review(dispatcher, (struct leased_key *)timers->heap[0]))
             return UINT64_MAX;
     }
-    return dispatcher->unrouted ? now : timer_heap_due_ns(timers);
+    return dispatcher->unrouted ? now
+                                : min_u64(timer_heap_due_ns(timers),
+                                          dispatcher->deferred ? dispatcher->retry_ns : UINT64_MAX);
 }
 
 void dispatcher_open(struct dispatcher *dispatcher, ratemap *map, uint64_t term, int64_t host)
@@ -406,6 +444,7 @@ void dispatcher_open(struct dispatcher *dispatcher, ratemap *map, uint64_t term,
 void dispatcher_close(struct dispatcher *dispatcher)
 {
     registry_close(&dispatcher->registry);
+    reroute_deferred(dispatcher, UINT64_MAX);
     for (struct job *job; (job = dispatcher->unrouted);) {
         dispatcher->unrouted = job->next;
         fail_job(job);

@@ -15,6 +15,8 @@ struct dispatcher {
     struct key_prefix prefix;
     size_t reviews_in_flight;
     struct job *unrouted; /* jobs to route again: undos, and those whose key was removed */
+    struct job *deferred; /* undos that could not be sent, until `retry_ns` */
+    uint64_t retry_ns;
 };
 
 void dispatcher_open(struct dispatcher *dispatcher, ratemap *map, uint64_t term, int64_t host);

@@ -99,6 +99,20 @@ Test(tickets, a_ticket_that_times_out_falls_back)
           peek(deployment.p[0], "key", 1).remaining == 10);
 }
 
+/* The probe's reply is late too, so the breaker is still open when the charge must be undone. */
+Test(tickets, a_charge_that_redis_makes_after_a_long_stall_is_undone)
+{
+    struct deployment deployment =
+        deployment_start(1, "timeout = 1s", UNLEASED(10) "on_unreachable = deny");
+
+    test_redis_pause(deployment.redis);
+    cr_expect_eq(poll_until_decided(start_pending(deployment.p[0]), NULL).status, RATEMAP_DENIED);
+    pause_ms(1200);
+    test_redis_resume(deployment.redis);
+    AWAIT(sync_stats_of(deployment.maps[0]).is_reachable &&
+          peek(deployment.p[0], "key", 1).remaining == 10);
+}
+
 Test(tickets, a_burst_on_a_cold_key_is_served_by_a_few_calls)
 {
     static ratemap_request requests[500];

@@ -8,6 +8,7 @@ import http.client
 import json
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -308,7 +309,7 @@ class Site(unittest.TestCase):
         # gcc's UBSan ignores log_path when ASan is loaded too, and writes to the server's log.
         for log in self.folder.glob("*/log"):
             text = log.read_text(errors="replace")
-            if ": runtime error: " in text:
+            if re.search(r":\d+: runtime error: ", text):
                 reports.append(text)
         if reports:
             self.fail("a sanitizer reported an error:\n" + "\n".join(reports))

@@ -84,7 +84,7 @@ class HaProxy(Server):
         return {"env": install(self.site.folder)}
 
     def is_ready(self):
-        return self.log().count("Loading success") > self.loads
+        return self.log().count("Loading success") > self.loads and self.takes_signals()
 
     def start(self):
         self.loads = self.log_file.exists() and self.log().count("Loading success")
@@ -98,7 +98,7 @@ class HaProxy(Server):
             self.site.assertNotRegex(self.log(), "Lua (function|filter|sample-fetch|converter) '")
 
     def takes_signals(self):
-        """The master executes itself again after each start, and ignores SIGUSR2 meanwhile."""
+        """The master executes itself again after each start, and cannot handle signals meanwhile."""
         process = Path(f"/proc/{self.process.pid}")
         if b"HAPROXY_MWORKER_WAIT_ONLY" not in (process / "environ").read_bytes():
             return False
@@ -106,7 +106,6 @@ class HaProxy(Server):
         return (int(masks["Cgt"], 16) & ~int(masks["Blk"], 16)) >> (signal.SIGUSR2 - 1) & 1
 
     def reload(self):
-        wait_until(self.takes_signals)
         old, self.loads = self.workers(), self.log().count("Loading success")
         self.process.send_signal(signal.SIGUSR2)
         wait_until(self.is_ready, self.log)

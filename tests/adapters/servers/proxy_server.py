@@ -74,6 +74,7 @@ class Traefik(Proxy):
             SOURCE / "build/gateways/bin/traefik",
             f"--entrypoints.web.address=127.0.0.1:{self.port}",
             "--providers.file.filename=site.yml",
+            "--providers.providersthrottleduration=10ms",
             "--global.checknewversion=false",
             "--global.sendanonymoususage=false",
         ]

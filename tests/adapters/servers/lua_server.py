@@ -98,7 +98,7 @@ class HaProxy(Server):
             self.site.assertNotRegex(self.log(), "Lua (function|filter|sample-fetch|converter) '")
 
     def takes_signals(self):
-        """The master executes itself again after each start, and cannot handle signals meanwhile."""
+        """The master executes itself again after each start, and handles no signal meanwhile."""
         process = Path(f"/proc/{self.process.pid}")
         if b"HAPROXY_MWORKER_WAIT_ONLY" not in (process / "environ").read_bytes():
             return False

@@ -44,6 +44,22 @@ class Phases(Site):
             self.assertEqual(self.remaining("two", "127.0.0.1"), remaining)
             wait_until(lambda: self.remaining("one", "127.0.0.1") == 1)
 
+    def test_the_streams_of_one_http2_connection_are_separate_requests_after_a_redirect(self):
+        port = self.free_port()
+        server = f"""
+            listen 127.0.0.1:{port} http2;
+            location / {{ access_by_lua_block {{ limits.access() }} try_files /absent @app; }}
+            location /late {{ try_files /absent @app; }}
+            location @app {{
+                access_by_lua_block {{ collectgarbage() limits.access() }}
+                content_by_lua_block {{ ngx.sleep(0.05) }}
+            }}
+        """
+        self.openresty(hourly("ten") + route("all", apply="ten by path"), server)
+        for path in "early", "late":
+            load = program("h2load"), "-n30", "-c1", "-m30", f"http://127.0.0.1:{port}/{path}"
+            self.assertIn("10 2xx, 0 3xx, 20 4xx", output_of(self, *load, env=None))
+
     def test_the_access_and_log_calls_are_enough_for_headers_and_settling(self):
         phases = "access_by_lua_block { limits.access() } log_by_lua_block { limits.log() }"
         policies = hourly("two", 2) + route("scan", charge_on="404")

@@ -41,9 +41,9 @@ static int report_ban(const ratemap_match *match, ratemap_decision *out, ratemap
 
 /* Counts the result in the routes of the first `count` requests, and starts a ban of the client. A
  * ticket does both once it is decided. */
-static ALWAYS_INLINE void follow_up(const ratemap_request *requests, size_t count,
-                                    const struct address *client, int status,
-                                    const ratemap_decision *out, const ratemap_decision *each)
+static ALWAYS_INLINE void count_and_ban(const ratemap_request *requests, size_t count,
+                                        const struct address *client, int status,
+                                        const ratemap_decision *out, const ratemap_decision *each)
 {
     if (status == RATEMAP_PENDING)
         tickets_attribute(out->ticket, true, *client);
@@ -58,7 +58,7 @@ int routes_check_all(const ratemap_request *requests, size_t count, struct addre
 {
     int status = ratemap_check_all(requests, count, out, each);
 
-    follow_up(requests, count, &client, status, out, each);
+    count_and_ban(requests, count, &client, status, out, each);
     return status;
 }
 
@@ -92,8 +92,8 @@ int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratem
     if (is_one_route)
         route_count(match->route, status);
     if (out)
-        follow_up(match->requests, is_one_route ? 0 : match->count, &notes->client, status, out,
-                  each);
+        count_and_ban(match->requests, is_one_route ? 0 : match->count, &notes->client, status, out,
+                      each);
     return status;
 }
 

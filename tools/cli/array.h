@@ -1,7 +1,9 @@
-/* Arrays that grow by doubling. */
+/* The length of a fixed array, and arrays that grow by doubling. */
 #pragma once
 
 #include <stdlib.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* Returns the array, grown if necessary to hold `wanted` items. If memory runs out, it returns NULL
  * and the array stays as it was. */

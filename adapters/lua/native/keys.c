@@ -53,7 +53,8 @@ int native_call(lua_State *lua)
                                                             : 1;
 }
 
-/* Neither creates a Lua object. They never wait, because a dynamic policy is for one host. */
+/* Writes the delay in seconds and the remaining amount to `figures`, so that the FFI can call it
+ * without a Lua object. It never waits, because a dynamic policy is for one host. */
 static int limit(const struct key_call *call, double figures[2], ratemap_error *error)
 {
     ratemap_decision decision;

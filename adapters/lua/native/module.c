@@ -92,10 +92,10 @@ static int native_open(lua_State *lua)
 {
     ratemap_worker *worker = to_worker(lua, 1);
     const char *config = to_optional_text(lua, 2).start;
-    ratemap_error error, unwanted;
+    ratemap_error error;
     int status = config ? ratemap_worker_reload(worker, config, &error)
                         : ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN, &error);
-    ratemap_worker_ref *ref = ratemap_worker_acquire(worker, &unwanted);
+    ratemap_worker_ref *ref = ratemap_worker_acquire(worker, NULL);
     bool has_map = ref;
 
     ratemap_worker_ref_release(ref);

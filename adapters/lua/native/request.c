@@ -80,8 +80,10 @@ static int begin(lua_State *lua, ratemap_worker *worker, ratemap_worker_request 
         ratemap_worker_count_failure(worker, status, request->flags);
         return luaL_error(lua, "cannot check the request: %s", ratemap_strerror(status));
     }
+    if (status != RATEMAP_NEEDS_BODY)
+        return 0;
     lua_pushboolean(lua, false);
-    return status == RATEMAP_NEEDS_BODY;
+    return 1;
 }
 
 /* The strings stay on the stack, because a number that is converted has no other reference. */

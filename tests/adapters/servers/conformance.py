@@ -19,6 +19,8 @@ from harness import TIMEOUT, USER, hourly, wait_until
 
 HTTP = "[http]\ntrusted_proxies = 127.0.0.1, 10.0.0.0/8\n"
 TEN = hourly("ten") + "[route ten]\nmatch = /ten\napply = ten by ip\n"
+ONE_PERMIT = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
+FAR = "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
 SHADOWED = "[route shadowed]\nmatch = /ten\napply = ten by all\n"  # a warning after TEN
 
 LOGIN_SPELLINGS = [

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness import BUILD, SOURCE, USER, WORKERS, Server, is_alive, program, wait_until
 from nginx_server import PROCESSES, TEMPORARY_PATHS, Nginx
+from scripts import examples
 
 # Where tools/dev unpacks nginx's Lua module.
 NGINX_LUA = SOURCE / "build/nginx-lua/usr"
@@ -182,8 +183,7 @@ class OpenResty(Nginx):
 
 def quick_start(server_type, site, page, language):
     """Starts a server with the first policy file and configuration of a page of the manual."""
-    text = (SOURCE / f"docs/how-to/{page}.md").read_text()
-    policies, config = (text.split(f"```{kind}\n")[1].split("```")[0] for kind in ("ini", language))
+    policies, config = examples(page, "ini")[0], examples(page, language)[0]
     site.configure(policies[policies.index("[policy") :])
     server = server_type(site)
     for old, new in [

@@ -6,15 +6,12 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from conformance import HTTP, TEN, Conformance
+from conformance import FAR, HTTP, ONE_PERMIT, TEN, Conformance
 from conformance_bodies import FORM, ROUTES, padded
 from conformance_matching import route
 from harness import TIMEOUT, USER, Site, hourly, is_alive, wait_until
 from lua_server import BY_ROUTES, HaProxy, quick_start
 from scripts import examples, output_of
-
-ONE_PERMIT = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
-FAR = "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
 
 
 class Threads(Conformance, Site):

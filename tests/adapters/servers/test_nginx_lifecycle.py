@@ -4,12 +4,11 @@ import os
 import shutil
 import subprocess
 
-from conformance import TEN
+from conformance import FAR, TEN
 from harness import BUILD, SOURCE, TIMEOUT, USER, wait_until
 from nginx_server import MODULE, Nginx, NginxSite
 from processes import resource_counts
 
-FAR = "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
 ALL_FAR = FAR + "[route all]\nmatch = /*\napply = far by ip\n"
 FIFTEEN = TEN.replace("10/h", "15/h")
 

@@ -8,11 +8,9 @@ import subprocess
 import time
 from contextlib import closing
 
+from conformance import FAR, ONE_PERMIT
 from harness import TIMEOUT, hourly, program, wait_until
 from nginx_server import NginxSite
-
-PERMIT = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
-FAR = "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
 
 
 def paced(rate):
@@ -170,7 +168,7 @@ class Waits(NginxSite):
 
     def test_a_client_that_disconnected_before_its_request_was_read_keeps_no_permit(self):
         server = self.nginx(
-            paced("1/h") + PERMIT, "ratemap paced; ratemap one; location / { empty_gif; }"
+            paced("1/h") + ONE_PERMIT, "ratemap paced; ratemap one; location / { empty_gif; }"
         )
         server.ask()
         wait_until(lambda: self.remaining("one", "127.0.0.1") == 1)
@@ -192,7 +190,7 @@ class Waits(NginxSite):
     def test_http2_streams_are_limited_delayed_and_release_their_permits(self):
         port = self.free_port()
         server = self.nginx(
-            hourly("ten") + paced("50/s") + PERMIT.replace("limit = 1", "limit = 100"),
+            hourly("ten") + paced("50/s") + ONE_PERMIT.replace("limit = 1", "limit = 100"),
             f"""listen 127.0.0.1:{port} ssl http2;
             ssl_certificate {self.make_certificate()}; ssl_certificate_key {self.folder}/key;
             ratemap ten key=$uri; ratemap paced; ratemap one;
@@ -216,7 +214,7 @@ class Waits(NginxSite):
 
     def test_a_permit_is_released_when_the_upstream_cannot_be_reached(self):
         server = self.nginx(
-            PERMIT,
+            ONE_PERMIT,
             f"ratemap one; location /down {{ proxy_pass http://127.0.0.1:{self.free_port()}; }}",
         )
         self.assertEqual(server.ask("/down").status, 502)

@@ -2,13 +2,12 @@
 
 import signal
 
-from conformance import TEN, Conformance
+from conformance import ONE_PERMIT, TEN, Conformance
 from conformance_matching import route
 from harness import SOURCE, TIMEOUT, Site, hourly, program, wait_until
 from lua_server import PHASES, OpenResty, install, quick_start
 from scripts import examples, output_of, with_frozen_clock, with_redis
 
-ONE_PERMIT = "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
 PROXY = "location / { proxy_pass http://backend; }"
 
 

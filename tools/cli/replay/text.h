@@ -1,9 +1,9 @@
 /* Small helpers for the text of log lines. */
 #pragma once
 
+#include "array.h"
 #include "text_of.h"
 
-#define COUNT_OF(array)  (sizeof(array) / sizeof *(array))
 #define TEXT_OF(literal) ((ratemap_text){(literal), sizeof(literal) - 1})
 
 static inline ratemap_text text_from(ratemap_text text, size_t offset)

@@ -91,12 +91,12 @@ static void reply_to_auth(struct server *server, struct evhttp_request *request,
     reply_check(server, request, status, check, body);
 }
 
-static void check_original(struct forwarded *forwarded, const char *invalid)
+void handle_auth(struct server *server, struct evhttp_request *request)
 {
     static const struct handler handler = {reply_to_auth, .logs_failures = true};
-    struct server *server = forwarded->server;
-    struct evhttp_request *request = forwarded->request;
-    ratemap_worker_request terms = {sizeof terms, &forwarded->original,
+    struct forwarded forwarded = {server, .request = request};
+    const char *invalid = forwarded_read(&forwarded);
+    ratemap_worker_request terms = {sizeof terms, &forwarded.original,
                                     .flags = RATEMAP_BEGIN_NO_PREPARE, .ref = server->ref};
 
     if (auth_has_option(request, "on_error", "deny"))
@@ -107,13 +107,6 @@ static void check_original(struct forwarded *forwarded, const char *invalid)
     }
     ratemap_worker_count_failure(server->limiter, RATEMAP_ERR_KEY, terms.flags);
     reply_error(server, request, refusal_status(request, HTTP_BADREQUEST), invalid);
-}
-
-void handle_auth(struct server *server, struct evhttp_request *request)
-{
-    struct forwarded forwarded = {server, .request = request};
-
-    check_original(&forwarded, forwarded_read(&forwarded));
 }
 
 static const char *effect_of(uint64_t needs)

@@ -4,10 +4,10 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "array.h"
+
 /* A flag for compression, and the message's length. */
 #define PREFIX_BYTES 5
-
-#define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
 #define FIXED_HEADER(name, value)                                                                  \
     {                                                                                              \
@@ -86,7 +86,7 @@ void call_receive(struct call *call, const uint8_t *bytes, size_t length)
         call_refuse(call, GRPC_UNIMPLEMENTED, "the request has more than one message");
 }
 
-static void refuse_as_too_many(struct call *call)
+static void refuse_too_many_fields(struct call *call)
 {
     call_refuse(call, GRPC_RESOURCE_EXHAUSTED, "the message has too many fields");
 }
@@ -105,7 +105,7 @@ const void *call_message(struct call *call, const ProtobufCMessageDescriptor *ty
     const ProtobufCMessage *message = protobuf_c_message_unpack(
         type, &allocator, call->length - PREFIX_BYTES, call->bytes + PREFIX_BYTES);
     if (!message && arena.is_full)
-        refuse_as_too_many(call);
+        refuse_too_many_fields(call);
     else if (!message)
         call_refuse(call, GRPC_INTERNAL, "the message is not valid protobuf");
     return message;
@@ -116,7 +116,7 @@ void *call_scratch(struct call *call, size_t size)
     void *memory = arena_allocate(NULL, size);
 
     if (!memory)
-        refuse_as_too_many(call);
+        refuse_too_many_fields(call);
     return memory;
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "array.h"
 #include "number.h"
 
 #define CACHE_SLOTS 64
@@ -16,7 +17,7 @@ static const struct {
     {PB__UNIT__HOUR, 3600 * NS_PER_SECOND},
     {PB__UNIT__DAY, 86400 * NS_PER_SECOND},
 };
-#define LAST_UNIT (sizeof units / sizeof units[0] - 1)
+#define LAST_UNIT (COUNT_OF(units) - 1)
 
 static bool is_whole(double amount)
 {

@@ -1,5 +1,6 @@
 #include "serve/grpc/session.h"
 
+#include "array.h"
 #include "serve/grpc/methods.h"
 
 #define GRPC_TYPE "application/grpc"
@@ -160,7 +161,7 @@ bool session_start(struct session *session)
         session->channel.http2 = NULL;
     return is_created &&
            nghttp2_submit_settings(session->channel.http2, NGHTTP2_FLAG_NONE, settings,
-                                   sizeof settings / sizeof settings[0]) == 0 &&
+                                   COUNT_OF(settings)) == 0 &&
            nghttp2_session_set_local_window_size(session->channel.http2, NGHTTP2_FLAG_NONE, 0,
                                                  WINDOW_BYTES) == 0;
 }

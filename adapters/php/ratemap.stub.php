@@ -7,7 +7,10 @@ namespace Ratemap;
 /** A key, cost, body, limit, amount, duration or address is invalid. */
 class InputException extends \InvalidArgumentException {}
 
-/** The file cannot be opened, the policy is missing, or the region has been destroyed. */
+/**
+ * The file cannot be opened, the policy is missing, or the region has been destroyed. The code of
+ * this exception and of InputException is the C library's error code.
+ */
 class LimiterException extends \RuntimeException {}
 
 /** A policy file. It is opened at its first use in a process, and stays open between requests. */
@@ -19,12 +22,18 @@ final class Limiter
     /**
      * Returns a limiter for one request of a server that runs from the command line, such as
      * RoadRunner or Swoole. Use its checkRequest() instead of guard(), and then its endRequest().
+     * If the limiter and its decisions are discarded first, their permits are released then.
+     *
+     * A PSR-7 request gives getMethod(), getRequestTarget(), getServerParams()['REMOTE_ADDR'],
+     * getHeaders() and getBody(). To Swoole's request_uri, append "?" and its query_string.
      *
      * @param string $target the path and the query as they were received, not decoded
      * @param string $address the peer's IP address; empty for a Unix socket
      * @param array<string, string|list<string>> $headers the values, by name
-     * @param ?string $body the body as it was received; without it, a key in the body is missing
-     * @param bool $reportsResponse whether you will call reportResponse()
+     * @param ?string $body the body as it was received, or its first 65,537 bytes; without it, a
+     *     key in the body is missing
+     * @param bool $reportsResponse whether you will call reportResponse(); without it, nothing is
+     *     charged or refunded by the response
      */
     public function forRequest(
         string $method,
@@ -37,7 +46,7 @@ final class Limiter
 
     /**
      * Charges or refunds a request from forRequest() by its response. Call it before you send the
-     * headers. Only the first call counts.
+     * headers. Only the first call counts, and a request that ends without one counts as 499.
      *
      * @param array<string, string|list<string>> $headers the response's values, by name
      */
@@ -49,11 +58,14 @@ final class Limiter
     /**
      * Limits the current request: sleeps for any delay, sets the headers, and on a denial responds
      * and exits. An invalid key, cost or body gets 400, 413 or 415. ratemap.on_error selects fail
-     * open or closed.
+     * open or closed. Shutdown functions and destructors still run after it exits.
+     *
+     * Every call charges the cost. Its headers are merged with those of the script and of other
+     * calls, and header_remove() removes them.
      *
      * @param ?string $policy null to use the routes
      * @param ?string $key null or empty for the client's address
-     * @return ?Decision null if no limit applies, or the limiter has failed
+     * @return ?Decision null if no limit applies, the limiter has failed, or on the command line
      */
     public function guard(
         ?string $policy = null,
@@ -62,7 +74,8 @@ final class Limiter
     ): ?Decision {}
 
     /**
-     * Decides and charges as guard() does, but does not sleep, set headers or exit.
+     * Decides and charges as guard() does, but does not sleep, set headers or exit. A
+     * LimiterException is counted as failed closed.
      *
      * @return ?Decision null if no limit applies
      * @throws InputException|LimiterException
@@ -310,7 +323,10 @@ final class Limiter
     public function save(?string $file = null): void {}
 }
 
-/** The state after a decision. Times are in seconds. */
+/**
+ * The state after a decision. Times are in seconds. Its permits belong to the request, even if the
+ * script discards it. A child of pcntl_fork() releases only the permits that it has acquired.
+ */
 final readonly class Decision
 {
     /** The policy that decided. */

@@ -1,5 +1,6 @@
 <?php
 // Returns a status, headers and a body. So does respond(), which your application provides.
+// To fail open, continue with a null $decision after a LimiterException.
 function handle(
     string $method, string $target, string $address, array $headers, string $body,
 ): array {

@@ -40,6 +40,7 @@ class Middleware(Generic[App]):
         """`limiter` is a Limiter or a policy file. `key` and `cost` may be functions of the environ
         or scope, and a key of None means the client's address. `denied` is an application that
         handles denied HTTP requests. `on_error` fails open ("allow") or closed with 503 ("deny").
+        The response is 400 if the key or cost is invalid, or the cost function raises ValueError.
         """
         if not isinstance(policy, str | None):
             raise TypeError(f"policy must be a name, or None for the routes, not {policy!r}")

@@ -1,7 +1,8 @@
 """Per-process state: starts and stops the syncers, and passes the library's log to `logging`.
 
 A syncer's thread must never wait for the GIL, whose holder may be forking or exiting. It therefore
-writes to a queue, which a Python thread reads.
+writes to a queue, which a Python thread reads. Subinterpreters share that queue, so a message can
+reach another interpreter's logger.
 """
 
 import atexit

@@ -89,7 +89,18 @@ async def _respond_with(
 
 
 class RateLimitMiddleware(Middleware[Application]):
-    """Limits an ASGI application by the policy file's routes, or by one `policy`."""
+    """Limits an ASGI application by the policy file's routes, or by one `policy`.
+
+    A route that charges by the response uses the status of http.response.start. Without one, that
+    is 499 after a disconnect or a cancellation, and otherwise 500. An accepted WebSocket has 101,
+    and one that is closed first has 403. The response time runs until the application returns.
+
+    A request is dropped if its client disconnects while its body is read for a key. Under asyncio,
+    the same happens during a wait, unless over 64 KiB of the body arrived first.
+
+    A denied WebSocket gets `status` if the server supports that, and otherwise 403. Lifespan events
+    are not checked.
+    """
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] not in ("http", "websocket"):

@@ -78,7 +78,18 @@ def _respond_with(
 
 
 class RateLimitMiddleware(Middleware[WSGIApplication]):
-    """Limits a WSGI application by the policy file's routes, or by one `policy`."""
+    """Limits a WSGI application by the policy file's routes, or by one `policy`.
+
+    A route that charges by the response uses the last status that is given to start_response before
+    the first chunk. That is 500 if the application raises, and 499 if there is none. Such a
+    response is wrapped, so the server cannot use sendfile. Its time runs until it is closed.
+
+    A route with a key in the body answers 400 if the body cannot be read. That includes a chunked
+    body, unless the server sets wsgi.input_terminated.
+
+    A `key` function gets a repeated header's lines joined by commas, and decoded as Latin-1. To
+    share a non-ASCII key with a route, encode it as Latin-1.
+    """
 
     def _target(self, environ: WSGIEnvironment) -> Target:
         raw: str = environ.get("RAW_URI") or environ.get("REQUEST_URI") or ""

@@ -304,12 +304,13 @@ class Extension(Script):
         self.assertEqual(len(real), 9)
         self.assertEqual(json.loads(subprocess.check_output([*PHP[:2], describe, stub])), real)
 
-    def test_the_manual_quotes_the_examples_that_the_tests_run(self):
+    def test_the_manual_quotes_or_links_the_examples_that_the_tests_run(self):
         manual = (SOURCE / "docs/how-to/php.md").read_text().partition("## Limit every request")[2]
         quoted = re.findall(
             r"^```(?:php|ini|nginx|apache)\n(.*?)^```", manual, re.DOTALL | re.MULTILINE
         )
-        self.assertCountEqual(quoted, [file.read_text() for file in EXAMPLES.glob("php*")])
+        unlinked = [file for file in EXAMPLES.glob("php*") if f"/{file.name})" not in manual]
+        self.assertCountEqual(quoted, [file.read_text() for file in unlinked])
 
     def test_phpinfo_shows_the_version_and_the_settings(self):
         info = subprocess.check_output(

@@ -19,7 +19,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
-WSGI_SITE, CHECKS, WAITS, ASGI_SITE = blocks("python")
+WSGI_SITE, ASGI_SITE, CHECKS, WAITS = blocks("python")
 
 
 class Manual(Site):

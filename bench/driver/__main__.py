@@ -1,4 +1,4 @@
-"""Measures what ratemap costs, beside its peers. docs/reference/performance.md has the method."""
+"""Measures what ratemap costs, beside its peers. docs/reference/performance.md has the results."""
 
 import argparse
 import signal

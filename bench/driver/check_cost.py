@@ -1,4 +1,18 @@
-"""The groups that time checks."""
+"""The groups that time checks.
+
+They use the installed shared library, with counters enabled and a private region. Keys have 12
+bytes, and are inserted before timing starts. A run fails unless every check was admitted (or, for
+`denied`, denied), the counters agree, and the table still has every key or has evicted in a flood.
+
+`verdict` is an admitted check with `out = NULL` on uniformly random keys, and `decision` also fills
+in the struct. `zipf` picks the k-th key with a probability proportional to 1/k. `batch` includes
+the time to fill in 32 requests. `floor` is one clock_gettime and one 8-byte CAS.
+
+Several processes are pinned to a CPU each, and timed from the first start to the last finish. If
+`hashing` does not halve with two of them, the host ran both CPUs on one core. Percentiles come from
+a second pass that times every check, and are those of the worst process. With many keys they exceed
+the mean, because consecutive checks overlap their cache misses.
+"""
 
 import os
 from collections.abc import Iterator

@@ -9,6 +9,9 @@ when the traffic ends. `over limit` is the most that a key's admissions ever sto
 (cluster/overshoot.h), and `over bound` is that less hosts x overdraft. A check that falls back is
 denied, so it can only count against the quota. `late ms` is the most that a check began late.
 Calls are from Redis's own commandstats: scripts, probes and leases given back at the end.
+
+`even` traffic is equal on all hosts, `skewed` has 90% on one, and `moving` is all on one host,
+which changes every 830 ms. Processes sleep between checks, so `mean ns` is with cold caches.
 """
 
 import itertools

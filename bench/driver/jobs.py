@@ -2,6 +2,10 @@
 
 Where there are many keys, each one's first charge outlasts the run. Otherwise keys would expire
 between their checks, and the table would be nearly empty.
+
+Logs and permits would fill up, so they are timed in short runs, less the timer's overhead, and are
+emptied in between. With many keys, most of their checks follow a refund, and so read the clock with
+a fence.
 """
 
 import time

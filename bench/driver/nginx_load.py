@@ -1,6 +1,10 @@
 """nginx with several workers under load: attacks, and far more workers than CPUs.
 
 nginx/load.c is the client. It shares the machine with the workers.
+
+In an attack, 16 connections keep 32 requests in flight each, and 8 honest ones send a request every
+4 ms. A run fails if an honest request is denied. The percentiles with 32 workers include the timer,
+and are rounded down by up to 6%.
 """
 
 import ctypes

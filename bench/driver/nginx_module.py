@@ -3,6 +3,9 @@
 Each row has an nginx of its own, in which nginx/stopwatch.c times the intervals where a limiter
 works. The same intervals in an nginx with no limit, and without ratemap's module, are taken off.
 So a row includes what is paid once for a request, and not only what a further directive would add.
+
+Requests are pipelined over a Unix socket, and a sample of over 20 µs is discarded as preempted.
+Sending the headers appears only in the time of the whole request.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""The peers that are servers. Each listens on a Unix socket in a folder of its own."""
+"""The peers that are servers. Each listens on a Unix socket in a folder of its own.
+
+nginx's figure is a difference between larger numbers, so it is the noisiest. It includes the second
+lock and unlock that nginx needs for every zone but the last, and no clock read, because nginx
+caches the time. Redis runs subjects/token_bucket.lua, without persistence.
+"""
 
 import hashlib
 import socket

@@ -1,4 +1,8 @@
-"""The group that times checks beside overrides and bans."""
+"""The group that times checks beside overrides and bans.
+
+A `check` is ratemap_check. A `request` is ratemap_route_match and ratemap_route_check, with one
+IPv4 client for each key. subjects/records.c generates the blocklist.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,8 @@
-"""How fast `ratemap replay` gets through an access log, beside a program that only reads it."""
+"""How fast `ratemap replay` gets through an access log, beside a program that only reads it.
+
+The log has a million generated lines from 100,000 clients. Three routes apply a sliding log, a
+token bucket and a sliding counter.
+"""
 
 import gzip
 import json

@@ -1,4 +1,8 @@
-"""Other limiters with ratemap as their store, beside their in-memory and their Redis stores."""
+"""Other limiters with ratemap as their store, beside their in-memory and their Redis stores.
+
+One process takes 100 keys in turn, because the in-memory stores are fastest with few keys. The
+Python requests are over their limit, which spares those stores a write to their logs.
+"""
 
 import shutil
 from collections.abc import Iterator

@@ -1,4 +1,11 @@
-"""Tenants that compete for 8 synchronous gunicorn workers behind nginx."""
+"""Tenants that compete for 8 synchronous gunicorn workers behind nginx.
+
+A flood sends requests of 1 s. Ten light tenants each send 5 requests of 10 ms a second, and never
+retry. `busy, one alone` is the median number of busy workers under one flood alone. `served` and
+`p99` are of the light requests beside one flood, and such a request is `in time` if it is served
+within twice the p99 of an idle server. `most ÷ least time` compares the worker time of three
+floods, after 8 s in which their shares settle.
+"""
 
 import signal
 import statistics

@@ -1,4 +1,9 @@
-/* Runs schedules on the real library, and checks each history against the reference model. */
+/* Runs schedules on the real library, and checks each history against the reference model.
+ *
+ * Each caller models a single-threaded process with its own map of a real region that has 16 slots.
+ * Every field of a decision is compared, the counters must add up, and `verify` must find nothing.
+ * If a scenario's callers ask for no decision, an unfenced read gives the time at the start of the
+ * call. Half of the seeds use the permit cache for every key, with lists of two entries. */
 #include <err.h>
 #include <inttypes.h>
 #include <signal.h>

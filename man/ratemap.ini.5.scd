@@ -36,10 +36,26 @@ use, or an invalid value is an error. The whole file is then rejected.
 
 # WARNINGS
 
-A file that loads but has a likely mistake gives a warning, such as a second
-limit that is lost in a comment or a route that can never match. *ratemap
-validate* and *ratemap apply* print warnings, and a server logs them when it
-opens the file. *ratemap validate --strict* exits with 2 if there is one.
+A file with a likely mistake loads, but gives a warning. *ratemap validate* and
+*ratemap apply* print up to 50 warnings, and a server logs them when it opens
+the file. *ratemap validate --strict* exits with 2 if there is one. They are:
+
+- A limit such as *500/1M*, where M means minutes, or *10.000/day*, where the
+  point is a decimal point.
+- A second limit, setting or range, or the end of a password, that is lost in a
+  comment, as in *limit = 500/day ; 20/hour*.
+- In *exempt* or *trusted_proxies*, a prefix of /3 or shorter, an address with
+  bits beyond its prefix, or a range without a prefix, such as 10.0.0.0.
+- An *ipv6_prefix* below 32, which gives the clients of several providers one
+  key.
+- A *[redis]* section without any *scope = cluster*.
+- A window of a week or more without *snapshot*, which a reboot would lose.
+- A fair share whose burst leaves too small a reserve, as with *limit = 4/s*.
+- A step of *ban* that is shorter than an earlier one.
+- A *snapshot* or *reconfigure = apply* with *region = private*.
+- A route whose requests are all taken by earlier routes, that has an unknown
+  method, or whose path looks like a regular expression or another kind of
+  placeholder.
 
 # SECTIONS
 
@@ -230,7 +246,8 @@ opens the file. *ratemap validate --strict* exits with 2 if there is one.
 
 Routes select the policies and keys for an HTTP request. The first matching
 route decides, unless it has *continue*. Either all the policies are charged or
-none. A request that matches no route is not limited.
+none. A request that matches no route is not limited. A file in which a request
+must have more than 16 limits is an error.
 
 *match* = [_METHOD_...] _PATH_
 	A trailing *\** is a wildcard: */api/\** matches */api* and */api/a/b*, but
@@ -238,10 +255,10 @@ none. A request that matches no route is not limited.
 	segments, and duplicate and trailing slashes are removed. *GET* includes
 	*HEAD*, and the methods *ANY* and *ALL* match every method. Required.
 
-	A whole segment *{*_NAME_*}* or *:*_NAME_ matches any one segment, and so does
-	a *\** that is not at the end. A path that servers read in different ways,
-	such as one with dot segments, doubled slashes or %2F, is charged under the
-	route of each reading.
+	A whole segment *{*_NAME_*}* or *:*_NAME_ matches any one segment, even if it is
+	percent-encoded, and so does a *\** that is not at the end. Everything else is
+	literal. To avoid a warning about a character, percent-encode it: */%2E\**
+	matches the paths that start with a dot. See also AMBIGUOUS PATHS.
 
 *host* = _GLOB_, ...
 	Match only these hosts, such as *shop.example* or *\*.shop.example*. In a
@@ -348,13 +365,16 @@ call's descriptors are charged together or not at all.
 *trusted_proxies* = _NETWORK_, ...
 	IP addresses, CIDR ranges such as *10.0.0.0/8*, or *unix* for connections
 	over a Unix socket. *file:*_PATH_ adds those in a file, one on each line, which
-	is read together with the policy file. For a request from one of these, the
-	client is the rightmost untrusted address in *client_ip_header*. An IPv4 entry
-	also matches that address behind NAT64 (64:ff9b::/96). Default: none.
+	is read together with the policy file. A comma ends the path, and *#* or *;*
+	starts a comment in the file. For a request from a trusted proxy, the client is
+	the rightmost untrusted address in *client_ip_header*. An IPv4 entry also
+	matches that address behind NAT64 (64:ff9b::/96). Default: none.
 
 *client_ip_header* = _NAME_
 	The header in which trusted proxies name the client, such as X-Real-IP,
-	CF-Connecting-IP or Forwarded. Default: *X-Forwarded-For*.
+	CF-Connecting-IP or Forwarded (RFC 7239). A port is dropped. Without
+	brackets, the end of an IPv6 hop is a port only if the whole hop is not an
+	address. Default: *X-Forwarded-For*.
 
 *loose_paths* = *true* | *false*
 	Whether routes ignore a path's case, its ;parameters, and a final .json or
@@ -432,6 +452,66 @@ does not use is an error.
 
 *tls_name* = _NAME_
 	Name required in every server certificate. Default: the host connected to.
+
+# AMBIGUOUS PATHS
+
+Servers and frameworks read some paths in different ways, so a request is
+charged under the route of each reading. The readings are all combinations of
+doing or not doing these steps. Each example is also read as */login*.
+
+Resolve dot segments, before or after decoding
+	*/x/../login*, */x/%2e%2e/login*, */x%2Fy/../login*, */x/..;/login*
+
+Merge slashes, or take a leading // for a host
+	*//login*, *//host/login*
+
+Take %2F or a backslash for a slash
+	*/x/..%2Flogin*, */x\\..\\login*
+
+End the path at # or a NUL, and drop tabs, newlines and trailing spaces
+	*/login#x*, */login%00x*, */login%0A*
+
+Decode and parse a second time, as happens behind some proxies
+	*/%256cogin*, */login%3Fx*
+
+PHP also serves */login.php/x* as */login.php*, and a front controller serves
+*/index.php/login* as */login*. Honest clients use such paths, so these two
+readings add a route only if it comes before the path's own route.
+
+Under *by path*, readings that differ are different keys, so */a%3Fb* is charged
+to both */a?b* and */a*.
+
+A request gets 400 if its path has more than 64 readings, if they take more than
+60 KiB together, or if their routes have more than 16 different limits. A path
+with no escape, dot segment or doubled slash has one reading, and may have any
+length.
+
+# SPELLINGS OF A KEY
+
+Parts
+	Within a key of several parts, *+* and *%* become *%2B* and *%25*. Cookies
+	and query parameters are decoded. *lower* removes spaces and control
+	characters from both ends.
+
+Headers
+	In a name, *-* and *\_* are the same, though nginx drops names with an
+	underscore unless *underscores_in_headers* is on. In Authorization and
+	Proxy-Authorization, the scheme's case and the spaces after it are ignored.
+	Any other key from a server's own configuration gets that rule for Bearer
+	and Basic only.
+
+Repeated headers
+	Apache, WSGI and PHP join the lines of a header with commas. There, "c, c"
+	is the key "c", and "a, b" gets 400. A value is kept whole if its header is
+	a standard one that allows commas, such as User-Agent or Accept-Language, or
+	if it consists of name=value parameters, quoted text or JSON.
+
+Fields of the body
+	Case is ignored in a name. In a form, so are leading spaces, anything after
+	a NUL, and a suffix in brackets. There a dot, an underscore, a space and
+	brackets are the same, and a semicolon also ends a field. A field that is
+	only in the query counts too, as *user[email]* does for *json:user.email*. A
+	route with both a *form:* and a *json:* key takes either type of body.
 
 # LIMITS
 

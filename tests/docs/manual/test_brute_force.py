@@ -155,9 +155,8 @@ class Login:
 
 
 class InC(Login, Attempts):
-    @runs("how-to/brute-force.md", HEADING, "c")
-    def prepare(self, example):
-        return [self.compile(example + C_MAIN)]
+    def prepare(self):
+        return [self.compile((EXAMPLES / "login.c").read_text() + C_MAIN)]
 
 
 class InPython(Login, Attempts):

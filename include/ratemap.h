@@ -42,7 +42,7 @@ extern "C" {
 
 /* The release of this header. Later releases only add to it. */
 #define RATEMAP_VERSION_MAJOR 1
-#define RATEMAP_VERSION_MINOR 0
+#define RATEMAP_VERSION_MINOR 1
 
 #define RATEMAP_KEY_MAX  4096
 #define RATEMAP_NAME_MAX 63
@@ -189,12 +189,13 @@ RATEMAP_API int ratemap_apply_text(ratemap *map, const char *policy_text, ratema
 /* Fields may be added at the end. The strings are printable, and are valid until the callback
  * returns. */
 typedef struct {
-    const char *action;  /* "added", "changed" or "removed" */
-    const char *policy;  /* NULL for a change to a route, [ratemap], [http] or [redis] */
-    const char *summary; /* its settings, before and after a change */
-    const char *usage;   /* how usage is migrated; "" if no key is migrated */
-    const char *route;   /* NULL unless a route has changed */
-    bool is_descriptor;  /* `route` names a [descriptor] section */
+    const char *action;     /* "added", "changed" or "removed" */
+    const char *policy;     /* NULL unless a policy has changed */
+    const char *summary;    /* its settings, before and after a change */
+    const char *usage;      /* how usage is migrated; "" if no key is migrated */
+    const char *route;      /* NULL unless a route has changed */
+    const char *descriptor; /* NULL unless a [descriptor] section has changed */
+    const char *subject;    /* for messages: a policy's name, "route NAME" or "settings" */
 } ratemap_change;
 
 enum { RATEMAP_APPLY_DRY_RUN = 1 }; /* report and check for space, but change nothing */
@@ -406,7 +407,7 @@ RATEMAP_API ratemap_policy *ratemap_define(ratemap *map, const char *definition,
                                            ratemap_error *error);
 
 /* Resets every key of a dynamic policy, one at a time. Returns how many were live, or an error. */
-RATEMAP_API int ratemap_clear(ratemap_policy *policy);
+RATEMAP_API int ratemap_policy_reset(ratemap_policy *policy);
 
 typedef enum {
     RATEMAP_COUNTER_GET = 0,
@@ -492,10 +493,11 @@ RATEMAP_API void ratemap_sync_stop(ratemap *map);
 /* ---- Overrides, credits and bans ---- */
 
 typedef enum {
-    RATEMAP_OVERRIDE = 1, /* replaces a policy's limit, or sets a weight, for one key */
-    RATEMAP_CREDIT = 2,   /* a one-off amount, which is spent after the key's regular allowance */
-    RATEMAP_BAN = 3,      /* denies a key in one policy, or a network's HTTP requests */
-    RATEMAP_ALLOW = 4     /* exempts a network's HTTP requests from limits and bans */
+    RATEMAP_RECORD_OVERRIDE = 1, /* replaces a policy's limit, or sets a weight, for one key */
+    RATEMAP_RECORD_CREDIT =
+        2,                  /* a one-off amount, which is spent after the key's regular allowance */
+    RATEMAP_RECORD_BAN = 3, /* denies a key in one policy, or a network's HTTP requests */
+    RATEMAP_RECORD_ALLOW = 4 /* exempts a network's HTTP requests from limits and bans */
 } ratemap_record_type;
 
 enum {
@@ -569,9 +571,9 @@ typedef struct {
 
 /* Calls `report` for each record that is in force, in no particular order. The record is valid
  * until it returns. `query` may be NULL. Takes no lock. Returns their number, or an error. */
-RATEMAP_API int ratemap_records(ratemap *map, const ratemap_query *query,
-                                void (*report)(const ratemap_record *record, void *context),
-                                void *context);
+RATEMAP_API int ratemap_record_list(ratemap *map, const ratemap_query *query,
+                                    void (*report)(const ratemap_record *record, void *context),
+                                    void *context);
 
 /* Parses a duration as a policy file does, such as "90s" or "7d", from 1 ms to 366 days. Returns
  * false for anything else, and fills `error`, which may be NULL. */
@@ -580,20 +582,20 @@ RATEMAP_API bool ratemap_parse_duration(ratemap_text text, int64_t *duration_ns,
 
 /* ---- Finding out why ---- */
 
-/* One key under one policy. The times that remain are RATEMAP_NEVER if there is no end. */
+/* One key under one policy. The times left are RATEMAP_NEVER if there is no end. */
 typedef struct {
     size_t size; /* set to sizeof(ratemap_key_info) before the call */
     /* As from ratemap_peek at a cost of 1, but `limit` and `remaining` ignore a ban. */
     ratemap_decision decision;
-    double used;          /* of the regular allowance, including any debt */
-    int64_t reset_ns;     /* the time at which `used` is back to zero; 0 if it is zero now */
-    char override[64];    /* such as "50000/month", "unlimited" or "weight 4"; or "" */
-    int64_t override_ns;  /* the time that remains; 0 if there is no override */
-    double credit;        /* what is left */
-    int64_t credit_ns;    /* the time that remains; 0 if there is no credit */
-    int64_t ban_ns;       /* the time that remains; 0 if the key is not banned */
-    char ban_reason[128]; /* arbitrary bytes; or "" */
-    char shown_as[32];    /* the key's digest if the key is a credential; or "" */
+    double used;              /* of the regular allowance, including any debt */
+    int64_t next_reset_ns;    /* the time at which `used` is back to zero; 0 if it is zero now */
+    char override[64];        /* such as "50000/month", "unlimited" or "weight 4"; or "" */
+    int64_t override_left_ns; /* 0 if there is no override */
+    double credit;            /* what is left */
+    int64_t credit_left_ns;   /* 0 if there is no credit */
+    int64_t ban_left_ns;      /* 0 if the key is not banned */
+    char ban_reason[128];     /* arbitrary bytes; or "" */
+    char shown_as[32];        /* the key's digest if the key is a credential; or "" */
 } ratemap_key_info;
 
 /* Charges nothing and starts no ban. Returns RATEMAP_OK, or an error as ratemap_peek does. */
@@ -620,9 +622,9 @@ RATEMAP_API bool ratemap_is_digest(ratemap_text key);
 /* Calls `report` for each entry of the denial log, in order of `last_ns`. The entry is valid until
  * it returns. `query` may be NULL. Returns their number, or an error. A policy with
  * `record_keys = false` has no entries. */
-RATEMAP_API int ratemap_denials(ratemap *map, const ratemap_query *query,
-                                void (*report)(const ratemap_denial *denial, void *context),
-                                void *context);
+RATEMAP_API int ratemap_denial_list(ratemap *map, const ratemap_query *query,
+                                    void (*report)(const ratemap_denial *denial, void *context),
+                                    void *context);
 
 /* ---- Snapshots ---- */
 
@@ -731,12 +733,12 @@ typedef struct {
     size_t key_len; /* at most RATEMAP_DENIED_KEY_BYTES */
     /* A digest stands for a credential, a long key, or a key whose name is no longer stored. */
     unsigned char key[RATEMAP_DENIED_KEY_BYTES];
-} ratemap_heavy_key;
+} ratemap_heaviest_key;
 
 /* Writes the keys that use the most of a fair-share policy now, heaviest first. Returns their
  * number, which is at most `capacity` and is 0 for another algorithm or with `record_keys = false`,
  * or an error. */
-RATEMAP_API int ratemap_heaviest_keys(ratemap_policy *policy, ratemap_heavy_key *keys,
+RATEMAP_API int ratemap_heaviest_keys(ratemap_policy *policy, ratemap_heaviest_key *keys,
                                       size_t capacity);
 
 /* Returns RATEMAP_OK, or the error that every check on the map would give, or RATEMAP_ERR_SPLIT if
@@ -1012,7 +1014,7 @@ RATEMAP_API double ratemap_final_cost(const ratemap_request *request,
 RATEMAP_API ratemap_route *ratemap_route_at(ratemap *map, size_t index);
 
 /* The same for the [descriptor] sections. They are named and described as routes are. */
-RATEMAP_API ratemap_route *ratemap_descriptor_at(ratemap *map, size_t index);
+RATEMAP_API ratemap_route *ratemap_descriptor_section_at(ratemap *map, size_t index);
 
 /* Valid until ratemap_close. NULL for a NULL route. */
 RATEMAP_API const char *ratemap_route_name(const ratemap_route *route);
@@ -1103,11 +1105,11 @@ RATEMAP_API void ratemap_decision_wait(ratemap_decision *decision);
 /* Count, release or renew the permits in `count` decisions. A permit that appears twice counts
  * once. The last two return RATEMAP_OK if there is a permit and all were still held, or else
  * RATEMAP_DENIED. */
-RATEMAP_API size_t ratemap_count_permits(const ratemap_decision *each, size_t count);
+RATEMAP_API size_t ratemap_permit_count(const ratemap_decision *each, size_t count);
 RATEMAP_API int ratemap_release_all(const ratemap_decision *each, size_t count);
 RATEMAP_API int ratemap_renew_all(const ratemap_decision *each, size_t count);
 
-/* ---- Worker log ---- */
+/* ---- Log queue ---- */
 
 typedef enum {
     RATEMAP_LOG_ERROR = 0,   /* the limiter has failed */
@@ -1125,22 +1127,22 @@ typedef struct {
 /* A queue of log lines, for a program that cannot log from a callback or from the syncer's thread.
  * Workers may share one, and it must outlive them. It holds 64 lines and drops any more. A forked
  * child starts with an empty queue, and with no record of what was logged. */
-typedef struct ratemap_worker_log ratemap_worker_log;
+typedef struct ratemap_log_queue ratemap_log_queue;
 
 /* Creation returns NULL if memory runs out. Closing accepts NULL. */
-RATEMAP_API ratemap_worker_log *ratemap_worker_log_create(void);
-RATEMAP_API void ratemap_worker_log_close(ratemap_worker_log *log);
+RATEMAP_API ratemap_log_queue *ratemap_log_queue_create(void);
+RATEMAP_API void ratemap_log_queue_close(ratemap_log_queue *log);
 
 /* Queues an error, unless this process has already queued the same text. After 256 different
  * errors it queues a last line that says so, and ignores the rest. */
-RATEMAP_API void ratemap_worker_log_once(ratemap_worker_log *log, const char *message);
+RATEMAP_API void ratemap_log_queue_add_once(ratemap_log_queue *log, const char *message);
 
 /* Takes the oldest line, or returns false. An empty queue costs one load. */
-RATEMAP_API bool ratemap_worker_log_next(ratemap_worker_log *log, ratemap_log_line *line);
+RATEMAP_API bool ratemap_log_queue_next(ratemap_log_queue *log, ratemap_log_line *line);
 
 /* A descriptor that is readable while lines are queued, or -1 with errno set. Do not read or close
  * it. It is created on first use, and a forked child must ask for its own. */
-RATEMAP_API int ratemap_worker_log_fd(ratemap_worker_log *log);
+RATEMAP_API int ratemap_log_queue_fd(ratemap_log_queue *log);
 
 /* ---- Worker life cycle ---- */
 
@@ -1154,7 +1156,7 @@ RATEMAP_API int ratemap_worker_log_fd(ratemap_worker_log *log);
  *
  * A worker call that takes an `error` either reports a failure or logs it: if `error` is NULL, the
  * failure is logged, and otherwise it is only written there. ratemap_worker_acquire, _find and
- * _explain never log, and neither does polling a check whose map has been closed. */
+ * _describe_error never log, and neither does polling a check whose map has been closed. */
 typedef struct ratemap_worker ratemap_worker;
 
 /* A counted reference, which keeps a worker's map open. */
@@ -1193,7 +1195,7 @@ typedef struct {
      * reports go to `queue`, or to `log` on the syncer's thread if there is no `queue`. `request`
      * is the `context` of the request that caused the line, or NULL. No lock is held. */
     void (*log)(ratemap_log_level level, const char *message, void *request, void *context);
-    ratemap_worker_log *queue;
+    ratemap_log_queue *queue;
 
     /* Optional: called before each attempt to start the syncer, for example to watch the queue's
      * descriptor. Returns NULL, or the reason why the syncer cannot start. */
@@ -1228,17 +1230,17 @@ RATEMAP_API void ratemap_worker_start(ratemap_worker *worker);
 RATEMAP_API void ratemap_worker_stop(ratemap_worker *worker);
 
 enum {
-    RATEMAP_NEEDS_OPEN = 1,   /* it is time to try to open a map, or to move to a new region */
-    RATEMAP_NEEDS_SYNCER = 2, /* a syncer is due, or another thread is still starting it */
-    RATEMAP_NEEDS_REF = 4     /* `ref` is not the current map: release it and acquire again */
+    RATEMAP_WORKER_NEEDS_OPEN = 1, /* it is time to try to open a map, or to move to a new region */
+    RATEMAP_WORKER_NEEDS_SYNCER = 2, /* a syncer is due, or another thread is still starting it */
+    RATEMAP_WORKER_NEEDS_REF = 4 /* `ref` is not the current map: release it and acquire again */
 };
 
-/* What needs doing before a check, as RATEMAP_NEEDS_ flags. It is 0 in the usual case, and then
- * costs less than a check. `ref` may be NULL. */
+/* What needs doing before a check, as RATEMAP_WORKER_NEEDS_ flags. It is 0 in the usual case, and
+ * then costs less than a check. `ref` may be NULL. */
 RATEMAP_API unsigned ratemap_worker_needs(ratemap_worker *worker, const ratemap_worker_ref *ref);
 
-/* Does those of the `tasks` RATEMAP_NEEDS_OPEN and _SYNCER that are due. It may block. After a
- * failure, a task is not due again for a second. The first open uses RATEMAP_OPEN_OR_ATTACH.
+/* Does those of the `tasks` RATEMAP_WORKER_NEEDS_OPEN and _SYNCER that are due. It may block. After
+ * a failure, a task is not due again for a second. The first open uses RATEMAP_OPEN_OR_ATTACH.
  *
  * Returns RATEMAP_OK if the worker has a map, or else the reason why it has none. A syncer that
  * cannot start and a fallback to the live policies are always logged, and are not errors. */
@@ -1266,9 +1268,9 @@ RATEMAP_API void ratemap_worker_ref_release(ratemap_worker_ref *ref);
 RATEMAP_API int ratemap_worker_find(ratemap_worker *worker, const ratemap_worker_ref *ref,
                                     ratemap_text name, ratemap_policy **policy,
                                     ratemap_error *error);
-RATEMAP_API int ratemap_worker_explain(ratemap_worker *worker, const ratemap_worker_ref *ref,
-                                       const ratemap_policy *policy, int status,
-                                       ratemap_error *error);
+RATEMAP_API int ratemap_worker_describe_error(ratemap_worker *worker, const ratemap_worker_ref *ref,
+                                              const ratemap_policy *policy, int status,
+                                              ratemap_error *error);
 
 /* ---- Worker requests ---- */
 
@@ -1475,17 +1477,11 @@ enum {
     RATEMAP_END_KEEP_PERMITS = 2 /* the work continues elsewhere: do not release the permits */
 };
 
-typedef struct {
-    size_t size; /* sizeof(ratemap_worker_response) */
-    uint64_t flags;
-} ratemap_worker_response;
-
 /* Ends a request, whether it was answered or the client hung up. Cancels a pending check,
  * releases the permits, and settles what ratemap_worker_respond has not. Calling it again does
- * nothing twice. The check's fields and headers stay readable. Either argument may be NULL. Returns
+ * nothing twice. The check's fields and headers stay readable. `check` may be NULL. Returns
  * RATEMAP_OK or _ERR_ARGUMENT. */
-RATEMAP_API int ratemap_worker_end(ratemap_worker_check *check,
-                                   const ratemap_worker_response *response);
+RATEMAP_API int ratemap_worker_end(ratemap_worker_check *check, uint32_t flags);
 
 #ifdef __cplusplus
 }

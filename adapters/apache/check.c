@@ -24,7 +24,7 @@ static void *allocate(void *r, size_t size)
 
 static apr_status_t end_check(void *check)
 {
-    ratemap_worker_end(check, NULL);
+    ratemap_worker_end(check, 0);
     return APR_SUCCESS;
 }
 

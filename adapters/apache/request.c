@@ -40,9 +40,7 @@ static struct state *create_state(request_rec *r)
 
 static void end_check(ratemap_worker_check *check, bool refunds)
 {
-    ratemap_worker_response end = {sizeof end, refunds ? RATEMAP_END_REFUND : 0};
-
-    ratemap_worker_end(check, &end);
+    ratemap_worker_end(check, refunds ? RATEMAP_END_REFUND : 0);
 }
 
 /* If both steps admit the request, the client is told about the one with less remaining. */
@@ -162,7 +160,7 @@ static int switch_protocol(conn_rec *c, request_rec *r, server_rec *server, cons
 
 static bool has_permits(const ratemap_worker_check *check)
 {
-    return check && check->needs_end && ratemap_count_permits(check->each, check->count) > 0;
+    return check && check->needs_end && ratemap_permit_count(check->each, check->count) > 0;
 }
 
 /* Only routes need the response, and they are checked before authentication. */

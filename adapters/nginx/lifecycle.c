@@ -17,7 +17,7 @@ static ngx_log_t *error_log;
 
 /* nginx's logs are not thread-safe: the event loop reopens their files and keeps syslog's state.
  * So the syncer's thread queues its messages, and the event loop logs them. */
-static ratemap_worker_log *syncer_queue;
+static ratemap_log_queue *syncer_queue;
 
 static void log_message(ratemap_log_level level, const char *message, void *request, void *unused)
 {
@@ -38,7 +38,7 @@ static void drain_syncer_queue(ngx_event_t *unused)
     ratemap_log_line line;
 
     (void)unused;
-    while (ratemap_worker_log_next(syncer_queue, &line))
+    while (ratemap_log_queue_next(syncer_queue, &line))
         log_message(line.level, line.message, NULL, NULL);
 }
 
@@ -49,7 +49,7 @@ static const char *watch_syncer_queue(void *unused)
 
     (void)unused;
     if (!is_watching) {
-        int fd = ratemap_worker_log_fd(syncer_queue);
+        int fd = ratemap_log_queue_fd(syncer_queue);
         is_watching = fd >= 0 && ngx_add_channel_event((ngx_cycle_t *)ngx_cycle, fd, NGX_READ_EVENT,
                                                        drain_syncer_queue) == NGX_OK;
     }
@@ -60,7 +60,7 @@ static const char *watch_syncer_queue(void *unused)
 
 static bool create_worker(void)
 {
-    syncer_queue = ratemap_worker_log_create();
+    syncer_queue = ratemap_log_queue_create();
     ratemap_worker_options options = {
         .size = sizeof options,
         .flags = RATEMAP_WORKER_SYNC_NOWAIT | RATEMAP_WORKER_CLOSE_EARLY | RATEMAP_WORKER_RECREATE,

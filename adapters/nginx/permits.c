@@ -12,11 +12,10 @@ struct permits {
 static void end_check(void *argument)
 {
     const struct held_check *held = argument;
-    ratemap_worker_response end = {sizeof end, held->permits ? RATEMAP_END_KEEP_PERMITS : 0};
 
     if (held->check->needs_response) /* no header was sent */
         settle_request(held->request, held->check);
-    ratemap_worker_end(held->check, &end);
+    ratemap_worker_end(held->check, held->permits ? RATEMAP_END_KEEP_PERMITS : 0);
     if (held->permits)
         permits_release(held->permits);
     ratemap_worker_ref_release(held->ref);
@@ -28,7 +27,7 @@ bool permits_end_with_request(ngx_http_request_t *r, struct request_state *state
     ngx_pool_cleanup_t *cleanup = ngx_pool_cleanup_add(r->pool, sizeof(struct held_check));
 
     if (!cleanup) {
-        ratemap_worker_end(state->check, NULL);
+        ratemap_worker_end(state->check, 0);
         return false;
     }
     cleanup->handler = end_check;
@@ -44,7 +43,7 @@ int64_t permits_left_ms(const struct request_state *state)
     int64_t hold_ns = 0;
 
     for (size_t i = 0; check->has_decision && i < check->count; i++) {
-        if (ratemap_count_permits(&check->each[i], 1) > 0)
+        if (ratemap_permit_count(&check->each[i], 1) > 0)
             hold_ns = ngx_max(hold_ns, check->each[i].window_ns);
     }
     return hold_ns / NS_PER_MS - (int64_t)(ngx_current_msec - state->decided_at_ms);

@@ -219,8 +219,7 @@ ngx_int_t request_refuse_large_body(ngx_http_request_t *r)
         return adopt_check(r, status, check);
 
     /* The routes have changed since the request began, but the body has already been cut off. */
-    ratemap_worker_response end = {sizeof end, RATEMAP_END_REFUND};
-    ratemap_worker_end(check, &end);
+    ratemap_worker_end(check, RATEMAP_END_REFUND);
     r->variables[state_index].data = NULL;
     return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
 }

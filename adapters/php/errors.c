@@ -6,7 +6,7 @@
 #include <syslog.h>
 #include <zend_exceptions.h>
 
-ratemap_worker_log *log_queue; /* the library cannot call PHP's logger itself (A) */
+ratemap_log_queue *log_queue; /* the library cannot call PHP's logger itself (A) */
 static zend_class_entry *input_exception, *limiter_exception;
 
 static int severity_of(ratemap_log_level level)
@@ -21,7 +21,7 @@ void log_flush(void)
     ratemap_log_line line;
     char text[sizeof "ratemap: " + sizeof line.message];
 
-    while (ratemap_worker_log_next(log_queue, &line)) {
+    while (ratemap_log_queue_next(log_queue, &line)) {
         snprintf(text, sizeof text, "ratemap: %s", line.message);
         php_log_err_with_severity(text, severity_of(line.level));
     }
@@ -35,7 +35,7 @@ void log_once(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line.message, sizeof line.message, format, arguments);
     va_end(arguments);
-    ratemap_worker_log_once(log_queue, line.message);
+    ratemap_log_queue_add_once(log_queue, line.message);
     log_flush();
 }
 

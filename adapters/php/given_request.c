@@ -84,9 +84,9 @@ ZEND_METHOD(Limiter, endRequest)
 void given_request_clear(struct limiter *limiter)
 {
     if (permits_end_request(limiter))
-        ratemap_worker_log_once(log_queue,
-                                "a limiter from forRequest() was discarded, which released its "
-                                "permits; keep it until the work is done, then call endRequest()");
+        ratemap_log_queue_add_once(
+            log_queue, "a limiter from forRequest() was discarded, which released its "
+                       "permits; keep it until the work is done, then call endRequest()");
     settlements_end_request(limiter);
     zend_string_release(limiter->given.method);
     zend_string_release(limiter->given.target);

@@ -104,7 +104,7 @@ bool limiter_succeeded(struct limiter *limiter, const ratemap_policy *policy, in
 
     if (EXPECTED(status >= 0))
         return true;
-    ratemap_worker_explain(limiter->worker, limiter->ref, policy, status, &error);
+    ratemap_worker_describe_error(limiter->worker, limiter->ref, policy, status, &error);
     error_throw(&error);
     return false;
 }

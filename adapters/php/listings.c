@@ -43,7 +43,7 @@ static void add_denial(const ratemap_denial *denial, void *listing)
 static void list(INTERNAL_FUNCTION_PARAMETERS, ratemap_record_type type)
 {
     struct limiter *limiter = limiter_of(ZEND_THIS);
-    const char *format = type == RATEMAP_ALLOW ? "" : type ? "|S!S!" : "|S!S!d";
+    const char *format = type == RATEMAP_RECORD_ALLOW ? "" : type ? "|S!S!" : "|S!S!d";
     zend_string *policy = NULL, *key = NULL;
     double since = 0;
 
@@ -61,8 +61,8 @@ static void list(INTERNAL_FUNCTION_PARAMETERS, ratemap_record_type type)
     array_init(return_value);
 
     struct listing listing = {return_value, false};
-    int status = type ? ratemap_records(limiter->ref->map, &query, add_record, &listing)
-                      : ratemap_denials(limiter->ref->map, &query, add_denial, &listing);
+    int status = type ? ratemap_record_list(limiter->ref->map, &query, add_record, &listing)
+                      : ratemap_denial_list(limiter->ref->map, &query, add_denial, &listing);
     if (listing.has_bailed_out)
         zend_bailout();
     limiter_succeeded(limiter, query.policy, status);
@@ -74,10 +74,10 @@ static void list(INTERNAL_FUNCTION_PARAMETERS, ratemap_record_type type)
         list(INTERNAL_FUNCTION_PARAM_PASSTHRU, type);                                              \
     }
 
-DEFINE_LISTING_METHOD(overrides, RATEMAP_OVERRIDE)
-DEFINE_LISTING_METHOD(credits, RATEMAP_CREDIT)
-DEFINE_LISTING_METHOD(bans, RATEMAP_BAN)
-DEFINE_LISTING_METHOD(allowedNetworks, RATEMAP_ALLOW)
+DEFINE_LISTING_METHOD(overrides, RATEMAP_RECORD_OVERRIDE)
+DEFINE_LISTING_METHOD(credits, RATEMAP_RECORD_CREDIT)
+DEFINE_LISTING_METHOD(bans, RATEMAP_RECORD_BAN)
+DEFINE_LISTING_METHOD(allowedNetworks, RATEMAP_RECORD_ALLOW)
 DEFINE_LISTING_METHOD(denials, 0)
 
 /* Throws an exception if it returns false. */

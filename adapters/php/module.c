@@ -90,7 +90,7 @@ static PHP_GINIT_FUNCTION(ratemap)
 /* Opens nothing: this runs in FPM's master, as root, before any pool's settings apply. */
 static PHP_MINIT_FUNCTION(ratemap)
 {
-    if (!(log_queue = ratemap_worker_log_create()))
+    if (!(log_queue = ratemap_log_queue_create()))
         return FAILURE;
     REGISTER_INI_ENTRIES();
     errors_register_classes();
@@ -110,7 +110,7 @@ static PHP_MSHUTDOWN_FUNCTION(ratemap)
     sapi_module.deactivate = server_deactivate;
     sapi_module.send_headers = server_send_headers;
     workers_close_all();
-    ratemap_worker_log_close(log_queue);
+    ratemap_log_queue_close(log_queue);
     UNREGISTER_INI_ENTRIES();
     return SUCCESS;
 }

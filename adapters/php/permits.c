@@ -16,7 +16,7 @@ struct permit_set {
 
 uint64_t permits_hold(const struct limiter *limiter, const ratemap_decision *each, size_t count)
 {
-    if (ratemap_count_permits(each, count) == 0)
+    if (ratemap_permit_count(each, count) == 0)
         return 0;
 
     struct permit_set *set = pemalloc(sizeof *set + count * sizeof *each, true);

@@ -195,7 +195,7 @@ void response_merge_again(void);
 void response_report(void);
 
 /* errors.c. error_set always returns false. */
-extern ratemap_worker_log *log_queue;
+extern ratemap_log_queue *log_queue;
 void log_flush(void);
 void log_once(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void errors_register_classes(void);

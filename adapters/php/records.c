@@ -87,7 +87,7 @@ static int apply_change(zval *this, struct change change)
 
 ZEND_METHOD(Limiter, override)
 {
-    struct change change = {.record.type = RATEMAP_OVERRIDE};
+    struct change change = {.record.type = RATEMAP_RECORD_OVERRIDE};
     zend_string *limit = NULL;
     zval *duration = NULL;
     zend_long weight = 0;
@@ -103,7 +103,7 @@ ZEND_METHOD(Limiter, override)
 
 ZEND_METHOD(Limiter, importOverrides)
 {
-    struct change change = {.record.type = RATEMAP_OVERRIDE};
+    struct change change = {.record.type = RATEMAP_RECORD_OVERRIDE};
     zval *duration = NULL;
 
     if (zend_parse_parameters(ZEND_NUM_ARGS(), "SP|dz", &change.policy, &change.file,
@@ -115,7 +115,7 @@ ZEND_METHOD(Limiter, importOverrides)
 
 ZEND_METHOD(Limiter, grant)
 {
-    struct change change = {.record.type = RATEMAP_CREDIT};
+    struct change change = {.record.type = RATEMAP_RECORD_CREDIT};
     zval *duration = NULL;
 
     if (zend_parse_parameters(ZEND_NUM_ARGS(), "SSd|z", &change.policy, &change.key,
@@ -127,7 +127,7 @@ ZEND_METHOD(Limiter, grant)
 
 static void add_bans(INTERNAL_FUNCTION_PARAMETERS, bool imports)
 {
-    struct change change = {.record.type = RATEMAP_BAN};
+    struct change change = {.record.type = RATEMAP_RECORD_BAN};
     zend_string *reason = ZSTR_EMPTY_ALLOC();
     zval *duration = NULL;
 
@@ -155,7 +155,7 @@ ZEND_METHOD(Limiter, importBans)
 
 ZEND_METHOD(Limiter, allow)
 {
-    struct change change = {.record.type = RATEMAP_ALLOW};
+    struct change change = {.record.type = RATEMAP_RECORD_ALLOW};
     zend_string *reason = ZSTR_EMPTY_ALLOC();
     zval *duration = NULL;
 
@@ -171,8 +171,9 @@ static void clear_record(INTERNAL_FUNCTION_PARAMETERS, ratemap_record_type type)
 {
     struct change change = {.record.type = type, .clears = true};
     uint32_t count = ZEND_NUM_ARGS();
-    zend_result parsed = type == RATEMAP_ALLOW ? zend_parse_parameters(count, "S", &change.key)
-                         : type == RATEMAP_BAN
+    zend_result parsed = type == RATEMAP_RECORD_ALLOW
+                             ? zend_parse_parameters(count, "S", &change.key)
+                         : type == RATEMAP_RECORD_BAN
                              ? zend_parse_parameters(count, "S|S!", &change.key, &change.policy)
                              : zend_parse_parameters(count, "SS", &change.policy, &change.key);
 
@@ -187,10 +188,10 @@ static void clear_record(INTERNAL_FUNCTION_PARAMETERS, ratemap_record_type type)
         clear_record(INTERNAL_FUNCTION_PARAM_PASSTHRU, type);                                      \
     }
 
-DEFINE_CLEARING_METHOD(clearOverride, RATEMAP_OVERRIDE)
-DEFINE_CLEARING_METHOD(clearCredit, RATEMAP_CREDIT)
-DEFINE_CLEARING_METHOD(unban, RATEMAP_BAN)
-DEFINE_CLEARING_METHOD(clearAllowed, RATEMAP_ALLOW)
+DEFINE_CLEARING_METHOD(clearOverride, RATEMAP_RECORD_OVERRIDE)
+DEFINE_CLEARING_METHOD(clearCredit, RATEMAP_RECORD_CREDIT)
+DEFINE_CLEARING_METHOD(unban, RATEMAP_RECORD_BAN)
+DEFINE_CLEARING_METHOD(clearAllowed, RATEMAP_RECORD_ALLOW)
 
 ZEND_METHOD(Limiter, save)
 {

@@ -149,13 +149,13 @@ void usage_create(zval *result, const ratemap_key_info *info)
     set_number(at++, info->decision.limit);
     set_number(at++, info->used);
     set_number(at++, info->decision.remaining);
-    set_seconds(at++, info->reset_ns);
+    set_seconds(at++, info->next_reset_ns);
     set_string(at++, info->override[0] ? info->override : NULL);
-    set_seconds(at++, info->override_ns);
+    set_seconds(at++, info->override_left_ns);
     set_number(at++, info->credit);
-    set_seconds(at++, info->credit_ns);
-    set_bool(at++, info->ban_ns != 0);
-    set_seconds(at++, info->ban_ns);
+    set_seconds(at++, info->credit_left_ns);
+    set_bool(at++, info->ban_left_ns != 0);
+    set_seconds(at++, info->ban_left_ns);
     set_string(at, info->ban_reason);
 }
 

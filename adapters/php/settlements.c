@@ -38,12 +38,10 @@ void settlements_respond(const struct limiter *limiter, const ratemap_http_respo
 /* The line is only queued, because a destructor must not bail out. */
 static void end(const struct settlement *settlement)
 {
-    ratemap_worker_response options = {sizeof options, RATEMAP_END_KEEP_PERMITS};
-
     if (settlement->limiter && settlement->check->needs_response)
-        ratemap_worker_log_once(log_queue, "a request from forRequest() ended without a call to "
-                                           "reportResponse(), so its status counts as 499");
-    ratemap_worker_end(settlement->check, &options);
+        ratemap_log_queue_add_once(log_queue, "a request from forRequest() ended without a call to "
+                                              "reportResponse(), so its status counts as 499");
+    ratemap_worker_end(settlement->check, RATEMAP_END_KEEP_PERMITS);
 }
 
 void settlements_end_request(const struct limiter *limiter)

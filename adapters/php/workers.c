@@ -99,7 +99,7 @@ static bool attach(struct limiter *limiter, ratemap_error *error)
 
     /* Without a reference, only the lock keeps another thread from closing the map. */
     pthread_mutex_lock(&cache_lock);
-    unsigned open = ratemap_worker_needs(limiter->worker, NULL) & RATEMAP_NEEDS_OPEN;
+    unsigned open = ratemap_worker_needs(limiter->worker, NULL) & RATEMAP_WORKER_NEEDS_OPEN;
     pthread_mutex_unlock(&cache_lock);
     if (open && is_restricted(limiter) && !may_open_region(limiter, error)) {
         /* After a split brain there is still the old region, which is better than no limit. */
@@ -137,7 +137,7 @@ bool worker_prepare(struct limiter *limiter, ratemap_error *error)
 {
     /* A long-running script keeps its limiter, which must also move after a split brain. */
     if (limiter->ref && ratemap_worker_needs(limiter->worker, limiter->ref) &
-                            (RATEMAP_NEEDS_REF | RATEMAP_NEEDS_OPEN))
+                            (RATEMAP_WORKER_NEEDS_REF | RATEMAP_WORKER_NEEDS_OPEN))
         detach(limiter);
     if (!limiter->ref && !attach(limiter, error)) {
         detach(limiter);
@@ -145,13 +145,14 @@ bool worker_prepare(struct limiter *limiter, ratemap_error *error)
         return false;
     }
 
-    if (UNEXPECTED(ratemap_worker_needs(limiter->worker, limiter->ref) & RATEMAP_NEEDS_SYNCER)) {
+    if (UNEXPECTED(ratemap_worker_needs(limiter->worker, limiter->ref) &
+                   RATEMAP_WORKER_NEEDS_SYNCER)) {
         /* A script's own file could make a syncer send any `password_file` to any `url`. */
         if (is_restricted(limiter))
             log_once("under open_basedir, only the file in ratemap.config gets a syncer; name it "
                      "there, or run ratemap sync");
         else
-            ratemap_worker_prepare(limiter->worker, RATEMAP_NEEDS_SYNCER, error);
+            ratemap_worker_prepare(limiter->worker, RATEMAP_WORKER_NEEDS_SYNCER, error);
     }
     log_flush();
     return true;

@@ -51,12 +51,12 @@ static void import(ratemap *map, ratemap_record model, uint64_t count,
 
 void load_records(ratemap *map, const struct job *job)
 {
-    ratemap_record model = {sizeof model, .type = RATEMAP_BAN};
+    ratemap_record model = {sizeof model, .type = RATEMAP_RECORD_BAN};
 
     if (job->records == 0)
         return;
     import(map, model, job->records, print_network);
-    model.type = RATEMAP_OVERRIDE;
+    model.type = RATEMAP_RECORD_OVERRIDE;
     model.policy = ratemap_find(map, "bench");
     import(map, model, job->records, print_override);
 }
@@ -68,10 +68,10 @@ void load_own_records(ratemap *map, const struct job *job)
 
     for (uint64_t number = 0; job->own_record[0] && number < job->keys; number++) {
         struct key key = key_numbered(number);
-        ratemap_record record = {sizeof record, is_ban ? RATEMAP_BAN : RATEMAP_OVERRIDE,
-                                 .policy = ratemap_find(map, "bench"),
-                                 .key = {key.bytes, KEY_BYTES},
-                                 .limit = is_ban ? NULL : job->own_record};
+        ratemap_record record = {
+            sizeof record, is_ban ? RATEMAP_RECORD_BAN : RATEMAP_RECORD_OVERRIDE,
+            .policy = ratemap_find(map, "bench"), .key = {key.bytes, KEY_BYTES},
+            .limit = is_ban ? NULL : job->own_record};
         if (ratemap_record_set(map, &record, &error) != RATEMAP_OK)
             errx(EXIT_FAILURE, "%s", error.message);
     }

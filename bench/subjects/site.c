@@ -59,7 +59,7 @@ static const ratemap_worker_check *serve(const struct sockaddr_in *peer)
     if (check->needs_response)
         ratemap_worker_respond(check, &response);
     if (check->needs_end)
-        ratemap_worker_end(check, NULL);
+        ratemap_worker_end(check, 0);
     return check;
 }
 

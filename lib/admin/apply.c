@@ -69,9 +69,8 @@ static bool apply_to(ratemap *map, const struct config *config,
     reconfiguration_free(&change);
 
     ok = ok && (is_dry || permissions_apply(&map->region, &access, error));
-    if (ok && access.summary.text[0] && options->report)
-        options->report(&(ratemap_change){"changed", NULL, access.summary.text, "", .route = NULL},
-                        options->context);
+    if (ok)
+        settings_report(options, access.summary.text);
     return ok;
 }
 
@@ -137,10 +136,8 @@ static bool create_and_apply(ratemap *map, const ratemap_apply_options *options,
 
     if (ok && is_ours)
         changes_report(options, &first);
-    for (size_t i = 0; ok && is_ours && options->report && i < map->changes.count; i++)
-        options->report(
-            &(ratemap_change){"changed", NULL, map->changes.lines[i], "", .route = NULL},
-            options->context);
+    for (size_t i = 0; ok && is_ours && i < map->changes.count; i++)
+        settings_report(options, map->changes.lines[i]);
     reconfiguration_free(&first);
     if (!ok || is_ours)
         return ok;

@@ -152,6 +152,25 @@ static struct clauses describe_migration(const struct policy *was, const struct 
     return clauses;
 }
 
+static void report(const ratemap_apply_options *options, ratemap_change change)
+{
+    const char *section = change.route ? change.route : change.descriptor;
+    char subject[sizeof "descriptor " + RATEMAP_NAME_MAX];
+
+    change.subject = change.policy ? change.policy : "settings";
+    if (section) {
+        snprintf(subject, sizeof subject, "%s %s", route_kind(!change.route), section);
+        change.subject = subject;
+    }
+    options->report(&change, options->context);
+}
+
+void settings_report(const ratemap_apply_options *options, const char *summary)
+{
+    if (options->report && summary[0])
+        report(options, (ratemap_change){"changed", .summary = summary, .usage = ""});
+}
+
 static void report_policy(const ratemap_apply_options *options, const char *action,
                           const struct catalog *catalog, const struct catalog_entry *entry)
 {
@@ -162,8 +181,7 @@ static void report_policy(const ratemap_apply_options *options, const char *acti
     add_clause(&summary, "%s%s%s", limit.text,
                sharing_is_cluster(&policy.sharing) ? ", for the whole cluster" : "",
                policy.dry_run ? " (dry run)" : "");
-    options->report(&(ratemap_change){action, entry->name, summary.text, "", .route = NULL},
-                    options->context);
+    report(options, (ratemap_change){action, entry->name, summary.text, "", .route = NULL});
 }
 
 static void report_changed(const ratemap_apply_options *options, struct policy was,
@@ -172,9 +190,8 @@ static void report_changed(const ratemap_apply_options *options, struct policy w
     struct clauses summary = compare_policies(&was, &is), usage = describe_migration(&was, &is);
 
     if (summary.text[0])
-        options->report(
-            &(ratemap_change){"changed", is.name, summary.text, usage.text, .route = NULL},
-            options->context);
+        report(options,
+               (ratemap_change){"changed", is.name, summary.text, usage.text, .route = NULL});
 }
 
 static void compare_redis(struct clauses *clauses, const struct catalog *was,
@@ -234,9 +251,9 @@ static void report_routes(const ratemap_apply_options *options, const char *acti
             (!reports_changes || strcmp(text, catalog_text(other, match->text_offset)) == 0))
             continue;
         summarize_lines(summary.text, sizeof summary.text, text);
-        options->report(&(ratemap_change){match ? "changed" : action, NULL, summary.text, "",
-                                          route->name, route->is_descriptor},
-                        options->context);
+        report(options, (ratemap_change){match ? "changed" : action, NULL, summary.text, "",
+                                         route->is_descriptor ? NULL : route->name,
+                                         .descriptor = route->is_descriptor ? route->name : NULL});
     }
 }
 
@@ -306,9 +323,7 @@ static void report_settings(const ratemap_apply_options *options, const struct c
         add_clause(&summary, "route order");
     compare_capacities(&summary, was, is);
     compare_redis(&summary, was, is);
-    if (summary.text[0])
-        options->report(&(ratemap_change){"changed", NULL, summary.text, "", .route = NULL},
-                        options->context);
+    settings_report(options, summary.text);
 }
 
 static void report_catalogs(const ratemap_apply_options *options, const struct catalog *before,
@@ -344,17 +359,13 @@ void changes_report(const ratemap_apply_options *options, const struct reconfigu
         report_catalogs(options, change->before.catalog, change->after.catalog);
     add_if_changed(&summary, "reconfigure", reconfigure_names[change->was_apply_only],
                    reconfigure_names[change->is_apply_only]);
-    if (summary.text[0])
-        options->report(&(ratemap_change){"changed", NULL, summary.text, "", .route = NULL},
-                        options->context);
+    settings_report(options, summary.text);
 }
 
 void change_log_add(const ratemap_change *change, void *context)
 {
     const struct change_log *log = context;
-    const char *name = change->route ? change->route : change->policy;
 
-    messages_add(log->lines, "%s: %s %s%s%s: %s", format_path(log->source_name).text,
-                 change->action, change->route ? route_kind(change->is_descriptor) : "",
-                 change->route ? " " : "", name ? name : "settings", change->summary);
+    messages_add(log->lines, "%s: %s %s: %s", format_path(log->source_name).text, change->action,
+                 change->subject, change->summary);
 }

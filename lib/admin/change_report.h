@@ -7,6 +7,9 @@
  * have changed. */
 void changes_report(const ratemap_apply_options *options, const struct reconfiguration *change);
 
+/* Reports a change to [ratemap], [http] or [redis], unless `summary` is empty. */
+void settings_report(const ratemap_apply_options *options, const char *summary);
+
 struct change_log {
     struct messages *lines;
     const char *source_name;

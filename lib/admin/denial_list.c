@@ -57,8 +57,8 @@ static ratemap_denial describe(const struct view *view, const struct logged_deni
                             logged->count};
 }
 
-int ratemap_denials(ratemap *map, const ratemap_query *query,
-                    void (*report)(const ratemap_denial *denial, void *context), void *context)
+int ratemap_denial_list(ratemap *map, const ratemap_query *query,
+                        void (*report)(const ratemap_denial *denial, void *context), void *context)
 {
     struct region_view *region_view;
     ratemap_query known;

@@ -11,19 +11,19 @@ static void add_record(const ratemap_record *record, void *context)
     ratemap_key_info *info = context;
     int64_t left_ns = record->duration_ns ? record->duration_ns : RATEMAP_NEVER;
 
-    if (record->type == RATEMAP_OVERRIDE) {
+    if (record->type == RATEMAP_RECORD_OVERRIDE) {
         if (record->weight > 0)
             snprintf(info->override, sizeof info->override, "weight %" PRIu64, record->weight);
         else
             snprintf(info->override, sizeof info->override, "%s",
                      record->limit ? record->limit : "unlimited");
-        info->override_ns = left_ns;
-    } else if (record->type == RATEMAP_CREDIT) {
+        info->override_left_ns = left_ns;
+    } else if (record->type == RATEMAP_RECORD_CREDIT) {
         info->credit = record->amount;
-        info->credit_ns = left_ns;
+        info->credit_left_ns = left_ns;
     } else {
         snprintf(info->ban_reason, sizeof info->ban_reason, "%s", record->reason);
-        info->ban_ns = left_ns;
+        info->ban_left_ns = left_ns;
     }
 }
 
@@ -53,7 +53,7 @@ static void set_usage(ratemap_key_info *info, double used, uint64_t now)
     if (isfinite(used) && used > 0)
         info->used = used < 1e12 ? (double)(int64_t)(used * 1e6 + 0.5) / 1e6 : used;
     if (decision->reset_after_ns > 0)
-        info->reset_ns = clamp_wait(now + (uint64_t)decision->reset_after_ns);
+        info->next_reset_ns = clamp_wait(now + (uint64_t)decision->reset_after_ns);
 }
 
 int ratemap_key_describe(ratemap_policy *policy, const void *key, size_t key_len,
@@ -78,15 +78,15 @@ int ratemap_key_describe(ratemap_policy *policy, const void *key, size_t key_len
 
     struct check_result result = call_run(&call, &filled.decision);
     if ((status = result_status(result)) < 0 ||
-        (status = ratemap_records(policy->map, &query, add_record, &filled)) < 0)
+        (status = ratemap_record_list(policy->map, &query, add_record, &filled)) < 0)
         return status;
 
     /* A lease's result has no time. */
     set_usage(&filled, used,
               result.flags & RESULT_FROM_LEASE ? (uint64_t)ratemap_now(policy->map) : result.now);
-    if (!read_view(&call, &filled) && filled.ban_ns != 0) {
+    if (!read_view(&call, &filled) && filled.ban_left_ns != 0) {
         double remaining = filled.decision.remaining;
-        decision_set_banned(&filled.decision, filled.ban_ns);
+        decision_set_banned(&filled.decision, filled.ban_left_ns);
         filled.decision.remaining = remaining;
     }
     sized_fill(info, &filled, sizeof filled);

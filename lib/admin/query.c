@@ -32,7 +32,7 @@ int query_begin(ratemap *map, const ratemap_query *query, ratemap_query *known,
     if (query && !sized_check_options(query, QUERY_SIZE_MIN, sizeof *query, &error))
         return error.code;
     *known = query ? *query : (ratemap_query){0};
-    if (known->type > RATEMAP_ALLOW || (known->policy && known->policy->map != map))
+    if (known->type > RATEMAP_RECORD_ALLOW || (known->policy && known->policy->map != map))
         return RATEMAP_ERR_ARGUMENT;
     /* An empty key must not select every key, or one client could list those of the others. */
     if (known->key.length > RATEMAP_KEY_MAX ||

@@ -22,7 +22,7 @@ static bool clear(struct clear_context *context, uint64_t fingerprint, struct re
         return false;
 
     bool was_in_force = context->now < record_end_ns(data, ref.head.seen);
-    if (was_in_force || data->type == RATEMAP_BAN)
+    if (was_in_force || data->type == RATEMAP_RECORD_BAN)
         record_end(context->region_view, fingerprint);
     record_retire(context->region_view, fingerprint, NO_END - 1);
     context->count += was_in_force;
@@ -44,7 +44,7 @@ static void reset_usage(struct clear_context *context, const struct record_data 
     call.policy = view->handle;
     call.key = key.start;
     call.key_len = key.length;
-    call.fingerprint = key_of_record(view, fingerprint, RATEMAP_BAN);
+    call.fingerprint = key_of_record(view, fingerprint, RATEMAP_RECORD_BAN);
 
     int status = result_status(call_run(&call, NULL));
     context->status = context->status < 0 ? context->status : status;
@@ -78,7 +78,8 @@ static void clear_of_network(struct clear_context *context, uint64_t fingerprint
 {
     struct record_data data;
 
-    if (clear(context, fingerprint, &data) && data.type == RATEMAP_BAN && data.ban.cause != 0)
+    if (clear(context, fingerprint, &data) && data.type == RATEMAP_RECORD_BAN &&
+        data.ban.cause != 0)
         clear_of_key(context, data.ban.cause, span_of(""));
 }
 
@@ -96,7 +97,7 @@ static void clear_selected(struct clear_context *context, const ratemap *map,
     for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
         const struct view *view = &region_view->views[i];
 
-        if (record->policy ? view->handle != record->policy : record->type != RATEMAP_BAN)
+        if (record->policy ? view->handle != record->policy : record->type != RATEMAP_RECORD_BAN)
             continue;
         clear_of_key(context, record_fingerprint(key->fingerprint, view->salt, record->type),
                      given_key);
@@ -114,7 +115,7 @@ static bool check_key(const ratemap_record *record, const struct key_selector *k
 {
     if (key->is_any || record->key.length > RATEMAP_KEY_MAX)
         return fail(error, RATEMAP_ERR_KEY, "%s", ratemap_strerror(RATEMAP_ERR_KEY));
-    return record->type != RATEMAP_ALLOW || key->is_network ||
+    return record->type != RATEMAP_RECORD_ALLOW || key->is_network ||
            fail(error, RATEMAP_ERR_ARGUMENT, "%s is not an IP address or CIDR range",
                 format_quoted(span_from(record->key)).text);
 }

@@ -9,22 +9,17 @@
 #define REASON_BYTES_MAX 120
 #define AMOUNT_MAX       1e12
 
-uint64_t record_weight(const ratemap_record *record)
-{
-    return HAS_FIELD(record, weight) ? record->weight : 0;
-}
-
 bool record_check_arguments(const ratemap *map, const ratemap_record *record, ratemap_error *error)
 {
     if (!map_has_region(map, error) ||
         !sized_check_options(record, RECORD_SIZE_MIN, sizeof *record, error))
         return false;
-    if (record->type < RATEMAP_OVERRIDE || record->type > RATEMAP_ALLOW ||
+    if (record->type < RATEMAP_RECORD_OVERRIDE || record->type > RATEMAP_RECORD_ALLOW ||
         (record->flags & ~INPUT_FLAGS))
         return fail(error, RATEMAP_ERR_ARGUMENT, "the record has an unknown type or flag");
     if (record->policy && record->policy->map != map)
         return fail(error, RATEMAP_ERR_ARGUMENT, "the record's policy belongs to another map");
-    if (record->policy ? record->type == RATEMAP_ALLOW : record->type < RATEMAP_BAN)
+    if (record->policy ? record->type == RATEMAP_RECORD_ALLOW : record->type < RATEMAP_RECORD_BAN)
         return fail(error, RATEMAP_ERR_ARGUMENT,
                     record->policy
                         ? "only a network can be allowed; give a key an unlimited override"
@@ -40,22 +35,22 @@ static bool check_values(const ratemap_record *record, ratemap_error *error)
 
     if (record->duration_ns < 0)
         cause = "the duration is negative; use 0 for the default";
-    else if (record->type != RATEMAP_OVERRIDE &&
-             (record->limit || record->burst != 0 || is_unlimited || record_weight(record) != 0))
+    else if (record->type != RATEMAP_RECORD_OVERRIDE &&
+             (record->limit || record->burst != 0 || is_unlimited || record->weight != 0))
         cause = "only an override has a limit, a burst or a weight";
-    else if (record_weight(record) != 0 && (record->limit || is_unlimited))
+    else if (record->weight != 0 && (record->limit || is_unlimited))
         cause = "an override has either a limit or a weight; leave one out";
     else if ((is_unlimited && record->limit) ||
              ((is_unlimited || says_unlimited) && record->burst != 0))
         cause = "an unlimited override has no limit or burst; leave them out";
     else if (!(record->burst >= 0 && record->burst <= AMOUNT_MAX))
         cause = "a burst must be a number from 0 to 1000000000000";
-    else if (record->type == RATEMAP_CREDIT &&
+    else if (record->type == RATEMAP_RECORD_CREDIT &&
              !(record->amount > 0 && record->amount <= AMOUNT_MAX))
         cause = "a credit must be a number above 0, up to 1000000000000";
-    else if (record->type != RATEMAP_CREDIT && record->amount != 0)
+    else if (record->type != RATEMAP_RECORD_CREDIT && record->amount != 0)
         cause = "only a credit has an amount";
-    else if (record->type < RATEMAP_BAN && record->reason && record->reason[0])
+    else if (record->type < RATEMAP_RECORD_BAN && record->reason && record->reason[0])
         cause = "only a ban or an allowed network has a reason";
     return !cause || fail(error, RATEMAP_ERR_ARGUMENT, "%s", cause);
 }
@@ -72,11 +67,11 @@ static bool check_fits_algorithm(const struct view *view, const ratemap_record *
                     "limiter that uses them",
                     view->policy.name);
     if (!view_is_fair_share(view))
-        return record_weight(record) == 0 ||
+        return record->weight == 0 ||
                fail(error, RATEMAP_ERR_ARGUMENT,
                     "policy %s is not a fair share, so it has no weights; give the key a limit",
                     view->policy.name);
-    return !(has_limit || record->type == RATEMAP_CREDIT) ||
+    return !(has_limit || record->type == RATEMAP_RECORD_CREDIT) ||
            fail(error, RATEMAP_ERR_ARGUMENT,
                 "policy %s is a fair share of one total, so a key has no %s; give it a weight",
                 view->policy.name, has_limit ? "limit of its own" : "credit");
@@ -161,7 +156,7 @@ static bool set_weight(const struct draft_context *context, const struct source 
                        struct entry text, struct record_data *data)
 {
     data->flags |= RECORD_WEIGHT;
-    data->weight = record_weight(context->record);
+    data->weight = context->record->weight;
     text.key = "weight";
     if (text.value.length > 0)
         return entry_count(source, &text, RATEMAP_WEIGHT_MAX, &data->weight);
@@ -246,9 +241,9 @@ bool draft_make(const struct draft_context *context, const struct source *source
     };
     if (!(context->view ? set_key : set_network)(context, source, &key, draft))
         return false;
-    if (!context->view || record->type >= RATEMAP_BAN)
+    if (!context->view || record->type >= RATEMAP_RECORD_BAN)
         return set_reason(source, key.line, record->reason, &draft->data);
-    if (record->type == RATEMAP_OVERRIDE)
+    if (record->type == RATEMAP_RECORD_OVERRIDE)
         return set_limit(context, source, (struct entry){"limit", limit, key.line}, &draft->data);
     set_credit(context, key.value, draft);
     return true;

@@ -8,9 +8,6 @@
 /* Checks the arguments of a public call, apart from the record's key and values. */
 bool record_check_arguments(const ratemap *map, const ratemap_record *record, ratemap_error *error);
 
-/* 0 if the caller's struct is too old to have a weight. */
-uint64_t record_weight(const ratemap_record *record);
-
 /* What all the drafts of one call have in common. */
 struct draft_context {
     const ratemap *map;

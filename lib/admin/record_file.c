@@ -43,7 +43,7 @@ static bool continues_key(struct span field, struct span rest)
 static bool read_line(const struct draft_context *context, const struct source *source,
                       struct span line, unsigned number, struct draft *draft)
 {
-    bool has_limit = context->record->type == RATEMAP_OVERRIDE;
+    bool has_limit = context->record->type == RATEMAP_RECORD_OVERRIDE;
     struct span limit = {"", 0};
     struct formatted buffer;
 

@@ -52,10 +52,10 @@ static void consider(struct listing *listing, struct pair head, const struct rec
     const ratemap_query *query = listing->query;
     const struct view *view = region_view_find_id(listing->region_view, data->policy);
 
-    if (data->type < RATEMAP_OVERRIDE || data->type > RATEMAP_ALLOW ||
+    if (data->type < RATEMAP_RECORD_OVERRIDE || data->type > RATEMAP_RECORD_ALLOW ||
         (query->type && data->type != query->type) || listing->now >= record_end_ns(data, head) ||
         (view ? query->policy && view->handle != query->policy
-              : query->policy || data->policy != 0 || data->type < RATEMAP_BAN) ||
+              : query->policy || data->policy != 0 || data->type < RATEMAP_RECORD_BAN) ||
         !has_key(listing, view, head, data))
         return;
 
@@ -104,7 +104,7 @@ static void collect(struct listing *listing)
         return;
     }
     for (uint64_t i = 0; i < region_view->revision.catalog->count; i++) {
-        for (unsigned type = RATEMAP_OVERRIDE; type <= RATEMAP_BAN; type++)
+        for (unsigned type = RATEMAP_RECORD_OVERRIDE; type <= RATEMAP_RECORD_BAN; type++)
             look_up(listing,
                     record_fingerprint(key->fingerprint, region_view->views[i].salt, type));
     }
@@ -158,9 +158,9 @@ static ratemap_record describe(const struct listing *listing, const struct liste
     };
 
     set_key(&record, view, listed, texts);
-    if (data->type == RATEMAP_CREDIT) {
+    if (data->type == RATEMAP_RECORD_CREDIT) {
         record.amount = (double)listed->head.state / 1000;
-    } else if (data->type != RATEMAP_OVERRIDE) {
+    } else if (data->type != RATEMAP_RECORD_OVERRIDE) {
         span_copy(texts->reason, sizeof texts->reason,
                   (struct span){data->ban.text + data->key_length, data->ban.reason_length});
         record.reason = texts->reason;
@@ -199,8 +199,8 @@ static int report_all(struct listing *listing, void (*report)(const ratemap_reco
     return count;
 }
 
-int ratemap_records(ratemap *map, const ratemap_query *query,
-                    void (*report)(const ratemap_record *record, void *context), void *context)
+int ratemap_record_list(ratemap *map, const ratemap_query *query,
+                        void (*report)(const ratemap_record *record, void *context), void *context)
 {
     for (;;) {
         struct region_view *region_view;

@@ -36,7 +36,7 @@ static bool put_after_old(const struct region_view *region_view, struct draft dr
     if (record_find_settled(region_view, draft.fingerprint, &old).head.slot) {
         draft.data.version = version_after(old.version);
         /* Otherwise Redis would take this for a grant that adds to the credit that has ended. */
-        if (draft.data.type == RATEMAP_CREDIT)
+        if (draft.data.type == RATEMAP_RECORD_CREDIT)
             draft.data.credit.base_version = old.credit.base_version;
     }
     return record_put(region_view, draft, NULL);
@@ -78,7 +78,7 @@ static bool set_one(struct locked_map *locked, const ratemap_record *record, rat
                     span_trim(span_of(limit ? limit : "")), &draft))
         return false;
 
-    if (record->type == RATEMAP_CREDIT && locked->region_view->records.current.header) {
+    if (record->type == RATEMAP_RECORD_CREDIT && locked->region_view->records.current.header) {
         struct record_ref ref = record_find_settled(locked->region_view, draft.fingerprint, &old);
         if (ref.head.slot && context.now < old.expires_ns)
             return add_to_credit(&ref, &old, &draft, error);
@@ -131,7 +131,7 @@ int ratemap_record_import(ratemap *map, const ratemap_record *model, const char 
     error = error ? error : &ignored;
     if (!record_check_arguments(map, model, error))
         return error->code;
-    if (!path || model->type == RATEMAP_CREDIT || model->limit || record_weight(model) ||
+    if (!path || model->type == RATEMAP_RECORD_CREDIT || model->limit || model->weight ||
         (model->flags & RATEMAP_RECORD_UNLIMITED)) {
         fail(error, RATEMAP_ERR_ARGUMENT,
              "an import needs a path, takes its limits from the file, and cannot grant credit");

@@ -120,7 +120,7 @@ static void save_record(struct saver *saver, struct place place, uint64_t finger
         ref = record_find_settled(saver->region_view, fingerprint, &data);
         if (!ref.head.slot || data.type == 0)
             return;
-        cells = data.type == RATEMAP_OVERRIDE ? min_u64(data.cells, CELLS_MAX) : 0;
+        cells = data.type == RATEMAP_RECORD_OVERRIDE ? min_u64(data.cells, CELLS_MAX) : 0;
     } while (cells > 0 && !copy_override_cells(saver, &ref, &data));
 
     const struct record_body *body = &ref.table->bodies[record_number(&ref)];

@@ -117,7 +117,7 @@ int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys, size_t
 }
 
 struct heavy_list {
-    ratemap_heavy_key *keys;
+    ratemap_heaviest_key *keys;
     size_t capacity, count;
 };
 
@@ -137,7 +137,7 @@ static bool read_heaviest_keys(const struct view *view, void *result)
     return true;
 }
 
-int ratemap_heaviest_keys(ratemap_policy *policy, ratemap_heavy_key *keys, size_t capacity)
+int ratemap_heaviest_keys(ratemap_policy *policy, ratemap_heaviest_key *keys, size_t capacity)
 {
     struct heavy_list list = {keys, capacity, 0};
     int status = policy && keys ? read_after_reclaim(policy, read_heaviest_keys, &list)

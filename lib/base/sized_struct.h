@@ -28,20 +28,25 @@
 #define ROUTE_INFO_SIZE_MIN    SIZE_THROUGH(ratemap_route_info, summary)
 
 /* The same for release 1.1. */
-#define HTTP_STATS_SIZE_MIN    SIZE_THROUGH(ratemap_http_stats, failed_closed)
-#define RECORD_SIZE_MIN        SIZE_THROUGH(ratemap_record, step)
-#define RECORD_STATS_SIZE_MIN  SIZE_THROUGH(ratemap_record_stats, denial_log)
-#define QUERY_SIZE_MIN         SIZE_THROUGH(ratemap_query, since_ns)
-#define KEY_INFO_SIZE_MIN      SIZE_THROUGH(ratemap_key_info, shown_as)
-#define HTTP_RESPONSE_SIZE_MIN SIZE_THROUGH(ratemap_http_response, context)
-#define REFUSAL_SIZE_MIN       SIZE_THROUGH(ratemap_refusal, headers)
+#define HTTP_STATS_SIZE_MIN     SIZE_THROUGH(ratemap_http_stats, unmatched_descriptors)
+#define RECORD_SIZE_MIN         SIZE_THROUGH(ratemap_record, weight)
+#define RECORD_STATS_SIZE_MIN   SIZE_THROUGH(ratemap_record_stats, denial_log)
+#define QUERY_SIZE_MIN          SIZE_THROUGH(ratemap_query, since_ns)
+#define KEY_INFO_SIZE_MIN       SIZE_THROUGH(ratemap_key_info, shown_as)
+#define HTTP_RESPONSE_SIZE_MIN  SIZE_THROUGH(ratemap_http_response, context)
+#define REFUSAL_SIZE_MIN        SIZE_THROUGH(ratemap_refusal, headers)
+#define COUNTER_SIZE_MIN        SIZE_THROUGH(ratemap_counter, left_ns)
+#define WORKER_OPTIONS_SIZE_MIN SIZE_THROUGH(ratemap_worker_options, context)
+#define WORKER_REQUEST_SIZE_MIN (offsetof(ratemap_worker_request, descriptors) + sizeof(void *))
+#define DESCRIPTOR_SET_SIZE_MIN SIZE_THROUGH(ratemap_descriptor_set, count)
 
 /* Any other flag in a ratemap_request or ratemap_http_request comes from a newer header. */
-#define SHARED_FLAGS  ((uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT | RATEMAP_OWNED))
-#define WEIGHT_FLAGS  RATEMAP_WEIGHT(1023)
-#define REQUEST_FLAGS (SHARED_FLAGS | RATEMAP_CHARGE_LATER | WEIGHT_FLAGS)
+#define CHECK_FLAGS   ((uint32_t)(RATEMAP_AT | RATEMAP_NOWAIT | RATEMAP_OWNED))
+#define WEIGHT_BITS   10
+#define WEIGHT_FLAGS  RATEMAP_WEIGHT((1U << WEIGHT_BITS) - 1)
+#define REQUEST_FLAGS (CHECK_FLAGS | RATEMAP_CHARGE_LATER | WEIGHT_FLAGS)
 #define HTTP_REQUEST_FLAGS                                                                         \
-    (SHARED_FLAGS | RATEMAP_JOINED_HEADERS | RATEMAP_BODY_ON_DEMAND | RATEMAP_SEES_RESPONSE)
+    (CHECK_FLAGS | RATEMAP_JOINED_HEADERS | RATEMAP_BODY_ON_DEMAND | RATEMAP_SEES_RESPONSE)
 
 static inline struct span span_from(ratemap_text text)
 {

@@ -62,7 +62,7 @@ struct check_result ban_start(const struct view *view, const struct call *call,
                               ratemap_decision *out)
 {
     const struct ban_rule *rule = &view->policy.ban;
-    uint64_t fingerprint = record_fingerprint(call->fingerprint, view->salt, RATEMAP_BAN);
+    uint64_t fingerprint = record_fingerprint(call->fingerprint, view->salt, RATEMAP_RECORD_BAN);
     uint64_t now = denial.now, version = 0;
     uint16_t step = next_step(rule, last, now, &version);
     uint64_t wait_ns = out->retry_after_ns > 0 ? (uint64_t)out->retry_after_ns : 0;
@@ -71,7 +71,7 @@ struct check_result ban_start(const struct view *view, const struct call *call,
                      view_has_credential(view, (struct span){call->key, call->key_len});
     struct record_data data = {
         .policy = policy_id(view->salt),
-        .type = RATEMAP_BAN,
+        .type = RATEMAP_RECORD_BAN,
         .flags = (view->local ? RECORD_CLUSTER : 0) | (hides_key ? RECORD_HIDES_KEY : 0) |
                  flag_if_lifted(last),
         .expires_ns = min_u64(until_ns + ban_rule_longest_ns(rule), NO_END),
@@ -113,7 +113,7 @@ static struct record_data client_ban_data(const struct record_data *cause, uint6
                                           const struct network *network, const char *policy)
 {
     struct record_data data = {
-        .type = RATEMAP_BAN,
+        .type = RATEMAP_RECORD_BAN,
         .flags = cause->flags & RECORD_CLUSTER,
         .key_length = sizeof *network,
         .expires_ns = cause->expires_ns,
@@ -132,8 +132,8 @@ static bool try_ban_client(const ratemap *map, const struct region_view *region_
     const struct records *records = &region_view->records;
     struct network network =
         network_of_client(*address, region_view->revision.catalog->ipv6_prefix);
-    uint64_t fingerprint =
-        record_fingerprint(network_fingerprint(map->region.secret, &network), 0, RATEMAP_BAN);
+    uint64_t fingerprint = record_fingerprint(network_fingerprint(map->region.secret, &network), 0,
+                                              RATEMAP_RECORD_BAN);
     struct record_ref cause, last;
     struct record_data cause_data;
 

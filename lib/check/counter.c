@@ -2,8 +2,7 @@
 #include "check/call.h"
 #include "engine/count_keys.h"
 
-#define COUNTER_SIZE_MIN SIZE_THROUGH(ratemap_counter, left_ns)
-#define COUNTER_FLAGS    (2 * (uint32_t)RATEMAP_COUNTER_BOUNDED - 1)
+#define COUNTER_FLAGS (2 * (uint32_t)RATEMAP_COUNTER_BOUNDED - 1)
 
 static bool is_valid(const ratemap_counter *counter)
 {
@@ -56,7 +55,7 @@ static bool clear_keys(const struct view *view, void *clearing)
            visit_keys(view, clear_key, clearing);
 }
 
-int ratemap_clear(ratemap_policy *policy)
+int ratemap_policy_reset(ratemap_policy *policy)
 {
     struct clearing clearing = {policy, 0};
 

@@ -14,7 +14,7 @@
 bool credit_find(struct credit *credit, const struct view *view, uint64_t fingerprint,
                  enum timing timing)
 {
-    if (!view_find_record(view, fingerprint, RATEMAP_CREDIT, &credit->ref))
+    if (!view_find_record(view, fingerprint, RATEMAP_RECORD_CREDIT, &credit->ref))
         return false;
     if (!credit->ref.head.slot)
         return true;

@@ -78,7 +78,7 @@ static NEVER_INLINE FLATTEN int finish_with_record(const struct view *view, cons
 {
     struct call call = call_of(view->handle, key, packed, fingerprint, cost_milli);
     struct record_ref ban = record_find_active(
-        &view->records->current, record_fingerprint(fingerprint, view->salt, RATEMAP_BAN));
+        &view->records->current, record_fingerprint(fingerprint, view->salt, RATEMAP_RECORD_BAN));
     uint64_t now;
 
     if (!ban.head.slot || view->policy.dry_run ||

@@ -86,7 +86,7 @@ struct check_result decide_with_records(const struct view *view, struct call *ca
     out = out ? out : &unwanted;
     if (status < 0)
         return (struct check_result){.error = status};
-    if (status != 0 || !view_find_record(view, call->fingerprint, RATEMAP_BAN, &ban) ||
+    if (status != 0 || !view_find_record(view, call->fingerprint, RATEMAP_RECORD_BAN, &ban) ||
         !credit_find(&credit, view, call->fingerprint, call->timing) ||
         (call->action == ACTION_RESET && ban.head.slot && !ban_end(&ban)))
         return UNFINISHED;

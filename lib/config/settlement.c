@@ -37,8 +37,7 @@ static bool read_cost(const struct source *source, const struct entry *entry,
     if (entry->line == 0 || !span_take(&rest, "response"))
         return entry_amount(source, entry, COST_MAX, cost_milli);
 
-    /* The smallest cost asks whether anything remains. */
-    *cost_milli = 1;
+    *cost_milli = SMALLEST_COST_MILLI;
     settlement->source = span_is(rest, "-time") ? COST_RESPONSE_TIME : COST_RESPONSE_HEADER;
     return settlement->source == COST_RESPONSE_TIME ||
            (span_take(&rest, "-header:") && rest.length > 0 && span_is_made_of(rest, "._-") &&

@@ -11,6 +11,9 @@
 /* nginx's status for a client that hung up before there was a response. */
 #define STATUS_HUNG_UP 499
 
+/* A check at the smallest cost asks whether anything remains. */
+#define SMALLEST_COST_MILLI 1
+
 enum status_rule { STATUS_IGNORED, STATUS_CHARGES, STATUS_REFUNDS };
 enum cost_source { COST_FIXED, COST_RESPONSE_TIME, COST_RESPONSE_HEADER };
 

@@ -10,9 +10,9 @@
 /* An override that has ended still holds its key's usage. */
 static bool is_needed(const struct record_data *data, struct pair head, uint64_t now)
 {
-    if (data->type == RATEMAP_OVERRIDE || record_is_unsynced(data))
+    if (data->type == RATEMAP_RECORD_OVERRIDE || record_is_unsynced(data))
         return true;
-    return data->type != 0 && (data->type == RATEMAP_CREDIT || head.state > 0) &&
+    return data->type != 0 && (data->type == RATEMAP_RECORD_CREDIT || head.state > 0) &&
            now < data->expires_ns;
 }
 
@@ -25,7 +25,7 @@ static void adapt(struct record_data *data, const struct policy *policy)
         data->flags ^= RECORD_CLUSTER;
         data->version = version_after(data->version);
     }
-    if (data->type == RATEMAP_OVERRIDE)
+    if (data->type == RATEMAP_RECORD_OVERRIDE)
         data->limit = override_with_bucket(policy, data->limit, data->flags & RECORD_HAS_BURST);
 }
 
@@ -35,7 +35,7 @@ static uint64_t size_in(const struct catalog *next, const struct view *view,
 {
     const struct catalog_entry *entry = catalog_find(next, view->policy.name);
 
-    if (!entry || data.type != RATEMAP_OVERRIDE)
+    if (!entry || data.type != RATEMAP_RECORD_OVERRIDE)
         return entry != NULL;
 
     struct policy configured = entry_configured_policy(next, entry);

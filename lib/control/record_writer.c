@@ -24,7 +24,7 @@ uint64_t records_now(const struct region_view *region_view)
 
 uint64_t record_size(const struct record_data *data)
 {
-    return 1 + (data->type == RATEMAP_OVERRIDE ? bodies_for_cells(data->cells) : 0);
+    return 1 + (data->type == RATEMAP_RECORD_OVERRIDE ? bodies_for_cells(data->cells) : 0);
 }
 
 struct record_ref record_find_settled(const struct region_view *region_view, uint64_t fingerprint,
@@ -41,8 +41,9 @@ struct record_ref record_find_settled(const struct region_view *region_view, uin
         if (!ref.head.slot || !record_read(&ref, data))
             continue;
 
-        const struct view *view =
-            data->type == RATEMAP_OVERRIDE ? region_view_find_id(region_view, data->policy) : NULL;
+        const struct view *view = data->type == RATEMAP_RECORD_OVERRIDE
+                                      ? region_view_find_id(region_view, data->policy)
+                                      : NULL;
         if (is_settled || !view)
             return ref;
         key_view_find(&key, view, key_of_record(view, fingerprint, data->type), AS_LATEST);
@@ -82,7 +83,7 @@ static void prepare_override(const struct region_view *region_view, struct recor
 {
     const struct view *view = region_view_find_id(region_view, data->policy);
 
-    if (data->type == RATEMAP_OVERRIDE && view)
+    if (data->type == RATEMAP_RECORD_OVERRIDE && view)
         data->cells = record_cells(view, data, old, region_view->records.current.stored.hosts);
 }
 
@@ -197,7 +198,7 @@ static void announce(const struct record_table *table, const struct record_data 
         return;
     memcpy(&network, data->key, sizeof network);
     network_announce(table, &network, is_automatic_ban(data));
-    if (data->type == RATEMAP_ALLOW)
+    if (data->type == RATEMAP_RECORD_ALLOW)
         shared_store(&table->header->has_allowed, 1);
 }
 
@@ -208,7 +209,7 @@ bool record_put(const struct region_view *region_view, struct draft draft,
     struct record_data *data = &draft.data, old_data = *data, settled;
     struct record_ref old =
         moved ? *moved : record_find_settled(region_view, draft.fingerprint, &old_data);
-    bool is_override = data->type == RATEMAP_OVERRIDE;
+    bool is_override = data->type == RATEMAP_RECORD_OVERRIDE;
     enum head_kind kind = is_override ? HEAD_IMPORTING : moved ? HEAD_MOVING : HEAD_ACTIVE;
     struct pair head = {draft.fingerprint | kind, draft.state};
 
@@ -240,9 +241,9 @@ void record_end(const struct region_view *region_view, uint64_t fingerprint)
 
     do {
         ref = record_find_settled(region_view, fingerprint, &data);
-    } while (ref.head.slot && data.type >= RATEMAP_BAN && !ban_end(&ref));
+    } while (ref.head.slot && data.type >= RATEMAP_RECORD_BAN && !ban_end(&ref));
 
-    if (ref.head.slot && data.type < RATEMAP_BAN) {
+    if (ref.head.slot && data.type < RATEMAP_RECORD_BAN) {
         shared_store(RECORD_WORD(&ref, expires_ns),
                      min_u64(records_now(region_view), data.expires_ns));
         record_touch(&ref);
@@ -260,7 +261,7 @@ void record_retire(const struct region_view *region_view, uint64_t fingerprint, 
         return;
 
     const struct view *view = region_view_find_id(region_view, data.policy);
-    if (data.type != RATEMAP_OVERRIDE || !view ||
+    if (data.type != RATEMAP_RECORD_OVERRIDE || !view ||
         override_export(view, key_of_record(view, fingerprint, data.type)))
         record_remove(&ref, &data);
 }

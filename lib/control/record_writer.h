@@ -22,7 +22,7 @@ static inline uint64_t key_of_record(const struct view *view, uint64_t fingerpri
 
 static inline bool is_automatic_ban(const struct record_data *data)
 {
-    return data->type == RATEMAP_BAN && data->ban.step > 0;
+    return data->type == RATEMAP_RECORD_BAN && data->ban.step > 0;
 }
 
 /* How much of `max_records` a record takes. */

@@ -4,6 +4,7 @@
 #include <ratemap.h>
 
 #include "algorithm/algorithm.h"
+#include "base/sized_struct.h"
 #include "engine/policy_clock.h"
 
 enum action {
@@ -110,7 +111,8 @@ static inline bool is_check_or_peek(enum action action)
 /* Of a request's or a call's flags. */
 static inline uint64_t weight_in(uint32_t flags)
 {
-    return max_u64(min_u64(low_bits(flags / RATEMAP_WEIGHT(1), 10), RATEMAP_WEIGHT_MAX), 1);
+    return max_u64(min_u64(low_bits(flags / RATEMAP_WEIGHT(1), WEIGHT_BITS), RATEMAP_WEIGHT_MAX),
+                   1);
 }
 
 /* A public permit contains its key's fingerprint, so releasing it needs no key. */

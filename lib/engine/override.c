@@ -286,7 +286,7 @@ int key_view_find(struct key_view *key, const struct view *view, uint64_t finger
     key->view = view;
     for (;;) {
         key->is_in_force = false;
-        if (!view_find_record(view, fingerprint, RATEMAP_OVERRIDE, &key->ref))
+        if (!view_find_record(view, fingerprint, RATEMAP_RECORD_OVERRIDE, &key->ref))
             return RESULT_RETRY;
         if (!key->ref.head.slot)
             return 0;

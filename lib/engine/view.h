@@ -129,7 +129,7 @@ static ALWAYS_INLINE bool view_has_override(const struct view *view, uint64_t fi
     struct record_ref ref;
 
     return view_may_have_record(view, fingerprint) &&
-           (!view_find_record(view, fingerprint, RATEMAP_OVERRIDE, &ref) || ref.head.slot);
+           (!view_find_record(view, fingerprint, RATEMAP_RECORD_OVERRIDE, &ref) || ref.head.slot);
 }
 
 static inline bool view_has_credential(const struct view *view, struct span key)

@@ -1,9 +1,8 @@
 /* The keys that a fair share in flight has denied lately, and how many permits they want. */
 #pragma once
 
+#include "base/sized_struct.h"
 #include "fair_share/shares.h"
-
-#define WEIGHT_BITS 10
 
 /* A rival's fingerprint lacks the bits that hold its weight. */
 static inline uint64_t backlog_key(uint64_t fingerprint)

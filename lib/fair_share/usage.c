@@ -69,10 +69,10 @@ static void add_overrides(const struct view *view, struct fair_usage *usage)
     struct key_view key;
 
     for (uint64_t at = 0; table->header && record_next(table, &at, &ref, &data);) {
-        uint64_t fingerprint =
-            record_fingerprint(fingerprint_of(ref.head.seen.tag), view->salt, RATEMAP_OVERRIDE);
+        uint64_t fingerprint = record_fingerprint(fingerprint_of(ref.head.seen.tag), view->salt,
+                                                  RATEMAP_RECORD_OVERRIDE);
 
-        if (data.type == RATEMAP_OVERRIDE && data.policy == policy_id(view->salt) &&
+        if (data.type == RATEMAP_RECORD_OVERRIDE && data.policy == policy_id(view->salt) &&
             key_view_find(&key, view, fingerprint, AS_LATEST) == 0 && key.ref.head.slot &&
             head_kind(key.ref.head.seen) != HEAD_IDLE)
             add_key(usage, (struct key_usage){fingerprint, rate_of(view, key.ref.head.seen.state,

@@ -25,7 +25,7 @@ ratemap_route *ratemap_route_at(ratemap *map, size_t index)
     return route_at(map, index, false);
 }
 
-ratemap_route *ratemap_descriptor_at(ratemap *map, size_t index)
+ratemap_route *ratemap_descriptor_section_at(ratemap *map, size_t index)
 {
     return route_at(map, index, true);
 }

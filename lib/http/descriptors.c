@@ -5,9 +5,6 @@
 #include "handle/request_terms.h"
 #include "http/key.h"
 
-/* The smallest cost asks whether anything remains. */
-#define SMALLEST_COST 0.001
-
 struct matcher {
     const ratemap_http_request *http;
     struct descriptor_match *match;
@@ -57,7 +54,7 @@ static int add_request(struct matcher *matcher, const struct route_view *view, s
         (ratemap_request){view->policies[index],
                           matcher->next_key,
                           (size_t)length,
-                          cost == 0 ? SMALLEST_COST : cost,
+                          cost == 0 ? SMALLEST_COST_MILLI / 1000.0 : cost,
                           request_flags(matcher->http) | (cost == 0 ? RATEMAP_CHARGE_LATER : 0U),
                           .now_ns = matcher->http->now_ns};
     request_set_terms(request, view->terms);

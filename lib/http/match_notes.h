@@ -1,7 +1,7 @@
 /* What a match keeps in its `reserved` words for ratemap_route_check. */
 #pragma once
 
-#include "http/acl.h"
+#include "http/client_ban.h"
 
 struct __attribute__((may_alias)) match_notes {
     const ratemap *map;

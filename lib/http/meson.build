@@ -2,6 +2,7 @@ lib_sources += files(
   'acl.c',
   'body.c',
   'client.c',
+  'client_ban.c',
   'conditions.c',
   'cors.c',
   'describe.c',

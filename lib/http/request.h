@@ -18,7 +18,7 @@ static inline bool request_is_valid(const ratemap_http_request *request)
 /* The flags of the checks that are made for the request. */
 static inline uint32_t request_flags(const ratemap_http_request *request)
 {
-    return request->flags & SHARED_FLAGS;
+    return request->flags & CHECK_FLAGS;
 }
 
 static inline bool is_visible_ascii(char byte)

@@ -1,5 +1,6 @@
 /* Matches a request against the routes, and builds the requests of those that it selects. */
 #include "http/routes.h"
+#include "http/acl.h"
 
 #include <string.h>
 

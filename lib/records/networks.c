@@ -80,7 +80,7 @@ void networks_tidy(const struct record_table *table)
         struct network network;
 
         memcpy(&network, data.key, sizeof network);
-        if (data.type >= RATEMAP_BAN && data.policy == 0 && !record_is_automatic(&ref))
+        if (data.type >= RATEMAP_RECORD_BAN && data.policy == 0 && !record_is_automatic(&ref))
             announce_in(table, ranges, lengths, &network, false);
     }
     for (uint64_t i = 0; i < words; i++)
@@ -146,9 +146,11 @@ static ALWAYS_INLINE bool find_in_family(const struct records *records, const ui
                 secret, is_ipv6, number, (unsigned)min_u64(bits, is_ipv6 ? IPV6_BITS : IPV4_BITS));
 
             if (unlikely(is_migrating || filter_may_contain(filter, fingerprint)) &&
-                !(raise_to_end(records, fingerprint, RATEMAP_BAN, &listing->banned_until_ns) &&
+                !(raise_to_end(records, fingerprint, RATEMAP_RECORD_BAN,
+                               &listing->banned_until_ns) &&
                   (!(is_migrating || shared_load(&records->current.header->has_allowed)) ||
-                   raise_to_end(records, fingerprint, RATEMAP_ALLOW, &listing->allowed_until_ns))))
+                   raise_to_end(records, fingerprint, RATEMAP_RECORD_ALLOW,
+                                &listing->allowed_until_ns))))
                 return false;
         }
     }

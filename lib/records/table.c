@@ -79,7 +79,7 @@ bool record_read(const struct record_ref *ref, struct record_data *data)
     if (!record_read_fields(ref, data))
         return false;
     if (data->key_length > RECORD_KEY_BYTES ||
-        (data->type >= RATEMAP_BAN &&
+        (data->type >= RATEMAP_RECORD_BAN &&
          data->key_length + data->ban.reason_length > RECORD_TEXT_BYTES) ||
         (record_is_automatic(ref) && data->ban.checksum != checksum_of(ref, *data)))
         *data = (struct record_data){0};

@@ -214,9 +214,9 @@ static inline bool record_is_unsynced(const struct record_data *data)
 /* When the record stops being in force. */
 static inline uint64_t record_end_ns(const struct record_data *data, struct pair head)
 {
-    if (data->type == RATEMAP_OVERRIDE && head_kind(head) == HEAD_REVERTED)
+    if (data->type == RATEMAP_RECORD_OVERRIDE && head_kind(head) == HEAD_REVERTED)
         return 0;
-    return min_u64(data->type >= RATEMAP_BAN ? head.state : data->expires_ns, NO_END);
+    return min_u64(data->type >= RATEMAP_RECORD_BAN ? head.state : data->expires_ns, NO_END);
 }
 
 /* Advances `at`, which starts at 0, to the table's next record. Returns false at the end. Records

@@ -9,8 +9,6 @@
 #include "worker/report.h"
 #include "worker/rules.h"
 
-#define REQUEST_SIZE_1_1 (offsetof(ratemap_worker_request, descriptors) + sizeof(void *))
-
 static NEVER_INLINE void log_unseen_response(const struct pass *pass, const ratemap_match *match)
 {
     for (size_t i = 0; i < match->count; i++) {
@@ -37,7 +35,7 @@ static NEVER_INLINE int check_routes(struct pass *pass)
     if (status == RATEMAP_OK && !match.route && match.count == 0)
         return ratemap_route_check(&match, NULL, NULL); /* counts it as unmatched */
     if (status < 0 || !pass_create_state(pass, match.requests, match.count))
-        return pass_explain(pass, NULL, status);
+        return pass_describe_error(pass, NULL, status);
 
     const struct match_notes *notes = notes_of(&match);
     ratemap_worker_check *check = &pass->state->check;
@@ -48,7 +46,7 @@ static NEVER_INLINE int check_routes(struct pass *pass)
     if (unlikely(notes->lacks_response))
         log_unseen_response(pass, &match);
     status = ratemap_route_check(&match, &check->decision, match.count > 1 ? check->each : NULL);
-    return pass_explain(pass, NULL, status);
+    return pass_describe_error(pass, NULL, status);
 }
 
 /* The usual case takes a few loads. */
@@ -64,9 +62,9 @@ static ALWAYS_INLINE void prepare(struct pass *pass)
 
     /* A request does not wait while another thread starts the syncer. */
     unsigned tasks = ratemap_worker_needs(worker, given);
-    if ((tasks & RATEMAP_NEEDS_OPEN) ||
-        ((tasks & RATEMAP_NEEDS_SYNCER) && (!ref || ratemap_sync_is_wanted(ref->map))))
-        ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER,
+    if ((tasks & RATEMAP_WORKER_NEEDS_OPEN) ||
+        ((tasks & RATEMAP_WORKER_NEEDS_SYNCER) && (!ref || ratemap_sync_is_wanted(ref->map))))
+        ratemap_worker_prepare(worker, RATEMAP_WORKER_NEEDS_OPEN | RATEMAP_WORKER_NEEDS_SYNCER,
                                pass->logs ? NULL : &pass->cause);
 }
 
@@ -128,7 +126,7 @@ static NEVER_INLINE int handle_error(struct pass *pass, int status, ratemap_erro
 static bool is_valid(const ratemap_worker_request *request)
 {
     bool is_readable = likely(request && request->size == sizeof *request) ||
-                       (sized_is_valid(request, REQUEST_SIZE_1_1) &&
+                       (sized_is_valid(request, WORKER_REQUEST_SIZE_MIN) &&
                         sized_is_understood(request, sizeof *request));
 
     return is_readable && request->http && !(request->flags & ~BEGIN_FLAGS) &&

@@ -51,7 +51,7 @@ static bool owns_permit(const ratemap_decision *each, const ratemap_decision *ow
     return true;
 }
 
-size_t ratemap_count_permits(const ratemap_decision *each, size_t count)
+size_t ratemap_permit_count(const ratemap_decision *each, size_t count)
 {
     size_t permits = 0;
 

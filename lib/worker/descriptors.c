@@ -6,18 +6,16 @@
 #include "check/multi_check.h"
 #include "counters/counters.h"
 #include "handle/route_counters.h"
-#include "http/acl.h"
+#include "http/client_ban.h"
 #include "http/descriptors.h"
 #include "worker/report.h"
-
-#define SET_SIZE_1_1 SIZE_THROUGH(ratemap_descriptor_set, count)
 
 /* The client of a request that names none. */
 #define UNKNOWN_CLIENT "unknown"
 
 static bool is_valid(const ratemap_descriptor_set *set)
 {
-    return sized_is_valid(set, SET_SIZE_1_1) && sized_is_understood(set, sizeof *set) &&
+    return sized_is_valid(set, DESCRIPTOR_SET_SIZE_MIN) && sized_is_understood(set, sizeof *set) &&
            set->count <= RATEMAP_DESCRIPTORS_MAX && (set->descriptors || set->count == 0);
 }
 
@@ -61,7 +59,7 @@ static NEVER_INLINE int check_by_sections(struct pass *pass, const ratemap_http_
         return status;
     }
     if (status < 0 || !pass_create_state(pass, match.requests, match.count))
-        return pass_explain(pass, NULL, status);
+        return pass_describe_error(pass, NULL, status);
     if (match.report.fallback.route) {
         route_report_key_fallback(match.report.fallback.route);
         worker_log_route_fallback(pass->worker, pass->request->context, &match.report.fallback);
@@ -80,7 +78,7 @@ static NEVER_INLINE int check_by_sections(struct pass *pass, const ratemap_http_
     pass->state->has_several_routes = true;
     status = routes_check_all(match.requests, match.count, address_to_ban(&client),
                               &check->decision, match.count > 1 ? check->each : NULL);
-    return pass_explain(pass, NULL, status);
+    return pass_describe_error(pass, NULL, status);
 }
 
 int check_descriptors(struct pass *pass)

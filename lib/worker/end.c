@@ -3,15 +3,13 @@
  * A request's bit in `unsettled` is cleared before it is settled, so that happens at most once.
  * None of this is in shared memory: a worker that dies leaves a charge standing, or never makes it.
  */
-#include "base/sized_struct.h"
 #include "handle/request_terms.h"
 #include "handle/route_counters.h"
 #include "http/settle.h"
 #include "worker/report.h"
 #include "worker/request_state.h"
 
-#define RESPONSE_SIZE_1_1 SIZE_THROUGH(ratemap_worker_response, flags)
-#define END_FLAGS         ((uint64_t)(RATEMAP_END_REFUND | RATEMAP_END_KEEP_PERMITS))
+#define END_FLAGS ((uint32_t)(RATEMAP_END_REFUND | RATEMAP_END_KEEP_PERMITS))
 
 static void settle_one(struct request_state *state, size_t index,
                        const ratemap_http_response *response)
@@ -86,7 +84,7 @@ static bool is_refundable(const ratemap_worker_check *check, const ratemap_decis
            ratemap_policy_describe(decision->policy, &info) == RATEMAP_OK && !info.is_in_flight;
 }
 
-static void end_admitted(struct request_state *state, uint64_t flags)
+static void end_admitted(struct request_state *state, uint32_t flags)
 {
     const ratemap_worker_check *check = &state->check;
 
@@ -109,21 +107,19 @@ static void end_admitted(struct request_state *state, uint64_t flags)
     state->unsettled = 0;
 }
 
-int ratemap_worker_end(ratemap_worker_check *check, const ratemap_worker_response *response)
+int ratemap_worker_end(ratemap_worker_check *check, uint32_t flags)
 {
     struct request_state *state = (struct request_state *)check;
 
-    if (response &&
-        (!sized_is_valid(response, RESPONSE_SIZE_1_1) ||
-         !sized_is_understood(response, sizeof *response) || (response->flags & ~END_FLAGS)))
+    if (flags & ~END_FLAGS)
         return RATEMAP_ERR_ARGUMENT;
-    if (!check || (!check->needs_end && !response) || !request_has_map(state))
+    if (!check || (!check->needs_end && !(flags & RATEMAP_END_REFUND)) || !request_has_map(state))
         return RATEMAP_OK;
 
     if (check->outcome == RATEMAP_OUTCOME_PENDING)
         ratemap_cancel(check->decision.ticket);
     else if (check->status == RATEMAP_OK)
-        end_admitted(state, response ? response->flags : 0);
+        end_admitted(state, flags);
     check->needs_end = check->needs_response = false;
     return RATEMAP_OK;
 }

@@ -5,6 +5,7 @@
 #include "check/fast_path.h"
 #include "check/call.h"
 #include "http/acl.h"
+#include "http/client_ban.h"
 #include "http/header_value.h"
 #include "http/key.h"
 #include "worker/begin.h"

@@ -27,7 +27,7 @@ static NEVER_INLINE int define_or_explain(ratemap_worker *worker, const ratemap_
 
     /* The policy may be in a catalog that cannot be read, or in a new region. */
     if (!map_refresh(ref->map, error))
-        return ratemap_worker_explain(worker, ref, NULL, error->code, error);
+        return ratemap_worker_describe_error(worker, ref, NULL, error->code, error);
     if (defines)
         worker_fail(worker, error,
                     cause.code == RATEMAP_ERR_ARGUMENT ? RATEMAP_ERR_REMOVED : cause.code,
@@ -60,9 +60,10 @@ static const ratemap_worker_ref *prepared_ref(ratemap_worker *worker)
     ratemap_error error;
 
     if (unlikely(ref && !map_is_current(ref->public.map)) && !map_refresh(ref->public.map, &error))
-        ratemap_worker_explain(worker, &ref->public, NULL, error.code, NULL);
+        ratemap_worker_describe_error(worker, &ref->public, NULL, error.code, NULL);
     if (unlikely(ratemap_worker_needs(worker, NULL)))
-        ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER, &error);
+        ratemap_worker_prepare(worker, RATEMAP_WORKER_NEEDS_OPEN | RATEMAP_WORKER_NEEDS_SYNCER,
+                               &error);
     return (const ratemap_worker_ref *)worker->current;
 }
 

@@ -8,8 +8,7 @@
 #include "worker/prepare.h"
 #include "worker/report.h"
 
-#define OPTIONS_SIZE_1_1 SIZE_THROUGH(ratemap_worker_options, context)
-#define KNOWN_FLAGS      (2 * (uint64_t)RATEMAP_WORKER_RETRY - 1)
+#define KNOWN_FLAGS (2 * (uint64_t)RATEMAP_WORKER_RETRY - 1)
 
 static bool set_file(ratemap_worker *worker, const char *policy_file)
 {
@@ -26,7 +25,7 @@ ratemap_worker *ratemap_worker_create(const ratemap_worker_options *options)
 {
     ratemap_error error;
 
-    if (!sized_check_options(options, OPTIONS_SIZE_1_1, sizeof *options, &error) ||
+    if (!sized_check_options(options, WORKER_OPTIONS_SIZE_MIN, sizeof *options, &error) ||
         (options->flags & ~KNOWN_FLAGS) || !rcu_prepare())
         return NULL;
 
@@ -128,7 +127,7 @@ void ratemap_worker_start(ratemap_worker *worker)
     ratemap_error error;
 
     if (map_ref_is_destroyed(ref)) {
-        ratemap_worker_explain(worker, &ref->public, NULL, RATEMAP_ERR_DESTROYED, NULL);
+        ratemap_worker_describe_error(worker, &ref->public, NULL, RATEMAP_ERR_DESTROYED, NULL);
     } else if (ref && file && access(file, R_OK) == 0) {
         ratemap_close(worker_open_file(worker, RATEMAP_OPEN_VALIDATE_ONLY, &error));
         if (error.code == RATEMAP_ERR_CONFIG)
@@ -137,7 +136,7 @@ void ratemap_worker_start(ratemap_worker *worker)
     }
     if (worker->current)
         worker_probe_for_split(worker, worker->current);
-    ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER, NULL);
+    ratemap_worker_prepare(worker, RATEMAP_WORKER_NEEDS_OPEN | RATEMAP_WORKER_NEEDS_SYNCER, NULL);
 }
 
 void ratemap_worker_stop(ratemap_worker *worker)

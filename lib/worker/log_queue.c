@@ -11,7 +11,7 @@
 
 enum { LINES_MAX = 64, ERRORS_MAX = 256 };
 
-struct ratemap_worker_log {
+struct ratemap_log_queue {
     _Atomic size_t count; /* also read without the lock, to skip an empty queue */
     size_t first;
     uint64_t process; /* the process_serial that the other fields belong to */
@@ -22,7 +22,7 @@ struct ratemap_worker_log {
 };
 
 /* An inherited descriptor is not closed: the child may have closed it and reused its number. */
-static void lock(ratemap_worker_log *log)
+static void lock(ratemap_log_queue *log)
 {
     rcu_writer_lock();
     if (log->process != process_serial()) {
@@ -32,19 +32,19 @@ static void lock(ratemap_worker_log *log)
     }
 }
 
-ratemap_worker_log *ratemap_worker_log_create(void)
+ratemap_log_queue *ratemap_log_queue_create(void)
 {
-    return rcu_prepare() ? calloc(1, sizeof(ratemap_worker_log)) : NULL;
+    return rcu_prepare() ? calloc(1, sizeof(ratemap_log_queue)) : NULL;
 }
 
-void ratemap_worker_log_close(ratemap_worker_log *log)
+void ratemap_log_queue_close(ratemap_log_queue *log)
 {
     if (log && log->process == process_serial() && log->fd >= 0)
         close(log->fd);
     free(log);
 }
 
-static void append(ratemap_worker_log *log, ratemap_log_level level, const char *message)
+static void append(ratemap_log_queue *log, ratemap_log_level level, const char *message)
 {
     if (log->count == LINES_MAX)
         return;
@@ -57,7 +57,7 @@ static void append(ratemap_worker_log *log, ratemap_log_level level, const char 
 }
 
 /* An error that does not fit in the queue is not recorded, so that a repeat is still logged. */
-static void append_once(ratemap_worker_log *log, const char *message)
+static void append_once(ratemap_log_queue *log, const char *message)
 {
     uint64_t hash = hash_checksum(message, strlen(message));
 
@@ -73,7 +73,7 @@ static void append_once(ratemap_worker_log *log, const char *message)
         append(log, RATEMAP_LOG_ERROR, "too many different failures; this process logs no more");
 }
 
-void log_queue_push(ratemap_worker_log *log, ratemap_log_level level, const char *message)
+void log_queue_push(ratemap_log_queue *log, ratemap_log_level level, const char *message)
 {
     lock(log);
     if (level == RATEMAP_LOG_ERROR)
@@ -83,12 +83,12 @@ void log_queue_push(ratemap_worker_log *log, ratemap_log_level level, const char
     rcu_writer_unlock();
 }
 
-void ratemap_worker_log_once(ratemap_worker_log *log, const char *message)
+void ratemap_log_queue_add_once(ratemap_log_queue *log, const char *message)
 {
     log_queue_push(log, RATEMAP_LOG_ERROR, message);
 }
 
-bool ratemap_worker_log_next(ratemap_worker_log *log, ratemap_log_line *line)
+bool ratemap_log_queue_next(ratemap_log_queue *log, ratemap_log_line *line)
 {
     if (likely(log->count == 0))
         return false;
@@ -105,7 +105,7 @@ bool ratemap_worker_log_next(ratemap_worker_log *log, ratemap_log_line *line)
     return has_line;
 }
 
-int ratemap_worker_log_fd(ratemap_worker_log *log)
+int ratemap_log_queue_fd(ratemap_log_queue *log)
 {
     lock(log);
     if (log->fd < 0)

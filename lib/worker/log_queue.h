@@ -5,4 +5,4 @@
 #include <ratemap.h>
 
 /* A line of level RATEMAP_LOG_ERROR is queued only once in each process. */
-void log_queue_push(ratemap_worker_log *log, ratemap_log_level level, const char *message);
+void log_queue_push(ratemap_log_queue *log, ratemap_log_level level, const char *message);

@@ -168,8 +168,8 @@ void worker_describe_destroyed(const ratemap_worker *worker, ratemap_error *erro
                 "the region was destroyed; run ratemap apply to create it again");
 }
 
-int ratemap_worker_explain(ratemap_worker *worker, const ratemap_worker_ref *ref,
-                           const ratemap_policy *policy, int status, ratemap_error *error)
+int ratemap_worker_describe_error(ratemap_worker *worker, const ratemap_worker_ref *ref,
+                                  const ratemap_policy *policy, int status, ratemap_error *error)
 {
     ratemap_error unwanted;
     const char *cause = ratemap_strerror(status);

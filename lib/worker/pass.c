@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "http/acl.h"
+#include "http/client_ban.h"
 
 bool pass_create_state(struct pass *pass, const ratemap_request *requests, size_t count)
 {

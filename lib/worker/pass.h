@@ -16,11 +16,11 @@ struct pass {
     ratemap_error cause;
 };
 
-static inline int pass_explain(struct pass *pass, const ratemap_policy *policy, int status)
+static inline int pass_describe_error(struct pass *pass, const ratemap_policy *policy, int status)
 {
     if (unlikely(status < 0)) {
         pass->is_reported = false;
-        ratemap_worker_explain(pass->worker, pass->ref, policy, status, &pass->cause);
+        ratemap_worker_describe_error(pass->worker, pass->ref, policy, status, &pass->cause);
     }
     return status;
 }

@@ -157,12 +157,13 @@ unsigned ratemap_worker_needs(ratemap_worker *worker, const ratemap_worker_ref *
     struct map_ref *current = worker->current;
 
     if (unlikely(!current || (ref && ref != &current->public)))
-        return (needs_open(worker) ? RATEMAP_NEEDS_OPEN : 0) | (ref ? RATEMAP_NEEDS_REF : 0);
+        return (needs_open(worker) ? RATEMAP_WORKER_NEEDS_OPEN : 0) |
+               (ref ? RATEMAP_WORKER_NEEDS_REF : 0);
     if (unlikely(worker_should_probe(worker)))
         worker_probe_for_split(worker, current);
     if (unlikely(current->may_try_to_move))
-        return RATEMAP_NEEDS_OPEN;
-    return needs_syncer(worker, current->public.map) ? RATEMAP_NEEDS_SYNCER : 0;
+        return RATEMAP_WORKER_NEEDS_OPEN;
+    return needs_syncer(worker, current->public.map) ? RATEMAP_WORKER_NEEDS_SYNCER : 0;
 }
 
 static void open_if_due(ratemap_worker *worker, bool logs_failure)
@@ -180,13 +181,13 @@ int ratemap_worker_prepare(ratemap_worker *worker, unsigned tasks, ratemap_error
 {
     ratemap_error unwanted, *failure = error ? error : &unwanted;
 
-    if (tasks & RATEMAP_NEEDS_OPEN)
+    if (tasks & RATEMAP_WORKER_NEEDS_OPEN)
         open_if_due(worker, !error);
 
     ratemap_worker_ref *ref = ratemap_worker_acquire(worker, failure);
     if (!ref)
         return failure->code;
-    if ((tasks & RATEMAP_NEEDS_SYNCER) && needs_syncer(worker, ref->map))
+    if ((tasks & RATEMAP_WORKER_NEEDS_SYNCER) && needs_syncer(worker, ref->map))
         start_syncer(worker, (struct map_ref *)ref);
     ratemap_worker_ref_release(ref);
     return RATEMAP_OK;

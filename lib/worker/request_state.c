@@ -62,7 +62,8 @@ ratemap_outcome ratemap_worker_poll(ratemap_worker_check *check, ratemap_error *
     if (status >= 0) {
         request_set_result(state, status);
     } else {
-        ratemap_worker_explain(state->worker, check->ref, check->decision.policy, status, &cause);
+        ratemap_worker_describe_error(state->worker, check->ref, check->decision.policy, status,
+                                      &cause);
         request_set_error(state, &cause, error);
     }
     return check->outcome;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "http/acl.h"
+#include "http/client_ban.h"
 #include "http/header_value.h"
 #include "http/key.h"
 #include "worker/find.h"
@@ -122,7 +122,7 @@ static int build_request(struct pass *pass, ratemap_worker_rule *rule, ratemap_p
     if (!evaluate(pass, rule, RATEMAP_RULE_COST, &text))
         return RATEMAP_ERR_REMOVED;
     if (unlikely(text.length > 0) && !ratemap_parse_cost(text, &out->cost))
-        return pass_explain(pass, NULL, RATEMAP_ERR_COST);
+        return pass_describe_error(pass, NULL, RATEMAP_ERR_COST);
     text = rule->key;
     mark_if_credential(rule, policy);
     if (!evaluate(pass, rule, RATEMAP_RULE_KEY, &text))
@@ -130,7 +130,7 @@ static int build_request(struct pass *pass, ratemap_worker_rule *rule, ratemap_p
 
     int length = build_key(pass, rule, span_from(text), key);
     if (unlikely(length < 0))
-        return pass_explain(pass, NULL, length);
+        return pass_describe_error(pass, NULL, length);
     out->key_len = (size_t)length;
     return RATEMAP_OK;
 }
@@ -155,7 +155,7 @@ static int check_requests(struct pass *pass, const ratemap_request *requests, si
         ratemap_check_all(requests, count, &check->decision, count > 1 ? check->each : NULL);
     if (status > 0 && is_from_client(pass->request))
         ban_client_of(&check->decision, pass->request->http);
-    return pass_explain(pass, check->decision.policy, status);
+    return pass_describe_error(pass, check->decision.policy, status);
 }
 
 /* The keys of a few rules fit on the stack, and so do those of many unless they are long. */

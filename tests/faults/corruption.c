@@ -60,14 +60,14 @@ static void change_record(ratemap_policy *policy, uint64_t *seed)
 {
     static const char *const limits[] = {"9/1ms", "9/1h", "9", "unlimited"};
     uint64_t key = random_below(seed, 4);
-    ratemap_record_type type = (ratemap_record_type)(1 + random_below(seed, RATEMAP_BAN));
-    ratemap_record record = {sizeof record,
-                             type,
-                             .policy = policy,
-                             .key = {(const char *)&key, sizeof key},
-                             .limit =
-                                 type == RATEMAP_OVERRIDE ? limits[random_below(seed, 4)] : NULL,
-                             .amount = type == RATEMAP_CREDIT};
+    ratemap_record_type type = (ratemap_record_type)(1 + random_below(seed, RATEMAP_RECORD_BAN));
+    ratemap_record record = {
+        sizeof record,
+        type,
+        .policy = policy,
+        .key = {(const char *)&key, sizeof key},
+        .limit = type == RATEMAP_RECORD_OVERRIDE ? limits[random_below(seed, 4)] : NULL,
+        .amount = type == RATEMAP_RECORD_CREDIT};
 
     record_status((random_below(seed, 4) ? ratemap_record_set
                                          : ratemap_record_clear)(policy->map, &record, NULL));
@@ -79,11 +79,11 @@ static void use_records(ratemap *map)
     ratemap_http_request request = {sizeof request, .target = text_of("/"),
                                     .peer_text = text_of("192.0.2.7")};
 
-    record_status(ratemap_record_set(map, RECORD(RATEMAP_BAN, NULL, "192.0.2.0/24"), NULL));
+    record_status(ratemap_record_set(map, RECORD(RATEMAP_RECORD_BAN, NULL, "192.0.2.0/24"), NULL));
     if (ratemap_route_match(map, &request, &match) == RATEMAP_OK)
         record_status(ratemap_route_check(&match, NULL, NULL));
-    record_status(ratemap_records(map, NULL, ignore_record, NULL));
-    record_status(ratemap_denials(map, NULL, ignore_denial, NULL));
+    record_status(ratemap_record_list(map, NULL, ignore_record, NULL));
+    record_status(ratemap_denial_list(map, NULL, ignore_denial, NULL));
     record_status(ratemap_save(map, snapshot_path, NULL));
     unlink(snapshot_path);
 }
@@ -125,7 +125,7 @@ static void use(ratemap *map, uint64_t *seed)
             use_key(policy, seed);
         record_status(ratemap_policy_stats(policy, &stats));
         record_status(ratemap_denied_keys(policy, denied, COUNT_OF(denied)));
-        record_status(ratemap_heaviest_keys(policy, &(ratemap_heavy_key){0}, 1));
+        record_status(ratemap_heaviest_keys(policy, &(ratemap_heaviest_key){0}, 1));
     }
     use_records(map);
     tally->found_damaged += ratemap_verify(map, NULL, NULL, NULL) == RATEMAP_ERR_DAMAGED;

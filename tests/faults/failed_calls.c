@@ -106,7 +106,7 @@ static void override_each(ratemap *map)
 
     FOR_ALGORITHMS (algorithm) {
         struct limit_text limit = limit_for(algorithm, 20, endless_period());
-        ratemap_record record = {sizeof record, RATEMAP_OVERRIDE,
+        ratemap_record record = {sizeof record, RATEMAP_RECORD_OVERRIDE,
                                  .policy = ratemap_policy_at(map, algorithm),
                                  .key = {(const char *)&key, sizeof key}, .limit = limit.text};
         record_status(ratemap_record_set(map, &record, &error), &error);

@@ -108,9 +108,9 @@ static void change_something(uint64_t *seed)
     } else if (choice < 10) {
         ban(map, policy_of(0), "banned");
     } else if (choice < 20) {
-        must_clear(map, RECORD(RATEMAP_OVERRIDE, policy_of(target), key_of(target)));
+        must_clear(map, RECORD(RATEMAP_RECORD_OVERRIDE, policy_of(target), key_of(target)));
     } else {
-        must_set(map, RECORD(RATEMAP_OVERRIDE, policy_of(target), key_of(target),
+        must_set(map, RECORD(RATEMAP_RECORD_OVERRIDE, policy_of(target), key_of(target),
                              .limit = limit.text, .duration_ns = choice % 2 ? 0 : 100000));
     }
     shared->calls_ended++;
@@ -191,8 +191,8 @@ static int run_region(uint64_t seed)
     audit();
     for (int target = 0; target < TARGETS; target++) {
         REQUIRE(ratemap_reset(policy_of(target), key_of(target), 1) == RATEMAP_OK);
-        must_clear(map, RECORD(RATEMAP_OVERRIDE, policy_of(target), key_of(target)));
-        must_clear(map, RECORD(RATEMAP_CREDIT, policy_of(target), key_of(target)));
+        must_clear(map, RECORD(RATEMAP_RECORD_OVERRIDE, policy_of(target), key_of(target)));
+        must_clear(map, RECORD(RATEMAP_RECORD_CREDIT, policy_of(target), key_of(target)));
     }
     REQUIRE(shared_load(&map->region_view->records.current.header->used) == 1);
     ratemap_close(map);

@@ -63,8 +63,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reconfiguration change = {0};
     ratemap_error error;
 
-    ratemap_record override = {sizeof override, RATEMAP_OVERRIDE, .policy = ratemap_find(map, "b"),
-                               .key = {"key", 3}, .limit = "5/s"};
+    ratemap_record override = {sizeof override, RATEMAP_RECORD_OVERRIDE,
+                               .policy = ratemap_find(map, "b"), .key = {"key", 3}, .limit = "5/s"};
     REQUIRE(ratemap_record_set(map, &override, NULL) == RATEMAP_OK);
     use(map);
     REQUIRE(config_read_text(&config, POLICIES("3"), REGION_OPTIONAL, &error) &&

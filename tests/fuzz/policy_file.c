@@ -59,8 +59,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0, descriptors = 0; i < map->config.route_count; i++) {
         ratemap_route_info info = {.size = sizeof info};
         bool is_descriptor = map->config.routes[i].is_descriptor;
-        const ratemap_route *route =
-            is_descriptor ? ratemap_descriptor_at(map, descriptors++) : ratemap_route_at(map, i);
+        const ratemap_route *route = is_descriptor
+                                         ? ratemap_descriptor_section_at(map, descriptors++)
+                                         : ratemap_route_at(map, i);
 
         REQUIRE(ratemap_route_describe(route, &info) == RATEMAP_OK);
         REQUIRE(is_printable(info.summary, strlen(info.summary)));

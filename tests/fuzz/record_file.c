@@ -16,7 +16,7 @@ static void check_drafts(const struct draft_context *context, struct drafts draf
 
         REQUIRE(data->type == context->record->type && data->key_length <= RECORD_KEY_BYTES);
         REQUIRE(i == 0 || drafts.list[i - 1].fingerprint < drafts.list[i].fingerprint);
-        if (data->type == RATEMAP_OVERRIDE && !(data->flags & RECORD_UNLIMITED)) {
+        if (data->type == RATEMAP_RECORD_OVERRIDE && !(data->flags & RECORD_UNLIMITED)) {
             struct policy policy = context->view->policy;
 
             policy.limit = override_fitted(&policy, data->limit);
@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     map = map ? map : ratemap_open_text(POLICIES, NULL);
 
     unsigned kind = data[0] % 5;
-    ratemap_record model = {sizeof model, kind < 3 ? RATEMAP_OVERRIDE : RATEMAP_BAN,
+    ratemap_record model = {sizeof model, kind < 3 ? RATEMAP_RECORD_OVERRIDE : RATEMAP_RECORD_BAN,
                             .policy = kind < 4 ? ratemap_policy_at(map, kind % 3) : NULL};
     ratemap_error error;
     struct source source = {"file", {(const char *)data + 1, size - 1}, .error = &error};

@@ -69,7 +69,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(record_merge(&merger, &record) || merger.error.code == RATEMAP_ERR_FULL);
         encode_again(codec_of(&merger, skew_ns), &record.draft);
     }
-    REQUIRE(ratemap_records(map, NULL, use_record, NULL) >= 0);
+    REQUIRE(ratemap_record_list(map, NULL, use_record, NULL) >= 0);
     remove_records(&merger.locked.region_view->records.current);
     map_unlock(&merger.locked);
     return 0;

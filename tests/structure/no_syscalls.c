@@ -149,18 +149,19 @@ static void set_records(ratemap *map)
     ratemap_error error;
 
     for (size_t index = 0; (policy = ratemap_policy_at(map, index)); index++) {
-        for (uint32_t key = RATEMAP_OVERRIDE; key <= RATEMAP_BAN; key++) {
+        for (uint32_t key = RATEMAP_RECORD_OVERRIDE; key <= RATEMAP_RECORD_BAN; key++) {
             bool is_fair = index > 8;
             const char *limit = index == 6 ? "20" : index == 7 ? "20/month" : "20/10ms";
             ratemap_record record = {sizeof record,
                                      (ratemap_record_type)key,
                                      .policy = policy,
                                      .key = {(const char *)&key, sizeof key},
-                                     .duration_ns = key == RATEMAP_OVERRIDE ? 200000000 : 0,
-                                     .limit = key == RATEMAP_OVERRIDE && !is_fair ? limit : NULL,
-                                     .weight = key == RATEMAP_OVERRIDE && is_fair ? 2 : 0,
-                                     .amount = key == RATEMAP_CREDIT ? 1000 : 0};
-            if (!(is_fair && key == RATEMAP_CREDIT) &&
+                                     .duration_ns = key == RATEMAP_RECORD_OVERRIDE ? 200000000 : 0,
+                                     .limit =
+                                         key == RATEMAP_RECORD_OVERRIDE && !is_fair ? limit : NULL,
+                                     .weight = key == RATEMAP_RECORD_OVERRIDE && is_fair ? 2 : 0,
+                                     .amount = key == RATEMAP_RECORD_CREDIT ? 1000 : 0};
+            if (!(is_fair && key == RATEMAP_RECORD_CREDIT) &&
                 ratemap_record_set(map, &record, &error) != RATEMAP_OK)
                 errx(EXIT_FAILURE, "%s", error.message);
         }

@@ -35,17 +35,17 @@ int must_clear(ratemap *map, const ratemap_record *record)
 
 void override(ratemap_policy *policy, const char *key, const char *limit)
 {
-    must_set(policy->map, RECORD(RATEMAP_OVERRIDE, policy, key, .limit = limit));
+    must_set(policy->map, RECORD(RATEMAP_RECORD_OVERRIDE, policy, key, .limit = limit));
 }
 
 void grant(ratemap_policy *policy, const char *key, double amount)
 {
-    must_set(policy->map, RECORD(RATEMAP_CREDIT, policy, key, .amount = amount));
+    must_set(policy->map, RECORD(RATEMAP_RECORD_CREDIT, policy, key, .amount = amount));
 }
 
 void ban(ratemap *map, ratemap_policy *policy, const char *key)
 {
-    must_set(map, RECORD(RATEMAP_BAN, policy, key));
+    must_set(map, RECORD(RATEMAP_RECORD_BAN, policy, key));
 }
 
 static char *next_line(void)
@@ -73,9 +73,9 @@ static void add_record(const ratemap_record *record, void *unused)
     char detail[128];
 
     (void)unused;
-    if (record->type == RATEMAP_OVERRIDE)
+    if (record->type == RATEMAP_RECORD_OVERRIDE)
         snprintf(detail, sizeof detail, "%s", record->limit ? record->limit : "unlimited");
-    else if (record->type == RATEMAP_CREDIT)
+    else if (record->type == RATEMAP_RECORD_CREDIT)
         snprintf(detail, sizeof detail, "%g", record->amount);
     else if (record->flags & RATEMAP_RECORD_AUTOMATIC)
         snprintf(detail, sizeof detail, "step %d", (int)record->step);
@@ -93,7 +93,7 @@ static int compare_lines(const void *a, const void *b)
 
 const char *listed_records(ratemap *map, const ratemap_query *query)
 {
-    int count = ratemap_records(map, query, add_record, NULL);
+    int count = ratemap_record_list(map, query, add_record, NULL);
 
     qsort(listing.lines, listing.count, LINE_BYTES, compare_lines);
     return joined_lines(count);
@@ -109,7 +109,7 @@ static void add_denial(const ratemap_denial *denial, void *unused)
 
 const char *listed_denials(ratemap *map, const ratemap_query *query)
 {
-    return joined_lines(ratemap_denials(map, query, add_denial, NULL));
+    return joined_lines(ratemap_denial_list(map, query, add_denial, NULL));
 }
 
 ratemap_key_info key_info(ratemap_policy *policy, const char *key)

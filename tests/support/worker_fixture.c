@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 ratemap_worker *worker;
-ratemap_worker_log *queue;
+ratemap_log_queue *queue;
 const char *file;
 char logged[8192]; /* "LEVEL:MESSAGE\n" for each line */
 void *allocations[64];
@@ -12,7 +12,7 @@ size_t allocation_count;
 void finish(void)
 {
     ratemap_worker_close(worker);
-    ratemap_worker_log_close(queue);
+    ratemap_log_queue_close(queue);
     while (allocation_count > 0)
         free(allocations[--allocation_count]);
     clean_up();
@@ -147,9 +147,7 @@ const char *header(const ratemap_worker_check *check, int64_t elapsed_ns, const 
     return "";
 }
 
-void end_request(ratemap_worker_check *check, uint64_t flags)
+void end_request(ratemap_worker_check *check, uint32_t flags)
 {
-    ratemap_worker_response response = {sizeof response, flags};
-
-    cr_assert_eq(ratemap_worker_end(check, &response), RATEMAP_OK);
+    cr_assert_eq(ratemap_worker_end(check, flags), RATEMAP_OK);
 }

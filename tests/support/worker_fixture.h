@@ -17,7 +17,7 @@
 #define RULE_WITH(name, ...)                                                                       \
     ((ratemap_worker_rule){{name, sizeof(name) - 1}, .cost = 1, __VA_ARGS__})
 #define TEXT(text) ((ratemap_text){text, sizeof(text) - 1})
-#define EVERYTHING (RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER)
+#define EVERYTHING (RATEMAP_WORKER_NEEDS_OPEN | RATEMAP_WORKER_NEEDS_SYNCER)
 
 #define EVALUATED(...)                                                                             \
     ((ratemap_worker_rule){.cost = 1,                                                              \
@@ -25,7 +25,7 @@
                            .data = (const char *[]){__VA_ARGS__}})
 
 extern ratemap_worker *worker;
-extern ratemap_worker_log *queue;
+extern ratemap_log_queue *queue;
 extern const char *file;
 extern char logged[8192]; /* "LEVEL:MESSAGE\n" for each line */
 extern void *allocations[64];
@@ -54,4 +54,4 @@ ratemap_worker_check *by_rule(ratemap_worker_rule *rule);
 const char *fields(const ratemap_worker_check *check);
 
 const char *header(const ratemap_worker_check *check, int64_t elapsed_ns, const char *name);
-void end_request(ratemap_worker_check *check, uint64_t flags);
+void end_request(ratemap_worker_check *check, uint32_t flags);

@@ -103,7 +103,7 @@ Test(credit, other_credit_ends_after_its_duration_or_a_day)
     check_at(policy, "other", 1, START);
     grant(policy, "key", 5);
     must_set(policy->map,
-             RECORD(RATEMAP_CREDIT, policy, "brief", .amount = 5, .duration_ns = HOUR));
+             RECORD(RATEMAP_RECORD_CREDIT, policy, "brief", .amount = 5, .duration_ns = HOUR));
     cr_expect_eq(peek_at(policy, "brief", 0, START + HOUR - 1).remaining, 15);
     cr_expect_eq(peek_at(policy, "brief", 0, START + HOUR).remaining, 10);
     cr_expect_eq(remaining_at(policy, START + DAYS(1) - 1), 15);
@@ -118,7 +118,7 @@ Test(credit, credit_survives_an_apply_and_adds_to_an_override)
     check_at(policy, "key", 21, START);
     apply_policy(policy, "algorithm = fixed-window\nlimit = 11/h");
     cr_expect_eq(remaining_at(policy, START), 3);
-    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_CREDIT, policy, "key")), 1);
+    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_RECORD_CREDIT, policy, "key")), 1);
     cr_expect_eq(remaining_at(policy, START), 0);
 }
 
@@ -128,9 +128,9 @@ Test(credit, an_amount_that_is_not_a_positive_number_is_refused)
     static const double amounts[] = {0, -1, NAN, INFINITY, 1e13};
 
     for (size_t i = 0; i < COUNT_OF(amounts); i++)
-        cr_expect_eq(ratemap_record_set(policy->map,
-                                        RECORD(RATEMAP_CREDIT, policy, "key", .amount = amounts[i]),
-                                        NULL),
+        cr_expect_eq(ratemap_record_set(
+                         policy->map,
+                         RECORD(RATEMAP_RECORD_CREDIT, policy, "key", .amount = amounts[i]), NULL),
                      RATEMAP_ERR_ARGUMENT);
 }
 

@@ -30,7 +30,7 @@ Test(denial_log, repeats_are_merged_into_a_first_time_a_last_time_and_a_count)
 
     deny(policy, "key", 2, START + 5);
     deny(policy, "key", 1, START + SECONDS(299));
-    cr_assert_eq(ratemap_denials(policy->map, NULL, keep_last, &last), 1);
+    cr_assert_eq(ratemap_denial_list(policy->map, NULL, keep_last, &last), 1);
     cr_expect_eq(last.first_ns, START + 5);
     cr_expect_eq(last.last_ns, START + SECONDS(299));
     cr_expect_eq(last.count, 3);
@@ -68,10 +68,10 @@ Test(denial_log, an_empty_key_in_a_query_is_an_error_and_does_not_select_every_k
     ratemap *map = policy->map;
 
     deny(policy, "key", 1, START);
-    cr_assert_eq(ratemap_denials(map, QUERY(.key = {NULL, 0}), NULL, NULL), 1);
-    cr_expect_eq(ratemap_denials(map, QUERY(.key = {"", 0}), NULL, NULL), RATEMAP_ERR_KEY);
-    cr_expect_eq(ratemap_records(map, QUERY(.key = {"", 0}), NULL, NULL), RATEMAP_ERR_KEY);
-    cr_expect_eq(ratemap_records(map, QUERY(.key = {NULL, 3}), NULL, NULL), RATEMAP_ERR_KEY);
+    cr_assert_eq(ratemap_denial_list(map, QUERY(.key = {NULL, 0}), NULL, NULL), 1);
+    cr_expect_eq(ratemap_denial_list(map, QUERY(.key = {"", 0}), NULL, NULL), RATEMAP_ERR_KEY);
+    cr_expect_eq(ratemap_record_list(map, QUERY(.key = {"", 0}), NULL, NULL), RATEMAP_ERR_KEY);
+    cr_expect_eq(ratemap_record_list(map, QUERY(.key = {NULL, 3}), NULL, NULL), RATEMAP_ERR_KEY);
 }
 
 Test(denial_log, every_way_to_check_is_logged_but_a_peek_is_not)
@@ -110,8 +110,8 @@ Test(denial_log, a_single_denial_is_logged_during_another_keys_flood)
     deny(policy, "quiet", 1, START);
     cr_expect_str_eq(listed_denials(policy->map, QUERY(.key = text_of("quiet"))),
                      "p quiet limit 1");
-    cr_assert_eq(ratemap_denials(policy->map, QUERY(.key = text_of("abuser")), keep_last, &flood),
-                 1);
+    cr_assert_eq(
+        ratemap_denial_list(policy->map, QUERY(.key = text_of("abuser")), keep_last, &flood), 1);
     cr_expect(flood.count > 90000 && flood.count < 110000, "%d", (int)flood.count);
 }
 
@@ -168,5 +168,5 @@ Test(denial_log, a_credential_is_never_stored_but_is_found_by_its_value_or_its_d
     cr_expect_not(ratemap_is_digest(text_of("digest:s3cret-token-1")));
     cr_expect(region_contains(policy->map, "authorization"));
     cr_expect_not(region_contains(policy->map, "s3cret"));
-    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_BAN, NULL, info.shown_as)), 1);
+    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_RECORD_BAN, NULL, info.shown_as)), 1);
 }

@@ -103,7 +103,7 @@ Test(descriptors, keys_are_those_that_a_route_would_make)
 
 Test(descriptors, a_denial_bans_the_client_and_an_allowed_network_is_exempt)
 {
-    ratemap_record allow = {sizeof allow, RATEMAP_ALLOW, .key = TEXT("198.51.100.0/24")};
+    ratemap_record allow = {sizeof allow, RATEMAP_RECORD_ALLOW, .key = TEXT("198.51.100.0/24")};
 
     start("[policy one]\nlimit = 1/h\nban = 1h\nban_scope = client\n" SECTION("a", "user", "one"));
     cr_expect_eq(ask("edge", "user=a;remote_address=192.0.2.7")->http_status, 0);
@@ -145,10 +145,11 @@ Test(descriptors, a_route_may_have_the_same_name_and_each_keeps_its_counters_ove
     by_routes((struct request_spec){.target = "/api"});
 
     ratemap_route_describe(ratemap_route_at(current_map(), 0), &route);
-    ratemap_route_describe(ratemap_descriptor_at(current_map(), 1), &section);
+    ratemap_route_describe(ratemap_descriptor_section_at(current_map(), 1), &section);
     cr_expect(route.allowed == 1 && section.allowed == 2);
     cr_expect_str_eq(section.summary, "domain edge; match user; apply two");
-    cr_expect(!ratemap_route_at(current_map(), 1) && !ratemap_descriptor_at(current_map(), 2));
+    cr_expect(!ratemap_route_at(current_map(), 1) &&
+              !ratemap_descriptor_section_at(current_map(), 2));
 }
 
 Test(descriptors, opening_a_file_with_only_one_kind_of_section_keeps_the_other_kind)

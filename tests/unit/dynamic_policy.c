@@ -183,9 +183,9 @@ Test(dynamic_policy, clearing_resets_the_keys_of_one_dynamic_policy)
 
     cr_expect_eq(admitted_of(cleared, "a", 2) + admitted_of(cleared, "b", 2), 2);
     cr_expect_eq(admitted_of(kept, "a", 2), 1);
-    cr_expect_eq(ratemap_clear(cleared), 2);
+    cr_expect_eq(ratemap_policy_reset(cleared), 2);
     cr_expect_eq(admitted_of(cleared, "a", 2) + admitted_of(kept, "a", 2), 1);
-    cr_expect_eq(ratemap_clear(ratemap_find(map, "p")), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_policy_reset(ratemap_find(map, "p")), RATEMAP_ERR_ARGUMENT);
 }
 
 Test(dynamic_policy, a_fixed_rule_defines_its_policy_but_an_evaluated_name_does_not)

@@ -121,24 +121,27 @@ Test(fair_policy, an_override_sets_a_weight_and_keeps_the_keys_use)
                    *bucket = open_policy("limit = 1/s");
 
     cr_expect_eq(admitted_of(policy, "key", 100), 75);
-    must_set(policy->map, RECORD(RATEMAP_OVERRIDE, policy, "key", .weight = 4));
+    must_set(policy->map, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "key", .weight = 4));
     cr_expect_eq(admitted_of(policy, "key", 100), 11);
     cr_expect_str_eq(key_info(policy, "key").override, "weight 4");
-    must_set(policy->map, RECORD(RATEMAP_OVERRIDE, policy, "new", .weight = 2));
+    must_set(policy->map, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "new", .weight = 2));
     cr_expect_eq(admitted_of(policy, "new", 2), 2);
     cr_expect_float_eq(key_info(policy, "new").used, 2, 0.05);
     cr_expect_float_eq(key_info(policy, "other").decision.remaining, 12, 0.05);
     override(policy, "key", "unlimited");
     cr_expect_eq(admitted_of(policy, "key", 100), 100);
 
-    cr_expect(strstr(refusal_of(policy, RECORD(RATEMAP_OVERRIDE, policy, "a", .limit = "5/d")),
-                     "no limit of its own"));
     cr_expect(
-        strstr(refusal_of(policy, RECORD(RATEMAP_CREDIT, policy, "a", .amount = 1)), "no credit"));
-    cr_expect(strstr(refusal_of(policy, RECORD(RATEMAP_OVERRIDE, policy, "a", .weight = 1001)),
-                     "from 1 to 1000"));
-    cr_expect(strstr(refusal_of(policy, RECORD(RATEMAP_OVERRIDE, policy, "a")), "needs a weight"));
-    cr_expect(strstr(refusal_of(bucket, RECORD(RATEMAP_OVERRIDE, bucket, "a", .weight = 2)),
+        strstr(refusal_of(policy, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "a", .limit = "5/d")),
+               "no limit of its own"));
+    cr_expect(strstr(refusal_of(policy, RECORD(RATEMAP_RECORD_CREDIT, policy, "a", .amount = 1)),
+                     "no credit"));
+    cr_expect(
+        strstr(refusal_of(policy, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "a", .weight = 1001)),
+               "from 1 to 1000"));
+    cr_expect(
+        strstr(refusal_of(policy, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "a")), "needs a weight"));
+    cr_expect(strstr(refusal_of(bucket, RECORD(RATEMAP_RECORD_OVERRIDE, bucket, "a", .weight = 2)),
                      "is not a fair share"));
 }
 
@@ -168,7 +171,7 @@ Test(fair_policy, records_of_another_algorithm_are_kept_but_never_raise_the_tota
     cr_expect(strstr(changed_to(policy, FAIR "limit = 100/d").text,
                      "overrides of the limit and credits are kept, but have no effect"));
     cr_expect_eq(admitted_of(policy, "large", 200), 75);
-    must_set(policy->map, RECORD(RATEMAP_OVERRIDE, policy, "weighted", .weight = 4));
+    must_set(policy->map, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "weighted", .weight = 4));
     cr_expect(
         strstr(changed_to(policy, "limit = 10/d").text, "weights are kept, but have no effect"));
     cr_expect_eq(admitted_of(policy, "weighted", 200), 10);
@@ -209,7 +212,7 @@ Test(fair_policy, a_snapshot_has_a_rates_total_and_keys_and_the_weights)
     ratemap *map = open_text("%s", settings.text);
     admitted_of(ratemap_find(map, "p"), "key", 60);
     admitted_of(ratemap_find(map, "q"), "key", 5);
-    must_set(map, RECORD(RATEMAP_OVERRIDE, ratemap_find(map, "q"), "key", .weight = 3));
+    must_set(map, RECORD(RATEMAP_RECORD_OVERRIDE, ratemap_find(map, "q"), "key", .weight = 3));
     cr_assert_eq(ratemap_save(map, NULL, NULL), RATEMAP_OK);
     cr_assert_eq(destroy(scratch_path("region")), RATEMAP_OK);
 
@@ -238,7 +241,7 @@ Test(fair_policy, a_request_that_another_limit_denies_takes_nothing)
 /* "NAME=USE ", with each use in whole percent of the policy's. */
 static struct text heaviest(ratemap_policy *policy)
 {
-    ratemap_heavy_key keys[4];
+    ratemap_heaviest_key keys[4];
     struct text text = {""};
     int count = ratemap_heaviest_keys(policy, keys, COUNT_OF(keys));
 
@@ -256,7 +259,7 @@ Test(fair_policy, the_heaviest_keys_are_listed_without_credentials)
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         ratemap_policy *policy = open_policy(FAIR "limit = %s", limits[i]);
 
-        must_set(policy->map, RECORD(RATEMAP_OVERRIDE, policy, "paid", .weight = 2));
+        must_set(policy->map, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "paid", .weight = 2));
         admitted_of(policy, "small", 5);
         admitted_of(policy, "noisy", 20);
         admitted_of(policy, "Bearer secret", 9);
@@ -270,8 +273,9 @@ Test(fair_policy, the_heaviest_keys_are_listed_without_credentials)
         cr_expect_null(
             memmem(policy->view->fair.area, offsetof(struct fair_share_area, permits), "noisy", 5));
     }
-    cr_expect_eq(ratemap_heaviest_keys(open_policy("limit = 1/s"), &(ratemap_heavy_key){0}, 1), 0);
-    cr_expect_eq(ratemap_heaviest_keys(NULL, &(ratemap_heavy_key){0}, 1), RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_heaviest_keys(open_policy("limit = 1/s"), &(ratemap_heaviest_key){0}, 1),
+                 0);
+    cr_expect_eq(ratemap_heaviest_keys(NULL, &(ratemap_heaviest_key){0}, 1), RATEMAP_ERR_ARGUMENT);
 }
 
 Test(fair_policy, in_use_is_the_recent_rate_and_a_heavy_key_keeps_its_name_among_many)

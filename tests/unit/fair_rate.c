@@ -116,7 +116,7 @@ Test(fair_rate, weights_divide_the_rate)
     struct group overridden[] = {
         {1, .rate = 2000, .weight = 9}, {1, .rate = 2000, .weight = 2}, {0}};
     ratemap_policy *policy = open_policy(FAIR "limit = 1000/s");
-    ratemap_record record = {sizeof record, RATEMAP_OVERRIDE, .policy = policy,
+    ratemap_record record = {sizeof record, RATEMAP_RECORD_OVERRIDE, .policy = policy,
                              .key = {(const char *)&(uint64_t){0}, sizeof(uint64_t)}, .weight = 1};
 
     simulate(open_policy(FAIR "limit = 1000/s"), groups);
@@ -175,7 +175,7 @@ Test(fair_rate, a_reset_forgets_the_keys_use_but_not_the_totals)
     cr_expect_eq(admitted_of(policy, "key", 100), 75);
     cr_expect_float_eq(key_info(policy, "key").used, 75, 0.5);
     cr_expect_eq(key_info(policy, "other").used, 0);
-    cr_expect_eq(key_info(policy, "other").reset_ns, 0);
+    cr_expect_eq(key_info(policy, "other").next_reset_ns, 0);
     cr_assert_eq(ratemap_reset(policy, "key", 3), RATEMAP_OK);
     cr_expect_float_eq(key_info(policy, "key").decision.remaining, 25, 0.01);
 }

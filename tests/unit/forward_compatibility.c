@@ -88,7 +88,7 @@ static int describe_route(ratemap *map, union sized *sized)
 
 static int set_record(ratemap *map, union sized *sized)
 {
-    sized->record.type = RATEMAP_BAN;
+    sized->record.type = RATEMAP_RECORD_BAN;
     sized->record.key = text_of("192.0.2.7");
     return ratemap_record_set(map, &sized->record, NULL);
 }
@@ -101,7 +101,7 @@ static void ignore_denial(const ratemap_denial *denial, void *context)
 
 static int list_denials(ratemap *map, union sized *sized)
 {
-    return ratemap_denials(map, &sized->query, ignore_denial, NULL);
+    return ratemap_denial_list(map, &sized->query, ignore_denial, NULL);
 }
 
 static int describe_key(ratemap *map, union sized *sized)
@@ -315,7 +315,7 @@ Test(forward_compatibility, an_unknown_extension_gives_a_warning_and_prevents_ch
     ratemap *map = open_text("%s", text.text);
     cr_expect(strstr(ratemap_warning_at(map, 0), "quantum limits"));
     cr_expect_eq(admitted_of(ratemap_find(map, "p"), "key", 5), 3);
-    cr_expect_eq(ratemap_record_set(map, RECORD(RATEMAP_BAN, NULL, "::1"), &error),
+    cr_expect_eq(ratemap_record_set(map, RECORD(RATEMAP_RECORD_BAN, NULL, "::1"), &error),
                  RATEMAP_ERR_VERSION);
     cr_expect(strstr(error.message, "quantum limits"), "%s", error.message);
     text = region_text(scratch_path("region"), "[policy p]\nlimit = 9/d");

@@ -111,7 +111,7 @@ Test(key_ban, credit_is_spent_before_a_ban_starts)
 
     grant(policy, "key", 3);
     cr_expect_eq(admitted_of(policy, "key", 5), 5);
-    cr_expect_eq(key_info(policy, "key").ban_ns, 0);
+    cr_expect_eq(key_info(policy, "key").ban_left_ns, 0);
 }
 
 Test(key_ban, a_request_with_several_limits_starts_the_ban_of_the_one_that_denies)
@@ -135,7 +135,7 @@ Test(key_ban, a_reset_or_an_unban_ends_an_automatic_ban_with_its_usage_and_step)
     exceed(policy, "key", START);
     cr_assert_eq(ratemap_reset(policy, "key", 3), RATEMAP_OK);
     cr_expect_eq(exceed(policy, "key", START), MINUTES(10));
-    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_BAN, NULL, "key")), 1);
+    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_RECORD_BAN, NULL, "key")), 1);
     cr_expect_eq(exceed(policy, "key", START), MINUTES(10));
 }
 
@@ -146,12 +146,12 @@ Test(key_ban, an_operators_ban_wins_over_an_override_and_keeps_the_usage)
 
     override(policy, "key", "5/h");
     cr_assert_eq(admitted_of(policy, "key", 1), 1);
-    must_set(policy->map, RECORD(RATEMAP_BAN, policy, "key", .reason = "fraud"));
+    must_set(policy->map, RECORD(RATEMAP_RECORD_BAN, policy, "key", .reason = "fraud"));
     cr_expect_eq(ratemap_check(policy, "key", 3, 1, &decision), RATEMAP_DENIED);
     cr_expect_eq(decision.retry_after_ns, RATEMAP_NEVER);
     cr_expect_str_eq(key_info(policy, "key").ban_reason, "fraud");
-    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_BAN, policy, "key")), 1);
-    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_BAN, policy, "key")), 0);
+    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_RECORD_BAN, policy, "key")), 1);
+    cr_expect_eq(must_clear(policy->map, RECORD(RATEMAP_RECORD_BAN, policy, "key")), 0);
     cr_expect_eq(admitted_of(policy, "key", 9), 4);
 }
 
@@ -195,7 +195,7 @@ Test(key_ban, racing_denials_start_one_ban_of_the_first_step)
     uint64_t steps = 0;
 
     cr_expect_eq(race(PROCESSES, exceed_many_keys, policy), 2000);
-    cr_expect_eq(ratemap_records(policy->map, NULL, add_step, &steps), 1000);
+    cr_expect_eq(ratemap_record_list(policy->map, NULL, add_step, &steps), 1000);
     cr_expect_eq(steps, 1000);
     cr_expect_eq(stats_of(policy).bans_started, 1000);
 }

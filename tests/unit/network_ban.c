@@ -35,7 +35,7 @@ Test(network_ban, a_banned_network_is_denied_whether_or_not_a_route_matches)
     ratemap *map = open_text(SITE);
     ratemap_http_stats stats = {.size = sizeof stats};
 
-    must_set(map, RECORD(RATEMAP_BAN, NULL, "203.0.113.0/24", .reason = "scanner"));
+    must_set(map, RECORD(RATEMAP_RECORD_BAN, NULL, "203.0.113.0/24", .reason = "scanner"));
     cr_expect(is_banned(map, "203.0.113.255"));
     cr_expect(is_banned(map, "::ffff:203.0.113.0"));
     cr_expect_not(is_banned(map, "203.0.114.0"));
@@ -66,7 +66,7 @@ Test(network_ban, an_ipv6_address_stands_for_its_clients_network)
     cr_expect_str_eq(listed_records(map, NULL), "ban - 2001:db8:1:2::/64");
     cr_expect(is_banned(map, "2001:db8:1:2:ffff::1"));
     cr_expect_not(is_banned(map, "2001:db8:1:3::7"));
-    cr_expect_eq(must_clear(map, RECORD(RATEMAP_BAN, NULL, "2001:db8:1:2::99")), 1);
+    cr_expect_eq(must_clear(map, RECORD(RATEMAP_RECORD_BAN, NULL, "2001:db8:1:2::99")), 1);
     cr_expect_not(is_banned(map, "2001:db8:1:2::7"));
 }
 
@@ -75,11 +75,11 @@ Test(network_ban, an_allowed_network_is_exempt_from_routes_and_bans)
     ratemap *map = open_text(SITE);
 
     ban(map, NULL, "0.0.0.0/0");
-    must_set(map, RECORD(RATEMAP_ALLOW, NULL, "192.0.2.0/24"));
+    must_set(map, RECORD(RATEMAP_RECORD_ALLOW, NULL, "192.0.2.0/24"));
     cr_expect(is_banned(map, "192.0.3.1"));
     for (int i = 0; i < 3; i++)
         cr_expect_eq(log_in(map, "192.0.2.1"), RATEMAP_OK);
-    cr_expect_eq(must_clear(map, RECORD(RATEMAP_ALLOW, NULL, "192.0.2.0/24")), 1);
+    cr_expect_eq(must_clear(map, RECORD(RATEMAP_RECORD_ALLOW, NULL, "192.0.2.0/24")), 1);
     cr_expect(is_banned(map, "192.0.2.1"));
 }
 
@@ -96,7 +96,7 @@ Test(network_ban, a_client_ban_covers_every_request_and_one_unban_ends_it)
         cr_expect(is_banned(map, "192.0.2.1"));
         cr_expect_not(is_banned(map, "192.0.2.2"), "it did not start the ban");
         cr_expect_str_eq(listed_records(map, NULL), "ban - 192.0.2.1 step 1\nban login al step 1");
-        cr_expect_eq(must_clear(map, RECORD(RATEMAP_BAN, NULL, names[i])), 2);
+        cr_expect_eq(must_clear(map, RECORD(RATEMAP_RECORD_BAN, NULL, names[i])), 2);
         cr_expect_eq(log_in(map, "192.0.2.1"), RATEMAP_OK);
     }
 }
@@ -129,7 +129,7 @@ Test(network_ban, text_that_is_not_a_network_is_refused)
     ratemap_error error;
 
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        cr_expect_eq(ratemap_record_set(map, RECORD(RATEMAP_BAN, NULL, texts[i]), &error),
+        cr_expect_eq(ratemap_record_set(map, RECORD(RATEMAP_RECORD_BAN, NULL, texts[i]), &error),
                      RATEMAP_ERR_ARGUMENT, "%s", texts[i]);
         cr_expect(strstr(error.message, "is not an IP address or CIDR range"));
     }
@@ -162,7 +162,7 @@ static void toggle(ratemap *map, int skipped, struct range *range)
     if (range->is_banned)
         ban(map, NULL, text);
     else
-        cr_assert_eq(must_clear(map, RECORD(RATEMAP_BAN, NULL, text)), 1);
+        cr_assert_eq(must_clear(map, RECORD(RATEMAP_RECORD_BAN, NULL, text)), 1);
 }
 
 static bool is_in_any(const struct range *ranges, size_t count, uint32_t number)

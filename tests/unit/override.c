@@ -15,7 +15,7 @@ SUITE(override);
 /* A leaky bucket's queue in policy_text is its default, so it follows the override. */
 static void set_limit(ratemap_policy *policy, size_t algorithm, int count, int64_t duration_ns)
 {
-    must_set(policy->map, RECORD(RATEMAP_OVERRIDE, policy, "key", .duration_ns = duration_ns,
+    must_set(policy->map, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "key", .duration_ns = duration_ns,
                                  .limit = limit_for(algorithm, count, endless_period()).text));
 }
 
@@ -42,7 +42,7 @@ static int capacity(size_t algorithm, int count)
 
 static void clear(ratemap_policy *policy)
 {
-    cr_assert_eq(must_clear(policy->map, RECORD(RATEMAP_OVERRIDE, policy, "key")), 1);
+    cr_assert_eq(must_clear(policy->map, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "key")), 1);
 }
 
 Test(override, usage_carries_over_when_an_override_is_set_changed_and_cleared)
@@ -119,7 +119,7 @@ Test(override, a_bucket_refills_at_each_rate_for_the_time_that_it_was_in_force)
 
     cr_assert(check_at(policy, "key", 100, START).allowed);
     must_set(policy->map,
-             RECORD(RATEMAP_OVERRIDE, policy, "key", .limit = "30/h", .duration_ns = HOUR));
+             RECORD(RATEMAP_RECORD_OVERRIDE, policy, "key", .limit = "30/h", .duration_ns = HOUR));
     cr_expect_float_eq(remaining_at(policy, START + HOUR / 2), 15, 0.001);
     cr_expect_float_eq(remaining_at(policy, START + 3 * HOUR), 30 + 2 * 10, 0.001);
 }
@@ -130,14 +130,15 @@ Test(override, a_burst_is_the_given_one_or_the_policys_own_or_the_default)
 
     override(plain, "key", "50/m");
     override(own, "key", "50/m");
-    must_set(own->map, RECORD(RATEMAP_OVERRIDE, own, "given", .limit = "50/m", .burst = 7));
+    must_set(own->map, RECORD(RATEMAP_RECORD_OVERRIDE, own, "given", .limit = "50/m", .burst = 7));
     cr_expect_eq(key_info(plain, "key").decision.limit, 50);
     cr_expect_eq(key_info(own, "key").decision.limit, 3);
     cr_expect_eq(key_info(own, "given").decision.limit, 7);
-    cr_expect_eq(
-        ratemap_record_set(
-            own->map, RECORD(RATEMAP_OVERRIDE, own, "key", .limit = "unlimited", .burst = 7), NULL),
-        RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_record_set(
+                     own->map,
+                     RECORD(RATEMAP_RECORD_OVERRIDE, own, "key", .limit = "unlimited", .burst = 7),
+                     NULL),
+                 RATEMAP_ERR_ARGUMENT);
 }
 
 Test(override, an_unlimited_key_is_always_admitted_and_keeps_its_earlier_usage)
@@ -147,7 +148,7 @@ Test(override, an_unlimited_key_is_always_admitted_and_keeps_its_earlier_usage)
 
         cr_assert_eq(admitted_of(policy, "key", 4), 4);
         must_set(policy->map,
-                 RECORD(RATEMAP_OVERRIDE, policy, "key", .flags = RATEMAP_RECORD_UNLIMITED));
+                 RECORD(RATEMAP_RECORD_OVERRIDE, policy, "key", .flags = RATEMAP_RECORD_UNLIMITED));
         cr_expect_eq(admitted_of(policy, "key", 100), 100);
         cr_expect(isinf(key_info(policy, "key").decision.remaining));
         cr_expect_str_eq(listed_records(policy->map, NULL), "override p key unlimited");
@@ -250,8 +251,9 @@ static void expect_refused_limit(const char *settings, const char *limit, const 
     ratemap_policy *policy = open_policy("%s", settings);
     ratemap_error error;
 
-    cr_expect_eq(ratemap_record_set(
-                     policy->map, RECORD(RATEMAP_OVERRIDE, policy, "key", .limit = limit), &error),
+    cr_expect_eq(ratemap_record_set(policy->map,
+                                    RECORD(RATEMAP_RECORD_OVERRIDE, policy, "key", .limit = limit),
+                                    &error),
                  RATEMAP_ERR_ARGUMENT, "%s", limit);
     cr_expect(strstr(error.message, message), "%s", error.message);
     cr_expect_null(policy->map->region_view->records.current.header);
@@ -277,7 +279,8 @@ Test(override, a_full_table_refuses_a_new_record_but_not_a_change)
     override(policy, "a", "2/h");
     override(policy, "b", "3/h");
     cr_expect_eq(ratemap_record_set(policy->map,
-                                    RECORD(RATEMAP_OVERRIDE, policy, "c", .limit = "4/h"), &error),
+                                    RECORD(RATEMAP_RECORD_OVERRIDE, policy, "c", .limit = "4/h"),
+                                    &error),
                  RATEMAP_ERR_FULL);
     cr_expect(strstr(error.message, "max_records = 2"), "%s", error.message);
     override(policy, "b", "5/h");
@@ -293,7 +296,7 @@ Test(override, an_expired_record_makes_room_for_a_new_one)
 
     check_at(policy, "other", 1, START);
     must_set(policy->map,
-             RECORD(RATEMAP_OVERRIDE, policy, "key", .limit = "1/d", .duration_ns = 1));
+             RECORD(RATEMAP_RECORD_OVERRIDE, policy, "key", .limit = "1/d", .duration_ns = 1));
     check_at(policy, "other", 1, START + HOUR);
     override(policy, "next", "3/h");
     cr_expect_str_eq(listed_records(policy->map, NULL), "override p next 3/h");

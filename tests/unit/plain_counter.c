@@ -145,7 +145,7 @@ Test(plain_counter, counters_and_limits_refuse_each_others_calls)
     cr_expect_eq(ratemap_charge(table, "k", 1, 1, NULL), RATEMAP_ERR_COUNTER);
     cr_expect_eq(ratemap_refund(table, "k", 1, 1, NULL), RATEMAP_ERR_COUNTER);
     cr_expect_eq(ratemap_check_all(both, 2, NULL, NULL), RATEMAP_ERR_COUNTER);
-    cr_expect_eq(ratemap_record_set(table->map, RECORD(RATEMAP_BAN, table, "k"), &error),
+    cr_expect_eq(ratemap_record_set(table->map, RECORD(RATEMAP_RECORD_BAN, table, "k"), &error),
                  RATEMAP_ERR_ARGUMENT);
     cr_expect_eq(count(limit, "k", ADD(.amount = 1, .ttl_ns = HOUR)), RATEMAP_ERR_COUNTER);
     cr_expect_eq(count(table, "k", ADD(.flags = 16)), RATEMAP_ERR_ARGUMENT);

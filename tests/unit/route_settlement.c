@@ -157,7 +157,7 @@ Test(route_settlement, charge_later_is_part_of_all_or_nothing_on_the_fast_and_th
             requests[i].now_ns = ratemap_now(map);
         }
         cr_expect_eq(ratemap_check_all(requests, 3, &out, each), RATEMAP_OK);
-        cr_expect_eq(ratemap_count_permits(each, 3), 0);
+        cr_expect_eq(ratemap_permit_count(each, 3), 0);
         cr_expect_eq(ratemap_check_all(requests, 1, &out, NULL), RATEMAP_OK);
         cr_expect_eq(ratemap_check_batch(requests, 1, &out), RATEMAP_OK);
         cr_expect_eq(out.remaining, 10);

@@ -64,7 +64,7 @@ Test(snapshot, usage_and_every_kind_of_record_survive_a_restart)
         override(policy, "unused", limit_for(algorithm, 40, endless_period()).text);
         grant(policy, "credited", 5);
         ban(map, NULL, "192.0.2.0/24");
-        must_set(map, RECORD(RATEMAP_ALLOW, NULL, "10.0.0.0/8", .reason = "office"));
+        must_set(map, RECORD(RATEMAP_RECORD_ALLOW, NULL, "10.0.0.0/8", .reason = "office"));
         admitted_of(policy, "plain", 3);
         admitted_of(policy, "larger", 25);
         admitted_of(policy, "credited", 12);
@@ -91,7 +91,7 @@ Test(snapshot, downtime_counts_as_elapsed_time)
     ratemap *map = open_saving(text);
 
     admitted_of(ratemap_find(map, "p"), "key", 1);
-    must_set(map, RECORD(RATEMAP_BAN, NULL, "192.0.2.7", .duration_ns = SECONDS(1) / 50));
+    must_set(map, RECORD(RATEMAP_RECORD_BAN, NULL, "192.0.2.7", .duration_ns = SECONDS(1) / 50));
     save(map);
     cr_assert_eq(destroy(scratch_path("region")), RATEMAP_OK);
     usleep(40000);

@@ -41,7 +41,7 @@ Test(worker, a_request_that_nothing_applies_to_allocates_nothing)
     cr_expect_null(by_rule(&EVALUATED("", NULL, NULL)));
     cr_expect_eq(allocation_count, 0);
     cr_expect_str_eq(fields(NULL), "- - - - - - - - -");
-    cr_expect_eq(ratemap_worker_end(NULL, NULL), RATEMAP_OK);
+    cr_expect_eq(ratemap_worker_end(NULL, 0), RATEMAP_OK);
 }
 
 Test(worker, an_exempt_client_has_a_route_but_no_headers)
@@ -175,7 +175,7 @@ Test(worker, the_fast_path_releases_permits_and_leaves_errors_to_the_slow_path)
         ratemap_worker_check *check = from_peer(&peer, &rule);
         cr_expect(check->outcome == RATEMAP_OUTCOME_PASSED && check->needs_end);
         cr_expect_eq(from_peer(&peer, &rule)->outcome, RATEMAP_OUTCOME_REJECTED);
-        ratemap_worker_end(check, NULL);
+        ratemap_worker_end(check, 0);
     }
 
     /* The value fits in a key, but not with the "=" that it needs in front. */
@@ -277,7 +277,7 @@ Test(worker, ending_releases_a_permit_unless_it_is_kept)
     ratemap_worker_check *first = by_rules(rules, 2, 0);
     cr_expect(first->needs_end);
     cr_expect_eq(by_rule(&rules[1])->outcome, RATEMAP_OUTCOME_REJECTED);
-    ratemap_worker_end(first, NULL);
+    ratemap_worker_end(first, 0);
 
     ratemap_worker_check *second = by_rule(&rules[1]);
     cr_expect_eq(second->outcome, RATEMAP_OUTCOME_PASSED);
@@ -333,8 +333,7 @@ Test(worker, invalid_arguments_and_a_failed_allocation_charge_nothing)
     cr_expect_eq(error.code, RATEMAP_ERR_MEMORY);
     check = by_rule(&rule);
     cr_expect_eq(check->decision.remaining, 1);
-    cr_expect_eq(ratemap_worker_end(check, &(ratemap_worker_response){16, 4}),
-                 RATEMAP_ERR_ARGUMENT);
+    cr_expect_eq(ratemap_worker_end(check, 4), RATEMAP_ERR_ARGUMENT);
     cr_expect_null(ratemap_worker_create(NULL));
     cr_expect_null(ratemap_worker_create(
         &(ratemap_worker_options){.size = sizeof(ratemap_worker_options), .flags = 32}));
@@ -432,7 +431,7 @@ Test(worker, a_check_that_outlives_its_map_has_no_headers_and_ends_safely)
 Test(worker, a_reference_keeps_a_check_usable_after_the_worker_is_closed)
 {
     create(RATEMAP_WORKER_CLOSE_EARLY);
-    cr_expect_eq(ratemap_worker_needs(worker, NULL), RATEMAP_NEEDS_OPEN);
+    cr_expect_eq(ratemap_worker_needs(worker, NULL), RATEMAP_WORKER_NEEDS_OPEN);
     cr_assert_eq(ratemap_worker_prepare(worker, EVERYTHING, NULL), RATEMAP_OK);
     ratemap_worker_ref *ref = ratemap_worker_acquire(worker, NULL);
     cr_expect_eq(ratemap_worker_needs(worker, ref), 0);
@@ -457,7 +456,7 @@ Test(worker, finding_a_policy_explains_a_miss_and_notices_a_destroyed_region)
     ratemap_worker_start(worker);
     ratemap_worker_ref *ref = ratemap_worker_acquire(worker, NULL);
     cr_expect_eq(ratemap_worker_find(worker, ref, TEXT("two"), &policy, &error), RATEMAP_OK);
-    ratemap_worker_explain(worker, ref, policy, RATEMAP_ERR_UNREACHABLE, &error);
+    ratemap_worker_describe_error(worker, ref, policy, RATEMAP_ERR_UNREACHABLE, &error);
     cr_expect_not_null(strstr(error.message, "limits.ini: policy \"two\": "));
     cr_expect_eq(ratemap_worker_find(worker, ref, TEXT("two\0"), &policy, &error),
                  RATEMAP_ERR_REMOVED);
@@ -465,7 +464,8 @@ Test(worker, finding_a_policy_explains_a_miss_and_notices_a_destroyed_region)
     replace_region();
     cr_expect_eq(ratemap_worker_find(worker, ref, TEXT("new"), &policy, &error),
                  RATEMAP_ERR_DESTROYED);
-    cr_expect_eq(ratemap_worker_needs(worker, ref), RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_REF);
+    cr_expect_eq(ratemap_worker_needs(worker, ref),
+                 RATEMAP_WORKER_NEEDS_OPEN | RATEMAP_WORKER_NEEDS_REF);
     ratemap_worker_ref_release(ref);
 }
 
@@ -525,7 +525,7 @@ static void *check_until_told(void *rule)
 
     while (!is_race_over && ratemap_worker_begin(worker, &request, &check, NULL) == RATEMAP_OK) {
         decided += check->has_decision;
-        ratemap_worker_end(check, NULL);
+        ratemap_worker_end(check, 0);
         free(check);
         usleep(20);
     }
@@ -576,13 +576,13 @@ static int create_with_silent_redis(uint64_t flags)
              "[policy far]\nlimit = 9/h\nscope = cluster\nkeys = 64\n",
              address.sun_path);
     write_policies(text);
-    queue = ratemap_worker_log_create();
+    queue = ratemap_log_queue_create();
     create_with((ratemap_worker_options){.policy_file = file,
                                          .flags = flags | RATEMAP_WORKER_SYNC_NOWAIT,
                                          .log = record,
                                          .queue = queue,
                                          .before_sync = before_sync});
-    if (ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN, NULL) == RATEMAP_ERR_UNSUPPORTED)
+    if (ratemap_worker_prepare(worker, RATEMAP_WORKER_NEEDS_OPEN, NULL) == RATEMAP_ERR_UNSUPPORTED)
         skip_test("the library was built without Redis");
     return listener;
 }
@@ -599,7 +599,7 @@ Test(worker, a_syncer_that_cannot_start_is_logged_once_and_retried_until_stopped
 
     sync_refusal = "no descriptors";
     for (int i = 0; i < 2; i++, skip_retry_interval()) {
-        cr_expect_eq(ratemap_worker_needs(worker, NULL), RATEMAP_NEEDS_SYNCER);
+        cr_expect_eq(ratemap_worker_needs(worker, NULL), RATEMAP_WORKER_NEEDS_SYNCER);
         cr_expect_eq(ratemap_worker_prepare(worker, EVERYTHING, NULL), RATEMAP_OK);
     }
     cr_expect_str_eq(logged, "0:cannot start a syncer: no descriptors\n");
@@ -609,8 +609,8 @@ Test(worker, a_syncer_that_cannot_start_is_logged_once_and_retried_until_stopped
     if (times_logged("\n") > 1)
         skip_test("the library was built without Redis");
     cr_expect_eq(ratemap_worker_needs(worker, NULL), 0);
-    cr_assert(is_readable(ratemap_worker_log_fd(queue), 60000));
-    cr_assert(ratemap_worker_log_next(queue, &line));
+    cr_assert(is_readable(ratemap_log_queue_fd(queue), 60000));
+    cr_assert(ratemap_log_queue_next(queue, &line));
     cr_expect_eq(line.level, RATEMAP_LOG_SYNCER);
     close(listener);
     ratemap_worker_stop(worker);
@@ -649,7 +649,7 @@ static size_t drain(ratemap_log_line *last)
 {
     size_t count = 0;
 
-    while (ratemap_worker_log_next(queue, last))
+    while (ratemap_log_queue_next(queue, last))
         count++;
     return count;
 }
@@ -658,18 +658,18 @@ Test(worker, the_queue_escapes_lines_drops_repeats_and_signals_its_descriptor)
 {
     ratemap_log_line line;
 
-    queue = ratemap_worker_log_create();
-    ratemap_worker_log_once(queue, "é\n");
-    ratemap_worker_log_once(queue, "é\n");
-    cr_expect(is_readable(ratemap_worker_log_fd(queue), 0));
+    queue = ratemap_log_queue_create();
+    ratemap_log_queue_add_once(queue, "é\n");
+    ratemap_log_queue_add_once(queue, "é\n");
+    cr_expect(is_readable(ratemap_log_queue_fd(queue), 0));
     cr_expect_eq(drain(&line), 1);
     cr_expect_str_eq(line.message, "é\\x0a");
-    cr_expect_not(is_readable(ratemap_worker_log_fd(queue), 0));
+    cr_expect_not(is_readable(ratemap_log_queue_fd(queue), 0));
 
     create_with((ratemap_worker_options){.policy_file = scratch_path("none"), .queue = queue});
     for (int i = 0; i < 3; i++, skip_retry_interval())
         ratemap_worker_start(worker);
-    cr_expect(is_readable(ratemap_worker_log_fd(queue), 0));
+    cr_expect(is_readable(ratemap_log_queue_fd(queue), 0));
     cr_expect_eq(drain(&line), 1);
 }
 
@@ -679,11 +679,11 @@ Test(worker, the_queue_bounds_its_lines_and_its_different_errors)
     char message[16];
     size_t total = 0;
 
-    queue = ratemap_worker_log_create();
+    queue = ratemap_log_queue_create();
     for (int round = 0; round < 6; round++) {
         for (int i = 0; i < (round == 0 ? 100 : 60 * (round + 1)); i++) {
             snprintf(message, sizeof message, "%d", i);
-            ratemap_worker_log_once(queue, message);
+            ratemap_log_queue_add_once(queue, message);
         }
         total += drain(&line);
         cr_expect(round > 0 || total == 64);
@@ -697,12 +697,12 @@ Test(worker, a_forked_child_starts_with_an_empty_queue)
     ratemap_log_line line;
     int status;
 
-    queue = ratemap_worker_log_create();
-    ratemap_worker_log_once(queue, "failure");
+    queue = ratemap_log_queue_create();
+    ratemap_log_queue_add_once(queue, "failure");
     pid_t child = fork();
     if (child == 0) {
         size_t inherited = drain(&line);
-        ratemap_worker_log_once(queue, "failure");
+        ratemap_log_queue_add_once(queue, "failure");
         _exit(inherited != 0 || drain(&line) != 1);
     }
     cr_expect(waitpid(child, &status, 0) == child && status == 0);
@@ -737,7 +737,7 @@ Test(worker, a_permit_that_appears_twice_is_renewed_and_released_once)
 
     cr_assert_eq(ratemap_check_all(requests, 3, &out, each), RATEMAP_OK);
     cr_expect_eq(ratemap_decision_source(&out, each, 3), 1);
-    cr_expect_eq(ratemap_count_permits(each, 3), 2);
+    cr_expect_eq(ratemap_permit_count(each, 3), 2);
     cr_expect_eq(ratemap_renew_all(each, 3), RATEMAP_OK);
     cr_expect_eq(ratemap_release_all(each, 3), RATEMAP_OK);
     cr_expect_eq(ratemap_release_all(each, 3), RATEMAP_DENIED);

@@ -57,19 +57,14 @@ static void report_change(const ratemap_change *change, void *context)
         json_object *object = json_append_object(changes->list);
         json_add_text(object, "action", change->action);
         json_add_text(object, "policy", change->policy);
-        json_add_text(object, "route", change->is_descriptor ? NULL : change->route);
-        if (change->is_descriptor)
-            json_add_text(object, "descriptor", change->route);
+        json_add_text(object, "route", change->route);
+        if (change->descriptor)
+            json_add_text(object, "descriptor", change->descriptor);
         json_add_text(object, "summary", change->summary);
         json_add_text(object, "usage", change->usage[0] ? change->usage : NULL);
         return;
     }
-    if (change->route)
-        printf("%s %s %s: %s\n", change->action, change->is_descriptor ? "descriptor" : "route",
-               change->route, change->summary);
-    else
-        printf("%s %s: %s\n", change->action, change->policy ? change->policy : "settings",
-               change->summary);
+    printf("%s %s: %s\n", change->action, change->subject, change->summary);
     if (change->usage[0])
         printf("    %s\n", change->usage);
 }

@@ -63,11 +63,11 @@ bool find_denials(struct operation *operation, ratemap_query query,
     /* Both keys select the denials of a banned address, which must be reported once. */
     query.size = sizeof query;
     if (!text_equals(routed, query.key))
-        status = ratemap_denials(operation->map, &query, forward_if_in_policy,
-                                 &(struct forwarding){report, context});
+        status = ratemap_denial_list(operation->map, &query, forward_if_in_policy,
+                                     &(struct forwarding){report, context});
     query.key = routed;
     if (status >= 0)
-        status = ratemap_denials(operation->map, &query, report, context);
+        status = ratemap_denial_list(operation->map, &query, report, context);
     return operation_check(operation, status);
 }
 

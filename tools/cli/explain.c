@@ -188,7 +188,7 @@ static void print_as_text(const struct explanation *explanation)
         fputs("would be denied (banned): the client's address is banned", stdout);
     else if (explanation->count > 0)
         print_decision(verdict, verb_for(verdict), true);
-    else if (record_list_find(networks, RATEMAP_ALLOW))
+    else if (record_list_find(networks, RATEMAP_RECORD_ALLOW))
         fputs("would be admitted: the client's network is allowed", stdout);
     else
         printf("would be admitted: %s", explanation->route

@@ -84,7 +84,8 @@ ratemap_text routed_key(const ratemap *map, ratemap_text key, char buffer[RATEMA
 
 bool key_is_in_use(const ratemap_key_info *info)
 {
-    return info->reset_ns || info->override_ns || info->credit_ns || info->ban_ns;
+    return info->next_reset_ns || info->override_left_ns || info->credit_left_ns ||
+           info->ban_left_ns;
 }
 
 bool text_equals(ratemap_text a, ratemap_text b)

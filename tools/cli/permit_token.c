@@ -14,11 +14,11 @@ void json_add_permit(json_object *object, const ratemap_decision *each, size_t c
     struct text_buffer token;
     const char *separator = "";
 
-    if (ratemap_count_permits(each, count) == 0)
+    if (ratemap_permit_count(each, count) == 0)
         return;
     text_buffer_open(&token);
     for (size_t i = 0; token.file && i < count; i++) {
-        if (ratemap_count_permits(&each[i], 1) == 0)
+        if (ratemap_permit_count(&each[i], 1) == 0)
             continue;
         fprintf(token.file, "%s%s:%016" PRIx64 "%016" PRIx64, separator,
                 ratemap_policy_name(each[i].policy), each[i].permit.opaque[0],

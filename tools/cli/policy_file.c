@@ -43,12 +43,7 @@ void warn_if_file_differs(ratemap *map)
 static void log_change(const ratemap_change *change, void *count)
 {
     ++*(size_t *)count;
-    if (change->route)
-        print_error("%s %s %s: %s", change->action, change->is_descriptor ? "descriptor" : "route",
-                    change->route, change->summary);
-    else
-        print_error("%s %s: %s", change->action, change->policy ? change->policy : "settings",
-                    change->summary);
+    print_error("%s %s: %s", change->action, change->subject, change->summary);
 }
 
 static void log_warning(const char *warning, void *count)

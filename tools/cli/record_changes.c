@@ -73,7 +73,7 @@ static void note_if_dry_run(struct operation *operation, const ratemap_record *r
 {
     ratemap_policy_info info = {.size = sizeof info};
 
-    if (record->type == RATEMAP_BAN &&
+    if (record->type == RATEMAP_RECORD_BAN &&
         ratemap_policy_describe(record->policy, &info) == RATEMAP_OK && info.dry_run)
         operation_note(operation, "policy %s is a dry run, so a ban in it denies nothing",
                        operation->policy);
@@ -109,11 +109,11 @@ static bool report_record(struct operation *operation, const ratemap_record *set
     ratemap_query query = {.policy = set->policy, .key = set->key, .type = set->type};
     bool ok = set->policy ? record_list_add(&list, operation, query)
                           : record_list_add_networks(&list, operation, set->key);
-    const ratemap_record *allowed = record_list_find(&list, RATEMAP_ALLOW);
+    const ratemap_record *allowed = record_list_find(&list, RATEMAP_RECORD_ALLOW);
     const ratemap_record *record =
         set->policy ? record_list_find(&list, set->type) : find_network(&list, set);
 
-    if (ok && set->type == RATEMAP_BAN && allowed)
+    if (ok && set->type == RATEMAP_RECORD_BAN && allowed)
         operation_note(operation, "the ban has no effect while %s is allowed", allowed->key.start);
     if (ok && !record)
         operation_note(operation, "the record was set, but has already ended");
@@ -137,7 +137,7 @@ static bool set(struct operation *operation, ratemap_record record)
     char address[RATEMAP_ADDRESS_KEY_SIZE];
 
     record.key = routed_key(operation->map, record.key, address);
-    if (record.type == RATEMAP_BAN && !record.policy && record.key.start != address &&
+    if (record.type == RATEMAP_RECORD_BAN && !record.policy && record.key.start != address &&
         !strchr(record.key.start, '/'))
         return REFUSE(operation,
                       "\"%.*s\" is not an IP address or CIDR range; to ban a key, name its policy "
@@ -169,11 +169,12 @@ static bool import(struct operation *operation, const ratemap_record *model, con
 
 static const char *nothing_to_clear(const ratemap_record *record)
 {
-    if (record->type == RATEMAP_ALLOW)
+    if (record->type == RATEMAP_RECORD_ALLOW)
         return "exactly this network is not allowed; `ratemap bans` lists those that are";
-    if (record->type == RATEMAP_BAN)
+    if (record->type == RATEMAP_RECORD_BAN)
         return "the key has no ban of its own";
-    return record->type == RATEMAP_CREDIT ? "the key has no credit" : "the key has no override";
+    return record->type == RATEMAP_RECORD_CREDIT ? "the key has no credit"
+                                                 : "the key has no override";
 }
 
 /* A script may use an address as it is written, so that key is cleared too. */
@@ -189,7 +190,7 @@ static bool clear(struct operation *operation, ratemap_record record)
         return false;
     if (count + more == 0)
         operation_note(operation, "nothing changed, because %s", nothing_to_clear(&record));
-    if (record.type == RATEMAP_BAN && !note_network_bans(operation, operation->key))
+    if (record.type == RATEMAP_RECORD_BAN && !note_network_bans(operation, operation->key))
         return false;
     report_count(operation, "removed", count + more);
     return true;
@@ -233,29 +234,29 @@ bool run_override(struct operation *operation)
         !option_of(operation, OPTION_WEIGHT) && !option_of(operation, OPTION_UNLIMITED) &&
         !option_of(operation, OPTION_FROM))
         return REFUSE(operation, "an override needs --limit, --weight, --unlimited or --clear");
-    return change(operation, RATEMAP_OVERRIDE, is_clearing(operation));
+    return change(operation, RATEMAP_RECORD_OVERRIDE, is_clearing(operation));
 }
 
 bool run_grant(struct operation *operation)
 {
     if (is_clearing(operation) == (operation->amount != NULL))
         return REFUSE(operation, "give either an amount or --clear");
-    return change(operation, RATEMAP_CREDIT, is_clearing(operation));
+    return change(operation, RATEMAP_RECORD_CREDIT, is_clearing(operation));
 }
 
 bool run_ban(struct operation *operation)
 {
-    return change(operation, RATEMAP_BAN, false);
+    return change(operation, RATEMAP_RECORD_BAN, false);
 }
 
 bool run_unban(struct operation *operation)
 {
-    return change(operation, RATEMAP_BAN, true);
+    return change(operation, RATEMAP_RECORD_BAN, true);
 }
 
 bool run_allow(struct operation *operation)
 {
-    return change(operation, RATEMAP_ALLOW, is_clearing(operation));
+    return change(operation, RATEMAP_RECORD_ALLOW, is_clearing(operation));
 }
 
 bool run_save(struct operation *operation)

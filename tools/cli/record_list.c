@@ -65,7 +65,7 @@ static bool add(struct record_list *list, struct operation *operation, ratemap_q
 {
     query.size = sizeof query;
 
-    int status = ratemap_records(operation->map, &query, report, list);
+    int status = ratemap_record_list(operation->map, &query, report, list);
     if (list->count > 1)
         qsort(list->records, list->count, sizeof *list->records, compare_records);
     return operation_check(operation, list->is_out_of_memory ? RATEMAP_ERR_MEMORY : status);
@@ -104,7 +104,7 @@ bool note_network_bans(struct operation *operation, ratemap_text key)
     struct record_list list = {0};
     bool ok = record_list_add_networks(&list, operation, key);
 
-    for (size_t i = 0; ok && i < list.count && !record_list_find(&list, RATEMAP_ALLOW); i++)
+    for (size_t i = 0; ok && i < list.count && !record_list_find(&list, RATEMAP_RECORD_ALLOW); i++)
         operation_note(operation, "the ban of %s still applies; end it with `ratemap unban %s`",
                        list.records[i].key.start, list.records[i].key.start);
     record_list_free(&list);
@@ -113,10 +113,10 @@ bool note_network_bans(struct operation *operation, ratemap_text key)
 
 const char *record_type_name(ratemap_record_type type)
 {
-    static const char *const names[] = {[RATEMAP_OVERRIDE] = "override",
-                                        [RATEMAP_CREDIT] = "credit",
-                                        [RATEMAP_BAN] = "ban",
-                                        [RATEMAP_ALLOW] = "allow"};
+    static const char *const names[] = {[RATEMAP_RECORD_OVERRIDE] = "override",
+                                        [RATEMAP_RECORD_CREDIT] = "credit",
+                                        [RATEMAP_RECORD_BAN] = "ban",
+                                        [RATEMAP_RECORD_ALLOW] = "allow"};
     return names[type];
 }
 
@@ -124,7 +124,7 @@ struct record_value format_record_value(const ratemap_record *record)
 {
     struct record_value value;
 
-    if (record->type == RATEMAP_CREDIT)
+    if (record->type == RATEMAP_RECORD_CREDIT)
         snprintf(value.text, sizeof value.text, "%s", format_amount(record->amount).text);
     else if (record->weight > 0)
         snprintf(value.text, sizeof value.text, "weight %" PRIu64, record->weight);
@@ -138,14 +138,14 @@ struct record_value format_record_value(const ratemap_record *record)
 
 void print_record(const ratemap_record *record)
 {
-    if (record->type == RATEMAP_OVERRIDE || record->type == RATEMAP_CREDIT)
+    if (record->type == RATEMAP_RECORD_OVERRIDE || record->type == RATEMAP_RECORD_CREDIT)
         printf("%s %s", record_type_name(record->type), format_record_value(record).text);
     else
-        fputs(record->type == RATEMAP_BAN ? "banned" : "allowed", stdout);
+        fputs(record->type == RATEMAP_RECORD_BAN ? "banned" : "allowed", stdout);
     if (record->duration_ns > 0)
         printf(", %s left", format_time_left(record->duration_ns).text);
     else
-        fputs(record->type == RATEMAP_BAN ? ", until unbanned" : ", until cleared", stdout);
+        fputs(record->type == RATEMAP_RECORD_BAN ? ", until unbanned" : ", until cleared", stdout);
     if (record->step > 0)
         printf(", step %" PRIu64, record->step);
     if (record->flags & RATEMAP_RECORD_CLUSTER)
@@ -172,16 +172,16 @@ json_object *json_for_record(const ratemap_record *record)
     if (record->weight > 0) {
         json_add_text(object, "limit", NULL);
         json_add_count(object, "weight", record->weight);
-    } else if (record->type == RATEMAP_OVERRIDE) {
+    } else if (record->type == RATEMAP_RECORD_OVERRIDE) {
         json_add_text(object, "limit", record->limit ? record->limit : "unlimited");
         if (record->burst > 0)
             json_add_amount(object, "burst", record->burst);
-    } else if (record->type == RATEMAP_CREDIT) {
+    } else if (record->type == RATEMAP_RECORD_CREDIT) {
         json_add_amount(object, "amount", record->amount);
     } else {
         json_add_text(object, "reason", record->reason[0] ? record->reason : NULL);
     }
-    if (record->type == RATEMAP_BAN) {
+    if (record->type == RATEMAP_RECORD_BAN) {
         json_add_flag(object, "automatic", record->flags & RATEMAP_RECORD_AUTOMATIC);
         json_object_object_add(object, "step",
                                record->step ? json_object_new_uint64(record->step) : NULL);

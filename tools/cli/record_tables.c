@@ -110,7 +110,7 @@ static bool list_records(struct operation *operation, const struct table *table)
 bool run_overrides(struct operation *operation)
 {
     static const struct table table = {
-        {{RATEMAP_OVERRIDE, "overrides"}, {RATEMAP_CREDIT, "credits"}},
+        {{RATEMAP_RECORD_OVERRIDE, "overrides"}, {RATEMAP_RECORD_CREDIT, "credits"}},
         "no overrides or credits",
         print_overrides,
     };
@@ -120,7 +120,7 @@ bool run_overrides(struct operation *operation)
 bool run_bans(struct operation *operation)
 {
     static const struct table table = {
-        {{RATEMAP_BAN, "bans"}, {RATEMAP_ALLOW, "allowed"}},
+        {{RATEMAP_RECORD_BAN, "bans"}, {RATEMAP_RECORD_ALLOW, "allowed"}},
         "no bans or allowed networks",
         print_bans,
     };

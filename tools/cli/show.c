@@ -64,8 +64,8 @@ static void print_usage(const struct show_context *context, const ratemap_key_in
                format_amount(floor_to_thousandth(decision->remaining)).text);
     if (policy->calendar)
         printf(", next reset %s", policy->next_reset);
-    else if (usage->reset_ns > 0)
-        printf(", next reset %s", format_wall_time(usage->reset_ns + context->offset_ns).text);
+    else if (usage->next_reset_ns > 0)
+        printf(", next reset %s", format_wall_time(usage->next_reset_ns + context->offset_ns).text);
     if (!decision->allowed)
         printf("; would be denied (%s)", ratemap_reason_name(decision->reason));
     if (!decision->allowed && decision->retry_after_ns > 0)
@@ -103,7 +103,7 @@ static json_object *json_for_policy(const struct show_context *context, ratemap_
         json_add_amount(object, "used", usage->used);
         json_add_next_reset(object, usage->decision.policy);
     }
-    for (ratemap_record_type type = RATEMAP_OVERRIDE; type <= RATEMAP_BAN; type++) {
+    for (ratemap_record_type type = RATEMAP_RECORD_OVERRIDE; type <= RATEMAP_RECORD_BAN; type++) {
         const ratemap_record *found = record_list_find(list, type);
         ratemap_record record = found ? *found : (ratemap_record){0};
 
@@ -157,8 +157,8 @@ static bool show_networks(struct show_context *context, json_object *result)
     bool ok = record_list_add_networks(&list, context->operation, context->operation->key);
 
     if (result) {
-        json_add_records(result, "bans", &list, RATEMAP_BAN);
-        json_add_records(result, "allowed", &list, RATEMAP_ALLOW);
+        json_add_records(result, "bans", &list, RATEMAP_RECORD_BAN);
+        json_add_records(result, "allowed", &list, RATEMAP_RECORD_ALLOW);
     }
     for (size_t i = 0; !result && i < list.count; i++) {
         printf("address: %s is ", list.records[i].key.start);

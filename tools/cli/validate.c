@@ -60,7 +60,7 @@ static void print_as_text(ratemap *map)
     }
     for (size_t i = 0; (route = ratemap_route_at(map, i)); i++)
         printf("route %s: %s\n", ratemap_route_name(route), describe_route(route).summary);
-    for (size_t i = 0; (route = ratemap_descriptor_at(map, i)); i++)
+    for (size_t i = 0; (route = ratemap_descriptor_section_at(map, i)); i++)
         printf("descriptor %s: %s\n", ratemap_route_name(route), describe_route(route).summary);
     printf("%zu %s, %s", count, count == 1 ? "policy" : "policies",
            format_size(ratemap_region_bytes(map)).text);
@@ -138,7 +138,7 @@ static void print_as_json(ratemap *map)
     }
 
     add_routes(json_add_object(all, "routes"), map, ratemap_route_at);
-    add_routes(json_add_object(all, "descriptors"), map, ratemap_descriptor_at);
+    add_routes(json_add_object(all, "descriptors"), map, ratemap_descriptor_section_at);
 
     json_object *warnings = json_add_array(all, "warnings");
     for (size_t i = 0; (warning = ratemap_warning_at(map, i)); i++)

@@ -73,7 +73,7 @@ int native_poll(lua_State *lua)
 
 int native_finish(lua_State *lua)
 {
-    ratemap_worker_end(to_decision(lua, 1)->check, NULL);
+    ratemap_worker_end(to_decision(lua, 1)->check, 0);
     return 0;
 }
 
@@ -81,7 +81,7 @@ static int finalize(lua_State *lua)
 {
     struct decision *decision = to_decision(lua, 1);
 
-    ratemap_worker_end(decision->check, NULL);
+    ratemap_worker_end(decision->check, 0);
     free(decision->heap);
     decision->check = decision->heap = NULL;
     return 0;

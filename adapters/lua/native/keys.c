@@ -21,7 +21,8 @@ static int run(const struct key_call *call, ratemap_policy *policy, ratemap_deci
                                      : calls[call->verb](policy, call->key.start, call->key.length,
                                                          call->cost, out);
 
-    return status < 0 ? ratemap_worker_explain(call->worker, NULL, policy, status, error) : status;
+    return status < 0 ? ratemap_worker_describe_error(call->worker, NULL, policy, status, error)
+                      : status;
 }
 
 static bool is_cluster_policy(const ratemap_policy *policy)

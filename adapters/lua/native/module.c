@@ -18,7 +18,7 @@ struct known_worker {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the next two */
 static struct known_worker *workers;
-ratemap_worker_log *log_queue;
+ratemap_log_queue *log_queue;
 
 static ratemap_worker *find_or_create(const char *config)
 {
@@ -94,7 +94,7 @@ static int native_open(lua_State *lua)
     const char *config = to_optional_text(lua, 2).start;
     ratemap_error error;
     int status = config ? ratemap_worker_reload(worker, config, &error)
-                        : ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN, &error);
+                        : ratemap_worker_prepare(worker, RATEMAP_WORKER_NEEDS_OPEN, &error);
     ratemap_worker_ref *ref = ratemap_worker_acquire(worker, NULL);
     bool has_map = ref;
 
@@ -108,7 +108,7 @@ static int native_next_log_line(lua_State *lua)
 {
     ratemap_log_line line;
 
-    while (ratemap_worker_log_next(log_queue, &line)) {
+    while (ratemap_log_queue_next(log_queue, &line)) {
         if (line.level != RATEMAP_LOG_INFO) {
             lua_pushstring(lua, line.message);
             return 1;
@@ -119,7 +119,7 @@ static int native_next_log_line(lua_State *lua)
 
 static int native_log_once(lua_State *lua)
 {
-    ratemap_worker_log_once(log_queue, luaL_checkstring(lua, 1));
+    ratemap_log_queue_add_once(log_queue, luaL_checkstring(lua, 1));
     return 0;
 }
 
@@ -159,7 +159,7 @@ int LUAOPEN(lua_State *lua)
 
     pthread_mutex_lock(&lock);
     if (!log_queue)
-        log_queue = ratemap_worker_log_create();
+        log_queue = ratemap_log_queue_create();
     pthread_mutex_unlock(&lock);
     if (!log_queue)
         return luaL_error(lua, "out of memory");

@@ -19,7 +19,7 @@ struct decision {
 };
 
 /* module.c */
-extern ratemap_worker_log *log_queue;
+extern ratemap_log_queue *log_queue;
 ratemap_worker *to_worker(lua_State *lua, int index);
 ratemap_text to_text(lua_State *lua, int index);
 ratemap_text to_optional_text(lua_State *lua, int index);

@@ -198,7 +198,7 @@ int native_denies(lua_State *lua)
         ratemap_worker_count_failure(worker, RATEMAP_ERR_UNSUPPORTED, request.flags);
         denies = request.flags & RATEMAP_BEGIN_FAIL_CLOSED;
     }
-    ratemap_worker_end(decision.check, NULL);
+    ratemap_worker_end(decision.check, 0);
     free(decision.heap);
     lua_pushboolean(lua, denies);
     lua_pushboolean(lua, needs_action);

@@ -12,7 +12,7 @@
 /* Only the JavaScript thread that created it uses it. Each worker thread has its own. */
 struct limiter {
     ratemap_worker *worker; /* NULL once it is closed */
-    ratemap_worker_log *queue;
+    ratemap_log_queue *queue;
     napi_ref log, result_class;
     size_t references;
 };

@@ -25,7 +25,7 @@ static void execute(napi_env env, void *data)
 
     (void)env;
     if (call->verb == CLEAR)
-        call->decision.status = ratemap_clear(call->policy);
+        call->decision.status = ratemap_policy_reset(call->policy);
     else if (call->verb == RESET)
         call->decision.status = ratemap_reset(call->policy, call->key, call->key_length);
     else
@@ -39,7 +39,7 @@ static bool finish(napi_env env, struct key_call *call, napi_value *value)
     int status = call->decision.status;
     ratemap_error error;
 
-    if (ratemap_worker_explain(call->use.worker, NULL, call->policy, status, &error) < 0)
+    if (ratemap_worker_describe_error(call->use.worker, NULL, call->policy, status, &error) < 0)
         *value = new_error(env, status, error.message);
     else
         *value = call->verb >= RESET ? undefined(env)

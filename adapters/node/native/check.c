@@ -85,11 +85,9 @@ static napi_value describe(napi_env env, const struct limiter *limiter, napi_val
 static void finalize(napi_env env, void *data, void *hint)
 {
     struct held *held = data;
-    ratemap_worker_response options = {sizeof options,
-                                       held->is_http ? 0 : RATEMAP_END_KEEP_PERMITS};
 
     (void)hint;
-    ratemap_worker_end(held->check, held->check->needs_end ? &options : NULL);
+    ratemap_worker_end(held->check, held->is_http ? 0 : RATEMAP_END_KEEP_PERMITS);
     free(held->check);
     limiter_release(env, held->use);
     free(held);
@@ -117,7 +115,7 @@ static napi_value begin(napi_env env, struct limiter *limiter,
     }
 
     bool lacks_memory = check->needs_end;
-    ratemap_worker_end(check, NULL);
+    ratemap_worker_end(check, 0);
     napi_value result = lacks_memory ? throw_error(env, RATEMAP_ERR_MEMORY, NULL)
                                      : describe(env, limiter, NULL, check, http, &error);
     free(check);
@@ -281,7 +279,7 @@ napi_value check_end(napi_env env, napi_callback_info info)
 
     if (!read_step(env, info, &step))
         return NULL;
-    ratemap_worker_end(step.held->check, NULL);
+    ratemap_worker_end(step.held->check, 0);
     texts_free(step.texts);
     limiter_flush_log(env, step.held->use.limiter);
     return NULL;

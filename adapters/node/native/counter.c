@@ -45,7 +45,7 @@ static napi_value count(napi_env env, napi_callback_info info)
     int status = ratemap_worker_find(bound->use.worker, NULL, bound->table, &policy, &error);
     if (status == RATEMAP_OK &&
         (status = ratemap_count(policy, key, length ? length : 1, &counter)) < 0)
-        ratemap_worker_explain(bound->use.worker, NULL, policy, status, &error);
+        ratemap_worker_describe_error(bound->use.worker, NULL, policy, status, &error);
     if (!limiter_flush_log(env, bound->use.limiter))
         return NULL;
     if (status < 0)

@@ -6,7 +6,7 @@ static void drop(napi_env env, struct limiter *limiter)
     if (--limiter->references > 0)
         return;
     ratemap_worker_close(limiter->worker);
-    ratemap_worker_log_close(limiter->queue);
+    ratemap_log_queue_close(limiter->queue);
     napi_delete_reference(env, limiter->log);
     napi_delete_reference(env, limiter->result_class);
     free(limiter);
@@ -46,7 +46,7 @@ bool limiter_flush_log(napi_env env, const struct limiter *limiter)
 {
     ratemap_log_line line;
 
-    while (ratemap_worker_log_next(limiter->queue, &line)) {
+    while (ratemap_log_queue_next(limiter->queue, &line)) {
         if (line.level == RATEMAP_LOG_INFO)
             continue;
 
@@ -64,12 +64,12 @@ static struct limiter *limiter_new(const char *config, uint64_t flags)
     ratemap_worker_options options = {
         sizeof options, config, .flags = flags | RATEMAP_WORKER_SYNC_NOWAIT | RATEMAP_WORKER_RETRY};
 
-    if (limiter && (limiter->queue = options.queue = ratemap_worker_log_create()) &&
+    if (limiter && (limiter->queue = options.queue = ratemap_log_queue_create()) &&
         (limiter->worker = ratemap_worker_create(&options))) {
         limiter->references = 1;
         return limiter;
     }
-    ratemap_worker_log_close(options.queue);
+    ratemap_log_queue_close(options.queue);
     free(limiter);
     return NULL;
 }
@@ -80,7 +80,7 @@ static void start(ratemap_worker *worker, const char *config, bool is_store, rat
     ratemap_options options = {sizeof options, config, .flags = RATEMAP_OPEN_VALIDATE_ONLY};
 
     if (!is_store) {
-        ratemap_worker_prepare(worker, RATEMAP_NEEDS_OPEN, error);
+        ratemap_worker_prepare(worker, RATEMAP_WORKER_NEEDS_OPEN, error);
         return;
     }
     ratemap_worker_stop(worker); /* it needs no syncer */

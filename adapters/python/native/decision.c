@@ -149,7 +149,7 @@ static size_t part_count(struct decision *self)
 static PyObject *get_has_permit(struct decision *self, void *Py_UNUSED(unused))
 {
     LOCK_LIMITER(self->limiter);
-    return PyBool_FromLong(ratemap_count_permits(parts(self), part_count(self)) > 0);
+    return PyBool_FromLong(ratemap_permit_count(parts(self), part_count(self)) > 0);
 }
 
 static PyObject *get_needs_response(struct decision *self, void *Py_UNUSED(unused))

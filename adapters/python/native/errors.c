@@ -45,7 +45,7 @@ PyObject *raise_status(struct limiter *self, const ratemap_policy *policy, int s
     /* Another thread may have moved the limiter to a new region during the call. */
     if (status == RATEMAP_ERR_DESTROYED && ratemap_health(self->ref->map, NULL) != status)
         return raise_code(status, NULL);
-    ratemap_worker_explain(self->worker, self->ref, policy, status, &error);
+    ratemap_worker_describe_error(self->worker, self->ref, policy, status, &error);
     return raise_code(status, error.message);
 }
 

@@ -13,7 +13,7 @@ static PyObject *to_decision(struct limiter *self, ratemap_worker_check *check,
 
     struct decision *decision = decision_for(self, check->route, check->requests, check->count);
     if (!decision) {
-        ratemap_worker_end(check, NULL);
+        ratemap_worker_end(check, 0);
         free(check);
         return NULL;
     }
@@ -31,7 +31,7 @@ static PyObject *begin(struct limiter *self, ratemap_worker_request *request)
     ratemap_worker_check *check;
     ratemap_error error;
 
-    if ((!self->ref || ratemap_worker_needs(self->worker, self->ref) & RATEMAP_NEEDS_REF) &&
+    if ((!self->ref || ratemap_worker_needs(self->worker, self->ref) & RATEMAP_WORKER_NEEDS_REF) &&
         !limiter_update_ref(self, &error)) {
         ratemap_worker_count_failure(self->worker, error.code, request->flags);
         return raise_code(error.code, error.message);
@@ -48,7 +48,8 @@ static PyObject *begin(struct limiter *self, ratemap_worker_request *request)
     /* Also reattach if the region is unusable for another reason, such as corruption. */
     if (status < 0 && !RATEMAP_IS_CLIENT_ERROR(status) && status != RATEMAP_ERR_REMOVED &&
         ratemap_health(request->ref->map, NULL) < 0)
-        ratemap_worker_explain(self->worker, request->ref, NULL, RATEMAP_ERR_DESTROYED, NULL);
+        ratemap_worker_describe_error(self->worker, request->ref, NULL, RATEMAP_ERR_DESTROYED,
+                                      NULL);
 
     PyObject *result;
     if (status < 0 || status == RATEMAP_NEEDS_BODY) {

@@ -110,7 +110,8 @@ static PyObject *limiter_prepare(struct limiter *self, PyObject *is_exiting)
     if (Py_IsTrue(is_exiting))
         ratemap_worker_stop(self->worker);
     else
-        ratemap_worker_prepare(self->worker, RATEMAP_NEEDS_OPEN | RATEMAP_NEEDS_SYNCER,
+        ratemap_worker_prepare(self->worker,
+                               RATEMAP_WORKER_NEEDS_OPEN | RATEMAP_WORKER_NEEDS_SYNCER,
                                &(ratemap_error){0});
     PyEval_RestoreThread(thread);
     if (limiter_update_ref(self, NULL))

@@ -80,8 +80,8 @@ static PyObject *run_query(struct limiter *self, const ratemap_query *query)
         return NULL;
     listing.thread = PyEval_SaveThread();
 
-    int status = query->type ? ratemap_records(map, query, add_record, &listing)
-                             : ratemap_denials(map, query, add_denial, &listing);
+    int status = query->type ? ratemap_record_list(map, query, add_record, &listing)
+                             : ratemap_denial_list(map, query, add_denial, &listing);
     if (resume(&listing) && status < 0)
         Py_SETREF(listing.list, raise_status(self, query->policy, status));
     return listing.list;
@@ -124,11 +124,11 @@ static PyObject *read_usage(struct limiter *self, ratemap_policy *policy, ratema
     return Py_BuildValue(
         "{sNsdsNsNszsNsdsNsNsNsN}", "limit", number_or_none(decision->limit, has_limit), "used",
         info.used, "remaining", number_or_none(decision->remaining, has_limit), "reset_at",
-        seconds_or_none(info.reset_ns), "override", info.override[0] ? info.override : NULL,
-        "override_expires_after", seconds_or_none(info.override_ns), "credit", info.credit,
-        "credit_expires_after", seconds_or_none(info.credit_ns), "banned",
-        PyBool_FromLong(info.ban_ns != 0), "ban_expires_after", seconds_or_none(info.ban_ns),
-        "ban_reason", decode_reason(info.ban_reason));
+        seconds_or_none(info.next_reset_ns), "override", info.override[0] ? info.override : NULL,
+        "override_expires_after", seconds_or_none(info.override_left_ns), "credit", info.credit,
+        "credit_expires_after", seconds_or_none(info.credit_left_ns), "banned",
+        PyBool_FromLong(info.ban_left_ns != 0), "ban_expires_after",
+        seconds_or_none(info.ban_left_ns), "ban_reason", decode_reason(info.ban_reason));
 }
 
 PyObject *limiter_usage(struct limiter *self, PyObject *arguments)

@@ -1,20 +1,20 @@
 /* The module's entry point, and access to the log queue that all the process's limiters share. */
 #include "native.h"
 
-ratemap_worker_log *log_queue;
+ratemap_log_queue *log_queue;
 
 static PyObject *log_next(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     ratemap_log_line line;
 
-    if (!ratemap_worker_log_next(log_queue, &line))
+    if (!ratemap_log_queue_next(log_queue, &line))
         Py_RETURN_NONE;
     return Py_BuildValue("iN", line.level, PyUnicode_FromFormat("%s", line.message));
 }
 
 static PyObject *log_fd(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    int fd = ratemap_worker_log_fd(log_queue);
+    int fd = ratemap_log_queue_fd(log_queue);
 
     return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
 }
@@ -35,7 +35,7 @@ PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    if (!log_queue && !(log_queue = ratemap_worker_log_create()))
+    if (!log_queue && !(log_queue = ratemap_log_queue_create()))
         return PyErr_NoMemory();
 
     PyObject *module = PyModule_Create(&definition);
@@ -53,10 +53,10 @@ PyMODINIT_FUNC PyInit__native(void)
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_ATTACH_ONLY) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_PRIVATE) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_OPEN_OR_ATTACH) < 0 ||
-                   PyModule_AddIntMacro(module, RATEMAP_OVERRIDE) < 0 ||
-                   PyModule_AddIntMacro(module, RATEMAP_CREDIT) < 0 ||
-                   PyModule_AddIntMacro(module, RATEMAP_BAN) < 0 ||
-                   PyModule_AddIntMacro(module, RATEMAP_ALLOW) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_RECORD_OVERRIDE) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_RECORD_CREDIT) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_RECORD_BAN) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_RECORD_ALLOW) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_COUNTER_GET) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_COUNTER_ADD) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_COUNTER_SET) < 0 ||
@@ -65,7 +65,7 @@ PyMODINIT_FUNC PyInit__native(void)
                    PyModule_AddIntMacro(module, RATEMAP_COUNTER_IF_ABSENT) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_COUNTER_RENEW) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_COUNTER_BOUNDED) < 0 ||
-                   PyModule_AddIntMacro(module, RATEMAP_NEEDS_OPEN) < 0 ||
+                   PyModule_AddIntMacro(module, RATEMAP_WORKER_NEEDS_OPEN) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_LOG_ERROR) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_LOG_WARNING) < 0 ||
                    PyModule_AddIntMacro(module, RATEMAP_LOG_SYNCER) < 0))

@@ -59,7 +59,7 @@ PyObject *raise_closed(void);
 PyObject *raise_body_needed(void);
 
 /* module.c */
-extern ratemap_worker_log *log_queue;
+extern ratemap_log_queue *log_queue;
 
 /* limiter.c. limiter_save_name records the name of a policy or route in `names`.
  * limiter_update_ref switches to the worker's map. If there is none, it only fills `error`. */

@@ -17,11 +17,9 @@ static ratemap_worker_check *usable_check(const struct decision *decision)
 /* The ticket and the permits belong to the decision. */
 void settlement_end(struct decision *decision)
 {
-    ratemap_worker_response options = {sizeof options, RATEMAP_END_KEEP_PERMITS};
-
     LOCK_LIMITER(decision->limiter);
     if (decision->check && decision->check->has_decision)
-        ratemap_worker_end(usable_check(decision), &options);
+        ratemap_worker_end(usable_check(decision), RATEMAP_END_KEEP_PERMITS);
     free(decision->check);
     decision->check = NULL;
 }

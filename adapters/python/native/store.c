@@ -49,7 +49,7 @@ static bool flush_log(void)
 {
     ratemap_log_line line;
 
-    while (ratemap_worker_log_next(log_queue, &line)) {
+    while (ratemap_log_queue_next(log_queue, &line)) {
         PyObject *process = PyImport_ImportModule("ratemap._process");
         PyObject *result = process ? PyObject_CallMethod(process, "log_line", "iN", line.level,
                                                          PyUnicode_FromFormat("%s", line.message))
@@ -92,9 +92,9 @@ static bool finish(struct store *self, const struct target *target, int status)
     ratemap_error error;
 
     Py_XDECREF(target->key_owner);
-    return status >= 0 ||
-           raise_code(ratemap_worker_explain(self->worker, NULL, target->policy, status, &error),
-                      error.message);
+    return status >= 0 || raise_code(ratemap_worker_describe_error(self->worker, NULL,
+                                                                   target->policy, status, &error),
+                                     error.message);
 }
 
 /* An int of any size is clamped, so that the library refuses it. */
@@ -189,7 +189,7 @@ static PyObject *store_clear(struct store *self, PyObject *const *values, Py_ssi
         return NULL;
 
     int status = has_key ? ratemap_reset(target.policy, target.key.start, target.key.length)
-                         : ratemap_clear(target.policy);
+                         : ratemap_policy_reset(target.policy);
     return finish(self, &target, status) ? PyLong_FromLong(status) : NULL;
 }
 

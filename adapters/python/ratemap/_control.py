@@ -8,7 +8,13 @@ from typing import Any
 
 from . import _native, _process
 from ._errors import InvalidArgumentError
-from ._native import RATEMAP_ALLOW, RATEMAP_BAN, RATEMAP_CREDIT, RATEMAP_OVERRIDE, Core
+from ._native import (
+    RATEMAP_RECORD_ALLOW,
+    RATEMAP_RECORD_BAN,
+    RATEMAP_RECORD_CREDIT,
+    RATEMAP_RECORD_OVERRIDE,
+    Core,
+)
 from ._types import Denial, Duration, Explanation, File, Key, KeyUsage, Record
 
 _DENIALS = 0  # in place of a record type
@@ -72,34 +78,36 @@ class KeyControl(Core):
         In a fair-share policy, a key has a weight instead of a limit."""
         given = {} if limit == "" else {"limit": limit}
         self._change(
-            RATEMAP_OVERRIDE, policy, duration, key=key, burst=burst, weight=weight, **given
+            RATEMAP_RECORD_OVERRIDE, policy, duration, key=key, burst=burst, weight=weight, **given
         )
 
     def import_overrides(
         self, policy: str, file: File, *, burst: float = 0, duration: Duration | None = None
     ) -> int:
         """Sets an override for each line "KEY LIMIT" of a file, or none. Returns their number."""
-        return self._change(RATEMAP_OVERRIDE, policy, duration, path=os.fsencode(file), burst=burst)
+        return self._change(
+            RATEMAP_RECORD_OVERRIDE, policy, duration, path=os.fsencode(file), burst=burst
+        )
 
     def clear_override(self, policy: str, key: Key) -> bool:
         """Returns whether the key had an override. It keeps its usage."""
-        return self._change(RATEMAP_OVERRIDE, policy, key=key, clear=True) > 0
+        return self._change(RATEMAP_RECORD_OVERRIDE, policy, key=key, clear=True) > 0
 
     def overrides(self, *, policy: str | None = None, key: Key | None = None) -> list[Record]:
-        return self._records(RATEMAP_OVERRIDE, policy, key)
+        return self._records(RATEMAP_RECORD_OVERRIDE, policy, key)
 
     def grant(
         self, policy: str, key: Key, amount: float, *, duration: Duration | None = None
     ) -> None:
         """Adds one-off credit, which is spent after the key's regular allowance."""
-        self._change(RATEMAP_CREDIT, policy, duration, key=key, amount=amount)
+        self._change(RATEMAP_RECORD_CREDIT, policy, duration, key=key, amount=amount)
 
     def clear_credit(self, policy: str, key: Key) -> bool:
         """Returns whether the key had credit."""
-        return self._change(RATEMAP_CREDIT, policy, key=key, clear=True) > 0
+        return self._change(RATEMAP_RECORD_CREDIT, policy, key=key, clear=True) > 0
 
     def credits(self, *, policy: str | None = None, key: Key | None = None) -> list[Record]:
-        return self._records(RATEMAP_CREDIT, policy, key)
+        return self._records(RATEMAP_RECORD_CREDIT, policy, key)
 
     def ban(
         self,
@@ -111,7 +119,7 @@ class KeyControl(Core):
         cluster: bool = False,
     ) -> None:
         """Bans a key in `policy`, or else an address or network from all HTTP requests."""
-        self._change(RATEMAP_BAN, policy, duration, key=key, reason=reason, cluster=cluster)
+        self._change(RATEMAP_RECORD_BAN, policy, duration, key=key, reason=reason, cluster=cluster)
 
     def import_bans(
         self,
@@ -125,15 +133,15 @@ class KeyControl(Core):
         """Bans the network or key on each line of a file, or none. Returns their number."""
         path = os.fsencode(file)
         return self._change(
-            RATEMAP_BAN, policy, duration, path=path, reason=reason, cluster=cluster
+            RATEMAP_RECORD_BAN, policy, duration, path=path, reason=reason, cluster=cluster
         )
 
     def unban(self, key: Key, *, policy: str | None = None) -> bool:
         """Ends the ban in `policy`, or else everywhere. Returns whether there was one."""
-        return self._change(RATEMAP_BAN, policy, key=key, clear=True) > 0
+        return self._change(RATEMAP_RECORD_BAN, policy, key=key, clear=True) > 0
 
     def bans(self, *, policy: str | None = None, key: Key | None = None) -> list[Record]:
-        return self._records(RATEMAP_BAN, policy, key)
+        return self._records(RATEMAP_RECORD_BAN, policy, key)
 
     def allow(
         self,
@@ -144,14 +152,16 @@ class KeyControl(Core):
         cluster: bool = False,
     ) -> None:
         """Exempts the HTTP requests of an address or network from limits and bans."""
-        self._change(RATEMAP_ALLOW, None, duration, key=network, reason=reason, cluster=cluster)
+        self._change(
+            RATEMAP_RECORD_ALLOW, None, duration, key=network, reason=reason, cluster=cluster
+        )
 
     def clear_allowed(self, network: str) -> bool:
         """Returns whether the network was allowed."""
-        return self._change(RATEMAP_ALLOW, None, key=network, clear=True) > 0
+        return self._change(RATEMAP_RECORD_ALLOW, None, key=network, clear=True) > 0
 
     def allowed_networks(self) -> list[Record]:
-        return self._records(RATEMAP_ALLOW, None, None)
+        return self._records(RATEMAP_RECORD_ALLOW, None, None)
 
     def usage(self, policy: str, key: Key) -> KeyUsage:
         """Describes a key under one policy. Charges nothing."""

@@ -84,7 +84,14 @@ class Permit:
 
 
 class Limiter(KeyControl):
-    """A policy file and its region. Threads and forked children may share one limiter."""
+    """A policy file and its region. Threads and forked children may share one limiter.
+
+    A key is bytes or a str, which is encoded as UTF-8. A `with` block closes the limiter, and calls
+    in other threads then finish or raise ClosedError.
+
+    The limiter follows its file to a new region, and keeps the old one mapped until it is closed.
+    One that was made by from_text() stays in its region.
+    """
 
     def __init__(self, config: File, *, open_mode: OpenMode = "apply-or-attach") -> None:
         self._load(os.fsencode(config), False, open_mode)
@@ -108,7 +115,7 @@ class Limiter(KeyControl):
 
     def _reattach(self) -> None:
         """For the calls that need no syncer."""
-        if self._needs & _native.RATEMAP_NEEDS_OPEN:
+        if self._needs & _native.RATEMAP_WORKER_NEEDS_OPEN:
             _process.prepare(self)
 
     def __enter__(self) -> Self:
@@ -129,14 +136,16 @@ class Limiter(KeyControl):
         return _waiting.run(_waiting.resolve(decision, with_delay=False))
 
     def check_all(self, requests: Iterable[Request]) -> Decision:
-        """Admits and charges every (policy, key) or (policy, key, cost), or charges none."""
+        """Charges all of up to 256 (policy, key) or (policy, key, cost), or charges none."""
         if self._needs:
             _process.prepare(self)
         decision = self._begin(_bounded(requests))
         return self._resolve(decision) if decision._is_pending else decision
 
     async def check_async(self, policy: str, key: Key, cost: float = 1) -> Decision:
-        """Like check(), but does not block the event loop while it waits for Redis or a permit."""
+        """Like check(), but does not block the event loop while it waits for Redis or a permit.
+        If it is cancelled before Redis replies, nothing is charged. Outside asyncio and trio, a
+        call that has to wait raises RuntimeError."""
         return await self.check_all_async(((policy, key, cost),))
 
     async def check_all_async(self, requests: Iterable[Request]) -> Decision:
@@ -152,7 +161,12 @@ class Limiter(KeyControl):
     ) -> Decision:
         """Sleeps until admitted, and then for any delay. Returns a denial as soon as it is clear
         that the request cannot be admitted within `timeout` seconds. Each attempt may take as long
-        as the policy's `max_wait`."""
+        as the policy's `max_wait`, or as `timeout` in [redis].
+
+        A waiter notices a release, a reset or a new limit within 50 ms. Under a cluster policy, it
+        sleeps for `retry_after` instead. An interrupted wait holds no permit, but stays charged if
+        its delay had started.
+        """
         return self.wait_all(((policy, key, cost),), timeout=timeout)
 
     def wait_all(self, requests: Iterable[Request], *, timeout: float | None = None) -> Decision:

@@ -120,7 +120,7 @@ static VALUE decision_merge(VALUE self, VALUE theirs)
 
 static VALUE decision_release(VALUE self)
 {
-    ratemap_worker_end(decision_of(self)->check, NULL);
+    ratemap_worker_end(decision_of(self)->check, 0);
     return Qnil;
 }
 

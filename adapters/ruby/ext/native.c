@@ -2,7 +2,7 @@
 #include "native.h"
 
 VALUE ratemap_module;
-ratemap_worker_log *log_queue;
+ratemap_log_queue *log_queue;
 
 static const char *error_class(int code)
 {
@@ -56,7 +56,7 @@ static VALUE next_log_line(VALUE self)
     ratemap_log_line line;
 
     (void)self;
-    while (ratemap_worker_log_next(log_queue, &line)) {
+    while (ratemap_log_queue_next(log_queue, &line)) {
         if (line.level != RATEMAP_LOG_INFO)
             return rb_assoc_new(
                 ID2SYM(rb_intern(line.level == RATEMAP_LOG_ERROR ? "error" : "warn")),
@@ -69,7 +69,7 @@ RATEMAP_API void Init_native(void);
 
 void Init_native(void)
 {
-    if (!(log_queue = ratemap_worker_log_create()))
+    if (!(log_queue = ratemap_log_queue_create()))
         rb_memerror();
     ratemap_module = rb_define_module("Ratemap");
     rb_define_const(ratemap_module, "VERSION", rb_obj_freeze(rb_str_new_cstr(ratemap_version())));

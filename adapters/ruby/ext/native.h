@@ -15,7 +15,7 @@ struct decision {
 
 /* native.c */
 extern VALUE ratemap_module;
-extern ratemap_worker_log *log_queue;
+extern ratemap_log_queue *log_queue;
 _Noreturn void raise_error(int code, const char *message);
 ratemap_text text_of(VALUE string, const char *what);
 double cost_of(VALUE number);

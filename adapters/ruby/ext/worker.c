@@ -48,7 +48,7 @@ static VALUE worker_open(VALUE self, VALUE raises)
 {
     ratemap_error error;
 
-    if (ratemap_worker_prepare(worker_of(self), RATEMAP_NEEDS_OPEN,
+    if (ratemap_worker_prepare(worker_of(self), RATEMAP_WORKER_NEEDS_OPEN,
                                RTEST(raises) ? &error : NULL) &&
         RTEST(raises))
         raise_error(error.code, error.message);
@@ -81,7 +81,8 @@ static int check_status(ratemap_worker *worker, const ratemap_policy *policy, in
     ratemap_error error;
 
     if (status < 0)
-        raise_error(ratemap_worker_explain(worker, NULL, policy, status, &error), error.message);
+        raise_error(ratemap_worker_describe_error(worker, NULL, policy, status, &error),
+                    error.message);
     return status;
 }
 
@@ -150,7 +151,7 @@ static VALUE worker_clear(VALUE self, VALUE table)
     ratemap_worker *worker = worker_of(self);
     ratemap_policy *policy = find(worker, table);
 
-    return INT2NUM(check_status(worker, policy, ratemap_clear(policy)));
+    return INT2NUM(check_status(worker, policy, ratemap_policy_reset(policy)));
 }
 
 void define_worker(void)

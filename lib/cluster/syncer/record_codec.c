@@ -54,7 +54,7 @@ static char *put_id(char *out, const struct region_view *region_view,
 static char *put_cause(char *out, const struct region_view *region_view,
                        const struct record_data *data)
 {
-    bool has_cause = data->type == RATEMAP_BAN && data->policy == 0 && data->ban.cause != 0;
+    bool has_cause = data->type == RATEMAP_RECORD_BAN && data->policy == 0 && data->ban.cause != 0;
     struct record_ref ref = has_cause
                                 ? record_find_in(&region_view->records.current, data->ban.cause)
                                 : (struct record_ref){0};
@@ -68,7 +68,7 @@ static char *put_cause(char *out, const struct region_view *region_view,
 char *record_encode(const struct record_codec *codec, struct pair head,
                     const struct record_data *data, char line[RECORD_LINE_BYTES])
 {
-    bool is_ban = data->type >= RATEMAP_BAN;
+    bool is_ban = data->type >= RATEMAP_RECORD_BAN;
     uint64_t end_ns = is_ban ? head.state : data->expires_ns;
     uint64_t kept_ns =
         is_automatic_ban(data) ? data->expires_ns : max_u64(end_ns, codec->now) + TOMBSTONE_NS;
@@ -79,12 +79,12 @@ char *record_encode(const struct record_codec *codec, struct pair head,
 
     if (is_ban)
         memcpy(values, (uint64_t[4]){data->ban.step}, sizeof values);
-    if (data->type == RATEMAP_CREDIT)
+    if (data->type == RATEMAP_RECORD_CREDIT)
         memcpy(values, (uint64_t[4]){data->credit.granted_milli, data->credit.id}, sizeof values);
 
     out = put_field(put_field(out, data->version >> 1), redis_time_us(codec, kept_ns));
-    out = data->type == RATEMAP_CREDIT ? put_field(out, data->credit.base_version)
-                                       : put_text(out, " -1");
+    out = data->type == RATEMAP_RECORD_CREDIT ? put_field(out, data->credit.base_version)
+                                              : put_text(out, " -1");
     out = put_text(put_field(out, origin_of(codec->region_view)), "/");
     out = put_decimal(put_text(put_decimal(out, data->version >> 1), "/"), values[0]);
     out = put_field(out, data->flags & SHARED_FLAGS);
@@ -128,7 +128,7 @@ static bool read_network(const struct region *region, struct draft *draft)
     struct network network;
 
     memcpy(&network, draft->data.key, sizeof network);
-    if (draft->data.type < RATEMAP_BAN || draft->data.key_length != sizeof network ||
+    if (draft->data.type < RATEMAP_RECORD_BAN || draft->data.key_length != sizeof network ||
         address_bits(&network.first) == 0 || network.bits > address_bits(&network.first))
         return false;
     draft->fingerprint =
@@ -147,7 +147,7 @@ static bool read_id(const struct region_view *region_view, struct span id, struc
     uint64_t number;
     size_t length;
 
-    if (!span_read_number(type, RATEMAP_ALLOW, &number) || number == 0 ||
+    if (!span_read_number(type, RATEMAP_RECORD_ALLOW, &number) || number == 0 ||
         !span_copy(name, sizeof name, policy) ||
         !read_hex(id, data->key, RECORD_KEY_BYTES, &length) || length == 0)
         return false;
@@ -158,7 +158,7 @@ static bool read_id(const struct region_view *region_view, struct span id, struc
         return read_network(region, draft);
 
     *view = region_view_find_id(region_view, policy_id(policy_salt(name)));
-    if (!*view || !(*view)->local || data->type == RATEMAP_ALLOW)
+    if (!*view || !(*view)->local || data->type == RATEMAP_RECORD_ALLOW)
         return false;
     data->policy = policy_id((*view)->salt);
     draft->fingerprint = record_fingerprint(
@@ -175,11 +175,11 @@ static bool read_values(const struct view *view, const uint64_t numbers[NUMBERS]
     struct record_data *data = &draft->data;
     size_t length = 0;
 
-    if (data->type == RATEMAP_OVERRIDE) {
+    if (data->type == RATEMAP_RECORD_OVERRIDE) {
         data->limit = override_with_bucket(
             &view->policy, (struct limit){numbers[A], numbers[B], numbers[C], numbers[D]},
             data->flags & RECORD_HAS_BURST);
-    } else if (data->type == RATEMAP_CREDIT) {
+    } else if (data->type == RATEMAP_RECORD_CREDIT) {
         draft->state = data->credit.granted_milli = data->credit.base_granted_milli = numbers[A];
         data->credit.id = numbers[B];
         data->credit.base_version = numbers[VERSION];
@@ -189,7 +189,7 @@ static bool read_values(const struct view *view, const uint64_t numbers[NUMBERS]
             reason.length > 0 && read_hex(span_tail(reason, 1), data->ban.text + data->key_length,
                                           RECORD_TEXT_BYTES - data->key_length, &length);
         data->ban.step =
-            data->type == RATEMAP_BAN ? (uint16_t)min_u64(numbers[A], BAN_STEPS_MAX) : 0;
+            data->type == RATEMAP_RECORD_BAN ? (uint16_t)min_u64(numbers[A], BAN_STEPS_MAX) : 0;
         data->ban.reason_length = (uint16_t)length;
         return is_valid;
     }
@@ -202,8 +202,8 @@ static void read_cause(const struct region_view *region_view, struct span id,
     struct draft cause = {0};
     const struct view *view;
 
-    if (data->type == RATEMAP_BAN && data->policy == 0 && read_id(region_view, id, &cause, &view) &&
-        view && cause.data.type == RATEMAP_BAN)
+    if (data->type == RATEMAP_RECORD_BAN && data->policy == 0 &&
+        read_id(region_view, id, &cause, &view) && view && cause.data.type == RATEMAP_RECORD_BAN)
         data->ban.cause = cause.fingerprint;
 }
 

@@ -11,7 +11,7 @@
 /* An automatic ban is needed for as long as its step is remembered. */
 static bool has_ended(const struct draft *draft, uint64_t now)
 {
-    if (draft->data.type >= RATEMAP_BAN && (draft->state == 0 || draft->data.ban.step == 0))
+    if (draft->data.type >= RATEMAP_RECORD_BAN && (draft->state == 0 || draft->data.ban.step == 0))
         return now >= draft->state;
     return now >= draft->data.expires_ns;
 }
@@ -55,12 +55,12 @@ struct local_record {
 static void end(const struct region_view *region_view, const struct draft *remote)
 {
     const struct view *view = region_view_find_id(region_view, remote->data.policy);
-    bool is_ban = remote->data.type == RATEMAP_BAN;
+    bool is_ban = remote->data.type == RATEMAP_RECORD_BAN;
     struct record_data data;
 
     /* The key may have been reset too. A denial from before that must not start another ban. */
     if (is_ban && view && sharing_is_leased(&view->quota.sharing))
-        lease_forget_denial(view, key_of_record(view, remote->fingerprint, RATEMAP_BAN));
+        lease_forget_denial(view, key_of_record(view, remote->fingerprint, RATEMAP_RECORD_BAN));
     record_end(region_view, remote->fingerprint);
 
     /* A check may already have started the next ban. */
@@ -77,7 +77,7 @@ static bool replace(struct merger *merger, const struct local_record *local, str
         end(merger->locked.region_view, &draft);
         return true;
     }
-    if (draft.data.type == RATEMAP_CREDIT && draft.data.credit.id == local->data.credit.id)
+    if (draft.data.type == RATEMAP_RECORD_CREDIT && draft.data.credit.id == local->data.credit.id)
         draft.state = subtract_or_zero(
             draft.data.credit.granted_milli,
             subtract_or_zero(local->data.credit.granted_milli, local->ref.head.seen.state));
@@ -151,7 +151,7 @@ bool record_merge(struct merger *merger, const struct remote_record *remote)
     const struct region_view *region_view = merger->locked.region_view;
     const struct draft *draft = &remote->draft;
     uint64_t now = records_now(region_view), version = draft->data.version >> 1;
-    bool is_credit = draft->data.type == RATEMAP_CREDIT;
+    bool is_credit = draft->data.type == RATEMAP_RECORD_CREDIT;
     struct local_record local = {0};
 
     if (region_view->records.current.header)

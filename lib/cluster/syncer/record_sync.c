@@ -182,7 +182,7 @@ static void add_to_request(struct record_sync *sync, const struct record_codec *
     sync->request_length =
         (size_t)(record_encode(codec, ref->head.seen, data, line) - sync->request);
     sync->request_count++;
-    if (view && data->type == RATEMAP_CREDIT && codec->now < data->expires_ns)
+    if (view && data->type == RATEMAP_RECORD_CREDIT && codec->now < data->expires_ns)
         dispatcher_renew_credit(sync->dispatcher, view,
                                 key_of_record(view, ref->head.seen.tag, data->type),
                                 key_digest_of(data->key, data->key_length));

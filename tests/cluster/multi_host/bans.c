@@ -12,7 +12,7 @@ DEPLOYMENT_SUITE(bans);
 static void await_ban(const struct deployment *deployment, const char *key, bool is_banned)
 {
     for (int host = 0; has_host(deployment, host); host++)
-        AWAIT((info_of(deployment, host, key).ban_ns != 0) == is_banned);
+        AWAIT((info_of(deployment, host, key).ban_left_ns != 0) == is_banned);
 }
 
 static ratemap_decision request_from(const struct deployment *deployment, int host,
@@ -32,7 +32,8 @@ TEST_BOTH_WAYS(bans, an_operators_ban_holds_on_every_host_until_any_of_them_lift
         deployment_start(3, LONG_TIMEOUT, joined(lease, WINDOW(1000)).text);
 
     spend(&deployment, "key", 30);
-    set_record(&deployment, 0, "key", (ratemap_record){.type = RATEMAP_BAN, .reason = "a b\nc"});
+    set_record(&deployment, 0, "key",
+               (ratemap_record){.type = RATEMAP_RECORD_BAN, .reason = "a b\nc"});
     await_ban(&deployment, "key", true);
     for (int host = 0; has_host(&deployment, host); host++) {
         ratemap_decision decision = check(deployment.p[host], "key", 1);
@@ -53,9 +54,10 @@ Test(bans, a_ban_has_the_same_time_left_on_every_host_whatever_the_clock_of_redi
 
     deployment_start_host(&deployment, 1, UNLEASED(3));
     set_record(&deployment, 0, "key",
-               (ratemap_record){.type = RATEMAP_BAN, .duration_ns = DAYS(2)});
+               (ratemap_record){.type = RATEMAP_RECORD_BAN, .duration_ns = DAYS(2)});
     await_ban(&deployment, "key", true);
-    cr_expect_float_eq((double)info_of(&deployment, 1, "key").ban_ns / (double)DAYS(1), 2, 0.01);
+    cr_expect_float_eq((double)info_of(&deployment, 1, "key").ban_left_ns / (double)DAYS(1), 2,
+                       0.01);
 }
 
 /* A cost that can never fit is denied with no wait, so its ban lasts for just the step. */
@@ -65,7 +67,7 @@ TEST_BOTH_WAYS(bans, the_next_ban_takes_the_next_step_on_any_host)
         deployment_start(2, LONG_TIMEOUT, joined(lease, BANNING("2s, 1h, 1d")).text);
 
     cr_expect_eq(check(deployment.p[0], "key", 4).retry_after_ns, SECONDS(2));
-    AWAIT(count_records(&deployment, 1, RATEMAP_BAN) == 1);
+    AWAIT(count_records(&deployment, 1, RATEMAP_RECORD_BAN) == 1);
     await_ban(&deployment, "key", false);
     cr_expect_eq(check(deployment.p[1], "key", 4).retry_after_ns, SECONDS(3600));
     await_ban(&deployment, "key", true);
@@ -86,7 +88,7 @@ static void expect_to_be_let_back_in(const char *lease, bool is_by_reset)
         cr_assert_eq(ratemap_reset(deployment.p[1], "key", 3), RATEMAP_OK);
     else
         cr_assert_eq(clear_record(&deployment, 1, "key", KEY_BAN), 1);
-    await_records(&deployment, RATEMAP_BAN, 0);
+    await_records(&deployment, RATEMAP_RECORD_BAN, 0);
     cr_expect(check(deployment.p[0], "key", 3).allowed);
     cr_expect_eq(check(deployment.p[0], "key", 4).retry_after_ns, SECONDS(3600));
 }
@@ -112,11 +114,11 @@ Test(bans, a_denial_that_was_cached_before_an_unban_starts_no_new_ban)
         uint64_t calls = sync_stats_of(deployment.maps[0]).calls;
 
         pause_ms(300);
-        AWAIT(info_of(&deployment, 0, "key").ban_ns != 0 &&
+        AWAIT(info_of(&deployment, 0, "key").ban_left_ns != 0 &&
               sync_stats_of(deployment.maps[0]).calls > calls);
     }
     clear_record(&deployment, 1, "key", KEY_BAN);
-    await_records(&deployment, RATEMAP_BAN, 0);
+    await_records(&deployment, RATEMAP_RECORD_BAN, 0);
     cr_expect(check(deployment.p[0], "key", 1).allowed);
 }
 
@@ -127,13 +129,14 @@ TEST_BOTH_WAYS(bans, one_unban_on_another_host_lifts_the_bans_of_a_key_and_its_c
 
     for (int is_by_address = 0; is_by_address < 2; is_by_address++) {
         AWAIT(request_from(&deployment, 0, "192.0.2.7").reason == RATEMAP_REASON_BANNED);
-        await_records(&deployment, RATEMAP_BAN, 2);
+        await_records(&deployment, RATEMAP_RECORD_BAN, 2);
         cr_expect_str_eq(ratemap_policy_name(request_from(&deployment, 1, "192.0.2.7").policy),
                          RATEMAP_CLIENT_BAN);
-        cr_expect_eq(is_by_address ? clear_record(&deployment, 1, "192.0.2.7", NETWORK(RATEMAP_BAN))
-                                   : clear_record(&deployment, 1, "key", KEY_BAN),
+        cr_expect_eq(is_by_address
+                         ? clear_record(&deployment, 1, "192.0.2.7", NETWORK(RATEMAP_RECORD_BAN))
+                         : clear_record(&deployment, 1, "key", KEY_BAN),
                      2);
-        await_records(&deployment, RATEMAP_BAN, 0);
+        await_records(&deployment, RATEMAP_RECORD_BAN, 0);
         cr_expect(request_from(&deployment, 0, "192.0.2.7").allowed);
     }
 }
@@ -142,7 +145,7 @@ static void await_permanent_ban(const struct deployment *deployment, const char 
 {
     await_synced(deployment);
     for (int host = 0; has_host(deployment, host); host++)
-        AWAIT(info_of(deployment, host, key).ban_ns == RATEMAP_NEVER);
+        AWAIT(info_of(deployment, host, key).ban_left_ns == RATEMAP_NEVER);
 }
 
 /* The automatic ban is always the later one, but either may reach Redis first. */
@@ -179,7 +182,7 @@ Test(bans, a_host_that_missed_an_unban_does_not_bring_the_ban_back)
     cr_assert_eq(check(deployment.p[1], "key", 4).retry_after_ns, SECONDS(3600));
     AWAIT(record_stats_of(deployment.maps[1]).unsynced == 0);
     start_syncer(deployment.maps[0]);
-    AWAIT(info_of(&deployment, 0, "key").ban_ns > 0);
+    AWAIT(info_of(&deployment, 0, "key").ban_left_ns > 0);
 }
 
 Test(bans, an_unban_holds_if_an_automatic_ban_follows_before_it_is_sent)
@@ -192,7 +195,7 @@ Test(bans, an_unban_holds_if_an_automatic_ban_follows_before_it_is_sent)
     clear_record(&deployment, 1, "key", KEY_BAN);
     cr_assert_eq(check(deployment.p[1], "key", 4).retry_after_ns, SECONDS(3600));
     start_syncer(deployment.maps[1]);
-    AWAIT(info_of(&deployment, 0, "key").ban_ns > 0);
+    AWAIT(info_of(&deployment, 0, "key").ban_left_ns > 0);
 }
 
 TEST_BOTH_WAYS(bans, during_a_fallback_bans_hold_but_none_starts)
@@ -205,18 +208,18 @@ TEST_BOTH_WAYS(bans, during_a_fallback_bans_hold_but_none_starts)
     AWAIT(!sync_stats_of(deployment.maps[0]).is_reachable);
     cr_expect_eq(check(deployment.p[0], "early", 1).reason, RATEMAP_REASON_BANNED);
     cr_expect_eq(admitted_of(deployment.p[0], "late", 10), 3);
-    cr_expect_eq(count_records(&deployment, 0, RATEMAP_BAN), 1);
+    cr_expect_eq(count_records(&deployment, 0, RATEMAP_RECORD_BAN), 1);
 }
 
 Test(bans, networks_are_banned_and_allowed_on_every_host)
 {
     struct deployment deployment = deployment_start(2, LONG_TIMEOUT, UNLEASED(100) ROUTE);
-    ratemap_record own = {sizeof own, RATEMAP_BAN, .key = {"203.0.113.9", 11}};
+    ratemap_record own = {sizeof own, RATEMAP_RECORD_BAN, .key = {"203.0.113.9", 11}};
 
     cr_assert_eq(ratemap_record_set(deployment.maps[0], &own, NULL), RATEMAP_OK);
-    set_record(&deployment, 0, "192.0.2.0/24", NETWORK(RATEMAP_BAN));
-    set_record(&deployment, 0, "2001:db8::/32", NETWORK(RATEMAP_BAN));
-    set_record(&deployment, 0, "192.0.2.8", NETWORK(RATEMAP_ALLOW));
+    set_record(&deployment, 0, "192.0.2.0/24", NETWORK(RATEMAP_RECORD_BAN));
+    set_record(&deployment, 0, "2001:db8::/32", NETWORK(RATEMAP_RECORD_BAN));
+    set_record(&deployment, 0, "192.0.2.8", NETWORK(RATEMAP_RECORD_ALLOW));
     AWAIT(count_records(&deployment, 1, 0) == 3);
     cr_expect_eq(request_from(&deployment, 1, "192.0.2.7").reason, RATEMAP_REASON_BANNED);
     cr_expect_eq(request_from(&deployment, 1, "2001:db8:1::7").reason, RATEMAP_REASON_BANNED);
@@ -224,8 +227,8 @@ Test(bans, networks_are_banned_and_allowed_on_every_host)
     cr_expect_eq(used_in_redis(deployment.redis, "key"), 0);
     cr_expect(request_from(&deployment, 1, "203.0.113.9").allowed);
 
-    clear_record(&deployment, 1, "192.0.2.8", NETWORK(RATEMAP_ALLOW));
+    clear_record(&deployment, 1, "192.0.2.8", NETWORK(RATEMAP_RECORD_ALLOW));
     AWAIT(request_from(&deployment, 0, "192.0.2.8").reason == RATEMAP_REASON_BANNED);
-    clear_record(&deployment, 1, "192.0.2.0/24", NETWORK(RATEMAP_BAN));
+    clear_record(&deployment, 1, "192.0.2.0/24", NETWORK(RATEMAP_RECORD_BAN));
     AWAIT(request_from(&deployment, 0, "192.0.2.8").allowed);
 }

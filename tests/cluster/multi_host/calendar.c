@@ -58,7 +58,7 @@ TEST_BOTH_WAYS(calendar, an_override_keeps_the_calendar)
     struct deployment deployment = start_at(FEBRUARY_1_2024, lease, BERLIN("3/month"));
 
     set_record(&deployment, 0, "key", OVERRIDE("10/month"));
-    await_records(&deployment, RATEMAP_OVERRIDE, 1);
+    await_records(&deployment, RATEMAP_RECORD_OVERRIDE, 1);
     expect_window(&deployment, "key", FEBRUARY_1_2024, DAYS(29));
 }
 

@@ -83,10 +83,11 @@ TEST_BOTH_WAYS(credits, a_credit_expires_on_every_host)
 {
     struct deployment deployment = start(2, lease);
 
-    set_record(&deployment, 0, "key",
-               (ratemap_record){.type = RATEMAP_CREDIT, .amount = 5, .duration_ns = SECONDS(3)});
+    set_record(
+        &deployment, 0, "key",
+        (ratemap_record){.type = RATEMAP_RECORD_CREDIT, .amount = 5, .duration_ns = SECONDS(3)});
     await_credit(&deployment, "key", 5);
-    await_records(&deployment, RATEMAP_CREDIT, 0);
+    await_records(&deployment, RATEMAP_RECORD_CREDIT, 0);
     expect_exactly(&deployment, "key", 10);
     grant_and_await(&deployment, 1, 2, 2);
     expect_exactly(&deployment, "key", 2);
@@ -207,7 +208,7 @@ Test(credits, an_unsent_grant_that_has_expired_does_not_end_a_later_one)
     end_syncer(deployment.syncers[1], SIGTERM);
     set_record(&deployment, 0, "key", CREDIT(5));
     set_record(&deployment, 1, "key",
-               (ratemap_record){.type = RATEMAP_CREDIT, .amount = 7, .duration_ns = 1000});
+               (ratemap_record){.type = RATEMAP_RECORD_CREDIT, .amount = 7, .duration_ns = 1000});
     AWAIT(record_stats_of(deployment.maps[0]).unsynced == 0);
     start_syncer(deployment.maps[1]);
     await_synced(&deployment);
@@ -217,7 +218,7 @@ Test(credits, an_unsent_grant_that_has_expired_does_not_end_a_later_one)
 Test(credits, redis_keeps_what_is_spent_for_as_long_as_a_later_grant_extends_the_credit)
 {
     struct deployment deployment = deployment_start(1, LONG_TIMEOUT, "lease = off\nlimit = 10/s");
-    ratemap_record credit = {.type = RATEMAP_CREDIT, .amount = 5, .duration_ns = DAYS(1)};
+    ratemap_record credit = {.type = RATEMAP_RECORD_CREDIT, .amount = 5, .duration_ns = DAYS(1)};
 
     set_record(&deployment, 0, "key", credit);
     await_synced(&deployment);

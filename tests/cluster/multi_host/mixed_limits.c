@@ -256,8 +256,9 @@ Test(mixed_limits, release_1_0_shares_the_usage_of_a_key_with_records_but_ignore
     set_limit(OURS, ALGORITHM_fixed_window, 3, "1h");
     set_limit(OTHER, ALGORITHM_fixed_window, 3, "1h");
     set_record(&deployment, OURS, "key", OVERRIDE("5/h"));
-    set_record(&deployment, OURS, "key",
-               (ratemap_record){.type = RATEMAP_CREDIT, .amount = 2, .duration_ns = DAYS(1)});
+    set_record(
+        &deployment, OURS, "key",
+        (ratemap_record){.type = RATEMAP_RECORD_CREDIT, .amount = 2, .duration_ns = DAYS(1)});
     cr_assert(admits(OTHER) && admits(OURS) && admits(OTHER) && !admits(OTHER));
     cr_expect_eq(admitted_of(deployment.p[OURS], "key", 3), 3);
 

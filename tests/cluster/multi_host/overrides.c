@@ -64,10 +64,10 @@ Test(overrides, a_leaky_bucket_delays_by_the_rate_of_the_override)
                           "lease = off\nalgorithm = leaky-bucket\nlimit = 1/m\nqueue = 5");
     cr_expect_eq(check(deployment.p[0], "key", 1).delay_ns, 0);
     set_record(&deployment, 0, "key", OVERRIDE("6/m"));
-    await_records(&deployment, RATEMAP_OVERRIDE, 1);
+    await_records(&deployment, RATEMAP_RECORD_OVERRIDE, 1);
     cr_expect_eq(check(deployment.p[1], "key", 1).delay_ns, SECONDS(10));
     clear_record(&deployment, 1, "key", OVERRIDE(NULL));
-    await_records(&deployment, RATEMAP_OVERRIDE, 0);
+    await_records(&deployment, RATEMAP_RECORD_OVERRIDE, 0);
     cr_expect_eq(check(deployment.p[0], "key", 1).delay_ns, SECONDS(120));
     expect_exactly(&deployment, "key", 3);
 }
@@ -80,9 +80,10 @@ TEST_BOTH_WAYS(overrides, usage_carries_over_when_an_override_expires)
 
     override_and_await(&deployment, 0, "key", 5);
     expect_exactly(&deployment, "key", 5);
-    set_record(
-        &deployment, 0, "key",
-        (ratemap_record){.type = RATEMAP_OVERRIDE, .limit = limit.text, .duration_ns = SECONDS(1)});
+    set_record(&deployment, 0, "key",
+               (ratemap_record){.type = RATEMAP_RECORD_OVERRIDE,
+                                .limit = limit.text,
+                                .duration_ns = SECONDS(1)});
     await_limit(&deployment, "key", 20);
     expect_exactly(&deployment, "key", 15);
 }
@@ -93,7 +94,7 @@ Test(overrides, a_lease_from_before_a_lower_limit_is_not_spent)
 
     cr_assert_eq(admitted_of(deployment.p[1], "key", 1000), 1000);
     set_record(&deployment, 0, "key", OVERRIDE(long_limit(1003).text));
-    await_records(&deployment, RATEMAP_OVERRIDE, 1);
+    await_records(&deployment, RATEMAP_RECORD_OVERRIDE, 1);
     expect_exactly(&deployment, "key", 3);
 }
 
@@ -111,8 +112,9 @@ TEST_BOTH_WAYS(overrides, an_unlimited_key_is_not_charged)
     struct deployment deployment = deployment_start(2, LONG_TIMEOUT, joined(lease, WINDOW(5)).text);
 
     spend(&deployment, "key", 2);
-    set_record(&deployment, 0, "key",
-               (ratemap_record){.type = RATEMAP_OVERRIDE, .flags = RATEMAP_RECORD_UNLIMITED});
+    set_record(
+        &deployment, 0, "key",
+        (ratemap_record){.type = RATEMAP_RECORD_OVERRIDE, .flags = RATEMAP_RECORD_UNLIMITED});
     await_limit(&deployment, "key", INFINITY);
     cr_expect_eq(admitted_of(deployment.p[1], "key", 100), 100);
     clear_record(&deployment, 1, "key", OVERRIDE(NULL));

@@ -59,7 +59,7 @@ static void ignore(const ratemap_record *record, void *context)
 int count_records(const struct deployment *deployment, int host, ratemap_record_type type)
 {
     ratemap_query query = {.size = sizeof query, .type = type};
-    int count = ratemap_records(deployment->maps[host], &query, ignore, NULL);
+    int count = ratemap_record_list(deployment->maps[host], &query, ignore, NULL);
 
     cr_assert_geq(count, 0);
     return count;

@@ -30,9 +30,9 @@ void set_record(const struct deployment *deployment, int host, const char *key,
 int clear_record(const struct deployment *deployment, int host, const char *key,
                  ratemap_record record);
 
-#define OVERRIDE(text)    ((ratemap_record){.type = RATEMAP_OVERRIDE, .limit = (text)})
-#define CREDIT(tokens)    ((ratemap_record){.type = RATEMAP_CREDIT, .amount = (tokens)})
-#define KEY_BAN           ((ratemap_record){.type = RATEMAP_BAN})
+#define OVERRIDE(text)    ((ratemap_record){.type = RATEMAP_RECORD_OVERRIDE, .limit = (text)})
+#define CREDIT(tokens)    ((ratemap_record){.type = RATEMAP_RECORD_CREDIT, .amount = (tokens)})
+#define KEY_BAN           ((ratemap_record){.type = RATEMAP_RECORD_BAN})
 #define NETWORK(its_type) ((ratemap_record){.type = (its_type), .flags = RATEMAP_RECORD_CLUSTER})
 
 /* "COUNT/PERIOD", with the period that LONG_PERIOD stands for. */

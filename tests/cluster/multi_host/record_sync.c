@@ -22,8 +22,8 @@ static void set_operators_records(const struct deployment *deployment, int host)
     set_record(deployment, host, "override", OVERRIDE(long_limit(20).text));
     set_record(deployment, host, "credit", CREDIT(5));
     set_record(deployment, host, "banned", KEY_BAN);
-    set_record(deployment, host, "192.0.2.0/24", NETWORK(RATEMAP_BAN));
-    set_record(deployment, host, "198.51.100.0/24", NETWORK(RATEMAP_ALLOW));
+    set_record(deployment, host, "192.0.2.0/24", NETWORK(RATEMAP_RECORD_BAN));
+    set_record(deployment, host, "198.51.100.0/24", NETWORK(RATEMAP_RECORD_ALLOW));
 }
 
 static void set_each_kind(const struct deployment *deployment, int host)
@@ -42,7 +42,7 @@ static void expect_each_kind(const struct deployment *deployment)
         cr_expect_eq(peek(deployment->p[host], "credit", 1).remaining, 15);
         cr_expect_eq(peek(deployment->p[host], "banned", 1).reason, RATEMAP_REASON_BANNED);
         cr_expect_eq(peek(deployment->p[host], "automatic", 1).reason, RATEMAP_REASON_BANNED);
-        cr_expect_eq(count_records(deployment, host, RATEMAP_ALLOW), 1);
+        cr_expect_eq(count_records(deployment, host, RATEMAP_RECORD_ALLOW), 1);
     }
 }
 
@@ -59,9 +59,9 @@ static struct deployment start_with_each_kind(const char *policy)
 static void await_catching_up(const struct deployment *deployment)
 {
     set_record(deployment, 1, "marker", KEY_BAN);
-    AWAIT(info_of(deployment, 0, "marker").ban_ns != 0);
+    AWAIT(info_of(deployment, 0, "marker").ban_left_ns != 0);
     clear_record(deployment, 0, "marker", KEY_BAN);
-    AWAIT(info_of(deployment, 1, "marker").ban_ns == 0);
+    AWAIT(info_of(deployment, 1, "marker").ban_left_ns == 0);
 }
 
 TEST_BOTH_WAYS(record_sync, a_host_that_joins_or_restarts_with_a_new_region_gets_the_records)
@@ -164,9 +164,9 @@ Test(record_sync, a_host_gets_the_records_of_a_policy_once_it_shares_that_policy
     for (int host = 0; has_host(&deployment, host); host++)
         deployment.p[host] = ratemap_find(deployment.maps[host], "q");
     set_record(&deployment, 0, "key", OVERRIDE("20/d"));
-    set_record(&deployment, 0, "192.0.2.7", NETWORK(RATEMAP_BAN));
-    await_records(&deployment, RATEMAP_BAN, 1);
-    cr_expect_eq(count_records(&deployment, 1, RATEMAP_OVERRIDE), 0);
+    set_record(&deployment, 0, "192.0.2.7", NETWORK(RATEMAP_RECORD_BAN));
+    await_records(&deployment, RATEMAP_RECORD_BAN, 1);
+    cr_expect_eq(count_records(&deployment, 1, RATEMAP_RECORD_OVERRIDE), 0);
     deployment_apply(&deployment, 1, joined(other, "scope = cluster").text);
     await_limit(&deployment, "key", 20);
 }
@@ -218,7 +218,7 @@ Test(record_sync, the_hosts_restore_the_latest_changes_after_a_failover_has_lost
 
 static void import_overrides(const struct deployment *deployment, int host, int keys, int count)
 {
-    ratemap_record model = {sizeof model, RATEMAP_OVERRIDE, .policy = deployment->p[host]};
+    ratemap_record model = {sizeof model, RATEMAP_RECORD_OVERRIDE, .policy = deployment->p[host]};
     FILE *file = fopen(scratch_path("overrides"), "w");
 
     cr_assert_not_null(file);
@@ -286,16 +286,16 @@ Test(record_sync, a_host_with_a_full_table_logs_it_once_and_catches_up_when_it_h
     deployment.maps[1] = open_text("%s", policy_file_text(&deployment, small).text);
     deployment.p[1] = ratemap_find(deployment.maps[1], "p");
 
-    ratemap_record own = {sizeof own, RATEMAP_BAN, .key = {"192.0.2.7", 9}};
+    ratemap_record own = {sizeof own, RATEMAP_RECORD_BAN, .key = {"192.0.2.7", 9}};
     ratemap_sync_options options = {sizeof options, .report = count_full_table,
                                     .context = (void *)&logged};
     cr_assert_eq(ratemap_record_set(deployment.maps[1], &own, NULL), RATEMAP_OK);
     cr_assert_eq(ratemap_sync_start(deployment.maps[1], &options, NULL), RATEMAP_OK);
     AWAIT(logged > 0);
-    cr_expect_eq(count_records(&deployment, 1, RATEMAP_OVERRIDE), 4);
+    cr_expect_eq(count_records(&deployment, 1, RATEMAP_RECORD_OVERRIDE), 4);
 
     cr_assert_eq(ratemap_record_clear(deployment.maps[1], &own, NULL), 1);
-    AWAIT(count_records(&deployment, 1, RATEMAP_OVERRIDE) == 5);
+    AWAIT(count_records(&deployment, 1, RATEMAP_RECORD_OVERRIDE) == 5);
     deployment_apply(&deployment, 1, WINDOW(10) "[ratemap]\nmax_records = 6\n");
     await_overrides(&deployment, 6, 100);
     cr_expect_eq(logged, 1);

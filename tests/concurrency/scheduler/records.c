@@ -48,8 +48,9 @@ static const char *policies(void)
 
 static void set_limit(ratemap_policy *policy, int count, int64_t duration_ns)
 {
-    must_set(policy->map, RECORD(RATEMAP_OVERRIDE, policy, "used", .duration_ns = duration_ns,
-                                 .limit = limit_for(sim.algorithm, count, PERIOD).text));
+    must_set(policy->map,
+             RECORD(RATEMAP_RECORD_OVERRIDE, policy, "used", .duration_ns = duration_ns,
+                    .limit = limit_for(sim.algorithm, count, PERIOD).text));
 }
 
 static void apply(ratemap *map)
@@ -77,7 +78,7 @@ static void run_command(ratemap *map, enum command command)
         host.now_ns += SECONDS(1);
         break;
     case CLEAR:
-        must_clear(map, RECORD(RATEMAP_OVERRIDE, policy, "used"));
+        must_clear(map, RECORD(RATEMAP_RECORD_OVERRIDE, policy, "used"));
         break;
     case GRANT:
         sim.maybe_granted++;
@@ -209,7 +210,7 @@ static void audit(ratemap *map)
     if (ratemap_verify(map, NULL, NULL, NULL) != RATEMAP_OK)
         harness_fail("the region is damaged");
 
-    int bans = ratemap_records(map, QUERY(.policy = strict), note_step, &step);
+    int bans = ratemap_record_list(map, QUERY(.policy = strict), note_step, &step);
     if (bans < (sim.was_over || sim.has_operators_ban) || step > !sim.has_operators_ban)
         harness_fail("a ban was lost or replaced");
     make_request(map, CHECK_BANNED);

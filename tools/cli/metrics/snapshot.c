@@ -81,16 +81,16 @@ static void count_record(const ratemap_record *record, void *context)
             return;
         counts = &snapshot->policies[policy - snapshot->policies].records;
     }
-    counts->overrides += record->type == RATEMAP_OVERRIDE;
-    counts->credits += record->type == RATEMAP_CREDIT;
-    counts->bans += record->type == RATEMAP_BAN;
-    counts->allowed += record->type == RATEMAP_ALLOW;
+    counts->overrides += record->type == RATEMAP_RECORD_OVERRIDE;
+    counts->credits += record->type == RATEMAP_RECORD_CREDIT;
+    counts->bans += record->type == RATEMAP_RECORD_BAN;
+    counts->allowed += record->type == RATEMAP_RECORD_ALLOW;
 }
 
 static int read_records(struct snapshot *snapshot, ratemap *map)
 {
     int status = ratemap_region_record_stats(map, &snapshot->record_stats);
-    return status < 0 ? status : ratemap_records(map, NULL, count_record, snapshot);
+    return status < 0 ? status : ratemap_record_list(map, NULL, count_record, snapshot);
 }
 
 bool policy_is_cluster(const struct policy_snapshot *policy)
@@ -169,7 +169,8 @@ int snapshot_take(struct snapshot *snapshot, ratemap *map)
         status = read_records(snapshot, map);
     if (status >= 0)
         status = read_routes(&snapshot->routes, map, ratemap_route_at);
-    return status < 0 ? status : read_routes(&snapshot->descriptors, map, ratemap_descriptor_at);
+    return status < 0 ? status
+                      : read_routes(&snapshot->descriptors, map, ratemap_descriptor_section_at);
 }
 
 void snapshot_free(struct snapshot *snapshot)

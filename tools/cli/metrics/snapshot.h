@@ -17,7 +17,7 @@ struct policy_snapshot {
     int denied_key_count;
     ratemap_denied_key denied_keys[RATEMAP_DENIED_KEYS_MAX];
     int heavy_key_count;
-    ratemap_heavy_key heavy_keys[RATEMAP_HEAVIEST_KEYS_MAX];
+    ratemap_heaviest_key heavy_keys[RATEMAP_HEAVIEST_KEYS_MAX];
 };
 
 struct route_snapshot {

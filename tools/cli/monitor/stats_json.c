@@ -40,7 +40,7 @@ static json_object *json_for_denied_keys(const struct policy_snapshot *policy)
 static void add_heaviest_keys(json_object *list, const struct policy_snapshot *policy)
 {
     for (int i = 0; i < policy->heavy_key_count; i++) {
-        const ratemap_heavy_key *key = &policy->heavy_keys[i];
+        const ratemap_heaviest_key *key = &policy->heavy_keys[i];
         json_object *object = json_append_object(list);
 
         json_add_bytes(object, "key", (const char *)key->key, key->key_len);

@@ -168,7 +168,7 @@ static void write_heaviest_keys(const struct layout *layout, size_t shown)
         int count = is_shown(layout->history, i, shown) ? policy->heavy_key_count : 0;
 
         for (int rank = 0; rank < count && rank < HEAVY_KEYS_SHOWN; rank++) {
-            const ratemap_heavy_key *key = &policy->heavy_keys[rank];
+            const ratemap_heaviest_key *key = &policy->heavy_keys[rank];
 
             if (!has_heading)
                 fprintf(layout->file, "\n%-*s %8s %6s  %s\n", layout->name_width, "POLICY",

@@ -62,7 +62,8 @@ bool limiter_start_syncer(struct server *server)
 
 void limiter_refresh(struct server *server)
 {
-    unsigned tasks = RATEMAP_NEEDS_OPEN | (server->number == MASTER ? 0U : RATEMAP_NEEDS_SYNCER);
+    unsigned tasks =
+        RATEMAP_WORKER_NEEDS_OPEN | (server->number == MASTER ? 0U : RATEMAP_WORKER_NEEDS_SYNCER);
 
     if (ratemap_worker_needs(server->limiter, server->ref) == 0)
         return;
@@ -79,7 +80,8 @@ static int health_of(const struct server *server)
 int limiter_check_health(struct server *server)
 {
     if (server->ref && health_of(server) == RATEMAP_ERR_DESTROYED)
-        ratemap_worker_explain(server->limiter, server->ref, NULL, RATEMAP_ERR_DESTROYED, NULL);
+        ratemap_worker_describe_error(server->limiter, server->ref, NULL, RATEMAP_ERR_DESTROYED,
+                                      NULL);
     limiter_refresh(server);
     return health_of(server);
 }

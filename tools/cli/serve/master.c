@@ -182,7 +182,7 @@ static void stop_workers(struct master *master)
 static void warn_about_policies(const struct master *master)
 {
     ratemap *map = master->server.ref->map;
-    bool has_descriptors = ratemap_descriptor_at(map, 0);
+    bool has_descriptors = ratemap_descriptor_section_at(map, 0);
 
     warn_about_unsupported_routes(map);
     if (master->has_envoy && !has_descriptors)

@@ -10,9 +10,7 @@ bool check_must_wait(const ratemap_worker_check *check)
 
 void check_end(ratemap_worker_check *check, bool was_answered)
 {
-    uint64_t flags = was_answered ? RATEMAP_END_KEEP_PERMITS : 0;
-
-    ratemap_worker_end(check, &(ratemap_worker_response){sizeof(ratemap_worker_response), flags});
+    ratemap_worker_end(check, was_answered ? RATEMAP_END_KEEP_PERMITS : 0);
     free(check);
 }
 

@@ -85,6 +85,36 @@ groups:
           summary: A server refuses requests because it cannot check them
           description: The limiter is failing, for example because a policy is missing. See the server's error log.
 
+      - alert: RatemapNoDescriptorMatches
+        expr: |
+          rate(ratemap_http_unmatched_descriptors_total[5m]) > 0
+          unless on (job, instance)
+            rate(ratemap_descriptor_allowed_total[5m]) + rate(ratemap_descriptor_denied_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: No descriptor from Envoy matches a section, so nothing is limited
+          description: Compare the domain and the entries in Envoy's configuration with the `[descriptor]` sections.
+
+      - alert: RatemapResponsesMissing
+        expr: rate(ratemap_route_response_fallbacks_total[5m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The route {{ $labels.route }} cannot charge requests by their response"
+          description: The server does not report responses, or they lack a valid cost header. See the server's error log.
+
+      - alert: RatemapPermitsUnowned
+        expr: rate(ratemap_unowned_total[5m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.policy }} cannot record who holds its permits"
+          description: A killed worker's permits stay held until `hold` ends. Raise `max_owned_permits` and run `ratemap apply`.
+
       # Alerts for cluster policies.
       - alert: RatemapFallingBack
         expr: rate(ratemap_fallback_total[1m]) > 0

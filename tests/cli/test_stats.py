@@ -25,6 +25,12 @@ scope = cluster
 """
 
 
+def metrics_in(text):
+    """The names of the metrics. A histogram is named by its buckets."""
+    names = set(re.findall(r"ratemap_\w+(?=[{\[ ])", re.sub(r"(?m)^#.*", "", text)))
+    return {name for name in names if not name.endswith(("_sum", "_count"))}
+
+
 class Stats(Case):
     def setUp(self):
         super().setUp()
@@ -110,14 +116,22 @@ class Stats(Case):
         self.assertEqual(json.loads(self.succeeds("stats", "--json"))["clock"], "system")
         self.assertIn("\nratemap_region_cpu_clock 0\n", self.succeeds("stats", "--prometheus"))
 
-    def test_the_examples_use_only_metrics_that_exist(self):
-        self.configure(POLICIES + SHARED + "[policy pool]\nalgorithm = fair-share\nlimit = 8")
+    def offered_metrics(self):
+        pool = "[policy pool]\nalgorithm = fair-share\nlimit = 8\n"
+        route = "[route r]\nmatch = /*\napply = pool\n"
+        descriptor = "[descriptor d]\ndomain = edge\nmatch = user\napply = pool\n"
+        self.configure(POLICIES + SHARED + pool + route + descriptor)
         self.succeeds("apply")
-        offered = set(re.findall(r"^ratemap_\w+", self.succeeds("stats", "--prometheus"), re.M))
-        for name in ["alerts.yml", "grafana.json"]:
-            used = set(re.findall(r"ratemap_\w+", (EXAMPLES / name).read_text()))
-            self.assertGreater(len(used), 3)
-            self.assertLessEqual(used, offered)
+        return metrics_in(self.succeeds("stats", "--prometheus"))
+
+    def test_the_alerts_use_only_metrics_that_exist(self):
+        used = metrics_in((EXAMPLES / "alerts.yml").read_text())
+        self.assertGreater(len(used), 3)
+        self.assertLessEqual(used, self.offered_metrics())
+
+    def test_the_dashboard_shows_every_metric_but_the_regions_own(self):
+        offered = {name for name in self.offered_metrics() if "_region_" not in name}
+        self.assertEqual(metrics_in((EXAMPLES / "grafana.json").read_text()), offered)
 
     def test_the_dashboards_queries_parse(self):
         panels = json.loads((EXAMPLES / "grafana.json").read_text())["panels"]
@@ -138,6 +152,9 @@ class Stats(Case):
         healthy |= {f"{name}_total": "0x60" for name in ["denied", "evicted", "table_full"]}
         healthy |= {"records": "10x60", "max_records": "100x60"}
         healthy |= {"evicted_bans_total": "3x60", "unsynced_records": "0 4 0x58"}
+        healthy |= {"route_response_fallbacks_total": "2x60", "unowned_total": "0x60"}
+        healthy |= {"descriptor_allowed_total": "0+600x60", "descriptor_denied_total": "0x60"}
+        healthy["http_unmatched_descriptors_total"] = "0+5x60"
         faults = {
             None: {},
             "RatemapEvictingLiveKeys": {"evicted_total": "0+5x60"},
@@ -149,6 +166,9 @@ class Stats(Case):
             "RatemapRegionSplit": {"region_split": "1x60"},
             "RatemapFailingOpen": {"http_failed_open_total": "0+5x60"},
             "RatemapFailingClosed": {"http_failed_closed_total": "0+5x60"},
+            "RatemapNoDescriptorMatches": {"descriptor_allowed_total": "0x60"},
+            "RatemapResponsesMissing": {"route_response_fallbacks_total": "0+5x60"},
+            "RatemapPermitsUnowned": {"unowned_total": "0+5x60"},
             "RatemapDenyingMuch": {"denied_total": "0+600x60"},
             "RatemapFallingBack": {"fallback_total": "0+5x60"},
             "RatemapRedisUnreachable": {"redis_up": "0x60"},

@@ -1,16 +1,19 @@
 # There is a folder for each release that extended the ABI or the region format.
-releases = {'1.0': has_redis ? ['host', 'cluster'] : ['host']}
+releases = ['1.0', '1.1']
+regions = has_redis ? ['host', 'cluster'] : ['host']
+snapshots = ['1.1/host']
 
 test(
   'versions',
   find_program('versions.sh'),
-  args: [meson.project_version(), public_header, files('../../debian/changelog')],
+  args: [meson.project_version(), public_header, files('../../debian/changelog', '../../package.json')],
   timeout: 300,
 )
 
 stored_region = executable(
   'stored-region',
   'traffic.c',
+  'traffic_1_1.c',
   'region_dump.c',
   'stored_region.c',
   dependencies: [standalone_support, cc.find_library('m')],
@@ -21,22 +24,29 @@ stored_region = executable(
 can_compare_abi = cc.get_id() == 'gcc' and get_option('debug') and not is_slow
 abidiff = find_program('abidiff', required: false)
 
-foreach release, regions : releases
+foreach release : releases
   folder = meson.current_source_dir() / release
   foreach name : regions
-    region = custom_target(
-      input: release / name + '.region.gz',
-      output: '@0@-@1@.region'.format(release, name),
-      command: [find_program('gzip'), '--decompress', '--stdout', '@INPUT@'],
-      capture: true,
-      build_by_default: true,
-    )
+    stored = []
+    foreach kind : release / name in snapshots ? ['region', 'snapshot'] : ['region']
+      stored += custom_target(
+        input: '@0@/@1@.@2@.gz'.format(release, name, kind),
+        output: '@0@-@1@.@2@'.format(release, name, kind),
+        command: [find_program('gzip'), '--decompress', '--stdout', '@INPUT@'],
+        capture: true,
+        build_by_default: true,
+      )
+    endforeach
+    paths = []
+    foreach file : stored
+      paths += file.full_path()
+    endforeach
     test(
       '@0@ region of @1@'.format(name, release),
       stored_region,
-      args: ['check', folder / name + '.ini', region.full_path()],
-      depends: region,
-      env: environment,
+      args: ['check', release, folder / name + '.ini', paths],
+      depends: stored,
+      env: environment + {'TZDIR': folder},
       timeout: 300,
     )
   endforeach

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "release/traffic.h"
+#include "support/records.h"
 #include "support/standalone.h"
 
 static void print_decision(FILE *out, const ratemap_decision *d)
@@ -29,8 +30,14 @@ static void print_key(FILE *out, ratemap_policy *policy, const void *key, size_t
 
 static void print_keys(FILE *out, ratemap_policy *policy)
 {
-    static const char *const names[] = {"steady", "greedy", "fraction", "refunded", "debtor"};
+    static const char *const names[] = {"steady", "greedy",    "fraction",  "refunded", "debtor",
+                                        "raised", "unlimited", "for a day", "credited", "banned",
+                                        "heavy",  "owner",     "dynamic"};
+    ratemap_policy_info info = {.size = sizeof info};
 
+    REQUIRE(ratemap_policy_describe(policy, &info) == RATEMAP_OK);
+    if (strcmp(info.algorithm, "counter") == 0)
+        return;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         fprintf(out, "%s, %s:", ratemap_policy_name(policy), names[i]);
         print_key(out, policy, names[i], strlen(names[i]));
@@ -53,10 +60,12 @@ static void print_policy(FILE *out, ratemap_policy *policy)
     fprintf(out, "%s: %s; %s; %s; dry run %d, records %d", ratemap_policy_name(policy),
             info.summary, info.sharing, info.when_full, info.dry_run, info.record_keys);
 
-    uint64_t counts[] = {stats.allowed, stats.denied,    stats.delayed,  stats.would_deny,
-                         stats.ran_dry, stats.live_keys, stats.capacity, stats.fallback};
+    uint64_t counts[] = {stats.allowed,      stats.denied,    stats.delayed,  stats.would_deny,
+                         stats.ran_dry,      stats.live_keys, stats.capacity, stats.fallback,
+                         stats.bans_started, stats.reclaimed, stats.waiting};
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         fprintf(out, " %" PRIu64, counts[i]);
+    fprintf(out, "; %.3f in use", stats.in_use);
     if (worst.denials > 1) /* of keys that were denied once, any may come first */
         fprintf(out, "; \"%.*s\" %" PRIu64, (int)worst.key_len, worst.key, worst.denials);
     fputc('\n', out);
@@ -71,7 +80,31 @@ static void print_route(FILE *out, const ratemap_route *route)
             info.allowed, info.denied);
 }
 
-char *region_dump(ratemap *map)
+/* A digest depends on the region's random secret. */
+static void print_listing(FILE *out, const char *listing)
+{
+    for (const char *digest; (digest = strstr(listing, "digest:"));) {
+        fprintf(out, "%.*sdigest", (int)(digest - listing), listing);
+        listing = digest + strcspn(digest, " \n");
+    }
+    fprintf(out, "%s\n", listing);
+}
+
+static void print_records_and_denials(FILE *out, ratemap *map)
+{
+    ratemap_record_stats records = record_stats(map);
+    ratemap_http_stats http = {.size = sizeof http};
+
+    REQUIRE(ratemap_region_http_stats(map, &http) == RATEMAP_OK);
+    fprintf(out, "records %" PRIu64 " %" PRIu64 " %" PRIu64 ", requests %" PRIu64 " %" PRIu64 "\n",
+            records.records, records.auto_bans, records.unsynced, http.unmatched, http.banned);
+    print_listing(out, listed_records(map, NULL));
+    print_listing(out, listed_denials(map, QUERY(.policy = ratemap_find(map, "login"))));
+    for (size_t i = 0; ratemap_descriptor_section_at(map, i); i++)
+        print_route(out, ratemap_descriptor_section_at(map, i));
+}
+
+char *region_dump(ratemap *map, bool has_records)
 {
     static const int minutes[] = {71, 111, 125, 200};
     char *text;
@@ -83,6 +116,8 @@ char *region_dump(ratemap *map)
         print_policy(out, ratemap_policy_at(map, i));
     for (size_t i = 0; ratemap_route_at(map, i); i++)
         print_route(out, ratemap_route_at(map, i));
+    if (has_records)
+        print_records_and_denials(out, map);
 
     for (size_t step = 0; step < COUNT_OF(minutes); step++) {
         ratemap_decision decision;

@@ -1,11 +1,13 @@
 /* A region written by an earlier release must still open, in the same boot and in a later one. It
  * must report and decide exactly like a region that this build created and sent the same traffic.
  *
- *   stored-region check POLICY-FILE REGION
- *   stored-region write POLICY-FILE REGION
+ *   stored-region check RELEASE POLICY-FILE REGION [SNAPSHOT]
+ *   stored-region write RELEASE POLICY-FILE REGION [SNAPSHOT]
  *
- * The policy file names "region" in the working directory. A stored file holds the region followed
- * by one permit.
+ * The same holds for a region that is created from a stored snapshot.
+ *
+ * The policy file names "region" and "snapshot" in the working directory. A stored region is
+ * followed by one permit.
  */
 #include <math.h>
 #include <stdio.h>
@@ -15,14 +17,18 @@
 #include "base/host_clock.h"
 #include "release/region_dump.h"
 #include "release/traffic.h"
+#include "release/traffic_1_1.h"
 #include "support/records.h"
 #include "support/standalone.h"
 
-#define REGION "region"
+#define REGION   "region"
+#define SNAPSHOT "snapshot"
 
 /* The position of the boot id in format version 1. */
 #define BOOT_ID_OFFSET 24
 #define BOOT_ID_BYTES  40
+
+static bool has_records; /* the release is 1.1 or later */
 
 static void copy(FILE *from, FILE *to, long bytes)
 {
@@ -38,6 +44,14 @@ static long size_of(const char *path)
 
     REQUIRE(stat(path, &status) == 0);
     return status.st_size;
+}
+
+static void copy_file(const char *source, const char *target)
+{
+    FILE *from = fopen(source, "rb"), *to = fopen(target, "wb");
+
+    copy(from, to, size_of(source));
+    REQUIRE(fclose(to) == 0 && fclose(from) == 0 && chmod(target, 0600) == 0);
 }
 
 static void store(const char *path, ratemap_permit permit)
@@ -85,6 +99,8 @@ static ratemap_permit create_region(const char *policy_file)
         errx(EXIT_FAILURE, "%s", error.message);
 
     ratemap_permit permit = traffic_replay(map);
+    if (has_records)
+        traffic_1_1_replay(map);
     ratemap_close(map);
     return permit;
 }
@@ -152,7 +168,10 @@ static char *verify_and_dump(const char *policy_file, ratemap_permit permit)
         REQUIRE(remaining(permits, "holder") == 10);
     }
 
-    char *report = region_dump(map);
+    if (has_records)
+        traffic_1_1_require_known_state(map);
+
+    char *report = region_dump(map, has_records);
     if (permits)
         require_usage_under_an_override(map);
     must_verify(map);
@@ -207,17 +226,46 @@ static void require_same_lines(const char *stored, const char *fresh)
     }
 }
 
+static char *dump_snapshot(const char *policy_file)
+{
+    traffic_set_minute(71);
+    ratemap_close(open_file(policy_file, 0));
+    REQUIRE(unlink(SNAPSHOT) == 0);
+    return verify_and_dump(policy_file, (ratemap_permit){0});
+}
+
+static void check_snapshot(const char *policy_file, const char *path, bool writes)
+{
+    create_region(policy_file);
+
+    ratemap *map = open_file(policy_file, 0);
+    REQUIRE(ratemap_save(map, NULL, NULL) == RATEMAP_OK && unlink(REGION) == 0);
+    ratemap_close(map);
+    if (writes)
+        copy_file(SNAPSHOT, path);
+
+    char *fresh = dump_snapshot(policy_file);
+    copy_file(path, SNAPSHOT);
+    char *stored = dump_snapshot(policy_file);
+    require_same_lines(stored, fresh);
+    free(stored);
+    free(fresh);
+}
+
 int main(int argc, char **argv)
 {
     char folder[] = "/tmp/ratemap-stored-XXXXXX";
 
-    if (argc != 4 || argv[2][0] != '/' || argv[3][0] != '/')
-        errx(2, "usage: check|write POLICY-FILE REGION, with absolute paths");
+    if (argc < 5 || argc > 6 || argv[3][0] != '/' || argv[4][0] != '/' || argv[argc - 1][0] != '/')
+        errx(2, "usage: check|write RELEASE POLICY-FILE REGION [SNAPSHOT], with absolute paths");
     REQUIRE(mkdtemp(folder) && chdir(folder) == 0);
 
-    const char *policy_file = argv[2], *path = argv[3];
+    const char *policy_file = argv[3], *path = argv[4];
+    bool writes = strcmp(argv[1], "write") == 0;
+    has_records = strcmp(argv[2], "1.0") != 0;
+
     ratemap_permit permit = create_region(policy_file);
-    if (strcmp(argv[1], "write") == 0)
+    if (writes)
         store(path, permit);
 
     char *fresh = verify_and_dump(policy_file, permit);
@@ -230,6 +278,8 @@ int main(int argc, char **argv)
     }
     restore(path, boots[1]);
     require_apply_to_report_the_denial_log(policy_file);
+    if (argc == 6)
+        check_snapshot(policy_file, argv[5], writes);
     free(fresh);
     REQUIRE(rmdir(folder) == 0);
     return EXIT_SUCCESS;

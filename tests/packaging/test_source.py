@@ -10,6 +10,7 @@ from manual_steps import (
     TEN_OF_TWENTY,
     WRITE_POLICIES,
     WRITE_PROGRAM,
+    ends_in_429,
     install_steps,
     prints,
     python_limits_across_forks,
@@ -30,8 +31,7 @@ class Source(unittest.TestCase):
         cls.core.run(dependencies)
 
     def test_the_readme_quick_start_needs_root_only_to_install_dependencies(self):
-        dependencies, *rest = steps_of("README.md", "Quick start")
-        self.assertTrue(rest[-1].endswith(" denied (limit)\n'"), rest[-1])
+        dependencies, *rest = ends_in_429(steps_of("README.md", "Quick start"))
         Machine().clone().run(dependencies, without_root(*rest))
 
     def test_the_library_only_build_needs_only_liburcu_and_runs_the_c_example(self):

@@ -56,6 +56,11 @@ def program(name):
     return found
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Case(unittest.TestCase):
     maxDiff = None
 
@@ -172,9 +177,7 @@ class ServerCase(Case):
 
         def is_ready():
             self.assertIsNone(process.poll(), log.read_text())
-            with socket.socket() as probe:
-                is_listening = probe.connect_ex(("127.0.0.1", self.ports[port])) == 0
-            return is_listening and len(children_of(process.pid)) == WORKERS
+            return is_listening(self.ports[port]) and len(children_of(process.pid)) == WORKERS
 
         wait_until(is_ready, log.read_text)
         return process

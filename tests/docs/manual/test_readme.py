@@ -3,13 +3,15 @@
 import json
 import os
 import shutil
+import subprocess
 
-from harness import RATEMAP, Case, runs
+import pages
+from harness import RATEMAP, ServerCase, is_listening, runs, wait_until
 
 NOBODY = 65534
 
 
-class Readme(Case):
+class Readme(ServerCase):
     @runs("../README.md", "Quick start", "ini")
     def setUp(self, policies):
         super().setUp()
@@ -17,15 +19,20 @@ class Readme(Case):
         self.configure(policies)
 
     @runs("../README.md", "Quick start", "console")
-    def test_the_quick_start_reaches_a_denial_without_root(self, session):
+    def test_the_quick_start_reaches_a_429_without_root(self, session):
         # The unprivileged user may not be able to read the build folder.
         shutil.copy(RATEMAP, self.folder)
         for name, mode in (".", 0o1777), ("ratemap", 0o755), ("limits.ini", 0o644):
             (self.folder / name).chmod(mode)
         identity = {} if os.geteuid() else {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
-        self.run_session(session, env={"PATH": f"{self.folder}:{os.defpath}"}, **identity)
-        self.assertRegex(session, r"\d+ denied \(limit\)\n\Z")
+        *_, build_and_serve = pages.blocks("README.md", "Quick start", "sh")
+        serve = self.localize(build_and_serve.text.splitlines()[-1])
+        arguments = serve.removeprefix("build/cli/tools/cli/ratemap").removesuffix("&").split()
+        self.start("./ratemap", *arguments, env={}, stderr=subprocess.DEVNULL, **identity)
+        wait_until(lambda: is_listening(self.ports[8000]), lambda: serve)
+        self.run_session(self.localize(session))
+        self.assertRegex(session, r" 429 Too Many Requests\n\Z")
         self.assertNotEqual((self.folder / "ratemap.demo").stat().st_uid, 0)
 
     @runs("../README.md", "Use it in a server", "ini")

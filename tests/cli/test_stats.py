@@ -119,7 +119,7 @@ class Stats(Case):
     def offered_metrics(self):
         pool = "[policy pool]\nalgorithm = fair-share\nlimit = 8\n"
         route = "[route r]\nmatch = /*\napply = pool\n"
-        descriptor = "[descriptor d]\ndomain = edge\nmatch = user\napply = pool\n"
+        descriptor = "[descriptor d]\ndomain = edge\nmatch = user\napply = p\n"
         self.configure(POLICIES + SHARED + pool + route + descriptor)
         self.succeeds("apply")
         return metrics_in(self.succeeds("stats", "--prometheus"))

@@ -129,7 +129,7 @@ static const struct sized_call {
     {read_sync_stats, 240, sizeof(ratemap_sync_stats), true},
     {describe_policy, 656, sizeof(ratemap_policy_info), true},
     {describe_route, 544, sizeof(ratemap_route_info), true},
-    {set_record, 88, sizeof(ratemap_record), false},
+    {set_record, 96, sizeof(ratemap_record), false},
     {list_denials, 48, sizeof(ratemap_query), false},
     {describe_key, 408, sizeof(ratemap_key_info), true},
     {read_record_stats, 64, sizeof(ratemap_record_stats), true},

@@ -27,7 +27,7 @@ scope = cluster
 
 def metrics_in(text):
     """The names of the metrics. A histogram is named by its buckets."""
-    names = set(re.findall(r"ratemap_\w+(?=[{\[ ])", re.sub(r"(?m)^#.*", "", text)))
+    names = set(re.findall(r"ratemap_\w+", re.sub(r"(?m)^#.*", "", text)))
     return {name for name in names if not name.endswith(("_sum", "_count"))}
 
 

@@ -161,26 +161,42 @@ struct planned_route {
     bool is_descriptor;
 };
 
-/* For each kind, `at` passes over the config's routes and then the live ones. */
-static bool next_route(const struct route_source *from, size_t *at, struct planned_route *route)
+static struct planned_route configured_route(const struct config *config, size_t index)
 {
-    size_t configured = from->config->route_count, both = configured + from->live->route_count;
+    const struct named_route *given = &config->routes[index];
 
-    while (*at < 2 * both) {
-        bool wants_descriptor = *at >= both;
-        size_t index = (*at)++ - (wants_descriptor ? both : 0);
+    return (struct planned_route){given->name, given->text, given->is_descriptor};
+}
 
-        if (index < configured) {
-            const struct named_route *given = &from->config->routes[index];
-            *route = (struct planned_route){given->name, given->text, given->is_descriptor};
-        } else {
-            const struct catalog_route *old = &catalog_routes(from->live)[index - configured];
-            *route = (struct planned_route){old->name, catalog_text(from->live, old->text_offset),
-                                            old->is_descriptor};
+static struct planned_route live_route(const struct catalog *live, size_t index)
+{
+    const struct catalog_route *old = &catalog_routes(live)[index];
+
+    return (struct planned_route){old->name, catalog_text(live, old->text_offset),
+                                  old->is_descriptor};
+}
+
+struct route_cursor {
+    unsigned kind; /* 0 for the routes, then 1 for the descriptors */
+    size_t index;  /* in the list that this kind is taken from */
+};
+
+/* Advances `at`, which starts zeroed, to the new catalog's next route. Returns false at the end. */
+static bool next_route(const struct route_source *from, struct route_cursor *at,
+                       struct planned_route *route)
+{
+    for (; at->kind < COUNT_OF(from->replaces); at->kind++, at->index = 0) {
+        bool replaces = from->replaces[at->kind];
+        size_t count = replaces ? from->config->route_count : from->live->route_count;
+
+        while (at->index < count) {
+            size_t index = at->index++;
+
+            *route =
+                replaces ? configured_route(from->config, index) : live_route(from->live, index);
+            if (route->is_descriptor == at->kind)
+                return true;
         }
-        if (route->is_descriptor == wants_descriptor &&
-            from->replaces[wants_descriptor] == (index < configured))
-            return true;
     }
     return false;
 }
@@ -192,7 +208,7 @@ static void copy_routes(struct catalog *next, const struct route_source *from, c
     char *start = (char *)&stored[next->route_count], *text = stpcpy(start, proxies) + 1;
     struct planned_route route;
 
-    for (size_t at = 0; next_route(from, &at, &route); stored++) {
+    for (struct route_cursor at = {0}; next_route(from, &at, &route); stored++) {
         const struct catalog_route *old =
             catalog_find_route(from->live, route.name, route.is_descriptor);
 
@@ -220,7 +236,7 @@ static struct catalog *plan_routes(struct catalog *next, const struct catalog *l
     for (size_t i = 0; i < config->route_count; i++)
         from.replaces[config->routes[i].is_descriptor] = true;
     next->route_count = next->text_bytes = 0;
-    for (size_t at = 0; next_route(&from, &at, &route); next->route_count++)
+    for (struct route_cursor at = {0}; next_route(&from, &at, &route); next->route_count++)
         next->text_bytes += (uint32_t)strlen(route.text) + 1;
     if (next->route_count == 0 && proxies[0] == '\0')
         return next;

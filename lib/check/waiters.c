@@ -68,11 +68,7 @@ static bool keeps_waiting(const struct view *view, const struct call *call, uint
 struct check_result waiter_apply(const struct view *view, const struct call *call,
                                  struct check_result result, ratemap_decision *out)
 {
-    bool is_check =
-        call->action == ACTION_CHECK || (call->action == ACTION_PEEK && call->precedes_check);
-
-    if (!is_check || call->timing == AS_GIVEN || view->policy.dry_run || result.error ||
-        (result.flags & RESULT_UNFINISHED))
+    if (!call_is_check(call) || call->timing == AS_GIVEN || view->policy.dry_run)
         return result;
     if (!(result.flags & RESULT_DENIED)) {
         result.flags |= call->waiter && call->waiter->started_ns ? RESULT_DELAYED : 0U;

@@ -16,7 +16,8 @@ static inline bool waiter_is_waiting(const struct waiter *waiter)
     return waiter->pause_ns > 0;
 }
 
-/* Returns the call's result, which is PENDING instead of a denial while the request may wait. */
+/* `result` is a finished decision. Returns it, or PENDING instead of a denial while the request may
+ * wait. */
 struct check_result waiter_apply(const struct view *view, const struct call *call,
                                  struct check_result result, ratemap_decision *out);
 

@@ -66,10 +66,7 @@ static struct check_result decide_by_limit(struct key_view *key, const struct cr
 /* Only the limit's own denial starts one, and a peek only as a part of a check. */
 static bool starts_ban(const struct view *view, const struct call *call, struct check_result result)
 {
-    bool is_check =
-        call->action == ACTION_CHECK || (call->action == ACTION_PEEK && call->precedes_check);
-
-    return is_check && view->policy.ban.step_count > 0 && !view->policy.dry_run &&
+    return call_is_check(call) && view->policy.ban.step_count > 0 && !view->policy.dry_run &&
            !(result.flags & (RESULT_TABLE_FULL | RESULT_FALLBACK)) &&
            !call_must_reclaim(view, call, result.now);
 }

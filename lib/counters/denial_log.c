@@ -92,8 +92,7 @@ void denial_log_add(struct denial_log log, const struct logged_denial *denial, b
                          : is_exact    ? denial->count
                                        : 1;
         next.tag = choice.merges ? old.tag
-                                 : denial->fingerprint | ((old.tag + TAG_EPOCH_ONE) & TAG_EPOCH) |
-                                       denial->reason;
+                                 : denial->fingerprint | tag_next_epoch(old.tag) | denial->reason;
         next.state = max_u64(second, choice.merges ? old.state >> SECOND_SHIFT : 0)
                          << SECOND_SHIFT |
                      min_u64(count, UINT32_MAX);

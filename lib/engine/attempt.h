@@ -86,7 +86,7 @@ static ALWAYS_INLINE struct check_result conclude(const struct algorithm *algori
     if (eval.writes) {
         struct pair stored = {ref.seen.tag, eval.state};
         if (unlikely(!commit(algorithm, view, ref, stored, now)))
-            return (struct check_result){.flags = RESULT_RETRY | RESULT_CAS_FAILED};
+            return CAS_FAILED;
     } else if (unlikely(!pair_is_unchanged(ref.slot, ref.seen))) { /* (B) */
         return RETRY;
     }

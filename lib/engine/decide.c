@@ -37,11 +37,6 @@ static NEVER_INLINE struct check_result decide_general(const struct view *view,
     return result;
 }
 
-static enum timing with_fence(enum timing timing)
-{
-    return timing == BY_UNFENCED_CLOCK ? BY_CLOCK : timing;
-}
-
 /* The compiler makes a copy of this for each algorithm, so no indirect calls remain in it. */
 static ALWAYS_INLINE struct check_result decide_specialized(const struct algorithm *algorithm,
                                                             const struct view *view,

@@ -100,12 +100,19 @@ struct check_result {
 };
 
 #define RETRY      ((struct check_result){.flags = RESULT_RETRY})
+#define CAS_FAILED ((struct check_result){.flags = RESULT_RETRY | RESULT_CAS_FAILED})
 #define UNFINISHED ((struct check_result){.flags = RESULT_UNFINISHED})
 #define PENDING    ((struct check_result){.flags = RESULT_UNFINISHED | RESULT_PENDING})
 
 static inline bool is_check_or_peek(enum action action)
 {
     return action == ACTION_CHECK || action == ACTION_PEEK;
+}
+
+/* Whether the call is a check, or the peek that a multi-check makes before it. */
+static inline bool call_is_check(const struct call *call)
+{
+    return call->action == ACTION_CHECK || (call->action == ACTION_PEEK && call->precedes_check);
 }
 
 /* Of a request's or a call's flags. */

@@ -96,7 +96,7 @@ static struct check_result decide_in_record(const struct view *view, struct oper
             continue;
         }
 
-        op->timing = op->timing == BY_UNFENCED_CLOCK ? BY_CLOCK : op->timing;
+        op->timing = with_fence(op->timing);
         struct check_result result = decide_existing(algorithm, view, ref, op, out);
         if (!(result.flags & RESULT_RETRY))
             return result;
@@ -122,7 +122,7 @@ static bool view_of_record(struct view *own, const struct view *view, const stru
     if (base->policy.calendar)
         own->params.window.calendar = base->params.window.calendar;
     if (data->cells < own->params.cells || next + bodies_for_cells(data->cells) > table->count ||
-        data->cells > 2 * (PERMITS_MAX + 1))
+        data->cells > WORDS_PER_ENTRY * (PERMITS_MAX + 1))
         return false;
     if (algorithm->set_cells)
         algorithm->set_cells(&own->params, data->cells);
@@ -165,7 +165,7 @@ static bool stop_charges(const struct view *local, uint64_t fingerprint, struct 
     struct pair old = ref->seen;
     if (!was_settled(local->algorithm, local, *ref))
         return false;
-    ref->seen.tag = (old.tag & ~TAG_EPOCH) | ((old.tag + TAG_EPOCH_ONE) & TAG_EPOCH);
+    ref->seen.tag = (old.tag & ~TAG_EPOCH) | tag_next_epoch(old.tag);
     return cas128(ref->slot, old, ref->seen);
 }
 

@@ -25,6 +25,11 @@ enum timing {
     AS_LATEST, /* the clock if it was ever used for a charge, otherwise the latest given time */
 };
 
+static inline enum timing with_fence(enum timing timing)
+{
+    return timing == BY_UNFENCED_CLOCK ? BY_CLOCK : timing;
+}
+
 struct policy_clock {
     struct policy_times *times;
     struct region_clock clock;

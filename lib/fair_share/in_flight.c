@@ -10,8 +10,6 @@
 /* Permits are released long before they expire, so nobody knows when one will be free. */
 #define RETRY_AFTER_NS NS_PER_SECOND
 
-#define CAS_FAILED ((struct check_result){.flags = RESULT_RETRY | RESULT_CAS_FAILED})
-
 /* What a scan of the pool has found for one key. */
 struct scan {
     struct permit_summary room; /* only `first_free` and `extent` */

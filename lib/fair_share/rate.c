@@ -136,7 +136,7 @@ FLATTEN struct check_result rate_try_fast(const struct view *view, const struct 
         average_charge(params, (struct record){.state = ref->seen.state}, state.now, cost);
     state.total.state = bucket_step(params, state.total, state.now, cost).state;
     if (unlikely(!commit_total(view, &state)))
-        return (struct check_result){.flags = RESULT_RETRY | RESULT_CAS_FAILED};
+        return CAS_FAILED;
     if (unlikely(!cas128(ref->slot, ref->seen, (struct pair){ref->seen.tag, charged})))
         update_key(view, call->fingerprint, ACTION_CHARGE, BY_CLOCK, cost);
 

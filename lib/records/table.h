@@ -99,7 +99,7 @@ static inline struct pair head_with(struct pair head, enum head_kind kind, uint6
 static inline struct pair head_reused(struct pair old, uint64_t fingerprint, enum head_kind kind,
                                       uint64_t state)
 {
-    return (struct pair){fingerprint | ((old.tag + TAG_EPOCH_ONE) & TAG_EPOCH) | kind, state};
+    return (struct pair){fingerprint | tag_next_epoch(old.tag) | kind, state};
 }
 
 static inline struct record_ref record_at(const struct record_table *table, uint64_t number)

@@ -36,7 +36,7 @@ static inline uint64_t next_claim_id(const struct table *table, uint64_t fingerp
 static ALWAYS_INLINE bool table_claim(const struct table *table, uint64_t fingerprint,
                                       struct slot_ref *ref)
 {
-    uint64_t epoch = (ref->seen.tag + TAG_EPOCH_ONE) & TAG_EPOCH;
+    uint64_t epoch = tag_next_epoch(ref->seen.tag);
     struct pair claim = {fingerprint | epoch | SLOT_CLAIMED, next_claim_id(table, fingerprint)};
 
     if (!cas128(ref->slot, ref->seen, claim))

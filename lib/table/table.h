@@ -93,6 +93,12 @@ static inline enum slot_kind tag_kind(uint64_t tag)
     return (enum slot_kind)(tag & TAG_KIND);
 }
 
+/* The epoch bits of the tag that replaces this one. */
+static inline uint64_t tag_next_epoch(uint64_t tag)
+{
+    return (tag + TAG_EPOCH_ONE) & TAG_EPOCH;
+}
+
 static inline bool tag_is(uint64_t tag, uint64_t fingerprint, enum slot_kind kind)
 {
     return (tag & ~TAG_EPOCH) == (fingerprint | kind);

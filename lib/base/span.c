@@ -35,7 +35,7 @@ struct span span_trim(struct span span)
 
 static size_t first_gap(struct span span, const char *separators)
 {
-    bool is_separator = span.length > 0 && span.start[0] && strchr(separators, span.start[0]);
+    bool is_separator = span.length > 0 && byte_is_one_of(span.start[0], separators);
     return is_separator ? 1 : first_space(span);
 }
 
@@ -87,7 +87,7 @@ bool span_is_made_of(struct span text, const char *marks)
     for (size_t i = 0; i < text.length; i++) {
         char byte = text.start[i];
         if (!(byte >= 'a' && byte <= 'z') && !(byte >= 'A' && byte <= 'Z') &&
-            !(byte >= '0' && byte <= '9') && (byte == '\0' || !strchr(marks, byte)))
+            !(byte >= '0' && byte <= '9') && !byte_is_one_of(byte, marks))
             return false;
     }
     return true;

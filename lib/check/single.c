@@ -24,6 +24,13 @@ static ALWAYS_INLINE struct call as_given(enum action action, int64_t now_ns)
     return call;
 }
 
+/* The call is at `now_ns` if the request has RATEMAP_AT, and otherwise by the clock. */
+static ALWAYS_INLINE struct call as_requested(enum action action, const ratemap_request *request,
+                                              int64_t now_ns)
+{
+    return request->flags & RATEMAP_AT ? as_given(action, now_ns) : call_init(action, BY_CLOCK);
+}
+
 int ratemap_check_at(ratemap_policy *policy, const void *key, size_t key_len, double cost,
                      int64_t now_ns, ratemap_decision *out)
 {
@@ -60,8 +67,7 @@ int ratemap_refund_with(const ratemap_request *request, double *refunded, ratema
     int status = RATEMAP_ERR_ARGUMENT;
 
     if (request && request_is_well_formed(request) && !(request->flags & RATEMAP_NOWAIT)) {
-        struct call call = request->flags & RATEMAP_AT ? as_given(ACTION_REFUND, request->now_ns)
-                                                       : call_init(ACTION_REFUND, BY_CLOCK);
+        struct call call = as_requested(ACTION_REFUND, request, request->now_ns);
         call.refunded = &amount;
         status = run(call, request->policy, request->key, request->key_len, request->cost, out);
     } else if (out) {
@@ -92,16 +98,14 @@ int request_adjust(const ratemap_request *request, enum action action, double co
     if (__builtin_add_overflow(request->now_ns, elapsed_ns, &now_ns))
         now_ns = INT64_MAX;
 
-    struct call call =
-        request->flags & RATEMAP_AT ? as_given(action, now_ns) : call_init(action, BY_CLOCK);
+    struct call call = as_requested(action, request, now_ns);
     call.is_unawaited = request->flags & RATEMAP_NOWAIT;
     return run(call, request->policy, request->key, request->key_len, cost, NULL);
 }
 
 int request_peek(const ratemap_request *request, double cost, ratemap_decision *out)
 {
-    struct call call = request->flags & RATEMAP_AT ? as_given(ACTION_PEEK, request->now_ns)
-                                                   : call_init(ACTION_PEEK, BY_CLOCK);
+    struct call call = as_requested(ACTION_PEEK, request, request->now_ns);
 
     call.flags = request->flags;
     return run(call, request->policy, request->key, request->key_len, cost, out);

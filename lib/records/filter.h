@@ -37,8 +37,8 @@ static ALWAYS_INLINE shared_word *filter_word(struct filter filter, uint64_t fin
     return &filter.words[(fingerprint >> 32) * filter.count >> 32];
 }
 
-/* The lowest bit that is set marks the first tag that equals `tag`. Every other one is marked too.
- */
+/* Sets the top bit of each tag that equals `tag`. The lowest bit that is set is exact, but a higher
+ * one may be a false match. */
 static ALWAYS_INLINE uint64_t tags_equal_to(uint64_t word, uint64_t tag)
 {
     uint64_t differences = word ^ tag * FILTER_TAG_ONES;

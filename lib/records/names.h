@@ -10,7 +10,7 @@
 struct span digest_format(uint64_t fingerprint, char text[DIGEST_TEXT_SIZE]);
 bool digest_parse(struct span text, uint64_t *fingerprint);
 
-/* Any key that starts with a Bearer or Basic scheme is one, and so is one that could be mistaken
- * for a digest. In a policy whose keys are made from
- * credentials, all are, except for the addresses of clients that sent none. */
+/* A key is a credential if it starts with a Bearer or Basic scheme, or could be mistaken for a
+ * digest. In a policy whose keys are made from credentials, every key is, except for the addresses
+ * of clients that sent none. */
 bool key_is_credential(struct span key, bool policy_has_credentials);

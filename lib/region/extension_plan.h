@@ -24,9 +24,9 @@ static inline uint64_t allocate_offset(uint64_t *end, uint64_t bytes)
     return *end - bytes;
 }
 
-/* Appends them to `next`, which is otherwise complete, and whose first entries are the config's
- * and last are the added ones. Returns the reallocated catalog. If memory runs out, it frees `next`
- * and returns NULL. */
+/* Appends the extensions to `next`, which is otherwise complete, and whose first entries are the
+ * config's and last are the added ones. Returns the reallocated catalog. If memory runs out, it
+ * frees `next` and returns NULL. */
 struct catalog *plan_extensions(struct catalog *next, const struct catalog *live, struct plan plan,
                                 uint64_t *end);
 

@@ -1,12 +1,13 @@
 #include "support/worker_fixture.h"
 
+#include <poll.h>
 #include <stdio.h>
 
 ratemap_worker *worker;
 ratemap_log_queue *queue;
 const char *file;
 char logged[8192]; /* "LEVEL:MESSAGE\n" for each line */
-void *allocations[64];
+static void *allocations[64];
 size_t allocation_count;
 
 void finish(void)
@@ -33,6 +34,11 @@ size_t times_logged(const char *text)
     for (const char *at = logged; (at = strstr(at, text)); at++)
         count++;
     return count;
+}
+
+bool is_readable(int fd, int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
 }
 
 void write_policies(const char *policies)

@@ -28,12 +28,12 @@ extern ratemap_worker *worker;
 extern ratemap_log_queue *queue;
 extern const char *file;
 extern char logged[8192]; /* "LEVEL:MESSAGE\n" for each line */
-extern void *allocations[64];
 extern size_t allocation_count;
 
 void finish(void);
 void record(ratemap_log_level level, const char *message, void *request, void *context);
 size_t times_logged(const char *text);
+bool is_readable(int fd, int timeout_ms);
 void write_policies(const char *policies);
 void create_with(ratemap_worker_options options);
 void create(uint64_t flags);

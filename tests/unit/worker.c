@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cluster/lease/key_digest.h"
 #include "support/worker_fixture.h"
 
 TestSuite(worker, .fini = finish, .timeout = 120);
@@ -232,8 +233,11 @@ static const char *before_sync(void *context)
 }
 
 /* Redis is a Unix socket in the test's folder that accepts connections and never answers. */
-static int create_with_silent_redis(uint64_t flags)
+static int create_with_silent_redis(void)
 {
+    if (!key_digest_is_available)
+        skip_test("the library was built without Redis");
+
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int listener = socket(AF_UNIX, SOCK_STREAM, 0);
     char text[512];
@@ -248,18 +252,17 @@ static int create_with_silent_redis(uint64_t flags)
     write_policies(text);
     queue = ratemap_log_queue_create();
     create_with((ratemap_worker_options){.policy_file = file,
-                                         .flags = flags | RATEMAP_WORKER_SYNC_NOWAIT,
+                                         .flags = RATEMAP_WORKER_SYNC_NOWAIT,
                                          .log = record,
                                          .queue = queue,
                                          .before_sync = before_sync});
-    if (ratemap_worker_prepare(worker, RATEMAP_WORKER_NEEDS_OPEN, NULL) == RATEMAP_ERR_UNSUPPORTED)
-        skip_test("the library was built without Redis");
+    cr_assert_eq(ratemap_worker_prepare(worker, RATEMAP_WORKER_NEEDS_OPEN, NULL), RATEMAP_OK);
     return listener;
 }
 
 Test(worker, a_syncer_that_cannot_start_is_logged_once_and_retried_until_stopped)
 {
-    int listener = create_with_silent_redis(0);
+    int listener = create_with_silent_redis();
     ratemap_log_line line;
 
     sync_refusal = "no descriptors";
@@ -271,8 +274,7 @@ Test(worker, a_syncer_that_cannot_start_is_logged_once_and_retried_until_stopped
 
     sync_refusal = NULL;
     ratemap_worker_start(worker);
-    if (times_logged("\n") > 1)
-        skip_test("the library was built without Redis");
+    cr_assert_eq(times_logged("\n"), 1, "%s", logged);
     cr_expect_eq(ratemap_worker_needs(worker, NULL), 0);
     cr_assert(is_readable(ratemap_log_queue_fd(queue), 60000));
     cr_assert(ratemap_log_queue_next(queue, &line));
@@ -284,11 +286,10 @@ Test(worker, a_syncer_that_cannot_start_is_logged_once_and_retried_until_stopped
 
 Test(worker, a_pending_check_is_polled_to_a_result_or_cancelled_by_its_end)
 {
-    int listener = create_with_silent_redis(0);
+    int listener = create_with_silent_redis();
 
     ratemap_worker_start(worker);
-    if (logged[0])
-        skip_test("the library was built without Redis");
+    cr_assert_str_eq(logged, "");
     cr_assert(is_readable(listener, 60000));
 
     ratemap_worker_check *cancelled = by_rule(&RULE("far")), *check = by_rule(&RULE("far"));

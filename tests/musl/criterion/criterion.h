@@ -55,7 +55,6 @@ _Noreturn void cr_skip(void);
 #define cr_log_error(...)   cr_log_info(__VA_ARGS__)
 #define cr_skip_test(...)   (cr_log_info(__VA_ARGS__), cr_skip())
 #define cr_assert_fail(...) CR_CHECK(true, false, __VA_ARGS__)
-#define cr_expect_fail(...) CR_CHECK(false, false, __VA_ARGS__)
 
 #define cr_assert(x, ...)              CR_CHECK(true, x, __VA_ARGS__)
 #define cr_assert_not(x, ...)          CR_CHECK(true, !(x), __VA_ARGS__)
@@ -68,8 +67,6 @@ _Noreturn void cr_skip(void);
 #define cr_assert_gt(a, b, ...)        CR_CHECK(true, (a) > (b), __VA_ARGS__)
 #define cr_assert_geq(a, b, ...)       CR_CHECK(true, (a) >= (b), __VA_ARGS__)
 #define cr_assert_str_eq(a, b, ...)    CR_CHECK(true, strcmp(a, b) == 0, __VA_ARGS__)
-#define cr_assert_str_neq(a, b, ...)   CR_CHECK(true, strcmp(a, b) != 0, __VA_ARGS__)
-#define cr_assert_str_empty(x, ...)    CR_CHECK(true, *(x) == '\0', __VA_ARGS__)
 #define cr_assert_arr_eq(a, b, n, ...) CR_CHECK(true, memcmp(a, b, n) == 0, __VA_ARGS__)
 #define cr_assert_float_eq(a, b, e, ...)                                                           \
     CR_CHECK(true, __builtin_fabs((a) - (b)) <= (e), __VA_ARGS__)

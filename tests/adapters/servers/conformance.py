@@ -399,7 +399,7 @@ class Conformance(Limits, Bodies, Permits, Responses):
 
     def test_a_permit_is_held_until_the_request_ends(self):
         server = self.serve(
-            "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
+            ONE_PERMIT
             + hourly("loose", 1000)
             + "[route all]\nmatch = /*\napply = loose by ip, one by all\n"
         )
@@ -413,9 +413,9 @@ class Conformance(Limits, Bodies, Permits, Responses):
     def test_a_client_that_disconnects_during_a_delay_releases_its_permit(self):
         period = "h" if self.notices_hang_ups else "3s"
         server = self.serve(
-            "[policy one]\nalgorithm = concurrency\nlimit = 1\nhold = 1h\n"
-            f"[policy paced]\nalgorithm = leaky-bucket\nlimit = 1/{period}\nqueue = 5\n"
-            "[route all]\nmatch = /*\napply = one by all, paced by all\n"
+            ONE_PERMIT
+            + f"[policy paced]\nalgorithm = leaky-bucket\nlimit = 1/{period}\nqueue = 5\n"
+            + "[route all]\nmatch = /*\napply = one by all, paced by all\n"
         )
         self.assertEqual(server.ask().status, 200)
         wait_until(lambda: self.remaining("one", "all") == 1)
@@ -452,14 +452,20 @@ class Conformance(Limits, Bodies, Permits, Responses):
         server = self.serve(TEN)
         self.assertEqual(server.statuses(8, "/ten"), {200: 8})
         _, redis = self.start_redis()
-        self.configure(
-            redis
-            + "[policy far]\nlimit = 10/h\nscope = cluster\nlease = off\non_unreachable = deny\n"
-            + "[route all]\nmatch = /*\napply = far by ip\n"
-        )
+        self.configure(redis + FAR + "[route all]\nmatch = /*\napply = far by ip\n")
         self.ratemap("apply")
         wait_until(lambda: server.ask(source="127.0.0.2").status == 200, server.log)
         self.assertEqual(server.statuses(50), {200: 10, 429: 40})
+
+
+class Preloaded(Conformance):
+    """For a server that loads its application, and so opens the limiter, before it forks."""
+
+    workers_read_the_file = False
+
+    def test_the_workers_share_a_private_region(self):
+        self.config.write_text("[ratemap]\nregion = private\n" + TEN)
+        self.assertEqual(self.server_type(self).start().statuses(50, "/ten"), {200: 10, 429: 40})
 
 
 def keep_only(case, pattern):

@@ -4,7 +4,7 @@ import socket
 from functools import partial
 
 import python_server
-from conformance import HTTP, TEN, Conformance, keep_only
+from conformance import HTTP, TEN, Conformance, Preloaded, keep_only
 from harness import TIMEOUT, WORKERS, Site, hourly, wait_until
 
 HANDSHAKE = (
@@ -41,14 +41,9 @@ class Gunicorn(LoadedByEachWorker, Site):
         wait_until(lambda: server.ask("/ten").status == 429)
 
 
-class PreloadedGunicorn(Conformance, Site):
+class PreloadedGunicorn(Preloaded, Site):
     server_type = python_server.PreloadedGunicorn
     notices_hang_ups = False
-    workers_read_the_file = False
-
-    def test_the_workers_share_a_private_region(self):
-        self.config.write_text("[ratemap]\nregion = private\n" + TEN)
-        self.assertEqual(self.server_type(self).start().statuses(50, "/ten"), {200: 10, 429: 40})
 
 
 class GunicornWithUvicornWorkers(LoadedByEachWorker, Site):

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import ruby_server
-from conformance import TEN, Conformance, keep_only
+from conformance import Conformance, Preloaded, keep_only
 from harness import BUILD, PRELOAD, SOURCE, Site, program
 from scripts import examples, output_of, with_frozen_clock, with_redis
 
@@ -16,14 +16,9 @@ class Puma(Conformance, Site):
     notices_hang_ups = False
 
 
-class PreloadedUnicorn(Conformance, Site):
+class PreloadedUnicorn(Preloaded, Site):
     server_type = ruby_server.PreloadedUnicorn
     notices_hang_ups = False
-    workers_read_the_file = False
-
-    def test_the_workers_share_a_private_region(self):
-        self.config.write_text("[ratemap]\nregion = private\n" + TEN)
-        self.assertEqual(self.server_type(self).start().statuses(50, "/ten"), {200: 10, 429: 40})
 
 
 # It differs from Puma only in how it forks, and in how it passes a request on.

@@ -11,11 +11,29 @@
 #include "fair_share/usage.h"
 #include "handle/map.h"
 
-static void add_permits(const struct view *view, const struct slot_ref *key, uint64_t now,
-                        void *in_use)
+static void add_key(const struct view *view, const struct slot_ref *key, uint64_t now, void *result)
 {
-    *(double *)in_use +=
+    ratemap_stats *stats = result;
+
+    stats->live_keys += view->algorithm->is_live(&view->params, view_record(view, *key), now);
+}
+
+static void add_key_and_permits(const struct view *view, const struct slot_ref *key, uint64_t now,
+                                void *result)
+{
+    ratemap_stats *stats = result;
+
+    add_key(view, key, now, stats);
+    stats->in_use +=
         (double)view->algorithm->usage(&view->params, view_record(view, *key), now).used;
+}
+
+/* count_live_keys for a concurrency policy, which sums the permits in the same scan. Such a policy
+ * has no lease table. */
+static bool count_keys_and_permits(const struct view *view, ratemap_stats *stats)
+{
+    return (!view->previous || visit_keys(view->previous, add_key, stats)) &&
+           visit_keys(view, add_key_and_permits, stats);
 }
 
 static bool read_stats(const struct view *view, void *result)
@@ -26,8 +44,8 @@ static bool read_stats(const struct view *view, void *result)
     counters_read(view->block, stats);
     stats->waiting = waiters_count(view, view_scan_time(view));
     if (!view_is_fair_share(view))
-        return count_live_keys(view, &stats->live_keys) &&
-               (!view->algorithm->permits || visit_keys(view, add_permits, &stats->in_use));
+        return view->algorithm->permits ? count_keys_and_permits(view, stats)
+                                        : count_live_keys(view, &stats->live_keys);
 
     struct fair_usage usage;
     bool is_current = fair_usage_read(view, &usage);
@@ -116,14 +134,14 @@ int ratemap_denied_keys(ratemap_policy *policy, ratemap_denied_key *keys, size_t
     return (int)count;
 }
 
-struct heavy_list {
+struct heaviest_list {
     ratemap_heaviest_key *keys;
     size_t capacity, count;
 };
 
 static bool read_heaviest_keys(const struct view *view, void *result)
 {
-    struct heavy_list *list = result;
+    struct heaviest_list *list = result;
     struct fair_usage usage = {0};
 
     if (view_is_fair_share(view) && view->policy.record_keys && !fair_usage_read(view, &usage))
@@ -139,7 +157,7 @@ static bool read_heaviest_keys(const struct view *view, void *result)
 
 int ratemap_heaviest_keys(ratemap_policy *policy, ratemap_heaviest_key *keys, size_t capacity)
 {
-    struct heavy_list list = {keys, capacity, 0};
+    struct heaviest_list list = {keys, capacity, 0};
     int status = policy && keys ? read_after_reclaim(policy, read_heaviest_keys, &list)
                                 : RATEMAP_ERR_ARGUMENT;
 

@@ -39,17 +39,14 @@ static int report_ban(const ratemap_match *match, ratemap_decision *out, ratemap
     return RATEMAP_DENIED;
 }
 
-/* Counts the result in the routes of the first `count` requests, and starts a ban of the client. A
- * ticket does both once it is decided. */
-static ALWAYS_INLINE void count_and_ban(const ratemap_request *requests, size_t count,
-                                        const struct address *client, int status,
-                                        const ratemap_decision *out, const ratemap_decision *each)
+/* Bans the client if the decision says so. A ticket does that once it is decided, and also counts
+ * the result in the routes. */
+static ALWAYS_INLINE void ban_or_defer(const struct address *client, int status,
+                                       const ratemap_decision *out)
 {
     if (status == RATEMAP_PENDING)
         tickets_attribute(out->ticket, true, *client);
-    else if (unlikely(count > 0))
-        routes_count(requests, count, out, each);
-    if (status == RATEMAP_DENIED && unlikely(out->reserved[STARTED_CLIENT_BAN]))
+    else if (status == RATEMAP_DENIED && unlikely(out->reserved[STARTED_CLIENT_BAN]))
         ban_client(out, client);
 }
 
@@ -58,7 +55,9 @@ int routes_check_all(const ratemap_request *requests, size_t count, struct addre
 {
     int status = ratemap_check_all(requests, count, out, each);
 
-    count_and_ban(requests, count, &client, status, out, each);
+    if (status != RATEMAP_PENDING)
+        routes_count(requests, count, out, each);
+    ban_or_defer(&client, status, out);
     return status;
 }
 
@@ -88,12 +87,12 @@ int ratemap_route_check(const ratemap_match *match, ratemap_decision *out, ratem
     else if (out)
         *out = (ratemap_decision){.allowed = true};
 
-    bool is_one_route = likely(!notes->has_several_routes) || !out;
-    if (is_one_route)
+    if (likely(!notes->has_several_routes) || !out)
         route_count(match->route, status);
+    else if (status != RATEMAP_PENDING)
+        routes_count(match->requests, match->count, out, each);
     if (out)
-        count_and_ban(match->requests, is_one_route ? 0 : match->count, &notes->client, status, out,
-                      each);
+        ban_or_defer(&notes->client, status, out);
     return status;
 }
 

@@ -1,12 +1,12 @@
 /* Matches a request against the routes, and builds the requests of those that it selects. */
 #include "http/routes.h"
-#include "http/acl.h"
 
 #include <string.h>
 
 #include "handle/map.h"
 #include "handle/rcu.h"
 #include "handle/request_terms.h"
+#include "http/acl.h"
 #include "http/cors.h"
 #include "http/match_notes.h"
 #include "http/readings.h"

@@ -206,8 +206,7 @@ static void compare_redis(struct clauses *clauses, const struct catalog *was,
         add_clause(clauses, "Redis connection settings or prefix");
     add_if_changed(clauses, "timeout", format_duration(was->timeout_ns).text,
                    format_duration(is->timeout_ns).text);
-    if (was->hosts != is->hosts)
-        add_clause(clauses, "hosts %u -> %u", was->hosts, is->hosts);
+    add_if_resized(clauses, "hosts", was->hosts, is->hosts);
 }
 
 static struct formatted format_proxies(const struct catalog *catalog)
@@ -297,8 +296,7 @@ static void compare_http_options(struct clauses *clauses, const struct http_opti
     add_if_changed(clauses, "client_ip_header",
                    or_default(was->client_ip_header, "x-forwarded-for"),
                    or_default(is->client_ip_header, "x-forwarded-for"));
-    add_if_changed(clauses, "loose_paths", was->has_loose_paths ? "true" : "false",
-                   is->has_loose_paths ? "true" : "false");
+    add_if_toggled(clauses, "loose_paths", was->has_loose_paths, is->has_loose_paths);
     add_if_changed(clauses, "body", refusal_body_names[was->refusal_body],
                    refusal_body_names[is->refusal_body]);
     add_if_changed(clauses, "cors", or_default(was->cors, "none"), or_default(is->cors, "none"));
@@ -313,8 +311,7 @@ static void report_settings(const ratemap_apply_options *options, const struct c
                    clock_choice_names[is->clock]);
     add_if_changed(&summary, "headers", header_set_names[was->headers],
                    header_set_names[is->headers]);
-    if (was->ipv6_prefix != is->ipv6_prefix)
-        add_clause(&summary, "ipv6_prefix %u -> %u", was->ipv6_prefix, is->ipv6_prefix);
+    add_if_resized(&summary, "ipv6_prefix", was->ipv6_prefix, is->ipv6_prefix);
     if (strcmp(catalog_proxies(was), catalog_proxies(is)) != 0)
         add_clause(&summary, "trusted_proxies %s -> %s", format_proxies(was).text,
                    format_proxies(is).text);

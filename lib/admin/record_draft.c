@@ -27,10 +27,14 @@ bool record_check_arguments(const ratemap *map, const ratemap_record *record, ra
     return true;
 }
 
+static bool says_unlimited(const ratemap_record *record)
+{
+    return record->limit && span_is(span_trim(span_of(record->limit)), "unlimited");
+}
+
 static bool check_values(const ratemap_record *record, ratemap_error *error)
 {
     bool is_unlimited = record->flags & RATEMAP_RECORD_UNLIMITED;
-    bool says_unlimited = record->limit && span_is(span_trim(span_of(record->limit)), "unlimited");
     const char *cause = NULL;
 
     if (record->duration_ns < 0)
@@ -41,7 +45,7 @@ static bool check_values(const ratemap_record *record, ratemap_error *error)
     else if (record->weight != 0 && (record->limit || is_unlimited))
         cause = "an override has either a limit or a weight; leave one out";
     else if ((is_unlimited && record->limit) ||
-             ((is_unlimited || says_unlimited) && record->burst != 0))
+             ((is_unlimited || says_unlimited(record)) && record->burst != 0))
         cause = "an unlimited override has no limit or burst; leave them out";
     else if (!(record->burst >= 0 && record->burst <= AMOUNT_MAX))
         cause = "a burst must be a number from 0 to 1000000000000";
@@ -58,8 +62,7 @@ static bool check_values(const ratemap_record *record, ratemap_error *error)
 static bool check_fits_algorithm(const struct view *view, const ratemap_record *record,
                                  ratemap_error *error)
 {
-    bool has_limit = record->burst != 0 ||
-                     (record->limit && !span_is(span_trim(span_of(record->limit)), "unlimited"));
+    bool has_limit = record->burst != 0 || (record->limit && !says_unlimited(record));
 
     if (view->algorithm->update)
         return fail(error, RATEMAP_ERR_ARGUMENT,

@@ -184,8 +184,9 @@ static int report_all(struct listing *listing, void (*report)(const ratemap_reco
 {
     int count = 0;
 
-    if (listing->count > 0)
-        qsort(listing->list, listing->count, sizeof *listing->list, compare_listed);
+    if (listing->count == 0)
+        return 0;
+    qsort(listing->list, listing->count, sizeof *listing->list, compare_listed);
     for (const struct listed *each = listing->list; each < listing->list + listing->count; each++) {
         if (each > listing->list && compare_listed(each - 1, each) == 0)
             continue;
@@ -218,8 +219,7 @@ int ratemap_record_list(ratemap *map, const ratemap_query *query,
         bool is_current = records_are_current(&region_view->records);
         if (is_current)
             result = listing.is_out_of_memory ? RATEMAP_ERR_MEMORY
-                     : listing.count > 0      ? report_all(&listing, report, context)
-                                              : 0;
+                                              : report_all(&listing, report, context);
         free(listing.list);
         map_unpin(map, region_view);
         if (is_current)

@@ -2,6 +2,7 @@
 #include "base/append.h"
 #include "base/clock.h"
 #include "base/integer.h"
+#include "handle/header_text.h"
 #include "worker/request_state.h"
 
 static_assert(RATEMAP_NAME_MAX < RATEMAP_FIELD_SIZE, "a name must fit in a field");
@@ -48,7 +49,6 @@ static ratemap_text decision_field(const ratemap_worker_check *check, ratemap_fi
                                    char *buffer)
 {
     const ratemap_decision *decision = &check->decision;
-    uint64_t retry_seconds = divide_up((uint64_t)decision->retry_after_ns, NS_PER_SECOND);
     bool has_limit = decision->window_ns > 0; /* not an unlimited key, or a banned address */
 
     switch (field) {
@@ -70,7 +70,8 @@ static ratemap_text decision_field(const ratemap_worker_check *check, ratemap_fi
     case RATEMAP_FIELD_RETRY_AFTER:
         if (decision->allowed || decision->retry_after_ns == RATEMAP_NEVER)
             return absent;
-        return terminate(buffer, put_decimal(buffer, max_u64(retry_seconds, 1)));
+        return terminate(
+            buffer, put_decimal(buffer, seconds_at_least_one((uint64_t)decision->retry_after_ns)));
     case RATEMAP_FIELD_DELAY:
         return terminate(buffer, put_seconds(buffer, decision->delay_ns));
     default:

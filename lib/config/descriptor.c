@@ -27,8 +27,7 @@ static bool read_entry(const struct source *source, const struct entry *piece,
         span_find_any(pattern->name, " +()") < pattern->name.length)
         return fail_entry(source, piece,
                           "is not an entry; write NAME or NAME=VALUE in printable ASCII, and "
-                          "separate entries with "
-                          "commas, like generic_key=login, remote_address");
+                          "separate entries with commas, like generic_key=login, remote_address");
     if (has_value && !is_plain_text(pattern->value))
         return fail_entry(source, piece,
                           "must have a value of printable ASCII without quotes, ; or #; for any "

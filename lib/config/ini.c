@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "config/list_file.h"
+
 #define COMMENT_MARKS ";#"
 #define QUOTES        "\"'"
 
@@ -90,22 +92,10 @@ struct ini ini_start(const struct source *source)
     return (struct ini){.source = source, .rest = source->text};
 }
 
-/* A line ends with LF, CRLF or CR. */
 static struct span take_line(struct ini *ini)
 {
-    size_t length = 0;
-    while (length < ini->rest.length && ini->rest.start[length] != '\n' &&
-           ini->rest.start[length] != '\r')
-        length++;
-
-    struct span line = span_head(ini->rest, length);
-    ini->rest = span_tail(ini->rest, length);
-    if (ini->rest.length >= 2 && memcmp(ini->rest.start, "\r\n", 2) == 0)
-        ini->rest = span_tail(ini->rest, 2);
-    else if (ini->rest.length >= 1)
-        ini->rest = span_tail(ini->rest, 1);
     ini->line++;
-    return line;
+    return list_take_raw_line(&ini->rest);
 }
 
 static bool starts_with_any(struct span text, const char *marks)

@@ -1,6 +1,6 @@
 #include "config/list_file.h"
 
-struct span list_take_line(struct span *rest)
+struct span list_take_raw_line(struct span *rest)
 {
     struct span line = span_head(*rest, span_find_any(*rest, "\r\n"));
 
@@ -8,7 +8,12 @@ struct span list_take_line(struct span *rest)
     if (rest->length >= 2 && memcmp(rest->start, "\r\n", 2) == 0)
         *rest = span_tail(*rest, 1);
     *rest = span_tail(*rest, rest->length > 0);
-    return span_trim(line);
+    return line;
+}
+
+struct span list_take_line(struct span *rest)
+{
+    return span_trim(list_take_raw_line(rest));
 }
 
 struct span list_take_field(struct span *line, const char *ends)

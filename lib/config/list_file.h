@@ -3,7 +3,8 @@
 
 #include "base/span.h"
 
-/* Removes and returns a line, trimmed. A line ends with LF, CRLF or CR. */
+/* Removes and returns a line, which ends with LF, CRLF or CR. The second also trims it. */
+struct span list_take_raw_line(struct span *rest);
 struct span list_take_line(struct span *rest);
 
 /* Takes text in quotes, or up to one of `ends`, and then the separators that follow. A

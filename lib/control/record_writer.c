@@ -51,9 +51,10 @@ struct record_ref record_find_settled(const struct region_view *region_view, uin
     }
 }
 
-/* A permit keeps its index, so a permit array never shrinks. */
-uint32_t record_cells(const struct view *view, const struct record_data *data,
-                      const struct record_data *old, uint64_t hosts)
+/* The size of an override's side record. `old` is the override that it replaces, or NULL. A permit
+ * keeps its index, so a permit array never shrinks. */
+static uint32_t record_cells(const struct view *view, const struct record_data *data,
+                             const struct record_data *old, uint64_t hosts)
 {
     const struct view *local = view_local(view);
     bool keeps_permits = old && local->algorithm->permits &&

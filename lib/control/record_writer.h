@@ -32,11 +32,6 @@ uint64_t record_size(const struct record_data *data);
 struct record_ref record_find_settled(const struct region_view *region_view, uint64_t fingerprint,
                                       struct record_data *data);
 
-/* The size of a side record for an override in the view's policy. `old` is the override that it
- * replaces, or NULL. */
-uint32_t record_cells(const struct view *view, const struct record_data *data,
-                      const struct record_data *old, uint64_t hosts);
-
 /* Whether the drafts fit, which have different fingerprints. If so, writing them cannot fail. */
 bool records_have_room(const struct region_view *region_view, const struct draft *drafts,
                        size_t count);

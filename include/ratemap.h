@@ -8,8 +8,8 @@
  *   - A process may fork at any time. Once it has opened a map or created a worker, the library
  *     runs the fork hooks of liburcu-bp. A program that uses liburcu-bp itself must then not run
  *     them too, and must not fork inside its own read-side section.
- *   - The library never prints, exits or installs a signal handler. Its only thread is the syncer,
- *     which is started by ratemap_sync_start or by a worker.
+ *   - The library never prints, exits or installs a signal handler. Its only threads are the
+ *     syncer, which is started by ratemap_sync_start or by a worker, and the syncer's DNS lookups.
  *   - A check takes no lock, makes no system call and allocates no memory. The exceptions are a
  *     thread's first check, the first check after the policies change, parsing a JSON body, and
  *     those of RATEMAP_OWNED and ratemap_define.
@@ -195,7 +195,7 @@ typedef struct {
     const char *usage;      /* how usage is migrated; "" if no key is migrated */
     const char *route;      /* NULL unless a route has changed */
     const char *descriptor; /* NULL unless a [descriptor] section has changed */
-    const char *subject;    /* for messages: a policy's name, "route NAME" or "settings" */
+    const char *subject;    /* a policy's name, "route NAME", "descriptor NAME" or "settings" */
 } ratemap_change;
 
 enum { RATEMAP_APPLY_DRY_RUN = 1 }; /* report and check for space, but change nothing */
@@ -223,8 +223,8 @@ typedef struct {
 RATEMAP_API int ratemap_apply_with(ratemap *map, const ratemap_apply_options *options,
                                    ratemap_error *error);
 
-/* Whether the live policies, routes, `clock`, `reconfigure`, [http] or [redis] differ from the text
- * that the map was opened with. */
+/* Whether the live policies, routes or settings differ from the text that the map was opened with.
+ * `mode`, `owner`, `group` and `snapshot` are not compared. */
 RATEMAP_API bool ratemap_differs(ratemap *map);
 
 /* ---- Checking ---- */
@@ -494,10 +494,9 @@ RATEMAP_API void ratemap_sync_stop(ratemap *map);
 
 typedef enum {
     RATEMAP_RECORD_OVERRIDE = 1, /* replaces a policy's limit, or sets a weight, for one key */
-    RATEMAP_RECORD_CREDIT =
-        2,                  /* a one-off amount, which is spent after the key's regular allowance */
-    RATEMAP_RECORD_BAN = 3, /* denies a key in one policy, or a network's HTTP requests */
-    RATEMAP_RECORD_ALLOW = 4 /* exempts a network's HTTP requests from limits and bans */
+    RATEMAP_RECORD_CREDIT = 2,   /* a one-off amount, spent after the key's regular allowance */
+    RATEMAP_RECORD_BAN = 3,      /* denies a key in one policy, or a network's HTTP requests */
+    RATEMAP_RECORD_ALLOW = 4     /* exempts a network's HTTP requests from limits and bans */
 } ratemap_record_type;
 
 enum {
@@ -655,7 +654,7 @@ typedef struct {
     uint64_t evicted;    /* live keys that lost their slot */
     uint64_t table_full; /* keys with no slot, which `when_full` decided */
     uint64_t live_keys;
-    uint64_t capacity; /* the policy's `keys` */
+    uint64_t capacity; /* the policy's `keys`; fixed for a fair share in flight */
     uint64_t latency_sum_ns;
     uint64_t latency[RATEMAP_LATENCY_BUCKETS]; /* samples of about one check in 256 */
     bool is_split;                             /* split brain: the figures omit newer processes */
@@ -750,7 +749,8 @@ RATEMAP_API int ratemap_health(ratemap *map, ratemap_error *error);
 /* Fields may be added at the end. The strings are valid until the callback returns. */
 typedef struct {
     const char *policy;
-    const char *kind;    /* "time", "slot", "misplaced-key", "duplicate-key" or "record" */
+    /* "time", "slot", "misplaced-key", "duplicate-key", "record" or "per-key-record" */
+    const char *kind;
     const char *summary; /* the same in plain words */
     uint64_t count;
 } ratemap_fault;
@@ -759,8 +759,8 @@ typedef void ratemap_fault_report(const ratemap_fault *fault, void *context);
 
 /* Checks the whole region for corruption without changing it, while checks continue. Returns
  * RATEMAP_OK, RATEMAP_ERR_DAMAGED, or an error that prevented the scan. `report` may be NULL, and
- * is called once for each kind of fault in each policy. Corruption outside the policies is reported
- * only in `error`. */
+ * is called once for each kind of fault in each policy, and once for each "per-key-record", whose
+ * policy is RATEMAP_CLIENT_BAN for a network. Other corruption is reported only in `error`. */
 RATEMAP_API int ratemap_verify(ratemap *map, ratemap_fault_report *report, void *context,
                                ratemap_error *error);
 

@@ -2,8 +2,7 @@
 // Reads a request's body for the routes, and puts it back for the application.
 
 const { setImmediate: nextTurn } = require('node:timers/promises');
-
-const BODY_MAX = 64 * 1024;
+const { native } = require('./native.js');
 
 /**
  * Whether the last byte has arrived. No public property tells that before the 'end' event, after
@@ -41,7 +40,7 @@ async function peekBody(request) {
         chunks.push(chunk);
         length += chunk.length;
       }
-      if (length > BODY_MAX || hasArrived(request)) finish(Buffer.concat(chunks));
+      if (length > native.BODY_MAX || hasArrived(request)) finish(Buffer.concat(chunks));
     };
     request.on('readable', read).on('close', abandon);
   });

@@ -4,10 +4,7 @@ const { setTimeout: sleep } = require('node:timers/promises');
 const { Decision } = require('./decision.js');
 const { native, VERBS, open, close } = require('./native.js');
 
-/**
- * @typedef {import('../types/index.js').Key} Key
- * @typedef {import('../types/index.js').Limiter} PublicLimiter
- */
+/** @typedef {import('../types/index.js').Limiter} PublicLimiter */
 
 /** @implements {PublicLimiter} */
 class Limiter {

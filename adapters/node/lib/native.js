@@ -32,6 +32,14 @@ const { Result } = require('./result.js');
  *   counter(limiter: LimiterHandle, table: string, results: Float64Array, action: number,
  *     flags: number, amount: number, ttlNs: number): (key: unknown) => void,
  *   merge(ours: string, theirs: string): number[],
+ *   BODY_MAX: number,
+ *   HEADER_ADD: number,
+ *   HEADER_SKIP: number,
+ *   COUNTER_GET: number,
+ *   COUNTER_ADD: number,
+ *   COUNTER_DELETE: number,
+ *   COUNTER_IF_PRESENT: number,
+ *   COUNTER_BOUNDED: number,
  * }}
  */
 const native = require(path.join(__dirname, 'ratemap.node'));

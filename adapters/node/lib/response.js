@@ -9,9 +9,6 @@ const { headerPairs } = require('./result.js');
  * @typedef {import('./result.js').Result} Result
  */
 
-const ADD = 0;
-const SKIP = 2;
-
 /** @param {Response} response */
 function headerBlock(response) {
   return Object.entries(response.getHeaders())
@@ -38,8 +35,8 @@ function mergeHeaders(response, block) {
   const hasConflict = ours.some(([name]) => response.hasHeader(name));
   const actions = hasConflict ? native.merge(block, headerBlock(response)) : [];
   ours.forEach(([name, value], index) => {
-    if (actions[index] === ADD) appendHeader(response, name, value);
-    else if (actions[index] !== SKIP) response.setHeader(name, value);
+    if (actions[index] === native.HEADER_ADD) appendHeader(response, name, value);
+    else if (actions[index] !== native.HEADER_SKIP) response.setHeader(name, value);
   });
 }
 

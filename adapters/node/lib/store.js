@@ -5,9 +5,6 @@ const { native, VERBS, open } = require('./native.js');
 
 /** @typedef {import('../types/express.js').RatemapStore} PublicStore */
 
-const [GET, ADD, DELETE] = [0, 1, 3];
-const [IF_PRESENT, BOUNDED] = [1, 8];
-
 /**
  * How many stores have each default prefix.
  * @type {Map<string, number>}
@@ -64,10 +61,10 @@ class RatemapStore {
     const bind = (/** @type {number} */ action, flags = 0, amount = 0) =>
       native.counter(this.#limiter, table, this.#results, action, flags, amount, ttlNs);
     this.#counter = {
-      get: bind(GET),
-      increment: bind(ADD, 0, 1),
-      decrement: bind(ADD, IF_PRESENT | BOUNDED, -1),
-      delete: bind(DELETE),
+      get: bind(native.COUNTER_GET),
+      increment: bind(native.COUNTER_ADD, 0, 1),
+      decrement: bind(native.COUNTER_ADD, native.COUNTER_IF_PRESENT | native.COUNTER_BOUNDED, -1),
+      delete: bind(native.COUNTER_DELETE),
     };
   }
 

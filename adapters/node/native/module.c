@@ -1,6 +1,19 @@
 /* The addon's entry point. */
 #include "addon.h"
 
+#define CONSTANT(name) .utf8name = #name, .value = new_number(env, RATEMAP_##name)
+
+static void define_constants(napi_env env, napi_value exports)
+{
+    const napi_property_descriptor constants[] = {
+        {CONSTANT(BODY_MAX)},           {CONSTANT(HEADER_ADD)},      {CONSTANT(HEADER_SKIP)},
+        {CONSTANT(COUNTER_GET)},        {CONSTANT(COUNTER_ADD)},     {CONSTANT(COUNTER_DELETE)},
+        {CONSTANT(COUNTER_IF_PRESENT)}, {CONSTANT(COUNTER_BOUNDED)},
+    };
+
+    napi_define_properties(env, exports, COUNT_OF(constants), constants);
+}
+
 NAPI_MODULE_INIT()
 {
     static const napi_property_descriptor functions[] = {
@@ -12,5 +25,6 @@ NAPI_MODULE_INIT()
     };
 
     napi_define_properties(env, exports, COUNT_OF(functions), functions);
+    define_constants(env, exports);
     return exports;
 }

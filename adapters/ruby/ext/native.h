@@ -34,6 +34,6 @@ void define_decision(void);
 VALUE decision_new(ratemap_worker *worker, struct decision **decision);
 void decision_update(struct decision *decision, const ratemap_error *error);
 
-/* headers.c. The callbacks take the VALUE of a Rack env, or of an array of names and values. */
+/* headers.c. A callback's context points to a Rack env, or to an array of names and values. */
 ratemap_next_header next_in_env, next_in_array;
 VALUE headers_new(const ratemap_header *headers, size_t count);

@@ -154,11 +154,27 @@ static VALUE worker_clear(VALUE self, VALUE table)
     return INT2NUM(check_status(worker, policy, ratemap_policy_reset(policy)));
 }
 
+#define DEFINE_CONSTANT(class, name) rb_define_const(class, #name, INT2FIX(RATEMAP_##name))
+
+static void define_constants(VALUE class)
+{
+    DEFINE_CONSTANT(class, NEVER);
+    DEFINE_CONSTANT(class, BODY_MAX);
+    DEFINE_CONSTANT(class, HEADER_ADD);
+    DEFINE_CONSTANT(class, HEADER_SKIP);
+    DEFINE_CONSTANT(class, COUNTER_GET);
+    DEFINE_CONSTANT(class, COUNTER_ADD);
+    DEFINE_CONSTANT(class, COUNTER_SET);
+    DEFINE_CONSTANT(class, COUNTER_DELETE);
+    DEFINE_CONSTANT(class, COUNTER_IF_ABSENT);
+}
+
 void define_worker(void)
 {
     VALUE class = rb_define_class_under(ratemap_module, "Worker", rb_cObject);
 
     rb_undef_alloc_func(class);
+    define_constants(class);
     rb_define_singleton_method(class, "create", worker_create, 2);
     rb_define_method(class, "open", worker_open, 1);
     rb_define_method(class, "close", worker_close, 0);

@@ -7,9 +7,8 @@ require 'ratemap/response'
 module Ratemap
   # Rack middleware that limits requests by a policy file's routes, or by one +policy+.
   class Middleware
-    BODY_MAX = 64 * 1024
     ABSOLUTE_TARGET = %r{\A[\w+.-]*://(?:[^/?#\\]*@)?([^/?#\\]*)}n
-    private_constant :BODY_MAX, :ABSOLUTE_TARGET
+    private_constant :ABSOLUTE_TARGET
 
     # +limiter+ is a Limiter or a policy file's path. +key+ and +cost+ may be procs that take a
     # Rack::Request, and a nil key means the client's address. +on_error+ fails open (:allow) or
@@ -78,7 +77,8 @@ module Ratemap
     # Unicorn returns a chunked body in pieces.
     def read_head(input)
       head = String.new
-      while head.bytesize <= BODY_MAX && (piece = input.read(BODY_MAX + 1 - head.bytesize)) && !piece.empty?
+      wanted = Worker::BODY_MAX + 1
+      while head.bytesize < wanted && (piece = input.read(wanted - head.bytesize)) && !piece.empty?
         head << piece.b
       end
       head

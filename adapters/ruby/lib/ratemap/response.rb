@@ -4,9 +4,6 @@
 module Ratemap
   # The response to a checked request: a refusal, or the application's with our headers.
   class Response
-    ADD = 0
-    SKIP = 2
-
     def initialize(decision)
       @decision = decision
     end
@@ -58,10 +55,10 @@ module Ratemap
     end
 
     def apply(action, headers, name, value)
-      return if action == SKIP
+      return if action == Worker::HEADER_SKIP
 
       old = headers.keys.select { _1.casecmp?(name) }.map { headers.delete(_1) }
-      headers[name] = action == ADD ? [*old, value].join(', ') : value
+      headers[name] = action == Worker::HEADER_ADD ? [*old, value].join(', ') : value
     end
   end
   private_constant :Response

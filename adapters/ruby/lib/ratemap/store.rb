@@ -4,14 +4,6 @@ module Ratemap
   # A cache store of atomic counters, for Rack::Attack and Rails's +rate_limit+. All the processes
   # of a host share it. It holds only integers.
   class Store
-    GET = 0
-    ADD = 1
-    SET = 2
-    DELETE = 3
-    IF_ABSENT = 2
-    NEVER = -1
-    private_constant :GET, :ADD, :SET, :DELETE, :IF_ABSENT, :NEVER
-
     # By default, each application has a region of its own. Stores with the same +url+ and
     # +namespace+ share their keys.
     def initialize(url = 'ratemap://', namespace: 'ruby')
@@ -24,20 +16,21 @@ module Ratemap
     end
 
     # Returns the new value. A new key starts from 0, and keeps the expiry that it is created with.
-    def increment(key, amount = 1, options = nil) = count(key, ADD, 0, amount, options)
+    def increment(key, amount = 1, options = nil) = count(key, Worker::COUNTER_ADD, 0, amount, options)
 
-    def decrement(key, amount = 1, options = nil) = count(key, ADD, 0, -integer(amount), options)
+    def decrement(key, amount = 1, options = nil) = count(key, Worker::COUNTER_ADD, 0, -integer(amount), options)
 
-    def read(key, _options = nil) = count(key, GET)
+    def read(key, _options = nil) = count(key, Worker::COUNTER_GET)
 
     def exist?(key, _options = nil) = !read(key).nil?
 
     # Returns false if +unless_exist+ is set and the key exists.
     def write(key, value, options = nil)
-      !count(key, SET, options && options[:unless_exist] ? IF_ABSENT : 0, value, options).nil?
+      flags = options && options[:unless_exist] ? Worker::COUNTER_IF_ABSENT : 0
+      !count(key, Worker::COUNTER_SET, flags, value, options).nil?
     end
 
-    def delete(key, _options = nil) = !count(key, DELETE).nil?
+    def delete(key, _options = nil) = !count(key, Worker::COUNTER_DELETE).nil?
 
     # Deletes every key of the namespace.
     def clear(_options = nil) = @worker.clear(@table)
@@ -67,7 +60,7 @@ module Ratemap
 
     def ttl_ns(options)
       seconds = options && (options[:expires_in] || (options[:expires_at] && (options[:expires_at] - Time.now)))
-      seconds ? (Float(seconds) * 1e9).clamp(0, 1e18).round : NEVER
+      seconds ? (Float(seconds) * 1e9).clamp(0, 1e18).round : Worker::NEVER
     end
   end
 end

@@ -2,7 +2,7 @@
 
 # Exact, lock-free rate limits shared by the processes of one host.
 module Ratemap
-  # The library's life cycle for one policy file. Its other methods are in ext/worker.c.
+  # The library's life cycle for one policy file. Its constants and other methods are in ext/worker.c.
   class Worker
     # A file is read again to reattach, and by then the working directory may have changed.
     def self.for(config, store: false)

@@ -54,9 +54,9 @@ int native_call(lua_State *lua)
                                                             : 1;
 }
 
-/* Writes the delay in seconds and the remaining amount to `figures`, so that the FFI can call it
+/* Writes the delay in seconds and the remaining amount to `results`, so that the FFI can call it
  * without a Lua object. It never waits, because a dynamic policy is for one host. */
-static int limit(const struct key_call *call, double figures[2], ratemap_error *error)
+static int limit(const struct key_call *call, double results[2], ratemap_error *error)
 {
     ratemap_decision decision;
     ratemap_policy *policy;
@@ -65,8 +65,8 @@ static int limit(const struct key_call *call, double figures[2], ratemap_error *
     if (status == RATEMAP_OK)
         status = run(call, policy, &decision, error);
     if (status == RATEMAP_OK) {
-        figures[0] = (double)decision.delay_ns / 1e9;
-        figures[1] = decision.remaining;
+        results[0] = (double)decision.delay_ns / 1e9;
+        results[1] = decision.remaining;
     }
     return status;
 }
@@ -76,23 +76,23 @@ int native_limit(lua_State *lua)
     struct key_call call = {to_worker(lua, 1), lua_toboolean(lua, 4) ? CHECK : PEEK,
                             to_text(lua, 2), to_text(lua, 3), 1};
     ratemap_error error;
-    double figures[2];
-    int status = limit(&call, figures, &error);
+    double results[2];
+    int status = limit(&call, results, &error);
 
     if (status != RATEMAP_OK)
         return return_failure(lua, status < 0 ? error.message : "rejected");
-    lua_pushnumber(lua, figures[0]);
-    lua_pushnumber(lua, figures[1]);
+    lua_pushnumber(lua, results[0]);
+    lua_pushnumber(lua, results[1]);
     return 2;
 }
 
 static int limit_by_ffi(ratemap_worker *worker, const char *name, size_t name_length,
-                        const char *key, size_t key_length, double figures[2])
+                        const char *key, size_t key_length, double results[2])
 {
     struct key_call call = {worker, CHECK, {name, name_length}, {key, key_length}, 1};
     ratemap_error unwanted;
 
-    return limit(&call, figures, &unwanted);
+    return limit(&call, results, &unwanted);
 }
 
 const ffi_limit native_ffi_limit = limit_by_ffi;

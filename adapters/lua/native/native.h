@@ -63,5 +63,5 @@ int native_limit(lua_State *lua);
 /* native_limit for LuaJIT's FFI, which cannot find a symbol in a module that `require` has loaded.
  * ratemap/limit/region.lua repeats the type. */
 typedef int (*ffi_limit)(ratemap_worker *worker, const char *name, size_t name_length,
-                         const char *key, size_t key_length, double figures[2]);
+                         const char *key, size_t key_length, double results[2]);
 extern const ffi_limit native_ffi_limit;

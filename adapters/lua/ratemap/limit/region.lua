@@ -29,7 +29,7 @@ if rawget(_G, "jit") then
     "int (**)(void *, const char *, size_t, const char *, size_t, double *)",
     native.ffi_limit
   )[0]
-  local figures = ffi.new("double[2]")
+  local results = ffi.new("double[2]")
 
   -- It compiles no conversion of a light userdata, so each worker's is made once.
   local pointers = setmetatable({}, {
@@ -41,9 +41,9 @@ if rawget(_G, "jit") then
 
   function region.limit(worker, policy, key, commit)
     if commit and type(key) == "string" then
-      local status = check(pointers[worker], policy, #policy, key, #key, figures)
+      local status = check(pointers[worker], policy, #policy, key, #key, results)
       if status == 0 then
-        return figures[0], figures[1]
+        return results[0], results[1]
       elseif status > 0 then
         return nil, "rejected"
       end

@@ -99,7 +99,7 @@ void decision_create(zval *result, struct limiter *limiter, const ratemap_decisi
     ZVAL_OBJ(result, object);
 }
 
-/* Other decisions leave the property unset, so json_encode() gives them the same fields as ever. */
+/* Other decisions leave the property unset, so json_encode() omits it. */
 void decision_set_refunded(zend_object *object, double refunded)
 {
     ZVAL_DOUBLE(initialize(object, REFUNDED), refunded);

@@ -203,8 +203,7 @@ bool error_set(ratemap_error *error, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void error_throw(const ratemap_error *error);
 
-/* The error that one of our exceptions stands for, or RATEMAP_OK for any other object. */
-int error_code_of(zend_object *object);
-
 /* The same for a call whose RATEMAP_ERR_ARGUMENT comes from the script's own values. */
 void error_throw_input(const ratemap_error *error);
+/* The error that one of our exceptions stands for, or RATEMAP_OK for any other object. */
+int error_code_of(zend_object *object);

@@ -61,7 +61,8 @@ struct leader_state {
     struct shared_pair leadership; /* the term and its last heartbeat; syncers CAS it */
     shared_word suspected_ns;      /* set by a check that times out waiting for the leader */
     shared_word standby_wakeups;   /* futex; incremented by anyone to wake the standbys */
-    uint64_t reserved_1[4];
+    shared_word standby_ns;        /* the heartbeat of any standby; release 1.0 ignores it */
+    uint64_t reserved_1[3];
 
     shared_word wakeups;   /* futex; incremented by anyone to wake the leader */
     shared_word is_asleep; /* set by the leader while it waits on `wakeups` */
@@ -383,6 +384,7 @@ ASSERT_SIZE(region_header, REGION_PAGE_BYTES);
 
 ASSERT_OFFSET(leader_state, suspected_ns, 16);
 ASSERT_OFFSET(leader_state, standby_wakeups, 24);
+ASSERT_OFFSET(leader_state, standby_ns, 32);
 ASSERT_OFFSET(leader_state, wakeups, 64);
 ASSERT_OFFSET(leader_state, is_asleep, 72);
 ASSERT_OFFSET(leader_state, calls, 80);

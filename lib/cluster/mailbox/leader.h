@@ -9,7 +9,10 @@
  *       `wakeups` and then reads `is_asleep`. Both are sequentially consistent, or each could miss
  *       the other. A waker that dies halfway delays only its own request.
  *   (D) A leader that was replaced while it was stopped may clear its successor's `is_asleep`. So
- *       when it resigns, it wakes the successor whatever that flag says. */
+ *       when it resigns, it wakes the successor whatever that flag says.
+ *   (E) Between a leader's resignation and its successor's CAS, checks post their requests if a
+ *       standby has a fresh heartbeat, so a graceful stop causes no fallback. That heartbeat is
+ * only a hint and needs no ordering. If its standby is gone, a check times out, and (B) applies. */
 #pragma once
 
 #include "base/futex.h"
@@ -48,12 +51,30 @@ static inline bool leader_is_suspected(const struct leader_state *leader_state, 
     return shared_load(&leader_state->suspected_ns) - heartbeat < HEARTBEAT_TIMEOUT_NS;
 }
 
+static inline bool heartbeat_is_trusted(const struct leader_state *leader_state, uint64_t heartbeat,
+                                        uint64_t now)
+{
+    return heartbeat_is_fresh(heartbeat, now) && !leader_is_suspected(leader_state, heartbeat);
+}
+
+static inline void standby_heartbeat(struct leader_state *leader_state, uint64_t now)
+{
+    shared_store(&leader_state->standby_ns, now);
+}
+
+static inline bool standby_is_alive(const struct leader_state *leader_state, uint64_t now)
+{
+    return heartbeat_is_trusted(leader_state, shared_load(&leader_state->standby_ns), now);
+}
+
 static inline enum link leader_link(const struct leader_state *leader_state, uint64_t now)
 {
     uint64_t heartbeat = shared_load(&leader_state->leadership.state);
-    return heartbeat_is_fresh(heartbeat, now) && !leader_is_suspected(leader_state, heartbeat)
-               ? (enum link)(heartbeat & LINK_MASK)
-               : LINK_DOWN;
+
+    if (heartbeat_is_trusted(leader_state, heartbeat, now))
+        return (enum link)(heartbeat & LINK_MASK);
+    return heartbeat == 0 && standby_is_alive(leader_state, now) ? LINK_UNSURE /* (E) */
+                                                                 : LINK_DOWN;
 }
 
 /* Whether the leader is alive and has Redis, even if it is too busy to answer in time. */

@@ -25,6 +25,7 @@ struct leader_loop {
     uint64_t swept_ns;
     uint64_t next_scan_ns;
     uint64_t stop_deadline_ns; /* 0 until the syncer is told to stop */
+    bool is_handing_over;      /* new requests stay in the mailbox for a standby */
     uint64_t serials[MAILBOX_CELLS];
 };
 
@@ -180,9 +181,13 @@ static bool is_shutdown_complete(struct leader_loop *loop, uint64_t due_ns, uint
         registry_update_draining(&loop->dispatcher.registry, true, now);
         return false;
     }
-    return loop->stop_deadline_ns != 0 &&
-           (now >= loop->stop_deadline_ns || link_of(loop, now) == LINK_DOWN ||
-            (due_ns > now && !redis_client_is_busy(loop->dispatcher.client)));
+    if (loop->stop_deadline_ns == 0)
+        return false;
+
+    /* Under steady traffic, the client would otherwise be busy until the deadline. */
+    loop->is_handing_over |= due_ns > now && standby_is_alive(loop->leader_state, now);
+    return now >= loop->stop_deadline_ns || link_of(loop, now) == LINK_DOWN ||
+           (due_ns > now && !redis_client_is_busy(loop->dispatcher.client));
 }
 
 /* The thread cannot wait on sockets and on a futex at once. While a reply is due, it polls the
@@ -227,7 +232,7 @@ static size_t list_requests(struct leader_loop *loop)
 static bool run_once(struct leader_loop *loop)
 {
     uint64_t wakeups = shared_load(&loop->leader_state->wakeups), due_ns = UINT64_MAX;
-    size_t count = list_requests(loop);
+    size_t count = loop->is_handing_over ? 0 : list_requests(loop);
 
     if (!refresh_policies(loop) || !heartbeat(loop, now_of(loop)))
         return false;

@@ -27,6 +27,7 @@ static uint64_t try_to_lead(struct syncer_context *syncer)
     struct pair leadership;
 
     if (leader_is_alive(&region->header->leader_state, clock_now(&region->clock))) {
+        standby_heartbeat(&region->header->leader_state, clock_now(&region->clock));
         map_refresh(syncer->map, &(ratemap_error){0}); /* releases old tables */
         return HEARTBEAT_INTERVAL_NS;
     }

@@ -45,6 +45,99 @@ Test(syncers, a_graceful_stop_returns_the_leases_and_hands_over_to_a_standby)
     cr_expect_eq(admitted_of(deployment.p[0], "key", 1100), 999);
 }
 
+Test(syncers, a_check_between_two_leaders_waits_for_the_standby)
+{
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, UNLEASED(1000));
+    ratemap_request request = request_with_flags(deployment.p[0], "key", RATEMAP_NOWAIT);
+    ratemap_decision decision;
+    pid_t standby = start_syncer(deployment.maps[0]);
+
+    pause_syncer(standby);
+    end_syncer(deployment.syncers[0], SIGTERM);
+    cr_assert(!sync_stats_of(deployment.maps[0]).has_syncer);
+
+    /* A slow machine could have let the paused standby's heartbeat expire. */
+    struct region *region = &deployment.maps[0]->region;
+    cr_assert_neq(shared_load(&region->header->leader_state.standby_ns), 0);
+    standby_heartbeat(&region->header->leader_state, clock_now(&region->clock));
+    cr_assert_eq(ratemap_check_all(&request, 1, &decision, NULL), RATEMAP_PENDING);
+    kill(standby, SIGCONT);
+    cr_expect_eq(poll_until_decided(decision, NULL).reason, RATEMAP_REASON_OK);
+    cr_expect_eq(used_in_redis(deployment.redis, "key"), 1);
+}
+
+Test(syncers, only_one_check_waits_for_a_standby_that_has_died)
+{
+    struct deployment deployment = deployment_start(1, "timeout = 20ms", UNLEASED(1000));
+    ratemap_request request = request_with_flags(deployment.p[0], "key", RATEMAP_NOWAIT);
+    ratemap_decision decision;
+
+    end_syncer(start_syncer(deployment.maps[0]), SIGKILL);
+    end_syncer(deployment.syncers[0], SIGTERM);
+    cr_expect_eq(check(deployment.p[0], "key", 1).reason, RATEMAP_REASON_UNREACHABLE);
+    cr_expect_eq(ratemap_check_all(&request, 1, &decision, NULL), RATEMAP_OK);
+    cr_expect_eq(decision.reason, RATEMAP_REASON_UNREACHABLE);
+}
+
+/* Redis is paused, so the leader has a call in flight for as long as it is stopping. */
+Test(syncers, a_stopping_leader_leaves_new_requests_to_the_standby)
+{
+    static const char *const keys[] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+    static uint64_t serials[MAILBOX_CELLS];
+    struct deployment deployment = deployment_start(1, LONG_TIMEOUT, UNLEASED(1000));
+    ratemap *map = deployment.maps[0];
+    ratemap_decision decisions[COUNT_OF(keys)];
+    size_t sent = 0;
+
+    start_syncer(map);
+    test_redis_pause(deployment.redis);
+    do {
+        cr_assert_lt(sent, COUNT_OF(keys), "the leader has taken every request");
+        ratemap_request request = request_with_flags(deployment.p[0], keys[sent], RATEMAP_NOWAIT);
+        cr_assert_eq(ratemap_check_all(&request, 1, &decisions[sent++], NULL), RATEMAP_PENDING);
+        pause_ms(30);
+        if (sent == 1)
+            kill(deployment.syncers[0], SIGTERM);
+    } while (mailbox_list(&map->mailbox, term_of(map), true, serials) == 0);
+
+    test_redis_resume(deployment.redis);
+    for (size_t i = 0; i < sent; i++) {
+        cr_expect_eq(poll_until_decided(decisions[i], NULL).reason, RATEMAP_REASON_OK);
+        cr_expect_eq(used_in_redis(deployment.redis, keys[i]), 1);
+    }
+}
+
+static void stop_leaders_under_load(const char *policy)
+{
+    struct deployment deployment = deployment_start(HOSTS, LONG_TIMEOUT, policy);
+    struct load *load = load_start(&deployment, 1, 0, NO_BUDGET, 0);
+
+    for (int round = 0; round < 3 * HOSTS; round++) {
+        int host = round % HOSTS;
+        pid_t standby = start_syncer(deployment.maps[host]);
+        uint64_t term = term_of(deployment.maps[host]);
+
+        end_syncer(deployment.syncers[host], SIGTERM);
+        deployment.syncers[host] = standby;
+        AWAIT(term_of(deployment.maps[host]) > term);
+    }
+    load_stop(load);
+    for (int host = 0; host < HOSTS; host++)
+        end_syncer(deployment.syncers[host], SIGTERM);
+    cr_expect_eq(load->fallback_admitted + load->fallback_denied, 0);
+    cr_expect_eq(used_in_redis(deployment.redis, "key"), (double)load->admitted);
+}
+
+Test(syncers, graceful_stops_under_load_cause_no_fallback_and_lose_no_count)
+{
+    stop_leaders_under_load(UNLEASED(10000000));
+}
+
+Test(syncers, graceful_stops_under_load_return_every_unused_token)
+{
+    stop_leaders_under_load(WINDOW(10000000) "lease = 5");
+}
+
 Test(syncers, credit_whose_notice_was_lost_is_reported_by_the_next_leader)
 {
     struct deployment deployment = deployment_start(1, LONG_TIMEOUT, POLICY "overdraft = 5");

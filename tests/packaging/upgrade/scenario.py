@@ -4,7 +4,6 @@ It runs as root on a disposable system that has the old packages. The new ones a
 """
 
 import json
-import signal
 import subprocess
 import unittest
 from collections import Counter
@@ -26,11 +25,18 @@ def limit(name, count, settings=""):
     )
 
 
+def restart(process, load):
+    process.stop()
+    process.start()
+    load.wait_for_more()
+
+
 class Upgrade(unittest.TestCase):
     def upgrade_under_load(self, hosts, paths):
         servers = [server for host in hosts for server in host.servers]
-        for server in servers:
-            server.start()
+        syncers = [syncer for host in hosts for syncer in host.syncers]
+        for process in syncers + servers:
+            process.start()
         statuses = [ask(servers[i % len(servers)], "/spent").status for i in range(20)]
         self.assertEqual(Counter(statuses), {200: 10, 429: 10})
 
@@ -39,12 +45,11 @@ class Upgrade(unittest.TestCase):
         subprocess.run(["apt-get", "install", *Path("/srv/new").glob("*.deb")], check=True)
         load.wait_for_more()
         for host in hosts:
-            for server in host.servers:
-                self.assertTrue(server.runs_replaced_code(), server)
-                server.stop()
-                server.start()
-                load.wait_for_more()
-                self.assertFalse(server.runs_replaced_code(), server)
+            # The manual says to restart the leader of release 1.0 last.
+            for process in host.servers + host.syncers:
+                self.assertTrue(process.runs_replaced_code(), process)
+                restart(process, load)
+                self.assertFalse(process.runs_replaced_code(), process)
             self.assertIn("denial_log 0 -> ", host.ratemap("apply"))
             load.wait_for_more()
 
@@ -52,6 +57,12 @@ class Upgrade(unittest.TestCase):
         for host in hosts:
             host.ratemap("ban", "192.0.2.0/24")
         load.wait_for_more()
+
+        # From now on any order is safe, also when a server's worker is the leader.
+        for syncer in syncers:
+            syncer.stop()
+        for server in servers:
+            restart(server, load)
         load.stop()
         for server in servers:
             server.stop()
@@ -89,12 +100,9 @@ class Upgrade(unittest.TestCase):
         hosts = [Host(index, REDIS + policies + limit("leased", LIMIT, leased)) for index in (1, 2)]
         load = self.upgrade_under_load(hosts, ["/exact", "/leased"])
 
-        syncer = subprocess.Popen(hosts[0].command("sync"))
-        self.addCleanup(syncer.send_signal, signal.SIGTERM)
-        wait_until(
-            lambda: "\nratemap_redis_up 1\n" in hosts[0].ratemap("stats", "--prometheus"),
-            "the syncer",
-        )
+        (syncer,) = hosts[0].syncers
+        syncer.start()
+        self.addCleanup(syncer.stop)
         self.assert_all_are_counted(load, hosts[0], "exact")
         self.assert_all_are_counted(load, hosts[0], "leased")
         self.assert_each_saw_all_earlier_charges(load, "exact")

@@ -19,6 +19,7 @@ http {{
     access_log off;
     ratemap_config {folder}/limits.ini;
     ratemap routes;
+    ratemap_log_level info;
     server {{
         listen 127.0.0.1:{port};
         location / {{ empty_gif; }}
@@ -92,6 +93,27 @@ class Gunicorn(Server):
         return ["gunicorn", *options, f"--bind=127.0.0.1:{self.port}", "site_app:app"]
 
 
+class Syncer:
+    """`ratemap sync`, which is the leader if it starts before the servers."""
+
+    def __init__(self, host):
+        self.host = host
+
+    def start(self):
+        self.process = subprocess.Popen(self.host.command("sync"))
+        wait_until(self.has_redis, "Redis")
+
+    def has_redis(self):
+        return "\nratemap_redis_up 1\n" in self.host.ratemap("stats", "--prometheus")
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(120) == 0, "the syncer failed"
+
+    def runs_replaced_code(self):
+        return Path(f"/proc/{self.process.pid}/exe").readlink().name.endswith("(deleted)")
+
+
 class Host:
     """A region with its own servers. Two hosts share nothing but Redis."""
 
@@ -102,6 +124,7 @@ class Host:
         settings = f"[ratemap]\nregion = {self.folder.name}\nowner = www-data\n"
         (self.folder / "limits.ini").write_text(settings + policies)
         self.servers = [Nginx(self.folder, 8000 + index), Gunicorn(self.folder, 9000 + index)]
+        self.syncers = [Syncer(self)] if "[redis]" in policies else []
 
     def command(self, name, *arguments):
         return ["ratemap", name, "-c", self.folder / "limits.ini", *arguments]

@@ -54,9 +54,11 @@ static Pb__Status *make_status(struct status_parts *parts, const ratemap_decisio
     if (!decision)
         return status;
 
-    int64_t reset_ns = decision->reset_after_ns - waited_ns;
-    if (reset_ns < decision->retry_after_ns)
-        reset_ns = decision->retry_after_ns;
+    ratemap_decision aged = *decision;
+    ratemap_decision_age(&aged, waited_ns);
+
+    int64_t reset_ns =
+        aged.reset_after_ns > aged.retry_after_ns ? aged.reset_after_ns : aged.retry_after_ns;
     parts->reset = (Pb__Duration)PB__DURATION__INIT;
     parts->reset.seconds = reset_ns / NS_PER_SECOND;
     parts->reset.nanos = (int32_t)(reset_ns % NS_PER_SECOND);

@@ -182,8 +182,7 @@ bool option_number(const struct arguments *arguments, enum option_id option, int
 {
     const char *text = arguments->options[option];
 
-    if (text && !(parse_integer(text, max, number) && *number >= 1))
-        return print_error("--%s \"%s\" must be a whole number from 1 to %d", options[option].name,
-                           text, max);
+    if (text && !parse_positive_integer(text, max, number))
+        return print_error("--%s \"%s\" " POSITIVE_INTEGER_RULE, options[option].name, text, max);
     return true;
 }

@@ -44,6 +44,11 @@ bool parse_integer(const char *text, int max, int *number)
     return true;
 }
 
+bool parse_positive_integer(const char *text, int max, int *number)
+{
+    return parse_integer(text, max, number) && *number >= 1;
+}
+
 bool parse_seconds(const char *text, int64_t *ns)
 {
     int64_t seconds = 0, fraction = 0;

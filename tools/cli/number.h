@@ -12,6 +12,11 @@
 bool parse_cost(const char *text, double *cost);
 bool parse_integer(const char *text, int max, int *number);
 
+/* The rule takes `max` as a printf argument. */
+#define POSITIVE_INTEGER_RULE "must be a whole number from 1 to %d"
+
+bool parse_positive_integer(const char *text, int max, int *number);
+
 /* Parses decimal seconds exactly. Digits after the ninth decimal place are ignored. */
 bool parse_seconds(const char *text, int64_t *ns);
 

@@ -22,9 +22,9 @@ static bool read_weight(struct operation *operation, ratemap_record *record)
     const char *text = option_of(operation, OPTION_WEIGHT);
     int weight = 0;
 
-    if (text && !(parse_integer(text, RATEMAP_WEIGHT_MAX, &weight) && weight >= 1))
-        return REFUSE(operation, "weight \"%.*s\" must be a whole number from 1 to %d",
-                      quoted_length(text), text, RATEMAP_WEIGHT_MAX);
+    if (text && !parse_positive_integer(text, RATEMAP_WEIGHT_MAX, &weight))
+        return REFUSE(operation, "weight \"%.*s\" " POSITIVE_INTEGER_RULE, quoted_length(text),
+                      text, RATEMAP_WEIGHT_MAX);
     record->weight = (uint64_t)weight;
     return true;
 }

@@ -178,6 +178,6 @@ void write_prometheus(FILE *file, const struct snapshot *snapshot)
     write_region(file, snapshot);
     if (snapshot_count(snapshot, policy_has_capacity) > 0)
         write_capacity(file, snapshot);
-    if (snapshot->cluster_count > 0)
+    if (snapshot_count(snapshot, policy_is_cluster) > 0)
         write_cluster(file, snapshot);
 }

@@ -30,7 +30,6 @@ static int read_policy(struct policy_snapshot *one, ratemap_policy *policy)
         return one->heavy_key_count;
 
     int status = ratemap_policy_describe(policy, &one->info);
-    one->is_cluster = is_cluster_policy(&one->info);
     if (status >= 0)
         status = ratemap_policy_stats(policy, &one->stats);
 
@@ -95,7 +94,7 @@ static int read_records(struct snapshot *snapshot, ratemap *map)
 
 bool policy_is_cluster(const struct policy_snapshot *policy)
 {
-    return policy->is_cluster;
+    return is_cluster_policy(&policy->info);
 }
 
 bool policy_has_capacity(const struct policy_snapshot *policy)
@@ -159,7 +158,6 @@ int snapshot_take(struct snapshot *snapshot, ratemap *map)
             return status;
         if (status == RATEMAP_OK) {
             snapshot->is_split = one->stats.is_split;
-            snapshot->cluster_count += one->is_cluster;
             snapshot->count++;
         }
     }

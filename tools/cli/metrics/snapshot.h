@@ -11,7 +11,6 @@ struct record_counts {
 struct policy_snapshot {
     const char *name;
     ratemap_policy_info info;
-    bool is_cluster;
     ratemap_stats stats;
     struct record_counts records;
     int denied_key_count;
@@ -40,7 +39,6 @@ struct snapshot {
     struct route_list routes, descriptors;
     bool is_split;
     const char *clock;
-    size_t cluster_count; /* how many of the policies have cluster scope */
     ratemap_sync_stats sync;
     ratemap_http_stats http;
     struct record_counts networks;

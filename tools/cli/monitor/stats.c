@@ -91,7 +91,7 @@ static void print_leases(const struct snapshot *snapshot)
     start_heading(&columns);
     puts("  MEAN_LEASE");
     for (size_t i = 0; i < snapshot->count; i++) {
-        if (!snapshot->policies[i].is_cluster)
+        if (!policy_is_cluster(&snapshot->policies[i]))
             continue;
         start_row(&columns, &snapshot->policies[i]);
         printf("  %10.1f\n", mean_lease(&snapshot->policies[i].stats));
@@ -177,7 +177,7 @@ static void print_tables(const struct snapshot *snapshot)
     print_http(&snapshot->http);
     if (snapshot_uses_records(snapshot))
         print_records(snapshot);
-    if (snapshot->cluster_count == 0)
+    if (snapshot_count(snapshot, policy_is_cluster) == 0)
         return;
     putchar('\n');
     print_leases(snapshot);

@@ -66,7 +66,7 @@ static void add_policy(json_object *one, const struct policy_snapshot *policy)
     json_add_flag(one, "dry_run", policy->info.dry_run);
     add_metrics(one, common_metrics, policy);
     add_metrics(one, record_metrics, policy);
-    if (policy->is_cluster) {
+    if (policy_is_cluster(policy)) {
         add_metrics(one, cluster_metrics, policy);
         json_add_amount(one, "mean_lease", mean_lease(&policy->stats));
     }
@@ -118,7 +118,7 @@ json_object *json_for_snapshot(const struct snapshot *snapshot)
     json_add_count(all, "bytes", snapshot->region_bytes);
     json_add_flag(all, "split", snapshot->is_split);
     json_add_text(all, "clock", snapshot->clock);
-    if (snapshot->cluster_count > 0)
+    if (snapshot_count(snapshot, policy_is_cluster) > 0)
         add_redis(json_add_object(all, "redis"), &snapshot->sync);
 
     json_object *policies = json_add_object(all, "policies");

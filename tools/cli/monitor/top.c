@@ -136,12 +136,12 @@ static json_object *json_for_history(const struct rate_history *history)
         json_object *one = json_object_object_get(policies, history->latest.policies[i].name);
         json_add_amount(one, "allowed_per_second", history->rates[i].allowed[0]);
         json_add_amount(one, "denied_per_second", history->rates[i].denied[0]);
-        if (history->latest.policies[i].is_cluster) {
+        if (policy_is_cluster(&history->latest.policies[i])) {
             json_add_amount(one, "fallback_per_second", history->rates[i].fallback);
             json_add_amount(one, "waited_per_second", history->rates[i].waited);
         }
     }
-    if (history->latest.cluster_count > 0)
+    if (snapshot_count(&history->latest, policy_is_cluster) > 0)
         json_add_amount(json_object_object_get(all, "redis"), "calls_per_second",
                         history->redis_calls);
     return all;

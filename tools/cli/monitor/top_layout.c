@@ -217,7 +217,7 @@ static void write_leases(const struct layout *layout, size_t shown)
     for (size_t i = 0; i < snapshot->count; i++) {
         const ratemap_stats *stats = &snapshot->policies[i].stats;
         const struct policy_rates *rates = &layout->history->rates[i];
-        if (!snapshot->policies[i].is_cluster || !is_shown(layout->history, i, shown))
+        if (!policy_is_cluster(&snapshot->policies[i]) || !is_shown(layout->history, i, shown))
             continue;
         write_name(layout, &snapshot->policies[i]);
         fprintf(layout->file, LEASE_COLUMNS, format_si((double)stats->fallback).text,
@@ -353,7 +353,7 @@ static int policies_that_fit(const struct snapshot *snapshot, int rows)
 
     if (snapshot_count(snapshot, policy_has_capacity) > 0)
         free_rows = rows_after(free_rows, CAPACITY_ROWS, snapshot, policy_has_capacity);
-    if (snapshot->cluster_count > 0)
+    if (snapshot_count(snapshot, policy_is_cluster) > 0)
         free_rows = rows_after(free_rows, CLUSTER_ROWS, snapshot, policy_is_cluster);
     if (snapshot_uses_records(snapshot))
         free_rows = rows_after(free_rows, RECORD_ROWS, snapshot, policy_uses_records);
@@ -375,7 +375,7 @@ void top_write_screen(FILE *file, const struct rate_history *history, struct ter
     write_policies(&layout, (size_t)policies);
     if (snapshot_count(&history->latest, policy_has_capacity) > 0)
         write_capacity(&layout, (size_t)policies);
-    if (history->latest.cluster_count > 0) {
+    if (snapshot_count(&history->latest, policy_is_cluster) > 0) {
         write_redis(&layout);
         write_leases(&layout, (size_t)policies);
     }

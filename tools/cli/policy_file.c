@@ -25,8 +25,6 @@ ratemap *open_policy_file(const struct arguments *arguments, uint64_t flags)
 
     if (!map)
         print_lib_error(&error);
-    if (flags == 0)
-        print_warnings(map);
     for (size_t i = 0; (change = ratemap_change_at(map, i)); i++)
         print_error("%s", change);
     return map;

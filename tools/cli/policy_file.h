@@ -5,8 +5,8 @@
 
 #include "arguments.h"
 
-/* Prints an error and returns NULL on failure. An open that may change the region, with `flags` 0,
- * prints its warnings and changes on stderr. */
+/* Prints an error and returns NULL on failure. Also prints on stderr what the open did to the
+ * region, such as loading a snapshot. */
 ratemap *open_policy_file(const struct arguments *arguments, uint64_t flags);
 
 /* Print warnings about the file on stderr. */

@@ -1,6 +1,7 @@
-/* The length of a fixed array, and arrays that grow by doubling. */
+/* The length of a fixed array, arrays that grow by doubling, and a comparison for qsort. */
 #pragma once
 
+#include <stdint.h>
 #include <stdlib.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -15,4 +16,11 @@ static inline void *array_try_reserve(void *items, size_t *capacity, size_t want
     if (items)
         *capacity = 2 * wanted + 16;
     return items;
+}
+
+static inline int compare_uint64(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+
+    return (left > right) - (left < right);
 }

@@ -135,12 +135,6 @@ static void report(const ratemap_denial *denial, void *context)
         print_row(listing, denial);
 }
 
-static int compare_hashes(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
-
 static uint64_t hash_denial(const ratemap_denial *denial)
 {
     uint64_t fields[] = {(uint64_t)denial->first_ns, denial->count, denial->reason,
@@ -162,7 +156,7 @@ static void report_if_changed(const ratemap_denial *denial, void *context)
     current->list = list;
     current->list[current->count++] = hash;
     if (previous->count == 0 ||
-        !bsearch(&hash, previous->list, previous->count, sizeof hash, compare_hashes))
+        !bsearch(&hash, previous->list, previous->count, sizeof hash, compare_uint64))
         report(denial, context);
 }
 
@@ -182,7 +176,7 @@ static bool follow(struct listing *listing, ratemap_query query)
             break;
         }
         if (seen.count > 1)
-            qsort(seen.list, seen.count, sizeof *seen.list, compare_hashes);
+            qsort(seen.list, seen.count, sizeof *seen.list, compare_uint64);
         listing->current = (struct hashes){listing->previous.list, 0, listing->previous.allocated};
         listing->previous = seen;
         pause_for(FOLLOW_INTERVAL_NS);

@@ -7,7 +7,9 @@
 #include <ratemap.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "array.h"
+#include "text_of.h"
 
 /* Twice the largest limit. */
 #define COST_THOUSANDTHS_MAX 2e15
@@ -26,7 +28,7 @@ static bool read_integer(const char **text, int64_t max, int64_t *number)
 
 bool parse_cost(const char *text, double *cost)
 {
-    return ratemap_parse_cost((ratemap_text){text, strlen(text)}, cost);
+    return ratemap_parse_cost(text_of(text), cost);
 }
 
 void pause_for(int64_t ns)
@@ -116,7 +118,7 @@ struct number_text format_si(double amount)
     struct number_text number;
     size_t power = 0;
 
-    for (; amount >= 999.5 && power + 1 < sizeof suffixes / sizeof *suffixes; power++)
+    for (; amount >= 999.5 && power + 1 < COUNT_OF(suffixes); power++)
         amount /= 1000;
     snprintf(number.text, sizeof number.text, amount > 0 && amount < 1 ? "%.1f%s" : "%.3g%s",
              amount, suffixes[power]);
@@ -174,7 +176,7 @@ struct number_text format_period_ns(int64_t ns)
 {
     struct number_text number;
 
-    for (size_t i = 0; i < sizeof time_units / sizeof *time_units; i++) {
+    for (size_t i = 0; i < COUNT_OF(time_units); i++) {
         if (ns % time_units[i].ns == 0)
             return format_in_unit(ns / time_units[i].ns, &time_units[i]);
     }

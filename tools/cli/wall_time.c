@@ -3,6 +3,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "text_of.h"
+
 int64_t wall_offset_ns(const ratemap *map)
 {
     struct timespec wall;
@@ -86,7 +88,7 @@ bool parse_past_time(const char *text, int64_t now_ns, int64_t *unix_ns)
 
     if (parse_date(text, &seconds) || parse_time_of_day(text, now_ns / NS_PER_SECOND, &seconds))
         return !__builtin_mul_overflow(seconds, NS_PER_SECOND, unix_ns);
-    if (!ratemap_parse_duration((ratemap_text){text, strlen(text)}, &duration_ns, NULL))
+    if (!ratemap_parse_duration(text_of(text), &duration_ns, NULL))
         return false;
     *unix_ns = now_ns - duration_ns;
     return true;

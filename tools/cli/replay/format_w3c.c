@@ -20,7 +20,7 @@ static bool is_field(ratemap_text name, const char *known)
 
 static void add_field(struct log_format *format, ratemap_text name, bool is_cloudfront)
 {
-    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
         if (is_field(name, fields[i].name)) {
             format_add_nginx(format, fields[i].variables);
             return;

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "array.h"
+
 #define SIGNATURE_BYTES    4
 #define THREAD_CHUNK_BYTES (64 * 1024)
 #define GZIP_WINDOW        (16 + MAX_WBITS)
@@ -60,7 +62,7 @@ static void detect_compression(struct input *input)
         if (inflateInit2(&input->stream, GZIP_WINDOW) != Z_OK)
             input->error = strerror(ENOMEM);
     }
-    for (size_t i = 0; i < sizeof unsupported_formats / sizeof *unsupported_formats; i++) {
+    for (size_t i = 0; i < COUNT_OF(unsupported_formats); i++) {
         if (length >= SIGNATURE_BYTES &&
             memcmp(input->raw, unsupported_formats[i].signature, SIGNATURE_BYTES) == 0)
             input->error = unsupported_formats[i].error;

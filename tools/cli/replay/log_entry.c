@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "array.h"
 #include "replay/quoted_string.h"
 
 static const char *const address_headers[] = {"x-forwarded-for", "x-real-ip", "cf-connecting-ip",
@@ -154,7 +155,7 @@ static void read_combined_headers(struct log_entry *entry)
     char *at = strchr(entry->unread, '"');
 
     entry->unread = NULL;
-    for (size_t i = 0; i < sizeof values / sizeof *values && at && *at == '"'; i++) {
+    for (size_t i = 0; i < COUNT_OF(values) && at && *at == '"'; i++) {
         at = quoted_read(at + 1, &values[i]);
         at = at ? skip_blanks(at) : NULL;
     }

@@ -155,7 +155,7 @@ static int64_t unit_of(ratemap_text variable)
 
 static struct format_field field_for(ratemap_text name)
 {
-    for (unsigned i = 0; i < sizeof variables / sizeof *variables; i++) {
+    for (unsigned i = 0; i < COUNT_OF(variables); i++) {
         const struct variable *known = &variables[i];
         size_t length = match_variable(known->name, name);
         if (length > 0)

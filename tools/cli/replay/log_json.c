@@ -1,5 +1,6 @@
 #include "replay/log_json.h"
 
+#include "array.h"
 #include "replay/json_scan.h"
 
 /* The roles that only JSON has. */
@@ -100,7 +101,7 @@ static const struct field *find_field(ratemap_text name)
     static const struct field *slots[FIELD_SLOTS];
     static bool is_filled;
 
-    for (size_t i = 0; !is_filled && i < sizeof fields / sizeof *fields; i++) {
+    for (size_t i = 0; !is_filled && i < COUNT_OF(fields); i++) {
         uint8_t slot = slot_of(fields[i].name, fields[i].length);
         while (slots[slot])
             slot++;

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "array.h"
 #include "replay/timestamp.h"
 
 #define CURVE_POINTS 240
@@ -35,7 +36,7 @@ static double axis_maximum(uint64_t max)
     static const uint64_t multiples[] = {2, 4, 6, 8, 10};
 
     for (uint64_t power = 1;; power *= 10) {
-        for (size_t i = 0; i < sizeof multiples / sizeof *multiples; i++) {
+        for (size_t i = 0; i < COUNT_OF(multiples); i++) {
             if (multiples[i] * power >= max)
                 return (double)(multiples[i] * power);
         }

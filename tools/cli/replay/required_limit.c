@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "array.h"
 #include "number.h"
 #include "replay/alloc.h"
 #include "replay/calendar_windows.h"
@@ -249,12 +250,6 @@ static struct charge *group_charges_by_client(const struct traffic *traffic)
     return charges;
 }
 
-static int compare_amounts(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
-
 /* Most clients require very little, so their amounts are counted and not compared. */
 static void sort_amounts(uint64_t *amounts, size_t count)
 {
@@ -270,7 +265,7 @@ static void sort_amounts(uint64_t *amounts, size_t count)
         while (small[amount]-- > 0)
             amounts[at++] = amount;
     }
-    qsort(amounts + first_large, count - first_large, sizeof *amounts, compare_amounts);
+    qsort(amounts + first_large, count - first_large, sizeof *amounts, compare_uint64);
 }
 
 /* Leaves each policy's amounts in `required_limits`, in ascending order. */

@@ -26,9 +26,8 @@ static void init_timeline(struct simulation *sim, const struct traffic *traffic)
 
     *sim = (struct simulation){.step_count = SIZE_MAX};
     for (size_t i = 0; sim->step_count > TIMELINE_STEPS_MAX; i++) {
-        sim->step_ns = i < sizeof steps_seconds / sizeof *steps_seconds
-                           ? steps_seconds[i] * NS_PER_SECOND
-                           : 2 * sim->step_ns;
+        sim->step_ns =
+            i < COUNT_OF(steps_seconds) ? steps_seconds[i] * NS_PER_SECOND : 2 * sim->step_ns;
         sim->start_ns = first_ns - first_ns % sim->step_ns;
         sim->step_count = (size_t)((last_ns - sim->start_ns) / sim->step_ns) + 1;
     }

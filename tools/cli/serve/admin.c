@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "array.h"
 #include "operation.h"
 #include "serve/query.h"
 #include "serve/server.h"
@@ -84,7 +85,7 @@ static const char **operand_named(struct operation *operation, const char *name)
                     {"target", &operation->target},
                     {"permit", &operation->permit}};
 
-    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+    for (size_t i = 0; i < COUNT_OF(operands); i++) {
         if (strcmp(operands[i].name, name) == 0)
             return operands[i].field;
     }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "array.h"
 #include "serve/query.h"
 
 bool is_ext_authz(struct evhttp_request *request)
@@ -155,7 +156,7 @@ static const char *method_name(enum evhttp_cmd_type method)
                                         "OPTIONS", "TRACE", "CONNECT", "PATCH"};
     size_t bit = (size_t)__builtin_ctz(method);
 
-    return bit < sizeof names / sizeof names[0] ? names[bit] : "UNKNOWN";
+    return bit < COUNT_OF(names) ? names[bit] : "UNKNOWN";
 }
 
 const char *forwarded_read(struct forwarded *forwarded)

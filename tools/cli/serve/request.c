@@ -24,9 +24,9 @@ static bool next_header(void *headers, const char *name, size_t *cursor, ratemap
     static_assert(sizeof(struct evkeyval *) == sizeof *cursor, "a cursor holds a pointer");
     memcpy(&last, cursor, sizeof *cursor);
     for (line = last ? TAILQ_NEXT(last, next) : line; line; line = TAILQ_NEXT(line, next)) {
-        if (header_is_named((ratemap_text){line->key, strlen(line->key)}, name)) {
+        if (header_is_named(text_of(line->key), name)) {
             memcpy(cursor, &line, sizeof *cursor);
-            *value = (ratemap_text){line->value, strlen(line->value)};
+            *value = text_of(line->value);
             return true;
         }
     }

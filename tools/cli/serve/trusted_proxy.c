@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "text_of.h"
+
 /* An address that is reserved for documentation, and so is no proxy. */
 #define SAMPLE_CLIENT "192.0.2.1"
 
@@ -11,7 +13,7 @@ static bool next_sample_hop(void *unused, const char *name, size_t *cursor, rate
     const char *hop = strcmp(name, "forwarded") == 0 ? "for=" SAMPLE_CLIENT : SAMPLE_CLIENT;
 
     (void)unused;
-    *value = (ratemap_text){hop, strlen(hop)};
+    *value = text_of(hop);
     return (*cursor)++ == 0;
 }
 

@@ -3,6 +3,7 @@
  */
 #include <stdlib.h>
 
+#include "array.h"
 #include "output.h"
 #include "replay/alloc.h"
 #include "replay/required_limit.h"
@@ -32,7 +33,7 @@ static uint64_t round_up(uint64_t amount, uint64_t least)
     static const uint64_t steps[] = {10, 12, 15, 20, 25, 30, 40, 50, 60, 80};
 
     for (uint64_t scale = 1;; scale *= 10) {
-        for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
+        for (size_t i = 0; i < COUNT_OF(steps); i++) {
             if (steps[i] * scale >= amount && steps[i] * scale >= least)
                 return steps[i] * scale;
         }

@@ -147,7 +147,7 @@ bool bucket_size_tracks_limit(const struct replay_policy *policy)
 }
 
 /* One policy's parameters. */
-struct limit_terms {
+struct limit_params {
     uint128 (*peak_of_window)(struct charge_list); /* NULL for a bucket */
     uint64_t rate_micro;                           /* millionths per period */
     uint64_t bucket_size; /* the burst of a token bucket, or the queue of a leaky one */
@@ -157,11 +157,11 @@ struct limit_terms {
     size_t window_count;
 };
 
-static struct limit_terms search_for(const struct replay_policy *policy)
+static struct limit_params params_of(const struct replay_policy *policy)
 {
     const ratemap_policy_info *info = &policy->info;
     bool is_leaky = policy_is(policy, "leaky-bucket");
-    struct limit_terms search = {
+    struct limit_params params = {
         .rate_micro = thousandths(info->count * MILLI),
         .bucket_size = thousandths(is_leaky ? info->queue : info->burst),
         .fixed = is_leaky ? thousandths(info->burst) : 0,
@@ -170,36 +170,37 @@ static struct limit_terms search_for(const struct replay_policy *policy)
     };
 
     if (info->align || info->calendar)
-        search.peak_of_window = peak_of_windows;
+        params.peak_of_window = peak_of_windows;
     else if (policy_is(policy, "sliding-log"))
-        search.peak_of_window = peak_of_log;
+        params.peak_of_window = peak_of_log;
     else if (policy_is(policy, "sliding-counter"))
-        search.peak_of_window = peak_of_counter;
-    return search;
+        params.peak_of_window = peak_of_counter;
+    return params;
 }
 
-static bool bucket_admits_all(const struct limit_terms *search, struct charge_list list, uint64_t n)
+static bool bucket_admits_all(const struct limit_params *params, struct charge_list list,
+                              uint64_t n)
 {
     uint64_t capacity =
-        search->fixed + (search->size_tracks_limit ? n * MILLI : search->bucket_size);
+        params->fixed + (params->size_tracks_limit ? n * MILLI : params->bucket_size);
 
     return peak_of_bucket(list, n * MILLI * MILLI) <= (uint128)capacity * list.period_ns * MILLI;
 }
 
-static uint64_t bucket_required_limit(const struct limit_terms *search, struct charge_list list)
+static uint64_t bucket_required_limit(const struct limit_params *params, struct charge_list list)
 {
     uint64_t too_few = 0, enough = 1;
 
-    if (!search->size_tracks_limit && !bucket_admits_all(search, list, BUCKET_N_MAX))
+    if (!params->size_tracks_limit && !bucket_admits_all(params, list, BUCKET_N_MAX))
         return NO_LIMIT;
-    for (; !bucket_admits_all(search, list, enough); enough *= 2) {
+    for (; !bucket_admits_all(params, list, enough); enough *= 2) {
         if (enough > BUCKET_N_MAX)
             return NO_LIMIT;
         too_few = enough;
     }
     while (too_few + 1 < enough) {
         uint64_t middle = too_few + (enough - too_few) / 2;
-        *(bucket_admits_all(search, list, middle) ? &enough : &too_few) = middle;
+        *(bucket_admits_all(params, list, middle) ? &enough : &too_few) = middle;
     }
     return enough;
 }
@@ -208,21 +209,21 @@ struct requirement {
     uint64_t limit, bucket_size;
 };
 
-static struct requirement required_for_client(const struct limit_terms *search,
+static struct requirement required_for_client(const struct limit_params *params,
                                               struct charge_list list)
 {
-    if (search->peak_of_window)
-        return (struct requirement){ceil_div(search->peak_of_window(list), MILLI), NO_LIMIT};
+    if (params->peak_of_window)
+        return (struct requirement){ceil_div(params->peak_of_window(list), MILLI), NO_LIMIT};
 
-    uint128 scale = (uint128)list.period_ns * MILLI, fixed = search->fixed * scale;
-    uint128 peak = peak_of_bucket(list, search->rate_micro);
+    uint128 scale = (uint128)list.period_ns * MILLI, fixed = params->fixed * scale;
+    uint128 peak = peak_of_bucket(list, params->rate_micro);
     uint64_t bucket_size = ceil_div(peak > fixed ? peak - fixed : 0, scale * MILLI);
 
     bucket_size += bucket_size == 0 && fixed == 0; /* a token bucket's burst must be above 0 */
 
     /* A limit of 0 denies everything, whatever the burst. */
-    return (struct requirement){peak > 0 ? bucket_required_limit(search, list) : 0,
-                                search->rate_micro > 0 ? bucket_size : NO_LIMIT};
+    return (struct requirement){peak > 0 ? bucket_required_limit(params, list) : 0,
+                                params->rate_micro > 0 ? bucket_size : NO_LIMIT};
 }
 
 static struct charge *group_charges_by_client(const struct traffic *traffic)
@@ -292,41 +293,41 @@ static void find_recommendations(struct traffic *traffic, enum setting_kind kind
 
 static bool compute_from_charges(struct traffic *traffic)
 {
-    struct limit_terms *searches = xcalloc(traffic->policy_count, sizeof *searches);
+    struct limit_params *all_params = xcalloc(traffic->policy_count, sizeof *all_params);
     struct charge *charges = group_charges_by_client(traffic);
     const struct charge *next = charges;
     bool ok = true;
 
     for (size_t i = 0; i < traffic->policy_count; i++) {
-        searches[i] = search_for(&traffic->policies[i]);
+        all_params[i] = params_of(&traffic->policies[i]);
         if (ok && traffic->policies[i].info.calendar) {
-            searches[i].window_ends = calendar_window_ends(traffic, &traffic->policies[i].info,
-                                                           &searches[i].window_count);
-            ok = searches[i].window_ends != NULL;
+            all_params[i].window_ends = calendar_window_ends(traffic, &traffic->policies[i].info,
+                                                             &all_params[i].window_count);
+            ok = all_params[i].window_ends != NULL;
         }
     }
     for (size_t i = 0; ok && i < traffic->clients.count; i++) {
         struct client *client = &traffic->clients.all[i];
         struct replay_policy *policy = &traffic->policies[client->policy];
-        struct limit_terms *search = &searches[client->policy];
+        struct limit_params *params = &all_params[client->policy];
         struct charge_list list = {next,
                                    next + client->charges,
                                    (uint64_t)policy->info.period_ns,
-                                   search->follows_clock,
-                                   search->window_ends,
-                                   search->window_count};
+                                   params->follows_clock,
+                                   params->window_ends,
+                                   params->window_count};
         struct requirement required = !policy_has_recommendations(policy) || policy->needs_response
                                           ? (struct requirement){NO_LIMIT, NO_LIMIT}
-                                          : required_for_client(search, list);
+                                          : required_for_client(params, list);
 
         client->required_limit = required.limit;
         traffic->required_sizes[i] = required.bucket_size;
         next = list.end;
     }
     for (size_t i = 0; i < traffic->policy_count; i++)
-        free(searches[i].window_ends);
+        free(all_params[i].window_ends);
     free(charges);
-    free(searches);
+    free(all_params);
     return ok;
 }
 

@@ -103,8 +103,9 @@ static void choose_limits(struct plan *plan, const struct traffic *traffic)
     for (size_t i = 0; i < plan->policy_count; i++) {
         struct planned_policy *planned = &plan->policies[i];
         const struct replay_policy *policy = &traffic->policies[i];
-        uint64_t spared = policy->clients - may_affect * policy->clients / traffic->clients.count;
-        uint64_t required = spared > 0 ? policy->required_limits[spared - 1] : 0;
+        uint64_t unaffected =
+            policy->clients - may_affect * policy->clients / traffic->clients.count;
+        uint64_t required = unaffected > 0 ? policy->required_limits[unaffected - 1] : 0;
 
         if (planned->role == FOR_LOGIN)
             choose_login_limit(planned, policy, required);

@@ -11,7 +11,7 @@
 #include "runner/timer.h"
 #include "runner/traffic.h"
 
-#define CONNECT_PATIENCE_NS (30000 * NS_PER_MS)
+#define CONNECT_TIMEOUT_NS (30000 * NS_PER_MS)
 
 /* Time to fork the callers before the first request is due. */
 #define LEAD_NS (30 * NS_PER_MS)
@@ -32,7 +32,7 @@ struct host host_open(const struct load *load, size_t number, uint64_t flags)
     return (struct host){map, .policy = ratemap_find(map, "bench")};
 }
 
-static pid_t fork_bound(void)
+static pid_t fork_ending_with_parent(void)
 {
     pid_t parent = getpid(), child = fork();
 
@@ -53,7 +53,7 @@ static void sleep_until(int64_t wall_ns)
 
 static pid_t start_syncer(ratemap *map)
 {
-    pid_t child = fork_bound();
+    pid_t child = fork_ending_with_parent();
     ratemap_error error;
     sigset_t stop;
 
@@ -72,7 +72,7 @@ static pid_t start_syncer(ratemap *map)
 static void await_redis(const struct host *host)
 {
     ratemap_sync_stats stats = {.size = sizeof stats};
-    int64_t deadline_ns = monotonic_ns() + CONNECT_PATIENCE_NS;
+    int64_t deadline_ns = monotonic_ns() + CONNECT_TIMEOUT_NS;
 
     while (ratemap_region_sync_stats(host->map, &stats) == RATEMAP_OK && stats.is_needed &&
            !stats.is_reachable) {
@@ -114,7 +114,7 @@ static void make_attempt(ratemap_policy *policy, struct attempt *attempt)
 static pid_t start_caller(ratemap_policy *policy, struct schedule *schedule, size_t host,
                           size_t caller)
 {
-    pid_t child = fork_bound();
+    pid_t child = fork_ending_with_parent();
 
     if (child > 0)
         return child;

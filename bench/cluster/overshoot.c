@@ -75,31 +75,31 @@ static struct attempt *in_order_of_ending(const struct schedule *schedule)
     return attempts;
 }
 
-static struct admissions *open_ledgers(const struct schedule *schedule, uint64_t keys)
+static struct admissions *admissions_for_keys(const struct schedule *schedule, uint64_t keys)
 {
-    struct admissions *ledgers = allocate(keys, sizeof *ledgers);
+    struct admissions *by_key = allocate(keys, sizeof *by_key);
 
     for (size_t i = 0; i < schedule->count; i++) {
         const struct attempt *attempt = &schedule->attempts[i];
-        struct admissions *admissions = &ledgers[attempt->key];
+        struct admissions *admissions = &by_key[attempt->key];
         if (admissions->first_ns == 0 || attempt->begin_ns < admissions->first_ns)
             admissions->first_ns = attempt->begin_ns;
     }
-    return ledgers;
+    return by_key;
 }
 
 int64_t overshoot_of(const struct schedule *schedule, uint64_t keys, struct limit limit)
 {
     usage_after *usage = usage_for(limit.algorithm);
     struct attempt *attempts = in_order_of_ending(schedule);
-    struct admissions *ledgers = open_ledgers(schedule, keys);
+    struct admissions *by_key = admissions_for_keys(schedule, keys);
     double peak = 0;
 
     for (size_t i = 0; i < schedule->count; i++) {
         if (attempts[i].admitted)
-            peak = fmax(peak, usage(&ledgers[attempts[i].key], &attempts[i], limit));
+            peak = fmax(peak, usage(&by_key[attempts[i].key], &attempts[i], limit));
     }
-    free(ledgers);
+    free(by_key);
     free(attempts);
     return (int64_t)ceil(peak - limit.most);
 }

@@ -172,10 +172,10 @@ TIGHT_LOOP_LIMITS = {
     "fixed-window": "limit = 10000000000/m",
     "sliding-counter": "limit = 16000000/100ms",
 }
-HEATING_CHECKS = 2_000_000
+WARM_UP_CHECKS = 2_000_000
 
 # The runner fails on a fallback, so a stall of the machine must not cause one.
-PATIENT_TIMEOUT_MS = 5000
+LONG_TIMEOUT_MS = 5000
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ class Leasing:
     def open(self, fixtures: Fixtures) -> Iterator[Job]:
         fixtures.get(ClusterSupport())
         with fresh_redis() as redis, scratch_folder("/dev/shm") as folder:
-            sections = f"region = {folder}/region\n{redis.section(1, PATIENT_TIMEOUT_MS)}"
+            sections = f"region = {folder}/region\n{redis.section(1, LONG_TIMEOUT_MS)}"
             policy = policy_text(f"{self.settings}\nscope = cluster", sections)
             fill = fixtures.options.scaled(self.fill)
             yield Job("ratemap", fill=fill, policy=policy, room=ROOM_FOR_FEW_KEYS, syncs=True)
@@ -206,7 +206,7 @@ def _cost() -> Group:
         settings, timing = f"algorithm = {algorithm}\n{limit}", Timing(usage, milliseconds=20)
         host = Job("ratemap", policy=policy_text(settings), room=ROOM_FOR_FEW_KEYS)
         cases.append(timing.case(f"{algorithm}, host", usage, host))
-        cases.append(Leasing(settings, HEATING_CHECKS).case(f"{algorithm}, leased", usage, timing))
+        cases.append(Leasing(settings, WARM_UP_CHECKS).case(f"{algorithm}, leased", usage, timing))
         if algorithm == TOKEN_BUCKET.name:
             direct = Leasing(f"{settings}\nlease = off", fill=1)
             cases.append(direct.case(f"{algorithm}, lease = off", usage, timing))
@@ -244,16 +244,16 @@ FAULT_COLUMNS = [
 
 def _fault_figures(load: Load, fault: Fault, fixtures: Fixtures, seed: int) -> list[float]:
     seconds = load.milliseconds(fixtures.options) / 1000
-    mended_ns = 0
+    repaired_ns = 0
 
     def inject_fault(redis: RedisServer, syncer: int) -> None:
-        nonlocal mended_ns
+        nonlocal repaired_ns
         time.sleep(BEFORE_FAULT * seconds)
         fault.cause(redis, syncer)
         if fault.repair:
             time.sleep(OUTAGE * seconds)
             fault.repair(redis)
-        mended_ns = time.time_ns()
+        repaired_ns = time.time_ns()
 
     found = load.run(fixtures, seed, inject_fault)
     return [
@@ -262,7 +262,7 @@ def _fault_figures(load: Load, fault: Fault, fixtures: Fixtures, seed: int) -> l
         found.offered,
         found.waited,
         found.fallback,
-        max(found.last_fallback_ns - mended_ns, 0) / 1e6,
+        max(found.last_fallback_ns - repaired_ns, 0) / 1e6,
         found.hosts_in_fallback,
     ]
 

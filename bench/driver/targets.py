@@ -156,12 +156,12 @@ def _site_targets() -> Iterator[Target]:
 
 def _cluster_targets() -> Iterator[Target]:
     """With 4 hosts. The worst algorithm and shape counts."""
-    without_credit = "|".join(f"*4 hosts, {shape}" for shape in SHAPES)
-    for credit, rows in ("", without_credit), (", with overdraft", "*overdraft*"):
-        case, figures = f"cluster, 3 × the limit{credit}", f"cluster-overload/{rows}"
+    without_overdraft = "|".join(f"*4 hosts, {shape}" for shape in SHAPES)
+    for suffix, rows in ("", without_overdraft), (", with overdraft", "*overdraft*"):
+        case, figures = f"cluster, 3 × the limit{suffix}", f"cluster-overload/{rows}"
         yield _at_most(0, f"{case}: tokens over the bound", f"{figures}/over bound")
         yield _at_least(97, f"{case}: % of the quota", f"{figures}/% of quota")
-        case = f"cluster, half the limit{credit}: % denied"
+        case = f"cluster, half the limit{suffix}: % denied"
         yield _at_most(0.1, case, f"cluster-half-load/{rows}/% denied")
 
     for bound, row in (10, "hot key, lease = auto"), (50, "hot key, lease = 50"):

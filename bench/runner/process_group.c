@@ -23,10 +23,10 @@ static struct {
     pthread_barrier_t barrier;
     unsigned char message[128];
     alignas(128) _Atomic uint64_t arrivals;
-    alignas(128) struct timing laps[];
+    alignas(128) struct timing timings[];
 } * shared;
 
-static uint64_t group_size, cpus, own_number, line_ups;
+static uint64_t group_size, cpus, own_number, barriers_passed;
 
 static void pin_to_nth_cpu(const cpu_set_t *allowed, uint64_t nth)
 {
@@ -79,7 +79,7 @@ uint64_t group_start(uint64_t processes, bool is_crowded)
         errx(EXIT_SKIPPED, "needs %" PRIu64 " CPUs", cpus);
 
     group_size = processes;
-    shared = allocate_shared(sizeof *shared + processes * sizeof *shared->laps);
+    shared = allocate_shared(sizeof *shared + processes * sizeof *shared->timings);
     pthread_barrierattr_init(&between_processes);
     pthread_barrierattr_setpshared(&between_processes, PTHREAD_PROCESS_SHARED);
     pthread_barrier_init(&shared->barrier, &between_processes, (unsigned)processes);
@@ -101,7 +101,7 @@ void group_broadcast(void *message, size_t size)
 
 void group_barrier(void)
 {
-    uint64_t everybody = ++line_ups * group_size;
+    uint64_t everybody = ++barriers_passed * group_size;
 
     /* A process that spins would take time from those that are still working. */
     if (cpus < group_size) {
@@ -119,20 +119,21 @@ struct timing group_merge_timings(struct timing own)
 {
     struct timing all = {.start_ns = own.start_ns, .end_ns = own.end_ns};
 
-    shared->laps[own_number] = own;
+    shared->timings[own_number] = own;
     group_barrier();
-    for (const struct timing *lap = shared->laps; lap < shared->laps + group_size; lap++) {
-        all.start_ns = lap->start_ns < all.start_ns ? lap->start_ns : all.start_ns;
-        all.end_ns = lap->end_ns > all.end_ns ? lap->end_ns : all.end_ns;
-        all.tally.admitted += lap->tally.admitted;
-        all.tally.denied += lap->tally.denied;
+    for (const struct timing *timing = shared->timings; timing < shared->timings + group_size;
+         timing++) {
+        all.start_ns = timing->start_ns < all.start_ns ? timing->start_ns : all.start_ns;
+        all.end_ns = timing->end_ns > all.end_ns ? timing->end_ns : all.end_ns;
+        all.tally.admitted += timing->tally.admitted;
+        all.tally.denied += timing->tally.denied;
     }
     return all;
 }
 
 int64_t group_max(int64_t own)
 {
-    group_barrier(); /* everybody has read the last laps */
+    group_barrier(); /* everybody has read the last timings */
     return group_merge_timings((struct timing){.end_ns = own}).end_ns;
 }
 

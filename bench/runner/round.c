@@ -85,12 +85,12 @@ static int64_t run(struct runner *runner, const struct usage *usage, struct traf
             times ? check_one_by_one(usage, keys, count, times + done) : usage->check(keys, count);
         int64_t end_ns = clock_ns(runner->clock);
 
-        struct timing lap =
+        struct timing timing =
             group_merge_timings((struct timing){start_ns, end_ns, {admitted, count - admitted}});
-        account(runner, lap.tally, runner->job->denied);
+        account(runner, timing.tally, runner->job->denied);
         if (runner->subject->clean_up)
             runner->subject->clean_up(keys, count);
-        total_ns += lap.end_ns - lap.start_ns;
+        total_ns += timing.end_ns - timing.start_ns;
         done += count;
     }
     return total_ns;

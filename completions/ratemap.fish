@@ -60,7 +60,7 @@ complete $first -a peek -d "Show a key's remaining quota without charging it"
 complete $first -a charge -d 'Charge a key even if that exceeds its limit'
 complete $first -a refund -d "Refund a key's most recent charges"
 complete $first -a reset -d "Clear a key's usage and end its ban"
-complete $first -a override -d 'Give one key a limit of its own'
+complete $first -a override -d 'Give one key a limit or a weight of its own'
 complete $first -a overrides -d 'List the overrides and credits'
 complete $first -a grant -d 'Give a key one-off credit'
 complete $first -a ban -d "Ban an address, a network or a policy's key"

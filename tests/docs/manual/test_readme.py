@@ -29,7 +29,7 @@ class Readme(ServerCase):
         *_, build_and_serve = pages.blocks("README.md", "Quick start", "sh")
         serve = self.localize(build_and_serve.text.splitlines()[-1])
         arguments = serve.removeprefix("build/cli/tools/cli/ratemap").removesuffix("&").split()
-        self.start("./ratemap", *arguments, env={}, stderr=subprocess.DEVNULL, **identity)
+        self.start("./ratemap", *arguments, env={}, stdout=subprocess.DEVNULL, **identity)
         wait_until(lambda: is_listening(self.ports[8000]), lambda: serve)
         self.run_session(self.localize(session))
         self.assertRegex(session, r" 429 Too Many Requests\n\Z")

@@ -32,7 +32,7 @@ def prepare():
     shutil.rmtree(COPY, ignore_errors=True)
     for name in ["debian", "include", "lib", "tests"]:
         shutil.copytree(ROOT / name, COPY / name)
-    for name in ["meson.build", "meson_options.txt"]:
+    for name in ["meson.build", "meson_options.txt", "package.json"]:
         shutil.copy(ROOT / name, COPY)
     options = ["-Dcli=disabled", "-Dman=disabled", "-Dtests=enabled", "-Dredis=disabled"]
     # Most of the time goes to compiling, since most bugs are found within a few schedules.

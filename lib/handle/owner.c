@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "handle/rcu.h"
@@ -52,12 +53,15 @@ static void after_fork_in_child(void)
         drop_lock(owners); /* (B) */
 }
 
-static bool has_hooks;
-
-/* They come after the hooks of rcu.c, so `before_fork` runs before those take rcu_writer_lock. */
-static void register_hooks(void)
+/* They come after the hooks of rcu.c, so `before_fork` runs before those take rcu_writer_lock.
+ * As in host_clock_prepare, racing callers may each register them, which is harmless. */
+static bool register_hooks(void)
 {
-    has_hooks = pthread_atfork(before_fork, NULL, after_fork_in_child) == 0;
+    static atomic_bool has_hooks;
+
+    if (!has_hooks && pthread_atfork(before_fork, NULL, after_fork_in_child) == 0)
+        has_hooks = true;
+    return has_hooks;
 }
 
 /* A lock on a descriptor of its own survives whatever else the process closes. A worker that has
@@ -80,9 +84,8 @@ static bool take_lock(struct owner *owner, uint64_t number)
 
 void owner_register(struct owner *owner)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    bool has_hooks = register_hooks();
 
-    pthread_once(&once, register_hooks);
     rcu_writer_lock();
     if (owner->number == 0) {
         uint64_t number = shared_increment(&owner->region->header->last_owner) %

@@ -6,17 +6,41 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static void flush(struct snapshot_writer *writer)
+{
+    for (size_t done = 0; done < writer->buffered && writer->write_errno == 0;) {
+        ssize_t wrote =
+            pwrite(writer->fd, writer->buffer + done, writer->buffered - done, writer->offset);
+
+        if (wrote < 0) {
+            writer->write_errno = errno;
+            break;
+        }
+        done += (size_t)wrote;
+        writer->offset += wrote;
+    }
+    writer->buffered = 0;
+}
+
 static NEVER_INLINE void put(struct snapshot_writer *writer, const void *bytes, size_t length)
 {
     XXH3_64bits_update(&writer->checksum, bytes, length);
-    fwrite(bytes, 1, length, writer->file);
+    for (struct span rest = {bytes, length}; rest.length > 0;) {
+        size_t part = min_u64(rest.length, sizeof writer->buffer - writer->buffered);
+
+        memcpy(writer->buffer + writer->buffered, rest.start, part);
+        writer->buffered += part;
+        rest = span_tail(rest, part);
+        if (writer->buffered == sizeof writer->buffer)
+            flush(writer);
+    }
 }
 
-void snapshot_begin(struct snapshot_writer *writer, FILE *file, struct snapshot_header header)
+void snapshot_begin(struct snapshot_writer *writer, int fd, struct snapshot_header header)
 {
     memset(writer, 0, sizeof *writer);
     XXH3_64bits_reset(&writer->checksum);
-    writer->file = file;
+    writer->fd = fd;
     memcpy(header.magic, SNAPSHOT_MAGIC, sizeof header.magic);
     header.version = SNAPSHOT_VERSION;
     put(writer, &header, sizeof header);
@@ -28,11 +52,14 @@ void snapshot_add(struct snapshot_writer *writer, struct extent extent, const vo
     put(writer, bytes, extent.bytes);
 }
 
-void snapshot_end(struct snapshot_writer *writer)
+bool snapshot_end(struct snapshot_writer *writer)
 {
     uint64_t checksum = XXH3_64bits_digest(&writer->checksum);
 
-    fwrite(&checksum, 1, sizeof checksum, writer->file);
+    put(writer, &checksum, sizeof checksum);
+    flush(writer);
+    errno = writer->write_errno;
+    return writer->write_errno == 0;
 }
 
 bool fail_snapshot_damaged(const char *path, const char *how, ratemap_error *error)

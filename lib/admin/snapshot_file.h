@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include <stdio.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 #include "region/format.h"
@@ -24,15 +24,21 @@ struct snapshot_header {
 
 ASSERT_SIZE(snapshot_header, 32);
 
-/* A failure shows in the stream's error flag. */
+/* base/read_file.h says why this is not a stdio stream. */
 struct snapshot_writer {
     XXH3_state_t checksum;
-    FILE *file;
+    int fd;
+    int write_errno; /* of the first write that failed, or 0 */
+    off_t offset;
+    size_t buffered;
+    char buffer[1 << 16];
 };
 
-void snapshot_begin(struct snapshot_writer *writer, FILE *file, struct snapshot_header header);
+void snapshot_begin(struct snapshot_writer *writer, int fd, struct snapshot_header header);
 void snapshot_add(struct snapshot_writer *writer, struct extent extent, const void *bytes);
-void snapshot_end(struct snapshot_writer *writer);
+
+/* Returns false, with errno set, if any write has failed. */
+bool snapshot_end(struct snapshot_writer *writer);
 
 /* A mapped file whose checksum is correct. `bytes` is NULL if there is no such file. */
 struct snapshot {

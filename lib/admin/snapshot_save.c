@@ -6,6 +6,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,7 +29,6 @@ struct saver {
     const struct region_view *region_view;
     struct pair slots[SLOTS_PER_PART];
     uint64_t cells[CELLS_MAX];
-    char buffer[1 << 16];
 };
 
 /* A mapped extent, by which an address becomes an offset. */
@@ -234,28 +234,24 @@ static bool copy_permissions(const struct region *region, int fd)
     return fchmod(fd, status.st_mode & (has_group ? 0666 : 0600)) == 0;
 }
 
-static bool write_file(const struct locked_map *locked, FILE *file, const char *path,
+static bool write_file(const struct locked_map *locked, int fd, const char *path,
                        ratemap_error *error)
 {
     const struct region *region = &locked->map->region;
     struct saver *saver = aligned_alloc(alignof(struct saver), sizeof *saver);
-    bool ok = saver || fail_out_of_memory(error);
 
-    if (saver) {
-        saver->region_view = locked->region_view;
-        setvbuf(file, saver->buffer, _IOFBF, sizeof saver->buffer);
-        snapshot_begin(
-            &saver->writer, file,
-            (struct snapshot_header){.region_bytes = revision_end(locked->region_view->revision),
-                                     .saved_ns = records_now(locked->region_view)});
-        ok = save_header_and_catalog(saver, region, error);
-        save_parts(saver);
-        snapshot_end(&saver->writer);
-    }
-    ok = ok && ((fflush(file) == 0 && !ferror(file) && copy_permissions(region, fileno(file)) &&
-                 fsync(fileno(file)) == 0) ||
+    if (!saver)
+        return fail_out_of_memory(error);
+    saver->region_view = locked->region_view;
+    snapshot_begin(
+        &saver->writer, fd,
+        (struct snapshot_header){.region_bytes = revision_end(locked->region_view->revision),
+                                 .saved_ns = records_now(locked->region_view)});
+
+    bool ok = save_header_and_catalog(saver, region, error);
+    save_parts(saver);
+    ok = ok && ((snapshot_end(&saver->writer) && copy_permissions(region, fd) && fsync(fd) == 0) ||
                 fail_errno(error, "write snapshot", path));
-    fclose(file);
     free(saver);
 
     /* Only destroying the region can change the generation, and the copy may then be empty. */
@@ -298,16 +294,15 @@ static bool replace_file(const struct locked_map *locked, const char *path, rate
     unlink(temporary);
 
     int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
-    bool ok =
-        file ? write_file(locked, file, path, error) : fail_errno(error, "write snapshot", path);
+    if (fd < 0)
+        return fail_errno(error, "write snapshot", path);
 
-    if (fd >= 0 && !file)
-        close(fd);
+    bool ok = write_file(locked, fd, path, error);
+    close(fd);
     ok = ok &&
          ((rename(temporary, target) == 0 && realpath(path, target) && flush_directory(target)) ||
           fail_errno(error, "write snapshot", path));
-    if (!ok && fd >= 0)
+    if (!ok)
         unlink(temporary);
     return ok;
 }

@@ -1,7 +1,6 @@
 #include "base/host_clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,24 +10,13 @@
 
 #include "base/clock.h"
 #include "base/cpu.h"
+#include "base/read_file.h"
 
 /* The difference between two clocks that are read in turn varies by up to this much. */
 #define GAP_NOISE_NS (10 * NS_PER_US)
 
 static _Atomic uint64_t namespace_shift_ns;
 static _Atomic uint64_t known_gap_ns;
-
-void host_read(const char *path, char *text, size_t capacity)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    memset(text, 0, capacity);
-    if (fd < 0)
-        return;
-    if (read(fd, text, capacity - 1) < 0)
-        text[0] = '\0';
-    close(fd);
-}
 
 /* /proc shows the offsets for a process's children. They are also its own, unless it has called
  * unshare. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 /* Reads this process's time namespace offset, and makes forked children update theirs. */
@@ -15,7 +14,3 @@ enum trust { TRUST_UNKNOWN, TRUSTED, DISTRUSTED };
 
 /* Whether the kernel's clock source is the TSC. */
 enum trust host_tsc_trust(void);
-
-/* Reads a short file in /proc or /sys, padded with NULs. The text is empty if the file is missing.
- */
-void host_read(const char *path, char *text, size_t capacity);

@@ -4,6 +4,7 @@ lib_sources += files(
   'error.c',
   'host_clock.c',
   'per_cpu.c',
+  'read_file.c',
   'span.c',
   'url.c',
   'zone.c',

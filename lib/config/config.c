@@ -7,7 +7,7 @@
 #include "config/descriptor.h"
 #include "config/region_url.h"
 #include "config/route_validate.h"
-#include "config/string_stream.h"
+#include "config/string_builder.h"
 
 struct reader {
     struct ini ini;

@@ -151,13 +151,13 @@ bool descriptor_read(struct ini *ini, unsigned line, struct route *route)
            entry_route_limits(source, &entries[KEY_APPLY], &syntax, route);
 }
 
-static void print_span(FILE *out, const char *before, struct span text)
+static void print_span(struct string_builder *out, const char *before, struct span text)
 {
-    fprintf(out, "%s%.*s", before, (int)text.length, text.start);
+    string_add(out, "%s%.*s", before, (int)text.length, text.start);
 }
 
 /* The default is left out, because `by` cannot name an entry that occurs twice. */
-static void print_key(FILE *out, const struct descriptor_pattern *pattern,
+static void print_key(struct string_builder *out, const struct descriptor_pattern *pattern,
                       const struct route_limit *limit)
 {
     struct route_limit usual;
@@ -170,14 +170,14 @@ static void print_key(FILE *out, const struct descriptor_pattern *pattern,
     for (size_t i = 0; !is_default && i < limit->part_count; i++) {
         const struct key_part *part = &limit->parts[i];
 
-        fputs(i > 0 ? "+" : " by ", out);
+        string_add(out, "%s", i > 0 ? "+" : " by ");
         print_span(out, part->is_lowered ? "lower(" : "",
                    part->kind == PART_ALL ? span_of("all") : pattern->entries[part->segment].name);
-        fputs(part->is_lowered ? ")" : "", out);
+        string_add(out, "%s", part->is_lowered ? ")" : "");
     }
 }
 
-void descriptor_print(FILE *out, const void *value)
+void descriptor_print(struct string_builder *out, const void *value)
 {
     const struct route *route = value;
     const struct descriptor_pattern *pattern = route->descriptor;
@@ -188,9 +188,9 @@ void descriptor_print(FILE *out, const void *value)
         if (pattern->entries[i].value.length > 0)
             print_span(out, "=", pattern->entries[i].value);
     }
-    fputs(route->limit_count > 0 ? "\napply = " : "\napply = none", out);
+    string_add(out, "%s", route->limit_count > 0 ? "\napply = " : "\napply = none");
     for (size_t i = 0; i < route->limit_count; i++) {
-        fprintf(out, "%s%s", i > 0 ? ", " : "", route->limits[i].policy);
+        string_add(out, "%s%s", i > 0 ? ", " : "", route->limits[i].policy);
         print_key(out, pattern, &route->limits[i]);
     }
 }

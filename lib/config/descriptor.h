@@ -26,7 +26,7 @@ struct descriptor_pattern {
 
 /* As route_read and route_print. */
 bool descriptor_read(struct ini *ini, unsigned line, struct route *route);
-void descriptor_print(FILE *out, const void *value);
+void descriptor_print(struct string_builder *out, const void *value);
 
 bool descriptor_pattern_matches(const struct descriptor_pattern *pattern, struct span domain,
                                 const ratemap_descriptor *descriptor);

@@ -119,12 +119,12 @@ void globs_free(struct globs *globs)
     free(globs->text);
 }
 
-void globs_print(FILE *out, const struct globs *globs)
+void globs_print(struct string_builder *out, const struct globs *globs)
 {
     for (size_t i = 0; i < globs->count; i++) {
         struct span text = globs->list[i].text;
 
-        fprintf(out, "%s%.*s", i > 0 ? ", " : "", (int)text.length, text.start);
+        string_add(out, "%s%.*s", i > 0 ? ", " : "", (int)text.length, text.start);
     }
 }
 

@@ -5,9 +5,8 @@
  */
 #pragma once
 
-#include <stdio.h>
-
 #include "config/ini.h"
+#include "config/string_builder.h"
 
 #define GLOB_BYTES_MAX 255
 #define GLOBS_MAX      1024
@@ -42,4 +41,4 @@ bool globs_match(const struct globs *globs, struct span text);
 bool globs_cover(const struct globs *globs, const struct globs *other);
 
 /* Prints the normal form, which is part of the region format. */
-void globs_print(FILE *out, const struct globs *globs);
+void globs_print(struct string_builder *out, const struct globs *globs);

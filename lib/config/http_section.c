@@ -5,7 +5,7 @@
 #include "base/url.h"
 #include "config/networks.h"
 #include "config/quantity.h"
-#include "config/string_stream.h"
+#include "config/string_builder.h"
 
 /* The usual size of a provider's IPv6 allocation. */
 #define PROVIDER_PREFIX_BITS 32

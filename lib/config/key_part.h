@@ -1,8 +1,6 @@
 /* One part of a route's key, such as "ip/24" or "lower(form:log)". */
 #pragma once
 
-#include <stdio.h>
-
 #include "config/ini.h"
 
 /* The kinds from PART_HEADER on have a name. */

@@ -27,6 +27,7 @@ lib_sources += files(
   'settlement.c',
   'sharing.c',
   'source.c',
+  'string_builder.c',
   'summary.c',
   'timezone.c',
   'wait_rule.c',

@@ -1,6 +1,7 @@
 #include "config/networks.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -197,10 +198,10 @@ bool entry_networks(const struct source *source, const struct entry *entry,
     return true;
 }
 
-void networks_print(FILE *out, const void *networks)
+void networks_print(struct string_builder *out, const void *networks)
 {
     const struct networks *set = networks;
 
     for (size_t i = 0; i < set->count; i++)
-        fprintf(out, "%s%s", i > 0 ? ", " : "", format_network(&set->list[i]).text);
+        string_add(out, "%s%s", i > 0 ? ", " : "", format_network(&set->list[i]).text);
 }

@@ -1,10 +1,9 @@
 /* Parses and prints the networks of `trusted_proxies`, `from` and `exempt`. */
 #pragma once
 
-#include <stdio.h>
-
 #include "config/ini.h"
 #include "config/network_set.h"
+#include "config/string_builder.h"
 
 /* Parses "192.0.2.7", "10.0.0.0/8" or "unix". */
 bool network_read(struct span text, struct network *network);
@@ -16,4 +15,4 @@ bool entry_networks(const struct source *source, const struct entry *entry,
                     struct networks *networks);
 
 /* Prints a `struct networks` in its normal form, which is part of the region format. */
-void networks_print(FILE *out, const void *networks);
+void networks_print(struct string_builder *out, const void *networks);

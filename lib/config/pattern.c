@@ -247,16 +247,16 @@ bool entry_pattern(const struct source *source, const struct entry *entry, struc
     return read_path(source, entry, word, pattern);
 }
 
-void pattern_print(FILE *out, const struct pattern *pattern)
+void pattern_print(struct string_builder *out, const struct pattern *pattern)
 {
     for (const char *at = pattern->methods; *at; at++)
-        fputc(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at, out);
+        string_add(out, "%c", *at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at);
     for (const char *at = pattern->path; at < pattern->path + pattern->length; at++) {
         bool is_literal = span_is_made_of((struct span){at, 1}, "/-._~:@!$&()+,=");
-        fprintf(out, is_literal ? "%c" : "%%%02X", (unsigned char)*at);
+        string_add(out, is_literal ? "%c" : "%%%02X", (unsigned char)*at);
     }
     if (pattern->length == 0 || pattern->kind == MATCH_SUBTREE)
-        fputc('/', out);
+        string_add(out, "/");
     if (pattern->kind != MATCH_EXACT)
-        fputc('*', out);
+        string_add(out, "*");
 }

@@ -1,10 +1,9 @@
 /* A route's `match`: its methods and its path. */
 #pragma once
 
-#include <stdio.h>
-
 #include "base/url.h"
 #include "config/ini.h"
+#include "config/string_builder.h"
 
 #define PATTERN_BYTES_MAX 1024
 
@@ -27,7 +26,7 @@ struct pattern {
 bool entry_pattern(const struct source *source, const struct entry *entry, struct pattern *pattern);
 
 /* Prints the normal form, which is part of the region format. */
-void pattern_print(FILE *out, const struct pattern *pattern);
+void pattern_print(struct string_builder *out, const struct pattern *pattern);
 
 /* Takes the next segment, with its slash, from the rest of the pattern's path. Returns whether it
  * is a placeholder. */

@@ -125,16 +125,16 @@ bool entry_route_limits(const struct source *source, const struct entry *entry,
     return true;
 }
 
-static void route_limits_print(FILE *out, const struct route *route)
+static void route_limits_print(struct string_builder *out, const struct route *route)
 {
     if (route->limit_count == 0)
-        fputs("none", out);
+        string_add(out, "none");
     for (size_t i = 0; i < route->limit_count; i++) {
         const struct route_limit *limit = &route->limits[i];
 
-        fprintf(out, "%s%s by ", i > 0 ? ", " : "", limit->policy);
+        string_add(out, "%s%s by ", i > 0 ? ", " : "", limit->policy);
         for (size_t k = 0; k < limit->part_count; k++)
-            fprintf(out, "%s%s", k > 0 ? "+" : "", format_key_part(&limit->parts[k]).text);
+            string_add(out, "%s%s", k > 0 ? "+" : "", format_key_part(&limit->parts[k]).text);
     }
 }
 
@@ -236,37 +236,38 @@ void route_free(struct route *route)
     globs_free(&route->user_agents);
 }
 
-static void print_globs(FILE *out, const char *key, const struct globs *globs)
+static void print_globs(struct string_builder *out, const char *key, const struct globs *globs)
 {
     if (globs->count > 0)
-        fprintf(out, "\n%s = ", key);
+        string_add(out, "\n%s = ", key);
     globs_print(out, globs);
 }
 
-static void print_networks(FILE *out, const char *key, const struct networks *networks)
+static void print_networks(struct string_builder *out, const char *key,
+                           const struct networks *networks)
 {
-    fprintf(out, "\n%s = %s", key, networks->count == 0 ? "none" : "");
+    string_add(out, "\n%s = %s", key, networks->count == 0 ? "none" : "");
     networks_print(out, networks);
 }
 
 /* The lists of networks come last, so that a summary that is cut short still shows the rest. */
-void route_print(FILE *out, const void *value)
+void route_print(struct string_builder *out, const void *value)
 {
     const struct route *route = value;
 
-    fputs("match = ", out);
+    string_add(out, "match = ");
     pattern_print(out, &route->pattern);
     print_globs(out, "host", &route->hosts);
     print_globs(out, "user_agent", &route->user_agents);
     if (route->when.header.name[0])
-        fprintf(out, "\nwhen = header:%s \"%s\"", route->when.header.name, route->when.value);
-    fputs("\napply = ", out);
+        string_add(out, "\nwhen = header:%s \"%s\"", route->when.header.name, route->when.value);
+    string_add(out, "\napply = ");
     route_limits_print(out, route);
     settlement_print(out, &route->settlement, route->cost_milli);
     if (route->weight > 1)
-        fprintf(out, "\nweight = %" PRIu64, route->weight);
+        string_add(out, "\nweight = %" PRIu64, route->weight);
     if (route->continues)
-        fputs("\ncontinue = true", out);
+        string_add(out, "\ncontinue = true");
     if (route->has_from)
         print_networks(out, "from", &route->from);
     if (route->exempt.count > 0)

@@ -85,4 +85,4 @@ void route_free(struct route *route);
 bool route_limit_has_credential(const struct route_limit *limit);
 
 /* Prints a `struct route` in its normal form, which is part of the region format. */
-void route_print(FILE *out, const void *value);
+void route_print(struct string_builder *out, const void *value);

@@ -65,31 +65,32 @@ bool entries_settlement(const struct source *source, const struct entry *cost,
     return read_statuses(source, refund_on->line != 0 ? refund_on : charge_on, settlement);
 }
 
-static void print_class(FILE *out, const struct settlement *settlement, int first)
+static void print_class(struct string_builder *out, const struct settlement *settlement, int first)
 {
     int count = 0;
 
     for (int status = first; status < first + CLASS_SIZE; status++)
         count += settlement_lists(settlement, status);
     if (count == CLASS_SIZE)
-        fprintf(out, " %dxx", first / CLASS_SIZE);
+        string_add(out, " %dxx", first / CLASS_SIZE);
     for (int status = first; count < CLASS_SIZE && status < first + CLASS_SIZE; status++) {
         if (settlement_lists(settlement, status))
-            fprintf(out, " %d", status);
+            string_add(out, " %d", status);
     }
 }
 
-void settlement_print(FILE *out, const struct settlement *settlement, uint64_t cost_milli)
+void settlement_print(struct string_builder *out, const struct settlement *settlement,
+                      uint64_t cost_milli)
 {
     if (settlement->source == COST_RESPONSE_TIME)
-        fputs("\ncost = response-time", out);
+        string_add(out, "\ncost = response-time");
     else if (settlement->source == COST_RESPONSE_HEADER)
-        fprintf(out, "\ncost = response-header:%s", settlement->header);
+        string_add(out, "\ncost = response-header:%s", settlement->header);
     else if (cost_milli != THOUSAND)
-        fprintf(out, "\ncost = %s", format_decimal(cost_milli, THOUSAND).text);
+        string_add(out, "\ncost = %s", format_decimal(cost_milli, THOUSAND).text);
     if (settlement->rule == STATUS_IGNORED)
         return;
-    fputs(settlement->rule == STATUS_CHARGES ? "\ncharge_on =" : "\nrefund_on =", out);
+    string_add(out, "%s", settlement->rule == STATUS_CHARGES ? "\ncharge_on =" : "\nrefund_on =");
     for (int first = STATUS_MIN; first < STATUS_END; first += CLASS_SIZE)
         print_class(out, settlement, first);
 }

@@ -1,9 +1,8 @@
 /* How a route's cost depends on the response: `cost`, `charge_on` and `refund_on`. */
 #pragma once
 
-#include <stdio.h>
-
 #include "config/ini.h"
+#include "config/string_builder.h"
 
 #define STATUS_MIN 100
 #define STATUS_END 600
@@ -32,7 +31,8 @@ bool entries_settlement(const struct source *source, const struct entry *cost,
 
 /* Prints a newline and the normal form of each entry that is not the default. That form is part of
  * the region format. */
-void settlement_print(FILE *out, const struct settlement *settlement, uint64_t cost_milli);
+void settlement_print(struct string_builder *out, const struct settlement *settlement,
+                      uint64_t cost_milli);
 
 static inline bool settlement_needs_response(const struct settlement *settlement)
 {

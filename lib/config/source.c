@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/read_file.h"
+
 bool fail_at(const struct source *source, unsigned line, const char *format, ...)
 {
     char what[sizeof source->error->message];
@@ -89,18 +91,14 @@ bool source_from_file(struct source *source, const struct source_kind *kind, con
     if (!*storage)
         return fail_out_of_memory(error);
 
-    FILE *file = fopen(path, "re");
-    size_t length = file ? fread(*storage, 1, kind->bytes_max + 1, file) : 0;
-    bool ok = file && !ferror(file);
-
-    if (!ok) {
+    ssize_t length = read_file(path, *storage, kind->bytes_max + 1);
+    if (length < 0) {
         fail_errno(error, kind->action, path);
         error->code = RATEMAP_ERR_CONFIG;
+        return false;
     }
-    if (file)
-        fclose(file);
-    source->text = (struct span){*storage, length};
-    return ok && prepare_text(source, kind, storage);
+    source->text = (struct span){*storage, (size_t)length};
+    return prepare_text(source, kind, storage);
 }
 
 bool source_from_text(struct source *source, const char *text, ratemap_error *error)

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/read_file.h"
+
 #define ZONE_DIRECTORY      "/usr/share/zoneinfo"
 #define ZONE_FILE_BYTES_MAX 65536
 
@@ -27,14 +29,11 @@ static bool read_zone(const struct source *source, const struct entry *entry,
     if (!bytes)
         return fail_out_of_memory(source->error);
 
-    FILE *file = fopen(path, "re");
-    size_t length = file ? fread(bytes, 1, ZONE_FILE_BYTES_MAX, file) : 0;
-    bool ok = zone_parse(&calendar->zone, (struct span){bytes, length});
+    ssize_t length = read_file(path, bytes, ZONE_FILE_BYTES_MAX);
+    bool ok = length > 0 && zone_parse(&calendar->zone, (struct span){bytes, (size_t)length});
 
-    if (file)
-        fclose(file);
     free(bytes);
-    if (length == 0)
+    if (length <= 0)
         return fail_entry(source, entry,
                           "is not in %s; write an IANA name like Europe/Berlin, or install tzdata",
                           format_path(directory).text);

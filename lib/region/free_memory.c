@@ -12,6 +12,7 @@
 
 #include "base/compiler.h"
 #include "base/integer.h"
+#include "base/read_file.h"
 #include "base/span.h"
 
 #define NO_LIMIT UINT64_MAX
@@ -30,18 +31,13 @@ struct small_file {
     char text[4096];
 };
 
-static struct small_file read_file(const char *directory, const char *name)
+static struct small_file read_small_file(const char *directory, const char *name)
 {
-    struct small_file contents = {""};
+    struct small_file contents;
     char path[PATH_MAX + 32];
 
     snprintf(path, sizeof path, "%s/%s", directory, name);
-
-    FILE *file = fopen(path, "re");
-    if (file) {
-        contents.text[fread(contents.text, 1, sizeof contents.text - 1, file)] = '\0';
-        fclose(file);
-    }
+    host_read(path, contents.text, sizeof contents.text);
     return contents;
 }
 
@@ -54,7 +50,7 @@ static uint64_t number_in(struct span text, uint64_t otherwise)
 
 static uint64_t read_number(const char *directory, const char *name, uint64_t otherwise)
 {
-    struct small_file file = read_file(directory, name);
+    struct small_file file = read_small_file(directory, name);
 
     return number_in(span_of(file.text), otherwise);
 }
@@ -84,7 +80,7 @@ static void read_v1(const char *cgroup, struct headroom *headroom)
     if (is_ancestor && read_number(cgroup, "memory.use_hierarchy", 1) == 0)
         return;
 
-    struct small_file stat = read_file(cgroup, "memory.stat");
+    struct small_file stat = read_small_file(cgroup, "memory.stat");
     uint64_t used = field(&stat, "total_active_anon", 0) + field(&stat, "total_inactive_anon", 0) +
                     field(&stat, "total_unevictable", 0);
 
@@ -100,7 +96,7 @@ static void read_v2(const char *cgroup, struct headroom *headroom)
     static const char *const kept[] = {
         "active_anon", "inactive_anon", "unevictable", "slab_unreclaimable",
         "pagetables",  "kernel_stack",  "sock"};
-    struct small_file stat = read_file(cgroup, "memory.stat");
+    struct small_file stat = read_small_file(cgroup, "memory.stat");
     uint64_t used = 0;
 
     for (size_t i = 0; i < COUNT_OF(kept); i++)
@@ -147,7 +143,7 @@ static bool lists_memory(struct span controllers)
 static uint64_t free_in_cgroup(uint64_t free_swap)
 {
     struct headroom headroom = {NO_LIMIT, NO_LIMIT};
-    struct small_file cgroups = read_file("/proc/self", "cgroup");
+    struct small_file cgroups = read_small_file("/proc/self", "cgroup");
 
     for (struct span rest = span_of(cgroups.text); rest.length > 0;) {
         struct span line = span_cut(&rest, '\n');
@@ -166,7 +162,7 @@ static uint64_t free_in_cgroup(uint64_t free_swap)
 
 struct free_memory free_memory(void)
 {
-    struct small_file host = read_file("/proc", "meminfo");
+    struct small_file host = read_small_file("/proc", "meminfo");
     uint64_t available_kib = field(&host, "memavailable", NO_LIMIT);
     uint64_t swap = field(&host, "swapfree", 0) * 1024;
 

@@ -21,6 +21,7 @@
 
 #include "base/clock.h"
 #include "base/host_clock.h"
+#include "base/read_file.h"
 #include "region/catalog_file.h"
 #include "region/clock.h"
 #include "region/file.h"

@@ -63,6 +63,8 @@ if sanitizer == 'none' and not meson.is_cross_build()
     include_directories: test_includes,
   )
   test('fork races', fork_races, args: shared, env: environment, timeout: 300)
+  fork_while_saving = executable('fork-while-saving', 'fork_while_saving.c', dependencies: standalone_support)
+  test('fork while saving', fork_while_saving, env: environment, timeout: 300)
 endif
 
 failing = []

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/host_clock.h"
+#include "base/read_file.h"
 #include "release/region_dump.h"
 #include "release/traffic.h"
 #include "release/traffic_1_1.h"

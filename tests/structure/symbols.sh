@@ -16,6 +16,13 @@ if nm -D --undefined-only "$shared" |
     exit 1
 fi
 
+# lib/base/read_file.h gives the reason.
+if nm -D --undefined-only "$shared" |
+    grep -E ' (f(d|re|mem)?open(64)?|fopencookie|open_memstream|popen|tmpfile(64)?)(@|$)'; then
+    echo "the library must not open a stdio stream" >&2
+    exit 1
+fi
+
 dynamic=$(readelf -d "$shared")
 [[ $dynamic == *NODELETE* ]] || { echo "the library could be unloaded" >&2; exit 1; }
 [[ $dynamic != *jemalloc* ]] || { echo "the library links jemalloc" >&2; exit 1; }

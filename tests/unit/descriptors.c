@@ -1,4 +1,5 @@
 /* [descriptor] sections: their syntax, and the checks that the worker makes by them. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/span.h"

@@ -1,4 +1,6 @@
 /* Policies that a program defines on first use. */
+#include <stdio.h>
+
 #include "support/named_region.h"
 #include "support/records.h"
 #include "support/worker_fixture.h"

@@ -1,6 +1,7 @@
 /* The index of patterns must offer every pattern that matches a path, and few others. */
 #include "config/pattern_index.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "handle/map.h"

@@ -1,5 +1,6 @@
 /* Counters with their own expiry. */
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -101,6 +101,7 @@ class Syncer:
 
     def start(self):
         self.process = subprocess.Popen(self.host.command("sync"))
+        wait_until(self.host.region.exists, "the region")
         wait_until(self.has_redis, "Redis")
 
     def has_redis(self):
@@ -119,6 +120,7 @@ class Host:
 
     def __init__(self, index, policies):
         self.folder = Path(f"/srv/host-{index}")
+        self.region = Path(f"/dev/shm/ratemap.{self.folder.name}")
         self.folder.mkdir()
         shutil.chown(self.folder, "www-data")
         settings = f"[ratemap]\nregion = {self.folder.name}\nowner = www-data\n"

@@ -3,16 +3,15 @@
 #include <pthread.h>
 #include <ratemap.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "support/require.h"
+#include "support/standalone.h"
+#include "support/temp_dir.h"
 
 #define KEYS  20000
 #define SAVES 20
 
-static char directory[] = "/dev/shm/ratemap-fork-while-saving-XXXXXX";
-static char path[sizeof directory + sizeof "/snapshot"];
+static const char *path;
 static atomic_bool is_done;
 
 /* A save refuses to replace a damaged snapshot, so each one checks the one before. */
@@ -30,12 +29,13 @@ static void *save_repeatedly(void *map)
 
 int main(void)
 {
-    ratemap *map = ratemap_open_text("[policy p]\nlimit = 1/d\nkeys = 100000", NULL);
+    ratemap *map = must_open("[policy p]\nlimit = 1/d\nkeys = 100000");
     ratemap_policy *policy = ratemap_find(map, "p");
     pthread_t saver;
 
-    REQUIRE(policy && mkdtemp(directory));
-    snprintf(path, sizeof path, "%s/snapshot", directory);
+    REQUIRE(policy);
+    scratch_under("/dev/shm");
+    path = scratch_path("snapshot");
     for (int key = 0; key < KEYS; key++)
         REQUIRE(ratemap_check(policy, &key, sizeof key, 1, NULL) == RATEMAP_OK);
 
@@ -50,7 +50,7 @@ int main(void)
     }
     pthread_join(saver, NULL);
     REQUIRE(ratemap_save(map, path, NULL) == RATEMAP_OK);
-    REQUIRE(unlink(path) == 0 && rmdir(directory) == 0);
+    REQUIRE(unlink(path) == 0 && rmdir(scratch_path("")) == 0);
     ratemap_close(map);
     return EXIT_SUCCESS;
 }
